@@ -1,0 +1,356 @@
+//! The records of a capture, as `docs/capture-format.md` describes them.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Side;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A larger body, event or line is forwarded whole and recorded as a gap.
+pub const MAX_FRAME_BYTES: usize = 16 * 1024 * 1024;
+
+/// A record and where its source holds it: what the engine is fed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub position: Position,
+    /// Where the record's line starts in a capture file, so that a view can load it again.
+    pub offset: Option<u64>,
+    pub record: Record,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Position {
+    /// Counted from 1.
+    Line(u64),
+    /// An entry of a HAR file, counted from 0.
+    Entry(u64),
+}
+
+/// One line of a capture.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub event: Event,
+    /// Microseconds since the capture started. Never decreases.
+    #[serde(default)]
+    pub at: u64,
+    /// The HTTP exchange this belongs to; stdio records have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<u64>,
+    /// What rules may know of the secrets that this record is the first to hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<Secret>,
+}
+
+impl Record {
+    pub fn new(at: u64, exchange: Option<u64>, event: Event) -> Record {
+        Record { event, at, exchange, secrets: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Event {
+    /// Always first, and only there.
+    Capture(Box<Preamble>),
+    Request(Request),
+    Response(Response),
+    Frame(Frame),
+    End(End),
+    /// Time passed without traffic.
+    Tick,
+    Gap(Gap),
+    Action(Action),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preamble {
+    pub version: u32,
+    pub creator: Creator,
+    /// The subcommand or the importer that made the records, such as `proxy` or `har`.
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_date_time: Option<jiff::Timestamp>,
+    /// The source has no clock, so every `at` is 0.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub untimed: bool,
+    /// The stdio server was recorded from its launch.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub from_start: bool,
+    /// The MCP endpoint behind a reverse proxy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
+    /// The URL that clients dial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listen: Option<String>,
+    /// The stdio server's program and arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+}
+
+impl Preamble {
+    pub fn new(source: &str) -> Preamble {
+        Preamble {
+            version: FORMAT_VERSION,
+            creator: Creator { name: "mcplint".into(), version: env!("CARGO_PKG_VERSION").into() },
+            source: source.into(),
+            started_date_time: None,
+            untimed: false,
+            from_start: false,
+            upstream: None,
+            listen: None,
+            command: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Creator {
+    pub name: String,
+    pub version: String,
+}
+
+/// The head of an HTTP request. Its body follows as one frame, unless it is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Request {
+    pub method: String,
+    /// Absolute, and as the server was asked for it. Empty if the source has no URLs.
+    pub url: String,
+    pub http_version: String,
+    /// As the client sent them.
+    pub headers: Vec<Header>,
+    #[serde(skip_serializing_if = "HeadersKnown::is_all")]
+    pub headers_known: HeadersKnown,
+    /// Set by mcplint on the way to the server, in place of any of the same name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub added_headers: Vec<Header>,
+    /// Equal for requests that shared a TCP connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+}
+
+/// The head of an HTTP response, as the server sent it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Response {
+    pub status: u16,
+    pub http_version: String,
+    pub headers: Vec<Header>,
+    #[serde(skip_serializing_if = "HeadersKnown::is_all")]
+    pub headers_known: HeadersKnown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub name: String,
+    /// A value that is not UTF-8 is read as Latin-1.
+    pub value: String,
+}
+
+impl Header {
+    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Header {
+        Header { name: name.into(), value: value.into() }
+    }
+}
+
+/// Of which headers the absence from a list proves that they were not sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HeadersKnown {
+    #[default]
+    All,
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+impl HeadersKnown {
+    fn is_all(&self) -> bool {
+        *self == HeadersKnown::All
+    }
+
+    pub fn covers(&self, name: &str) -> bool {
+        let listed = |names: &[String]| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        match self {
+            HeadersKnown::All => true,
+            HeadersKnown::Only(names) => listed(names),
+            HeadersKnown::Except(names) => !listed(names),
+        }
+    }
+}
+
+/// A whole decompressed body, one raw SSE event, or one line without its line feed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    pub from: Side,
+    pub kind: FrameKind,
+    /// The stream stopped before the frame was complete.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub partial: bool,
+    /// The source did not time it, so its order among other exchanges' records is a guess.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub approximate: bool,
+    /// The source kept the meaning but not the bytes, so framing and spelling prove nothing.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub rebuilt: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<Encoding>,
+    pub text: String,
+}
+
+impl Frame {
+    pub fn new(from: Side, kind: FrameKind, bytes: Vec<u8>) -> Frame {
+        let (text, encoding) = match String::from_utf8(bytes) {
+            Ok(text) => (text, None),
+            Err(error) => (BASE64.encode(error.as_bytes()), Some(Encoding::Base64)),
+        };
+        Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding, text }
+    }
+
+    /// The bytes of a frame that is not UTF-8.
+    pub fn binary(&self) -> Option<Vec<u8>> {
+        self.encoding.map(|Encoding::Base64| BASE64.decode(&self.text).unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FrameKind {
+    Body,
+    Event,
+    Line,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    Base64,
+}
+
+/// Each exchange has exactly one. A stdio capture has one for each pipe, signal and exit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub reason: EndReason,
+    /// Absent when it was mcplint, or the source does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Side>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+}
+
+impl End {
+    pub fn new(reason: EndReason, by: Option<Side>) -> End {
+        End { reason, by, detail: None, code: None, signal: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndReason {
+    /// The server finished its response.
+    Complete,
+    /// The connection dropped first.
+    Aborted,
+    /// mcplint could not reach or start the server, or refused the request itself.
+    Undelivered,
+    /// Recording stopped first, or the source does not say how it ended.
+    Unknown,
+    /// The client closed the server's stdin, or the server its stdout.
+    Closed,
+    /// The wrapper was sent `signal`, and passed it on.
+    Signalled,
+    /// The stdio server ended with `code` or from `signal`.
+    Exited,
+}
+
+/// Stands for traffic that passed but is not in the capture.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub reason: GapReason,
+    /// Absent when traffic of either side, on any exchange, may be missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Side>,
+    /// How many frames are missing, at least.
+    pub frames: u64,
+    /// In bytes, where known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GapReason {
+    TooLarge,
+    /// Its `Content-Encoding` is unknown, or the bytes are not in it.
+    Undecodable,
+    /// Keeping it would have delayed the traffic.
+    Overload,
+    /// The imported file left it out or cut it short.
+    NotRecorded,
+}
+
+/// Something that mcplint did to the traffic, for which no peer is to blame.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub kind: ActionKind,
+    /// What was acted on, such as `Host`, `path` or `endpoint event`.
+    pub subject: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActionKind {
+    Rewrite,
+}
+
+/// Facts about a redacted secret that do not reveal it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Secret {
+    /// What stands in its place: [`PSEUDONYM_PREFIX`] and 16 hex digits.
+    pub pseudonym: String,
+    /// Where it was first seen: a header or parameter name in lower case, such as `authorization`.
+    pub role: String,
+    /// In characters.
+    pub length: usize,
+    pub alphabet: Alphabet,
+    /// For a JWT, those of `iss`, `aud`, `exp` and `scope` that it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claims: Option<serde_json::Map<String, serde_json::Value>>,
+    /// For a PKCE verifier, the pseudonym of its S256 challenge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s256: Option<String>,
+}
+
+pub const PSEUDONYM_PREFIX: &str = "redacted-";
+
+/// The narrowest of these that holds every character of a secret.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Alphabet {
+    Digits,
+    Hex,
+    /// Letters, digits and `-._~`.
+    Unreserved,
+    /// Those, `+`, `/` and trailing `=`: what a bearer token may hold.
+    Token68,
+    #[default]
+    Other,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

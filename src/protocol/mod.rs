@@ -1,0 +1,9 @@
+//! What the specification defines: revisions, sides, methods, names and message shapes.
+
+pub mod methods;
+pub mod names;
+mod revision;
+mod side;
+
+pub use revision::{Revision, Revisions};
+pub use side::Side;

@@ -1,0 +1,100 @@
+use proptest::prelude::*;
+use serde_json::{Value as Serde, json};
+
+use super::*;
+use crate::seeded;
+
+fn parse(text: &str) -> Document {
+    Document::parse(text.to_owned()).unwrap()
+}
+
+fn rebuilt(value: Value) -> Serde {
+    match value.kind() {
+        Kind::Null => Serde::Null,
+        Kind::Bool => json!(value.as_bool()),
+        Kind::Number => json!(value.as_i64()),
+        Kind::String => json!(value.as_str()),
+        Kind::Array => value.items().map(rebuilt).collect(),
+        Kind::Object => value.members().map(|(name, member)| (name, rebuilt(member))).collect(),
+    }
+}
+
+fn any_json() -> impl Strategy<Value = Serde> {
+    let text = "[a-c~/\"\\\\\u{0}-\u{1f}é😀]{0,12}";
+    let leaf = prop_oneof![
+        Just(Serde::Null),
+        any::<bool>().prop_map(Serde::from),
+        any::<i64>().prop_map(Serde::from),
+        text.prop_map(Serde::from),
+    ];
+    leaf.prop_recursive(4, 32, 5, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Serde::from),
+            prop::collection::vec((text, inner), 0..5).prop_map(Serde::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn reads_what_serde_writes(original in any_json()) {
+        let (compact, pretty) = (parse(&original.to_string()), parse(&format!("{original:#}")));
+        prop_assert_eq!(&rebuilt(pretty.root()), &original);
+        prop_assert!(compact.root().same_as(pretty.root()));
+        for value in compact.root().descendants().filter(|value| value.kind() != Kind::String) {
+            let pointer = value.pointer();
+            prop_assert_eq!(original.pointer(&pointer), Some(&rebuilt(value)));
+            prop_assert_eq!(compact.root().resolve(&pointer).map(Value::id), Some(value.id()));
+        }
+    }
+
+    #[test]
+    fn accepts_and_refuses_as_serde_does(
+        original in any_json(), at: prop::sample::Index, noise in "[\\[\\]{},:\"\\\\ 0.eEu\n-]{0,2}", cut in 0..3usize,
+    ) {
+        let mut chars: Vec<char> = original.to_string().chars().collect();
+        let at = at.index(chars.len());
+        chars.splice(at..(at + cut).min(chars.len()), noise.chars());
+        let text: String = chars.into_iter().collect();
+        let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+        prop_assert_eq!(Document::parse(text).is_ok(), theirs);
+    }
+}
+
+#[test]
+fn accepts_what_serde_refuses() {
+    assert_eq!(parse(r#""a\ud800b\ud83d\ude00\n""#).root().as_str(), Some("a\u{fffd}b😀\n"));
+    let deep = parse(&("[".repeat(200_000) + &"]".repeat(200_000)));
+    assert_eq!(deep.depth(), 200_000);
+}
+
+#[test]
+fn keeps_duplicate_members() {
+    let document = parse(r#"{"a":1,"b":2,"\u0061":3}"#);
+    assert_eq!(document.root().get("a").unwrap().raw(), "3");
+    assert_eq!(document.root().repeated_members().count(), 1);
+}
+
+#[test]
+fn errors_say_where_and_why() {
+    for (text, offset, problem) in [
+        (r#"{"a":1,}"#, 7, Problem::Expected("a member name in double quotes")),
+        (r#"{"a":tr"#, 5, Problem::Truncated),
+        ("{} {}", 3, Problem::TrailingText),
+        ("\"a\nb\"", 2, Problem::ControlCharacter),
+        ("\u{feff}{}", 0, Problem::ByteOrderMark),
+    ] {
+        let error = Document::parse(text.to_owned()).unwrap_err();
+        assert_eq!((error.offset, error.problem), (offset, problem), "{text}");
+    }
+}
+
+#[test]
+fn numbers_compare_by_value_without_rounding() {
+    let same = |a, b| parse(a).root().same_as(parse(b).root());
+    assert!(same("42", "4.2e1"));
+    assert!(!same("9007199254740993", "9007199254740992"));
+    assert!(!same("1", "\"1\""));
+}

@@ -1,0 +1,5 @@
+//! Parsers that keep positions and report what lenient ones hide.
+
+pub mod json;
+pub mod sse;
+pub mod text;
