@@ -1,0 +1,47 @@
+//! The command line, one file per subcommand.
+
+mod lint;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Checks both sides of a Model Context Protocol conversation against the specification.
+#[derive(Parser)]
+#[command(name = "mcplint", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Lint(lint::Args),
+}
+
+/// The exit codes, which scripts depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Clean = 0,
+    Findings = 1,
+    /// The job could not be done.
+    Trouble = 2,
+    CommandFailed = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> ExitCode {
+        ExitCode::from(exit as u8)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Lint(args) => lint::run(&args).map(ExitCode::from),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::print_error(&error);
+        Exit::Trouble.into()
+    })
+}

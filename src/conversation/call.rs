@@ -1,0 +1,165 @@
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::{Evidence, Id, Locate, Message, Origin, Table};
+use crate::protocol::Side;
+
+/// Unanswered requests per session. Past either limit the oldest is forgotten.
+const MAX_OPEN_CALLS: usize = 16_384;
+const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
+const REMEMBERED_CALLS: usize = 256;
+
+/// A request that has not been answered yet.
+#[derive(Debug)]
+pub struct Call {
+    /// Unique within its session, and rising.
+    pub number: u64,
+    pub id: Id,
+    pub request: Rc<Message>,
+    /// The `notifications/cancelled` that named it.
+    pub cancelled: Cell<Option<Origin>>,
+    /// The end of the POST that carried it, when the answer may still come on another stream.
+    pub disconnected: Cell<Option<Origin>>,
+    /// It was in flight beside another of the same id, so only its own POST can pair a response.
+    shares_id: Cell<bool>,
+}
+
+impl Call {
+    pub fn sender(&self) -> Side {
+        self.request.origin.from
+    }
+}
+
+/// What is remembered of a call that is over.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub request: Evidence,
+    /// `None` if it was refused by HTTP status, or its stream ended first.
+    pub response: Option<Origin>,
+}
+
+/// How a response relates to the requests seen.
+pub enum Pairing {
+    Answers(Rc<Call>),
+    /// It can only be the answer to this call, but its id differs or is missing.
+    WrongId(Rc<Call>),
+    /// Its id was in flight more than once. This is the oldest such call, which may not be the one.
+    Ambiguous(Rc<Call>),
+    /// Its id is that of a call that is over.
+    Repeats(Box<Finished>),
+    /// No known request has its id, which proves something only in a session seen whole.
+    Orphan,
+}
+
+impl Pairing {
+    /// The call that the response ends.
+    pub fn call(&self) -> Option<&Rc<Call>> {
+        match self {
+            Pairing::Answers(call) | Pairing::WrongId(call) | Pairing::Ambiguous(call) => Some(call),
+            Pairing::Repeats(_) | Pairing::Orphan => None,
+        }
+    }
+}
+
+/// The requests of one session, in both directions.
+#[derive(Debug, Default)]
+pub struct Calls {
+    open: BTreeMap<u64, Rc<Call>>,
+    by_id: BTreeSet<(Side, Id, u64)>,
+    open_bytes: usize,
+    finished: Table<(Side, Id), Finished, REMEMBERED_CALLS>,
+    started: u64,
+    dropped_open_call: bool,
+}
+
+impl Calls {
+    /// Oldest first. Cancelled calls stay, since a response may cross the cancellation.
+    pub fn open(&self) -> impl DoubleEndedIterator<Item = &Rc<Call>> {
+        self.open.values()
+    }
+
+    pub fn is_open(&self, call: &Call) -> bool {
+        self.open.contains_key(&call.number)
+    }
+
+    pub fn open_with_id(&self, sender: Side, id: &Id) -> impl DoubleEndedIterator<Item = &Rc<Call>> + use<'_> {
+        let range = (sender, id.clone(), 0)..=(sender, id.clone(), u64::MAX);
+        self.by_id.range(range).filter_map(|(_, _, number)| self.open.get(number))
+    }
+
+    pub fn finished(&self, sender: Side, id: &Id) -> Option<&Finished> {
+        self.finished.get(&(sender, id.clone()))
+    }
+
+    /// Whether an unanswered request was forgotten, so that its response would look like an orphan.
+    pub fn dropped_open_call(&self) -> bool {
+        self.dropped_open_call
+    }
+
+    /// Whether any request was forgotten, so that an id missing here may still have been used.
+    pub fn forgot(&self) -> bool {
+        self.dropped_open_call || self.finished.forgot()
+    }
+
+    pub fn start(&mut self, id: Id, request: Rc<Message>) -> Rc<Call> {
+        let sender = request.origin.from;
+        let twin = self.open_with_id(sender, &id).next_back();
+        let shares_id = Cell::new(twin.inspect(|twin| twin.shares_id.set(true)).is_some());
+        self.started += 1;
+        self.open_bytes += request.weight();
+        self.by_id.insert((sender, id.clone(), self.started));
+        let call = Rc::new(Call {
+            number: self.started,
+            id,
+            request,
+            cancelled: Cell::default(),
+            disconnected: Cell::default(),
+            shares_id,
+        });
+        self.open.insert(call.number, Rc::clone(&call));
+        while self.open.len() > MAX_OPEN_CALLS || self.open_bytes > MAX_OPEN_BYTES {
+            let Some(oldest) = self.open().next().cloned() else { break };
+            self.remove(&oldest);
+            self.dropped_open_call = true;
+        }
+        call
+    }
+
+    pub fn finish(&mut self, call: &Call, response: Option<Origin>) {
+        self.remove(call);
+        let finished = Finished { request: call.request.at_path(&["id"]).evidence(), response };
+        self.finished.insert((call.sender(), call.id.clone()), finished);
+    }
+
+    /// Pairs a response that could answer any request of the session.
+    pub fn pair(&self, response: &Message) -> Pairing {
+        let asker = response.origin.from.peer();
+        let Some(id) = &response.id else { return Pairing::Orphan };
+        if let Some(call) = self.open_with_id(asker, id).next().cloned() {
+            return if call.shares_id.get() { Pairing::Ambiguous(call) } else { Pairing::Answers(call) };
+        }
+        if let Some(finished) = self.finished(asker, id) {
+            return Pairing::Repeats(Box::new(finished.clone()));
+        }
+        let retyped = id.retyped().and_then(|id| self.open_with_id(asker, &id).next().cloned());
+        retyped.map_or(Pairing::Orphan, Pairing::WrongId)
+    }
+
+    /// Pairs a response that came back on the POST that made `posted`; `None` if it fits none.
+    pub fn pair_among(&self, posted: &[Rc<Call>], response: &Message) -> Option<Pairing> {
+        let mut same_id = posted.iter().filter(|call| Some(&call.id) == response.id.as_ref());
+        if let Some(call) = same_id.clone().find(|call| self.is_open(call)).cloned() {
+            return Some(if same_id.count() > 1 { Pairing::Ambiguous(call) } else { Pairing::Answers(call) });
+        }
+        let call = same_id.next()?;
+        Some(self.finished(call.sender(), &call.id).cloned().map(Box::new).map_or(Pairing::Orphan, Pairing::Repeats))
+    }
+
+    fn remove(&mut self, call: &Call) {
+        if self.open.remove(&call.number).is_some() {
+            self.by_id.remove(&(call.sender(), call.id.clone(), call.number));
+            self.open_bytes -= call.request.weight();
+        }
+    }
+}

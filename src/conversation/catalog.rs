@@ -1,0 +1,144 @@
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::{Id, Kept, Message, Origin};
+
+/// Per listing. Later pages are judged but not remembered.
+const MAX_LISTING_BYTES: usize = 32 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ListKind {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl ListKind {
+    pub const ALL: [ListKind; 4] = [ListKind::Tools, ListKind::Prompts, ListKind::Resources, ListKind::Templates];
+
+    pub fn listed_by(method: &str) -> Option<ListKind> {
+        ListKind::ALL.into_iter().find(|kind| kind.method() == method)
+    }
+
+    pub fn method(self) -> &'static str {
+        match self {
+            ListKind::Tools => "tools/list",
+            ListKind::Prompts => "prompts/list",
+            ListKind::Resources => "resources/list",
+            ListKind::Templates => "resources/templates/list",
+        }
+    }
+
+    pub fn changed_notification(self) -> &'static str {
+        match self {
+            ListKind::Tools => "notifications/tools/list_changed",
+            ListKind::Prompts => "notifications/prompts/list_changed",
+            ListKind::Resources | ListKind::Templates => "notifications/resources/list_changed",
+        }
+    }
+
+    /// The result's array, and the member that identifies each of its entries.
+    pub fn members(self) -> (&'static str, &'static str) {
+        match self {
+            ListKind::Tools => ("tools", "name"),
+            ListKind::Prompts => ("prompts", "name"),
+            ListKind::Resources => ("resources", "uri"),
+            ListKind::Templates => ("resourceTemplates", "uriTemplate"),
+        }
+    }
+}
+
+/// The latest listing of one kind, as far as its pages were seen.
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// The results, in the order received.
+    pub pages: Vec<Rc<Message>>,
+    /// The latest announcement of a change, or gap that may have hidden one.
+    pub changed: Option<Origin>,
+    /// `None` for a name that is listed twice.
+    entries: BTreeMap<Id, Option<Kept>>,
+    /// Every page so far followed from the first.
+    unbroken: bool,
+    next_cursor: Option<Id>,
+    bytes: usize,
+}
+
+impl Listing {
+    /// The definition, unless the server may have changed it since.
+    pub fn get(&self, name: &str) -> Option<&Kept> {
+        self.entries.get(&Id::from(name)).filter(|_| self.is_current())?.as_ref()
+    }
+
+    /// Whether a whole and current listing is known, and `name` is not in it.
+    pub fn lacks(&self, name: &str) -> bool {
+        self.is_whole() && self.is_current() && !self.entries.contains_key(&Id::from(name))
+    }
+
+    /// By name, current or not.
+    pub fn entries(&self) -> impl Iterator<Item = (&Id, &Kept)> {
+        self.entries.iter().filter_map(|(name, entry)| Some((name, entry.as_ref()?)))
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.unbroken && self.next_cursor.is_none()
+    }
+
+    /// No change was announced after its first page was asked for.
+    pub fn is_current(&self) -> bool {
+        let asked = self.pages.first().and_then(|page| page.request.as_ref());
+        asked.is_some_and(|asked| self.changed.is_none_or(|changed| changed.precedes(&asked.origin)))
+    }
+
+    fn add_page(&mut self, kind: ListKind, page: &Rc<Message>) {
+        let (array, key) = kind.members();
+        let (Some(request), Some(result)) = (&page.request, page.result()) else { return };
+        let cursor = request.param("cursor").filter(|cursor| !cursor.is_null()).map(Id::of);
+        if cursor.is_none() || cursor != self.next_cursor {
+            *self = Listing { unbroken: cursor.is_none(), changed: self.changed, ..Listing::default() };
+        }
+        self.next_cursor = result.get_str("nextCursor").map(Id::from);
+        self.bytes += page.weight() + request.weight();
+        let Some(entries) = result.get(array).filter(|list| list.is_array() && self.bytes <= MAX_LISTING_BYTES) else {
+            self.unbroken = false;
+            return;
+        };
+        for entry in entries.items() {
+            if let Some(name) = entry.get_str(key) {
+                let slot = self.entries.entry(Id::from(name));
+                slot.and_modify(|twin| *twin = None).or_insert_with(|| Some(Kept::new(page, entry)));
+            }
+        }
+        self.pages.push(Rc::clone(page));
+    }
+}
+
+/// What the server offers, as it told this session.
+#[derive(Debug, Default)]
+pub struct Catalog([Listing; 4]);
+
+impl Catalog {
+    pub fn listing(&self, kind: ListKind) -> &Listing {
+        &self.0[kind as usize]
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Kept> {
+        self.listing(ListKind::Tools).get(name)
+    }
+
+    pub fn note_result(&mut self, response: &Rc<Message>) {
+        if let Some(kind) = ListKind::listed_by(response.method()) {
+            self.0[kind as usize].add_page(kind, response);
+        }
+    }
+
+    pub fn note_notification(&mut self, notification: &Message) {
+        for kind in ListKind::ALL.into_iter().filter(|kind| kind.changed_notification() == notification.method()) {
+            self.0[kind as usize].changed = Some(notification.origin);
+        }
+    }
+
+    pub fn note_gap(&mut self, gap: Origin) {
+        self.0.iter_mut().for_each(|listing| listing.changed = Some(gap));
+    }
+}

@@ -1,0 +1,203 @@
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::capture::record::Position;
+use crate::protocol::{Revisions, Side};
+use crate::syntax::text::printable;
+
+/// Where and when something crossed the wire.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Origin {
+    /// Counts records, so it orders things even when the source has no clock.
+    pub sequence: u64,
+    pub position: Position,
+    pub offset: Option<u64>,
+    pub at: Duration,
+    pub exchange: Option<u64>,
+    pub from: Side,
+    /// Who answers for a fault found here: the sender, unless [`Locate::against`] says otherwise.
+    pub accused: Side,
+    /// The revisions it may be in. A rule speaks only if it applies in all of them.
+    pub revisions: Revisions,
+    /// Its order among the records of other exchanges is a guess.
+    pub approximate: bool,
+}
+
+impl Origin {
+    /// Whether this is certain to have been recorded before `later`.
+    pub fn precedes(&self, later: &Origin) -> bool {
+        let comparable = self.exchange == later.exchange || !(self.approximate || later.approximate);
+        comparable && self.sequence < later.sequence
+    }
+}
+
+/// A place on the wire that a finding can point at. Making the [`Evidence`] is put off until a
+/// finding needs it.
+pub trait Locate {
+    fn origin(&self) -> Origin;
+
+    /// Small and owned, so a check may keep it in order to cite an earlier message.
+    fn evidence(&self) -> Evidence;
+
+    /// Points here but blames `side`, as when a request is never answered.
+    fn against(self, side: Side) -> Adjusted<Self>
+    where
+        Self: Sized,
+    {
+        Adjusted { origin: Origin { accused: side, ..self.origin() }, place: self }
+    }
+
+    /// Points here but judges under `revisions`, when the rule knows better than the message.
+    fn under(self, revisions: Revisions) -> Adjusted<Self>
+    where
+        Self: Sized,
+    {
+        Adjusted { origin: Origin { revisions, ..self.origin() }, place: self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Adjusted<L> {
+    place: L,
+    origin: Origin,
+}
+
+impl<L: Locate> Locate for Adjusted<L> {
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn evidence(&self) -> Evidence {
+        Evidence { origin: self.origin, ..self.place.evidence() }
+    }
+}
+
+impl<L: Locate + ?Sized> Locate for &L {
+    fn origin(&self) -> Origin {
+        (**self).origin()
+    }
+
+    fn evidence(&self) -> Evidence {
+        (**self).evidence()
+    }
+}
+
+impl<L: Locate> Locate for std::rc::Rc<L> {
+    fn origin(&self) -> Origin {
+        (**self).origin()
+    }
+
+    fn evidence(&self) -> Evidence {
+        (**self).evidence()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence {
+    pub origin: Origin,
+    /// Into the frame's JSON; empty for the whole of it, and for a header.
+    pub pointer: String,
+    pub header: Option<String>,
+    /// The method of the message, or of the request that it answers.
+    pub method: Option<String>,
+    /// The tool, prompt or resource that this request names.
+    pub target: Option<String>,
+    pub excerpt: Excerpt,
+}
+
+impl Evidence {
+    pub fn new(origin: Origin, excerpt: Excerpt) -> Evidence {
+        Evidence { origin, pointer: String::new(), header: None, method: None, target: None, excerpt }
+    }
+}
+
+impl Locate for Evidence {
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn evidence(&self) -> Evidence {
+        self.clone()
+    }
+}
+
+/// For what has no text, such as the end of a stream.
+impl Locate for Origin {
+    fn origin(&self) -> Origin {
+        *self
+    }
+
+    fn evidence(&self) -> Evidence {
+        Evidence::new(*self, Excerpt::default())
+    }
+}
+
+/// One printable line of wire text around a fault.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Excerpt {
+    pub text: String,
+    /// The fault, in bytes of `text`.
+    pub marked: Range<usize>,
+}
+
+impl Excerpt {
+    pub fn new(source: &str, fault: Range<usize>) -> Excerpt {
+        const WIDTH: usize = 110;
+        const LONGEST_MARK: usize = 80;
+        let start = source.floor_char_boundary(fault.start);
+        let end = source.floor_char_boundary(fault.end.clamp(start, start + LONGEST_MARK));
+        let room = WIDTH - (end - start);
+        let from = source.floor_char_boundary(start.saturating_sub(room * 2 / 3));
+        let to = if end < fault.end { end } else { source.floor_char_boundary(end + room - (start - from).min(room)) };
+
+        let mut text = String::with_capacity(WIDTH + 8);
+        if from > 0 {
+            text.push('…');
+        }
+        push_on_one_line(&mut text, &source[from..start]);
+        let mark_start = text.len();
+        push_on_one_line(&mut text, &source[start..end]);
+        let marked = mark_start..text.len();
+        push_on_one_line(&mut text, &source[end..to]);
+        if to < source.len() {
+            text.push('…');
+        }
+        Excerpt { text, marked }
+    }
+}
+
+/// A line break and the indentation after it become one space.
+fn push_on_one_line(line: &mut String, text: &str) {
+    for (index, part) in text.split('\n').enumerate() {
+        if index > 0 {
+            line.push(' ');
+        }
+        let part = if index > 0 { part.trim_start_matches([' ', '\t']) } else { part };
+        line.push_str(&printable(part.trim_end_matches('\r')));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Excerpt;
+
+    #[test]
+    fn marks_the_fault_after_escaping() {
+        let excerpt = Excerpt::new("{\n    \"\u{1b}é\": null\n}", 13..17);
+        assert_eq!(excerpt.text, "{ \"\\u{1b}é\": null }");
+        assert_eq!(&excerpt.text[excerpt.marked], "null");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn any_range_gives_a_short_printable_line(source in "[a\né😀\u{1b}]{0,300}", start in 0..900usize, end in 0..900usize) {
+            let excerpt = Excerpt::new(&source, start..end);
+            prop_assert!(excerpt.text.get(excerpt.marked).is_some());
+            prop_assert!(excerpt.text.len() < 800 && !excerpt.text.contains(char::is_control));
+        }
+    }
+}

@@ -1,0 +1,247 @@
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use url::Url;
+
+use super::{Call, Evidence, Excerpt, Faults, Locate, Message, Origin};
+use crate::capture::record::{Header, HeadersKnown, Request, Response};
+use crate::protocol::names::{header, media};
+use crate::protocol::{Revisions, Side};
+
+/// What an HTTP exchange is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A Streamable HTTP POST. While its `revisions` include 2024-11-05 it may yet be an `SsePost`.
+    Post,
+    /// A GET of the MCP endpoint; it becomes `SseStream` if an `endpoint` event arrives.
+    Get,
+    Delete,
+    /// Messages sent to the MCP endpoint by another HTTP method, such as PUT.
+    WrongMethod,
+    SseStream,
+    SsePost,
+    /// Not MCP: authorization, a CORS preflight, a page.
+    Other,
+}
+
+/// From most known to least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BodyState {
+    /// Nothing so far, which is final once the request was judged or the response is complete.
+    Empty,
+    Present,
+    /// All or part of it stood for a message but could not be read as one.
+    Unreadable,
+    /// All or part of it is missing from the capture.
+    Unknown,
+}
+
+/// The text of a body that is not JSON-RPC.
+#[derive(Debug)]
+pub struct Body {
+    pub origin: Origin,
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub struct Exchange {
+    pub number: u64,
+    pub purpose: Purpose,
+    /// Those whose transport rules may apply. Streamable HTTP counts as 2025-03-26 at least and
+    /// HTTP+SSE as 2024-11-05, whatever revision their messages are in.
+    pub revisions: Revisions,
+    pub url: Option<Url>,
+    pub request: (Origin, Request),
+    pub response: Option<(Origin, Response)>,
+    pub request_body: BodyState,
+    pub response_body: BodyState,
+    /// Kept for refusals and for exchanges that are not MCP.
+    pub request_text: Option<Body>,
+    pub response_text: Option<Body>,
+    /// The messages in the request's body, and the calls that they started.
+    pub posted: Vec<Rc<Message>>,
+    pub calls: Vec<Rc<Call>>,
+    /// The latest JSON-RPC response in the response's body.
+    pub answer: Option<Rc<Message>>,
+    /// How many SSE events other than comments came before the one at hand.
+    pub events: u64,
+    /// What the client has been found to have done wrong in it.
+    pub faults: Faults,
+}
+
+impl Exchange {
+    pub fn new(number: u64, origin: Origin, request: Request) -> Exchange {
+        Exchange {
+            number,
+            purpose: Purpose::Other,
+            revisions: Revisions::ALL,
+            url: Url::parse(&request.url).ok(),
+            request: (origin, request),
+            response: None,
+            request_body: BodyState::Empty,
+            response_body: BodyState::Empty,
+            request_text: None,
+            response_text: None,
+            posted: Vec::new(),
+            calls: Vec::new(),
+            answer: None,
+            events: 0,
+            faults: Faults::default(),
+        }
+    }
+
+    /// What is unknown of a body stays so, whatever more of it arrives.
+    pub fn note_body(&mut self, from: Side, state: BodyState) {
+        let body = if from == Side::Client { &mut self.request_body } else { &mut self.response_body };
+        *body = state.max(*body);
+    }
+
+    pub fn http_method(&self) -> &str {
+        &self.request.1.method
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        self.response.as_ref().map(|(_, response)| response.status)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.status(), Some(200..=299))
+    }
+
+    pub fn request_head(&self) -> Head<'_> {
+        let (origin, request) = &self.request;
+        Head {
+            exchange: self,
+            origin,
+            status: None,
+            headers: &request.headers,
+            known: &request.headers_known,
+            added: &request.added_headers,
+            marked: None,
+        }
+    }
+
+    pub fn response_head(&self) -> Option<Head<'_>> {
+        let (origin, response) = self.response.as_ref()?;
+        Some(Head {
+            exchange: self,
+            origin,
+            status: Some(response.status),
+            headers: &response.headers,
+            known: &response.headers_known,
+            added: &[],
+            marked: None,
+        })
+    }
+
+    pub fn is_event_stream(&self) -> bool {
+        self.response_head().is_some_and(|head| head.has_media_type(media::EVENT_STREAM))
+    }
+
+    /// The `Authorization` value that reached the server, whoever set it.
+    pub fn credential(&self) -> Option<&str> {
+        let request = &self.request.1;
+        let mut headers = request.added_headers.iter().chain(&request.headers);
+        headers.find(|sent| sent.name.eq_ignore_ascii_case(header::AUTHORIZATION)).map(|sent| sent.value.as_str())
+    }
+}
+
+/// What a head says about one header.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Field<'a> {
+    /// Trimmed, with repeated lines joined by commas.
+    Present(Cow<'a, str>),
+    Absent,
+    /// The source did not record it, or mcplint replaced it on the way.
+    Unknown,
+}
+
+/// The request line or status line, and the headers. As a place, it points at that line.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    exchange: &'a Exchange,
+    origin: &'a Origin,
+    status: Option<u16>,
+    pub headers: &'a [Header],
+    known: &'a HeadersKnown,
+    added: &'a [Header],
+    marked: Option<&'a str>,
+}
+
+impl<'a> Head<'a> {
+    pub fn field(&self, name: &str) -> Field<'a> {
+        let named = |header: &&Header| header.name.eq_ignore_ascii_case(name);
+        if self.added.iter().any(|header| named(&header)) {
+            return Field::Unknown;
+        }
+        let values = self.headers.iter().filter(named).map(|header| Cow::from(header.value.trim_matches([' ', '\t'])));
+        match values.reduce(|joined, next| joined + ", " + next) {
+            Some(value) => Field::Present(value),
+            None if self.known.covers(name) => Field::Absent,
+            None => Field::Unknown,
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Cow<'a, str>> {
+        match self.field(name) {
+            Field::Present(value) => Some(value),
+            Field::Absent | Field::Unknown => None,
+        }
+    }
+
+    /// Certainly not sent.
+    pub fn lacks(&self, name: &str) -> bool {
+        self.field(name) == Field::Absent
+    }
+
+    pub fn has_media_type(&self, wanted: &str) -> bool {
+        self.lists_media_type(header::CONTENT_TYPE, wanted)
+    }
+
+    /// By name; a wildcard does not count.
+    pub fn accepts(&self, wanted: &str) -> bool {
+        self.lists_media_type(header::ACCEPT, wanted)
+    }
+
+    /// Points at the header, or at the first line if it is absent.
+    pub fn at(self, name: &'a str) -> Head<'a> {
+        Head { marked: Some(name), ..self }
+    }
+
+    fn lists_media_type(&self, name: &str, wanted: &str) -> bool {
+        let is_wanted =
+            |item: &str| item.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(wanted));
+        self.get(name).is_some_and(|list| list.split(',').any(is_wanted))
+    }
+
+    fn first_line(&self) -> String {
+        let request = &self.exchange.request.1;
+        match self.status {
+            None => format!("{} {}", request.method, request.url),
+            Some(status) => {
+                let reason = http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+                format!("HTTP {status} {}", reason.unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl Locate for Head<'_> {
+    fn origin(&self) -> Origin {
+        Origin { revisions: self.exchange.revisions, ..*self.origin }
+    }
+
+    fn evidence(&self) -> Evidence {
+        let (line, start) = match self.marked.and_then(|name| Some((name, self.get(name)?))) {
+            Some((name, value)) => (format!("{name}: {value}"), name.len() + 2),
+            None => (self.first_line(), 0),
+        };
+        let line = line.trim_end();
+        let excerpt = Excerpt::new(line, start..line.len());
+        let evidence = Evidence { header: self.marked.map(str::to_owned), ..Evidence::new(self.origin(), excerpt) };
+        match self.exchange.posted.first() {
+            Some(message) => message.label(evidence),
+            None => evidence,
+        }
+    }
+}

@@ -1,0 +1,238 @@
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Evidence, Excerpt, Id, Locate, Origin};
+use crate::protocol::methods::Method;
+use crate::rulebook::{Rule, RuleInfo};
+use crate::syntax::json::{Document, NodeId, Value};
+use crate::syntax::text::{printable, shorten};
+
+/// What a lenient peer would take a JSON value for. Its envelope may still be at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessageKind {
+    Request,
+    Notification,
+    Result,
+    Error,
+    /// A top-level array, whose items follow as messages of their own.
+    Batch,
+    /// JSON that is none of these.
+    Invalid,
+}
+
+impl MessageKind {
+    pub fn of(value: Value<'_>) -> MessageKind {
+        let has = |name| value.get(name).is_some();
+        let enveloped = has("jsonrpc") || has("id");
+        match value.get("method").map(Value::as_str) {
+            Some(Some(_)) if has("id") => MessageKind::Request,
+            Some(Some(method)) if enveloped || Method::named(method).is_some() => MessageKind::Notification,
+            None if enveloped && value.get("error").is_some_and(|error| !error.is_null()) => MessageKind::Error,
+            None if enveloped && has("result") => MessageKind::Result,
+            None if value.is_array() && value.id() == value.document().root().id() => MessageKind::Batch,
+            _ => MessageKind::Invalid,
+        }
+    }
+
+    pub fn is_response(self) -> bool {
+        matches!(self, MessageKind::Result | MessageKind::Error)
+    }
+}
+
+/// The rules that something has broken so far, so that later rules can build on them or keep quiet.
+#[derive(Debug, Default)]
+pub struct Faults(RefCell<Vec<usize>>);
+
+impl Faults {
+    pub fn add(&self, rule: &RuleInfo) {
+        let mut broken = self.0.borrow_mut();
+        if !broken.contains(&rule.index) {
+            broken.push(rule.index);
+        }
+    }
+
+    pub fn has(&self, rule: Rule) -> bool {
+        self.0.borrow().contains(&(rule as usize))
+    }
+
+    pub fn has_any(&self, rules: &[Rule]) -> bool {
+        rules.iter().any(|rule| self.has(*rule))
+    }
+}
+
+/// One JSON value in the place of a JSON-RPC message.
+#[derive(Debug)]
+pub struct Message {
+    pub origin: Origin,
+    pub kind: MessageKind,
+    /// `None` when the member is absent.
+    pub id: Option<Id>,
+    /// For a response, the request that it answers.
+    pub request: Option<Rc<Message>>,
+    pub faults: Faults,
+    document: Rc<Document>,
+    node: NodeId,
+    method: Option<NodeId>,
+    /// `params`, `result` or `error`, whichever the kind calls for.
+    payload: Option<NodeId>,
+    meta: Option<NodeId>,
+}
+
+impl Message {
+    pub fn new(origin: Origin, document: Rc<Document>, node: NodeId) -> Message {
+        let value = document.value(node);
+        let kind = MessageKind::of(value);
+        let payload = value.get(match kind {
+            MessageKind::Result => "result",
+            MessageKind::Error => "error",
+            _ => "params",
+        });
+        Message {
+            origin,
+            kind,
+            id: value.get("id").map(Id::of),
+            request: None,
+            faults: Faults::default(),
+            node,
+            method: value.get("method").map(Value::id),
+            payload: payload.map(Value::id),
+            meta: payload.and_then(|payload| payload.get("_meta")).map(Value::id),
+            document,
+        }
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        self.document.value(self.node)
+    }
+
+    pub fn is_batched(&self) -> bool {
+        self.node != self.document.root().id()
+    }
+
+    /// Its own method or, for a response, its request's. Empty if there is none.
+    pub fn method(&self) -> &str {
+        let request = self.request.as_deref().unwrap_or(self);
+        request.method.and_then(|node| request.document.value(node).as_str()).unwrap_or_default()
+    }
+
+    pub fn params(&self) -> Option<Value<'_>> {
+        self.payload_if(!self.kind.is_response())
+    }
+
+    pub fn param(&self, name: &str) -> Option<Value<'_>> {
+        self.params()?.get(name)
+    }
+
+    pub fn result(&self) -> Option<Value<'_>> {
+        self.payload_if(self.kind == MessageKind::Result)
+    }
+
+    /// `complete` when a result does not say.
+    pub fn result_type(&self) -> Option<&str> {
+        Some(self.result()?.get_str("resultType").unwrap_or("complete"))
+    }
+
+    pub fn error(&self) -> Option<Value<'_>> {
+        self.payload_if(self.kind == MessageKind::Error)
+    }
+
+    pub fn error_code(&self) -> Option<i64> {
+        self.error()?.get("code")?.as_i64()
+    }
+
+    /// A key of the `_meta` in its params or result.
+    pub fn meta(&self, key: &str) -> Option<Value<'_>> {
+        self.document.value(self.meta?).get(key)
+    }
+
+    /// The tool, prompt or resource that it, or the request that it answers, names.
+    pub fn target(&self) -> Option<&str> {
+        let params = self.request.as_deref().unwrap_or(self).params()?;
+        match self.method() {
+            "tools/call" | "prompts/get" => params.get_str("name"),
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get_str("uri"),
+            _ => None,
+        }
+    }
+
+    /// Points at `value`, which must be part of this message.
+    pub fn at<'a>(&'a self, value: Value<'a>) -> MessagePart<'a> {
+        MessagePart { message: self, value }
+    }
+
+    /// Points at the value under `path`, or at the last of its ancestors that exists.
+    pub fn at_path(&self, path: &[&str]) -> MessagePart<'_> {
+        let found = path.iter().try_fold(self.value(), |value, name| value.get(name).ok_or(value));
+        self.at(found.unwrap_or_else(|ancestor| ancestor))
+    }
+
+    pub(super) fn label(&self, evidence: Evidence) -> Evidence {
+        const LONGEST_LABEL: usize = 128;
+        let shown = |text: &str| printable(&shorten(text, LONGEST_LABEL)).into_owned();
+        let method = Some(self.method()).filter(|method| !method.is_empty());
+        Evidence { method: method.map(shown), target: self.target().map(shown), ..evidence }
+    }
+
+    /// Bytes that keeping it holds on to, counting only its share of a batch.
+    pub fn weight(&self) -> usize {
+        if self.is_batched() { self.value().raw().len() } else { self.document.weight() }
+    }
+
+    fn payload_if(&self, is_that_kind: bool) -> Option<Value<'_>> {
+        self.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
+    }
+}
+
+impl Locate for Message {
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn evidence(&self) -> Evidence {
+        self.at(self.value()).evidence()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct MessagePart<'a> {
+    message: &'a Message,
+    value: Value<'a>,
+}
+
+impl Locate for MessagePart<'_> {
+    fn origin(&self) -> Origin {
+        self.message.origin
+    }
+
+    fn evidence(&self) -> Evidence {
+        let excerpt = Excerpt::new(self.value.document().text(), self.value.span());
+        self.message.label(Evidence { pointer: self.value.pointer(), ..Evidence::new(self.message.origin, excerpt) })
+    }
+}
+
+/// A value that keeps its whole message alive. Keep [`Evidence`] instead unless the value is needed.
+#[derive(Clone, Debug)]
+pub struct Kept {
+    pub message: Rc<Message>,
+    node: NodeId,
+}
+
+impl Kept {
+    pub fn new(message: &Rc<Message>, value: Value<'_>) -> Kept {
+        Kept { message: Rc::clone(message), node: value.id() }
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        self.message.document.value(self.node)
+    }
+}
+
+impl Locate for Kept {
+    fn origin(&self) -> Origin {
+        self.message.origin
+    }
+
+    fn evidence(&self) -> Evidence {
+        self.message.at(self.value()).evidence()
+    }
+}

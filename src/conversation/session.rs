@@ -1,0 +1,233 @@
+use std::rc::Rc;
+
+use url::{Host, Url};
+
+use super::{Calls, Catalog, Id, Message, MessageKind, Origin, Table};
+use crate::protocol::{Revision, Revisions, Side};
+use crate::syntax::json::Value;
+
+const REMEMBERED_TASKS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Stdio,
+    StreamableHttp,
+    /// The two-endpoint HTTP+SSE transport of 2024-11-05.
+    HttpSse,
+}
+
+/// What is known of one server URL, or of the stdio server, across its sessions.
+#[derive(Debug, Default)]
+pub struct Endpoint {
+    pub number: u64,
+    /// `None` on stdio, and when the source has no URLs.
+    pub url: Option<Url>,
+    /// The latest `server/discover` result given to anyone.
+    pub discovery: Option<Rc<Message>>,
+    /// How many `initialize` requests it has accepted, and how many of them with a session id.
+    pub handshakes: u64,
+    pub sessions_issued: u64,
+    /// The latest point at which traffic of any of its sessions went unseen.
+    pub gap: Option<Origin>,
+}
+
+impl Endpoint {
+    pub fn is_loopback(&self) -> bool {
+        match self.url.as_ref().and_then(Url::host) {
+            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        }
+    }
+
+    pub fn supported_versions(&self) -> Option<Value<'_>> {
+        self.discovery.as_ref()?.result()?.get("supportedVersions").filter(|versions| versions.is_array())
+    }
+
+    /// It says that it serves no handshake-era revision, and has never been seen to.
+    pub fn is_stateless_only(&self) -> bool {
+        let is_handshake =
+            |version: Value| version.as_str().and_then(Revision::parse).is_some_and(|r| !r.is_stateless());
+        self.handshakes == 0 && self.supported_versions().is_some_and(|versions| !versions.items().any(is_handshake))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Handshake {
+    pub request: Option<Rc<Message>>,
+    pub result: Option<Rc<Message>>,
+    pub initialized: Option<Origin>,
+    /// The revisions agreed by other handshakes that this session cannot be told apart from,
+    /// when they differ from this one in revision or capabilities.
+    pub contested: Option<Revisions>,
+}
+
+impl Handshake {
+    /// The revisions that a version in `initialize`, or in its result, may stand for.
+    pub fn revisions_named(version: Option<&str>) -> Revisions {
+        let known = version.and_then(Revision::parse).filter(|revision| !revision.is_stateless());
+        known.map_or(Revisions::HANDSHAKE, Revisions::only)
+    }
+
+    /// `None` until the server has answered.
+    pub fn revisions(&self) -> Option<Revisions> {
+        let agreed = Handshake::revisions_named(self.result.as_ref()?.result()?.get_str("protocolVersion"));
+        Some(agreed.or(self.contested.unwrap_or(Revisions::NONE)))
+    }
+
+    pub fn capabilities(&self, side: Side) -> Option<Value<'_>> {
+        let declared = match side {
+            Side::Client => self.request.as_ref()?.params(),
+            _ => self.result.as_ref()?.result(),
+        };
+        declared.filter(|_| self.contested.is_none())?.get("capabilities")
+    }
+
+    /// Takes over from the handshake of an earlier client that looks the same on the wire.
+    pub fn succeed(&mut self, earlier: &Handshake) {
+        let agrees = |side| self.capabilities(side).zip(earlier.capabilities(side)).is_some_and(|(a, b)| a.same_as(b));
+        if !(agrees(Side::Client) && agrees(Side::Server) && self.revisions() == earlier.revisions()) {
+            self.contested = earlier.revisions();
+        }
+    }
+}
+
+/// The traffic that shares request ids and declared capabilities: one stdio process, one session
+/// id, one HTTP+SSE stream, or else everyone who uses an endpoint in the same era with the same
+/// `User-Agent` and credentials.
+#[derive(Debug)]
+pub struct Session {
+    /// Unique within the run.
+    pub number: u64,
+    pub transport: Transport,
+    /// Its `Mcp-Session-Id`.
+    pub id: Option<Id>,
+    /// Nothing on the wire tells its clients apart, so there may be several.
+    pub shared: bool,
+    /// It was seen from its first message.
+    pub seen_from_start: bool,
+    /// The latest point at which traffic went unseen.
+    pub gap: Option<Origin>,
+    /// The latest text from the client, and from the server, that could not be read as a message.
+    pub unreadable: [Option<Origin>; 2],
+    pub handshake: Handshake,
+    /// The latest `server/discover` result.
+    pub discovery: Option<Rc<Message>>,
+    /// The server has given a result to a stateless request.
+    pub served_stateless: bool,
+    pub calls: Calls,
+    pub catalog: Catalog,
+    /// The request behind each task, by the side that runs it and its id.
+    pub tasks: Table<(Side, Id), Rc<Message>, REMEMBERED_TASKS>,
+}
+
+impl Session {
+    pub fn new(number: u64, transport: Transport) -> Session {
+        Session {
+            number,
+            transport,
+            id: None,
+            shared: false,
+            seen_from_start: false,
+            gap: None,
+            unreadable: [None; 2],
+            handshake: Handshake::default(),
+            discovery: None,
+            served_stateless: false,
+            calls: Calls::default(),
+            catalog: Catalog::default(),
+            tasks: Table::default(),
+        }
+    }
+
+    /// One client, and every one of its messages: only then does "never sent" mean anything.
+    pub fn is_seen_whole(&self) -> bool {
+        self.seen_from_start && !self.shared && self.gap.is_none()
+    }
+
+    /// Whether anything that `side` sent after `moment` was lost or unreadable.
+    pub fn missed_since(&self, side: Side, moment: &Origin) -> bool {
+        let unreadable = self.unreadable[usize::from(side != Side::Client)];
+        [self.gap, unreadable].into_iter().flatten().any(|missed| missed.sequence > moment.sequence)
+    }
+
+    pub fn note_unreadable(&mut self, origin: Origin) {
+        self.unreadable[usize::from(origin.from != Side::Client)] = Some(origin);
+    }
+
+    pub fn note_gap(&mut self, gap: Origin) {
+        self.gap = Some(gap);
+        self.catalog.note_gap(gap);
+    }
+
+    /// The final result that `message` delivers and the request that it is for, whether directly or
+    /// through a task. A task handle and a request for input are not final.
+    pub fn outcome<'a>(&'a self, message: &'a Message) -> Option<(&'a Message, Value<'a>)> {
+        let task_request =
+            |task: Value| self.tasks.get(&(message.origin.from, Id::of(task.get("taskId")?))).map(Rc::as_ref);
+        let completed = |task: Value<'a>| {
+            let result = task.get("result").filter(|_| task.get_str("status") == Some("completed"))?;
+            Some((task_request(task)?, result))
+        };
+        let stateless = message.origin.revisions.is_stateless();
+        if stateless && message.kind == MessageKind::Notification && message.method() == "notifications/tasks" {
+            return completed(message.params()?);
+        }
+        let (request, result) = (message.request.as_deref()?, message.result()?);
+        match request.method() {
+            "tasks/get" if stateless => completed(result),
+            "tasks/result" => Some((task_request(request.params()?)?, result)),
+            _ if created_task(message).is_some() || stateless && message.result_type() != Some("complete") => None,
+            _ => Some((request, result)),
+        }
+    }
+
+    /// Remembers what a message, already judged, changes. Calls are kept apart, in [`Calls`].
+    pub fn note(&mut self, message: &Rc<Message>) {
+        let from = message.origin.from;
+        match (message.kind, from, message.method()) {
+            (MessageKind::Request, Side::Client, "initialize")
+                if self.handshake.result.is_none() && message.origin.revisions.is_handshake() =>
+            {
+                self.seen_from_start = true;
+                self.handshake.request = Some(Rc::clone(message));
+            }
+            (MessageKind::Result, Side::Server, "initialize") if message.origin.revisions.is_handshake() => {
+                self.handshake.request.clone_from(&message.request);
+                self.handshake.result = Some(Rc::clone(message));
+            }
+            (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
+            (MessageKind::Result, Side::Server, _) => self.catalog.note_result(message),
+            (MessageKind::Notification, Side::Client, "notifications/initialized") => {
+                self.handshake.initialized.get_or_insert(message.origin);
+            }
+            (MessageKind::Notification, _, "notifications/cancelled") => self.note_cancellation(message),
+            (MessageKind::Notification, Side::Server, _) => self.catalog.note_notification(message),
+            _ => {}
+        }
+        self.served_stateless |= message.kind == MessageKind::Result && message.origin.revisions.is_stateless();
+        if let (Some(task), Some(request)) = (created_task(message), &message.request) {
+            self.tasks.insert((from, Id::of(task)), Rc::clone(request));
+        }
+    }
+
+    fn note_cancellation(&self, notification: &Message) {
+        // A stateless server has no requests of its own, and cancels the client's subscription.
+        let origin = notification.origin;
+        let sender = if origin.revisions.is_stateless() { Side::Client } else { origin.from };
+        let Some(id) = notification.param("requestId").map(Id::of) else { return };
+        if let Some(call) = self.calls.open_with_id(sender, &id).next_back() {
+            call.cancelled.set(call.cancelled.get().or(Some(origin)));
+        }
+    }
+}
+
+/// The id of the task that a response hands out in place of a result.
+fn created_task(response: &Message) -> Option<Value<'_>> {
+    let result = response.result()?;
+    if response.result_type() == Some("task") {
+        return result.get("taskId");
+    }
+    response.request.as_ref()?.param("task").and(result.path(&["task", "taskId"]))
+}

@@ -1,0 +1,47 @@
+use std::rc::Rc;
+
+use crate::capture::record::Frame;
+use crate::syntax::json::{Document, SyntaxError, Value};
+
+/// A frame's text, read as JSON if it can be.
+pub enum Decoded {
+    Json(Rc<Document>),
+    Broken(SyntaxError),
+    NotUtf8 { lossy: String, offset: usize },
+}
+
+impl Decoded {
+    pub fn of_frame(frame: Frame) -> Decoded {
+        match frame.binary() {
+            Some(bytes) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
+            None => Decoded::of_text(frame.text),
+        }
+    }
+
+    pub fn of_text(text: String) -> Decoded {
+        Document::parse(text).map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document)))
+    }
+
+    pub fn not_utf8(lossy: String) -> Decoded {
+        Decoded::NotUtf8 { offset: lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0), lossy }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Decoded::Json(document) => document.text(),
+            Decoded::Broken(error) => &error.text,
+            Decoded::NotUtf8 { lossy, .. } => lossy,
+        }
+    }
+
+    /// The value, or the first of a batch.
+    pub fn first(&self) -> Option<Value<'_>> {
+        let Decoded::Json(document) = self else { return None };
+        Some(document.root().items().next().unwrap_or(document.root()))
+    }
+
+    /// Whether it calls itself JSON-RPC, which a refusal's or a gateway's body need not be.
+    pub fn claims_json_rpc(&self) -> bool {
+        self.first().is_some_and(|value| value.get("jsonrpc").is_some())
+    }
+}

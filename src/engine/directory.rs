@@ -1,0 +1,132 @@
+//! The sessions and endpoints being tracked.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use url::{Position, Url};
+
+use crate::conversation::{Endpoint, Id, Origin, Session, Table, Transport};
+use crate::rules::{self, Check};
+
+const MAX_SESSIONS: usize = 2048;
+const MAX_ENDPOINTS: usize = 256;
+const REMEMBERED_EVENTS: usize = 512;
+
+/// A session with the checks that are its own.
+pub struct Slot {
+    pub session: Session,
+    pub endpoint: Rc<RefCell<Endpoint>>,
+    pub checks: Vec<Box<dyn Check>>,
+    /// The digest of each recent SSE event's data, by event id, to recognize a replay.
+    pub events: Table<Id, u64, REMEMBERED_EVENTS>,
+}
+
+pub type SharedSlot = Rc<RefCell<Slot>>;
+
+/// What on the wire leads to a session.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Stdio,
+    /// Where exchanges that are not MCP go.
+    Outside,
+    /// An `initialize` that is not answered yet, by exchange.
+    Opening(u64),
+    Issued {
+        authority: Id,
+        id: Id,
+    },
+    /// By the URL that an `endpoint` event announced.
+    SseEndpoint(Id),
+    Shared {
+        endpoint: u64,
+        stateless: bool,
+        agent: u64,
+        credential: u64,
+    },
+}
+
+#[derive(Default)]
+pub struct Directory {
+    pub upstream: Option<Url>,
+    pub from_start: bool,
+    slots: Table<Key, SharedSlot, MAX_SESSIONS>,
+    endpoints: Table<Id, Rc<RefCell<Endpoint>>, MAX_ENDPOINTS>,
+    gap: Option<Origin>,
+    made: u64,
+}
+
+impl Directory {
+    pub fn slots(&self) -> impl Iterator<Item = &SharedSlot> {
+        self.slots.iter().map(|(_, slot)| slot)
+    }
+
+    pub fn forgot(&self) -> bool {
+        self.slots.forgot()
+    }
+
+    pub fn find(&self, key: &Key) -> Option<&SharedSlot> {
+        self.slots.get(key)
+    }
+
+    /// The session under `key`, begun now if there is none. It becomes the last to be forgotten.
+    pub fn open(&mut self, key: Key, transport: Transport, url: Option<&Url>) -> SharedSlot {
+        let slot = self.slots.get(&key).cloned().unwrap_or_else(|| self.begin(&key, transport, url));
+        self.slots.insert(key, Rc::clone(&slot));
+        slot
+    }
+
+    /// Returns the session that `to` led to before.
+    pub fn rename(&mut self, from: &Key, to: Key) -> Option<SharedSlot> {
+        let slot = self.slots.remove(from)?;
+        self.slots.insert(to, slot)
+    }
+
+    pub fn close(&mut self, key: &Key) {
+        self.slots.remove(key);
+    }
+
+    pub fn known_endpoint(&self, url: Option<&Url>) -> Option<&Rc<RefCell<Endpoint>>> {
+        self.endpoints.get(&Id::from(endpoint_name(url)))
+    }
+
+    pub fn is_upstream(&self, url: Option<&Url>) -> bool {
+        self.upstream.is_some() && endpoint_name(self.upstream.as_ref()) == endpoint_name(url)
+    }
+
+    pub fn endpoint(&mut self, url: Option<&Url>) -> Rc<RefCell<Endpoint>> {
+        self.made += 1;
+        let endpoint = || Endpoint { number: self.made, url: url.cloned(), gap: self.gap, ..Endpoint::default() };
+        Rc::clone(self.endpoints.get_or_insert_with(Id::from(endpoint_name(url)), || Rc::new(RefCell::new(endpoint()))))
+    }
+
+    pub fn note_gap(&mut self, gap: Origin) {
+        self.gap = Some(gap);
+        self.from_start = false;
+        self.slots().for_each(|slot| slot.borrow_mut().note_gap(gap));
+    }
+
+    fn begin(&mut self, key: &Key, transport: Transport, url: Option<&Url>) -> SharedSlot {
+        let endpoint = if *key == Key::Outside { Rc::default() } else { self.endpoint(url) };
+        self.made += 1;
+        let mut session = Session::new(self.made, transport);
+        match key {
+            Key::Stdio => session.seen_from_start = self.from_start,
+            Key::Issued { id, .. } => session.id = Some(id.clone()),
+            Key::Shared { .. } | Key::Outside => session.shared = true,
+            Key::Opening(_) | Key::SseEndpoint(_) => {}
+        }
+        Rc::new(RefCell::new(Slot { session, endpoint, checks: rules::session_checks(), events: Table::default() }))
+    }
+}
+
+impl Slot {
+    pub fn note_gap(&mut self, gap: Origin) {
+        self.session.note_gap(gap);
+        self.endpoint.borrow_mut().gap = Some(gap);
+    }
+}
+
+/// Servers redirect between a path with and without its last slash, so the two are one endpoint.
+fn endpoint_name(url: Option<&Url>) -> &str {
+    url.map_or("", |url| url[..Position::AfterPath].trim_end_matches('/'))
+}

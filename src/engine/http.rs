@@ -1,0 +1,324 @@
+//! Follows each HTTP exchange from its request to its end.
+
+use std::rc::Rc;
+
+use super::Engine;
+use super::decode::Decoded;
+use super::directory::{Directory, Key, SharedSlot};
+use super::judge::Judge;
+use super::messages::{Channel, messages_of};
+use super::route;
+use crate::capture::record::{End, EndReason, Frame, FrameKind, Gap, Request, Response};
+use crate::conversation::{Body, BodyState, Exchange, Id, MessageKind, Origin, Purpose, RawFrame, Table, Transport};
+use crate::protocol::names::{header, media};
+use crate::protocol::{Revisions, Side};
+use crate::syntax::sse;
+
+const MAX_OPEN_EXCHANGES: usize = 65_536;
+/// A longer body that is not JSON-RPC counts as unknown.
+const MAX_KEPT_BODY: usize = 1024 * 1024;
+
+#[derive(Default)]
+pub struct Exchanges(Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>);
+
+impl Exchanges {
+    pub fn note_gap(&mut self) {
+        for flow in self.0.values_mut() {
+            if flow.slot.is_none() {
+                flow.exchange.note_body(Side::Client, BodyState::Unknown);
+            }
+            flow.exchange.note_body(Side::Server, BodyState::Unknown);
+        }
+    }
+}
+
+struct Flow {
+    exchange: Exchange,
+    /// `None` until the request's body, or the lack of one, has settled where it belongs.
+    slot: Option<SharedSlot>,
+}
+
+impl Engine {
+    pub(super) fn http_request(&mut self, number: u64, origin: Origin, request: Request) {
+        let mut flow = Box::new(Flow { exchange: Exchange::new(number, origin, request), slot: None });
+        if matches!(flow.exchange.http_method(), "GET" | "DELETE") && !flow.promises_body() {
+            flow.route(&mut self.judge, &mut self.directory, None);
+        }
+        self.exchanges.0.insert(number, flow);
+    }
+
+    pub(super) fn http_response(&mut self, number: u64, origin: Origin, response: Response) {
+        let Some(flow) = self.exchanges.0.get_mut(&number) else { return };
+        let slot = flow.route(&mut self.judge, &mut self.directory, None);
+        let exchange = &mut flow.exchange;
+        exchange.response = Some((origin, response));
+        if exchange.purpose == Purpose::Other {
+            return;
+        }
+        self.judge.report.saw_traffic = true;
+        if exchange.purpose == Purpose::Post && route::answered_as_streamable(exchange) {
+            exchange.revisions = exchange.revisions.and(route::streamable(Revisions::ALL));
+        }
+        let exchange = &*exchange;
+        self.judge.run(&mut slot.borrow_mut(), Some(exchange), None, &|check, cx, out| {
+            check.http_response(exchange, cx, out)
+        });
+
+        let issued = exchange.response_head().and_then(|head| head.get(header::SESSION_ID));
+        let opening = Key::Opening(number);
+        if let Some(id) = issued.filter(|_| exchange.succeeded() && self.directory.find(&opening).is_some()) {
+            slot.borrow_mut().session.id = Some(Id::from(&*id));
+            self.directory.rename(&opening, route::issued_key(exchange.url.as_ref(), &id));
+        }
+    }
+
+    pub(super) fn http_frame(&mut self, number: u64, origin: Origin, frame: Frame) {
+        let Some(flow) = self.exchanges.0.get_mut(&number) else {
+            return self.judge.report.note_unchecked(1, "the request that began its exchange was not seen");
+        };
+        if frame.text.is_empty() && !frame.partial {
+            return;
+        }
+        flow.exchange.note_body(
+            frame.from,
+            if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
+        );
+        if frame.from == Side::Client {
+            return flow.request_body(&mut self.judge, &mut self.directory, origin, frame);
+        }
+        flow.route(&mut self.judge, &mut self.directory, None);
+        match frame.kind {
+            FrameKind::Event => flow.event(&mut self.judge, &mut self.directory, origin, &frame),
+            _ => flow.response_body(&mut self.judge, origin, frame),
+        }
+        flow.note_handshake(&mut self.directory, origin);
+    }
+
+    pub(super) fn http_gap(&mut self, number: u64, origin: Origin, gap: &Gap) {
+        let Some(flow) = self.exchanges.0.get_mut(&number) else { return self.judge.report.note_gap(gap) };
+        flow.exchange.note_body(origin.from, BodyState::Unknown);
+        let slot = flow.route(&mut self.judge, &mut self.directory, None);
+        if flow.exchange.purpose != Purpose::Other {
+            self.judge.report.note_gap(gap);
+            slot.borrow_mut().note_gap(origin);
+        }
+    }
+
+    pub(super) fn http_end(&mut self, number: u64, origin: Origin, end: &End) {
+        let Some(mut flow) = self.exchanges.0.remove(&number) else { return };
+        if flow.slot.is_none() && end.reason != EndReason::Complete {
+            flow.exchange.note_body(Side::Client, BodyState::Unknown);
+        }
+        let slot = flow.route(&mut self.judge, &mut self.directory, None);
+        let (slot, exchange) = (&mut *slot.borrow_mut(), &flow.exchange);
+        if exchange.purpose == Purpose::Other {
+            let is_authorization =
+                self.judge.run(slot, Some(exchange), None, &|check, cx, out| check.other_exchange(exchange, cx, out));
+            self.judge.report.summary.exchanges += u64::from(is_authorization);
+            self.judge.report.saw_traffic |= is_authorization;
+            return;
+        }
+        let origin = Origin { revisions: exchange.revisions, ..origin };
+        let refused = end.reason == EndReason::Undelivered || exchange.status().is_some() && !exchange.succeeded();
+        for call in &exchange.calls {
+            if !slot.session.calls.is_open(call) {
+                continue;
+            }
+            if refused || exchange.revisions.is_stateless() {
+                self.judge.run(slot, Some(exchange), None, &|check, cx, out| check.unanswered(call, end, cx, out));
+                slot.session.calls.finish(call, None);
+            } else {
+                call.disconnected.set(Some(origin));
+            }
+        }
+        self.judge.run(slot, Some(exchange), None, &|check, cx, out| check.http_end(exchange, end, origin, cx, out));
+        self.directory.close(&Key::Opening(number));
+    }
+
+    /// Judges the requests whose bodies the capture ended too soon to show.
+    pub(super) fn route_remaining(&mut self) {
+        for flow in self.exchanges.0.values_mut().filter(|flow| flow.slot.is_none()) {
+            flow.exchange.note_body(Side::Client, BodyState::Unknown);
+            flow.route(&mut self.judge, &mut self.directory, None);
+        }
+    }
+}
+
+impl Flow {
+    fn promises_body(&self) -> bool {
+        let head = self.exchange.request_head();
+        head.get("Content-Length").is_some_and(|length| length != "0") || head.get("Transfer-Encoding").is_some()
+    }
+
+    /// Settles where the exchange belongs and judges its request, the first time it is called.
+    fn route(&mut self, judge: &mut Judge, directory: &mut Directory, body: Option<(&Decoded, Origin)>) -> SharedSlot {
+        if let Some(slot) = &self.slot {
+            return Rc::clone(slot);
+        }
+        // A server may answer before the body has arrived.
+        if self.exchange.request_body == BodyState::Empty && self.promises_body() {
+            self.exchange.note_body(Side::Client, BodyState::Unknown);
+        }
+        let slot = route::route(directory, &mut self.exchange, body.and_then(|(decoded, _)| decoded.first()));
+        self.slot = Some(Rc::clone(&slot));
+        if self.exchange.purpose != Purpose::Other {
+            judge.report.summary.exchanges += 1;
+            let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: None };
+            let mut pairings = Vec::new();
+            if let Some((decoded, origin)) = body {
+                let revisions = route::message_revisions(&channel.slot.session, &self.exchange, decoded.first());
+                for mut message in messages_of(decoded, origin, |_| revisions) {
+                    pairings.push(channel.pair(&mut message));
+                    self.exchange.posted.push(Rc::new(message));
+                }
+            }
+            let posted = self.exchange.posted.clone();
+            self.exchange.posted.retain(|message| message.kind != MessageKind::Batch);
+            channel.exchange = Some(&mut self.exchange);
+            channel.run(&|check, cx, out| {
+                if let Some(exchange) = cx.exchange {
+                    check.http_request(exchange, cx, out);
+                }
+            });
+            for (message, pairing) in posted.iter().zip(pairings) {
+                channel.receive_message(message, pairing);
+            }
+        }
+        slot
+    }
+
+    fn request_body(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: Frame) {
+        let Frame { kind, partial, rebuilt, .. } = frame;
+        let decoded = Decoded::of_frame(frame);
+        let overtaken = self.slot.is_some();
+        let slot = self.route(judge, directory, Some((&decoded, origin)));
+        if self.exchange.purpose == Purpose::Other {
+            return self.keep_text(origin, &decoded);
+        }
+        if overtaken {
+            slot.borrow_mut().note_gap(origin);
+            return judge.report.note_unchecked(1, "the server answered before the request's body had arrived");
+        }
+        let revisions = route::message_revisions(&slot.borrow().session, &self.exchange, decoded.first());
+        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
+        let expects_message = matches!(self.exchange.purpose, Purpose::Post | Purpose::SsePost);
+        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
+        if expects_message {
+            channel.receive_unless_json(&decoded, raw);
+        }
+    }
+
+    fn response_body(&mut self, judge: &mut Judge, origin: Origin, frame: Frame) {
+        let Frame { kind, partial, rebuilt, .. } = frame;
+        let decoded = Decoded::of_frame(frame);
+        let exchange = &self.exchange;
+        let owes_message = exchange.purpose == Purpose::Post
+            && exchange.status() == Some(200)
+            && !exchange.calls.is_empty()
+            && exchange.response_head().is_some_and(|head| head.has_media_type(media::JSON));
+        let is_message = exchange.purpose != Purpose::Other && (owes_message || decoded.claims_json_rpc());
+        if !is_message {
+            self.keep_text(origin, &decoded);
+        }
+        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
+        let revisions = self.response_revisions(slot);
+        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
+        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
+        if is_message {
+            channel.receive(&decoded, raw, |_| revisions);
+        }
+    }
+
+    fn event(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: &Frame) {
+        let lossy = frame.binary().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let text = lossy.as_deref().unwrap_or(&frame.text);
+        let event = sse::Event::parse(text);
+        if event.name == Some("endpoint") && self.exchange.http_method() == "GET" && !frame.partial {
+            self.become_sse_stream(judge, directory, event.data.as_deref().unwrap_or_default());
+        }
+        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
+        let revisions = self.response_revisions(slot);
+        let origin = Origin { revisions: self.exchange.revisions, ..origin };
+        let raw = RawFrame { origin, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
+        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
+        channel.run(&|check, cx, out| check.event(&event, &raw, cx, out));
+
+        let is_comment = event == sse::Event::default();
+        let is_message = event.is_message();
+        let data = event.data.filter(|data| !data.trim().is_empty());
+        if frame.partial && !is_comment || event.stray_line.is_some() && data.is_none() {
+            channel.note_unreadable(origin, BodyState::Unreadable);
+        } else if let Some(data) = data.filter(|data| !is_replay(&mut channel, event.id, data)) {
+            let garbled = lossy.is_some() && data.contains(char::REPLACEMENT_CHARACTER);
+            let decoded = if garbled { Decoded::not_utf8(data) } else { Decoded::of_text(data) };
+            if is_message || decoded.claims_json_rpc() {
+                channel.receive(&decoded, RawFrame { origin: Origin { revisions, ..origin }, ..raw }, |_| revisions);
+            }
+        }
+        self.exchange.events += u64::from(!is_comment);
+    }
+
+    fn response_revisions(&self, slot: &SharedSlot) -> Revisions {
+        route::message_revisions(&slot.borrow().session, &self.exchange, None)
+    }
+
+    /// Each `endpoint` event begins a session, which the POSTs to its URL then join.
+    fn become_sse_stream(&mut self, judge: &mut Judge, directory: &mut Directory, announced: &str) {
+        let in_session = self.exchange.request_head().get(header::SESSION_ID).is_some();
+        let Some(url) = self.exchange.url.as_ref().filter(|_| !in_session) else { return };
+        let key = url.join(announced.trim()).map_or(Key::Opening(self.exchange.number), |url| route::sse_key(&url));
+        let rivalled = directory.find(&key).is_some();
+        directory.close(&key);
+        let slot = directory.open(key, Transport::HttpSse, Some(url));
+        // Clients that are given the same URL cannot be told apart.
+        slot.borrow_mut().session.shared = rivalled;
+        slot.borrow_mut().session.seen_from_start = true;
+        if self.exchange.purpose == Purpose::Other {
+            judge.report.summary.exchanges += 1;
+            judge.report.saw_traffic = true;
+        }
+        (self.exchange.purpose, self.exchange.revisions, self.slot) = (Purpose::SseStream, route::HTTP_SSE, Some(slot));
+    }
+
+    /// If the frame at `origin` answered `initialize` without a session id, its session now stands
+    /// for every client that looks the same.
+    fn note_handshake(&self, directory: &mut Directory, origin: Origin) {
+        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose == Purpose::Post) else { return };
+        let slot = &mut *slot.borrow_mut();
+        if slot.session.handshake.result.as_ref().is_none_or(|result| result.origin.sequence != origin.sequence) {
+            return;
+        }
+        slot.endpoint.borrow_mut().handshakes += 1;
+        if slot.session.id.is_some() {
+            slot.endpoint.borrow_mut().sessions_issued += 1;
+        } else if self.exchange.request_head().get(header::SESSION_ID).is_none() {
+            slot.session.shared = true;
+            let key = route::shared_key(directory, &self.exchange, false);
+            if let Some(earlier) = directory.rename(&Key::Opening(self.exchange.number), key) {
+                slot.session.handshake.succeed(&earlier.borrow().session.handshake);
+            }
+        }
+    }
+
+    fn keep_text(&mut self, origin: Origin, decoded: &Decoded) {
+        if decoded.text().len() > MAX_KEPT_BODY {
+            return self.exchange.note_body(origin.from, BodyState::Unknown);
+        }
+        let kept = if origin.from == Side::Client {
+            &mut self.exchange.request_text
+        } else {
+            &mut self.exchange.response_text
+        };
+        *kept = Some(Body { origin, text: decoded.text().to_owned() });
+    }
+}
+
+/// Whether a resumed stream repeats an event that was already judged. Remembers it otherwise.
+fn is_replay(channel: &mut Channel, id: Option<&str>, data: &str) -> bool {
+    let Some(id) = id.filter(|id| !id.is_empty()) else { return false };
+    let digest = Id::digest(data);
+    channel.slot.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
+}

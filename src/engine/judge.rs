@@ -1,0 +1,85 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::directory::Slot;
+use super::report::{Finding, Occurrence, Report};
+use crate::conversation::{Context, Exchange, Message, Secrets};
+use crate::protocol::Side;
+use crate::rules::{self, Check, Findings};
+
+/// A live view of the engine's work. It gets each hook after the checks, and must not report.
+pub trait Observer: Check {
+    /// `finding` already counts `occurrence`, but may be too full to list it.
+    fn found(&mut self, finding: &Finding, occurrence: &Occurrence);
+}
+
+pub type Hook<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
+
+/// Runs the checks, and turns their verdicts into a report.
+pub struct Judge {
+    pub now: Option<Duration>,
+    pub secrets: Secrets,
+    pub report: Report,
+    pub observer: Option<Box<dyn Observer>>,
+    checks: Vec<Option<Box<dyn Check>>>,
+    findings: Findings,
+}
+
+impl Judge {
+    pub fn new(source: String) -> Judge {
+        Judge {
+            now: Some(Duration::ZERO),
+            secrets: Secrets::default(),
+            report: Report::new(source),
+            observer: None,
+            checks: rules::run_checks(),
+            findings: Findings::default(),
+        }
+    }
+
+    /// Calls `hook` on every check, and says whether any rule had something to judge.
+    pub fn run(
+        &mut self,
+        slot: &mut Slot,
+        exchange: Option<&Exchange>,
+        message: Option<&Message>,
+        hook: &Hook,
+    ) -> bool {
+        let endpoint = slot.endpoint.borrow();
+        let cx =
+            Context { now: self.now, session: &slot.session, endpoint: &endpoint, exchange, secrets: &self.secrets };
+        self.findings.any_exercised = false;
+        let mut own = slot.checks.iter_mut();
+        for check in self.checks.iter_mut().filter_map(|check| check.as_mut().or_else(|| own.next())) {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| hook(check.as_mut(), &cx, &mut self.findings))) {
+                self.report.note_panic(panic.as_ref());
+            }
+            if self.findings.breaches.is_empty() {
+                continue;
+            }
+            for breach in self.findings.breaches.drain(..) {
+                let place = breach.evidence.origin;
+                if let Some(message) = message.filter(|message| message.origin.from == breach.side) {
+                    message.faults.add(breach.rule);
+                }
+                if let Some(exchange) =
+                    exchange.filter(|exchange| place.exchange == Some(exchange.number) && breach.side == Side::Client)
+                {
+                    exchange.faults.add(breach.rule);
+                }
+                let (finding, occurrence) = self.report.add(breach);
+                if let Some(observer) = &mut self.observer {
+                    observer.found(finding, &occurrence);
+                }
+            }
+        }
+        if let Some(observer) = &mut self.observer {
+            hook(observer.as_mut(), &cx, &mut Findings::default());
+        }
+        self.findings.any_exercised
+    }
+
+    pub fn report(&self) -> Report {
+        self.report.clone().with_coverage(&self.findings)
+    }
+}

@@ -1,0 +1,204 @@
+//! Takes the messages of one frame through the hooks, whatever transport carried them.
+
+use std::rc::Rc;
+
+use super::decode::Decoded;
+use super::directory::Slot;
+use super::judge::{Hook, Judge};
+use crate::conversation::{
+    BodyState, Exchange, Handshake, Message, MessageKind, Origin, Pairing, Purpose, RawFrame, Transport, Unreadable,
+};
+use crate::protocol::names::header;
+use crate::protocol::{Revisions, Side};
+use crate::syntax::json::{Problem, Value};
+
+/// Messages in one batch. The rest count as unchecked.
+const MAX_BATCH: usize = 1024;
+
+/// The session, and the exchange if there is one, that a frame belongs to.
+pub struct Channel<'a> {
+    pub judge: &'a mut Judge,
+    pub slot: &'a mut Slot,
+    pub exchange: Option<&'a mut Exchange>,
+}
+
+/// The frame's value and, if that is a batch, its items. `revisions` says what each may be in.
+pub fn messages_of(decoded: &Decoded, origin: Origin, revisions: impl Fn(Value) -> Revisions) -> Vec<Message> {
+    let Decoded::Json(document) = decoded else { return Vec::new() };
+    let first = decoded.first().unwrap_or(document.root());
+    let message = |value: Value, judged_as| {
+        Message::new(Origin { revisions: revisions(judged_as), ..origin }, Rc::clone(document), value.id())
+    };
+    let items = document.root().items().take(MAX_BATCH).map(|item| message(item, item));
+    std::iter::once(message(document.root(), first)).chain(items).collect()
+}
+
+impl Channel<'_> {
+    pub fn run(&mut self, hook: &Hook) -> bool {
+        self.judge.run(self.slot, self.exchange.as_deref(), None, hook)
+    }
+
+    /// Judges text that stands where a message belongs.
+    pub fn receive(&mut self, decoded: &Decoded, frame: RawFrame, revisions: impl Fn(Value) -> Revisions) {
+        self.receive_unless_json(decoded, frame);
+        for mut message in messages_of(decoded, frame.origin, revisions) {
+            let pairing = self.pair(&mut message);
+            self.receive_message(&Rc::new(message), pairing);
+        }
+    }
+
+    pub fn receive_unless_json(&mut self, decoded: &Decoded, frame: RawFrame) {
+        let (problem, offset) = match decoded {
+            Decoded::Json(document) => {
+                let surplus = document.root().items().count().saturating_sub(MAX_BATCH);
+                if surplus > 0 {
+                    self.lose(frame.origin, surplus as u64, &format!("a batch held more than {MAX_BATCH} messages"));
+                }
+                return;
+            }
+            Decoded::Broken(error) if error.problem == Problem::TooLarge => {
+                return self.lose(frame.origin, 1, &format!("a message is too large: {}", error.problem));
+            }
+            Decoded::Broken(error) => (Some(error.problem), error.offset),
+            Decoded::NotUtf8 { offset, .. } => (None, *offset),
+        };
+        if !frame.partial {
+            self.judge.report.summary.messages += 1;
+            let text = Unreadable { frame: RawFrame { text: decoded.text(), ..frame }, problem, offset };
+            self.run(&|check, cx, out| check.unreadable(&text, cx, out));
+        }
+        self.note_unreadable(frame.origin, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
+    }
+
+    /// Links a response to its request, which also settles its revision.
+    pub fn pair(&self, message: &mut Message) -> Option<Pairing> {
+        if !message.kind.is_response() {
+            return None;
+        }
+        let pairing = self.find_call(message);
+        if let Some(call) = pairing.call() {
+            let (asked, session) = (call.request.origin.revisions, message.origin.revisions);
+            message.origin.revisions = match (call.request.method(), message.result()) {
+                ("initialize", Some(result)) if asked.is_handshake() => {
+                    Handshake::revisions_named(result.get_str("protocolVersion"))
+                }
+                _ if asked.is_handshake() && asked.overlaps(session) => asked.and(session),
+                _ => asked,
+            };
+            if !matches!(pairing, Pairing::Ambiguous(_)) {
+                message.request = Some(Rc::clone(&call.request));
+            }
+        }
+        Some(pairing)
+    }
+
+    fn find_call(&self, response: &Message) -> Pairing {
+        let session = &self.slot.session;
+        let own_post = self.exchange.as_deref().filter(|exchange| {
+            response.origin.from == Side::Server
+                && (exchange.purpose != Purpose::Get && exchange.purpose != Purpose::SseStream)
+        });
+        let Some(exchange) = own_post else { return session.calls.pair(response) };
+        if let Some(pairing) = session.calls.pair_among(&exchange.calls, response) {
+            return pairing;
+        }
+        if exchange.is_event_stream() && !session.shared {
+            let pairing = session.calls.pair(response);
+            if matches!(pairing, Pairing::Answers(_)) {
+                return pairing;
+            }
+        }
+        match &exchange.calls[..] {
+            [only] if session.calls.is_open(only) => Pairing::WrongId(Rc::clone(only)),
+            _ => Pairing::Orphan,
+        }
+    }
+
+    pub fn receive_message(&mut self, message: &Rc<Message>, pairing: Option<Pairing>) {
+        if message.kind != MessageKind::Batch {
+            self.judge.report.note_message(message);
+        }
+        if matches!(pairing, Some(Pairing::Repeats(_))) && message.origin.from == Side::Server && self.is_resumed() {
+            return;
+        }
+        self.run_on(message, &|check, cx, out| check.message(message, cx, out));
+        match (message.kind, &pairing) {
+            (MessageKind::Request, _) => self.receive_request(message),
+            (MessageKind::Notification, _) => {
+                self.run_on(message, &|check, cx, out| check.notification(message, cx, out))
+            }
+            (MessageKind::Invalid, _) => self.note_unreadable(message.origin, BodyState::Unreadable),
+            (_, Some(pairing)) => self.receive_response(message, pairing),
+            (_, None) => {}
+        }
+        if self.slot.session.outcome(message).is_some() {
+            self.run_on(message, &|check, cx, out| {
+                if let Some((request, result)) = cx.session.outcome(message) {
+                    check.outcome(request, result, message, cx, out);
+                }
+            });
+        }
+        if let Some(call) = pairing.as_ref().and_then(Pairing::call) {
+            self.slot.session.calls.finish(call, Some(message.origin));
+        }
+        self.slot.session.note(message);
+        if message.kind == MessageKind::Result && message.method() == "server/discover" {
+            self.slot.endpoint.borrow_mut().discovery = Some(Rc::clone(message));
+        }
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.exchange.as_ref().is_some_and(|exchange| {
+            exchange.purpose == Purpose::Get && !exchange.request_head().lacks(header::LAST_EVENT_ID)
+        })
+    }
+
+    fn receive_request(&mut self, request: &Rc<Message>) {
+        self.run_on(request, &|check, cx, out| check.request(request, cx, out));
+        if self.slot.session.transport == Transport::Stdio {
+            self.judge.report.summary.exchanges += 1;
+        }
+        let Some(id) = request.id.clone() else { return };
+        let call = self.slot.session.calls.start(id, Rc::clone(request));
+        if let Some(exchange) = self.exchange.as_mut().filter(|_| request.origin.from == Side::Client) {
+            exchange.calls.push(call);
+        }
+    }
+
+    fn receive_response(&mut self, response: &Rc<Message>, pairing: &Pairing) {
+        if let Some(exchange) = self.exchange.as_mut().filter(|_| response.origin.from == Side::Server) {
+            if response.method() == "initialize"
+                && response.kind == MessageKind::Result
+                && exchange.purpose == Purpose::Post
+            {
+                exchange.revisions = super::route::streamable(response.origin.revisions);
+            }
+            exchange.answer = Some(Rc::clone(response));
+        }
+        self.run_on(response, &|check, cx, out| check.response(response, pairing, cx, out));
+        if let Pairing::Answers(call) | Pairing::WrongId(call) = pairing {
+            self.run_on(response, &|check, cx, out| check.answer(response, call, cx, out));
+        }
+    }
+
+    fn run_on(&mut self, message: &Message, hook: &Hook) {
+        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), hook);
+    }
+
+    fn lose(&mut self, origin: Origin, messages: u64, why: &str) {
+        self.judge.report.note_unchecked(messages, why);
+        self.slot.note_gap(origin);
+        self.set_body_state(origin.from, BodyState::Unknown);
+    }
+
+    pub fn note_unreadable(&mut self, origin: Origin, state: BodyState) {
+        self.slot.session.note_unreadable(origin);
+        self.set_body_state(origin.from, state);
+    }
+
+    fn set_body_state(&mut self, from: Side, state: BodyState) {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.note_body(from, state);
+        }
+    }
+}

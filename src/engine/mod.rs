@@ -1,0 +1,134 @@
+//! Records in, findings out. Nothing here touches a file, a clock or a source of randomness, so
+//! the same records always give the same report.
+
+mod decode;
+mod directory;
+mod http;
+mod judge;
+mod messages;
+mod report;
+mod route;
+mod stdio;
+
+use std::time::Duration;
+
+use crate::capture::record::{Entry, Event, Gap, Preamble};
+use crate::conversation::Origin;
+use crate::protocol::{Revisions, Side};
+use directory::Directory;
+use http::Exchanges;
+use judge::Judge;
+pub use judge::Observer;
+pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
+
+/// Judges one capture.
+pub struct Engine {
+    judge: Judge,
+    directory: Directory,
+    exchanges: Exchanges,
+    sequence: u64,
+    last_tick: Duration,
+}
+
+impl Engine {
+    /// `source` names the capture in the report.
+    pub fn new(source: String) -> Engine {
+        Engine {
+            judge: Judge::new(source),
+            directory: Directory::default(),
+            exchanges: Exchanges::default(),
+            sequence: 0,
+            last_tick: Duration::ZERO,
+        }
+    }
+
+    pub fn observed_by(mut self, observer: impl Observer + 'static) -> Engine {
+        self.judge.observer = Some(Box::new(observer));
+        self
+    }
+
+    pub fn feed(&mut self, Entry { position, offset, record }: Entry) {
+        self.sequence += 1;
+        let at = Duration::from_micros(record.at);
+        self.advance_clock(at);
+        for secret in record.secrets {
+            self.judge.secrets.insert(secret.pseudonym.clone(), secret);
+        }
+        let sequence = self.sequence;
+        let origin = |from: Side| Origin {
+            sequence,
+            position,
+            offset,
+            at,
+            exchange: record.exchange,
+            from,
+            accused: from,
+            revisions: Revisions::ALL,
+            approximate: false,
+        };
+        match (record.event, record.exchange) {
+            (Event::Capture(preamble), _) => self.begin(&preamble),
+            (Event::Request(request), Some(number)) => self.http_request(number, origin(Side::Client), request),
+            (Event::Response(response), Some(number)) => self.http_response(number, origin(Side::Server), response),
+            (Event::Frame(frame), number) => {
+                let origin = Origin { approximate: frame.approximate, ..origin(frame.from) };
+                match number {
+                    Some(number) => self.http_frame(number, origin, frame),
+                    None => self.stdio_frame(origin, frame),
+                }
+            }
+            (Event::End(end), Some(number)) => self.http_end(number, origin(end.by.unwrap_or(Side::Server)), &end),
+            (Event::End(end), None) => self.stdio_end(origin(end.by.unwrap_or(Side::Server)), &end),
+            (Event::Gap(gap), Some(number)) => self.http_gap(number, origin(gap.from.unwrap_or(Side::Server)), &gap),
+            (Event::Gap(gap), None) => self.general_gap(origin(gap.from.unwrap_or(Side::Server)), &gap),
+            (Event::Request(_) | Event::Response(_), None) | (Event::Tick | Event::Action(_), _) => {}
+        }
+    }
+
+    /// The findings so far.
+    pub fn report(&self) -> Report {
+        self.judge.report()
+    }
+
+    pub fn finish(mut self) -> Report {
+        self.route_remaining();
+        for slot in self.directory.slots() {
+            self.judge.run(&mut slot.borrow_mut(), None, None, &|check, cx, out| check.finish(cx, out));
+            if slot.borrow().session.calls.dropped_open_call() {
+                self.judge
+                    .report
+                    .note("more requests were unanswered at once than are tracked; the oldest were not followed");
+            }
+        }
+        if self.directory.forgot() {
+            self.judge
+                .report
+                .note("there were more sessions than are tracked; those idle longest were judged as if joined late");
+        }
+        self.report()
+    }
+
+    fn begin(&mut self, preamble: &Preamble) {
+        self.judge.now = (!preamble.untimed).then_some(Duration::ZERO);
+        self.directory.from_start = preamble.from_start;
+        self.directory.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
+    }
+
+    fn advance_clock(&mut self, at: Duration) {
+        let Some(now) = &mut self.judge.now else { return };
+        *now = at.max(*now);
+        if at.as_secs() > self.last_tick.as_secs() {
+            self.last_tick = at;
+            for slot in self.directory.slots() {
+                self.judge.run(&mut slot.borrow_mut(), None, None, &|check, cx, out| check.tick(cx, out));
+            }
+        }
+    }
+
+    /// A gap that may hide anything, in any session.
+    fn general_gap(&mut self, origin: Origin, gap: &Gap) {
+        self.judge.report.note_gap(gap);
+        self.directory.note_gap(origin);
+        self.exchanges.note_gap();
+    }
+}

@@ -1,0 +1,270 @@
+//! What the engine concluded. Every view is drawn from this.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
+use crate::conversation::{Evidence, Message};
+use crate::protocol::names::meta;
+use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::{Level, RuleInfo};
+use crate::rules::{Breach, Findings};
+use crate::syntax::text::{printable, shorten};
+
+const LISTED_OCCURRENCES: usize = 20;
+/// Past this many findings, a rule's new topics fold into one.
+const MAX_FINDINGS: usize = 1000;
+const MAX_NOTES: usize = 50;
+const MAX_PEERS: usize = 16;
+
+/// How much a finding matters to the user, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Advice,
+    Warning,
+    Error,
+}
+
+impl From<Level> for Severity {
+    fn from(level: Level) -> Severity {
+        match level {
+            Level::Advice => Severity::Advice,
+            Level::Should => Severity::Warning,
+            Level::Must => Severity::Error,
+        }
+    }
+}
+
+/// One mistake, with all of its repeats.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// Its place in [`Report::findings`].
+    pub index: usize,
+    pub rule: &'static RuleInfo,
+    pub level: Level,
+    pub severity: Severity,
+    pub side: Side,
+    pub revision: Revision,
+    pub topic: String,
+    /// That of the first occurrence.
+    pub message: String,
+    pub help: String,
+    pub count: u64,
+    /// The first [`LISTED_OCCURRENCES`].
+    pub occurrences: Vec<Occurrence>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Occurrence {
+    /// An index into [`Report::sources`].
+    pub source: usize,
+    pub message: String,
+    pub evidence: Evidence,
+    pub related: Vec<(Evidence, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    /// HTTP exchanges of MCP or authorization, and requests on stdio.
+    pub exchanges: u64,
+    pub messages: u64,
+    /// Messages that were forwarded but not judged.
+    pub unchecked: u64,
+}
+
+/// A rule that had something to judge of one side. Rules without a tally were not exercised.
+#[derive(Clone, Copy, Debug)]
+pub struct Tally {
+    pub rule: &'static RuleInfo,
+    pub side: Side,
+    /// The strongest at which it was broken or, if it passed, exercised.
+    pub level: Level,
+    pub failed: bool,
+}
+
+/// An implementation, by its own account.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Peer {
+    pub side: Side,
+    pub name: String,
+    pub version: String,
+}
+
+type FoldKey = (usize, Side, Revision, Level, String);
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub sources: Vec<String>,
+    pub summary: Summary,
+    /// In the order they were first seen.
+    pub findings: Vec<Finding>,
+    pub coverage: Vec<Tally>,
+    pub peers: Vec<Peer>,
+    pub revisions: Revisions,
+    /// What limited the judging: gaps, bounds reached, our own bugs.
+    pub notes: Vec<String>,
+    /// Some MCP or authorization traffic reached its peer. A report without any never passes.
+    pub saw_traffic: bool,
+    folds: BTreeMap<FoldKey, usize>,
+}
+
+impl Report {
+    pub fn new(source: String) -> Report {
+        Report {
+            sources: vec![source],
+            summary: Summary::default(),
+            findings: Vec::new(),
+            coverage: Vec::new(),
+            peers: Vec::new(),
+            revisions: Revisions::NONE,
+            notes: Vec::new(),
+            saw_traffic: false,
+            folds: BTreeMap::new(),
+        }
+    }
+
+    /// Findings, not occurrences.
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Adds the report of another capture, folding the findings that they share.
+    pub fn merge(&mut self, other: Report) {
+        let first_source = self.sources.len();
+        self.sources.extend(other.sources);
+        self.summary.exchanges += other.summary.exchanges;
+        self.summary.messages += other.summary.messages;
+        self.summary.unchecked = self.summary.unchecked.saturating_add(other.summary.unchecked);
+        self.revisions = self.revisions.or(other.revisions);
+        self.saw_traffic |= other.saw_traffic;
+        other.notes.into_iter().for_each(|note| self.note(note));
+        other.peers.into_iter().for_each(|peer| self.add_peer(peer));
+        for mut finding in other.findings {
+            finding.occurrences.iter_mut().for_each(|occurrence| occurrence.source += first_source);
+            self.fold(finding);
+        }
+        other.coverage.into_iter().for_each(|tally| self.add_tally(tally));
+    }
+
+    pub(super) fn add(&mut self, breach: Breach) -> (&Finding, Occurrence) {
+        let Breach { rule, level, side, revision, topic, message, help, evidence, related, count } = breach;
+        // Checks quote what they repeat from the wire; this holds even when one forgets.
+        let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
+        let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related };
+        let finding = Finding {
+            index: 0,
+            rule,
+            level,
+            severity: level.into(),
+            side,
+            revision,
+            topic: tidy(&topic),
+            message: occurrence.message.clone(),
+            help: help.map_or_else(|| rule.help(), |help| tidy(&help)),
+            count,
+            occurrences: vec![occurrence.clone()],
+        };
+        (self.fold(finding), occurrence)
+    }
+
+    fn fold(&mut self, mut new: Finding) -> &Finding {
+        let key = |finding: &Finding| {
+            (finding.rule.index, finding.side, finding.revision, finding.level, finding.topic.clone())
+        };
+        if self.findings.len() >= MAX_FINDINGS && !self.folds.contains_key(&key(&new)) {
+            new.topic.clear();
+        }
+        let index = *self.folds.entry(key(&new)).or_insert(self.findings.len());
+        match self.findings.get_mut(index) {
+            Some(finding) => {
+                finding.count += new.count;
+                let room = LISTED_OCCURRENCES - finding.occurrences.len();
+                finding.occurrences.extend(new.occurrences.into_iter().take(room));
+            }
+            None => self.findings.push(Finding { index, ..new }),
+        }
+        &self.findings[index]
+    }
+
+    pub(super) fn with_coverage(mut self, verdicts: &Findings) -> Report {
+        let exercised = verdicts.coverage.iter().flat_map(|sides| sides.iter().zip(Side::ALL));
+        let passed =
+            exercised.filter_map(|(slot, side)| slot.map(|(rule, level)| Tally { rule, side, level, failed: false }));
+        let failed = self.findings.iter().map(|found| Tally {
+            rule: found.rule,
+            side: found.side,
+            level: found.level,
+            failed: true,
+        });
+        passed.chain(failed).collect::<Vec<_>>().into_iter().for_each(|tally| self.add_tally(tally));
+        self
+    }
+
+    fn add_tally(&mut self, new: Tally) {
+        match self.coverage.binary_search_by_key(&(new.rule.index, new.side), |tally| (tally.rule.index, tally.side)) {
+            Ok(at) if (new.failed, new.level) > (self.coverage[at].failed, self.coverage[at].level) => {
+                self.coverage[at] = new
+            }
+            Ok(_) => {}
+            Err(at) => self.coverage.insert(at, new),
+        }
+    }
+
+    pub(super) fn note_message(&mut self, message: &Message) {
+        self.summary.messages += 1;
+        if message.result().is_some() && message.origin.revisions.single().is_some() {
+            self.revisions = self.revisions.or(message.origin.revisions);
+        }
+        let side = message.origin.from;
+        let (key, member) =
+            if side == Side::Client { (meta::CLIENT_INFO, "clientInfo") } else { (meta::SERVER_INFO, "serverInfo") };
+        let in_handshake =
+            || message.params().or(message.result()).filter(|_| message.method() == "initialize")?.get(member);
+        if let Some(info) = message.meta(key).or_else(in_handshake) {
+            let text = |name| printable(&shorten(info.get_str(name).unwrap_or_default(), 60)).into_owned();
+            self.add_peer(Peer { side, name: text("name"), version: text("version") });
+        }
+    }
+
+    fn add_peer(&mut self, peer: Peer) {
+        if self.peers.len() < MAX_PEERS && !peer.name.is_empty() && !self.peers.contains(&peer) {
+            self.peers.push(peer);
+        }
+    }
+
+    pub(super) fn note_unchecked(&mut self, messages: u64, why: &str) {
+        self.summary.unchecked = self.summary.unchecked.saturating_add(messages);
+        self.note(format!("some traffic was not judged: {why}"));
+    }
+
+    pub(super) fn note_gap(&mut self, gap: &Gap) {
+        let why = match gap.reason {
+            GapReason::TooLarge => &format!("a message was larger than {} MiB", MAX_FRAME_BYTES >> 20),
+            GapReason::Undecodable => {
+                "a body was not in the Content-Encoding it named, or in one that mcplint cannot read"
+            }
+            GapReason::Overload => "it came faster than it could be recorded",
+            GapReason::NotRecorded => "the file leaves out some bodies or cuts them short",
+        };
+        self.note_unchecked(gap.frames, why);
+    }
+
+    pub(super) fn note_panic(&mut self, panic: &(dyn Any + Send)) {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let cause = printable(&shorten(cause.unwrap_or("no message"), 200)).into_owned();
+        self.note_unchecked(
+            1,
+            &format!("a rule crashed, which is a bug in mcplint and not in your software ({cause})"),
+        );
+    }
+}

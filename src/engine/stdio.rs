@@ -1,0 +1,75 @@
+use super::Engine;
+use super::decode::Decoded;
+use super::directory::Key;
+use super::messages::Channel;
+use super::route::{describes_itself, opening_revisions};
+use crate::capture::record::{End, Frame, FrameKind};
+use crate::conversation::{Origin, RawFrame, Session, Transport};
+use crate::protocol::names::meta;
+use crate::protocol::{Revisions, Side};
+use crate::syntax::json::Value;
+
+impl Engine {
+    pub(super) fn stdio_frame(&mut self, origin: Origin, frame: Frame) {
+        let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
+        let mut channel = Channel { judge: &mut self.judge, slot: &mut slot.borrow_mut(), exchange: None };
+        let eras = Eras::of(&channel.slot.session);
+        let Frame { kind, partial, rebuilt, .. } = frame;
+        let decoded = Decoded::of_frame(frame);
+        let origin = Origin { revisions: eras.any(), ..origin };
+        let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
+        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
+        if kind != FrameKind::Stderr && !raw.text.trim().is_empty() {
+            channel.judge.report.saw_traffic = true;
+            channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));
+        }
+    }
+
+    pub(super) fn stdio_end(&mut self, origin: Origin, end: &End) {
+        let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
+        let origin = Origin { revisions: Eras::of(&slot.borrow().session).any(), ..origin };
+        self.judge.run(&mut slot.borrow_mut(), None, None, &|check, cx, out| check.stdio_end(end, origin, cx, out));
+    }
+}
+
+/// The eras in use on a pipe, which may be both at once.
+#[derive(Clone, Copy)]
+struct Eras {
+    handshake: Option<Revisions>,
+    stateless: bool,
+    /// Nothing went unseen, so an era that was not seen is not in use.
+    certain: bool,
+}
+
+impl Eras {
+    fn of(session: &Session) -> Eras {
+        let begun = session.handshake.request.as_ref().map(|_| Revisions::HANDSHAKE);
+        // A probe that a handshake-era server ignores stays open for ever, and proves nothing.
+        let latest = session.calls.open().next_back().map(|call| &call.request);
+        let asking = latest
+            .is_some_and(|request| request.origin.revisions.is_stateless() && request.method() != "server/discover");
+        let stateless = session.served_stateless || asking;
+        let pending = begun.filter(|_| !stateless || latest.is_some_and(|request| request.method() == "initialize"));
+        Eras { handshake: session.handshake.revisions().or(pending), stateless, certain: session.gap.is_none() }
+    }
+
+    fn any(self) -> Revisions {
+        match (self.handshake, self.stateless) {
+            (Some(agreed), true) => agreed.or(Revisions::STATELESS),
+            (Some(agreed), false) => agreed,
+            (None, true) if self.certain => Revisions::STATELESS,
+            (None, _) => Revisions::ALL,
+        }
+    }
+
+    fn of_message(self, from: Side, message: Value) -> Revisions {
+        let tagged = message.path(&["params", "_meta", meta::SUBSCRIPTION_ID]).is_some();
+        match (from, message.get_str("method")) {
+            (Side::Client, _) if describes_itself(message, self.handshake.is_some()) => Revisions::STATELESS,
+            (Side::Client, Some("initialize")) => opening_revisions(message),
+            (Side::Client, Some(_)) if message.get("id").is_some() => self.handshake.unwrap_or(self.any()),
+            (Side::Server, _) if tagged && self.stateless => Revisions::STATELESS,
+            _ => self.any(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps the ledger honest: no clause is forgotten, and none is claimed without a demonstration.
+
+use super::example::{Example, Verdict};
+use super::{assert_none, judge, selected_rules};
+use crate::rulebook::ledger::{CLAUSES, Clause};
+use crate::rulebook::{Level, RuleInfo};
+
+fn is_demonstrated(rule: &RuleInfo, clause: &Clause, examples: &[Example]) -> bool {
+    let failing = examples.iter().filter(|example| example.verdict == Verdict::Fail);
+    failing.into_iter().any(|example| {
+        let report = judge(&example.records());
+        report.findings.iter().filter(|finding| finding.rule.name == rule.name).any(|finding| {
+            let mut claimed = rule
+                .clauses
+                .iter()
+                .filter_map(|id| id.clause())
+                .filter(|other| other.revisions.contains(finding.revision));
+            let is_meant = example.shows.contains(&clause.id.id) || claimed.all(|other| other.id == clause.id);
+            let is_its_side = clause.side == "both" || clause.side == finding.side.name();
+            is_meant && is_its_side && clause.revisions.contains(finding.revision)
+        })
+    })
+}
+
+#[test]
+fn every_claimed_clause_has_a_failing_example() {
+    let mut problems = Vec::new();
+    for rule in selected_rules() {
+        let examples = Example::all_of(rule);
+        for id in rule.clauses {
+            let problem = match id.clause() {
+                None => "is in no inventory",
+                Some(clause) if clause.waiver().is_some() => "is also waived",
+                Some(clause) if !is_demonstrated(rule, clause, &examples) => {
+                    "has no failing example of its side and revision that `shows=` it"
+                }
+                Some(_) => continue,
+            };
+            problems.push(format!("{}: {}/{} {problem}", rule.name, id.inventory, id.id));
+        }
+    }
+    assert_none(&problems);
+}
+
+#[test]
+fn no_rule_is_stricter_than_its_clauses() {
+    let mut problems = Vec::new();
+    for rule in selected_rules() {
+        for revision in rule.must.or(rule.should).iter() {
+            let is_backed = rule.clauses.iter().filter_map(|id| id.clause()).any(|clause| {
+                let is_strong_enough = clause.level == "must"
+                    || clause.level == "should" && rule.level(revision.into()) == Some(Level::Should);
+                clause.revisions.contains(revision) && is_strong_enough
+            });
+            if !is_backed {
+                problems.push(format!("{}: no clause backs its level in {revision}", rule.name));
+            }
+        }
+    }
+    assert_none(&problems);
+}
+
+#[test]
+#[ignore = "the rule book is not complete"]
+fn every_wire_visible_clause_has_a_rule_or_a_waiver() {
+    let open = CLAUSES
+        .iter()
+        .filter(|clause| clause.is_wire_visible() && clause.waiver().is_none() && clause.rules().next().is_none());
+    assert_none(
+        &open.map(|clause| format!("{}/{} ({})", clause.id.inventory, clause.id.id, clause.level)).collect::<Vec<_>>(),
+    );
+}

@@ -1,0 +1,81 @@
+//! `--format json`. Fields may be added, but never removed or changed.
+
+use serde_json::{Value, json};
+
+use crate::capture::record::Position;
+use crate::conversation::Evidence;
+use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
+
+const VERSION: u32 = 1;
+
+pub fn render(report: &Report) -> String {
+    let document = json!({
+        "version": VERSION,
+        "summary": {
+            "exchanges": report.summary.exchanges,
+            "messages": report.summary.messages,
+            "unchecked": report.summary.unchecked,
+            "errors": report.count(Severity::Error),
+            "warnings": report.count(Severity::Warning),
+            "advice": report.count(Severity::Advice),
+        },
+        "findings": Value::from_iter(report.findings.iter().map(|found| finding(report, found))),
+        "peers": report.peers,
+        "revisions": Vec::from_iter(report.revisions.iter()),
+        "coverage": Value::from_iter(report.coverage.iter().map(tally)),
+        "notes": report.notes,
+    });
+    format!("{document:#}\n")
+}
+
+fn finding(report: &Report, finding: &Finding) -> Value {
+    json!({
+        "rule": finding.rule.name,
+        "area": finding.rule.area,
+        "level": finding.level,
+        "severity": finding.severity,
+        "side": finding.side,
+        "revision": finding.revision,
+        "message": finding.message,
+        "help": finding.help,
+        "spec": finding.rule.link(finding.revision),
+        "count": finding.count,
+        "occurrences": Value::from_iter(finding.occurrences.iter().map(|seen| occurrence(report, seen))),
+    })
+}
+
+fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
+    let mut fields = place(&occurrence.evidence);
+    if report.sources.len() > 1 {
+        fields["file"] = json!(report.sources.get(occurrence.source));
+    }
+    fields["message"] = json!(occurrence.message);
+    if !occurrence.related.is_empty() {
+        let related = occurrence.related.iter().map(|(evidence, label)| {
+            let mut fields = place(evidence);
+            fields["message"] = json!(label);
+            fields
+        });
+        fields["related"] = related.collect();
+    }
+    fields
+}
+
+fn place(evidence: &Evidence) -> Value {
+    let mut fields = match evidence.origin.position {
+        Position::Line(line) => json!({ "line": line }),
+        Position::Entry(entry) => json!({ "entry": entry }),
+    };
+    fields["pointer"] = json!(evidence.pointer);
+    for (name, value) in [("header", &evidence.header), ("method", &evidence.method), ("target", &evidence.target)] {
+        if let Some(value) = value {
+            fields[name] = json!(value);
+        }
+    }
+    fields
+}
+
+fn tally(tally: &Tally) -> Value {
+    let status = if tally.failed { "failed" } else { "passed" };
+    json!({ "rule": tally.rule.name, "side": tally.side, "level": tally.level, "status": status })
+}

@@ -1,0 +1,3 @@
+//! The formats that a report can be written in.
+
+pub mod json;

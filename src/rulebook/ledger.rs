@@ -1,0 +1,101 @@
+//! The inventories of clauses under `rules/ledger/`, and which rules decide each.
+
+use std::sync::LazyLock;
+
+use super::{RULES, RuleInfo, WAIVERS};
+use crate::protocol::{Revision, Revisions};
+
+const INVENTORIES: [(&str, &str); 3] = [
+    ("2026-07-28", include_str!("../../rules/ledger/2026-07-28.tsv")),
+    ("handshake-era", include_str!("../../rules/ledger/handshake-era.tsv")),
+    ("authorization", include_str!("../../rules/ledger/authorization.tsv")),
+];
+
+pub static CLAUSES: LazyLock<Vec<Clause>> =
+    LazyLock::new(|| INVENTORIES.into_iter().flat_map(|(name, table)| read_inventory(name, table)).collect());
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClauseId {
+    pub inventory: &'static str,
+    pub id: &'static str,
+}
+
+impl ClauseId {
+    pub fn clause(self) -> Option<&'static Clause> {
+        CLAUSES.iter().find(|clause| clause.id == self)
+    }
+}
+
+/// One row of an inventory.
+#[derive(Debug)]
+pub struct Clause {
+    pub id: ClauseId,
+    pub revisions: Revisions,
+    pub side: &'static str,
+    /// `must`, `should` or `deprecated`.
+    pub level: &'static str,
+    /// `passive`, `provoked` or `no`.
+    pub seen: &'static str,
+    section: &'static str,
+    pub obligation: &'static str,
+}
+
+impl Clause {
+    pub fn is_wire_visible(&self) -> bool {
+        self.seen != "no"
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &'static RuleInfo> {
+        RULES.iter().filter(|rule| rule.clauses.contains(&self.id))
+    }
+
+    /// Why no rule can decide it.
+    pub fn waiver(&self) -> Option<&'static str> {
+        WAIVERS.iter().find(|(id, _)| *id == self.id).map(|(_, reason)| *reason)
+    }
+
+    pub fn link(&self, revision: Revision) -> String {
+        const SITE: &str = "https://modelcontextprotocol.io";
+        const REPOSITORIES: &str = "https://github.com/modelcontextprotocol";
+        let (page, anchor) = self.section.split_at(self.section.find('#').unwrap_or(self.section.len()));
+        let page = match page.split_once('/') {
+            Some(("seps", _)) => format!("{SITE}/{page}"),
+            Some(("ext-tasks", path)) => format!("{REPOSITORIES}/ext-tasks/blob/main/{path}.md"),
+            Some(("draft" | "stable", _)) => format!("{REPOSITORIES}/ext-auth/blob/main/specification/{page}.mdx"),
+            // Authorization was one page until the stateless era split it.
+            _ if page.starts_with("basic/authorization") && !revision.is_stateless() => {
+                format!("{SITE}/specification/{revision}/basic/authorization")
+            }
+            // The schema has had a page only since 2025-06-18.
+            _ if page == "schema" && revision < Revision::V2025_06_18 => {
+                return format!("{REPOSITORIES}/modelcontextprotocol/blob/main/schema/{revision}/schema.ts");
+            }
+            _ => format!("{SITE}/specification/{revision}/{}", page.trim_end_matches("/index")),
+        };
+        page + anchor
+    }
+}
+
+fn read_inventory(inventory: &'static str, table: &'static str) -> impl Iterator<Item = Clause> {
+    let mut rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let columns = rows.next().unwrap_or_default();
+    rows.map(move |row| {
+        let cell = |name: &str| row.get(columns.iter().position(|column| *column == name)?).copied();
+        let text = |name: &str| cell(name).unwrap_or_default();
+        Clause {
+            id: ClauseId { inventory, id: text("id") },
+            revisions: read_revisions(cell("revisions").unwrap_or(inventory)),
+            side: text("side"),
+            level: text("level"),
+            seen: text("seen"),
+            section: text("section"),
+            obligation: text("obligation"),
+        }
+    })
+}
+
+/// An extension, written `ext:NAME`, is tied to no revision.
+fn read_revisions(list: &str) -> Revisions {
+    let named = |name| Revision::parse(name).map_or(Revisions::ALL, Revisions::only);
+    list.split(',').map(named).fold(Revisions::NONE, Revisions::or)
+}

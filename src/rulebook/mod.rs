@@ -1,0 +1,108 @@
+//! What the pages under `rules/` say about each rule, and the ledger of clauses that they decide.
+
+pub mod ledger;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::protocol::{Revision, Revisions, Side};
+use ledger::ClauseId;
+
+include!(concat!(env!("OUT_DIR"), "/rules.rs"));
+
+/// How strongly something is asked for, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Ours, not the specification's.
+    Advice,
+    Should,
+    Must,
+}
+
+impl Level {
+    pub const ALL: [Level; 3] = [Level::Advice, Level::Should, Level::Must];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Advice => "advice",
+            Level::Should => "should",
+            Level::Must => "must",
+        }
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Debug)]
+pub struct RuleInfo {
+    /// Dense and unique, for tables with a slot per rule.
+    pub index: usize,
+    pub name: &'static str,
+    pub area: &'static str,
+    pub summary: &'static str,
+    /// Who can be at fault.
+    pub sides: &'static [Side],
+    pub must: Revisions,
+    pub should: Revisions,
+    pub advice: Revisions,
+    /// Where to read more when no clause applies.
+    pub source: Option<&'static str>,
+    pub clauses: &'static [ClauseId],
+    /// The Markdown after the front matter.
+    pub page: &'static str,
+}
+
+impl RuleInfo {
+    pub fn named(name: &str) -> Option<&'static RuleInfo> {
+        RULES.iter().find(|rule| rule.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The level that holds whichever of `possible` applies; `None` if one of them lacks the rule.
+    pub fn level(&self, possible: Revisions) -> Option<Level> {
+        let at_least_should = self.must.or(self.should);
+        [(self.must, Level::Must), (at_least_should, Level::Should), (at_least_should.or(self.advice), Level::Advice)]
+            .into_iter()
+            .find_map(|(revisions, level)| possible.within(revisions).then_some(level))
+    }
+
+    /// The link to the first clause that the rule decides in `revision`.
+    pub fn link(&self, revision: Revision) -> Option<String> {
+        let mut clauses = self.clauses.iter().filter_map(|id| id.clause());
+        let clause = clauses.find(|clause| clause.revisions.contains(revision));
+        clause.map(|clause| clause.link(revision)).or(self.source.map(str::to_owned))
+    }
+
+    pub fn explanation(&self) -> &'static str {
+        self.page.split("\n## ").next().unwrap_or_default().trim()
+    }
+
+    pub fn fix(&self) -> &'static str {
+        self.section("Fix")
+    }
+
+    pub fn examples(&self) -> &'static str {
+        self.section("Examples")
+    }
+
+    /// The first paragraph of the fix, on one line.
+    pub fn help(&self) -> String {
+        self.fix().split("\n\n").next().unwrap_or_default().replace('\n', " ")
+    }
+
+    fn section(&self, title: &str) -> &'static str {
+        let mut sections = self.page.split("\n## ").skip(1);
+        sections.find_map(|section| section.strip_prefix(title)).unwrap_or_default().trim()
+    }
+}
+
+impl From<Rule> for &'static RuleInfo {
+    fn from(rule: Rule) -> Self {
+        &RULES[rule as usize]
+    }
+}

@@ -1,0 +1,139 @@
+use crate::conversation::{Evidence, Locate};
+use crate::protocol::{Revision, Side};
+use crate::rulebook::{Level, RuleInfo};
+
+/// Per rule and hook call. Further ones are counted but not described.
+const DESCRIBED_AT_ONCE: usize = 20;
+
+/// One breach of a rule.
+#[derive(Clone, Debug)]
+pub struct Breach {
+    pub rule: &'static RuleInfo,
+    pub level: Level,
+    pub side: Side,
+    /// The newest that the traffic may be in; the rule holds in the others too.
+    pub revision: Revision,
+    /// Breaches of one rule fold into one finding per topic.
+    pub topic: String,
+    pub message: String,
+    /// Replaces the fix on the rule's page.
+    pub help: Option<String>,
+    pub evidence: Evidence,
+    pub related: Vec<(Evidence, String)>,
+    /// Above 1 when it also stands for breaches that were not described.
+    pub count: u64,
+}
+
+/// Where checks put their verdicts.
+///
+/// A verdict is dropped unless its rule applies in every revision that its place may be in, so a
+/// check need not ask. It counts against the rule's side or, for a rule of several, the place's.
+#[derive(Default)]
+pub struct Findings {
+    pub breaches: Vec<Breach>,
+    /// By rule and side, the strongest level at which the rule had something to judge.
+    pub coverage: Vec<[Option<(&'static RuleInfo, Level)>; 3]>,
+    /// Whether any rule was exercised since this was last cleared.
+    pub any_exercised: bool,
+}
+
+impl Findings {
+    /// Notes that the rule had all it needed to judge `place`.
+    pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
+        self.note_exercised(rule.into(), &place);
+    }
+
+    /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
+    pub fn report(
+        &mut self,
+        rule: impl Into<&'static RuleInfo>,
+        place: impl Locate,
+        message: impl Into<String>,
+    ) -> Draft<'_> {
+        self.describe(rule.into(), &place, message.into())
+    }
+
+    /// [`Findings::report`] if `broken`, and otherwise [`Findings::exercised`].
+    pub fn report_if<M: Into<String>>(
+        &mut self,
+        broken: bool,
+        rule: impl Into<&'static RuleInfo>,
+        place: impl Locate,
+        message: impl FnOnce() -> M,
+    ) -> Draft<'_> {
+        if broken {
+            return self.report(rule, place, message());
+        }
+        self.exercised(rule, place);
+        Draft(None)
+    }
+
+    fn note_exercised(&mut self, rule: &'static RuleInfo, place: &dyn Locate) -> Option<(Level, Side, Revision)> {
+        let origin = place.origin();
+        let level = rule.level(origin.revisions)?;
+        let side = match rule.sides {
+            [only] => *only,
+            _ => origin.accused,
+        };
+        if self.coverage.len() <= rule.index {
+            self.coverage.resize(rule.index + 1, [None; 3]);
+        }
+        let (_, strongest) = self.coverage[rule.index][side as usize].get_or_insert((rule, level));
+        *strongest = level.max(*strongest);
+        self.any_exercised = true;
+        Some((level, side, origin.revisions.newest()?))
+    }
+
+    fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
+        let Some((level, side, revision)) = self.note_exercised(rule, place) else { return Draft(None) };
+        let mut same_rule = self.breaches.iter_mut().filter(|breach| breach.rule.index == rule.index);
+        if let Some(last_described) = same_rule.nth(DESCRIBED_AT_ONCE - 1) {
+            last_described.count += 1;
+            return Draft(None);
+        }
+        let evidence = place.evidence();
+        self.breaches.push(Breach {
+            rule,
+            level,
+            side,
+            revision,
+            topic: String::new(),
+            message,
+            help: None,
+            evidence,
+            related: Vec::new(),
+            count: 1,
+        });
+        Draft(self.breaches.last_mut())
+    }
+}
+
+/// Adds to a breach that was just reported.
+pub struct Draft<'a>(Option<&'a mut Breach>);
+
+impl Draft<'_> {
+    /// Cites the earlier message or header that it conflicts with.
+    pub fn related(self, place: impl Locate, label: &str) -> Self {
+        self.edit(|breach| breach.related.push((place.evidence(), label.to_owned())))
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        self.edit(|breach| breach.help = Some(help.into()))
+    }
+
+    /// Keeps it apart from breaches of the rule that have another cause. A topic is the same in
+    /// every run: a member or method name, never an id.
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        self.edit(|breach| breach.topic = topic.into())
+    }
+
+    /// Lowers the level, for a case that the specification leaves in doubt.
+    pub fn at_most(self, level: Level) -> Self {
+        self.edit(|breach| breach.level = breach.level.min(level))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Breach)) -> Self {
+        self.0.as_deref_mut().map(change);
+        self
+    }
+}

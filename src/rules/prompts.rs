@@ -1,0 +1,3 @@
+use super::Registry;
+
+pub fn register(_: &mut Registry) {}

@@ -1,0 +1,1 @@
+//! Tests of the `mcplint` binary, in one executable so that they are linked once.
