@@ -1,6 +1,8 @@
 //! The command line, one file per subcommand.
 
 mod lint;
+mod live;
+mod logging;
 mod output;
 
 use std::process::ExitCode;
@@ -13,6 +15,9 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log what mcplint itself does, on stderr; repeat for more [env: RUST_LOG]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -37,7 +42,9 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::parse();
+    logging::init(cli.verbose);
+    let outcome = match cli.command {
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,107 @@
+//! `--format text`: findings in the manner of rustc. The text is always styled; the stream that it
+//! is written to strips what it cannot show.
+
+use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
+
+use super::{summary, words};
+use crate::capture::record::Position;
+use crate::conversation::Evidence;
+use crate::engine::{Finding, Occurrence, Report, Severity};
+use crate::syntax::text::{printable, shorten};
+
+/// How many of a finding's other wordings, and other places, are spelled out.
+const MENTIONED: usize = 3;
+
+pub fn render(report: &Report) -> String {
+    let mut findings: Vec<&Finding> = report.findings.iter().collect();
+    // The worst come last, where the eye lands in a terminal.
+    findings.sort_by_key(|finding| finding.severity);
+    let diagnostics: String = findings.into_iter().map(|found| finding(found, &report.sources)).collect();
+    diagnostics + &summary::render(report)
+}
+
+/// One finding, shown at its first occurrence, and a blank line.
+pub fn finding(finding: &Finding, sources: &[String]) -> String {
+    let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
+    if let Some(first) = finding.occurrences.first() {
+        group = group.element(origin(first, sources)).elements(excerpts(first));
+    }
+    let labelled = |label, text: String| snippets::Level::NOTE.with_name(label).message(text);
+    let group = group
+        .element(labelled("note", words::verdict(finding)))
+        .elements(repeats(finding, sources).map(|text| labelled("note", text)))
+        .element(snippets::Level::HELP.message(&finding.help))
+        .elements(finding.rule.link(finding.revision).map(|link| labelled("see", link)));
+    Renderer::styled().render(&[group]) + "\n\n"
+}
+
+fn level(severity: Severity) -> snippets::Level<'static> {
+    match severity {
+        Severity::Error => snippets::Level::ERROR,
+        Severity::Warning => snippets::Level::WARNING,
+        Severity::Advice => snippets::Level::INFO.with_name("advice"),
+    }
+}
+
+fn source(occurrence: &Occurrence, sources: &[String]) -> String {
+    printable(sources.get(occurrence.source).map_or("", String::as_str)).into_owned()
+}
+
+fn origin(occurrence: &Occurrence, sources: &[String]) -> snippets::Origin<'static> {
+    let source = source(occurrence, sources);
+    snippets::Origin::path(match occurrence.evidence.origin.position {
+        Position::Line(line) => format!("{source}:{line}"),
+        entry => format!("{source}, {}", words::position(entry)),
+    })
+}
+
+/// The fault and what it conflicts with, in the order in which they crossed the wire.
+fn excerpts(occurrence: &Occurrence) -> Vec<Snippet<'_, Annotation<'_>>> {
+    let related = occurrence.related.iter().map(|(evidence, label)| (evidence, AnnotationKind::Context, label.clone()));
+    let fault = (&occurrence.evidence, AnnotationKind::Primary, describe(&occurrence.evidence));
+    let mut places: Vec<_> = related.chain([fault]).filter(|(place, ..)| !place.excerpt.text.is_empty()).collect();
+    places.sort_by_key(|(place, ..)| place.origin.sequence);
+    places.into_iter().map(|(place, kind, label)| excerpt(place, kind, &label)).collect()
+}
+
+fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippet<'a, Annotation<'a>> {
+    let (Position::Line(number) | Position::Entry(number)) = place.origin.position;
+    let mark = kind.span(place.excerpt.marked.clone()).label(printable(label).into_owned());
+    Snippet::source(&place.excerpt.text).line_start(number as usize).annotation(mark)
+}
+
+/// Such as "from the server, in tools/call search".
+fn describe(evidence: &Evidence) -> String {
+    let from = evidence.origin.from;
+    match (&evidence.method, &evidence.target) {
+        (Some(method), Some(target)) => format!("from the {from}, in {method} {}", shorten(target, 40)),
+        (Some(method), None) => format!("from the {from}, in {method}"),
+        (None, _) => format!("from the {from}"),
+    }
+}
+
+fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
+    let (first, later) = finding.occurrences.split_first().filter(|_| finding.count > 1)?;
+    let place = |seen: &Occurrence| match words::position(seen.evidence.origin.position) {
+        position if seen.source == first.source => position,
+        position => format!("{position} of {}", source(seen, sources)),
+    };
+    let mut wordings: Vec<&Occurrence> = Vec::new();
+    for seen in later.iter().filter(|seen| seen.message != first.message) {
+        if wordings.iter().all(|other| other.message != seen.message) {
+            wordings.push(seen);
+        }
+    }
+    let mut text = format!("seen {} times", finding.count);
+    if wordings.is_empty() {
+        let mut places: Vec<String> = later.iter().map(place).filter(|at| *at != place(first)).collect();
+        places.dedup();
+        places.truncate(MENTIONED);
+        return Some(if places.is_empty() { text } else { format!("{text}; next at {}", places.join(", ")) });
+    }
+    text.push_str(", among them:");
+    for seen in wordings.iter().take(MENTIONED) {
+        text.push_str(&format!("\n{}: {}", place(seen), shorten(&seen.message, 120)));
+    }
+    Some(text)
+}

@@ -1,0 +1,61 @@
+//! Wording that the views share.
+
+use crate::capture::record::Position;
+use crate::engine::{Finding, Peer, Severity};
+use crate::protocol::{Revisions, Side};
+use crate::rulebook::Level;
+
+/// `1 message`, `2 messages`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Advice => "advice",
+    }
+}
+
+/// How many of `findings` there are of each severity that occurs, worst first.
+pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(Severity, String)> {
+    let tally = |of: Severity| match findings.clone().filter(|finding| finding.severity == of).count() as u64 {
+        0 => None,
+        count if of == Severity::Advice => Some((of, format!("{count} advice"))),
+        count => Some((of, counted(count, severity(of)))),
+    };
+    [Severity::Error, Severity::Warning, Severity::Advice].into_iter().filter_map(tally).collect()
+}
+
+/// Who is at fault, and by whose word.
+pub fn verdict(finding: &Finding) -> String {
+    let Finding { side, revision, .. } = finding;
+    match finding.level {
+        Level::Must => format!("the {side} breaks a MUST of {revision}"),
+        Level::Should => format!("the {side} breaks a SHOULD of {revision}"),
+        Level::Advice => format!("advice for the {side}, not a rule of the specification"),
+    }
+}
+
+/// The implementations seen on `side`; empty if none named itself.
+pub fn peers(peers: &[Peer], side: Side) -> String {
+    let mut named = peers.iter().filter(|peer| peer.side == side);
+    let Some(first) = named.next() else { return String::new() };
+    let name = format!("{} {}", first.name, first.version);
+    match named.count() {
+        0 => name.trim_end().to_owned(),
+        others => format!("{} and {others} more", name.trim_end()),
+    }
+}
+
+pub fn revisions(revisions: Revisions) -> String {
+    revisions.iter().map(|revision| revision.name()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn position(position: Position) -> String {
+    match position {
+        Position::Line(line) => format!("line {line}"),
+        Position::Entry(entry) => format!("entry {entry}"),
+    }
+}
