@@ -1,0 +1,99 @@
+//! The JSON Schemas that peers send each other, judged with the `jsonschema` crate.
+//!
+//! Both schema and instance are untrusted. Nothing is ever fetched, `format` only annotates, and
+//! whatever would take more than a bounded amount of work is [`Verdict::Undecided`].
+
+mod compiled;
+mod cost;
+mod dialect;
+mod fault;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub use dialect::Dialect;
+pub use fault::Fault;
+pub use walk::{Reference, references, subschemas};
+
+use super::Revisions;
+use crate::syntax::json::Value;
+
+const MAX_SCHEMA_BYTES: usize = 512 * 1024;
+const MAX_INSTANCE_BYTES: usize = 4 * 1024 * 1024;
+/// Of arrays and objects, in a schema or an instance. The validator recurses.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Debug)]
+pub enum Verdict<'a> {
+    Valid,
+    Invalid(Fault<'a>),
+    /// The dialect is unknown, the schema is broken or refers outside itself, or a bound was reached.
+    Undecided,
+}
+
+impl<'a> Verdict<'a> {
+    pub fn fault(self) -> Option<Fault<'a>> {
+        match self {
+            Verdict::Invalid(fault) => Some(fault),
+            Verdict::Valid | Verdict::Undecided => None,
+        }
+    }
+}
+
+/// Whether `schema`, sent in one of `revisions`, is valid in its dialect. A fault lies in `schema`.
+pub fn check_schema(schema: Value<'_>, revisions: Revisions) -> Verdict<'_> {
+    let Some(json) = bounded(schema, MAX_SCHEMA_BYTES) else { return Verdict::Undecided };
+    most_lenient(Dialect::candidates(schema, revisions), |dialect| {
+        let meta = dialect.meta_validator();
+        if meta.is_valid(&json) {
+            return Verdict::Valid;
+        }
+        let fault = meta.iter_errors(&json).find_map(|error| Fault::explain(&error, schema));
+        fault.map_or(Verdict::Undecided, Verdict::Invalid)
+    })
+}
+
+/// Whether `instance` satisfies `schema`, sent in one of `revisions`. A fault lies in `instance`.
+pub fn validate<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions) -> Verdict<'a> {
+    most_lenient(Dialect::candidates(schema, revisions), |dialect| validate_as(dialect, schema, instance))
+}
+
+/// [`validate`] in `dialect`, whatever the schema declares.
+pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
+    let judge = || {
+        let compiled = compiled::get(dialect, schema)?;
+        let json = bounded(instance, MAX_INSTANCE_BYTES)?;
+        cost::afford(&compiled.schema, instance)?;
+        if compiled.validator.is_valid(&json) {
+            return Some(Verdict::Valid);
+        }
+        Fault::explain(&compiled.validator.validate(&json).err()?, instance).map(Verdict::Invalid)
+    };
+    judge().unwrap_or(Verdict::Undecided)
+}
+
+/// Valid if it is so in any of the dialects, and otherwise the first fault found.
+fn most_lenient<'a>(dialects: &[Dialect], judge: impl Fn(Dialect) -> Verdict<'a>) -> Verdict<'a> {
+    let mut decided = Verdict::Undecided;
+    for dialect in dialects {
+        match judge(*dialect) {
+            Verdict::Valid => return Verdict::Valid,
+            verdict if matches!(decided, Verdict::Undecided) => decided = verdict,
+            _ => {}
+        }
+    }
+    decided
+}
+
+fn bounded(value: Value<'_>, max_bytes: usize) -> Option<serde_json::Value> {
+    let json = (value.raw().len() <= max_bytes).then(|| value.to_serde())??;
+    (value.document().depth() <= MAX_DEPTH || fits_depth(&json, MAX_DEPTH)).then_some(json)
+}
+
+fn fits_depth(json: &serde_json::Value, levels: usize) -> bool {
+    match json {
+        serde_json::Value::Array(items) => levels > 0 && items.iter().all(|item| fits_depth(item, levels - 1)),
+        serde_json::Value::Object(members) => levels > 0 && members.values().all(|item| fits_depth(item, levels - 1)),
+        _ => true,
+    }
+}

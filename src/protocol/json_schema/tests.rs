@@ -1,0 +1,103 @@
+use super::*;
+use crate::protocol::Revision;
+use crate::syntax::json::Document;
+
+const OLD: Revisions = Revisions::only(Revision::V2025_06_18);
+const NEW: Revisions = Revisions::STATELESS;
+
+fn parse(text: &str) -> Document {
+    Document::parse(text.to_owned()).unwrap()
+}
+
+fn words(verdict: Verdict) -> String {
+    match verdict {
+        Verdict::Valid => "valid".into(),
+        Verdict::Invalid(fault) => fault.describe("it"),
+        Verdict::Undecided => "undecided".into(),
+    }
+}
+
+fn judged(schema: &str, instance: &str) -> String {
+    words(validate(parse(schema).root(), parse(instance).root(), NEW))
+}
+
+fn checked(schema: &str, revisions: Revisions) -> String {
+    words(check_schema(parse(schema).root(), revisions))
+}
+
+#[test]
+fn faults_are_located_and_put_plainly() {
+    let schema = r##"{"required":["userId"],"properties":{"a/b":{"anyOf":[{"type":"null"},{"$ref":"#/$defs/a%20list"}]}},
+        "$defs":{"a list":{"type":"array","items":{"type":"integer"}}}}"##;
+    assert_eq!(judged(schema, r#"{"userId":1,"a/b":[1.0]}"#), "valid");
+    assert_eq!(judged(schema, r#"{"userId":1,"a/b":[1,"2"]}"#), "`it/a~1b/1` is a string, not an integer");
+    assert_eq!(judged(schema, r#"{"user_id":1}"#), "`it` lacks the required `userId` (it has `user_id`)");
+}
+
+#[test]
+fn the_dialect_is_the_declared_one_or_the_default_of_the_revision() {
+    let tuple = r#"{"items":[{"type":"string"}]}"#;
+    assert_eq!(checked(tuple, NEW), "`it/items` is an array, not a boolean or an object");
+    assert_eq!(checked(tuple, OLD), "valid");
+    assert_eq!(checked(r#"{"$schema":"http://json-schema.org/draft-07/schema#","items":[{}]}"#, NEW), "valid");
+    assert_eq!(checked(r#"{"$schema":"https://example.com/ours","type":7}"#, NEW), "undecided");
+    assert!(checked(r#"{"properties":{"a":{"type":"str"}}}"#, OLD).starts_with("`it/properties/a/type` is not one of"));
+}
+
+#[test]
+fn formats_and_content_only_annotate() {
+    let draft7 = r#""$schema":"http://json-schema.org/draft-07/schema#""#;
+    let schema = format!(r#"{{{draft7},"format":"email","contentEncoding":"base64"}}"#);
+    assert_eq!(judged(&schema, r#""?""#), "valid");
+    let odd_pattern = checked(&format!(r#"{{{draft7},"items":{{"pattern":"(?P<a"}}}}"#), NEW);
+    assert!(!odd_pattern.starts_with('`'), "{odd_pattern}");
+}
+
+#[test]
+fn a_pseudonym_is_not_held_to_the_rules_of_its_secret() {
+    assert_eq!(judged(r#"{"maxLength":8}"#, r#""redacted-0123456789abcdef""#), "undecided");
+}
+
+#[test]
+fn references_are_told_apart_and_never_fetched() {
+    let schema = parse(
+        r##"{"properties":{"$ref":{"$ref":"#/$defs/a"},"b":{"$ref":"#/$defs/b"},"c":{"$ref":"#top"},
+        "d":{"$ref":"file:///d.json","default":{"$ref":"#/data"}}},"$defs":{"a":{"$anchor":"top"}}}"##,
+    );
+    let found: Vec<_> = references(schema.root()).map(|(_, reference)| reference).collect();
+    assert_eq!(found, [Reference::Pointer, Reference::Dangling, Reference::Named, Reference::External]);
+    assert_eq!(judged(r#"{"$ref":"https://schemas.invalid/a.json"}"#, "1"), "undecided");
+}
+
+#[test]
+fn recursion_is_followed_but_a_cycle_is_not() {
+    let tree = r##"{"type":"array","items":{"$ref":"#"}}"##;
+    let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
+    assert!(judged(tree, &nested(40)).ends_with("is a number, not an array"));
+    assert_eq!(judged(tree, &nested(10_000)), "undecided");
+    assert_eq!(judged(r##"{"allOf":[{"$ref":"#"}],"type":"string"}"##, "1"), "undecided");
+}
+
+#[test]
+fn the_deepest_schema_allowed_fits_the_stack() {
+    let nested = |depth: usize| format!("{}{{\"type\":7}}{}", r#"{"items":"#.repeat(depth), "}".repeat(depth));
+    assert!(checked(&nested(MAX_DEPTH - 1), OLD).contains("is not one of"));
+    assert_eq!(checked(&nested(MAX_DEPTH), OLD), "undecided");
+}
+
+#[test]
+fn explosive_schemas_are_left_undecided() {
+    let level = |n: usize| format!(r##""{n}":{{"anyOf":[{{"$ref":"#/$defs/{0}"}},{{"$ref":"#/$defs/{0}"}}]}}"##, n + 1);
+    let levels: Vec<_> = (0..28).map(level).collect();
+    let doubling = format!(r##"{{"$ref":"#/$defs/0","$defs":{{{},"28":false}}}}"##, levels.join(","));
+    assert_eq!(judged(&doubling, "1"), "undecided");
+    let subject = format!("\"{}!\"", "a".repeat(60));
+    assert_eq!(judged(r#"{"pattern":"^(a|a|aa)+\\1(?=b)$"}"#, &subject), "undecided");
+    assert!(judged(r#"{"pattern":"^(a+)+$"}"#, &subject).contains("does not match"));
+}
+
+#[test]
+fn a_large_plain_instance_is_still_judged() {
+    let rows = format!("[{}{{}}]", r#"{"id":1},"#.repeat(20_000));
+    assert_eq!(judged(r#"{"items":{"required":["id"]}}"#, &rows), "`it/20000` lacks the required `id`");
+}
