@@ -8,6 +8,7 @@ mod capture;
 mod cli;
 mod conversation;
 mod engine;
+mod hosts;
 mod library;
 #[cfg(test)]
 mod page_tests;

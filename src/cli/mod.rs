@@ -1,5 +1,6 @@
 //! The command line, one file per subcommand.
 
+mod attach;
 mod lint;
 mod live;
 mod logging;
@@ -23,6 +24,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Lint(lint::Args),
+    Attach(attach::AttachArgs),
+    Detach(attach::DetachArgs),
 }
 
 /// The exit codes, which scripts depend on.
@@ -45,6 +48,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::init(cli.verbose);
     let outcome = match cli.command {
+        Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
+        Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,1 +1,2 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
+mod attach;

@@ -1,0 +1,198 @@
+//! `attach` and its inverse, `detach`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+
+use super::Exit;
+use super::output::{print, print_error, shown};
+use crate::hosts::{Change, ConfigFile, Host, Launch, Server};
+use crate::syntax::text::{nearest, printable};
+
+/// Put `mcplint wrap` in front of a host's stdio servers
+///
+/// With no argument, lists the servers that it finds and changes nothing.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcplint attach claude-code --server files --dry-run")]
+pub struct AttachArgs {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// Take `mcplint wrap` out of a host's configuration again
+///
+/// With no argument, does so for every host that it finds.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcplint detach cursor")]
+pub struct DetachArgs {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args)]
+struct Selection {
+    /// claude-desktop, claude-code, cursor, vscode, codex, gemini, or a configuration file
+    #[arg(value_name = "HOST|FILE")]
+    targets: Vec<PathBuf>,
+    /// Only this server; may be repeated
+    #[arg(long = "server", value_name = "NAME")]
+    servers: Vec<String>,
+    /// Show the change without making it
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn attach(AttachArgs { selection }: &AttachArgs) -> anyhow::Result<Exit> {
+    if selection.targets.is_empty() {
+        return selection.run(None);
+    }
+    // A host launched from the desktop does not have the shell's PATH.
+    let mcplint = std::env::current_exe().context("cannot find the path of mcplint itself")?;
+    let mcplint = mcplint.to_str().context("the path of mcplint is not UTF-8; move it to another folder")?;
+    selection.run(Some(Change::Attach(mcplint)))
+}
+
+pub fn detach(DetachArgs { selection }: &DetachArgs) -> anyhow::Result<Exit> {
+    selection.run(Some(Change::Detach))
+}
+
+/// A file to look at, and the host that it was found for.
+type Found = (PathBuf, Option<Host>);
+
+impl Selection {
+    /// With no `change`, only lists.
+    fn run(&self, change: Option<Change>) -> anyhow::Result<Exit> {
+        let mut exit = Exit::Clean;
+        let mut files = Vec::new();
+        for (path, host) in self.files()? {
+            match ConfigFile::read(&path).with_context(|| format!("cannot read {}", shown(&path))) {
+                Ok(file) => files.push((path, host, file)),
+                Err(error) => exit = trouble(&error),
+            }
+        }
+        let names: Vec<&str> = files.iter().flat_map(|(_, _, file)| file.servers()).map(|server| server.name).collect();
+        if let Some(unknown) = self.servers.iter().find(|name| !names.contains(&name.as_str())) {
+            let guess = nearest(unknown, names).map_or(String::new(), |name| format!(" (did you mean `{name}`?)"));
+            bail!("no server is named `{unknown}`{guess}; `mcplint attach` lists them");
+        }
+        let mut changed = false;
+        for (path, host, file) in &files {
+            let owner = host.map_or(String::new(), |host| format!(" ({})", name_of(host)));
+            print(&format!("{}{owner}\n", shown(path)))?;
+            match self.apply(file, change).with_context(|| format!("cannot change {}", shown(path))) {
+                Ok(did_change) => changed |= did_change,
+                Err(error) => exit = trouble(&error),
+            }
+        }
+        let closing = match change {
+            _ if exit != Exit::Clean && !changed => return Ok(exit),
+            _ if files.is_empty() => "No host's configuration was found. Name a file instead: mcplint attach FILE",
+            None => "To record a host's servers: mcplint attach HOST",
+            Some(_) if !changed => "Nothing to change.",
+            Some(_) if self.dry_run => "Nothing was written. Run it again without --dry-run.",
+            Some(Change::Attach(_)) => "Restart the host, then run `mcplint watch`. To undo this: mcplint detach",
+            Some(Change::Detach) => "Restart the host for this to take effect.",
+        };
+        print(&format!("\n{closing}\n")).map(|()| exit)
+    }
+
+    /// Shows the file's servers, and says whether any of them changes.
+    fn apply(&self, file: &ConfigFile, change: Option<Change>) -> anyhow::Result<bool> {
+        let mut servers = file.servers();
+        servers.retain(|server| self.servers.is_empty() || self.servers.iter().any(|name| name == server.name));
+        let changes = |server: &&Server| change.is_some_and(|change| file.would_change(server, change));
+        let changing: Vec<&Server> = servers.iter().filter(changes).collect();
+        if let Some(change) = change.filter(|_| !changing.is_empty()) {
+            let text = file.changed(&changing, change)?;
+            if !self.dry_run {
+                file.replace(&text)?;
+            }
+        }
+        for server in &servers {
+            print(&describe(server, change.filter(|_| changes(&server))))?;
+        }
+        if servers.is_empty() {
+            print("  no servers\n")?;
+        }
+        Ok(!changing.is_empty())
+    }
+
+    fn files(&self) -> anyhow::Result<Vec<Found>> {
+        let mut found = Vec::new();
+        if self.targets.is_empty() {
+            for host in Host::value_variants() {
+                found.extend(files_of(*host)?);
+            }
+        }
+        for target in &self.targets {
+            found.extend(resolve(target)?);
+        }
+        let mut seen = BTreeSet::new();
+        found.retain(|(path, _)| seen.insert(path.canonicalize().unwrap_or(path.clone())));
+        Ok(found)
+    }
+}
+
+fn trouble(error: &anyhow::Error) -> Exit {
+    print_error(error);
+    Exit::Trouble
+}
+
+fn name_of(host: Host) -> String {
+    host.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+fn files_of(host: Host) -> anyhow::Result<Vec<Found>> {
+    Ok(host.files()?.into_iter().map(|path| (path, Some(host))).collect())
+}
+
+fn resolve(target: &Path) -> anyhow::Result<Vec<Found>> {
+    let word = target.to_string_lossy();
+    if let Ok(host) = Host::from_str(&word, true) {
+        let files = files_of(host)?;
+        anyhow::ensure!(
+            !files.is_empty(),
+            "found no configuration of {word}, here or in your home folder; name its file instead"
+        );
+        return Ok(files);
+    }
+    if !target.exists() {
+        let hosts: Vec<String> = Host::value_variants().iter().copied().map(name_of).collect();
+        bail!("`{word}` is neither a file nor a host; the hosts are {}", hosts.join(", "));
+    }
+    Ok(vec![(target.to_owned(), None)])
+}
+
+/// Arguments and queries are left out, since they often hold keys.
+fn describe(server: &Server, change: Option<Change>) -> String {
+    let (state, details) = match (server.launch(), change) {
+        (Launch::Program { program, attached }, Some(change)) => {
+            let (plain, wrapped) = (format!("{program} …"), |mcplint| format!("{mcplint} wrap -- {program} …"));
+            let before = if attached { wrapped("mcplint") } else { plain.clone() };
+            let after = if let Change::Attach(mcplint) = change { wrapped(mcplint) } else { plain };
+            (String::new(), vec![format!("- {before}"), format!("+ {after}")])
+        }
+        (Launch::Program { program, attached }, None) => {
+            (format!(" {program}, {}attached", if attached { "" } else { "not " }), vec![])
+        }
+        (Launch::Url(url), _) => (" a URL, so it goes through the proxy instead:".to_owned(), proxy_steps(&url)),
+        (Launch::Unsupported(why), _) => (format!(" left alone, since {why}"), vec![]),
+    };
+    let project = server.project.map_or(String::new(), |folder| format!(" in {folder}"));
+    let details: String = details.iter().map(|line| format!("    {}\n", printable(line))).collect();
+    format!("  {}\n{details}", printable(&format!("{}{project}:{state}", server.name)))
+}
+
+fn proxy_steps(url: &str) -> Vec<String> {
+    let Some(url) = url::Url::parse(url).ok().filter(url::Url::has_host) else {
+        return vec!["mcplint proxy --upstream URL --listen :9000".to_owned()];
+    };
+    let upstream = url.origin().ascii_serialization() + url.path();
+    let query = if url.query().is_some() { ", followed by the query it has now" } else { "" };
+    vec![
+        format!("mcplint proxy --upstream {} --listen :9000", shlex::try_quote(&upstream).unwrap_or_default()),
+        format!("then set its URL to http://localhost:9000{}{query}", url.path()),
+    ]
+}

@@ -1,0 +1,92 @@
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+
+use super::servers::{Change, Edit, Launch, Server};
+use super::tree::{Node, Syntax};
+
+const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+pub struct ConfigFile {
+    /// Past any symbolic links, so that writing leaves them in place.
+    real_path: PathBuf,
+    original: String,
+    syntax: Syntax,
+    root: Node,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> anyhow::Result<ConfigFile> {
+        let real_path = fs::canonicalize(path)?;
+        ensure!(fs::metadata(&real_path)?.len() <= MAX_FILE_BYTES, "it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        let original = String::from_utf8(fs::read(&real_path)?)
+            .ok()
+            .context("it is not UTF-8, which hosts expect; save it as UTF-8")?;
+        let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let syntax = if is_toml { Syntax::Toml } else { Syntax::Json };
+        let root = Node::parse(original.trim_start_matches(BYTE_ORDER_MARK), syntax)?;
+        Ok(ConfigFile { real_path, original, syntax, root })
+    }
+
+    pub fn servers(&self) -> Vec<Server<'_>> {
+        Server::all_in(&self.root)
+    }
+
+    pub fn would_change(&self, server: &Server, change: Change) -> bool {
+        !server.edits(change, self.text(), self.syntax).is_empty()
+    }
+
+    /// The whole file with `change` made to `servers`.
+    pub fn changed(&self, servers: &[&Server], change: Change) -> anyhow::Result<String> {
+        let mut edits: Vec<Edit> =
+            servers.iter().flat_map(|server| server.edits(change, self.text(), self.syntax)).collect();
+        edits.sort_by_key(|(span, _)| span.start);
+        let (mut text, mut copied) = (String::with_capacity(self.original.len()), 0);
+        for (span, replacement) in edits {
+            text.extend([self.text().get(copied..span.start).unwrap_or_default(), &replacement]);
+            copied = span.end;
+        }
+        text.push_str(&self.text()[copied..]);
+
+        let programs = |root: &Node| -> Vec<Option<String>> {
+            let program = |server: &Server| {
+                if let Launch::Program { program, .. } = server.launch() { Some(program) } else { None }
+            };
+            Server::all_in(root).iter().map(program).collect()
+        };
+        if !Node::parse(&text, self.syntax).is_ok_and(|root| programs(&root) == programs(&self.root)) {
+            bail!(
+                "its layout is too unusual to edit safely; put `mcplint wrap --` before the server's command by hand"
+            );
+        }
+        Ok(self.original[..self.original.len() - self.text().len()].to_owned() + &text)
+    }
+
+    /// All at once or not at all, with the permissions that it had.
+    pub fn replace(&self, text: &str) -> anyhow::Result<()> {
+        let metadata = fs::metadata(&self.real_path)?;
+        ensure!(!metadata.permissions().readonly(), "it is read-only; make it writable first");
+        let mut draft = tempfile::NamedTempFile::new_in(self.real_path.parent().unwrap_or(Path::new(".")))?;
+        draft.write_all(text.as_bytes())?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid())).context("cannot keep its owner")?;
+        }
+        draft.as_file().set_permissions(metadata.permissions())?;
+        draft.as_file().sync_all()?;
+        ensure!(
+            fs::read(&self.real_path)? == self.original.as_bytes(),
+            "it changed meanwhile; quit the host and try again"
+        );
+        draft.persist(&self.real_path)?;
+        Ok(())
+    }
+
+    fn text(&self) -> &str {
+        self.original.trim_start_matches(BYTE_ORDER_MARK)
+    }
+}

@@ -1,0 +1,95 @@
+//! JSON with comments and TOML as one kind of tree that knows where each part is written.
+
+use std::ops::Range;
+
+use anyhow::anyhow;
+use jsonc_parser::ast;
+use jsonc_parser::common::Ranged;
+use toml::de::{DeTable, DeValue};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Toml,
+}
+
+pub struct Node {
+    pub span: Range<usize>,
+    /// Where its key starts, if it has one.
+    pub key_start: usize,
+    content: Content,
+}
+
+enum Content {
+    Text(String),
+    List(Vec<Node>),
+    Table(Vec<(String, Node)>),
+    Other,
+}
+
+impl Node {
+    pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
+        let content = match syntax {
+            Syntax::Json => {
+                let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
+                    .map_err(|error| anyhow!("{error}"))?;
+                parsed.value.map_or(Content::Other, |root| from_json(&root, 0).content)
+            }
+            // The error's own display quotes the line, which may hold a secret.
+            Syntax::Toml => from_toml_table(
+                DeTable::parse(text)
+                    .map_err(|error| {
+                        let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
+                        anyhow!("{} on line {}", error.message(), before.split('\n').count())
+                    })?
+                    .get_ref(),
+            ),
+        };
+        Ok(Node { span: 0..text.len(), key_start: 0, content })
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Content::Text(text) = &self.content { Some(text) } else { None }
+    }
+
+    pub fn list(&self) -> Option<&[Node]> {
+        if let Content::List(items) = &self.content { Some(items) } else { None }
+    }
+
+    pub fn members(&self) -> &[(String, Node)] {
+        if let Content::Table(members) = &self.content { members } else { &[] }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.members().iter().rfind(|(key, _)| key == name).map(|(_, node)| node)
+    }
+}
+
+fn from_json(value: &ast::Value, key_start: usize) -> Node {
+    let member =
+        |property: &ast::ObjectProp| (property.name.as_str().to_owned(), from_json(&property.value, property.start()));
+    let content = match value {
+        ast::Value::StringLit(text) => Content::Text(text.value.to_string()),
+        ast::Value::Array(array) => Content::List(array.elements.iter().map(|item| from_json(item, 0)).collect()),
+        ast::Value::Object(object) => Content::Table(object.properties.iter().map(member).collect()),
+        _ => Content::Other,
+    };
+    Node { span: value.start()..value.end(), key_start, content }
+}
+
+fn from_toml(value: &toml::Spanned<DeValue>, key_start: usize) -> Node {
+    let content = match value.get_ref() {
+        DeValue::String(text) => Content::Text(text.to_string()),
+        DeValue::Array(items) => Content::List(items.iter().map(|item| from_toml(item, 0)).collect()),
+        DeValue::Table(table) => from_toml_table(table),
+        _ => Content::Other,
+    };
+    Node { span: value.span(), key_start, content }
+}
+
+fn from_toml_table(table: &DeTable) -> Content {
+    let mut members: Vec<_> =
+        table.iter().map(|(key, value)| (key.get_ref().to_string(), from_toml(value, key.span().start))).collect();
+    members.sort_by_key(|(_, node)| node.key_start);
+    Content::Table(members)
+}
