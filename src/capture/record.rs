@@ -158,7 +158,8 @@ impl Header {
     }
 }
 
-/// Of which headers the absence from a list proves that they were not sent.
+/// Of which headers the absence from a list proves that they were not sent. A name that ends in
+/// `*` stands for all that begin so.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HeadersKnown {
@@ -174,7 +175,12 @@ impl HeadersKnown {
     }
 
     pub fn covers(&self, name: &str) -> bool {
-        let listed = |names: &[String]| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        let listed = |names: &[String]| {
+            names.iter().any(|listed| match listed.strip_suffix('*') {
+                Some(prefix) => name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)),
+                None => listed.eq_ignore_ascii_case(name),
+            })
+        };
         match self {
             HeadersKnown::All => true,
             HeadersKnown::Only(names) => listed(names),

@@ -1,20 +1,129 @@
 use std::fs::File;
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use walkdir::WalkDir;
 
 use super::Exit;
-use super::output::ReportArgs;
+use super::output::{ReportArgs, print_error, shown};
 use crate::capture::input;
+use crate::engine::Report;
 
-/// Judge a recorded conversation
+/// What a folder is searched for.
+const EXTENSIONS: [&str; 3] = ["jsonl", "har", "txt"];
+/// Less than this is read too quickly to need a progress bar.
+const LONG_INPUT_BYTES: u64 = 8 * 1024 * 1024;
+/// How many reports a worker may finish ahead of their turn.
+const REPORTS_AHEAD: usize = 16;
+
+/// Judge recorded conversations
+///
+/// Reads mcplint's captures, HAR 1.2 files, stdio transcripts (`--> ` before the client's lines,
+/// `<-- ` before the server's) and mcp-conformance traces. The format is told from the content.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcplint lint capture.jsonl
+  mcplint lint recordings/ --format json --output report.json
+  gunzip -c session.har.gz | mcplint lint -")]
 pub struct Args {
-    file: PathBuf,
+    /// Files, folders to search for .jsonl, .har and .txt files, or - for stdin
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     report: ReportArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let mut engine = args.report.engine(args.file.display().to_string());
-    input::read(File::open(&args.file)?, &mut |entry| engine.feed(entry))?;
-    args.report.conclude(&engine.finish())
+    args.report.check()?;
+    let mut files = Vec::new();
+    for path in &args.files {
+        files.extend(files_in(path)?);
+    }
+    let progress = progress_bar(&files);
+    let (mut merged, mut unread) = (None::<Report>, Vec::new());
+    in_parallel(&files, &|path| judge(path, args, &progress), &mut |path, outcome| match outcome {
+        Ok(mut report) => {
+            if files.len() > 1 && !report.saw_traffic {
+                report.note(format!("{} holds no MCP traffic", name_of(path)));
+            }
+            match &mut merged {
+                Some(merged) => merged.merge(report),
+                None => merged = Some(report),
+            }
+        }
+        Err(error) => unread.push(error.context(format!("cannot read {}", name_of(path)))),
+    });
+    progress.finish_and_clear();
+    let exit = merged.map(|report| args.report.conclude(&report)).transpose();
+    unread.iter().for_each(print_error);
+    Ok(exit?.filter(|_| unread.is_empty()).unwrap_or(Exit::Trouble))
+}
+
+fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Report> {
+    let mut engine = args.report.engine(name_of(path));
+    let notes = input::read(progress.wrap_read(open(path)?), &mut |entry| engine.feed(entry))?;
+    let mut report = engine.finish();
+    notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));
+    Ok(report)
+}
+
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "stdin".to_owned() } else { shown(path) }
+}
+
+/// The path itself, or the recordings under a folder by name. Hidden ones are passed over.
+fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    let walk = WalkDir::new(path).sort_by_file_name().into_iter();
+    for found in
+        walk.filter_entry(|found| found.depth() == 0 || !found.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let file = found.with_context(|| format!("cannot search {}", name_of(path)))?.into_path();
+        let extension = file.extension().unwrap_or_default();
+        if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && file.is_file() {
+            files.push(file);
+        }
+    }
+    if files.is_empty() {
+        bail!("{} holds no .jsonl, .har or .txt file; name the files themselves", name_of(path));
+    }
+    Ok(files)
+}
+
+/// Does the `work` on every core, and hands its results to `take` in the order of `files`.
+fn in_parallel<T: Send>(files: &[PathBuf], work: &(dyn Fn(&Path) -> T + Sync), take: &mut dyn FnMut(&Path, T)) {
+    let workers = std::thread::available_parallelism().map_or(1, NonZero::get).min(files.len());
+    std::thread::scope(|scope| {
+        let spawn = |first| {
+            let (results, queue) = mpsc::sync_channel(REPORTS_AHEAD);
+            scope.spawn(move || {
+                files.iter().skip(first).step_by(workers).try_for_each(|file| results.send(work(file))).is_ok()
+            });
+            queue
+        };
+        let queues: Vec<_> = (0..workers).map(spawn).collect();
+        for (file, queue) in files.iter().zip(queues.iter().cycle()) {
+            queue.recv().into_iter().for_each(|result| take(file, result));
+        }
+    });
+}
+
+/// Drawn only when stderr is a terminal.
+fn progress_bar(files: &[PathBuf]) -> ProgressBar {
+    let total: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum();
+    match ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left") {
+        Ok(style) if total >= LONG_INPUT_BYTES => ProgressBar::new(total).with_style(style),
+        _ => ProgressBar::hidden(),
+    }
 }

@@ -1,0 +1,171 @@
+//! Places the events of a stream among the client's requests, by what causes what.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use super::flow::{Flow, Step};
+use super::timeline::Turn;
+use crate::capture::import::cue::Cue;
+use crate::capture::record::Event;
+
+/// How many later events of a stream are looked at to place one.
+const LOOKAHEAD: usize = 64;
+/// By how many microseconds the clock of events may disagree with that of requests.
+const CLOCK_SKEW: i64 = 50_000;
+const MAX_REMEMBERED: usize = 65_536;
+
+/// Something that a client does, to which the server's events are tied.
+#[derive(Hash)]
+enum Deed<'a> {
+    Asks(&'a str),
+    OffersToken(&'a str),
+    Subscribes(&'a str),
+    Answers(&'a str),
+    EndsSession,
+}
+
+/// The hash of a session and a deed.
+type Key = u64;
+
+fn key(flow: &Flow, deed: Deed) -> Key {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((&flow.session, deed))
+}
+
+fn deeds(flow: &Flow) -> impl Iterator<Item = Key> {
+    let posted = flow.posted.iter().flat_map(|cue| {
+        let token = cue.token.as_deref().filter(|_| cue.asks().is_some());
+        let uri = cue.uri.as_deref().filter(|_| cue.is("resources/subscribe"));
+        [
+            cue.asks().map(Deed::Asks),
+            cue.answers().map(Deed::Answers),
+            token.map(Deed::OffersToken),
+            uri.map(Deed::Subscribes),
+        ]
+    });
+    posted.chain([(flow.method == "DELETE").then_some(Deed::EndsSession)]).flatten().map(|deed| key(flow, deed))
+}
+
+/// The deed without which the server would not have sent this.
+fn cause(cue: &Cue) -> Option<Deed<'_>> {
+    match cue.method.as_deref() {
+        None => cue.answers().map(Deed::Asks),
+        Some("notifications/progress") => cue.token.as_deref().map(Deed::OffersToken),
+        Some("notifications/resources/updated") => cue.uri.as_deref().map(Deed::Subscribes),
+        Some(_) => None,
+    }
+}
+
+/// Whether being early can never count against it, while being late can.
+fn is_best_early(cue: &Cue) -> bool {
+    cue.method.as_deref().is_none_or(|method| method.ends_with("/list_changed") || method == "notifications/message")
+}
+
+#[derive(Default)]
+pub struct Causes {
+    coming: BTreeSet<(Key, Turn)>,
+    /// Deeds still in force; a request maps to its progress token.
+    standing: HashMap<Key, Option<Key>>,
+    /// For a POST's stream, by its entry: when the client answers the server's latest request on it.
+    paused: HashMap<u64, Turn>,
+}
+
+impl Causes {
+    pub fn expect(&mut self, flow: &Flow) {
+        self.coming.extend(deeds(flow).map(|deed| (deed, (flow.start, flow.index))));
+    }
+
+    pub fn begin(&mut self, flow: &Flow) {
+        if self.standing.len() > MAX_REMEMBERED {
+            self.standing.clear();
+        }
+        for deed in deeds(flow) {
+            self.coming.remove(&(deed, (flow.start, flow.index)));
+            self.standing.insert(deed, None);
+        }
+        for cue in &flow.posted {
+            if let (Some(id), Some(token)) = (cue.asks(), &cue.token) {
+                self.standing.insert(key(flow, Deed::Asks(id)), Some(key(flow, Deed::OffersToken(token))));
+            }
+        }
+    }
+
+    /// Takes note of a step that has happened.
+    pub fn note(&mut self, flow: &Flow, step: &Step) {
+        let ends = matches!(step.event, Event::End(_));
+        let abandoned = flow.posted.iter().filter(|_| ends && !flow.accepted).filter_map(Cue::asks);
+        for id in step.cues.iter().filter_map(Cue::answers).chain(abandoned) {
+            if let Some(Some(token)) = self.standing.remove(&key(flow, Deed::Asks(id))) {
+                self.standing.remove(&token);
+            }
+        }
+        if ends {
+            self.paused.remove(&flow.index);
+        } else if let Some(answer) =
+            self.first_answer(flow, step).filter(|(at, _)| flow.method == "POST" && *at <= flow.end)
+        {
+            self.paused.insert(flow.index, answer);
+        }
+    }
+
+    /// When the flow's next step happens. `slack` is how long after its stated start a request is put.
+    pub fn turn_of_next(&self, flow: &Flow, now: i64, slack: i64) -> Turn {
+        let just_after = |(start, index): Turn| (start + slack, index + 1);
+        let just_before = |(start, _): Turn| (start + slack, 0);
+        let at_once = (now, flow.index);
+        let Some(next) = flow.steps.front() else { return at_once };
+        if let Some(at) = next.at {
+            let cause = self
+                .last_cause(flow, next)
+                .map(just_after)
+                .filter(|(cause, _)| *cause <= at.saturating_add(CLOCK_SKEW));
+            return (at, flow.index).max(cause.unwrap_or(at_once));
+        }
+        let earliest = |step: &Step| {
+            let resumed =
+                self.paused.get(&flow.index).copied().filter(|_| step.cues.iter().any(|cue| cue.method.is_none()));
+            self.last_cause(flow, step).max(resumed).map_or(at_once, just_after)
+        };
+        if next.cues.iter().all(is_best_early) || has_cause(next) {
+            let latest = flow.steps.iter().take(LOOKAHEAD).filter_map(|step| self.first_answer(flow, step)).min();
+            return earliest(next).min(latest.map_or((i64::MAX, 0), just_before));
+        }
+        // Its cause is unknown, so it goes as late as the events behind it allow.
+        let mut latest = self.next(flow, Deed::EndsSession).map_or((i64::MAX, 0), just_before);
+        let mut is_answered = false;
+        for step in flow.steps.iter().take(LOOKAHEAD) {
+            if let Some(answer) = self.first_answer(flow, step) {
+                (latest, is_answered) = (latest.min(just_before(answer)), true);
+            }
+            if has_cause(step) {
+                return latest.min(earliest(step));
+            }
+            if let Some(at) = step.at {
+                // A stream that was still open when the file was saved outlasts its stated end.
+                return if is_answered && at <= now { latest } else { latest.min((at, flow.index)) };
+            }
+        }
+        at_once
+    }
+
+    fn next(&self, flow: &Flow, deed: Deed) -> Option<Turn> {
+        let key = key(flow, deed);
+        self.coming.range((key, (i64::MIN, 0))..).next().filter(|(found, _)| *found == key).map(|(_, turn)| *turn)
+    }
+
+    /// The last request still to come that the step depends on. A POST's events depend on itself.
+    fn last_cause(&self, flow: &Flow, step: &Step) -> Option<Turn> {
+        let awaited = |cue| {
+            let is_standing = self.standing.contains_key(&key(flow, cause(cue)?));
+            self.next(flow, cause(cue)?).filter(|_| !is_standing && flow.method == "GET")
+        };
+        step.cues.iter().filter_map(awaited).max()
+    }
+
+    fn first_answer(&self, flow: &Flow, step: &Step) -> Option<Turn> {
+        step.cues.iter().filter_map(|cue| self.next(flow, Deed::Answers(cue.asks()?))).min()
+    }
+}
+
+fn has_cause(step: &Step) -> bool {
+    step.cues.iter().any(|cue| cause(cue).is_some())
+}

@@ -1,0 +1,319 @@
+//! The records of one HAR entry.
+
+use std::collections::VecDeque;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::de::IgnoredAny;
+
+use super::model::{self, Chunk, Content, EventSourceMessage, Pair};
+use crate::capture::import::cue::Cue;
+use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_large};
+use crate::capture::record::{
+    End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response,
+};
+use crate::protocol::Side;
+use crate::protocol::names::{header, media};
+use crate::syntax::sse::{self, Piece, Splitter};
+
+/// Firefox keeps this much of a body, less a character that would be split.
+const FIREFOX_BODY_BYTES: usize = 1024 * 1024 - 4;
+const STRIPPED_BY_BROWSERS: [&str; 3] = [header::AUTHORIZATION, "Cookie", "Set-Cookie"];
+
+/// The program that wrote the file, as far as its habits matter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recorder {
+    /// Strips credentials, and drops or cuts bodies without saying so.
+    Browser,
+    /// Writes a body that it streamed as an empty one.
+    Mitmproxy,
+    Other,
+}
+
+impl Recorder {
+    pub fn named(name: &str) -> Recorder {
+        let name = name.to_lowercase();
+        match ["inspector", "chrom", "firefox", "playwright", "devtools"].iter().any(|browser| name.contains(browser)) {
+            true => Recorder::Browser,
+            false if name.contains("mitmproxy") => Recorder::Mitmproxy,
+            false => Recorder::Other,
+        }
+    }
+}
+
+pub struct Step {
+    /// Microseconds since 1970. `None` for an event of a stream that was recorded without times.
+    pub at: Option<i64>,
+    pub event: Event,
+    /// The messages in a request's body, or in an event.
+    pub cues: Vec<Cue>,
+}
+
+impl Step {
+    pub fn weight(&self) -> usize {
+        let of_headers =
+            |headers: &[Header]| headers.iter().map(|sent| 64 + sent.name.len() + sent.value.len()).sum::<usize>();
+        let held = match &self.event {
+            Event::Request(request) => request.url.len() + of_headers(&request.headers),
+            Event::Response(response) => of_headers(&response.headers),
+            Event::Frame(frame) => frame.text.len(),
+            _ => 0,
+        };
+        size_of::<Step>() + self.cues.len() * size_of::<Cue>() + held
+    }
+}
+
+pub struct Flow {
+    pub index: u64,
+    pub start: i64,
+    pub end: i64,
+    pub method: String,
+    /// Equal for the exchanges of one session, as far as that can be told.
+    pub session: String,
+    /// Its requests are answered on another exchange.
+    pub accepted: bool,
+    /// What the client sent in it.
+    pub posted: Vec<Cue>,
+    pub steps: VecDeque<Step>,
+}
+
+impl Flow {
+    pub fn new(index: u64, entry: model::Entry, recorder: Recorder) -> Flow {
+        let start = entry.started_date_time.as_microsecond();
+        let timings = entry.timings.unwrap_or_default();
+        let phases = [timings.blocked, timings.dns, timings.connect, timings.send, timings.wait];
+        let head = after(start, phases.into_iter().flatten().filter(|phase| *phase > 0.0).sum());
+        let end = after(start, entry.time.unwrap_or(0.0)).max(head);
+        let mut response = entry.response.unwrap_or_default();
+        let status = response.status.and_then(|status| u16::try_from(status).ok()).filter(|status| *status > 0);
+        let method = entry.request.method.clone();
+        let (session, posted, steps) = (String::new(), Vec::new(), VecDeque::new());
+        let mut flow = Flow { index, start, end, method, session, accepted: status == Some(202), posted, steps };
+        // A browser lists only provisional headers for a request that it could not send.
+        flow.add_request(entry.request, recorder, recorder == Recorder::Browser && status.is_none());
+        let stated = stated_end(&response);
+        let is_whole = status.is_some_and(|status| {
+            let (headers, headers_known) = headers_of(response.headers.take(), recorder);
+            let http_version = response.http_version.take().unwrap_or_default();
+            let sent = Response { status, http_version, headers, headers_known };
+            flow.add_response(head, sent, response, entry.event_source_messages.unwrap_or_default(), recorder)
+        });
+        let seen = if is_whole {
+            End::new(EndReason::Complete, Some(Side::Server))
+        } else {
+            End::new(EndReason::Unknown, None)
+        };
+        flow.push(Some(end), Event::End(stated.unwrap_or(seen)));
+        flow
+    }
+
+    fn push(&mut self, at: Option<i64>, event: Event) {
+        let cues = match &event {
+            Event::Frame(frame) if frame.kind == FrameKind::Event => {
+                let event = sse::Event::parse(&frame.text);
+                let data = event.data.as_deref().unwrap_or_default();
+                if event.name == Some("endpoint") {
+                    self.session = session_in(data.trim());
+                }
+                Cue::all_of(data)
+            }
+            _ => Vec::new(),
+        };
+        self.steps.push_back(Step { at, event, cues });
+    }
+
+    fn add_request(&mut self, request: model::Request, recorder: Recorder, provisional: bool) {
+        let (headers, known) = headers_of(request.headers, recorder);
+        let headers_known = if provisional { HeadersKnown::Only(Vec::new()) } else { known };
+        let url = request.url.lossy();
+        self.session = value_of(&headers, header::SESSION_ID).map_or_else(|| session_in(&url), str::to_owned);
+        let content = request.post_data.unwrap_or_default();
+        let form = content.params.as_deref().filter(|params| !params.is_empty()).map(form_of);
+        let length = declared_length(&headers).or(size(request.body_size).filter(|size| *size > 0));
+        let says_empty = size(request.body_size) == Some(0) && recorder == Recorder::Other;
+        let body = match (bytes_of(content).filter(|bytes| !bytes.is_empty()), form) {
+            (Some(bytes), _) if !is_cut(&bytes, length, recorder) => Some(frame(Side::Client, FrameKind::Body, bytes)),
+            (None, Some(form)) => Some(rebuilt(Side::Client, FrameKind::Body, form.into_bytes())),
+            (None, None) if length.map_or(self.method != "POST" || says_empty, |length| length == 0) => None,
+            _ => Some(not_recorded(Some(Side::Client), 1)),
+        };
+        let (method, http_version) = (request.method, request.http_version.unwrap_or_default());
+        let request = Request { method, url, http_version, headers, headers_known, ..Request::default() };
+        self.push(Some(self.start), Event::Request(request));
+        if let Some(Event::Frame(frame)) = &body {
+            self.posted = Cue::all_of(&frame.text);
+        }
+        body.into_iter().for_each(|body| self.push(Some(self.start), body));
+    }
+
+    /// Returns whether the response is known to have been finished by the server.
+    fn add_response(
+        &mut self,
+        at: i64,
+        head: Response,
+        rest: model::Response,
+        messages: Vec<EventSourceMessage>,
+        recorder: Recorder,
+    ) -> bool {
+        let content = rest.content.unwrap_or_default();
+        let media_type = value_of(&head.headers, header::CONTENT_TYPE).or(content.mime_type.as_deref());
+        let is_stream =
+            media_type.is_some_and(|name| name.trim().to_ascii_lowercase().starts_with(media::EVENT_STREAM));
+        let declared = declared_length(&head.headers);
+        let length = size(content.size).filter(|size| *size > 0).or(declared);
+        let bodiless = matches!(head.status, 204 | 304) || self.method == "HEAD" || length == Some(0);
+        let bytes = bytes_of(content);
+        let sure_of_empty = bytes.is_some() && recorder == Recorder::Other && (!is_stream || rest.chunks.is_some());
+        let bytes = bytes.unwrap_or_default();
+        let sent_more =
+            length.or(size(rest.body_size).filter(|_| recorder == Recorder::Other)).is_some_and(|size| size > 0);
+        self.push(Some(at), Event::Response(head));
+
+        if bytes.is_empty() && !messages.is_empty() {
+            self.add_messages(messages);
+            return self.is_answered();
+        }
+        let is_missing = match bytes.is_empty() {
+            true => !bodiless && (sent_more || !sure_of_empty),
+            false => is_cut(&bytes, length, recorder),
+        };
+        if is_stream {
+            self.add_events(&bytes, rest.chunks.as_deref().unwrap_or_default(), is_missing);
+        } else if !bytes.is_empty() && !is_missing {
+            let last_chunk = rest.chunks.iter().flatten().last().map(|chunk| after(self.start, chunk.t));
+            let mut body = frame(Side::Server, FrameKind::Body, bytes);
+            if let Event::Frame(frame) = &mut body {
+                frame.partial = rest.aborted.is_some();
+            }
+            self.push(last_chunk.or(Some(self.end)), body);
+        }
+        // What an acknowledgement leaves out cannot have been a message.
+        if is_missing && !self.accepted {
+            // Early, because the client may have acted on what is missing long before the end.
+            let is_certain = !is_stream || sent_more || self.posted.iter().any(|cue| cue.asks().is_some());
+            let gap =
+                Step { at: Some(at), event: not_recorded(Some(Side::Server), is_certain.into()), cues: Vec::new() };
+            self.steps.push_back(gap);
+        }
+        !is_missing && (!is_stream || rest.chunks.is_some() || declared.is_some() || self.is_answered())
+    }
+
+    fn add_events(&mut self, mut bytes: &[u8], chunks: &[Chunk], is_cut: bool) {
+        let fits = chunks.iter().try_fold(0, |sum: usize, chunk| sum.checked_add(chunk.n)) == Some(bytes.len());
+        let timed = chunks.iter().map(|chunk| (Some(after(self.start, chunk.t)), chunk.n));
+        let arrivals = if fits { timed.collect() } else { vec![(None, bytes.len())] };
+        let event_of = |piece| match piece {
+            Piece::Event(raw) => frame(Side::Server, FrameKind::Event, raw),
+            Piece::Oversized { size } => too_large(Side::Server, size),
+        };
+        let mut splitter = Splitter::new(MAX_FRAME_BYTES);
+        for &(at, length) in &arrivals {
+            let chunk = bytes.split_off(..length).unwrap_or_default();
+            splitter.push(chunk, |piece| self.push(at, event_of(piece)));
+        }
+        if let Some(mut unfinished) = splitter.finish().filter(|_| !is_cut).map(event_of) {
+            if let Event::Frame(frame) = &mut unfinished {
+                frame.partial = true;
+            }
+            self.push(arrivals.last().and_then(|(at, _)| *at), unfinished);
+        }
+    }
+
+    fn add_messages(&mut self, messages: Vec<EventSourceMessage>) {
+        // A browser repeats the last id on every later event.
+        let mut last_id = String::new();
+        for message in messages {
+            let id = message.event_id.unwrap_or_default();
+            let mut fields = format!("event: {}\n", message.event_name.as_deref().unwrap_or("message"));
+            if id != last_id {
+                fields += &format!("id: {id}\n");
+            }
+            last_id = id;
+            let at = message.time.map(|seconds| after(0, seconds * 1000.0)).filter(|at| *at >= self.start);
+            self.push(at, rebuilt_event(&fields, &message.data.unwrap_or_default().0));
+        }
+    }
+
+    /// Whether the stream holds as many responses as were asked for, so that it had no reason to go on.
+    fn is_answered(&self) -> bool {
+        let asked = self.posted.iter().filter_map(Cue::asks).count();
+        asked > 0 && self.steps.iter().flat_map(|step| &step.cues).filter_map(Cue::answers).count() >= asked
+    }
+}
+
+fn after(start: i64, milliseconds: f64) -> i64 {
+    start.saturating_add((milliseconds.max(0.0) * 1000.0).round() as i64)
+}
+
+/// HAR writes -1 for a size that is unknown.
+fn size(stated: Option<f64>) -> Option<usize> {
+    stated.filter(|size| *size >= 0.0).map(|size| size as usize)
+}
+
+fn value_of<'a>(headers: &'a [Header], name: &str) -> Option<&'a str> {
+    headers.iter().find(|sent| sent.name.eq_ignore_ascii_case(name)).map(|sent| sent.value.trim())
+}
+
+fn declared_length(headers: &[Header]) -> Option<usize> {
+    value_of(headers, "Content-Length")?.parse().ok()
+}
+
+/// An HTTP+SSE session is named by the end of its endpoint's URL, however much of it is spelled out.
+fn session_in(url: &str) -> String {
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    format!("{}?{query}", path.rsplit('/').next().unwrap_or_default())
+}
+
+fn headers_of(listed: Option<Vec<Pair>>, recorder: Recorder) -> (Vec<Header>, HeadersKnown) {
+    let known = match &listed {
+        None => HeadersKnown::Only(Vec::new()),
+        Some(listed) if listed.is_empty() && recorder != Recorder::Other => HeadersKnown::Only(Vec::new()),
+        Some(_) if recorder == Recorder::Browser => HeadersKnown::Except(STRIPPED_BY_BROWSERS.map(String::from).into()),
+        Some(_) => HeadersKnown::All,
+    };
+    let header = |Pair { name, value }| match &name.0[..] {
+        b":authority" => Some(Header::new("Host", value?.lossy())),
+        [b':', ..] => None,
+        _ => Some(Header::new(name.lossy(), value.unwrap_or_default().lossy())),
+    };
+    (listed.into_iter().flatten().filter_map(header).collect(), known)
+}
+
+fn bytes_of(content: Content) -> Option<Vec<u8>> {
+    let mut text = content.text?.0;
+    if !content.encoding.is_some_and(|name| name.eq_ignore_ascii_case("base64")) {
+        return Some(text);
+    }
+    text.retain(|byte| !byte.is_ascii_whitespace());
+    BASE64.decode(text).ok()
+}
+
+fn form_of(params: &[Pair]) -> String {
+    let pairs =
+        params.iter().map(|pair| (pair.name.lossy(), pair.value.as_ref().map(model::Text::lossy).unwrap_or_default()));
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+/// Whether the recorder kept only the start of a body. A stated size alone does not prove it, since
+/// people edit these files.
+fn is_cut(bytes: &[u8], length: Option<usize>, recorder: Recorder) -> bool {
+    let is_short = length.is_some_and(|length| bytes.len() < length);
+    let is_at_limit = recorder == Recorder::Browser
+        && bytes.len() >= FIREFOX_BODY_BYTES
+        && length.is_none_or(|length| length <= FIREFOX_BODY_BYTES + 4);
+    let ends_event = || recorder == Recorder::Other && (bytes.ends_with(b"\n\n") || bytes.ends_with(b"\r\n\r\n"));
+    (is_short || is_at_limit) && !ends_event() && serde_json::from_slice::<IgnoredAny>(bytes).is_err()
+}
+
+/// How the exchange ended, if the recorder says that it was not by the server finishing.
+fn stated_end(response: &model::Response) -> Option<End> {
+    let error = response.error.as_ref().and_then(|error| error.as_str()).filter(|error| !error.is_empty());
+    let (reason, by) = match (response.aborted.as_deref(), error) {
+        (None, None) => return None,
+        (Some("client"), _) | (_, Some("net::ERR_ABORTED")) => (EndReason::Aborted, Some(Side::Client)),
+        (Some("server"), _) => (EndReason::Aborted, Some(Side::Server)),
+        (_, Some("net::ERR_CONNECTION_REFUSED" | "net::ERR_NAME_NOT_RESOLVED")) => (EndReason::Undelivered, None),
+        _ => (EndReason::Unknown, None),
+    };
+    Some(End { detail: error.map(str::to_owned), ..End::new(reason, by) })
+}

@@ -1,0 +1,153 @@
+//! Interleaves the records of overlapping entries in the order that they happened.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::causes::Causes;
+use super::flow::{Flow, Step};
+use crate::capture::import::{Sink, not_recorded};
+use crate::capture::record::{Entry, Event, Position, Preamble, Record};
+
+/// How much is read ahead, to put entries in order and to find what an untimed event answers.
+const MAX_WAITING_BYTES: usize = 64 * 1024 * 1024;
+/// The same, with what is left of the entries that have begun.
+const MAX_HELD_BYTES: usize = 512 * 1024 * 1024;
+
+/// A moment, and an entry's index to order those that share it.
+pub type Turn = (i64, u64);
+
+pub struct Timeline<'a> {
+    sink: Sink<'a>,
+    /// By their start.
+    waiting: BTreeMap<Turn, Flow>,
+    /// By the turn of their next step.
+    running: BTreeMap<(Turn, u64), Running>,
+    causes: Causes,
+    waiting_bytes: usize,
+    held_bytes: usize,
+    /// By how much the file's start times may be too early, through rounding.
+    slack: i64,
+    origin: Option<i64>,
+    now: i64,
+    disordered: bool,
+}
+
+struct Running {
+    flow: Flow,
+    /// Nothing else happens while its response lasts, so the order of its events is certain.
+    alone: bool,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(sink: Sink<'a>) -> Timeline<'a> {
+        Timeline {
+            sink,
+            waiting: BTreeMap::new(),
+            running: BTreeMap::new(),
+            causes: Causes::default(),
+            waiting_bytes: 0,
+            held_bytes: 0,
+            slack: 999_999,
+            origin: None,
+            now: i64::MIN,
+            disordered: false,
+        }
+    }
+
+    pub fn add(&mut self, flow: Flow) {
+        if self.origin.is_none() {
+            let rounded_to = [1_000_000, 1000].into_iter().find(|unit| flow.start % unit == 0).unwrap_or(1);
+            self.slack = self.slack.min(rounded_to - 1);
+        }
+        let weight: usize = flow.steps.iter().map(Step::weight).sum();
+        self.waiting_bytes += weight;
+        self.held_bytes += weight;
+        self.causes.expect(&flow);
+        self.waiting.insert((flow.start, flow.index), flow);
+        while self.waiting_bytes > MAX_WAITING_BYTES && self.waiting.len() > 1 || self.held_bytes > MAX_HELD_BYTES {
+            self.advance();
+        }
+    }
+
+    /// Returns a note if the order could not be restored.
+    pub fn finish(mut self) -> Option<String> {
+        while self.held_bytes > 0 {
+            self.advance();
+        }
+        self.disordered
+            .then(|| "some entries are far out of order; sort them by startedDateTime to have all judged".to_owned())
+    }
+
+    /// A request is put as late as rounding allows, so that it never overtakes what it reacts to.
+    fn next_start(&self) -> Option<Turn> {
+        self.waiting.keys().next().map(|&(start, index)| (start + self.slack, index))
+    }
+
+    fn next_step(&self) -> Option<Turn> {
+        self.running.keys().next().map(|&(turn, _)| turn)
+    }
+
+    fn advance(&mut self) {
+        if self.next_start().is_some_and(|start| self.next_step().is_none_or(|step| start < step)) {
+            return self.begin();
+        }
+        let Some((((at, _), _), mut running)) = self.running.pop_first() else { return };
+        let Some(step) = running.flow.steps.pop_front() else { return };
+        self.now = self.now.max(at);
+        self.held_bytes -= step.weight();
+        self.causes.note(&running.flow, &step);
+        let Step { at: stated, mut event, .. } = step;
+        match &mut event {
+            Event::Response(_) => {
+                let others = [self.next_start(), self.next_step()];
+                running.alone = others.into_iter().flatten().all(|(next, _)| next >= running.flow.end);
+            }
+            Event::Frame(frame) if stated.is_none() => {
+                frame.approximate = !running.alone || at > running.flow.end.max(running.flow.start + self.slack);
+            }
+            _ => {}
+        }
+        self.emit(running.flow.index, true, event);
+        self.schedule(running);
+    }
+
+    fn begin(&mut self) {
+        let Some((_, flow)) = self.waiting.pop_first() else { return };
+        self.waiting_bytes -= flow.steps.iter().map(Step::weight).sum::<usize>();
+        let start = flow.start + self.slack;
+        let is_late = start < self.now;
+        self.now = self.now.max(start);
+        if self.origin.is_none() {
+            self.origin = Some(start);
+            let started_date_time = Timestamp::from_microsecond(flow.start).ok();
+            let preamble = Preamble { started_date_time, untimed: self.is_untimed(), ..Preamble::new("har") };
+            self.emit(flow.index, false, Event::Capture(preamble.into()));
+        }
+        if is_late {
+            self.disordered = true;
+            self.emit(flow.index, false, not_recorded(None, 0));
+        }
+        self.causes.begin(&flow);
+        self.schedule(Running { flow, alone: false });
+    }
+
+    fn schedule(&mut self, running: Running) {
+        let flow = &running.flow;
+        if !flow.steps.is_empty() {
+            let (at, rank) = self.causes.turn_of_next(flow, self.now, self.slack);
+            self.running.insert(((at.max(self.now), rank), flow.index), running);
+        }
+    }
+
+    /// Whole seconds say too little about delays to judge them.
+    fn is_untimed(&self) -> bool {
+        self.slack > 1000
+    }
+
+    fn emit(&mut self, index: u64, in_exchange: bool, event: Event) {
+        let at = self.origin.filter(|_| !self.is_untimed()).map_or(0, |origin| self.now.abs_diff(origin));
+        let record = Record::new(at, in_exchange.then_some(index + 1), event);
+        (self.sink)(Entry { position: Position::Entry(index), offset: None, record });
+    }
+}

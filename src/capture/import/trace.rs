@@ -1,0 +1,128 @@
+//! The JSON Lines traces of the `mcp-conformance` toolkit.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::pairing::{Head, Pairing};
+use super::{Sink, Stamp, rebuilt};
+use crate::capture::lines::Lines;
+use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Preamble};
+use crate::protocol::Side;
+use crate::syntax::json::Document;
+
+/// The headers that a trace keeps whenever they were sent.
+const RECORDED_HEADERS: [&str; 8] = [
+    "accept",
+    "content-type",
+    "origin",
+    "mcp-method",
+    "mcp-name",
+    "mcp-param-*",
+    "mcp-protocol-version",
+    "mcp-session-id",
+];
+
+#[derive(Deserialize)]
+struct Step<'a> {
+    direction: Direction,
+    #[serde(default)]
+    transport: String,
+    kind: Kind,
+    #[serde(borrow)]
+    payload: Option<&'a RawValue>,
+    method: Option<String>,
+    status: Option<u16>,
+    headers: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    event: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Direction {
+    ClientToServer,
+    ServerToClient,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Message,
+    Http,
+    Lifecycle,
+}
+
+pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option<String>> {
+    let (mut pairing, mut note) = (Pairing::new(sink), None);
+    let (mut began, mut saw_http) = (false, false);
+    while let Some(line) = lines.next()? {
+        if line.is_torn() {
+            note = Some(line.torn_note());
+            break;
+        }
+        let step: Step = line.json("a trace event")?;
+        let stamp = Stamp { line: line.number, at: 0 };
+        if !std::mem::replace(&mut began, true) {
+            let from_start = step.event == "transport-open";
+            let preamble = Preamble { untimed: true, from_start, ..Preamble::new("trace") };
+            pairing.emit(stamp, None, Event::Capture(preamble.into()));
+        }
+        saw_http |= step.kind == Kind::Http;
+        // Without any heads, the messages of an HTTP trace are only a sequence, like those of a pipe.
+        if saw_http && step.transport != "stdio" {
+            step.pass_over_http(stamp, &mut pairing);
+        } else if let Some(event) = step.on_pipe() {
+            pairing.emit(stamp, None, event);
+        }
+    }
+    pairing.finish();
+    Ok(note)
+}
+
+impl Step<'_> {
+    fn from(&self) -> Side {
+        if self.direction == Direction::ClientToServer { Side::Client } else { Side::Server }
+    }
+
+    /// The payload as it is spelled; a string holds a line that was not JSON.
+    fn text(&self) -> String {
+        let spelled = self.payload.map_or("null", RawValue::get);
+        let quoted = spelled.starts_with('"').then(|| Document::parse(spelled.to_owned()).ok()).flatten();
+        quoted.as_ref().and_then(|line| line.root().as_str()).unwrap_or(spelled).to_owned()
+    }
+
+    fn on_pipe(&self) -> Option<Event> {
+        let end = |reason| Some(Event::End(End::new(reason, Some(self.from())))).filter(|_| self.transport == "stdio");
+        match (self.kind, &*self.event) {
+            (Kind::Message, _) => Some(rebuilt(self.from(), FrameKind::Line, self.text().into_bytes())),
+            (Kind::Lifecycle, "transport-close") => end(EndReason::Closed),
+            (Kind::Lifecycle, "transport-abort") => end(EndReason::Aborted),
+            _ => None,
+        }
+    }
+
+    fn pass_over_http(self, stamp: Stamp, pairing: &mut Pairing) {
+        match (self.kind, self.from()) {
+            (Kind::Message, Side::Client) => pairing.client_message(stamp, self.text()),
+            (Kind::Message, _) => pairing.server_message(stamp, self.text()),
+            (Kind::Http, Side::Client) => pairing.request(self.method.clone(), self.head(stamp)),
+            (Kind::Http, _) => {
+                if let Some(status) = self.status {
+                    pairing.response(status, self.head(stamp));
+                }
+            }
+            (Kind::Lifecycle, _) if self.event == "transport-open" => {}
+            (Kind::Lifecycle, from) => pairing.close(stamp, from, self.event == "transport-close"),
+        }
+    }
+
+    fn head(self, stamp: Stamp) -> Head {
+        let recorded = if self.headers.is_some() { &RECORDED_HEADERS[..] } else { &[] };
+        let known = HeadersKnown::Only(recorded.iter().map(|&name| name.to_owned()).collect());
+        let headers = self.headers.into_iter().flatten().map(|(name, value)| Header::new(name, value)).collect();
+        Head { stamp, headers, known }
+    }
+}

@@ -1,0 +1,109 @@
+//! Numbered lines of bounded length, from a file that may still be growing.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, anyhow, bail};
+use serde::Deserialize;
+
+use super::record::MAX_FRAME_BYTES;
+
+/// Room for the largest frame with every byte escaped.
+pub const MAX_LINE_BYTES: usize = 8 * MAX_FRAME_BYTES;
+
+pub struct Lines<R> {
+    input: R,
+    buffer: Vec<u8>,
+    /// The buffer holds a line that was handed out, rather than the start of the next.
+    spent: bool,
+    number: u64,
+    offset: u64,
+}
+
+pub struct Line<'a> {
+    pub number: u64,
+    pub offset: u64,
+    /// Without its line ending.
+    pub bytes: &'a [u8],
+    /// The input ended before a line feed.
+    pub unfinished: bool,
+}
+
+impl<R: BufRead> Lines<R> {
+    pub fn new(input: R) -> Lines<R> {
+        Lines::resume(input, 0, 1)
+    }
+
+    /// `input` stands at byte `offset`, where line `number` starts.
+    pub fn resume(input: R, offset: u64, number: u64) -> Lines<R> {
+        Lines { input, buffer: Vec::new(), spent: false, number, offset }
+    }
+
+    /// The next line that is not blank. After `None` it may be called again, once there is more.
+    pub fn next_whole(&mut self) -> anyhow::Result<Option<Line<'_>>> {
+        Ok(self.advance()?.then(|| self.current()))
+    }
+
+    /// Also gives a last line that has no line feed.
+    pub fn next(&mut self) -> anyhow::Result<Option<Line<'_>>> {
+        self.spent = self.advance()? || !self.buffer.trim_ascii().is_empty();
+        Ok(self.spent.then(|| self.current()))
+    }
+
+    fn advance(&mut self) -> anyhow::Result<bool> {
+        loop {
+            if std::mem::take(&mut self.spent) {
+                self.number += 1;
+                self.offset += self.buffer.len() as u64;
+                self.buffer.clear();
+            }
+            let room = (MAX_LINE_BYTES + 1 - self.buffer.len()) as u64;
+            let read = (&mut self.input).take(room).read_until(b'\n', &mut self.buffer);
+            read.with_context(|| format!("line {}", self.number))?;
+            if self.buffer.len() > MAX_LINE_BYTES {
+                bail!("line {} is longer than {} MiB; remove it and try again", self.number, MAX_LINE_BYTES >> 20);
+            }
+            self.spent = self.buffer.ends_with(b"\n");
+            if !self.spent || !self.buffer.trim_ascii().is_empty() {
+                return Ok(self.spent);
+            }
+        }
+    }
+
+    fn current(&self) -> Line<'_> {
+        let finished = self.buffer.strip_suffix(b"\n");
+        let bytes = finished.unwrap_or(&self.buffer);
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        Line { number: self.number, offset: self.offset, bytes, unfinished: finished.is_none() }
+    }
+}
+
+impl<'a> Line<'a> {
+    /// Reads the line as `what`, such as "a capture record".
+    pub fn json<T: Deserialize<'a>>(&self, what: &str) -> anyhow::Result<T> {
+        serde_json::from_slice(self.bytes).map_err(|error| {
+            let cause = cause_of(&error);
+            anyhow!("line {} is not {what}: {cause}; mend or remove that line", self.number)
+        })
+    }
+
+    /// Whether its writer was stopped in the middle of this line of JSON.
+    pub fn is_torn(&self) -> bool {
+        self.unfinished && serde_json::from_slice::<serde::de::IgnoredAny>(self.bytes).is_err()
+    }
+
+    pub fn torn_note(&self) -> String {
+        format!("line {} is cut short, as happens when a recorder is killed, and was left out", self.number)
+    }
+}
+
+/// Without the position, and without any value quoted from the file, which may be a secret.
+pub fn cause_of(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    match (text.find(['"', '`']), text.rfind(", expected ")) {
+        (Some(value), Some(expected)) if value < expected => {
+            format!("{}{}", text[..value].trim_end(), &text[expected..])
+        }
+        _ => text.to_owned(),
+    }
+}
