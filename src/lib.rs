@@ -7,9 +7,11 @@
 mod capture;
 mod cli;
 mod conversation;
+mod diff;
 mod engine;
 mod hosts;
 mod library;
+mod migration;
 #[cfg(test)]
 mod page_tests;
 mod protocol;

@@ -1,9 +1,12 @@
 //! The command line, one file per subcommand.
 
 mod attach;
+mod diff;
+mod document;
 mod lint;
 mod live;
 mod logging;
+mod migrate;
 mod output;
 
 use std::process::ExitCode;
@@ -26,6 +29,8 @@ enum Command {
     Lint(lint::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
+    Diff(diff::Args),
+    Migrate(migrate::Args),
 }
 
 /// The exit codes, which scripts depend on.
@@ -48,6 +53,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::init(cli.verbose);
     let outcome = match cli.command {
+        Command::Diff(args) => diff::run(&args).map(ExitCode::from),
+        Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),

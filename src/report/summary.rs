@@ -11,7 +11,7 @@ use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
 
 pub const BOLD: Style = Style::new().bold();
-const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 
 pub fn style(severity: Severity) -> Style {
     match severity {

@@ -1,2 +1,4 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
 mod attach;
+mod diff;
+mod migrate;

@@ -1,0 +1,51 @@
+use std::path::{Path, PathBuf};
+
+use super::Exit;
+use super::document::{DocumentArgs, DocumentFormat, observe};
+use crate::diff::{self, Profiler};
+
+/// Compare two recorded conversations, leaving out ids and times
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mcplint diff inspector.har my-host.jsonl\n  mcplint diff v1.jsonl v2.jsonl --format markdown"
+)]
+pub struct Args {
+    /// The capture that works, or the older one; any format that `lint` reads
+    #[arg(value_name = "A")]
+    before: PathBuf,
+    /// The capture to compare with it
+    #[arg(value_name = "B")]
+    after: PathBuf,
+    #[command(flatten)]
+    document: DocumentArgs,
+    /// Exit with 1 on this kind of difference
+    #[arg(long, value_enum, value_name = "KIND", default_value = "breaking", ignore_case = true)]
+    fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    Breaking,
+    Any,
+    Never,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let profile = |path: &Path| {
+        let profiler = Profiler::default();
+        observe(path, profiler.clone()).map(|report| (profiler.0.take(), report))
+    };
+    let comparison = diff::compare(profile(&args.before)?, profile(&args.after)?);
+    let render = match args.document.format {
+        DocumentFormat::Text => diff::text,
+        DocumentFormat::Json => diff::json,
+        DocumentFormat::Markdown => diff::markdown,
+    };
+    args.document.write(&render(&comparison))?;
+    let fails = comparison.differences.iter().any(|difference| match args.fail_on {
+        FailOn::Breaking => difference.breaking,
+        FailOn::Any => true,
+        FailOn::Never => false,
+    });
+    Ok(if fails { Exit::Findings } else { Exit::Clean })
+}

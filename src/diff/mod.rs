@@ -1,0 +1,166 @@
+//! Compares two captures by what their peers are and do, leaving out ids and times.
+
+mod profile;
+mod render;
+mod schema;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::conversation::ListKind;
+use crate::engine::{Finding, Report, Severity};
+use crate::protocol::Side;
+use crate::report::words;
+pub use profile::Profiler;
+use profile::{Definitions, Profile};
+pub use render::{json, markdown, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Section {
+    Protocol,
+    Capabilities,
+    Headers,
+    Tools,
+    Prompts,
+    Resources,
+    Calls,
+    Findings,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub section: Section,
+    pub subject: String,
+    /// `None` where that capture lacks it.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// What worked against the first capture's server may fail against the second's.
+    pub breaking: bool,
+}
+
+pub struct Comparison {
+    pub differences: Vec<Difference>,
+    /// What could not be compared.
+    pub notes: Vec<String>,
+}
+
+pub fn compare(before: (Profile, Report), after: (Profile, Report)) -> Comparison {
+    let mut comparison = Comparison { differences: Vec::new(), notes: Vec::new() };
+    let (mut old, mut new) = (before.0, after.0);
+    old.add_report(&before.1);
+    new.add_report(&after.1);
+    comparison.facts(&old, &new);
+    for kind in ListKind::ALL {
+        comparison.definitions(kind, old.definitions.get(&kind), new.definitions.get(&kind));
+    }
+    comparison.findings(&before.1, &after.1);
+    if old.overflowed || new.overflowed {
+        comparison.notes.push("a capture holds more distinct things than are compared".into());
+    }
+    comparison.differences.sort_by_key(|difference| difference.section);
+    comparison
+}
+
+/// Each key of either map, with its value in each.
+fn paired<'a, K: Ord, V>(
+    old: &'a BTreeMap<K, V>,
+    new: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
+    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().map(|key| (key, old.get(key), new.get(key)))
+}
+
+impl Comparison {
+    fn add(
+        &mut self,
+        section: Section,
+        subject: String,
+        before: Option<String>,
+        after: Option<String>,
+        breaking: bool,
+    ) {
+        self.differences.push(Difference { section, subject, before, after, breaking });
+    }
+
+    fn facts(&mut self, old: &Profile, new: &Profile) {
+        let joined = |values: &BTreeSet<String>| Vec::from_iter(values.iter().map(String::as_str)).join(" | ");
+        for (fact, before, after) in paired(&old.facts, &new.facts) {
+            let is_known = (before.is_some() || old.would_show(fact)) && (after.is_some() || new.would_show(fact));
+            if before != after && is_known {
+                let is_lost =
+                    fact.section == Section::Capabilities && fact.side == Some(Side::Server) && after.is_none();
+                self.add(fact.section, fact.subject(), before.map(joined), after.map(joined), is_lost);
+            }
+        }
+    }
+
+    fn definitions(&mut self, kind: ListKind, old: Option<&Definitions>, new: Option<&Definitions>) {
+        let (old, new) = match (old, new) {
+            (Some(old), Some(new)) => (old, new),
+            (None, None) => return,
+            (old, _) => {
+                let which = if old.is_some() { "first" } else { "second" };
+                return self
+                    .notes
+                    .push(format!("only the {which} capture has {}, so those were not compared", kind.method()));
+            }
+        };
+        let section = match kind {
+            ListKind::Tools => Section::Tools,
+            ListKind::Prompts => Section::Prompts,
+            ListKind::Resources | ListKind::Templates => Section::Resources,
+        };
+        let listed = || Some("listed".to_owned());
+        for (name, before, after) in paired(&old.entries, &new.entries) {
+            match (before, after) {
+                (Some(before), Some(after)) => self.definition(section, name, before, after),
+                (Some(_), None) if new.whole => {
+                    self.add(section, name.clone(), listed(), None, kind != ListKind::Resources)
+                }
+                (None, Some(_)) if old.whole => self.add(section, name.clone(), None, listed(), false),
+                _ => {}
+            }
+        }
+        if !(old.whole && new.whole) {
+            self.notes.push(format!("not every page of {} was fetched, so entries may be missing", kind.method()));
+        }
+    }
+
+    fn definition(&mut self, section: Section, name: &str, before: &Value, after: &Value) {
+        for change in schema::changes(before, after) {
+            let shown = |value: Option<&Value>| value.map(Value::to_string);
+            self.add(
+                section,
+                format!("{name} {}", change.path),
+                shown(change.before),
+                shown(change.after),
+                change.breaking,
+            );
+        }
+    }
+
+    /// A finding that is missing where its rule was not exercised is not known to be mended.
+    fn findings(&mut self, old: &Report, new: &Report) {
+        let key = |finding: &Finding| (finding.side, finding.rule.name, finding.topic.clone());
+        let keyed = |report: &'_ Report| {
+            report.findings.iter().map(|finding| (key(finding), finding.clone())).collect::<BTreeMap<_, _>>()
+        };
+        let (old_findings, new_findings) = (keyed(old), keyed(new));
+        for ((side, rule, topic), before, after) in
+            paired(&old_findings, &new_findings).filter(|(_, before, after)| before.is_some() != after.is_some())
+        {
+            let state = |finding: Option<&Finding>, report: &Report| match finding {
+                Some(finding) => format!("{}: {}", words::severity(finding.severity), finding.message),
+                None if report.coverage.iter().any(|tally| tally.rule.name == *rule && tally.side == *side) => {
+                    "not found".to_owned()
+                }
+                None => "not exercised".to_owned(),
+            };
+            let subject = format!("{side} {rule} {topic}").trim_end().to_owned();
+            let is_new_error = after.is_some_and(|finding| finding.severity == Severity::Error);
+            self.add(Section::Findings, subject, Some(state(before, old)), Some(state(after, new)), is_new_error);
+        }
+    }
+}

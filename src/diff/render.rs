@@ -1,0 +1,84 @@
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use serde_json::json;
+
+use super::{Comparison, Difference};
+use crate::engine::Severity;
+use crate::report::summary::{BOLD, style};
+use crate::report::words::counted;
+use crate::syntax::text::{printable, shorten};
+
+const SHOWN_CHARS: usize = 160;
+
+/// Long values are shown from just before where they part.
+fn values(difference: &Difference) -> impl Iterator<Item = (char, String)> {
+    let (before, after) = (difference.before.as_deref(), difference.after.as_deref());
+    let shared = before.zip(after).map_or(0, |(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count());
+    let skipped = if shared > SHOWN_CHARS / 2 { shared - SHOWN_CHARS / 4 } else { 0 };
+    let shown = move |value: &str| {
+        let rest: String = (skipped > 0).then_some('…').into_iter().chain(value.chars().skip(skipped)).collect();
+        printable(&shorten(&rest, SHOWN_CHARS)).into_owned()
+    };
+    [('-', before), ('+', after)].into_iter().filter_map(move |(sign, value)| Some((sign, shown(value?))))
+}
+
+fn subject(difference: &Difference) -> String {
+    printable(&shorten(&difference.subject, SHOWN_CHARS)).into_owned()
+}
+
+fn sections(comparison: &Comparison) -> impl Iterator<Item = (String, &[Difference])> {
+    comparison
+        .differences
+        .chunk_by(|a, b| a.section == b.section)
+        .map(|group| (format!("{:?}", group[0].section), group))
+}
+
+fn closing(comparison: &Comparison) -> String {
+    let breaking = comparison.differences.iter().filter(|difference| difference.breaking).count();
+    let notes: String = comparison.notes.iter().map(|note| format!("note: {note}\n")).collect();
+    match comparison.differences.len() {
+        0 => format!("No differences.\n{notes}"),
+        all => format!("{}, {breaking} breaking.\n{notes}", counted(all as u64, "difference")),
+    }
+}
+
+pub fn text(comparison: &Comparison) -> String {
+    let mut text = String::new();
+    for (title, differences) in sections(comparison) {
+        let _ = writeln!(text, "{BOLD}{title}{BOLD:#}");
+        for difference in differences {
+            let mark = if difference.breaking {
+                format!(" {0}(breaking){0:#}", style(Severity::Error))
+            } else {
+                String::new()
+            };
+            let _ = writeln!(text, "  {}{mark}", subject(difference));
+            for (sign, value) in values(difference) {
+                let paint: Style = if sign == '-' { AnsiColor::Red } else { AnsiColor::Green }.on_default();
+                let _ = writeln!(text, "    {paint}{sign} {value}{paint:#}");
+            }
+        }
+        text.push('\n');
+    }
+    text + &closing(comparison)
+}
+
+/// Every line of wire text starts with a sign, so none can close the fence.
+pub fn markdown(comparison: &Comparison) -> String {
+    let mut text = String::new();
+    for (title, differences) in sections(comparison) {
+        let _ = writeln!(text, "## {title}\n\n```diff");
+        for difference in differences {
+            let _ =
+                writeln!(text, "@@ {}{} @@", subject(difference), if difference.breaking { " (breaking)" } else { "" });
+            text.extend(values(difference).map(|(sign, value)| format!("{sign} {value}\n")));
+        }
+        text.push_str("```\n\n");
+    }
+    text + &closing(comparison).replace('\n', "\n\n")
+}
+
+pub fn json(comparison: &Comparison) -> String {
+    format!("{:#}\n", json!({"version": 1, "differences": comparison.differences, "notes": comparison.notes}))
+}
