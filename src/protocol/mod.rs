@@ -4,6 +4,7 @@ pub mod json_schema;
 pub mod methods;
 pub mod names;
 mod revision;
+pub mod shapes;
 mod side;
 
 pub use revision::{Revision, Revisions};

@@ -1,3 +1,197 @@
-use super::Registry;
+//! Holds every message against the tables in `protocol::shapes`.
 
-pub fn register(_: &mut Registry) {}
+mod duplicates;
+mod icons;
+mod questions;
+mod values;
+
+use std::rc::Rc;
+
+use super::{Check, Findings, Registry};
+use crate::conversation::{Call, Context, Id, Locate, Message, MessageKind, Pairing, Table};
+use crate::protocol::methods::Method;
+use crate::protocol::shapes::{self, Fault, Footing, Mistake, Shape, Walk};
+use crate::protocol::{Revisions, Side};
+use crate::rulebook::{Level, Rule};
+use crate::syntax::json::{Document, Value};
+use questions::Questions;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_run::<duplicates::Duplicates>();
+    checks.per_session::<Shapes>();
+    checks.per_run::<values::Values>();
+    checks.per_run::<icons::Icons>();
+}
+
+/// Whether a message's params, result or error data has the wrong structure. A string with a bad
+/// format does not count.
+pub fn is_malformed(message: &Message) -> bool {
+    STRUCTURE.iter().any(|(_, rule)| message.faults.has(*rule))
+}
+
+const STRUCTURE: &[(Mistake, Rule)] = &[
+    (Mistake::Missing, Rule::RequiredMemberMissing),
+    (Mistake::Null, Rule::OptionalMemberNull),
+    (Mistake::Type, Rule::MemberWrongType),
+    (Mistake::Value, Rule::ValueNotAllowed),
+    (Mistake::Range, Rule::NumberOutOfRange),
+    (Mistake::ContentType, Rule::ContentTypeUnknown),
+    (Mistake::InputRequest, Rule::InputRequestUnknown),
+    (Mistake::InputSchema, Rule::InputSchemaNotObject),
+    (Mistake::OutputSchema, Rule::OutputSchemaNotObject),
+    (Mistake::FormNotFlat, Rule::ElicitationSchemaNotFlat),
+];
+
+const DETAILS: &[(Mistake, Rule)] = &[
+    (Mistake::Misspelled, Rule::MemberMisspelled),
+    (Mistake::TooMany, Rule::TooManyCompletions),
+    (Mistake::InputKeyRepeated, Rule::InputKeyRepeated),
+    (Mistake::Base64, Rule::Base64Invalid),
+    (Mistake::Uri, Rule::UriInvalid),
+    (Mistake::UriTemplate, Rule::UriTemplateInvalid),
+    (Mistake::IconSource, Rule::IconSourceUnsafe),
+    (Mistake::MimeType, Rule::MimeTypeInvalid),
+    (Mistake::Timestamp, Rule::TimestampInvalid),
+    (Mistake::TraceContext, Rule::TraceContextInvalid),
+    (Mistake::MetaKey, Rule::MetaKeyInvalid),
+    (Mistake::MetaPrefixOrder, Rule::MetaPrefixNotReversed),
+    (Mistake::ExtensionId, Rule::ExtensionIdInvalid),
+];
+
+/// Who first sent each bad URI or template. The other side can only repeat it.
+type Coined = Table<Id, Side, 1024>;
+
+#[derive(Default)]
+struct Shapes {
+    questions: Questions,
+    coined: Coined,
+}
+
+impl Check for Shapes {
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        self.params(request, cx, out);
+    }
+
+    fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        self.params(notification, cx, out);
+        self.questions.note(notification);
+    }
+
+    fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
+        let defined = response.error_code().and_then(shapes::error_with);
+        if let Some((error, (shape, revisions))) = response.error().zip(defined)
+            && response.origin.from == Side::Server
+            && response.origin.revisions.within(revisions)
+        {
+            self.walk(response, error, shape, response.origin.revisions, cx, out);
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        let Some(result) = response.result() else { return };
+        let (method, revisions) = standard_method(&call.request, response.origin.revisions);
+        if method != "tasks/result" || cx.session.outcome(response).is_none() {
+            let shape = shapes::result_of(method, call.request.params(), result, revisions);
+            self.walk(response, result, shape, revisions, cx, out);
+        }
+        self.questions.note(response);
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        let is_direct = message.request.as_deref().is_some_and(|answered| std::ptr::eq(answered, request));
+        if !is_direct {
+            let (method, revisions) = standard_method(request, message.origin.revisions);
+            self.walk(message, result, shapes::delivered_by(method), revisions, cx, out);
+        }
+    }
+}
+
+impl Shapes {
+    fn params(&mut self, message: &Message, cx: &Context, out: &mut Findings) {
+        let (method, revisions) = standard_method(message, message.origin.revisions);
+        let shape = shapes::params_of(method, message.kind == MessageKind::Request);
+        match message.params() {
+            Some(params) => self.walk(message, params, shape, revisions, cx, out),
+            None => params_missing(message, shape, revisions, out),
+        }
+    }
+
+    fn walk(
+        &mut self,
+        message: &Message,
+        payload: Value,
+        shape: &Shape,
+        revisions: Revisions,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
+        if !payload.is_object() {
+            return;
+        }
+        let round = self.questions.answered_by(message, cx.session);
+        let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.origin);
+        let mut report = |fault: Fault| {
+            if !is_redacted(&fault) && !is_echo(&fault, message.origin.from, &mut self.coined) {
+                report(fault, message, out);
+            }
+        };
+        let mut walk = Walk::new(&mut report, &asked);
+        walk.payload(payload, shape, revisions);
+        let judged = walk.judged;
+        for (_, rule) in STRUCTURE.iter().chain(DETAILS).filter(|(mistake, _)| judged.contains(*mistake)) {
+            out.exercised(*rule, message.under(revisions));
+        }
+    }
+}
+
+/// The method of `message` and those of `possible` in which its sender may use it. Where there are
+/// none, another rule objects, and the method counts as unknown here.
+fn standard_method(message: &Message, possible: Revisions) -> (&'static str, Revisions) {
+    Method::named(message.method())
+        .map(|method| (method.name, method.sent_by(message.origin.from).and(possible)))
+        .filter(|(_, revisions)| *revisions != Revisions::NONE)
+        .unwrap_or(("", possible))
+}
+
+/// One finding, however many members the params would have needed.
+fn params_missing(message: &Message, shape: &Shape, revisions: Revisions, out: &mut Findings) {
+    thread_local! {
+        static EMPTY: Option<Document> = Document::parse("{}".into()).ok();
+    }
+    let mut first = None;
+    EMPTY.with(|empty| {
+        if let Some(empty) = empty {
+            let mut keep = |fault: Fault| _ = first.get_or_insert((fault.message, fault.topic));
+            Walk::new(&mut keep, &|_| None).payload(empty.root(), shape, revisions);
+        }
+    });
+    if let Some((need, topic)) = first {
+        let place = message.under(revisions);
+        out.report(Rule::RequiredMemberMissing, place, format!("there are no `params`, but {need}")).topic(topic);
+    }
+}
+
+fn report(fault: Fault, message: &Message, out: &mut Findings) {
+    let Some((_, rule)) = STRUCTURE.iter().chain(DETAILS).find(|(mistake, _)| *mistake == fault.mistake) else {
+        return;
+    };
+    let level = match fault.footing {
+        // Only of a prompt's content does the specification demand a valid one.
+        _ if fault.mistake == Mistake::MimeType && message.method() != "prompts/get" => Level::Advice,
+        Footing::Firm => Level::Must,
+        Footing::Doubtful => Level::Should,
+        Footing::Informal => Level::Advice,
+    };
+    let topic = if level == Level::Must { fault.topic } else { format!("{} ({level})", fault.topic) };
+    out.report(*rule, message.at(fault.at).under(fault.revisions), fault.message).topic(topic).at_most(level);
+}
+
+/// A secret's pseudonym says nothing of the text that it replaced.
+fn is_redacted(fault: &Fault) -> bool {
+    fault.mistake != Mistake::Type && fault.at.as_str().is_some_and(|text| text.contains("redacted-"))
+}
+
+fn is_echo(fault: &Fault, sender: Side, coined: &mut Coined) -> bool {
+    matches!(fault.mistake, Mistake::Uri | Mistake::UriTemplate)
+        && *coined.get_or_insert_with(Id::of(fault.at), || sender) != sender
+}

@@ -1,0 +1,20 @@
+//! The shape of every message in every revision, and the walker that holds JSON against it.
+//! `docs/shapes.md` lists where these tables differ from the official schemas.
+
+mod asking;
+mod common;
+mod content;
+mod fault;
+mod features;
+mod formats;
+mod keys;
+mod lifecycle;
+mod messages;
+mod table;
+mod tasks;
+mod walk;
+
+pub use fault::{Fault, Footing, Mistake, Mistakes};
+pub use messages::{answer_to, delivered_by, error_with, params_of, result_of};
+pub use table::Shape;
+pub use walk::Walk;

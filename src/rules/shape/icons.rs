@@ -1,0 +1,55 @@
+//! Watches how a client fetches the icons that a server named.
+
+use std::rc::Rc;
+
+use url::Url;
+
+use crate::conversation::{Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
+use crate::protocol::Side;
+use crate::protocol::names::{header, meta};
+use crate::rulebook::{Level, Rule};
+use crate::rules::{Check, Findings};
+use crate::syntax::json::Value;
+
+const REMEMBERED_ICONS: usize = 256;
+
+#[derive(Default)]
+pub struct Icons {
+    /// By address.
+    named: Table<Id, Evidence, REMEMBERED_ICONS>,
+}
+
+impl Check for Icons {
+    fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, _: &mut Findings) {
+        let Some(result) = response.result().filter(|_| response.origin.from == Side::Server) else { return };
+        let is_list = ListKind::listed_by(response.method()).is_some();
+        let listed = result.members().filter(|_| is_list).flat_map(|(_, list)| list.items());
+        let owners = listed.chain(result.get("serverInfo")).chain(response.meta(meta::SERVER_INFO));
+        let icons = owners.filter_map(|owner| owner.get("icons")).flat_map(Value::items);
+        let is_remote = |source: &Value| source.as_str().is_some_and(|address| address.starts_with("http"));
+        for source in icons.filter_map(|icon| icon.get("src")).filter(is_remote) {
+            self.named.get_or_insert_with(Id::of(source), || response.at(source).evidence());
+        }
+    }
+
+    fn other_exchange(&mut self, fetch: &Exchange, _: &Context, out: &mut Findings) {
+        let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
+        let Some(icon) = address.and_then(|address| self.named.get(&address.into())) else { return };
+        let head = fetch.request_head();
+        if !icon.origin.precedes(&head.origin()) {
+            return;
+        }
+        // A cookie may be the browser's own doing, when a page shows the same picture.
+        for (name, level) in [(header::AUTHORIZATION, Level::Must), ("Cookie", Level::Should)] {
+            let (is_sent, revisions) = (head.get(name).is_some(), icon.origin.revisions);
+            if is_sent || head.lacks(name) {
+                out.report_if(is_sent, Rule::IconFetchedWithCredentials, head.at(name).under(revisions), || {
+                    format!("the client fetched an icon with its `{name}` header")
+                })
+                .related(icon, "the icon")
+                .topic(name)
+                .at_most(level);
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Remembers what kind of input was asked for, so that each answer is held to that kind.
+
+use crate::conversation::{Id, Message, Origin, Session, Table};
+use crate::protocol::Side;
+use crate::protocol::shapes::{self, Shape};
+use crate::syntax::json::Value;
+
+const REMEMBERED_QUESTIONS: usize = 1024;
+
+/// All that a retry or a task update repeats of the round that it answers.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Round {
+    /// The task, or else the tool, prompt or resource.
+    subject: Id,
+    state: Option<Id>,
+}
+
+#[derive(Default)]
+pub struct Questions {
+    /// By key, the method asked, or `None` once two rounds that look alike have asked different ones.
+    asked: Table<(Round, Id), (Option<Id>, Origin), REMEMBERED_QUESTIONS>,
+}
+
+impl Questions {
+    pub fn note(&mut self, message: &Message) {
+        let payload = message.result().or(message.params()).filter(|_| message.origin.from == Side::Server);
+        let Some((payload, requests)) = payload.and_then(|payload| Some((payload, payload.get("inputRequests")?)))
+        else {
+            return;
+        };
+        let Some(round) = Round::of(message, payload) else { return };
+        for (key, request) in requests.members() {
+            let (question, method) = ((round.clone(), Id::from(key)), request.get("method").map(Id::of));
+            let agrees = self.asked.get(&question).is_none_or(|(earlier, _)| *earlier == method);
+            self.asked.insert(question, (method.filter(|_| agrees), message.origin));
+        }
+    }
+
+    /// The round that `request` answers, unless one like it may have gone unseen.
+    pub fn answered_by(&self, request: &Message, session: &Session) -> Option<Round> {
+        request.param("inputResponses").filter(|_| session.gap.is_none())?;
+        Round::of(request, request.params()?)
+    }
+
+    /// The shape of the answer under `key`, if only one kind was asked before `answered`.
+    pub fn answer_to(&self, round: &Round, key: &str, answered: &Origin) -> Option<&'static Shape> {
+        match self.asked.get(&(round.clone(), key.into()))? {
+            (Some(Id::Text(method)), asked) if asked.precedes(answered) => shapes::answer_to(method),
+            _ => None,
+        }
+    }
+}
+
+impl Round {
+    fn of(message: &Message, payload: Value) -> Option<Round> {
+        let subject = payload.get_str("taskId").or(message.target())?.into();
+        Some(Round { subject, state: payload.get("requestState").map(Id::of) })
+    }
+}
