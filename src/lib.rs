@@ -18,6 +18,7 @@ mod protocol;
 mod report;
 mod rulebook;
 mod rules;
+mod source;
 mod syntax;
 
 #[doc(hidden)]

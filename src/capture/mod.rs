@@ -1,8 +1,11 @@
 //! The capture: its records, and how they are redacted, written, read and imported.
 
+pub mod file;
+pub mod folder;
 mod import;
 pub mod input;
 mod lines;
 pub mod reader;
 pub mod record;
+pub mod recorder;
 pub mod redact;

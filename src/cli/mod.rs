@@ -8,6 +8,8 @@ mod live;
 mod logging;
 mod migrate;
 mod output;
+mod proxy;
+mod stage;
 
 use std::process::ExitCode;
 
@@ -26,6 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Proxy(proxy::Args),
     Lint(lint::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
+        Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {

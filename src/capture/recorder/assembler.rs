@@ -1,0 +1,183 @@
+//! Makes records of the queue's notes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::framer::Framer;
+use super::queue::{Note, What};
+use crate::capture::record::{End, EndReason, Event, Gap, GapReason, Record};
+use crate::protocol::Side;
+
+const TICK: Duration = Duration::from_secs(1);
+/// For the unfinished frames of all exchanges together. The one that passes it becomes a gap.
+const MAX_UNFINISHED_BYTES: usize = 256 * 1024 * 1024;
+
+#[derive(Default)]
+pub struct Assembler {
+    /// The request's and the response's body of each open exchange, until they end.
+    open: BTreeMap<u64, [Option<Box<Framer>>; 2]>,
+    unfinished_bytes: usize,
+    last_record_at: u64,
+}
+
+impl Assembler {
+    /// How long it can go without a batch before a tick is due.
+    pub fn patience(&self) -> Option<Duration> {
+        (!self.open.is_empty()).then_some(TICK)
+    }
+
+    pub fn digest(&mut self, batch: &mut Vec<Note>, now: u64, emit: &mut dyn FnMut(Record)) {
+        let mut last_record_at = self.last_record_at;
+        for Note { at, exchange, what } in batch.drain(..) {
+            let owner = (!matches!(what, What::Unrecorded(_))).then_some(exchange);
+            self.note(exchange, what, &mut |event| {
+                last_record_at = at;
+                emit(Record::new(at, owner, event));
+            });
+        }
+        if !self.open.is_empty() && Duration::from_micros(now.saturating_sub(last_record_at)) >= TICK {
+            last_record_at = now;
+            emit(Record::new(now, None, Event::Tick));
+        }
+        self.last_record_at = last_record_at;
+    }
+
+    /// Ends the exchanges that outlive the recording.
+    pub fn abandon_all(&mut self, now: u64, emit: &mut dyn FnMut(Record)) {
+        while let Some(&exchange) = self.open.keys().next() {
+            self.end(exchange, End::new(EndReason::Unknown, None), &mut |event| {
+                emit(Record::new(now, Some(exchange), event));
+            });
+        }
+    }
+
+    fn note(&mut self, exchange: u64, what: What, emit: &mut dyn FnMut(Event)) {
+        match what {
+            What::Event(Event::Request(request)) => {
+                self.open.insert(exchange, [Some(Box::new(Framer::new(Side::Client, &request.headers))), None]);
+                emit(Event::Request(request));
+            }
+            What::Event(Event::Response(response)) => {
+                if let Some(body) = self.body(exchange, Side::Server) {
+                    *body = Some(Box::new(Framer::new(Side::Server, &response.headers)));
+                }
+                emit(Event::Response(response));
+            }
+            What::Event(Event::End(end)) => self.end(exchange, end, emit),
+            What::Event(event) => emit(event),
+            What::Chunk(from, chunk) if self.unfinished_bytes + chunk.len() > MAX_UNFINISHED_BYTES => {
+                self.advance(exchange, from, |framer| framer.lose(chunk.len() as u64, emit));
+            }
+            What::Chunk(from, chunk) => self.advance(exchange, from, |framer| framer.push(chunk, emit)),
+            What::Lost(from, size) => self.advance(exchange, from, |framer| framer.lose(size, emit)),
+            What::BodyEnd(from) => self.finish_body(exchange, from, true, emit),
+            What::Unrecorded(frames) => {
+                emit(Event::Gap(Gap { reason: GapReason::Overload, from: None, frames, size: None }));
+            }
+        }
+    }
+
+    fn end(&mut self, exchange: u64, end: End, emit: &mut dyn FnMut(Event)) {
+        self.finish_body(exchange, Side::Client, false, emit);
+        self.finish_body(exchange, Side::Server, end.reason == EndReason::Complete, emit);
+        self.open.remove(&exchange);
+        emit(Event::End(end));
+    }
+
+    fn advance(&mut self, exchange: u64, from: Side, step: impl FnOnce(&mut Framer)) {
+        let Some(Some(framer)) = self.body(exchange, from) else { return };
+        let before = framer.held();
+        step(framer);
+        let after = framer.held();
+        self.unfinished_bytes = self.unfinished_bytes + after - before;
+    }
+
+    fn finish_body(&mut self, exchange: u64, from: Side, is_whole: bool, emit: &mut dyn FnMut(Event)) {
+        if let Some(framer) = self.body(exchange, from).and_then(Option::take) {
+            self.unfinished_bytes -= framer.held();
+            framer.finish(is_whole, emit);
+        }
+    }
+
+    fn body(&mut self, exchange: u64, from: Side) -> Option<&mut Option<Box<Framer>>> {
+        self.open.get_mut(&exchange).map(|[request, response]| if from == Side::Client { request } else { response })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::super::Recorder;
+    use super::super::queue::Queue;
+    use super::*;
+    use crate::capture::record::{Header, Request, Response};
+
+    const LIMIT: usize = 8192;
+
+    struct Bench {
+        recorder: Recorder,
+        assembler: Assembler,
+    }
+
+    impl Bench {
+        fn new() -> Bench {
+            Bench { recorder: Recorder(Arc::new(Queue::new(LIMIT))), assembler: Assembler::default() }
+        }
+
+        /// What the recorder makes of the queue, `later` seconds from now.
+        fn drain(&mut self, later: u64) -> Vec<String> {
+            let (mut batch, mut seen) = (Vec::new(), Vec::new());
+            let now = self.recorder.0.take(&mut batch, Some(Duration::ZERO)).at + later * 1_000_000;
+            self.assembler.digest(&mut batch, now, &mut |record| {
+                seen.push(match record.event {
+                    Event::Frame(frame) => frame.text.chars().take(9).collect(),
+                    Event::Gap(gap) => format!("{:?} {} {:?}", gap.reason, gap.frames, record.exchange),
+                    Event::End(end) => format!("{:?}", end.reason),
+                    Event::Tick => "tick".to_owned(),
+                    _ => "head".to_owned(),
+                });
+            });
+            seen
+        }
+    }
+
+    #[test]
+    fn a_stream_that_overflows_has_a_gap_and_then_goes_on() {
+        let mut bench = Bench::new();
+        let tap = bench.recorder.begin(Request::default());
+        tap.response(Response {
+            headers: vec![Header::new("content-type", "text/event-stream")],
+            ..Response::default()
+        });
+        let body = tap.body(Side::Server);
+        body.chunk(format!("data: 1\n\ndata: {}", "x".repeat(LIMIT)).as_bytes());
+        body.chunk(b"\n\ndata: 3");
+        body.chunk(b"3");
+        assert_eq!(bench.drain(0)[..4], ["head", "head", "data: 1\n\n", "Overload 1 Some(1)"]);
+
+        body.chunk(b"3\n\ndata: 4\n\n");
+        drop(tap);
+        assert_eq!(bench.drain(0), ["Overload 0 Some(1)", "data: 4\n\n", "Aborted"]);
+    }
+
+    #[test]
+    fn exchanges_that_do_not_fit_are_counted_for_as_long_as_they_last() {
+        let mut bench = Bench::new();
+        drop(bench.recorder.begin(Request { url: "u".repeat(2 * LIMIT), ..Request::default() }));
+        let taps = [bench.recorder.begin(Request::default()), bench.recorder.begin(Request::default())];
+        assert_eq!(bench.drain(0), ["head", "Aborted", "Overload 2 None"]);
+
+        taps[0].body(Side::Server).chunk(b"unseen");
+        assert_eq!(bench.drain(0), ["Overload 0 None"]);
+    }
+
+    #[test]
+    fn time_is_recorded_only_while_something_is_open() {
+        let mut bench = Bench::new();
+        let tap = bench.recorder.begin(Request::default());
+        assert_eq!(bench.drain(2), ["head", "tick"]);
+        drop(tap);
+        assert_eq!(bench.drain(9), ["Aborted"]);
+    }
+}

@@ -1,0 +1,228 @@
+//! Brings records to the engine: from memory while it keeps up, and from the file when it lags.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use crate::capture::record::{Entry, Event, Gap, GapReason, Position, Record};
+
+/// Records wait in memory up to this size, measured as they are written.
+pub const MAX_HELD_BYTES: u64 = 4 * 1024 * 1024;
+const READ_BUFFER: usize = 256 * 1024;
+
+/// Where consecutive records are in the file.
+#[derive(Default)]
+pub struct Run {
+    pub lines: Range<u64>,
+    pub bytes: Range<u64>,
+}
+
+enum Part {
+    Held { entries: Vec<Entry>, size: u64 },
+    Written(Run),
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    parts: VecDeque<Part>,
+    held: u64,
+    /// One of the two ends was dropped.
+    hung_up: bool,
+}
+
+impl Shared {
+    fn wait_while(&self, condition: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        self.changed
+            .wait_while(state, |state| !state.hung_up && condition(state))
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn hang_up(&self) {
+        self.wait_while(|_| false).hung_up = true;
+        self.changed.notify_all();
+    }
+}
+
+/// `file` reads the capture, if there is one that can be read.
+pub fn channel(file: Option<File>, limit: u64) -> (Feeder, Feed) {
+    let shared = Arc::new(Shared::default());
+    let feeder = Feeder { shared: Arc::clone(&shared), can_reread: file.is_some(), limit };
+    let file = file.map(|file| BufReader::with_capacity(READ_BUFFER, file));
+    let held = Vec::new().into_iter();
+    (feeder, Feed { shared, file, held, unread: Run::default(), line: Vec::new(), at: 0 })
+}
+
+pub struct Feeder {
+    shared: Arc<Shared>,
+    can_reread: bool,
+    limit: u64,
+}
+
+impl Feeder {
+    /// With no file to leave them in, this waits for the engine, and the wire's queue takes the strain.
+    pub fn send(&self, entries: Vec<Entry>, run: Run, is_written: bool) {
+        let can_reread = self.can_reread && is_written;
+        let mut state = self.shared.wait_while(|state| !can_reread && state.held >= self.limit);
+        if state.hung_up {
+            return;
+        }
+        if state.held < self.limit {
+            let size = run.bytes.end - run.bytes.start;
+            state.held += size;
+            state.parts.push_back(Part::Held { entries, size });
+        } else if let Some(Part::Written(last)) = state.parts.back_mut() {
+            (last.lines.end, last.bytes.end) = (run.lines.end, run.bytes.end);
+        } else {
+            state.parts.push_back(Part::Written(run));
+        }
+        drop(state);
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.shared.hang_up();
+    }
+}
+
+/// Every record of the capture, in order. It blocks for the next, and ends with the recording.
+pub struct Feed {
+    shared: Arc<Shared>,
+    file: Option<BufReader<File>>,
+    held: std::vec::IntoIter<Entry>,
+    unread: Run,
+    line: Vec<u8>,
+    at: u64,
+}
+
+impl Iterator for Feed {
+    type Item = Entry;
+
+    fn next(&mut self) -> Option<Entry> {
+        loop {
+            if let Some(entry) = self.held.next().or_else(|| self.reread()) {
+                self.at = entry.record.at;
+                return Some(entry);
+            }
+            match self.next_part()? {
+                Part::Held { entries, .. } => self.held = entries.into_iter(),
+                Part::Written(run) => {
+                    self.file.take_if(|file| file.seek(SeekFrom::Start(run.bytes.start)).is_err());
+                    self.unread = run;
+                }
+            }
+        }
+    }
+}
+
+impl Feed {
+    fn next_part(&self) -> Option<Part> {
+        let mut state = self.shared.wait_while(|state| state.parts.is_empty());
+        let part = state.parts.pop_front()?;
+        if let Part::Held { size, .. } = part {
+            state.held -= size;
+            self.shared.changed.notify_all();
+        }
+        Some(part)
+    }
+
+    /// If someone has emptied or changed the file, a gap stands for the rest of the run.
+    fn reread(&mut self) -> Option<Entry> {
+        let position = Position::Line(self.unread.lines.next()?);
+        let offset = Some(self.unread.bytes.start);
+        Some(match self.read_record() {
+            Some(record) => Entry { position, offset, record },
+            None => {
+                self.unread = Run::default();
+                let gap = Gap { reason: GapReason::Overload, from: None, frames: 1, size: None };
+                Entry { position, offset: None, record: Record::new(self.at, None, Event::Gap(gap)) }
+            }
+        })
+    }
+
+    fn read_record(&mut self) -> Option<Record> {
+        self.line.clear();
+        self.line.shrink_to(READ_BUFFER);
+        self.unread.bytes.start += self.file.as_mut()?.read_until(b'\n', &mut self.line).ok()? as u64;
+        serde_json::from_slice(&self.line).ok()
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.shared.hang_up();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::mpsc;
+
+    use super::super::journal::Journal;
+    use super::*;
+    use crate::capture::file::CaptureFile;
+    use crate::capture::record::{Frame, FrameKind};
+    use crate::capture::redact::Redactor;
+    use crate::protocol::Side;
+
+    fn journal_and_feed(path: Option<&Path>, limit: u64) -> (Journal, Feed) {
+        let file = path.map(|path| CaptureFile::create(path, false).unwrap());
+        let (feeder, feed) = channel(file.as_ref().and_then(CaptureFile::reopen), limit);
+        (Journal::new(file, Redactor::new(), feeder, mpsc::channel().0), feed)
+    }
+
+    fn write(journal: &mut Journal, times: Range<u64>) {
+        for at in times {
+            let frame = Frame::new(Side::Server, FrameKind::Line, format!("\"é\" {at}").into_bytes());
+            journal.append(Record::new(at, None, Event::Frame(frame)));
+            journal.flush();
+        }
+    }
+
+    #[test]
+    fn a_lagging_engine_gets_what_a_prompt_one_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let [lagging, prompt] = [200, u64::MAX].map(|limit| {
+            let path = folder.path().join(limit.to_string());
+            let (mut journal, mut feed) = journal_and_feed(Some(&path), limit);
+            write(&mut journal, 0..20);
+            let mut entries: Vec<Entry> = feed.by_ref().take(9).collect();
+            write(&mut journal, 20..40);
+            drop(journal);
+            entries.extend(feed);
+            entries
+        });
+        assert_eq!(lagging.len(), 40);
+        assert_eq!(lagging, prompt);
+    }
+
+    #[test]
+    fn records_that_vanish_from_the_file_become_a_gap() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (mut journal, feed) = journal_and_feed(Some(file.path()), 1);
+        write(&mut journal, 0..5);
+        drop(journal);
+        file.as_file().set_len(0).unwrap();
+        let events: Vec<Event> = feed.map(|entry| entry.record.event).collect();
+        assert!(matches!(events[..], [Event::Frame(_), Event::Gap(_)]), "{events:?}");
+    }
+
+    #[test]
+    fn without_a_file_nothing_is_dropped() {
+        let (mut journal, feed) = journal_and_feed(None, 1);
+        std::thread::spawn(move || write(&mut journal, 0..50));
+        let seen: Vec<_> = feed.map(|entry| (entry.record.at, entry.offset)).collect();
+        assert_eq!(seen, (0..50).map(|at| (at, None)).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns live traffic into capture records without ever making it wait.
+//!
+//! ```text
+//! taps ─▶ queue ─▶ assembler (decode, frame) ─▶ journal (redact, write) ─▶ feed
+//! wire's thread │            the recorder's thread                       │ the engine's thread
+//! ```
+
+mod assembler;
+mod coding;
+mod feed;
+mod framer;
+mod journal;
+mod queue;
+mod tap;
+
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use anyhow::{Context, anyhow};
+
+use super::file::CaptureFile;
+use super::record::{Event, Preamble, Record, Request};
+use super::redact::Redactor;
+use assembler::Assembler;
+pub use feed::Feed;
+pub use framer::is_event_stream;
+use journal::Journal;
+use queue::Queue;
+pub use tap::{BodyTap, ExchangeTap};
+
+/// The three ends of a recording, each for a thread of its own.
+pub struct Recording {
+    pub recorder: Recorder,
+    /// Drop it if nothing is to be judged live.
+    pub feed: Feed,
+    pub writer: Writer,
+}
+
+/// Begins a recording. `notices` hears at once if the file can no longer be written.
+pub fn start(
+    mut preamble: Preamble,
+    file: Option<CaptureFile>,
+    redactor: Redactor,
+    notices: mpsc::Sender<String>,
+) -> anyhow::Result<Recording> {
+    preamble.started_date_time = Some(jiff::Timestamp::now());
+    let queue = Arc::new(Queue::new(queue::MAX_QUEUED_BYTES));
+    let recorder = Recorder(Arc::clone(&queue));
+    let (feeder, feed) = feed::channel(file.as_ref().and_then(CaptureFile::reopen), feed::MAX_HELD_BYTES);
+    let work = move || {
+        let mut journal = Journal::new(file, redactor, feeder, notices);
+        journal.append(Record::new(0, None, Event::Capture(Box::new(preamble))));
+        journal.flush();
+        record_until_closed(&queue, journal)
+    };
+    let thread = std::thread::Builder::new().name("recorder".into()).spawn(work).context("cannot start a thread")?;
+    Ok(Recording { recorder, feed, writer: Writer(thread) })
+}
+
+fn record_until_closed(queue: &Queue, mut journal: Journal) -> anyhow::Result<()> {
+    let (mut assembler, mut batch) = (Assembler::default(), Vec::new());
+    loop {
+        let taken = queue.take(&mut batch, assembler.patience());
+        let mut emit = |record| journal.append(record);
+        assembler.digest(&mut batch, taken.at, &mut emit);
+        if taken.is_last {
+            assembler.abandon_all(taken.at, &mut emit);
+            return journal.close();
+        }
+        journal.flush();
+    }
+}
+
+/// What sources hand their traffic to. No call waits for a decoder, the disk or a rule.
+#[derive(Clone)]
+pub struct Recorder(Arc<Queue>);
+
+impl Recorder {
+    /// Records the head of a request.
+    pub fn begin(&self, request: Request) -> ExchangeTap {
+        ExchangeTap::new(Arc::clone(&self.0), request)
+    }
+
+    /// Whether every exchange that began has ended.
+    pub fn is_idle(&self) -> bool {
+        self.0.open_exchanges() == 0
+    }
+
+    /// Ends the recording, and with it the feed. Open exchanges end as `unknown`.
+    pub fn stop(&self) {
+        self.0.close();
+    }
+}
+
+pub struct Writer(JoinHandle<anyhow::Result<()>>);
+
+impl Writer {
+    /// Waits until the recording has stopped, and says whether all of it reached the file.
+    pub fn join(self) -> anyhow::Result<()> {
+        self.0
+            .join()
+            .unwrap_or_else(|_| Err(anyhow!("the recorder crashed; this is a bug in mcplint, please report it")))
+    }
+}

@@ -1,0 +1,71 @@
+//! The wire's hold on one exchange.
+
+use std::sync::Arc;
+
+use super::queue::{Queue, What};
+use crate::capture::record::{Action, ActionKind, End, EndReason, Event, Request, Response};
+use crate::protocol::Side;
+
+/// Gives its exchange exactly one ending. To drop it without one is to say that the client hung up.
+pub struct ExchangeTap {
+    queue: Arc<Queue>,
+    /// `None` if the queue had no room for the exchange.
+    exchange: Option<u64>,
+    ended: bool,
+}
+
+impl ExchangeTap {
+    pub(super) fn new(queue: Arc<Queue>, request: Request) -> ExchangeTap {
+        ExchangeTap { exchange: queue.begin(Event::Request(request)), queue, ended: false }
+    }
+
+    pub fn response(&self, response: Response) {
+        self.record(Event::Response(response));
+    }
+
+    pub fn rewrite(&self, subject: &str, before: Option<String>, after: Option<String>) {
+        self.record(Event::Action(Action { kind: ActionKind::Rewrite, subject: subject.to_owned(), before, after }));
+    }
+
+    pub fn body(&self, from: Side) -> BodyTap {
+        BodyTap { queue: Arc::clone(&self.queue), exchange: self.exchange, from }
+    }
+
+    /// A complete exchange needs no [`BodyTap::end`] for its response.
+    pub fn end(mut self, end: End) {
+        self.ended = true;
+        self.record(Event::End(end));
+    }
+
+    fn record(&self, event: Event) {
+        self.queue.push(self.exchange, What::Event(event));
+    }
+}
+
+impl Drop for ExchangeTap {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.record(Event::End(End::new(EndReason::Aborted, Some(Side::Client))));
+        }
+    }
+}
+
+/// Takes one body as it is on the wire, content coding and all.
+pub struct BodyTap {
+    queue: Arc<Queue>,
+    exchange: Option<u64>,
+    from: Side,
+}
+
+impl BodyTap {
+    /// Call it before passing the bytes on, so that no answer to them can be recorded first.
+    pub fn chunk(&self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.queue.push_chunk(self.exchange, self.from, bytes);
+        }
+    }
+
+    pub fn end(self) {
+        self.queue.push(self.exchange, What::BodyEnd(self.from));
+    }
+}

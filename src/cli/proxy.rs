@@ -1,0 +1,172 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+
+use super::Exit;
+use super::live::LiveArgs;
+use super::output::{Format, print_aside, print_error, print_warning, shown};
+use super::stage::{self, CaptureArgs, Outcome, Plan, Stage, Stop};
+use crate::capture::record::Preamble;
+use crate::capture::redact::Redactor;
+use crate::source::command::Running;
+use crate::source::http::client::{self, Client};
+use crate::source::http::{AddedHeader, HostGuard, ListenAddress, Listener, Origin, Relay, Reverse, Trust, Upstream};
+
+const EXAMPLES: &str = "\
+Examples:
+  mcplint proxy --upstream http://localhost:3000/mcp --listen :9000
+  mcplint proxy --upstream http://localhost:3000/mcp --listen :0 -- npm test
+  mcplint proxy --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'";
+
+const RETRY_UPSTREAM_AFTER: Duration = Duration::from_millis(100);
+
+/// Stand between a client and an HTTP server, and judge both as they talk
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The server's MCP endpoint
+    #[arg(long, value_name = "URL")]
+    upstream: String,
+    /// Where clients connect; a port alone means loopback, and port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = ":9000")]
+    listen: ListenAddress,
+    /// Accept requests addressed to this name as well as to this machine (repeatable)
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Send the server this header, filling in each ${VARIABLE} from the environment (repeatable)
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Trust the certificates in this PEM file as well as the platform's (repeatable)
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Vec<PathBuf>,
+    /// Accept any certificate from the server
+    #[arg(long)]
+    insecure: bool,
+    /// Speak HTTP/2 to the server whatever the client speaks, even without TLS
+    #[arg(long)]
+    upstream_http2: bool,
+    /// How long to wait for the server to listen before running COMMAND
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, requires = "command")]
+    wait: u32,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    #[command(flatten)]
+    live: LiveArgs,
+    /// Run this client, then report and exit; it finds the proxy in MCP_URL and in place of {url}
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let live = LiveArgs { headless: args.live.headless || !args.command.is_empty(), ..args.live.clone() };
+    let upstream = Upstream::parse(&args.upstream)?;
+    let (added, guard) = (args.added_headers()?, args.guard()?);
+    let client = Client::new(&Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure }, args.upstream_http2)?;
+    live.report.check()?;
+
+    let mut stage = Stage::open(&live)?;
+    let listener = stage.runtime.block_on(async { Listener::bind(&args.listen) })?;
+    if listener.answers_for(&upstream.origin) {
+        bail!("the upstream is the proxy's own address; give --listen a port other than the server's");
+    }
+    if !args.command.is_empty() {
+        stage.runtime.block_on(wait_for(&upstream.origin, Duration::from_secs(args.wait.into()), &mut stage.stop))?;
+    }
+    let url = format!("http://{}{}", listener.address(), upstream.advertised_path());
+    let (served, listen) = (Some(upstream.endpoint().to_owned()), Some(url.clone()));
+    let preamble = Preamble { upstream: served, listen, ..Preamble::new("proxy") };
+    let plan = Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: redactor_for(&added) };
+    args.announce(&url, &upstream, &listener, &plan);
+
+    let (command, spare_stdout) =
+        (args.command.clone(), live.report.format != Format::Text && live.report.output.is_none());
+    let warnings = if live.is_headless() { Vec::new() } else { args.warnings(&listener) };
+    let outcome = stage.perform(plan, &live, |recorder, notices, mut stop| async move {
+        warnings.into_iter().for_each(|warning| notices.say(warning));
+        let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone() };
+        listener.serve(Reverse { upstream, added, guard, relay }, &notices);
+        if command.is_empty() {
+            stop.wanted().await;
+            return Ok(None);
+        }
+        let status = Running::start(&command, &url, spare_stdout)?.finish(stop.wanted()).await?;
+        stage::settle(&recorder).await;
+        Ok(Some(status))
+    })?;
+    conclude(outcome, &live)
+}
+
+impl Args {
+    fn added_headers(&self) -> anyhow::Result<Vec<AddedHeader>> {
+        self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok())).collect()
+    }
+
+    fn guard(&self) -> anyhow::Result<HostGuard> {
+        let mut guard = HostGuard::default();
+        self.allow_host.iter().chain(&self.listen.host).try_for_each(|host| guard.allow(host))?;
+        Ok(guard)
+    }
+
+    fn announce(&self, url: &str, upstream: &Upstream, listener: &Listener, plan: &Plan) {
+        self.warnings(listener).iter().for_each(|warning| print_warning(warning));
+        let capture = plan.file.as_ref().map(|file| format!("Recording to {}\n", shown(file.path())));
+        let next = if self.command.is_empty() { "Point the client there; Ctrl-C ends with the report.\n" } else { "" };
+        print_aside(&format!("{}Listening on {url} for {}\n{next}", capture.unwrap_or_default(), upstream.endpoint()));
+    }
+
+    fn warnings(&self, listener: &Listener) -> Vec<String> {
+        let lent = if self.header.is_empty() { "" } else { ", with your --header values" };
+        let exposed = listener.exposed_at().map(|address| {
+            format!(
+                "listening on {address}, where other machines can reach the server through mcplint{lent}; \
+                 use --listen :{} to keep it to this one",
+                address.port()
+            )
+        });
+        let unverified = "--insecure: the server's certificate is not checked, so anyone on the path can read along";
+        exposed.into_iter().chain(self.insecure.then(|| unverified.to_owned())).collect()
+    }
+}
+
+fn redactor_for(added: &[AddedHeader]) -> Redactor {
+    Redactor::new()
+}
+
+async fn wait_for(origin: &Origin, patience: Duration, stop: &mut Stop) -> anyhow::Result<()> {
+    let attempts = async {
+        let (started, mut is_announced) = (Instant::now(), false);
+        while let Err(failure) = client::dial(origin).await {
+            if started.elapsed() >= patience {
+                bail!("gave up after {} s (--wait): {}", patience.as_secs(), failure.explain(origin));
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                print_aside(&format!("Waiting up to {} s for {origin}\n", patience.as_secs()));
+            }
+            tokio::time::sleep(RETRY_UPSTREAM_AFTER).await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        waited = attempts => waited,
+        _ = stop.wanted() => bail!("stopped while waiting for {origin}; start the server first"),
+    }
+}
+
+fn conclude(outcome: Outcome<Option<ExitStatus>>, live: &LiveArgs) -> anyhow::Result<Exit> {
+    let failure = outcome.driven?.filter(|status| !status.success());
+    let exit = live.conclude(&outcome.report);
+    if let Some(status) = failure {
+        print_warning(&format!("the command failed ({status}); see its output above"));
+    }
+    if let (Err(error), Err(_)) = (&exit, &outcome.written) {
+        print_error(error);
+    }
+    outcome.written?;
+    Ok(match exit? {
+        Exit::Clean if failure.is_some() => Exit::CommandFailed,
+        exit => exit,
+    })
+}

@@ -1,0 +1,156 @@
+//! What the subcommands that record HTTP traffic share: a runtime, signals, the recorder, the live view.
+
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::Exit;
+use super::live::{self, LiveArgs};
+use super::output::{self, shown};
+use crate::capture::file::CaptureFile;
+use crate::capture::record::Preamble;
+use crate::capture::recorder::{self, Recorder};
+use crate::capture::redact::Redactor;
+use crate::engine::Report;
+use crate::source::Notices;
+use crate::source::signals::{Signal, Signals};
+
+/// A signal often arrives twice, from the terminal and from a parent. One this much later is meant.
+const INSIST_AFTER: Duration = Duration::from_secs(4);
+/// How long the hang-ups of a client that has just ended may take to arrive.
+const SETTLE_TIME: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct CaptureArgs {
+    /// Write the capture to this file [default: a new file in ~/.mcplint/captures]
+    #[arg(long, value_name = "FILE")]
+    capture: Option<PathBuf>,
+    /// Replace the --capture file if it exists
+    #[arg(long, requires = "capture")]
+    overwrite: bool,
+    /// Judge the traffic without saving it
+    #[arg(long, conflicts_with = "capture")]
+    no_capture: bool,
+}
+
+impl CaptureArgs {
+    pub fn is_default(&self) -> bool {
+        self.capture.is_none()
+    }
+
+    /// `label` begins the name of a default file.
+    pub fn create(&self, label: &str, live: &LiveArgs) -> anyhow::Result<Option<CaptureFile>> {
+        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
+        match &self.capture {
+            Some(path) if live.report.output.as_ref().is_some_and(|output| absolute(output) == absolute(path)) => {
+                anyhow::bail!("--capture and --output both name {}; give each a file of its own", shown(path))
+            }
+            Some(path) => CaptureFile::create(path, self.overwrite).map(Some),
+            None if self.no_capture => Ok(None),
+            None => CaptureFile::create_default(label).map(Some),
+        }
+    }
+}
+
+/// Hears that the user wants to stop, by a signal or by leaving the screen.
+pub struct Stop(UnboundedReceiver<Signal>);
+
+impl Stop {
+    pub async fn wanted(&mut self) -> Signal {
+        self.0.recv().await.unwrap_or(Signal::Terminate)
+    }
+}
+
+pub struct Stage {
+    pub runtime: Runtime,
+    pub stop: Stop,
+    ask_to_stop: UnboundedSender<Signal>,
+}
+
+/// What is to be recorded, and where.
+pub struct Plan {
+    pub preamble: Preamble,
+    pub file: Option<CaptureFile>,
+    pub redactor: Redactor,
+}
+
+pub struct Outcome<T> {
+    pub report: Report,
+    /// What the traffic's driver returned.
+    pub driven: anyhow::Result<T>,
+    pub written: anyhow::Result<()>,
+}
+
+impl Stage {
+    /// From here on, signals ask to stop.
+    pub fn open(live: &LiveArgs) -> anyhow::Result<Stage> {
+        // One thread relays more than a server answers, and costs less for each request than several.
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).thread_name("wire").enable_all().build().context("cannot start")?;
+        let (ask_to_stop, asked) = unbounded_channel();
+        let signals = runtime.block_on(async { Signals::catch() }).context("cannot catch signals")?;
+        runtime.spawn(relay_signals(signals, ask_to_stop.clone(), !live.is_headless()));
+        Ok(Stage { runtime, stop: Stop(asked), ask_to_stop })
+    }
+
+    /// Records and judges until the future that `drive` makes has ended.
+    pub fn perform<T, F>(
+        self,
+        Plan { preamble, file, redactor }: Plan,
+        live: &LiveArgs,
+        drive: impl FnOnce(Recorder, Notices, Stop) -> F,
+    ) -> anyhow::Result<Outcome<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = anyhow::Result<T>> + Send + 'static,
+    {
+        let Stage { runtime, stop, ask_to_stop } = self;
+        let capture = file.as_ref().map(|file| file.path().to_owned());
+        let name = capture.as_ref().map_or_else(|| preamble.source.clone(), |path| path.display().to_string());
+        let (say, notices) = mpsc::channel();
+        let recorder::Recording { recorder, feed, writer } = recorder::start(preamble, file, redactor, say.clone())?;
+        let driver = runtime.spawn(drive(recorder.clone(), Notices::new(say), stop));
+        let driver = runtime.spawn(async move {
+            let driven = driver.await;
+            recorder.stop();
+            driven
+        });
+        let quit = ask_to_stop.clone();
+        let stop = Box::new(move || quit.send(Signal::Terminate).unwrap_or_default());
+        let report =
+            live::run(live::Source { name, capture, entries: Box::new(feed), stop, notices, linger: false }, live);
+
+        // The view may have failed while the traffic was still going.
+        let _ = ask_to_stop.send(Signal::Terminate);
+        let driven = runtime.block_on(driver)?.context("mcplint crashed; please report it").and_then(|driven| driven);
+        let written = writer.join();
+        // A name lookup that hangs must not hold up the report.
+        runtime.shutdown_background();
+        Ok(Outcome { report: report?, driven, written })
+    }
+}
+
+/// Lets the exchanges of a client that has ended end too, so that they are recorded as its doing.
+pub async fn settle(recorder: &Recorder) {
+    let deadline = Instant::now() + SETTLE_TIME;
+    while !recorder.is_idle() && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+async fn relay_signals(mut signals: Signals, ask_to_stop: UnboundedSender<Signal>, has_screen: bool) {
+    let _ = ask_to_stop.send(signals.next().await);
+    let first = Instant::now();
+    while first.elapsed() < INSIST_AFTER {
+        signals.next().await;
+    }
+    if has_screen {
+        ratatui::restore();
+    }
+    output::print_warning("stopped before all traffic was judged; run `mcplint lint` on the capture for the report");
+    std::process::exit(Exit::Trouble as i32);
+}

@@ -1,0 +1,83 @@
+//! A command of the user's that makes traffic, such as their tests.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::process::{Child, Command};
+
+use super::signals::Signal;
+use crate::syntax::text::quote;
+
+/// How long it has to end by itself after a signal.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Running {
+    child: Child,
+    /// It leads a process group, so that a signal reaches the programs that it starts too.
+    has_group: bool,
+}
+
+impl Running {
+    /// Gives it `url` in `MCP_URL` and in place of each `{url}`. With `spare_stdout` it writes to stderr.
+    pub fn start(words: &[OsString], url: &str, spare_stdout: bool) -> anyhow::Result<Running> {
+        let (program, arguments) = words.split_first().context("name a command after --")?;
+        let fill =
+            |word: &OsString| word.to_str().map_or_else(|| word.clone(), |word| word.replace("{url}", url).into());
+        let mut command = Command::new(program);
+        command.args(arguments.iter().map(fill)).env("MCP_URL", url).kill_on_drop(true);
+        if spare_stdout {
+            command.stdout(io::stderr());
+        }
+        // Only the terminal's own group may read from it, and Ctrl-C reaches all of that anyway.
+        let has_group = cfg!(unix) && !io::stdin().is_terminal();
+        #[cfg(unix)]
+        if has_group {
+            command.process_group(0);
+        }
+        let child = command.spawn().with_context(|| {
+            format!(
+                "cannot start {} (check the name and PATH; the words after -- are not read by a shell)",
+                quote(&program.to_string_lossy())
+            )
+        })?;
+        Ok(Running { child, has_group })
+    }
+
+    /// Waits for it to end. If `stop` comes first, passes that on, and kills what does not heed it.
+    pub async fn finish(mut self, stop: impl Future<Output = Signal>) -> io::Result<ExitStatus> {
+        let signal = tokio::select! {
+            status = self.child.wait() => return status,
+            signal = stop => signal,
+        };
+        self.pass_on(Some(signal));
+        if let Ok(status) = tokio::time::timeout(GRACE, self.child.wait()).await {
+            return status;
+        }
+        self.pass_on(None);
+        self.child.kill().await?;
+        self.child.wait().await
+    }
+
+    /// `None` kills it.
+    #[cfg(unix)]
+    fn pass_on(&self, signal: Option<Signal>) {
+        use rustix::process::{self, Pid, kill_process, kill_process_group};
+        let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else { return };
+        let signal = match signal {
+            // The terminal has sent it one already, and many programs take a second to mean "at once".
+            Some(Signal::Interrupt) if !self.has_group => return,
+            Some(Signal::Interrupt) => process::Signal::INT,
+            Some(Signal::Terminate) => process::Signal::TERM,
+            Some(Signal::Hangup) => process::Signal::HUP,
+            None => process::Signal::KILL,
+        };
+        let _ = if self.has_group { kill_process_group(pid, signal) } else { kill_process(pid, signal) };
+    }
+
+    /// The console sends its events to every process on it.
+    #[cfg(not(unix))]
+    fn pass_on(&self, _: Option<Signal>) {}
+}

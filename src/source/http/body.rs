@@ -1,0 +1,184 @@
+//! Bodies that show the recorder each chunk as it passes, and hold none back.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::time::Sleep;
+
+use super::client::Lease;
+use super::endpoint::EndpointRewriter;
+use super::failure::root_cause;
+use super::server::Peer;
+use crate::capture::record::{End, EndReason};
+use crate::capture::recorder::{BodyTap, ExchangeTap};
+use crate::protocol::Side;
+
+/// HTTP/2 does not tell when one stream's data has left, so its reset waits this long.
+const RESET_DELAY: Duration = Duration::from_millis(20);
+
+type Polled = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+
+pub struct RequestBody {
+    inner: Incoming,
+    /// Until the body has ended.
+    tap: Option<BodyTap>,
+}
+
+impl RequestBody {
+    pub fn new(inner: Incoming, exchange: &ExchangeTap) -> RequestBody {
+        RequestBody { tap: (!inner.is_end_stream()).then(|| exchange.body(Side::Client)), inner }
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+        let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx)?);
+        if let (Some(tap), Some(chunk)) = (&self.tap, frame.as_ref().and_then(Frame::data_ref)) {
+            tap.chunk(chunk);
+        }
+        if is_last(frame.as_ref(), &self.inner)
+            && let Some(tap) = self.tap.take()
+        {
+            tap.end();
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.inner.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.inner.size_hint()
+    }
+}
+
+/// hyper polls no further than this, so the end must be noted here.
+fn is_last(frame: Option<&Frame<Bytes>>, body: &Incoming) -> bool {
+    frame.is_none_or(Frame::is_trailers) || body.is_end_stream()
+}
+
+/// Dropping it closes the server's stream too, which is how a client cancels.
+pub struct ResponseBody {
+    inner: Incoming,
+    /// Until the exchange has ended.
+    taps: Option<(ExchangeTap, BodyTap)>,
+    peer: Arc<Peer>,
+    lease: Option<Lease>,
+    is_http2: bool,
+    rewriter: Option<Box<EndpointRewriter>>,
+    broken: Option<Box<Broken>>,
+}
+
+/// The server's stream failed. hyper discards what it has not yet sent when it hears of that, and
+/// a dying server's last events are the ones that matter.
+struct Broken {
+    error: hyper::Error,
+    flushes: Option<u64>,
+    delay: Option<Pin<Box<Sleep>>>,
+}
+
+impl ResponseBody {
+    /// `is_http2` is about the client's connection.
+    pub fn new(inner: Incoming, exchange: ExchangeTap, lease: Option<Lease>, peer: Arc<Peer>, is_http2: bool) -> Self {
+        let tap = exchange.body(Side::Server);
+        ResponseBody { inner, taps: Some((exchange, tap)), peer, lease, is_http2, rewriter: None, broken: None }
+    }
+
+    /// `None` once the exchange has ended.
+    pub fn exchange(&self) -> Option<&ExchangeTap> {
+        self.taps.as_ref().map(|(exchange, _)| exchange)
+    }
+
+    pub fn rewrite_endpoint(&mut self, rewriter: EndpointRewriter) {
+        self.rewriter = Some(Box::new(rewriter));
+    }
+
+    fn complete(&mut self) {
+        self.end(End::new(EndReason::Complete, Some(Side::Server)));
+        if let Some(lease) = self.lease.take() {
+            self.peer.pool.give_back(lease);
+        }
+    }
+
+    fn end(&mut self, end: End) {
+        if let Some((exchange, _)) = self.taps.take() {
+            exchange.end(end);
+        }
+    }
+
+    fn pass(&mut self, chunk: Bytes) -> Bytes {
+        let Some((exchange, tap)) = &self.taps else { return chunk };
+        tap.chunk(&chunk);
+        let Some(rewriter) = &mut self.rewriter else { return chunk };
+        let passed =
+            rewriter.push(&chunk, |before, after| exchange.rewrite("endpoint event", Some(before), Some(after)));
+        self.rewriter.take_if(|rewriter| rewriter.is_done());
+        passed.into()
+    }
+
+    fn note_failure(&mut self, error: hyper::Error) {
+        self.end(End { detail: Some(root_cause(&error)), ..End::new(EndReason::Aborted, Some(Side::Server)) });
+        let delay = self.is_http2.then(|| Box::pin(tokio::time::sleep(RESET_DELAY)));
+        self.broken = Some(Box::new(Broken { error, flushes: None, delay }));
+    }
+
+    /// What is left to do once the server has said its last.
+    fn poll_ending(&mut self, cx: &mut Context) -> Polled {
+        if let Some(rewriter) = self.rewriter.take() {
+            return Poll::Ready(Some(Ok(Frame::data(rewriter.into_held().into()))));
+        }
+        match self.broken.as_deref_mut() {
+            Some(Broken { delay: Some(delay), .. }) => ready!(delay.as_mut().poll(cx)),
+            Some(Broken { flushes, .. }) => ready!(self.peer.poll_flushed(flushes, cx)),
+            None => {}
+        }
+        Poll::Ready(self.broken.take().map(|broken| Err(broken.error)))
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+        if self.taps.is_some() {
+            match ready!(Pin::new(&mut self.inner).poll_frame(cx)) {
+                Some(Ok(frame)) => {
+                    let frame = frame.map_data(|chunk| self.pass(chunk));
+                    if is_last(Some(&frame), &self.inner) {
+                        self.complete();
+                    }
+                    return Poll::Ready(Some(Ok(frame)));
+                }
+                Some(Err(error)) => self.note_failure(error),
+                None => self.complete(),
+            }
+        }
+        self.poll_ending(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.inner.is_end_stream() && self.rewriter.is_none() && self.broken.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.rewriter.is_some() { SizeHint::new() } else { self.inner.size_hint() }
+    }
+}
+
+impl Drop for ResponseBody {
+    /// An empty body is never polled.
+    fn drop(&mut self) {
+        if self.inner.is_end_stream() {
+            self.complete();
+        }
+    }
+}

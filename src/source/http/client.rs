@@ -1,0 +1,234 @@
+//! Sends a request to a server exactly once, and adds nothing to it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::header::HOST;
+use http::{Request, Response, Uri, Version};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::body::RequestBody;
+use super::failure::Failure;
+use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use super::tls::Trust;
+use super::upstream::Origin;
+
+/// The only timeout: without it, a server that drops packets leaves the client waiting for minutes.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Node and uvicorn close an idle connection after five seconds, and would lose a request sent just then.
+const MAX_IDLE: Duration = Duration::from_secs(4);
+const MAX_POOLED: usize = 32;
+
+/// Opens connections. It speaks the HTTP version that the request came in, where the server can.
+pub struct Client {
+    tls_http1: TlsConnector,
+    tls_either: TlsConnector,
+    always_http2: bool,
+}
+
+/// A request that got no response.
+pub struct Unanswered {
+    pub failure: Failure,
+    /// Its body, if none of it was sent.
+    pub unsent: Option<RequestBody>,
+}
+
+impl Client {
+    pub fn new(trust: &Trust, always_http2: bool) -> anyhow::Result<Client> {
+        let config = trust.client_config()?;
+        let offering = |protocols: &[&str]| {
+            let mut config = config.clone();
+            config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+            TlsConnector::from(Arc::new(config))
+        };
+        Ok(Client { tls_http1: offering(&["http/1.1"]), tls_either: offering(&["h2", "http/1.1"]), always_http2 })
+    }
+
+    /// `request` has a `Host` header and a URI without an authority. Give the [`Lease`] back to
+    /// `pool` once the response has been read to its end.
+    pub async fn send(
+        &self,
+        pool: &Pool,
+        origin: &Origin,
+        mut request: Request<RequestBody>,
+    ) -> Result<(Response<Incoming>, Option<Lease>), Unanswered> {
+        let wants_http2 = self.always_http2 || request.version() == Version::HTTP_2;
+        loop {
+            let pooled = pool.take(origin);
+            let is_fresh = pooled.is_none();
+            let mut sender = match pooled {
+                Some(sender) => sender,
+                None => match Box::pin(self.connect(origin, wants_http2)).await {
+                    Ok(sender) => pool.share(origin, sender),
+                    Err(failure) => return Err(Unanswered { failure, unsent: Some(request.into_body()) }),
+                },
+            };
+            let mut error = match sender.send(origin, request).await {
+                Ok(response) => return Ok((response, sender.lease(origin))),
+                Err(error) => error,
+            };
+            // hyper hands a request back only if the connection closed before a byte of it was written.
+            match error.take_message() {
+                Some(unsent) if !is_fresh => request = unsent,
+                unsent => {
+                    let unsent = unsent.map(Request::into_body);
+                    return Err(Unanswered { failure: Failure::Http(error.into_error()), unsent });
+                }
+            }
+        }
+    }
+
+    async fn connect(&self, origin: &Origin, wants_http2: bool) -> Result<Sender, Failure> {
+        let stream = dial(origin).await?;
+        if !origin.is_https() {
+            return handshake(stream, self.always_http2).await.map_err(Failure::Http);
+        }
+        let name = ServerName::try_from(origin.host().to_owned());
+        let name = name.map_err(|error| Failure::Resolve(std::io::Error::other(error)))?;
+        let connector = if wants_http2 { &self.tls_either } else { &self.tls_http1 };
+        let agreed = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(name, stream)).await;
+        let stream = agreed.map_err(|_| Failure::Timeout)?.map_err(Failure::Tls)?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        handshake(stream, is_http2).await.map_err(Failure::Http)
+    }
+}
+
+/// Opens a TCP connection, and sends nothing.
+pub async fn dial(origin: &Origin) -> Result<TcpStream, Failure> {
+    let connect = async {
+        let addresses = tokio::net::lookup_host((origin.host(), origin.port())).await.map_err(Failure::Resolve)?;
+        let mut failure = None;
+        for address in addresses {
+            match TcpStream::connect(address).await {
+                Ok(stream) => return stream.set_nodelay(true).map(|()| stream).map_err(Failure::Connect),
+                // A refusal says more than the lack of IPv6 does.
+                Err(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => failure = Some(error),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        Err(failure.map_or_else(|| Failure::Resolve(std::io::ErrorKind::NotFound.into()), Failure::Connect))
+    };
+    tokio::time::timeout(CONNECT_TIMEOUT, connect).await.unwrap_or(Err(Failure::Timeout))
+}
+
+async fn handshake<S>(stream: S, is_http2: bool) -> hyper::Result<Sender>
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    let stream = TokioIo::new(stream);
+    if is_http2 {
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .max_header_list_size(MAX_HEAD_BYTES)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(stream)
+            .await?;
+        tokio::spawn(connection);
+        return Ok(Sender::Http2(sender));
+    }
+    let (sender, connection) = http1::Builder::new()
+        .preserve_header_case(true)
+        .max_headers(MAX_HEADERS)
+        .allow_spaces_after_header_name_in_responses(true)
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .handshake(stream)
+        .await?;
+    tokio::spawn(connection);
+    Ok(Sender::Http1(sender))
+}
+
+enum Sender {
+    Http1(http1::SendRequest<RequestBody>),
+    Http2(http2::SendRequest<RequestBody>),
+}
+
+impl Sender {
+    async fn send(
+        &mut self,
+        origin: &Origin,
+        mut request: Request<RequestBody>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<RequestBody>>> {
+        match self {
+            Sender::Http1(sender) => {
+                if std::mem::replace(request.version_mut(), Version::HTTP_11) == Version::HTTP_2 {
+                    headers::join_cookies(request.headers_mut());
+                }
+                sender.try_send_request(request).await
+            }
+            Sender::Http2(sender) => {
+                move_host_to_uri(origin, &mut request);
+                sender.try_send_request(request).await
+            }
+        }
+    }
+
+    /// An HTTP/2 connection never leaves its pool.
+    fn lease(self, origin: &Origin) -> Option<Lease> {
+        matches!(self, Sender::Http1(_)).then(|| Lease { origin: origin.clone(), sender: self, since: Instant::now() })
+    }
+}
+
+fn move_host_to_uri(origin: &Origin, request: &mut Request<RequestBody>) {
+    let Some(host) = request.headers_mut().remove(HOST) else { return };
+    let mut parts = request.uri().clone().into_parts();
+    parts.scheme = Some(origin.scheme.clone());
+    parts.authority = Some(host.as_bytes().try_into().unwrap_or_else(|_| origin.authority.clone()));
+    if let Ok(uri) = Uri::from_parts(parts) {
+        *request.uri_mut() = uri;
+    }
+    *request.version_mut() = Version::HTTP_2;
+}
+
+/// A connection that can be used again.
+pub struct Lease {
+    origin: Origin,
+    sender: Sender,
+    since: Instant,
+}
+
+#[derive(Default)]
+pub struct Pool(Mutex<Vec<Lease>>);
+
+impl Pool {
+    pub fn give_back(&self, lease: Lease) {
+        let mut leases = self.lock();
+        if leases.len() == MAX_POOLED {
+            leases.remove(0);
+        }
+        leases.push(Lease { since: Instant::now(), ..lease });
+    }
+
+    fn share(&self, origin: &Origin, sender: Sender) -> Sender {
+        if let Sender::Http2(shared) = &sender {
+            self.give_back(Lease {
+                origin: origin.clone(),
+                sender: Sender::Http2(shared.clone()),
+                since: Instant::now(),
+            });
+        }
+        sender
+    }
+
+    fn take(&self, origin: &Origin) -> Option<Sender> {
+        let mut leases = self.lock();
+        leases.retain(|lease| match &lease.sender {
+            Sender::Http1(sender) => sender.is_ready() && lease.since.elapsed() < MAX_IDLE,
+            Sender::Http2(sender) => !sender.is_closed(),
+        });
+        let index = leases.iter().rposition(|lease| lease.origin == *origin)?;
+        match &leases.get(index)?.sender {
+            Sender::Http1(_) => Some(leases.remove(index).sender),
+            Sender::Http2(sender) => Some(Sender::Http2(sender.clone())),
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Lease>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

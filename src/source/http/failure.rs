@@ -1,0 +1,78 @@
+//! Why a server could not be asked, in words that name the cure.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+
+use rustls::CertificateError;
+
+use super::upstream::Origin;
+use crate::syntax::text::printable;
+
+#[derive(Debug)]
+pub enum Failure {
+    Resolve(io::Error),
+    Connect(io::Error),
+    Tls(io::Error),
+    /// It took too long to connect, or to agree on TLS.
+    Timeout,
+    /// The connection was made, but no answer came over it.
+    Http(hyper::Error),
+}
+
+impl Failure {
+    /// Whether it was the request's own body that broke off.
+    pub fn is_clients(&self) -> bool {
+        matches!(self, Failure::Http(error) if error.is_user())
+    }
+
+    pub fn explain(&self, origin: &Origin) -> String {
+        let explanation = match self {
+            Failure::Resolve(error) => format!("cannot resolve {} ({error}); check the URL's spelling", origin.host()),
+            Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                format!("nothing is listening at {origin}; start the server, or check the URL's port")
+            }
+            Failure::Connect(error) => format!("cannot connect to {origin} ({error}); check the URL and the network"),
+            Failure::Timeout => {
+                format!("connecting to {origin} timed out; check the URL, the network and any firewall")
+            }
+            Failure::Tls(error) => explain_tls(error, origin),
+            Failure::Http(error) if error.is_parse() && !origin.is_https() => {
+                format!("{origin} did not answer in HTTP/1 ({error}); try https:// or --upstream-http2")
+            }
+            Failure::Http(error) => {
+                let hint = if origin.is_https() { "" } else { ", or try https:// if it expects TLS" };
+                format!("{origin} gave no answer ({}); look in the server's log{hint}", root_cause(error))
+            }
+        };
+        printable(&explanation).into_owned()
+    }
+}
+
+fn explain_tls(error: &io::Error, origin: &Origin) -> String {
+    const TRUST: &str = "name the certificate or its issuer with --ca-cert FILE, or skip the check with --insecure";
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(fault)) => match fault {
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => format!(
+                "the certificate of {origin} is for another name; use that name, or skip the check with --insecure"
+            ),
+            CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
+                format!("the certificate of {origin} has expired; renew it, or skip the check with --insecure")
+            }
+            CertificateError::UnknownIssuer => format!("the certificate of {origin} has an unknown issuer; {TRUST}"),
+            // This error's own text holds the time, and so would be new for every request.
+            CertificateError::NotValidYetContext { .. } => {
+                format!("the certificate of {origin} is not valid yet; check this machine's clock")
+            }
+            fault => format!("the certificate of {origin} is not trusted ({fault}); {TRUST}"),
+        },
+        Some(rustls::Error::InvalidMessage(_)) => format!("{origin} does not speak TLS; try http:// instead"),
+        _ => format!("the TLS handshake with {origin} failed ({error}); check that the port serves https"),
+    }
+}
+
+pub fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

@@ -1,0 +1,107 @@
+//! Carries one exchange to a server and back, through the recorder.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version};
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::Incoming;
+
+use super::added_header::AddedHeader;
+use super::body::{RequestBody, ResponseBody};
+use super::client::{Client, Unanswered};
+use super::headers;
+use super::server::Peer;
+use super::upstream::Origin;
+use crate::capture::record::{self, End, EndReason, Header};
+use crate::capture::recorder::{ExchangeTap, Recorder};
+use crate::protocol::Side;
+use crate::source::Notices;
+
+/// How long a 502 waits for the rest of its request. To close on unread data would reset the connection.
+const DRAIN_TIME: Duration = Duration::from_millis(250);
+
+/// The server's body, or a few words of our own.
+pub type Answer = Response<Either<ResponseBody, Full<Bytes>>>;
+
+pub struct Relay {
+    pub client: Client,
+    pub recorder: Recorder,
+    pub notices: Notices,
+}
+
+impl Relay {
+    /// Records a request as the client sent it. `url` is what the server will be asked for.
+    pub fn begin(&self, head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> ExchangeTap {
+        let recorded = |added: &AddedHeader| Header::new(added.name.as_str(), headers::text_of(added.value.as_bytes()));
+        self.recorder.begin(record::Request {
+            method: head.method.as_str().to_owned(),
+            url,
+            http_version: headers::version_name(head.version).to_owned(),
+            headers: headers::recorded(&head.headers),
+            added_headers: added.iter().map(recorded).collect(),
+            connection: Some(peer.number.to_string()),
+            ..record::Request::default()
+        })
+    }
+
+    /// Sends the request as it stands, and records the response's head as the server sent it.
+    pub async fn forward(
+        &self,
+        origin: &Origin,
+        request: Request<Incoming>,
+        exchange: ExchangeTap,
+        peer: Arc<Peer>,
+    ) -> Answer {
+        let version = request.version();
+        let request = request.map(|body| RequestBody::new(body, &exchange));
+        let (mut response, lease) = match self.client.send(&peer.pool, origin, request).await {
+            Ok(answered) => answered,
+            Err(unanswered) => return self.bad_gateway(origin, unanswered, exchange).await,
+        };
+        exchange.response(record::Response {
+            status: response.status().as_u16(),
+            http_version: headers::version_name(response.version()).to_owned(),
+            headers: headers::recorded(response.headers()),
+            ..record::Response::default()
+        });
+        strip_hop_by_hop(response.headers_mut(), &exchange);
+        *response.version_mut() = version;
+        response.map(|body| Either::Left(ResponseBody::new(body, exchange, lease, peer, version == Version::HTTP_2)))
+    }
+
+    /// Answers in the server's place, and tells the user why.
+    pub fn refuse(&self, exchange: ExchangeTap, status: StatusCode, reason: String) -> Answer {
+        let answer = own_answer(status, &reason);
+        self.notices.say(reason.clone());
+        exchange.end(End { detail: Some(reason), ..End::new(EndReason::Undelivered, None) });
+        answer
+    }
+
+    async fn bad_gateway(&self, origin: &Origin, unanswered: Unanswered, exchange: ExchangeTap) -> Answer {
+        if unanswered.failure.is_clients() {
+            exchange.end(End::new(EndReason::Aborted, Some(Side::Client)));
+            return own_answer(StatusCode::BAD_REQUEST, "the request's body broke off");
+        }
+        if let Some(mut body) = unanswered.unsent {
+            let _ = tokio::time::timeout(DRAIN_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+        }
+        self.refuse(exchange, StatusCode::BAD_GATEWAY, unanswered.failure.explain(origin))
+    }
+}
+
+pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
+    if let Some(names) = headers::strip_hop_by_hop(headers) {
+        exchange.rewrite("hop-by-hop headers", Some(names), None);
+    }
+}
+
+fn own_answer(status: StatusCode, reason: &str) -> Answer {
+    let mut answer = Response::new(Either::Right(Full::from(format!("mcplint: {reason}\n"))));
+    *answer.status_mut() = status;
+    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    answer
+}

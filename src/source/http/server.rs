@@ -1,0 +1,139 @@
+//! Speaks HTTP/1.1 or HTTP/2 on one client's connection.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::client::Pool;
+use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use crate::source::Notices;
+
+const MAX_HTTP2_STREAMS: u32 = 16_384;
+
+/// Answers requests. Its future is dropped if the client hangs up.
+pub trait Handler: Send + Sync + 'static {
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Send + 'static;
+
+    fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: Arc<Peer>,
+    ) -> impl Future<Output = Response<Self::Body>> + Send;
+}
+
+/// One client's connection.
+pub struct Peer {
+    pub number: u64,
+    /// The address that it dialled.
+    pub local: SocketAddr,
+    /// No client shares a connection to a server, just as if it had dialled the server itself.
+    pub pool: Pool,
+    awaiting_flush: Mutex<Option<Waker>>,
+    flushes: AtomicU64,
+}
+
+impl Peer {
+    /// Ready once all that was queued for the client at the first poll has been sent.
+    pub(super) fn poll_flushed(&self, since: &mut Option<u64>, cx: &Context) -> Poll<()> {
+        let mut waiting = self.awaiting_flush.lock().unwrap_or_else(PoisonError::into_inner);
+        let flushes = self.flushes.load(Ordering::Relaxed);
+        if *since.get_or_insert(flushes) != flushes {
+            return Poll::Ready(());
+        }
+        *waiting = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn note_flush(&self) {
+        self.flushes.fetch_add(1, Ordering::Relaxed);
+        if let Some(waker) = self.awaiting_flush.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            waker.wake();
+        }
+    }
+}
+
+pub async fn serve<S>(stream: S, local: SocketAddr, handler: Arc<impl Handler>, notices: Notices)
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
+    let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+    let (awaiting_flush, flushes) = Default::default();
+    let peer = Arc::new(Peer { number, local, pool: Pool::default(), awaiting_flush, flushes });
+    let stream = TokioIo::new(Watched { stream, peer: Arc::clone(&peer) });
+    let service = hyper::service::service_fn(move |request| {
+        // Boxed, so that an idle stream does not keep the room that its request needed.
+        let answer = Box::pin(Arc::clone(&handler).handle(request, Arc::clone(&peer)));
+        async move { Ok::<_, Infallible>(answer.await) }
+    });
+    if let Err(error) = builder().serve_connection(stream, service).await {
+        tracing::debug!(connection = number, "a client's connection failed: {error}");
+        if let Some(error) = error.downcast_ref::<hyper::Error>().filter(|error| error.is_parse()) {
+            notices.say(format!(
+                "a client sent something that is not valid HTTP ({error}), which was refused and not recorded; \
+                 check that its URL starts with http:// and not https://"
+            ));
+        }
+    }
+}
+
+fn builder() -> auto::Builder<TokioExecutor> {
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().preserve_header_case(true).auto_date_header(false).max_headers(MAX_HEADERS);
+    builder
+        .http2()
+        .auto_date_header(false)
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .max_concurrent_streams(MAX_HTTP2_STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    builder
+}
+
+/// Tells the peer of each flush, which hyper asks for only once its own buffer is empty.
+struct Watched<S> {
+    stream: S,
+    peer: Arc<Peer>,
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(mut self: Pin<&mut Self>, cx: &mut Context, parts: &[IoSlice]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
+        self.peer.note_flush();
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,8 @@
+//! Where traffic comes from. Sources move bytes and never judge them.
+
+pub mod command;
+pub mod http;
+mod notices;
+pub mod signals;
+
+pub use notices::Notices;
