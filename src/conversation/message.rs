@@ -3,7 +3,9 @@ use std::rc::Rc;
 
 use super::{Evidence, Excerpt, Id, Locate, Origin};
 use crate::protocol::methods::Method;
-use crate::rulebook::{Rule, RuleInfo};
+use crate::protocol::names::{code, meta};
+use crate::protocol::{Revisions, Side};
+use crate::rulebook::{RULES, Rule, RuleInfo};
 use crate::syntax::json::{Document, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
 
@@ -57,6 +59,15 @@ impl Faults {
 
     pub fn has_any(&self, rules: &[Rule]) -> bool {
         rules.iter().any(|rule| self.has(*rule))
+    }
+
+    pub fn first_of(&self, rules: &[Rule]) -> Option<&'static RuleInfo> {
+        rules.iter().find(|rule| self.has(**rule)).map(|rule| (*rule).into())
+    }
+
+    /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
+    pub fn are_grave(&self, revisions: Revisions) -> bool {
+        self.0.borrow().iter().any(|index| RULES[*index].must.overlaps(revisions))
     }
 }
 
@@ -143,6 +154,19 @@ impl Message {
     /// A key of the `_meta` in its params or result.
     pub fn meta(&self, key: &str) -> Option<Value<'_>> {
         self.document.value(self.meta?).get(key)
+    }
+
+    /// Whether it is an answer that only a server of the stateless era would give.
+    pub fn reveals_stateless_server(&self) -> bool {
+        let is_marked = |result: Value| {
+            result
+                .members()
+                .any(|(name, _)| matches!(name, "resultType" | "supportedVersions" | "ttlMs" | "cacheScope"))
+        };
+        self.origin.from == Side::Server
+            && self.origin.revisions.is_stateless()
+            && (self.result().is_some_and(|result| is_marked(result) || self.meta(meta::SERVER_INFO).is_some())
+                || matches!(self.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH)))
     }
 
     /// The tool, prompt or resource that it, or the request that it answers, names.

@@ -19,11 +19,12 @@ pub use exchange::{Body, BodyState, Exchange, Field, Head, Purpose};
 pub use frame::{RawFrame, Unreadable};
 pub use id::Id;
 pub use message::{Faults, Kept, Message, MessageKind};
-pub use session::{Endpoint, Handshake, Session, Transport};
+pub use session::{Endpoint, Handshake, Session, Transport, created_task};
 pub use table::Table;
 
 use crate::capture::record::Secret;
 use crate::protocol::{Revisions, Side, names::meta};
+use crate::rulebook::Level;
 use crate::syntax::json::Value;
 
 /// By pseudonym.
@@ -53,6 +54,48 @@ impl<'a> Context<'a> {
             _ => self.session.discovery.as_ref()?.result()?.get("capabilities"),
         };
         declared.filter(|capabilities| capabilities.is_object())
+    }
+
+    /// How firmly the server can be held to the stateless era's rules in `message`. A server of the
+    /// handshake era may answer a stateless request in its own way, and owes nothing.
+    pub fn stateless_duty(&self, message: &Message) -> Option<Level> {
+        let session = self.session;
+        if !message.origin.revisions.is_stateless() {
+            return None;
+        }
+        if session.revealed_stateless
+            || self.endpoint.supported_versions().is_some()
+            || message.reveals_stateless_server()
+        {
+            return Some(Level::Must);
+        }
+        let looks_older = message.method() == "server/discover"
+            || session.refused_probe.is_some()
+            || session.handshake.result.is_some()
+            || self.endpoint.handshakes > 0;
+        match self.exchange {
+            _ if looks_older => None,
+            // An older server has to refuse the version header.
+            Some(exchange) => exchange.succeeded().then_some(Level::Must),
+            None => Some(Level::Should),
+        }
+    }
+
+    /// Whether the exchange has a status other than 2xx.
+    pub fn is_refused(&self) -> bool {
+        self.status().is_some_and(|status| !(200..300).contains(&status))
+    }
+
+    /// Whether nothing found so far in `request`, or in its exchange, would justify refusing it.
+    pub fn is_sound(&self, request: &Message) -> bool {
+        let revisions = request.origin.revisions;
+        !request.faults.are_grave(revisions)
+            && self.exchange.is_none_or(|exchange| !exchange.faults.are_grave(revisions))
+    }
+
+    /// Whether `span` has passed since `moment`. Never, for a source without a clock.
+    pub fn has_passed(&self, span: Duration, moment: &Origin) -> bool {
+        !moment.approximate && self.now.is_some_and(|now| now.saturating_sub(moment.at) >= span)
     }
 
     /// The HTTP status of the exchange, once its response has begun.

@@ -116,6 +116,10 @@ pub struct Session {
     pub discovery: Option<Rc<Message>>,
     /// The server has given a result to a stateless request.
     pub served_stateless: bool,
+    /// The server has given an answer that only one of the stateless era would.
+    pub revealed_stateless: bool,
+    /// The latest error given to `server/discover`.
+    pub refused_probe: Option<Origin>,
     pub calls: Calls,
     pub catalog: Catalog,
     /// The request behind each task, by the side that runs it and its id.
@@ -135,6 +139,8 @@ impl Session {
             handshake: Handshake::default(),
             discovery: None,
             served_stateless: false,
+            revealed_stateless: false,
+            refused_probe: None,
             calls: Calls::default(),
             catalog: Catalog::default(),
             tasks: Table::default(),
@@ -150,6 +156,11 @@ impl Session {
     pub fn missed_since(&self, side: Side, moment: &Origin) -> bool {
         let unreadable = self.unreadable[usize::from(side != Side::Client)];
         [self.gap, unreadable].into_iter().flatten().any(|missed| missed.sequence > moment.sequence)
+    }
+
+    /// Whether every message of `side` was seen and could be read.
+    pub fn heard_all_from(&self, side: Side) -> bool {
+        self.is_seen_whole() && self.unreadable[usize::from(side != Side::Client)].is_none()
     }
 
     pub fn note_unreadable(&mut self, origin: Origin) {
@@ -198,6 +209,7 @@ impl Session {
                 self.handshake.result = Some(Rc::clone(message));
             }
             (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
+            (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.origin),
             (MessageKind::Result, Side::Server, _) => self.catalog.note_result(message),
             (MessageKind::Notification, Side::Client, "notifications/initialized") => {
                 self.handshake.initialized.get_or_insert(message.origin);
@@ -207,6 +219,7 @@ impl Session {
             _ => {}
         }
         self.served_stateless |= message.kind == MessageKind::Result && message.origin.revisions.is_stateless();
+        self.revealed_stateless = self.revealed_stateless || message.reveals_stateless_server();
         if let (Some(task), Some(request)) = (created_task(message), &message.request) {
             self.tasks.insert((from, Id::of(task)), Rc::clone(request));
         }
@@ -224,7 +237,7 @@ impl Session {
 }
 
 /// The id of the task that a response hands out in place of a result.
-fn created_task(response: &Message) -> Option<Value<'_>> {
+pub fn created_task(response: &Message) -> Option<Value<'_>> {
     let result = response.result()?;
     if response.result_type() == Some("task") {
         return result.get("taskId");

@@ -1,42 +1,158 @@
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::{Check, Findings, Registry};
-use crate::conversation::{Context, Evidence, Id, Locate, Message, Table};
+use crate::conversation::{
+    Call, Context, Evidence, Id, Locate, Message, Origin, Purpose, Table, Transport, created_task,
+};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
+use crate::syntax::json::{Kind, Value};
+
+/// More than any screen can show.
+const MOST_UPDATES_A_SECOND: u32 = 200;
 
 pub fn register(checks: &mut Registry) {
     checks.per_session::<Progress>();
 }
 
+/// Counts messages in windows of a fixed length.
+#[derive(Default)]
+pub struct Burst {
+    began: Duration,
+    count: u32,
+}
+
+impl Burst {
+    /// How many the current window holds, with this one.
+    pub fn count(&mut self, origin: &Origin, window: Duration) -> u32 {
+        if self.count == 0 || origin.approximate || origin.at.saturating_sub(self.began) > window {
+            *self = Burst { began: origin.at, count: 0 };
+        }
+        self.count = self.count.saturating_add(1);
+        self.count
+    }
+}
+
+/// The side that reports, the exchange if the session has several clients, and the token.
+type Key = (Side, Option<u64>, Id);
+
 #[derive(Default)]
 struct Progress {
-    /// The latest update, by the side that reports and its token.
-    latest: Table<(Side, Id), (f64, Evidence), 1024>,
+    tokens: Table<Key, Token, 1024>,
+}
+
+#[derive(Default)]
+struct Token {
+    /// The id of the request that supplied it, and where.
+    request: Option<(Id, Evidence)>,
+    /// An earlier request that still held it, which makes its updates impossible to attribute.
+    rival: Option<(Id, Evidence)>,
+    latest: Option<(f64, Evidence)>,
+    response: Option<Origin>,
+    burst: Burst,
+}
+
+fn key(reporter: Side, origin: &Origin, token: Value, cx: &Context) -> Key {
+    (reporter, origin.exchange.filter(|_| cx.session.shared), Id::of(token))
 }
 
 impl Check for Progress {
-    fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
-        if let Some(token) = request.meta(meta::PROGRESS_TOKEN) {
-            self.latest.remove(&(request.origin.from.peer(), Id::of(token)));
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        let (Some(token), Some(id)) = (request.meta(meta::PROGRESS_TOKEN), &request.id) else { return };
+        let (from, place) = (request.origin.from, request.at(token).evidence());
+        let key = key(from.peer(), &request.origin, token, cx);
+        let is_running = |(holder, supplied): &(Id, Evidence)| {
+            let mut calls = cx.session.calls.open_with_id(from, holder);
+            holder != id
+                && !cx.session.missed_since(from.peer(), &supplied.origin)
+                && calls.any(|call| {
+                    call.request.origin.sequence == supplied.origin.sequence
+                        && call.cancelled.get().is_none()
+                        && call.disconnected.get().is_none()
+                })
+        };
+        let rival = self.tokens.remove(&key).and_then(|token| token.request).filter(is_running);
+        match &rival {
+            // Over HTTP, only the earlier request's answer shows that it was accepted and still running.
+            Some((_, earlier)) if cx.session.transport == Transport::Stdio => {
+                progress_token_reused(&place, earlier, out)
+            }
+            Some(_) => {}
+            None => out.exercised(Rule::ProgressTokenReused, &place),
+        }
+        self.tokens.insert(key, Token { request: Some((id.clone(), place)), rival, ..Token::default() });
+    }
+
+    fn notification(&mut self, update: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if update.method() != "notifications/progress" || update.faults.has(Rule::MethodWrongDirection) {
+            return;
+        }
+        let Some(token) =
+            update.param("progressToken").filter(|token| matches!(token.kind(), Kind::String | Kind::Number))
+        else {
+            return;
+        };
+        let forgot = self.tokens.forgot();
+        let state = self.tokens.get_or_insert_with(key(update.origin.from, &update.origin, token, cx), Token::default);
+        if progress_token_unknown(update, token, state.request.is_some(), forgot, cx, out) || state.rival.is_some() {
+            return;
+        }
+        state.progress_after_response(update, cx, out);
+        state.progress_not_increasing(update, cx, out);
+        if cx.now.is_some() {
+            let count = state.burst.count(&update.origin, Duration::from_secs(1));
+            out.report_if(count == MOST_UPDATES_A_SECOND + 1, Rule::ProgressFlood, update, || {
+                format!("one request got more than {MOST_UPDATES_A_SECOND} progress updates within a second")
+            });
         }
     }
 
-    fn notification(&mut self, update: &Rc<Message>, _: &Context, out: &mut Findings) {
-        if update.method() == "notifications/progress" {
-            self.not_increasing(update, out);
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        let Some(token) = call.request.meta(meta::PROGRESS_TOKEN) else { return };
+        let Some(state) = self.tokens.get_mut(&key(response.origin.from, &call.request.origin, token, cx)) else {
+            return;
+        };
+        let Some((holder, supplied)) = &state.request else { return };
+        if *holder == call.id {
+            // A task keeps its token, and progress may cross a cancellation.
+            let is_over = created_task(response).is_none() && call.cancelled.get().is_none();
+            state.response = is_over.then_some(response.origin);
+        } else if let Some((_, earlier)) = state.rival.as_ref().filter(|(rival, _)| *rival == call.id)
+            && cx.session.transport != Transport::Stdio
+            && !cx.is_refused()
+            && supplied.origin.precedes(&response.origin)
+        {
+            progress_token_reused(supplied, earlier, out);
         }
     }
 }
 
-impl Progress {
-    fn not_increasing(&mut self, update: &Message, out: &mut Findings) -> Option<()> {
-        let (token, progress) = (update.param("progressToken")?, update.param("progress")?);
-        let (value, place) = (progress.as_f64()?, update.at(progress));
-        let (before, earlier) = self.latest.insert((update.origin.from, Id::of(token)), (value, place.evidence()))?;
+impl Token {
+    fn progress_after_response(&self, update: &Message, cx: &Context, out: &mut Findings) {
+        let Some((id, supplied)) = &self.request else { return };
         // Order holds only within one stream.
-        if earlier.origin.exchange == update.origin.exchange {
+        let response = self.response.filter(|response| response.exchange == update.origin.exchange);
+        match response.filter(|_| !cx.session.missed_since(update.origin.from.peer(), &supplied.origin)) {
+            Some(response) => {
+                out.report(
+                    Rule::ProgressAfterResponse,
+                    update,
+                    format!("progress for request {id} came after its response"),
+                )
+                .related(response, "the response");
+            }
+            None => out.exercised(Rule::ProgressAfterResponse, update),
+        }
+    }
+
+    fn progress_not_increasing(&mut self, update: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+        let progress = update.param("progress")?;
+        let (value, place) = (progress.as_f64()?, update.at(progress));
+        let (before, earlier) = self.latest.replace((value, place.evidence()))?;
+        let may_be_reused = cx.session.missed_since(update.origin.from.peer(), &earlier.origin);
+        if earlier.origin.exchange == update.origin.exchange && self.response.is_none() && !may_be_reused {
             out.report_if(value <= before, Rule::ProgressNotIncreasing, place, || {
                 format!("progress went from {before} to {value}")
             })
@@ -44,4 +160,38 @@ impl Progress {
         }
         Some(())
     }
+}
+
+fn progress_token_reused(place: &Evidence, earlier: &Evidence, out: &mut Findings) {
+    let text = format!("the {} used the progress token of a request that is still running", place.origin.from);
+    out.report(Rule::ProgressTokenReused, place, text).related(earlier, "the earlier request");
+}
+
+/// Whether it is.
+fn progress_token_unknown(
+    update: &Message,
+    token: Value,
+    supplied: bool,
+    forgot: bool,
+    cx: &Context,
+    out: &mut Findings,
+) -> bool {
+    let from = update.origin.from;
+    let knows_tokens = match cx.exchange {
+        // A stateless stream belongs to one request. The task rules judge a subscription.
+        Some(exchange) if update.origin.revisions.is_stateless() => {
+            exchange.purpose == Purpose::Post
+                && exchange.calls.first().is_some_and(|call| {
+                    call.request.method() != "subscriptions/listen"
+                        && call.request.meta(meta::PROGRESS_TOKEN).is_none_or(|own| supplied || !own.same_as(token))
+                })
+        }
+        _ => cx.session.heard_all_from(from.peer()) && !forgot && (from == Side::Server || !update.origin.approximate),
+    };
+    if knows_tokens {
+        out.report_if(!supplied, Rule::ProgressTokenUnknown, update.at(token), || {
+            format!("the {from} reported progress for the token {}, which no request supplied", Id::of(token))
+        });
+    }
+    knows_tokens && !supplied
 }

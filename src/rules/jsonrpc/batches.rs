@@ -1,0 +1,101 @@
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::{ENVELOPE_FAULTS, is_anonymous_error};
+use crate::conversation::{BodyState, Context, Id, Message, MessageKind, Pairing};
+use crate::protocol::names::code;
+use crate::protocol::{Revision, Side};
+use crate::rulebook::Rule;
+use crate::rules::{Check, Findings};
+use crate::syntax::json::Value;
+
+#[derive(Default)]
+pub struct Batches {
+    /// The client's latest message, if that was a well-formed batch.
+    latest: Option<Rc<Message>>,
+}
+
+impl Check for Batches {
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        let (from, is_batch) = (message.origin.from, message.kind == MessageKind::Batch);
+        if message.is_batched() {
+            let is_broken = message.kind == MessageKind::Invalid || message.faults.has_any(ENVELOPE_FAULTS);
+            self.latest.take_if(|_| from == Side::Client && (is_broken || message.method() == "initialize"));
+            return;
+        }
+        let is_array_of_objects = is_batch && message.value().items().all(Value::is_object);
+        out.report_if(is_array_of_objects, Rule::BatchNotAllowed, message, || {
+            format!("the {from} sent a batch, which only {} allows", Revision::V2025_03_26)
+        });
+        let is_well_formed = is_batch && batch_malformed(message, cx, out);
+        if from == Side::Client {
+            self.latest = is_well_formed.then(|| Rc::clone(message));
+        } else if is_well_formed {
+            batch_answer_incomplete(message, cx, out);
+        }
+    }
+
+    fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
+        let same_channel = |batch: &&Rc<Message>| batch.origin.exchange == response.origin.exchange;
+        let Some(batch) = self.latest.as_ref().filter(same_channel) else { return };
+        if response.origin.from != Side::Server || !cx.is_sound(batch) {
+            return;
+        }
+        let is_rejection = is_anonymous_error(response)
+            && !response.is_batched()
+            && !matches!(pairing, Pairing::Answers(_))
+            && matches!(response.error_code(), Some(code::INVALID_REQUEST | code::PARSE_ERROR))
+            && matches!(cx.status(), None | Some(200 | 400))
+            && (cx.exchange.is_some() || cx.session.heard_all_from(Side::Client))
+            && !blames_the_session(response);
+        out.report_if(
+            is_rejection,
+            Rule::BatchRefused,
+            response,
+            || "the server refused a well-formed batch as a whole",
+        )
+        .related(batch, "the batch");
+    }
+}
+
+fn blames_the_session(response: &Message) -> bool {
+    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
+    text.to_lowercase().contains("session")
+}
+
+/// Whether the batch is well-formed.
+fn batch_malformed(batch: &Message, cx: &Context, out: &mut Findings) -> bool {
+    let mut kinds = batch.value().items().map(MessageKind::of).filter(|kind| *kind != MessageKind::Invalid);
+    let first_is_response = kinds.next().map(MessageKind::is_response);
+    let answers_nothing = cx.exchange.is_some_and(|exchange| match exchange.request_body {
+        BodyState::Present | BodyState::Unreadable => exchange.posted.is_empty() && exchange.http_method() == "POST",
+        BodyState::Empty | BodyState::Unknown => false,
+    });
+    let (topic, text) = if batch.value().items().next().is_none() {
+        ("empty", "the batch is empty")
+    } else if kinds.any(|kind| Some(kind.is_response()) != first_is_response) {
+        ("mixed", "the batch mixes responses with requests or notifications")
+    } else if batch.origin.from == Side::Server && answers_nothing {
+        ("wrapped", "an empty or unreadable batch got an array instead of one error")
+    } else {
+        out.exercised(Rule::BatchMalformed, batch);
+        return true;
+    };
+    out.report(Rule::BatchMalformed, batch, text).topic(topic);
+    false
+}
+
+/// A JSON body is all that its POST will get. A stream or a pipe may bring the rest later.
+fn batch_answer_incomplete(answers: &Message, cx: &Context, out: &mut Findings) {
+    let Some(exchange) = cx.exchange.filter(|exchange| exchange.succeeded() && !exchange.is_event_stream()) else {
+        return;
+    };
+    let answered: BTreeSet<Id> = answers.value().items().filter_map(|item| item.get("id")).map(Id::of).collect();
+    let owed = exchange.calls.iter().filter(|call| call.cancelled.get().is_none() && cx.is_sound(&call.request));
+    for call in owed {
+        out.report_if(!answered.contains(&call.id), Rule::BatchAnswerIncomplete, answers, || {
+            format!("the answer to the batch has no response to request {}", call.id)
+        })
+        .related(&call.request, "the request");
+    }
+}

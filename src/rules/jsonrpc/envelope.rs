@@ -1,0 +1,164 @@
+//! What one message shows by itself.
+
+use std::rc::Rc;
+
+use crate::conversation::{Context, Message, MessageKind, Transport, Unreadable};
+use crate::protocol::methods::Method;
+use crate::rulebook::Rule;
+use crate::rules::{Check, Findings};
+use crate::syntax::json::{Kind, Value};
+use crate::syntax::text::quote;
+
+/// Published extensions of JSON-RPC, for which the `rpc.` prefix is meant.
+const SYSTEM_EXTENSIONS: &[&str] = &["rpc.discover", "rpc.on", "rpc.off", "rpc.cancel", "rpc.ping"];
+
+#[derive(Default)]
+pub struct Envelopes;
+
+impl Check for Envelopes {
+    fn unreadable(&mut self, text: &Unreadable, cx: &Context, out: &mut Findings) {
+        let from = text.frame.origin.from;
+        match text.problem {
+            None => drop(out.report(Rule::InvalidUtf8, text, format!("the {from} sent bytes that are not UTF-8"))),
+            Some(_) if cx.session.transport == Transport::Stdio => {}
+            Some(problem) => {
+                out.report(Rule::InvalidJson, text, format!("the {from}'s message is not JSON: {problem}"));
+            }
+        }
+    }
+
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        out.exercised(Rule::InvalidUtf8, message);
+        if cx.session.transport != Transport::Stdio {
+            out.exercised(Rule::InvalidJson, message);
+        }
+        match message.kind {
+            MessageKind::Batch => return,
+            MessageKind::Invalid => return not_a_message(message, cx, out),
+            MessageKind::Request | MessageKind::Notification => {
+                params_not_object(message, out);
+                method_name_reserved(message, out);
+                request_id_invalid(message, out);
+                notification_has_id(message, out);
+            }
+            MessageKind::Result | MessageKind::Error => {
+                result_and_error(message, out);
+                result_not_object(message, out);
+                error_malformed(message, out);
+            }
+        }
+        out.exercised(Rule::NotAMessage, message);
+        jsonrpc_version_wrong(message, out);
+    }
+}
+
+/// Tells a botched message from other JSON, such as a structured log line.
+pub fn attempts_json_rpc(message: &Message) -> bool {
+    let has = |name| message.value().get(name).is_some();
+    has("jsonrpc") || has("id") && has("method")
+}
+
+fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
+    if cx.session.transport == Transport::Stdio && !attempts_json_rpc(message) {
+        return;
+    }
+    let value = message.value();
+    let (place, topic, why) = match value.get("method") {
+        Some(method) if method.kind() != Kind::String => {
+            (method, "method", format!("its `method` is {}, not a string", method.kind().described()))
+        }
+        _ if !value.is_object() => (value, "kind", format!("it is {}, not an object", value.kind().described())),
+        _ if attempts_json_rpc(message) || message.id.is_some() => {
+            (value, "members", "it has no `method`, `result` or `error`".to_owned())
+        }
+        _ => (value, "foreign", "it has neither `jsonrpc` nor `id`".to_owned()),
+    };
+    let from = message.origin.from;
+    out.report(Rule::NotAMessage, message.at(place), format!("the {from} sent JSON that is no message: {why}"))
+        .topic(topic);
+}
+
+fn jsonrpc_version_wrong(message: &Message, out: &mut Findings) {
+    let version = message.value().get("jsonrpc");
+    let place = message.at(version.unwrap_or(message.value()));
+    out.report_if(version.and_then(Value::as_str) != Some("2.0"), Rule::JsonrpcVersionWrong, place, || match version {
+        Some(version) => format!("`jsonrpc` is {}, not the string \"2.0\"", quote(version.raw())),
+        None => "the message has no `jsonrpc` member".to_owned(),
+    });
+}
+
+fn params_not_object(message: &Message, out: &mut Findings) {
+    let Some(params) = message.params() else { return };
+    out.report_if(!params.is_object(), Rule::ParamsNotObject, message.at(params), || {
+        format!("the `params` of {} is {}, not an object", quote(message.method()), params.kind().described())
+    });
+}
+
+fn method_name_reserved(message: &Message, out: &mut Findings) {
+    let method = message.method();
+    let is_reserved = method.starts_with("rpc.") && !SYSTEM_EXTENSIONS.contains(&method);
+    out.report_if(is_reserved, Rule::MethodNameReserved, message.at_path(&["method"]), || {
+        format!("{} has the prefix that JSON-RPC keeps for its own extensions", quote(method))
+    });
+}
+
+fn request_id_invalid(message: &Message, out: &mut Findings) {
+    let is_notification = Method::named(message.method()).map(Method::is_notification);
+    match (message.value().get("id"), is_notification) {
+        (_, Some(true)) | (None, None) => {}
+        (None, Some(false)) => {
+            let text = format!("{} is a request, but was sent without an id", quote(message.method()));
+            out.report(Rule::RequestIdInvalid, message, text).topic("absent");
+        }
+        (Some(id), _) => {
+            out.report_if(
+                id.kind() != Kind::String && !id.is_integer(),
+                Rule::RequestIdInvalid,
+                message.at(id),
+                || format!("the request's id is {}, not a string or an integer", quote(id.raw())),
+            );
+        }
+    }
+}
+
+fn notification_has_id(message: &Message, out: &mut Findings) {
+    if message.method().starts_with("notifications/") && Method::named(message.method()).is_some() {
+        out.report_if(message.id.is_some(), Rule::NotificationHasId, message.at_path(&["id"]), || {
+            format!("{} is a notification, but was sent with an id", quote(message.method()))
+        });
+    }
+}
+
+fn result_and_error(response: &Message, out: &mut Findings) {
+    let surplus = response.value().get(if response.kind == MessageKind::Result { "error" } else { "result" });
+    out.report_if(
+        surplus.is_some(),
+        Rule::ResultAndError,
+        response.at(surplus.unwrap_or(response.value())),
+        || "the response has both `result` and `error`",
+    );
+}
+
+fn result_not_object(response: &Message, out: &mut Findings) {
+    let Some(result) = response.result() else { return };
+    out.report_if(!result.is_object(), Rule::ResultNotObject, response.at(result), || {
+        format!("`result` is {}, not an object", result.kind().described())
+    });
+}
+
+fn error_malformed(response: &Message, out: &mut Findings) {
+    let Some(error) = response.error() else { return };
+    let (place, topic, text) = match (error.get("code"), error.get("message")) {
+        _ if !error.is_object() => (error, "error", format!("`error` is {}, not an object", error.kind().described())),
+        (None, _) => (error, "code", "the error has no `code`".to_owned()),
+        (_, None) => (error, "message", "the error has no `message`".to_owned()),
+        (Some(code), _) if !code.is_integer() => {
+            (code, "code", format!("the error's `code` is {}, not an integer", quote(code.raw())))
+        }
+        (_, Some(text)) if text.kind() != Kind::String => {
+            (text, "message", format!("the error's `message` is {}, not a string", text.kind().described()))
+        }
+        _ => return out.exercised(Rule::ErrorMalformed, response),
+    };
+    out.report(Rule::ErrorMalformed, response.at(place), text).topic(topic);
+}

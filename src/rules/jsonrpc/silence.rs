@@ -1,0 +1,171 @@
+//! Answers that never came. A capture can end at any moment, so silence counts only when the
+//! receiver went on to later requests and had no cause to be slow over this one.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{ENVELOPE_FAULTS, PARAMS_FAULTS, is_anonymous_error};
+use crate::conversation::{
+    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Pairing, Transport, Unreadable,
+};
+use crate::protocol::Side;
+use crate::protocol::methods::Method;
+use crate::protocol::names::code;
+use crate::rulebook::Rule;
+use crate::rules::{Check, Findings};
+use crate::syntax::json::{Kind, Value};
+use crate::syntax::text::quote;
+
+const INSTANT: Duration = Duration::from_secs(1);
+/// A gateway may have to fetch a list from elsewhere.
+const QUICK: Duration = Duration::from_secs(30);
+/// Common parsers give up at 128 levels, and some sooner.
+const DEEP: usize = 100;
+
+#[derive(Default)]
+pub struct Silence {
+    receivers: [Receiver; 2],
+    /// The client's oldest malformed line that has not been refused yet.
+    unrefused: Option<Evidence>,
+}
+
+/// Positions in the capture, as `Origin::sequence`.
+#[derive(Default)]
+struct Receiver {
+    /// The request and response of its latest round trip that began after the one before had ended.
+    round: (u64, u64),
+    /// Requests before this were overtaken by two round trips, one after the other.
+    overtaken: u64,
+    /// Its latest error that named no request, and so may be for any before it.
+    anonymous_error: u64,
+}
+
+impl Check for Silence {
+    fn unreadable(&mut self, text: &Unreadable, cx: &Context, _: &mut Findings) {
+        if text.frame.text.trim_start().starts_with('{') {
+            self.expect_refusal(text, cx);
+        }
+    }
+
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        // With neither member it may be a botched response, which gets no answer.
+        let has = |name| message.value().get(name).is_some();
+        if message.kind == MessageKind::Invalid && (has("method") || has("params")) {
+            self.expect_refusal(message, cx);
+        }
+    }
+
+    fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
+        let (from, now) = (response.origin.from, response.origin.sequence);
+        let receiver = &mut self.receivers[usize::from(from != Side::Client)];
+        let Some(call) = pairing.call() else {
+            receiver.anonymous_error = now;
+            if from == Side::Server && self.unrefused.take().is_some() {
+                out.exercised(Rule::MalformedRequestIgnored, response);
+            }
+            return;
+        };
+        out.exercised(Rule::RequestUnanswered, response);
+        if is_anonymous_error(response) || response.error_code() == Some(code::PARSE_ERROR) {
+            receiver.anonymous_error = now;
+        }
+        if call.request.origin.sequence > receiver.round.1 {
+            receiver.overtaken = receiver.round.0;
+            receiver.round = (call.request.origin.sequence, now);
+        }
+        let overtaken = self.receivers[1].overtaken;
+        self.malformed_line_ignored(overtaken, cx, out);
+    }
+
+    fn finish(&mut self, cx: &Context, out: &mut Findings) {
+        self.malformed_line_ignored(self.receivers[1].round.0, cx, out);
+        // On Streamable HTTP, the end of the POST tells more than this could.
+        let is_delivered = |call: &&Rc<Call>| match cx.session.transport {
+            Transport::Stdio => true,
+            Transport::HttpSse => call.sender() == Side::Client && !cx.session.shared,
+            Transport::StreamableHttp => false,
+        };
+        for call in cx.session.calls.open().filter(is_delivered) {
+            self.request_unanswered(call, cx, out);
+        }
+    }
+}
+
+impl Silence {
+    fn expect_refusal(&mut self, line: impl Locate, cx: &Context) {
+        if cx.session.transport == Transport::Stdio && line.origin().from == Side::Client {
+            self.unrefused.get_or_insert_with(|| line.evidence());
+        }
+    }
+
+    fn malformed_line_ignored(&mut self, passed: u64, cx: &Context, out: &mut Findings) {
+        let Some(line) = self.unrefused.take_if(|line| line.origin.sequence < passed) else { return };
+        if !cx.session.missed_since(Side::Server, &line.origin) {
+            let text = "the server answered later requests, but sent no error for this malformed line";
+            out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text);
+        }
+    }
+
+    fn request_unanswered(&self, call: &Call, cx: &Context, out: &mut Findings) {
+        let (request, side) = (&call.request, call.sender().peer());
+        let (receiver, sent) = (&self.receivers[usize::from(side != Side::Client)], request.origin);
+        // A server of the handshake era may ignore any stateless request.
+        let is_excused = call.cancelled.get().is_some()
+            || receiver.anonymous_error > sent.sequence
+            || cx.session.missed_since(side, &sent)
+            || request.faults.has(Rule::NotificationHasId)
+            || sent.revisions.is_stateless() && (side == Side::Client || !cx.session.revealed_stateless);
+        if is_excused {
+            return;
+        }
+        let (place, method) = (request.at_path(&["id"]).against(side), quote(request.method()));
+        if request.faults.has_any(ENVELOPE_FAULTS) {
+            out.report_if(sent.sequence < receiver.round.0, Rule::MalformedRequestIgnored, place, || {
+                format!("the {side} answered later requests, but sent no error for this malformed {method}")
+            });
+        } else if sent.sequence < receiver.overtaken
+            && let Some((patience, why)) = reason_to_expect_answer(request)
+            && (cx.now.is_none() || cx.has_passed(patience, &sent))
+        {
+            let text = format!("the {side} answered later requests, but never this {method}{why}");
+            out.report(Rule::RequestUnanswered, place, text).topic(why);
+        }
+    }
+}
+
+/// How long an answer may fairly take, if the request cannot be one that simply runs for long.
+fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
+    let method = request.method();
+    if let Some(why) = parser_trap(request.value()) {
+        Some((INSTANT, why))
+    } else if request.faults.has_any(PARAMS_FAULTS) {
+        Some((INSTANT, ", whose params call for an error"))
+    } else if matches!(method, "ping" | "logging/setLevel") {
+        Some((INSTANT, ""))
+    } else if ListKind::listed_by(method).is_some() || matches!(method, "initialize" | "server/discover") {
+        Some((QUICK, ""))
+    } else {
+        let is_bare = request.params().is_none_or(|params| params.members().all(|(name, _)| name == "_meta"));
+        (Method::named(method).is_none() && is_bare).then_some((QUICK, ", a method that it may not know"))
+    }
+}
+
+/// Legal JSON on which common parsers and line readers give up.
+fn parser_trap(message: Value) -> Option<&'static str> {
+    if message.document().depth() > DEEP {
+        return Some(", which is nested very deeply");
+    }
+    message.descendants().find_map(|value| match (value.kind(), value.raw()) {
+        (Kind::Number, _) if value.as_f64().is_some_and(f64::is_infinite) => Some(", which holds a huge number"),
+        (Kind::String, raw) if raw.contains(['\u{85}', '\u{2028}', '\u{2029}']) => {
+            Some(", which holds a Unicode line separator")
+        }
+        (Kind::String, raw) if raw.contains("\\u") => {
+            let text = value.as_str()?;
+            let lone_surrogate = text.contains(char::REPLACEMENT_CHARACTER) && raw.to_lowercase().contains("\\ud");
+            let nul = || text.contains('\0').then_some(", which holds a NUL character");
+            lone_surrogate.then_some(", which holds an unpaired surrogate").or_else(nul)
+        }
+        _ => None,
+    })
+}
