@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
+use super::redaction::RedactionArgs;
 use crate::capture::input;
 use crate::engine::Report;
 
@@ -35,6 +36,8 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    redaction: RedactionArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -65,7 +68,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Report> {
     let mut engine = args.report.engine(name_of(path));
-    let notes = input::read(progress.wrap_read(open(path)?), &mut |entry| engine.feed(entry))?;
+    let notes =
+        input::read_with(progress.wrap_read(open(path)?), args.redaction.redactor(), &mut |entry| engine.feed(entry))?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));
     Ok(report)

@@ -9,6 +9,7 @@ mod logging;
 mod migrate;
 mod output;
 mod proxy;
+mod redaction;
 mod stage;
 
 use std::process::ExitCode;

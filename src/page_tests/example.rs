@@ -2,6 +2,7 @@ use std::fmt;
 
 use super::script::Script;
 use crate::capture::record::Record;
+use crate::capture::redact::Redactor;
 use crate::conversation::Transport;
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
@@ -63,7 +64,10 @@ impl Example {
 
     pub fn records(&self) -> Vec<Record> {
         let played = std::panic::catch_unwind(|| Script::play(self.script, self.transport, self.revision));
-        played.unwrap_or_else(|_| panic!("{self} cannot be played"))
+        let mut records = played.unwrap_or_else(|_| panic!("{self} cannot be played"));
+        let mut redactor = Redactor::new();
+        records.iter_mut().for_each(|record| redactor.redact(record));
+        records
     }
 }
 

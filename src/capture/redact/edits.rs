@@ -1,0 +1,44 @@
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// Replacements for parts of one text. Of two that overlap, the earlier and then the longer is
+/// written, and nothing that either covers survives.
+#[derive(Default)]
+pub struct Edits(Vec<(Range<usize>, String)>);
+
+impl Edits {
+    /// Applies the edits that `find` gives.
+    pub fn make(text: &mut String, find: impl FnOnce(&[u8], &mut Edits)) {
+        let mut edits = Edits::default();
+        find(text.as_bytes(), &mut edits);
+        edits.apply(text);
+    }
+
+    pub fn push(&mut self, span: Range<usize>, replacement: String) {
+        self.0.push((span, replacement));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn apply(self, text: &mut String) {
+        if !self.is_empty() {
+            *text = String::from_utf8_lossy(&self.applied_to(text.as_bytes())).into_owned();
+        }
+    }
+
+    pub fn applied_to(mut self, bytes: &[u8]) -> Vec<u8> {
+        self.0.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
+        let (mut edited, mut done) = (Vec::with_capacity(bytes.len()), 0);
+        for (span, replacement) in self.0 {
+            if let Some(kept) = bytes.get(done..span.start) {
+                edited.extend_from_slice(kept);
+                edited.extend_from_slice(replacement.as_bytes());
+            }
+            done = done.max(span.end);
+        }
+        edited.extend_from_slice(bytes.get(done..).unwrap_or_default());
+        edited
+    }
+}

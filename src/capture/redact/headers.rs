@@ -1,0 +1,76 @@
+//! Secrets in HTTP headers.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use percent_encoding::percent_decode_str;
+
+use super::edits::Edits;
+use super::escapes::from_base64;
+use super::names::{self, Place};
+use super::vault::{Trust, Vault, is_pseudonym};
+use super::{Options, places};
+use crate::protocol::names::header;
+
+const SCHEMES: [&str; 9] = ["bearer", "basic", "dpop", "digest", "token", "apikey", "api-key", "negotiate", "key"];
+
+pub fn hide(name: &str, value: &mut String, options: &Options, vault: &mut Vault) {
+    let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
+    if is("Cookie") {
+        *value = value.split(';').map(|pair| hide_cookie(pair, name, vault)).collect::<Vec<_>>().join(";");
+    } else if is("Set-Cookie") {
+        // Firefox puts several in one value.
+        let hide_line = |line: &str| {
+            let (pair, attributes) = line.split_at(line.find(';').unwrap_or(line.len()));
+            hide_cookie(pair, name, vault) + attributes
+        };
+        *value = value.split('\n').map(hide_line).collect::<Vec<_>>().join("\n");
+    } else if options.headers.iter().any(|listed| is(listed)) {
+        *value = hide_credentials(value, name, vault);
+    } else if is(header::SESSION_ID) || is(header::LAST_EVENT_ID) {
+        vault.note_public(value.trim());
+    } else if name.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("mcp-")) {
+        // These mirror the body, and have to stay equal to it.
+    } else if names::is_secret(name, Place::Header) {
+        *value = hide_credentials(value, name, vault);
+    } else {
+        Edits::make(value, |bytes, edits| places::in_urls(bytes, Trust::Certain, vault, edits));
+    }
+}
+
+fn hide_cookie(pair: &str, role: &str, vault: &mut Vault) -> String {
+    let (name, value) = pair.split_at(pair.find('=').map_or(pair.len() - pair.trim_start().len(), |at| at + 1));
+    let value = percent_decode_str(value.trim().trim_matches('"')).decode_utf8_lossy();
+    name.to_owned() + &vault.hide(&value, role, Trust::Certain)
+}
+
+/// Keeps the scheme and the spacing, which rules judge.
+fn hide_credentials(value: &str, role: &str, vault: &mut Vault) -> String {
+    let mut secret = value.trim();
+    let mut is_basic = false;
+    loop {
+        let (word, rest) = secret.split_once([' ', '\t']).unwrap_or((secret, ""));
+        if !SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(word.trim_end_matches(':'))) {
+            break;
+        }
+        (secret, is_basic) = (rest.trim_start(), word.eq_ignore_ascii_case("basic"));
+    }
+    let kept = value.trim_end().strip_suffix(secret).unwrap_or_default();
+    let hidden = is_basic.then(|| hide_basic(secret, vault)).flatten();
+    let hidden = hidden.unwrap_or_else(|| vault.hide(secret, role, Trust::Certain));
+    [kept, &hidden, &value[value.trim_end().len()..]].concat()
+}
+
+/// The client's id stays readable, unless it comes alone and so is a key itself.
+fn hide_basic(encoded: &str, vault: &mut Vault) -> Option<String> {
+    let pair = String::from_utf8(from_base64(encoded.as_bytes())?).ok()?;
+    let (id, secret) = pair.split_once(':')?;
+    if is_pseudonym(secret) || is_pseudonym(id) {
+        return Some(encoded.to_owned());
+    }
+    let mut hide =
+        |text: &str| vault.hide(&percent_decode_str(text).decode_utf8_lossy(), "client_secret", Trust::Certain);
+    let hidden = if secret.is_empty() { format!("{}:", hide(id)) } else { format!("{id}:{}", hide(secret)) };
+    let hidden = BASE64.encode(hidden);
+    vault.learn(encoded, &hidden);
+    Some(hidden)
+}

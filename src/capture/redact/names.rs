@@ -1,0 +1,70 @@
+//! Which names mark a secret, and which values can be told from ordinary text.
+
+use super::index::SHORTEST;
+
+/// A value at least this long is never taken for a word.
+const LONGEST_WORD: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Header,
+    /// In a URL or a form.
+    Parameter,
+    /// In JSON that a client sent.
+    RequestMember,
+    ResponseMember,
+    /// A flag or an environment variable.
+    Setting,
+}
+
+/// Letter case and separators do not matter.
+pub fn is_secret(name: &str, place: Place) -> bool {
+    const ENDINGS: [&str; 14] = [
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "assertion",
+        "credential",
+        "codeverifier",
+        "devicecode",
+        "authorizationcode",
+    ];
+    let letters = || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase());
+    let ends = |ending: &&str| letters().take(ending.len()).eq(ending.bytes().rev());
+    let is = |whole: &&str| letters().eq(whole.bytes().rev());
+    let (endings, wholes): (&[&str], &[&str]) = match place {
+        Place::Header => (&["key", "auth", "authorization", "signature", "jwt"], &["dpop", "authenticationinfo"]),
+        Place::Parameter => (
+            &["key", "signature", "tokenhint", "authorization"],
+            &["code", "codechallenge", "usercode", "auth", "jwt", "sig", "pass", "pwd", "otp", "config"],
+        ),
+        Place::RequestMember => (&[], &["code", "codechallenge"]),
+        Place::ResponseMember => (&[], &[]),
+        Place::Setting => (&["key", "credentials"], &["pass", "pat", "bearer"]),
+    };
+    ENDINGS.iter().chain(endings).any(ends) || wholes.iter().any(is)
+}
+
+/// Whether a secret is unlikely to occur as anything else. Replacing `test`, `2025-11-25` or
+/// `refresh_token` wherever it stands would change what the messages say.
+pub fn is_distinctive(secret: &str) -> bool {
+    let all = |allowed: fn(u8) -> bool| secret.bytes().all(allowed);
+    let is_number = all(|byte| !byte.is_ascii_alphabetic() && byte.is_ascii());
+    let is_lower_or_camel = |word: &str| {
+        word.split(|c: char| c.is_ascii_uppercase()).skip(1).all(|rest| rest.len() > 1)
+            && word.bytes().all(|byte| byte.is_ascii_alphabetic())
+    };
+    let is_word = secret.len() < LONGEST_WORD && secret.split(['_', '/', ' ']).all(is_lower_or_camel);
+    let is_host = all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-".contains(&byte))
+        && secret
+            .rsplit_once('.')
+            .is_some_and(|(_, top)| top.len() <= 7 && top.bytes().all(|byte| byte.is_ascii_lowercase()));
+    let is_location = is_host || secret.starts_with("http://") || secret.starts_with("https://");
+    secret.len() >= SHORTEST && !is_number && !is_word && !is_location
+}

@@ -1,0 +1,211 @@
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+use crate::capture::record::{Alphabet, HeadersKnown, Response, Secret};
+
+const TOKEN: &str = "tok/En+4711é\"x";
+
+fn request(url: &str, headers: &[(&str, &str)]) -> Event {
+    let headers = headers.iter().map(|&(name, value)| Header::new(name, value)).collect();
+    Event::Request(Request { method: "POST".into(), url: url.into(), headers, ..Request::default() })
+}
+
+fn pass(redactor: &mut Redactor, event: Event) -> Record {
+    let mut record = Record::new(0, Some(1), event);
+    redactor.redact(&mut record);
+    record
+}
+
+fn head(redactor: &mut Redactor, url: &str, headers: &[(&str, &str)]) -> (Request, Vec<Secret>) {
+    let Record { event: Event::Request(request), secrets, .. } = pass(redactor, request(url, headers)) else {
+        unreachable!()
+    };
+    (request, secrets)
+}
+
+fn frame(redactor: &mut Redactor, from: Side, kind: FrameKind, text: &str) -> (String, Vec<Secret>) {
+    let sent = Event::Frame(Frame::new(from, kind, text.into()));
+    let Record { event: Event::Frame(frame), secrets, .. } = pass(redactor, sent) else { unreachable!() };
+    (frame.text, secrets)
+}
+
+fn body(redactor: &mut Redactor, text: &str) -> String {
+    frame(redactor, Side::Client, FrameKind::Body, text).0
+}
+
+fn knowing(secret: &str) -> (Redactor, String) {
+    let mut redactor = Redactor::new();
+    let (_, mut secrets) = head(&mut redactor, "", &[("Authorization", &format!("Bearer {secret}"))]);
+    (redactor, secrets.remove(0).pseudonym)
+}
+
+fn message(text: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"text":"{text}"}}}}"#)
+}
+
+#[test]
+fn a_learned_secret_is_found_in_every_spelling() {
+    let (mut redactor, pseudonym) = knowing(TOKEN);
+    for spelled in [
+        r#"tok/En+4711é\"x"#,
+        r"\u0074ok\/En\u002b4711\u00e9\u0022x",
+        "tok%2FEn%2B4711%C3%A9%22x",
+        r#"tok\\/En+4711\\u00e9\\\"x"#,
+        "tok%252FEn%252B4711%25C3%25A9%2522x",
+    ] {
+        assert_eq!(body(&mut redactor, &message(&format!(r"\n{spelled}%41"))), message(&format!(r"\n{pseudonym}%41")));
+    }
+    let wrapped = |text: &str| format!("=?base64?{}?=", BASE64.encode(format!(" {text}")));
+    let (request, _) = head(&mut redactor, "", &[("Mcp-Param-Key", &wrapped(TOKEN))]);
+    assert_eq!(request.headers[0].value, wrapped(&pseudonym));
+}
+
+#[test]
+fn messages_keep_their_meaning() {
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"test","arguments":{"password":"hunter2-hunter2","code":"print(1)","url":"https://a:b@c/?token=1234567890123456","when":"2025-11-25","grant":"refresh_token","host":"mcp.example.com","n":1234567890123456}}}"#;
+    for secret in
+        ["1", "test", "2025-11-25", "tools/call", "refresh_token", "arguments", "mcp.example.com", "1234567890123456"]
+    {
+        let mut redactor = knowing(secret).0;
+        let mirrors = [("Mcp-Param-Password", "hunter2-hunter2"), ("Mcp-Name", "https://a:b@c/?token=x")];
+        let Event::Request(sent) = request("https://mcp.example.com/test?sessionId=1", &mirrors) else {
+            unreachable!()
+        };
+        assert_eq!(head(&mut redactor, &sent.url, &mirrors).0, sent);
+        assert_eq!(body(&mut redactor, call), call);
+    }
+    let refusal = r#"{"error":"invalid_grant","code":"expired","token_type":"Bearer","access_token":7}"#;
+    assert_eq!(frame(&mut Redactor::new(), Side::Server, FrameKind::Body, refusal).0, refusal);
+}
+
+#[test]
+fn an_identifier_still_matches_itself_after_a_cookie_repeats_it() {
+    let mut redactor = Redactor::new();
+    head(&mut redactor, "https://as/authorize?state=st-8f3a91c2", &[("Mcp-Session-Id", "id-77aa01bc")]);
+    let headers = [("Cookie", "a=st-8f3a91c2; b=id-77aa01bc"), ("Mcp-Session-Id", "id-77aa01bc")];
+    let (request, _) = head(&mut redactor, "https://app/cb?state=st-8f3a91c2", &headers);
+    assert_eq!((&*request.url, &*request.headers[1].value), ("https://app/cb?state=st-8f3a91c2", "id-77aa01bc"));
+}
+
+#[test]
+fn a_short_key_in_a_url_stays_equal_wherever_the_url_is_repeated() {
+    let mut redactor = Redactor::new();
+    let url = head(&mut redactor, "https://h/mcp?key=k1&v=2", &[]).0.url;
+    assert!(!url.contains("=k1") && url.ends_with("&v=2"));
+    let form = body(&mut redactor, "resource=https%3A%2F%2Fh%2Fmcp%3Fkey%3Dk1%26v%3D2");
+    assert_eq!(url::form_urlencoded::parse(form.as_bytes()).next().unwrap().1, url);
+    let event =
+        frame(&mut redactor, Side::Server, FrameKind::Event, "event: endpoint\ndata: https://h/mcp?key=k1&v=2\n\n").0;
+    assert_eq!(event, format!("event: endpoint\ndata: {url}\n\n"));
+}
+
+#[test]
+fn schemes_and_client_ids_stay_readable() {
+    let basic = format!("Basic {}", BASE64.encode("my-client:s%20ecret"));
+    let sent = [
+        ("Authorization", &*basic),
+        ("Authorization", "bearer  abc"),
+        ("Authorization", "Bearer"),
+        ("Authorization", "Bearer undefined"),
+    ];
+    let (request, secrets) = head(&mut Redactor::new(), "", &sent);
+    let values: Vec<_> = request.headers.iter().map(|sent| &*sent.value).collect();
+    let basic = format!("Basic {}", BASE64.encode(format!("my-client:{}", secrets[0].pseudonym)));
+    assert_eq!(values, [&basic, &format!("bearer  {}", secrets[1].pseudonym), "Bearer", "Bearer undefined"]);
+    assert_eq!((secrets[0].length, secrets[0].alphabet, secrets[1].alphabet), (7, Alphabet::Other, Alphabet::Hex));
+}
+
+#[test]
+fn facts_let_rules_check_pkce_and_audiences() {
+    let verifier = "v".repeat(43);
+    let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, verifier.as_bytes()));
+    let part = |value: serde_json::Value| URL_SAFE_NO_PAD.encode(value.to_string());
+    let jwt = format!("{}.{}.c2ln", part(json!({"alg": "ES256"})), part(json!({"aud": "https://h", "email": "a@b"})));
+    for keep_secrets in [false, true] {
+        let mut redactor = Redactor::with(Options { keep_secrets, ..Options::default() });
+        let url = head(&mut redactor, &format!("https://as/authorize?code_challenge={challenge}"), &[]).0.url;
+        let (form, secrets) =
+            frame(&mut redactor, Side::Client, FrameKind::Body, &format!("code_verifier={verifier}&assertion={jwt}"));
+        assert_eq!(secrets[0].s256.as_deref(), url.rsplit('=').next());
+        assert_eq!(form, format!("code_verifier={}&assertion={}", secrets[0].pseudonym, secrets[1].pseudonym));
+        assert_eq!((secrets[0].length, json!(secrets[1].claims)), (43, json!({"aud": "https://h"})));
+        assert_eq!(form.contains(&verifier), keep_secrets);
+    }
+}
+
+#[test]
+fn paths_and_patterns_leave_valid_json_and_withhold_mirrors() {
+    let paths = vec!["$.params.arguments.login".parse().unwrap()];
+    let patterns = vec![regex::bytes::Regex::new(r"pin (\S+)").unwrap()];
+    let mut redactor = Redactor::with(Options { paths, patterns, ..Options::default() });
+    let (request, _) = head(&mut redactor, "", &[("Mcp-Param-User", "ann"), ("Mcp-Name", "t")]);
+    assert_eq!(
+        (request.headers.len(), request.headers_known),
+        (1, HeadersKnown::Except(vec!["Mcp-Param-User".into()]))
+    );
+
+    let event = |a: &str, b: &str, c: &str| {
+        format!(
+            "id: 1\ndata: {{\"jsonrpc\":\"2.0\",\"params\":\ndata: {{\"arguments\":{{\"login\":{{\"user\":[{a}]}},\"x\":\"pin {b}\",\"y\":{c}}}}}}}\n\n"
+        )
+    };
+    let (text, secrets) = frame(&mut redactor, Side::Server, FrameKind::Event, &event("\"ann\"", "12", "\"\\ud800\""));
+    assert_eq!(text, event(&format!("\"{}\"", secrets[0].pseudonym), &secrets[1].pseudonym, "\"\\ud800\""));
+}
+
+#[test]
+fn a_secret_in_use_outlives_any_number_of_others() {
+    let (mut redactor, pseudonym) = knowing("long-lived-1");
+    for round in 0..20_000 {
+        redactor.vault.hide(&format!("{round}-shared-suffix"), "code", Trust::Certain);
+        redactor.vault.hide("long-lived-1", "authorization", Trust::Certain);
+    }
+    assert_eq!(body(&mut redactor, &message("long-lived-1")), message(&pseudonym));
+    assert!(!body(&mut redactor, &message("12000-shared-suffix")).contains("shared"));
+    assert!(body(&mut redactor, &message("x7-shared-suffix")).contains("shared"));
+}
+
+#[test]
+fn the_environment_teaches_secrets_without_being_listed() {
+    let mut redactor = Redactor::new();
+    redactor.learn_environment(
+        [("GITHUB_TOKEN", "ghp_4711abcd"), ("HOME", "/home/u-1")].map(|(name, value)| (name.into(), value.into())),
+    );
+    let (text, secrets) = frame(&mut redactor, Side::Server, FrameKind::Line, &message("ghp_4711abcd /home/u-1"));
+    assert!(!text.contains("ghp_") && text.contains("/home/u-1") && secrets.is_empty());
+}
+
+#[test]
+fn a_header_can_be_declared_secret() {
+    let mut redactor = Redactor::new();
+    redactor.learn("X-Tenant", "t1");
+    let (request, secrets) = head(&mut redactor, "", &[("x-tenant", "t1")]);
+    assert_eq!((&request.headers[0].value, secrets[0].length), (&secrets[0].pseudonym, 2));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(256))]
+
+    #[test]
+    fn a_secret_is_found_at_any_offset(secret in "[A-Z][0-9][ -~]{6,30}[a-z]", before in "[ -~é]{0,9}", after in "[ -~]{0,9}") {
+        let (mut redactor, pseudonym) = knowing(&secret);
+        let text = body(&mut redactor, &json!({"jsonrpc": "2.0", "text": format!("{before} {secret}{after}")}).to_string());
+        let parsed: serde_json::Value = serde_json::from_str(&text).unwrap();
+        prop_assert_eq!(parsed["text"].as_str(), Some(&*format!("{before} {pseudonym}{after}")));
+    }
+
+    #[test]
+    fn redacting_again_changes_nothing(value in "(Bearer |Basic |YTpi|https://u:p@h/|[?&#]code=|&x=|token=|\"password\":\"p\"|%41|a1-|é|;| ){0,7}") {
+        let headers = ["Authorization", "Cookie", "Set-Cookie", "Location"].map(|name| Header::new(name, &value));
+        let frames = [FrameKind::Body, FrameKind::Stderr].map(|kind| Event::Frame(Frame::new(Side::Client, kind, value.clone().into())));
+        let heads = headers.map(|sent| Event::Response(Response { headers: vec![sent], ..Response::default() }));
+        for event in frames.into_iter().chain(heads) {
+            let once = pass(&mut Redactor::new(), event);
+            let mut twice = once.clone();
+            Redactor::new().redact(&mut twice);
+            prop_assert_eq!(once, twice);
+        }
+    }
+}
