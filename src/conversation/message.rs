@@ -61,10 +61,6 @@ impl Faults {
         rules.iter().any(|rule| self.has(*rule))
     }
 
-    pub fn first_of(&self, rules: &[Rule]) -> Option<&'static RuleInfo> {
-        rules.iter().find(|rule| self.has(**rule)).map(|rule| (*rule).into())
-    }
-
     /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
     pub fn are_grave(&self, revisions: Revisions) -> bool {
         self.0.borrow().iter().any(|index| RULES[*index].must.overlaps(revisions))
@@ -132,6 +128,11 @@ impl Message {
 
     pub fn param(&self, name: &str) -> Option<Value<'_>> {
         self.params()?.get(name)
+    }
+
+    /// Whether it has no params but `_meta`.
+    pub fn is_bare(&self) -> bool {
+        self.params().is_none_or(|params| params.members().all(|(name, _)| name == "_meta"))
     }
 
     pub fn result(&self) -> Option<Value<'_>> {

@@ -5,8 +5,9 @@ mod ids;
 mod refusals;
 mod silence;
 
-use super::Registry;
+use super::{Registry, shape};
 use crate::conversation::Message;
+use crate::protocol::Side;
 use crate::rulebook::Rule;
 
 pub use envelope::attempts_json_rpc;
@@ -15,9 +16,6 @@ pub use envelope::attempts_json_rpc;
 const ENVELOPE_FAULTS: &[Rule] =
     &[Rule::JsonrpcVersionWrong, Rule::ParamsNotObject, Rule::RequestIdInvalid, Rule::NotAMessage];
 
-/// What calls for Invalid Params.
-const PARAMS_FAULTS: &[Rule] = &[Rule::ParamsNotObject];
-
 pub fn register(checks: &mut Registry) {
     checks.per_run::<envelope::Envelopes>();
     checks.per_session::<batches::Batches>();
@@ -25,6 +23,15 @@ pub fn register(checks: &mut Registry) {
     checks.per_run::<codes::Codes>();
     checks.per_run::<refusals::Refusals>();
     checks.per_session::<silence::Silence>();
+}
+
+/// Whether a request calls for Invalid Params. Reading a null as absent is harmless, and a client
+/// may make what it can of a server's request.
+fn has_bad_params(request: &Message) -> bool {
+    request.faults.has(Rule::ParamsNotObject)
+        || request.origin.from == Side::Client
+            && shape::is_malformed(request)
+            && !request.faults.has(Rule::OptionalMemberNull)
 }
 
 /// An error that does not say which request it is for.

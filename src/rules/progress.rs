@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::{Check, Findings, Registry};
 use crate::conversation::{
-    Call, Context, Evidence, Id, Locate, Message, Origin, Purpose, Table, Transport, created_task,
+    Call, Context, Evidence, Exchange, Id, Locate, Message, Origin, Purpose, Table, Transport, created_task,
 };
 use crate::protocol::Side;
 use crate::protocol::names::meta;
@@ -178,13 +178,15 @@ fn progress_token_unknown(
 ) -> bool {
     let from = update.origin.from;
     let knows_tokens = match cx.exchange {
-        // A stateless stream belongs to one request. The task rules judge a subscription.
-        Some(exchange) if update.origin.revisions.is_stateless() => {
-            exchange.purpose == Purpose::Post
-                && exchange.calls.first().is_some_and(|call| {
-                    call.request.method() != "subscriptions/listen"
-                        && call.request.meta(meta::PROGRESS_TOKEN).is_none_or(|own| supplied || !own.same_as(token))
-                })
+        // Among several clients, only the requests of this POST are known to be this one's.
+        Some(post) if cx.session.shared => {
+            // Other rules judge progress on a subscription, or on another request's stream.
+            let holds = |call: &Rc<Call>| call.request.meta(meta::PROGRESS_TOKEN).is_some_and(|own| own.same_as(token));
+            post.purpose == Purpose::Post
+                && post.calls.first().is_some_and(|call| !call.request.method().starts_with("subscriptions/"))
+                && (supplied
+                    || !is_about_tasks(post, cx)
+                        && !post.calls.iter().chain(cx.session.calls.open().rev().take(256)).any(holds))
         }
         _ => cx.session.heard_all_from(from.peer()) && !forgot && (from == Side::Server || !update.origin.approximate),
     };
@@ -194,4 +196,9 @@ fn progress_token_unknown(
         });
     }
     knows_tokens && !supplied
+}
+
+/// A task keeps its token after its first response, and may report on any later stream.
+fn is_about_tasks(post: &Exchange, cx: &Context) -> bool {
+    !cx.session.tasks.is_empty() || post.calls.iter().any(|call| call.request.method().starts_with("tasks/"))
 }

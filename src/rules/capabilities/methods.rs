@@ -33,7 +33,7 @@ impl Check for Methods {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         if response.origin.from == Side::Server {
             out.exercised(Rule::ServerSendsRequest, response);
-        } else if cx.session.transport != Transport::Stdio || cx.session.is_seen_whole() {
+        } else if response.origin.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
             // If the server asked, it erred first.
             out.report(
                 Rule::ClientSendsResponse,
@@ -57,15 +57,16 @@ impl Methods {
         let name = request.method();
         let is_removed = request.faults.has(Rule::MethodRemoved) && !name.starts_with("tasks/") && name != "tools/call";
         let (why, level) = match (Method::named(name), response.error_code()) {
-            // A missing resource or tool may be given a 404 as well.
+            // Only for a method outside the protocol: a missing resource or tool may get a 404 too.
             (None, Some(_)) if says_unknown_method(response, cx) => ("was refused with 404", Level::Must),
             (None, None) => {
                 self.served.insert(Id::from(name), ());
                 return;
             }
             // It may be the receiver's own method, called in the wrong way.
-            (None, Some(code::INVALID_PARAMS | code::INVALID_REQUEST | code::METHOD_NOT_FOUND))
-                if !self.served.contains(&Id::from(name)) =>
+            (None, Some(code))
+                if (request.is_bare() || matches!(code, code::INVALID_PARAMS..=code::INVALID_REQUEST))
+                    && !self.served.contains(&Id::from(name)) =>
             {
                 ("is not a method of the protocol", Level::Advice)
             }
@@ -81,15 +82,11 @@ impl Methods {
         let came_first = matches!(code, Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH))
             || request.faults.has_any(&[Rule::RequestMetaMissing, Rule::JsonrpcVersionWrong, Rule::ParamsNotObject]);
         let place = response.at_path(&["error", "code"]);
-        out.report_if(
-            code != Some(code::METHOD_NOT_FOUND) && !came_first,
-            Rule::UnknownMethodWrongAnswer,
-            place,
-            || {
-                let outcome = code.map_or("a result".to_owned(), |code| format!("error {code}"));
-                format!("{} {why}, but got {outcome} instead of -32601", quote(name))
-            },
-        )
+        let is_wrong = code != Some(code::METHOD_NOT_FOUND) && !came_first;
+        out.report_if(is_wrong, Rule::UnknownMethodWrongAnswer, place, || {
+            let outcome = code.map_or("a result".to_owned(), |code| format!("error {code}"));
+            format!("{} {why}, but got {outcome} instead of -32601", quote(name))
+        })
         .topic(why)
         .at_most(level);
     }

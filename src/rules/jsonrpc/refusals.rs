@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{ENVELOPE_FAULTS, PARAMS_FAULTS};
-use crate::conversation::{BodyState, Context, Message, MessageKind, Pairing, Purpose};
+use super::{ENVELOPE_FAULTS, has_bad_params};
+use crate::conversation::{BodyState, Context, Locate, Message, MessageKind, Pairing, Purpose};
 use crate::protocol::Side;
-use crate::protocol::names::code;
+use crate::protocol::names::{code, meta};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 
@@ -13,13 +13,13 @@ use crate::rules::{Check, Findings};
 pub struct Refusals;
 
 /// What was wrong with the input, and the codes that fit. The first is the one defined for it.
-struct Flaw {
+pub struct Flaw {
     what: &'static str,
     codes: &'static [i64],
 }
 
-const NOT_JSON: Flaw = Flaw { what: "text that is not JSON", codes: &[code::PARSE_ERROR] };
-const NOT_A_REQUEST: Flaw =
+pub const NOT_JSON: Flaw = Flaw { what: "text that is not JSON", codes: &[code::PARSE_ERROR] };
+pub const NOT_A_REQUEST: Flaw =
     Flaw { what: "an invalid request object", codes: &[code::INVALID_REQUEST, code::METHOD_NOT_FOUND] };
 const BAD_PARAMS: Flaw = Flaw {
     what: "a request with invalid params",
@@ -28,44 +28,55 @@ const BAD_PARAMS: Flaw = Flaw {
 
 impl Check for Refusals {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
-        let Some((flaw, input)) = flaw_behind(response, cx) else { return };
-        let from = response.origin.from;
-        let is_tool_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
-        let is_served = response.kind == MessageKind::Result && !is_tool_error;
-        let draft = out.report_if(is_served, Rule::MalformedRequestServed, response, || {
-            format!("the {from} gave a result for {}, instead of error {}", flaw.what, flaw.codes[0])
-        });
-        if let Some(input) = input {
-            draft.related(input, "the request");
-        }
-        // Another status, or one of MCP's own codes, means that a different check came first.
-        let Some(code) = response.error_code().filter(|_| matches!(cx.status(), None | Some(200 | 400))) else {
+        if let Some(request) = &response.request {
+            if has_bad_params(request) && !has_rule_of_its_own(request) {
+                BAD_PARAMS.judge(response, request, cx, out);
+            } else if request.faults.has_any(ENVELOPE_FAULTS) {
+                NOT_A_REQUEST.judge(response, request, cx, out);
+            }
             return;
-        };
-        if !matches!(code, code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH) {
-            let place = response.at_path(&["error", "code"]);
-            out.report_if(!flaw.codes.contains(&code), Rule::MalformedRequestWrongCode, place, || {
-                format!("the {from} refused {} with error {code} instead of {}", flaw.what, flaw.codes[0])
-            })
-            .topic(flaw.codes[0].to_string());
+        }
+        let own_post = cx.exchange.filter(|post| post.purpose == Purpose::Post && response.origin.from == Side::Server);
+        let Some(post) = own_post else { return };
+        match &post.posted[..] {
+            [] if post.request_body == BodyState::Unreadable && post.faults.has(Rule::InvalidJson) => {
+                NOT_JSON.judge(response, post.request_head(), cx, out);
+            }
+            [only] if only.kind == MessageKind::Invalid => NOT_A_REQUEST.judge(response, only, cx, out),
+            _ => {}
         }
     }
 }
 
-fn flaw_behind<'a>(response: &'a Message, cx: &Context<'a>) -> Option<(Flaw, Option<&'a Message>)> {
-    if let Some(request) = response.request.as_deref() {
-        let flaw = [(PARAMS_FAULTS, BAD_PARAMS), (ENVELOPE_FAULTS, NOT_A_REQUEST)]
-            .into_iter()
-            .find_map(|(faults, flaw)| request.faults.has_any(faults).then_some(flaw))?;
-        return Some((flaw, Some(request)));
-    }
-    let post =
-        cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && response.origin.from == Side::Server)?;
-    match &post.posted[..] {
-        [] if post.request_body == BodyState::Unreadable && post.faults.has(Rule::InvalidJson) => {
-            Some((NOT_JSON, None))
-        }
-        [only] if only.kind == MessageKind::Invalid => Some((NOT_A_REQUEST, Some(only))),
-        _ => None,
+/// The specification names the answer to these mistakes, so another rule judges it.
+fn has_rule_of_its_own(request: &Message) -> bool {
+    !request.faults.has(Rule::ParamsNotObject)
+        && (matches!(request.method(), "logging/setLevel" | "completion/complete")
+            || request.param("cursor").is_some()
+            || request.meta(meta::LOG_LEVEL).is_some()
+            || request.faults.has(Rule::RequestMetaMissing))
+}
+
+impl Flaw {
+    /// Judges the `response` to `input`, which has this flaw.
+    pub fn judge(&self, response: &Message, input: impl Locate, cx: &Context, out: &mut Findings) {
+        let (from, Flaw { what, codes }) = (response.origin.from, self);
+        let is_tool_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
+        let is_served = response.kind == MessageKind::Result && !is_tool_error;
+        out.report_if(is_served, Rule::MalformedRequestServed, response, || {
+            format!("the {from} gave a result for {what}, instead of error {}", codes[0])
+        })
+        .related(&input, "the request");
+
+        // Another status, or one of MCP's own codes, means that a different check came first.
+        let came_first = !matches!(cx.status(), None | Some(200 | 400))
+            || matches!(response.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH));
+        let Some(code) = response.error_code().filter(|_| !came_first) else { return };
+        let place = response.at_path(&["error", "code"]);
+        out.report_if(!codes.contains(&code), Rule::MalformedRequestWrongCode, place, || {
+            format!("the {from} refused {what} with error {code} instead of {}", codes[0])
+        })
+        .topic(codes[0].to_string())
+        .related(&input, "the request");
     }
 }

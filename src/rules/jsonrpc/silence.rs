@@ -4,13 +4,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{ENVELOPE_FAULTS, PARAMS_FAULTS, is_anonymous_error};
+use super::refusals::{Flaw, NOT_A_REQUEST, NOT_JSON};
+use super::{ENVELOPE_FAULTS, has_bad_params, is_anonymous_error};
+use crate::capture::record::{End, EndReason};
 use crate::conversation::{
-    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Pairing, Transport, Unreadable,
+    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Origin, Pairing, Transport, Unreadable,
 };
-use crate::protocol::Side;
 use crate::protocol::methods::Method;
 use crate::protocol::names::code;
+use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 use crate::syntax::json::{Kind, Value};
@@ -26,7 +28,9 @@ const DEEP: usize = 100;
 pub struct Silence {
     receivers: [Receiver; 2],
     /// The client's oldest malformed line that has not been refused yet.
-    unrefused: Option<Evidence>,
+    unrefused: Option<(Evidence, &'static Flaw)>,
+    /// The client has begun to shut the server down.
+    is_closing: bool,
 }
 
 /// Positions in the capture, as `Origin::sequence`.
@@ -42,16 +46,14 @@ struct Receiver {
 
 impl Check for Silence {
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, _: &mut Findings) {
-        if text.frame.text.trim_start().starts_with('{') {
-            self.expect_refusal(text, cx);
-        }
+        self.expect_refusal(text, &NOT_JSON, cx);
     }
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
-        // With neither member it may be a botched response, which gets no answer.
-        let has = |name| message.value().get(name).is_some();
-        if message.kind == MessageKind::Invalid && (has("method") || has("params")) {
-            self.expect_refusal(message, cx);
+        // A botched response gets no answer.
+        let is_awaited = |id| cx.session.calls.open_with_id(Side::Server, id).next().is_some();
+        if message.kind == MessageKind::Invalid && !message.id.as_ref().is_some_and(is_awaited) {
+            self.expect_refusal(message, &NOT_A_REQUEST, cx);
         }
     }
 
@@ -60,8 +62,9 @@ impl Check for Silence {
         let receiver = &mut self.receivers[usize::from(from != Side::Client)];
         let Some(call) = pairing.call() else {
             receiver.anonymous_error = now;
-            if from == Side::Server && self.unrefused.take().is_some() {
+            if let Some((line, flaw)) = self.unrefused.take_if(|_| from == Side::Server) {
                 out.exercised(Rule::MalformedRequestIgnored, response);
+                flaw.judge(response, line, cx, out);
             }
             return;
         };
@@ -75,6 +78,18 @@ impl Check for Silence {
         }
         let overtaken = self.receivers[1].overtaken;
         self.malformed_line_ignored(overtaken, cx, out);
+    }
+
+    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+        self.is_closing |=
+            end.reason == EndReason::Signalled || end.reason == EndReason::Closed && end.by == Some(Side::Client);
+        let has_failed = end.reason == EndReason::Exited && end.code.is_some_and(|code| code != 0) && !self.is_closing;
+        if let Some((line, _)) = self.unrefused.take_if(|_| has_failed && cx.session.gap.is_none()) {
+            let text = "the server failed without having sent an error for this malformed line";
+            out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text)
+                .topic("exit")
+                .related(origin, "it exited here");
+        }
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
@@ -92,14 +107,14 @@ impl Check for Silence {
 }
 
 impl Silence {
-    fn expect_refusal(&mut self, line: impl Locate, cx: &Context) {
+    fn expect_refusal(&mut self, line: impl Locate, flaw: &'static Flaw, cx: &Context) {
         if cx.session.transport == Transport::Stdio && line.origin().from == Side::Client {
-            self.unrefused.get_or_insert_with(|| line.evidence());
+            self.unrefused.get_or_insert_with(|| (line.evidence(), flaw));
         }
     }
 
     fn malformed_line_ignored(&mut self, passed: u64, cx: &Context, out: &mut Findings) {
-        let Some(line) = self.unrefused.take_if(|line| line.origin.sequence < passed) else { return };
+        let Some((line, _)) = self.unrefused.take_if(|(line, _)| line.origin.sequence < passed) else { return };
         if !cx.session.missed_since(Side::Server, &line.origin) {
             let text = "the server answered later requests, but sent no error for this malformed line";
             out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text);
@@ -113,13 +128,14 @@ impl Silence {
         let is_excused = call.cancelled.get().is_some()
             || receiver.anonymous_error > sent.sequence
             || cx.session.missed_since(side, &sent)
-            || request.faults.has(Rule::NotificationHasId)
+            || request.faults.has_any(&[Rule::NotificationHasId, Rule::InitializeNotFirst])
             || sent.revisions.is_stateless() && (side == Side::Client || !cx.session.revealed_stateless);
         if is_excused {
             return;
         }
         let (place, method) = (request.at_path(&["id"]).against(side), quote(request.method()));
-        if request.faults.has_any(ENVELOPE_FAULTS) {
+        let is_wrongly_batched = request.is_batched() && sent.revisions != Revisions::only(Revision::V2025_03_26);
+        if request.faults.has_any(ENVELOPE_FAULTS) || is_wrongly_batched {
             out.report_if(sent.sequence < receiver.round.0, Rule::MalformedRequestIgnored, place, || {
                 format!("the {side} answered later requests, but sent no error for this malformed {method}")
             });
@@ -138,15 +154,14 @@ fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)
     let method = request.method();
     if let Some(why) = parser_trap(request.value()) {
         Some((INSTANT, why))
-    } else if request.faults.has_any(PARAMS_FAULTS) {
+    } else if has_bad_params(request) {
         Some((INSTANT, ", whose params call for an error"))
     } else if matches!(method, "ping" | "logging/setLevel") {
         Some((INSTANT, ""))
     } else if ListKind::listed_by(method).is_some() || matches!(method, "initialize" | "server/discover") {
         Some((QUICK, ""))
     } else {
-        let is_bare = request.params().is_none_or(|params| params.members().all(|(name, _)| name == "_meta"));
-        (Method::named(method).is_none() && is_bare).then_some((QUICK, ", a method that it may not know"))
+        (Method::named(method).is_none() && request.is_bare()).then_some((QUICK, ", a method that it may not know"))
     }
 }
 

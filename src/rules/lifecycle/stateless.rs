@@ -98,14 +98,16 @@ fn request_meta_missing(request: &Message, out: &mut Findings) -> bool {
 
 /// Judges a request that did not show its era, once the answer has.
 fn revealed_by_answer(response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
-    let is_discovery = request.method() == "server/discover";
+    // No handshake can have come before these, so they cannot have been served by its rules.
+    let is_outside_handshake = request.method() == "server/discover" || request.faults.has(Rule::InitializeNotFirst);
+    let is_stateless_result = |result: Value| result.get("resultType").or(result.get("supportedVersions")).is_some();
     let supported = response.error().and_then(|error| error.path(&["data", "supported"]));
     let is_stateless = |version: Value| version.as_str().and_then(Revision::parse).is_none_or(Revision::is_stateless);
     let refused_as_stateless = response.error_code() == Some(code::UNSUPPORTED_VERSION)
         && supported.is_some_and(|versions| versions.is_array() && versions.items().all(is_stateless));
     if refused_as_stateless && !request.faults.has_any(&[Rule::RequestMetaMissing, Rule::InitializeNotFirst]) {
         request_meta_missing(request, out);
-    } else if is_discovery && response.result().is_some_and(|result| result.get("supportedVersions").is_some()) {
+    } else if is_outside_handshake && response.result().is_some_and(is_stateless_result) {
         missing_meta_not_refused(response, request, Level::Must, cx, out);
     }
 }
@@ -114,10 +116,11 @@ fn missing_meta_not_refused(response: &Message, request: &Message, duty: Level, 
     let (text, level) = match response.error_code() {
         // A server of both eras may take a request that names no version for one of the older era.
         None if response.kind == MessageKind::Result => {
-            let is_named = request.meta(meta::PROTOCOL_VERSION).is_some()
+            let is_meant_stateless = request.meta(meta::PROTOCOL_VERSION).is_some()
                 || request.method() == "server/discover"
+                || request.faults.has(Rule::InitializeNotFirst)
                 || cx.exchange.is_some_and(|exchange| exchange.request_head().get(header::PROTOCOL_VERSION).is_some());
-            let level = if is_named || cx.endpoint.is_stateless_only() { duty } else { Level::Should };
+            let level = if is_meant_stateless || cx.endpoint.is_stateless_only() { duty } else { Level::Should };
             ("the server gave a result for a request without the required `_meta`".to_owned(), level)
         }
         None
@@ -156,6 +159,8 @@ fn unsupported_version_not_refused(
             out.exercised(Rule::UnsupportedVersionNotRefused, response);
             return None;
         }
+        // The headers or the method may have been checked first.
+        Some(code::HEADER_MISMATCH | code::METHOD_NOT_FOUND) => return None,
         Some(code) if cx.is_sound(request) && matches!(cx.status(), None | Some(200 | 400)) => format!("error {code}"),
         _ => return None,
     };
