@@ -8,6 +8,7 @@ use anyhow::bail;
 use super::Exit;
 use super::live::LiveArgs;
 use super::output::{Format, print_aside, print_error, print_warning, shown};
+use super::redaction::RedactionArgs;
 use super::stage::{self, CaptureArgs, Outcome, Plan, Stage, Stop};
 use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
@@ -58,6 +59,8 @@ pub struct Args {
     /// Run this client, then report and exit; it finds the proxy in MCP_URL and in place of {url}
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    redaction: RedactionArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -78,7 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let url = format!("http://{}{}", listener.address(), upstream.advertised_path());
     let (served, listen) = (Some(upstream.endpoint().to_owned()), Some(url.clone()));
     let preamble = Preamble { upstream: served, listen, ..Preamble::new("proxy") };
-    let plan = Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: redactor_for(&added) };
+    let plan = Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(&added) };
     args.announce(&url, &upstream, &listener, &plan);
 
     let (command, spare_stdout) =
@@ -102,6 +105,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 impl Args {
     fn added_headers(&self) -> anyhow::Result<Vec<AddedHeader>> {
         self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok())).collect()
+    }
+
+    fn redactor(&self, added: &[AddedHeader]) -> Redactor {
+        let mut redactor = self.redaction.redactor();
+        for header in added {
+            header.secrets.iter().for_each(|secret| redactor.learn(header.name.as_str(), secret));
+        }
+        redactor
     }
 
     fn guard(&self) -> anyhow::Result<HostGuard> {
@@ -129,10 +140,6 @@ impl Args {
         let unverified = "--insecure: the server's certificate is not checked, so anyone on the path can read along";
         exposed.into_iter().chain(self.insecure.then(|| unverified.to_owned())).collect()
     }
-}
-
-fn redactor_for(added: &[AddedHeader]) -> Redactor {
-    Redactor::new()
 }
 
 async fn wait_for(origin: &Origin, patience: Duration, stop: &mut Stop) -> anyhow::Result<()> {

@@ -2,3 +2,5 @@
 mod attach;
 mod diff;
 mod migrate;
+mod proxy;
+mod support;

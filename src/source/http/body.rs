@@ -71,7 +71,7 @@ pub struct ResponseBody {
     /// Until the exchange has ended.
     taps: Option<(ExchangeTap, BodyTap)>,
     peer: Arc<Peer>,
-    lease: Option<Lease>,
+    lease: Option<Lease<RequestBody>>,
     is_http2: bool,
     rewriter: Option<Box<EndpointRewriter>>,
     broken: Option<Box<Broken>>,
@@ -87,7 +87,13 @@ struct Broken {
 
 impl ResponseBody {
     /// `is_http2` is about the client's connection.
-    pub fn new(inner: Incoming, exchange: ExchangeTap, lease: Option<Lease>, peer: Arc<Peer>, is_http2: bool) -> Self {
+    pub fn new(
+        inner: Incoming,
+        exchange: ExchangeTap,
+        lease: Option<Lease<RequestBody>>,
+        peer: Arc<Peer>,
+        is_http2: bool,
+    ) -> Self {
         let tap = exchange.body(Side::Server);
         ResponseBody { inner, taps: Some((exchange, tap)), peer, lease, is_http2, rewriter: None, broken: None }
     }

@@ -1,11 +1,13 @@
 //! Sends a request to a server exactly once, and adds nothing to it.
 
+use std::error::Error;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, Response, Uri, Version};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::ServerName;
@@ -13,7 +15,6 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::body::RequestBody;
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::tls::Trust;
@@ -25,6 +26,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE: Duration = Duration::from_secs(4);
 const MAX_POOLED: usize = 32;
 
+/// A body that can be sent.
+pub trait Outgoing:
+    Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Send + Unpin + 'static
+{
+}
+
+impl<B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Send + Unpin + 'static> Outgoing for B {}
+
 /// Opens connections. It speaks the HTTP version that the request came in, where the server can.
 pub struct Client {
     tls_http1: TlsConnector,
@@ -33,10 +42,10 @@ pub struct Client {
 }
 
 /// A request that got no response.
-pub struct Unanswered {
+pub struct Unanswered<B> {
     pub failure: Failure,
     /// Its body, if none of it was sent.
-    pub unsent: Option<RequestBody>,
+    pub unsent: Option<B>,
 }
 
 impl Client {
@@ -52,12 +61,12 @@ impl Client {
 
     /// `request` has a `Host` header and a URI without an authority. Give the [`Lease`] back to
     /// `pool` once the response has been read to its end.
-    pub async fn send(
+    pub async fn send<B: Outgoing>(
         &self,
-        pool: &Pool,
+        pool: &Pool<B>,
         origin: &Origin,
-        mut request: Request<RequestBody>,
-    ) -> Result<(Response<Incoming>, Option<Lease>), Unanswered> {
+        mut request: Request<B>,
+    ) -> Result<(Response<Incoming>, Option<Lease<B>>), Unanswered<B>> {
         let wants_http2 = self.always_http2 || request.version() == Version::HTTP_2;
         loop {
             let pooled = pool.take(origin);
@@ -84,7 +93,7 @@ impl Client {
         }
     }
 
-    async fn connect(&self, origin: &Origin, wants_http2: bool) -> Result<Sender, Failure> {
+    async fn connect<B: Outgoing>(&self, origin: &Origin, wants_http2: bool) -> Result<Sender<B>, Failure> {
         let stream = dial(origin).await?;
         if !origin.is_https() {
             return handshake(stream, self.always_http2).await.map_err(Failure::Http);
@@ -117,7 +126,7 @@ pub async fn dial(origin: &Origin) -> Result<TcpStream, Failure> {
     tokio::time::timeout(CONNECT_TIMEOUT, connect).await.unwrap_or(Err(Failure::Timeout))
 }
 
-async fn handshake<S>(stream: S, is_http2: bool) -> hyper::Result<Sender>
+async fn handshake<S, B: Outgoing>(stream: S, is_http2: bool) -> hyper::Result<Sender<B>>
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
 {
@@ -143,17 +152,17 @@ where
     Ok(Sender::Http1(sender))
 }
 
-enum Sender {
-    Http1(http1::SendRequest<RequestBody>),
-    Http2(http2::SendRequest<RequestBody>),
+enum Sender<B> {
+    Http1(http1::SendRequest<B>),
+    Http2(http2::SendRequest<B>),
 }
 
-impl Sender {
+impl<B: Outgoing> Sender<B> {
     async fn send(
         &mut self,
         origin: &Origin,
-        mut request: Request<RequestBody>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<RequestBody>>> {
+        mut request: Request<B>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<B>>> {
         match self {
             Sender::Http1(sender) => {
                 if std::mem::replace(request.version_mut(), Version::HTTP_11) == Version::HTTP_2 {
@@ -169,12 +178,12 @@ impl Sender {
     }
 
     /// An HTTP/2 connection never leaves its pool.
-    fn lease(self, origin: &Origin) -> Option<Lease> {
+    fn lease(self, origin: &Origin) -> Option<Lease<B>> {
         matches!(self, Sender::Http1(_)).then(|| Lease { origin: origin.clone(), sender: self, since: Instant::now() })
     }
 }
 
-fn move_host_to_uri(origin: &Origin, request: &mut Request<RequestBody>) {
+fn move_host_to_uri<B>(origin: &Origin, request: &mut Request<B>) {
     let Some(host) = request.headers_mut().remove(HOST) else { return };
     let mut parts = request.uri().clone().into_parts();
     parts.scheme = Some(origin.scheme.clone());
@@ -186,17 +195,22 @@ fn move_host_to_uri(origin: &Origin, request: &mut Request<RequestBody>) {
 }
 
 /// A connection that can be used again.
-pub struct Lease {
+pub struct Lease<B> {
     origin: Origin,
-    sender: Sender,
+    sender: Sender<B>,
     since: Instant,
 }
 
-#[derive(Default)]
-pub struct Pool(Mutex<Vec<Lease>>);
+pub struct Pool<B>(Mutex<Vec<Lease<B>>>);
 
-impl Pool {
-    pub fn give_back(&self, lease: Lease) {
+impl<B> Default for Pool<B> {
+    fn default() -> Self {
+        Pool(Mutex::default())
+    }
+}
+
+impl<B> Pool<B> {
+    pub fn give_back(&self, lease: Lease<B>) {
         let mut leases = self.lock();
         if leases.len() == MAX_POOLED {
             leases.remove(0);
@@ -204,7 +218,7 @@ impl Pool {
         leases.push(Lease { since: Instant::now(), ..lease });
     }
 
-    fn share(&self, origin: &Origin, sender: Sender) -> Sender {
+    fn share(&self, origin: &Origin, sender: Sender<B>) -> Sender<B> {
         if let Sender::Http2(shared) = &sender {
             self.give_back(Lease {
                 origin: origin.clone(),
@@ -215,7 +229,7 @@ impl Pool {
         sender
     }
 
-    fn take(&self, origin: &Origin) -> Option<Sender> {
+    fn take(&self, origin: &Origin) -> Option<Sender<B>> {
         let mut leases = self.lock();
         leases.retain(|lease| match &lease.sender {
             Sender::Http1(sender) => sender.is_ready() && lease.since.elapsed() < MAX_IDLE,
@@ -228,7 +242,7 @@ impl Pool {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Lease>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<Lease<B>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -81,7 +81,7 @@ impl Relay {
         answer
     }
 
-    async fn bad_gateway(&self, origin: &Origin, unanswered: Unanswered, exchange: ExchangeTap) -> Answer {
+    async fn bad_gateway(&self, origin: &Origin, unanswered: Unanswered<RequestBody>, exchange: ExchangeTap) -> Answer {
         if unanswered.failure.is_clients() {
             exchange.end(End::new(EndReason::Aborted, Some(Side::Client)));
             return own_answer(StatusCode::BAD_REQUEST, "the request's body broke off");

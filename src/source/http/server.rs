@@ -1,7 +1,6 @@
 //! Speaks HTTP/1.1 or HTTP/2 on one client's connection.
 
 use std::convert::Infallible;
-use std::error::Error;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -9,14 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::client::Pool;
+use super::body::RequestBody;
+use super::client::{Outgoing, Pool};
 use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use crate::source::Notices;
 
@@ -24,7 +23,7 @@ const MAX_HTTP2_STREAMS: u32 = 16_384;
 
 /// Answers requests. Its future is dropped if the client hangs up.
 pub trait Handler: Send + Sync + 'static {
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Send + 'static;
+    type Body: Outgoing;
 
     fn handle(
         self: Arc<Self>,
@@ -39,7 +38,7 @@ pub struct Peer {
     /// The address that it dialled.
     pub local: SocketAddr,
     /// No client shares a connection to a server, just as if it had dialled the server itself.
-    pub pool: Pool,
+    pub(super) pool: Pool<RequestBody>,
     awaiting_flush: Mutex<Option<Waker>>,
     flushes: AtomicU64,
 }

@@ -1,0 +1,12 @@
+//! `mcplint proxy`. The tests that end it with a signal run on Unix only.
+
+#[cfg(unix)]
+mod capture;
+#[cfg(unix)]
+mod command;
+mod extremes;
+mod fidelity;
+mod rewrites;
+mod secure;
+mod streams;
+mod trouble;
