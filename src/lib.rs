@@ -7,6 +7,7 @@
 mod capture;
 mod cli;
 mod conversation;
+mod demo;
 mod diff;
 mod engine;
 mod hosts;

@@ -1,6 +1,7 @@
 //! The command line, one file per subcommand.
 
 mod attach;
+mod demo;
 mod diff;
 mod document;
 mod lint;
@@ -29,6 +30,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Proxy(proxy::Args),
     Lint(lint::Args),
     Attach(attach::AttachArgs),
@@ -57,6 +59,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::init(cli.verbose);
     let outcome = match cli.command {
+        Command::Demo(args) => demo::run(&args).map(ExitCode::from),
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
