@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::{Call, Evidence, Excerpt, Faults, Locate, Message, Origin};
+use super::{Call, Evidence, Excerpt, Faults, Id, Locate, Message, MessageKind, Origin};
 use crate::capture::record::{Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side};
@@ -65,6 +65,8 @@ pub struct Exchange {
     pub answer: Option<Rc<Message>>,
     /// How many SSE events other than comments came before the one at hand.
     pub events: u64,
+    /// The source did not time the events of its response.
+    pub approximate: bool,
     /// What the client has been found to have done wrong in it.
     pub faults: Faults,
 }
@@ -86,6 +88,7 @@ impl Exchange {
             calls: Vec::new(),
             answer: None,
             events: 0,
+            approximate: false,
             faults: Faults::default(),
         }
     }
@@ -106,6 +109,39 @@ impl Exchange {
 
     pub fn succeeded(&self) -> bool {
         matches!(self.status(), Some(200..=299))
+    }
+
+    /// Whether the status is one that authorization, a redirect, a limit or a gateway may give
+    /// before anything reads the request as MCP.
+    pub fn was_turned_away(&self) -> bool {
+        matches!(self.status(), Some(..200 | 300..=399 | 401..=403 | 407 | 408 | 413 | 414 | 421 | 429 | 431 | 502..))
+    }
+
+    /// The request that is the whole of the body.
+    pub fn sole_request(&self) -> Option<&Rc<Message>> {
+        self.posted.first().filter(|message| message.kind == MessageKind::Request && !message.is_batched())
+    }
+
+    pub fn is_initialize(&self) -> bool {
+        self.posted.first().is_some_and(|message| message.method() == "initialize")
+    }
+
+    pub fn session_id(&self) -> Option<Cow<'_, str>> {
+        self.request_head().get(header::SESSION_ID)
+    }
+
+    /// Equal for requests with the same `User-Agent`.
+    pub fn agent(&self) -> u64 {
+        Id::digest(&self.request_head().get("User-Agent").unwrap_or_default())
+    }
+
+    /// The start of what the server said in refusing, in lower case: its JSON-RPC error's message
+    /// or else its body.
+    pub fn complaint(&self) -> String {
+        const READ_BYTES: usize = 2048;
+        let message = self.answer.as_ref().and_then(|answer| answer.error()?.get_str("message"));
+        let text = message.or(self.response_text.as_ref().map(|body| body.text.as_str())).unwrap_or_default();
+        text[..text.floor_char_boundary(READ_BYTES)].to_lowercase()
     }
 
     pub fn request_head(&self) -> Head<'_> {

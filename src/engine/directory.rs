@@ -51,6 +51,8 @@ pub struct Directory {
     pub from_start: bool,
     slots: Table<Key, SharedSlot, MAX_SESSIONS>,
     endpoints: Table<Id, Rc<RefCell<Endpoint>>, MAX_ENDPOINTS>,
+    /// The endpoints whose streams have announced a URL to POST to.
+    announcers: Table<Id, (), MAX_ENDPOINTS>,
     gap: Option<Origin>,
     made: u64,
 }
@@ -91,6 +93,19 @@ impl Directory {
 
     pub fn is_upstream(&self, url: Option<&Url>) -> bool {
         self.upstream.is_some() && endpoint_name(self.upstream.as_ref()) == endpoint_name(url)
+    }
+
+    pub fn note_announcer(&mut self, url: &Url) {
+        self.announcers.insert(Id::from(endpoint_name(Some(url))), ());
+    }
+
+    /// Whether a POST to `url` is Streamable HTTP, whatever its headers.
+    pub fn is_streamable(&self, url: Option<&Url>) -> bool {
+        let has_served = self.known_endpoint(url).is_some_and(|endpoint| {
+            let endpoint = endpoint.borrow();
+            endpoint.handshakes > 0 || endpoint.discovery.is_some()
+        });
+        has_served || url.is_none() || self.is_upstream(url) && !self.announcers.contains(&Id::from(endpoint_name(url)))
     }
 
     pub fn endpoint(&mut self, url: Option<&Url>) -> Rc<RefCell<Endpoint>> {

@@ -1,5 +1,8 @@
 //! Follows each HTTP exchange from its request to its end.
 
+mod bodies;
+mod events;
+
 use std::rc::Rc;
 
 use super::Engine;
@@ -9,14 +12,11 @@ use super::judge::Judge;
 use super::messages::{Channel, messages_of};
 use super::route;
 use crate::capture::record::{End, EndReason, Frame, FrameKind, Gap, Request, Response};
-use crate::conversation::{Body, BodyState, Exchange, Id, MessageKind, Origin, Purpose, RawFrame, Table, Transport};
-use crate::protocol::names::{header, media};
+use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
+use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
-use crate::syntax::sse;
 
 const MAX_OPEN_EXCHANGES: usize = 65_536;
-/// A longer body that is not JSON-RPC counts as unknown.
-const MAX_KEPT_BODY: usize = 1024 * 1024;
 
 #[derive(Default)]
 pub struct Exchanges(Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>);
@@ -83,6 +83,7 @@ impl Engine {
             frame.from,
             if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
         );
+        flow.exchange.approximate |= frame.approximate;
         if frame.from == Side::Client {
             return flow.request_body(&mut self.judge, &mut self.directory, origin, frame);
         }
@@ -187,100 +188,8 @@ impl Flow {
         slot
     }
 
-    fn request_body(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: Frame) {
-        let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame);
-        let overtaken = self.slot.is_some();
-        let slot = self.route(judge, directory, Some((&decoded, origin)));
-        if self.exchange.purpose == Purpose::Other {
-            return self.keep_text(origin, &decoded);
-        }
-        if overtaken {
-            slot.borrow_mut().note_gap(origin);
-            return judge.report.note_unchecked(1, "the server answered before the request's body had arrived");
-        }
-        let revisions = route::message_revisions(&slot.borrow().session, &self.exchange, decoded.first());
-        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
-        let expects_message = matches!(self.exchange.purpose, Purpose::Post | Purpose::SsePost);
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
-        if expects_message {
-            channel.receive_unless_json(&decoded, raw);
-        }
-    }
-
-    fn response_body(&mut self, judge: &mut Judge, origin: Origin, frame: Frame) {
-        let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame);
-        let exchange = &self.exchange;
-        let owes_message = exchange.purpose == Purpose::Post
-            && exchange.status() == Some(200)
-            && !exchange.calls.is_empty()
-            && exchange.response_head().is_some_and(|head| head.has_media_type(media::JSON));
-        let is_message = exchange.purpose != Purpose::Other && (owes_message || decoded.claims_json_rpc());
-        if !is_message {
-            self.keep_text(origin, &decoded);
-        }
-        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
-        let revisions = self.response_revisions(slot);
-        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
-        if is_message {
-            channel.receive(&decoded, raw, |_| revisions);
-        }
-    }
-
-    fn event(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: &Frame) {
-        let lossy = frame.binary().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let text = lossy.as_deref().unwrap_or(&frame.text);
-        let event = sse::Event::parse(text);
-        if event.name == Some("endpoint") && self.exchange.http_method() == "GET" && !frame.partial {
-            self.become_sse_stream(judge, directory, event.data.as_deref().unwrap_or_default());
-        }
-        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
-        let revisions = self.response_revisions(slot);
-        let origin = Origin { revisions: self.exchange.revisions, ..origin };
-        let raw = RawFrame { origin, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
-        channel.run(&|check, cx, out| check.event(&event, &raw, cx, out));
-
-        let is_comment = event == sse::Event::default();
-        let is_message = event.is_message();
-        let data = event.data.filter(|data| !data.trim().is_empty());
-        if frame.partial && !is_comment || event.stray_line.is_some() && data.is_none() {
-            channel.note_unreadable(origin, BodyState::Unreadable);
-        } else if let Some(data) = data.filter(|data| !is_replay(&mut channel, event.id, data)) {
-            let garbled = lossy.is_some() && data.contains(char::REPLACEMENT_CHARACTER);
-            let decoded = if garbled { Decoded::not_utf8(data) } else { Decoded::of_text(data) };
-            if is_message || decoded.claims_json_rpc() {
-                channel.receive(&decoded, RawFrame { origin: Origin { revisions, ..origin }, ..raw }, |_| revisions);
-            }
-        }
-        self.exchange.events += u64::from(!is_comment);
-    }
-
     fn response_revisions(&self, slot: &SharedSlot) -> Revisions {
         route::message_revisions(&slot.borrow().session, &self.exchange, None)
-    }
-
-    /// Each `endpoint` event begins a session, which the POSTs to its URL then join.
-    fn become_sse_stream(&mut self, judge: &mut Judge, directory: &mut Directory, announced: &str) {
-        let in_session = self.exchange.request_head().get(header::SESSION_ID).is_some();
-        let Some(url) = self.exchange.url.as_ref().filter(|_| !in_session) else { return };
-        let key = url.join(announced.trim()).map_or(Key::Opening(self.exchange.number), |url| route::sse_key(&url));
-        let rivalled = directory.find(&key).is_some();
-        directory.close(&key);
-        let slot = directory.open(key, Transport::HttpSse, Some(url));
-        // Clients that are given the same URL cannot be told apart.
-        slot.borrow_mut().session.shared = rivalled;
-        slot.borrow_mut().session.seen_from_start = true;
-        if self.exchange.purpose == Purpose::Other {
-            judge.report.summary.exchanges += 1;
-            judge.report.saw_traffic = true;
-        }
-        (self.exchange.purpose, self.exchange.revisions, self.slot) = (Purpose::SseStream, route::HTTP_SSE, Some(slot));
     }
 
     /// If the frame at `origin` answered `initialize` without a session id, its session now stands
@@ -294,7 +203,7 @@ impl Flow {
         slot.endpoint.borrow_mut().handshakes += 1;
         if slot.session.id.is_some() {
             slot.endpoint.borrow_mut().sessions_issued += 1;
-        } else if self.exchange.request_head().get(header::SESSION_ID).is_none() {
+        } else {
             slot.session.shared = true;
             let key = route::shared_key(directory, &self.exchange, false);
             if let Some(earlier) = directory.rename(&Key::Opening(self.exchange.number), key) {
@@ -302,23 +211,4 @@ impl Flow {
             }
         }
     }
-
-    fn keep_text(&mut self, origin: Origin, decoded: &Decoded) {
-        if decoded.text().len() > MAX_KEPT_BODY {
-            return self.exchange.note_body(origin.from, BodyState::Unknown);
-        }
-        let kept = if origin.from == Side::Client {
-            &mut self.exchange.request_text
-        } else {
-            &mut self.exchange.response_text
-        };
-        *kept = Some(Body { origin, text: decoded.text().to_owned() });
-    }
-}
-
-/// Whether a resumed stream repeats an event that was already judged. Remembers it otherwise.
-fn is_replay(channel: &mut Channel, id: Option<&str>, data: &str) -> bool {
-    let Some(id) = id.filter(|id| !id.is_empty()) else { return false };
-    let digest = Id::digest(data);
-    channel.slot.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
 }

@@ -36,8 +36,10 @@ pub fn route(directory: &mut Directory, exchange: &mut Exchange, first: Option<V
     };
     let slot = directory.open(key, Transport::StreamableHttp, url);
     // A POST to an HTTP+SSE endpoint whose stream was not seen looks much like a careless one.
-    let is_streamable =
-        stateless || was_known || has_mcp_header(exchange, &[header::SESSION_ID]) || head.accepts(media::EVENT_STREAM);
+    let is_streamable = stateless
+        || exchange.session_id().is_some()
+        || head.accepts(media::EVENT_STREAM)
+        || directory.is_streamable(url);
     let revisions =
         if stateless { Revisions::STATELESS } else { handshake_revisions(&slot.borrow().session, exchange, first) };
     exchange.revisions = if is_streamable { streamable(revisions) } else { streamable(revisions).or(HTTP_SSE) };
@@ -74,8 +76,16 @@ pub fn issued_key(url: Option<&Url>, id: &str) -> Key {
 
 pub fn shared_key(directory: &mut Directory, exchange: &Exchange, stateless: bool) -> Key {
     let endpoint = directory.endpoint(exchange.url.as_ref()).borrow().number;
-    let agent = Id::digest(&exchange.request_head().get("User-Agent").unwrap_or_default());
-    Key::Shared { endpoint, stateless, agent, credential: Id::digest(exchange.credential().unwrap_or_default()) }
+    shared_key_at(endpoint, exchange, stateless)
+}
+
+fn shared_key_at(endpoint: u64, exchange: &Exchange, stateless: bool) -> Key {
+    Key::Shared {
+        endpoint,
+        stateless,
+        agent: exchange.agent(),
+        credential: Id::digest(exchange.credential().unwrap_or_default()),
+    }
 }
 
 /// The host is left out, because a server behind a proxy may announce a name of its own.
@@ -121,9 +131,14 @@ fn is_stateless(directory: &Directory, exchange: &Exchange, first: Option<Value>
     }
     let endpoint = directory.known_endpoint(exchange.url.as_ref());
     let stateless_only = endpoint.is_some_and(|endpoint| endpoint.borrow().is_stateless_only());
+    let shook_hands = || {
+        let slot =
+            endpoint.and_then(|endpoint| directory.find(&shared_key_at(endpoint.borrow().number, exchange, false)));
+        slot.is_some_and(|slot| slot.borrow().session.handshake.result.is_some()) && head.get(header::METHOD).is_none()
+    };
     match head.get(header::PROTOCOL_VERSION).as_deref().and_then(Revision::parse) {
         // A dual-era client may keep its preferred version in the header after falling back.
-        Some(revision) => revision.is_stateless() && (!in_session || stateless_only),
+        Some(revision) => revision.is_stateless() && (stateless_only || !in_session && !shook_hands()),
         None => stateless_only && !in_session,
     }
 }
@@ -149,13 +164,12 @@ fn handshake_revisions(session: &Session, exchange: &Exchange, message: Option<V
 }
 
 fn sse_endpoint(directory: &Directory, exchange: &Exchange, first: Option<Value>) -> Option<Key> {
-    let url = exchange.url.as_ref().filter(|_| exchange.http_method() == "POST")?;
+    let url = exchange.url.as_ref().filter(|_| exchange.http_method() == "POST" && exchange.session_id().is_none())?;
     let key = sse_key(url);
     let names_session = || url.query_pairs().any(|(name, _)| name.replace('_', "").eq_ignore_ascii_case("sessionid"));
     let looks_like_one = || {
         names_session()
             && first.is_some_and(|message| message.get("jsonrpc").is_some())
-            && !has_mcp_header(exchange, &[header::SESSION_ID])
             && !exchange.request_head().accepts(media::EVENT_STREAM)
     };
     (directory.find(&key).is_some() || looks_like_one()).then_some(key)

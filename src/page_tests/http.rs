@@ -1,5 +1,8 @@
 //! Wraps an example's messages in the HTTP that a correct peer would send.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::fill::ABSENT;
@@ -7,7 +10,7 @@ use super::script::{Script, unescape};
 use crate::capture::record::{End, EndReason, Event, Frame, FrameKind, Header, Request, Response};
 use crate::conversation::{Id, Transport};
 use crate::protocol::names::{code, header, media};
-use crate::protocol::{Revision, Side};
+use crate::protocol::{Revision, Side, mirror};
 
 pub struct Http {
     pub endpoint: String,
@@ -146,12 +149,8 @@ impl Script {
         let streamable = self.transport == Transport::StreamableHttp;
         let in_session = streamable && (method != Some("initialize") || revision.is_stateless());
         let mirrored = method.filter(|_| revision.is_stateless());
-        let name = match mirrored {
-            Some("tools/call" | "prompts/get") => "name",
-            Some("resources/read") => "uri",
-            Some("tasks/get" | "tasks/update" | "tasks/cancel") => "taskId",
-            _ => "",
-        };
+        let name = mirrored.and_then(mirror::name_member).and_then(|member| message["params"][member].as_str());
+        let name = name.map(mirror::encode);
         let accept = match http_method {
             "POST" if streamable => Some("application/json, text/event-stream"),
             "GET" => Some(media::EVENT_STREAM),
@@ -167,7 +166,7 @@ impl Script {
                 (in_session && revision >= Revision::V2025_06_18).then_some(stated.unwrap_or(revision.name())),
             ),
             (header::METHOD, mirrored),
-            (header::NAME, message["params"][name].as_str()),
+            (header::NAME, name.as_deref()),
         ];
         headers.into_iter().filter_map(|(name, value)| Some(Header::new(name, value?))).collect()
     }
@@ -208,7 +207,7 @@ impl Script {
 
     /// `fields` are those of its SSE event.
     fn server_message(&mut self, text: &str, fields: &[Header]) {
-        let message = self.filler.fill(Side::Server, text);
+        let message = self.filler.fill(Side::Server, &multiply(text));
         let is_response = message.get("method").is_none();
         let written_stream = self.http.open.last().is_some_and(|open| open.streaming && open.spelled_out);
         if is_response && !written_stream {
@@ -275,6 +274,12 @@ impl Script {
     fn current(&mut self) -> &mut Open {
         self.http.open.last_mut().expect("no exchange is open")
     }
+}
+
+/// `(3 × ab)` stands for `ababab`.
+fn multiply(text: &str) -> String {
+    static PRODUCT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\((\d+) × ([^)]*)\)").unwrap());
+    PRODUCT.replace_all(text, |found: &regex::Captures| found[2].repeat(found[1].parse().unwrap())).into_owned()
 }
 
 fn content_type(body: &[u8]) -> Vec<Header> {

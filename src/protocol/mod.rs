@@ -2,6 +2,7 @@
 
 pub mod json_schema;
 pub mod methods;
+pub mod mirror;
 pub mod names;
 mod revision;
 pub mod shapes;

@@ -20,6 +20,8 @@ pub mod header {
     pub const LAST_EVENT_ID: &str = "Last-Event-ID";
     pub const METHOD: &str = "Mcp-Method";
     pub const NAME: &str = "Mcp-Name";
+    pub const ORIGIN: &str = "Origin";
+    pub const PARAM_PREFIX: &str = "Mcp-Param-";
     pub const PROTOCOL_VERSION: &str = "MCP-Protocol-Version";
     pub const SESSION_ID: &str = "Mcp-Session-Id";
 }

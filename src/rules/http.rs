@@ -1,3 +1,36 @@
-use super::Registry;
+//! What travels in a POST, GET or DELETE, and the status and type of the reply.
 
-pub fn register(_: &mut Registry) {}
+mod era;
+mod origin;
+mod replies;
+mod requests;
+mod two_endpoints;
+
+use super::Registry;
+use crate::conversation::Context;
+pub(super) use era::lists_only_stateless;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_run::<requests::Requests>();
+    checks.per_run::<replies::Replies>();
+    checks.per_run::<origin::Origins>();
+    checks.per_run::<era::Eras>();
+    checks.per_run::<two_endpoints::TwoEndpoints>();
+}
+
+/// Until this holds, a stateless request may have reached a handshake-era server, which owes it
+/// nothing that the stateless era asks for.
+pub(super) fn serves_stateless(cx: &Context) -> bool {
+    cx.endpoint.discovery.is_some() || cx.session.revealed_stateless
+}
+
+/// The server has completed a handshake, and has shown no sign of the stateless era.
+pub(super) fn serves_only_handshakes(cx: &Context) -> bool {
+    cx.endpoint.handshakes > 0 && !serves_stateless(cx)
+}
+
+/// Whether a GET comes from an MCP client that is past its handshake, rather than from a browser or
+/// from a client that is looking for the HTTP+SSE transport.
+pub(super) fn is_established(cx: &Context) -> bool {
+    cx.session.id.is_some() || cx.session.handshake.result.is_some()
+}

@@ -118,6 +118,11 @@ impl<'a> Event<'a> {
         event
     }
 
+    /// The stray line, if it looks like JSON that lacks its `data:`.
+    pub fn stray_json(&self) -> Option<&'a str> {
+        self.stray_line.filter(|line| line.trim_start().starts_with(['{', '}', '[', ']', '"']))
+    }
+
     /// Whether a receiver delivers it as a `message` event, the default type.
     pub fn is_message(&self) -> bool {
         matches!(self.name, None | Some("" | "message"))

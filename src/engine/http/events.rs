@@ -1,0 +1,69 @@
+//! The events of a response that is a stream.
+
+use super::Flow;
+use crate::capture::record::Frame;
+use crate::conversation::{BodyState, Id, Origin, Purpose, RawFrame, Transport};
+use crate::engine::decode::Decoded;
+use crate::engine::directory::{Directory, Key};
+use crate::engine::judge::Judge;
+use crate::engine::messages::Channel;
+use crate::engine::route;
+use crate::syntax::sse;
+
+impl Flow {
+    pub(super) fn event(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: &Frame) {
+        let lossy = frame.binary().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let text = lossy.as_deref().unwrap_or(&frame.text);
+        let event = sse::Event::parse(text);
+        if event.name == Some("endpoint") && self.exchange.http_method() == "GET" && !frame.partial {
+            self.become_sse_stream(judge, directory, event.data.as_deref().unwrap_or_default());
+        }
+        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
+        let revisions = self.response_revisions(slot);
+        let origin = Origin { revisions: self.exchange.revisions, ..origin };
+        let raw = RawFrame { origin, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
+        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        channel.run(&|check, cx, out| check.frame(&raw, cx, out));
+        channel.run(&|check, cx, out| check.event(&event, &raw, cx, out));
+
+        let is_comment = event == sse::Event::default();
+        let (is_message, is_torn) = (event.is_message(), event.stray_json().is_some());
+        let data = event.data.filter(|data| !data.trim().is_empty());
+        if frame.partial && !is_comment || is_torn || event.stray_line.is_some() && data.is_none() {
+            channel.note_unreadable(origin, BodyState::Unreadable);
+        } else if let Some(data) = data.filter(|data| !is_replay(&mut channel, event.id, data)) {
+            let garbled = lossy.is_some() && data.contains(char::REPLACEMENT_CHARACTER);
+            let decoded = if garbled { Decoded::not_utf8(data) } else { Decoded::of_text(data) };
+            if is_message || decoded.claims_json_rpc() {
+                channel.receive(&decoded, RawFrame { origin: Origin { revisions, ..origin }, ..raw }, |_| revisions);
+            }
+        }
+        self.exchange.events += u64::from(!is_comment);
+    }
+
+    /// Each `endpoint` event begins a session, which the POSTs to its URL then join.
+    fn become_sse_stream(&mut self, judge: &mut Judge, directory: &mut Directory, announced: &str) {
+        let in_session = self.exchange.session_id().is_some();
+        let Some(url) = self.exchange.url.as_ref().filter(|_| !in_session) else { return };
+        let key = url.join(announced.trim()).map_or(Key::Opening(self.exchange.number), |url| route::sse_key(&url));
+        directory.note_announcer(url);
+        let rivalled = directory.find(&key).is_some();
+        directory.close(&key);
+        let slot = directory.open(key, Transport::HttpSse, Some(url));
+        // Clients that are given the same URL cannot be told apart.
+        slot.borrow_mut().session.shared = rivalled;
+        slot.borrow_mut().session.seen_from_start = true;
+        if self.exchange.purpose == Purpose::Other {
+            judge.report.summary.exchanges += 1;
+            judge.report.saw_traffic = true;
+        }
+        (self.exchange.purpose, self.exchange.revisions, self.slot) = (Purpose::SseStream, route::HTTP_SSE, Some(slot));
+    }
+}
+
+/// Whether a resumed stream repeats an event that was already judged. Remembers it otherwise.
+fn is_replay(channel: &mut Channel, id: Option<&str>, data: &str) -> bool {
+    let Some(id) = id.filter(|id| !id.is_empty()) else { return false };
+    let digest = Id::digest(data);
+    channel.slot.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
+}

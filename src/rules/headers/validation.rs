@@ -1,0 +1,158 @@
+//! What a stateless server does about the headers that it got, and the client about a refusal.
+
+use std::rc::Rc;
+
+use super::mirrors::{Audit, audit};
+use crate::capture::record::End;
+use crate::conversation::{
+    Call, Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Origin, Purpose, Table,
+};
+use crate::protocol::mirror;
+use crate::protocol::names::{code, header};
+use crate::rulebook::{Level, Rule};
+use crate::rules::http::{serves_only_handshakes, serves_stateless};
+use crate::rules::{Check, Findings};
+use crate::syntax::text::quote;
+
+#[derive(Default)]
+pub struct Validation {
+    /// By exchange, until it ends.
+    audits: Table<u64, Audit, 16_384>,
+    /// By tool, the refusals over `Mcp-Param` headers since the tools were last listed.
+    refused: Table<Id, Evidence, 64>,
+}
+
+impl Check for Validation {
+    fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        let is_stateless_post = exchange.purpose == Purpose::Post && exchange.revisions.is_stateless();
+        let Some(request) = exchange.sole_request().filter(|_| is_stateless_post) else { return };
+        self.audits.insert(exchange.number, audit(exchange, request, cx, out));
+        if request.method() == "tools/list" && !std::mem::take(&mut self.refused).is_empty() {
+            out.exercised(Rule::ParamRefusalIgnored, request);
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
+        let Some(exchange) = cx.exchange.filter(|exchange| !exchange.was_turned_away()) else { return };
+        let Some(audit) = self.audits.remove(&exchange.number) else { return };
+        let is_mismatch = response.error_code() == Some(code::HEADER_MISMATCH);
+        match &audit.refusal {
+            Some(refusal) if response.kind == MessageKind::Result => {
+                bad_headers_served(response, exchange, refusal, cx, out)
+            }
+            Some(refusal) => header_refusal_code_wrong(response, exchange, refusal, cx, out),
+            None if is_mismatch => good_headers_refused(response, exchange, &audit, out),
+            None => out.exercised(Rule::GoodHeadersRefused, response),
+        }
+        if is_mismatch && exchange.complaint().contains("mcp-param") {
+            self.param_refusal_ignored(response, exchange, cx, out);
+        }
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, _: &mut Findings) {
+        self.audits.remove(&exchange.number);
+    }
+}
+
+impl Validation {
+    fn param_refusal_ignored(
+        &mut self,
+        refusal: &Message,
+        exchange: &Exchange,
+        cx: &Context,
+        out: &mut Findings,
+    ) -> Option<()> {
+        let earlier = self.refused.insert(Id::from(refusal.target()?), refusal.evidence())?;
+        let request = exchange.sole_request()?;
+        if earlier.origin.precedes(&request.origin) && !cx.session.missed_since(request.origin.from, &earlier.origin) {
+            let message =
+                "the call was refused over its Mcp-Param headers again, and the client had not listed the tools anew";
+            out.report(Rule::ParamRefusalIgnored, request, message).related(earlier, "the earlier refusal");
+        }
+        Some(())
+    }
+}
+
+fn bad_headers_served(
+    result: &Message,
+    exchange: &Exchange,
+    (name, level): &(String, Level),
+    cx: &Context,
+    out: &mut Findings,
+) {
+    let head = exchange.request_head();
+    let is_stateless_result = result.result().is_some_and(|result| result.get("resultType").is_some());
+    // A server that also serves 2025-03-26 may take a request with no version header for one of that revision.
+    let may_be_older = *name == header::PROTOCOL_VERSION && head.lacks(name) && !cx.endpoint.is_stateless_only();
+    if !is_stateless_result && (may_be_older || serves_only_handshakes(cx)) {
+        return;
+    }
+    let problem = if head.lacks(name) { "is missing" } else { "does not match the body" };
+    out.report(Rule::BadHeadersServed, result, format!("the server served a request whose {} {problem}", quote(name)))
+        .topic(if name.starts_with(header::PARAM_PREFIX) { header::PARAM_PREFIX } else { name })
+        .related(head.at(name), "the header")
+        .at_most(*level);
+}
+
+fn header_refusal_code_wrong(
+    error: &Message,
+    exchange: &Exchange,
+    (name, level): &(String, Level),
+    cx: &Context,
+    out: &mut Findings,
+) {
+    out.exercised(Rule::BadHeadersServed, error);
+    let complaint = exchange.complaint();
+    let mentions = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
+    let is_about_header = mentions(&["mcp-method", "mcp-name", "mcp-param", "mismatch", "does not match"]);
+    // This is what a handshake-era server has to say to a stateless request.
+    let may_be_older = !serves_stateless(cx)
+        && (error.method() == "server/discover"
+            || cx.endpoint.handshakes > 0
+            || mentions(&["session", "version", "initializ"]));
+    let is_malformed = error.request.as_ref().is_none_or(|request| request.value().get_str("jsonrpc") != Some("2.0"));
+    let level = match error.error_code() {
+        Some(code::HEADER_MISMATCH) => return out.exercised(Rule::HeaderRefusalCodeWrong, error),
+        Some(_) if is_about_header => *level,
+        // No order of checks is fixed, so another fault of the request may be found first.
+        None
+        | Some(
+            code::UNSUPPORTED_VERSION | code::MISSING_CLIENT_CAPABILITY | code::METHOD_NOT_FOUND | code::INVALID_PARAMS,
+        ) => return,
+        Some(_) if may_be_older || is_malformed => {
+            return;
+        }
+        Some(_) if exchange.status() == Some(400) => *level,
+        Some(_) if exchange.succeeded() => Level::Should.min(*level),
+        Some(_) => return,
+    };
+    let message = format!(
+        "a request with a bad {} got error {} instead of -32020",
+        quote(name),
+        error.error_code().unwrap_or_default()
+    );
+    out.report(Rule::HeaderRefusalCodeWrong, error.at_path(&["error", "code"]), message)
+        .related(exchange.request_head().at(name), "the header")
+        .at_most(level);
+}
+
+fn good_headers_refused(error: &Message, exchange: &Exchange, audit: &Audit, out: &mut Findings) {
+    let complaint = exchange.complaint();
+    let is_named = |name: &str| {
+        complaint
+            .split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'))
+            .any(|word| word.eq_ignore_ascii_case(name))
+    };
+    let named_param = audit.sound_params.iter().find(|(name, _)| is_named(name)).map(|(_, level)| *level);
+    // A tool may have gained an annotation since it was listed, so the refusal has to say what it is about.
+    let is_standard = error.method() != "tools/call" || is_named(header::NAME) || is_named(header::METHOD);
+    let has_stray_name = mirror::name_member(error.method()).is_none() && !exchange.request_head().lacks(header::NAME);
+    if let Some(level) =
+        named_param.or(is_standard.then_some(Level::Must)).filter(|_| !audit.incomplete && !has_stray_name)
+    {
+        let message = "the server answered -32020 although the headers match the body";
+        out.report(Rule::GoodHeadersRefused, error.at_path(&["error"]), message)
+            .related(exchange.request_head(), "the request")
+            .at_most(level);
+    }
+}

@@ -1,0 +1,118 @@
+//! Which web pages a server lets in.
+
+use url::{Host, Url};
+
+use crate::capture::record::End;
+use crate::conversation::{Context, Exchange, Head, Origin};
+use crate::protocol::names::header;
+use crate::rulebook::{Level, Rule};
+use crate::rules::{Check, Findings};
+use crate::syntax::text::quote;
+
+const ALLOW_ORIGIN: &str = "Access-Control-Allow-Origin";
+
+#[derive(Default)]
+pub struct Origins;
+
+impl Check for Origins {
+    fn http_response(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
+        origin_not_validated(exchange, out);
+        if let Some(head) = exchange.response_head().filter(|_| exchange.succeeded()) {
+            cors_wildcard(exchange, head, out);
+        }
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, out: &mut Findings) {
+        origin_refusal_not_403(exchange, out);
+    }
+
+    fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
+        let asked = exchange.request_head().get("Access-Control-Request-Headers").unwrap_or_default().to_lowercase();
+        // Discovery documents are meant for every page to read.
+        let is_discovery = exchange.url.as_ref().is_some_and(|url| url.path().contains("/.well-known/"));
+        let is_for_mcp = exchange.http_method() == "OPTIONS" && asked.contains("mcp-") && !is_discovery;
+        let is_exposed = !asked.contains("authorization") || is_local(exchange);
+        if let Some(head) = exchange.response_head().filter(|_| is_for_mcp && is_exposed && exchange.succeeded())
+            && head.get(ALLOW_ORIGIN).as_deref() == Some("*")
+        {
+            out.report(
+                Rule::CorsWildcard,
+                head.at(ALLOW_ORIGIN),
+                "the preflight lets every web page send MCP requests",
+            );
+        }
+    }
+}
+
+fn origin_not_validated(exchange: &Exchange, out: &mut Findings) -> Option<()> {
+    let (request, response) = (exchange.request_head(), exchange.response_head()?);
+    let origin = request.get(header::ORIGIN).filter(|_| is_local(exchange))?;
+    let site = Url::parse(&origin).ok().filter(|url| matches!(url.scheme(), "http" | "https") && !is_nearby(url))?;
+    // Naming the origin back may be a policy, unless nobody can own the name.
+    let is_allowed = response.get(ALLOW_ORIGIN).as_ref() == Some(&origin) && !is_reserved(&site);
+    out.report_if(exchange.succeeded(), Rule::OriginNotValidated, response, || {
+        format!("a server on this machine served a request from the web site {}", quote(&origin))
+    })
+    .related(request.at(header::ORIGIN), "the foreign origin")
+    .at_most(if is_allowed { Level::Advice } else { Level::Must });
+    Some(())
+}
+
+fn origin_refusal_not_403(exchange: &Exchange, out: &mut Findings) -> Option<()> {
+    let status = exchange.status().filter(|status| matches!(status, 400 | 402..=500))?;
+    exchange.request_head().get(header::ORIGIN)?;
+    let blames_origin = exchange.complaint().split(|c: char| !c.is_alphabetic()).any(|word| word == "origin");
+    if blames_origin || status == 403 {
+        out.report_if(status != 403, Rule::OriginRefusalNot403, exchange.response_head()?, || {
+            format!("the server refused the Origin with status {status} instead of 403")
+        });
+    }
+    Some(())
+}
+
+fn cors_wildcard(exchange: &Exchange, head: Head, out: &mut Findings) {
+    let Some(allowed) = head.get(ALLOW_ORIGIN) else { return };
+    let is_unprotected = exchange.credential().is_none() && exchange.request_head().lacks(header::AUTHORIZATION);
+    let is_exposed = is_unprotected || is_local(exchange) || head.get("Access-Control-Allow-Credentials").is_some();
+    out.report_if(
+        allowed == "*" && is_exposed,
+        Rule::CorsWildcard,
+        head.at(ALLOW_ORIGIN),
+        || "every web page may call this server and read its replies",
+    );
+}
+
+/// Whether the server was dialled on loopback. A source without URLs may still have `Host`.
+fn is_local(exchange: &Exchange) -> bool {
+    match &exchange.url {
+        Some(url) => is_loopback(url),
+        None => {
+            let host = exchange.request_head().get("Host");
+            host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).is_some_and(|url| is_loopback(&url))
+        }
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// A page that the server's owner may well be serving.
+fn is_nearby(site: &Url) -> bool {
+    is_loopback(site)
+        || match site.host() {
+            Some(Host::Domain(name)) => name.ends_with(".local"),
+            Some(Host::Ipv4(address)) => address.is_private(),
+            _ => false,
+        }
+}
+
+/// A name that RFC 2606 keeps for examples.
+fn is_reserved(site: &Url) -> bool {
+    site.domain().is_some_and(|name| name.rsplit('.').take(2).any(|label| matches!(label, "example" | "invalid")))
+}

@@ -1,0 +1,93 @@
+//! The HTTP+SSE transport of 2024-11-05.
+
+use std::rc::Rc;
+
+use crate::capture::record::End;
+use crate::conversation::{
+    Call, Context, Evidence, Exchange, Locate, Message, Origin, Purpose, RawFrame, Table, Transport,
+};
+use crate::protocol::{Revision, Revisions};
+use crate::rulebook::Rule;
+use crate::rules::{Check, Findings};
+use crate::syntax::sse;
+use crate::syntax::text::quote;
+
+#[derive(Default)]
+pub struct TwoEndpoints {
+    /// By session, the streams whose announced URL has had no POST yet.
+    unused: Table<u64, Announcement, 64>,
+    /// The endpoints at which a client tried the stateless era.
+    probed: Table<u64, (), 256>,
+}
+
+struct Announcement {
+    site: Option<url::Origin>,
+    agent: u64,
+    event: Evidence,
+}
+
+impl Check for TwoEndpoints {
+    fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        if exchange.revisions.is_stateless() {
+            self.probed.get_or_insert_with(cx.endpoint.number, || ());
+        } else if exchange.purpose == Purpose::SsePost && self.unused.remove(&cx.session.number).is_some() {
+            out.exercised(Rule::PostedToWrongUrl, exchange.request_head());
+        }
+    }
+
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        let is_astray = matches!(exchange.status(), Some(400 | 404 | 405))
+            && exchange.is_initialize()
+            && exchange.revisions.contains(Revision::V2024_11_05)
+            && !(cx.session.transport == Transport::HttpSse && cx.session.seen_from_start);
+        if !is_astray || cx.endpoint.gap.is_some() {
+            return;
+        }
+        let (site, agent) = (exchange.url.as_ref().map(url::Url::origin), exchange.agent());
+        let head = exchange.request_head();
+        let is_own = |waiting: &&Announcement| {
+            waiting.site == site && waiting.agent == agent && waiting.event.origin.sequence < head.origin().sequence
+        };
+        if let Some(announcement) = self.unused.iter().map(|(_, waiting)| waiting).rfind(is_own) {
+            let message = "the client opened the stream, then sent initialize to a URL that it did not announce";
+            out.report(Rule::PostedToWrongUrl, head.under(Revision::V2024_11_05.into()), message)
+                .related(&announcement.event, "the URL to use");
+        }
+    }
+
+    fn event(&mut self, event: &sse::Event, frame: &RawFrame, cx: &Context, out: &mut Findings) {
+        let stream = cx.exchange.filter(|exchange| exchange.purpose == Purpose::SseStream);
+        let Some(stream) = stream.filter(|_| event.name == Some("endpoint") && !frame.partial) else { return };
+        let target = event.data.as_deref().unwrap_or_default().trim();
+        let is_invalid = target.is_empty() || target.starts_with(['{', '[', '"']) || target.contains('\n');
+        out.report_if(is_invalid, Rule::EndpointEventInvalid, frame, || {
+            format!("the endpoint event holds {} instead of a bare URL", quote(target))
+        });
+        if !is_invalid {
+            let site = stream.url.as_ref().map(url::Url::origin);
+            self.unused
+                .insert(cx.session.number, Announcement { site, agent: stream.agent(), event: frame.evidence() });
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
+        if response.method() != "initialize" || cx.exchange.is_none() || response.result().is_none() {
+            return;
+        }
+        let known =
+            if self.probed.contains(&cx.endpoint.number) { Revisions::STATELESS } else { response.origin.revisions };
+        let is_old = cx.session.transport == Transport::HttpSse;
+        out.report_if(
+            is_old,
+            Rule::SseTransportDeprecated,
+            response.as_ref().under(known),
+            || "the session runs over HTTP+SSE, which Streamable HTTP has replaced",
+        );
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, _: &mut Findings) {
+        if exchange.purpose == Purpose::SseStream {
+            self.unused.remove(&cx.session.number);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Whether a client sends back the id that it was given.
+//!
+//! A request with no id, or another id, is by that fact not in the session. It is taken for the
+//! client's that last shook hands at the endpoint with the same `User-Agent`.
+
+use std::rc::Rc;
+
+use crate::conversation::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table};
+use crate::protocol::names::header;
+use crate::protocol::{Revisions, Side};
+use crate::rulebook::{Level, Rule};
+use crate::rules::{Check, Findings};
+use crate::syntax::text::quote;
+
+#[derive(Default)]
+pub struct Echo {
+    /// By endpoint and agent.
+    latest: Table<(u64, u64), Grant, 256>,
+    /// The sessions whose ids have been seen in use.
+    used: Table<u64, (), 4096>,
+}
+
+struct Grant {
+    session: u64,
+    header: Evidence,
+    revisions: Revisions,
+    /// The client's latest integer request id in the session.
+    last_request: Option<i64>,
+    initialized: bool,
+}
+
+impl Grant {
+    /// Whether `message` is what the session's client would have sent next.
+    fn is_continued_by(&self, message: &Message) -> bool {
+        match message.id {
+            Some(Id::Integer(id)) => self.last_request.and_then(|last| last.checked_add(1)) == Some(id),
+            _ => !self.initialized && message.method() == "notifications/initialized",
+        }
+    }
+}
+
+impl Check for Echo {
+    fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        let Some(grant) = self.grant_for(exchange, cx) else { return };
+        let head = exchange.request_head().at(header::SESSION_ID);
+        if grant.session == cx.session.number {
+            out.exercised(Rule::SessionIdMissing, head);
+            out.exercised(Rule::SessionIdInvented, head);
+            for message in exchange.posted.iter().filter(|message| !message.kind.is_response()) {
+                grant.last_request = integer_id(message).or(grant.last_request);
+                grant.initialized |= message.method() == "notifications/initialized";
+            }
+        } else if head.lacks(header::SESSION_ID) && is_in_some_session(exchange, cx) {
+            let message = format!("the {} lacks the session id that the server assigned", exchange.http_method());
+            out.report(Rule::SessionIdMissing, head.under(grant.revisions), message)
+                .related(&grant.header, "assigned here");
+        }
+    }
+
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        if cx.session.id.is_some() && !cx.session.seen_from_start {
+            self.invented(exchange, cx, out);
+        }
+        if exchange.faults.has(Rule::SessionIdMissing) {
+            self.refusal_not_400(exchange, cx, out);
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, _: &mut Findings) {
+        let is_handshake =
+            response.method() == "initialize" && response.result().is_some() && call.sender() == Side::Client;
+        let Some(exchange) = cx.exchange.filter(|exchange| is_handshake && exchange.purpose == Purpose::Post) else {
+            return;
+        };
+        let Some(head) = exchange.response_head().filter(|_| cx.session.id.is_some()) else { return };
+        let grant = Grant {
+            session: cx.session.number,
+            header: head.at(header::SESSION_ID).evidence(),
+            revisions: exchange.revisions,
+            last_request: integer_id(&call.request),
+            initialized: false,
+        };
+        self.latest.insert((cx.endpoint.number, exchange.agent()), grant);
+    }
+}
+
+impl Echo {
+    fn grant_for(&mut self, exchange: &Exchange, cx: &Context) -> Option<&mut Grant> {
+        let is_later_request = matches!(exchange.purpose, Purpose::Post | Purpose::Get | Purpose::Delete)
+            && !exchange.revisions.is_stateless()
+            && !exchange.is_initialize();
+        let grant = self.latest.get_mut(&(cx.endpoint.number, is_later_request.then(|| exchange.agent())?))?;
+        let granted = grant.header.origin;
+        (granted.precedes(&exchange.request.0) && cx.endpoint.gap.is_none()).then_some(grant)
+    }
+
+    fn invented(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) -> Option<()> {
+        let is_first_use = self.used.insert(cx.session.number, ()).is_none() && !self.used.forgot();
+        let grant =
+            self.grant_for(exchange, cx).filter(|_| is_first_use && matches!(exchange.status(), Some(400 | 404)))?;
+        let id = exchange.session_id()?;
+        // Otherwise it may be another client's, from before the capture began.
+        let is_same_client = exchange.posted.first().is_some_and(|message| grant.is_continued_by(message));
+        let place = exchange.request_head().at(header::SESSION_ID).under(grant.revisions);
+        out.report(
+            Rule::SessionIdInvented,
+            place,
+            format!("session id {} is not the one that the server assigned", quote(&id)),
+        )
+        .related(&grant.header, "assigned here")
+        .at_most(if is_same_client { Level::Must } else { Level::Advice });
+        Some(())
+    }
+
+    fn refusal_not_400(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) -> Option<()> {
+        let status = exchange.status().filter(|status| matches!(status, 400 | 404 | 409 | 410 | 412 | 422 | 500))?;
+        let place = exchange.response_head()?.under(self.grant_for(exchange, cx)?.revisions);
+        out.report_if(status != 400, Rule::MissingSessionNot400, place, || {
+            format!("a request with no session id was refused with {status} instead of 400")
+        });
+        Some(())
+    }
+}
+
+/// Whether a request with no id can only be from a client that was given one.
+fn is_in_some_session(exchange: &Exchange, cx: &Context) -> bool {
+    let head = exchange.request_head();
+    let is_later_request = match exchange.purpose {
+        // A stateless request that has lost its `_meta` needs no session.
+        Purpose::Post => {
+            !exchange.posted.is_empty() && (cx.endpoint.discovery.is_none() || exchange.revisions.is_handshake())
+        }
+        // A bare GET may be the start of HTTP+SSE.
+        Purpose::Get => head.get(header::PROTOCOL_VERSION).is_some(),
+        _ => true,
+    };
+    is_later_request && cx.endpoint.handshakes == cx.endpoint.sessions_issued
+}
+
+fn integer_id(message: &Message) -> Option<i64> {
+    if let Some(Id::Integer(id)) = message.id { Some(id) } else { None }
+}

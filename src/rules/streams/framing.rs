@@ -1,0 +1,102 @@
+//! Whether an SSE parser gets out of a stream what the server put in.
+
+use crate::capture::record::{End, EndReason};
+use crate::conversation::{Context, Evidence, Exchange, Locate, Origin, Purpose, RawFrame, Table};
+use crate::protocol::names::header;
+use crate::rulebook::Rule;
+use crate::rules::http::serves_stateless;
+use crate::rules::{Check, Findings};
+use crate::syntax::json::Document;
+use crate::syntax::sse;
+use crate::syntax::text::quote;
+
+const BUFFERING: &str = "X-Accel-Buffering";
+
+#[derive(Default)]
+pub struct Framing {
+    /// By exchange, a whole message in an event that has no end.
+    unterminated: Table<u64, Evidence, 256>,
+}
+
+impl Check for Framing {
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        let Some(head) = exchange.response_head().filter(|_| exchange.revisions.is_stateless() && exchange.succeeded())
+        else {
+            return;
+        };
+        let is_probe = exchange.sole_request().is_none_or(|request| request.method() == "server/discover");
+        if !exchange.is_event_stream() || is_probe && !serves_stateless(cx) {
+            return;
+        }
+        let value = head.get(BUFFERING);
+        if value.is_some() || head.lacks(BUFFERING) {
+            let is_off = value.is_some_and(|value| value.eq_ignore_ascii_case("no"));
+            out.report_if(
+                !is_off,
+                Rule::StreamMayBeBuffered,
+                head.at(BUFFERING),
+                || "the event stream was opened without X-Accel-Buffering: no",
+            );
+        }
+    }
+
+    fn event(&mut self, event: &sse::Event, frame: &RawFrame, cx: &Context, out: &mut Findings) {
+        let Some(exchange) = cx.exchange else { return };
+        let data = event.data.as_deref().unwrap_or_default();
+        if !data.is_empty() && !frame.partial {
+            event_type_wrong(event, data, frame, out);
+        }
+        if frame.rebuilt {
+            return;
+        }
+        let stray = event.stray_json();
+        out.report_if(stray.is_some(), Rule::EventDataUnprefixed, frame, || {
+            format!("the line {} does not start with `data:`, so SSE parsers drop it", quote(stray.unwrap_or_default()))
+        });
+        if !frame.partial {
+            out.exercised(Rule::EventUnterminated, frame);
+            stream_not_primed(event, frame, exchange, out);
+        } else if stray.is_none()
+            && data.lines().last().into_iter().chain([data]).any(|text| Document::parse(text.to_owned()).is_ok())
+        {
+            self.unterminated.insert(exchange.number, frame.evidence());
+        }
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, _: &Context, out: &mut Findings) {
+        if let Some(event) = self.unterminated.remove(&exchange.number).filter(|_| end.reason == EndReason::Complete) {
+            out.report(
+                Rule::EventUnterminated,
+                event,
+                "the stream ended with no blank line after its last event, so that event is discarded",
+            );
+        }
+    }
+}
+
+fn event_type_wrong(event: &sse::Event, data: &str, frame: &RawFrame, out: &mut Findings) {
+    let is_answer_or_call = |document: Document| {
+        document.root().get("jsonrpc").is_some() && document.root().get_str("method") != Some("ping")
+    };
+    let is_hidden = !event.is_message() && Document::parse(data.to_owned()).is_ok_and(is_answer_or_call);
+    out.report_if(is_hidden, Rule::EventTypeWrong, frame, || {
+        format!(
+            "a message was sent in an event of type {}, which clients do not read",
+            quote(event.name.unwrap_or_default())
+        )
+    });
+}
+
+/// Only a server that numbers its events can resume a stream, and so has a use for priming.
+fn stream_not_primed(event: &sse::Event, frame: &RawFrame, exchange: &Exchange, out: &mut Findings) {
+    let is_first = exchange.purpose == Purpose::Post && exchange.events == 0 && !exchange.is_initialize();
+    if is_first && event.id.is_some() && exchange.request_head().get(header::PROTOCOL_VERSION).is_some() {
+        let has_data = event.data.as_ref().is_some_and(|data| !data.trim().is_empty());
+        out.report_if(
+            has_data,
+            Rule::StreamNotPrimed,
+            frame,
+            || "the stream has event ids, but does not open with an id and empty data",
+        );
+    }
+}
