@@ -8,6 +8,7 @@ mod values;
 use std::rc::Rc;
 
 use super::{Check, Findings, Registry};
+use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::conversation::{Call, Context, Id, Locate, Message, MessageKind, Pairing, Table};
 use crate::protocol::methods::Method;
 use crate::protocol::shapes::{self, Fault, Footing, Mistake, Shape, Walk};
@@ -89,7 +90,13 @@ impl Check for Shapes {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some(result) = response.result() else { return };
-        let (method, revisions) = standard_method(&call.request, response.origin.revisions);
+        // A server of the handshake era may answer a stateless request in its own way.
+        let (sent, duty) = (response.origin.revisions, cx.stateless_duty(response));
+        let possible = if sent.is_stateless() && duty != Some(Level::Must) { Revisions::ALL } else { sent };
+        let (method, revisions) = standard_method(&call.request, possible);
+        if revisions.is_stateless() && duty.is_none() && sent.is_stateless() {
+            return;
+        }
         if method != "tasks/result" || cx.session.outcome(response).is_none() {
             let shape = shapes::result_of(method, call.request.params(), result, revisions);
             self.walk(response, result, shape, revisions, cx, out);
@@ -131,7 +138,10 @@ impl Shapes {
         let round = self.questions.answered_by(message, cx.session);
         let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.origin);
         let mut report = |fault: Fault| {
-            if !is_redacted(&fault) && !is_echo(&fault, message.origin.from, &mut self.coined) {
+            if !is_redacted(&fault)
+                && !is_reported(&fault, message)
+                && !is_echo(&fault, message.origin.from, &mut self.coined)
+            {
                 report(fault, message, out);
             }
         };
@@ -175,9 +185,10 @@ fn report(fault: Fault, message: &Message, out: &mut Findings) {
     let Some((_, rule)) = STRUCTURE.iter().chain(DETAILS).find(|(mistake, _)| *mistake == fault.mistake) else {
         return;
     };
+    let is_prompt = || message.method() == "prompts/get" && message.result_type() == Some("complete");
     let level = match fault.footing {
         // Only of a prompt's content does the specification demand a valid one.
-        _ if fault.mistake == Mistake::MimeType && message.method() != "prompts/get" => Level::Advice,
+        _ if fault.mistake == Mistake::MimeType && !is_prompt() => Level::Advice,
         Footing::Firm => Level::Must,
         Footing::Doubtful => Level::Should,
         Footing::Informal => Level::Advice,
@@ -188,7 +199,13 @@ fn report(fault: Fault, message: &Message, out: &mut Findings) {
 
 /// A secret's pseudonym says nothing of the text that it replaced.
 fn is_redacted(fault: &Fault) -> bool {
-    fault.mistake != Mistake::Type && fault.at.as_str().is_some_and(|text| text.contains("redacted-"))
+    fault.mistake != Mistake::Type && fault.at.as_str().is_some_and(|text| text.contains(PSEUDONYM_PREFIX))
+}
+
+/// A `_meta` that is no object also lacks what a stateless request must have in it.
+fn is_reported(fault: &Fault, message: &Message) -> bool {
+    message.faults.has(Rule::RequestMetaMissing)
+        && message.param("_meta").is_some_and(|meta| meta.id() == fault.at.id())
 }
 
 fn is_echo(fault: &Fault, sender: Side, coined: &mut Coined) -> bool {

@@ -2,7 +2,7 @@
 
 use super::formats::Format;
 use super::lifecycle::{CLIENT, CLIENT_CAPABILITIES, SERVER};
-use super::table::Shape::{Count, Either, Formatted, Integer, List, Map, Meta, Text, Word};
+use super::table::Shape::{Any, Count, Either, Formatted, Integer, List, Map, Meta, Text, Word};
 use super::table::{Field, Fields, Keys, Record, Shape, optional, owed, record, required};
 use crate::protocol::Revision::{V2025_06_18, V2025_11_25, V2026_07_28};
 use crate::protocol::names::meta;
@@ -23,7 +23,7 @@ const ICON: Shape = record(
     "an icon",
     &[&[
         required("src", Formatted(Format::IconSource)),
-        optional("mimeType", MIME_TYPE),
+        optional("mimeType", MIME_TYPE).informal(),
         optional("sizes", TEXTS),
         optional("theme", Word(&["light", "dark"])),
     ]],
@@ -51,8 +51,8 @@ pub const REQUEST_META: Field = optional(
     "_meta",
     meta_with(&[
         &[
-            owed(meta::PROTOCOL_VERSION, Text).since(V2026_07_28),
-            owed(meta::CLIENT_CAPABILITIES, CLIENT_CAPABILITIES).since(V2026_07_28),
+            // Whether it is there and is an object is for the lifecycle rules, as is the version.
+            owed(meta::CLIENT_CAPABILITIES, Either(&[CLIENT_CAPABILITIES, Any])).since(V2026_07_28),
             optional(meta::CLIENT_INFO, CLIENT).since(V2026_07_28),
             optional(meta::LOG_LEVEL, LOG_LEVEL).since(V2026_07_28),
             optional(meta::PROGRESS_TOKEN, ID),
@@ -62,10 +62,9 @@ pub const REQUEST_META: Field = optional(
     ]),
 );
 pub const RESULT_META: Field = optional("_meta", meta_with(&[&[SERVER_INFO, RELATED_TASK], TRACE_CONTEXT]));
-pub const RESULT_TYPE: Field = owed("resultType", Text).since(V2026_07_28);
 
 pub const REQUEST: Fields = &[REQUEST_META];
-pub const RESULT: Fields = &[RESULT_TYPE, RESULT_META];
+pub const RESULT: Fields = &[RESULT_META];
 pub const NOTIFICATION: Fields = &[optional(
     "_meta",
     meta_with(&[&[optional(meta::SUBSCRIPTION_ID, ID).since(V2026_07_28), RELATED_TASK], TRACE_CONTEXT]),

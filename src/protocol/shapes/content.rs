@@ -14,14 +14,14 @@ const ANNOTATIONS: Shape = record(
     &[&[
         optional("audience", List(&ROLE)),
         optional("priority", Fraction),
-        optional("lastModified", Formatted(Format::LastModified)).since(V2025_06_18),
+        optional("lastModified", Formatted(Format::Timestamp)).since(V2025_06_18).informal(),
     ]],
 );
 const ANNOTATED: Fields = &[optional("annotations", ANNOTATIONS), META];
 
 /// What a resource and a template of resources both have.
 pub const RESOURCE_DETAILS: Fields =
-    &[DESCRIPTION, optional("mimeType", MIME_TYPE), ICONS, optional("annotations", ANNOTATIONS), META];
+    &[DESCRIPTION, optional("mimeType", MIME_TYPE).informal(), ICONS, optional("annotations", ANNOTATIONS), META];
 const RESOURCE_GROUPS: &[Fields] = &[&[required("uri", URI), optional("size", Integer)], NAMED, RESOURCE_DETAILS];
 pub const RESOURCE: Shape = record("a resource", RESOURCE_GROUPS);
 

@@ -47,8 +47,8 @@ impl Mistakes {
     }
 }
 
-/// How firmly the specification stands behind a fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How firmly the specification stands behind a fault, firmest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Footing {
     Firm,
     /// Against the letter, but what peers commonly accept.

@@ -19,8 +19,6 @@ pub enum Format {
     UriTemplate,
     MimeType,
     Timestamp,
-    /// A timestamp that is asked for without a keyword.
-    LastModified,
     TraceParent,
     TraceState,
     Baggage,
@@ -42,28 +40,25 @@ impl Format {
             Format::IconSource => Mistake::IconSource,
             Format::UriTemplate => Mistake::UriTemplate,
             Format::MimeType => Mistake::MimeType,
-            Format::Timestamp | Format::LastModified => Mistake::Timestamp,
+            Format::Timestamp => Mistake::Timestamp,
             Format::TraceParent | Format::TraceState | Format::Baggage => Mistake::TraceContext,
         }
     }
 
     pub fn check(self, text: &str) -> Result<(), Flaw> {
-        let flaw = |footing, complaint| Flaw { mistake: self.mistake(), footing, complaint };
+        let flaw = |complaint| Flaw { mistake: self.mistake(), footing: Footing::Firm, complaint };
         let (is_valid, wanted) = match self {
-            Format::Base64 => return base64(text).map_err(|why| flaw(Footing::Firm, format!("is not Base64: {why}"))),
+            Format::Base64 => return base64(text).map_err(|why| flaw(format!("is not Base64: {why}"))),
             Format::Uri => return uri(text),
             Format::IconSource => return uri(text).and_then(|()| icon_scheme(text)),
             Format::UriTemplate => (is_uri_template(text), "an RFC 6570 URI template"),
             Format::MimeType => (is_mime_type(text), "a MIME type such as `image/png`"),
-            Format::Timestamp | Format::LastModified => {
-                (is_timestamp(text), "an ISO 8601 time such as `2026-01-31T09:30:00Z`")
-            }
+            Format::Timestamp => (is_timestamp(text), "an ISO 8601 time such as `2026-01-31T09:30:00Z`"),
             Format::TraceParent => (is_trace_parent(text), "`00-TRACE-PARENT-FLAGS` in 32, 16 and 2 hex digits"),
             Format::TraceState => (is_trace_state(text), "a W3C list of up to 32 lower-case `vendor=value` pairs"),
             Format::Baggage => (is_baggage(text), "a W3C list of `key=value` pairs with percent-encoded values"),
         };
-        let footing = if matches!(self, Format::LastModified) { Footing::Informal } else { Footing::Firm };
-        if is_valid { Ok(()) } else { Err(flaw(footing, format!("must be {wanted}, not {}", quote(text)))) }
+        if is_valid { Ok(()) } else { Err(flaw(format!("must be {wanted}, not {}", quote(text)))) }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Openings and capabilities, and the messages that steer a request or a subscription.
 
 use super::common::{
-    CACHEABLE, DESCRIPTION, ICONS, ID, NAMED, NOTIFICATION, REQUEST, RESULT, RESULT_TYPE, SERVER_INFO, TEXTS,
-    TRACE_CONTEXT, URI, meta_with,
+    CACHEABLE, DESCRIPTION, ICONS, ID, NAMED, NOTIFICATION, REQUEST, RESULT, SERVER_INFO, TEXTS, TRACE_CONTEXT, URI,
+    meta_with,
 };
 use super::table::Shape::{Bool, Map, Number, Object, Text};
 use super::table::{Field, Fields, Keys, Shape, optional, record, required};
@@ -127,8 +127,5 @@ pub const LISTEN: Shape = record("a `subscriptions/listen` request", &[REQUEST, 
 pub const ACKNOWLEDGED: Shape = record("a subscription's acknowledgement", &[NOTIFICATION, FILTER]);
 pub const LISTEN_RESULT: Shape = record(
     "the result that ends a subscription",
-    &[&[
-        RESULT_TYPE,
-        required("_meta", meta_with(&[&[required(meta::SUBSCRIPTION_ID, ID), SERVER_INFO], TRACE_CONTEXT])),
-    ]],
+    &[&[required("_meta", meta_with(&[&[required(meta::SUBSCRIPTION_ID, ID), SERVER_INFO], TRACE_CONTEXT]))]],
 );

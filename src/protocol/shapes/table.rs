@@ -1,7 +1,7 @@
 //! The vocabulary of the tables. They are constants and so cannot contain themselves, which bounds
 //! the depth of a walk whatever the message holds.
 
-use super::fault::Mistake;
+use super::fault::{Footing, Mistake};
 use super::formats::Format;
 use crate::protocol::{Revision, Revisions};
 
@@ -97,10 +97,12 @@ pub struct Field {
     pub revisions: Revisions,
     /// Names a structural fault of this member, in place of the general mistakes.
     pub blame: Option<Mistake>,
+    /// How firmly the specification asks for its format.
+    pub footing: Footing,
 }
 
 pub const fn required(name: &'static str, shape: Shape) -> Field {
-    Field { name, shape, presence: Presence::Required, revisions: Revisions::ALL, blame: None }
+    Field { name, shape, presence: Presence::Required, revisions: Revisions::ALL, blame: None, footing: Footing::Firm }
 }
 
 pub const fn optional(name: &'static str, shape: Shape) -> Field {
@@ -122,6 +124,10 @@ impl Field {
 
     pub const fn only(self, revision: Revision) -> Field {
         self.during(Revisions::only(revision))
+    }
+
+    pub const fn informal(self) -> Field {
+        Field { footing: Footing::Informal, ..self }
     }
 
     pub const fn blame(self, mistake: Mistake) -> Field {

@@ -78,7 +78,8 @@ impl<'w, 'a> Walk<'w, 'a> {
         let text = value.as_str().unwrap_or_default();
         self.judged.add(format.mistake());
         if let Err(flaw) = format.check(text) {
-            self.weighed(flaw.mistake, flaw.footing, value, place, || format!("{place} {}", flaw.complaint));
+            let footing = flaw.footing.max(place.field.footing);
+            self.weighed(flaw.mistake, footing, value, place, || format!("{place} {}", flaw.complaint));
         }
     }
 
