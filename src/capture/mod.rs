@@ -9,3 +9,4 @@ pub mod reader;
 pub mod record;
 pub mod recorder;
 pub mod redact;
+pub mod retention;

@@ -12,6 +12,7 @@ mod output;
 mod proxy;
 mod redaction;
 mod stage;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ enum Command {
     Demo(demo::Args),
     Proxy(proxy::Args),
     Lint(lint::Args),
+    Wrap(wrap::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
     Diff(diff::Args),
@@ -62,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(&args).map(ExitCode::from),
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
+        Command::Wrap(args) => Ok(wrap::run(&args)),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),

@@ -5,6 +5,7 @@ mod decode;
 mod directory;
 mod http;
 mod judge;
+mod launch;
 mod messages;
 mod report;
 mod route;
@@ -19,6 +20,7 @@ use directory::Directory;
 use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
+use launch::Launch;
 pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
 
 /// Judges one capture.
@@ -26,6 +28,7 @@ pub struct Engine {
     judge: Judge,
     directory: Directory,
     exchanges: Exchanges,
+    launch: Launch,
     sequence: u64,
     last_tick: Duration,
 }
@@ -37,6 +40,7 @@ impl Engine {
             judge: Judge::new(source),
             directory: Directory::default(),
             exchanges: Exchanges::default(),
+            launch: Launch::default(),
             sequence: 0,
             last_tick: Duration::ZERO,
         }
@@ -74,11 +78,17 @@ impl Engine {
                 let origin = Origin { approximate: frame.approximate, ..origin(frame.from) };
                 match number {
                     Some(number) => self.http_frame(number, origin, frame),
-                    None => self.stdio_frame(origin, frame),
+                    None => {
+                        self.launch.note_frame(&frame);
+                        self.stdio_frame(origin, frame);
+                    }
                 }
             }
             (Event::End(end), Some(number)) => self.http_end(number, origin(end.by.unwrap_or(Side::Server)), &end),
-            (Event::End(end), None) => self.stdio_end(origin(end.by.unwrap_or(Side::Server)), &end),
+            (Event::End(end), None) => {
+                self.launch.note_end(&end, &mut self.judge.report);
+                self.stdio_end(origin(end.by.unwrap_or(Side::Server)), &end);
+            }
             (Event::Gap(gap), Some(number)) => self.http_gap(number, origin(gap.from.unwrap_or(Side::Server)), &gap),
             (Event::Gap(gap), None) => self.general_gap(origin(gap.from.unwrap_or(Side::Server)), &gap),
             (Event::Request(_) | Event::Response(_), None) | (Event::Tick | Event::Action(_), _) => {}

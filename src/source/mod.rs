@@ -4,5 +4,6 @@ pub mod command;
 pub mod http;
 mod notices;
 pub mod signals;
+pub mod stdio;
 
 pub use notices::Notices;

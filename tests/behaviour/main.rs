@@ -4,3 +4,4 @@ mod diff;
 mod migrate;
 mod proxy;
 mod support;
+mod wrap;

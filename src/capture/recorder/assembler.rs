@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::framer::Framer;
+use super::pipes::{Line, Pipe};
 use super::queue::{Note, What};
 use crate::capture::record::{End, EndReason, Event, Gap, GapReason, Record};
 use crate::protocol::Side;
@@ -17,25 +18,36 @@ pub struct Assembler {
     /// The request's and the response's body of each open exchange, until they end.
     open: BTreeMap<u64, [Option<Box<Framer>>; 2]>,
     unfinished_bytes: usize,
+    lines: [Line; 3],
+    /// On stdio, the silence that earns the next tick. It doubles, as a server may idle for days.
+    stdio_tick: Option<Duration>,
     last_record_at: u64,
 }
 
 impl Assembler {
     /// How long it can go without a batch before a tick is due.
     pub fn patience(&self) -> Option<Duration> {
-        (!self.open.is_empty()).then_some(TICK)
+        (!self.open.is_empty()).then_some(TICK).or(self.stdio_tick)
     }
 
     pub fn digest(&mut self, batch: &mut Vec<Note>, now: u64, emit: &mut dyn FnMut(Record)) {
         let mut last_record_at = self.last_record_at;
         for Note { at, exchange, what } in batch.drain(..) {
-            let owner = (!matches!(what, What::Unrecorded(_))).then_some(exchange);
-            self.note(exchange, what, &mut |event| {
+            let pipe = Pipe::numbered(exchange);
+            let owner = (pipe.is_none() && !matches!(what, What::Unrecorded(_))).then_some(exchange);
+            let emit = &mut |event| {
                 last_record_at = at;
                 emit(Record::new(at, owner, event));
-            });
+            };
+            if let Some(pipe) = pipe {
+                self.stdio_tick = Some(TICK);
+                self.lines[pipe as usize].note(pipe, what, emit);
+            } else {
+                self.note(exchange, what, emit);
+            }
         }
-        if !self.open.is_empty() && Duration::from_micros(now.saturating_sub(last_record_at)) >= TICK {
+        if self.patience().is_some_and(|due| Duration::from_micros(now.saturating_sub(last_record_at)) >= due) {
+            self.stdio_tick = self.stdio_tick.map(|waited| waited.saturating_mul(2));
             last_record_at = now;
             emit(Record::new(now, None, Event::Tick));
         }

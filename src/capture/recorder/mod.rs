@@ -10,6 +10,7 @@ mod coding;
 mod feed;
 mod framer;
 mod journal;
+mod pipes;
 mod queue;
 mod tap;
 
@@ -25,6 +26,7 @@ use assembler::Assembler;
 pub use feed::Feed;
 pub use framer::is_event_stream;
 use journal::Journal;
+pub use pipes::{Pipe, PipeTap};
 use queue::Queue;
 pub use tap::{BodyTap, ExchangeTap};
 
@@ -79,6 +81,10 @@ impl Recorder {
     /// Records the head of a request.
     pub fn begin(&self, request: Request) -> ExchangeTap {
         ExchangeTap::new(Arc::clone(&self.0), request)
+    }
+
+    pub fn pipes(&self) -> PipeTap {
+        PipeTap(Arc::clone(&self.0))
     }
 
     /// Whether every exchange that began has ended.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::Pipe;
 use crate::capture::record::{Event, Header};
 use crate::protocol::Side;
 
@@ -81,7 +82,7 @@ impl Queue {
     pub fn push(&self, exchange: Option<u64>, what: What) {
         let mut state = self.lock();
         let Some(exchange) = exchange else { return self.count_loss(state, None, 0) };
-        state.open -= usize::from(matches!(what, What::Event(Event::End(_))));
+        state.open -= usize::from(matches!(what, What::Event(Event::End(_))) && Pipe::numbered(exchange).is_none());
         self.add(state, exchange, what);
     }
 

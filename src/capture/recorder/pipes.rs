@@ -1,0 +1,104 @@
+//! The three pipes of a stdio server, cut into lines.
+
+use std::sync::Arc;
+
+use super::queue::{Queue, What};
+use crate::capture::record::{End, Event, Frame, FrameKind, Gap, GapReason, MAX_FRAME_BYTES};
+use crate::protocol::Side;
+
+/// In the queue, a pipe goes by an exchange number that no exchange reaches.
+const FIRST_NUMBER: u64 = u64::MAX - 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipe {
+    Stdin,
+    Stdout,
+    Stderr,
+}
+
+impl Pipe {
+    pub(super) fn numbered(number: u64) -> Option<Pipe> {
+        [Pipe::Stdin, Pipe::Stdout, Pipe::Stderr].get(number.checked_sub(FIRST_NUMBER)? as usize).copied()
+    }
+
+    fn number(self) -> Option<u64> {
+        Some(FIRST_NUMBER + self as u64)
+    }
+
+    pub fn writer(self) -> Side {
+        if self == Pipe::Stdin { Side::Client } else { Side::Server }
+    }
+}
+
+/// The wire's hold on a stdio server.
+#[derive(Clone)]
+pub struct PipeTap(pub(super) Arc<Queue>);
+
+impl PipeTap {
+    /// Call it before passing the bytes on, so that no answer to them can be recorded first.
+    pub fn chunk(&self, pipe: Pipe, bytes: &[u8]) {
+        self.0.push_chunk(pipe.number(), pipe.writer(), bytes);
+    }
+
+    /// Records the pipe's last line, if it had no line feed.
+    pub fn finish(&self, pipe: Pipe) {
+        self.0.push(pipe.number(), What::BodyEnd(pipe.writer()));
+    }
+
+    pub fn end(&self, end: End) {
+        self.0.push(Pipe::Stdout.number(), What::Event(Event::End(end)));
+    }
+}
+
+/// The unfinished line of one pipe.
+#[derive(Default)]
+pub(super) struct Line {
+    kept: Vec<u8>,
+    size: u64,
+    /// Why it will be a gap instead of a frame.
+    loss: Option<GapReason>,
+}
+
+impl Line {
+    pub fn note(&mut self, pipe: Pipe, what: What, emit: &mut dyn FnMut(Event)) {
+        match what {
+            What::Chunk(_, chunk) => {
+                let mut rest = &chunk[..];
+                while let Some(end) = memchr::memchr(b'\n', rest) {
+                    self.keep(&rest[..end]);
+                    self.finish(pipe, false, emit);
+                    rest = &rest[end + 1..];
+                }
+                self.keep(rest);
+            }
+            What::Lost(_, size) => {
+                (self.kept, self.size, self.loss) = (Vec::new(), self.size + size, Some(GapReason::Overload));
+            }
+            What::BodyEnd(_) if self.size > 0 => self.finish(pipe, true, emit),
+            What::Event(event) => emit(event),
+            What::BodyEnd(_) | What::Unrecorded(_) => {}
+        }
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.size += bytes.len() as u64;
+        if self.loss.is_none() && self.size > MAX_FRAME_BYTES as u64 {
+            (self.kept, self.loss) = (Vec::new(), Some(GapReason::TooLarge));
+        }
+        if self.loss.is_none() {
+            self.kept.extend_from_slice(bytes);
+        }
+    }
+
+    fn finish(&mut self, pipe: Pipe, partial: bool, emit: &mut dyn FnMut(Event)) {
+        let (Line { kept, size, loss }, from) = (std::mem::take(self), pipe.writer());
+        let frame = |kind, bytes| Event::Frame(Frame { partial, ..Frame::new(from, kind, bytes) });
+        emit(match (pipe, loss) {
+            (Pipe::Stderr, None) => frame(FrameKind::Stderr, kept),
+            // A gap would tell the rules that messages are missing.
+            (Pipe::Stderr, Some(_)) => frame(FrameKind::Stderr, format!("[mcplint: {size} bytes not recorded]").into()),
+            (_, None) => frame(FrameKind::Line, kept),
+            (_, Some(reason)) => Event::Gap(Gap { reason, from: Some(from), frames: 1, size: Some(size) }),
+        });
+    }
+}

@@ -1,0 +1,35 @@
+use std::fs::File;
+use std::io;
+use std::os::windows::io::AsHandle;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+
+/// The console sends its events to the server itself, and the server's stdin closes when we end.
+pub struct Family;
+
+impl Family {
+    pub fn spawn(mut command: Command) -> io::Result<(Family, Child)> {
+        Ok((Family, command.spawn()?))
+    }
+
+    pub fn signal(&self, _: i32) {}
+
+    pub fn dismiss(&self) {}
+}
+
+pub fn catch_signals(_: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn take_standard_streams() -> io::Result<[File; 3]> {
+    let take = |stream: &dyn AsHandle| -> io::Result<File> { Ok(stream.as_handle().try_clone_to_owned()?.into()) };
+    Ok([take(&io::stdin())?, take(&io::stdout())?, take(&io::stderr())?])
+}
+
+pub fn signal_of(_: ExitStatus) -> Option<i32> {
+    None
+}
+
+/// An exit code here has more bits than an `ExitCode`.
+pub fn exit_as(status: ExitStatus) -> ExitCode {
+    std::process::exit(status.code().unwrap_or(1))
+}
