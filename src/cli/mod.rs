@@ -4,6 +4,7 @@ mod attach;
 mod demo;
 mod diff;
 mod document;
+mod explain;
 mod lint;
 mod live;
 mod logging;
@@ -13,6 +14,7 @@ mod proxy;
 mod redaction;
 mod stage;
 mod wrap;
+mod rules;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,8 @@ enum Command {
     Detach(attach::DetachArgs),
     Diff(diff::Args),
     Migrate(migrate::Args),
+    Rules(rules::Args),
+    Explain(explain::Args),
 }
 
 /// The exit codes, which scripts depend on.
@@ -69,6 +73,8 @@ pub fn main() -> ExitCode {
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
+        Command::Rules(args) => rules::run(&args).map(ExitCode::from),
+        Command::Explain(args) => explain::run(&args).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {
         output::print_error(&error);

@@ -32,7 +32,10 @@ pub fn finding(finding: &Finding, sources: &[String]) -> String {
         .elements(repeats(finding, sources).map(|text| labelled("note", text)))
         .element(snippets::Level::HELP.message(&finding.help))
         .elements(finding.rule.link(finding.revision).map(|link| labelled("see", link)));
-    Renderer::styled().render(&[group]) + "\n\n"
+    // The renderer heads each excerpt with its file, which here has been named once already.
+    let is_heading = |line: &str| anstream::adapter::strip_str(line).to_string().trim() == ":::";
+    let rendered = Renderer::styled().render(&[group]);
+    rendered.split_inclusive('\n').filter(|line| !is_heading(line)).chain(["\n\n"]).collect()
 }
 
 fn level(severity: Severity) -> snippets::Level<'static> {

@@ -2,8 +2,8 @@
 
 use crate::capture::record::Position;
 use crate::engine::{Finding, Peer, Severity};
-use crate::protocol::{Revisions, Side};
-use crate::rulebook::Level;
+use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::{Level, RuleInfo};
 
 /// `1 message`, `2 messages`.
 pub fn counted(count: u64, noun: &str) -> String {
@@ -57,5 +57,38 @@ pub fn position(position: Position) -> String {
     match position {
         Position::Line(line) => format!("line {line}"),
         Position::Entry(entry) => format!("entry {entry}"),
+    }
+}
+
+pub fn sides(rule: &RuleInfo) -> String {
+    match rule.sides {
+        [Side::Client, Side::Server] => "both".to_owned(),
+        sides => sides.iter().map(|side| side.name()).collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// The levels that a rule has, strongest first, and in which revisions.
+pub fn levels(rule: &RuleInfo) -> impl Iterator<Item = (Level, Revisions)> {
+    let levels = [(Level::Must, rule.must), (Level::Should, rule.should), (Level::Advice, rule.advice)];
+    levels.into_iter().filter(|(_, revisions)| *revisions != Revisions::NONE)
+}
+
+pub fn strongest_level(rule: &RuleInfo) -> Level {
+    levels(rule).next().map_or(Level::Advice, |(level, _)| level)
+}
+
+/// Such as "must since 2025-06-18; should in 2025-03-26".
+pub fn levels_by_revision(rule: &RuleInfo) -> String {
+    levels(rule).map(|(level, revisions)| format!("{level} {}", span(revisions))).collect::<Vec<_>>().join("; ")
+}
+
+fn span(revisions: Revisions) -> String {
+    let [oldest, .., newest] = Revision::ALL;
+    match (revisions.iter().next().unwrap_or(oldest), revisions.newest().unwrap_or(newest)) {
+        (first, last) if first == last => format!("in {first}"),
+        (first, last) if first == oldest && last == newest => "in every revision".to_owned(),
+        (first, last) if first == oldest => format!("until {last}"),
+        (first, last) if last == newest => format!("since {first}"),
+        (first, last) => format!("from {first} to {last}"),
     }
 }

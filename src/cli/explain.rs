@@ -1,0 +1,43 @@
+use std::io::IsTerminal;
+
+use anyhow::anyhow;
+
+use super::{Exit, output};
+use crate::report::explanation;
+use crate::rulebook::{RULES, RuleInfo};
+use crate::syntax::text::{nearest, quote};
+
+const WIDEST: usize = 100;
+const SUGGESTED: usize = 8;
+
+/// Say what a rule asks, why, and how to follow it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcplint explain progress-not-increasing")]
+pub struct Args {
+    /// The name in a finding, or one that `mcplint rules` lists
+    rule: String,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let name = args.rule.trim().to_lowercase().replace('_', "-");
+    let rule = RuleInfo::named(&name).ok_or_else(|| unknown(&name))?;
+    let terminal = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+    let width = terminal.map_or(WIDEST, |(columns, _)| usize::from(columns).clamp(40, WIDEST));
+    output::print(&explanation::render(rule, width))?;
+    Ok(Exit::Clean)
+}
+
+fn unknown(name: &str) -> anyhow::Error {
+    let names = RULES.iter().map(|rule| rule.name);
+    let has_every_word = |known: &&str| !name.is_empty() && name.split(['-', ' ']).all(|word| known.contains(word));
+    let similar: Vec<&str> = match nearest(name, names.clone()) {
+        Some(known) => vec![known],
+        None => names.filter(has_every_word).take(SUGGESTED).collect(),
+    };
+    let problem = format!("there is no rule named {}", quote(name));
+    match similar[..] {
+        [] => anyhow!("{problem}; `mcplint rules` lists them all"),
+        [only] => anyhow!("{problem}; did you mean `{only}`?"),
+        _ => anyhow!("{problem}; did you mean one of these?\n  {}", similar.join("\n  ")),
+    }
+}
