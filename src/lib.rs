@@ -21,6 +21,7 @@ mod rulebook;
 mod rules;
 mod source;
 mod syntax;
+mod tui;
 
 #[doc(hidden)]
 pub use cli::main;

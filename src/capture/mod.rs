@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod folder;
+pub mod follow;
 mod import;
 pub mod input;
 mod lines;

@@ -1,19 +1,22 @@
 //! Judges traffic while it is being recorded, and shows the findings as they come.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::Context;
 
-use super::Exit;
 use super::output::{self, ReportArgs};
+use super::{Exit, logging};
 use crate::capture::record::Entry;
 use crate::engine::{Finding, Observer, Occurrence, Report};
 use crate::report::{summary, text};
 use crate::rules::Check;
+use crate::tui::{self, Feed, Followed, NewEngine};
 
 #[derive(Clone, clap::Args)]
 pub struct LiveArgs {
@@ -46,30 +49,76 @@ impl LiveArgs {
         self.headless || is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal()
     }
 
-    /// Ends a [`run`], whose findings have been shown already, and says how to exit.
+    pub fn new_engine(&self) -> NewEngine {
+        let args = self.report.clone();
+        Arc::new(move |name| args.engine(name))
+    }
+
+    /// Ends a [`run`], and says how to exit.
     pub fn conclude(&self, report: &Report) -> anyhow::Result<Exit> {
-        if self.report.is_text_on_stdout() {
-            output::print(&summary::render(report))?;
-        } else {
-            self.report.write(report)?;
-        }
+        self.write(report)?;
         self.report
             .exit(report, "point the client at mcplint rather than at the server, and check that the server is up")
+    }
+
+    /// Text on stdout has shown the findings already, so it gets only their summary.
+    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
+        if self.report.is_text_on_stdout() {
+            output::print(&summary::render(report))
+        } else {
+            self.report.write(report)
+        }
     }
 }
 
 /// Returns once recording has ended and all of it is judged.
-pub fn run(source: Source, args: &LiveArgs) -> anyhow::Result<Report> {
-    let capture = source.capture.clone();
-    let report = stream(source, &args.report)?;
-    if let Some(path) = capture {
-        output::print_aside(&format!("The capture is in {}\n", output::shown(&path)));
-    }
+pub fn run(
+    Source { name, capture, entries, stop, notices, linger }: Source,
+    args: &LiveArgs,
+) -> anyhow::Result<Report> {
+    let report = follow(Feed { name, capture: capture.clone(), entries, notices, live: true }, stop, linger, args)?;
+    capture.iter().for_each(|path| print_capture(path));
     Ok(report)
 }
 
-fn stream(source: Source, args: &ReportArgs) -> anyhow::Result<Report> {
-    let Source { name, entries, notices, stop: _kept_until_the_end, .. } = source;
+pub fn print_capture(path: &Path) {
+    output::print_aside(&format!("The capture is in {}\n", output::shown(path)));
+}
+
+/// `stop` is called when the user leaves the screen, and has to end the feed.
+pub fn follow(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Report> {
+    let report = if args.is_headless() { stream(feed, &args.report) } else { show(feed, stop, linger, args)? };
+    report.context("judging crashed, which is a bug in mcplint; the capture is intact")
+}
+
+/// Set by the signals that ask a program to end.
+pub fn interruption() -> Arc<AtomicBool> {
+    let flag = Arc::default();
+    #[cfg(unix)]
+    for signal in [
+        signal_hook::consts::SIGINT,
+        signal_hook::consts::SIGTERM,
+        signal_hook::consts::SIGHUP,
+        signal_hook::consts::SIGQUIT,
+    ] {
+        let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+    }
+    flag
+}
+
+fn show(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Option<Report>> {
+    let held = logging::hold();
+    let followed = Followed::start(feed, &args.new_engine());
+    let shown = tui::show(&followed, linger, &interruption());
+    drop(held);
+    stop();
+    let trace = followed.trace.clone();
+    let report = followed.finish();
+    trace.lock().warnings.iter().for_each(|notice| output::print_warning(notice));
+    shown.map(|()| report)
+}
+
+fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Option<Report> {
     let printer = Printer { sources: [name.clone()], on_stdout: args.is_text_on_stdout(), printed: 0 };
     let args = args.clone();
     let judge = thread::spawn(move || {
@@ -84,7 +133,7 @@ fn stream(source: Source, args: &ReportArgs) -> anyhow::Result<Report> {
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
-    let report = judge.join().map_err(|_| anyhow!("judging crashed, which is a bug in mcplint; the capture is intact"));
+    let report = judge.join().ok();
     notices.try_iter().for_each(|notice| output::print_warning(&notice));
     report
 }

@@ -15,6 +15,8 @@ mod redaction;
 mod stage;
 mod wrap;
 mod rules;
+mod stage;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,7 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Proxy(proxy::Args),
+    Watch(watch::Args),
     Lint(lint::Args),
     Wrap(wrap::Args),
     Attach(attach::AttachArgs),
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
+        Command::Watch(args) => watch::run(&args).map(ExitCode::from),
         Command::Rules(args) => rules::run(&args).map(ExitCode::from),
         Command::Explain(args) => explain::run(&args).map(ExitCode::from),
     };

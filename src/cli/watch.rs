@@ -1,0 +1,116 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+
+use super::live::{self, LiveArgs};
+use super::output::{self, shown};
+use super::{Exit, logging};
+use crate::capture::folder;
+use crate::capture::follow::{Following, follow};
+use crate::engine::Report;
+use crate::tui::{self, Feed, Shelf};
+
+const IF_SILENT: &str = "start a server under `mcplint wrap` or `mcplint proxy`, and let its client talk to it";
+
+/// Look into running and recent captures, or into one file
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  mcplint watch\n  mcplint watch session.har\n  mcplint watch --headless")]
+pub struct Args {
+    /// A file in any format that `lint` reads [default: the captures of `wrap` and `proxy`]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
+    live.report.check()?;
+    let stop = live::interruption();
+    let shelf = |folder: PathBuf| Shelf::new(folder, live.new_engine());
+    let report = match file {
+        Some(path) if !path.is_dir() => {
+            Some(one_file(path, live, &stop).with_context(|| format!("cannot read {}", shown(path)))?)
+        }
+        _ => {
+            let folder = file.clone().map_or_else(folder::captures, Ok)?;
+            if live.is_headless() {
+                Some(stream_all(shelf(folder), live, &stop))
+            } else {
+                browse(shelf(folder), &stop)?
+            }
+        }
+    };
+    let Some(report) = report else { return Ok(Exit::Clean) };
+    live.write(&report)?;
+    // Someone who only looked has gated nothing.
+    if live.is_headless() { live.report.exit(&report, IF_SILENT) } else { Ok(Exit::Clean) }
+}
+
+fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Result<Report> {
+    if path == Path::new("-") {
+        bail!("watch needs a file; for stdin, use `mcplint lint -`");
+    }
+    let Following { was_running, entries, notices, reader } = follow(path, Arc::clone(stop))?;
+    let mut entries = entries.into_iter().peekable();
+    // A file that is no capture gets its error at once, not inside a screen.
+    let mut report = if entries.peek().is_none() {
+        Report::new(shown(path))
+    } else {
+        let feed = Feed {
+            name: shown(path),
+            capture: Some(path.to_owned()),
+            entries: Box::new(entries),
+            notices,
+            live: was_running,
+        };
+        let stop = Arc::clone(stop);
+        live::follow(feed, Box::new(move || stop.store(true, Ordering::Relaxed)), true, args)?
+    };
+    let notes = reader.join().map_err(|_| anyhow!("reading crashed, which is a bug in mcplint"))??;
+    notes.into_iter().for_each(|note| report.note(note));
+    Ok(report)
+}
+
+fn browse(mut shelf: Shelf, stop: &AtomicBool) -> anyhow::Result<Option<Report>> {
+    let held = logging::hold();
+    tui::browse(&mut shelf, stop)?;
+    drop(held);
+    Ok(shelf.finish().map(|(path, report)| {
+        live::print_capture(&path);
+        report
+    }))
+}
+
+/// Prints the findings of the running captures, and of each that starts, until it is interrupted.
+fn stream_all(mut shelf: Shelf, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Report {
+    output::print_aside(&format!("Watching {}; Ctrl-C ends with a report\n", shown(&shelf.folder)));
+    let (reports, finished) = mpsc::channel();
+    let mut is_first_look = true;
+    while !stop.load(Ordering::Relaxed) {
+        let new = shelf.scan().unwrap_or_default();
+        for capture in new
+            .iter()
+            .filter_map(|number| shelf.captures.get(number))
+            .filter(|found| found.is_running || !is_first_look)
+        {
+            output::print_aside(&format!("Following {} in {}\n", capture.title, shown(&capture.path)));
+            let (path, args, stop, reports) = (capture.path.clone(), args.clone(), Arc::clone(stop), reports.clone());
+            thread::spawn(move || match one_file(&path, &args, &stop) {
+                Ok(report) => drop(reports.send(report)),
+                Err(error) => output::print_warning(&format!("cannot read {}: {error:#}", shown(&path))),
+            });
+        }
+        is_first_look = false;
+        thread::sleep(Duration::from_millis(100));
+    }
+    drop(reports);
+    let merged = finished.into_iter().reduce(|mut merged, report| {
+        merged.merge(report);
+        merged
+    });
+    merged.unwrap_or_else(|| Report::new(shown(&shelf.folder)))
+}

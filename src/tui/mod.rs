@@ -1,0 +1,68 @@
+//! The screen. Keys become actions (`keys`), actions update the model (`model`), and one small
+//! function draws each pane (`draw`) from an index of the capture (`trace`).
+
+mod draw;
+mod export;
+mod filter;
+mod keys;
+mod model;
+mod page;
+mod shelf;
+mod terminal;
+mod theme;
+mod trace;
+mod wording;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use model::App;
+pub use shelf::Shelf;
+use terminal::Screen;
+pub use trace::{Feed, Followed, NewEngine};
+
+/// How often the screen looks for news. It draws only if there is some.
+const REFRESH: Duration = Duration::from_millis(100);
+/// Between the slices of a search, for the judging thread to have its turn.
+const BREATH: Duration = Duration::from_millis(1);
+
+/// Shows one capture until the user leaves, `interrupted` is set or, unless it is to `linger`, the
+/// capture ends.
+pub fn show(followed: &Followed, linger: bool, interrupted: &AtomicBool) -> anyhow::Result<()> {
+    let is_over = || interrupted.load(Ordering::Relaxed) || !linger && followed.has_ended();
+    run(&mut App::of_trace(followed.trace.clone()), &is_over)
+}
+
+/// Shows the captures on a shelf. Its current one is then the one that was on the screen last.
+pub fn browse(shelf: &mut Shelf, interrupted: &AtomicBool) -> anyhow::Result<()> {
+    run(&mut App::of_shelf(shelf), &|| interrupted.load(Ordering::Relaxed))
+}
+
+fn run(app: &mut App, is_over: &dyn Fn() -> bool) -> anyhow::Result<()> {
+    let mut screen = Screen::enter().context("cannot take over the terminal; try --headless")?;
+    let mut is_stale = true;
+    while !app.has_quit && !is_over() {
+        is_stale |= app.refresh();
+        // A terminal that has gone away is the same as a user who has left.
+        if is_stale && screen.draw(|frame| draw::screen(frame, app)).is_err() {
+            break;
+        }
+        is_stale = false;
+        let first = match screen.events.recv_timeout(if app.is_searching() { BREATH } else { REFRESH }) {
+            Ok(event) => event,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => break,
+        };
+        for event in std::iter::once(first).chain(screen.events.try_iter()).collect::<Vec<_>>() {
+            let Some(action) = keys::action(&event, app.is_typing) else { continue };
+            is_stale = true;
+            if let Some(text) = app.update(action) {
+                screen.copy(&text);
+            }
+        }
+    }
+    Ok(())
+}

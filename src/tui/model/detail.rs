@@ -1,0 +1,139 @@
+//! The detail pane: which page it shows, and where in it the user is.
+
+use std::collections::BTreeSet;
+
+use super::tabs::CAPABILITIES;
+use super::{App, Tab};
+use crate::rulebook::RULES;
+use crate::tui::keys::Motion;
+use crate::tui::page::{Fold, Page, Writer};
+use crate::tui::trace::{Key, Row, Trace};
+
+/// Lines kept in view above what a page opens at.
+const LEAD_IN: usize = 2;
+
+#[derive(Default)]
+pub struct Detail {
+    pub page: Page,
+    pub is_focused: bool,
+    pub cursor: usize,
+    pub top: usize,
+    /// The folds that are not as they start out.
+    toggled: BTreeSet<Fold>,
+    subject: Option<(Tab, Key)>,
+    built_from: Option<Inputs>,
+}
+
+/// What a page has to be built again for.
+#[derive(PartialEq)]
+struct Inputs {
+    width: usize,
+    /// The row that it shows and how many marks that has, or else the trace's version.
+    content: Result<(Row, usize), u64>,
+}
+
+impl Detail {
+    pub fn invalidate(&mut self) {
+        self.built_from = None;
+    }
+
+    /// Also goes back to where the page opens.
+    pub fn reset(&mut self) {
+        self.subject = None;
+    }
+
+    pub fn shift(&mut self, motion: Motion, height: usize) {
+        let lines = match motion {
+            Motion::First => isize::MIN,
+            Motion::Last => isize::MAX,
+            Motion::Lines(lines) => lines,
+            Motion::HalfPages(halves) => halves * height.div_ceil(2) as isize,
+        };
+        if matches!(motion, Motion::HalfPages(_)) {
+            self.top = self.top.saturating_add_signed(lines);
+        }
+        self.cursor = self.cursor.saturating_add_signed(lines);
+        self.settle(height);
+    }
+
+    pub fn scroll(&mut self, lines: isize, height: usize) {
+        self.top = self.top.saturating_add_signed(lines).min(self.page.lines.len().saturating_sub(height));
+        self.cursor = self.cursor.clamp(self.top, self.top + height.saturating_sub(1));
+    }
+
+    pub fn toggle_fold(&mut self) {
+        let Some(fold) = self.page.lines.get(self.cursor).and_then(|line| line.fold) else { return };
+        if !self.toggled.remove(&fold) {
+            self.toggled.insert(fold);
+        }
+        let above = self.page.lines[..self.cursor].iter().rev();
+        self.cursor -= above.take_while(|line| line.fold == Some(fold)).count();
+        self.invalidate();
+    }
+
+    pub fn settle(&mut self, height: usize) {
+        self.cursor = self.cursor.min(self.page.lines.len().saturating_sub(1));
+        let highest = (self.cursor + 1).saturating_sub(height);
+        self.top = self.top.min(self.page.lines.len().saturating_sub(height)).max(highest).min(self.cursor);
+    }
+
+    /// Shows the start of the page if that leaves room for its fault, and else the fault.
+    fn open(&mut self, height: usize) {
+        let focus = self.page.focus.clone().unwrap_or_default();
+        self.cursor = focus.start;
+        self.top = if focus.end <= height {
+            0
+        } else {
+            (focus.end + LEAD_IN).saturating_sub(height).min(focus.start.saturating_sub(1))
+        };
+    }
+}
+
+impl App<'_> {
+    /// The row whose records the detail pane shows.
+    pub fn shown_row(&self, trace: &Trace) -> Option<Key> {
+        let selected = self.selected(trace)?;
+        match self.tab {
+            Tab::Timeline | Tab::Stderr => Some(selected),
+            Tab::Findings => trace.key(trace.marks.found.get(selected.id as usize)?.first?.row.id),
+            Tab::Negotiated | Tab::Rules | Tab::Captures => None,
+        }
+    }
+
+    /// Brings the page up to date, building it only if it would differ.
+    pub fn prepare_detail(&mut self, trace: &Trace) {
+        let (width, height) = (usize::from(self.areas.detail.width), usize::from(self.areas.detail.height));
+        let subject = self.selected(trace).map(|key| (self.tab, key));
+        let row = self.shown_row(trace).and_then(|key| Some((*trace.row(key.id)?, trace.marks.of(key).count())));
+        let inputs = Some(Inputs { width, content: row.ok_or(trace.version) });
+        let is_new = std::mem::replace(&mut self.detail.subject, subject) != subject;
+        if is_new {
+            self.detail.toggled.retain(|fold| matches!(fold, Fold::Head(_)));
+            self.detail.is_focused &= subject.is_some();
+        }
+        if is_new || inputs != self.detail.built_from || self.is_awaiting_records(trace) {
+            let had_focus = self.detail.page.focus.is_some();
+            (self.detail.page, self.detail.built_from) = (self.build_page(trace, width), inputs);
+            if is_new || !had_focus && !self.detail.is_focused && self.detail.page.focus.is_some() {
+                self.detail.open(height);
+            }
+        }
+        self.detail.settle(height);
+    }
+
+    fn build_page(&self, trace: &Trace, width: usize) -> Page {
+        let mut page = Writer::new(trace, width, &self.detail.toggled);
+        let Some(selected) = self.selected(trace) else { return page.finish() };
+        match self.tab {
+            Tab::Timeline | Tab::Stderr => page.row(selected, &|finding| !self.muted.has(finding.rule)),
+            Tab::Findings => page.finding(selected.id as usize, self.shown_row(trace)),
+            Tab::Negotiated if selected == CAPABILITIES => page.capabilities(),
+            Tab::Negotiated => page.tool(selected.id as usize),
+            Tab::Rules => RULES.get(selected.id as usize).into_iter().for_each(|rule| page.rule(rule)),
+            Tab::Captures => {}
+        }
+        let mut page = page.finish();
+        self.search().filter.words().for_each(|word| page.highlight(word));
+        page
+    }
+}

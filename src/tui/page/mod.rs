@@ -1,0 +1,207 @@
+//! The text of the detail pane, laid out for its width.
+
+mod json;
+mod negotiated;
+mod row;
+mod rule;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ratatui::style::{Modifier, Style};
+use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
+
+use super::theme::{self, BOLD, DIM, PLAIN};
+use super::trace::{NOTHING, Remark, Trace};
+use crate::conversation::Excerpt;
+use crate::engine::{Finding, Severity};
+use crate::protocol::Side;
+use crate::report::prose;
+use crate::syntax::text::printable;
+
+/// Past this many lines, JSON starts out folded and long lists and texts are cut short.
+const ROOMY_LINES: usize = 1500;
+/// The columns for a finding's mark.
+const GUTTER: usize = 2;
+
+/// Something that can be folded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fold {
+    /// The headers of every request, or of every response.
+    Head(Side),
+    /// A JSON value, by its record and where it starts.
+    Value(u32, usize),
+}
+
+pub struct PageLine {
+    pub mark: Option<Severity>,
+    pub spans: Vec<Span<'static>>,
+    pub fold: Option<Fold>,
+    pub record: u32,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub title: String,
+    pub lines: Vec<PageLine>,
+    /// The lines to open at: the first fault, or the first match of a search.
+    pub focus: Option<Range<usize>>,
+    pub lacks_records: bool,
+}
+
+impl Page {
+    /// `word` is in lower case.
+    pub fn highlight(&mut self, word: &str) {
+        let mut first = None;
+        for (at, line) in self.lines.iter_mut().enumerate() {
+            let split = |span: Span<'static>| {
+                let Some(start) = span.content.to_ascii_lowercase().find(word) else { return vec![span] };
+                first.get_or_insert(at);
+                let part = |range: Range<usize>, style| Span::styled(span.content[range].to_owned(), style);
+                let (end, lit) = (start + word.len(), span.style.add_modifier(Modifier::REVERSED));
+                vec![part(0..start, span.style), part(start..end, lit), part(end..span.content.len(), span.style)]
+            };
+            line.spans = std::mem::take(&mut line.spans).into_iter().flat_map(split).collect();
+        }
+        self.focus = first.map(|at| at..at + 1).or(self.focus.take());
+    }
+}
+
+/// An occurrence of a finding, to be shown where it is.
+#[derive(Clone, Copy)]
+struct Fault<'a> {
+    finding: &'a Finding,
+    remark: Option<&'a Remark>,
+}
+
+impl<'a> Fault<'a> {
+    fn pointer(self) -> &'a str {
+        self.remark.map_or("", |remark| &remark.pointer)
+    }
+
+    fn header(self) -> Option<&'a str> {
+        self.remark?.header.as_deref()
+    }
+}
+
+fn worst(faults: &[Fault]) -> Option<Severity> {
+    faults.iter().map(|fault| fault.finding.severity).max()
+}
+
+pub struct Writer<'a> {
+    page: Page,
+    trace: &'a Trace,
+    width: usize,
+    toggled: &'a BTreeSet<Fold>,
+    /// What the lines being written belong to.
+    record: u32,
+    fold: Option<Fold>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(trace: &'a Trace, width: usize, toggled: &'a BTreeSet<Fold>) -> Writer<'a> {
+        let width = width.saturating_sub(GUTTER).max(16);
+        Writer { page: Page::default(), trace, width, toggled, record: NOTHING, fold: None }
+    }
+
+    pub fn finish(self) -> Page {
+        self.page
+    }
+
+    fn is_roomy(&self) -> bool {
+        self.page.lines.len() < ROOMY_LINES
+    }
+
+    fn is_folded(&self, fold: Fold, at_first: bool) -> bool {
+        at_first != self.toggled.contains(&fold)
+    }
+
+    /// Writes one line, escaped, and wrapped to `hanging` columns further in.
+    fn wrapped<T: AsRef<str>>(&mut self, indent: usize, hanging: usize, parts: impl IntoIterator<Item = (T, Style)>) {
+        let indent = indent.min(self.width / 2);
+        let (mut column, rest) = (indent, indent + hanging);
+        self.begin_line(indent);
+        for (text, style) in parts {
+            let text = printable(text.as_ref());
+            let first_word = text.split(' ').next().unwrap_or_default().width().min(12);
+            if column > rest && column + first_word > self.width {
+                column = self.begin_line(rest);
+            }
+            for (at, piece) in
+                prose::wrap(&text, self.width.saturating_sub(column), self.width.saturating_sub(rest)).enumerate()
+            {
+                column = if at > 0 { self.begin_line(rest) } else { column } + piece.width();
+                self.page
+                    .lines
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|line| line.spans.push(Span::styled(piece.to_owned(), style)));
+            }
+        }
+    }
+
+    fn begin_line(&mut self, indent: usize) -> usize {
+        let spans = vec![Span::raw(" ".repeat(indent))];
+        self.page.lines.push(PageLine { mark: None, spans, fold: self.fold, record: self.record });
+        indent
+    }
+
+    fn text(&mut self, indent: usize, text: &str, style: Style) {
+        self.wrapped(indent, 0, [(text, style)]);
+    }
+
+    /// A blank line, unless it would be the first.
+    fn gap(&mut self) {
+        self.fold = None;
+        if !self.page.lines.is_empty() {
+            self.begin_line(0);
+        }
+    }
+
+    fn heading(&mut self, text: &str) {
+        self.gap();
+        self.text(0, text, BOLD);
+    }
+
+    fn markdown(&mut self, markdown: &str) {
+        for line in prose::reflow(markdown, self.width) {
+            self.text(0, &line, PLAIN);
+        }
+    }
+
+    /// Marks the lines from `first` on, and says under them what is wrong.
+    fn blame(&mut self, first: usize, indent: usize, faults: &[Fault]) {
+        if faults.is_empty() {
+            return;
+        }
+        if let Some(line) = self.page.lines.get_mut(first) {
+            line.mark = worst(faults);
+        }
+        let fold = self.fold.take();
+        let own = self.page.lines.len();
+        for Fault { finding, remark } in faults {
+            let message = remark.and_then(|remark| remark.message.as_deref()).unwrap_or(finding.rule.summary);
+            let paint = theme::severity(finding.severity);
+            let rule = format!("[{}]", finding.rule.name);
+            self.wrapped(indent, 2, [("^ ", paint), (message, paint), (" ", PLAIN), (&rule, DIM)]);
+            for (excerpt, label) in remark.iter().flat_map(|remark| &remark.related) {
+                self.text(indent + 2, &format!("{label}{}", if excerpt.text.is_empty() { "" } else { ":" }), DIM);
+                self.excerpt(indent + 4, excerpt, PLAIN.add_modifier(Modifier::UNDERLINED));
+            }
+        }
+        self.page.focus.get_or_insert(first.max(own.saturating_sub(3))..self.page.lines.len());
+        self.fold = fold;
+    }
+
+    fn excerpt(&mut self, indent: usize, Excerpt { text, marked }: &Excerpt, style: Style) {
+        let part = |range: Range<usize>| text.get(range).unwrap_or_default();
+        if !text.is_empty() {
+            self.wrapped(
+                indent,
+                0,
+                [(part(0..marked.start), DIM), (part(marked.clone()), style), (part(marked.end..text.len()), DIM)],
+            );
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The captures of a folder, as they come and go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::trace::{Feed, Followed, NOTHING, NewEngine, Phase, Shared, Trace, label};
+use super::wording;
+use crate::capture::follow::{self, follow};
+use crate::capture::record::{Event, Preamble, Record};
+use crate::engine::Report;
+
+const SCAN_INTERVAL: Duration = Duration::from_millis(500);
+/// Running captures are listed however many there are.
+const MAX_FINISHED: usize = 200;
+/// Captures that are judged without being asked for, so that the list can show their findings.
+const MAX_JUDGED: usize = 32;
+const JUDGED_BYTES: u64 = 64 * 1024 * 1024;
+const LONGEST_PREAMBLE: u64 = 1024 * 1024;
+
+pub struct Capture {
+    pub path: PathBuf,
+    pub title: String,
+    pub preamble: Preamble,
+    pub is_running: bool,
+    pub is_deleted: bool,
+    pub bytes: u64,
+    opened: Option<Opened>,
+}
+
+struct Opened {
+    followed: Followed,
+    stop: StopOnDrop,
+}
+
+struct StopOnDrop(Arc<AtomicBool>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Capture {
+    /// `None` until it has a whole first line, and if that is not a capture's.
+    fn at(path: &Path) -> Option<Capture> {
+        let (file, mut line) = (File::open(path).ok()?, String::new());
+        BufReader::new((&file).take(LONGEST_PREAMBLE)).read_line(&mut line).ok()?;
+        let Record { event: Event::Capture(preamble), .. } = serde_json::from_str(&line).ok()? else { return None };
+        Some(Capture {
+            path: path.to_owned(),
+            title: label(&wording::title(&preamble, &path.to_string_lossy())),
+            preamble: *preamble,
+            is_running: follow::is_running(&file),
+            is_deleted: false,
+            bytes: file.metadata().ok()?.len(),
+            opened: None,
+        })
+    }
+
+    pub fn trace(&self) -> Option<&Shared> {
+        self.opened.as_ref().map(|opened| &opened.followed.trace)
+    }
+
+    fn open(&mut self, new_engine: &NewEngine) -> std::io::Result<Shared> {
+        if let Some(trace) = self.trace() {
+            return Ok(trace.clone());
+        }
+        let stop = StopOnDrop(Arc::default());
+        let following = follow(&self.path, Arc::clone(&stop.0))?;
+        let feed = Feed {
+            name: self.path.to_string_lossy().into_owned(),
+            capture: Some(self.path.clone()),
+            entries: Box::new(following.entries.into_iter()),
+            notices: following.notices,
+            live: following.was_running,
+        };
+        Ok(self.opened.insert(Opened { followed: Followed::start(feed, new_engine), stop }).followed.trace.clone())
+    }
+
+    fn look_again(&mut self) {
+        let found = self.path.metadata();
+        let was_deleted = std::mem::replace(&mut self.is_deleted, found.is_err());
+        let bytes = found.map_or(self.bytes, |found| found.len());
+        if self.is_running && !self.is_deleted {
+            self.is_running = File::open(&self.path).is_ok_and(|file| follow::is_running(&file));
+        } else if let Some(trace) = self.trace() {
+            // While it runs, its reader is the one to tell.
+            let mut trace = trace.lock();
+            if trace.phase == Phase::Ended && (self.is_deleted && !was_deleted || bytes < self.bytes) {
+                trace.notice(&format!("the capture was {}", if self.is_deleted { "deleted" } else { "truncated" }));
+            }
+        }
+        self.bytes = bytes;
+    }
+}
+
+pub struct Shelf {
+    pub folder: PathBuf,
+    /// Numbered downwards, so that the newest comes first.
+    pub captures: BTreeMap<u32, Capture>,
+    pub current: u32,
+    /// Every file that was listed, or has been dropped from the list.
+    known: BTreeSet<PathBuf>,
+    next_number: u32,
+    scanned: Option<Instant>,
+    new_engine: NewEngine,
+}
+
+impl Shelf {
+    pub fn new(folder: PathBuf, new_engine: NewEngine) -> Shelf {
+        let (captures, known) = Default::default();
+        Shelf { folder, captures, current: NOTHING, known, next_number: NOTHING - 1, scanned: None, new_engine }
+    }
+
+    /// Looks at the folder if it is time to, and returns the captures that are new, oldest first.
+    pub fn scan(&mut self) -> Option<Vec<u32>> {
+        if self.scanned.is_some_and(|last| last.elapsed() < SCAN_INTERVAL) {
+            return None;
+        }
+        self.scanned = Some(Instant::now());
+        let paths = std::fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|found| found.path());
+        let present: BTreeSet<PathBuf> =
+            paths.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
+        self.known.retain(|path| present.contains(path));
+        let mut new: Vec<Capture> = present
+            .difference(&self.known)
+            .filter(|path| path.is_file())
+            .filter_map(|path| Capture::at(path))
+            .collect();
+        new.sort_by_key(|capture| capture.preamble.started_date_time);
+        self.captures.values_mut().for_each(Capture::look_again);
+        let newest_before = self.next_number;
+        for capture in new {
+            self.known.insert(capture.path.clone());
+            self.captures.insert(self.next_number, capture);
+            self.next_number = self.next_number.saturating_sub(1);
+        }
+        let mut finished = 0;
+        self.captures.retain(|number, capture| {
+            finished += usize::from(!capture.is_running);
+            *number == self.current || !capture.is_deleted && (capture.is_running || finished <= MAX_FINISHED)
+        });
+        Some(self.captures.range(..=newest_before).rev().map(|(number, _)| *number).collect())
+    }
+
+    /// The running ones first, and the newest first among equals.
+    pub fn order(&self) -> Vec<u32> {
+        let mut numbers: Vec<u32> = self.captures.keys().copied().collect();
+        numbers.sort_by_key(|number| self.captures.get(number).is_some_and(|capture| !capture.is_running));
+        numbers
+    }
+
+    /// Judges the first captures as far as the bounds allow, and lets go of the rest.
+    pub fn judge_the_first(&mut self) {
+        let (mut count, mut bytes) = (0, 0);
+        for number in self.order().into_iter().filter(|number| *number != self.current) {
+            let Some(capture) = self.captures.get_mut(&number) else { continue };
+            if count < MAX_JUDGED && bytes + capture.bytes <= JUDGED_BYTES {
+                (count, bytes) = (count + 1, bytes + capture.bytes);
+                let _ = capture.open(&self.new_engine);
+            } else {
+                capture.opened = None;
+            }
+        }
+    }
+
+    pub fn choose(&mut self, number: u32) -> Option<Shared> {
+        let capture = self.captures.get_mut(&number)?;
+        self.current = number;
+        Some(capture.open(&self.new_engine).unwrap_or_else(|error| {
+            let mut trace = Trace::new(capture.title.clone(), Phase::Ended);
+            trace.notice(&format!("cannot read {}: {error}", capture.path.display()));
+            Shared::new(trace)
+        }))
+    }
+
+    /// Changes whenever the list would look different.
+    pub fn fingerprint(&self) -> u64 {
+        let of = |capture: &Capture| {
+            capture.bytes + u64::from(capture.is_running) + capture.trace().map_or(0, |trace| trace.lock().version + 1)
+        };
+        self.captures.values().map(of).fold(0, |sum, part| sum.wrapping_mul(31).wrapping_add(part))
+    }
+
+    /// Stops reading, and gives the current capture's path and report.
+    pub fn finish(mut self) -> Option<(PathBuf, Report)> {
+        let Capture { path, opened, .. } = self.captures.remove(&self.current)?;
+        let Opened { followed, stop } = opened?;
+        drop(stop);
+        let trace = followed.trace.clone();
+        let mut report = followed.finish()?;
+        trace.lock().warnings.iter().for_each(|notice| report.note(notice));
+        Some((path, report))
+    }
+}

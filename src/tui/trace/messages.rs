@@ -1,0 +1,333 @@
+//! Turns the engine's view of the traffic into calls, and groups what belongs together.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::records::Indexer;
+use super::{Kind, NOTHING, Row, Status, Trace, micros, record_of};
+use crate::capture::record::{End, FrameKind};
+use crate::conversation::{Call, Context, Exchange, Id, Message, MessageKind, Origin, Pairing, RawFrame, Unreadable};
+use crate::engine::{Finding, Observer, Occurrence};
+use crate::protocol::Side;
+use crate::protocol::names::meta;
+use crate::rules::{Check, Findings};
+use crate::syntax::json::Value;
+use crate::syntax::sse;
+use crate::tui::wording;
+
+/// Something that a later message can name an earlier row by.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    /// By its record and its place in the batch.
+    Batched(u32, usize),
+    /// By session, and the digest of a token, an id or the request.
+    Progress(u64, Side, u64),
+    Task(u64, u64),
+    Retry(u64, u64),
+}
+
+impl Link {
+    fn batched(request: &Message) -> Link {
+        Link::Batched(record_of(request.origin), request.value().span().start)
+    }
+
+    fn progress(cx: &Context, asker: Side, token: Value) -> Link {
+        Link::Progress(cx.session.number, asker, Id::digest(token.raw()))
+    }
+
+    fn task(cx: &Context, holder: Value) -> Option<Link> {
+        Some(Link::Task(cx.session.number, Id::digest(holder.get_str("taskId")?)))
+    }
+
+    /// `holder` is the result that asks for input, or the params that bring it.
+    fn retry(cx: &Context, message: &Message, holder: Value) -> Link {
+        let state = holder.get_str("requestState").unwrap_or_default();
+        let request = format!("{} {} {state}", message.method(), message.target().unwrap_or_default());
+        Link::Retry(cx.session.number, Id::digest(&request))
+    }
+}
+
+/// The indexer, as the engine sees it.
+pub struct Hooks(pub Rc<RefCell<Indexer>>);
+
+impl Hooks {
+    fn with(&self, act: impl FnOnce(&mut Indexer, &mut Trace)) {
+        let indexer = &mut *self.0.borrow_mut();
+        let trace = indexer.trace.clone();
+        act(indexer, &mut trace.lock());
+    }
+
+    fn note_session(&self, cx: &Context) {
+        self.with(|indexer, trace| trace.edit(indexer.carrier(cx), |row| row.session = session(cx)));
+    }
+}
+
+impl Observer for Hooks {
+    fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
+        self.with(|indexer, trace| {
+            trace.marks.count(finding);
+            trace.version += 1;
+            indexer.unplaced.push((finding.index, occurrence.clone()));
+        });
+    }
+}
+
+impl Check for Hooks {
+    fn http_request(&mut self, _: &Exchange, cx: &Context, _: &mut Findings) {
+        self.note_session(cx);
+    }
+
+    fn event(&mut self, event: &sse::Event, _: &RawFrame, cx: &Context, _: &mut Findings) {
+        if event.name == Some("endpoint") {
+            self.note_session(cx);
+        }
+    }
+
+    fn other_exchange(&mut self, _: &Exchange, cx: &Context, _: &mut Findings) {
+        self.with(|indexer, trace| {
+            trace.edit(indexer.carrier(cx), |row| (row.kind, row.session) = (Kind::Other, session(cx)))
+        });
+    }
+
+    fn unreadable(&mut self, text: &Unreadable, cx: &Context, _: &mut Findings) {
+        let RawFrame { origin, kind, text, .. } = text.frame;
+        // A response's body stays with its exchange.
+        if origin.from == Side::Client || kind != FrameKind::Body {
+            self.with(|indexer, trace| {
+                let row = Row { gist: trace.keep_gist(text), ..new_row(Kind::Stray, origin, cx) };
+                indexer.show(trace, row, indexer.enclosing_call(trace, cx), cx);
+            });
+        }
+    }
+
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        let first = message.value().items().next().unwrap_or(message.value());
+        let is_answer = message.kind.is_response() || MessageKind::of(first).is_response();
+        self.with(|indexer, trace| {
+            trace.negotiated.note(message);
+            if !is_answer {
+                indexer.show_message(trace, message, cx);
+            }
+            indexer.note_task_status(trace, message, cx);
+        });
+    }
+
+    fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, _: &mut Findings) {
+        self.with(|indexer, trace| match pairing.call().map(|call| indexer.row_of(trace, &call.request)) {
+            Some(row) if trace.row(row).is_some() => indexer.answer(trace, row, response, cx),
+            _ => indexer.show_message(trace, response, cx),
+        });
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, _: &Context, _: &mut Findings) {
+        self.with(|indexer, trace| {
+            let group = trace.key(indexer.row_of(trace, request)).map_or(NOTHING, |key| key.group);
+            trace.conclude(group, Status::Task, status_of_result(result), message.origin);
+        });
+    }
+
+    fn unanswered(&mut self, call: &Call, _: &End, _: &Context, _: &mut Findings) {
+        self.with(|indexer, trace| {
+            let (row, now) = (indexer.row_of(trace, &call.request), trace.clock);
+            if trace.row(row).is_some_and(|row| row.status == Status::Pending) {
+                trace.edit(row, |row| (row.status, row.ended) = (Status::Unanswered, now));
+            }
+            trace.count_tool_call(row);
+        });
+    }
+}
+
+impl Indexer {
+    /// The row of the HTTP exchange at hand.
+    fn carrier(&self, cx: &Context) -> u32 {
+        cx.exchange.and_then(|exchange| self.exchanges.get(&exchange.number)).copied().unwrap_or(NOTHING)
+    }
+
+    /// The exchange's row, while it stands for nothing else and `from` is about to say what it is.
+    fn vacant_carrier(&self, trace: &Trace, from: Side, cx: &Context) -> Option<u32> {
+        let carrier = self.carrier(cx);
+        trace.row(carrier).filter(|row| row.kind == Kind::Http && from == Side::Client).map(|_| carrier)
+    }
+
+    fn row_of(&self, trace: &Trace, request: &Message) -> u32 {
+        if request.is_batched() {
+            self.linked(Link::batched(request)).unwrap_or(NOTHING)
+        } else {
+            trace.owner(record_of(request.origin))
+        }
+    }
+
+    fn linked(&self, link: Link) -> Option<u32> {
+        self.links.get(&link).copied()
+    }
+
+    fn show(&self, trace: &mut Trace, row: Row, under: u32, cx: &Context) -> u32 {
+        let id = match self.vacant_carrier(trace, row.from, cx) {
+            Some(id) => {
+                trace.edit(id, |old| {
+                    *old = Row { began: old.began, group: old.group, latest: old.latest, chained: old.chained, ..row }
+                });
+                trace.place(id, under);
+                id
+            }
+            None => trace.add(row, under),
+        };
+        trace.attach(row.message, id, true);
+        id
+    }
+
+    fn show_message(&mut self, trace: &mut Trace, message: &Message, cx: &Context) {
+        let is_call = message.kind == MessageKind::Request;
+        let is_named = matches!(message.method(), "tools/call" | "prompts/get");
+        let row = Row {
+            status: match message.kind {
+                MessageKind::Request if message.method() == "subscriptions/listen" => Status::Streaming,
+                MessageKind::Request => Status::Pending,
+                MessageKind::Error => status_of(message),
+                _ => Status::Done,
+            },
+            method: trace.methods.keep(wording::method(message)),
+            target: message.target().filter(|_| is_named).map_or(NOTHING, |name| trace.targets.keep(name)),
+            gist: trace.keep_gist(&wording::gist(message)),
+            ..new_row(if is_call { Kind::Call } else { Kind::Message }, message.origin, cx)
+        };
+        let under = self.cause(trace, message, cx);
+        let id = self.show(trace, row, under, cx);
+        if is_call && message.is_batched() {
+            self.links.insert(Link::batched(message), id);
+        }
+        if let Some(token) = message.meta(meta::PROGRESS_TOKEN).filter(|_| is_call) {
+            self.links.insert(Link::progress(cx, row.from, token), id);
+        }
+    }
+
+    /// The row that a message follows from.
+    fn cause(&mut self, trace: &mut Trace, message: &Message, cx: &Context) -> u32 {
+        let from = message.origin.from;
+        let named = message.params().and_then(|params| match message.method() {
+            "notifications/progress" => self.linked(Link::progress(cx, from.peer(), params.get(meta::PROGRESS_TOKEN)?)),
+            "notifications/cancelled" => self.cancel(trace, message, cx),
+            _ if params.get("inputResponses").or(params.get("requestState")).is_some()
+                && params.get("taskId").is_none() =>
+            {
+                self.links.remove(&Link::retry(cx, message, params))
+            }
+            _ => self.linked(Link::task(cx, message.meta(meta::RELATED_TASK).unwrap_or(params))?),
+        });
+        let batch = Some(trace.owner(record_of(message.origin))).filter(|_| message.is_batched());
+        named.or(batch).unwrap_or_else(|| match (from, message.method()) {
+            (Side::Client, _) => NOTHING,
+            (_, "sampling/createMessage" | "elicitation/create" | "roots/list") if cx.exchange.is_none() => {
+                self.only_open_call(trace, cx)
+            }
+            _ => self.enclosing_call(trace, cx),
+        })
+    }
+
+    /// The call whose response stream is at hand. What a subscription delivers stands alone.
+    fn enclosing_call(&self, trace: &Trace, cx: &Context) -> u32 {
+        let carrier = self.carrier(cx);
+        let is_call = trace.row(carrier).is_some_and(|row| row.kind == Kind::Call && row.status != Status::Streaming);
+        if is_call { carrier } else { NOTHING }
+    }
+
+    fn only_open_call(&self, trace: &Trace, cx: &Context) -> u32 {
+        let mut open = cx.session.calls.open();
+        match (open.next(), open.next()) {
+            (Some(only), None) if only.sender() == Side::Client => self.row_of(trace, &only.request),
+            _ => NOTHING,
+        }
+    }
+
+    fn cancel(&self, trace: &mut Trace, notification: &Message, cx: &Context) -> Option<u32> {
+        let id = Id::of(notification.param("requestId")?);
+        let call = cx.session.calls.open_with_id(notification.origin.from, &id).next_back()?;
+        let row = self.row_of(trace, &call.request);
+        trace.edit(row, |row| (row.status, row.ended) = (Status::Cancelled, micros(notification.origin.at)));
+        Some(row)
+    }
+
+    fn answer(&mut self, trace: &mut Trace, id: u32, response: &Message, cx: &Context) {
+        // The POST by which a client answers is part of the server's call.
+        if let (Some(carrier), Some(exchange)) = (self.vacant_carrier(trace, response.origin.from, cx), cx.exchange) {
+            trace.merge(carrier, id);
+            self.exchanges.insert(exchange.number, id);
+        }
+        let (record, status) = (record_of(response.origin), status_of(response));
+        let gist = wording::failure(response).map(|failure| trace.keep_gist(failure));
+        trace.attach(record, id, true);
+        trace.edit(id, |row| {
+            (row.status, row.ended, row.answer) = (status, micros(response.origin.at), record);
+            row.gist = gist.unwrap_or(row.gist);
+        });
+        let link = response.result().and_then(|result| match status {
+            Status::NeedsInput => Some(Link::retry(cx, response, result)),
+            Status::Task => Link::task(cx, result.get("task").unwrap_or(result)),
+            _ => None,
+        });
+        if let Some(link) = link {
+            self.links.insert(link, id);
+        }
+        trace.count_tool_call(id);
+        let is_retry =
+            |row: &&Row| row.group != id && trace.row(row.group).is_some_and(|first| first.method == row.method);
+        if let Some(group) = trace.row(id).filter(is_retry).map(|row| row.group) {
+            trace.conclude(group, Status::NeedsInput, status, response.origin);
+        }
+    }
+
+    fn note_task_status(&self, trace: &mut Trace, message: &Message, cx: &Context) {
+        let Some(task) = message.result().or(message.params()) else { return };
+        let status = match task.get_str("status") {
+            Some("failed") => Status::Failed,
+            Some("cancelled") => Status::Cancelled,
+            _ => return,
+        };
+        if let Some(key) = Link::task(cx, task).and_then(|link| trace.key(self.linked(link)?)) {
+            trace.conclude(key.group, Status::Task, status, message.origin);
+        }
+    }
+}
+
+impl Trace {
+    /// Gives a call that was left `waiting` the outcome that a later message brings.
+    fn conclude(&mut self, id: u32, waiting: Status, status: Status, origin: Origin) {
+        if self.row(id).is_some_and(|row| row.status == waiting) {
+            self.edit(id, |row| (row.status, row.ended) = (status, micros(origin.at)));
+            self.count_tool_call(id);
+        }
+    }
+
+    /// A call counts once it is over, with all of its round trips.
+    fn count_tool_call(&mut self, id: u32) {
+        let Some(row) = self.rows.get(id).filter(|row| self.methods.get(row.method) == "tools/call") else { return };
+        let is_retry = row.group != id && self.rows.get(row.group).is_some_and(|first| first.method == row.method);
+        if !is_retry && row.target != NOTHING && !matches!(row.status, Status::NeedsInput | Status::Task) {
+            self.negotiated.note_call(self.targets.get(row.target), row);
+        }
+    }
+}
+
+fn session(cx: &Context) -> u32 {
+    u32::try_from(cx.session.number).unwrap_or(NOTHING)
+}
+
+fn new_row(kind: Kind, origin: Origin, cx: &Context) -> Row {
+    Row { message: record_of(origin), session: session(cx), ..Row::new(kind, origin.from, micros(origin.at)) }
+}
+
+fn status_of(response: &Message) -> Status {
+    let Some(result) = response.result() else {
+        return Status::Error(response.error_code().and_then(|code| i16::try_from(code).ok()));
+    };
+    match response.result_type() {
+        Some("input_required") => Status::NeedsInput,
+        Some("task") if !response.method().starts_with("tasks/") => Status::Task,
+        _ if result.path(&["task", "taskId"]).is_some() => Status::Task,
+        _ => status_of_result(result),
+    }
+}
+
+fn status_of_result(result: Value) -> Status {
+    if result.get("isError").and_then(Value::as_bool) == Some(true) { Status::Failed } else { Status::Ok }
+}
