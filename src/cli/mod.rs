@@ -12,11 +12,10 @@ mod migrate;
 mod output;
 mod proxy;
 mod redaction;
-mod stage;
-mod wrap;
 mod rules;
 mod stage;
 mod watch;
+mod wrap;
 
 use std::process::ExitCode;
 
