@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
 
 use super::Exit;
-use crate::engine::{Engine, Report, Severity};
+use crate::engine::{Engine, Policy, Report, Severity};
 use crate::report::{self, summary};
+use crate::rulebook::hosts::Host;
 use crate::syntax::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -48,6 +50,9 @@ pub struct ReportArgs {
     /// Exit with 1 if a finding is at least this severe
     #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error", ignore_case = true)]
     pub fail_on: FailOn,
+    /// Treat what this host is known to refuse as errors; repeat it for several
+    #[arg(long = "host", value_name = "NAME", value_parser = host_names(), ignore_case = true)]
+    pub hosts: Vec<String>,
 }
 
 impl ReportArgs {
@@ -65,7 +70,7 @@ impl ReportArgs {
 
     /// An engine that judges as these flags ask.
     pub fn engine(&self, source: String) -> Engine {
-        Engine::new(source)
+        Engine::new(source).with_policy(Policy { hosts: self.hosts.clone() })
     }
 
     /// Whether stdout is for people, so that findings may be streamed to it.
@@ -98,6 +103,10 @@ impl ReportArgs {
         let failed = report.findings.iter().any(|finding| self.fail_on.is_met_by(finding.severity));
         Ok(if failed { Exit::Findings } else { Exit::Clean })
     }
+}
+
+fn host_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(Host::all().iter().map(|host| host.name.as_str()))
 }
 
 fn unwritable(path: &Path) -> String {

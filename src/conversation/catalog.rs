@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::{Id, Kept, Message, Origin};
 
@@ -75,6 +76,38 @@ impl Listing {
         self.is_whole() && self.is_current() && !self.entries.contains_key(&Id::from(name))
     }
 
+    /// Whether `name` was listed, even if the list has changed since.
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.contains_key(&Id::from(name))
+    }
+
+    /// A listing that was asked for after a request may describe a later state of the server.
+    pub fn was_asked_before(&self, request: &Origin) -> bool {
+        self.pages.first().and_then(|page| page.request.as_ref()).is_some_and(|asked| asked.origin.precedes(request))
+    }
+
+    /// A stateless server may change a list without notice, which is likely enough to matter once
+    /// the listing has outlived both its TTL and a deployment.
+    pub fn may_be_stale(&self, at: &Origin) -> bool {
+        const A_DEPLOYMENT: Duration = Duration::from_secs(300);
+        self.pages.first().filter(|page| page.origin.revisions.is_stateless()).is_some_and(|page| {
+            let ttl = page.result().and_then(|result| result.get("ttlMs")?.as_i64()?.try_into().ok());
+            at.at.saturating_sub(page.origin.at) > A_DEPLOYMENT.max(Duration::from_millis(ttl.unwrap_or(0)))
+        })
+    }
+
+    /// All the pages of the listing, if `page`, which is not added yet, is its last.
+    pub fn completed_by(&self, kind: ListKind, page: &Rc<Message>) -> Option<Vec<Rc<Message>>> {
+        let result = page.result().filter(|result| result.get_str("nextCursor").is_none())?;
+        result.get(kind.members().0).filter(|list| list.is_array())?;
+        let earlier = match cursor_of(page.request.as_ref()?) {
+            None => &[][..],
+            cursor if self.unbroken && cursor == self.next_cursor => &self.pages,
+            Some(_) => return None,
+        };
+        Some(earlier.iter().chain([page]).cloned().collect())
+    }
+
     /// By name, current or not.
     pub fn entries(&self) -> impl Iterator<Item = (&Id, &Kept)> {
         self.entries.iter().filter_map(|(name, entry)| Some((name, entry.as_ref()?)))
@@ -93,7 +126,7 @@ impl Listing {
     fn add_page(&mut self, kind: ListKind, page: &Rc<Message>) {
         let (array, key) = kind.members();
         let (Some(request), Some(result)) = (&page.request, page.result()) else { return };
-        let cursor = request.param("cursor").filter(|cursor| !cursor.is_null()).map(Id::of);
+        let cursor = cursor_of(request);
         if cursor.is_none() || cursor != self.next_cursor {
             *self = Listing { unbroken: cursor.is_none(), changed: self.changed, ..Listing::default() };
         }
@@ -113,6 +146,10 @@ impl Listing {
     }
 }
 
+fn cursor_of(request: &Message) -> Option<Id> {
+    request.param("cursor").filter(|cursor| !cursor.is_null()).map(Id::of)
+}
+
 /// What the server offers, as it told this session.
 #[derive(Debug, Default)]
 pub struct Catalog([Listing; 4]);
@@ -120,6 +157,12 @@ pub struct Catalog([Listing; 4]);
 impl Catalog {
     pub fn listing(&self, kind: ListKind) -> &Listing {
         &self.0[kind as usize]
+    }
+
+    /// The listing, if it is whole and describes the server as `request` found it.
+    pub fn whole_at(&self, kind: ListKind, request: &Origin) -> Option<&Listing> {
+        let is_known = |all: &&Listing| all.is_whole() && all.is_current() && all.was_asked_before(request);
+        Some(self.listing(kind)).filter(is_known).filter(|all| !all.may_be_stale(request))
     }
 
     pub fn tool(&self, name: &str) -> Option<&Kept> {

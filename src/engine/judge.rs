@@ -2,6 +2,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::directory::Slot;
+use super::policy::Policy;
 use super::report::{Finding, Occurrence, Report};
 use crate::conversation::{Context, Exchange, Message, Secrets};
 use crate::protocol::Side;
@@ -19,6 +20,7 @@ pub type Hook<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
 pub struct Judge {
     pub now: Option<Duration>,
     pub secrets: Secrets,
+    pub policy: Policy,
     pub report: Report,
     pub observer: Option<Box<dyn Observer>>,
     checks: Vec<Option<Box<dyn Check>>>,
@@ -30,6 +32,7 @@ impl Judge {
         Judge {
             now: Some(Duration::ZERO),
             secrets: Secrets::default(),
+            policy: Policy::default(),
             report: Report::new(source),
             observer: None,
             checks: rules::run_checks(),
@@ -67,7 +70,8 @@ impl Judge {
                 {
                     exchange.faults.add(breach.rule);
                 }
-                let (finding, occurrence) = self.report.add(breach);
+                let severity = self.policy.severity(&breach);
+                let (finding, occurrence) = self.report.add(breach, severity);
                 if let Some(observer) = &mut self.observer {
                     observer.found(finding, &occurrence);
                 }

@@ -7,6 +7,7 @@ mod http;
 mod judge;
 mod launch;
 mod messages;
+mod policy;
 mod report;
 mod route;
 mod stdio;
@@ -21,6 +22,7 @@ use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
 use launch::Launch;
+pub use policy::Policy;
 pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
 
 /// Judges one capture.
@@ -44,6 +46,11 @@ impl Engine {
             sequence: 0,
             last_tick: Duration::ZERO,
         }
+    }
+
+    pub fn with_policy(mut self, policy: Policy) -> Engine {
+        self.judge.policy = policy;
+        self
     }
 
     pub fn observed_by(mut self, observer: impl Observer + 'static) -> Engine {

@@ -156,8 +156,8 @@ impl Report {
         other.coverage.into_iter().for_each(|tally| self.add_tally(tally));
     }
 
-    pub(super) fn add(&mut self, breach: Breach) -> (&Finding, Occurrence) {
-        let Breach { rule, level, side, revision, topic, message, help, evidence, related, count } = breach;
+    pub(super) fn add(&mut self, breach: Breach, severity: Severity) -> (&Finding, Occurrence) {
+        let Breach { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = breach;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
         let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related };
@@ -165,7 +165,7 @@ impl Report {
             index: 0,
             rule,
             level,
-            severity: level.into(),
+            severity,
             side,
             revision,
             topic: tidy(&topic),

@@ -1,5 +1,6 @@
 //! What the pages under `rules/` say about each rule, and the ledger of clauses that they decide.
 
+pub mod hosts;
 pub mod ledger;
 
 use std::fmt;

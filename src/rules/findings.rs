@@ -20,6 +20,8 @@ pub struct Breach {
     pub help: Option<String>,
     pub evidence: Evidence,
     pub related: Vec<(Evidence, String)>,
+    /// The hosts whose limit it is, by name.
+    pub hosts: Vec<&'static str>,
     /// Above 1 when it also stands for breaches that were not described.
     pub count: u64,
 }
@@ -102,6 +104,7 @@ impl Findings {
             help: None,
             evidence,
             related: Vec::new(),
+            hosts: Vec::new(),
             count: 1,
         });
         Draft(self.breaches.last_mut())
@@ -125,6 +128,10 @@ impl Draft<'_> {
     /// every run: a member or method name, never an id.
     pub fn topic(self, topic: impl Into<String>) -> Self {
         self.edit(|breach| breach.topic = topic.into())
+    }
+
+    pub fn hosts(self, names: Vec<&'static str>) -> Self {
+        self.edit(|breach| breach.hosts = names)
     }
 
     /// Lowers the level, for a case that the specification leaves in doubt.

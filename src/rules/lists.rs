@@ -1,3 +1,43 @@
-use super::Registry;
+mod caching;
+mod changes;
+mod connections;
+mod cursors;
+mod stopping;
 
-pub fn register(_: &mut Registry) {}
+use super::Registry;
+use crate::capture::record::PSEUDONYM_PREFIX;
+use crate::conversation::{Exchange, Id, ListKind, Message};
+use crate::syntax::json::Value;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_session::<caching::Caching>();
+    checks.per_run::<cursors::Cursors>();
+    checks.per_session::<stopping::Stopping>();
+    checks.per_session::<changes::Changes>();
+    checks.per_run::<connections::Connections>();
+}
+
+/// The kind of list that a request asks for, or a response answers, and from which cursor.
+fn page_asked(message: &Message) -> Option<(ListKind, Option<Value<'_>>)> {
+    let kind = ListKind::listed_by(message.method())?;
+    let request = message.request.as_deref().unwrap_or(message);
+    Some((kind, request.param("cursor").filter(|cursor| !cursor.is_null())))
+}
+
+fn next_cursor(response: &Message) -> Option<Value<'_>> {
+    response.result()?.get("nextCursor").filter(|cursor| cursor.as_str().is_some())
+}
+
+/// Tells callers apart by whatever credentials reach the server, since lists may differ by them.
+fn caller(exchange: Option<&Exchange>) -> u64 {
+    let Some((_, request)) = exchange.map(|exchange| &exchange.request) else { return 0 };
+    let is_credential = |name: &str, value: &str| {
+        let name = name.to_ascii_lowercase();
+        !name.starts_with("mcp-")
+            && (value.contains(PSEUDONYM_PREFIX) || name == "authorization" || name.starts_with("x-"))
+            && !name.ends_with("request-id")
+    };
+    let headers = request.added_headers.iter().chain(&request.headers);
+    let credentials = headers.filter(|header| is_credential(&header.name, &header.value));
+    credentials.fold(Id::digest(&request.url), |digest, header| digest.wrapping_add(Id::digest(&header.value)))
+}

@@ -1,3 +1,142 @@
-use super::Registry;
+use std::rc::Rc;
+use std::time::Duration;
 
-pub fn register(_: &mut Registry) {}
+use super::progress::Burst;
+use super::refusal::expect_invalid_params;
+use super::{Check, Findings, Registry};
+use crate::conversation::{Call, Context, Id, Message, Purpose, Table};
+use crate::protocol::Side;
+use crate::protocol::names::{header, meta};
+use crate::rulebook::{Level, Rule};
+use crate::syntax::json::Value;
+
+pub const LOG: &str = "notifications/message";
+const LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+const MOST_PER_SECOND: u32 = 200;
+const REMEMBERED_REQUESTS: usize = 1024;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_session::<Logging>();
+}
+
+#[derive(Default)]
+struct Logging {
+    /// The unanswered stateless requests that asked for logs.
+    listening: Table<Id, (), REMEMBERED_REQUESTS>,
+    /// Whether any request did.
+    asked: bool,
+    logs: Burst,
+}
+
+impl Check for Logging {
+    fn request(&mut self, request: &Rc<Message>, _: &Context, out: &mut Findings) {
+        let (Some(level), Some(id)) = (request.meta(meta::LOG_LEVEL), &request.id) else { return };
+        if !std::mem::replace(&mut self.asked, true) {
+            out.report(Rule::LoggingDeprecated, request.at(level), "the client asks for logs, which are deprecated");
+        }
+        if request.method() != "subscriptions/listen" {
+            self.listening.insert(id.clone(), ());
+        }
+    }
+
+    fn notification(&mut self, log: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if log.method() != LOG || log.origin.from != Side::Server {
+            return;
+        }
+        if let Some(duty) = cx.stateless_duty(log) {
+            self.unwanted(log, duty, cx, out);
+        }
+        // A resumed stream replays its backlog at once.
+        let is_replay =
+            cx.exchange.is_some_and(|exchange| exchange.request_head().get(header::LAST_EVENT_ID).is_some());
+        if !is_replay && !cx.session.shared && cx.now.is_some() {
+            let overflows = self.logs.count(&log.origin, Duration::from_secs(1)) == MOST_PER_SECOND + 1;
+            out.report_if(overflows, Rule::LogFlood, log, || {
+                format!("the server sent more than {MOST_PER_SECOND} log messages in a second")
+            });
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        if call.sender() != Side::Client {
+            return;
+        }
+        self.listening.remove(&call.id);
+        unknown_level(&call.request, response, cx, out);
+        if let Some(declared) = response.result().filter(|_| response.method() == "server/discover") {
+            let logging = declared.path(&["capabilities", "logging"]);
+            out.report_if(
+                logging.is_some(),
+                Rule::LoggingDeprecated,
+                response.at(logging.unwrap_or(declared)),
+                || "the server declares the `logging` capability, which is deprecated",
+            );
+        }
+    }
+}
+
+impl Logging {
+    fn unwanted(&self, log: &Message, duty: Level, cx: &Context, out: &mut Findings) -> Option<()> {
+        let carrier = match cx.exchange {
+            Some(exchange) if exchange.purpose == Purpose::Post => Some(exchange.posted.first()?),
+            Some(_) => return None,
+            None => None,
+        };
+        let on_subscription = log.meta(meta::SUBSCRIPTION_ID).is_some()
+            || carrier.is_some_and(|request| request.method() == "subscriptions/listen");
+        out.report_if(
+            on_subscription,
+            Rule::LogOnSubscription,
+            log,
+            || "the server sent a log message on a `subscriptions/listen` stream",
+        );
+        if on_subscription {
+            return None;
+        }
+        let session = cx.session;
+        match carrier {
+            Some(request) => {
+                out.report_if(
+                    request.meta(meta::LOG_LEVEL).is_none(),
+                    Rule::LogNotRequested,
+                    log,
+                    || "the server sent a log message for a request that set no `logLevel`",
+                )
+                .at_most(duty)
+                .related(request, "the request");
+            }
+            // On stdio a log names no request, so any pending one that asked may account for it.
+            None if session.is_seen_whole() && session.unreadable[0].is_none() && !self.listening.forgot() => {
+                out.report_if(
+                    self.listening.is_empty(),
+                    Rule::LogNotRequested,
+                    log,
+                    || "the server sent a log message although no pending request set a `logLevel`",
+                )
+                .at_most(duty);
+            }
+            None => {}
+        }
+        Some(())
+    }
+}
+
+fn unknown_level(request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+    let (level, if_served) = if request.origin.revisions.is_stateless() {
+        let level = request.meta(meta::LOG_LEVEL).filter(|_| cx.stateless_duty(response).is_some())?;
+        // A server without logging may ignore the key.
+        let logs = cx.capabilities(Side::Server, response).is_none_or(|declared| declared.get("logging").is_some());
+        (level, if logs { Level::Should } else { Level::Advice })
+    } else {
+        (request.param("level").filter(|_| request.method() == "logging/setLevel")?, Level::Should)
+    };
+    if !is_level(level) {
+        let described = format!("a request with the unknown log level {}", Id::of(level));
+        expect_invalid_params(Rule::LogLevelUnchecked, response, (&described, request.at(level)), if_served, cx, out);
+    }
+    Some(())
+}
+
+fn is_level(value: Value) -> bool {
+    value.as_str().is_some_and(|name| LEVELS.contains(&name))
+}

@@ -1,7 +1,9 @@
 //! The checks, one module per area. `docs/adding-a-rule.md` says how to write one.
 
 mod check;
+mod definitions;
 mod findings;
+mod refusal;
 
 mod authorization;
 mod cancellation;

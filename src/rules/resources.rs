@@ -1,3 +1,117 @@
-use super::Registry;
+use std::rc::Rc;
 
-pub fn register(_: &mut Registry) {}
+use percent_encoding::percent_decode_str;
+use url::{ParseError, Url};
+
+use super::refusal::{says_missing, verdict_code};
+use super::security::withheld;
+use super::{Check, Findings, Registry};
+use crate::conversation::{Call, Context, Id, ListKind, Message, Table};
+use crate::protocol::names::code;
+use crate::rulebook::{Level, Rule};
+use crate::syntax::json::Value;
+use crate::syntax::text::quote;
+
+const REMEMBERED_LINKS: usize = 1024;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_session::<Resources>();
+}
+
+#[derive(Default)]
+struct Resources {
+    /// URIs that tool results link to or embed. They exist without being listed.
+    linked: Table<Id, (), REMEMBERED_LINKS>,
+}
+
+impl Check for Resources {
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        let Some(uri) = call.request.target().filter(|_| call.request.method() == "resources/read") else { return };
+        let contents = response.result().and_then(|result| result.get("contents")).filter(|list| list.is_array());
+        match contents {
+            None => wrong_not_found_code(response, uri, cx, out),
+            Some(contents) if contents.items().next().is_none() => {
+                return self.empty_contents(response, &call.request, uri, cx, out);
+            }
+            Some(_) => out.exercised(Rule::MissingResourceReadAsEmpty, response),
+        }
+        if !self.is_offered(uri, cx) && (contents.is_some() || response.error().is_some()) {
+            malformed_uri(response, uri, contents.is_some(), out);
+            path_traversal(response, uri, contents, out);
+        }
+    }
+
+    fn outcome(&mut self, _: &Message, result: Value, _: &Rc<Message>, _: &Context, _: &mut Findings) {
+        let blocks = result.get("content").into_iter().flat_map(Value::items);
+        for uri in blocks.filter_map(|block| block.get("resource").unwrap_or(block).get_str("uri")) {
+            self.linked.insert(Id::from(uri), ());
+        }
+    }
+}
+
+impl Resources {
+    fn is_offered(&self, uri: &str, cx: &Context) -> bool {
+        self.linked.contains(&Id::from(uri)) || cx.session.catalog.listing(ListKind::Resources).has(uri)
+    }
+
+    /// A resource that exists may be empty, so this is certain only when the listings rule it out.
+    fn empty_contents(&self, response: &Message, request: &Message, uri: &str, cx: &Context, out: &mut Findings) {
+        let whole = |kind| cx.session.catalog.whole_at(kind, &request.origin);
+        let may_expand_to_it = |template: &str| uri.starts_with(template.split('{').next().unwrap_or_default());
+        let fits_no_template = whole(ListKind::Templates).is_some_and(|templates| {
+            !templates.entries().filter_map(|(_, entry)| entry.value().get_str("uriTemplate")).any(may_expand_to_it)
+        });
+        let is_missing = fits_no_template && whole(ListKind::Resources).is_some() && !self.linked.forgot();
+        let place = response.at_path(&["result", "contents"]);
+        out.report_if(!self.is_offered(uri, cx), Rule::MissingResourceReadAsEmpty, place, || {
+            let standing = if is_missing { "does not offer" } else { "was not seen to offer" };
+            format!("reading {}, which the server {standing}, returns empty `contents` instead of an error", quote(uri))
+        })
+        .at_most(if is_missing { Level::Must } else { Level::Should });
+    }
+}
+
+fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut Findings) {
+    let Some(code) = verdict_code(response, cx).filter(|_| says_missing(response, "resource")) else { return };
+    let (expected, level) = match (response.origin.revisions.is_stateless(), code) {
+        // A retired code is a mistake of its own.
+        (true, code::RESOURCE_NOT_FOUND) => return,
+        (true, _) => (code::INVALID_PARAMS, cx.stateless_duty(response).unwrap_or(Level::Advice)),
+        // What later revisions ask for, and what servers of both eras send to everyone.
+        (false, code::INVALID_PARAMS) => (code::RESOURCE_NOT_FOUND, Level::Advice),
+        (false, _) => (code::RESOURCE_NOT_FOUND, Level::Should),
+    };
+    out.report_if(code != expected, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), || {
+        format!("the server says that {} does not exist with error {code} instead of {expected}", quote(uri))
+    })
+    .at_most(level);
+}
+
+/// Only a URI without a scheme: lenient parsers repair nearly anything else.
+fn malformed_uri(response: &Message, uri: &str, is_served: bool, out: &mut Findings) {
+    if Url::parse(uri) == Err(ParseError::RelativeUrlWithoutBase) {
+        out.report_if(is_served, Rule::ResourceUriUnchecked, withheld(response, response.value()), || {
+            format!("the server returns contents for {}, which is not a URI", quote(uri))
+        });
+    }
+}
+
+fn path_traversal(response: &Message, uri: &str, contents: Option<Value>, out: &mut Findings) {
+    let Some(path) = uri.get(..5).filter(|scheme| scheme.eq_ignore_ascii_case("file:")).and(uri.get(5..)) else {
+        return;
+    };
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let steps = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "."));
+    if !steps.clone().any(|step| step == "..") {
+        return;
+    }
+    let depth =
+        steps.clone().try_fold(0usize, |depth, step| if step == ".." { depth.checked_sub(1) } else { Some(depth + 1) });
+    let mut texts = contents.into_iter().flat_map(Value::items).filter_map(|item| item.get_str("text"));
+    let is_system_file = path.ends_with("/etc/passwd") && texts.any(|text| text.contains("root:"));
+    let escaped = contents.is_some() && (depth.is_none() || is_system_file);
+    out.report_if(escaped, Rule::ResourcePathTraversal, withheld(response, response.value()), || {
+        format!("the server returns contents for {}, which climbs out of its directory", quote(uri))
+    })
+    .at_most(if is_system_file { Level::Must } else { Level::Should });
+}

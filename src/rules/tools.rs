@@ -1,3 +1,68 @@
-use super::Registry;
+mod arguments;
+mod names;
+mod results;
 
-pub fn register(_: &mut Registry) {}
+use super::{Findings, Registry};
+use crate::conversation::{Context, Kept, ListKind, Locate, Message};
+use crate::protocol::json_schema::{Dialect, Verdict, validate_as};
+use crate::rulebook::{Level, Rule, RuleInfo};
+use crate::syntax::json::Value;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_run::<names::Names>();
+    checks.per_run::<arguments::Arguments>();
+    checks.per_run::<results::Results>();
+}
+
+/// The listed schema that a call was made under.
+struct Contract<'a> {
+    tool: &'a Kept,
+    schema: Value<'a>,
+    /// Below a MUST when the server may have replaced the schema without having to say so.
+    certainty: Level,
+}
+
+impl<'a> Contract<'a> {
+    fn of(call: &Message, member: &str, cx: &Context<'a>) -> Option<Contract<'a>> {
+        let listing = cx.session.catalog.listing(ListKind::Tools);
+        let tool = listing.get(call.target()?).filter(|_| listing.was_asked_before(&call.origin))?;
+        let schema = tool.value().get(member).filter(|schema| schema.is_object())?;
+        Some(Contract {
+            tool,
+            schema,
+            certainty: if listing.may_be_stale(&call.origin) { Level::Should } else { Level::Must },
+        })
+    }
+
+    fn place(&self) -> impl Locate + use<'a> {
+        self.tool.message.at(self.schema)
+    }
+
+    /// For a value that the server let pass although it breaks the schema: reports it, and says
+    /// so, if it would be valid in the other of the two common dialects.
+    fn blame_dialect(&self, value: Value, what: &str, place: impl Locate, out: &mut Findings) -> bool {
+        let (own, other) = match Dialect::candidates(self.schema, place.origin().revisions) {
+            [own @ Dialect::Draft2020] => (own, Dialect::Draft7),
+            [own @ Dialect::Draft7] => (own, Dialect::Draft2020),
+            _ => return false,
+        };
+        let has_rule = <&RuleInfo>::from(Rule::SchemaDialectIgnored).level(place.origin().revisions).is_some();
+        let is_cause = has_rule && matches!(validate_as(other, self.schema, value), Verdict::Valid);
+        out.report_if(is_cause, Rule::SchemaDialectIgnored, place, || {
+            format!("{what}; that is valid in JSON Schema {}, but the schema is {}", other.name(), own.name())
+        })
+        .at_most(self.certainty)
+        .related(self.place(), "the schema");
+        is_cause
+    }
+}
+
+fn is_error(result: Value) -> bool {
+    result.get("isError").and_then(Value::as_bool) == Some(true)
+}
+
+/// The text of each text block of a tool's result.
+fn texts(result: Value<'_>) -> impl Iterator<Item = &str> {
+    let blocks = result.get("content").into_iter().flat_map(Value::items);
+    blocks.filter(|block| block.get_str("type") == Some("text")).filter_map(|block| block.get_str("text"))
+}

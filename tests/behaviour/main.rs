@@ -1,4 +1,5 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
+mod advice;
 mod attach;
 mod diff;
 mod migrate;

@@ -1,0 +1,147 @@
+//! Where a cursor came from, and what the server made of it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{next_cursor, page_asked};
+use crate::conversation::{Call, Context, Evidence, Id, ListKind, Locate, Message, Origin, Table};
+use crate::protocol::names::code;
+use crate::rulebook::{Level, Rule};
+use crate::rules::refusal::{error_text, expect_invalid_params, verdict_code};
+use crate::rules::{Check, Findings};
+use crate::syntax::json::Value;
+
+const REMEMBERED_CURSORS: usize = 4096;
+const REMEMBERED_LISTS: usize = 1024;
+/// A cursor that is refused this soon has not expired.
+const PROMPTLY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Cursors {
+    /// By session.
+    issued: Table<(u64, ListKind, Id), Issued, REMEMBERED_CURSORS>,
+    /// The same cursors by endpoint.
+    issued_anywhere: Table<(u64, ListKind, Id), Origin, REMEMBERED_CURSORS>,
+    /// The `nextCursor` of the latest page of each session's list, or else its result, and which.
+    latest: Table<(u64, ListKind), (Evidence, bool), REMEMBERED_LISTS>,
+}
+
+struct Issued {
+    origin: Origin,
+    /// The error with which the server has since refused it.
+    refused: Option<Evidence>,
+}
+
+impl Check for Cursors {
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        let Some((kind, Some(cursor))) = page_asked(request) else { return };
+        let place = request.at(cursor);
+        match self.issued.get(&(cx.session.number, kind, Id::of(cursor))) {
+            Some(issued) => {
+                out.exercised(Rule::CursorNotIssued, place);
+                out.exercised(Rule::CursorFromAnotherSession, place);
+                retried(issued, request, cursor, cx, out);
+            }
+            None if cursor.as_str().is_some() && self.knows_every_cursor(kind, cx) => {
+                self.not_issued(request, kind, cursor, cx, out);
+            }
+            None => {}
+        }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        let Some((kind, cursor)) = page_asked(response) else { return };
+        if let Some(cursor) = cursor {
+            self.judge_answer(response, &call.request, kind, cursor, cx, out);
+        }
+        let Some(result) = response.result() else { return };
+        let next = next_cursor(response);
+        self.latest.insert((cx.session.number, kind), (response.at(next.unwrap_or(result)).evidence(), next.is_some()));
+        if let Some(next) = next.map(Id::of) {
+            self.issued_anywhere.insert((cx.endpoint.number, kind, next.clone()), response.origin);
+            self.issued.insert((cx.session.number, kind, next), Issued { origin: response.origin, refused: None });
+        }
+    }
+}
+
+impl Cursors {
+    fn knows_every_cursor(&self, kind: ListKind, cx: &Context) -> bool {
+        const SEARCHED_CALLS: usize = 256;
+        let session = cx.session;
+        // Where the order of the capture is a guess, a page that is still to come may have given it.
+        let mut open = session.calls.open().rev().take(SEARCHED_CALLS);
+        let is_pending = open.any(|call| call.request.method() == kind.method());
+        !is_pending && !self.issued.forgot() && session.gap.is_none() && session.unreadable[1].is_none()
+    }
+
+    fn not_issued(&self, request: &Message, kind: ListKind, cursor: Value, cx: &Context, out: &mut Findings) {
+        let (shown, place) = (Id::of(cursor), request.at(cursor));
+        let is_certain = cx.session.is_seen_whole();
+        let is_handshake = request.origin.revisions.is_handshake();
+        if let Some(elsewhere) = self.issued_anywhere.get(&(cx.endpoint.number, kind, shown.clone())) {
+            if is_certain {
+                let text = format!("the cursor {shown} was given out in another session, and not in this one");
+                out.report(Rule::CursorFromAnotherSession, place, text).related(elsewhere, "the page that gave it");
+            }
+            return;
+        }
+        // Without sessions a cursor may be older than the capture, which a listing in progress rules out.
+        let (level, text, page) = match self.latest.get(&(cx.session.number, kind)) {
+            Some((page, true)) => (Level::Must, "is not the `nextCursor` that the server gave", Some(page)),
+            Some((page, false)) => {
+                let level = if is_handshake { Level::Must } else { Level::Should };
+                (level, "asks for more, but the last page had no `nextCursor`", Some(page))
+            }
+            None if is_certain && is_handshake => (Level::Must, "was never given out in this session", None),
+            None => return,
+        };
+        let draft = out.report(Rule::CursorNotIssued, place, format!("the cursor {shown} {text}"));
+        let draft = draft.at_most(if is_certain { level } else { Level::Should });
+        if let Some(page) = page {
+            draft.related(page, "the latest page");
+        }
+    }
+
+    fn judge_answer(
+        &mut self,
+        response: &Message,
+        request: &Message,
+        kind: ListKind,
+        cursor: Value,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
+        let shown = Id::of(cursor);
+        if request.faults.has(Rule::CursorNotIssued) || cursor.as_str().is_none() {
+            let described = format!("`{}` with the cursor {shown}, which the server never gave out,", kind.method());
+            let if_served = if cx.session.is_seen_whole() { Level::Should } else { Level::Advice };
+            let cause = (described.as_str(), request.at(cursor));
+            return expect_invalid_params(Rule::InvalidCursorNotRefused, response, cause, if_served, cx, out);
+        }
+        let Some(issued) = self.issued.get_mut(&(cx.session.number, kind, shown.clone())) else { return };
+        let is_refused =
+            verdict_code(response, cx) == Some(code::INVALID_PARAMS) && error_text(response).contains("cursor");
+        let is_recent = request.origin.at.saturating_sub(issued.origin.at) < PROMPTLY;
+        let changed = cx.session.catalog.listing(kind).changed;
+        let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.origin));
+        if is_recent && is_same_list && issued.refused.is_none() {
+            out.report_if(is_refused, Rule::CursorUnstable, response.at_path(&["error"]), || {
+                format!("the server refuses the cursor {shown}, which it had just given out")
+            })
+            .related(issued.origin, "the page that gave it");
+        }
+        issued.refused = is_refused.then(|| response.evidence());
+    }
+}
+
+fn retried(issued: &Issued, request: &Message, cursor: Value, cx: &Context, out: &mut Findings) {
+    match issued.refused.as_ref().filter(|refusal| refusal.origin.precedes(&request.origin)) {
+        Some(refusal) => {
+            let text = format!("the client sends the cursor {} again after the server refused it", Id::of(cursor));
+            out.report(Rule::RefusedCursorRetried, request.at(cursor), text)
+                .at_most(if cx.session.shared { Level::Advice } else { Level::Should })
+                .related(refusal, "the refusal");
+        }
+        None => out.exercised(Rule::RefusedCursorRetried, request),
+    }
+}

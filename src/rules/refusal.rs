@@ -1,0 +1,66 @@
+//! For rules about how a server answers params that it should refuse with -32602.
+
+use super::Findings;
+use crate::conversation::{Context, Locate, Message};
+use crate::protocol::names::code;
+use crate::rulebook::{Level, Rule};
+
+/// The code of an error that may be a verdict on the request's params, rather than on its
+/// envelope, its credentials or the server's load.
+pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
+    const BEFORE_PARAMS: [i64; 7] = [
+        code::PARSE_ERROR,
+        code::INVALID_REQUEST,
+        code::METHOD_NOT_FOUND,
+        code::HEADER_MISMATCH,
+        code::MISSING_CLIENT_CAPABILITY,
+        code::UNSUPPORTED_VERSION,
+        code::URL_ELICITATION_REQUIRED,
+    ];
+    let code = response.error_code().filter(|code| !BEFORE_PARAMS.contains(code))?;
+    let was_dispatched = match cx.status() {
+        None | Some(200..=299 | 500) => true,
+        Some(status) => status == 400 && code == code::INVALID_PARAMS,
+    };
+    was_dispatched.then_some(code)
+}
+
+/// In lower case, and no longer than a search for its cause needs.
+pub fn error_text(response: &Message) -> String {
+    const SEARCHED_CHARS: usize = 512;
+    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
+    text.chars().take(SEARCHED_CHARS).flat_map(char::to_lowercase).collect()
+}
+
+/// Whether the error says in words that the `thing` asked for does not exist.
+pub fn says_missing(response: &Message, thing: &str) -> bool {
+    let text = error_text(response);
+    let is_absent = ["not found", "does not exist"].iter().any(|phrase| text.contains(phrase));
+    // Libraries put prefixes such as "MCP error -32603: " before the sentence.
+    is_absent && text.split(": ").any(|sentence| sentence.starts_with(thing))
+        || ["unknown", "no such"].iter().any(|word| text.contains(&format!("{word} {thing}")))
+}
+
+/// Judges the answer to a request that deserved -32602, which `request` describes. A result in its
+/// place is reported at no more than `if_served`.
+pub fn expect_invalid_params(
+    rule: Rule,
+    response: &Message,
+    (request, cause): (&str, impl Locate),
+    if_served: Level,
+    cx: &Context,
+    out: &mut Findings,
+) {
+    if let Some(code) = verdict_code(response, cx) {
+        out.report_if(code != code::INVALID_PARAMS, rule, response.at_path(&["error", "code"]), || {
+            format!("{request} got error {code} instead of -32602")
+        })
+        .at_most(Level::Should)
+        .topic("code")
+        .related(cause, "the request");
+    } else if response.result_type() == Some("complete") {
+        out.report(rule, response.at_path(&["result"]), format!("{request} got a result instead of error -32602"))
+            .at_most(if_served)
+            .related(cause, "the request");
+    }
+}
