@@ -1,3 +1,74 @@
-use super::Registry;
+//! What a server asks of its client, and the multi round-trip requests that carry it in the stateless era.
 
-pub fn register(_: &mut Registry) {}
+pub(super) mod ask;
+pub(super) mod caller;
+mod capability;
+mod reaction;
+mod retry;
+mod rounds;
+
+use std::rc::Rc;
+
+use super::{Check, Findings, Registry};
+use crate::conversation::{Call, Context, Message};
+use crate::protocol::Side;
+use crate::rulebook::Rule;
+use crate::syntax::json::Value;
+use crate::syntax::text::quote;
+use ask::Ask;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_run::<Asks>();
+    checks.per_run::<retry::Retries>();
+}
+
+/// The rules that need no more than a message and the request behind it.
+#[derive(Default)]
+struct Asks;
+
+impl Check for Asks {
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        Ask::all_in(message).for_each(|ask| ask.judge(cx, out));
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        if let Some(ask) = Ask::from_request(&call.request) {
+            capability::error_code_wrong(&ask, response, cx, out);
+        } else if response.result_type() == Some("input_required") && call.sender() == Side::Client {
+            misplaced_or_empty(response, out);
+        }
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if let Some(ask) = Ask::from_request(request) {
+            ask.judge_answer(message, result, cx, out);
+        }
+    }
+}
+
+fn may_need_input(method: &str) -> bool {
+    matches!(method, "tools/call" | "resources/read" | "prompts/get")
+}
+
+fn misplaced_or_empty(response: &Message, out: &mut Findings) {
+    let (method, place) = (response.method(), response.at_path(&["result", "resultType"]));
+    // On these it is a task's status in the wrong member, which the task rules report.
+    if matches!(method, "tasks/get" | "tasks/update" | "tasks/cancel") {
+        return;
+    }
+    out.report_if(!may_need_input(method), Rule::InputRequiredMisplaced, place, || {
+        format!(
+            "{} is answered with input_required, which only tools/call, resources/read and prompts/get may get",
+            quote(method)
+        )
+    });
+    if may_need_input(method) {
+        let has = |name| response.result().and_then(|result| result.get(name)).is_some();
+        out.report_if(
+            !has("inputRequests") && !has("requestState"),
+            Rule::InputRequiredEmpty,
+            place,
+            || "the input_required result has neither inputRequests nor requestState",
+        );
+    }
+}

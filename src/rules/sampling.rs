@@ -1,3 +1,133 @@
-use super::Registry;
+//! Requests for a completion from the client's model.
 
-pub fn register(_: &mut Registry) {}
+mod history;
+
+use std::rc::Rc;
+
+use super::input::ask::{Ask, AskKind};
+use super::{Check, Findings, Registry};
+use crate::conversation::{Context, Evidence, Id, Locate, Message, Table};
+use crate::rulebook::{Level, Rule};
+use crate::syntax::json::Value;
+use crate::syntax::text::quote;
+use history::blocks_of_type;
+
+pub fn register(checks: &mut Registry) {
+    checks.per_session::<ToolMeta>();
+}
+
+pub fn judge_ask(ask: &Ask, cx: &Context, out: &mut Findings) {
+    include_context(ask, cx, out);
+    history::judge(ask, out);
+}
+
+fn include_context(ask: &Ask, cx: &Context, out: &mut Findings) {
+    let wanted =
+        ask.param("includeContext").filter(|value| matches!(value.as_str(), Some("thisServer" | "allServers")));
+    let Some(value) = wanted else { return out.exercised(Rule::IncludeContextDeprecated, ask.place()) };
+    let (name, place) = (quote(value.as_str().unwrap_or_default()), ask.at(value));
+    let is_declared = ask.is_declared(cx, |sampling| sampling.get("context").is_some());
+    if is_declared == Some(false) && ask.is_declared(cx, |_| true) == Some(true) {
+        let message = format!("includeContext is {name}, but the client did not declare sampling.context");
+        out.report(Rule::IncludeContextUndeclared, place, message);
+        return;
+    }
+    if is_declared == Some(true) {
+        out.exercised(Rule::IncludeContextUndeclared, place);
+    }
+    out.report(Rule::IncludeContextDeprecated, place, format!("includeContext {name} is deprecated"));
+}
+
+pub fn judge_answer(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
+    let failure = answer.get("isError").filter(|flag| flag.as_bool() == Some(true));
+    let failure = failure.or(answer.get("error").filter(|error| !error.is_null()));
+    out.report_if(
+        failure.is_some(),
+        Rule::SamplingFailureAsResult,
+        message.at(failure.unwrap_or(answer)),
+        || "the client reports a failed sampling request inside a result",
+    );
+    if failure.is_none() && answer.get("content").is_some() {
+        invalid_served(ask, message, answer, out);
+        tool_choice_ignored(ask, message, answer, out);
+    }
+}
+
+fn invalid_served(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
+    let has_unknown_role = |turn: Value| !matches!(turn.get_str("role"), Some("user" | "assistant"));
+    let flaw = if ask.message.faults.has(Rule::SamplingToolUseUnanswered) {
+        Some("a tool use without its result")
+    } else if ask.message.faults.has(Rule::SamplingToolResultsMixed) {
+        Some("tool results mixed with other content")
+    } else {
+        history::turns(ask).any(has_unknown_role).then_some("a message from neither user nor assistant")
+    };
+    out.report_if(flaw.is_some(), Rule::SamplingInvalidServed, message.at(answer), || {
+        format!("the client runs a sampling request that has {}", flaw.unwrap_or_default())
+    })
+    .related(ask.place(), "the request");
+}
+
+fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) -> Option<()> {
+    let mode = ask.param("toolChoice")?.get("mode")?;
+    let (tool_use, stop) = (blocks_of_type(answer, "tool_use").next(), answer.get_str("stopReason"));
+    let has_tools = ask.param("tools").is_some_and(|tools| tools.items().next().is_some());
+    let (is_broken, what, level) = match mode.as_str()? {
+        "none" => (tool_use.is_some(), "uses a tool although toolChoice is `none`", Level::Must),
+        // Any other reason to stop may have cut the reply short.
+        "required" if has_tools && matches!(stop, None | Some("endTurn" | "toolUse")) => {
+            let level = if stop.is_some() { Level::Must } else { Level::Should };
+            (tool_use.is_none(), "uses no tool although toolChoice is `required`", level)
+        }
+        _ => return None,
+    };
+    out.report_if(is_broken, Rule::ToolChoiceIgnored, message.at(tool_use.unwrap_or(answer)), || {
+        format!("the reply {what}")
+    })
+    .related(ask.at(mode), "the choice")
+    .at_most(level);
+    Some(())
+}
+
+/// The tool uses that came from the client with `_meta`, by id.
+#[derive(Default)]
+struct ToolMeta(Table<Id, Evidence, 256>);
+
+impl Check for ToolMeta {
+    fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
+        super::input::ask::input_responses(message).for_each(|(_, answer)| self.note(message, answer));
+        if self.0.is_empty() {
+            return;
+        }
+        for ask in Ask::all_in(message).filter(|ask| ask.kind == AskKind::Sampling) {
+            for block in history::turns(&ask).flat_map(|turn| blocks_of_type(turn, "tool_use")) {
+                let Some(original) = block.get("id").and_then(|id| self.0.get(&Id::of(id))) else { continue };
+                out.report_if(
+                    block.get("_meta").is_none(),
+                    Rule::ToolUseMetaDropped,
+                    ask.at(block),
+                    || "a tool use is sent back without the _meta that the client gave it",
+                )
+                .related(original, "as the client sent it");
+            }
+        }
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, _: &Context, _: &mut Findings) {
+        if request.method() == "sampling/createMessage" {
+            self.note(message, result);
+        }
+    }
+}
+
+impl ToolMeta {
+    fn note(&mut self, message: &Message, answer: Value) {
+        for block in blocks_of_type(answer, "tool_use") {
+            let Some(id) = block.get("id").map(Id::of) else { continue };
+            match block.get("_meta").filter(|meta| meta.members().next().is_some()) {
+                Some(meta) => self.0.insert(id, message.at(meta).evidence()),
+                None => self.0.remove(&id),
+            };
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What the URL of a URL-mode elicitation gives away.
+
+use std::net::Ipv4Addr;
+
+use url::{Host, Url, form_urlencoded};
+
+use crate::rulebook::{Level, Rule};
+use crate::rules::Findings;
+use crate::rules::input::ask::Ask;
+use crate::syntax::json::Value;
+use crate::syntax::text::quote;
+
+/// Parameter names, in lower case and without separators.
+const CREDENTIALS: [&str; 7] = ["accesstoken", "refreshtoken", "idtoken", "authtoken", "password", "passwd", "ssn"];
+/// These may be public, or a hint that a sign-in page expects.
+const POSSIBLY_PRIVATE: [&str; 6] = ["apikey", "clientsecret", "email", "useremail", "phone", "phonenumber"];
+const DEVELOPMENT_DOMAINS: [&str; 5] = [".localhost", ".local", ".test", ".internal", ".localtest.me"];
+
+pub fn judge(ask: &Ask, out: &mut Findings) {
+    let leftover = ask.param("elicitationId");
+    out.report_if(
+        leftover.is_some(),
+        Rule::ElicitationIdRemoved,
+        ask.at_or_place(leftover.map(Value::key)),
+        || "elicitationId is no longer part of an elicitation",
+    );
+    let Some(value) = ask.param("url") else { return };
+    let Some(url) = value.as_str().and_then(|url| Url::parse(url).ok()) else { return };
+    out.report_if(url.scheme() == "http" && !is_development(&url), Rule::ElicitationUrlInsecure, ask.at(value), || {
+        format!("the user is sent to {} over plain http", quote(url.host_str().unwrap_or_default()))
+    });
+    leaks(ask, value, &url, out);
+}
+
+fn is_development(url: &Url) -> bool {
+    let is_local = |address: Ipv4Addr| address.is_loopback() || address.is_private() || address.is_unspecified();
+    match url.host() {
+        Some(Host::Domain(name)) => !name.contains('.') || DEVELOPMENT_DOMAINS.iter().any(|end| name.ends_with(end)),
+        Some(Host::Ipv4(address)) => is_local(address),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unique_local(),
+        None => true,
+    }
+}
+
+fn leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
+    let parameter = |names: &[&str]| {
+        let fragment = form_urlencoded::parse(url.fragment().unwrap_or_default().as_bytes());
+        let mut pairs = url.query_pairs().chain(fragment).filter(|(_, value)| !value.is_empty());
+        let (name, _) =
+            pairs.find(|(name, _)| names.contains(&name.to_lowercase().replace(['_', '-'], "").as_str()))?;
+        Some(format!("the parameter {}", quote(&name)))
+    };
+    let certain = url.password().map(|_| "a password".to_owned()).or_else(|| parameter(&CREDENTIALS));
+    let level = if certain.is_some() { Level::Must } else { Level::Should };
+    let leak = certain.or_else(|| parameter(&POSSIBLY_PRIVATE));
+    out.report_if(leak.is_some(), Rule::ElicitationUrlLeaks, ask.at(value), || {
+        format!("the elicitation's URL carries private data: {}", leak.unwrap_or_default())
+    })
+    .at_most(level);
+}

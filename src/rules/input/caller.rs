@@ -1,0 +1,32 @@
+//! What the wire proves about who made a request.
+
+use crate::conversation::Context;
+use crate::protocol::names::header;
+
+/// Two tokens can belong to one user, so only having credentials and having none are told apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Authorized,
+    Anonymous,
+    /// On stdio, or with headers that were not recorded or may identify it in another way.
+    Unknown,
+}
+
+impl Caller {
+    /// The sender of the HTTP request of the exchange at hand.
+    pub fn of(cx: &Context) -> Caller {
+        let Some(exchange) = cx.exchange else { return Caller::Unknown };
+        let head = exchange.request_head();
+        if exchange.credential().is_some() {
+            Caller::Authorized
+        } else if [header::AUTHORIZATION, "Cookie", "X-API-Key"].iter().all(|name| head.lacks(name)) {
+            Caller::Anonymous
+        } else {
+            Caller::Unknown
+        }
+    }
+
+    pub fn is_stranger_to(self, owner: Caller) -> bool {
+        (self, owner) == (Caller::Anonymous, Caller::Authorized)
+    }
+}
