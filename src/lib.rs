@@ -10,6 +10,7 @@ mod conversation;
 mod demo;
 mod diff;
 mod engine;
+mod export;
 mod hosts;
 mod library;
 mod migration;

@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
-use super::import::{har, trace, transcript};
+use super::import::{har, inspector, mcpsnoop, trace, transcript};
 use super::lines::Lines;
 use super::reader::Reader;
 use super::record::Entry;
@@ -21,6 +21,8 @@ const BUFFER_BYTES: usize = 64 * 1024;
 enum Format {
     Capture,
     Har,
+    Inspector,
+    Mcpsnoop,
     Trace,
     Transcript,
 }
@@ -50,6 +52,8 @@ pub fn read_with(
     let note = match format {
         Format::Capture => Reader::new(text).read_all(sink)?,
         Format::Har => har::read(text, sink)?,
+        Format::Inspector => inspector::read(text, sink)?,
+        Format::Mcpsnoop => mcpsnoop::read(Lines::new(text), sink)?,
         Format::Trace => trace::read(Lines::new(text), sink)?,
         Format::Transcript => transcript::read(Lines::new(text), sink)?,
     };
@@ -79,6 +83,8 @@ impl Format {
             [_, 0, ..] | [0, ..] => bail!("it is binary, or UTF-16 without a byte order mark; save it as UTF-8"),
             _ if transcript::begins_with(line) => Format::Transcript,
             _ if has("direction") && has("kind") => Format::Trace,
+            _ if has("direction") && has("session_id") => Format::Mcpsnoop,
+            [b'[', ..] => Format::Inspector,
             _ if has("type") => Format::Capture,
             _ if has("log") || line == b"{" => Format::Har,
             _ if has("jsonrpc") => {
@@ -87,7 +93,7 @@ impl Format {
                 )
             }
             _ => bail!(
-                "its first line is not that of a capture, a HAR file, a transcript or a trace; `mcplint lint --help` lists the formats"
+                "its first line is not that of any recording that mcplint reads; `mcplint lint --help` lists the formats"
             ),
         })
     }

@@ -1,11 +1,13 @@
 //! The capture: its records, and how they are redacted, written, read and imported.
 
+pub mod cue;
 pub mod file;
 pub mod folder;
 pub mod follow;
 mod import;
 pub mod input;
 mod lines;
+pub mod outline;
 pub mod reader;
 pub mod record;
 pub mod recorder;

@@ -158,6 +158,11 @@ impl Header {
     }
 }
 
+/// The first value of a header, trimmed.
+pub fn value_of<'a>(headers: &'a [Header], name: &str) -> Option<&'a str> {
+    headers.iter().find(|sent| sent.name.eq_ignore_ascii_case(name)).map(|sent| sent.value.trim())
+}
+
 /// Of which headers the absence from a list proves that they were not sent. A name that ends in
 /// `*` stands for all that begin so.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -24,7 +24,8 @@ const REPORTS_AHEAD: usize = 16;
 /// Judge recorded conversations
 ///
 /// Reads mcplint's captures, HAR 1.2 files, stdio transcripts (`--> ` before the client's lines,
-/// `<-- ` before the server's) and mcp-conformance traces. The format is told from the content.
+/// `<-- ` before the server's), mcp-conformance traces, mcpsnoop session logs, and the Protocol and
+/// Network exports of the MCP Inspector. The format is told from the content.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcplint lint capture.jsonl

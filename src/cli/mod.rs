@@ -5,6 +5,7 @@ mod demo;
 mod diff;
 mod document;
 mod explain;
+mod export;
 mod lint;
 mod live;
 mod logging;
@@ -39,6 +40,7 @@ enum Command {
     Watch(watch::Args),
     Lint(lint::Args),
     Wrap(wrap::Args),
+    Export(export::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
     Diff(diff::Args),
@@ -74,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
+        Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
         Command::Watch(args) => watch::run(&args).map(ExitCode::from),
         Command::Rules(args) => rules::run(&args).map(ExitCode::from),

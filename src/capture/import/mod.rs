@@ -1,8 +1,10 @@
 //! Turns other tools' recordings into capture records. What a format did not record is marked
 //! unknown, so that no rule takes it for absent.
 
-mod cue;
+mod document;
 pub mod har;
+pub mod inspector;
+pub mod mcpsnoop;
 mod pairing;
 pub mod trace;
 pub mod transcript;

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::cue::Cue;
 use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
-use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Request, Response};
+use crate::capture::cue::Cue;
+use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Request, Response, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 
@@ -23,7 +23,7 @@ impl Head {
     }
 
     fn get(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|sent| sent.name.eq_ignore_ascii_case(name)).map(|sent| &*sent.value)
+        value_of(&self.headers, name)
     }
 
     fn lists(&self, name: &str, media_type: &str) -> bool {

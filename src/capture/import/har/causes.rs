@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::flow::{Flow, Step};
 use super::timeline::Turn;
-use crate::capture::import::cue::Cue;
+use crate::capture::cue::Cue;
 use crate::capture::record::Event;
 
 /// How many later events of a stream are looked at to place one.

@@ -2,44 +2,18 @@
 
 use std::collections::VecDeque;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use serde::de::IgnoredAny;
-
-use super::model::{self, Chunk, Content, EventSourceMessage, Pair};
-use crate::capture::import::cue::Cue;
+use super::model::{self, Chunk, EventSourceMessage};
+use super::parts::{
+    Recorder, after, bytes_of, declared_length, form_of, headers_of, is_cut, session_in, size, stated_end,
+};
+use crate::capture::cue::Cue;
 use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_large};
 use crate::capture::record::{
-    End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response,
+    End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
 };
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 use crate::syntax::sse::{self, Piece, Splitter};
-
-/// Firefox keeps this much of a body, less a character that would be split.
-const FIREFOX_BODY_BYTES: usize = 1024 * 1024 - 4;
-const STRIPPED_BY_BROWSERS: [&str; 3] = [header::AUTHORIZATION, "Cookie", "Set-Cookie"];
-
-/// The program that wrote the file, as far as its habits matter.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Recorder {
-    /// Strips credentials, and drops or cuts bodies without saying so.
-    Browser,
-    /// Writes a body that it streamed as an empty one.
-    Mitmproxy,
-    Other,
-}
-
-impl Recorder {
-    pub fn named(name: &str) -> Recorder {
-        let name = name.to_lowercase();
-        match ["inspector", "chrom", "firefox", "playwright", "devtools"].iter().any(|browser| name.contains(browser)) {
-            true => Recorder::Browser,
-            false if name.contains("mitmproxy") => Recorder::Mitmproxy,
-            false => Recorder::Other,
-        }
-    }
-}
 
 pub struct Step {
     /// Microseconds since 1970. `None` for an event of a stream that was recorded without times.
@@ -47,6 +21,7 @@ pub struct Step {
     pub event: Event,
     /// The messages in a request's body, or in an event.
     pub cues: Vec<Cue>,
+    pub secrets: Vec<Secret>,
 }
 
 impl Step {
@@ -63,10 +38,14 @@ impl Step {
     }
 }
 
+#[derive(Default)]
 pub struct Flow {
     pub index: u64,
     pub start: i64,
     pub end: i64,
+    /// Its times are those of a capture, and need no correction.
+    pub is_exact: bool,
+    pub is_http: bool,
     pub method: String,
     /// Equal for the exchanges of one session, as far as that can be told.
     pub session: String,
@@ -87,8 +66,9 @@ impl Flow {
         let mut response = entry.response.unwrap_or_default();
         let status = response.status.and_then(|status| u16::try_from(status).ok()).filter(|status| *status > 0);
         let method = entry.request.method.clone();
-        let (session, posted, steps) = (String::new(), Vec::new(), VecDeque::new());
-        let mut flow = Flow { index, start, end, method, session, accepted: status == Some(202), posted, steps };
+
+        let mut flow =
+            Flow { index, start, end, method, is_http: true, accepted: status == Some(202), ..Flow::default() };
         // A browser lists only provisional headers for a request that it could not send.
         flow.add_request(entry.request, recorder, recorder == Recorder::Browser && status.is_none());
         let stated = stated_end(&response);
@@ -107,6 +87,14 @@ impl Flow {
         flow
     }
 
+    /// Stands for an entry that cannot be read.
+    pub fn lost(index: u64, entry: &model::Entry) -> Flow {
+        let start = entry.started_date_time.as_microsecond();
+        let mut flow = Flow { index, start, end: start, ..Flow::default() };
+        flow.push(Some(start), not_recorded(None, 1));
+        flow
+    }
+
     fn push(&mut self, at: Option<i64>, event: Event) {
         let cues = match &event {
             Event::Frame(frame) if frame.kind == FrameKind::Event => {
@@ -119,7 +107,7 @@ impl Flow {
             }
             _ => Vec::new(),
         };
-        self.steps.push_back(Step { at, event, cues });
+        self.steps.push_back(Step { at, event, cues, secrets: Vec::new() });
     }
 
     fn add_request(&mut self, request: model::Request, recorder: Recorder, provisional: bool) {
@@ -189,11 +177,8 @@ impl Flow {
         }
         // What an acknowledgement leaves out cannot have been a message.
         if is_missing && !self.accepted {
-            // Early, because the client may have acted on what is missing long before the end.
             let is_certain = !is_stream || sent_more || self.posted.iter().any(|cue| cue.asks().is_some());
-            let gap =
-                Step { at: Some(at), event: not_recorded(Some(Side::Server), is_certain.into()), cues: Vec::new() };
-            self.steps.push_back(gap);
+            self.push(Some(at), not_recorded(Some(Side::Server), is_certain.into()));
         }
         !is_missing && (!is_stream || rest.chunks.is_some() || declared.is_some() || self.is_answered())
     }
@@ -239,81 +224,4 @@ impl Flow {
         let asked = self.posted.iter().filter_map(Cue::asks).count();
         asked > 0 && self.steps.iter().flat_map(|step| &step.cues).filter_map(Cue::answers).count() >= asked
     }
-}
-
-fn after(start: i64, milliseconds: f64) -> i64 {
-    start.saturating_add((milliseconds.max(0.0) * 1000.0).round() as i64)
-}
-
-/// HAR writes -1 for a size that is unknown.
-fn size(stated: Option<f64>) -> Option<usize> {
-    stated.filter(|size| *size >= 0.0).map(|size| size as usize)
-}
-
-fn value_of<'a>(headers: &'a [Header], name: &str) -> Option<&'a str> {
-    headers.iter().find(|sent| sent.name.eq_ignore_ascii_case(name)).map(|sent| sent.value.trim())
-}
-
-fn declared_length(headers: &[Header]) -> Option<usize> {
-    value_of(headers, "Content-Length")?.parse().ok()
-}
-
-/// An HTTP+SSE session is named by the end of its endpoint's URL, however much of it is spelled out.
-fn session_in(url: &str) -> String {
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    format!("{}?{query}", path.rsplit('/').next().unwrap_or_default())
-}
-
-fn headers_of(listed: Option<Vec<Pair>>, recorder: Recorder) -> (Vec<Header>, HeadersKnown) {
-    let known = match &listed {
-        None => HeadersKnown::Only(Vec::new()),
-        Some(listed) if listed.is_empty() && recorder != Recorder::Other => HeadersKnown::Only(Vec::new()),
-        Some(_) if recorder == Recorder::Browser => HeadersKnown::Except(STRIPPED_BY_BROWSERS.map(String::from).into()),
-        Some(_) => HeadersKnown::All,
-    };
-    let header = |Pair { name, value }| match &name.0[..] {
-        b":authority" => Some(Header::new("Host", value?.lossy())),
-        [b':', ..] => None,
-        _ => Some(Header::new(name.lossy(), value.unwrap_or_default().lossy())),
-    };
-    (listed.into_iter().flatten().filter_map(header).collect(), known)
-}
-
-fn bytes_of(content: Content) -> Option<Vec<u8>> {
-    let mut text = content.text?.0;
-    if !content.encoding.is_some_and(|name| name.eq_ignore_ascii_case("base64")) {
-        return Some(text);
-    }
-    text.retain(|byte| !byte.is_ascii_whitespace());
-    BASE64.decode(text).ok()
-}
-
-fn form_of(params: &[Pair]) -> String {
-    let pairs =
-        params.iter().map(|pair| (pair.name.lossy(), pair.value.as_ref().map(model::Text::lossy).unwrap_or_default()));
-    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-}
-
-/// Whether the recorder kept only the start of a body. A stated size alone does not prove it, since
-/// people edit these files.
-fn is_cut(bytes: &[u8], length: Option<usize>, recorder: Recorder) -> bool {
-    let is_short = length.is_some_and(|length| bytes.len() < length);
-    let is_at_limit = recorder == Recorder::Browser
-        && bytes.len() >= FIREFOX_BODY_BYTES
-        && length.is_none_or(|length| length <= FIREFOX_BODY_BYTES + 4);
-    let ends_event = || recorder == Recorder::Other && (bytes.ends_with(b"\n\n") || bytes.ends_with(b"\r\n\r\n"));
-    (is_short || is_at_limit) && !ends_event() && serde_json::from_slice::<IgnoredAny>(bytes).is_err()
-}
-
-/// How the exchange ended, if the recorder says that it was not by the server finishing.
-fn stated_end(response: &model::Response) -> Option<End> {
-    let error = response.error.as_ref().and_then(|error| error.as_str()).filter(|error| !error.is_empty());
-    let (reason, by) = match (response.aborted.as_deref(), error) {
-        (None, None) => return None,
-        (Some("client"), _) | (_, Some("net::ERR_ABORTED")) => (EndReason::Aborted, Some(Side::Client)),
-        (Some("server"), _) => (EndReason::Aborted, Some(Side::Server)),
-        (_, Some("net::ERR_CONNECTION_REFUSED" | "net::ERR_NAME_NOT_RESOLVED")) => (EndReason::Undelivered, None),
-        _ => (EndReason::Unknown, None),
-    };
-    Some(End { detail: error.map(str::to_owned), ..End::new(reason, by) })
 }

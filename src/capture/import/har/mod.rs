@@ -1,51 +1,32 @@
 //! HAR 1.2, read one entry at a time.
 
 mod causes;
+mod exact;
 mod flow;
-mod model;
+pub mod model;
+mod parts;
 mod timeline;
 
-use std::cell::Cell;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::BufRead;
 
 use anyhow::bail;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::Sink;
-use crate::capture::lines::cause_of;
-use flow::{Flow, Recorder};
-use timeline::Timeline;
-
-const MAX_ENTRY_BYTES: usize = 256 * 1024 * 1024;
+use super::document::Allowance;
+pub use flow::Flow;
+pub use parts::Recorder;
+pub use timeline::Timeline;
 
 pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
-    let room = Cell::new(MAX_ENTRY_BYTES);
-    let mut file = File { timeline: Timeline::new(sink), recorder: Recorder::Other, entries: None, room: &room };
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Rationed { text, room: &room }));
-    if let Err(error) = Level::Root.of(&mut file).deserialize(&mut json).and_then(|()| json.end()) {
-        let cause = if error.is_eof() { "the file ends too soon".to_owned() } else { cause_of(&error) };
-        bail!("line {}, column {} is not valid HAR: {cause}; export the file again", error.line(), error.column());
-    }
+    let allowance = &Allowance::new();
+    let mut file = File { timeline: Timeline::new(sink, "har"), recorder: Recorder::Other, entries: None, allowance };
+    allowance.read(text, "valid HAR", Level::Root.of(&mut file))?;
     if file.entries.is_none() {
         bail!("it is JSON, but has no `log.entries` as a HAR file does; `mcplint lint --help` lists the formats");
     }
     Ok(file.timeline.finish())
-}
-
-/// Fails once more has been read than `room` allows.
-struct Rationed<'a, R> {
-    text: R,
-    room: &'a Cell<usize>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.text.read(buffer)?;
-        let too_large = || io::Error::other(format!("an entry is larger than {} MiB", MAX_ENTRY_BYTES >> 20));
-        self.room.set(self.room.get().checked_sub(length).ok_or_else(too_large)?);
-        Ok(length)
-    }
 }
 
 struct File<'a> {
@@ -53,7 +34,7 @@ struct File<'a> {
     recorder: Recorder,
     /// How many were read, once their list has begun.
     entries: Option<u64>,
-    room: &'a Cell<usize>,
+    allowance: &'a Allowance,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +75,9 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
             match (self.level, &*name) {
                 (Level::Root, "log") => members.next_value_seed(Level::Log.of(self.file))?,
                 (Level::Log, "entries") => members.next_value_seed(Level::Entries.of(self.file))?,
+                (Level::Log, "_mcplint") => Flow::of_outlines(0, 0, members.next_value()?)
+                    .into_iter()
+                    .for_each(|flow| self.file.timeline.add(flow)),
                 (Level::Log, "creator") => {
                     self.file.recorder = Recorder::named(&members.next_value::<model::Creator>()?.name)
                 }
@@ -105,9 +89,17 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let index = self.file.entries.get_or_insert(0);
-        while let Some(entry) = entries.next_element::<model::Entry>()? {
-            self.file.room.set(MAX_ENTRY_BYTES);
-            self.file.timeline.add(Flow::new(*index, entry, self.file.recorder));
+        while let Some(mut entry) = entries.next_element::<model::Entry>()? {
+            self.file.allowance.renew();
+            match Flow::exact(*index, &mut entry) {
+                Some(flow) => self.file.timeline.add(flow),
+                None if entry.request.is_http() => self.file.timeline.add(Flow::new(*index, entry, self.file.recorder)),
+                // A line of an exported stdio capture, which someone edited.
+                None if entry.request.url.0.starts_with(b"stdio:") => {
+                    self.file.timeline.add(Flow::lost(*index, &entry))
+                }
+                None => {}
+            }
             *index += 1;
         }
         Ok(())

@@ -6,13 +6,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
+use crate::capture::outline::Outline;
+
 #[derive(Deserialize)]
 pub struct Creator {
     #[serde(default)]
     pub name: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     #[serde(deserialize_with = "timestamp")]
@@ -24,9 +26,11 @@ pub struct Entry {
     pub timings: Option<Timings>,
     #[serde(rename = "_eventSourceMessages")]
     pub event_source_messages: Option<Vec<EventSourceMessage>>,
+    #[serde(rename = "_mcplint")]
+    pub outlines: Option<Vec<Outline>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     pub method: String,
@@ -35,6 +39,13 @@ pub struct Request {
     pub headers: Option<Vec<Pair>>,
     pub post_data: Option<Content>,
     pub body_size: Option<f64>,
+}
+
+impl Request {
+    /// Browsers also list `data:` URLs, WebSockets and the files of their extensions.
+    pub fn is_http(&self) -> bool {
+        url::Url::parse(&self.url.lossy()).ok().is_none_or(|url| matches!(url.scheme(), "http" | "https"))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -56,7 +67,7 @@ pub struct Response {
 }
 
 /// A request's `postData` or a response's `content`.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Content {
     pub size: Option<f64>,
@@ -67,7 +78,7 @@ pub struct Content {
     pub params: Option<Vec<Pair>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Pair {
     pub name: Text,
     pub value: Option<Text>,
@@ -100,7 +111,7 @@ pub struct EventSourceMessage {
 }
 
 /// A string that may hold lone surrogates, which is how some recorders keep bytes that are not UTF-8.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Text(pub Vec<u8>);
 
 impl Text {

@@ -19,8 +19,9 @@ pub type Turn = (i64, u64);
 
 pub struct Timeline<'a> {
     sink: Sink<'a>,
-    /// By their start.
-    waiting: BTreeMap<Turn, Flow>,
+    source: &'static str,
+    /// By their start, then a serial number.
+    waiting: BTreeMap<(Turn, u64), Flow>,
     /// By the turn of their next step.
     running: BTreeMap<(Turn, u64), Running>,
     causes: Causes,
@@ -30,19 +31,23 @@ pub struct Timeline<'a> {
     slack: i64,
     origin: Option<i64>,
     now: i64,
+    untimed: bool,
+    flows: u64,
     disordered: bool,
 }
 
 struct Running {
+    serial: u64,
     flow: Flow,
     /// Nothing else happens while its response lasts, so the order of its events is certain.
     alone: bool,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(sink: Sink<'a>) -> Timeline<'a> {
+    pub fn new(sink: Sink<'a>, source: &'static str) -> Timeline<'a> {
         Timeline {
             sink,
+            source,
             waiting: BTreeMap::new(),
             running: BTreeMap::new(),
             causes: Causes::default(),
@@ -51,20 +56,24 @@ impl<'a> Timeline<'a> {
             slack: 999_999,
             origin: None,
             now: i64::MIN,
+            untimed: false,
+            flows: 0,
             disordered: false,
         }
     }
 
     pub fn add(&mut self, flow: Flow) {
         if self.origin.is_none() {
-            let rounded_to = [1_000_000, 1000].into_iter().find(|unit| flow.start % unit == 0).unwrap_or(1);
+            let rounded_to =
+                [1_000_000, 1000].into_iter().find(|unit| flow.start % unit == 0 && !flow.is_exact).unwrap_or(1);
             self.slack = self.slack.min(rounded_to - 1);
         }
         let weight: usize = flow.steps.iter().map(Step::weight).sum();
         self.waiting_bytes += weight;
         self.held_bytes += weight;
         self.causes.expect(&flow);
-        self.waiting.insert((flow.start, flow.index), flow);
+        self.flows += 1;
+        self.waiting.insert(((flow.start, flow.index), self.flows), flow);
         while self.waiting_bytes > MAX_WAITING_BYTES && self.waiting.len() > 1 || self.held_bytes > MAX_HELD_BYTES {
             self.advance();
         }
@@ -81,7 +90,7 @@ impl<'a> Timeline<'a> {
 
     /// A request is put as late as rounding allows, so that it never overtakes what it reacts to.
     fn next_start(&self) -> Option<Turn> {
-        self.waiting.keys().next().map(|&(start, index)| (start + self.slack, index))
+        self.waiting.keys().next().map(|&((start, index), _)| (start + self.slack, index))
     }
 
     fn next_step(&self) -> Option<Turn> {
@@ -97,8 +106,9 @@ impl<'a> Timeline<'a> {
         self.now = self.now.max(at);
         self.held_bytes -= step.weight();
         self.causes.note(&running.flow, &step);
-        let Step { at: stated, mut event, .. } = step;
+        let Step { at: stated, mut event, secrets, .. } = step;
         match &mut event {
+            Event::Capture(_) => return self.schedule(running),
             Event::Response(_) => {
                 let others = [self.next_start(), self.next_step()];
                 running.alone = others.into_iter().flatten().all(|(next, _)| next >= running.flow.end);
@@ -108,12 +118,13 @@ impl<'a> Timeline<'a> {
             }
             _ => {}
         }
-        self.emit(running.flow.index, true, event);
+        let exchange = running.flow.is_http.then_some(running.flow.index + 1);
+        self.emit(running.flow.index, Record { secrets, ..Record::new(0, exchange, event) });
         self.schedule(running);
     }
 
     fn begin(&mut self) {
-        let Some((_, flow)) = self.waiting.pop_first() else { return };
+        let Some(((_, serial), flow)) = self.waiting.pop_first() else { return };
         self.waiting_bytes -= flow.steps.iter().map(Step::weight).sum::<usize>();
         let start = flow.start + self.slack;
         let is_late = start < self.now;
@@ -121,33 +132,33 @@ impl<'a> Timeline<'a> {
         if self.origin.is_none() {
             self.origin = Some(start);
             let started_date_time = Timestamp::from_microsecond(flow.start).ok();
-            let preamble = Preamble { started_date_time, untimed: self.is_untimed(), ..Preamble::new("har") };
-            self.emit(flow.index, false, Event::Capture(preamble.into()));
+            // Whole seconds say too little about delays to judge them.
+            let preamble = Preamble { started_date_time, untimed: self.slack > 1000, ..Preamble::new(self.source) };
+            let (preamble, secrets) = match flow.steps.front() {
+                Some(Step { event: Event::Capture(own), secrets, .. }) => (own.clone(), secrets.clone()),
+                _ => (preamble.into(), Vec::new()),
+            };
+            self.untimed = preamble.untimed;
+            self.emit(flow.index, Record { secrets, ..Record::new(0, None, Event::Capture(preamble)) });
         }
         if is_late {
             self.disordered = true;
-            self.emit(flow.index, false, not_recorded(None, 0));
+            self.emit(flow.index, Record::new(0, None, not_recorded(None, 0)));
         }
         self.causes.begin(&flow);
-        self.schedule(Running { flow, alone: false });
+        self.schedule(Running { serial, flow, alone: false });
     }
 
     fn schedule(&mut self, running: Running) {
         let flow = &running.flow;
         if !flow.steps.is_empty() {
             let (at, rank) = self.causes.turn_of_next(flow, self.now, self.slack);
-            self.running.insert(((at.max(self.now), rank), flow.index), running);
+            self.running.insert(((at.max(self.now), rank), running.serial), running);
         }
     }
 
-    /// Whole seconds say too little about delays to judge them.
-    fn is_untimed(&self) -> bool {
-        self.slack > 1000
-    }
-
-    fn emit(&mut self, index: u64, in_exchange: bool, event: Event) {
-        let at = self.origin.filter(|_| !self.is_untimed()).map_or(0, |origin| self.now.abs_diff(origin));
-        let record = Record::new(at, in_exchange.then_some(index + 1), event);
-        (self.sink)(Entry { position: Position::Entry(index), offset: None, record });
+    fn emit(&mut self, index: u64, record: Record) {
+        let at = self.origin.filter(|_| !self.untimed).map_or(0, |origin| self.now.abs_diff(origin));
+        (self.sink)(Entry { position: Position::Entry(index), offset: None, record: Record { at, ..record } });
     }
 }

@@ -23,7 +23,7 @@ impl Cue {
         std::iter::once(root).chain(root.items()).filter(|value| value.is_object()).map(Cue::of).collect()
     }
 
-    fn of(message: Value) -> Cue {
+    pub fn of(message: Value) -> Cue {
         let spelled = |path: &[&str]| {
             let value = message.path(path).filter(|value| !value.is_null())?;
             let whole = || value.as_i64().map(|number| number.to_string());

@@ -1,0 +1,55 @@
+//! Restores the very records that `mcplint export` made a HAR file from.
+
+use super::flow::{Flow, Step};
+use super::model;
+use super::parts::{bytes_of, listed_headers};
+use crate::capture::outline::{Outline, UNKNOWN_URL};
+use crate::capture::record::{Event, Frame, MAX_FRAME_BYTES};
+use crate::protocol::Side;
+
+impl Flow {
+    /// `None` if the entry has no outline, or was edited so that the outline no longer fits.
+    pub fn exact(index: u64, entry: &mut model::Entry) -> Option<Flow> {
+        let mut outlines = entry.outlines.take()?;
+        let (request, response) = (&entry.request, entry.response.as_ref()?);
+        let bodies =
+            [&request.post_data, &response.content].map(|body| body.clone().and_then(bytes_of).unwrap_or_default());
+        let [mut sent, mut received] = bodies.each_ref().map(Vec::as_slice);
+        for Outline { record, length } in &mut outlines {
+            match &mut record.event {
+                Event::Request(head) => {
+                    head.method.clone_from(&request.method);
+                    head.url = Some(request.url.lossy()).filter(|url| url != UNKNOWN_URL).unwrap_or_default();
+                    head.headers = listed_headers(request.headers.as_deref()?);
+                }
+                Event::Response(head) => {
+                    head.status = response.status?.try_into().ok()?;
+                    head.headers = listed_headers(response.headers.as_deref()?);
+                }
+                Event::Frame(frame) => {
+                    let body = if frame.from == Side::Client { &mut sent } else { &mut received };
+                    let bytes = body.split_off(..length.filter(|length| *length <= 2 * MAX_FRAME_BYTES)?)?;
+                    Frame { encoding: frame.encoding, text: frame.text, .. } =
+                        Frame::new(frame.from, frame.kind, bytes.to_vec());
+                }
+                _ => {}
+            }
+        }
+        let start = entry.started_date_time.as_microsecond();
+        Flow::of_outlines(index, start, outlines).filter(|_| sent.is_empty() && received.is_empty())
+    }
+
+    /// The outlines' times count from `origin`.
+    pub fn of_outlines(index: u64, origin: i64, outlines: Vec<Outline>) -> Option<Flow> {
+        let is_http = outlines.first()?.record.exchange.is_some();
+        let step = |Outline { record, .. }| Step {
+            at: Some(origin.saturating_add_unsigned(record.at.min(1 << 62))),
+            event: record.event,
+            cues: Vec::new(),
+            secrets: record.secrets,
+        };
+        let steps: std::collections::VecDeque<Step> = outlines.into_iter().map(step).collect();
+        let start = steps.front()?.at?;
+        Some(Flow { index, start, end: start, is_exact: true, is_http, steps, ..Flow::default() })
+    }
+}

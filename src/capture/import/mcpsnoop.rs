@@ -1,0 +1,229 @@
+//! The session logs of mcpsnoop: one message a line, and of HTTP only a few headers and the status.
+
+use std::io::BufRead;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
+use crate::capture::cue::Cue;
+use crate::capture::lines::Lines;
+use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Preamble, Request, Response};
+use crate::protocol::Side;
+use crate::protocol::names::{header, media};
+
+/// Past this many at once, the oldest exchange is given up.
+const MAX_OPEN: usize = 1024;
+const CHALLENGE: &str = "WWW-Authenticate";
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    session_id: String,
+    #[serde(default)]
+    seq: u64,
+    ts: Timestamp,
+    direction: Direction,
+    #[serde(default)]
+    transport: String,
+    /// A message that is JSON; any other is in `text`.
+    #[serde(borrow)]
+    raw: Option<&'a RawValue>,
+    #[serde(default)]
+    text: String,
+    mcp_method: Option<String>,
+    mcp_name: Option<String>,
+    mcp_protocol_version: Option<String>,
+    #[serde(default)]
+    mcp_param_headers: Vec<Header>,
+    #[serde(default)]
+    conn_id: String,
+    status: Option<u16>,
+    auth_challenge: Option<String>,
+    #[serde(default)]
+    batch: bool,
+    #[serde(default)]
+    truncated: bool,
+    #[serde(default)]
+    redacted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Direction {
+    C2s,
+    S2c,
+    Stderr,
+    Meta,
+}
+
+impl Envelope<'_> {
+    fn body(&self) -> &str {
+        self.raw.map_or(&self.text, RawValue::get)
+    }
+
+    /// Cut short, rewritten, or taken out of its batch.
+    fn is_altered(&self) -> bool {
+        self.truncated || self.redacted || self.batch
+    }
+
+    fn frame(&self, from: Side, kind: FrameKind) -> Event {
+        if self.is_altered() { not_recorded(Some(from), 1) } else { rebuilt(from, kind, self.body().into()) }
+    }
+}
+
+pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option<String>> {
+    let mut log = Log { sink, stamp: Stamp::default(), open: IndexMap::new(), exchanges: 0 };
+    let (mut started, mut note) = (None, None);
+    let mut last: Option<(String, u64)> = None;
+    while let Some(line) = lines.next()? {
+        if line.is_torn() {
+            note = Some(line.torn_note());
+            break;
+        }
+        let sent: Envelope = line.json("an mcpsnoop frame")?;
+        let elapsed = sent.ts.as_microsecond() - started.get_or_insert(sent.ts).as_microsecond();
+        log.stamp = Stamp { line: line.number, at: log.stamp.at.max(elapsed.try_into().unwrap_or(0)) };
+        match last.replace((sent.session_id.clone(), sent.seq)) {
+            None => {
+                let from_start = sent.direction == Direction::Meta;
+                let preamble = Preamble { started_date_time: started, from_start, ..Preamble::new("mcpsnoop") };
+                log.emit(None, Event::Capture(preamble.into()));
+            }
+            // It drops frames rather than delay them.
+            Some((session, seq)) if session != sent.session_id || sent.seq > seq.saturating_add(1) => {
+                log.emit(None, not_recorded(None, sent.seq.saturating_sub(seq).saturating_sub(1)));
+            }
+            Some(_) => {}
+        }
+        match (sent.direction, sent.transport == "http") {
+            (Direction::Meta, _) => {}
+            (Direction::Stderr, _) => log.emit(None, rebuilt(Side::Server, FrameKind::Stderr, sent.text.into_bytes())),
+            (Direction::C2s, false) => log.emit(None, sent.frame(Side::Client, FrameKind::Line)),
+            (Direction::S2c, false) => log.emit(None, sent.frame(Side::Server, FrameKind::Line)),
+            (Direction::C2s, true) => log.post(sent),
+            (Direction::S2c, true) => log.reply(&sent),
+        }
+    }
+    while !log.open.is_empty() {
+        log.end(0, EndReason::Unknown);
+    }
+    Ok(note)
+}
+
+struct Open {
+    connection: String,
+    /// The id of the request that it carries.
+    asked: Option<String>,
+    status: Option<u16>,
+}
+
+struct Log<'a> {
+    sink: Sink<'a>,
+    stamp: Stamp,
+    /// By exchange number, oldest first.
+    open: IndexMap<u64, Open>,
+    exchanges: u64,
+}
+
+impl Log<'_> {
+    fn emit(&mut self, exchange: Option<u64>, event: Event) {
+        (self.sink)(self.stamp.entry(exchange, event));
+    }
+
+    fn begin(&mut self, request: Request, open: Open) -> u64 {
+        if self.open.len() >= MAX_OPEN {
+            self.end(0, EndReason::Unknown);
+        }
+        self.exchanges += 1;
+        self.open.insert(self.exchanges, open);
+        self.emit(Some(self.exchanges), Event::Request(request));
+        self.exchanges
+    }
+
+    fn end(&mut self, index: usize, reason: EndReason) {
+        let Some((number, _)) = self.open.shift_remove_index(index) else { return };
+        self.emit(Some(number), Event::End(End::new(reason, (reason == EndReason::Complete).then_some(Side::Server))));
+    }
+
+    /// A connection carries one exchange at a time.
+    fn on_connection(&self, sent: &Envelope) -> Option<usize> {
+        self.open.values().rposition(|open| open.connection == sent.conn_id)
+    }
+
+    fn post(&mut self, sent: Envelope) {
+        if let Some(index) = self.on_connection(&sent).filter(|_| !sent.conn_id.is_empty()) {
+            self.end(index, EndReason::Unknown);
+        }
+        let (body, is_altered) = (sent.frame(Side::Client, FrameKind::Body), sent.is_altered());
+        let asked = Cue::all_of(sent.body()).first().and_then(Cue::asks).map(str::to_owned);
+        let recorded = [
+            (header::METHOD, sent.mcp_method),
+            (header::NAME, sent.mcp_name),
+            (header::PROTOCOL_VERSION, sent.mcp_protocol_version),
+        ];
+        let known = recorded
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["Mcp-Param-*"])
+            .filter(|_| !is_altered)
+            .map(String::from)
+            .collect();
+        let named = recorded.into_iter().filter_map(|(name, value)| Some(Header::new(name, value?)));
+        let headers = named.chain(sent.mcp_param_headers).filter(|_| !is_altered).collect();
+        let request =
+            Request { method: "POST".into(), headers, headers_known: HeadersKnown::Only(known), ..Request::default() };
+        let number = self.begin(request, Open { connection: sent.conn_id, asked, status: None });
+        self.emit(Some(number), body);
+    }
+
+    fn reply(&mut self, sent: &Envelope) {
+        let cue = Cue::all_of(sent.body()).into_iter().next().unwrap_or_default();
+        let answers = |open: &Open| open.asked.is_some() && open.asked.as_deref() == cue.answers();
+        // A response that HTTP+SSE or a resumed stream delivers is filed under its request.
+        let is_own = |index: &usize| answers(&self.open[*index]) || !sent.conn_id.is_empty();
+        let own = self.on_connection(sent).filter(is_own);
+        let found = own.or_else(|| self.open.values().position(answers)).or_else(|| self.on_connection(sent));
+        let Some(index) = found.or_else(|| cue.method.is_some().then(|| self.begin_get(sent))) else { return };
+        let Some((&number, open)) = self.open.get_index_mut(index) else { return };
+        let (status, is_empty) = (sent.status.unwrap_or(200), sent.body().is_empty());
+        match status {
+            // mcpsnoop's own answer when the server is down.
+            502 if is_empty => return self.end(index, EndReason::Undelivered),
+            202 if open.asked.is_some() => return open.connection.clear(),
+            _ => {}
+        }
+        let is_stream = status == 200;
+        let is_last = !is_stream || is_empty || answers(open);
+        if open.status.replace(status).is_none() {
+            let headers = Vec::from_iter(sent.auth_challenge.iter().map(|value| Header::new(CHALLENGE, value)));
+            let headers_known = HeadersKnown::Only(Vec::from_iter(sent.status.map(|_| CHALLENGE.into())));
+            self.emit(
+                Some(number),
+                Event::Response(Response { status, headers, headers_known, ..Response::default() }),
+            );
+        }
+        if is_stream && !is_empty && !sent.is_altered() {
+            self.emit(Some(number), rebuilt_event("", sent.body().as_bytes()));
+        } else if !is_empty {
+            self.emit(Some(number), sent.frame(Side::Server, FrameKind::Body));
+        }
+        if is_last {
+            self.end(index, EndReason::Complete);
+        }
+    }
+
+    /// Only POSTs are logged, so a message outside them came on a GET that asked for a stream.
+    fn begin_get(&mut self, sent: &Envelope) -> usize {
+        let headers = vec![Header::new(header::ACCEPT, media::EVENT_STREAM)];
+        let request = Request {
+            method: "GET".into(),
+            headers,
+            headers_known: HeadersKnown::Only(Vec::new()),
+            ..Request::default()
+        };
+        self.begin(request, Open { connection: sent.conn_id.clone(), asked: None, status: None });
+        self.open.len() - 1
+    }
+}

@@ -1,0 +1,84 @@
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+
+use super::Exit;
+use super::lint::{name_of, open};
+use super::output::{print_warning, shown};
+use super::redaction::RedactionArgs;
+use crate::capture::input;
+use crate::export::{Exporter, Har, Messages, Otlp};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// HAR 1.2, for browser tools; it lints to the same findings
+    Har,
+    /// One JSON-RPC message a line, for jq
+    Messages,
+    /// OpenTelemetry spans as OTLP JSON, for tracing back ends
+    Otlp,
+}
+
+/// Convert a recording for other tools
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcplint export capture.jsonl --output session.har
+  mcplint export capture.jsonl --format messages | jq 'select(.message.error)'")]
+pub struct Args {
+    /// A file that `mcplint lint` reads, or - for stdin
+    file: PathBuf,
+    /// What to write
+    #[arg(long, value_enum, default_value = "har")]
+    format: Format,
+    /// Write to this file instead of stdout
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    redaction: RedactionArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let unreadable = || format!("cannot read {}", name_of(&args.file));
+    let file = open(&args.file).with_context(unreadable)?;
+    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &args.output {
+        Some(path) => Box::new(create(path, &args.file)?),
+        None => Box::new(io::stdout().lock()),
+    });
+    let mut exporter: Box<dyn Exporter> = match args.format {
+        Format::Har => {
+            Box::new(Har::new().context("cannot make a temporary file; set TMPDIR to a folder that you can write to")?)
+        }
+        Format::Messages => Box::new(Messages),
+        Format::Otlp => Box::new(Otlp::new(jiff::Timestamp::now())),
+    };
+    let mut written = Ok(());
+    let notes = input::read_with(file, args.redaction.redactor(), &mut |entry| {
+        if written.is_ok() {
+            written = exporter.add(entry, &mut out);
+        }
+    });
+    notes.with_context(unreadable)?.iter().for_each(|note| print_warning(note));
+    match written.and_then(|()| exporter.finish(&mut out)).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(error).context(format!("cannot export {}", name_of(&args.file)))
+        }
+        _ => Ok(Exit::Clean),
+    }
+}
+
+/// As private as the capture that it is made from.
+fn create(path: &Path, source: &Path) -> anyhow::Result<File> {
+    if path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|source| source == path)) {
+        bail!("{} is the file being exported; give --output another name", shown(path));
+    }
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let created = options.write(true).create(true).truncate(true).open(path);
+    created.with_context(|| {
+        format!("cannot write {} (give --output a file in a folder that you can write to)", shown(path))
+    })
+}
