@@ -46,8 +46,10 @@ pub fn read_with(
     let format = Format::of(start.trim_ascii())?;
     let text: &mut dyn BufRead = &mut Cursor::new(start).chain(text);
     let sink = &mut |mut entry: Entry| {
+        // A view must not load from the file what was redacted here.
+        let on_disk = entry.offset.filter(|_| offsets_hold).map(|_| entry.record.event.clone());
         redactor.redact(&mut entry.record);
-        sink(Entry { offset: entry.offset.filter(|_| offsets_hold), ..entry });
+        sink(Entry { offset: entry.offset.filter(|_| on_disk.as_ref() == Some(&entry.record.event)), ..entry });
     };
     let note = match format {
         Format::Capture => Reader::new(text).read_all(sink)?,

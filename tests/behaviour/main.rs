@@ -2,6 +2,7 @@
 mod advice;
 mod attach;
 mod diff;
+mod files;
 mod migrate;
 mod proxy;
 mod support;

@@ -1,0 +1,104 @@
+use super::*;
+
+fn time(milliseconds: u64) -> String {
+    format!("2026-03-01T09:00:00.{milliseconds:03}Z")
+}
+
+/// The client's messages with their times, and the server's, of an HTTP+SSE session.
+fn conversation() -> ([(u64, Value); 4], [Value; 4]) {
+    let info = json!({"name": "peer", "version": "1"});
+    let hello = json!({"protocolVersion": "2024-11-05", "capabilities": {"roots": {}}, "clientInfo": info});
+    let welcome = json!({"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": info});
+    let call = json!({"name": "bake", "_meta": {"progressToken": 7}});
+    let client = [
+        (101, json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})),
+        (201, json!({"jsonrpc": "2.0", "method": "notifications/initialized"})),
+        (301, json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call})),
+        (401, json!({"jsonrpc": "2.0", "id": 1, "result": {"roots": []}})),
+    ];
+    let server = [
+        json!({"jsonrpc": "2.0", "id": 1, "result": welcome}),
+        json!({"jsonrpc": "2.0", "id": 1, "method": "roots/list"}),
+        json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": 7, "progress": 1}}),
+        json!({"jsonrpc": "2.0", "id": 2, "result": {"content": []}}),
+    ];
+    (client, server)
+}
+
+fn stream_text() -> Vec<String> {
+    let events = conversation().1.map(|message| format!("event: message\ndata: {message}\n\n"));
+    ["event: endpoint\ndata: /in?sessionId=1\n\n".to_owned()].into_iter().chain(events).collect()
+}
+
+/// The stream's entry comes last, as from a recorder that writes each when it ends.
+fn har(creator: &str, edit: impl FnOnce(&mut Value)) -> String {
+    let post = |(at, message): (u64, Value)| {
+        let headers = pairs(&[("Content-Type", "application/json")]);
+        let request = json!({"method": "POST", "url": "http://localhost/in?sessionId=1", "headers": headers, "postData": {"text": message.to_string()}});
+        json!({"startedDateTime": time(at), "time": 1, "request": request, "response": {"status": 202, "headers": []}})
+    };
+    let mut stream = json!({
+        "startedDateTime": time(1), "time": 900, "timings": {"blocked": -1, "wait": 2},
+        "request": {"method": "GET", "url": "http://localhost/sse", "headers": pairs(&[("Accept", "text/event-stream")])},
+        "response": {"status": 200, "headers": pairs(&[("Content-Type", "text/event-stream")]), "content": {"text": stream_text().concat()}},
+    });
+    edit(&mut stream);
+    let entries: Value = conversation().0.into_iter().map(post).chain([stream]).collect();
+    format!("{:#}", json!({"log": {"creator": {"name": creator}, "entries": entries}}))
+}
+
+fn senders(har: &str) -> String {
+    messages(har).iter().map(|seen| &seen["from"].as_str().unwrap()[..1]).collect()
+}
+
+#[test]
+fn untimed_events_follow_their_causes() {
+    let har = har("recorder", |_| {});
+    assert_eq!(senders(&har), "csccsssc");
+    assert_eq!(errors(&lint(har)), [""; 0]);
+}
+
+#[test]
+fn chunk_times_and_chromes_event_times_give_the_true_order() {
+    let times = [3.0, 110.0, 310.0, 410.0, 420.0];
+    let chunked = har("recorder", |stream| {
+        stream["response"]["_chunks"] =
+            stream_text().iter().zip(times).map(|(event, t)| json!({"t": t, "n": event.len()})).collect();
+    });
+    let chrome = har("WebInspector", |stream| {
+        let start = time(1).parse::<jiff::Timestamp>().unwrap().as_millisecond() as f64;
+        let data = conversation().1.map(|message| ("message", message.to_string()));
+        let events = [("endpoint", "/in?sessionId=1".to_owned())].into_iter().chain(data).zip(times);
+        stream["_eventSourceMessages"] =
+            events.map(|((name, data), t)| json!({"time": (start + t) / 1000.0, "eventName": name, "eventId": "", "data": data})).collect();
+        stream["response"]["content"] = json!({"size": 0});
+    });
+    for har in [chunked, chrome] {
+        assert_eq!(senders(&har), "csccscss");
+        assert_eq!(errors(&lint(har)), [""; 0]);
+    }
+}
+
+#[test]
+fn bodies_that_a_recorder_left_out_or_cut_are_unknown() {
+    let whole: Value = serde_json::from_str(&sample("session.har")).unwrap();
+    let cases = [
+        ("mitmproxy", 2, json!({"size": 0, "text": ""})),
+        ("WebInspector", 0, json!({"size": 150})),
+        ("Firefox", 0, json!({"size": 2_000_000, "text": r#"{"jsonrpc":"2.0","id":1,"res"#})),
+    ];
+    for (creator, entry, content) in cases {
+        let mut har = whole.clone();
+        har["log"]["creator"]["name"] = json!(creator);
+        har["log"]["entries"][entry]["response"]["content"] = content;
+        let report = lint(har.to_string());
+        assert!(errors(&report).iter().all(|rule| *rule == "progress-not-increasing"), "{creator}: {report}");
+        assert_eq!(report["summary"]["unchecked"], 1, "{creator}");
+    }
+}
+
+#[test]
+fn start_times_in_whole_seconds_keep_the_order_of_the_file() {
+    let coarse = sample("session.har").replace(".001Z", "Z").replace(".101Z", "Z").replace(".201Z", "Z");
+    assert_eq!(senders(&coarse), "csccsss");
+}
