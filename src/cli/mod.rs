@@ -15,6 +15,7 @@ mod proxy;
 mod redaction;
 mod rules;
 mod stage;
+mod stage;
 mod watch;
 mod wrap;
 

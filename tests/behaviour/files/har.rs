@@ -98,6 +98,12 @@ fn bodies_that_a_recorder_left_out_or_cut_are_unknown() {
 }
 
 #[test]
+fn posts_whose_stream_was_not_kept_are_not_blamed() {
+    let report = lint(har("mitmproxy", |stream| stream["response"]["content"] = json!({"size": 0, "text": ""})));
+    assert_eq!((errors(&report), &report["summary"]["unchecked"]), (vec![], &json!(2)));
+}
+
+#[test]
 fn start_times_in_whole_seconds_keep_the_order_of_the_file() {
     let coarse = sample("session.har").replace(".001Z", "Z").replace(".101Z", "Z").replace(".201Z", "Z");
     assert_eq!(senders(&coarse), "csccsss");

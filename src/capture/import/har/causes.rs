@@ -1,6 +1,6 @@
 //! Places the events of a stream among the client's requests, by what causes what.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::flow::{Flow, Step};
@@ -22,6 +22,7 @@ enum Deed<'a> {
     Subscribes(&'a str),
     Answers(&'a str),
     EndsSession,
+    OpensStream,
 }
 
 /// The hash of a session and a deed.
@@ -67,6 +68,7 @@ pub struct Causes {
     standing: HashMap<Key, Option<Key>>,
     /// For a POST's stream, by its entry: when the client answers the server's latest request on it.
     paused: HashMap<u64, Turn>,
+    streams: HashSet<Key>,
 }
 
 impl Causes {
@@ -82,11 +84,25 @@ impl Causes {
             self.coming.remove(&(deed, (flow.start, flow.index)));
             self.standing.insert(deed, None);
         }
+        if flow.method == "GET" {
+            if self.streams.len() > MAX_REMEMBERED {
+                self.streams.clear();
+            }
+            self.streams.insert(key(flow, Deed::OpensStream));
+        }
         for cue in &flow.posted {
             if let (Some(id), Some(token)) = (cue.asks(), &cue.token) {
                 self.standing.insert(key(flow, Deed::Asks(id)), Some(key(flow, Deed::OffersToken(token))));
             }
         }
+    }
+
+    /// Whether this is an HTTP+SSE request whose answer went to a stream that the file does not show.
+    pub fn is_answered_unseen(&self, flow: &Flow) -> bool {
+        let names_session =
+            flow.session.split_once('?').is_some_and(|(_, query)| query.to_lowercase().contains("session"));
+        let asks = flow.posted.iter().any(|cue| cue.asks().is_some());
+        flow.accepted && asks && names_session && !self.streams.contains(&key(flow, Deed::OpensStream))
     }
 
     /// Takes note of a step that has happened.

@@ -8,6 +8,7 @@ use super::causes::Causes;
 use super::flow::{Flow, Step};
 use crate::capture::import::{Sink, not_recorded};
 use crate::capture::record::{Entry, Event, Position, Preamble, Record};
+use crate::protocol::Side;
 
 /// How much is read ahead, to put entries in order and to find what an untimed event answers.
 const MAX_WAITING_BYTES: usize = 64 * 1024 * 1024;
@@ -119,6 +120,9 @@ impl<'a> Timeline<'a> {
             _ => {}
         }
         let exchange = running.flow.is_http.then_some(running.flow.index + 1);
+        if matches!(event, Event::End(_)) && self.causes.is_answered_unseen(&running.flow) {
+            self.emit(running.flow.index, Record::new(0, exchange, not_recorded(Some(Side::Server), 1)));
+        }
         self.emit(running.flow.index, Record { secrets, ..Record::new(0, exchange, event) });
         self.schedule(running);
     }
