@@ -83,6 +83,9 @@ impl Format {
             [] => bail!("it is empty; record some traffic with `mcplint proxy` or `mcplint wrap`"),
             [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => bail!("it is compressed; unpack it first"),
             [_, 0, ..] | [0, ..] => bail!("it is binary, or UTF-16 without a byte order mark; save it as UTF-8"),
+            _ if !line.starts_with(b"[") && !has("log") && ends_lines_with_cr(line) => {
+                bail!("its lines end in a carriage return alone; save it with LF or CRLF line endings")
+            }
             _ if transcript::begins_with(line) => Format::Transcript,
             _ if has("direction") && has("kind") => Format::Trace,
             _ if has("direction") && has("session_id") => Format::Mcpsnoop,
@@ -99,6 +102,10 @@ impl Format {
             ),
         })
     }
+}
+
+fn ends_lines_with_cr(text: &[u8]) -> bool {
+    text.split(|byte| *byte == b'\r').skip(1).any(|next| next.starts_with(b"{") || transcript::begins_with(next))
 }
 
 /// The member names of an object, as far as it can be read.

@@ -15,7 +15,6 @@ mod proxy;
 mod redaction;
 mod rules;
 mod stage;
-mod stage;
 mod watch;
 mod wrap;
 

@@ -49,6 +49,7 @@ fn a_damaged_file_gets_its_line_and_the_cause() {
         (sample("session.har").replacen("2026-03-01T", "today ", 1), "startedDateTime is not a time"),
         ("{\n\"mcpServers\": {}}".into(), "no `log.entries`"),
         (r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#.into(), "do not say who sent them"),
+        (sample("transcript.txt").replace('\n', "\r"), "a carriage return alone"),
         (String::new(), "it is empty"),
     ];
     for (content, cause) in cases {
