@@ -107,6 +107,8 @@ pub struct Session {
     pub shared: bool,
     /// It was seen from its first message.
     pub seen_from_start: bool,
+    /// A message has passed. A pipe whose first is the probe counts as seen from its start.
+    heard_any: bool,
     /// The latest point at which traffic went unseen.
     pub gap: Option<Origin>,
     /// The latest text from the client, and from the server, that could not be read as a message.
@@ -134,6 +136,7 @@ impl Session {
             id: None,
             shared: false,
             seen_from_start: false,
+            heard_any: false,
             gap: None,
             unreadable: [None; 2],
             handshake: Handshake::default(),
@@ -201,8 +204,12 @@ impl Session {
             (MessageKind::Request, Side::Client, "initialize")
                 if self.handshake.result.is_none() && message.origin.revisions.is_handshake() =>
             {
-                self.seen_from_start = true;
+                // On HTTP+SSE, the server's half is seen only if its stream was.
+                self.seen_from_start |= self.transport != Transport::HttpSse;
                 self.handshake.request = Some(Rc::clone(message));
+            }
+            (MessageKind::Request, Side::Client, "server/discover") if self.transport == Transport::Stdio => {
+                self.seen_from_start |= !self.heard_any;
             }
             (MessageKind::Result, Side::Server, "initialize") if message.origin.revisions.is_handshake() => {
                 self.handshake.request.clone_from(&message.request);
@@ -218,6 +225,7 @@ impl Session {
             (MessageKind::Notification, Side::Server, _) => self.catalog.note_notification(message),
             _ => {}
         }
+        self.heard_any = true;
         self.served_stateless |= message.kind == MessageKind::Result && message.origin.revisions.is_stateless();
         self.revealed_stateless = self.revealed_stateless || message.reveals_stateless_server();
         if let (Some(task), Some(request)) = (created_task(message), &message.request) {

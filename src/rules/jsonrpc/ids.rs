@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, is_anonymous_error};
-use crate::capture::record::End;
+use crate::capture::record::{End, Position};
 use crate::conversation::{
     BodyState, Call, Context, Evidence, Exchange, Finished, Id, Locate, Message, MessageKind, Origin, Pairing, Purpose,
     Table, Unreadable,
@@ -162,7 +162,13 @@ impl Ids {
             }
         } else if post.is_none_or(|exchange| !exchange.calls.is_empty()) {
             let text = format!("the {from} answered request {id}, which the {} never sent", from.peer());
-            out.report(Rule::ResponseUnrequested, place, text);
+            // A HAR file may leave out the open stream on which the server asked.
+            let may_lack_stream = from == Side::Client && matches!(response.origin.position, Position::Entry(_));
+            out.report(Rule::ResponseUnrequested, place, text).at_most(if may_lack_stream {
+                Level::Should
+            } else {
+                Level::Must
+            });
         }
     }
 }
