@@ -68,9 +68,8 @@ fn refers_only_by_pointer(schema: Value<'_>) -> bool {
     let is_dynamic = |subschema: Value| subschema.get("$dynamicRef").or(subschema.get("$recursiveRef")).is_some();
     let is_pointer = |(_, reference)| reference == Reference::Pointer;
     let has_references = schema.descendants().any(|value| value.get_str("$ref").is_some());
-    !(has_references && walk::embeds_resources(schema))
-        && !subschemas(schema).any(is_dynamic)
-        && references(schema).all(is_pointer)
+    let has_other_base = has_references && walk::embeds_resources(schema);
+    !has_other_base && !subschemas(schema).any(is_dynamic) && references(schema).all(is_pointer)
 }
 
 fn compile(dialect: Dialect, schema: Value<'_>) -> Option<Compiled> {
