@@ -38,7 +38,7 @@ pub fn route(directory: &mut Directory, exchange: &mut Exchange, first: Option<V
     // A POST to an HTTP+SSE endpoint whose stream was not seen looks much like a careless one.
     let is_streamable = stateless
         || exchange.session_id().is_some()
-        || head.accepts(media::EVENT_STREAM)
+        || head.accepts(media::EVENT_STREAM) && !url.is_some_and(names_session)
         || directory.is_streamable(url);
     let revisions =
         if stateless { Revisions::STATELESS } else { handshake_revisions(&slot.borrow().session, exchange, first) };
@@ -163,12 +163,16 @@ fn handshake_revisions(session: &Session, exchange: &Exchange, message: Option<V
     known.unwrap_or(if era_is_known { Revisions::HANDSHAKE } else { Revisions::ALL })
 }
 
+/// The query by which HTTP+SSE servers tie a POST to its stream.
+fn names_session(url: &Url) -> bool {
+    url.query_pairs().any(|(name, _)| name.replace('_', "").eq_ignore_ascii_case("sessionid"))
+}
+
 fn sse_endpoint(directory: &Directory, exchange: &Exchange, first: Option<Value>) -> Option<Key> {
     let url = exchange.url.as_ref().filter(|_| exchange.http_method() == "POST" && exchange.session_id().is_none())?;
     let key = sse_key(url);
-    let names_session = || url.query_pairs().any(|(name, _)| name.replace('_', "").eq_ignore_ascii_case("sessionid"));
     let looks_like_one = || {
-        names_session()
+        names_session(url)
             && first.is_some_and(|message| message.get("jsonrpc").is_some())
             && !exchange.request_head().accepts(media::EVENT_STREAM)
     };

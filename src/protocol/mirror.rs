@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
+use super::json_schema::subschemas;
 use super::names::header;
 use crate::syntax::json::Value;
 
 const KEYWORD: &str = "x-mcp-header";
 const OPENING: &str = "=?base64?";
 const CLOSING: &str = "?=";
-/// Subschemas nested deeper, and annotations past this many in one tool, are not read.
-const MAX_DEPTH: usize = 64;
+/// In one tool. Further ones are not read.
 const MAX_ANNOTATIONS: usize = 256;
 
 /// The member of `params` that `Mcp-Name` repeats for this method.
@@ -75,11 +75,21 @@ pub enum Flaw {
 impl<'a> Annotation<'a> {
     /// Those of a tool definition, in the order written.
     pub fn all_of(tool: Value<'a>) -> Vec<Annotation<'a>> {
-        let mut search = Search::default();
-        if let Some(schema) = tool.get("inputSchema").filter(|schema| schema.raw().contains(KEYWORD)) {
-            search.visit(schema, true, 0);
-        }
-        search.found
+        let schema = tool.get("inputSchema").filter(|schema| schema.raw().contains(KEYWORD));
+        let Some(schema) = schema else { return Vec::new() };
+        let mut names = BTreeSet::new();
+        let annotated = subschemas(schema).filter_map(|holder| Some((holder, holder.get(KEYWORD)?)));
+        let read = |(holder, value): (Value<'a>, Value<'a>)| {
+            let path = property_path(schema, holder).unwrap_or_default();
+            let flaw = match value.as_str().filter(|name| is_token(name)) {
+                None => Some(Flaw::NotToken),
+                Some(_) if path.is_empty() => Some(Flaw::Unreachable),
+                Some(name) if !names.insert(name.to_ascii_lowercase()) => Some(Flaw::Repeated),
+                Some(_) => holder.get("type").is_some_and(is_unfit_type).then_some(Flaw::NotPrimitive),
+            };
+            Annotation { value, path, flaw }
+        };
+        annotated.take(MAX_ANNOTATIONS).map(read).collect()
     }
 
     pub fn header_name(&self) -> String {
@@ -92,66 +102,16 @@ impl<'a> Annotation<'a> {
     }
 }
 
-#[derive(Default)]
-struct Search<'a> {
-    path: Vec<&'a str>,
-    names: BTreeSet<String>,
-    found: Vec<Annotation<'a>>,
-}
-
-impl<'a> Search<'a> {
-    /// `reachable` while every step from the root was through `properties`.
-    fn visit(&mut self, schema: Value<'a>, reachable: bool, depth: usize) {
-        if depth > MAX_DEPTH {
-            return;
-        }
-        schema.items().for_each(|item| self.visit(item, false, depth + 1));
-        for (keyword, value) in schema.members() {
-            match keyword {
-                KEYWORD if self.found.len() < MAX_ANNOTATIONS => {
-                    let flaw = self.flaw(value, schema, reachable);
-                    self.found.push(Annotation { value, path: self.path.clone(), flaw });
-                }
-                "properties" => {
-                    for (name, property) in value.members() {
-                        self.path.push(name);
-                        self.visit(property, reachable, depth + 1);
-                        self.path.pop();
-                    }
-                }
-                "$defs" | "definitions" | "patternProperties" | "dependentSchemas" | "dependencies" => {
-                    value.members().for_each(|(_, inner)| self.visit(inner, false, depth + 1));
-                }
-                "items"
-                | "prefixItems"
-                | "additionalItems"
-                | "unevaluatedItems"
-                | "contains"
-                | "oneOf"
-                | "anyOf"
-                | "allOf"
-                | "not"
-                | "if"
-                | "then"
-                | "else"
-                | "additionalProperties"
-                | "unevaluatedProperties"
-                | "propertyNames" => self.visit(value, false, depth + 1),
-                _ => {}
-            }
-        }
+/// The property names that lead from `schema` to `inner`, if `properties` alone leads there.
+fn property_path<'a>(mut schema: Value<'a>, inner: Value<'a>) -> Option<Vec<&'a str>> {
+    let mut path = Vec::new();
+    while schema.id() != inner.id() {
+        let mut properties = schema.get("properties")?.members();
+        let (name, property) = properties.find(|(_, property)| property.span().contains(&inner.span().start))?;
+        path.push(name);
+        schema = property;
     }
-
-    fn flaw(&mut self, value: Value, schema: Value, reachable: bool) -> Option<Flaw> {
-        let Some(name) = value.as_str().filter(|name| is_token(name)) else { return Some(Flaw::NotToken) };
-        if !reachable || self.path.is_empty() {
-            Some(Flaw::Unreachable)
-        } else if !self.names.insert(name.to_ascii_lowercase()) {
-            Some(Flaw::Repeated)
-        } else {
-            schema.get("type").is_some_and(is_unfit_type).then_some(Flaw::NotPrimitive)
-        }
-    }
+    Some(path)
 }
 
 fn is_token(name: &str) -> bool {

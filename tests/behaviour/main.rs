@@ -5,5 +5,6 @@ mod diff;
 mod files;
 mod migrate;
 mod proxy;
+mod routing;
 mod support;
 mod wrap;

@@ -129,7 +129,7 @@ impl Check for Closing {
             (EndReason::Aborted, Some(Side::Client)) => Some(Side::Client),
             // Most HAR files say when a stream ended but not who ended it. A server signs off with `retry`.
             (EndReason::Unknown, _) if exchange.approximate => {
-                (stream.events_at_retry == exchange.events).then_some(Side::Server)
+                (stream.retry.is_some() && stream.events_at_retry == exchange.events).then_some(Side::Server)
             }
             _ => return,
         };
