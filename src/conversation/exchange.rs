@@ -65,8 +65,6 @@ pub struct Exchange {
     pub answer: Option<Rc<Message>>,
     /// How many SSE events other than comments came before the one at hand.
     pub events: u64,
-    /// The source did not time the events of its response.
-    pub approximate: bool,
     /// What the client has been found to have done wrong in it.
     pub faults: Faults,
 }
@@ -88,7 +86,6 @@ impl Exchange {
             calls: Vec::new(),
             answer: None,
             events: 0,
-            approximate: false,
             faults: Faults::default(),
         }
     }

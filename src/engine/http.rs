@@ -83,7 +83,6 @@ impl Engine {
             frame.from,
             if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
         );
-        flow.exchange.approximate |= frame.approximate;
         if frame.from == Side::Client {
             return flow.request_body(&mut self.judge, &mut self.directory, origin, frame);
         }

@@ -23,7 +23,7 @@ impl Har {
         };
         let (method, path) = line.split_once(' ').unwrap();
         self.0.push(json!({
-            "startedDateTime": format!("2026-01-01T00:00:{:02}Z", self.0.len()),
+            "startedDateTime": format!("2026-01-01T00:00:{:02}.125Z", self.0.len()),
             "time": 20,
             "request": {
                 "method": method, "url": format!("https://mcp.example.com{path}"),
@@ -111,7 +111,11 @@ fn an_untimed_stream_that_ends_early_is_followed_to_what_the_client_does_next() 
     };
     assert_eq!(resumed(closed_with("id: a-0\ndata:\n\nretry: 200\n\n")), [""; 0]);
     assert_eq!(resumed(closed_with("id: a-0\ndata:\n\nretry: 5000\n\n")), ["retry-ignored"]);
-    assert_eq!(closed_with(": working\n\n").lint().0, ["stream-ended-early"]);
+
+    let mut unprimed = closed_with(": working\n\n");
+    assert_eq!(unprimed.lint().0, [""; 0], "the last entry may have been open still");
+    unprimed.add(("DELETE /mcp", &[SESSION, VERSION], ""), (204, &[], ""));
+    assert_eq!(unprimed.lint().0, ["stream-ended-early"]);
 
     let mut restarted = closed_with("id: a-0\ndata:\n\nretry: 200\n\n");
     let other = (SESSION.0, "b84e07d3-5a1c-4f92-8d66-c13a09e5f7b2");

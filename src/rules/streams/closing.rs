@@ -9,7 +9,7 @@ use crate::conversation::{
 };
 use crate::protocol::names::header::LAST_EVENT_ID;
 use crate::protocol::{Revision, Side};
-use crate::rulebook::{Level, Rule};
+use crate::rulebook::Rule;
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
 use crate::syntax::sse;
@@ -128,8 +128,9 @@ impl Check for Closing {
             (EndReason::Complete, _) => Some(Side::Server),
             (EndReason::Aborted, Some(Side::Client)) => Some(Side::Client),
             // Most HAR files say when a stream ended but not who ended it. A server signs off with `retry`.
-            (EndReason::Unknown, _) if exchange.approximate => {
-                (stream.retry.is_some() && stream.events_at_retry == exchange.events).then_some(Side::Server)
+            (EndReason::Unknown, _) if end.detail.is_none() => {
+                let signed_off = stream.retry.is_some() && stream.events_at_retry == exchange.events;
+                (signed_off && exchange.revisions.is_handshake()).then_some(Side::Server)
             }
             _ => return,
         };
@@ -191,7 +192,9 @@ impl Closing {
             let has_restarted =
                 cx.endpoint.handshakes > broken.handshakes && broken.by != Some(Side::Client) && !self.is_deleted;
             let has_moved_on = now >= due + grace && (self.last_request >= due || has_restarted) && !cx.session.shared;
-            let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && (is_final || now >= due + grace);
+            // A stream that ends with the capture was still open.
+            let lost_at = broken.end.origin.at + if is_final { EARLY } else { grace };
+            let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && now > lost_at;
             if !has_moved_on && !is_lost {
                 continue;
             }
@@ -274,12 +277,7 @@ fn stateless_stream_ended(exchange: &Exchange, by: Option<Side>, end: Evidence, 
         "server/discover" => serves_stateless(cx),
         _ => call.cancelled.get().is_none(),
     };
-    if by != Some(Side::Client) && exchange.answer.is_none() && exchange.calls.iter().any(is_owed) {
-        // If the client closed it, that is how it cancels.
-        out.report(Rule::StreamEndedEarly, end, "the stream ended before the response").at_most(if by.is_some() {
-            Level::Must
-        } else {
-            Level::Advice
-        });
+    if by == Some(Side::Server) && exchange.answer.is_none() && exchange.calls.iter().any(is_owed) {
+        out.report(Rule::StreamEndedEarly, end, "the server closed the stream before the response");
     }
 }
