@@ -4,6 +4,7 @@ pub mod json_schema;
 pub mod methods;
 pub mod mirror;
 pub mod names;
+pub mod oauth;
 mod revision;
 pub mod shapes;
 mod side;

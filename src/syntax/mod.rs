@@ -1,5 +1,6 @@
 //! Parsers that keep positions and report what lenient ones hide.
 
+pub mod challenge;
 pub mod json;
 pub mod sse;
 pub mod text;
