@@ -17,6 +17,7 @@ from xml.sax.saxutils import escape
 
 ROOT = Path(__file__).resolve().parent.parent
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 16, 14
+AT_REST_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,12 @@ def photograph(command: list[str], columns: int, rows: int, ready: str, keys: li
         launch = shlex.join(["env", "-u", "NO_COLOR", f"MCPLINT_HOME={folder}", *command])
         tmux("new-session", "-d", "-x", str(columns), "-y", str(rows), launch)
         try:
-            deadline = time.monotonic() + 60
-            while ready not in tmux("capture-pane", "-p"):
+            deadline, earlier = time.monotonic() + 60, ""
+            while (screen := tmux("capture-pane", "-p")) != earlier or ready not in screen:
                 if time.monotonic() > deadline:
-                    raise SystemExit(f"the screen never showed {ready!r}; name other text with --ready")
-                time.sleep(0.1)
+                    raise SystemExit(f"the screen never came to rest on {ready!r}; name other text with --ready")
+                earlier = screen
+                time.sleep(AT_REST_SECONDS)
             for key in keys:
                 tmux("send-keys", key)
                 time.sleep(0.2)
@@ -120,7 +122,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/debug/mcplint")
     parser.add_argument("--output", type=Path, default=ROOT / "docs/screen.svg")
     parser.add_argument("--size", default="132x32", help="columns and rows")
-    parser.add_argument("--ready", default="■ ended", help="text to wait for")
+    parser.add_argument("--ready", default=" messages", help="text to wait for")
     parser.add_argument("--keys", default="g n", help="to press then, as tmux names them")
     parser.add_argument("--light", action="store_true")
     options = parser.parse_args()

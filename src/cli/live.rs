@@ -39,8 +39,6 @@ pub struct Source {
     pub stop: Box<dyn FnOnce() + Send>,
     /// The source's own troubles, such as a dead upstream.
     pub notices: Receiver<String>,
-    /// The screen stays open once recording has ended.
-    pub linger: bool,
 }
 
 impl LiveArgs {
@@ -72,11 +70,8 @@ impl LiveArgs {
 }
 
 /// Returns once recording has ended and all of it is judged.
-pub fn run(
-    Source { name, capture, entries, stop, notices, linger }: Source,
-    args: &LiveArgs,
-) -> anyhow::Result<Report> {
-    let report = follow(Feed { name, capture: capture.clone(), entries, notices, live: true }, stop, linger, args)?;
+pub fn run(Source { name, capture, entries, stop, notices }: Source, args: &LiveArgs) -> anyhow::Result<Report> {
+    let report = follow(Feed { name, capture: capture.clone(), entries, notices, live: true }, stop, false, args)?;
     capture.iter().for_each(|path| print_capture(path));
     Ok(report)
 }
@@ -85,23 +80,23 @@ pub fn print_capture(path: &Path) {
     output::print_aside(&format!("The capture is in {}\n", output::shown(path)));
 }
 
-/// `stop` is called when the user leaves the screen, and has to end the feed.
+/// `stop` is called when the user leaves the screen, and has to end the feed. A screen that is to
+/// `linger` stays open after the feed has ended.
 pub fn follow(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Report> {
     let report = if args.is_headless() { stream(feed, &args.report) } else { show(feed, stop, linger, args)? };
     report.context("judging crashed, which is a bug in mcplint; the capture is intact")
 }
 
-/// Set by the signals that ask a program to end.
+/// Set by the signals that ask a program to end. A second Ctrl-C ends it at once.
 pub fn interruption() -> Arc<AtomicBool> {
     let flag = Arc::default();
     #[cfg(unix)]
-    for signal in [
-        signal_hook::consts::SIGINT,
-        signal_hook::consts::SIGTERM,
-        signal_hook::consts::SIGHUP,
-        signal_hook::consts::SIGQUIT,
-    ] {
-        let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+    {
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Trouble as i32, Arc::clone(&flag));
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+            let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+        }
     }
     flag
 }

@@ -121,8 +121,7 @@ impl Stage {
         });
         let quit = ask_to_stop.clone();
         let stop = Box::new(move || quit.send(Signal::Terminate).unwrap_or_default());
-        let report =
-            live::run(live::Source { name, capture, entries: Box::new(feed), stop, notices, linger: false }, live);
+        let report = live::run(live::Source { name, capture, entries: Box::new(feed), stop, notices }, live);
 
         // The view may have failed while the traffic was still going.
         let _ = ask_to_stop.send(Signal::Terminate);

@@ -1,6 +1,7 @@
 //! Takes over the terminal, and gives it back however the screen ends.
 
 use std::io::{self, BufWriter, Stdout, Write};
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Receiver};
 
 use base64::Engine;
@@ -8,8 +9,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use crossterm::event::{
     self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
 };
-use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, execute};
+use crossterm::terminal::{
+    self, BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
+};
+use crossterm::{cursor, execute, queue};
 use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
 use ratatui::{Frame, Terminal};
@@ -19,7 +22,8 @@ const BUFFER_BYTES: usize = 256 * 1024;
 
 pub struct Screen {
     pub events: Receiver<Event>,
-    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    /// Its own clean-up panics when the terminal has gone away.
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     is_plain: bool,
 }
 
@@ -28,7 +32,7 @@ impl Screen {
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout())))?;
         let (sender, events) = mpsc::channel();
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let screen = Screen { events, terminal, is_plain };
+        let screen = Screen { events, terminal: ManuallyDrop::new(terminal), is_plain };
         terminal::enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableMouseCapture)?;
         // Older Windows consoles lack it.
@@ -41,13 +45,14 @@ impl Screen {
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
         let is_plain = self.is_plain;
-        let drawn = self.terminal.draw(|frame| {
+        queue!(self.terminal.backend_mut(), BeginSynchronizedUpdate)?;
+        self.terminal.draw(|frame| {
             draw(frame);
             for cell in frame.buffer_mut().content.iter_mut().filter(|_| is_plain) {
                 cell.set_fg(Color::Reset);
             }
-        });
-        drawn.map(drop)
+        })?;
+        execute!(self.terminal.backend_mut(), EndSynchronizedUpdate)
     }
 
     /// Asks the terminal to set the clipboard (OSC 52), which also works over SSH.

@@ -6,5 +6,9 @@ mod files;
 mod migrate;
 mod proxy;
 mod routing;
+mod report;
+mod rulebook;
+#[cfg(unix)]
+mod screen;
 mod support;
 mod wrap;

@@ -126,7 +126,7 @@ pub fn footer(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
             }
             Line::from(vec![Span::styled(typed, ACCENT), Span::raw("   "), about_filter(app, trace)])
         }
-        _ => hints(app, area.width.into()),
+        _ => hints(app, trace, area.width.into()),
     };
     frame.render_widget(line, area);
 }
@@ -143,10 +143,11 @@ fn about_filter(app: &App, trace: &Trace) -> Span<'static> {
 }
 
 /// The keys that matter most here, as many as fit.
-fn hints(app: &App, width: usize) -> Line<'static> {
+fn hints(app: &App, trace: &Trace, width: usize) -> Line<'static> {
     let follow = if app.cursor().follows() { "stop following" } else { "follow" };
     let pause = if app.paused.is_some() { "resume" } else { "pause" };
     let keys: &[(&str, &str)] = match app.tab {
+        _ if app.selected(trace).is_none() && app.paused.is_none() => &[("Tab", "next view")],
         _ if app.detail.is_focused => {
             &[("Esc", "back"), ("Space", "fold"), ("n", "next finding"), ("y", "copy"), ("c", "curl"), ("s", "save")]
         }
@@ -172,5 +173,7 @@ fn hints(app: &App, width: usize) -> Line<'static> {
         used += spans.iter().map(Span::width).sum::<usize>();
         used <= width
     };
-    spread(keys.iter().map(hint).take_while(fits).flatten().collect(), right, width)
+    let applies =
+        |(key, _): &&(&str, &str)| trace.phase == Phase::Live || app.paused.is_some() || !["p", "f"].contains(key);
+    spread(keys.iter().filter(applies).map(hint).take_while(fits).flatten().collect(), right, width)
 }

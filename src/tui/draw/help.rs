@@ -7,7 +7,7 @@ use crate::engine::Severity;
 use crate::tui::keys::HELP;
 use crate::tui::theme::{self, ACCENT};
 
-const WIDTH: u16 = 74;
+const WIDTH: u16 = 80;
 
 pub fn draw(frame: &mut Frame) {
     let entry = |keys: &str, what: Vec<Span<'static>>| {

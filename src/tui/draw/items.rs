@@ -111,14 +111,14 @@ fn call(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
         Kind::Ending | Kind::Stray => PLAIN,
         _ => DIM,
     };
-    let hidden = if is_folded { format!("▸ {} more", row.nested) } else { String::new() };
     let gist = trace.gist(row).unwrap_or_default();
     let method_style = if row.kind == Kind::Other { DIM } else { PLAIN };
-    let parts = [(method, method_style), (trace.target(row), BOLD), (&hidden, theme::KEY), (gist, gist_style)];
+    let parts = [(method, method_style), (trace.target(row), BOLD), (gist, gist_style)];
     for (at, (text, style)) in parts.into_iter().filter(|(text, _)| !text.is_empty()).enumerate() {
         left.push(span(format!("{}{text}", if at > 0 { " " } else { "" }), style));
     }
-    (left, outcome(row, app, trace))
+    let hidden = is_folded.then(|| span(format!(" ▸ {} more", row.nested), theme::KEY));
+    (left, hidden.into_iter().chain(outcome(row, app, trace)).collect())
 }
 
 fn outcome(row: &Row, app: &App, trace: &Trace) -> Vec<Span<'static>> {

@@ -9,9 +9,6 @@ use crate::tui::keys::Motion;
 use crate::tui::page::{Fold, Page, Writer};
 use crate::tui::trace::{Key, Row, Trace};
 
-/// Lines kept in view above what a page opens at.
-const LEAD_IN: usize = 2;
-
 #[derive(Default)]
 pub struct Detail {
     pub page: Page,
@@ -81,11 +78,8 @@ impl Detail {
     fn open(&mut self, height: usize) {
         let focus = self.page.focus.clone().unwrap_or_default();
         self.cursor = focus.start;
-        self.top = if focus.end <= height {
-            0
-        } else {
-            (focus.end + LEAD_IN).saturating_sub(height).min(focus.start.saturating_sub(1))
-        };
+        let above = height.saturating_sub(focus.len()) / 2;
+        self.top = if focus.end <= height { 0 } else { focus.start.saturating_sub(above) };
     }
 }
 

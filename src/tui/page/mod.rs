@@ -18,10 +18,12 @@ use crate::conversation::Excerpt;
 use crate::engine::{Finding, Severity};
 use crate::protocol::Side;
 use crate::report::prose;
-use crate::syntax::text::printable;
+use crate::syntax::text::{printable, shorten};
 
 /// Past this many lines, JSON starts out folded and long lists and texts are cut short.
 const ROOMY_LINES: usize = 1500;
+/// A part of a line moves to the next one rather than break within this many columns.
+const UNBROKEN: usize = 16;
 /// The columns for a finding's mark.
 const GUTTER: usize = 2;
 
@@ -124,8 +126,7 @@ impl<'a> Writer<'a> {
         self.begin_line(indent);
         for (text, style) in parts {
             let text = printable(text.as_ref());
-            let first_word = text.split(' ').next().unwrap_or_default().width().min(12);
-            if column > rest && column + first_word > self.width {
+            if column > rest && column + text.width().min(UNBROKEN) > self.width {
                 column = self.begin_line(rest);
             }
             for (at, piece) in
@@ -194,14 +195,16 @@ impl<'a> Writer<'a> {
         self.fold = fold;
     }
 
+    /// As much around the marked text as fits on its line.
     fn excerpt(&mut self, indent: usize, Excerpt { text, marked }: &Excerpt, style: Style) {
         let part = |range: Range<usize>| text.get(range).unwrap_or_default();
+        let (before, marked, after) = (part(0..marked.start), part(marked.clone()), part(marked.end..text.len()));
+        let room = self.width.saturating_sub(indent + marked.width() + 2);
+        let after = shorten(after, room / 3);
+        let cut = before.ceil_char_boundary(before.len().saturating_sub(room.saturating_sub(after.width())));
+        let before = if cut > 0 { format!("…{}", &before[cut..]) } else { before.to_owned() };
         if !text.is_empty() {
-            self.wrapped(
-                indent,
-                0,
-                [(part(0..marked.start), DIM), (part(marked.clone()), style), (part(marked.end..text.len()), DIM)],
-            );
+            self.wrapped(indent, 0, [(&*before, DIM), (marked, style), (&after, DIM)]);
         }
     }
 }

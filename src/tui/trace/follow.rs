@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -74,9 +75,15 @@ fn judge(engine: Engine, queue: &Receiver<Entry>, notices: &Receiver<String>, tr
         };
         let is_behind = !batch.is_empty();
         for entry in batch {
-            let receipt = indexer.borrow_mut().before(&entry);
-            engine.feed(entry);
-            indexer.borrow_mut().after(receipt);
+            let take = AssertUnwindSafe(|| {
+                let receipt = indexer.borrow_mut().before(&entry);
+                engine.feed(entry);
+                indexer.borrow_mut().after(receipt);
+            });
+            // The traffic must not end with the screen's index.
+            if catch_unwind(take).is_err() {
+                trace.lock().warn("a bug in mcplint left some traffic unjudged; the capture is intact".to_owned());
+            }
         }
         notices.try_iter().for_each(|notice| trace.lock().warn(notice));
         is_stale |= is_behind;
@@ -88,8 +95,9 @@ fn judge(engine: Engine, queue: &Receiver<Entry>, notices: &Receiver<String>, tr
     let report = engine.finish();
     indexer.borrow_mut().place_findings();
     notices.try_iter().for_each(|notice| trace.lock().warn(notice));
-    trace.lock().phase = Phase::Ended;
     publish(trace, report.clone(), false);
+    let mut trace = trace.lock();
+    (trace.phase, trace.version) = (Phase::Ended, trace.version + 1);
     report
 }
 

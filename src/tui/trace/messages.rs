@@ -121,8 +121,14 @@ impl Check for Hooks {
 
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, _: &Context, _: &mut Findings) {
         self.with(|indexer, trace| {
-            let group = trace.key(indexer.row_of(trace, request)).map_or(NOTHING, |key| key.group);
-            trace.conclude(group, Status::Task, status_of_result(result), message.origin);
+            // A poll has an outcome of its own, which is not the task's.
+            if let Some(key) =
+                trace.key(indexer.row_of(trace, request)).filter(|_| !request.method().starts_with("tasks/"))
+            {
+                for id in [key.id, key.group] {
+                    trace.conclude(id, Status::Task, status_of_result(result), message.origin);
+                }
+            }
         });
     }
 

@@ -1,5 +1,6 @@
 pub mod mcp;
 pub mod proxy;
+pub mod traffic;
 pub mod wire;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,64 @@
+//! The screen under `proxy` and `demo`.
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::support::eventually;
+use crate::support::mcp::{self, CALL_HEADERS, JSON};
+use crate::support::proxy::OK;
+use crate::support::wire::{ClosedPort, Server, Wire, sized};
+
+/// Starts a proxy, and sends a call to where its empty screen says.
+fn calling(folder: &TempDir, upstream: &str, flags: &[&str]) -> (Terminal, Wire) {
+    let arguments = [&["proxy", "--upstream", upstream, "--listen", ":0"], flags].concat();
+    let terminal = Terminal::launch(folder.path(), SMALL, &arguments, &[]);
+    let screen = terminal.shows("Point your MCP client at");
+    let address = screen.split_once("client at").unwrap().1.split('/').nth(2).unwrap();
+    let client = Wire::dial(address.parse().unwrap());
+    let headers = format!("Host: {address}\r\n{CALL_HEADERS}");
+    client.send(sized("POST /mcp HTTP/1.1", &headers, mcp::call(1)));
+    (terminal, client)
+}
+
+#[test]
+fn a_call_ticks_until_it_is_answered_and_can_be_copied_as_curl() {
+    let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::new());
+    let (mut terminal, _client) = calling(&folder, &server.url(), &["-vvv"]);
+    let pending = |screen: String| screen.lines().find(|line| line.contains("pending")).map(str::to_owned);
+    let first = pending(terminal.shows("pending"));
+    terminal.until("a tick", |display| (pending(display.text()) != first).then_some(()));
+    server.answer(sized(OK, JSON, mcp::result(1)));
+    terminal.hides("pending");
+
+    terminal.press(ENTER).shows("mcplint rewrote Host");
+    terminal.press(" ").shows("-name: search");
+    // The answer reaches the file, which the detail is read from, a moment after the timeline.
+    eventually("the answer", || {
+        terminal.press("G").until("the screen", |display| Some(display.text())).find("resultType")
+    });
+    let curl = terminal.press("c").until("the clipboard", |display| display.parser.callbacks().clipboard.clone());
+    assert!(
+        curl.contains(&format!("--url '{}'", server.url())) && curl.ends_with(&format!("'{}'", mcp::call(1))),
+        "{curl}"
+    );
+    let (code, left) = terminal.press("q").end();
+    assert!(code == 0 && left.contains("Checked 2 messages") && left.contains("The capture is in"), "{left}");
+}
+
+#[test]
+fn a_dead_upstream_is_said_and_a_signal_restores_the_terminal() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), ClosedPort::new());
+    let (mut terminal, _client) = calling(&folder, &port.url(), &[]);
+    terminal.shows("not sent");
+    signal(&terminal, Signal::TERM);
+    let (code, left) = terminal.end();
+    assert!(code == 2 && left.contains("no MCP traffic was seen"), "{left}");
+}
+
+#[test]
+fn the_demo_shows_findings() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut terminal = Terminal::launch(folder.path(), SMALL, &["demo"], &[]);
+    terminal.shows("Findings(");
+    assert_eq!(terminal.press("q").end().0, 0);
+}
