@@ -73,7 +73,8 @@ fn judge(engine: Engine, queue: &Receiver<Entry>, notices: &Receiver<String>, tr
             Err(RecvTimeoutError::Timeout) => Vec::new(),
             Err(RecvTimeoutError::Disconnected) => break,
         };
-        let is_behind = !batch.is_empty();
+        let is_behind = batch.len() == BATCH;
+        is_stale |= !batch.is_empty();
         for entry in batch {
             let take = AssertUnwindSafe(|| {
                 let receipt = indexer.borrow_mut().before(&entry);
@@ -86,7 +87,6 @@ fn judge(engine: Engine, queue: &Receiver<Entry>, notices: &Receiver<String>, tr
             }
         }
         notices.try_iter().for_each(|notice| trace.lock().warn(notice));
-        is_stale |= is_behind;
         if is_stale && published.elapsed() >= REPORT_INTERVAL {
             publish(trace, engine.report(), is_behind);
             (published, is_stale) = (Instant::now(), is_behind);
