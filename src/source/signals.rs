@@ -13,26 +13,35 @@ pub use platform::Signals;
 
 #[cfg(unix)]
 mod platform {
+    use std::io::IsTerminal;
+
     use tokio::signal::unix::{self, SignalKind};
 
     use super::{Signal, io};
 
     /// From the moment that it exists, these signals no longer end the process.
-    pub struct Signals([unix::Signal; 3]);
+    pub struct Signals {
+        interrupt: unix::Signal,
+        terminate: unix::Signal,
+        hangup: Option<unix::Signal>,
+    }
 
     impl Signals {
         pub fn catch() -> io::Result<Signals> {
-            let [interrupt, terminate, hangup] =
-                [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(unix::signal);
-            Ok(Signals([interrupt?, terminate?, hangup?]))
+            // `nohup` leaves no terminal attached, and catching SIGHUP would undo its work.
+            let has_terminal = io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
+            Ok(Signals {
+                interrupt: unix::signal(SignalKind::interrupt())?,
+                terminate: unix::signal(SignalKind::terminate())?,
+                hangup: has_terminal.then(|| unix::signal(SignalKind::hangup())).transpose()?,
+            })
         }
 
         pub async fn next(&mut self) -> Signal {
-            let [interrupt, terminate, hangup] = &mut self.0;
             tokio::select! {
-                _ = interrupt.recv() => Signal::Interrupt,
-                _ = terminate.recv() => Signal::Terminate,
-                _ = hangup.recv() => Signal::Hangup,
+                _ = self.interrupt.recv() => Signal::Interrupt,
+                _ = self.terminate.recv() => Signal::Terminate,
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::Hangup,
             }
         }
     }

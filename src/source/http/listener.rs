@@ -161,3 +161,29 @@ fn raise_open_file_limit() {
 
 #[cfg(not(unix))]
 fn raise_open_file_limit() {}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Upstream;
+    use super::*;
+
+    #[test]
+    fn any_address_but_loopback_counts_as_exposed() {
+        for (address, is_exposed) in
+            [("127.0.0.1:1", false), ("[::1]:1", false), ("0.0.0.0:1", true), ("192.0.2.7:1", true)]
+        {
+            let listener = Listener { sockets: Vec::new(), address: address.parse().unwrap() };
+            assert_eq!(listener.exposed_at().is_some(), is_exposed, "{address}");
+        }
+    }
+
+    #[tokio::test]
+    async fn it_knows_its_own_address_under_any_name() {
+        let listener = Listener::bind(&":0".parse().unwrap()).unwrap();
+        let port = listener.address().port();
+        let is_own =
+            |host: &str, port| listener.answers_for(&Upstream::parse(&format!("http://{host}:{port}")).unwrap().origin);
+        assert!(is_own("localhost", port) && is_own("127.0.0.1", port));
+        assert!(!is_own("localhost", port - 1) && !is_own("127.0.0.2", port) && !is_own("other.invalid", port));
+    }
+}

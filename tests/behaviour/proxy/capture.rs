@@ -121,7 +121,7 @@ fn on_a_full_disk_traffic_flows_and_is_judged_and_the_exit_code_is_2() {
 fn it_can_judge_without_saving() {
     let mut rig = Rig::new(&["--no-capture"]);
     rig.call("/mcp", "");
-    assert_eq!(rig.proxy.signal(Signal::HUP), 0);
+    assert_eq!(rig.proxy.stop(), 0);
     assert_eq!(rig.proxy.report()["summary"]["messages"], 2);
     assert!(!rig.proxy.path("home").exists());
 }
