@@ -15,6 +15,7 @@ use crate::capture::file::CaptureFile;
 use crate::capture::record::Preamble;
 use crate::capture::recorder::{self, Recorder};
 use crate::capture::redact::Redactor;
+use crate::capture::{folder, retention};
 use crate::engine::Report;
 use crate::source::Notices;
 use crate::source::signals::{Signal, Signals};
@@ -113,6 +114,10 @@ impl Stage {
         let name = capture.as_ref().map_or_else(|| preamble.source.clone(), |path| path.display().to_string());
         let (say, notices) = mpsc::channel();
         let recorder::Recording { recorder, feed, writer } = recorder::start(preamble, file, redactor, say.clone())?;
+        if capture.as_ref().is_some_and(|path| folder::captures().is_ok_and(|folder| path.starts_with(folder))) {
+            let say = say.clone();
+            runtime.spawn_blocking(move || retention::prune().map_err(|error| say.send(format!("{error:#}"))));
+        }
         let driver = runtime.spawn(drive(recorder.clone(), Notices::new(say), stop));
         let driver = runtime.spawn(async move {
             let driven = driver.await;
