@@ -1,6 +1,7 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
 mod advice;
 mod attach;
+mod demo;
 mod diff;
 mod files;
 mod migrate;
