@@ -24,7 +24,7 @@ use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
 pub use follow::{Feed, Followed, NewEngine};
-pub use marks::{Found, Mark, Marks, Remark};
+pub use marks::{Mark, Marks, Remark};
 pub use negotiated::{Negotiated, Tool};
 pub use pile::NOTHING;
 use pile::Pile;
