@@ -6,6 +6,7 @@ mod example;
 mod fill;
 mod http;
 mod ledger;
+mod legal_traffic;
 mod script;
 
 use crate::capture::record::{Entry, Event, Position, Record};
