@@ -61,7 +61,6 @@ fn no_rule_is_stricter_than_its_clauses() {
 }
 
 #[test]
-#[ignore = "the rule book is not complete"]
 fn every_wire_visible_clause_has_a_rule_or_a_waiver() {
     let open = CLAUSES
         .iter()
