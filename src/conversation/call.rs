@@ -79,6 +79,10 @@ impl Calls {
         self.open.values()
     }
 
+    pub fn any_started(&self) -> bool {
+        self.started > 0
+    }
+
     pub fn is_open(&self, call: &Call) -> bool {
         self.open.contains_key(&call.number)
     }

@@ -85,7 +85,13 @@ impl Handshake {
     }
 
     /// Takes over from the handshake of an earlier client that looks the same on the wire.
-    pub fn succeed(&mut self, earlier: &Handshake) {
+    pub fn succeed(&mut self, earlier: &Session) {
+        if earlier.handshake.result.is_none() {
+            // Whoever made calls without a handshake in sight was joined late, in any revision.
+            self.contested = earlier.calls.any_started().then_some(Revisions::HANDSHAKE);
+            return;
+        }
+        let earlier = &earlier.handshake;
         let agrees = |side| self.capabilities(side).zip(earlier.capabilities(side)).is_some_and(|(a, b)| a.same_as(b));
         if !(agrees(Side::Client) && agrees(Side::Server) && self.revisions() == earlier.revisions()) {
             self.contested = earlier.revisions();

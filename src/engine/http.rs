@@ -206,7 +206,7 @@ impl Flow {
             slot.session.shared = true;
             let key = route::shared_key(directory, &self.exchange, false);
             if let Some(earlier) = directory.rename(&Key::Opening(self.exchange.number), key) {
-                slot.session.handshake.succeed(&earlier.borrow().session.handshake);
+                slot.session.handshake.succeed(&earlier.borrow().session);
             }
         }
     }

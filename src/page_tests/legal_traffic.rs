@@ -8,7 +8,7 @@ use proptest::sample::{Index, select};
 
 use super::script::Script;
 use super::{describe, judge};
-use crate::capture::record::{Event, Record};
+use crate::capture::record::{Event, Header, Record};
 use crate::capture::recorder::{self, Pipe};
 use crate::capture::redact::Redactor;
 use crate::conversation::Transport;
@@ -56,7 +56,7 @@ enum Wire {
     HttpSse,
 }
 
-/// The preamble, then one client's traffic. Clients use the same ids and look the same.
+/// The preamble, then one client's traffic. Clients use the same ids, and within a revision look the same.
 fn tour(wire: Wire, revision: Revision, client: u64) -> Vec<Record> {
     let (transport, setting) = match wire {
         Wire::Stdio => (Transport::Stdio, ""),
@@ -73,6 +73,7 @@ fn tour(wire: Wire, revision: Revision, client: u64) -> Vec<Record> {
         let headers = match &mut record.event {
             Event::Request(request) => {
                 request.url = request.url.replace("sessionId=", &own_session);
+                request.headers.push(Header::new("User-Agent", format!("sdk/{revision}")));
                 &mut request.headers
             }
             Event::Response(response) => &mut response.headers,
@@ -155,7 +156,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(160))]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..crate::seeded(160) })]
 
     #[test]
     fn another_client_a_late_join_and_a_cut_raise_no_alarm(

@@ -6,8 +6,8 @@ mod diff;
 mod files;
 mod migrate;
 mod proxy;
-mod routing;
 mod report;
+mod routing;
 mod rulebook;
 #[cfg(unix)]
 mod screen;

@@ -27,6 +27,7 @@ const RECORDED_HEADERS: [&str; 8] = [
 
 #[derive(Deserialize)]
 struct Step<'a> {
+    seq: Option<u64>,
     direction: Direction,
     #[serde(default)]
     transport: String,
@@ -66,7 +67,7 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
         let step: Step = line.json("a trace event")?;
         let stamp = Stamp { line: line.number, at: 0 };
         if !std::mem::replace(&mut began, true) {
-            let from_start = step.event == "transport-open";
+            let from_start = step.event == "transport-open" || step.seq == Some(0) && step.transport == "stdio";
             let preamble = Preamble { untimed: true, from_start, ..Preamble::new("trace") };
             pairing.emit(stamp, None, Event::Capture(preamble.into()));
         }

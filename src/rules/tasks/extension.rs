@@ -18,10 +18,8 @@ pub struct Extension;
 impl Check for Extension {
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let method = notification.method();
-        let is_relevant = matches!(
-            method,
-            "notifications/progress" | "notifications/message" | "notifications/subscriptions/acknowledged"
-        );
+        // A log on any subscription is `log-on-subscription`.
+        let is_relevant = matches!(method, "notifications/progress" | "notifications/subscriptions/acknowledged");
         if !is_relevant || notification.origin.from != Side::Server || !notification.origin.revisions.is_stateless() {
             return;
         }
