@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Makes docs/screen.svg from the real program, run in a tmux of its own.
 
-    cargo build && python3 docs/picture.py
+cargo build && python3 docs/picture.py
 """
 
 import argparse
@@ -27,8 +27,12 @@ class Theme:
     palette: list[str]
 
 
-DARK = Theme("#16181d", "#d7dae0", "#16181d #f0717a #98c379 #e5c07b #61afef #c678dd #56b6c2 #d7dae0".split())
-LIGHT = Theme("#ffffff", "#24292f", "#24292f #cf222e #116329 #9a6700 #0969da #8250df #1b7c83 #6e7781".split())
+DARK = Theme(
+    "#16181d", "#d7dae0", ["#16181d", "#f0717a", "#98c379", "#e5c07b", "#61afef", "#c678dd", "#56b6c2", "#d7dae0"]
+)
+LIGHT = Theme(
+    "#ffffff", "#24292f", ["#24292f", "#cf222e", "#116329", "#9a6700", "#0969da", "#8250df", "#1b7c83", "#6e7781"]
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def svg(screen: str, columns: int, rows: int, theme: Theme) -> str:
         for word in re.finditer(r"\S+", text):
             place = f'x="{left + word.start() * CELL_WIDTH:.1f}" y="{top + 12}"'
             shapes.append(f'<text {place} textLength="{len(word[0]) * CELL_WIDTH:.1f}" {look}>{escape(word[0])}</text>')
-    font = "font-family=\"'DejaVu Sans Mono', Menlo, Consolas, monospace\" font-size=\"14\""
+    font = 'font-family="\'DejaVu Sans Mono\', Menlo, Consolas, monospace" font-size="14"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" {font}>'
     return "\n".join([head, *shapes, "</svg>\n"])
 

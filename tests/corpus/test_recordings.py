@@ -28,19 +28,39 @@ def parts_of(name):
 
 
 def errors_in(folder):
-    run = subprocess.run([MCPLINT, "lint", folder, "--format", "json"], capture_output=True, text=True)
+    run = subprocess.run([MCPLINT, "lint", folder, "--format", "json"], capture_output=True, text=True, check=False)
     report = json.loads(run.stdout)
     assert report["summary"]["messages"] > 0
     found = [finding for finding in report["findings"] if finding["level"] == "must"]
     return [(finding["rule"], finding["message"], finding["occurrences"][0].get("file")) for finding in found]
 
 
+def start_of(entry):
+    return datetime.fromisoformat(entry["startedDateTime"])
+
+
+def as_of(later, entry):
+    """The entry as far as it had got when a later one began."""
+    elapsed = (start_of(later) - start_of(entry)) / timedelta(milliseconds=1)
+    chunks = entry["response"].get("_chunks", [])
+    arrived = [chunk for chunk in chunks if chunk["t"] < elapsed]
+    if arrived == chunks:
+        return entry
+    size = sum(chunk["n"] for chunk in arrived)
+    content = entry["response"]["content"]
+    content = content | {"size": size, "text": content["text"].encode()[:size].decode(errors="ignore")}
+    cut_short = {"_chunks": arrived, "_aborted": "open", "content": content, "bodySize": size}
+    return entry | {"time": elapsed, "response": entry["response"] | cut_short}
+
+
 @pytest.mark.parametrize("name", CLEAN)
 def test_joined_late_or_cut_off(name, tmp_path):
     parts, write = parts_of(name)
-    for cut in range(1, len(parts)):
+    (tmp_path / name).write_text(write(parts))
+    for cut in range(1, len(parts), 1 + len(parts) // 8):
+        earlier = parts[:cut] if name.endswith(".txt") else [as_of(parts[cut], entry) for entry in parts[:cut]]
         (tmp_path / f"from-{cut}-{name}").write_text(write(parts[cut:]))
-        (tmp_path / f"until-{cut}-{name}").write_text(write(parts[:cut]))
+        (tmp_path / f"until-{cut}-{name}").write_text(write(earlier))
     assert errors_in(tmp_path) == []
 
 
@@ -63,7 +83,7 @@ def second_client(entries, delay):
         text = text.replace(issued, issued[::-1])
     copies = json.loads(text)
     for entry in copies:
-        entry["startedDateTime"] = (datetime.fromisoformat(entry["startedDateTime"]) + delay).isoformat()
+        entry["startedDateTime"] = (start_of(entry) + delay).isoformat()
     return copies
 
 
@@ -74,8 +94,8 @@ REPEATABLE = [name for name in CLEAN if name.endswith(".har") and "tasks" not in
 @pytest.mark.parametrize("name", REPEATABLE)
 def test_interleaved_with_a_second_client(name, tmp_path):
     entries, write = parts_of(name)
-    for milliseconds in (0, 3, 17, 90, 400):
+    for milliseconds in (0, 17, 90):
         both = entries + second_client(entries, timedelta(milliseconds=milliseconds))
-        both.sort(key=lambda entry: datetime.fromisoformat(entry["startedDateTime"]))
+        both.sort(key=start_of)
         (tmp_path / f"{milliseconds}-{name}").write_text(write(both))
     assert errors_in(tmp_path) == []

@@ -67,7 +67,13 @@ def serving(name, transport):
 
 def run(*command, **options):
     return subprocess.run(
-        list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE, **options
+        list(map(str, command)),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+        **options,
     )
 
 
@@ -83,4 +89,6 @@ def lint(capture):
 
 
 def errors_of(report):
-    return [(found["rule"], found["side"], found["message"]) for found in report["findings"] if found["level"] == "must"]
+    return [
+        (found["rule"], found["side"], found["message"]) for found in report["findings"] if found["level"] == "must"
+    ]
