@@ -6,6 +6,7 @@
 
 mod capture;
 mod cli;
+mod config;
 mod conversation;
 mod demo;
 mod diff;

@@ -31,6 +31,7 @@ enum FailOn {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    args.document.config.load()?;
     let profile = |path: &Path| {
         let profiler = Profiler::default();
         observe(path, profiler.clone()).map(|report| (profiler.0.take(), report))

@@ -6,6 +6,8 @@ use anyhow::{Context, ensure};
 
 use super::lint::{name_of, open};
 use super::output::{print, print_warning, shown};
+use super::redaction::RedactionArgs;
+use super::settings::ConfigArgs;
 use crate::capture::input;
 use crate::engine::{Engine, Observer, Report};
 
@@ -24,6 +26,8 @@ pub struct DocumentArgs {
     /// Write the result to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    pub config: ConfigArgs,
 }
 
 impl DocumentArgs {
@@ -37,8 +41,9 @@ impl DocumentArgs {
 pub fn observe(path: &Path, observer: impl Observer + 'static) -> anyhow::Result<Report> {
     let name = name_of(path);
     let mut engine = Engine::new(name.clone()).observed_by(observer);
-    let read =
-        open(path).map_err(anyhow::Error::from).and_then(|file| input::read(file, &mut |entry| engine.feed(entry)));
+    let read = open(path)
+        .map_err(anyhow::Error::from)
+        .and_then(|file| input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry)));
     let notes = read.with_context(|| format!("cannot read {name}"))?;
     let report = engine.finish();
     ensure!(report.saw_traffic, "{name} holds no MCP traffic; check that it is the right file");

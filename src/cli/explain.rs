@@ -2,9 +2,10 @@ use std::io::IsTerminal;
 
 use anyhow::anyhow;
 
+use super::settings::RulebookArgs;
 use super::{Exit, output};
 use crate::report::explanation;
-use crate::rulebook::{RULES, RuleInfo};
+use crate::rulebook::{self, RuleInfo};
 use crate::syntax::text::{nearest, quote};
 
 const WIDEST: usize = 100;
@@ -16,9 +17,12 @@ const SUGGESTED: usize = 8;
 pub struct Args {
     /// The name in a finding, or one that `mcplint rules` lists
     rule: String,
+    #[command(flatten)]
+    rulebook: RulebookArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    args.rulebook.load()?;
     let name = args.rule.trim().to_lowercase().replace('_', "-");
     let rule = RuleInfo::named(&name).ok_or_else(|| unknown(&name))?;
     let terminal = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
@@ -28,7 +32,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 fn unknown(name: &str) -> anyhow::Error {
-    let names = RULES.iter().map(|rule| rule.name);
+    let names = rulebook::all().map(|rule| rule.name);
     let has_every_word = |known: &&str| !name.is_empty() && name.split(['-', ' ']).all(|word| known.contains(word));
     let similar: Vec<&str> = match nearest(name, names.clone()) {
         Some(known) => vec![known],

@@ -9,6 +9,7 @@ use super::Exit;
 use super::lint::{name_of, open};
 use super::output::{print_warning, shown};
 use super::redaction::RedactionArgs;
+use super::settings::ConfigArgs;
 use crate::capture::input;
 use crate::export::{Exporter, Har, Messages, Otlp};
 
@@ -37,10 +38,13 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
     redaction: RedactionArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    args.config.load()?;
     let unreadable = || format!("cannot read {}", name_of(&args.file));
     let file = open(&args.file).with_context(unreadable)?;
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &args.output {

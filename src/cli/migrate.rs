@@ -15,6 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    args.document.config.load()?;
     let migration = Migration::default();
     observe(&args.capture, migration.clone())?;
     let render = match args.document.format {

@@ -6,6 +6,8 @@ mod diff;
 mod document;
 mod explain;
 mod export;
+mod gate;
+mod init;
 mod lint;
 mod live;
 mod logging;
@@ -14,6 +16,7 @@ mod output;
 mod proxy;
 mod redaction;
 mod rules;
+mod settings;
 mod stage;
 mod watch;
 mod wrap;
@@ -45,6 +48,7 @@ enum Command {
     Detach(attach::DetachArgs),
     Diff(diff::Args),
     Migrate(migrate::Args),
+    Init(init::Args),
     Rules(rules::Args),
     Explain(explain::Args),
 }
@@ -79,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
         Command::Watch(args) => watch::run(&args).map(ExitCode::from),
+        Command::Init(args) => init::run(&args).map(ExitCode::from),
         Command::Rules(args) => rules::run(&args).map(ExitCode::from),
         Command::Explain(args) => explain::run(&args).map(ExitCode::from),
     };

@@ -6,37 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use clap::builder::PossibleValuesParser;
 
 use super::Exit;
-use crate::engine::{Engine, Policy, Report, Severity};
+use super::gate::GateArgs;
+use crate::engine::{Engine, Report, Severity};
 use crate::report::{self, summary};
-use crate::rulebook::hosts::Host;
 use crate::syntax::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
     Json,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum FailOn {
-    Error,
-    Warning,
-    Advice,
-    Never,
-}
-
-impl FailOn {
-    fn is_met_by(self, severity: Severity) -> bool {
-        match self {
-            FailOn::Error => severity >= Severity::Error,
-            FailOn::Warning => severity >= Severity::Warning,
-            FailOn::Advice => true,
-            FailOn::Never => false,
-        }
-    }
 }
 
 #[derive(Clone, clap::Args)]
@@ -47,17 +27,14 @@ pub struct ReportArgs {
     /// Write the report to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Exit with 1 if a finding is at least this severe
-    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error", ignore_case = true)]
-    pub fail_on: FailOn,
-    /// Treat what this host is known to refuse as errors; repeat it for several
-    #[arg(long = "host", value_name = "NAME", value_parser = host_names(), ignore_case = true)]
-    pub hosts: Vec<String>,
+    #[command(flatten)]
+    pub gate: GateArgs,
 }
 
 impl ReportArgs {
-    /// Fails before the work, rather than after it, if the report has nowhere to go.
+    /// Fails before the work, rather than after it, if the settings are wrong or the report has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
+        self.gate.load()?;
         let Some(path) = &self.output else { return Ok(()) };
         let writable = match fs::symlink_metadata(path) {
             Ok(_) if path.is_file() || path.is_dir() => File::options().append(true).open(path).map(drop),
@@ -70,7 +47,7 @@ impl ReportArgs {
 
     /// An engine that judges as these flags ask.
     pub fn engine(&self, source: String) -> Engine {
-        Engine::new(source).with_policy(Policy { hosts: self.hosts.clone() })
+        Engine::new(source).with_policy(self.gate.policy().clone())
     }
 
     /// Whether stdout is for people, so that findings may be streamed to it.
@@ -100,13 +77,9 @@ impl ReportArgs {
         if !report.saw_traffic {
             bail!("no MCP traffic was seen, so nothing was checked; {if_silent}");
         }
-        let failed = report.findings.iter().any(|finding| self.fail_on.is_met_by(finding.severity));
+        let failed = self.gate.close(report)?;
         Ok(if failed { Exit::Findings } else { Exit::Clean })
     }
-}
-
-fn host_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(Host::all().iter().map(|host| host.name.as_str()))
 }
 
 fn unwritable(path: &Path) -> String {

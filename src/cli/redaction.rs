@@ -3,14 +3,16 @@
 use regex::bytes::Regex;
 use serde_json_path::JsonPath;
 
+use super::settings;
 use crate::capture::redact::{Options, Redactor};
+use crate::config::{HeaderName, Word};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Redaction")]
 pub struct RedactionArgs {
     /// Also redact this header
-    #[arg(long, value_name = "NAME", value_parser = header_name)]
-    redact_header: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = HeaderName::parse)]
+    redact_header: Vec<HeaderName>,
     /// Also redact what this JSONPath selects in a message, such as '$.params.arguments.password'
     #[arg(long, value_name = "JSONPATH")]
     redact_path: Vec<JsonPath>,
@@ -23,18 +25,17 @@ pub struct RedactionArgs {
 }
 
 impl RedactionArgs {
+    /// The flags add to what the configuration redacts, which must be loaded by now.
     pub fn options(&self) -> Options {
-        let RedactionArgs { redact_header: headers, redact_path: paths, redact_pattern: patterns, keep_secrets } =
-            self.clone();
-        Options { headers, paths, patterns, keep_secrets }
+        let configured = settings::current().filter(|_| !self.keep_secrets).map(|config| config.redaction.clone());
+        let mut options = Options { keep_secrets: self.keep_secrets, ..configured.unwrap_or_default() };
+        options.headers.extend(self.redact_header.iter().map(|HeaderName(name)| name.clone()));
+        options.paths.extend_from_slice(&self.redact_path);
+        options.patterns.extend_from_slice(&self.redact_pattern);
+        options
     }
 
     pub fn redactor(&self) -> Redactor {
         Redactor::with(self.options())
     }
-}
-
-fn header_name(name: &str) -> Result<String, &'static str> {
-    let parsed = http::HeaderName::from_bytes(name.trim().trim_end_matches(':').as_bytes());
-    parsed.map(|name| name.to_string()).map_err(|_| "give one header's name without its value, such as X-Tenant")
 }

@@ -1,5 +1,6 @@
 use clap::ValueEnum;
 
+use super::settings::RulebookArgs;
 use super::{Exit, output};
 use crate::report::{coverage, rules};
 
@@ -13,6 +14,8 @@ pub struct Args {
     /// How to write the list
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
+    #[command(flatten)]
+    rulebook: RulebookArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -23,6 +26,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    args.rulebook.load()?;
     output::print(&match (args.coverage, args.format) {
         (false, Format::Text) => rules::text(),
         (false, Format::Json) => rules::json(),

@@ -47,7 +47,8 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
     let Some(report) = report else { return Ok(Exit::Clean) };
     live.write(&report)?;
     // Someone who only looked has gated nothing.
-    if live.is_headless() { live.report.exit(&report, IF_SILENT) } else { Ok(Exit::Clean) }
+    let gates = live.is_headless() || live.report.gate.update_baseline;
+    if gates { live.report.exit(&report, IF_SILENT) } else { Ok(Exit::Clean) }
 }
 
 fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Result<Report> {

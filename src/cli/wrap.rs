@@ -9,6 +9,7 @@ use anyhow::anyhow;
 
 use super::output::{print_error, print_warning};
 use super::redaction::RedactionArgs;
+use super::settings::ConfigArgs;
 use crate::capture::file::CaptureFile;
 use crate::capture::record::Preamble;
 use crate::capture::recorder::{self, Recorder, Recording, Writer};
@@ -35,6 +36,8 @@ pub struct Args {
     /// The server's program and arguments
     #[arg(last = true, required = true, value_name = "SERVER")]
     server: Vec<OsString>,
+    #[command(flatten)]
+    config: ConfigArgs,
     #[command(flatten)]
     redaction: RedactionArgs,
 }
@@ -69,6 +72,7 @@ pub fn run(args: &Args) -> ExitCode {
 
 impl Args {
     fn record(&self, notices: mpsc::Sender<String>) -> anyhow::Result<(Recorder, Writer)> {
+        self.config.load()?;
         let file = match &self.capture {
             Some(path) => CaptureFile::create(path, self.overwrite)?,
             None => CaptureFile::create_default("wrap")?,

@@ -102,12 +102,14 @@ pub struct Evidence {
     pub method: Option<String>,
     /// The tool, prompt or resource that this request names.
     pub target: Option<String>,
+    /// The tool, prompt or resource in a listing that it points into.
+    pub entry: Option<String>,
     pub excerpt: Excerpt,
 }
 
 impl Evidence {
     pub fn new(origin: Origin, excerpt: Excerpt) -> Evidence {
-        Evidence { origin, pointer: String::new(), header: None, method: None, target: None, excerpt }
+        Evidence { origin, pointer: String::new(), header: None, method: None, target: None, entry: None, excerpt }
     }
 }
 

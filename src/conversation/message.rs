@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Evidence, Excerpt, Id, Locate, Origin};
+use super::{Evidence, Excerpt, Id, ListKind, Locate, Origin};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revisions, Side};
@@ -48,7 +48,8 @@ pub struct Faults(RefCell<Vec<usize>>);
 impl Faults {
     pub fn add(&self, rule: &RuleInfo) {
         let mut broken = self.0.borrow_mut();
-        if !broken.contains(&rule.index) {
+        // A house rule never changes what the specification's rules say.
+        if !rule.is_house_rule() && !broken.contains(&rule.index) {
             broken.push(rule.index);
         }
     }
@@ -192,10 +193,14 @@ impl Message {
     }
 
     pub(super) fn label(&self, evidence: Evidence) -> Evidence {
-        const LONGEST_LABEL: usize = 128;
-        let shown = |text: &str| printable(&shorten(text, LONGEST_LABEL)).into_owned();
         let method = Some(self.method()).filter(|method| !method.is_empty());
         Evidence { method: method.map(shown), target: self.target().map(shown), ..evidence }
+    }
+
+    /// The name of the entry that holds `value`, if this is a listing.
+    fn entry_around(&self, value: Value<'_>) -> Option<&str> {
+        let (array, key) = ListKind::listed_by(self.method())?.members();
+        self.result()?.get(array)?.items().find(|entry| entry.span().contains(&value.span().start))?.get_str(key)
     }
 
     /// Bytes that keeping it holds on to, counting only its share of a batch.
@@ -206,6 +211,11 @@ impl Message {
     fn payload_if(&self, is_that_kind: bool) -> Option<Value<'_>> {
         self.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
     }
+}
+
+fn shown(label: &str) -> String {
+    const LONGEST_LABEL: usize = 128;
+    printable(&shorten(label, LONGEST_LABEL)).into_owned()
 }
 
 impl Locate for Message {
@@ -231,7 +241,8 @@ impl Locate for MessagePart<'_> {
 
     fn evidence(&self) -> Evidence {
         let excerpt = Excerpt::new(self.value.document().text(), self.value.span());
-        self.message.label(Evidence { pointer: self.value.pointer(), ..Evidence::new(self.message.origin, excerpt) })
+        let (pointer, entry) = (self.value.pointer(), self.message.entry_around(self.value).map(shown));
+        self.message.label(Evidence { pointer, entry, ..Evidence::new(self.message.origin, excerpt) })
     }
 }
 

@@ -6,6 +6,7 @@ mod evidence;
 mod exchange;
 mod frame;
 mod id;
+mod limits;
 mod message;
 mod session;
 mod table;
@@ -18,6 +19,7 @@ pub use evidence::{Evidence, Excerpt, Locate, Origin};
 pub use exchange::{Body, BodyState, Exchange, Field, Head, Purpose};
 pub use frame::{RawFrame, Unreadable};
 pub use id::Id;
+pub use limits::Limits;
 pub use message::{Faults, Kept, Message, MessageKind};
 pub use session::{Endpoint, Handshake, Session, Transport, created_task};
 pub use table::Table;
@@ -40,6 +42,7 @@ pub struct Context<'a> {
     /// The HTTP exchange that carried the message.
     pub exchange: Option<&'a Exchange>,
     pub secrets: &'a Secrets,
+    pub limits: &'a Limits,
 }
 
 impl<'a> Context<'a> {

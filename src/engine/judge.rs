@@ -2,11 +2,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::directory::Slot;
-use super::policy::Policy;
+use super::policy::{Excused, Policy};
 use super::report::{Finding, Occurrence, Report};
 use crate::conversation::{Context, Exchange, Message, Secrets};
 use crate::protocol::Side;
-use crate::rules::{self, Check, Findings};
+use crate::rules::{self, Check, Findings, HouseRules, RequiredRevision};
 
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
 pub trait Observer: Check {
@@ -20,9 +20,9 @@ pub type Hook<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
 pub struct Judge {
     pub now: Option<Duration>,
     pub secrets: Secrets,
-    pub policy: Policy,
     pub report: Report,
     pub observer: Option<Box<dyn Observer>>,
+    policy: Policy,
     checks: Vec<Option<Box<dyn Check>>>,
     findings: Findings,
 }
@@ -40,6 +40,19 @@ impl Judge {
         }
     }
 
+    /// Before the first record.
+    pub fn adopt(&mut self, policy: Policy) {
+        if let Some(revision) = policy.revision {
+            self.checks.push(Some(Box::new(RequiredRevision(revision))));
+        }
+        if !policy.house_rules.is_empty() {
+            self.checks.push(Some(Box::new(HouseRules::new(&policy.house_rules))));
+        }
+        self.findings.is_thorough = policy.tells_breaches_apart();
+        self.report.excused = Excused::under(&policy);
+        self.policy = policy;
+    }
+
     /// Calls `hook` on every check, and says whether any rule had something to judge.
     pub fn run(
         &mut self,
@@ -49,8 +62,15 @@ impl Judge {
         hook: &Hook,
     ) -> bool {
         let endpoint = slot.endpoint.borrow();
-        let cx =
-            Context { now: self.now, session: &slot.session, endpoint: &endpoint, exchange, secrets: &self.secrets };
+        let limits = &self.policy.limits;
+        let cx = Context {
+            now: self.now,
+            session: &slot.session,
+            endpoint: &endpoint,
+            exchange,
+            secrets: &self.secrets,
+            limits,
+        };
         self.findings.any_exercised = false;
         let mut own = slot.checks.iter_mut();
         for check in self.checks.iter_mut().filter_map(|check| check.as_mut().or_else(|| own.next())) {
@@ -70,6 +90,10 @@ impl Judge {
                 {
                     exchange.faults.add(breach.rule);
                 }
+                // Only now, so that later rules see the same faults under any policy.
+                if !self.policy.covers(breach.rule, breach.side) || self.report.excuses(&breach, &self.policy) {
+                    continue;
+                }
                 let severity = self.policy.severity(&breach);
                 let (finding, occurrence) = self.report.add(breach, severity);
                 if let Some(observer) = &mut self.observer {
@@ -84,6 +108,6 @@ impl Judge {
     }
 
     pub fn report(&self) -> Report {
-        self.report.clone().with_coverage(&self.findings)
+        self.report.clone().with_coverage(&self.findings, &self.policy)
     }
 }

@@ -22,7 +22,7 @@ use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
 use launch::Launch;
-pub use policy::Policy;
+pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
 pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
 
 /// Judges one capture.
@@ -49,7 +49,7 @@ impl Engine {
     }
 
     pub fn with_policy(mut self, policy: Policy) -> Engine {
-        self.judge.policy = policy;
+        self.judge.adopt(policy);
         self
     }
 

@@ -1,18 +1,69 @@
 //! How much each breach matters to this user. Its level is the specification's, and never changes.
 
+mod baseline;
+mod excused;
+mod fingerprint;
+mod selection;
+
+use std::sync::Arc;
+
+pub use baseline::{Baseline, MAX_BASELINE_ENTRIES};
+pub use excused::{Exception, Excused};
+pub use fingerprint::Fingerprint;
+pub use selection::{Selection, Selector};
+
 use super::report::Severity;
-use crate::rules::Breach;
+use crate::conversation::Limits;
+use crate::protocol::{Revision, Side};
+use crate::rulebook::{Rule, RuleInfo};
+use crate::rules::{Breach, HouseRule};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    pub selection: Selection,
+    pub severities: Vec<(Selector, Severity)>,
     /// The hosts that the server has to work in, by name. Their limits are errors.
     pub hosts: Vec<String>,
+    /// The only one that the peers may settle on.
+    pub revision: Option<Revision>,
+    pub limits: Limits,
+    pub house_rules: Vec<Arc<HouseRule>>,
+    pub exceptions: Vec<Exception>,
+    pub baseline: Option<Arc<Baseline>>,
 }
 
 impl Policy {
+    /// `severity` holds unless one is configured for the rule or for all house rules.
+    pub fn add_house_rule(&mut self, rule: HouseRule, severity: Severity) {
+        if !self.severities.iter().any(|(selector, _)| selector.names(rule.info)) {
+            self.severities.push((Selector::Rule(rule.info), severity));
+        }
+        self.house_rules.push(Arc::new(rule));
+    }
+
+    /// Whether the rule's verdicts on `side` belong in the report at all.
+    pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
+        // It was asked for by name, and a server's author must hear of a client that fell back.
+        is_required_revision(rule) || self.selection.admits(rule, side)
+    }
+
+    /// Whether breaches of one rule may meet different fates, so that each must be described.
+    pub fn tells_breaches_apart(&self) -> bool {
+        self.baseline.is_some() || !self.exceptions.is_empty()
+    }
+
     pub fn severity(&self, breach: &Breach) -> Severity {
         let breaks_a_host =
             self.hosts.iter().any(|name| breach.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
-        if breaks_a_host { Severity::Error } else { breach.level.into() }
+        let configured = self.severities.iter().filter(|(selector, _)| selector.names(breach.rule));
+        match configured.max_by_key(|(selector, _)| selector.closeness()) {
+            _ if breaks_a_host || is_required_revision(breach.rule) => Severity::Error,
+            Some((_, severity)) => *severity,
+            None => breach.level.into(),
+        }
     }
+}
+
+fn is_required_revision(rule: &RuleInfo) -> bool {
+    rule.index == Rule::RequiredRevisionUnused as usize
 }

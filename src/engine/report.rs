@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::policy::{Excused, Policy};
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::conversation::{Evidence, Message};
 use crate::protocol::names::meta;
@@ -101,6 +102,8 @@ pub struct Report {
     pub summary: Summary,
     /// In the order they were first seen.
     pub findings: Vec<Finding>,
+    /// What exceptions and the baseline kept out of `findings`. Its rules count as failed.
+    pub excused: Excused,
     pub coverage: Vec<Tally>,
     pub peers: Vec<Peer>,
     pub revisions: Revisions,
@@ -117,6 +120,7 @@ impl Report {
             sources: vec![source],
             summary: Summary::default(),
             findings: Vec::new(),
+            excused: Excused::default(),
             coverage: Vec::new(),
             peers: Vec::new(),
             revisions: Revisions::NONE,
@@ -147,6 +151,7 @@ impl Report {
         self.summary.unchecked = self.summary.unchecked.saturating_add(other.summary.unchecked);
         self.revisions = self.revisions.or(other.revisions);
         self.saw_traffic |= other.saw_traffic;
+        self.excused.merge(other.excused);
         other.notes.into_iter().for_each(|note| self.note(note));
         other.peers.into_iter().for_each(|peer| self.add_peer(peer));
         for mut finding in other.findings {
@@ -154,6 +159,15 @@ impl Report {
             self.fold(finding);
         }
         other.coverage.into_iter().for_each(|tally| self.add_tally(tally));
+    }
+
+    /// Counts the breach if the policy excuses it, and says whether it does.
+    pub(super) fn excuses(&mut self, breach: &Breach, policy: &Policy) -> bool {
+        let is_excused = self.excused.takes(breach, &policy.exceptions);
+        if is_excused {
+            self.add_tally(Tally { rule: breach.rule, side: breach.side, level: breach.level, failed: true });
+        }
+        is_excused
     }
 
     pub(super) fn add(&mut self, breach: Breach, severity: Severity) -> (&Finding, Occurrence) {
@@ -196,10 +210,11 @@ impl Report {
         &self.findings[index]
     }
 
-    pub(super) fn with_coverage(mut self, verdicts: &Findings) -> Report {
+    pub(super) fn with_coverage(mut self, verdicts: &Findings, policy: &Policy) -> Report {
         let exercised = verdicts.coverage.iter().flat_map(|sides| sides.iter().zip(Side::ALL));
         let passed =
             exercised.filter_map(|(slot, side)| slot.map(|(rule, level)| Tally { rule, side, level, failed: false }));
+        let passed = passed.filter(|tally| policy.covers(tally.rule, tally.side));
         let failed = self.findings.iter().map(|found| Tally {
             rule: found.rule,
             side: found.side,
@@ -222,6 +237,7 @@ impl Report {
 
     pub(super) fn note_message(&mut self, message: &Message) {
         self.summary.messages += 1;
+        self.excused.note_message(message);
         if message.result().is_some() && message.origin.revisions.single().is_some() {
             self.revisions = self.revisions.or(message.origin.revisions);
         }

@@ -26,7 +26,9 @@ pub fn render(rule: &RuleInfo, width: usize) -> String {
         rule.area
     );
     let _ = writeln!(text, "\n{}\n\n{BOLD}Fix{BOLD:#}\n\n{}", flowed(rule.explanation()), flowed(rule.fix()));
-    let _ = writeln!(text, "\n{BOLD}Examples{BOLD:#}\n\n{}", flowed(NOTATION));
+    if !rule.is_house_rule() {
+        let _ = writeln!(text, "\n{BOLD}Examples{BOLD:#}\n\n{}", flowed(NOTATION));
+    }
     for block in prose::blocks(rule.examples()) {
         let _ = match block {
             Block::Text(caption) => writeln!(text, "\n{}", flowed(&caption)),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::excused;
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
@@ -20,6 +21,8 @@ pub fn render(report: &Report) -> String {
             "advice": report.count(Severity::Advice),
         },
         "findings": Value::from_iter(report.findings.iter().map(|found| finding(report, found))),
+        "excepted": excused::excepted(report),
+        "baseline": excused::baseline(report),
         "peers": report.peers,
         "revisions": Vec::from_iter(report.revisions.iter()),
         "coverage": Value::from_iter(report.coverage.iter().map(tally)),

@@ -1,6 +1,7 @@
 //! The formats that a report, and the rule book, can be written in.
 
 pub mod coverage;
+pub mod excused;
 pub mod explanation;
 pub mod json;
 pub mod prose;

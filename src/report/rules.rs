@@ -7,10 +7,11 @@ use serde_json::{Map, Value, json};
 use super::summary::{self, BOLD};
 use super::words;
 use crate::protocol::Revision;
-use crate::rulebook::{RULES, RuleInfo};
+use crate::rulebook::{self, RuleInfo};
 
-fn areas() -> impl Iterator<Item = (&'static str, &'static [RuleInfo])> {
-    RULES.chunk_by(|a, b| a.area == b.area).filter_map(|rules| Some((rules.first()?.area, rules)))
+fn areas() -> Vec<(&'static str, Vec<&'static RuleInfo>)> {
+    let rules = Vec::from_iter(rulebook::all());
+    rules.chunk_by(|a, b| a.area == b.area).filter_map(|rules| Some((rules.first()?.area, rules.to_vec()))).collect()
 }
 
 pub fn text() -> String {
@@ -27,7 +28,7 @@ pub fn text() -> String {
         }
         text.push('\n');
     }
-    let count = words::counted(RULES.len() as u64, "rule");
+    let count = words::counted(rulebook::all().count() as u64, "rule");
     format!("{text}{count}, each at its strongest level. `mcplint explain RULE` says more about one.\n")
 }
 
@@ -46,7 +47,7 @@ pub fn json() -> String {
             "clauses": Value::from_iter(rule.clauses.iter().map(|id| json!({ "inventory": id.inventory, "id": id.id }))),
         })
     };
-    format!("{:#}\n", json!({ "version": 1, "rules": Value::from_iter(RULES.iter().map(rule)) }))
+    format!("{:#}\n", json!({ "version": 1, "rules": Value::from_iter(rulebook::all().map(rule)) }))
 }
 
 /// `docs/rule-reference.md`.
@@ -61,7 +62,12 @@ pub fn markdown() -> String {
         for rule in rules {
             let (name, side, levels) = (rule.name, words::sides(rule), words::levels_by_revision(rule));
             let summary = rule.summary.replace('|', "\\|");
-            let _ = writeln!(text, "| [`{name}`](../rules/{area}/{name}.md) | {side} | {levels} | {summary} |");
+            let title = if rule.is_house_rule() {
+                format!("`{name}`")
+            } else {
+                format!("[`{name}`](../rules/{area}/{name}.md)")
+            };
+            let _ = writeln!(text, "| {title} | {side} | {levels} | {summary} |");
         }
     }
     text

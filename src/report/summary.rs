@@ -25,10 +25,10 @@ pub fn render(report: &Report) -> String {
     let mut text = String::new();
     if report.saw_traffic {
         text = traffic(report);
-        let has_part = |side| side != Side::AuthServer || report.coverage.iter().any(|tally| tally.side == side);
+        let has_part = |side| report.coverage.iter().any(|tally| tally.side == side);
         text.extend(Side::ALL.into_iter().filter(|side| has_part(*side)).map(|side| of_side(report, side)));
     }
-    for note in &report.notes {
+    for note in super::excused::notes(report).iter().chain(&report.notes) {
         let _ = writeln!(text, "{BOLD}note{BOLD:#}: {}", printable(note));
     }
     if let Some(worst) = report.findings.iter().min_by_key(|finding| Reverse(finding.severity)) {

@@ -34,6 +34,10 @@ pub fn verdict(finding: &Finding) -> String {
     match finding.level {
         Level::Must => format!("the {side} breaks a MUST of {revision}"),
         Level::Should => format!("the {side} breaks a SHOULD of {revision}"),
+        Level::Advice if finding.rule.is_house_rule() => format!("the {side} breaks a house rule"),
+        Level::Advice if finding.severity > Severity::Advice => {
+            format!("your settings demand this of the {side}; the specification does not")
+        }
         Level::Advice => format!("advice for the {side}, not a rule of the specification"),
     }
 }

@@ -1,6 +1,7 @@
 //! What the pages under `rules/` say about each rule, and the ledger of clauses that they decide.
 
 pub mod hosts;
+pub mod house;
 pub mod ledger;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::protocol::{Revision, Revisions, Side};
+pub use house::all;
 use ledger::ClauseId;
 
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
@@ -61,7 +63,11 @@ pub struct RuleInfo {
 
 impl RuleInfo {
     pub fn named(name: &str) -> Option<&'static RuleInfo> {
-        RULES.iter().find(|rule| rule.name.eq_ignore_ascii_case(name))
+        all().find(|rule| rule.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn is_house_rule(&self) -> bool {
+        self.index >= RULES.len()
     }
 
     /// The level that holds whichever of `possible` applies; `None` if one of them lacks the rule.

@@ -1,9 +1,13 @@
+use std::collections::BTreeMap;
+
 use crate::conversation::{Evidence, Locate};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, RuleInfo};
 
 /// Per rule and hook call. Further ones are counted but not described.
 const DESCRIBED_AT_ONCE: usize = 20;
+/// The same, for [`Findings::is_thorough`].
+const THOROUGHLY_DESCRIBED: usize = 1000;
 
 /// One breach of a rule.
 #[derive(Clone, Debug)]
@@ -37,6 +41,10 @@ pub struct Findings {
     pub coverage: Vec<[Option<(&'static RuleInfo, Level)>; 3]>,
     /// Whether any rule was exercised since this was last cleared.
     pub any_exercised: bool,
+    /// Describe far more breaches than a report lists, since each may be excused on its own.
+    pub is_thorough: bool,
+    /// By rule, how many of `breaches` are its own, and where the last of them is.
+    described: BTreeMap<usize, (usize, usize)>,
 }
 
 impl Findings {
@@ -88,11 +96,16 @@ impl Findings {
 
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
         let Some((level, side, revision)) = self.note_exercised(rule, place) else { return Draft(None) };
-        let mut same_rule = self.breaches.iter_mut().filter(|breach| breach.rule.index == rule.index);
-        if let Some(last_described) = same_rule.nth(DESCRIBED_AT_ONCE - 1) {
+        if self.breaches.is_empty() {
+            self.described.clear();
+        }
+        let most = if self.is_thorough { THOROUGHLY_DESCRIBED } else { DESCRIBED_AT_ONCE };
+        let (described, last) = self.described.entry(rule.index).or_default();
+        if let Some(last_described) = self.breaches.get_mut(*last).filter(|_| *described == most) {
             last_described.count += 1;
             return Draft(None);
         }
+        (*described, *last) = (*described + 1, self.breaches.len());
         let evidence = place.evidence();
         self.breaches.push(Breach {
             rule,

@@ -3,6 +3,7 @@
 mod check;
 mod definitions;
 mod findings;
+mod house;
 mod refusal;
 
 mod authorization;
@@ -38,6 +39,7 @@ use std::sync::LazyLock;
 
 pub use check::Check;
 pub use findings::{Breach, Findings};
+pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
 
 /// In the order they run, so that a later check can read the `faults` that an earlier one found.
 const AREAS: &[fn(&mut Registry)] = &[

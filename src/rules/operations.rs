@@ -16,14 +16,8 @@ use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::syntax::text::quote;
 
-/// Just under the minute after which common proxies drop an idle connection.
-const SILENCE: Duration = Duration::from_secs(55);
-const HUNG: Duration = Duration::from_secs(60);
 const STORM_RECONNECTS: usize = 10;
 const STORM_WINDOW: Duration = Duration::from_secs(15);
-const MANY_TOOLS: usize = 100;
-/// Roughly 25,000 tokens.
-const HUGE_BYTES: usize = 100_000;
 
 pub fn register(checks: &mut Registry) {
     checks.per_run::<Silence>();
@@ -54,22 +48,27 @@ impl Check for Silence {
             if frame.origin.approximate {
                 *untimed = untimed.saturating_add(1);
             } else {
-                stream_silent(exchange, frame.origin.at.saturating_sub(std::mem::replace(last, frame.origin.at)), out);
+                stream_silent(
+                    exchange,
+                    frame.origin.at.saturating_sub(std::mem::replace(last, frame.origin.at)),
+                    cx,
+                    out,
+                );
             }
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, origin: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, origin: Origin, cx: &Context, out: &mut Findings) {
         // However untimed events were spread, one of the pauses was at least the mean.
         if let Some((last, untimed)) = self.heard.remove(&exchange.number) {
-            stream_silent(exchange, origin.at.saturating_sub(last) / untimed.saturating_add(1), out);
+            stream_silent(exchange, origin.at.saturating_sub(last) / untimed.saturating_add(1), cx, out);
         }
     }
 }
 
-fn stream_silent(exchange: &Exchange, pause: Duration, out: &mut Findings) {
+fn stream_silent(exchange: &Exchange, pause: Duration, cx: &Context, out: &mut Findings) {
     if let Some(head) = exchange.response_head().filter(|_| exchange.response_body != BodyState::Unknown) {
-        out.report_if(pause >= SILENCE, Rule::StreamSilent, head, || {
+        out.report_if(pause >= cx.limits.stream_silence, Rule::StreamSilent, head, || {
             format!("the event stream sent nothing for {} s", pause.as_secs())
         });
     }
@@ -100,7 +99,8 @@ impl Check for HungCalls {
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        let Some(since) = cx.now.and_then(|now| now.checked_sub(HUNG)).filter(|since| self.client_answered <= *since)
+        let Some(since) =
+            cx.now.and_then(|now| now.checked_sub(cx.limits.call)).filter(|since| self.client_answered <= *since)
         else {
             return;
         };
@@ -117,7 +117,7 @@ impl Check for HungCalls {
                 let message = format!(
                     "{} had neither a response nor progress for {} s",
                     quote(call.request.method()),
-                    HUNG.as_secs()
+                    cx.limits.call.as_secs()
                 );
                 out.report(Rule::CallHung, &call.request, message);
             }
@@ -171,7 +171,7 @@ impl Check for Sizes {
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         match request.method() {
             "tools/list" => tool_list_huge(request, result, message, cx, out),
-            "tools/call" => result_huge(result, message, out),
+            "tools/call" => result_huge(result, message, cx, out),
             _ => {}
         }
     }
@@ -182,18 +182,21 @@ fn tool_list_huge(request: &Message, result: Value, message: &Message, cx: &Cont
     let earlier = cx.session.catalog.listing(ListKind::Tools).entries().filter(|_| request.param("cursor").is_some());
     let sizes = earlier.map(|(_, tool)| tool.value()).chain(tools.items()).map(|tool| tool.raw().len());
     let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
-    out.report_if(count > MANY_TOOLS || bytes > HUGE_BYTES, Rule::ToolListHuge, message.at(tools), || {
-        format!("the server lists {count} tools in {} kB", bytes / 1000)
-    });
+    out.report_if(
+        count > cx.limits.tools || bytes > cx.limits.tool_list_bytes,
+        Rule::ToolListHuge,
+        message.at(tools),
+        || format!("the server lists {count} tools in {} kB", bytes / 1000),
+    );
 }
 
 /// Counts what a host hands to the model as text, which images and audio are not.
-fn result_huge(result: Value, message: &Message, out: &mut Findings) {
+fn result_huge(result: Value, message: &Message, cx: &Context, out: &mut Findings) {
     let blocks = result.get("content").into_iter().flat_map(Value::items);
     let texts = blocks.filter_map(|block| block.get("text").or_else(|| block.path(&["resource", "text"])));
     let structured = result.get("structuredContent").map_or(0, |content| content.raw().len());
     let bytes = texts.map(|text| text.raw().len()).sum::<usize>().max(structured);
-    out.report_if(bytes > HUGE_BYTES, Rule::ResultHuge, message.at(result), || {
+    out.report_if(bytes > cx.limits.result_bytes, Rule::ResultHuge, message.at(result), || {
         format!("the tool's result holds {} kB of text", bytes / 1000)
     });
 }

@@ -2,5 +2,6 @@
 
 pub mod challenge;
 pub mod json;
+pub mod pattern;
 pub mod sse;
 pub mod text;

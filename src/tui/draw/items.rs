@@ -10,7 +10,7 @@ use super::line::spread;
 use crate::capture::record::Event;
 use crate::engine::Severity;
 use crate::report::words::{self, counted};
-use crate::rulebook::{RULES, RuleInfo};
+use crate::rulebook::{self, RuleInfo};
 use crate::tui::model::tabs::{self, CAPABILITIES, Outcome};
 use crate::tui::model::{App, Tab};
 use crate::tui::theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WAITING};
@@ -37,7 +37,7 @@ pub fn title(app: &App, trace: &Trace) -> String {
             format!("{} listed, {}", counted(count, "tool"), wording::size(bytes))
         }
         Tab::Rules => {
-            let count = |outcome| RULES.iter().filter(|rule| Outcome::of(rule, trace) == outcome).count();
+            let count = |outcome| rulebook::all().filter(|rule| Outcome::of(rule, trace) == outcome).count();
             [Outcome::Failed, Outcome::Passed, Outcome::NotExercised]
                 .map(|outcome| format!("{} {}", count(outcome), outcome.name()))
                 .join(", ")
@@ -74,7 +74,7 @@ pub fn item(key: Key, app: &App, trace: &Trace, captures: &Captures, width: usiz
         Tab::Findings => finding(index, app, trace),
         Tab::Negotiated if key == CAPABILITIES => Some((vec![span("  Capabilities of both sides", BOLD)], Vec::new())),
         Tab::Negotiated => trace.negotiated.tools.get_index(index).map(|(name, found)| tool(name, found, trace)),
-        Tab::Rules => RULES.get(index).map(|found| rule(found, app, trace)),
+        Tab::Rules => rulebook::all().nth(index).map(|found| rule(found, app, trace)),
         Tab::Captures => capture(key.id, app, captures),
     };
     let (left, mut right) = sides.unwrap_or_default();

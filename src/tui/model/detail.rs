@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::tabs::CAPABILITIES;
 use super::{App, Tab};
-use crate::rulebook::RULES;
+use crate::rulebook;
 use crate::tui::keys::Motion;
 use crate::tui::page::{Fold, Page, Writer};
 use crate::tui::trace::{Key, Row, Trace};
@@ -123,7 +123,7 @@ impl App<'_> {
             Tab::Findings => page.finding(selected.id as usize, self.shown_row(trace)),
             Tab::Negotiated if selected == CAPABILITIES => page.capabilities(),
             Tab::Negotiated => page.tool(selected.id as usize),
-            Tab::Rules => RULES.get(selected.id as usize).into_iter().for_each(|rule| page.rule(rule)),
+            Tab::Rules => rulebook::all().nth(selected.id as usize).into_iter().for_each(|rule| page.rule(rule)),
             Tab::Captures => {}
         }
         let mut page = page.finish();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{App, List};
 use crate::engine::{Finding, Severity, Tally};
 use crate::report::words;
-use crate::rulebook::{RULES, RuleInfo};
+use crate::rulebook::{self, RuleInfo};
 use crate::tui::filter::{Field, Filter};
 use crate::tui::trace::{Key, NOTHING, Trace};
 
@@ -106,7 +106,7 @@ impl App<'_> {
                         .chain(tools.map(|(id, _)| Key { group: 1, id })),
                 )
             }
-            Tab::Rules => List::of(RULES.iter().filter_map(|rule| {
+            Tab::Rules => List::of(rulebook::all().filter_map(|rule| {
                 let outcome = Outcome::of(rule, trace);
                 admits_rule(filter, rule, outcome).then_some(Key { group: outcome as u32, id: rule.index as u32 })
             })),

@@ -5,7 +5,7 @@ use ratatui::layout::Position;
 use super::search::Search;
 use super::{App, Paused, Tab};
 use crate::engine::Finding;
-use crate::rulebook::{RULES, RuleInfo};
+use crate::rulebook::{self, RuleInfo};
 use crate::tui::keys::{Action, Edit, Motion};
 use crate::tui::trace::{Key, Mark, Trace};
 
@@ -195,7 +195,7 @@ impl App<'_> {
         match self.tab {
             Tab::Timeline | Tab::Stderr => self.worst(trace, selected, selected).map(|finding| finding.rule),
             Tab::Findings => trace.marks.found.get(selected.id as usize).map(|found| found.finding.rule),
-            Tab::Rules => RULES.get(selected.id as usize),
+            Tab::Rules => rulebook::all().nth(selected.id as usize),
             Tab::Negotiated | Tab::Captures => None,
         }
     }

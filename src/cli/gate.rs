@@ -1,0 +1,148 @@
+//! The flags that decide what fails a run, laid over `mcplint.toml`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{anyhow, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::output::{print_aside, print_warning, shown};
+use super::settings::{self, RulebookArgs};
+use crate::config::{Choice, FailOn, Word, baseline};
+use crate::engine::{Baseline, Policy, Report, Selector, Severity};
+use crate::protocol::{Revision, Side};
+use crate::rulebook::hosts::Host;
+use crate::rulebook::{self, Rule};
+
+const HEADING: &str = "Gate";
+
+#[derive(Clone, clap::Args)]
+pub struct GateArgs {
+    /// Exit with 1 if a finding is at least this severe [default: error]
+    #[arg(long, value_name = "SEVERITY", value_parser = one_of::<FailOn>(), ignore_case = true, help_heading = HEADING)]
+    fail_on: Option<FailOn>,
+    /// Judge only these sides
+    #[arg(long, value_delimiter = ',', value_parser = one_of::<Side>(), ignore_case = true, help_heading = HEADING)]
+    side: Vec<Side>,
+    /// Apply only these rules or areas, separated by commas
+    #[arg(long, value_name = "RULES", value_delimiter = ',', help_heading = HEADING)]
+    select: Vec<String>,
+    /// Leave out these rules or areas, separated by commas
+    #[arg(long, value_name = "RULES", value_delimiter = ',', help_heading = HEADING)]
+    ignore: Vec<String>,
+    /// Fail if the peers settle on any other revision
+    #[arg(long, value_parser = one_of::<Revision>(), help_heading = HEADING)]
+    revision: Option<Revision>,
+    /// Treat what this host is known to refuse as errors; repeat it for several
+    #[arg(long, value_name = "NAME", value_parser = one_of::<&'static Host>(), ignore_case = true, help_heading = HEADING)]
+    host: Vec<&'static Host>,
+    /// Accept the findings in this file, and fail only on new ones
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    baseline: Option<PathBuf>,
+    /// Write this run's findings to the baseline, and drop its entries that no longer occur
+    #[arg(long, help_heading = HEADING)]
+    pub update_baseline: bool,
+    /// Do without the baseline that mcplint.toml names
+    #[arg(long, conflicts_with_all = ["baseline", "update_baseline"], help_heading = HEADING)]
+    no_baseline: bool,
+    #[command(flatten)]
+    rulebook: RulebookArgs,
+    #[arg(skip)]
+    policy: Arc<OnceLock<Policy>>,
+}
+
+impl GateArgs {
+    /// Reads the configuration and the baseline. It comes before the other methods.
+    pub fn load(&self) -> anyhow::Result<()> {
+        let mut policy = self.rulebook.load()?.policy.clone();
+        if !self.side.is_empty() {
+            policy.selection.sides.clone_from(&self.side);
+        }
+        if !self.select.is_empty() {
+            policy.selection.select = selectors("--select", &self.select)?;
+            policy.selection.ignore.clear();
+        }
+        for ignored in selectors("--ignore", &self.ignore)? {
+            if self.select.is_empty() {
+                // Rule by rule, so that it outweighs whatever the file selects.
+                policy.selection.ignore.extend(rulebook::all().filter(|rule| ignored.names(rule)).map(Selector::Rule));
+            }
+            policy.selection.ignore.push(ignored);
+        }
+        if !self.host.is_empty() {
+            policy.hosts = self.host.iter().map(|host| host.name.clone()).collect();
+        }
+        policy.revision = self.revision.or(policy.revision);
+        policy.baseline = self.read_baseline()?.map(Arc::new);
+        self.policy.get_or_init(|| policy);
+        Ok(())
+    }
+
+    pub fn policy(&self) -> &Policy {
+        self.policy.get_or_init(Policy::default)
+    }
+
+    /// Whether the findings fail the run. Writes the baseline if that was asked for.
+    pub fn close(&self, report: &Report) -> anyhow::Result<bool> {
+        if report.coverage.is_empty() {
+            print_warning("no selected rule had anything to judge; check --side, --select and --ignore");
+        }
+        if let Some(path) = self.baseline_path().filter(|_| self.update_baseline) {
+            update(path, report)?;
+        }
+        let configured = settings::current().and_then(|config| config.fail_on);
+        let FailOn(least) = self.fail_on.or(configured).unwrap_or(FailOn(Some(Severity::Error)));
+        let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));
+        let saw_revision =
+            report.coverage.iter().any(|tally| tally.rule.index == Rule::RequiredRevisionUnused as usize);
+        match self.policy().revision {
+            Some(revision) if !fails && !saw_revision => bail!(
+                "{revision} is required, but no request succeeded in a known revision; record from the start of a session"
+            ),
+            _ => Ok(fails),
+        }
+    }
+
+    fn baseline_path(&self) -> Option<&Path> {
+        let configured = || settings::current()?.baseline.as_deref();
+        self.baseline.as_deref().or_else(configured).filter(|_| !self.no_baseline)
+    }
+
+    fn read_baseline(&self) -> anyhow::Result<Option<Baseline>> {
+        let entries = match self.baseline_path() {
+            None if self.update_baseline => {
+                bail!(
+                    "--update-baseline needs a file; add --baseline mcplint-baseline.json, or set `baseline` in mcplint.toml"
+                )
+            }
+            None => return Ok(None),
+            Some(path) if self.update_baseline && !path.exists() => BTreeSet::new(),
+            Some(path) => baseline::read(path)?,
+        };
+        Ok(Some(Baseline::new(entries, self.update_baseline)))
+    }
+}
+
+/// An entry that this run did not put to the test stays.
+fn update(path: &Path, Report { excused, coverage, .. }: &Report) -> anyhow::Result<()> {
+    let unmet = excused.unmet(coverage);
+    let entries: BTreeSet<_> = excused.baselined.keys().chain(unmet.untested).collect();
+    baseline::write(path, &entries)?;
+    let is_new = |entry: &&_| excused.baseline.as_ref().is_none_or(|old| !old.entries.contains(entry));
+    let (added, removed) = (excused.baselined.keys().filter(is_new).count(), unmet.stale.len());
+    print_aside(&format!(
+        "The baseline is in {}: {added} added, {removed} removed, {} in all\n",
+        shown(path),
+        entries.len()
+    ));
+    Ok(())
+}
+
+fn selectors(flag: &str, names: &[String]) -> anyhow::Result<Vec<Selector>> {
+    names.iter().map(|name| Selector::parse(name).map_err(|problem| anyhow!("{flag}: {problem}"))).collect()
+}
+
+fn one_of<T: Choice + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::names()).try_map(|name| T::parse(&name))
+}

@@ -1,0 +1,28 @@
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+
+use super::Exit;
+use super::output::{print_aside, shown};
+use crate::config::{FILE_NAME, STARTER};
+
+/// Write a starter mcplint.toml, with every setting explained
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcplint init")]
+pub struct Args {
+    /// Where to put it [default: the working directory]
+    folder: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let path = args.folder.clone().unwrap_or_default().join(FILE_NAME);
+    let name = shown(&path);
+    match File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes())) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} exists; edit it, or delete it first"),
+        written => written.with_context(|| format!("cannot write {name} (name a folder that you can write to)"))?,
+    }
+    print_aside(&format!("Wrote {name}. It changes nothing until you remove a `#`.\n"));
+    Ok(Exit::Clean)
+}
