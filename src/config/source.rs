@@ -74,6 +74,7 @@ impl Source {
             let hint = match error.message() {
                 _ if rest.starts_with(['“', '”', '‘', '’']) => "; use straight quotes",
                 _ if rest.starts_with('\u{a0}') => "; replace the no-break space with an ordinary one",
+                "invalid type: map, expected a sequence" => "; double the brackets, as in [[exception]] or [[rule]]",
                 problem if problem.contains("escape") => "; put text with backslashes in 'single quotes'",
                 _ => "",
             };

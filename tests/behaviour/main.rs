@@ -4,6 +4,7 @@ mod attach;
 mod demo;
 mod diff;
 mod files;
+mod gate;
 mod migrate;
 mod proxy;
 mod report;

@@ -15,6 +15,8 @@ MCPLINT = str(Path(os.environ.get("MCPLINT", ROOT / "target" / "debug" / "mcplin
 EVERYTHING = PEERS / "node_modules" / "@modelcontextprotocol" / "server-everything" / "dist" / "index.js"
 PATIENCE = 120
 
+os.environ["MCPLINT_NO_CONFIG"] = "1"
+
 
 def python(major):
     return str(ENVIRONMENTS / f"python{major}" / "bin" / "python")

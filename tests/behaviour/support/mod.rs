@@ -3,10 +3,18 @@ pub mod proxy;
 pub mod traffic;
 pub mod wire;
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 /// Only ever waited out by a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The binary, blind to any `mcplint.toml` above the folder that it runs in.
+pub fn mcplint() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
+    command.env("MCPLINT_NO_CONFIG", "1");
+    command
+}
 
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
