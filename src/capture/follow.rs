@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::input;
 use super::record::Entry;
+use super::redact::Redactor;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const READ_AHEAD: usize = 64;
@@ -40,13 +41,13 @@ pub struct Following {
 }
 
 /// Reads any format that [`input::read`] does, until `stop` is set.
-pub fn follow(path: &Path, stop: Arc<AtomicBool>) -> io::Result<Following> {
+pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>) -> io::Result<Following> {
     let file = File::open(path)?;
     let was_running = is_running(&file);
     let ((sender, entries), (notify, notices)) = (mpsc::sync_channel(READ_AHEAD), mpsc::channel());
     let mut tail = Tail { file, path: Some(path.to_owned()), read: 0, stop, notify, cut: None };
     let reader = thread::spawn(move || {
-        let outcome = match (input::read(&mut tail, &mut |entry| drop(sender.send(entry))), tail.cut) {
+        let outcome = match (input::read_with(&mut tail, redactor, &mut |entry| drop(sender.send(entry))), tail.cut) {
             (_, Some(cut)) => Ok(vec![cut.to_owned()]),
             (outcome, None) => outcome,
         };

@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail};
 
 use super::live::{self, LiveArgs};
 use super::output::{self, shown};
+use super::redaction::RedactionArgs;
 use super::{Exit, logging};
 use crate::capture::folder;
 use crate::capture::follow::{Following, follow};
@@ -30,7 +31,7 @@ pub struct Args {
 pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
     live.report.check()?;
     let stop = live::interruption();
-    let shelf = |folder: PathBuf| Shelf::new(folder, live.new_engine());
+    let shelf = |folder: PathBuf| Shelf::new(folder, live.new_engine(), RedactionArgs::default().options());
     let report = match file {
         Some(path) if !path.is_dir() => {
             Some(one_file(path, live, &stop).with_context(|| format!("cannot read {}", shown(path)))?)
@@ -55,7 +56,8 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
     if path == Path::new("-") {
         bail!("watch needs a file; for stdin, use `mcplint lint -`");
     }
-    let Following { was_running, entries, notices, reader } = follow(path, Arc::clone(stop))?;
+    let Following { was_running, entries, notices, reader } =
+        follow(path, RedactionArgs::default().redactor(), Arc::clone(stop))?;
     let mut entries = entries.into_iter().peekable();
     // A file that is no capture gets its error at once, not inside a screen.
     let mut report = if entries.peek().is_none() {

@@ -8,7 +8,7 @@ use crate::rulebook::{Level, RuleInfo};
 fn is_demonstrated(rule: &RuleInfo, clause: &Clause, examples: &[Example]) -> bool {
     let failing = examples.iter().filter(|example| example.verdict == Verdict::Fail);
     failing.into_iter().any(|example| {
-        let report = judge(example, &example.records());
+        let report = judge(&example.records());
         report.findings.iter().filter(|finding| finding.rule.name == rule.name).any(|finding| {
             let mut claimed = rule
                 .clauses

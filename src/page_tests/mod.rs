@@ -22,9 +22,11 @@ fn selected_rules() -> impl Iterator<Item = &'static RuleInfo> {
     })
 }
 
-fn judge<'a>(example: &Example, records: impl IntoIterator<Item = &'a Record>) -> Report {
-    let revision = (example.rule.index == Rule::RequiredRevisionUnused as usize).then_some(Revision::V2026_07_28);
-    let policy = Policy { revision, ..Policy::default() };
+fn judge<'a>(records: impl IntoIterator<Item = &'a Record>) -> Report {
+    judge_under(Policy::default(), records)
+}
+
+fn judge_under<'a>(policy: Policy, records: impl IntoIterator<Item = &'a Record>) -> Report {
     let mut engine = Engine::new("example".into()).with_policy(policy);
     for (line, record) in (1..).zip(records) {
         engine.feed(Entry { position: Position::Line(line), offset: None, record: record.clone() });
@@ -62,7 +64,8 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
 fn examples_do_what_their_pages_say() {
     let mut problems = Vec::new();
     for example in selected_rules().flat_map(Example::all_of) {
-        let report = judge(&example, &example.records());
+        let revision = (example.rule.index == Rule::RequiredRevisionUnused as usize).then_some(Revision::V2026_07_28);
+        let report = judge_under(Policy { revision, ..Policy::default() }, &example.records());
         if std::env::var_os("SHOW").is_some() {
             report.findings.iter().for_each(|finding| println!("{example}: {}", describe(finding)));
         }
@@ -106,8 +109,8 @@ fn legal_examples_stay_clean_when_joined_late_or_cut_off() {
         }
         let cuts = (2..records.len()).step_by(records.len().div_ceil(MOST_CUTS));
         let reports = cuts.flat_map(|cut| {
-            let joined = judge(&example, [&late].into_iter().chain(&records[cut..]));
-            [("cut off before", cut, judge(&example, &records[..cut])), ("joined at", cut, joined)]
+            let joined = judge([&late].into_iter().chain(&records[cut..]));
+            [("cut off before", cut, judge(&records[..cut])), ("joined at", cut, joined)]
         });
         let mut alarms = reports.filter_map(|(how, cut, report)| {
             let alarm = report.findings.iter().find(|finding| finding.level == Level::Must)?;

@@ -12,6 +12,7 @@ use super::trace::{Feed, Followed, NOTHING, NewEngine, Phase, Shared, Trace, lab
 use super::wording;
 use crate::capture::follow::{self, follow};
 use crate::capture::record::{Event, Preamble, Record};
+use crate::capture::redact::{Options, Redactor};
 use crate::engine::Report;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(500);
@@ -66,12 +67,12 @@ impl Capture {
         self.opened.as_ref().map(|opened| &opened.followed.trace)
     }
 
-    fn open(&mut self, new_engine: &NewEngine) -> std::io::Result<Shared> {
+    fn open(&mut self, new_engine: &NewEngine, redaction: &Options) -> std::io::Result<Shared> {
         if let Some(trace) = self.trace() {
             return Ok(trace.clone());
         }
         let stop = StopOnDrop(Arc::default());
-        let following = follow(&self.path, Arc::clone(&stop.0))?;
+        let following = follow(&self.path, Redactor::with(redaction.clone()), Arc::clone(&stop.0))?;
         let feed = Feed {
             name: self.path.to_string_lossy().into_owned(),
             capture: Some(self.path.clone()),
@@ -109,12 +110,22 @@ pub struct Shelf {
     next_number: u32,
     scanned: Option<Instant>,
     new_engine: NewEngine,
+    redaction: Options,
 }
 
 impl Shelf {
-    pub fn new(folder: PathBuf, new_engine: NewEngine) -> Shelf {
+    pub fn new(folder: PathBuf, new_engine: NewEngine, redaction: Options) -> Shelf {
         let (captures, known) = Default::default();
-        Shelf { folder, captures, current: NOTHING, known, next_number: NOTHING - 1, scanned: None, new_engine }
+        Shelf {
+            folder,
+            captures,
+            current: NOTHING,
+            known,
+            next_number: NOTHING - 1,
+            scanned: None,
+            new_engine,
+            redaction,
+        }
     }
 
     /// Looks at the folder if it is time to, and returns the captures that are new, oldest first.
@@ -162,7 +173,7 @@ impl Shelf {
             let Some(capture) = self.captures.get_mut(&number) else { continue };
             if count < MAX_JUDGED && bytes + capture.bytes <= JUDGED_BYTES {
                 (count, bytes) = (count + 1, bytes + capture.bytes);
-                let _ = capture.open(&self.new_engine);
+                let _ = capture.open(&self.new_engine, &self.redaction);
             } else {
                 capture.opened = None;
             }
@@ -172,7 +183,7 @@ impl Shelf {
     pub fn choose(&mut self, number: u32) -> Option<Shared> {
         let capture = self.captures.get_mut(&number)?;
         self.current = number;
-        Some(capture.open(&self.new_engine).unwrap_or_else(|error| {
+        Some(capture.open(&self.new_engine, &self.redaction).unwrap_or_else(|error| {
             let mut trace = Trace::new(capture.title.clone(), Phase::Ended);
             trace.notice(&format!("cannot read {}: {error}", capture.path.display()));
             Shared::new(trace)

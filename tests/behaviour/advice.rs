@@ -1,7 +1,6 @@
 //! Advice on hosts and security, as the user sees it.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -20,7 +19,7 @@ fn lint(method: &str, result: &Value, flags: &[&str]) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.txt");
     fs::write(&path, lines.map(|(arrow, message)| format!("{arrow} {message}\n")).concat()).unwrap();
-    let run = Command::new(env!("CARGO_BIN_EXE_mcplint")).arg("lint").arg(path).args(flags).output().unwrap();
+    let run = crate::support::mcplint().arg("lint").arg(path).args(flags).output().unwrap();
     (run.status.code().unwrap(), String::from_utf8([run.stdout, run.stderr].concat()).unwrap())
 }
 

@@ -1,6 +1,5 @@
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -25,8 +24,13 @@ impl Machine {
     }
 
     fn run(&self, arguments: &[&str]) -> (i32, String) {
-        let mut command = Command::new(MCPLINT);
-        command.args(arguments).env_clear().env("HOME", self.0.path()).current_dir(self.0.path().join("project"));
+        let mut command = crate::support::mcplint();
+        command
+            .args(arguments)
+            .env_clear()
+            .env("MCPLINT_NO_CONFIG", "1")
+            .env("HOME", self.0.path())
+            .current_dir(self.0.path().join("project"));
         let output = command.output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }

@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use serde_json::Value;
 
 fn mcplint(home: &Path, arguments: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_mcplint")).args(arguments).env("MCPLINT_HOME", home).output().unwrap()
+    crate::support::mcplint().args(arguments).env("MCPLINT_HOME", home).output().unwrap()
 }
 
 #[test]

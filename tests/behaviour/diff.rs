@@ -1,5 +1,4 @@
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -37,11 +36,8 @@ fn diff(before: &str, after: &str, format: &str) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a"), before).unwrap();
     fs::write(folder.path().join("b"), after).unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_mcplint"))
-        .args(["diff", "a", "b", "--format", format])
-        .current_dir(&folder)
-        .output()
-        .unwrap();
+    let output =
+        crate::support::mcplint().args(["diff", "a", "b", "--format", format]).current_dir(&folder).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
 

@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 const SESSION: &str = r#"
@@ -21,11 +19,7 @@ const MORE: &str = r#"--> {"jsonrpc":"2.0","id":3,"method":"resources/read","par
 fn mcplint(subcommand: &str, content: &str, format: &str) -> (i32, String) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_mcplint"))
-        .args([subcommand, "--format", format])
-        .arg(file.path())
-        .output()
-        .unwrap();
+    let output = crate::support::mcplint().args([subcommand, "--format", format]).arg(file.path()).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
 

@@ -1,7 +1,5 @@
 //! Which transport, era and session the exchanges of a HAR file are taken to be in.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 const BOTH: (&str, &str) = ("Accept", "application/json, text/event-stream");
@@ -54,7 +52,7 @@ impl Har {
     fn lint(&self) -> (Vec<String>, u64) {
         let file = tempfile::Builder::new().suffix(".har").tempfile().unwrap();
         serde_json::to_writer(&file, &json!({"log": {"version": "1.2", "entries": self.0}})).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
+        let mut command = crate::support::mcplint();
         let output = command.args(["lint", "--format", "json"]).arg(file.path()).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         let rules = report["findings"].as_array().unwrap().iter().map(|found| found["rule"].as_str().unwrap().into());

@@ -1,13 +1,13 @@
 //! `mcplint rules` and `mcplint explain`.
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use serde_json::{Value, json};
 
 use crate::support::traffic::RULE;
 
 fn run(arguments: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_mcplint")).args(arguments).env_clear().output().unwrap()
+    crate::support::mcplint().args(arguments).env_clear().env("MCPLINT_NO_CONFIG", "1").output().unwrap()
 }
 
 fn printed(arguments: &[&str]) -> String {

@@ -21,7 +21,7 @@ impl Home {
     }
 
     fn mcplint(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
+        let mut command = crate::support::mcplint();
         command.args(arguments).env("MCPLINT_HOME", self.0.path()).current_dir(&self.0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

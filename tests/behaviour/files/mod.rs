@@ -6,7 +6,6 @@ mod har;
 mod secrets;
 
 use std::io::{Seek, Write};
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -35,7 +34,7 @@ fn run(args: &[&str], stdin: impl AsRef<[u8]>) -> Run {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(stdin.as_ref()).unwrap();
     file.rewind().unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_mcplint")).args(args).stdin(file).output().unwrap();
+    let output = crate::support::mcplint().args(args).stdin(file).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

@@ -58,6 +58,7 @@ impl Terminal {
         command.args(arguments);
         command.cwd(folder);
         command.env_clear();
+        command.env("MCPLINT_NO_CONFIG", "1");
         [("TERM", "xterm-256color"), ("TZ", "UTC0"), ("MCPLINT_HOME", ".")]
             .iter()
             .chain(variables)

@@ -1,6 +1,6 @@
 //! `mcplint watch`, as captures come, grow and go.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rustix::process::Signal;
 
@@ -74,8 +74,13 @@ fn headless_streams_each_finding_once_and_keeps_json_clean() {
     let home = tempfile::tempdir().unwrap();
     let mut notes = recording(home.path(), "notes.js", "2026-01-02T03:04:05Z");
     let said = || std::fs::read_to_string(home.path().join("stderr")).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
-    command.args(["watch", "--format", "json"]).current_dir(&home).env_clear().env("MCPLINT_HOME", home.path());
+    let mut command = crate::support::mcplint();
+    command
+        .args(["watch", "--format", "json"])
+        .current_dir(&home)
+        .env_clear()
+        .env("MCPLINT_NO_CONFIG", "1")
+        .env("MCPLINT_HOME", home.path());
     let watcher =
         command.stdout(Stdio::piped()).stderr(File::create(home.path().join("stderr")).unwrap()).spawn().unwrap();
     write!(notes, "{}{}", traffic::opening(), traffic::calls(&[2, 2, 2])).unwrap();

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -27,7 +27,7 @@ impl Proxy {
 
     pub fn launch_with(upstream: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Proxy {
         let folder = tempfile::tempdir().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
+        let mut command = crate::support::mcplint();
         command.args(["proxy", "--upstream", upstream, "--format", "json"]);
         if !arguments.contains(&"--listen") {
             command.args(["--listen", ":0"]);
@@ -106,7 +106,7 @@ impl Proxy {
 
     /// The exit code and report of `mcplint lint` on the capture.
     pub fn lint(&self) -> (i32, Value) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
+        let mut command = crate::support::mcplint();
         command.arg("lint").arg(self.capture()).args(["--format", "json"]).current_dir(&self.folder);
         let output = command.env("MCPLINT_HOME", self.path("home")).output().unwrap();
         (output.status.code().unwrap(), serde_json::from_slice(&output.stdout).unwrap())
