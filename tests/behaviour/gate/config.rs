@@ -141,11 +141,11 @@ fn init_writes_a_starter_that_works_as_it_is_and_with_every_setting_on() {
 #[test]
 fn files_of_version_1_mean_the_same_however_they_are_saved() {
     let utf16 = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 4] = [
-        &|text| text.into(),
-        &|text| format!("\u{feff}{text}").into(),
-        &|text| text.replace('\n', "\r\n\r\n").into(),
-        &utf16,
+    let ways: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.replace('\n', "\r\n\r\n").into(),
+        utf16,
     ];
     let project = Project::of(backwards());
     for save in ways {
