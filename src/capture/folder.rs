@@ -1,9 +1,11 @@
 //! The per-user folder.
 
 use std::fs::DirBuilder;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use tempfile::NamedTempFile;
 
 /// `MCPLINT_HOME`, or else `~/.mcplint`. Hosts clear the environment of the servers they launch,
 /// so the default heeds no `XDG_` variable, and without `HOME` it comes from the user database.
@@ -25,4 +27,13 @@ pub fn create_private(path: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path)
+}
+
+/// A private file beside `path` that holds `bytes`, ready to be moved there in one step.
+pub fn stage(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    create_private(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    Ok(file)
 }

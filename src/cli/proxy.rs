@@ -1,3 +1,5 @@
+mod mode;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -14,13 +16,15 @@ use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::source::command::Running;
 use crate::source::http::client::{self, Client};
-use crate::source::http::{AddedHeader, HostGuard, ListenAddress, Listener, Origin, Relay, Reverse, Trust, Upstream};
+use crate::source::http::{AddedHeader, ListenAddress, Listener, Origin, Relay, Trust};
+use mode::{Directions, ModeArgs};
 
 const EXAMPLES: &str = "\
 Examples:
   mcplint proxy --upstream http://localhost:3000/mcp --listen :9000
   mcplint proxy --upstream http://localhost:3000/mcp --listen :0 -- npm test
-  mcplint proxy --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'";
+  mcplint proxy --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
+  mcplint proxy --forward --upstream https://mcp.example.com/mcp -- python agent.py";
 
 const RETRY_UPSTREAM_AFTER: Duration = Duration::from_millis(100);
 
@@ -28,18 +32,11 @@ const RETRY_UPSTREAM_AFTER: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The server's MCP endpoint
-    #[arg(long, value_name = "URL")]
-    upstream: String,
+    #[command(flatten)]
+    mode: ModeArgs,
     /// Where clients connect; a port alone means loopback, and port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = ":9000")]
     listen: ListenAddress,
-    /// Accept requests addressed to this name as well as to this machine (repeatable)
-    #[arg(long, value_name = "NAME")]
-    allow_host: Vec<String>,
-    /// Send the server this header, filling in each ${VARIABLE} from the environment (repeatable)
-    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
-    header: Vec<String>,
     /// Trust the certificates in this PEM file as well as the platform's (repeatable)
     #[arg(long, value_name = "FILE")]
     ca_cert: Vec<PathBuf>,
@@ -47,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     insecure: bool,
     /// Speak HTTP/2 to the server whatever the client speaks, even without TLS
-    #[arg(long)]
+    #[arg(long, conflicts_with = "forward")]
     upstream_http2: bool,
     /// How long to wait for the server to listen before running COMMAND
     #[arg(long, value_name = "SECONDS", default_value_t = 30, requires = "command")]
@@ -65,37 +62,42 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let live = LiveArgs { headless: args.live.headless || !args.command.is_empty(), ..args.live.clone() };
-    let upstream = Upstream::parse(&args.upstream)?;
-    let (added, guard) = (args.added_headers()?, args.guard()?);
+    let mode = args.mode.check(&args.listen)?;
     let client = Client::new(&Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure }, args.upstream_http2)?;
     live.report.check()?;
 
     let mut stage = Stage::open(&live)?;
-    let listener = stage.runtime.block_on(async { Listener::bind(&args.listen) })?;
-    if listener.answers_for(&upstream.origin) {
+    let mut listener = stage.runtime.block_on(async { Listener::bind(&args.listen) })?;
+    let upstream = mode.upstream();
+    if upstream.is_some_and(|upstream| listener.answers_for(&upstream.origin)) {
         bail!("the upstream is the proxy's own address; give --listen a port other than the server's");
     }
-    if !args.command.is_empty() {
+    let directions = args.mode.direct(&mode, &mut listener)?;
+    if let Some(upstream) = upstream.filter(|_| !args.command.is_empty()) {
         stage.runtime.block_on(wait_for(&upstream.origin, Duration::from_secs(args.wait.into()), &mut stage.stop))?;
     }
-    let url = format!("http://{}{}", listener.address(), upstream.advertised_path());
-    let (served, listen) = (Some(upstream.endpoint().to_owned()), Some(url.clone()));
+    let (served, listen) = (upstream.map(|upstream| upstream.endpoint().to_owned()), directions.listen.clone());
     let preamble = Preamble { upstream: served, listen, ..Preamble::new("proxy") };
-    let plan = Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(&added) };
-    args.announce(&url, &upstream, &listener, &plan);
+    let plan =
+        Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(mode.added_headers()) };
+    args.announce(&directions, &listener, &plan);
 
     let (command, spare_stdout) =
         (args.command.clone(), live.report.format != Format::Text && live.report.output.is_none());
-    let warnings = if live.is_headless() { Vec::new() } else { args.warnings(&listener) };
+    // The screen hides what was printed before it opened.
+    let mut warnings = args.warnings(&listener);
+    warnings.extend(directions.exports().map(|exports| format!("start the client with: {}", exports.join("; "))));
+    warnings.retain(|_| !live.is_headless());
     let outcome = stage.perform(plan, &live, |recorder, notices, mut stop| async move {
         warnings.into_iter().for_each(|warning| notices.say(warning));
         let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone() };
-        listener.serve(Reverse { upstream, added, guard, relay }, &notices);
+        mode.serve(listener, relay);
         if command.is_empty() {
             stop.wanted().await;
             return Ok(None);
         }
-        let status = Running::start(&command, &url, spare_stdout)?.finish(stop.wanted()).await?;
+        let running = Running::start_with(&command, directions.url.as_deref(), &directions.variables, spare_stdout)?;
+        let status = running.finish(stop.wanted()).await?;
         stage::settle(&recorder).await;
         Ok(Some(status))
     })?;
@@ -103,10 +105,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 impl Args {
-    fn added_headers(&self) -> anyhow::Result<Vec<AddedHeader>> {
-        self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok())).collect()
-    }
-
     fn redactor(&self, added: &[AddedHeader]) -> Redactor {
         let mut redactor = self.redaction.redactor();
         for header in added {
@@ -115,24 +113,25 @@ impl Args {
         redactor
     }
 
-    fn guard(&self) -> anyhow::Result<HostGuard> {
-        let mut guard = HostGuard::default();
-        self.allow_host.iter().chain(&self.listen.host).try_for_each(|host| guard.allow(host))?;
-        Ok(guard)
-    }
-
-    fn announce(&self, url: &str, upstream: &Upstream, listener: &Listener, plan: &Plan) {
+    fn announce(&self, directions: &Directions, listener: &Listener, plan: &Plan) {
         self.warnings(listener).iter().for_each(|warning| print_warning(warning));
         let capture = plan.file.as_ref().map(|file| format!("Recording to {}\n", shown(file.path())));
-        let next = if self.command.is_empty() { "Point the client there; Ctrl-C ends with the report.\n" } else { "" };
-        print_aside(&format!("{}Listening on {url} for {}\n{next}", capture.unwrap_or_default(), upstream.endpoint()));
+        let next = match directions.exports() {
+            _ if !self.command.is_empty() => String::new(),
+            Some(exports) => format!(
+                "Start the client with these variables; Ctrl-C ends with the report.\n  {}\n",
+                exports.join("\n  ")
+            ),
+            None => "Point the client there; Ctrl-C ends with the report.\n".to_owned(),
+        };
+        print_aside(&format!("{}Listening on {}\n{next}", capture.unwrap_or_default(), directions.summary));
     }
 
     fn warnings(&self, listener: &Listener) -> Vec<String> {
-        let lent = if self.header.is_empty() { "" } else { ", with your --header values" };
+        let exposure = self.mode.exposure();
         let exposed = listener.exposed_at().map(|address| {
             format!(
-                "listening on {address}, where other machines can reach the server through mcplint{lent}; \
+                "listening on {address}, where other machines can reach {exposure}; \
                  use --listen :{} to keep it to this one",
                 address.port()
             )

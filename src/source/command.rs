@@ -23,11 +23,25 @@ pub struct Running {
 impl Running {
     /// Gives it `url` in `MCP_URL` and in place of each `{url}`. With `spare_stdout` it writes to stderr.
     pub fn start(words: &[OsString], url: &str, spare_stdout: bool) -> anyhow::Result<Running> {
+        Running::start_with(words, Some(url), &[], spare_stdout)
+    }
+
+    pub fn start_with(
+        words: &[OsString],
+        url: Option<&str>,
+        variables: &[(&str, OsString)],
+        spare_stdout: bool,
+    ) -> anyhow::Result<Running> {
         let (program, arguments) = words.split_first().context("name a command after --")?;
-        let fill =
-            |word: &OsString| word.to_str().map_or_else(|| word.clone(), |word| word.replace("{url}", url).into());
+        let fill = |word: &OsString| {
+            word.to_str().zip(url).map_or_else(|| word.clone(), |(word, url)| word.replace("{url}", url).into())
+        };
         let mut command = Command::new(program);
-        command.args(arguments.iter().map(fill)).env("MCP_URL", url).kill_on_drop(true);
+        command
+            .args(arguments.iter().map(fill))
+            .envs(url.map(|url| ("MCP_URL", url)))
+            .envs(variables.iter().cloned())
+            .kill_on_drop(true);
         if spare_stdout {
             command.stdout(io::stderr());
         }

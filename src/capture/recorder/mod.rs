@@ -23,6 +23,7 @@ use super::file::CaptureFile;
 use super::record::{Event, Preamble, Record, Request};
 use super::redact::Redactor;
 use assembler::Assembler;
+pub use coding::Decoder;
 pub use feed::Feed;
 pub use framer::is_event_stream;
 use journal::Journal;

@@ -1,11 +1,13 @@
 //! Bodies that show the recorder each chunk as it passes, and hold none back.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::Sleep;
 
@@ -20,25 +22,30 @@ use crate::protocol::Side;
 /// HTTP/2 does not tell when one stream's data has left, so its reset waits this long.
 const RESET_DELAY: Duration = Duration::from_millis(20);
 
-type Polled = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+type Polled<E = hyper::Error> = Poll<Option<Result<Frame<Bytes>, E>>>;
 
 pub struct RequestBody {
-    inner: Incoming,
+    inner: Either<Incoming, Full<Bytes>>,
     /// Until the body has ended.
     tap: Option<BodyTap>,
 }
 
 impl RequestBody {
     pub fn new(inner: Incoming, exchange: &ExchangeTap) -> RequestBody {
-        RequestBody { tap: (!inner.is_end_stream()).then(|| exchange.body(Side::Client)), inner }
+        RequestBody { tap: (!inner.is_end_stream()).then(|| exchange.body(Side::Client)), inner: Either::Left(inner) }
+    }
+
+    /// One that has been recorded already.
+    pub fn whole(bytes: Bytes) -> RequestBody {
+        RequestBody { inner: Either::Right(Full::new(bytes)), tap: None }
     }
 }
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = Box<dyn Error + Send + Sync>;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled<Self::Error> {
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx)?);
         if let (Some(tap), Some(chunk)) = (&self.tap, frame.as_ref().and_then(Frame::data_ref)) {
             tap.chunk(chunk);
@@ -61,7 +68,7 @@ impl Body for RequestBody {
 }
 
 /// hyper polls no further than this, so the end must be noted here.
-fn is_last(frame: Option<&Frame<Bytes>>, body: &Incoming) -> bool {
+fn is_last(frame: Option<&Frame<Bytes>>, body: &impl Body) -> bool {
     frame.is_none_or(Frame::is_trailers) || body.is_end_stream()
 }
 
@@ -75,6 +82,8 @@ pub struct ResponseBody {
     is_http2: bool,
     rewriter: Option<Box<EndpointRewriter>>,
     broken: Option<Box<Broken>>,
+    /// Recorded, but not yet passed on.
+    ahead: Option<Bytes>,
 }
 
 /// The server's stream failed. hyper discards what it has not yet sent when it hears of that, and
@@ -95,7 +104,16 @@ impl ResponseBody {
         is_http2: bool,
     ) -> Self {
         let tap = exchange.body(Side::Server);
-        ResponseBody { inner, taps: Some((exchange, tap)), peer, lease, is_http2, rewriter: None, broken: None }
+        ResponseBody {
+            inner,
+            taps: Some((exchange, tap)),
+            peer,
+            lease,
+            is_http2,
+            rewriter: None,
+            broken: None,
+            ahead: None,
+        }
     }
 
     /// `None` once the exchange has ended.
@@ -107,7 +125,30 @@ impl ResponseBody {
         self.rewriter = Some(Box::new(rewriter));
     }
 
-    fn complete(&mut self) {
+    /// The whole body, unless it breaks off or outgrows `limit`. Either way the client still gets all
+    /// of it. A whole one awaits [`Self::complete`], so that what is done to it is recorded before its end.
+    pub async fn read_ahead(&mut self, limit: usize) -> Option<Bytes> {
+        let (mut read, mut is_whole) = (Vec::new(), false);
+        while !is_whole && read.len() <= limit && self.taps.is_some() && self.rewriter.is_none() {
+            match self.inner.frame().await.transpose() {
+                Ok(frame) => {
+                    is_whole = is_last(frame.as_ref(), &self.inner);
+                    read.extend(
+                        frame
+                            .and_then(|frame| frame.into_data().ok())
+                            .map(|chunk| self.pass(chunk))
+                            .unwrap_or_default(),
+                    );
+                }
+                Err(error) => self.note_failure(error),
+            }
+        }
+        let read = Bytes::from(read);
+        self.ahead = (!read.is_empty()).then(|| read.clone());
+        is_whole.then_some(read)
+    }
+
+    pub fn complete(&mut self) {
         self.end(End::new(EndReason::Complete, Some(Side::Server)));
         if let Some(lease) = self.lease.take() {
             self.peer.pool.give_back(lease);
@@ -155,6 +196,9 @@ impl Body for ResponseBody {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+        if let Some(ahead) = self.ahead.take() {
+            return Poll::Ready(Some(Ok(Frame::data(ahead))));
+        }
         if self.taps.is_some() {
             match ready!(Pin::new(&mut self.inner).poll_frame(cx)) {
                 Some(Ok(frame)) => {
@@ -172,11 +216,11 @@ impl Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.is_end_stream() && self.rewriter.is_none() && self.broken.is_none()
+        self.inner.is_end_stream() && self.rewriter.is_none() && self.broken.is_none() && self.ahead.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.rewriter.is_some() { SizeHint::new() } else { self.inner.size_hint() }
+        if self.rewriter.is_some() || self.ahead.is_some() { SizeHint::new() } else { self.inner.size_hint() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Sends a request to a server exactly once, and adds nothing to it.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use super::reach::{PrivateAddresses, SeenInPublic};
 use super::tls::Trust;
 use super::upstream::Origin;
 
@@ -35,10 +37,14 @@ pub trait Outgoing:
 impl<B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Send + Unpin + 'static> Outgoing for B {}
 
 /// Opens connections. It speaks the HTTP version that the request came in, where the server can.
+#[derive(Clone)]
 pub struct Client {
     tls_http1: TlsConnector,
     tls_either: TlsConnector,
     always_http2: bool,
+    seen_in_public: SeenInPublic,
+    /// Set if it is the upstream, and not the user, that says where to go.
+    fence: Option<PrivateAddresses>,
 }
 
 /// A request that got no response.
@@ -56,7 +62,23 @@ impl Client {
             config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
             TlsConnector::from(Arc::new(config))
         };
-        Ok(Client { tls_http1: offering(&["http/1.1"]), tls_either: offering(&["h2", "http/1.1"]), always_http2 })
+        Ok(Client {
+            tls_http1: offering(&["http/1.1"]),
+            tls_either: offering(&["h2", "http/1.1"]),
+            always_http2,
+            seen_in_public: SeenInPublic::default(),
+            fence: None,
+        })
+    }
+
+    /// A client for the URLs that this one's server names. It checks the address of every
+    /// connection, and so takes none from a pool.
+    pub(super) fn fenced(&self, fence: PrivateAddresses) -> Client {
+        Client { fence: Some(fence), always_http2: false, ..self.clone() }
+    }
+
+    pub(super) fn seen_in_public(&self) -> SeenInPublic {
+        self.seen_in_public.clone()
     }
 
     /// `request` has a `Host` header and a URI without an authority. Give the [`Lease`] back to
@@ -68,6 +90,8 @@ impl Client {
         mut request: Request<B>,
     ) -> Result<(Response<Incoming>, Option<Lease<B>>), Unanswered<B>> {
         let wants_http2 = self.always_http2 || request.version() == Version::HTTP_2;
+        let unshared = Pool::default();
+        let pool = if self.fence.is_some() { &unshared } else { pool };
         loop {
             let pooled = pool.take(origin);
             let is_fresh = pooled.is_none();
@@ -79,7 +103,7 @@ impl Client {
                 },
             };
             let mut error = match sender.send(origin, request).await {
-                Ok(response) => return Ok((response, sender.lease(origin))),
+                Ok(response) => return Ok((response, sender.lease(origin).filter(|_| self.fence.is_none()))),
                 Err(error) => error,
             };
             // hyper hands a request back only if the connection closed before a byte of it was written.
@@ -94,7 +118,11 @@ impl Client {
     }
 
     async fn connect<B: Outgoing>(&self, origin: &Origin, wants_http2: bool) -> Result<Sender<B>, Failure> {
-        let stream = dial(origin).await?;
+        let admits = |address| self.fence.is_none_or(|fence| fence.admits(address, self.seen_in_public.get()));
+        let (stream, address) = dial_if(origin, admits).await?;
+        if self.fence.is_none() {
+            self.seen_in_public.note(address);
+        }
         if !origin.is_https() {
             return handshake(stream, self.always_http2).await.map_err(Failure::Http);
         }
@@ -110,12 +138,23 @@ impl Client {
 
 /// Opens a TCP connection, and sends nothing.
 pub async fn dial(origin: &Origin) -> Result<TcpStream, Failure> {
+    dial_if(origin, |_| true).await.map(|(stream, _)| stream)
+}
+
+/// The address that is judged is the one that is dialled, so a name cannot change in between.
+async fn dial_if(origin: &Origin, admits: impl Fn(IpAddr) -> bool) -> Result<(TcpStream, IpAddr), Failure> {
     let connect = async {
         let addresses = tokio::net::lookup_host((origin.host(), origin.port())).await.map_err(Failure::Resolve)?;
+        let (addresses, barred): (Vec<_>, Vec<_>) = addresses.partition(|address| admits(address.ip()));
+        if let ([], [barred, ..]) = (&addresses[..], &barred[..]) {
+            return Err(Failure::Barred(barred.ip()));
+        }
         let mut failure = None;
         for address in addresses {
             match TcpStream::connect(address).await {
-                Ok(stream) => return stream.set_nodelay(true).map(|()| stream).map_err(Failure::Connect),
+                Ok(stream) => {
+                    return stream.set_nodelay(true).map(|()| (stream, address.ip())).map_err(Failure::Connect);
+                }
                 // A refusal says more than the lack of IPv6 does.
                 Err(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => failure = Some(error),
                 Err(error) => failure = failure.or(Some(error)),

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 
 use rustls::CertificateError;
 
@@ -11,6 +12,8 @@ use crate::syntax::text::printable;
 #[derive(Debug)]
 pub enum Failure {
     Resolve(io::Error),
+    /// Its address is one that the upstream may not lead the proxy to.
+    Barred(IpAddr),
     Connect(io::Error),
     Tls(io::Error),
     /// It took too long to connect, or to agree on TLS.
@@ -28,6 +31,10 @@ impl Failure {
     pub fn explain(&self, origin: &Origin) -> String {
         let explanation = match self {
             Failure::Resolve(error) => format!("cannot resolve {} ({error}); check the URL's spelling", origin.host()),
+            Failure::Barred(address) => format!(
+                "refused to follow the server's metadata to {origin}, as {address} is not a public address; \
+                 if you trust the server, add --private-addresses allow"
+            ),
             Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 format!("nothing is listening at {origin}; start the server, or check the URL's port")
             }

@@ -30,6 +30,10 @@ impl HostGuard {
         Ok(())
     }
 
+    pub fn allowed(&self) -> &[String] {
+        &self.allowed
+    }
+
     /// `local` is the address that the client connected to.
     pub fn admits(&self, host: &[u8], local: IpAddr) -> bool {
         parse(host).is_some_and(|authority| {

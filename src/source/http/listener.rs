@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_rustls::TlsAcceptor;
 
 use super::server::{self, Handler};
+use super::tls;
 use super::upstream::Origin;
 use crate::source::Notices;
 
@@ -41,6 +43,7 @@ pub struct Listener {
     sockets: Vec<TcpListener>,
     /// That of the first socket.
     address: SocketAddr,
+    pub tls: Option<TlsAcceptor>,
 }
 
 impl Listener {
@@ -58,7 +61,7 @@ impl Listener {
         let sockets = sockets.map_err(|error| explain(&error, wanted))?;
         let address = sockets.first().context("no socket was bound")?.local_addr()?;
         raise_open_file_limit();
-        Ok(Listener { sockets, address })
+        Ok(Listener { sockets, address, tls: None })
     }
 
     /// The address to dial from this machine.
@@ -90,18 +93,22 @@ impl Listener {
     pub fn serve(self, handler: impl Handler, notices: &Notices) {
         let handler = Arc::new(handler);
         for socket in self.sockets {
-            tokio::spawn(accept(socket, Arc::clone(&handler), notices.clone()));
+            tokio::spawn(accept(socket, self.tls.clone(), Arc::clone(&handler), notices.clone()));
         }
     }
 }
 
-async fn accept(socket: TcpListener, handler: Arc<impl Handler>, notices: Notices) {
+async fn accept(socket: TcpListener, tls: Option<TlsAcceptor>, handler: Arc<impl Handler>, notices: Notices) {
     loop {
         match socket.accept().await.and_then(|(stream, _)| Ok((stream.local_addr()?, stream))) {
             Ok((local, stream)) => {
                 // Without it, a small event can wait 40 ms for the last one's acknowledgement.
                 let _ = stream.set_nodelay(true);
-                tokio::spawn(server::serve(stream, local, Arc::clone(&handler), notices.clone()));
+                let (handler, notices) = (Arc::clone(&handler), notices.clone());
+                match tls.clone() {
+                    Some(acceptor) => tokio::spawn(serve_tls(acceptor, stream, local, handler, notices)),
+                    None => tokio::spawn(server::serve(stream, local, "http", handler, notices)),
+                };
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {
@@ -109,6 +116,18 @@ async fn accept(socket: TcpListener, handler: Arc<impl Handler>, notices: Notice
                 tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
             }
         }
+    }
+}
+
+async fn serve_tls(
+    acceptor: TlsAcceptor,
+    stream: TcpStream,
+    local: SocketAddr,
+    handler: Arc<impl Handler>,
+    notices: Notices,
+) {
+    if let Some(stream) = tls::accept(&acceptor, stream, &notices).await {
+        server::serve(stream, local, "https", handler, notices).await;
     }
 }
 
@@ -172,7 +191,7 @@ mod tests {
         for (address, is_exposed) in
             [("127.0.0.1:1", false), ("[::1]:1", false), ("0.0.0.0:1", true), ("192.0.2.7:1", true)]
         {
-            let listener = Listener { sockets: Vec::new(), address: address.parse().unwrap() };
+            let listener = Listener { sockets: Vec::new(), address: address.parse().unwrap(), tls: None };
             assert_eq!(listener.exposed_at().is_some(), is_exposed, "{address}");
         }
     }

@@ -1,14 +1,20 @@
 //! HTTP traffic. A [`Listener`] accepts clients, a [`client::Client`] reaches servers, `relay`
-//! carries one exchange between them through the recorder, and [`Reverse`] decides where to.
+//! carries one exchange between them through the recorder, and [`Reverse`] or [`Forward`] decides where to.
+//! [`OAuthRelay`] stands before a [`Reverse`], so that clients can log in through it.
 
 mod added_header;
+mod authority;
 mod body;
 pub mod client;
+mod discovery;
 mod endpoint;
 mod failure;
+mod forward;
 mod guard;
 mod headers;
 mod listener;
+mod oauth;
+mod reach;
 mod relay;
 mod reverse;
 mod server;
@@ -16,10 +22,20 @@ mod tls;
 mod upstream;
 
 pub use added_header::AddedHeader;
+pub use authority::Authority;
+pub use forward::{Forward, NamedHost, proxy_variables};
 pub use guard::HostGuard;
 pub use listener::{ListenAddress, Listener};
+pub use oauth::OAuthRelay;
+pub use reach::PrivateAddresses;
 pub use relay::Relay;
 pub use reverse::Reverse;
 pub use server::{Handler, Peer};
-pub use tls::Trust;
+pub use tls::{Trust, acceptor_from_files};
 pub use upstream::{Origin, Upstream};
+
+/// 24 hex digits that stand for `bytes` in a name.
+fn fingerprint(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+}

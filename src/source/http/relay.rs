@@ -48,16 +48,26 @@ impl Relay {
         })
     }
 
-    /// Sends the request as it stands, and records the response's head as the server sent it.
-    pub async fn forward(
+    /// Sends the request as it stands, and records its body on the way.
+    pub fn forward(
         &self,
         origin: &Origin,
         request: Request<Incoming>,
         exchange: ExchangeTap,
         peer: Arc<Peer>,
+    ) -> impl Future<Output = Answer> {
+        self.send(origin, request.map(|body| RequestBody::new(body, &exchange)), exchange, peer)
+    }
+
+    /// Records the response as the server sent it.
+    pub(super) async fn send(
+        &self,
+        origin: &Origin,
+        request: Request<RequestBody>,
+        exchange: ExchangeTap,
+        peer: Arc<Peer>,
     ) -> Answer {
         let version = request.version();
-        let request = request.map(|body| RequestBody::new(body, &exchange));
         let (mut response, lease) = match self.client.send(&peer.pool, origin, request).await {
             Ok(answered) => answered,
             Err(unanswered) => return self.bad_gateway(origin, unanswered, exchange).await,
@@ -99,7 +109,7 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
     }
 }
 
-fn own_answer(status: StatusCode, reason: &str) -> Answer {
+pub fn own_answer(status: StatusCode, reason: &str) -> Answer {
     let mut answer = Response::new(Either::Right(Full::from(format!("mcplint: {reason}\n"))));
     *answer.status_mut() = status;
     answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));

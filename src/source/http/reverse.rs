@@ -33,6 +33,7 @@ pub struct Reverse {
 
 /// How the client addressed the proxy.
 struct Dialled {
+    scheme: &'static str,
     host: Option<String>,
     target: PathAndQuery,
     /// The response may be an HTTP+SSE stream.
@@ -44,7 +45,7 @@ impl Handler for Reverse {
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
         let (mut head, body) = request.into_parts();
-        let dialled = Dialled::of(&head);
+        let dialled = Dialled::of(&head, &peer);
         let target = self.upstream.target_for(dialled.target.as_str());
         let origin = &self.upstream.origin;
         let path = if target.starts_with('/') { &*target } else { "" };
@@ -62,9 +63,10 @@ impl Handler for Reverse {
 }
 
 impl Reverse {
-    fn objection(&self, head: &Parts, peer: &Peer) -> Option<(StatusCode, String)> {
+    pub(super) fn objection(&self, head: &Parts, peer: &Peer) -> Option<(StatusCode, String)> {
         if head.method == Method::CONNECT {
-            let reason = "refused a CONNECT request; give the client this proxy's URL as its server's, not as a proxy";
+            let reason = "refused a CONNECT request; give the client this proxy's URL as its server's, not as a proxy, \
+                          or start mcplint with --forward";
             return Some((StatusCode::METHOD_NOT_ALLOWED, reason.to_owned()));
         }
         let in_uri = head.uri.authority().map(|authority| authority.as_str().as_bytes());
@@ -117,7 +119,7 @@ impl Reverse {
 }
 
 /// Each takes the place of the client's headers of that name.
-fn set_headers(headers: &mut HeaderMap, added: &[AddedHeader]) {
+pub(super) fn set_headers(headers: &mut HeaderMap, added: &[AddedHeader]) {
     for (index, header) in added.iter().enumerate() {
         if added.iter().take(index).any(|earlier| earlier.name == header.name) {
             headers.append(&header.name, header.value.clone());
@@ -128,9 +130,10 @@ fn set_headers(headers: &mut HeaderMap, added: &[AddedHeader]) {
 }
 
 impl Dialled {
-    fn of(head: &Parts) -> Dialled {
+    fn of(head: &Parts, peer: &Peer) -> Dialled {
         let in_header = || head.headers.get(HOST).map(|host| text_of(host.as_bytes()));
         Dialled {
+            scheme: peer.scheme,
             host: head.uri.authority().map(|authority| authority.as_str().to_owned()).or_else(in_header),
             target: head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
             may_announce_endpoint: head.method == Method::GET && !head.headers.contains_key(SESSION_ID),
@@ -138,6 +141,6 @@ impl Dialled {
     }
 
     fn url(&self) -> Option<Url> {
-        Url::parse(&format!("http://{}{}", self.host.as_ref()?, self.target)).ok()
+        Url::parse(&format!("{}://{}{}", self.scheme, self.host.as_ref()?, self.target)).ok()
     }
 }

@@ -37,6 +37,8 @@ pub struct Peer {
     pub number: u64,
     /// The address that it dialled.
     pub local: SocketAddr,
+    /// `http` or `https`.
+    pub scheme: &'static str,
     /// No client shares a connection to a server, just as if it had dialled the server itself.
     pub(super) pool: Pool<RequestBody>,
     awaiting_flush: Mutex<Option<Waker>>,
@@ -63,21 +65,21 @@ impl Peer {
     }
 }
 
-pub async fn serve<S>(stream: S, local: SocketAddr, handler: Arc<impl Handler>, notices: Notices)
+pub async fn serve<S>(stream: S, local: SocketAddr, scheme: &'static str, handler: Arc<impl Handler>, notices: Notices)
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
 {
     static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
     let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let (awaiting_flush, flushes) = Default::default();
-    let peer = Arc::new(Peer { number, local, pool: Pool::default(), awaiting_flush, flushes });
+    let peer = Arc::new(Peer { number, local, scheme, pool: Pool::default(), awaiting_flush, flushes });
     let stream = TokioIo::new(Watched { stream, peer: Arc::clone(&peer) });
     let service = hyper::service::service_fn(move |request| {
         // Boxed, so that an idle stream does not keep the room that its request needed.
         let answer = Box::pin(Arc::clone(&handler).handle(request, Arc::clone(&peer)));
         async move { Ok::<_, Infallible>(answer.await) }
     });
-    if let Err(error) = builder().serve_connection(stream, service).await {
+    if let Err(error) = builder().serve_connection_with_upgrades(stream, service).await {
         tracing::debug!(connection = number, "a client's connection failed: {error}");
         if let Some(error) = error.downcast_ref::<hyper::Error>().filter(|error| error.is_parse()) {
             notices.say(format!(

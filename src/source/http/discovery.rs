@@ -1,0 +1,193 @@
+//! Follows a protected server's challenge and metadata to the endpoints that they name.
+
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, LAST_MODIFIED, LOCATION, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http_body_util::{Either, Full};
+use serde::{Deserialize, Serialize};
+use url::{Position, Url};
+
+use super::relay::Answer;
+use super::upstream::Origin;
+use crate::capture::recorder::{Decoder, ExchangeTap};
+use crate::conversation::Table;
+use crate::protocol::oauth::{OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA};
+use crate::syntax::challenge::{Challenges, Parameter};
+use crate::syntax::json::{Document, Value};
+
+/// Of a metadata document, a registration or a token request.
+pub const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
+pub const MAX_URL_BYTES: usize = 8 * 1024;
+const MAX_ENDPOINTS: usize = 1024;
+/// Of one resource.
+const MAX_ISSUERS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    ResourceMetadata,
+    ServerMetadata,
+    Registration,
+    Authorization,
+    Token,
+    /// Another endpoint that clients post forms to.
+    Auxiliary,
+}
+
+const ENDPOINT_MEMBERS: [(&str, Role); 7] = [
+    ("authorization_endpoint", Role::Authorization),
+    ("token_endpoint", Role::Token),
+    ("registration_endpoint", Role::Registration),
+    ("revocation_endpoint", Role::Auxiliary),
+    ("introspection_endpoint", Role::Auxiliary),
+    ("device_authorization_endpoint", Role::Auxiliary),
+    ("pushed_authorization_request_endpoint", Role::Auxiliary),
+];
+
+impl Role {
+    /// For the documents that a client may look for without having been told of them.
+    pub fn of_well_known(path: &str) -> Option<Role> {
+        let name = path.get(path.find("/.well-known/")?..)?;
+        let is_servers = name.starts_with(SERVER_METADATA) || name.starts_with(OPENID_METADATA);
+        if is_servers {
+            Some(Role::ServerMetadata)
+        } else {
+            name.starts_with(RESOURCE_METADATA).then_some(Role::ResourceMetadata)
+        }
+    }
+
+    pub fn is_metadata(self) -> bool {
+        matches!(self, Role::ResourceMetadata | Role::ServerMetadata)
+    }
+}
+
+/// A URL in a metadata document.
+pub struct Mention<'a> {
+    pub member: &'static str,
+    pub value: Value<'a>,
+    pub url: &'a str,
+    pub meaning: Meaning,
+}
+
+#[derive(Clone, Copy)]
+pub enum Meaning {
+    Resource,
+    /// One that the resource accepts tokens from.
+    ListedIssuer,
+    OwnIssuer,
+    Endpoint(Role),
+}
+
+pub fn mentions(role: Role, root: Value<'_>) -> Vec<Mention<'_>> {
+    let single = |member, meaning| Some((member, root.get(member)?, meaning));
+    let found: Vec<_> = if role == Role::ResourceMetadata {
+        const LIST: &str = "authorization_servers";
+        let issuers = root.get(LIST).into_iter().flat_map(Value::items).take(MAX_ISSUERS);
+        let issuers = issuers.map(|issuer| (LIST, issuer, Meaning::ListedIssuer));
+        single("resource", Meaning::Resource).into_iter().chain(issuers).collect()
+    } else {
+        let endpoints = ENDPOINT_MEMBERS.iter().filter_map(|&(member, role)| single(member, Meaning::Endpoint(role)));
+        single("issuer", Meaning::OwnIssuer).into_iter().chain(endpoints).collect()
+    };
+    let mention = |(member, value, meaning)| Some(Mention { member, value, url: Value::as_str(value)?, meaning });
+    found.into_iter().filter_map(mention).filter(|mention| mention.url.len() <= MAX_URL_BYTES).collect()
+}
+
+pub fn may_challenge(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400..=403)
+}
+
+/// The `resource_metadata` parameters of one `WWW-Authenticate` line.
+pub fn metadata_pointers(line: &str) -> Vec<Parameter<'_>> {
+    let parameters = Challenges::parse(line).list.into_iter().flat_map(|challenge| challenge.parameters);
+    parameters.filter(|parameter| parameter.name.eq_ignore_ascii_case("resource_metadata")).collect()
+}
+
+/// Where a redirect from `url` leads.
+pub fn redirect_target(answer: &Answer, url: &Url) -> Option<Url> {
+    let location = answer.headers().get(LOCATION).filter(|_| answer.status().is_redirection())?;
+    url.join(location.to_str().ok()?).ok()
+}
+
+/// The URLs that have been named so far, whatever their query.
+#[derive(Default)]
+pub struct Endpoints(Table<String, Role, MAX_ENDPOINTS>);
+
+impl Endpoints {
+    pub fn role_of(&self, url: &Url) -> Option<Role> {
+        self.0.get(key(url)).copied()
+    }
+
+    pub fn has_any_at(&self, origin: &Origin) -> bool {
+        let origin = origin.to_string();
+        self.iter()
+            .filter_map(|(url, _)| url.strip_prefix(&origin))
+            .any(|path| path.is_empty() || path.starts_with('/'))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Role)> {
+        self.0.iter()
+    }
+
+    pub fn learn(&mut self, url: &str, role: Role) {
+        let is_usable = |parsed: &Url| url.len() <= MAX_URL_BYTES && Origin::of(parsed).is_some();
+        if let Some(url) = Url::parse(url).ok().filter(is_usable) {
+            self.0.insert(key(&url).to_owned(), role);
+        }
+    }
+
+    pub fn learn_from(&mut self, mention: &Mention) {
+        match mention.meaning {
+            Meaning::Endpoint(role) => self.learn(mention.url, role),
+            Meaning::ListedIssuer => self.learn_issuer(mention.url),
+            Meaning::Resource | Meaning::OwnIssuer => {}
+        }
+    }
+
+    /// Every place where clients look for its metadata, the mistaken ones too, so that rules see the mistake.
+    fn learn_issuer(&mut self, issuer: &str) {
+        let Ok(issuer) = Url::parse(issuer) else { return };
+        let (origin, path) = (&issuer[..Position::BeforePath], issuer.path().trim_end_matches('/'));
+        for name in [SERVER_METADATA, OPENID_METADATA] {
+            for url in [[origin, name, path], [origin, path, name], [origin, name, ""]] {
+                self.learn(&url.concat(), Role::ServerMetadata);
+            }
+        }
+    }
+}
+
+fn key(url: &Url) -> &str {
+    url[..Position::AfterPath].trim_end_matches('/')
+}
+
+/// Holds a successful answer back until `read` has seen its JSON, and sends what `read` returns in
+/// its place. Any other answer, and one that is too large, passes as it is.
+pub async fn read_document(answer: &mut Answer, read: impl FnOnce(Value, &ExchangeTap) -> Option<String>) {
+    let (is_success, decoder) = (answer.status().is_success(), decoder_for(answer.headers()));
+    let (true, Some(decoder), Either::Left(body)) = (is_success, decoder, answer.body_mut()) else { return };
+    let Some(sent) = body.read_ahead(MAX_DOCUMENT_BYTES).await else { return };
+    let plain = match decoder {
+        Some(mut decoder) => decoder.decode(sent.to_vec()).ok(),
+        None => Some(sent.to_vec()),
+    };
+    let revised = plain.and_then(|plain| String::from_utf8(plain).ok()).and_then(|text| {
+        let (mark, json) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
+        Some(mark.to_owned() + &read(Document::parse(json.to_owned()).ok()?.root(), body.exchange()?)?)
+    });
+    body.complete();
+    if let Some(revised) = revised {
+        let headers = answer.headers_mut();
+        // A cached copy would keep the next run of the proxy from learning what it names.
+        for name in [CONTENT_ENCODING, TRANSFER_ENCODING, ETAG, LAST_MODIFIED] {
+            headers.remove(name);
+        }
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(CONTENT_LENGTH, revised.len().into());
+        *answer.body_mut() = Either::Right(Full::from(revised));
+    }
+}
+
+/// `None` if the coding is unknown.
+fn decoder_for(headers: &HeaderMap) -> Option<Option<Decoder>> {
+    let lists = headers.get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+    Decoder::new(lists.flat_map(|list| list.split(','))).ok()
+}

@@ -1,0 +1,88 @@
+//! What the relay has learned of one upstream.
+//!
+//! Clients keep their registration and the metadata, and will not show them again to a proxy that
+//! has restarted. So these are saved. They hold no secret.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::super::discovery::{Endpoints, Role};
+use super::super::reach::SeenInPublic;
+use super::stand_in::key_of;
+use crate::capture::folder;
+use crate::conversation::Table;
+
+const FORMAT_VERSION: u32 = 1;
+const MAX_ENTRIES: usize = 256;
+
+#[derive(Default)]
+pub struct Memory {
+    pub endpoints: Endpoints,
+    /// The real resource behind each that a client was shown.
+    pub resources: Table<String, String, MAX_ENTRIES>,
+    /// Each client id, with a callback of the proxy's that is registered for it.
+    pub registered: Table<(String, String), (), MAX_ENTRIES>,
+    /// By their keys, the redirect URIs that a callback took the place of in this run.
+    pub awaited: Table<String, String, MAX_ENTRIES>,
+    /// The client that was challenged last had dialled `/` for the upstream's path.
+    pub dials_root: bool,
+    seen_in_public: SeenInPublic,
+    path: Option<PathBuf>,
+    saved: Saved,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Saved {
+    version: u32,
+    upstream_is_public: bool,
+    endpoints: Vec<(String, Role)>,
+    resources: Vec<(String, String)>,
+    registered: Vec<(String, String)>,
+}
+
+impl Memory {
+    /// A file that cannot be read is as good as none.
+    pub fn load(upstream: &str, seen_in_public: SeenInPublic) -> Memory {
+        let path = folder::home().ok().map(|home| home.join("oauth").join(format!("{}.json", key_of(upstream))));
+        let saved = path.as_ref().and_then(|path| serde_json::from_slice::<Saved>(&std::fs::read(path).ok()?).ok());
+        let saved = saved.filter(|saved| saved.version == FORMAT_VERSION).unwrap_or_default();
+        seen_in_public.note_if(saved.upstream_is_public);
+        let mut memory = Memory { seen_in_public, path, ..Memory::default() };
+        saved.endpoints.iter().for_each(|(url, role)| memory.endpoints.learn(url, *role));
+        for (shown, real) in saved.resources {
+            memory.resources.insert(shown, real);
+        }
+        for registration in saved.registered {
+            memory.registered.insert(registration, ());
+        }
+        memory.saved = memory.to_saved();
+        memory
+    }
+
+    /// Writes only if something has changed.
+    pub fn save(&mut self) -> io::Result<()> {
+        let now = self.to_saved();
+        let is_news = now != self.saved && !now.endpoints.is_empty();
+        let Some(path) = self.path.as_ref().filter(|_| is_news) else { return Ok(()) };
+        self.saved = now;
+        folder::stage(path, &serde_json::to_vec(&self.saved)?)?.persist(path)?;
+        Ok(())
+    }
+
+    fn to_saved(&self) -> Saved {
+        // A query may hold a key.
+        let resources = self.resources.iter().filter(|(_, real)| !real.contains(['?', '@']));
+        let mut endpoints: Vec<_> = self.endpoints.iter().map(|(url, role)| (url.clone(), *role)).collect();
+        endpoints.sort_by(|(first, _), (second, _)| first.cmp(second));
+        Saved {
+            version: FORMAT_VERSION,
+            upstream_is_public: self.seen_in_public.get(),
+            endpoints,
+            resources: resources.map(|(shown, real)| (shown.clone(), real.clone())).collect(),
+            registered: self.registered.iter().map(|(registration, ())| registration.clone()).collect(),
+        }
+    }
+}

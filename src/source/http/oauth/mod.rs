@@ -1,0 +1,147 @@
+//! Lets a client log in through the reverse proxy, by standing in for the authorization server too.
+//!
+//! The capture gets each request as the client would have sent it without the proxy, each response
+//! as the server sent it, and an action for every difference.
+
+mod browser;
+mod documents;
+mod edits;
+mod memory;
+mod requests;
+mod stand_in;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{HeaderValue, Method, Request, StatusCode, Uri};
+use hyper::body::Incoming;
+use url::Position;
+
+use super::added_header::AddedHeader;
+use super::discovery::{self, Role};
+use super::reach::PrivateAddresses;
+use super::relay::{Answer, Relay};
+use super::reverse::Reverse;
+use super::server::{Handler, Peer};
+use crate::capture::recorder::ExchangeTap;
+use crate::syntax::text::quote;
+use memory::Memory;
+use stand_in::{StandIns, Target};
+
+const USE_FORWARD: &str = "use `mcplint proxy --forward`, which rewrites nothing";
+
+pub struct OAuthRelay {
+    reverse: Arc<Reverse>,
+    /// For the URLs that the upstream chose.
+    fenced: Relay,
+    memory: Mutex<Memory>,
+}
+
+/// One request to a URL of the relay's own.
+struct Visit<'a> {
+    head: Parts,
+    stand_ins: StandIns<'a>,
+    peer: Arc<Peer>,
+}
+
+impl Handler for OAuthRelay {
+    type Body = <Reverse as Handler>::Body;
+
+    async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
+        let (uri, host) = (request.uri().clone(), request.headers().get(HOST).cloned());
+        let target = uri.path_and_query().map_or("/", PathAndQuery::as_str);
+        let scheme = peer.scheme;
+        let stand_ins = || self.stand_ins(&uri, host.as_ref(), scheme);
+        if let Some((own, stand_ins)) = Target::of(target).and_then(|own| Some((own, stand_ins()?))) {
+            let (head, body) = request.into_parts();
+            return Box::pin(self.serve(own, Visit { head, stand_ins, peer }, body)).await;
+        }
+        let document = (request.method() == Method::GET).then(|| Role::of_well_known(uri.path())).flatten();
+        let mut answer = Arc::clone(&self.reverse).handle(request, peer).await;
+        if let Some((role, stand_ins)) = document.and_then(|role| Some((role, stand_ins()?))) {
+            Box::pin(self.rewrite_metadata(role, &mut answer, &stand_ins)).await;
+        } else if discovery::may_challenge(answer.status())
+            && let Some(stand_ins) = stand_ins()
+        {
+            self.rewrite_challenge(target, &mut answer, &stand_ins);
+        }
+        answer
+    }
+}
+
+impl OAuthRelay {
+    pub fn new(reverse: Reverse, private_addresses: PrivateAddresses) -> OAuthRelay {
+        let Relay { client, recorder, notices } = &reverse.relay;
+        let memory = Memory::load(reverse.upstream.endpoint(), client.seen_in_public());
+        let fenced =
+            Relay { client: client.fenced(private_addresses), recorder: recorder.clone(), notices: notices.clone() };
+        OAuthRelay { reverse: Arc::new(reverse), fenced, memory: Mutex::new(memory) }
+    }
+
+    async fn serve(&self, target: Target, visit: Visit<'_>, body: Incoming) -> Answer {
+        if let Some((status, reason)) = self.reverse.objection(&visit.head, &visit.peer) {
+            return self.refuse(&visit, status, reason);
+        }
+        let url = match target {
+            Target::Callback(key) => return self.call_back(&key, &visit),
+            Target::StandIn(url) => url,
+        };
+        let role = self.memory().endpoints.role_of(&url);
+        match role {
+            Some(Role::Authorization) => self.authorize(&url, &visit),
+            Some(role) => self.pass_on(role, &url, visit, body).await,
+            None => {
+                let reason = format!(
+                    "refused to relay to {}, which the server's metadata has not named; \
+                     if the client remembers it from before, make it log in afresh",
+                    quote(&url[Position::BeforeHost..Position::AfterPath])
+                );
+                self.refuse(&visit, StatusCode::FORBIDDEN, reason)
+            }
+        }
+    }
+
+    fn stand_ins(&self, uri: &Uri, host: Option<&HeaderValue>, scheme: &str) -> Option<StandIns<'_>> {
+        let host = uri.authority().map(|authority| authority.as_str()).or_else(|| host?.to_str().ok())?;
+        Some(StandIns { proxy: format!("{scheme}://{host}"), upstream: &self.reverse.upstream.origin })
+    }
+
+    /// Records a request as one for `url`.
+    fn begin(&self, visit: &Visit, url: String, added: &[AddedHeader]) -> ExchangeTap {
+        self.fenced.begin(&visit.head, url, added, &visit.peer)
+    }
+
+    fn refuse(&self, visit: &Visit, status: StatusCode, reason: String) -> Answer {
+        self.fenced.refuse(self.begin(visit, visit.dialled(), &[]), status, reason)
+    }
+
+    fn real_resource(&self, shown: &str, stand_ins: &StandIns) -> Option<String> {
+        self.memory().resources.get(shown).cloned().or_else(|| stand_ins.real_resource(shown))
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn remember(&self) {
+        if let Err(error) = self.memory().save() {
+            self.say(format!(
+                "cannot save the login's endpoints ({error}), so clients will have to log in afresh after a restart; \
+                 set MCPLINT_HOME to a folder that mcplint may write in"
+            ));
+        }
+    }
+
+    fn say(&self, notice: String) {
+        self.fenced.notices.say(notice);
+    }
+}
+
+impl Visit<'_> {
+    /// Without the query.
+    fn dialled(&self) -> String {
+        format!("{}{}", self.stand_ins.proxy, self.head.uri.path())
+    }
+}

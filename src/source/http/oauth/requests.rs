@@ -1,0 +1,184 @@
+//! What the client itself asks of the authorization server: metadata, a registration, tokens.
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::{HeaderValue, Request, StatusCode, Uri};
+use http_body_util::{BodyExt, Either, Limited};
+use hyper::body::Incoming;
+use url::{Position, Url};
+
+use super::super::added_header::AddedHeader;
+use super::super::body::RequestBody;
+use super::super::discovery::{self, MAX_DOCUMENT_BYTES, MAX_URL_BYTES, Role};
+use super::super::headers::text_of;
+use super::super::relay::{self, Answer};
+use super::super::reverse::set_headers;
+use super::super::upstream::Origin;
+use super::edits::{Changes, parameter, quoted, spliced};
+use super::stand_in::{StandIns, key_of};
+use super::{OAuthRelay, USE_FORWARD, Visit};
+use crate::capture::recorder::ExchangeTap;
+use crate::protocol::Side;
+use crate::syntax::json::{Document, Value};
+
+/// Of one registration. Later ones get no callback.
+const MAX_REDIRECT_URIS: usize = 16;
+const REDIRECT_URIS: &str = "redirect_uris";
+
+/// A request's body, on its way.
+#[derive(Default)]
+struct Revised {
+    /// As the client would have sent it without the proxy.
+    meant: Bytes,
+    sent: Bytes,
+    changes: Changes,
+    /// Those added to a registration.
+    callbacks: Vec<String>,
+}
+
+impl OAuthRelay {
+    pub(super) async fn pass_on(&self, role: Role, url: &Url, visit: Visit<'_>, body: Incoming) -> Answer {
+        let collected = Limited::new(body, MAX_DOCUMENT_BYTES).collect().await.map(|body| body.to_bytes()).ok();
+        let (Some(body), Some(origin)) = (collected, Origin::of(url)) else {
+            let reason = format!("a request to the authorization server broke off or is over 1 MiB; {USE_FORWARD}");
+            return self.refuse(&visit, StatusCode::PAYLOAD_TOO_LARGE, reason);
+        };
+        let Revised { meant, sent, changes, callbacks } = self.revise(role, body, &visit);
+        let is_foreign = origin != *visit.stand_ins.upstream;
+        // The user's headers are for the upstream's host, but its token endpoint wants the client's own credentials.
+        let is_added = |header: &&AddedHeader| !is_foreign && (role.is_metadata() || header.name != AUTHORIZATION);
+        let added: Vec<_> = self.reverse.added.iter().filter(is_added).cloned().collect();
+
+        let exchange = self.begin(&visit, url.to_string(), &added);
+        let tap = exchange.body(Side::Client);
+        tap.chunk(&meant);
+        tap.end();
+        exchange.rewrite("URL", Some(visit.dialled()), Some(url[..Position::AfterPath].to_owned()));
+        changes.record(&exchange);
+
+        let Visit { mut head, stand_ins, peer } = visit;
+        readdress(&mut head, url, &origin, sent.len(), &exchange);
+        if is_foreign {
+            withhold_credentials(&mut head, role, &exchange);
+        }
+        set_headers(&mut head.headers, &added);
+        let request = Request::from_parts(head, RequestBody::whole(sent));
+        let mut answer = self.fenced.send(&origin, request, exchange, peer).await;
+        self.revise_head(role, url, is_foreign, &mut answer, &stand_ins);
+        if role.is_metadata() {
+            self.rewrite_metadata(role, &mut answer, &stand_ins).await;
+        } else if !callbacks.is_empty() {
+            self.rewrite_registration(&mut answer, &callbacks).await;
+        }
+        answer
+    }
+
+    fn revise(&self, role: Role, body: Bytes, visit: &Visit) -> Revised {
+        let revised = str::from_utf8(&body).ok().and_then(|text| match role {
+            Role::Registration => add_callbacks(text, &visit.stand_ins),
+            Role::Token | Role::Auxiliary => Some(self.revise_form(role, text, visit)),
+            _ => None,
+        });
+        revised.unwrap_or_else(|| Revised { meant: body.clone(), sent: body, ..Revised::default() })
+    }
+
+    fn revise_form(&self, role: Role, form: &str, Visit { head, stand_ins, .. }: &Visit) -> Revised {
+        let is_signed = ["client_assertion", "assertion"].iter().any(|name| parameter(form, name).is_some());
+        if is_signed || head.headers.contains_key("DPoP") {
+            self.say(format!(
+                "the client signs its token requests, and what it signs names the proxy; if they are refused, {USE_FORWARD}"
+            ));
+        }
+        let mut changes = Changes::default();
+        let meant = changes.in_form(form, "resource", |shown| self.real_resource(shown, stand_ins));
+        let took_detour = |uri: &str| role == Role::Token && self.memory().awaited.contains(&key_of(uri));
+        let sent = changes.in_form(&meant, "redirect_uri", |uri| took_detour(uri).then(|| stand_ins.callback(uri)));
+        Revised { meant: meant.into(), sent: sent.into(), changes, callbacks: Vec::new() }
+    }
+
+    fn revise_head(&self, role: Role, url: &Url, is_foreign: bool, answer: &mut Answer, stand_ins: &StandIns) {
+        let mut changes = Changes::default();
+        // The client would send it to the upstream, which shares the proxy's origin.
+        if is_foreign && answer.headers_mut().remove(SET_COOKIE).is_some() {
+            changes.note("withheld headers", Some(SET_COOKIE.as_str()), None);
+        }
+        if let Some(target) = discovery::redirect_target(answer, url) {
+            let shown = stand_ins.endpoint(target.as_str()).filter(|_| target.origin() == url.origin());
+            if shown.is_some() {
+                self.memory().endpoints.learn(target.as_str(), role);
+            } else {
+                self.say(format!(
+                    "an endpoint redirects to another host, where the relay does not follow; {USE_FORWARD}"
+                ));
+            }
+            let after = shown.unwrap_or_else(|| target.into());
+            let before =
+                HeaderValue::from_str(&after).ok().and_then(|after| answer.headers_mut().insert(LOCATION, after));
+            changes.note("Location", before.map(|before| text_of(before.as_bytes())).as_deref(), Some(&after));
+        }
+        if let Either::Left(body) = answer.body()
+            && let Some(exchange) = body.exchange()
+        {
+            changes.record(exchange);
+        }
+    }
+
+    /// Notes which callbacks were registered, and keeps them from the client.
+    async fn rewrite_registration(&self, answer: &mut Answer, callbacks: &[String]) {
+        if answer.status() == StatusCode::BAD_REQUEST {
+            self.say(format!(
+                "a registration was refused; if that is for the redirect URI that mcplint added, try --tls or {USE_FORWARD}"
+            ));
+        }
+        discovery::read_document(answer, |root, exchange| {
+            let client_id = root.get_str("client_id").filter(|id| id.len() <= MAX_URL_BYTES)?;
+            let list = root.get(REDIRECT_URIS).filter(|list| list.is_array());
+            let is_granted =
+                |callback: &&String| list.is_none_or(|list| list.items().any(|uri| uri.as_str() == Some(callback)));
+            for callback in callbacks.iter().filter(is_granted) {
+                self.memory().registered.insert((client_id.to_owned(), callback.clone()), ());
+            }
+            self.remember();
+            let list = list?;
+            let is_clients = |uri: &Value| !callbacks.iter().any(|callback| uri.as_str() == Some(callback));
+            let shown = format!("[{}]", list.items().filter(is_clients).map(Value::raw).collect::<Vec<_>>().join(","));
+            exchange.rewrite(REDIRECT_URIS, Some(list.raw().to_owned()), Some(shown.clone()));
+            spliced(root.document().text(), vec![(list.span(), shown)])
+        })
+        .await;
+    }
+}
+
+/// The client's own redirect URIs stay in the list, so that the server still refuses a bad one.
+fn add_callbacks(text: &str, stand_ins: &StandIns) -> Option<Revised> {
+    let document = Document::parse(text.to_owned()).ok()?;
+    let list = document.root().get(REDIRECT_URIS).filter(|list| list.is_array())?;
+    let uris = list.items().filter_map(Value::as_str).filter(|uri| uri.len() <= MAX_URL_BYTES);
+    let callbacks: Vec<_> = uris.take(MAX_REDIRECT_URIS).map(|uri| stand_ins.callback(uri)).collect();
+    let added: String = callbacks.iter().map(|callback| format!(",{}", quoted(callback))).collect();
+    let longer = format!("{}{added}]", list.raw().strip_suffix(']').filter(|_| !callbacks.is_empty())?);
+    let mut changes = Changes::default();
+    changes.note(REDIRECT_URIS, Some(list.raw()), Some(&longer));
+    let sent = spliced(text, vec![(list.span(), longer)])?;
+    Some(Revised { meant: text.to_owned().into(), sent: sent.into(), changes, callbacks })
+}
+
+fn readdress(head: &mut Parts, url: &Url, origin: &Origin, length: usize, exchange: &ExchangeTap) {
+    relay::strip_hop_by_hop(&mut head.headers, exchange);
+    if let Ok(host) = HeaderValue::from_str(origin.authority.as_str()) {
+        head.headers.insert(HOST, host);
+    }
+    head.uri = url[Position::BeforePath..Position::AfterQuery].parse::<Uri>().unwrap_or_default();
+    if head.headers.remove(TRANSFER_ENCODING).is_some() || length > 0 {
+        head.headers.insert(CONTENT_LENGTH, length.into());
+    }
+}
+
+/// To the client every stand-in is on the upstream's origin, so it may send them what is the upstream's alone.
+fn withhold_credentials(head: &mut Parts, role: Role, exchange: &ExchangeTap) {
+    let names = [COOKIE].into_iter().chain(role.is_metadata().then_some(AUTHORIZATION));
+    for name in names.filter(|name| head.headers.remove(name).is_some()) {
+        exchange.rewrite("withheld headers", Some(name.to_string()), None);
+    }
+}

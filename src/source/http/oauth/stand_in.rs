@@ -1,0 +1,129 @@
+//! The proxy's URLs that stand in for real ones.
+//!
+//! `https://login.example/t` becomes `/.mcplint/https/login.example/t`, spelling and all. So URLs
+//! that differed still differ, and a client finds the same issuer after the proxy has restarted.
+
+use url::Url;
+
+use super::super::upstream::Origin;
+use crate::protocol::oauth::{OPENID_METADATA, SERVER_METADATA};
+
+const PREFIX: &str = "/.mcplint/";
+const CALLBACK: &str = "/.mcplint/callback/";
+
+/// What a request to the proxy is for, if not for the upstream.
+#[derive(Debug, PartialEq)]
+pub enum Target {
+    /// With the key of the client's redirect URI.
+    Callback(String),
+    StandIn(Url),
+}
+
+impl Target {
+    pub fn of(path_and_query: &str) -> Option<Target> {
+        if let Some(rest) = path_and_query.strip_prefix(CALLBACK) {
+            return rest.split('?').next().map(|key| Target::Callback(key.to_owned()));
+        }
+        // A client puts the name of a metadata document before the issuer's path.
+        let (name, rest) = ["", SERVER_METADATA, OPENID_METADATA]
+            .into_iter()
+            .find_map(|name| Some((name, path_and_query.strip_prefix(name)?.strip_prefix(PREFIX)?)))?;
+        let (scheme, rest) = rest.split_once('/')?;
+        let (authority, path) = split_authority(rest);
+        Url::parse(&format!("{scheme}://{authority}{name}{path}")).ok().map(Target::StandIn)
+    }
+}
+
+pub struct StandIns<'a> {
+    /// The proxy's origin, as the client dialled it.
+    pub proxy: String,
+    pub upstream: &'a Origin,
+}
+
+impl StandIns<'_> {
+    /// `None` for a URL that a client ought to refuse, and would not if it led to this machine.
+    pub fn endpoint(&self, real: &str) -> Option<String> {
+        let origin = Origin::of(&Url::parse(real).ok()?)?;
+        let (scheme, rest) = real.split_once("://")?;
+        let is_downgrade = self.upstream.is_https() && !origin.is_https() && !origin.is_this_machine();
+        (!is_downgrade).then(|| format!("{}{PREFIX}{scheme}/{rest}", self.proxy))
+    }
+
+    /// An issuer on the upstream's own origin keeps its path, as clients of 2025-03-26 expect.
+    pub fn issuer(&self, real: &str) -> Option<String> {
+        match after_origin(real, &self.upstream.to_string()).filter(|rest| !rest.starts_with(PREFIX)) {
+            Some(rest) => Some(format!("{}{rest}", self.proxy)),
+            None => self.endpoint(real),
+        }
+    }
+
+    /// `None` if it is not on the upstream.
+    pub fn resource(&self, real: &str) -> Option<String> {
+        let is_upstreams = Origin::of(&Url::parse(real).ok()?)? == *self.upstream;
+        let (_, rest) = split_authority(real.split_once("://")?.1);
+        is_upstreams.then(|| format!("{}{rest}", self.proxy))
+    }
+
+    /// `None` if it is not on the proxy.
+    pub fn real_resource(&self, shown: &str) -> Option<String> {
+        after_origin(shown, &self.proxy).map(|rest| format!("{}{rest}", self.upstream))
+    }
+
+    pub fn callback(&self, redirect_uri: &str) -> String {
+        format!("{}{CALLBACK}{}", self.proxy, key_of(redirect_uri))
+    }
+}
+
+/// A short name that is the same in every run.
+pub fn key_of(text: &str) -> String {
+    super::super::fingerprint(text.as_bytes())
+}
+
+fn split_authority(rest: &str) -> (&str, &str) {
+    rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()))
+}
+
+fn after_origin<'a>(url: &'a str, origin: &str) -> Option<&'a str> {
+    url.strip_prefix(origin).filter(|rest| split_authority(rest).0.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PROXY: &str = "http://127.0.0.1:9000";
+    const ISSUER: &str =
+        "(https?|HTTPS)://(mcp|login|MCP)\\.invalid(:443|:1)?(/|/a|/\\.mcplint/https/login\\.invalid){0,2}";
+
+    fn upstream() -> Origin {
+        Origin::of(&"https://mcp.invalid".parse().unwrap()).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn issuers_that_differ_still_differ(first in ISSUER, second in ISSUER) {
+            let stand_ins = StandIns { proxy: PROXY.into(), upstream: &upstream() };
+            let shown = |real: &String| stand_ins.issuer(real).unwrap_or(real.clone());
+            prop_assert_eq!(shown(&first) == shown(&second), first == second);
+        }
+
+        #[test]
+        fn a_stand_in_leads_back(real in "https://(login\\.invalid|\\[::1\\])(:1)?(/|/a|/%2f){0,3}(\\?a=/b)?") {
+            let shown = StandIns { proxy: PROXY.into(), upstream: &upstream() }.endpoint(&real).unwrap();
+            prop_assert_eq!(Target::of(&shown[PROXY.len()..]), Some(Target::StandIn(real.parse().unwrap())));
+        }
+    }
+
+    #[test]
+    fn what_is_wrong_is_not_given_a_stand_in() {
+        let stand_ins = StandIns { proxy: PROXY.into(), upstream: &upstream() };
+        assert_eq!(stand_ins.endpoint("http://login.invalid/token"), None);
+        assert_eq!(stand_ins.endpoint("javascript://login.invalid"), None);
+        assert_eq!(stand_ins.resource("https://mcp.invalid.invalid/mcp"), None);
+        assert_eq!(stand_ins.real_resource("http://127.0.0.1:90001/mcp"), None);
+    }
+}
