@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use indexmap::IndexSet;
-use jiff::{Timestamp, ToSpan, tz::TimeZone};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
@@ -20,7 +20,8 @@ use super::{fingerprint, tls};
 use crate::capture::folder;
 
 /// Apple's platforms refuse a server's certificate that lasts much over a year.
-const LEAF_DAYS: i32 = 365;
+const LEAF_DAYS: u32 = 365;
+const DAY: Duration = Duration::from_hours(24);
 /// Node adds the file to its roots, while the others replace theirs with it.
 const TRUST_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
 
@@ -60,13 +61,10 @@ impl Authority {
 
     /// Answers handshakes with a new certificate for these host names and addresses.
     pub fn acceptor(&self, names: Vec<String>) -> anyhow::Result<TlsAcceptor> {
-        let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
-        let [from, until] = [-1, LEAF_DAYS].map(|days| today.saturating_add(days.days())).map(|date| {
-            rcgen::date_time_ymd(date.year().into(), date.month().unsigned_abs(), date.day().unsigned_abs())
-        });
+        let now = rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed()?;
         let mut params = CertificateParams::new(names)?;
         params.distinguished_name.push(DnType::CommonName, "mcplint proxy");
-        (params.not_before, params.not_after) = (from, until);
+        (params.not_before, params.not_after) = (now - DAY, now + DAY * LEAF_DAYS);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python insists on it from 3.13.
         params.use_authority_key_identifier_extension = true;

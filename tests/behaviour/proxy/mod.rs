@@ -6,6 +6,8 @@ mod capture;
 mod command;
 mod extremes;
 mod fidelity;
+mod forward;
+mod login;
 mod rewrites;
 mod secure;
 mod streams;

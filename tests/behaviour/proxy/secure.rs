@@ -20,7 +20,7 @@ use crate::support::mcp::EVENT_STREAM;
 use crate::support::proxy::{OK, Proxy, Rig};
 use crate::support::wire::{Message, Wire, chunk, chunked_head, sized};
 
-fn runtime() -> Runtime {
+pub fn runtime() -> Runtime {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
@@ -59,7 +59,7 @@ fn acceptor(certificate: &CertificateDer<'static>, key: &KeyPair) -> Option<TlsA
     Some(Arc::new(config).into())
 }
 
-fn authority(names: &[&str]) -> CertifiedIssuer<'static, KeyPair> {
+pub fn authority(names: &[&str]) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>()).unwrap();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, "test authority");
@@ -67,13 +67,13 @@ fn authority(names: &[&str]) -> CertifiedIssuer<'static, KeyPair> {
 }
 
 /// An https server whose certificate for `name` is signed by `issuer`.
-fn serve_tls(runtime: &Runtime, issuer: &CertifiedIssuer<KeyPair>, name: &str) -> SocketAddr {
+pub fn serve_tls(runtime: &Runtime, issuer: &CertifiedIssuer<KeyPair>, name: &str) -> SocketAddr {
     let key = KeyPair::generate().unwrap();
     let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, issuer).unwrap();
     serve(runtime, acceptor(certificate.der(), &key))
 }
 
-fn pem_file(issuer: &CertifiedIssuer<KeyPair>) -> tempfile::TempPath {
+pub fn pem_file(issuer: &CertifiedIssuer<KeyPair>) -> tempfile::TempPath {
     let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     std::fs::write(&path, format!("\u{feff}{}", issuer.pem())).unwrap();
     path

@@ -5,11 +5,11 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use http_body_util::{Either, Full};
 use url::{Position, Url};
 
-use super::super::relay::Answer;
 use super::edits::{Changes, parameter};
 use super::stand_in::{StandIns, key_of};
 use super::{OAuthRelay, USE_FORWARD, Visit};
 use crate::capture::record::{End, EndReason};
+use crate::source::http::relay::Answer;
 
 impl OAuthRelay {
     pub(super) fn authorize(&self, url: &Url, visit: &Visit) -> Answer {

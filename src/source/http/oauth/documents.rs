@@ -5,12 +5,12 @@ use http::header::{Entry, WWW_AUTHENTICATE};
 use http_body_util::Either;
 use url::Url;
 
-use super::super::discovery::{self, Meaning, Mention, Role};
-use super::super::relay::Answer;
 use super::edits::{Changes, quoted, spliced};
 use super::stand_in::StandIns;
 use super::{OAuthRelay, USE_FORWARD};
 use crate::protocol::oauth::covers;
+use crate::source::http::discovery::{self, Meaning, Mention, Role};
+use crate::source::http::relay::Answer;
 use crate::syntax::text::quote;
 
 impl OAuthRelay {

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::super::discovery::{Endpoints, Role};
-use super::super::reach::SeenInPublic;
 use super::stand_in::key_of;
 use crate::capture::folder;
 use crate::conversation::Table;
+use crate::source::http::discovery::{Endpoints, Role};
+use crate::source::http::reach::SeenInPublic;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 256;

@@ -8,18 +8,18 @@ use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::Incoming;
 use url::{Position, Url};
 
-use super::super::added_header::AddedHeader;
-use super::super::body::RequestBody;
-use super::super::discovery::{self, MAX_DOCUMENT_BYTES, MAX_URL_BYTES, Role};
-use super::super::headers::text_of;
-use super::super::relay::{self, Answer};
-use super::super::reverse::set_headers;
-use super::super::upstream::Origin;
 use super::edits::{Changes, parameter, quoted, spliced};
 use super::stand_in::{StandIns, key_of};
 use super::{OAuthRelay, USE_FORWARD, Visit};
 use crate::capture::recorder::ExchangeTap;
 use crate::protocol::Side;
+use crate::source::http::added_header::AddedHeader;
+use crate::source::http::body::RequestBody;
+use crate::source::http::discovery::{self, MAX_DOCUMENT_BYTES, MAX_URL_BYTES, Role};
+use crate::source::http::headers::text_of;
+use crate::source::http::relay::{self, Answer};
+use crate::source::http::reverse::set_headers;
+use crate::source::http::upstream::Origin;
 use crate::syntax::json::{Document, Value};
 
 /// Of one registration. Later ones get no callback.

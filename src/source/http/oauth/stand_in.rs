@@ -5,8 +5,8 @@
 
 use url::Url;
 
-use super::super::upstream::Origin;
 use crate::protocol::oauth::{OPENID_METADATA, SERVER_METADATA};
+use crate::source::http::upstream::Origin;
 
 const PREFIX: &str = "/.mcplint/";
 const CALLBACK: &str = "/.mcplint/callback/";
@@ -76,7 +76,7 @@ impl StandIns<'_> {
 
 /// A short name that is the same in every run.
 pub fn key_of(text: &str) -> String {
-    super::super::fingerprint(text.as_bytes())
+    crate::source::http::fingerprint(text.as_bytes())
 }
 
 fn split_authority(rest: &str) -> (&str, &str) {
