@@ -43,7 +43,7 @@ class Storage:
 
 
 async def open_browser(location):
-    query = subprocess.check_output([*browser, REDIRECT_URI, location], text=True)
+    query = await asyncio.to_thread(subprocess.check_output, [*browser, REDIRECT_URI, location], text=True)
     callbacks.append(dict(parse_qsl(query.strip())))
 
 
