@@ -39,7 +39,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
-    Proxy(proxy::Args),
+    Proxy(Box<proxy::Args>),
     Watch(watch::Args),
     Lint(lint::Args),
     Wrap(wrap::Args),

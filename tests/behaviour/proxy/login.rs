@@ -244,6 +244,7 @@ fn only_endpoints_that_the_metadata_named_are_reached() {
         login.issuer.answer(sized("HTTP/1.1 307 Moved", &format!("Location: {sent}\r\n"), ""));
         assert_eq!(client.message().header("Location"), Some(&*expected));
     }
+    login.rig.proxy.said("redirects to another origin");
     assert_eq!(login.visit(&strangers).status(), 403);
     assert!(stranger.waiting_caller().is_none() && login.issuer.waiting_caller().is_none());
 }

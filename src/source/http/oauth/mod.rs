@@ -17,7 +17,7 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Request, StatusCode, Uri};
 use hyper::body::Incoming;
-use url::Position;
+use url::{Position, Url};
 
 use super::added_header::AddedHeader;
 use super::discovery::{self, Role};
@@ -61,6 +61,7 @@ impl Handler for OAuthRelay {
         let document = (request.method() == Method::GET).then(|| Role::of_well_known(uri.path())).flatten();
         let mut answer = Arc::clone(&self.reverse).handle(request, peer).await;
         if let Some((role, stand_ins)) = document.and_then(|role| Some((role, stand_ins()?))) {
+            self.explain_departure(&answer, &stand_ins);
             Box::pin(self.rewrite_metadata(role, &mut answer, &stand_ins)).await;
         } else if discovery::may_challenge(answer.status())
             && let Some(stand_ins) = stand_ins()
@@ -115,6 +116,13 @@ impl OAuthRelay {
 
     fn refuse(&self, visit: &Visit, status: StatusCode, reason: String) -> Answer {
         self.fenced.refuse(self.begin(visit, visit.dialled(), &[]), status, reason)
+    }
+
+    fn explain_departure(&self, answer: &Answer, stand_ins: &StandIns) {
+        let Ok(proxy) = Url::parse(&stand_ins.proxy) else { return };
+        if discovery::redirect_target(answer, &proxy).is_some_and(|target| target.origin() != proxy.origin()) {
+            self.say(format!("a step of the login redirects to another origin, past the proxy; {USE_FORWARD}"));
+        }
     }
 
     fn real_resource(&self, shown: &str, stand_ins: &StandIns) -> Option<String> {

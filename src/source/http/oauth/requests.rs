@@ -66,6 +66,7 @@ impl OAuthRelay {
         let request = Request::from_parts(head, RequestBody::whole(sent));
         let mut answer = self.fenced.send(&origin, request, exchange, peer).await;
         self.revise_head(role, url, is_foreign, &mut answer, &stand_ins);
+        self.explain_departure(&answer, &stand_ins);
         if role.is_metadata() {
             self.rewrite_metadata(role, &mut answer, &stand_ins).await;
         } else if !callbacks.is_empty() {
@@ -107,10 +108,6 @@ impl OAuthRelay {
             let shown = stand_ins.endpoint(target.as_str()).filter(|_| target.origin() == url.origin());
             if shown.is_some() {
                 self.memory().endpoints.learn(target.as_str(), role);
-            } else {
-                self.say(format!(
-                    "an endpoint redirects to another host, where the relay does not follow; {USE_FORWARD}"
-                ));
             }
             let after = shown.unwrap_or_else(|| target.into());
             let before =
