@@ -117,7 +117,7 @@ impl GateArgs {
                 )
             }
             None => return Ok(None),
-            Some(path) if self.update_baseline && !path.exists() => BTreeSet::new(),
+            Some(path) if self.update_baseline && !path.metadata().is_ok_and(|file| file.len() > 0) => BTreeSet::new(),
             Some(path) => baseline::read(path)?,
         };
         Ok(Some(Baseline::new(entries, self.update_baseline)))

@@ -14,11 +14,12 @@ use super::source::Source;
 use super::words::{Many, One, Word};
 use crate::conversation::MessageKind;
 use crate::engine::{Selector, Severity};
+use crate::protocol::methods::{self, METHODS};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{RULES, RuleInfo, house};
 use crate::rules::{HouseRule, Part};
 use crate::syntax::pattern::Pattern;
-use crate::syntax::text::{is_invisible, quote};
+use crate::syntax::text::{is_invisible, nearest, quote};
 
 const MAX_RULES: usize = 1000;
 const LONGEST_NAME: usize = 64;
@@ -43,7 +44,7 @@ struct RuleTable {
     on: Spanned<Many<MessageKind>>,
     side: Option<Spanned<One<Side>>>,
     #[serde(default)]
-    method: Many<Pattern>,
+    method: Many<Method>,
     #[serde(default)]
     tool: Many<Pattern>,
     when: Option<One<Condition>>,
@@ -94,7 +95,8 @@ impl RuleTable {
         let queries = || when.iter().chain([&path]);
         let wording = queries().fold(schema.clone(), |wording, query| wording + &query.text).to_lowercase();
         let parts = queries().flat_map(|query| query.parts.iter().copied()).collect();
-        let (kinds, methods, tools) = (self.on.into_inner().0, self.method.0, self.tool.0);
+        let (kinds, methods, tools) =
+            (self.on.into_inner().0, self.method.0.into_iter().map(|Method(pattern)| pattern).collect(), self.tool.0);
         Ok(HouseRule {
             info,
             kinds,
@@ -141,6 +143,20 @@ impl RuleTable {
         let help =
             self.help.as_ref().map_or("Follow the house rule, or add an exception to `mcplint.toml`.", |help| &help.0);
         format!("{explanation}\n\n## Fix\n\n{help}\n")
+    }
+}
+
+/// A slip in one would leave the rule with nothing to judge, for ever.
+struct Method(Pattern);
+
+impl Word for Method {
+    fn parse(text: &str) -> Result<Method, String> {
+        let pattern = Pattern::parse(text)?;
+        let is_as_meant = pattern.0.contains('*') || methods::Method::named(&pattern.0).is_some();
+        match nearest(&pattern.0, METHODS.iter().map(|method| method.name)).filter(|_| !is_as_meant) {
+            Some(meant) => Err(format!("did you mean `{meant}`? If the method is your own, put `*` after it")),
+            None => Ok(Method(pattern)),
+        }
     }
 }
 

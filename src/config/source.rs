@@ -73,6 +73,7 @@ impl Source {
             let rest = self.text.get(offset..).unwrap_or_default();
             let hint = match error.message() {
                 _ if rest.starts_with(['“', '”', '‘', '’']) => "; use straight quotes",
+                _ if self.text.starts_with("```") => "; remove the Markdown fence around the text",
                 _ if rest.starts_with('\u{a0}') => "; replace the no-break space with an ordinary one",
                 "invalid type: map, expected a sequence" => "; double the brackets, as in [[exception]] or [[rule]]",
                 problem if problem.contains("escape") => "; put text with backslashes in 'single quotes'",
@@ -98,6 +99,10 @@ pub fn other_version(version: u32) -> String {
 fn reworded(problem: &str) -> String {
     match problem.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected ")) {
         Some((key, known)) => unknown("key", key, &Vec::from_iter(known.split('`').skip(1).step_by(2))),
-        None => problem.replace("missing field", "this table lacks the key"),
+        None => problem
+            .replace("missing field", "this table lacks the key")
+            .replace("expected u32", "expected a whole number")
+            .replace("nonzero u32", "whole number above 0")
+            .replace("nonzero usize", "whole number above 0"),
     }
 }

@@ -8,6 +8,7 @@ const KNOWN: &str = "--baseline known.json";
 fn accepting(calls: &[Call]) -> Project {
     let project = Project::of(transcript(2, calls));
     assert_eq!(project.lint("").code, 1);
+    project.write("known.json", "");
     project.lint(&format!("{KNOWN} --update-baseline")).finds(0, &[]);
     project
 }

@@ -116,6 +116,8 @@ fn a_mistake_gets_its_position_and_the_next_step() {
         ("[[exception]]\nrule = 'tools'\nreason = ' '", ":3:10: this is empty"),
         ("[exception]\nrule = 'tools'", "[[exception]]"),
         ("revision = 2026-07-28", ":1:12: invalid type: map, expected text in quotes"),
+        ("limits.tools = 0", "expected a whole number above 0"),
+        ("```toml\n```", "Markdown fence"),
         ("side = “server”", "use straight quotes"),
         (r#"redact.patterns = ["\d"]"#, "'single quotes'"),
         ("redact.paths = ['params']", ":1:17: this is not a JSONPath"),

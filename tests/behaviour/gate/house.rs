@@ -74,6 +74,7 @@ fn a_rule_that_could_not_work_is_refused() {
     for (text, complaint) in [
         (rule("path = '$.params.name'\nschema = true"), "rules.toml:5:8: paths start at `$.message`"),
         (rule("when = '$.tool ='"), ":5:8: this is not a JSONPath condition"),
+        (rule("method = 'tool/call'"), ":5:10: did you mean `tools/call`?"),
         (rule("methods = 'ping'"), ":5:1: unknown key `methods`; did you mean `method`?"),
         (rule("path = '$.headers.request'\nschema.required = ['X-Tenant']"), "in lower case"),
         (with_schema("{ maxlength = 1 }"), "did you mean `maxLength`?"),
