@@ -132,6 +132,9 @@ pub struct Request {
     /// Equal for requests that shared a TCP connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
+    /// It was sent to one of the OAuth relay's URLs, and those are mapped back to the real ones.
+    #[serde(skip_serializing_if = "is_false")]
+    pub relayed: bool,
 }
 
 /// The head of an HTTP response, as the server sent it.
@@ -338,7 +341,7 @@ pub struct Secret {
     /// In characters.
     pub length: usize,
     pub alphabet: Alphabet,
-    /// For a JWT, those of `iss`, `aud`, `exp` and `scope` that it has.
+    /// For a JWT, the few claims and header members that rules read; `true` where only presence counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claims: Option<serde_json::Map<String, serde_json::Value>>,
     /// For a PKCE verifier, the pseudonym of its S256 challenge.

@@ -7,6 +7,7 @@ mod fill;
 mod http;
 mod ledger;
 mod legal_traffic;
+mod oauth;
 mod script;
 
 use crate::capture::record::{Entry, Event, Position, Record};

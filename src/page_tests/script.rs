@@ -2,6 +2,7 @@
 
 use super::fill::Filler;
 use super::http::Http;
+use super::oauth::Login;
 use crate::capture::record::{End, EndReason, Event, Frame, FrameKind, Gap, GapReason, Preamble, Record};
 use crate::conversation::Transport;
 use crate::protocol::{Revision, Side};
@@ -17,6 +18,7 @@ pub struct Script {
     pub transport: Transport,
     pub filler: Filler,
     pub http: Http,
+    pub login: Login,
     records: Vec<Record>,
     clock: u64,
     needs_opening: bool,
@@ -29,6 +31,7 @@ impl Script {
             transport,
             filler: Filler::new(revision),
             http: Http::default(),
+            login: Login::default(),
             records: vec![],
             clock: 0,
             needs_opening: true,
@@ -49,7 +52,7 @@ impl Script {
         self.records.push(Record::new(self.clock, exchange, event));
     }
 
-    fn step(&mut self, step: &Step) {
+    pub fn step(&mut self, step: &Step) {
         let (word, rest) = step.line.split_once(' ').unwrap_or((&step.line, ""));
         let side = if word == "client" || word.starts_with("-->") { Side::Client } else { Side::Server };
         let number = || rest.split(' ').nth(1).map(|digits| digits.parse().unwrap());
@@ -63,6 +66,7 @@ impl Script {
             ("#", _) => {}
             ("no", "opening") | ("joined", "late") => self.needs_opening = false,
             ("opening", _) => self.open(),
+            ("oauth", _) => self.oauth(&format!("{rest} {}", step.details.join(" "))),
             ("revision", name) => self.filler.revision = Revision::parse(name).unwrap(),
             ("client", _) if rest.starts_with('{') => {
                 self.filler.client_capabilities = Some(serde_json::from_str(rest).unwrap())

@@ -24,6 +24,7 @@ pub mod header {
     pub const PARAM_PREFIX: &str = "Mcp-Param-";
     pub const PROTOCOL_VERSION: &str = "MCP-Protocol-Version";
     pub const SESSION_ID: &str = "Mcp-Session-Id";
+    pub const WWW_AUTHENTICATE: &str = "WWW-Authenticate";
 }
 
 pub mod media {

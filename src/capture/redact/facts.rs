@@ -8,7 +8,10 @@ use serde_json::{Map, Value};
 use super::escapes::from_base64;
 use crate::capture::record::Alphabet;
 
-const KEPT_CLAIMS: [&str; 4] = ["iss", "aud", "exp", "scope"];
+const KEPT_CLAIMS: [&str; 9] = ["iss", "aud", "exp", "iat", "scope", "resource", "client_id", "htm", "htu"];
+/// These name a person or are secrets themselves, so only their presence is kept.
+const NOTED_CLAIMS: [&str; 5] = ["sub", "jti", "ath", "nonce", "cnf"];
+const KEPT_OF_HEADER: [&str; 2] = ["alg", "typ"];
 
 pub fn alphabet(secret: &str) -> Alphabet {
     let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
@@ -28,9 +31,14 @@ pub fn alphabet(secret: &str) -> Alphabet {
 pub fn claims(secret: &str) -> Option<Map<String, Value>> {
     let [header, payload, _] = secret.split('.').collect::<Vec<_>>()[..] else { return None };
     let object = |part: &str| serde_json::from_slice::<Map<String, Value>>(&from_base64(part.as_bytes())?).ok();
-    let mut claims = object(header).and(object(payload))?;
-    claims.retain(|name, _| KEPT_CLAIMS.contains(&&**name));
-    Some(claims)
+    let (header, payload) = object(header).zip(object(payload))?;
+    let claims = payload.into_iter().filter_map(|(name, value)| match value {
+        _ if NOTED_CLAIMS.contains(&&*name) => Some((name, true.into())),
+        // A careless client leaves the query in, and that may hold a key.
+        Value::String(url) if name == "htu" => Some((name, url.split('?').next().into())),
+        _ => KEPT_CLAIMS.contains(&&*name).then_some((name, value)),
+    });
+    Some(claims.chain(header.into_iter().filter(|(name, _)| KEPT_OF_HEADER.contains(&&**name))).collect())
 }
 
 pub fn s256_challenge(verifier: &str) -> String {

@@ -122,7 +122,11 @@ fn facts_let_rules_check_pkce_and_audiences() {
     let verifier = "v".repeat(43);
     let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, verifier.as_bytes()));
     let part = |value: serde_json::Value| URL_SAFE_NO_PAD.encode(value.to_string());
-    let jwt = format!("{}.{}.c2ln", part(json!({"alg": "ES256"})), part(json!({"aud": "https://h", "email": "a@b"})));
+    let jwt = format!(
+        "{}.{}.c2ln",
+        part(json!({"alg": "ES256"})),
+        part(json!({"aud": "https://h", "email": "a@b", "sub": "ada"}))
+    );
     for keep_secrets in [false, true] {
         let mut redactor = Redactor::with(Options { keep_secrets, ..Options::default() });
         let url = head(&mut redactor, &format!("https://as/authorize?code_challenge={challenge}"), &[]).0.url;
@@ -130,7 +134,10 @@ fn facts_let_rules_check_pkce_and_audiences() {
             frame(&mut redactor, Side::Client, FrameKind::Body, &format!("code_verifier={verifier}&assertion={jwt}"));
         assert_eq!(secrets[0].s256.as_deref(), url.rsplit('=').next());
         assert_eq!(form, format!("code_verifier={}&assertion={}", secrets[0].pseudonym, secrets[1].pseudonym));
-        assert_eq!((secrets[0].length, json!(secrets[1].claims)), (43, json!({"aud": "https://h"})));
+        assert_eq!(
+            (secrets[0].length, json!(secrets[1].claims)),
+            (43, json!({"aud": "https://h", "sub": true, "alg": "ES256"}))
+        );
         assert_eq!(form.contains(&verifier), keep_secrets);
     }
 }
