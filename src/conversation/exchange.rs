@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use url::Url;
@@ -67,6 +68,8 @@ pub struct Exchange {
     pub events: u64,
     /// What the client has been found to have done wrong in it.
     pub faults: Faults,
+    /// The part that it played in a login, in words, once it has ended.
+    pub login_step: Cell<Option<&'static str>>,
 }
 
 impl Exchange {
@@ -87,6 +90,7 @@ impl Exchange {
             answer: None,
             events: 0,
             faults: Faults::default(),
+            login_step: Cell::new(None),
         }
     }
 

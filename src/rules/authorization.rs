@@ -91,6 +91,10 @@ impl Check for Logins {
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
         let key = cx.endpoint.number;
         self.judge(key, exchange, cx, challenges::response);
+        let resource = self.resource(key);
+        if exchange.succeeded() && exchange.credential().is_some() && std::mem::take(&mut resource.awaits_token) {
+            exchange.login_step.set(Some("token accepted"));
+        }
         dpop::note(&mut self.memory, exchange);
         if matches!(exchange.status(), Some(401 | 403))
             && let Some(mut resource) = self.resources.remove(&key)
@@ -106,6 +110,7 @@ impl Check for Logins {
         let (key, step) = self.attribute(exchange, url);
         self.judge(key, exchange, cx, presenting::elsewhere);
         if let Some(step) = step {
+            exchange.login_step.set(Some(step.name()));
             let resource = self.resources.get_or_insert_with(key, Resource::default);
             resource.is_relayed |= exchange.request.1.relayed;
             self.judge(key, exchange, cx, |scene, verdicts| judge_step(&step, url, scene, verdicts));
@@ -113,6 +118,7 @@ impl Check for Logins {
         }
         self.settle(key, out);
         if let Some((attempt, response)) = steps::callback(exchange, url, &self.memory) {
+            exchange.login_step.set(exchange.login_step.get().or(Some("callback")));
             let key = if self.resources.contains(&attempt.resource) { attempt.resource } else { key };
             self.judge(key, exchange, cx, |scene, verdicts| browser::callback(&attempt, &response, scene, verdicts));
             self.note_callback(attempt, response);
@@ -152,6 +158,7 @@ fn judge_step(step: &Step, url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
         Step::Authorization(visit) => {
             discovery::visit(visit, url, scene, verdicts);
             browser::request(visit, scene, verdicts);
+            challenges::reauthorization(scene, verdicts);
         }
         Step::Token(visit) => {
             discovery::visit(visit, url, scene, verdicts);
@@ -209,6 +216,7 @@ impl Logins {
                 memory.attempts.insert(exchange.number, Rc::new(attempt));
             }
             Step::Token(visit) => {
+                resource.awaits_token |= visit.issued().is_some();
                 dpop::note(memory, exchange);
                 grants::note(memory, &visit);
             }

@@ -198,6 +198,15 @@ pub fn retry(scene: &Scene, verdicts: &mut Verdicts) {
     });
 }
 
+/// The client has begun another authorization.
+pub fn reauthorization(scene: &Scene, verdicts: &mut Verdicts) {
+    let is_step_up = scene.resource.challenge.as_ref().is_some_and(|demand| demand.is_step_up && demand.is_open);
+    let Some((_, streak)) = scene.resource.refusals.iter().next_back().filter(|_| is_step_up) else { return };
+    verdicts.fail_if(streak.credentials >= FAIR_TRIES, Rule::StepUpUnbounded, scene.exchange.request_head(), || {
+        format!("the client authorized yet again after {} tokens were refused for the same scope", streak.credentials)
+    });
+}
+
 pub fn note(resource: &mut Resource, exchange: &Exchange, cx: &Context) {
     let Some(head) = exchange.response_head() else { return };
     let header = head.get(WWW_AUTHENTICATE).unwrap_or_default();
@@ -207,6 +216,7 @@ pub fn note(resource: &mut Resource, exchange: &Exchange, cx: &Context) {
     if exchange.status() != Some(401) && !is_step_up {
         return;
     }
+    exchange.login_step.set(Some(if is_step_up { "scope challenge" } else { "challenge" }));
     let (place, scope) = (head.at(WWW_AUTHENTICATE).evidence(), get("scope").map(str::to_owned));
     if exchange.request_head().lacks(AUTHORIZATION) {
         resource.protected.insert(operation(exchange), ());

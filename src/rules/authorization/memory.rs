@@ -33,6 +33,8 @@ pub struct Resource {
     pub challenge: Option<Demand>,
     pub metadata: Option<Rc<Fields>>,
     pub was_looked_up: bool,
+    /// A token was issued for it, and it has yet to accept one.
+    pub awaits_token: bool,
     /// The latest authorization request.
     pub asked: Option<Rc<Fields>>,
     /// Every scope that a challenge named.

@@ -29,6 +29,21 @@ pub enum Step {
     IdentityExchange(Visit),
 }
 
+impl Step {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Step::ResourceMetadata => "resource metadata",
+            Step::ServerMetadata(_) => "server metadata",
+            Step::ClientDocument => "client metadata",
+            Step::Registration(_) => "registration",
+            Step::Authorization(_) => "authorization",
+            Step::Token(visit) if visit.grant_type() == "refresh_token" => "refresh",
+            Step::Token(_) => "token",
+            Step::IdentityExchange(_) => "identity grant",
+        }
+    }
+}
+
 /// A request to one of an authorization server's endpoints.
 pub struct Visit {
     pub issuer: Rc<Issuer>,
@@ -77,7 +92,7 @@ const TOKEN: &str = "token_endpoint";
 /// something ties it to `resource` or to an authorization server that was discovered.
 pub fn classify(exchange: &Exchange, url: &Url, resource: &Resource, memory: &Memory) -> Option<Step> {
     let is_get = exchange.http_method() == "GET";
-    if is_get && let Some(step) = discovery(url, resource, memory) {
+    if is_get && let Some(step) = discovery(exchange, url, resource, memory) {
         return Some(step);
     }
     let request = match &exchange.request_text {
@@ -163,7 +178,7 @@ fn ended_attempt(
     (!is_in_fragment).then(|| (Rc::clone(attempt), response))
 }
 
-fn discovery(url: &Url, resource: &Resource, memory: &Memory) -> Option<Step> {
+fn discovery(exchange: &Exchange, url: &Url, resource: &Resource, memory: &Memory) -> Option<Step> {
     let named = resource.challenge.as_ref().and_then(|demand| demand.metadata_url.as_ref());
     if named == Some(url) || oauth::identifier_behind(url, RESOURCE_METADATA).is_some() {
         return Some(Step::ResourceMetadata);
@@ -177,7 +192,12 @@ fn discovery(url: &Url, resource: &Resource, memory: &Memory) -> Option<Step> {
     }
     let is_client_id = memory.documents.contains(&Id::from(url.as_str()))
         || memory.attempts.iter().any(|(_, attempt)| attempt.request.get("client_id") == Some(url.as_str()));
-    is_client_id.then_some(Step::ClientDocument)
+    // The server fetches it while the authorization request that names it is still open.
+    let looks_like_one = || {
+        let found = document(exchange).filter(|found| found.has("redirect_uris") || found.has("client_name"));
+        found.is_some_and(|found| found.get("client_id").is_some_and(super::clients::is_url))
+    };
+    (is_client_id || resource.challenge.is_some() && looks_like_one()).then_some(Step::ClientDocument)
 }
 
 fn published(url: &Url, memory: &Memory) -> Option<(Rc<Issuer>, &'static str)> {

@@ -11,7 +11,7 @@ use crate::capture::record::Event;
 use crate::engine::Severity;
 use crate::report::words::{self, counted};
 use crate::rulebook::{self, RuleInfo};
-use crate::tui::model::tabs::{self, CAPABILITIES, Outcome};
+use crate::tui::model::tabs::{self, CAPABILITIES, LOGIN, Outcome};
 use crate::tui::model::{App, Tab};
 use crate::tui::theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WAITING};
 use crate::tui::trace::{Key, Kind, NOTHING, Phase, Row, Status, Tool, Trace, label};
@@ -73,6 +73,7 @@ pub fn item(key: Key, app: &App, trace: &Trace, captures: &Captures, width: usiz
         Tab::Stderr => trace.row(key.id).map(|row| log_line(key, row, app, trace)),
         Tab::Findings => finding(index, app, trace),
         Tab::Negotiated if key == CAPABILITIES => Some((vec![span("  Capabilities of both sides", BOLD)], Vec::new())),
+        Tab::Negotiated if key == LOGIN => Some(login(trace)),
         Tab::Negotiated => trace.negotiated.tools.get_index(index).map(|(name, found)| tool(name, found, trace)),
         Tab::Rules => rulebook::all().nth(index).map(|found| rule(found, app, trace)),
         Tab::Captures => capture(key.id, app, captures),
@@ -169,6 +170,15 @@ fn finding(index: usize, app: &App, trace: &Trace) -> Option<Sides> {
         span(format!("  {}", finding.message), heard(PLAIN)),
     ];
     Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), heard(PLAIN))]))
+}
+
+fn login(trace: &Trace) -> Sides {
+    let worst = (0..trace.login.steps.len()).filter_map(|index| trace.login_fault(index)).max();
+    let outcome = match trace.first_failed_login_step() {
+        Some(step) => span(format!("failed at {}", step.name), BAD),
+        None => span(counted(trace.login.steps.len() as u64, "step"), DIM),
+    };
+    (vec![theme::mark(worst), span("OAuth login", BOLD)], vec![outcome])
 }
 
 fn tool(name: &str, tool: &Tool, trace: &Trace) -> Sides {

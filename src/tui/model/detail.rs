@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::tabs::CAPABILITIES;
+use super::tabs::{CAPABILITIES, LOGIN};
 use super::{App, Tab};
 use crate::rulebook;
 use crate::tui::keys::Motion;
@@ -122,6 +122,7 @@ impl App<'_> {
             Tab::Timeline | Tab::Stderr => page.row(selected, &|finding| !self.muted.has(finding.rule)),
             Tab::Findings => page.finding(selected.id as usize, self.shown_row(trace)),
             Tab::Negotiated if selected == CAPABILITIES => page.capabilities(),
+            Tab::Negotiated if selected == LOGIN => page.login(),
             Tab::Negotiated => page.tool(selected.id as usize),
             Tab::Rules => rulebook::all().nth(selected.id as usize).into_iter().for_each(|rule| page.rule(rule)),
             Tab::Captures => {}

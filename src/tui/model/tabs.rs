@@ -71,8 +71,9 @@ pub fn tallies<'a>(rule: &RuleInfo, trace: &'a Trace) -> &'a [Tally] {
     &coverage[first..coverage.partition_point(|tally| tally.rule.index <= rule.index).max(first)]
 }
 
-/// The first item of [`Tab::Negotiated`]; the rest are tools.
+/// The first items of [`Tab::Negotiated`]; the rest are tools.
 pub const CAPABILITIES: Key = Key::FIRST;
+pub const LOGIN: Key = Key { group: 0, id: 1 };
 
 pub fn finding_key(finding: &Finding) -> Key {
     Key { group: Severity::Error as u32 - finding.severity as u32, id: finding.index as u32 }
@@ -103,6 +104,7 @@ impl App<'_> {
                         .is_empty()
                         .then_some(CAPABILITIES)
                         .into_iter()
+                        .chain((filter.is_empty() && !trace.login.steps.is_empty()).then_some(LOGIN))
                         .chain(tools.map(|(id, _)| Key { group: 1, id })),
                 )
             }

@@ -1,6 +1,7 @@
 //! The text of the detail pane, laid out for its width.
 
 mod json;
+mod login;
 mod negotiated;
 mod row;
 mod rule;

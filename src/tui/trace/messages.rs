@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::login::LoginStep;
 use super::records::Indexer;
 use super::{Kind, NOTHING, Row, Status, Trace, micros, record_of};
 use crate::capture::record::{End, FrameKind};
@@ -57,6 +58,14 @@ impl Hooks {
         act(indexer, &mut trace.lock());
     }
 
+    fn note_login(&self, exchange: &Exchange, cx: &Context) {
+        let Some(name) = exchange.login_step.get() else { return };
+        self.with(|indexer, trace| {
+            trace.login.note(LoginStep { name, row: indexer.carrier(cx), status: exchange.status() });
+            trace.version += 1;
+        });
+    }
+
     fn note_session(&self, cx: &Context) {
         self.with(|indexer, trace| trace.edit(indexer.carrier(cx), |row| row.session = session(cx)));
     }
@@ -83,7 +92,12 @@ impl Check for Hooks {
         }
     }
 
-    fn other_exchange(&mut self, _: &Exchange, cx: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, _: &mut Findings) {
+        self.note_login(exchange, cx);
+    }
+
+    fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        self.note_login(exchange, cx);
         self.with(|indexer, trace| {
             trace.edit(indexer.carrier(cx), |row| (row.kind, row.session) = (Kind::Other, session(cx)))
         });

@@ -3,6 +3,7 @@
 
 mod archive;
 mod follow;
+mod login;
 mod marks;
 mod messages;
 mod negotiated;
@@ -24,6 +25,7 @@ use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
 pub use follow::{Feed, Followed, NewEngine};
+use login::Login;
 pub use marks::{Mark, Marks, Remark};
 pub use negotiated::{Negotiated, Tool};
 pub use pile::NOTHING;
@@ -86,6 +88,7 @@ pub struct Trace {
     pub stderr: BTreeSet<Key>,
     pub marks: Marks,
     pub negotiated: Negotiated,
+    pub login: Login,
     pub notices: Vec<String>,
     /// Those of the notices that came from the source.
     pub warnings: Vec<String>,
@@ -113,6 +116,7 @@ impl Trace {
             stderr: BTreeSet::new(),
             marks: Marks::default(),
             negotiated: Negotiated::default(),
+            login: Login::default(),
             notices: Vec::new(),
             warnings: Vec::new(),
             changes: Pile::default(),

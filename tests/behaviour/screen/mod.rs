@@ -2,6 +2,7 @@
 
 mod keys;
 mod live;
+mod login;
 mod looks;
 mod terminal;
 mod watch;
