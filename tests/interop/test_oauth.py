@@ -51,6 +51,7 @@ def test_login_call_and_refresh(mode, client, server, tmp_path):
     browsers_leg = [] if mode == "forward" else ["/tenant/authorize", "/callback"]
     steps = [path for path in paths if path != "/mcp" and "/.well-known/" not in path]
     assert steps == ["/tenant/register", *browsers_leg, "/tenant/token", "/tenant/token"]
+    assert any(record.get("relayed") for record in records) == (mode != "forward")
     assert any(record["type"] == "action" for record in records) == (mode != "forward")
 
     live, later = json.loads(report), lint(tmp_path / "capture.jsonl")

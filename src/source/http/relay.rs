@@ -36,8 +36,12 @@ pub struct Relay {
 impl Relay {
     /// Records a request as the client sent it. `url` is what the server will be asked for.
     pub fn begin(&self, head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> ExchangeTap {
+        self.recorder.begin(Relay::describe(head, url, added, peer))
+    }
+
+    pub(super) fn describe(head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> record::Request {
         let recorded = |added: &AddedHeader| Header::new(added.name.as_str(), headers::text_of(added.value.as_bytes()));
-        self.recorder.begin(record::Request {
+        record::Request {
             method: head.method.as_str().to_owned(),
             url,
             http_version: headers::version_name(head.version).to_owned(),
@@ -45,7 +49,7 @@ impl Relay {
             added_headers: added.iter().map(recorded).collect(),
             connection: Some(peer.number.to_string()),
             ..record::Request::default()
-        })
+        }
     }
 
     /// Sends the request as it stands, and records its body on the way.

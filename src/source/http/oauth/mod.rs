@@ -25,6 +25,7 @@ use super::reach::PrivateAddresses;
 use super::relay::{Answer, Relay};
 use super::reverse::Reverse;
 use super::server::{Handler, Peer};
+use crate::capture::record;
 use crate::capture::recorder::ExchangeTap;
 use crate::syntax::text::quote;
 use memory::Memory;
@@ -111,7 +112,8 @@ impl OAuthRelay {
 
     /// Records a request as one for `url`.
     fn begin(&self, visit: &Visit, url: String, added: &[AddedHeader]) -> ExchangeTap {
-        self.fenced.begin(&visit.head, url, added, &visit.peer)
+        let request = Relay::describe(&visit.head, url, added, &visit.peer);
+        self.fenced.recorder.begin(record::Request { relayed: true, ..request })
     }
 
     fn refuse(&self, visit: &Visit, status: StatusCode, reason: String) -> Answer {
