@@ -91,8 +91,7 @@ impl GateArgs {
         if let Some(path) = self.baseline_path().filter(|_| self.update_baseline) {
             update(path, report)?;
         }
-        let configured = settings::current().and_then(|config| config.fail_on);
-        let FailOn(least) = self.fail_on.or(configured).unwrap_or(FailOn(Some(Severity::Error)));
+        let least = self.least_failing();
         let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));
         let saw_revision =
             report.coverage.iter().any(|tally| tally.rule.index == Rule::RequiredRevisionUnused as usize);
@@ -102,6 +101,12 @@ impl GateArgs {
             ),
             _ => Ok(fails),
         }
+    }
+
+    /// `None` if no finding fails the run.
+    pub fn least_failing(&self) -> Option<Severity> {
+        let configured = settings::current().and_then(|config| config.fail_on);
+        self.fail_on.or(configured).map_or(Some(Severity::Error), |FailOn(least)| least)
     }
 
     fn baseline_path(&self) -> Option<&Path> {

@@ -62,7 +62,8 @@ impl LiveArgs {
     /// Text on stdout has shown the findings already, so it gets only their summary.
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         if self.report.is_text_on_stdout() {
-            output::print(&summary::render(report))
+            output::print(&summary::render(report))?;
+            self.report.write_files(report)
         } else {
             self.report.write(report)
         }

@@ -2,6 +2,7 @@
 
 mod attach;
 mod demo;
+mod destination;
 mod diff;
 mod document;
 mod explain;

@@ -1,23 +1,17 @@
 //! The flags and the ending that every reporting subcommand shares.
 
-use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use clap::ValueEnum;
+use anyhow::{Context, anyhow, bail};
 
-use super::Exit;
+use super::destination::{self, Destination, Format};
 use super::gate::GateArgs;
+use super::{Exit, settings};
 use crate::engine::{Engine, Report, Severity};
-use crate::report::{self, summary};
+use crate::report::threshold::NO_TRAFFIC;
+use crate::report::{self, Threshold, escape, score, summary};
 use crate::syntax::text::printable;
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
 
 #[derive(Clone, clap::Args)]
 pub struct ReportArgs {
@@ -27,32 +21,50 @@ pub struct ReportArgs {
     /// Write the report to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Also write the report to this file, in the format that its name tells (repeatable)
+    #[arg(long = "report", value_name = "[FORMAT=]FILE", value_parser = Destination::parse)]
+    reports: Vec<Destination>,
+    /// Draw the lowest grade as an SVG badge
+    #[arg(long, value_name = "FILE.svg")]
+    badge: Option<PathBuf>,
+    /// Exit with 1 if a side scores below this, from 0 to 100
+    #[arg(long, value_name = "SCORE", value_parser = clap::value_parser!(u8).range(..=100), help_heading = "Gate")]
+    min_score: Option<u8>,
     #[command(flatten)]
     pub gate: GateArgs,
 }
 
 impl ReportArgs {
-    /// Fails before the work, rather than after it, if the settings are wrong or the report has nowhere to go.
+    /// Fails before the work, rather than after it, if the settings are wrong or a report has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
         self.gate.load()?;
-        let Some(path) = &self.output else { return Ok(()) };
-        let writable = match fs::symlink_metadata(path) {
-            Ok(_) if path.is_file() || path.is_dir() => File::options().append(true).open(path).map(drop),
-            // Opening a pipe only to close it would end its reader.
-            Ok(_) => Ok(()),
-            Err(_) => File::create_new(path).map(drop).and_then(|()| fs::remove_file(path)),
-        };
-        writable.with_context(|| unwritable(path))
+        let mut taken = Vec::new();
+        for path in self.files().map(|file| file.path).chain(self.badge.clone()) {
+            destination::check_writable(&path)?;
+            let absolute = std::path::absolute(&path)?;
+            if taken.contains(&absolute) {
+                bail!("{} is named for two reports; give each a file of its own", shown(&path));
+            }
+            taken.push(absolute);
+        }
+        Ok(())
     }
 
     /// An engine that judges as these flags ask.
     pub fn engine(&self, source: String) -> Engine {
-        Engine::new(source).with_policy(self.gate.policy().clone())
+        let engine = Engine::new(source).with_policy(self.gate.policy().clone());
+        let shows_traffic = self.format == Format::Html || self.files().any(|file| file.format == Format::Html);
+        if shows_traffic { engine.observed_by(report::html::Collector::default()) } else { engine }
     }
 
     /// Whether stdout is for people, so that findings may be streamed to it.
     pub fn is_text_on_stdout(&self) -> bool {
         self.format == Format::Text && self.output.is_none()
+    }
+
+    /// Whether stdout is a document, which nothing else may write to.
+    pub fn owns_stdout(&self) -> bool {
+        self.format != Format::Text && self.output.is_none()
     }
 
     /// Writes the report, and says how to exit.
@@ -62,28 +74,52 @@ impl ReportArgs {
     }
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        let text = match self.format {
-            Format::Text => report::text::render(report),
-            Format::Json => report::json::render(report),
-        };
-        let Some(path) = &self.output else { return print(&text) };
-        fs::write(path, anstream::adapter::strip_str(&text).to_string()).with_context(|| unwritable(path))?;
-        print_aside(&format!("{}The report is in {}\n", summary::render(report), shown(path)));
-        Ok(())
+        match self.output {
+            Some(_) => print_aside(&summary::render(report)),
+            None => print(&self.format.render(report, self.threshold())?)?,
+        }
+        self.write_files(report)
+    }
+
+    /// One that cannot be written does not cost the others, since a live run cannot be repeated.
+    pub fn write_files(&self, report: &Report) -> anyhow::Result<()> {
+        let reports = self.files().map(|file| ("report", file.format.render(report, self.threshold()), file.path));
+        let badge = self.badge.clone().map(|path| ("badge", Ok(report::badge::render(report)), path));
+        let mut outcome = Ok(());
+        for (what, text, path) in reports.chain(badge) {
+            let written = text.and_then(|text| destination::write(&path, &text));
+            let announce = |()| print_aside(&escape::text_in_log(&format!("The {what} is in {}\n", shown(&path))));
+            outcome = outcome.and(written.map(announce));
+        }
+        outcome
     }
 
     /// `if_silent` is the next step for a user whose run saw no traffic.
     pub fn exit(&self, report: &Report, if_silent: &str) -> anyhow::Result<Exit> {
         if !report.saw_traffic {
-            bail!("no MCP traffic was seen, so nothing was checked; {if_silent}");
+            bail!("{NO_TRAFFIC}; {if_silent}");
         }
-        let failed = self.gate.close(report)?;
-        Ok(if failed { Exit::Findings } else { Exit::Clean })
+        let (failed, threshold) = (self.gate.close(report)?, self.threshold());
+        let shortfalls = threshold.alerts(report);
+        shortfalls.iter().for_each(|shortfall| print_error(&anyhow!("{shortfall}")));
+        if failed || !shortfalls.is_empty() {
+            return Ok(Exit::Findings);
+        }
+        if threshold.min_score.is_some() && score::by_side(report).iter().all(|side| side.score.exercised() == 0) {
+            bail!("a minimum score is set, but no MUST or SHOULD was exercised; check --side, --select and --ignore");
+        }
+        Ok(Exit::Clean)
     }
-}
 
-fn unwritable(path: &Path) -> String {
-    format!("cannot write the report to {} (give --output a file in a folder that you can write to)", shown(path))
+    fn files(&self) -> impl Iterator<Item = Destination> {
+        let main = self.output.clone().map(|path| Destination { format: self.format, path });
+        main.into_iter().chain(self.reports.iter().cloned())
+    }
+
+    fn threshold(&self) -> Threshold {
+        let min_score = self.min_score.or_else(|| settings::current()?.min_score);
+        Threshold { fail_on: self.gate.least_failing(), min_score }
+    }
 }
 
 pub fn shown(path: &Path) -> String {
@@ -115,5 +151,5 @@ pub fn print_error(error: &anyhow::Error) {
 fn print_labelled(severity: Severity, text: &str) {
     let (paint, label) = (summary::style(severity), report::words::severity(severity));
     let lines: Vec<_> = text.lines().map(printable).collect();
-    print_aside(&format!("{paint}{label}{paint:#}: {}\n", lines.join("\n")));
+    print_aside(&format!("{paint}{label}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
 }

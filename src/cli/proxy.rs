@@ -9,7 +9,7 @@ use anyhow::bail;
 
 use super::Exit;
 use super::live::LiveArgs;
-use super::output::{Format, print_aside, print_error, print_warning, shown};
+use super::output::{print_aside, print_error, print_warning, shown};
 use super::redaction::RedactionArgs;
 use super::stage::{self, CaptureArgs, Outcome, Plan, Stage, Stop};
 use crate::capture::record::Preamble;
@@ -82,8 +82,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(mode.added_headers()) };
     args.announce(&directions, &listener, &plan);
 
-    let (command, spare_stdout) =
-        (args.command.clone(), live.report.format != Format::Text && live.report.output.is_none());
+    let (command, spare_stdout) = (args.command.clone(), live.report.owns_stdout());
     // The screen hides what was printed before it opened.
     let mut warnings = args.warnings(&listener);
     warnings.extend(directions.exports().map(|exports| format!("start the client with: {}", exports.join("; "))));

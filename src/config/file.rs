@@ -25,6 +25,7 @@ struct File {
     #[serde(rename = "version")]
     _version: IgnoredAny,
     fail_on: Option<One<FailOn>>,
+    min_score: Option<Score>,
     side: Many<Side>,
     select: Many<Selector>,
     ignore: Many<Selector>,
@@ -84,6 +85,7 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
         policy,
         baseline: file.baseline.map(|One(path)| source.beside(&path)),
         fail_on: file.fail_on.map(|One(fail_on)| fail_on),
+        min_score: file.min_score.map(|Score(score)| score),
         redaction: file.redact.into(),
     })
 }
@@ -134,4 +136,16 @@ fn severities<'de, D: Deserializer<'de>>(table: D) -> Result<Vec<(Selector, Seve
     }
 
     table.deserialize_map(Pairs)
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "i64")]
+struct Score(u8);
+
+impl TryFrom<i64> for Score {
+    type Error = &'static str;
+
+    fn try_from(score: i64) -> Result<Score, Self::Error> {
+        u8::try_from(score).ok().filter(|score| *score <= 100).map(Score).ok_or("give a score from 0 to 100")
+    }
 }

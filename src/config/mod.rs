@@ -27,6 +27,7 @@ pub struct Config {
     pub policy: Policy,
     pub baseline: Option<PathBuf>,
     pub fail_on: Option<FailOn>,
+    pub min_score: Option<u8>,
     pub redaction: redact::Options,
 }
 

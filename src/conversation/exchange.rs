@@ -251,7 +251,7 @@ impl<'a> Head<'a> {
         self.get(name).is_some_and(|list| list.split(',').any(is_wanted))
     }
 
-    fn first_line(&self) -> String {
+    pub fn first_line(&self) -> String {
         let request = &self.exchange.request.1;
         match self.status {
             None => format!("{} {}", request.method, request.url),

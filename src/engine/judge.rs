@@ -12,6 +12,9 @@ use crate::rules::{self, Check, Findings, HouseRules, RequiredRevision};
 pub trait Observer: Check {
     /// `finding` already counts `occurrence`, but may be too full to list it.
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence);
+
+    /// Adds what it has gathered to the final report.
+    fn conclude(&mut self, _: &mut Report) {}
 }
 
 pub type Hook<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
@@ -21,7 +24,7 @@ pub struct Judge {
     pub now: Option<Duration>,
     pub secrets: Secrets,
     pub report: Report,
-    pub observer: Option<Box<dyn Observer>>,
+    pub observers: Vec<Box<dyn Observer>>,
     policy: Policy,
     checks: Vec<Option<Box<dyn Check>>>,
     findings: Findings,
@@ -34,7 +37,7 @@ impl Judge {
             secrets: Secrets::default(),
             policy: Policy::default(),
             report: Report::new(source),
-            observer: None,
+            observers: Vec::new(),
             checks: rules::run_checks(),
             findings: Findings::default(),
         }
@@ -96,12 +99,12 @@ impl Judge {
                 }
                 let severity = self.policy.severity(&breach);
                 let (finding, occurrence) = self.report.add(breach, severity);
-                if let Some(observer) = &mut self.observer {
+                for observer in &mut self.observers {
                     observer.found(finding, &occurrence);
                 }
             }
         }
-        if let Some(observer) = &mut self.observer {
+        for observer in &mut self.observers {
             hook(observer.as_mut(), &cx, &mut Findings::default());
         }
         self.findings.any_exercised

@@ -11,6 +11,7 @@ mod policy;
 mod report;
 mod route;
 mod stdio;
+mod timeline;
 
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use judge::Observer;
 use launch::Launch;
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
 pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
+pub use timeline::{Step, StepKind, Timeline};
 
 /// Judges one capture.
 pub struct Engine {
@@ -54,7 +56,7 @@ impl Engine {
     }
 
     pub fn observed_by(mut self, observer: impl Observer + 'static) -> Engine {
-        self.judge.observer = Some(Box::new(observer));
+        self.judge.observers.push(Box::new(observer));
         self
     }
 
@@ -122,7 +124,9 @@ impl Engine {
                 .report
                 .note("there were more sessions than are tracked; those idle longest were judged as if joined late");
         }
-        self.report()
+        let mut report = self.report();
+        self.judge.observers.iter_mut().for_each(|observer| observer.conclude(&mut report));
+        report
     }
 
     fn begin(&mut self, preamble: &Preamble) {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::policy::{Excused, Policy};
+use super::timeline::Timeline;
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::conversation::{Evidence, Message};
 use crate::protocol::names::meta;
@@ -83,6 +84,8 @@ pub struct Tally {
     pub side: Side,
     /// The strongest at which it was broken or, if it passed, exercised.
     pub level: Level,
+    /// The strongest at which it was exercised, whatever came of it.
+    pub exercised: Level,
     pub failed: bool,
 }
 
@@ -111,6 +114,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Some MCP or authorization traffic reached its peer. A report without any never passes.
     pub saw_traffic: bool,
+    /// Empty unless an observer has filled it.
+    pub timeline: Timeline,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -126,6 +131,7 @@ impl Report {
             revisions: Revisions::NONE,
             notes: Vec::new(),
             saw_traffic: false,
+            timeline: Timeline::default(),
             folds: BTreeMap::new(),
         }
     }
@@ -152,6 +158,7 @@ impl Report {
         self.revisions = self.revisions.or(other.revisions);
         self.saw_traffic |= other.saw_traffic;
         self.excused.merge(other.excused);
+        self.timeline.merge(other.timeline, first_source);
         other.notes.into_iter().for_each(|note| self.note(note));
         other.peers.into_iter().for_each(|peer| self.add_peer(peer));
         for mut finding in other.findings {
@@ -165,7 +172,13 @@ impl Report {
     pub(super) fn excuses(&mut self, breach: &Breach, policy: &Policy) -> bool {
         let is_excused = self.excused.takes(breach, &policy.exceptions);
         if is_excused {
-            self.add_tally(Tally { rule: breach.rule, side: breach.side, level: breach.level, failed: true });
+            self.add_tally(Tally {
+                rule: breach.rule,
+                side: breach.side,
+                level: breach.level,
+                exercised: breach.level,
+                failed: true,
+            });
         }
         is_excused
     }
@@ -212,13 +225,15 @@ impl Report {
 
     pub(super) fn with_coverage(mut self, verdicts: &Findings, policy: &Policy) -> Report {
         let exercised = verdicts.coverage.iter().flat_map(|sides| sides.iter().zip(Side::ALL));
-        let passed =
-            exercised.filter_map(|(slot, side)| slot.map(|(rule, level)| Tally { rule, side, level, failed: false }));
+        let passed = exercised.filter_map(|(slot, side)| {
+            slot.map(|(rule, level)| Tally { rule, side, level, exercised: level, failed: false })
+        });
         let passed = passed.filter(|tally| policy.covers(tally.rule, tally.side));
         let failed = self.findings.iter().map(|found| Tally {
             rule: found.rule,
             side: found.side,
             level: found.level,
+            exercised: found.level,
             failed: true,
         });
         passed.chain(failed).collect::<Vec<_>>().into_iter().for_each(|tally| self.add_tally(tally));
@@ -227,10 +242,11 @@ impl Report {
 
     fn add_tally(&mut self, new: Tally) {
         match self.coverage.binary_search_by_key(&(new.rule.index, new.side), |tally| (tally.rule.index, tally.side)) {
-            Ok(at) if (new.failed, new.level) > (self.coverage[at].failed, self.coverage[at].level) => {
-                self.coverage[at] = new
+            Ok(at) => {
+                let old = self.coverage[at];
+                let worse = if (new.failed, new.level) > (old.failed, old.level) { new } else { old };
+                self.coverage[at] = Tally { exercised: new.exercised.max(old.exercised), ..worse };
             }
-            Ok(_) => {}
             Err(at) => self.coverage.insert(at, new),
         }
     }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::excused;
+use super::score::{self, Score, SideScore};
+use super::{escape, excused};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
@@ -23,12 +24,34 @@ pub fn render(report: &Report) -> String {
         "findings": Value::from_iter(report.findings.iter().map(|found| finding(report, found))),
         "excepted": excused::excepted(report),
         "baseline": excused::baseline(report),
+        "scores": scores(report),
         "peers": report.peers,
         "revisions": Vec::from_iter(report.revisions.iter()),
         "coverage": Value::from_iter(report.coverage.iter().map(tally)),
         "notes": report.notes,
     });
-    format!("{document:#}\n")
+    escape::json(&document)
+}
+
+pub fn scores(report: &Report) -> Value {
+    let of_side = |SideScore { side, score, areas }: SideScore| {
+        let mut fields = figures(json!({ "side": side }), &score);
+        let exercised = areas.iter().filter(|(_, score)| score.exercised() > 0);
+        fields["areas"] = exercised.map(|(area, score)| figures(json!({ "area": area }), score)).collect();
+        fields
+    };
+    score::by_side(report).into_iter().map(of_side).collect()
+}
+
+fn figures(mut fields: Value, score: &Score) -> Value {
+    fields["score"] = json!(score.weighted());
+    fields["grade"] = json!(score.grade());
+    fields["strict"] = json!(score.strict());
+    fields["must"] = json!(score.must);
+    fields["should"] = json!(score.should);
+    fields["exercised"] = json!(score.exercised());
+    fields["applicable"] = json!(score.applicable);
+    fields
 }
 
 fn finding(report: &Report, finding: &Finding) -> Value {

@@ -1,11 +1,22 @@
 //! The formats that a report, and the rule book, can be written in.
 
+pub mod badge;
 pub mod coverage;
+pub mod escape;
 pub mod excused;
 pub mod explanation;
+pub mod github;
+pub mod html;
 pub mod json;
+pub mod junit;
+pub mod markdown;
 pub mod prose;
 pub mod rules;
+pub mod sarif;
+pub mod score;
 pub mod summary;
 pub mod text;
+pub mod threshold;
 pub mod words;
+
+pub use threshold::Threshold;

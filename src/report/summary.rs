@@ -5,6 +5,8 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
+use super::escape;
+use super::score::{self, SideScore};
 use super::words::{self, counted};
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
@@ -24,33 +26,16 @@ pub fn style(severity: Severity) -> Style {
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
     if report.saw_traffic {
-        text = traffic(report);
-        let has_part = |side| report.coverage.iter().any(|tally| tally.side == side);
-        text.extend(Side::ALL.into_iter().filter(|side| has_part(*side)).map(|side| of_side(report, side)));
+        text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
+        text.extend(score::by_side(report).iter().map(|scored| of_side(report, scored.side) + &scores(scored)));
     }
-    for note in super::excused::notes(report).iter().chain(&report.notes) {
+    for note in &words::notes(report) {
         let _ = writeln!(text, "{BOLD}note{BOLD:#}: {}", printable(note));
     }
     if let Some(worst) = report.findings.iter().min_by_key(|finding| Reverse(finding.severity)) {
         let _ = writeln!(text, "To learn more about a rule, run `mcplint explain {}`.", worst.rule.name);
     }
-    text
-}
-
-fn traffic(report: &Report) -> String {
-    let summary = report.summary;
-    let mut line = format!(
-        "{BOLD}Checked{BOLD:#} {} in {}",
-        counted(summary.messages, "message"),
-        counted(summary.exchanges, "exchange")
-    );
-    if report.revisions.newest().is_some() {
-        let _ = write!(line, ", MCP {}", words::revisions(report.revisions));
-    }
-    if summary.unchecked > 0 {
-        let _ = write!(line, "; {} went unchecked", counted(summary.unchecked, "message"));
-    }
-    line + "\n"
+    escape::text_in_log(&text)
 }
 
 fn of_side(report: &Report, side: Side) -> String {
@@ -63,9 +48,23 @@ fn of_side(report: &Report, side: Side) -> String {
     };
     let name = Some(words::peers(&report.peers, side)).filter(|name| !name.is_empty());
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-    let passed = report.coverage.iter().filter(|tally| tally.side == side && !tally.failed).count();
-    let head = format!("{BOLD}{side}{BOLD:#}{name}: {outcome}; {} passed\n", counted(passed as u64, "rule"));
+    let head = format!("{BOLD}{side}{BOLD:#}{name}: {outcome}\n");
     findings.into_iter().fold(head, |text, finding| text + &line(finding))
+}
+
+fn scores(scored @ SideScore { score, areas, .. }: &SideScore) -> String {
+    let Some((mark, strict)) = score.mark().zip(score.strict()) else { return String::new() };
+    let mut text = format!("  score   {BOLD}{mark}{BOLD:#}, strict {strict}; {}; {}\n", score.passes(), score.extent());
+    let mut perfect = areas.values().filter(|area| area.exercised() > 0).count();
+    for (name, area) in scored.weak_areas() {
+        let (mark, strict) = (score::shown(area.mark()), score::shown(area.strict()));
+        let _ = writeln!(text, "          {mark}, strict {strict} in {name}; {}", area.extent());
+        perfect -= 1;
+    }
+    if perfect > 0 && score.weighted() < Some(100) {
+        let _ = writeln!(text, "          A 100 in {}", counted(perfect as u64, "other area"));
+    }
+    text
 }
 
 fn line(finding: &Finding) -> String {

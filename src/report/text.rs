@@ -3,7 +3,7 @@
 
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
-use super::{summary, words};
+use super::{escape, summary, words};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity};
@@ -24,7 +24,8 @@ pub fn render(report: &Report) -> String {
 pub fn finding(finding: &Finding, sources: &[String]) -> String {
     let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
     if let Some(first) = finding.occurrences.first() {
-        group = group.element(origin(first, sources)).elements(excerpts(first));
+        let place = words::place(sources, first.source, first.evidence.origin.position);
+        group = group.element(snippets::Origin::path(place)).elements(excerpts(first));
     }
     let labelled = |label, text: String| snippets::Level::NOTE.with_name(label).message(text);
     let group = group
@@ -35,7 +36,8 @@ pub fn finding(finding: &Finding, sources: &[String]) -> String {
     // The renderer heads each excerpt with its file, which here has been named once already.
     let is_heading = |line: &str| anstream::adapter::strip_str(line).to_string().trim() == ":::";
     let rendered = Renderer::styled().render(&[group]);
-    rendered.split_inclusive('\n').filter(|line| !is_heading(line)).chain(["\n\n"]).collect()
+    let lines = rendered.split_inclusive('\n').filter(|line| !is_heading(line));
+    escape::text_in_log(&lines.chain(["\n\n"]).collect::<String>())
 }
 
 fn level(severity: Severity) -> snippets::Level<'static> {
@@ -46,22 +48,10 @@ fn level(severity: Severity) -> snippets::Level<'static> {
     }
 }
 
-fn source(occurrence: &Occurrence, sources: &[String]) -> String {
-    printable(sources.get(occurrence.source).map_or("", String::as_str)).into_owned()
-}
-
-fn origin(occurrence: &Occurrence, sources: &[String]) -> snippets::Origin<'static> {
-    let source = source(occurrence, sources);
-    snippets::Origin::path(match occurrence.evidence.origin.position {
-        Position::Line(line) => format!("{source}:{line}"),
-        entry => format!("{source}, {}", words::position(entry)),
-    })
-}
-
 /// The fault and what it conflicts with, in the order in which they crossed the wire.
 fn excerpts(occurrence: &Occurrence) -> Vec<Snippet<'_, Annotation<'_>>> {
     let related = occurrence.related.iter().map(|(evidence, label)| (evidence, AnnotationKind::Context, label.clone()));
-    let fault = (&occurrence.evidence, AnnotationKind::Primary, describe(&occurrence.evidence));
+    let fault = (&occurrence.evidence, AnnotationKind::Primary, words::sender(&occurrence.evidence));
     let mut places: Vec<_> = related.chain([fault]).filter(|(place, ..)| !place.excerpt.text.is_empty()).collect();
     places.sort_by_key(|(place, ..)| place.origin.sequence);
     places.into_iter().map(|(place, kind, label)| excerpt(place, kind, &label)).collect()
@@ -73,21 +63,11 @@ fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippe
     Snippet::source(&place.excerpt.text).line_start(number as usize).annotation(mark)
 }
 
-/// Such as "from the server, in tools/call search".
-fn describe(evidence: &Evidence) -> String {
-    let from = evidence.origin.from;
-    match (&evidence.method, &evidence.target) {
-        (Some(method), Some(target)) => format!("from the {from}, in {method} {}", shorten(target, 40)),
-        (Some(method), None) => format!("from the {from}, in {method}"),
-        (None, _) => format!("from the {from}"),
-    }
-}
-
 fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
     let (first, later) = finding.occurrences.split_first().filter(|_| finding.count > 1)?;
     let place = |seen: &Occurrence| match words::position(seen.evidence.origin.position) {
         position if seen.source == first.source => position,
-        position => format!("{position} of {}", source(seen, sources)),
+        position => format!("{position} of {}", words::source(sources, seen.source)),
     };
     let mut wordings: Vec<&Occurrence> = Vec::new();
     for seen in later.iter().filter(|seen| seen.message != first.message) {

@@ -1,9 +1,13 @@
 //! Wording that the views share.
 
+use std::cmp::Reverse;
+
 use crate::capture::record::Position;
-use crate::engine::{Finding, Peer, Severity};
+use crate::conversation::Evidence;
+use crate::engine::{Finding, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, RuleInfo};
+use crate::syntax::text::{printable, shorten};
 
 /// `1 message`, `2 messages`.
 pub fn counted(count: u64, noun: &str) -> String {
@@ -28,6 +32,40 @@ pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(
     [Severity::Error, Severity::Warning, Severity::Advice].into_iter().filter_map(tally).collect()
 }
 
+/// Such as "2 errors, 1 warning".
+pub fn outcome<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> String {
+    let tallies = Vec::from_iter(tallies(findings).into_iter().map(|(_, tally)| tally));
+    if tallies.is_empty() { "no findings".to_owned() } else { tallies.join(", ") }
+}
+
+pub fn headline(report: &Report) -> String {
+    if report.saw_traffic { outcome(report.findings.iter()) } else { "nothing was checked".to_owned() }
+}
+
+pub fn worst_first(report: &Report) -> Vec<&Finding> {
+    let mut findings = Vec::from_iter(&report.findings);
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    findings
+}
+
+/// Such as "13 messages in 4 exchanges, MCP 2025-11-25".
+pub fn traffic(report: &Report) -> String {
+    let summary = report.summary;
+    let mut line = format!("{} in {}", counted(summary.messages, "message"), counted(summary.exchanges, "exchange"));
+    if report.revisions.newest().is_some() {
+        line += &format!(", MCP {}", revisions(report.revisions));
+    }
+    if summary.unchecked > 0 {
+        line += &format!("; {} went unchecked", counted(summary.unchecked, "message"));
+    }
+    line
+}
+
+/// What was kept out of the findings, and what limited the judging.
+pub fn notes(report: &Report) -> Vec<String> {
+    [super::excused::notes(report), report.notes.clone()].concat()
+}
+
 /// Who is at fault, and by whose word.
 pub fn verdict(finding: &Finding) -> String {
     let Finding { side, revision, .. } = finding;
@@ -39,6 +77,44 @@ pub fn verdict(finding: &Finding) -> String {
             format!("your settings demand this of the {side}; the specification does not")
         }
         Level::Advice => format!("advice for the {side}, not a rule of the specification"),
+    }
+}
+
+pub fn verdict_and_count(finding: &Finding) -> String {
+    let verdict = verdict(finding);
+    if finding.count > 1 { format!("{verdict}; seen {} times", finding.count) } else { verdict }
+}
+
+/// Where to read more, if that is a web page. A house rule may name anything.
+pub fn web_link(finding: &Finding) -> Option<String> {
+    let link = url::Url::parse(&finding.rule.link(finding.revision)?).ok()?;
+    matches!(link.scheme(), "http" | "https").then(|| link.into())
+}
+
+/// Such as "from the server, in tools/call search".
+pub fn sender(evidence: &Evidence) -> String {
+    let from = evidence.origin.from;
+    match (&evidence.method, &evidence.target) {
+        (Some(method), Some(target)) => format!("from the {from}, in {method} {}", shorten(target, 40)),
+        (Some(method), None) => format!("from the {from}, in {method}"),
+        (None, _) => format!("from the {from}"),
+    }
+}
+
+pub fn source(sources: &[String], index: usize) -> String {
+    printable(sources.get(index).map_or("", String::as_str)).into_owned()
+}
+
+/// The one file that was judged, or how many.
+pub fn sources(Report { sources, .. }: &Report) -> String {
+    if sources.len() == 1 { source(sources, 0) } else { counted(sources.len() as u64, "file") }
+}
+
+/// Such as "notes.jsonl:10" or "session.har, entry 3".
+pub fn place(sources: &[String], index: usize, at: Position) -> String {
+    match at {
+        Position::Line(line) => format!("{}:{line}", source(sources, index)),
+        entry => format!("{}, {}", source(sources, index), position(entry)),
     }
 }
 

@@ -40,6 +40,7 @@ use std::sync::LazyLock;
 pub use check::Check;
 pub use findings::{Breach, Findings};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
+pub use security::{gives_away, looks_secret};
 
 /// In the order they run, so that a later check can read the `faults` that an earlier one found.
 const AREAS: &[fn(&mut Registry)] = &[

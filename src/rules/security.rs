@@ -4,6 +4,7 @@ mod patterns;
 
 use super::Registry;
 use crate::conversation::{Evidence, Excerpt, Locate, Message};
+use crate::rulebook::Rule;
 use crate::syntax::json::Value;
 
 pub fn register(checks: &mut Registry) {
@@ -14,4 +15,20 @@ pub fn register(checks: &mut Registry) {
 /// Points at `value` without showing any of the message.
 pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {
     Evidence { excerpt: Excerpt::default(), ..message.at(value).evidence() }
+}
+
+/// Whether a rule found something in it that no report may show, even if that finding was excused.
+pub fn gives_away(message: &Message) -> bool {
+    message.faults.has_any(&[
+        Rule::SecretInReply,
+        Rule::LogHoldsSecret,
+        Rule::LogHoldsPersonalData,
+        Rule::ResourcePathTraversal,
+        Rule::ResourceUriUnchecked,
+    ])
+}
+
+/// Whether it holds the likeness of a well-known kind of key.
+pub fn looks_secret(text: &str) -> bool {
+    patterns::SECRETS.may_match(text)
 }

@@ -4,6 +4,7 @@ mod attach;
 mod demo;
 mod diff;
 mod files;
+mod formats;
 mod gate;
 mod migrate;
 mod proxy;

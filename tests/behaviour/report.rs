@@ -38,7 +38,7 @@ fn a_finding_is_underlined_explained_and_folded() {
     let (code, text, _) = outcome(&mut lint(&recorded(&[2, 2, 2, 1]), &[]));
     assert_eq!(code, 1);
     // How many rules there are to pass is not this test's concern.
-    insta::assert_snapshot!(regex::Regex::new(r"\d+ rules? passed").unwrap().replace_all(&text, "N rules passed"));
+    insta::assert_snapshot!(regex::Regex::new(r"(?m)^(  score | +[A-F] \d+).*\n").unwrap().replace_all(&text, ""));
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! The formats of a report, and the files that it is written to.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::ValueEnum;
+
+use super::output::shown;
+use crate::engine::Report;
+use crate::report::{self, Threshold};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Sarif,
+    Junit,
+    Github,
+    Markdown,
+    Html,
+}
+
+impl Format {
+    pub fn render(self, report: &Report, threshold: Threshold) -> anyhow::Result<String> {
+        Ok(match self {
+            Format::Text => report::text::render(report),
+            Format::Json => report::json::render(report),
+            Format::Sarif => report::sarif::render(report),
+            Format::Junit => report::junit::render(report, threshold)?,
+            Format::Github => report::github::render(report, threshold),
+            Format::Markdown => report::markdown::render(report, threshold),
+            Format::Html => report::html::render(report, threshold),
+        })
+    }
+
+    fn of_file(name: &str) -> Option<Format> {
+        const ENDINGS: [(&str, Format); 7] = [
+            (".sarif", Format::Sarif),
+            (".sarif.json", Format::Sarif),
+            (".json", Format::Json),
+            (".xml", Format::Junit),
+            (".md", Format::Markdown),
+            (".html", Format::Html),
+            (".txt", Format::Text),
+        ];
+        let name = name.to_ascii_lowercase();
+        ENDINGS.into_iter().find_map(|(ending, format)| name.ends_with(ending).then_some(format))
+    }
+}
+
+#[derive(Clone)]
+pub struct Destination {
+    pub format: Format,
+    pub path: PathBuf,
+}
+
+impl Destination {
+    /// `FORMAT=FILE`, or a file whose name tells the format.
+    pub fn parse(argument: &str) -> Result<Destination, String> {
+        let named = argument.split_once('=').and_then(|(name, path)| Some((Format::from_str(name, true).ok()?, path)));
+        match named.or_else(|| Some((Format::of_file(argument)?, argument))) {
+            Some((_, "")) => Err("name a file after the `=`".to_owned()),
+            Some((format, path)) => Ok(Destination { format, path: path.into() }),
+            None => Err("end the name in .sarif, .xml, .md, .html, .json or .txt, or write FORMAT=FILE with one of \
+                         text, json, sarif, junit, github, markdown and html"
+                .to_owned()),
+        }
+    }
+}
+
+pub fn check_writable(path: &Path) -> anyhow::Result<()> {
+    let writable = match fs::symlink_metadata(path) {
+        Ok(_) if path.is_file() || path.is_dir() => File::options().append(true).open(path).map(drop),
+        // Opening a pipe only to close it would end its reader.
+        Ok(_) => Ok(()),
+        Err(_) => File::create_new(path).map(drop).and_then(|()| fs::remove_file(path)),
+    };
+    writable.with_context(|| unwritable(path))
+}
+
+pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    fs::write(path, anstream::adapter::strip_str(text).to_string()).with_context(|| unwritable(path))
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot write the report to {} (name a file in a folder that you can write to)", shown(path))
+}

@@ -1,0 +1,65 @@
+//! A bounded sample of the traffic itself, for reports that show it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::conversation::Origin;
+
+/// Each holds once for the steps that findings cite, and once for the others.
+const MAX_STEPS: usize = 2000;
+const MAX_TEXT_BYTES: usize = 2 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    Message,
+    /// A JSON-RPC error, or text that is no message.
+    Failure,
+    /// A request line or a status line, and the headers.
+    Head,
+    Stderr,
+}
+
+/// One thing that crossed the wire.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub origin: Origin,
+    pub kind: StepKind,
+    pub label: String,
+    /// From its request, or itself if it answers none, to itself. `None` without a clock.
+    pub span: Option<(Duration, Duration)>,
+    /// `None` if there was no room for it.
+    pub text: Option<String>,
+    pub is_cited: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// By the index of their source, and their sequence in it.
+    pub steps: BTreeMap<(usize, u64), Step>,
+    /// How many there were, kept or not.
+    pub seen: u64,
+    /// Steps and bytes, of the uncited and of the cited.
+    used: [(usize, usize); 2],
+}
+
+impl Timeline {
+    /// Adds the step if there is room, and gives it back if not.
+    pub fn add(&mut self, source: usize, mut step: Step) -> Option<Step> {
+        let (steps, bytes) = &mut self.used[usize::from(step.is_cited)];
+        if *steps >= MAX_STEPS {
+            return Some(step);
+        }
+        step.text = step.text.filter(|text| *bytes + text.len() <= MAX_TEXT_BYTES);
+        *steps += 1;
+        *bytes += step.text.as_ref().map_or(0, String::len);
+        self.steps.insert((source, step.origin.sequence), step);
+        None
+    }
+
+    pub(super) fn merge(&mut self, other: Timeline, first_source: usize) {
+        self.seen += other.seen;
+        for ((source, _), step) in other.steps {
+            self.add(first_source + source, step);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Keeps the start of the traffic, and whatever the findings cite, while the engine runs.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use crate::capture::record::FrameKind;
+use crate::conversation::{Context, Exchange, Head, Locate, Message, MessageKind, Origin, RawFrame, Unreadable};
+use crate::engine::{Finding, Observer, Occurrence, Report, Step, StepKind, Timeline};
+use crate::rules::{Check, Findings, gives_away, looks_secret};
+use crate::syntax::text::{printable, shorten};
+
+const MAX_STEP_BYTES: usize = 256 * 1024;
+/// How far back a finding can cite a step for which there was no room.
+const RECENT_STEPS: usize = 64;
+const LONGEST_LABEL: usize = 120;
+const WITHHELD: &str = "(withheld, since it may hold a secret or personal data)";
+
+#[derive(Default)]
+pub struct Collector {
+    timeline: Timeline,
+    recent: VecDeque<Step>,
+    /// The sequence numbers that listed occurrences cite. A finding comes before its own step.
+    cited: BTreeSet<u64>,
+}
+
+impl Collector {
+    fn keep(&mut self, origin: Origin, kind: StepKind, label: &str, text: &str, asked: Option<Origin>, cx: &Context) {
+        let [label, text] = [label, text].map(|it| if looks_secret(it) { WITHHELD } else { it });
+        let step = Step {
+            origin,
+            kind,
+            label: printable(&shorten(label, LONGEST_LABEL)).into_owned(),
+            span: cx.now.map(|_| (asked.unwrap_or(origin).at.min(origin.at), origin.at)),
+            text: (text.len() <= MAX_STEP_BYTES).then(|| text.to_owned()),
+            is_cited: self.cited.contains(&origin.sequence),
+        };
+        self.timeline.seen += 1;
+        self.recent.extend(self.timeline.add(0, step));
+        if self.recent.len() > RECENT_STEPS {
+            self.recent.pop_front();
+        }
+    }
+
+    fn keep_head(&mut self, head: Head, asked: Option<Origin>, cx: &Context) {
+        let first = head.first_line();
+        let lines = head.headers.iter().map(|header| format!("{}: {}", header.name, header.value));
+        let text = lines.fold(printable(&first).into_owned(), |text, line| text + "\n" + &printable(&line));
+        self.keep(head.origin(), StepKind::Head, &first, &text, asked, cx);
+    }
+
+    fn withhold(&mut self, sequence: u64) {
+        let recent = self.recent.back_mut().filter(|step| step.origin.sequence == sequence);
+        if let Some(step) = self.timeline.steps.get_mut(&(0, sequence)).or(recent) {
+            step.text = Some(WITHHELD.to_owned());
+        }
+    }
+
+    fn cite(&mut self, sequence: u64) {
+        if !self.cited.insert(sequence) {
+            return;
+        }
+        if let Some(step) = self.timeline.steps.get_mut(&(0, sequence)) {
+            step.is_cited = true;
+        }
+        let at = self.recent.iter().position(|step| step.origin.sequence == sequence);
+        if let Some(step) = at.and_then(|at| self.recent.remove(at)) {
+            self.timeline.add(0, Step { is_cited: true, ..step });
+        }
+    }
+}
+
+impl Check for Collector {
+    fn http_request(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        self.keep_head(exchange.request_head(), None, cx);
+    }
+
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        if let Some(head) = exchange.response_head() {
+            self.keep_head(head, Some(exchange.request.0), cx);
+        }
+    }
+
+    fn frame(&mut self, frame: &RawFrame, cx: &Context, _: &mut Findings) {
+        if frame.kind == FrameKind::Stderr {
+            let label = format!("stderr: {}", frame.text.trim_end());
+            self.keep(frame.origin, StepKind::Stderr, &label, frame.text, None, cx);
+        }
+    }
+
+    fn unreadable(&mut self, Unreadable { frame, .. }: &Unreadable, cx: &Context, _: &mut Findings) {
+        self.keep(frame.origin, StepKind::Failure, "text that is not JSON", frame.text, None, cx);
+    }
+
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        if message.is_batched() {
+            if gives_away(message) {
+                self.withhold(message.origin.sequence);
+            }
+            return;
+        }
+        let failed = matches!(message.kind, MessageKind::Error | MessageKind::Invalid);
+        let kind = if failed { StepKind::Failure } else { StepKind::Message };
+        let asked = message.request.as_ref().map(|request| request.origin);
+        let text = if gives_away(message) { WITHHELD } else { message.value().raw() };
+        self.keep(message.origin, kind, &label(message), text, asked, cx);
+    }
+
+    /// A browser's HAR file holds unrelated pages too, so these are kept only when cited.
+    fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        for head in std::iter::once(exchange.request_head()).chain(exchange.response_head()) {
+            if self.cited.contains(&head.origin().sequence) {
+                self.keep_head(head, Some(exchange.request.0), cx);
+            }
+        }
+        for body in exchange.request_text.iter().chain(&exchange.response_text) {
+            if self.cited.contains(&body.origin.sequence) {
+                self.keep(body.origin, StepKind::Message, "body", &body.text, None, cx);
+            }
+        }
+    }
+}
+
+impl Observer for Collector {
+    fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
+        if finding.occurrences.last().is_some_and(|listed| listed.evidence == occurrence.evidence) {
+            self.cite(occurrence.evidence.origin.sequence);
+            occurrence.related.iter().for_each(|(evidence, _)| self.cite(evidence.origin.sequence));
+        }
+    }
+
+    fn conclude(&mut self, report: &mut Report) {
+        report.timeline = std::mem::take(&mut self.timeline);
+    }
+}
+
+fn label(message: &Message) -> String {
+    let (method, target) = (message.method(), message.target().unwrap_or_default());
+    let subject = if method.is_empty() { "an unknown request".to_owned() } else { format!("{method} {target}") };
+    let subject = subject.trim_end();
+    match (message.kind, message.error_code()) {
+        (MessageKind::Request | MessageKind::Notification, _) => subject.to_owned(),
+        (MessageKind::Result, _) => format!("result of {subject}"),
+        (MessageKind::Error, Some(code)) => format!("error {code} for {subject}"),
+        (MessageKind::Error, None) => format!("error for {subject}"),
+        (MessageKind::Batch, _) => format!("batch of {}", message.value().items().count()),
+        (MessageKind::Invalid, _) => "JSON that is no message".to_owned(),
+    }
+}

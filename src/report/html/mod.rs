@@ -1,0 +1,51 @@
+//! `--format html`: one page that needs no script, no other file and no network.
+
+mod collector;
+mod findings;
+mod listing;
+mod scores;
+mod timeline;
+
+pub use collector::Collector;
+
+use super::escape::{self, Span};
+use super::{Threshold, score, words};
+use crate::engine::Report;
+use crate::syntax::text::printable;
+
+pub fn render(report: &Report, threshold: Threshold) -> String {
+    let sides = score::by_side(report);
+    let alerts = threshold.alerts(report).into_iter().map(|alert| format!("<p class=alert>{}</p>\n", text(&alert)));
+    let notes = words::notes(report).into_iter().map(|note| format!("<p class=note>{}</p>\n", text(&note)));
+    let page = format!(
+        include_str!("page.html"),
+        style = include_str!("style.css"),
+        headline = words::headline(report),
+        sources = text(&words::sources(report)),
+        traffic = words::traffic(report),
+        notes = alerts.chain(notes).collect::<String>(),
+        cards = scores::cards(report, &sides),
+        findings = findings::render(report),
+        timeline = timeline::render(report),
+        coverage = scores::coverage(report, &sides),
+        version = env!("CARGO_PKG_VERSION"),
+    );
+    escape::markup_in_log(&page)
+}
+
+fn text(text: &str) -> String {
+    escape::markup(&printable(text))
+}
+
+/// Text in which backticks mark code.
+fn prose(prose: &str) -> String {
+    let span = |span| match span {
+        Span::Plain(plain) => text(plain),
+        Span::Code(code) => format!("<code>{}</code>", text(code)),
+    };
+    escape::spans(prose).into_iter().map(span).collect()
+}
+
+fn anchor((source, sequence): (usize, u64)) -> String {
+    format!("s{source}-{sequence}")
+}

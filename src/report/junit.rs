@@ -1,0 +1,85 @@
+//! `--format junit`: a suite for each side, and a case for each rule that was exercised.
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::score::{self, SideScore};
+use super::threshold::NO_TRAFFIC;
+use super::{Threshold, escape, text, words};
+use crate::engine::{Finding, Report, Tally};
+use crate::syntax::text::printable;
+
+pub fn render(report: &Report, threshold: Threshold) -> anyhow::Result<String> {
+    let mut document = quick_junit::Report::new("mcplint");
+    document.add_test_suites(score::by_side(report).iter().map(|side| suite(report, side, threshold)));
+    document.add_test_suite(run(report));
+    Ok(escape::markup_in_log(&document.to_string()?))
+}
+
+/// A run that saw nothing must not read as a pass.
+fn run(report: &Report) -> TestSuite {
+    let mut status = TestCaseStatus::success();
+    if !report.saw_traffic {
+        status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(NO_TRAFFIC);
+    }
+    let notes = words::notes(report).into_iter().map(|note| format!("\nnote: {}", printable(&note)));
+    let mut case = TestCase::new("traffic-seen", status);
+    case.set_classname("mcplint");
+    case.set_system_out(format!("Checked {}{}", words::traffic(report), String::from_iter(notes)));
+    let mut suite = TestSuite::new("mcplint");
+    suite.add_test_case(case);
+    suite
+}
+
+fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite {
+    let SideScore { side, score, areas } = scored;
+    let mut suite = TestSuite::new(format!("mcplint.{side}"));
+    let named = areas.iter().map(|(area, score)| (format!("{area}."), score));
+    for (prefix, score) in std::iter::once((String::new(), score)).chain(named) {
+        let Some(grade) = score.grade() else { continue };
+        let figures = [
+            ("score", score::shown(score.weighted())),
+            ("grade", grade.to_string()),
+            ("strict", score::shown(score.strict())),
+            ("exercised", format!("{} of {}", score.exercised(), score.applicable)),
+        ];
+        suite.add_properties(figures.map(|(name, figure)| (format!("{prefix}{name}"), figure)));
+    }
+    let tallies = report.coverage.iter().filter(|tally| tally.side == *side);
+    suite.add_test_cases(tallies.map(|tally| case(report, tally, threshold)));
+    if threshold.min_score.is_some() && score.weighted().is_some() {
+        let status = threshold.shortfall(scored).map_or_else(TestCaseStatus::success, |why| failure(&why));
+        let mut case = TestCase::new("min-score", status);
+        case.set_classname(format!("mcplint.{side}"));
+        suite.add_test_case(case);
+    }
+    suite
+}
+
+/// Only what fails the run is a failure. A rule broken more mildly did not pass, so it is skipped.
+fn case(report: &Report, Tally { rule, side, failed, .. }: &Tally, threshold: Threshold) -> TestCase {
+    let is_its = |finding: &&Finding| finding.rule.index == rule.index && finding.side == *side;
+    let findings = Vec::from_iter(report.findings.iter().filter(is_its));
+    let mut status = if *failed { TestCaseStatus::skipped() } else { TestCaseStatus::success() };
+    if let Some(worst) = findings.iter().rev().max_by_key(|finding| finding.severity) {
+        if threshold.is_met_by(worst) {
+            status = failure(&worst.message);
+        }
+        let details: String = findings.iter().map(|finding| text::finding(finding, &report.sources)).collect();
+        status
+            .set_message(&worst.message)
+            .set_type(words::severity(worst.severity))
+            .set_description(details.trim_end());
+    } else if *failed {
+        status.set_message("broken, but accepted by the baseline or an exception");
+    }
+    let mut case = TestCase::new(rule.name, status);
+    case.set_classname(format!("mcplint.{side}.{}", rule.area));
+    case
+}
+
+fn failure(message: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    status.set_message(message);
+    status
+}

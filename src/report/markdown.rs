@@ -1,0 +1,76 @@
+//! `--format markdown`: a summary for a CI job or a pull request.
+
+use std::fmt::Write;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::escape::{self, markdown, markdown_with_code};
+use super::score::{self, Score, SideScore};
+use super::{Threshold, words};
+use crate::conversation::Evidence;
+use crate::engine::{Finding, Report};
+
+/// GitHub refuses a job summary of more than 1 MiB.
+const MAX_FINDINGS_BYTES: usize = 900 * 1024;
+const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules exercised |\n\
+                       | --- | --- | --: | --: | --: | --: |";
+
+pub fn render(report: &Report, threshold: Threshold) -> String {
+    let (headline, sources) = (words::headline(report), markdown(&words::sources(report)));
+    let mut text = format!("## mcplint: {headline}\n\nIn {sources}: checked {}.\n\n", words::traffic(report));
+    text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
+    text.extend(words::notes(report).iter().map(|note| format!("> **Note:** {}\n\n", markdown_with_code(note))));
+    text += &scores(report);
+    let limit = text.len() + MAX_FINDINGS_BYTES;
+    for (shown, found) in words::worst_first(report).into_iter().enumerate() {
+        if text.len() > limit {
+            let rest = words::counted((report.findings.len() - shown) as u64, "more finding");
+            let _ = writeln!(text, "There is no room here for {rest}; the other formats have them all.");
+            break;
+        }
+        text += &finding(report, found);
+    }
+    escape::text_in_log(&text)
+}
+
+fn scores(report: &Report) -> String {
+    let (mut sides, mut areas) = (String::new(), String::new());
+    for SideScore { side, score, areas: by_area } in score::by_side(report) {
+        sides += &row(format!("**{side}** {}", markdown(&words::peers(&report.peers, side))).trim_end(), &score);
+        let exercised = by_area.iter().filter(|(_, score)| score.exercised() > 0);
+        areas.extend(exercised.map(|(area, score)| row(&format!("{side}: {area}"), score)));
+    }
+    if sides.is_empty() {
+        return sides;
+    }
+    format!(
+        "| Side | {COLUMNS}\n{sides}\n<details><summary>Scores by area</summary>\n\n| Area | {COLUMNS}\n{areas}\n</details>\n\n"
+    )
+}
+
+fn row(name: &str, score: &Score) -> String {
+    let Score { must, should, applicable } = score;
+    let (mark, strict) = (score::shown(score.mark()), score::shown(score.strict()));
+    format!("| {name} | {mark} | {strict} | {must} | {should} | {} of {applicable} |\n", score.exercised())
+}
+
+fn finding(report: &Report, finding: &Finding) -> String {
+    let (severity, message) = (words::severity(finding.severity), markdown_with_code(&finding.message));
+    let mut text = format!("### {severity}: {}\n\n- **Found:** {message}\n", markdown(finding.rule.name));
+    let _ = writeln!(text, "- **Verdict:** {}", words::verdict_and_count(finding));
+    let _ = write!(text, "- **Fix:** {}", markdown_with_code(&finding.help));
+    text.extend(words::web_link(finding).map(|link| format!(" ([source](<{link}>))")));
+    if let Some(first) = finding.occurrences.first() {
+        let place = words::place(&report.sources, first.source, first.evidence.origin.position);
+        let _ = write!(text, "\n- **Where:** {}", markdown(&format!("{place}, {}", words::sender(&first.evidence))));
+        text.extend(excerpt(&first.evidence));
+    }
+    text + "\n\n"
+}
+
+/// Wire text never begins a line, where it could close the fence or be a workflow command.
+fn excerpt(Evidence { excerpt, .. }: &Evidence) -> Option<String> {
+    let width = |range| excerpt.text.get(range).map(UnicodeWidthStr::width);
+    let (indent, marks) = (" ".repeat(width(0..excerpt.marked.start)?), "^".repeat(width(excerpt.marked.clone())?));
+    (!excerpt.text.is_empty()).then(|| format!("\n\n```text\n| {}\n| {indent}{marks}\n```", excerpt.text))
+}

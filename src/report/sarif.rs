@@ -1,0 +1,149 @@
+//! `--format sarif`: SARIF 2.1.0, with the properties that GitHub code scanning reads.
+
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::threshold::NO_TRAFFIC;
+use super::{escape, json as report_json, words};
+use crate::capture::record::Position;
+use crate::conversation::Evidence;
+use crate::engine::{Finding, Report, Severity};
+use crate::protocol::Revision;
+use crate::rulebook::RuleInfo;
+use crate::syntax::text::{printable, shorten};
+
+const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
+/// GitHub takes 1024 characters.
+const LONGEST_DESCRIPTION: usize = 1000;
+const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+pub fn render(report: &Report) -> String {
+    let mut rules = Vec::from_iter(report.coverage.iter().map(|tally| tally.rule));
+    rules.dedup_by_key(|rule| rule.index);
+    let notice = |level, text: &str| json!({ "level": level, "message": message(text) });
+    let silence = (!report.saw_traffic).then(|| notice("error", NO_TRAFFIC));
+    let notices = Value::from_iter(words::notes(report).iter().map(|note| notice("note", note)).chain(silence));
+    let driver = json!({
+        "name": "mcplint",
+        "version": env!("CARGO_PKG_VERSION"),
+        "semanticVersion": env!("CARGO_PKG_VERSION"),
+        "rules": Value::from_iter(rules.iter().copied().map(descriptor)),
+    });
+    let run = json!({
+        "tool": { "driver": driver },
+        "invocations": [{ "executionSuccessful": report.saw_traffic, "toolExecutionNotifications": notices }],
+        "results": Value::from_iter(report.findings.iter().map(|finding| result(report, finding, &rules))),
+        "properties": { "scores": report_json::scores(report) },
+    });
+    escape::json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
+}
+
+fn descriptor(rule: &RuleInfo) -> Value {
+    let severity = Severity::from(words::strongest_level(rule));
+    let why = rule.explanation().split("\n\n").next().filter(|why| !why.is_empty()).unwrap_or(rule.summary);
+    let link = Revision::ALL.into_iter().rev().find_map(|revision| Url::parse(&rule.link(revision)?).ok());
+    let source = link.as_ref().map(|link| format!("\n\n<{link}>")).unwrap_or_default();
+    let help = format!("{}\n\n{}{source}", rule.explanation(), rule.fix());
+    let page = format!("{}\n\n## Fix\n\n{}{source}", rule.explanation(), rule.fix());
+    let mut descriptor = json!({
+        "id": rule.name,
+        "name": rule.name,
+        "shortDescription": { "text": rule.summary },
+        "fullDescription": { "text": shorten(&why.replace('\n', " "), LONGEST_DESCRIPTION) },
+        "help": { "text": help, "markdown": page },
+        "defaultConfiguration": { "level": level(severity) },
+        "properties": {
+            "tags": ["mcp", rule.area],
+            "problem.severity": if severity == Severity::Advice { "recommendation" } else { level(severity) },
+        },
+    });
+    if let Some(link) = link {
+        descriptor["helpUri"] = json!(link.as_str());
+    }
+    descriptor
+}
+
+fn level(severity: Severity) -> &'static str {
+    if severity == Severity::Advice { "note" } else { words::severity(severity) }
+}
+
+fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo]) -> Value {
+    let mut places = finding.occurrences.iter().enumerate().flat_map(|(index, seen)| {
+        let label = if index == 0 { words::sender(&seen.evidence) } else { seen.message.clone() };
+        let related = seen.related.iter().filter(move |_| index == 0).map(|(place, label)| (place, label.clone()));
+        let places = std::iter::once((&seen.evidence, label)).chain(related);
+        places.map(|(evidence, label)| location(report, seen.source, evidence, &label))
+    });
+    let first = places.next();
+    let numbered = places.zip(1..).map(|(mut place, id): (Value, u32)| {
+        place["id"] = json!(id);
+        place
+    });
+    let entry = finding.occurrences.first().map(|first| first.evidence.origin.position);
+    let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{}; ", words::position(at)));
+    let text = format!("{} ({}{})", finding.message, entry.unwrap_or_default(), words::verdict_and_count(finding));
+    let fingerprint = fingerprint(report, finding);
+    json!({
+        "ruleId": finding.rule.name,
+        "ruleIndex": rules.iter().position(|rule| rule.index == finding.rule.index),
+        "level": level(finding.severity),
+        "message": message(&text),
+        "locations": Vec::from_iter(first),
+        "relatedLocations": Value::from_iter(numbered),
+        "occurrenceCount": finding.count,
+        // GitHub reads only the first, and would otherwise hash the capture's line with its ids and times.
+        "partialFingerprints": { "primaryLocationLineHash": fingerprint, "mcplint/v1": fingerprint },
+        "properties": { "side": finding.side, "revision": finding.revision, "level": finding.level, "help": finding.help },
+    })
+}
+
+/// Holds nothing of where or when. Findings that differ only in revision or level are numbered.
+fn fingerprint(report: &Report, finding: &Finding) -> String {
+    let is_earlier_twin = |other: &&Finding| {
+        (other.rule.index, other.side, &other.topic) == (finding.rule.index, finding.side, &finding.topic)
+            && (other.revision, other.level) < (finding.revision, finding.level)
+    };
+    let hash = digest(&SHA256, format!("{}\n{}\n{}", finding.rule.name, finding.side, finding.topic).as_bytes());
+    let hex: String = hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    format!("{hex}:{}", 1 + report.findings.iter().filter(is_earlier_twin).count())
+}
+
+fn location(report: &Report, source: usize, evidence: &Evidence, label: &str) -> Value {
+    let position = evidence.origin.position;
+    // GitHub needs a line, and an entry of a HAR file has none.
+    let line = if let Position::Line(line) = position { line.max(1) } else { 1 };
+    let mut name = words::position(position);
+    name.extend(evidence.header.iter().chain([&evidence.pointer]).map(|part| format!(" {}", shorten(part, 200))));
+    json!({
+        "physicalLocation": {
+            "artifactLocation": { "uri": uri(&words::source(&report.sources, source)) },
+            "region": { "startLine": line },
+        },
+        "logicalLocations": [{ "fullyQualifiedName": printable(name.trim_end()) }],
+        "message": message(label),
+        "properties": { "excerpt": evidence.excerpt.text },
+    })
+}
+
+fn uri(name: &str) -> String {
+    Url::from_file_path(Path::new(name)).map(|url| reencoded(&url)).unwrap_or_else(|()| {
+        let path = name.replace(std::path::MAIN_SEPARATOR, "/");
+        utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_PATH).to_string()
+    })
+}
+
+/// A browser's URL may hold these, but a URI may not.
+fn reencoded(url: &Url) -> String {
+    const LAX: &AsciiSet = &AsciiSet::EMPTY.add(b'[').add(b']').add(b'|').add(b'^');
+    utf8_percent_encode(url.as_str(), LAX).to_string()
+}
+
+/// In SARIF even plain text has placeholders in braces, and links as in Markdown.
+fn message(text: &str) -> Value {
+    let literal = |text: &str| text.replace('{', "{{").replace('}', "}}").replace("](", "] (");
+    json!({ "text": literal(&printable(text)), "markdown": literal(&escape::markdown_with_code(text)) })
+}

@@ -1,0 +1,187 @@
+//! How well each side did on the rules that the traffic exercised.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::words::counted;
+use crate::engine::{Report, Tally};
+use crate::protocol::{Revisions, Side};
+use crate::rulebook::{self, Level, RuleInfo};
+
+const MUST_WEIGHT: u32 = 70;
+const SHOULD_WEIGHT: u32 = 30;
+const GRADES: [(u32, char); 5] = [(90, 'A'), (75, 'B'), (60, 'C'), (40, 'D'), (0, 'F')];
+
+/// The rules of one level.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Share {
+    pub passed: u32,
+    pub exercised: u32,
+}
+
+impl Share {
+    fn percent(self) -> Option<u32> {
+        (100 * self.passed).checked_div(self.exercised)
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.exercised == 0 { f.write_str("-") } else { write!(f, "{} of {}", self.passed, self.exercised) }
+    }
+}
+
+/// Its figures are rounded down, so that 100 means no failure, and are `None` if nothing was exercised.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Score {
+    pub must: Share,
+    pub should: Share,
+    /// The MUST and SHOULD rules that traffic of these revisions could have exercised.
+    pub applicable: u32,
+}
+
+impl Score {
+    pub fn exercised(&self) -> u32 {
+        self.must.exercised + self.should.exercised
+    }
+
+    /// A level that was not exercised leaves all the weight to the other.
+    pub fn weighted(&self) -> Option<u32> {
+        let Score { must, should, .. } = self;
+        let points = MUST_WEIGHT * must.passed * should.exercised + SHOULD_WEIGHT * should.passed * must.exercised;
+        points.checked_div(must.exercised * should.exercised).or(must.percent()).or(should.percent())
+    }
+
+    pub fn strict(&self) -> Option<u32> {
+        if self.must.passed < self.must.exercised { Some(0) } else { self.should.percent().or(self.must.percent()) }
+    }
+
+    pub fn grade(&self) -> Option<char> {
+        let score = self.weighted()?;
+        GRADES.into_iter().find_map(|(least, grade)| (score >= least).then_some(grade))
+    }
+
+    /// Such as "A 97".
+    pub fn mark(&self) -> Option<String> {
+        Some(format!("{} {}", self.grade()?, self.weighted()?))
+    }
+
+    pub fn passes(&self) -> String {
+        let of = |share: Share, noun| format!("{} of {}", share.passed, counted(share.exercised.into(), noun));
+        format!("{} and {} passed", of(self.must, "MUST"), of(self.should, "SHOULD"))
+    }
+
+    pub fn extent(&self) -> String {
+        format!("{} of {} exercised", self.exercised(), counted(self.applicable.into(), "rule"))
+    }
+
+    fn add(&mut self, verdict: Option<(Level, bool)>, is_applicable: bool) {
+        self.applicable += u32::from(is_applicable || verdict.is_some());
+        if let Some((level, passed)) = verdict {
+            let share = if level == Level::Must { &mut self.must } else { &mut self.should };
+            share.exercised += 1;
+            share.passed += u32::from(passed);
+        }
+    }
+}
+
+pub struct SideScore {
+    pub side: Side,
+    pub score: Score,
+    /// Also those that were not exercised.
+    pub areas: BTreeMap<&'static str, Score>,
+}
+
+impl SideScore {
+    /// The areas in which a MUST or a SHOULD failed.
+    pub fn weak_areas(&self) -> impl Iterator<Item = (&'static str, &Score)> {
+        let areas = self.areas.iter().map(|(name, score)| (*name, score));
+        areas.filter(|(_, score)| score.weighted().is_some_and(|score| score < 100))
+    }
+}
+
+/// The sides that any rule judged.
+pub fn by_side(report: &Report) -> Vec<SideScore> {
+    let judged = |side: &Side| report.saw_traffic && report.coverage.iter().any(|tally| tally.side == *side);
+    Side::ALL.into_iter().filter(judged).map(|side| of_side(report, side)).collect()
+}
+
+fn of_side(report: &Report, side: Side) -> SideScore {
+    let mut scored = SideScore { side, score: Score::default(), areas: BTreeMap::new() };
+    for rule in rulebook::all() {
+        let tally = tally_of(report, rule, side);
+        if tally.is_some() || applies(report, rule, side) {
+            let is_applicable = rule.must.or(rule.should).overlaps(revisions(report));
+            scored.score.add(tally.and_then(verdict), is_applicable);
+            scored.areas.entry(rule.area).or_default().add(tally.and_then(verdict), is_applicable);
+        }
+    }
+    scored
+}
+
+/// The level at which a rule counts, and whether it passed. A breach that is only advice is a pass.
+fn verdict(tally: &Tally) -> Option<(Level, bool)> {
+    let failed = tally.failed && tally.level > Level::Advice;
+    Some((if failed { tally.level } else { tally.exercised }, !failed)).filter(|(level, _)| *level > Level::Advice)
+}
+
+pub fn tally_of<'a>(report: &'a Report, rule: &RuleInfo, side: Side) -> Option<&'a Tally> {
+    let at = report.coverage.binary_search_by_key(&(rule.index, side), |tally| (tally.rule.index, tally.side));
+    report.coverage.get(at.ok()?)
+}
+
+pub fn applies(report: &Report, rule: &RuleInfo, side: Side) -> bool {
+    rule.sides.contains(&side) && rule.must.or(rule.should).or(rule.advice).overlaps(revisions(report))
+}
+
+fn revisions(report: &Report) -> Revisions {
+    if report.revisions == Revisions::NONE { Revisions::ALL } else { report.revisions }
+}
+
+/// A dash for a figure that there is not.
+pub fn shown(figure: Option<impl ToString>) -> String {
+    figure.map_or_else(|| "-".to_owned(), |figure| figure.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn figures(must: (u32, u32), should: (u32, u32)) -> Option<(u32, char, u32)> {
+        let share = |(passed, exercised)| Share { passed, exercised };
+        let score = Score { must: share(must), should: share(should), applicable: 0 };
+        Some((score.weighted()?, score.grade()?, score.strict()?))
+    }
+
+    #[test]
+    fn musts_weigh_seventy_and_any_failed_one_zeroes_the_strict_score() {
+        assert_eq!(figures((4, 4), (2, 3)), Some((90, 'A', 66)));
+        assert_eq!(figures((1, 2), (1, 1)), Some((65, 'C', 0)));
+        assert_eq!(figures((999, 1000), (1, 1)), Some((99, 'A', 0)));
+        assert_eq!(figures((3, 3), (0, 1)), Some((70, 'C', 0)));
+    }
+
+    #[test]
+    fn a_level_that_was_not_exercised_is_neither_passed_nor_failed() {
+        assert_eq!(figures((2, 2), (0, 0)), Some((100, 'A', 100)));
+        assert_eq!(figures((0, 0), (1, 2)), Some((50, 'D', 50)));
+        assert_eq!(figures((0, 0), (0, 0)), None);
+    }
+
+    #[test]
+    fn grades_begin_at_their_bounds() {
+        let grades = [90, 89, 75, 74, 60, 59, 40, 39].map(|passed| figures((passed, 100), (0, 0)).unwrap().1);
+        assert_eq!(String::from_iter(grades), "ABBCCDDF");
+    }
+
+    #[test]
+    fn a_breach_lowered_to_advice_still_counts_as_the_pass_that_it_was() {
+        let tally =
+            |level, exercised| Tally { rule: &rulebook::RULES[0], side: Side::Server, level, exercised, failed: true };
+        assert_eq!(verdict(&tally(Level::Advice, Level::Should)), Some((Level::Should, true)));
+        assert_eq!(verdict(&tally(Level::Should, Level::Must)), Some((Level::Should, false)));
+        assert_eq!(verdict(&tally(Level::Advice, Level::Advice)), None);
+    }
+}

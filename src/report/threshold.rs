@@ -1,0 +1,33 @@
+//! What fails a run, for the formats that have to agree with its exit code.
+
+use super::score::{self, SideScore};
+use crate::engine::{Finding, Report, Severity};
+
+pub const NO_TRAFFIC: &str = "no MCP traffic was seen, so nothing was checked";
+
+#[derive(Clone, Copy)]
+pub struct Threshold {
+    pub fail_on: Option<Severity>,
+    pub min_score: Option<u8>,
+}
+
+impl Threshold {
+    pub fn is_met_by(self, finding: &Finding) -> bool {
+        self.fail_on.is_some_and(|least| finding.severity >= least)
+    }
+
+    /// Says so if the side scores below the minimum.
+    pub fn shortfall(self, SideScore { side, score, .. }: &SideScore) -> Option<String> {
+        let (least, reached) = (self.min_score?, score.weighted()?);
+        (reached < least.into())
+            .then(|| format!("the {side} scores {reached}, below the minimum of {least} ({})", score.extent()))
+    }
+
+    /// What fails the run besides its findings, a sentence each.
+    pub fn alerts(self, report: &Report) -> Vec<String> {
+        if !report.saw_traffic {
+            return vec![NO_TRAFFIC.to_owned()];
+        }
+        score::by_side(report).iter().filter_map(|side| self.shortfall(side)).collect()
+    }
+}
