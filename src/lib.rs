@@ -2,7 +2,6 @@
 //!
 //! The product is the `mcplint` binary. This library offers one thing: [`lint`] a capture, and
 //! get a [`Report`].
-#![allow(dead_code, unused_imports)]
 
 mod capture;
 mod cli;
