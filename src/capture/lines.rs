@@ -30,20 +30,10 @@ pub struct Line<'a> {
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Lines<R> {
-        Lines::resume(input, 0, 1)
+        Lines { input, buffer: Vec::new(), spent: false, number: 1, offset: 0 }
     }
 
-    /// `input` stands at byte `offset`, where line `number` starts.
-    pub fn resume(input: R, offset: u64, number: u64) -> Lines<R> {
-        Lines { input, buffer: Vec::new(), spent: false, number, offset }
-    }
-
-    /// The next line that is not blank. After `None` it may be called again, once there is more.
-    pub fn next_whole(&mut self) -> anyhow::Result<Option<Line<'_>>> {
-        Ok(self.advance()?.then(|| self.current()))
-    }
-
-    /// Also gives a last line that has no line feed.
+    /// The next line that is not blank, even a last one that has no line feed.
     pub fn next(&mut self) -> anyhow::Result<Option<Line<'_>>> {
         self.spent = self.advance()? || !self.buffer.trim_ascii().is_empty();
         Ok(self.spent.then(|| self.current()))

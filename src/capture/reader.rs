@@ -19,16 +19,6 @@ impl<R: BufRead> Reader<R> {
         Reader { lines: Lines::new(input), began: false }
     }
 
-    /// `input` stands at byte `offset` of a capture, where line number `line` starts.
-    pub fn resume(input: R, offset: u64, line: u64) -> Reader<R> {
-        Reader { lines: Lines::resume(input, offset, line), began: offset > 0 }
-    }
-
-    /// `None` when no complete line is left. Call it again once the file has grown.
-    pub fn next_entry(&mut self) -> anyhow::Result<Option<Entry>> {
-        self.lines.next_whole()?.map(|line| entry_of(&line, &mut self.began)).transpose()
-    }
-
     /// Reads to the end of a file that is no longer written, and returns a note if it was torn.
     pub fn read_all(mut self, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Option<String>> {
         while let Some(line) = self.lines.next()? {

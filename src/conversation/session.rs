@@ -1,6 +1,6 @@
 use std::rc::Rc;
 
-use url::{Host, Url};
+use url::Url;
 
 use super::{Calls, Catalog, Id, Message, MessageKind, Origin, Table};
 use crate::protocol::{Revision, Revisions, Side};
@@ -32,15 +32,6 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn is_loopback(&self) -> bool {
-        match self.url.as_ref().and_then(Url::host) {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        }
-    }
-
     pub fn supported_versions(&self) -> Option<Value<'_>> {
         self.discovery.as_ref()?.result()?.get("supportedVersions").filter(|versions| versions.is_array())
     }

@@ -21,10 +21,6 @@ impl<K: Ord + Clone, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.forgot
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

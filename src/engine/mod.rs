@@ -24,7 +24,7 @@ use judge::Judge;
 pub use judge::Observer;
 use launch::Launch;
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
-pub use report::{Finding, Occurrence, Peer, Report, Severity, Summary, Tally};
+pub use report::{Finding, Occurrence, Peer, Report, Severity, Tally};
 pub use timeline::{Step, StepKind, Timeline};
 
 /// Judges one capture.

@@ -6,8 +6,8 @@ use super::definitions::{Settled, listed, name_of};
 use super::{Check, Findings, Registry};
 use crate::conversation::{Call, Context, ListKind, Locate, Message};
 use crate::protocol::json_schema::subschemas;
-use crate::rulebook::Rule;
 use crate::rulebook::hosts::{Host, Trait};
+use crate::rulebook::{Rule, RuleInfo};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
@@ -64,7 +64,11 @@ fn judge(found: Trait, amount: usize, place: impl Locate, describe: impl FnOnce(
         hosts.iter().map(named).collect::<Vec<_>>().join(", ")
     );
     let names: Vec<_> = hosts.iter().map(|host| host.name.as_str()).collect();
-    out.report(rule_for(found), place, text).topic(format!("{found:?} {}", names.join(" "))).hosts(names);
+    let rule: &RuleInfo = rule_for(found).into();
+    let reports =
+        hosts.iter().filter_map(|host| host.limit(found)).map(|limit| format!("{} ({})", limit.source, limit.date));
+    let help = format!("{} Reported in {}", rule.help(), Vec::from_iter(reports).join(", "));
+    out.report(rule, place, text).help(help).topic(format!("{found:?} {}", names.join(" "))).hosts(names);
 }
 
 fn rule_for(found: Trait) -> Rule {

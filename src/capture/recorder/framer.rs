@@ -81,7 +81,7 @@ impl Framer {
 
     /// `is_whole` says that the sender finished the body.
     pub fn finish(self, is_whole: bool, emit: &mut dyn FnMut(Event)) {
-        let cut_short = is_whole && self.decoder.is_some_and(|decoder| !decoder.is_finished());
+        let cut_short = is_whole && self.decoder.is_some_and(|mut decoder| !decoder.is_finished());
         match (self.shape, self.failure.or(cut_short.then_some(GapReason::Undecodable))) {
             _ if self.received == 0 => {}
             (Shape::Whole(_), Some(reason)) => emit(gap(reason, self.from, 1, Some(self.received))),

@@ -14,7 +14,7 @@ mod table;
 mod tasks;
 mod walk;
 
-pub use fault::{Fault, Footing, Mistake, Mistakes};
+pub use fault::{Fault, Footing, Mistake};
 pub use messages::{answer_to, delivered_by, error_with, params_of, result_of};
 pub use table::Shape;
 pub use walk::Walk;

@@ -1,10 +1,13 @@
 //! Which web pages a server lets in.
 
+use std::net::Ipv4Addr;
+
 use url::{Host, Url};
 
 use crate::capture::record::End;
 use crate::conversation::{Context, Exchange, Head, Origin};
 use crate::protocol::names::header;
+use crate::protocol::oauth::is_loopback;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
@@ -85,20 +88,11 @@ fn cors_wildcard(exchange: &Exchange, head: Head, out: &mut Findings) {
 /// Whether the server was dialled on loopback. A source without URLs may still have `Host`.
 fn is_local(exchange: &Exchange) -> bool {
     match &exchange.url {
-        Some(url) => is_loopback(url),
+        Some(url) => is_loopback(url) || url.host() == Some(Host::Ipv4(Ipv4Addr::UNSPECIFIED)),
         None => {
             let host = exchange.request_head().get("Host");
             host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).is_some_and(|url| is_loopback(&url))
         }
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 
@@ -107,7 +101,7 @@ fn is_nearby(site: &Url) -> bool {
     is_loopback(site)
         || match site.host() {
             Some(Host::Domain(name)) => name.ends_with(".local"),
-            Some(Host::Ipv4(address)) => address.is_private(),
+            Some(Host::Ipv4(address)) => address.is_private() || address.is_unspecified(),
             _ => false,
         }
 }

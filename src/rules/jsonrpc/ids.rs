@@ -139,7 +139,7 @@ impl Ids {
                 out.report(Rule::NotificationAnswered, place, text).related(notification, "the notification");
             }
             None => {
-                drop(out.report(Rule::ResponseIdMismatch, place, "the response does not say which request it is for"))
+                out.report(Rule::ResponseIdMismatch, place, "the response does not say which request it is for");
             }
         }
     }

@@ -146,11 +146,6 @@ impl<'a> Value<'a> {
         self.members().filter(move |(name, _)| !seen.insert(*name))
     }
 
-    /// A document of its own, so that keeping a small value does not keep a large message.
-    pub fn detach(self) -> Option<Document> {
-        Document::parse(self.raw().to_owned()).ok()
-    }
-
     /// The RFC 6901 pointer from the document's root; a key gets its member's. Past 1 KiB it
     /// names an ancestor.
     pub fn pointer(self) -> String {

@@ -61,7 +61,7 @@ impl Decoder {
         Ok(bytes)
     }
 
-    pub fn is_finished(mut self) -> bool {
+    pub fn is_finished(&mut self) -> bool {
         self.codings.iter_mut().all(|coding| coding.is_finished())
     }
 
