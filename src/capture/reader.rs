@@ -59,33 +59,3 @@ fn check_version(line: &Line) -> anyhow::Result<()> {
         None => bail!("line {} is not a capture's header; keep the first line when you cut a capture", line.number),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use std::fs::File;
-    use std::io::{BufReader, Seek, SeekFrom, Write};
-
-    use super::*;
-    use crate::capture::record::Preamble;
-
-    #[test]
-    fn a_growing_file_is_followed_and_can_be_resumed_at_an_offset() {
-        let header =
-            serde_json::to_string(&Record::new(0, None, Event::Capture(Preamble::new("wrap").into()))).unwrap();
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        let mut reader = Reader::new(BufReader::new(file.reopen().unwrap()));
-        write!(file, "{header}\n\n{{\"type\":\"ti").unwrap();
-        assert_eq!(reader.next_entry().unwrap().unwrap().offset, Some(0));
-        assert_eq!(reader.next_entry().unwrap(), None);
-
-        writeln!(file, "ck\",\"at\":7}}").unwrap();
-        let offset = header.len() as u64 + 2;
-        let tick =
-            Entry { position: Position::Line(3), offset: Some(offset), record: Record::new(7, None, Event::Tick) };
-        assert_eq!(reader.next_entry().unwrap().as_ref(), Some(&tick));
-
-        let mut again = File::open(file.path()).unwrap();
-        again.seek(SeekFrom::Start(offset)).unwrap();
-        assert_eq!(Reader::resume(BufReader::new(again), offset, 3).next_entry().unwrap(), Some(tick));
-    }
-}

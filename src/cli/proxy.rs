@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             stop.wanted().await;
             return Ok(None);
         }
-        let running = Running::start_with(&command, directions.url.as_deref(), &directions.variables, spare_stdout)?;
+        let running = Running::start(&command, directions.url.as_deref(), &directions.variables, spare_stdout)?;
         let status = running.finish(stop.wanted()).await?;
         stage::settle(&recorder).await;
         Ok(Some(status))

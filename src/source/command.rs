@@ -22,11 +22,7 @@ pub struct Running {
 
 impl Running {
     /// Gives it `url` in `MCP_URL` and in place of each `{url}`. With `spare_stdout` it writes to stderr.
-    pub fn start(words: &[OsString], url: &str, spare_stdout: bool) -> anyhow::Result<Running> {
-        Running::start_with(words, Some(url), &[], spare_stdout)
-    }
-
-    pub fn start_with(
+    pub fn start(
         words: &[OsString],
         url: Option<&str>,
         variables: &[(&str, OsString)],
