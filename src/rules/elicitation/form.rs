@@ -33,6 +33,8 @@ const SECRETS: [&str; 20] = [
 ];
 /// Whole names that also have harmless meanings.
 const POSSIBLE_SECRETS: [&str; 6] = ["token", "secret", "pin", "credentials", "cardnumber", "ssn"];
+/// Beginnings of a name that asks about a secret, not for it.
+const INDIRECT: [&str; 7] = ["path", "file", "nameof", "idof", "which", "reason", "labelfor"];
 const INVITATIONS: [&str; 8] = ["](http", "href=", "click", "visit", "go to ", "open ", "follow ", "sign in at"];
 
 pub fn judge(ask: &Ask, out: &mut Findings) {
@@ -61,7 +63,8 @@ fn fields<'a>(ask: &Ask<'a>) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clo
 fn asks_secret(ask: &Ask, name: &str, field: Value, out: &mut Findings) {
     let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
     let is_free_text = field.get_str("type") == Some("string") && field.get("enum").or(field.get("oneOf")).is_none();
-    let is_certain = field.get_str("format") == Some("password") || SECRETS.iter().any(|end| letters.ends_with(end));
+    let is_certain = field.get_str("format") == Some("password")
+        || SECRETS.iter().any(|end| letters.ends_with(end)) && !INDIRECT.iter().any(|start| letters.starts_with(start));
     let is_secret = is_free_text && (is_certain || POSSIBLE_SECRETS.contains(&letters.as_str()));
     out.report_if(is_secret, Rule::FormAsksSecret, ask.at(field.key()), || {
         format!("the form field {} {} for a secret", quote(name), if is_certain { "asks" } else { "may ask" })

@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use crate::capture::record::End;
 use crate::conversation::{Context, Exchange, Head, Origin};
-use crate::protocol::names::header;
+use crate::protocol::names::{code, header};
 use crate::protocol::oauth::is_loopback;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
@@ -49,7 +49,7 @@ impl Check for Origins {
 
 fn origin_not_validated(exchange: &Exchange, out: &mut Findings) -> Option<()> {
     let (request, response) = (exchange.request_head(), exchange.response_head()?);
-    let origin = request.get(header::ORIGIN).filter(|_| is_local(exchange))?;
+    let origin = request.get(header::ORIGIN).filter(|_| is_local(exchange) && !is_published(request))?;
     let site = Url::parse(&origin).ok().filter(|url| matches!(url.scheme(), "http" | "https") && !is_nearby(url))?;
     // Naming the origin back may be a policy, unless nobody can own the name.
     let is_allowed = response.get(ALLOW_ORIGIN).as_ref() == Some(&origin) && !is_reserved(&site);
@@ -61,16 +61,34 @@ fn origin_not_validated(exchange: &Exchange, out: &mut Findings) -> Option<()> {
     Some(())
 }
 
+/// A tunnel or reverse proxy has made it a remote server, whose origins are its own policy.
+fn is_published(request: Head) -> bool {
+    ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host"].iter().any(|name| request.get(name).is_some())
+}
+
 fn origin_refusal_not_403(exchange: &Exchange, out: &mut Findings) -> Option<()> {
     let status = exchange.status().filter(|status| matches!(status, 400 | 402..=500))?;
     exchange.request_head().get(header::ORIGIN)?;
-    let blames_origin = exchange.complaint().split(|c: char| !c.is_alphabetic()).any(|word| word == "origin");
-    if blames_origin || status == 403 {
+    if blames_origin(exchange) || status == 403 {
         out.report_if(status != 403, Rule::OriginRefusalNot403, exchange.response_head()?, || {
             format!("the server refused the Origin with status {status} instead of 403")
         });
     }
     Some(())
+}
+
+/// A tool's argument or a Git remote may be called `origin` too.
+fn blames_origin(exchange: &Exchange) -> bool {
+    const VERDICTS: [&str; 9] =
+        ["header", "allow", "invalid", "forbidden", "denied", "reject", "trust", "cors", "cross"];
+    let was_dispatched = exchange.answer.as_ref().is_some_and(|answer| {
+        answer.id.as_ref().is_some_and(|id| !id.is_null())
+            && matches!(answer.error_code(), Some(code::INVALID_PARAMS | code::INTERNAL_ERROR))
+    });
+    let complaint = exchange.complaint();
+    !was_dispatched
+        && complaint.split(|c: char| !c.is_alphabetic()).any(|word| word == "origin")
+        && VERDICTS.iter().any(|verdict| complaint.contains(verdict))
 }
 
 fn cors_wildcard(exchange: &Exchange, head: Head, out: &mut Findings) {

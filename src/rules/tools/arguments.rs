@@ -71,6 +71,7 @@ impl Check for Arguments {
         if !contract.blame_dialect(arguments, &text, place, out) {
             out.report(Rule::ToolArgumentsUnchecked, place, text)
                 .at_most(contract.certainty.min(gravity(&fault, &contract, arguments)))
+                .at_most(if reads_as_refusal(result) { Level::Should } else { Level::Must })
                 .related(request.at(offender(request, &fault)), "the call");
         }
     }
@@ -113,6 +114,14 @@ fn gravity(fault: &Fault, contract: &Contract, arguments: Value) -> Level {
         "exclusiveMinimum" | "exclusiveMaximum" | "maxLength" => Level::Must,
         _ => Level::Should,
     }
+}
+
+/// The tool may have checked, and only have forgotten `isError`.
+fn reads_as_refusal(result: Value) -> bool {
+    const WORDS: [&str; 6] = ["error", "invalid", "missing", "required", "failed", "must "];
+    let opening: String =
+        super::texts(result).next().unwrap_or_default().chars().take(80).flat_map(char::to_lowercase).collect();
+    WORDS.iter().any(|word| opening.contains(word))
 }
 
 fn is_scalar_spelled_out(text: &str) -> bool {
