@@ -4,13 +4,14 @@ use std::time::Duration;
 use super::progress::Burst;
 use super::refusal::expect_invalid_params;
 use super::{Check, Findings, Registry};
-use crate::conversation::{Call, Context, Id, Message, Purpose, Table};
+use crate::conversation::{Call, Context, Id, Message, Origin, Purpose, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
 
 pub const LOG: &str = "notifications/message";
+const SET_LEVEL: &str = "logging/setLevel";
 const LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 const MOST_PER_SECOND: u32 = 200;
 const REMEMBERED_REQUESTS: usize = 1024;
@@ -26,10 +27,13 @@ struct Logging {
     /// Whether any request did.
     asked: bool,
     logs: Burst,
+    /// The level that the server last agreed to, and its answer. `None` while another is asked for.
+    floor: Option<(usize, Origin)>,
 }
 
 impl Check for Logging {
     fn request(&mut self, request: &Rc<Message>, _: &Context, out: &mut Findings) {
+        self.floor.take_if(|_| request.method() == SET_LEVEL);
         let (Some(level), Some(id)) = (request.meta(meta::LOG_LEVEL), &request.id) else { return };
         if !std::mem::replace(&mut self.asked, true) {
             out.report(Rule::LoggingDeprecated, request.at(level), "the client asks for logs, which are deprecated");
@@ -46,6 +50,7 @@ impl Check for Logging {
         if let Some(duty) = cx.stateless_duty(log) {
             self.unwanted(log, duty, cx, out);
         }
+        self.below_level(log, cx, out);
         // A resumed stream replays its backlog at once.
         let is_replay =
             cx.exchange.is_some_and(|exchange| exchange.request_head().get(header::LAST_EVENT_ID).is_some());
@@ -62,6 +67,10 @@ impl Check for Logging {
             return;
         }
         self.listening.remove(&call.id);
+        if response.method() == SET_LEVEL {
+            let level = call.request.param("level").filter(|_| response.result().is_some());
+            self.floor = level.and_then(rank).map(|rank| (rank, response.origin));
+        }
         unknown_level(&call.request, response, cx, out);
         if let Some(declared) = response.result().filter(|_| response.method() == "server/discover") {
             let logging = declared.path(&["capabilities", "logging"]);
@@ -76,6 +85,28 @@ impl Check for Logging {
 }
 
 impl Logging {
+    fn below_level(&self, log: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+        let (floor, asked) = if log.origin.revisions.is_stateless() {
+            let request = cx.exchange?.sole_request()?;
+            (rank(request.meta(meta::LOG_LEVEL)?)?, request.origin)
+        } else {
+            // On another stream, the log may be older than the answer.
+            let begun = cx.exchange.map_or(log.origin, |exchange| exchange.request.0);
+            let is_in_force = |(_, set): &(usize, Origin)| {
+                set.precedes(&begun) && !cx.session.shared && !cx.session.missed_since(Side::Client, set)
+            };
+            self.floor
+                .filter(is_in_force)
+                .filter(|_| cx.exchange.is_none_or(|exchange| exchange.purpose == Purpose::Post))?
+        };
+        let level = log.param("level")?;
+        out.report_if(rank(level)? < floor, Rule::LogBelowLevel, log.at(level), || {
+            format!("the server logs at {}, though the client asked for `{}` and above", Id::of(level), LEVELS[floor])
+        })
+        .related(asked, "the level was set here");
+        Some(())
+    }
+
     fn unwanted(&self, log: &Message, duty: Level, cx: &Context, out: &mut Findings) -> Option<()> {
         let carrier = match cx.exchange {
             Some(exchange) if exchange.purpose == Purpose::Post => Some(exchange.posted.first()?),
@@ -128,15 +159,15 @@ fn unknown_level(request: &Message, response: &Message, cx: &Context, out: &mut 
         let logs = cx.capabilities(Side::Server, response).is_none_or(|declared| declared.get("logging").is_some());
         (level, if logs { Level::Should } else { Level::Advice })
     } else {
-        (request.param("level").filter(|_| request.method() == "logging/setLevel")?, Level::Should)
+        (request.param("level").filter(|_| request.method() == SET_LEVEL)?, Level::Should)
     };
-    if !is_level(level) {
+    if rank(level).is_none() {
         let described = format!("a request with the unknown log level {}", Id::of(level));
         expect_invalid_params(Rule::LogLevelUnchecked, response, (&described, request.at(level)), if_served, cx, out);
     }
     Some(())
 }
 
-fn is_level(value: Value) -> bool {
-    value.as_str().is_some_and(|name| LEVELS.contains(&name))
+fn rank(level: Value) -> Option<usize> {
+    LEVELS.iter().position(|name| level.as_str() == Some(name))
 }

@@ -7,6 +7,7 @@ use super::{next_cursor, page_asked};
 use crate::conversation::{Call, Context, Evidence, Id, ListKind, Locate, Message, Origin, Table};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::rules::definitions::listed;
 use crate::rules::refusal::{error_text, expect_invalid_params, verdict_code};
 use crate::rules::{Check, Findings};
 use crate::syntax::json::Value;
@@ -30,6 +31,8 @@ struct Issued {
     origin: Origin,
     /// The error with which the server has since refused it.
     refused: Option<Evidence>,
+    /// A digest of the entries beside which it was given, if that page was asked for with this very cursor.
+    looped: Option<u64>,
 }
 
 impl Check for Cursors {
@@ -59,7 +62,15 @@ impl Check for Cursors {
         self.latest.insert((cx.session.number, kind), (response.at(next.unwrap_or(result)).evidence(), next.is_some()));
         if let Some(next) = next.map(Id::of) {
             self.issued_anywhere.insert((cx.endpoint.number, kind, next.clone()), response.origin);
-            self.issued.insert((cx.session.number, kind, next), Issued { origin: response.origin, refused: None });
+            let page = listed(response, kind).filter(|_| cursor.is_some_and(|cursor| Id::of(cursor) == next));
+            let looped = page.map(|page| Id::digest(page.raw()));
+            let earlier = self
+                .issued
+                .insert((cx.session.number, kind, next), Issued { origin: response.origin, refused: None, looped });
+            let is_stuck = looped.is_some() && earlier.is_some_and(|earlier| earlier.looped == looped);
+            out.report_if(is_stuck, Rule::CursorLoops, response.at_path(&["result", "nextCursor"]), || {
+                format!("`{}` gives the same page again, with the cursor that asked for it", kind.method())
+            });
         }
     }
 }
