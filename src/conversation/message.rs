@@ -4,7 +4,7 @@ use std::rc::Rc;
 use super::{Evidence, Excerpt, Id, ListKind, Locate, Origin};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
-use crate::protocol::{Revisions, Side};
+use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{RULES, Rule, RuleInfo};
 use crate::syntax::json::{Document, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
@@ -165,10 +165,18 @@ impl Message {
                 .members()
                 .any(|(name, _)| matches!(name, "resultType" | "supportedVersions" | "ttlMs" | "cacheScope"))
         };
+        let is_stateless =
+            |version: Value| version.as_str().and_then(Revision::parse).is_some_and(Revision::is_stateless);
         self.origin.from == Side::Server
             && self.origin.revisions.is_stateless()
             && (self.result().is_some_and(|result| is_marked(result) || self.meta(meta::SERVER_INFO).is_some())
-                || matches!(self.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH)))
+                || matches!(self.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH))
+                || self.offered_versions().into_iter().flat_map(Value::items).any(is_stateless))
+    }
+
+    /// The versions that an error lists as supported, whatever its code.
+    pub fn offered_versions(&self) -> Option<Value<'_>> {
+        self.error()?.path(&["data", "supported"]).filter(|versions| versions.is_array())
     }
 
     /// The tool, prompt or resource that it, or the request that it answers, names.

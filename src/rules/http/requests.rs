@@ -2,8 +2,9 @@
 
 use super::is_established;
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{BodyState, Context, Exchange, Field, Origin, Purpose};
+use crate::conversation::{BodyState, Context, Exchange, Field, Locate, Origin, Purpose};
 use crate::protocol::names::{header, media};
+use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
@@ -13,7 +14,7 @@ pub struct Requests;
 
 impl Check for Requests {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        accept_incomplete(exchange, cx, out);
+        accept_incomplete(exchange, exchange.revisions, cx, out);
         if !exchange.posted.is_empty() {
             let is_wrong = exchange.purpose == Purpose::WrongMethod;
             out.report_if(is_wrong, Rule::MessageNotPosted, exchange.request_head(), || {
@@ -25,20 +26,30 @@ impl Check for Requests {
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         // Only the response may have shown that this is Streamable HTTP.
         if !exchange.faults.has(Rule::AcceptIncomplete) && !exchange.request_head().accepts(media::EVENT_STREAM) {
-            accept_incomplete(exchange, cx, out);
+            accept_incomplete(exchange, exchange.revisions, cx, out);
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, cx: &Context, out: &mut Findings) {
+        // Some servers refuse it with 400, which only by its words rules out HTTP+SSE.
+        if exchange.status() == Some(400)
+            && !exchange.faults.has(Rule::AcceptIncomplete)
+            && exchange.complaint().contains(media::EVENT_STREAM)
+        {
+            accept_incomplete(exchange, exchange.revisions.and(Revisions::since(Revision::V2025_03_26)), cx, out);
+        }
         // An empty POST is a common way to ask for the authorization challenge.
         if exchange.purpose == Purpose::Post && end.reason == EndReason::Complete && !exchange.was_turned_away() {
             let is_empty = exchange.request_body == BodyState::Empty;
-            out.report_if(is_empty, Rule::PostBodyEmpty, exchange.request_head(), || "the POST holds no message");
+            let head = exchange.request_head();
+            let may_be_knock = exchange.session_id().is_none() && head.get(header::PROTOCOL_VERSION).is_none();
+            out.report_if(is_empty, Rule::PostBodyEmpty, head, || "the POST holds no message")
+                .at_most(if may_be_knock { Level::Should } else { Level::Must });
         }
     }
 }
 
-fn accept_incomplete(exchange: &Exchange, cx: &Context, out: &mut Findings) {
+fn accept_incomplete(exchange: &Exchange, revisions: Revisions, cx: &Context, out: &mut Findings) {
     let needed: &[&str] = match exchange.purpose {
         Purpose::Post if exchange.request_body != BodyState::Empty => &[media::JSON, media::EVENT_STREAM],
         Purpose::Get if is_established(cx) && exchange.revisions.is_handshake() => &[media::EVENT_STREAM],
@@ -50,7 +61,7 @@ fn accept_incomplete(exchange: &Exchange, cx: &Context, out: &mut Findings) {
         Field::Absent => {
             let message =
                 format!("the {} has no Accept header; it must list {}", exchange.http_method(), needed.join(" and "));
-            out.report(Rule::AcceptIncomplete, head, message).topic(exchange.http_method());
+            out.report(Rule::AcceptIncomplete, head.under(revisions), message).topic(exchange.http_method());
             return;
         }
         Field::Unknown => return,
@@ -60,7 +71,7 @@ fn accept_incomplete(exchange: &Exchange, cx: &Context, out: &mut Findings) {
         lists(&list, "*/*") || wanted.split_once('/').is_some_and(|(kind, _)| lists(&list, &format!("{kind}/*")))
     };
     let is_admitted = missing.iter().all(has_wildcard);
-    out.report_if(!missing.is_empty(), Rule::AcceptIncomplete, head, || {
+    out.report_if(!missing.is_empty(), Rule::AcceptIncomplete, head.under(revisions), || {
         let how = if is_admitted { "admits only by wildcard" } else { "does not list" };
         format!("Accept is {}, which {how} {}", quote(&list), missing.join(" and "))
     })

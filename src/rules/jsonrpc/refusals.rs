@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, has_bad_params};
-use crate::conversation::{BodyState, Context, Locate, Message, MessageKind, Pairing, Purpose};
-use crate::protocol::Side;
+use crate::capture::record::End;
+use crate::conversation::{BodyState, Context, Exchange, Locate, Message, MessageKind, Origin, Pairing, Purpose};
 use crate::protocol::names::{code, meta};
+use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 
@@ -44,6 +45,22 @@ impl Check for Refusals {
             }
             [only] if only.kind == MessageKind::Invalid => NOT_A_REQUEST.judge(response, only, cx, out),
             _ => {}
+        }
+    }
+
+    fn http_end(&mut self, post: &Exchange, _: &End, _: Origin, _: &Context, out: &mut Findings) {
+        let is_streamable = post.purpose == Purpose::Post && !post.revisions.contains(Revision::V2024_11_05);
+        let has_no_error = post.answer.is_none() && matches!(post.response_body, BodyState::Empty | BodyState::Present);
+        if let (Some(status @ (200..300 | 500)), Some(head)) = (post.status(), post.response_head())
+            && is_streamable
+            && has_no_error
+            && post.request_body == BodyState::Unreadable
+            && post.calls.is_empty()
+        {
+            let text = format!("a POST that holds no valid message got status {status} and no JSON-RPC error");
+            out.report(Rule::MalformedRequestIgnored, head, text)
+                .topic("status")
+                .related(post.request_head(), "the request");
         }
     }
 }

@@ -134,16 +134,18 @@ impl Silence {
             return;
         }
         let (place, method) = (request.at_path(&["id"]).against(side), quote(request.method()));
+        // A client that went on from a later response on the same pipe has read this request too.
+        let overtaken = receiver.overtaken.max(self.receivers[1].overtaken);
         let is_wrongly_batched = request.is_batched() && sent.revisions != Revisions::only(Revision::V2025_03_26);
         if request.faults.has_any(ENVELOPE_FAULTS) || is_wrongly_batched {
             out.report_if(sent.sequence < receiver.round.0, Rule::MalformedRequestIgnored, place, || {
                 format!("the {side} answered later requests, but sent no error for this malformed {method}")
             });
-        } else if sent.sequence < receiver.overtaken
+        } else if sent.sequence < overtaken
             && let Some((patience, why)) = reason_to_expect_answer(request)
             && (cx.now.is_none() || cx.has_passed(patience, &sent))
         {
-            let text = format!("the {side} answered later requests, but never this {method}{why}");
+            let text = format!("the {side} went on to later requests, but never answered this {method}{why}");
             out.report(Rule::RequestUnanswered, place, text).topic(why);
         }
     }
@@ -153,7 +155,8 @@ impl Silence {
 fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
     let method = request.method();
     if let Some(why) = parser_trap(request.value()) {
-        Some((INSTANT, why))
+        // The line may have been read after all, by a tool that takes its time.
+        Some((QUICK, why))
     } else if has_bad_params(request) {
         Some((INSTANT, ", whose params call for an error"))
     } else if matches!(method, "ping" | "logging/setLevel") {

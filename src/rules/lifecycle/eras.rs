@@ -167,6 +167,16 @@ fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: 
     if response.error().is_some() && cx.endpoint.supported_versions().is_some_and(is_unlisted) {
         return;
     }
+    out.report_if(
+        demands_handshake(response),
+        Rule::HandshakeDemanded,
+        response.at_path(&["error", "message"]),
+        || format!("the server refused a complete {} for want of a handshake", quote(request.method())),
+    )
+    .related(request, "the request");
+}
+
+pub fn demands_handshake(response: &Message) -> bool {
     let is_protocol_error =
         matches!(response.error_code(), Some(code::INVALID_PARAMS | code::INVALID_REQUEST | -32002..=-32000));
     let text = response
@@ -174,9 +184,5 @@ fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: 
         .filter(|_| is_protocol_error)
         .and_then(|error| error.get_str("message"))
         .map(str::to_lowercase);
-    let demands = text.is_some_and(|text| DEMANDS_FOR_HANDSHAKE.iter().any(|phrase| text.contains(phrase)));
-    out.report_if(demands, Rule::HandshakeDemanded, response.at_path(&["error", "message"]), || {
-        format!("the server refused a complete {} for want of a handshake", quote(request.method()))
-    })
-    .related(request, "the request");
+    text.is_some_and(|text| DEMANDS_FOR_HANDSHAKE.iter().any(|phrase| text.contains(phrase)))
 }

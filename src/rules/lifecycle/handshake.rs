@@ -1,9 +1,11 @@
 //! The order of `initialize`, its result, `notifications/initialized` and everything else.
 
 use std::rc::Rc;
+use std::time::Duration;
 
+use super::eras::demands_handshake;
 use super::versions::invented_version;
-use crate::conversation::{Call, Context, Evidence, Locate, Message, MessageKind, Transport};
+use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
@@ -11,6 +13,8 @@ use crate::syntax::text::quote;
 
 /// After this many answers, a notification cannot still be on its way.
 const ANSWERS_BEYOND_DOUBT: u8 = 3;
+/// How far one request may get ahead of another that was sent before it.
+const OVERTAKING: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Order {
@@ -22,6 +26,8 @@ pub struct Order {
     answered: u8,
     /// The client has been judged for what it did with the result.
     reacted: bool,
+    /// The request with which a pipe began, when the source does not say that this was its start.
+    unopened: Option<Rc<Message>>,
 }
 
 impl Check for Order {
@@ -32,7 +38,13 @@ impl Check for Order {
         }
         match (message.origin.from, message.method()) {
             (_, "ping" | "server/discover" | "notifications/cancelled") => {}
-            (Side::Client, "initialize") => initialize(message, cx, out),
+            (Side::Client, "initialize") => {
+                // A higher id would be that of an earlier process, in a log that spans a restart.
+                if let Some(first) = self.unopened.take().filter(|first| matches!(first.id, Some(Id::Integer(0 | 1)))) {
+                    came_first(&first, message, "`initialize` came only here", out);
+                }
+                initialize(message, cx, out);
+            }
             (Side::Client, _) if cx.session.handshake.result.is_none() => self.before_result(message, cx, out),
             (Side::Client, _) => self.after_result(message, cx, out),
             _ if message.kind == MessageKind::Request => self.request_before_initialized(message, cx, out),
@@ -41,6 +53,11 @@ impl Check for Order {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        if let Some(first) =
+            self.unopened.take_if(|first| Rc::ptr_eq(first, &call.request) && demands_handshake(response))
+        {
+            came_first(&first, response, "the server had had no handshake", out);
+        }
         if response.method() == "initialize" {
             match self.early.take() {
                 Some(early) if early.origin.precedes(&response.origin) => {
@@ -58,14 +75,23 @@ impl Check for Order {
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
         // Over HTTP, one request can overtake the notification on another connection.
-        let enough = if cx.session.transport == Transport::Stdio { 1 } else { 2 };
+        let is_overdue =
+            cx.session.handshake.result.as_ref().is_some_and(|result| cx.has_passed(OVERTAKING, &result.origin));
+        let enough = if cx.session.transport == Transport::Stdio || is_overdue { 1 } else { 2 };
         self.initialized_not_sent(if self.answered >= enough { Level::Must } else { Level::Should }, cx, out);
     }
 }
 
 impl Order {
-    fn before_result(&mut self, message: &Message, cx: &Context, out: &mut Findings) {
+    fn before_result(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let session = cx.session;
+        let may_be_start = !session.seen_from_start
+            && !session.calls.any_started()
+            && session.gap.is_none()
+            && session.unreadable[0].is_none();
+        if may_be_start && session.transport == Transport::Stdio && message.kind == MessageKind::Request {
+            self.unopened = Some(Rc::clone(message));
+        }
         if !session.heard_all_from(Side::Client) || session.served_stateless {
             return;
         }
@@ -152,6 +178,11 @@ fn initialize(request: &Message, cx: &Context, out: &mut Findings) {
         }
         None => out.exercised(Rule::InitializeRepeated, request),
     }
+}
+
+fn came_first(request: &Message, proof: &Message, label: &str, out: &mut Findings) {
+    let text = format!("the client sent {} without `initialize` before it", quote(request.method()));
+    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text).related(proof, label);
 }
 
 fn handshake_not_awaited(early: Evidence, initialize: &Message, out: &mut Findings) {

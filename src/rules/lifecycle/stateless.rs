@@ -147,10 +147,13 @@ fn unsupported_version_not_refused(
 ) -> Option<()> {
     let version = request.meta(meta::PROTOCOL_VERSION)?;
     let own_list = response.result().filter(|_| request.method() == "server/discover");
-    let supported = own_list.and_then(|result| result.get("supportedVersions")).or(cx.endpoint.supported_versions());
+    let supported = own_list
+        .and_then(|result| result.get("supportedVersions"))
+        .or(cx.endpoint.supported_versions())
+        .or(response.offered_versions());
     let is_unsupported = match supported.filter(|versions| versions.items().next().is_some()) {
         Some(versions) => versions.items().all(|listed| listed.as_str() != version.as_str()),
-        None => predates_the_protocol(version.as_str()?),
+        None => cannot_be_revision(version.as_str()?),
     };
     let outcome = match response.error_code() {
         _ if !is_unsupported => return None,
@@ -174,8 +177,11 @@ fn unsupported_version_not_refused(
     Some(())
 }
 
-fn predates_the_protocol(version: &str) -> bool {
-    version.split_once('-').is_some_and(|(year, _)| year.len() == 4 && year.parse().is_ok_and(|year: u16| year < 2024))
+/// Revisions are named by dates since 2024, and drafts by the word.
+fn cannot_be_revision(version: &str) -> bool {
+    let year =
+        version.split_once('-').filter(|(year, _)| year.len() == 4).and_then(|(year, _)| year.parse::<u16>().ok());
+    year.map_or_else(|| !version.to_lowercase().contains("draft"), |year| year < 2024)
 }
 
 fn result_type(response: &Message, result: Value, request: &Message, duty: Level, out: &mut Findings) {

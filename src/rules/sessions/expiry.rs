@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use crate::capture::record::End;
 use crate::conversation::{Context, Evidence, Exchange, Head, Id, Locate, Origin, Purpose, Table};
-use crate::protocol::names::{code, header::SESSION_ID};
+use crate::protocol::names::{
+    code,
+    header::{LAST_EVENT_ID, SESSION_ID},
+};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 
@@ -28,6 +31,8 @@ enum Cause {
     NotFound,
     /// A 404 for a GET, which servers also send when they have no route for it.
     GetNotFound,
+    /// The same, for a GET that resumed nothing and in words that do not blame the session.
+    GetUnrouted,
     /// A 400 that blames the session, as many servers send in place of 404.
     Disowned,
 }
@@ -72,6 +77,9 @@ impl Check for Expiry {
             }
             return;
         };
+        if cause == Cause::Disowned && self.ended.get(&key).is_none_or(|ending| ending.cause != Cause::Deleted) {
+            disowned_with_400(exchange, head, cx, out);
+        }
         let is_settled = |ending: &Ending| ending.cause == Cause::Deleted || ending.cause == cause;
         if !self.ended.get(&key).is_some_and(is_settled) {
             self.ended.insert(key, Ending { cause, response: head.evidence() });
@@ -84,16 +92,49 @@ fn key(exchange: &Exchange, cx: &Context) -> Option<(u64, Id)> {
     Some((cx.endpoint.number, Id::from(&*id)))
 }
 
-fn cause(exchange: &Exchange) -> Option<Cause> {
-    let is_about_request = exchange.answer.as_ref().is_some_and(|answer| {
+fn is_about_request(exchange: &Exchange) -> bool {
+    exchange.answer.as_ref().is_some_and(|answer| {
         matches!(answer.error_code(), Some(code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND))
-    });
+    })
+}
+
+fn cause(exchange: &Exchange) -> Option<Cause> {
     match (exchange.purpose, exchange.status()?) {
         (Purpose::Delete, 200..300) => Some(Cause::Deleted),
+        (Purpose::Get, 404)
+            if exchange.request_head().lacks(LAST_EVENT_ID) && !exchange.complaint().contains("session") =>
+        {
+            Some(Cause::GetUnrouted)
+        }
         (Purpose::Get, 404) => Some(Cause::GetNotFound),
-        (Purpose::Post, 404) if !is_about_request => Some(Cause::NotFound),
+        (Purpose::Post, 404) if !is_about_request(exchange) => Some(Cause::NotFound),
         (Purpose::Post, 400) if exchange.complaint().contains("session") => Some(Cause::Disowned),
         _ => None,
+    }
+}
+
+/// The server's own word that it no longer has a session that it was seen to open.
+fn disowned_with_400(exchange: &Exchange, head: Head, cx: &Context, out: &mut Findings) {
+    const GONE: [&str; 7] = [
+        "no valid session",
+        "invalid session",
+        "unknown session",
+        "session not found",
+        "session expired",
+        "session has expired",
+        "invalid or expired session",
+    ];
+    let complaint = exchange.complaint();
+    if let Some(opening) = &cx.session.handshake.result
+        && GONE.iter().any(|phrase| complaint.contains(phrase))
+        && !is_about_request(exchange)
+    {
+        out.report(
+            Rule::EndedSessionNot404,
+            head,
+            "the server no longer knows a session that it opened, but said so with 400 instead of 404",
+        )
+        .related(opening, "the session began here");
     }
 }
 
@@ -121,9 +162,13 @@ impl Ending {
     }
 
     fn revived(&self, head: Head, out: &mut Findings) {
-        let draft = if self.cause == Cause::GetNotFound {
+        let draft = if matches!(self.cause, Cause::GetNotFound | Cause::GetUnrouted) {
             let message = "the GET got 404 although its session was alive; a server that has no stream answers 405";
-            out.report(Rule::GetNotStream, &self.response, message).at_most(Level::Should)
+            out.report(Rule::GetNotStream, &self.response, message).at_most(if self.cause == Cause::GetUnrouted {
+                Level::Must
+            } else {
+                Level::Should
+            })
         } else {
             out.report(
                 Rule::SessionSometimesUnknown,

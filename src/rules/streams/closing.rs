@@ -9,7 +9,7 @@ use crate::conversation::{
 };
 use crate::protocol::names::header::LAST_EVENT_ID;
 use crate::protocol::{Revision, Side};
-use crate::rulebook::Rule;
+use crate::rulebook::{Level, Rule};
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
 use crate::syntax::sse;
@@ -24,6 +24,9 @@ const DEFAULT_RETRY: Duration = Duration::from_secs(3);
 const GIVEN_UP: Duration = Duration::from_secs(30);
 /// The same, when the capture ends sooner.
 const GIVEN_UP_AT_END: Duration = Duration::from_millis(500);
+
+/// Sooner than anyone cancels a request, or saves a capture.
+const AT_ONCE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Closing {
@@ -138,6 +141,9 @@ impl Check for Closing {
             return;
         }
         let end = Evidence { origin, ..head.evidence() };
+        if by.is_none() && stream.last_id.is_none() && ended_at_once(exchange, &end, cx, out) {
+            return;
+        }
         if exchange.revisions.is_stateless() {
             return stateless_stream_ended(exchange, by, end, cx, out);
         }
@@ -251,6 +257,24 @@ impl Break {
         };
         out.report(rule, &self.end, message).related(&call.request, "the request");
     }
+}
+
+/// Whether it did. The source does not say who ended the stream, so this stays a warning.
+fn ended_at_once(exchange: &Exchange, end: &Evidence, cx: &Context, out: &mut Findings) -> bool {
+    let lasted = end.origin.at.saturating_sub(exchange.request.0.at);
+    let is_owed = |request: &Rc<Message>| {
+        !matches!(request.method(), "subscriptions/listen" | "server/discover" | "tasks/result")
+    };
+    let has_ended = exchange.events > 0 && exchange.answer.is_none() && exchange.sole_request().is_some_and(is_owed)
+&& exchange.calls.iter().all(|call| call.cancelled.get().is_none())
+&& cx.now.is_some() && lasted < AT_ONCE
+// A recorder that writes an entry as soon as it has the head gives the body no time.
+&& exchange.response.as_ref().is_some_and(|(head, _)| head.at < end.origin.at);
+    if has_ended {
+        let message = format!("the stream ended after {} ms with no response", lasted.as_millis());
+        out.report(Rule::StreamEndedEarly, end, message).at_most(Level::Should);
+    }
+    has_ended
 }
 
 fn closed_before_response(exchange: &Exchange, stream: &Stream, end: &Evidence, out: &mut Findings) {

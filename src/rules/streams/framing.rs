@@ -2,6 +2,7 @@
 
 use crate::capture::record::{End, EndReason};
 use crate::conversation::{Context, Evidence, Exchange, Locate, Origin, Purpose, RawFrame, Table};
+use crate::protocol::Revision;
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
 use crate::rules::http::serves_stateless;
@@ -90,7 +91,10 @@ fn event_type_wrong(event: &sse::Event, data: &str, frame: &RawFrame, out: &mut 
 /// Only a server that numbers its events can resume a stream, and so has a use for priming.
 fn stream_not_primed(event: &sse::Event, frame: &RawFrame, exchange: &Exchange, out: &mut Findings) {
     let is_first = exchange.purpose == Purpose::Post && exchange.events == 0 && !exchange.is_initialize();
-    if is_first && event.id.is_some() && exchange.request_head().get(header::PROTOCOL_VERSION).is_some() {
+    // A client that names an older revision may not understand an empty event.
+    let expects_priming =
+        || exchange.request_head().get(header::PROTOCOL_VERSION).as_deref() == Some(Revision::V2025_11_25.name());
+    if is_first && event.id.is_some() && expects_priming() {
         let has_data = event.data.as_ref().is_some_and(|data| !data.trim().is_empty());
         out.report_if(
             has_data,
