@@ -76,7 +76,6 @@ fn explain_suggests_the_rule_that_was_meant() {
 }
 
 #[test]
-#[ignore = "the rule book is not complete"]
 fn the_rule_reference_is_current() {
     let committed = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rule-reference.md"));
     assert!(
