@@ -21,7 +21,12 @@ fn timeline() {
 
 #[test]
 fn detail() {
-    at_both_sizes("detail", after("n\r", "Esc back"));
+    at_both_sizes("detail", |size| {
+        let (_folder, mut terminal) = watching(size);
+        // The pane keeps the scroll of its last frame, so there has to be one between the keys.
+        terminal.press("n").shows("^ progress went");
+        terminal.press(ENTER).shows("Esc back")
+    });
 }
 
 #[test]
