@@ -11,11 +11,12 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 RECORDED = ROOT.parent / "shared" / "corpus" / "recorded"
 MCPLINT = os.environ.get("MCPLINT", ROOT / "target" / "debug" / "mcplint")
-CLEAN = [
-    case["file"]
+# The sides that are labelled clean, by file.
+CLEAN = {
+    case["file"]: case["clean"]
     for case in json.loads((RECORDED / "cases.json").read_text())
     if case["file"].startswith("sdk-") and not case["expect"] and {"client", "server"} <= set(case["clean"])
-]
+}
 
 
 def parts_of(name):
@@ -27,11 +28,11 @@ def parts_of(name):
     return log["entries"], lambda entries: json.dumps({"log": log | {"entries": entries}})
 
 
-def errors_in(folder):
+def errors_in(folder, sides):
     run = subprocess.run([MCPLINT, "lint", folder, "--format", "json"], capture_output=True, text=True, check=False)
     report = json.loads(run.stdout)
     assert report["summary"]["messages"] > 0
-    found = [finding for finding in report["findings"] if finding["level"] == "must"]
+    found = [finding for finding in report["findings"] if finding["level"] == "must" and finding["side"] in sides]
     return [(finding["rule"], finding["message"], finding["occurrences"][0].get("file")) for finding in found]
 
 
@@ -61,7 +62,7 @@ def test_joined_late_or_cut_off(name, tmp_path):
         earlier = parts[:cut] if name.endswith(".txt") else [as_of(parts[cut], entry) for entry in parts[:cut]]
         (tmp_path / f"from-{cut}-{name}").write_text(write(parts[cut:]))
         (tmp_path / f"until-{cut}-{name}").write_text(write(earlier))
-    assert errors_in(tmp_path) == []
+    assert errors_in(tmp_path, CLEAN[name]) == []
 
 
 @pytest.mark.parametrize("name", [name for name in CLEAN if name.endswith(".har")])
@@ -72,7 +73,7 @@ def test_without_the_order_of_events(name, tmp_path):
             holder.pop("_chunks", None)
             holder.pop("_aborted", None)
     (tmp_path / name).write_text(write(entries))
-    assert errors_in(tmp_path) == []
+    assert errors_in(tmp_path, CLEAN[name]) == []
 
 
 def second_client(entries, delay):
@@ -98,4 +99,4 @@ def test_interleaved_with_a_second_client(name, tmp_path):
         both = entries + second_client(entries, timedelta(milliseconds=milliseconds))
         both.sort(key=start_of)
         (tmp_path / f"{milliseconds}-{name}").write_text(write(both))
-    assert errors_in(tmp_path) == []
+    assert errors_in(tmp_path, CLEAN[name]) == []
