@@ -90,6 +90,12 @@ pub struct Preamble {
     /// The stdio server's program and arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// The sides that mcplint itself played. Their faults are deliberate, and never reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plays: Vec<Side>,
+    /// The probe case or exam scenario that this is the capture of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
 }
 
 impl Preamble {
@@ -104,6 +110,8 @@ impl Preamble {
             upstream: None,
             listen: None,
             command: Vec::new(),
+            plays: Vec::new(),
+            case: None,
         }
     }
 }
@@ -322,12 +330,27 @@ pub struct Action {
     pub before: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
+    /// What a rule needs to know of an action that is no rewrite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+impl Action {
+    pub fn new(kind: ActionKind, subject: &str, detail: Option<String>) -> Action {
+        Action { kind, subject: subject.to_owned(), before: None, after: None, detail }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ActionKind {
     Rewrite,
+    /// Says what is wrong on purpose with what mcplint sends, where the wire cannot show it.
+    Provoke,
+    /// Says what an exam's task demands of the client.
+    Expect,
+    /// A fault that the proxy caused because it was asked to.
+    Inject,
 }
 
 /// Facts about a redacted secret that do not reveal it.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use url::Url;
 
 use super::{Call, Evidence, Excerpt, Faults, Id, Locate, Message, MessageKind, Origin};
-use crate::capture::record::{Header, HeadersKnown, Request, Response};
+use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side};
 
@@ -68,6 +68,8 @@ pub struct Exchange {
     pub events: u64,
     /// What the client has been found to have done wrong in it.
     pub faults: Faults,
+    /// What mcplint provoked, expected or injected in it so far.
+    pub actions: Vec<Action>,
     /// The part that it played in a login, in words, once it has ended.
     pub login_step: Cell<Option<&'static str>>,
 }
@@ -90,6 +92,7 @@ impl Exchange {
             answer: None,
             events: 0,
             faults: Faults::default(),
+            actions: Vec::new(),
             login_step: Cell::new(None),
         }
     }

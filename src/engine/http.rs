@@ -11,17 +11,27 @@ use super::directory::{Directory, Key, SharedSlot};
 use super::judge::Judge;
 use super::messages::{Channel, messages_of};
 use super::route;
-use crate::capture::record::{End, EndReason, Frame, FrameKind, Gap, Request, Response};
+use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, Request, Response};
 use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 
 const MAX_OPEN_EXCHANGES: usize = 65_536;
+const MAX_ACTIONS_PER_EXCHANGE: usize = 16;
 
 #[derive(Default)]
 pub struct Exchanges(Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>);
 
 impl Exchanges {
+    /// Returns the exchange, and its session if that is settled.
+    pub fn note_action(&mut self, number: u64, action: &Action) -> Option<(&Exchange, Option<SharedSlot>)> {
+        let flow = self.0.get_mut(&number)?;
+        if flow.exchange.actions.len() < MAX_ACTIONS_PER_EXCHANGE {
+            flow.exchange.actions.push(action.clone());
+        }
+        Some((&flow.exchange, flow.slot.clone()))
+    }
+
     pub fn note_gap(&mut self) {
         for flow in self.0.values_mut() {
             if flow.slot.is_none() {

@@ -56,6 +56,10 @@ impl Judge {
         self.policy = policy;
     }
 
+    pub fn overlook(&mut self, played: &[Side]) {
+        self.policy.played = played.to_vec();
+    }
+
     /// Calls `hook` on every check, and says whether any rule had something to judge.
     pub fn run(
         &mut self,

@@ -1,6 +1,7 @@
 //! Records in, findings out. Nothing here touches a file, a clock or a source of randomness, so
 //! the same records always give the same report.
 
+mod actions;
 mod decode;
 mod directory;
 mod http;
@@ -15,7 +16,7 @@ mod timeline;
 
 use std::time::Duration;
 
-use crate::capture::record::{Entry, Event, Gap, Preamble};
+use crate::capture::record::{ActionKind, Entry, Event, Gap, Preamble};
 use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
 use directory::Directory;
@@ -100,6 +101,9 @@ impl Engine {
             }
             (Event::Gap(gap), Some(number)) => self.http_gap(number, origin(gap.from.unwrap_or(Side::Server)), &gap),
             (Event::Gap(gap), None) => self.general_gap(origin(gap.from.unwrap_or(Side::Server)), &gap),
+            (Event::Action(action), number) if action.kind != ActionKind::Rewrite => {
+                self.action(number, origin(Side::Client), action);
+            }
             (Event::Request(_) | Event::Response(_), None) | (Event::Tick | Event::Action(_), _) => {}
         }
     }
@@ -131,6 +135,7 @@ impl Engine {
 
     fn begin(&mut self, preamble: &Preamble) {
         self.judge.now = (!preamble.untimed).then_some(Duration::ZERO);
+        self.judge.overlook(&preamble.plays);
         self.directory.from_start = preamble.from_start;
         self.directory.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
     }

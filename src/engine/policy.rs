@@ -30,6 +30,8 @@ pub struct Policy {
     pub house_rules: Vec<Arc<HouseRule>>,
     pub exceptions: Vec<Exception>,
     pub baseline: Option<Arc<Baseline>>,
+    /// The sides that the capture says mcplint itself played.
+    pub played: Vec<Side>,
 }
 
 impl Policy {
@@ -44,7 +46,7 @@ impl Policy {
     /// Whether the rule's verdicts on `side` belong in the report at all.
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
         // It was asked for by name, and a server's author must hear of a client that fell back.
-        is_required_revision(rule) || self.selection.admits(rule, side)
+        !self.played.contains(&side) && (is_required_revision(rule) || self.selection.admits(rule, side))
     }
 
     /// Whether breaches of one rule may meet different fates, so that each must be described.

@@ -102,6 +102,8 @@ type FoldKey = (usize, Side, Revision, Level, String);
 #[derive(Clone, Debug)]
 pub struct Report {
     pub sources: Vec<String>,
+    /// The sources are probe cases or exam scenarios, not files.
+    pub by_case: bool,
     pub summary: Summary,
     /// In the order they were first seen.
     pub findings: Vec<Finding>,
@@ -123,6 +125,7 @@ impl Report {
     pub fn new(source: String) -> Report {
         Report {
             sources: vec![source],
+            by_case: false,
             summary: Summary::default(),
             findings: Vec::new(),
             excused: Excused::default(),

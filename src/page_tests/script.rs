@@ -3,7 +3,9 @@
 use super::fill::Filler;
 use super::http::Http;
 use super::oauth::Login;
-use crate::capture::record::{End, EndReason, Event, Frame, FrameKind, Gap, GapReason, Preamble, Record};
+use crate::capture::record::{
+    Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Gap, GapReason, Preamble, Record,
+};
 use crate::conversation::Transport;
 use crate::protocol::{Revision, Side};
 
@@ -81,6 +83,7 @@ impl Script {
             ("gap", _) => {
                 self.record(None, Event::Gap(Gap { reason: GapReason::Overload, from: None, frames: 1, size: None }))
             }
+            ("mcplint", _) => self.record(None, Event::Action(action(rest))),
             _ if self.transport != Transport::Stdio => self.http_directive(word, rest),
             ("stderr", _) => self.record(None, Event::Frame(Frame::new(Side::Server, FrameKind::Stderr, rest.into()))),
             (_, "closes") => self.record(None, Event::End(End::new(EndReason::Closed, Some(side)))),
@@ -120,6 +123,18 @@ impl Script {
         };
         self.record(None, Event::Frame(Frame::new(from, FrameKind::Line, line)));
     }
+}
+
+/// From `VERB SUBJECT [DETAIL]`.
+pub fn action(text: &str) -> Action {
+    let mut words = text.splitn(3, ' ');
+    let kind = match words.next() {
+        Some("provokes") => ActionKind::Provoke,
+        Some("expects") => ActionKind::Expect,
+        Some("injects") => ActionKind::Inject,
+        _ => panic!("what is `mcplint {text}`?"),
+    };
+    Action::new(kind, words.next().unwrap(), words.next().map(str::to_owned))
 }
 
 /// In exact text, `⏎` is a line feed and `¿` a byte that is not UTF-8.

@@ -71,14 +71,16 @@ fn finding(report: &Report, finding: &Finding) -> Value {
 }
 
 fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
-    let mut fields = place(&occurrence.evidence);
-    if report.sources.len() > 1 {
-        fields["file"] = json!(report.sources.get(occurrence.source));
+    let source = report.sources.get(occurrence.source);
+    let case = source.filter(|_| report.by_case);
+    let mut fields = place(&occurrence.evidence, case);
+    if report.sources.len() > 1 && !report.by_case {
+        fields["file"] = json!(source);
     }
     fields["message"] = json!(occurrence.message);
     if !occurrence.related.is_empty() {
         let related = occurrence.related.iter().map(|(evidence, label)| {
-            let mut fields = place(evidence);
+            let mut fields = place(evidence, case);
             fields["message"] = json!(label);
             fields
         });
@@ -87,10 +89,12 @@ fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
     fields
 }
 
-fn place(evidence: &Evidence) -> Value {
-    let mut fields = match evidence.origin.position {
-        Position::Line(line) => json!({ "line": line }),
-        Position::Entry(entry) => json!({ "entry": entry }),
+/// A case is named without a line, since the order of its records may differ from run to run.
+fn place(evidence: &Evidence, case: Option<&String>) -> Value {
+    let mut fields = match (case, evidence.origin.position) {
+        (Some(case), _) => json!({ "case": case }),
+        (None, Position::Line(line)) => json!({ "line": line }),
+        (None, Position::Entry(entry)) => json!({ "entry": entry }),
     };
     fields["pointer"] = json!(evidence.pointer);
     for (name, value) in [("header", &evidence.header), ("method", &evidence.method), ("target", &evidence.target)] {

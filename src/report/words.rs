@@ -106,8 +106,9 @@ pub fn source(sources: &[String], index: usize) -> String {
 }
 
 /// The one file that was judged, or how many.
-pub fn sources(Report { sources, .. }: &Report) -> String {
-    if sources.len() == 1 { source(sources, 0) } else { counted(sources.len() as u64, "file") }
+pub fn sources(Report { sources, by_case, .. }: &Report) -> String {
+    let noun = if *by_case { "case" } else { "file" };
+    if sources.len() == 1 { source(sources, 0) } else { counted(sources.len() as u64, noun) }
 }
 
 /// Such as "notes.jsonl:10" or "session.har, entry 3".

@@ -1,7 +1,7 @@
 use std::rc::Rc;
 
 use super::Findings;
-use crate::capture::record::End;
+use crate::capture::record::{Action, End};
 use crate::conversation::{Call, Context, Exchange, Message, Origin, Pairing, RawFrame, Unreadable};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
@@ -55,6 +55,9 @@ pub trait Check {
 
     /// A stdio pipe closed, a signal passed, or the server exited.
     fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {}
+
+    /// What mcplint provoked, expected or injected. Only `per_run` checks are sure to hear of it.
+    fn action(&mut self, action: &Action, origin: Origin, cx: &Context, out: &mut Findings) {}
 
     /// For each session, at most once per second of the capture's clock.
     fn tick(&mut self, cx: &Context, out: &mut Findings) {}

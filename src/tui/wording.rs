@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::trace::{Kind, Phase, Row, Status};
-use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, GapReason, Preamble};
+use crate::capture::record::{Action, ActionKind, End, EndReason, Frame, FrameKind, Gap, GapReason, Preamble};
 use crate::conversation::{Message, MessageKind};
 use crate::protocol::Side;
 use crate::report::words::counted;
@@ -111,7 +111,18 @@ pub fn gap(gap: &Gap) -> String {
     format!("traffic is missing here: {why}{}", gap.size.map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default())
 }
 
-pub fn action(Action { subject, before, after, .. }: &Action) -> String {
+pub fn action(Action { kind, subject, before, after, detail }: &Action) -> String {
+    let verb = match kind {
+        ActionKind::Rewrite => return rewrite(subject, before.as_deref(), after.as_deref()),
+        ActionKind::Provoke => "provoked",
+        ActionKind::Expect => "expects",
+        ActionKind::Inject => "injected",
+    };
+    let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    format!("mcplint {verb} {subject}{detail}")
+}
+
+fn rewrite(subject: &str, before: Option<&str>, after: Option<&str>) -> String {
     match (before, after) {
         (Some(before), Some(after)) => format!("mcplint rewrote {subject}: {before} → {after}"),
         (Some(before), None) => format!("mcplint removed {subject}: {before}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::framer::Framer;
 use super::pipes::{Line, Pipe};
-use super::queue::{Note, What};
+use super::queue::{NO_EXCHANGE, Note, What};
 use crate::capture::record::{End, EndReason, Event, Gap, GapReason, Record};
 use crate::protocol::Side;
 
@@ -34,7 +34,7 @@ impl Assembler {
         let mut last_record_at = self.last_record_at;
         for Note { at, exchange, what } in batch.drain(..) {
             let pipe = Pipe::numbered(exchange);
-            let owner = (pipe.is_none() && !matches!(what, What::Unrecorded(_))).then_some(exchange);
+            let owner = (pipe.is_none() && exchange != NO_EXCHANGE).then_some(exchange);
             let emit = &mut |event| {
                 last_record_at = at;
                 emit(Record::new(at, owner, event));

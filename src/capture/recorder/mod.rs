@@ -20,7 +20,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow};
 
 use super::file::CaptureFile;
-use super::record::{Event, Preamble, Record, Request};
+use super::record::{Action, Event, Preamble, Record, Request};
 use super::redact::Redactor;
 use assembler::Assembler;
 pub use coding::Decoder;
@@ -28,7 +28,7 @@ pub use feed::Feed;
 pub use framer::is_event_stream;
 use journal::Journal;
 pub use pipes::{Pipe, PipeTap};
-use queue::Queue;
+use queue::{NO_EXCHANGE, Queue, What};
 pub use tap::{BodyTap, ExchangeTap};
 
 /// The three ends of a recording, each for a thread of its own.
@@ -82,6 +82,11 @@ impl Recorder {
     /// Records the head of a request.
     pub fn begin(&self, request: Request) -> ExchangeTap {
         ExchangeTap::new(Arc::clone(&self.0), request)
+    }
+
+    /// Records an action that belongs to no exchange.
+    pub fn action(&self, action: Action) {
+        self.0.push(Some(NO_EXCHANGE), What::Event(Event::Action(action)));
     }
 
     pub fn pipes(&self) -> PipeTap {

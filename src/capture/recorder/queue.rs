@@ -15,6 +15,8 @@ const WAKE_BYTES: usize = 256 * 1024;
 const GATHER: Duration = Duration::from_millis(5);
 /// How many notes a batch keeps room for after a burst.
 const KEPT_NOTES: usize = 4096;
+/// Exchanges are numbered from 1.
+pub const NO_EXCHANGE: u64 = 0;
 
 pub struct Note {
     /// Microseconds since the recording began.
@@ -145,7 +147,7 @@ impl Queue {
         match (state.batch.get_mut(index).map(|note| &mut note.what), body) {
             (Some(What::Lost(_, total) | What::Unrecorded(total)), _) => *total += amount,
             (_, Some((exchange, from))) => self.add(state, exchange, What::Lost(from, amount)),
-            (_, None) => self.add(state, 0, What::Unrecorded(amount)),
+            (_, None) => self.add(state, NO_EXCHANGE, What::Unrecorded(amount)),
         }
     }
 

@@ -24,7 +24,11 @@ impl ExchangeTap {
     }
 
     pub fn rewrite(&self, subject: &str, before: Option<String>, after: Option<String>) {
-        self.record(Event::Action(Action { kind: ActionKind::Rewrite, subject: subject.to_owned(), before, after }));
+        self.action(Action { before, after, ..Action::new(ActionKind::Rewrite, subject, None) });
+    }
+
+    pub fn action(&self, action: Action) {
+        self.record(Event::Action(action));
     }
 
     pub fn body(&self, from: Side) -> BodyTap {

@@ -119,6 +119,9 @@ impl Redactor {
             headers::hide(&action.subject, value, &self.options, &mut self.vault);
             self.redact_prose(value, Trust::Guessed);
         }
+        if let Some(detail) = &mut action.detail {
+            self.redact_prose(detail, Trust::Guessed);
+        }
     }
 
     fn redact_frame(&mut self, frame: &mut Frame) {
