@@ -24,14 +24,8 @@ impl Machine {
     }
 
     fn run(&self, arguments: &[&str]) -> (i32, String) {
-        let mut command = crate::support::mcplint();
-        command
-            .args(arguments)
-            .env_clear()
-            .env("MCPLINT_NO_CONFIG", "1")
-            .env("HOME", self.0.path())
-            .current_dir(self.0.path().join("project"));
-        let output = command.output().unwrap();
+        let mut command = crate::support::isolated(self.0.path());
+        let output = command.args(arguments).current_dir(self.0.path().join("project")).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 

@@ -7,14 +7,8 @@ use tempfile::TempDir;
 use crate::support::traffic::{self, RULE};
 
 fn lint(folder: &TempDir, arguments: &[&str]) -> Command {
-    let mut command = crate::support::mcplint();
-    command
-        .args(["lint", "notes.jsonl"])
-        .args(arguments)
-        .current_dir(folder)
-        .env_clear()
-        .env("MCPLINT_NO_CONFIG", "1")
-        .env("MCPLINT_HOME", folder.path());
+    let mut command = crate::support::isolated(folder.path());
+    command.args(["lint", "notes.jsonl"]).args(arguments);
     command
 }
 

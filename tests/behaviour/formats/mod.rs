@@ -5,12 +5,10 @@ mod hostile;
 mod page;
 mod scores;
 
-use std::process::Command;
-
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::traffic;
+use crate::support::{self, traffic};
 
 struct Folder(TempDir);
 
@@ -42,9 +40,8 @@ impl Folder {
     }
 
     fn run(&self, arguments: &[&str]) -> Run {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
-        command.args(arguments).current_dir(&self.0).env_clear();
-        let output = command.env("MCPLINT_HOME", self.0.path()).env("MCPLINT_NO_CONFIG", "1").output().unwrap();
+        let mut command = support::isolated(self.0.path());
+        let output = command.args(arguments).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Run { code: output.status.code().unwrap(), stdout, stderr }
     }

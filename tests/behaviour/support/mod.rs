@@ -3,6 +3,7 @@ pub mod proxy;
 pub mod traffic;
 pub mod wire;
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,16 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub fn mcplint() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcplint"));
     command.env("MCPLINT_NO_CONFIG", "1");
+    command
+}
+
+/// The binary, run in `folder`, which is also its home, and with none of the user's variables.
+pub fn isolated(folder: &Path) -> Command {
+    let mut command = mcplint();
+    command.env_clear().env("MCPLINT_NO_CONFIG", "1").current_dir(folder);
+    command.envs(["MCPLINT_HOME", "HOME", "USERPROFILE", "APPDATA"].map(|name| (name, folder)));
+    // Windows opens no socket without it.
+    command.envs(std::env::var_os("SYSTEMROOT").map(|root| ("SYSTEMROOT", root)));
     command
 }
 
