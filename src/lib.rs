@@ -1,7 +1,17 @@
 //! A proxy and wire linter for the Model Context Protocol.
 //!
-//! The product is the `mcplint` binary. This library offers one thing: [`lint`] a capture, and
+//! The product is the `mcplint` binary. This library offers one thing: [`lint`] a recording, and
 //! get a [`Report`].
+//!
+//! ```
+//! let transcript = r#"
+//! --> {"jsonrpc":"2.0","id":1,"method":"ping"}
+//! <-- {"jsonrpc":"2.0","id":1,"result":{}}
+//! "#;
+//! let report = mcp_wirelint::lint(transcript.as_bytes())?;
+//! assert!(report.passed(), "{report}");
+//! # Ok::<(), mcp_wirelint::Error>(())
+//! ```
 
 mod capture;
 mod cli;

@@ -1,26 +1,29 @@
 //! The public interface. Whatever is here has to keep working in every later release.
 
+use std::fmt;
 use std::io::Read;
 
 use crate::capture::input;
 use crate::engine::{self, Engine, Severity};
 use crate::report;
+use crate::report::threshold::NO_TRAFFIC;
 
-/// Judges a capture in any format that `mcplint lint` reads.
-pub fn lint(capture: impl Read) -> Result<Report, Error> {
-    let mut engine = Engine::new("capture".to_owned());
-    let notes = input::read(capture, &mut |entry| engine.feed(entry)).map_err(Error)?;
+/// Judges a recording in any format that `mcplint lint` reads. It applies every built-in rule, and
+/// reads no `mcplint.toml`.
+pub fn lint(recording: impl Read) -> Result<Report, Error> {
+    let mut engine = Engine::new("recording".to_owned());
+    let notes = input::read(recording, &mut |entry| engine.feed(entry)).map_err(Error)?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(note));
     Ok(Report(report))
 }
 
-/// What [`lint`] found.
+/// What [`lint`] found. It displays as the text report, without colour.
 #[derive(Debug)]
 pub struct Report(engine::Report);
 
 impl Report {
-    /// Whether the capture holds MCP traffic, and no finding in it is an error.
+    /// Whether the recording holds MCP traffic, and no finding in it is an error.
     pub fn passed(&self) -> bool {
         self.0.saw_traffic && self.0.count(Severity::Error) == 0
     }
@@ -31,7 +34,14 @@ impl Report {
     }
 }
 
-/// The capture could not be read. The message names the line and the cause.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", anstream::adapter::strip_str(&report::text::render(&self.0)))?;
+        if self.0.saw_traffic { Ok(()) } else { writeln!(f, "{NO_TRAFFIC}") }
+    }
+}
+
+/// The recording could not be read. The message names the line and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
 pub struct Error(anyhow::Error);

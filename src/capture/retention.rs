@@ -72,7 +72,10 @@ fn read_settings(path: &Path) -> anyhow::Result<Settings> {
         file => DecodeReaderBytes::new(file?).take(MAX_SETTINGS_BYTES).read_to_string(&mut text)?,
     };
     let settings: Settings = toml::from_str(&text)?;
-    ensure!(settings.version.is_none_or(|version| version <= SETTINGS_VERSION), "it is for a newer mcplint");
+    ensure!(
+        settings.version.is_none_or(|version| version <= SETTINGS_VERSION),
+        "it is for a newer mcplint; upgrade mcplint"
+    );
     Ok(settings)
 }
 

@@ -15,7 +15,7 @@ use crate::syntax::text::{nearest, printable};
 ///
 /// With no argument, lists the servers that it finds and changes nothing.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint attach claude-code --server files --dry-run")]
+#[command(after_help = "Examples:\n  mcplint attach claude-code\n  mcplint attach .mcp.json --server files --dry-run")]
 pub struct AttachArgs {
     #[command(flatten)]
     selection: Selection,
@@ -25,7 +25,7 @@ pub struct AttachArgs {
 ///
 /// With no argument, does so for every host that it finds.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint detach cursor")]
+#[command(after_help = "Examples:\n  mcplint detach\n  mcplint detach cursor")]
 pub struct DetachArgs {
     #[command(flatten)]
     selection: Selection,
@@ -36,7 +36,7 @@ struct Selection {
     /// claude-desktop, claude-code, cursor, vscode, codex, gemini, or a configuration file
     #[arg(value_name = "HOST|FILE")]
     targets: Vec<PathBuf>,
-    /// Only this server; may be repeated
+    /// Only this server (repeatable)
     #[arg(long = "server", value_name = "NAME")]
     servers: Vec<String>,
     /// Show the change without making it

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
 use super::output::shown;
@@ -34,7 +34,7 @@ impl Format {
         })
     }
 
-    fn of_file(name: &str) -> Option<Format> {
+    pub fn of_file(path: &Path) -> Option<Format> {
         const ENDINGS: [(&str, Format); 7] = [
             (".sarif", Format::Sarif),
             (".sarif.json", Format::Sarif),
@@ -44,7 +44,7 @@ impl Format {
             (".html", Format::Html),
             (".txt", Format::Text),
         ];
-        let name = name.to_ascii_lowercase();
+        let name = path.to_string_lossy().to_ascii_lowercase();
         ENDINGS.into_iter().find_map(|(ending, format)| name.ends_with(ending).then_some(format))
     }
 }
@@ -59,7 +59,7 @@ impl Destination {
     /// `FORMAT=FILE`, or a file whose name tells the format.
     pub fn parse(argument: &str) -> Result<Destination, String> {
         let named = argument.split_once('=').and_then(|(name, path)| Some((Format::from_str(name, true).ok()?, path)));
-        match named.or_else(|| Some((Format::of_file(argument)?, argument))) {
+        match named.or_else(|| Some((Format::of_file(argument.as_ref())?, argument))) {
             Some((_, "")) => Err("name a file after the `=`".to_owned()),
             Some((format, path)) => Ok(Destination { format, path: path.into() }),
             None => Err("end the name in .sarif, .xml, .md, .html, .json or .txt, or write FORMAT=FILE with one of \
@@ -77,6 +77,18 @@ pub fn check_writable(path: &Path) -> anyhow::Result<()> {
         Err(_) => File::create_new(path).map(drop).and_then(|()| fs::remove_file(path)),
     };
     writable.with_context(|| unwritable(path))
+}
+
+/// Refuses an `output` that would replace a `recording`, which may not exist yet.
+pub fn spare(recording: &Path, output: &Path) -> anyhow::Result<()> {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let is_device = output.exists() && !output.is_file();
+    ensure!(
+        is_device || real(recording) != real(output),
+        "{} is named as both the recording and the output; give the output a file of its own",
+        shown(output)
+    );
+    Ok(())
 }
 
 pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {

@@ -4,16 +4,16 @@ use super::Exit;
 use super::document::{DocumentArgs, DocumentFormat, observe};
 use crate::diff::{self, Profiler};
 
-/// Compare two recorded conversations, leaving out ids and times
+/// Compare two recordings, leaving out ids and times
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  mcplint diff inspector.har my-host.jsonl\n  mcplint diff v1.jsonl v2.jsonl --format markdown"
 )]
 pub struct Args {
-    /// The capture that works, or the older one; any format that `lint` reads
+    /// The recording that works, or the older one, in any format that `lint` reads
     #[arg(value_name = "A")]
     before: PathBuf,
-    /// The capture to compare with it
+    /// The recording to compare with it
     #[arg(value_name = "B")]
     after: PathBuf,
     #[command(flatten)]
@@ -31,13 +31,13 @@ enum FailOn {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    args.document.config.load()?;
+    args.document.check(&[&args.before, &args.after])?;
     let profile = |path: &Path| {
         let profiler = Profiler::default();
         observe(path, profiler.clone()).map(|report| (profiler.0.take(), report))
     };
     let comparison = diff::compare(profile(&args.before)?, profile(&args.after)?);
-    let render = match args.document.format {
+    let render = match args.document.format() {
         DocumentFormat::Text => diff::text,
         DocumentFormat::Json => diff::json,
         DocumentFormat::Markdown => diff::markdown,

@@ -1,11 +1,12 @@
-//! What `diff` and `migrate` share: both read a capture for something other than its findings.
+//! What `diff` and `migrate` share: both read a recording for something other than its findings.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::destination::{self, Format};
 use super::lint::{name_of, open};
-use super::output::{print, print_warning, shown};
+use super::output::{print, print_warning};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::input;
@@ -20,21 +21,33 @@ pub enum DocumentFormat {
 
 #[derive(clap::Args)]
 pub struct DocumentArgs {
-    /// How to write the result
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
-    pub format: DocumentFormat,
-    /// Write the result to this file instead of stdout
-    #[arg(long, value_name = "FILE")]
+    /// How to write the report [default: as the name of --output tells, or text]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<DocumentFormat>,
+    /// Write the report to this file instead of stdout
+    #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    pub config: ConfigArgs,
+    config: ConfigArgs,
 }
 
 impl DocumentArgs {
+    /// Loads the settings, and refuses a report that would replace one of the `inputs`.
+    pub fn check(&self, inputs: &[&Path]) -> anyhow::Result<()> {
+        self.config.load()?;
+        self.output.iter().try_for_each(|output| inputs.iter().try_for_each(|input| destination::spare(input, output)))
+    }
+
+    pub fn format(&self) -> DocumentFormat {
+        self.format.unwrap_or_else(|| match self.output.as_deref().and_then(Format::of_file) {
+            Some(Format::Json) => DocumentFormat::Json,
+            Some(Format::Markdown) => DocumentFormat::Markdown,
+            _ => DocumentFormat::Text,
+        })
+    }
+
     pub fn write(&self, text: &str) -> anyhow::Result<()> {
-        let Some(path) = &self.output else { return print(text) };
-        std::fs::write(path, anstream::adapter::strip_str(text).to_string())
-            .with_context(|| format!("cannot write {}", shown(path)))
+        self.output.as_ref().map_or_else(|| print(text), |path| destination::write(path, text))
     }
 }
 

@@ -13,7 +13,7 @@ const SUGGESTED: usize = 8;
 
 /// Say what a rule asks, why, and how to follow it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint explain progress-not-increasing")]
+#[command(after_help = "Examples:\n  mcplint explain progress-not-increasing")]
 pub struct Args {
     /// The name in a finding, or one that `mcplint rules` lists
     rule: String,

@@ -2,14 +2,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::ValueEnum;
 
-use super::Exit;
 use super::lint::{name_of, open};
 use super::output::{print_warning, shown};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
+use super::{Exit, destination};
 use crate::capture::input;
 use crate::export::{Exporter, Har, Messages, Otlp};
 
@@ -29,13 +29,13 @@ enum Format {
   mcplint export capture.jsonl --output session.har
   mcplint export capture.jsonl --format messages | jq 'select(.message.error)'")]
 pub struct Args {
-    /// A file that `mcplint lint` reads, or - for stdin
+    /// A recording in any format that `lint` reads, or - for stdin
     file: PathBuf,
     /// What to write
-    #[arg(long, value_enum, default_value = "har")]
+    #[arg(long, value_enum, default_value = "har", ignore_case = true)]
     format: Format,
     /// Write to this file instead of stdout
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigArgs,
@@ -75,9 +75,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 /// As private as the capture that it is made from.
 fn create(path: &Path, source: &Path) -> anyhow::Result<File> {
-    if path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|source| source == path)) {
-        bail!("{} is the file being exported; give --output another name", shown(path));
-    }
+    destination::spare(source, path)?;
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

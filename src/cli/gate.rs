@@ -22,8 +22,8 @@ pub struct GateArgs {
     /// Exit with 1 if a finding is at least this severe [default: error]
     #[arg(long, value_name = "SEVERITY", value_parser = one_of::<FailOn>(), ignore_case = true, help_heading = HEADING)]
     fail_on: Option<FailOn>,
-    /// Judge only these sides
-    #[arg(long, value_delimiter = ',', value_parser = one_of::<Side>(), ignore_case = true, help_heading = HEADING)]
+    /// Judge only these sides, separated by commas
+    #[arg(long, value_name = "SIDES", value_delimiter = ',', value_parser = one_of::<Side>(), ignore_case = true, help_heading = HEADING)]
     side: Vec<Side>,
     /// Apply only these rules or areas, separated by commas
     #[arg(long, value_name = "RULES", value_delimiter = ',', help_heading = HEADING)]
@@ -34,8 +34,8 @@ pub struct GateArgs {
     /// Fail if the peers settle on any other revision
     #[arg(long, value_parser = one_of::<Revision>(), help_heading = HEADING)]
     revision: Option<Revision>,
-    /// Treat what this host is known to refuse as errors; repeat it for several
-    #[arg(long, value_name = "NAME", value_parser = one_of::<&'static Host>(), ignore_case = true, help_heading = HEADING)]
+    /// Treat what this host is known to refuse as errors (repeatable)
+    #[arg(long, value_name = "HOST", value_parser = one_of::<&'static Host>(), ignore_case = true, help_heading = HEADING)]
     host: Vec<&'static Host>,
     /// Accept the findings in this file, and fail only on new ones
     #[arg(long, value_name = "FILE", help_heading = HEADING)]

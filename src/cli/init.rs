@@ -10,9 +10,9 @@ use crate::config::{FILE_NAME, STARTER};
 
 /// Write a starter mcplint.toml, with every setting explained
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint init")]
+#[command(after_help = "Examples:\n  mcplint init\n  mcplint init tests")]
 pub struct Args {
-    /// Where to put it [default: the working directory]
+    /// Where to put it [default: the current folder]
     folder: Option<PathBuf>,
 }
 

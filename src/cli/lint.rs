@@ -21,7 +21,7 @@ const LONG_INPUT_BYTES: u64 = 8 * 1024 * 1024;
 /// How many reports a worker may finish ahead of their turn.
 const REPORTS_AHEAD: usize = 16;
 
-/// Judge recorded conversations
+/// Judge recordings: captures, HAR files, transcripts and other tools' logs
 ///
 /// Reads mcplint's captures, HAR 1.2 files, stdio transcripts (`--> ` before the client's lines,
 /// `<-- ` before the server's), mcp-conformance traces, mcpsnoop session logs, and the Protocol and
@@ -29,10 +29,10 @@ const REPORTS_AHEAD: usize = 16;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcplint lint capture.jsonl
-  mcplint lint recordings/ --format json --output report.json
+  mcplint lint recordings/ --side server --output report.json
   gunzip -c session.har.gz | mcplint lint -")]
 pub struct Args {
-    /// Files, folders to search for .jsonl, .har and .txt files, or - for stdin
+    /// Recordings, folders to search for .jsonl, .har and .txt files, or - for stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -47,6 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     for path in &args.files {
         files.extend(files_in(path)?);
     }
+    files.iter().try_for_each(|file| args.report.spare(file))?;
     let progress = progress_bar(&files);
     let (mut merged, mut unread) = (None::<Report>, Vec::new());
     in_parallel(&files, &|path| judge(path, args, &progress), &mut |path, outcome| match outcome {
@@ -77,7 +78,25 @@ fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Rep
 }
 
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    check_is_file(path)?;
+    Ok(Box::new(File::open(path)?))
+}
+
+/// Says what to do about a path that names no recording.
+pub fn check_is_file(path: &Path) -> io::Result<()> {
+    let is_url = path.to_str().is_some_and(|path| path.starts_with("http://") || path.starts_with("https://"));
+    let problem = match path.metadata() {
+        Ok(found) if found.is_dir() => "it is a folder; name a file in it".to_owned(),
+        Ok(_) => return Ok(()),
+        Err(_) if is_url => "it is a URL, not a recording; for a running server, use `mcplint probe URL` or \
+                             `mcplint proxy --upstream URL`"
+            .to_owned(),
+        Err(error) => format!("{error}; check the path, or look for recent captures with `mcplint watch`"),
+    };
+    Err(io::Error::other(problem))
 }
 
 pub fn name_of(path: &Path) -> String {

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
+use signal_hook::consts::{SIGINT, TERM_SIGNALS};
 
 use super::output::{self, ReportArgs};
 use super::{Exit, logging};
@@ -91,14 +92,12 @@ pub fn follow(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &L
 /// Set by the signals that ask a program to end. A second Ctrl-C ends it at once.
 pub fn interruption() -> Arc<AtomicBool> {
     let flag = Arc::default();
-    #[cfg(unix)]
-    {
-        use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-        let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Trouble as i32, Arc::clone(&flag));
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
-            let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
-        }
+    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Trouble as i32, Arc::clone(&flag));
+    for signal in TERM_SIGNALS {
+        let _ = signal_hook::flag::register(*signal, Arc::clone(&flag));
     }
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(&flag));
     flag
 }
 

@@ -4,21 +4,23 @@ use super::Exit;
 use super::document::{DocumentArgs, DocumentFormat, observe};
 use crate::migration::{self, Migration};
 
-/// List what each side of a recorded conversation must change for 2026-07-28
+/// List what each side of a recording must change for 2026-07-28
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint migrate capture.jsonl --format markdown --output checklist.md")]
+#[command(
+    after_help = "Examples:\n  mcplint migrate capture.jsonl\n  mcplint migrate session.har --output checklist.md"
+)]
 pub struct Args {
-    /// Handshake-era traffic, in any format that `lint` reads, or - for stdin
-    capture: PathBuf,
+    /// A recording of an earlier revision, in any format that `lint` reads, or - for stdin
+    file: PathBuf,
     #[command(flatten)]
     document: DocumentArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    args.document.config.load()?;
+    args.document.check(&[&args.file])?;
     let migration = Migration::default();
-    observe(&args.capture, migration.clone())?;
-    let render = match args.document.format {
+    observe(&args.file, migration.clone())?;
+    let render = match args.document.format() {
         DocumentFormat::Text => migration::text,
         DocumentFormat::Json => migration::json,
         DocumentFormat::Markdown => migration::markdown,

@@ -1,6 +1,7 @@
 //! The command line, one file per subcommand.
 
 mod attach;
+mod completions;
 mod demo;
 mod destination;
 mod diff;
@@ -12,6 +13,7 @@ mod init;
 mod lint;
 mod live;
 mod logging;
+mod man;
 mod migrate;
 mod output;
 mod proxy;
@@ -19,6 +21,7 @@ mod redaction;
 mod rules;
 mod settings;
 mod stage;
+mod usage;
 mod watch;
 mod wrap;
 
@@ -26,13 +29,25 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Checks both sides of a Model Context Protocol conversation against the specification.
+const AFTER_HELP: &str = "\
+Examples:
+  mcplint demo
+  mcplint proxy --upstream http://localhost:3000/mcp
+  mcplint lint session.har
+
+Exit codes:
+  0  Clean
+  1  A finding is at least as severe as --fail-on, or a score is below --min-score
+  2  The job could not be done: bad usage, an unreadable file, or no MCP traffic
+  3  Clean, but the command that mcplint ran failed";
+
+/// Judge both sides of a Model Context Protocol conversation against the specification.
 #[derive(Parser)]
-#[command(name = "mcplint", version)]
+#[command(name = "mcplint", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Log what mcplint itself does, on stderr; repeat for more [env: RUST_LOG]
+    /// Log what mcplint itself does, on stderr (repeatable, for more) [env: RUST_LOG]
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
     verbose: u8,
 }
@@ -52,6 +67,8 @@ enum Command {
     Init(init::Args),
     Rules(rules::Args),
     Explain(explain::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 /// The exit codes, which scripts depend on.
@@ -71,7 +88,10 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage::explain(error).into(),
+    };
     logging::init(cli.verbose);
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(&args).map(ExitCode::from),
@@ -87,6 +107,8 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args).map(ExitCode::from),
         Command::Rules(args) => rules::run(&args).map(ExitCode::from),
         Command::Explain(args) => explain::run(&args).map(ExitCode::from),
+        Command::Completions(args) => completions::run(&args).map(ExitCode::from),
+        Command::Man(args) => man::run(&args).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {
         output::print_error(&error);

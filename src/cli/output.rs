@@ -15,11 +15,11 @@ use crate::syntax::text::printable;
 
 #[derive(Clone, clap::Args)]
 pub struct ReportArgs {
-    /// How to write the report
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
-    pub format: Format,
+    /// How to write the report [default: as the name of --output tells, or text]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
     /// Write the report to this file instead of stdout
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Also write the report to this file, in the format that its name tells (repeatable)
     #[arg(long = "report", value_name = "[FORMAT=]FILE", value_parser = Destination::parse)]
@@ -39,7 +39,7 @@ impl ReportArgs {
     pub fn check(&self) -> anyhow::Result<()> {
         self.gate.load()?;
         let mut taken = Vec::new();
-        for path in self.files().map(|file| file.path).chain(self.badge.clone()) {
+        for path in self.paths() {
             destination::check_writable(&path)?;
             let absolute = std::path::absolute(&path)?;
             if taken.contains(&absolute) {
@@ -50,21 +50,26 @@ impl ReportArgs {
         Ok(())
     }
 
+    /// Refuses a report that would replace this recording.
+    pub fn spare(&self, recording: &Path) -> anyhow::Result<()> {
+        self.paths().try_for_each(|path| destination::spare(recording, &path))
+    }
+
     /// An engine that judges as these flags ask.
     pub fn engine(&self, source: String) -> Engine {
         let engine = Engine::new(source).with_policy(self.gate.policy().clone());
-        let shows_traffic = self.format == Format::Html || self.files().any(|file| file.format == Format::Html);
+        let shows_traffic = self.format() == Format::Html || self.files().any(|file| file.format == Format::Html);
         if shows_traffic { engine.observed_by(report::html::Collector::default()) } else { engine }
     }
 
     /// Whether stdout is for people, so that findings may be streamed to it.
     pub fn is_text_on_stdout(&self) -> bool {
-        self.format == Format::Text && self.output.is_none()
+        self.format() == Format::Text && self.output.is_none()
     }
 
     /// Whether stdout is a document, which nothing else may write to.
     pub fn owns_stdout(&self) -> bool {
-        self.format != Format::Text && self.output.is_none()
+        self.format() != Format::Text && self.output.is_none()
     }
 
     /// Writes the report, and says how to exit.
@@ -76,7 +81,7 @@ impl ReportArgs {
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         match self.output {
             Some(_) => print_aside(&summary::render(report)),
-            None => print(&self.format.render(report, self.threshold())?)?,
+            None => print(&self.format().render(report, self.threshold())?)?,
         }
         self.write_files(report)
     }
@@ -111,8 +116,16 @@ impl ReportArgs {
         Ok(Exit::Clean)
     }
 
+    fn format(&self) -> Format {
+        self.format.or_else(|| Format::of_file(self.output.as_ref()?)).unwrap_or(Format::Text)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.files().map(|file| file.path).chain(self.badge.clone())
+    }
+
     fn files(&self) -> impl Iterator<Item = Destination> {
-        let main = self.output.clone().map(|path| Destination { format: self.format, path });
+        let main = self.output.clone().map(|path| Destination { format: self.format(), path });
         main.into_iter().chain(self.reports.iter().cloned())
     }
 

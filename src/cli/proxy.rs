@@ -53,7 +53,7 @@ pub struct Args {
     capture: CaptureArgs,
     #[command(flatten)]
     live: LiveArgs,
-    /// Run this client, then report and exit; it finds the proxy in MCP_URL and in place of {url}
+    /// Run this client, given after --, then report and exit; it finds the proxy in MCP_URL and in place of {url}
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]

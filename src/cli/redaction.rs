@@ -10,13 +10,13 @@ use crate::config::{HeaderName, Word};
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Redaction")]
 pub struct RedactionArgs {
-    /// Also redact this header
+    /// Also redact this header (repeatable)
     #[arg(long, value_name = "NAME", value_parser = HeaderName::parse)]
     redact_header: Vec<HeaderName>,
-    /// Also redact what this JSONPath selects in a message, such as '$.params.arguments.password'
-    #[arg(long, value_name = "JSONPATH")]
+    /// Also redact what this JSONPath selects in a message, such as '$.params.arguments.password' (repeatable)
+    #[arg(long, value_name = "JSONPATH", value_parser = json_path)]
     redact_path: Vec<JsonPath>,
-    /// Also redact what this regular expression matches, or its first group
+    /// Also redact what this regular expression matches, or its first group (repeatable)
     #[arg(long, value_name = "REGEX")]
     redact_pattern: Vec<Regex>,
     /// Redact nothing: tokens, codes and cookies reach the capture and the report
@@ -38,4 +38,9 @@ impl RedactionArgs {
     pub fn redactor(&self) -> Redactor {
         Redactor::with(self.options())
     }
+}
+
+fn json_path(text: &str) -> Result<JsonPath, String> {
+    let advice = "write it as in '$.params.arguments.password', in single quotes so that the shell keeps the `$`";
+    text.parse().map_err(|error| format!("{error}; {advice}"))
 }

@@ -8,9 +8,8 @@ use anyhow::Context;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Exit;
 use super::live::{self, LiveArgs};
-use super::output::{self, shown};
+use super::{Exit, output};
 use crate::capture::file::CaptureFile;
 use crate::capture::record::Preamble;
 use crate::capture::recorder::{self, Recorder};
@@ -45,12 +44,8 @@ impl CaptureArgs {
 
     /// `label` begins the name of a default file.
     pub fn create(&self, label: &str, live: &LiveArgs) -> anyhow::Result<Option<CaptureFile>> {
-        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
         match &self.capture {
-            Some(path) if live.report.output.as_ref().is_some_and(|output| absolute(output) == absolute(path)) => {
-                anyhow::bail!("--capture and --output both name {}; give each a file of its own", shown(path))
-            }
-            Some(path) => CaptureFile::create(path, self.overwrite).map(Some),
+            Some(path) => live.report.spare(path).and_then(|()| CaptureFile::create(path, self.overwrite)).map(Some),
             None if self.no_capture => Ok(None),
             None => CaptureFile::create_default(label).map(Some),
         }

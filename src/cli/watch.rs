@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 
+use super::lint::check_is_file;
 use super::live::{self, LiveArgs};
 use super::output::{self, shown};
 use super::redaction::RedactionArgs;
@@ -18,11 +19,11 @@ use crate::tui::{self, Feed, Shelf};
 
 const IF_SILENT: &str = "start a server under `mcplint wrap` or `mcplint proxy`, and let its client talk to it";
 
-/// Look into running and recent captures, or into one file
+/// Show running and recent captures on the screen, or one recording
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint watch\n  mcplint watch session.har\n  mcplint watch --headless")]
 pub struct Args {
-    /// A file in any format that `lint` reads [default: the captures of `wrap` and `proxy`]
+    /// A recording in any format that `lint` reads, or a folder of captures [default: the captures of `wrap` and `proxy`]
     file: Option<PathBuf>,
     #[command(flatten)]
     live: LiveArgs,
@@ -34,6 +35,7 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
     let shelf = |folder: PathBuf| Shelf::new(folder, live.new_engine(), RedactionArgs::default().options());
     let report = match file {
         Some(path) if !path.is_dir() => {
+            live.report.spare(path)?;
             Some(one_file(path, live, &stop).with_context(|| format!("cannot read {}", shown(path)))?)
         }
         _ => {
@@ -56,6 +58,7 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
     if path == Path::new("-") {
         bail!("watch needs a file; for stdin, use `mcplint lint -`");
     }
+    check_is_file(path)?;
     let Following { was_running, entries, notices, reader } =
         follow(path, RedactionArgs::default().redactor(), Arc::clone(stop))?;
     let mut entries = entries.into_iter().peekable();

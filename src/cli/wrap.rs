@@ -25,7 +25,9 @@ const NOT_RUNNABLE: u8 = 126;
 ///
 /// Passes stdin, stdout and stderr on unchanged, and exits as the server does.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcplint wrap -- npx -y @modelcontextprotocol/server-memory")]
+#[command(after_help = "Examples:
+  mcplint wrap -- npx -y @modelcontextprotocol/server-memory
+  mcplint wrap --capture run.jsonl -- python3 server.py")]
 pub struct Args {
     /// Write the capture to this file [default: a new file in ~/.mcplint/captures]
     #[arg(long, value_name = "FILE")]
@@ -33,7 +35,7 @@ pub struct Args {
     /// Replace the --capture file if it exists
     #[arg(long, requires = "capture")]
     overwrite: bool,
-    /// The server's program and arguments
+    /// The stdio server's program and its arguments, after --
     #[arg(last = true, required = true, value_name = "SERVER")]
     server: Vec<OsString>,
     #[command(flatten)]
@@ -65,7 +67,12 @@ pub fn run(args: &Args) -> ExitCode {
     let _ = housekeeper.map(thread::JoinHandle::join);
     outcome.map(stdio::exit_as).unwrap_or_else(|error| {
         let name = quote(&program.to_string_lossy());
-        print_error(&anyhow!("mcplint wrap cannot start {name}: {error}; a host's PATH is often shorter than your shell's, so try the full path"));
+        let next = if arguments.is_empty() && name.contains(' ') {
+            "no shell reads the words after --, so give the program and each argument as a word of its own"
+        } else {
+            "a host's PATH is often shorter than your shell's, so try the full path"
+        };
+        print_error(&anyhow!("mcplint wrap cannot start {name}: {error}; {next}"));
         ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE })
     })
 }

@@ -21,7 +21,11 @@ pub struct ConfigFile {
 impl ConfigFile {
     pub fn read(path: &Path) -> anyhow::Result<ConfigFile> {
         let real_path = fs::canonicalize(path)?;
-        ensure!(fs::metadata(&real_path)?.len() <= MAX_FILE_BYTES, "it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        ensure!(
+            fs::metadata(&real_path)?.len() <= MAX_FILE_BYTES,
+            "it is larger than {} MiB; check that it is the right file",
+            MAX_FILE_BYTES >> 20
+        );
         let original = String::from_utf8(fs::read(&real_path)?)
             .ok()
             .context("it is not UTF-8, which hosts expect; save it as UTF-8")?;
@@ -74,7 +78,8 @@ impl ConfigFile {
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, fchown};
-            fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid())).context("cannot keep its owner")?;
+            fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()))
+                .context("cannot keep its owner (run this as that user)")?;
         }
         draft.as_file().set_permissions(metadata.permissions())?;
         draft.as_file().sync_all()?;

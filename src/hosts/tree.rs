@@ -27,12 +27,14 @@ enum Content {
     Other,
 }
 
+const MEND: &str = "mend that line, or name the host's JSON or TOML configuration";
+
 impl Node {
     pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
         let content = match syntax {
             Syntax::Json => {
                 let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
-                    .map_err(|error| anyhow!("{error}"))?;
+                    .map_err(|error| anyhow!("{error}; {MEND}"))?;
                 parsed.value.map_or(Content::Other, |root| from_json(&root, 0).content)
             }
             // The error's own display quotes the line, which may hold a secret.
@@ -40,7 +42,7 @@ impl Node {
                 DeTable::parse(text)
                     .map_err(|error| {
                         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
-                        anyhow!("{} on line {}", error.message(), before.split('\n').count())
+                        anyhow!("{} on line {}; {MEND}", error.message(), before.split('\n').count())
                     })?
                     .get_ref(),
             ),

@@ -54,8 +54,8 @@ pub fn json() -> String {
 pub fn markdown() -> String {
     let mut text = String::from(
         "# Rule reference\n\n\
-         Each name leads to the rule's page, which `mcplint explain RULE` also prints. This list is made from those \
-         pages:\n\n```console\n$ cargo run -q -- rules --format markdown > docs/rule-reference.md\n```\n",
+         Each name leads to the rule's page, which `mcplint explain RULE` also prints. This list is \
+         [made from those pages](adding-a-rule.md).\n",
     );
     for (area, rules) in areas() {
         let _ = writeln!(text, "\n## {area}\n\n| Rule | Side | Level | Mistake |\n| --- | --- | --- | --- |");

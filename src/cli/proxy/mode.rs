@@ -13,7 +13,7 @@ use crate::syntax::text::printable;
 
 #[derive(clap::Args)]
 pub struct ModeArgs {
-    /// The server's MCP endpoint
+    /// The URL of the server's MCP endpoint; for a stdio server, use `mcplint wrap`
     #[arg(long, value_name = "URL", required_unless_present = "forward")]
     upstream: Option<String>,
     /// Accept requests addressed to this name as well as to this machine (repeatable)

@@ -1,0 +1,34 @@
+//! Answers a command line that does not parse.
+
+#[cfg(test)]
+mod tests;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Command, CommandFactory};
+
+use super::output::print_aside;
+use super::{Cli, Exit};
+
+/// Prints the help or the version that was asked for, or else the mistake and examples that work.
+pub fn explain(mut error: clap::Error) -> Exit {
+    // Its tip is to put the word after `--`, where it would be taken for a program or a file.
+    error.remove(ContextKind::Suggested);
+    let _ = error.print();
+    let is_misshapen = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::MissingRequiredArgument
+    );
+    if is_misshapen {
+        let root = Cli::command();
+        let word = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+        let command = word.and_then(|word| root.find_subcommand(word)).unwrap_or(&root);
+        print_aside(&format!("\n{}\n", examples(command)));
+    }
+    if error.use_stderr() { Exit::Trouble } else { Exit::Clean }
+}
+
+/// The paragraph of its help that holds them, with its heading.
+fn examples(command: &Command) -> String {
+    let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    help.split("\n\n").find(|paragraph| paragraph.starts_with("Examples:\n")).unwrap_or_default().to_owned()
+}
