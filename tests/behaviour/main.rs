@@ -1,4 +1,6 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
+#[cfg(unix)]
+mod action;
 mod advice;
 mod attach;
 mod demo;
@@ -6,6 +8,7 @@ mod diff;
 mod files;
 mod formats;
 mod gate;
+mod manual;
 mod migrate;
 mod proxy;
 mod report;
@@ -14,4 +17,5 @@ mod rulebook;
 #[cfg(unix)]
 mod screen;
 mod support;
+mod usage;
 mod wrap;

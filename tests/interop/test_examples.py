@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 from launch import MCPLINT, ROOT, free_port, python, run
 
-# The file, its text before and after, and the rule that catches it.
+# The file, its text before and after, and the rule that catches it. examples/README.md plants two more.
 FAULTS = [
-    ("typescript/server.ts", "console.error", "console.log", "stray-output"),
     ("typescript/server.ts", '.describe("The text to count")', "", "tool-undocumented"),
-    ("python/server.py", "report_progress(done", "report_progress(1", "progress-not-increasing"),
 ]
 
 
