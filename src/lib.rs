@@ -26,6 +26,7 @@ mod library;
 mod migration;
 #[cfg(test)]
 mod page_tests;
+mod probe;
 mod protocol;
 mod report;
 mod rulebook;

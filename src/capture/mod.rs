@@ -8,6 +8,7 @@ mod import;
 pub mod input;
 mod lines;
 pub mod outline;
+pub mod provocation;
 pub mod reader;
 pub mod record;
 pub mod recorder;

@@ -16,8 +16,10 @@ mod logging;
 mod man;
 mod migrate;
 mod output;
+mod probe;
 mod proxy;
 mod redaction;
+mod replay;
 mod rules;
 mod settings;
 mod stage;
@@ -59,6 +61,8 @@ enum Command {
     Watch(watch::Args),
     Lint(lint::Args),
     Wrap(wrap::Args),
+    Probe(Box<probe::Args>),
+    Replay(Box<replay::Args>),
     Export(export::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
@@ -101,6 +105,8 @@ pub fn main() -> ExitCode {
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
+        Command::Probe(args) => probe::run(&args).map(ExitCode::from),
+        Command::Replay(args) => replay::run(&args).map(ExitCode::from),
         Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
         Command::Watch(args) => watch::run(&args).map(ExitCode::from),

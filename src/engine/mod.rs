@@ -2,6 +2,7 @@
 //! the same records always give the same report.
 
 mod actions;
+mod cases;
 mod decode;
 mod directory;
 mod http;
@@ -19,13 +20,14 @@ use std::time::Duration;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Preamble};
 use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
+pub use cases::{CaseName, CaseStatus, Probed};
 use directory::Directory;
 use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
 use launch::Launch;
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
-pub use report::{Finding, Occurrence, Peer, Report, Severity, Tally};
+pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 pub use timeline::{Step, StepKind, Timeline};
 
 /// Judges one capture.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::cases::{CaseName, Probed};
 use super::policy::{Excused, Policy};
 use super::timeline::Timeline;
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
@@ -15,7 +16,7 @@ use crate::rulebook::{Level, RuleInfo};
 use crate::rules::{Breach, Findings};
 use crate::syntax::text::{printable, shorten};
 
-const LISTED_OCCURRENCES: usize = 20;
+pub const LISTED_OCCURRENCES: usize = 20;
 /// Past this many findings, a rule's new topics fold into one.
 const MAX_FINDINGS: usize = 1000;
 const MAX_NOTES: usize = 50;
@@ -66,6 +67,8 @@ pub struct Occurrence {
     pub message: String,
     pub evidence: Evidence,
     pub related: Vec<(Evidence, String)>,
+    /// The probe case that showed it.
+    pub case: Option<Box<CaseName>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -118,6 +121,8 @@ pub struct Report {
     pub saw_traffic: bool,
     /// Empty unless an observer has filled it.
     pub timeline: Timeline,
+    /// What `probe` or `replay` ran.
+    pub probed: Option<Probed>,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -135,6 +140,7 @@ impl Report {
             notes: Vec::new(),
             saw_traffic: false,
             timeline: Timeline::default(),
+            probed: None,
             folds: BTreeMap::new(),
         }
     }
@@ -190,7 +196,7 @@ impl Report {
         let Breach { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = breach;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
-        let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related };
+        let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related, case: None };
         let finding = Finding {
             index: 0,
             rule,

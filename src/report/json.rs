@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::score::{self, Score, SideScore};
-use super::{escape, excused};
+use super::{cases, escape, excused};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
@@ -11,7 +11,7 @@ use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
 const VERSION: u32 = 1;
 
 pub fn render(report: &Report) -> String {
-    let document = json!({
+    let mut document = json!({
         "version": VERSION,
         "summary": {
             "exchanges": report.summary.exchanges,
@@ -30,6 +30,9 @@ pub fn render(report: &Report) -> String {
         "coverage": Value::from_iter(report.coverage.iter().map(tally)),
         "notes": report.notes,
     });
+    if let Some(probed) = &report.probed {
+        document["probe"] = cases::json(probed);
+    }
     escape::json(&document)
 }
 
@@ -72,11 +75,12 @@ fn finding(report: &Report, finding: &Finding) -> Value {
 
 fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
     let source = report.sources.get(occurrence.source);
-    let case = source.filter(|_| report.by_case);
+    let case = occurrence.case.as_ref().map(|case| &case.name).or(source.filter(|_| report.by_case));
     let mut fields = place(&occurrence.evidence, case);
-    if report.sources.len() > 1 && !report.by_case {
+    if report.sources.len() > 1 && case.is_none() {
         fields["file"] = json!(source);
     }
+    occurrence.case.iter().for_each(|case| cases::describe(case, &mut fields));
     fields["message"] = json!(occurrence.message);
     if !occurrence.related.is_empty() {
         let related = occurrence.related.iter().map(|(evidence, label)| {

@@ -1,6 +1,7 @@
 //! The formats that a report, and the rule book, can be written in.
 
 pub mod badge;
+pub mod cases;
 pub mod coverage;
 pub mod escape;
 pub mod excused;

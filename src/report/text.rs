@@ -3,7 +3,7 @@
 
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
-use super::{escape, summary, words};
+use super::{cases, escape, summary, words};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity};
@@ -31,6 +31,7 @@ pub fn finding(finding: &Finding, sources: &[String]) -> String {
     let group = group
         .element(labelled("note", words::verdict(finding)))
         .elements(repeats(finding, sources).map(|text| labelled("note", text)))
+        .elements(cases::shown_by(finding).map(|(label, text)| labelled(label, text)))
         .element(snippets::Level::HELP.message(&finding.help))
         .elements(finding.rule.link(finding.revision).map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.
@@ -64,7 +65,8 @@ fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippe
 }
 
 fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
-    let (first, later) = finding.occurrences.split_first().filter(|_| finding.count > 1)?;
+    let (first, later) =
+        finding.occurrences.split_first().filter(|(first, _)| finding.count > 1 && first.case.is_none())?;
     let place = |seen: &Occurrence| match words::position(seen.evidence.origin.position) {
         position if seen.source == first.source => position,
         position => format!("{position} of {}", words::source(sources, seen.source)),

@@ -63,7 +63,7 @@ pub fn traffic(report: &Report) -> String {
 
 /// What was kept out of the findings, and what limited the judging.
 pub fn notes(report: &Report) -> Vec<String> {
-    [super::excused::notes(report), report.notes.clone()].concat()
+    [super::cases::notes(report), super::excused::notes(report), report.notes.clone()].concat()
 }
 
 /// Who is at fault, and by whose word.

@@ -2,6 +2,7 @@ mod batches;
 mod codes;
 mod envelope;
 mod ids;
+mod liveness;
 mod refusals;
 mod silence;
 
@@ -23,6 +24,7 @@ pub fn register(checks: &mut Registry) {
     checks.per_run::<codes::Codes>();
     checks.per_run::<refusals::Refusals>();
     checks.per_session::<silence::Silence>();
+    checks.per_run::<liveness::Liveness>();
 }
 
 /// Whether a request calls for Invalid Params. Reading a null as absent is harmless, and a client

@@ -152,7 +152,7 @@ impl Silence {
 }
 
 /// How long an answer may fairly take, if the request cannot be one that simply runs for long.
-fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
+pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
     let method = request.method();
     if let Some(why) = parser_trap(request.value()) {
         // The line may have been read after all, by a tool that takes its time.

@@ -23,8 +23,10 @@ mod upstream;
 
 pub use added_header::AddedHeader;
 pub use authority::Authority;
+pub use failure::Failure;
 pub use forward::{Forward, NamedHost, proxy_variables};
 pub use guard::HostGuard;
+pub use headers::{recorded, version_name};
 pub use listener::{ListenAddress, Listener};
 pub use oauth::OAuthRelay;
 pub use reach::PrivateAddresses;

@@ -14,7 +14,7 @@ use std::time::Duration;
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
-pub use platform::{Family, exit_as};
+pub use platform::{Family, exit_as, signal_of};
 use pump::Pump;
 
 /// How long a pipe that outlives the server may stay silent before it is given up.

@@ -1,0 +1,151 @@
+mod target;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
+
+use super::Exit;
+use super::destination::Format;
+use super::output::{print, print_aside, print_warning, shown};
+use crate::engine::{CaseStatus, Report};
+use crate::probe::{self, Bench, Detected, Era, Settled, Suite};
+use crate::report::{cases, escape};
+use crate::syntax::pattern::Pattern;
+use crate::syntax::text::printable;
+pub use target::TargetArgs;
+
+/// Test a server with no client: send it what the specification allows, and what it forbids
+///
+/// Finds the eras and transports that the server speaks, and tests each with what the server declares.
+/// Only tools marked read-only and not open-world are called.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcplint probe http://localhost:3000/mcp
+  mcplint probe --env API_KEY -- node server.js
+  mcplint probe https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}' --dry-run
+  mcplint probe --suites conformance,robustness --format json --output probe.json -- python server.py")]
+pub struct Args {
+    /// The suites to run [default: all]
+    #[arg(long, value_name = "SUITE,…", value_enum, value_delimiter = ',', ignore_case = true)]
+    suites: Vec<Suite>,
+    /// Run only this case, as --dry-run names it; * stands for any text (repeatable)
+    #[arg(long = "case", value_name = "NAME")]
+    cases: Vec<String>,
+    /// The same seed gives the same traffic and the same JSON report
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let flags = &args.target;
+    flags.report.check()?;
+    let bench = flags.bench(args.seed)?;
+    let mut run = Run::begin(&bench, flags)?;
+    for era in &mut run.eras {
+        let suites =
+            Suite::value_variants().iter().filter(|suite| args.suites.is_empty() || args.suites.contains(suite));
+        era.cases = suites.flat_map(|suite| suite.cases(&era.server)).filter(|case| args.names(&case.name)).collect();
+    }
+    if run.eras.iter().all(|era| era.cases.is_empty()) {
+        run.abandon()?;
+        bail!("no case for this server has such a name; --dry-run without --case lists them");
+    }
+    if flags.dry_run {
+        return run.list();
+    }
+    let mut settled = run.perform()?;
+    settled.save(&bench.folder)?;
+    flags.report.write(&settled.report)?;
+    let folder = shown(&bench.folder);
+    print_aside(&escape::text_in_log(&match settled.report.findings.len() {
+        0 => format!("The captures are in {folder}\n"),
+        _ => format!("The captures and cases are in {folder}; `mcplint replay CASE` tells whether one is fixed\n"),
+    }));
+    conclude(&bench, flags, &settled.report)
+}
+
+impl Args {
+    /// A name without a subject stands for the case of every tool.
+    fn names(&self, case: &str) -> bool {
+        let patterns = Vec::from_iter(self.cases.iter().cloned().map(Pattern));
+        Pattern::admit(&patterns, Some(case)) || Pattern::admit(&patterns, case.split(':').next())
+    }
+}
+
+pub fn conclude(bench: &Bench, flags: &TargetArgs, report: &Report) -> anyhow::Result<Exit> {
+    if bench.is_interrupted.load(Ordering::Relaxed) {
+        bail!("interrupted; the report holds the cases that had run");
+    }
+    if report.probed.iter().flat_map(|probed| &probed.cases).any(|(_, status)| *status == CaseStatus::OutOfTime) {
+        print_warning("some cases were out of time; raise --total-timeout, or choose fewer --suites");
+    }
+    flags.report.exit(report, "check the URL or the command")
+}
+
+/// A server that has been found to speak MCP.
+pub struct Run<'a> {
+    bench: &'a Arc<Bench>,
+    flags: &'a TargetArgs,
+    pub eras: Vec<Era>,
+    runs_alone: bool,
+}
+
+impl<'a> Run<'a> {
+    /// If the server speaks no era, this writes what report there is.
+    pub fn begin(bench: &'a Arc<Bench>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
+        let progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
+        let detected = probe::detect(bench);
+        drop(progress);
+        match detected? {
+            Detected::Eras { eras, runs_alone } => Ok(Run { bench, flags, eras, runs_alone }),
+            Detected::Nothing { why, report } => {
+                if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
+                    flags.report.write(&report)?;
+                }
+                bail!("{}", Vec::from_iter(report.notes.iter().cloned().chain([why])).join("\n"))
+            }
+        }
+    }
+
+    pub fn list(self) -> anyhow::Result<Exit> {
+        let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
+        let is_json = self.flags.report.format == Format::Json;
+        self.abandon()?;
+        let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));
+        print(&if is_json { document() } else { escape::text_in_log(&cases::plan(&probed)) })?;
+        Ok(Exit::Clean)
+    }
+
+    pub fn abandon(self) -> anyhow::Result<()> {
+        self.eras.into_iter().try_for_each(Era::discard)?;
+        // It stays if it holds anything.
+        let _ = std::fs::remove_dir(&self.bench.folder);
+        Ok(())
+    }
+
+    pub fn perform(mut self) -> anyhow::Result<Settled> {
+        let count = self.eras.iter().flat_map(|era| &era.cases).filter(|case| case.skipped.is_none()).count();
+        let progress = progress_bar("{bar:24} {pos}/{len} {wide_msg}", count as u64);
+        let announce = |name: &str| {
+            progress.set_message(printable(name).into_owned());
+            progress.inc(1);
+        };
+        let done = probe::run(self.bench, &mut self.eras, self.runs_alone, &announce)?;
+        Ok(probe::settle(&self.eras, done, self.bench.options.seed))
+    }
+}
+
+/// Drawn only when stderr is a terminal, and cleared when it is dropped.
+fn progress_bar(template: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}

@@ -1,0 +1,215 @@
+//! The flags that `probe` and `replay` share: which server, and what may be done to it.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use url::Url;
+
+use crate::capture::folder;
+use crate::capture::redact::Redactor;
+use crate::cli::output::{ReportArgs, shown};
+use crate::cli::redaction::RedactionArgs;
+use crate::probe::{Bench, Options, Target};
+use crate::source::http::client::Client;
+use crate::source::http::{AddedHeader, Trust, Upstream};
+use crate::source::signals::Signals;
+use crate::syntax::pattern::Pattern;
+use crate::syntax::text::quote;
+
+/// What the official SDKs pass on to a server that they launch.
+const INHERITED: &[&str] = if cfg!(windows) {
+    &[
+        "APPDATA",
+        "HOMEDRIVE",
+        "HOMEPATH",
+        "LOCALAPPDATA",
+        "PATH",
+        "PATHEXT",
+        "PROCESSOR_ARCHITECTURE",
+        "PROGRAMFILES",
+        "SYSTEMDRIVE",
+        "SYSTEMROOT",
+        "TEMP",
+        "USERNAME",
+        "USERPROFILE",
+    ]
+} else {
+    &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
+};
+/// HTTP requests a second.
+const REMOTE_RATE: u32 = 20;
+const LOCAL_RATE: u32 = 2000;
+/// Of the folders that runs get when the user names none.
+const KEPT_RUNS: usize = 10;
+const LONGEST_SECONDS: f64 = 1e6;
+
+#[derive(clap::Args)]
+pub struct TargetArgs {
+    /// The server's Streamable HTTP or HTTP+SSE endpoint
+    #[arg(value_name = "URL")]
+    url: Option<String>,
+    /// Send this header, in which ${VARIABLE} is read from the environment (repeatable)
+    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with = "command")]
+    header: Vec<String>,
+    /// Give the server this variable; without a value, ours is passed on (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]", conflicts_with = "url")]
+    env: Vec<String>,
+    /// Trust the certificates in this PEM file as well as the platform's (repeatable)
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    ca_cert: Vec<PathBuf>,
+    /// Accept any certificate from the server
+    #[arg(long, conflicts_with = "command")]
+    insecure: bool,
+    /// Call this tool whatever it is marked as; * stands for any text (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = "Safety")]
+    allow_tool: Vec<String>,
+    /// Never call this tool; * stands for any text (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = "Safety")]
+    skip_tool: Vec<String>,
+    /// Call every tool that is not marked open-world, including those that write or delete
+    #[arg(long, help_heading = "Safety")]
+    allow_destructive: bool,
+    /// Ask the server what it has, list the cases, and run none
+    #[arg(long, help_heading = "Safety")]
+    pub dry_run: bool,
+    /// The most HTTP requests in a second [default: 20, or 2000 on this machine]
+    #[arg(long, value_name = "N", help_heading = "Safety", conflicts_with = "command")]
+    rate: Option<NonZero<u32>>,
+    /// How long the server may take over one request
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    timeout: Duration,
+    /// Stop after this long; the cases that are left are reported as out of time
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    total_timeout: Duration,
+    /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
+    /// Launch this stdio server
+    #[arg(last = true, value_name = "SERVER", conflicts_with = "url")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    pub report: ReportArgs,
+    #[command(flatten)]
+    pub redaction: RedactionArgs,
+}
+
+impl TargetArgs {
+    /// From here on, Ctrl-C ends the run and its servers in good order.
+    pub fn bench(&self, seed: u64) -> anyhow::Result<Arc<Bench>> {
+        let (target, rate) = self.target()?;
+        let options = Arc::new(self.options(seed, self.rate.map_or(rate, NonZero::get))?);
+        let client = Client::new(&Trust { ca_files: self.ca_cert.clone(), insecure: self.insecure }, false)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let mut signals = runtime.block_on(async { Signals::catch() })?;
+        let is_interrupted = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&is_interrupted);
+        runtime.spawn(async move {
+            signals.next().await;
+            flag.store(true, Ordering::Relaxed);
+        });
+        let (report, redaction, secrets) = (self.report.clone(), self.redaction.clone(), Arc::clone(&options));
+        Ok(Arc::new(Bench {
+            target,
+            options,
+            client,
+            runtime,
+            folder: self.folder()?,
+            engine: Box::new(move |source| report.engine(source)),
+            redactor: Box::new(move || redactor(&redaction, &secrets)),
+            deadline: Instant::now() + self.total_timeout,
+            is_interrupted,
+            captures: AtomicUsize::new(0),
+            next_request: Mutex::new(Instant::now()),
+        }))
+    }
+
+    /// With the rate that suits it.
+    fn target(&self) -> anyhow::Result<(Target, u32)> {
+        let Some(text) = &self.url else {
+            if self.command.is_empty() {
+                bail!("name the server: its URL, or its command after --");
+            }
+            return Ok((Target::Command(self.command.clone()), LOCAL_RATE));
+        };
+        if !text.contains("://") {
+            bail!(
+                "the server's URL must start with http:// or https://; a command goes after --, as in `-- node server.js`"
+            );
+        }
+        let is_local = Upstream::parse(text)?.origin.is_this_machine();
+        Ok((Target::Url(Url::parse(text)?), if is_local { LOCAL_RATE } else { REMOTE_RATE }))
+    }
+
+    fn options(&self, seed: u64, rate: u32) -> anyhow::Result<Options> {
+        let patterns = |names: &[String]| names.iter().cloned().map(Pattern).collect();
+        let headers = self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok()));
+        let inherited = INHERITED.iter().filter_map(|name| Some(Ok((name.into(), std::env::var_os(name)?))));
+        Ok(Options {
+            seed,
+            headers: headers.collect::<anyhow::Result<_>>()?,
+            environment: inherited.chain(self.env.iter().map(|text| variable(text))).collect::<anyhow::Result<_>>()?,
+            allowed_tools: patterns(&self.allow_tool),
+            skipped_tools: patterns(&self.skip_tool),
+            allow_destructive: self.allow_destructive,
+            timeout: self.timeout,
+            pace: Duration::from_secs(1) / rate,
+        })
+    }
+
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        let path = self.save.clone().map_or_else(new_run_folder, Ok)?;
+        folder::create_private(&path)
+            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
+        Ok(path)
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds: &f64| *seconds > 0.0 && *seconds <= LONGEST_SECONDS);
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give a number of seconds above 0, such as 10 or 0.5".to_owned())
+}
+
+fn variable(text: &str) -> anyhow::Result<(OsString, OsString)> {
+    match text.split_once('=') {
+        Some(("", _)) => bail!("--env takes NAME or NAME=VALUE; give the name"),
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => std::env::var_os(text)
+            .map(|value| (text.into(), value))
+            .with_context(|| format!("--env {} is not set here; export it, or write NAME=VALUE", quote(text))),
+    }
+}
+
+/// Whatever a header is called, it was given as a credential.
+fn redactor(flags: &RedactionArgs, options: &Options) -> Redactor {
+    let mut redactor = flags.redactor();
+    for header in &options.headers {
+        let whole = String::from_utf8_lossy(header.value.as_bytes()).into_owned();
+        header.secrets.iter().chain([&whole]).for_each(|secret| redactor.learn(header.name.as_str(), secret));
+    }
+    let text = |word: &OsString| word.to_string_lossy().into_owned();
+    redactor.learn_environment(options.environment.iter().map(|(name, value)| (text(name), text(value))));
+    redactor
+}
+
+/// Its name sorts by time. The oldest make room for it, unless they may still be in use.
+fn new_run_folder() -> anyhow::Result<PathBuf> {
+    const IN_USE: Duration = Duration::from_secs(3600);
+    let parent = folder::home()?.join("probes");
+    let is_ours = |name: &OsString| name.as_encoded_bytes().iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+    let mut runs = Vec::from_iter(std::fs::read_dir(&parent).into_iter().flatten().flatten());
+    runs.retain(|run| is_ours(&run.file_name()));
+    runs.sort_by_key(|run| std::cmp::Reverse(run.file_name()));
+    for run in runs.iter().skip(KEPT_RUNS - 1) {
+        if run.metadata().and_then(|found| found.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > IN_USE))
+        {
+            // Another run may be doing the same.
+            let _ = std::fs::remove_dir_all(run.path());
+        }
+    }
+    Ok(parent.join(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id())))
+}

@@ -1,0 +1,82 @@
+//! What the user asked for, and what all connections of one run share.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Runtime;
+use url::Url;
+
+use crate::capture::redact::Redactor;
+use crate::engine::Engine;
+use crate::source::http::AddedHeader;
+use crate::source::http::client::Client;
+use crate::syntax::pattern::Pattern;
+
+/// However busy the machine is, no wait grows more than this many times.
+const MAX_STRETCH: f64 = 8.0;
+
+pub enum Target {
+    Url(Url),
+    Command(Vec<OsString>),
+}
+
+pub struct Options {
+    pub seed: u64,
+    pub headers: Vec<AddedHeader>,
+    /// The whole environment of a server that is launched.
+    pub environment: Vec<(OsString, OsString)>,
+    pub allowed_tools: Vec<Pattern>,
+    pub skipped_tools: Vec<Pattern>,
+    pub allow_destructive: bool,
+    pub timeout: Duration,
+    /// The least time between two HTTP requests.
+    pub pace: Duration,
+}
+
+pub struct Bench {
+    pub target: Target,
+    pub options: Arc<Options>,
+    pub client: Client,
+    pub runtime: Runtime,
+    /// Takes the captures and the case files.
+    pub folder: PathBuf,
+    pub engine: Box<dyn Fn(String) -> Engine + Send + Sync>,
+    pub redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
+    pub deadline: Instant,
+    pub is_interrupted: Arc<AtomicBool>,
+    pub captures: AtomicUsize,
+    pub next_request: Mutex<Instant>,
+}
+
+impl Bench {
+    pub fn is_out_of_time(&self) -> bool {
+        self.is_interrupted.load(Ordering::Relaxed) || Instant::now() >= self.deadline
+    }
+
+    /// How long to wait for an answer.
+    pub fn patience(&self) -> Duration {
+        stretched(self.options.timeout)
+    }
+
+    /// Sleeps until the rate allows another HTTP request.
+    pub fn keep_pace(&self) {
+        let mut next = self.next_request.lock().unwrap_or_else(PoisonError::into_inner);
+        std::thread::sleep(next.saturating_duration_since(Instant::now()));
+        *next = Instant::now() + self.options.pace;
+    }
+
+    pub fn next_capture(&self) -> PathBuf {
+        self.folder.join(format!("capture-{}.jsonl", self.captures.fetch_add(1, Ordering::Relaxed) + 1))
+    }
+}
+
+/// `span`, made longer by as much as the machine is overloaded, which is no fault of the server's.
+pub fn stretched(span: Duration) -> Duration {
+    let load = std::fs::read_to_string("/proc/loadavg").ok().and_then(|text| text.split(' ').next()?.parse().ok());
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
+    span.mul_f64(load.filter(|load: &f64| load.is_finite()).map_or(1.0, |load| (load / cores).clamp(1.0, MAX_STRETCH)))
+}

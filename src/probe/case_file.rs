@@ -1,0 +1,113 @@
+//! The file that a finding saves. It names a case, and never a server, a header or a path.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::settle::tidy;
+use super::{Case, Server, Suite};
+use crate::engine::{CaseName, Finding};
+use crate::protocol::Revision;
+use crate::rulebook::RuleInfo;
+use crate::syntax::text::quote;
+
+const VERSION: u32 = 1;
+/// The member that tells it from a capture, and holds the version.
+const MARK: &str = "mcplintCase";
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CaseFile {
+    mcplint_case: u32,
+    pub case: String,
+    revision: String,
+    transport: String,
+    pub seed: u64,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    input: Value,
+    pub rule: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    topic: String,
+    #[serde(default)]
+    message: String,
+}
+
+impl CaseFile {
+    pub(super) fn of(finding: &Finding, case: CaseName, seed: u64, input: Value) -> CaseFile {
+        CaseFile {
+            mcplint_case: VERSION,
+            case: case.name,
+            revision: case.revision.name().to_owned(),
+            transport: case.transport.to_owned(),
+            seed,
+            input,
+            rule: finding.rule.name.to_owned(),
+            topic: finding.topic.clone(),
+            message: finding.message.clone(),
+        }
+    }
+
+    pub(super) fn write(&self, path: &Path) -> anyhow::Result<()> {
+        let text = serde_json::to_string_pretty(self)? + "\n";
+        std::fs::write(path, text)
+            .with_context(|| format!("cannot write {} (name another folder with --save)", path.display()))
+    }
+
+    /// `None` if it is some other kind of file.
+    pub fn read(file: impl Read) -> anyhow::Result<Option<CaseFile>> {
+        let mut bytes = Vec::new();
+        DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_BYTES).read_to_end(&mut bytes)?;
+        let document: Value = match serde_json::from_slice(&bytes) {
+            Err(error) if String::from_utf8_lossy(&bytes).contains(&format!("\"{MARK}\":")) => {
+                bail!("it is not valid JSON ({error}); mend it, or run `mcplint probe` for a new one")
+            }
+            parsed => parsed.unwrap_or_default(),
+        };
+        let Some(version) = document.get(MARK) else { return Ok(None) };
+        ensure!(version.as_u64() <= Some(VERSION.into()), "it is a case of version {version}; upgrade mcplint");
+        let file: CaseFile =
+            serde_json::from_value(document).context("it is not a case as `mcplint probe` saves it")?;
+        let revision = quote(&file.revision);
+        ensure!(Revision::parse(&file.revision).is_some(), "its revision {revision} is unknown; upgrade mcplint");
+        Ok(Some(file))
+    }
+
+    /// The rule, once the configuration has added the user's own.
+    pub fn is_of(&self, rule: &RuleInfo) -> bool {
+        rule.name == self.rule
+    }
+
+    pub fn is_shown_by(&self, finding: &Finding) -> bool {
+        self.is_of(finding.rule) && finding.topic == self.topic
+    }
+
+    /// How well an era of the server stands for the one that it was saved from; 0 if not at all.
+    pub fn likeness(&self, server: &Server) -> u8 {
+        let is_same_era =
+            Revision::parse(&self.revision).is_some_and(|saved| saved.is_stateless() == server.is_stateless());
+        u8::from(is_same_era) * (1 + u8::from(server.transport_name() == self.transport))
+    }
+
+    /// The case as it is planned today, with the saved input alone.
+    pub fn case_for(&self, server: &Server) -> anyhow::Result<Case> {
+        let server = Server { is_newest_era: true, ..server.clone() };
+        let mut planned = Suite::value_variants().iter().flat_map(|suite| suite.cases(&server));
+        let mut case = planned.find(|case| tidy(&case.name) == self.case).with_context(|| {
+            format!(
+                "{} does not apply to this server; if it calls a tool, that must be listed and allowed (--allow-tool)",
+                quote(&self.case)
+            )
+        })?;
+        if !self.input.is_null() {
+            case.inputs = vec![self.input.clone()];
+        }
+        case.smaller = None;
+        Ok(case)
+    }
+}

@@ -1,0 +1,235 @@
+//! A client that is well behaved, except where a case tells it not to be.
+
+mod answering;
+mod following;
+mod hearing;
+mod opening;
+mod waiting;
+mod writing;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use serde_json::Value;
+use url::{Position, Url};
+
+use super::link::{Ear, Heard, Process, Trouble, Web};
+use super::plan::OPENING;
+use super::record::{Judged, Record};
+use super::{Bench, Reply, Server, Target};
+use crate::capture::record::{Action, ActionKind};
+use crate::protocol::Revision;
+use crate::source::http::Origin;
+use crate::syntax::text::quote;
+pub use answering::Manner;
+pub use following::{Habits, task_id};
+pub use opening::{Cutoff, LISTS};
+
+pub type Outcome<T = ()> = Result<T, Stop>;
+
+/// Why a case ends early.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Skipped(String),
+    OutOfTime,
+    /// The process or the session is lost. If the server is to blame, the capture says so.
+    Gone,
+}
+
+impl Stop {
+    pub fn skipped(reason: &str) -> Stop {
+        Stop::Skipped(reason.to_owned())
+    }
+}
+
+pub trait OrSkip<T> {
+    fn or_skip(self, reason: &str) -> Outcome<T>;
+}
+
+impl<T> OrSkip<T> for Option<T> {
+    fn or_skip(self, reason: &str) -> Outcome<T> {
+        self.ok_or_else(|| Stop::skipped(reason))
+    }
+}
+
+/// A letter whose reply has not been collected.
+#[derive(Clone, Copy)]
+pub struct Pending(u64);
+
+/// What has been heard about one letter.
+#[derive(Default)]
+pub struct Flight {
+    /// Those of its requests that are not answered yet.
+    ids: Vec<Value>,
+    progress_token: Value,
+    /// It is owed a JSON-RPC response.
+    is_request: bool,
+    is_chore: bool,
+    pub reply: Reply,
+    pub is_over: bool,
+    pub trouble: Option<Trouble>,
+    pub progress: u64,
+    /// Of the latest event on its stream, and the pause that the server asks for before it is resumed.
+    pub event_id: Option<String>,
+    retry: Duration,
+}
+
+enum Link {
+    Stdio(Process),
+    Http(Web),
+}
+
+/// How much was sent and answered, without what depends on timing.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub exchanges: u64,
+    pub messages: u64,
+}
+
+/// One connection: a process, a session, or for the stateless era just a capture.
+pub struct Probe {
+    bench: Arc<Bench>,
+    server: Arc<Server>,
+    pub(super) record: Record,
+    link: Link,
+    inbox: Receiver<Heard>,
+    /// The one agreed, or until then the one to ask for.
+    revision: Revision,
+    /// Where messages are posted.
+    url: Option<Url>,
+    session: Option<String>,
+    /// The flight of the stream that the server's own messages come on.
+    stream: Option<u64>,
+    pub(super) is_open: bool,
+    pub(super) is_lost: bool,
+    /// Something took the whole timeout.
+    pub(super) has_timed_out: bool,
+    is_closing: bool,
+    /// The opening is over, or was left to the case.
+    is_in_case: bool,
+    flights: BTreeMap<u64, Flight>,
+    /// How many letters.
+    pub(super) sent: u64,
+    last_id: u64,
+    traffic: Traffic,
+    /// How long the server took over its first answer.
+    startup: Option<Duration>,
+    launched: Instant,
+    /// A request that seemed dropped may still be answered until then.
+    last_chance: Instant,
+    pub(super) cutoff: Cutoff,
+    pub(super) manner: Manner,
+    /// How often each method was heard from the server.
+    heard: BTreeMap<&'static str, u64>,
+    subscription_messages: u64,
+    habits: BTreeMap<String, Habits>,
+    /// Ids that the server made up, which differ from run to run.
+    volatile: Vec<String>,
+}
+
+pub struct Closed {
+    pub judged: Judged,
+    pub traffic: Traffic,
+    pub volatile: Vec<String>,
+}
+
+impl Probe {
+    /// Launches the server if it is a command, and sends nothing.
+    pub(super) fn connect(bench: &Arc<Bench>, server: Arc<Server>, revision: Revision) -> anyhow::Result<Probe> {
+        let record = Record::start(bench, server.url.as_ref().map(|url| url[..Position::AfterPath].to_owned()))?;
+        let (ear, inbox) = Ear::new();
+        let link = Link::new(bench, &record, ear).inspect_err(|_| record.recorder.stop())?;
+        Ok(Probe {
+            bench: Arc::clone(bench),
+            url: server.url.clone(),
+            server,
+            record,
+            link,
+            inbox,
+            revision,
+            session: None,
+            stream: None,
+            is_open: false,
+            is_lost: false,
+            has_timed_out: false,
+            is_closing: false,
+            is_in_case: false,
+            flights: BTreeMap::new(),
+            sent: 0,
+            last_id: 0,
+            traffic: Traffic::default(),
+            startup: None,
+            launched: Instant::now(),
+            last_chance: Instant::now(),
+            cutoff: Cutoff::default(),
+            manner: Manner::default(),
+            heard: BTreeMap::new(),
+            subscription_messages: 0,
+            habits: BTreeMap::new(),
+            volatile: Vec::new(),
+        })
+    }
+
+    pub fn server(&self) -> Arc<Server> {
+        Arc::clone(&self.server)
+    }
+
+    pub(super) fn adopt(&mut self, server: Arc<Server>) {
+        self.server = server;
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    pub fn session_id(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// Tells the rules what the wire cannot show.
+    pub fn action(&mut self, subject: &str, detail: Option<String>) {
+        self.record.recorder.action(Action::new(ActionKind::Provoke, subject, detail));
+    }
+
+    /// What follows belongs to the case `name`. Request ids start from a round number, so that they
+    /// do not depend on how often earlier cases had to ask.
+    pub(super) fn begin(&mut self, name: &str) {
+        self.record.begin(name);
+        self.is_in_case = name != OPENING;
+        self.last_id = (self.last_id + 1).next_multiple_of(1000);
+        (self.manner, self.has_timed_out) = (Manner::default(), false);
+    }
+
+    pub(super) fn close(mut self) -> anyhow::Result<Closed> {
+        let _ = self.pause(self.last_chance.saturating_duration_since(Instant::now()));
+        self.record.recorder.stop();
+        if !self.is_lost {
+            let _ = self.end_session();
+        }
+        drop(self.link);
+        Ok(Closed { judged: self.record.finish()?, traffic: self.traffic, volatile: self.volatile })
+    }
+}
+
+impl Link {
+    fn new(bench: &Arc<Bench>, record: &Record, ear: Ear) -> anyhow::Result<Link> {
+        match &bench.target {
+            Target::Url(url) => {
+                let origin = Origin::of(url).context("the URL must start with http:// or https://")?;
+                Ok(Link::Http(Web::new(Arc::clone(bench), origin, record.recorder.clone(), ear)))
+            }
+            Target::Command(words) => {
+                let launched = Process::launch(words, &bench.options.environment, record.recorder.pipes(), ear);
+                launched.map(Link::Stdio).with_context(|| {
+                    let program = quote(&words.first().map(|word| word.to_string_lossy()).unwrap_or_default());
+                    format!(
+                        "cannot start {program} (check the name and PATH; the words after -- are not read by a shell)"
+                    )
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the prober says when the server asks it something.
+
+use serde_json::{Value, json};
+
+use super::Probe;
+use crate::probe::sample;
+use crate::protocol::names::code;
+
+/// How a form is answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Manner {
+    #[default]
+    Accept,
+    Decline,
+    Cancel,
+    /// Accepted, with values of the wrong type.
+    Garble,
+}
+
+impl Probe {
+    pub(super) fn answer_request(&mut self, method: &str, request: &Value) {
+        let mut response = json!({"jsonrpc": "2.0", "id": request["id"]});
+        match self.answer(method, &request["params"]) {
+            Some(result) => response["result"] = result,
+            None => response["error"] = json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"}),
+        }
+        // The stateless era has no responses from the client, and whoever waits will notice a loss.
+        if !self.revision.is_stateless() {
+            let _ = self.transmit(&self.posting(response));
+        }
+    }
+
+    /// The `inputResponses` for some `inputRequests`.
+    pub fn answers(&self, requests: &Value) -> Value {
+        let answered = requests.as_object().into_iter().flatten().filter_map(|(key, request)| {
+            Some((key.as_str(), self.answer(request["method"].as_str()?, &request["params"])?))
+        });
+        answered.collect()
+    }
+
+    fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        Some(match method {
+            "ping" => json!({}),
+            "elicitation/create" => self.fill_in(&params["requestedSchema"]),
+            "sampling/createMessage" => {
+                json!({"role": "assistant", "content": {"type": "text", "text": "mcplint"}, "model": "none"})
+            }
+            _ => return None,
+        })
+    }
+
+    fn fill_in(&self, form: &Value) -> Value {
+        let content = match self.manner {
+            Manner::Cancel => return json!({"action": "cancel"}),
+            _ if !form.is_object() => None,
+            Manner::Decline => None,
+            Manner::Accept => sample::fitting(form),
+            Manner::Garble => {
+                let fields = form["properties"].as_object().into_iter().flatten();
+                let wrong = |field: &Value| if field["type"] == "array" { json!(true) } else { json!(["mcplint"]) };
+                Some(fields.map(|(name, field)| (name.as_str(), wrong(field))).collect())
+            }
+        };
+        content.map_or(json!({"action": "decline"}), |content| json!({"action": "accept", "content": content}))
+    }
+}

@@ -1,0 +1,150 @@
+//! Calls that take more than one request: round trips and tasks.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{OrSkip, Outcome, Probe};
+use crate::probe::{Letter, Reply, Tool};
+use crate::protocol::names::meta;
+
+const MAX_ROUNDS: usize = 8;
+const USUAL_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
+
+/// What a tool did when it was called plainly, which decides the cases that it can serve.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Habits {
+    /// How many times it reported progress.
+    pub progress: u64,
+    pub logs: bool,
+    pub asks: bool,
+    pub makes_task: bool,
+    pub took: Duration,
+}
+
+impl Probe {
+    /// Sends it, and sees any round trips and any task through to the end.
+    pub fn complete(&mut self, letter: Letter) -> Outcome<Reply> {
+        let reply = self.send(letter.clone())?;
+        self.see_through(&letter, reply)
+    }
+
+    pub fn see_through(&mut self, letter: &Letter, mut reply: Reply) -> Outcome<Reply> {
+        for _ in 0..MAX_ROUNDS {
+            if reply.member("resultType") != "input_required" {
+                break;
+            }
+            let retry = self.retry(letter, &reply);
+            reply = self.send(retry)?;
+        }
+        match task_id(&reply) {
+            Some(id) => self.follow_task(&id.clone(), reply),
+            None => Ok(reply),
+        }
+    }
+
+    /// `letter` again, with all that `asked` asks for.
+    pub fn retry(&mut self, letter: &Letter, asked: &Reply) -> Letter {
+        let (id, answers) = (self.next_id(), self.answers(asked.member("inputRequests")));
+        letter.clone().edit(|message| {
+            message["id"] = json!(id);
+            let Some(params) = message["params"].as_object_mut() else { return };
+            params.insert("inputResponses".into(), answers);
+            params.extend(asked.member("requestState").as_str().map(|state| ("requestState".into(), json!(state))));
+        })
+    }
+
+    /// A call with plain arguments that asks for progress and, in the stateless era, for logs.
+    pub fn plain_call(&mut self, tool: &Tool) -> Outcome<Letter> {
+        let arguments = tool.arguments().or_skip("found no arguments that fit its schema")?;
+        let wants_logs = self.revision.is_stateless() && self.server.declares("/logging");
+        Ok(self.tool_call(tool, arguments).edit(|call| {
+            call["params"]["_meta"][meta::PROGRESS_TOKEN] = json!(format!("progress-{}", call["id"]));
+            if wants_logs {
+                call["params"]["_meta"][meta::LOG_LEVEL] = json!("debug");
+            }
+        }))
+    }
+
+    /// Makes a plain call, the first time that it is asked on this connection.
+    pub fn habits(&mut self, tool: &Tool) -> Outcome<Habits> {
+        if let Some(known) = self.habits.get(&tool.name) {
+            return Ok(*known);
+        }
+        let counts = |probe: &Probe| {
+            ["notifications/progress", "notifications/message", "elicitation/create"]
+                .map(|method| probe.times_heard(method))
+        };
+        let (letter, [progress, logs, forms], started) = (self.plain_call(tool)?, counts(self), Instant::now());
+        let reply = self.send(letter.clone())?;
+        let (took, [progress_now, logs_now, forms_now]) = (started.elapsed(), counts(self));
+        let asks = forms_now > forms || reply.member("inputRequests").is_object();
+        let makes_task = task_id(&reply).is_some();
+        let habits = Habits { progress: progress_now - progress, logs: logs_now > logs, asks, makes_task, took };
+        self.habits.insert(tool.name.clone(), habits);
+        self.see_through(&letter, reply)?;
+        Ok(habits)
+    }
+
+    /// The callable tools with such habits, up to `count` of them.
+    pub fn tools_that(&mut self, count: usize, fits: impl Fn(&Habits) -> bool) -> Outcome<Vec<Tool>> {
+        let mut found = Vec::new();
+        for tool in self.server().callable() {
+            let is_known = self.habits.contains_key(&tool.name);
+            if found.len() < count && (is_known || tool.arguments().is_some()) && fits(&self.habits(tool)?) {
+                found.push(tool.clone());
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn task_request(&mut self, method: &str, id: &Value) -> Letter {
+        self.request(method, json!({"taskId": id}))
+    }
+
+    /// A task that outlasts the timeout is cancelled, and is no fault.
+    fn follow_task(&mut self, id: &Value, mut reply: Reply) -> Outcome<Reply> {
+        let (patience, started, mut answered) = (self.bench.patience(), Instant::now(), BTreeSet::new());
+        if !self.revision.is_stateless() {
+            let (get, result) = (self.task_request("tasks/get", id), self.task_request("tasks/result", id));
+            self.send(get)?;
+            let pending = self.start(result)?;
+            reply = self.wait_or_cancel(pending, self.bench.options.timeout)?;
+            let last = self.task_request(if reply.response.is_null() { "tasks/cancel" } else { "tasks/get" }, id);
+            return self.send(last).map(|_| reply);
+        }
+        while started.elapsed() < patience {
+            let interval = reply.member("pollIntervalMs").as_u64().map_or(USUAL_POLL, Duration::from_millis);
+            self.pause(interval.min(LONGEST_POLL))?;
+            let poll = self.task_request("tasks/get", id).chore();
+            reply = self.send(poll)?;
+            match reply.member("status").as_str() {
+                Some("working") => {}
+                Some("input_required") => self.update_task(id, &reply, &mut answered)?,
+                _ => return Ok(reply),
+            }
+        }
+        let cancel = self.task_request("tasks/cancel", id).chore();
+        self.send(cancel).map(|_| reply)
+    }
+
+    fn update_task(&mut self, id: &Value, task: &Reply, answered: &mut BTreeSet<String>) -> Outcome {
+        let mut asked = task.member("inputRequests").as_object().cloned().unwrap_or_default();
+        asked.retain(|key, _| answered.insert(key.clone()));
+        if asked.is_empty() {
+            return Ok(());
+        }
+        let params = json!({"taskId": id, "inputResponses": self.answers(&Value::Object(asked))});
+        let update = self.request("tasks/update", params).chore();
+        self.send(update).map(drop)
+    }
+}
+
+/// Of the task that a reply hands out, in either era.
+pub fn task_id(reply: &Reply) -> Option<&Value> {
+    let id =
+        if reply.member("resultType") == "task" { reply.member("taskId") } else { &reply.member("task")["taskId"] };
+    Some(id).filter(|id| id.is_string())
+}

@@ -1,0 +1,210 @@
+//! The beginning and the end of a connection.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{Link, OrSkip, Outcome, Probe, Stop};
+use crate::conversation::Transport;
+use crate::probe::bench::stretched;
+use crate::probe::{Letter, Reply, Server, Tool};
+use crate::protocol::Revision;
+use crate::protocol::names::header;
+use crate::syntax::text::quote;
+
+/// Of one list. Later ones are not asked for.
+const MAX_PAGES: usize = 100;
+/// What the official SDKs give a server to exit in, once its stdin is closed.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+
+pub struct List {
+    pub method: &'static str,
+    pub capability: &'static str,
+    member: &'static str,
+}
+
+pub const LISTS: [List; 4] = [
+    List { method: "tools/list", capability: "/tools", member: "tools" },
+    List { method: "prompts/list", capability: "/prompts", member: "prompts" },
+    List { method: "resources/list", capability: "/resources", member: "resources" },
+    List { method: "resources/templates/list", capability: "/resources", member: "resourceTemplates" },
+];
+
+/// The moment at which to stop waiting for an era that the server may not speak.
+#[derive(Clone, Default)]
+pub struct Cutoff(pub Arc<OnceLock<Instant>>);
+
+impl Cutoff {
+    pub fn has_come(&self) -> bool {
+        self.0.get().is_some_and(|moment| Instant::now() >= *moment)
+    }
+}
+
+impl Probe {
+    /// The handshake or discovery, and the listings.
+    pub fn open(&mut self) -> Outcome {
+        self.explore().map(drop)
+    }
+
+    /// Opens the connection, and says what the server declares on it.
+    pub(in crate::probe) fn explore(&mut self) -> Outcome<Server> {
+        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.shake_hands(None)? };
+        let mut server = Server { capabilities, ..Server::clone(&self.server) };
+        (server.revision, server.has_session) = (self.revision, self.session.is_some());
+        let mut lists = LISTS.each_ref().map(|_| Vec::new());
+        for (list, items) in LISTS.iter().zip(&mut lists).filter(|(list, _)| server.declares(list.capability)) {
+            *items = self.list(list)?;
+        }
+        let [tools, prompts, resources, templates] = lists;
+        let tools = tools.into_iter().filter_map(|tool| Tool::listed(tool, &server.options)).collect();
+        Ok(Server { tools, prompts, resources, templates, ..server })
+    }
+
+    /// Offers `version`, or else the connection's revision, and gives the server's capabilities.
+    pub fn shake_hands(&mut self, version: Option<&str>) -> Outcome<Value> {
+        if self.server.transport == Transport::HttpSse {
+            self.find_endpoint()?;
+        }
+        let offered = json!(version.unwrap_or(self.revision.name()));
+        let letter = self.opening().edit(|message| message["params"]["protocolVersion"] = offered);
+        let reply = self.first_request(letter)?;
+        let result = reply.result().ok_or_else(|| refusal(&reply, "initialize"))?;
+        let agreed = result["protocolVersion"].as_str().and_then(Revision::parse);
+        self.revision = agreed.filter(|revision| !revision.is_stateless()).unwrap_or(self.revision);
+        self.session = reply.header(header::SESSION_ID).map(str::to_owned);
+        self.volatile.extend(self.session.clone());
+        self.note_open();
+        let letter = self.notification("notifications/initialized", json!({}));
+        self.send(letter)?;
+        if self.server.transport == Transport::StreamableHttp {
+            let letter = self.http(Method::GET);
+            let stream = self.start(letter)?;
+            self.stream = Some(stream.0);
+            // Some servers send no head until they have an event to go with it.
+            self.listen(stretched(EXIT_GRACE / 10), |probe| {
+                probe.flight(stream).is_none_or(|flight| flight.is_over || flight.reply.status.is_some())
+            })?;
+        }
+        Ok(result["capabilities"].clone())
+    }
+
+    /// All of its pages.
+    pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
+        let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
+        for _ in 0..MAX_PAGES {
+            let letter = self.request(list.method, params);
+            let page = self.send(letter)?;
+            items.extend(page.member(list.member).as_array().into_iter().flatten().cloned());
+            let cursor = page.member("nextCursor").as_str().filter(|cursor| cursors.insert((*cursor).to_owned()));
+            let Some(cursor) = cursor else { break };
+            params = json!({"cursor": cursor});
+        }
+        Ok(items)
+    }
+
+    pub fn end_session(&mut self) -> Outcome<Reply> {
+        self.session.as_ref().or_skip("the server issued no session id")?;
+        self.is_closing = true;
+        let letter = self.http(Method::DELETE);
+        self.head(letter)
+    }
+
+    /// Closes stdin, and signals a server that stays. One that was slow to start may be as slow to end.
+    pub fn shut_down(&mut self) -> Outcome {
+        self.is_closing = true;
+        if let Link::Stdio(process) = &mut self.link {
+            process.close_stdin();
+        }
+        let grace = stretched(EXIT_GRACE) + self.startup.unwrap_or_default();
+        if let (false, Link::Stdio(process)) = (self.listen(grace, |probe| probe.is_lost)?, &self.link) {
+            process.terminate();
+        }
+        self.is_lost = true;
+        Ok(())
+    }
+
+    /// Ends the process at once, to make room for another. The capture ends before that.
+    pub(in crate::probe) fn stand_down(&mut self) {
+        self.record.recorder.stop();
+        (self.is_lost, self.is_closing) = (true, true);
+        if let Link::Stdio(process) = &mut self.link {
+            process.dismiss();
+        }
+    }
+
+    pub(in crate::probe) fn has_heard(&self) -> bool {
+        self.startup.is_some()
+    }
+
+    /// A server that lacks `server/discover` may still be of this era, which its results then show.
+    fn discover(&mut self) -> Outcome<Value> {
+        let letter = self.opening();
+        let reply = self.first_request(letter)?;
+        if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
+            self.note_open();
+            return Ok(reply.member("capabilities").clone());
+        }
+        if reply.response["error"]["code"] == crate::protocol::names::code::METHOD_NOT_FOUND {
+            let letter = self.request("tools/list", json!({}));
+            if self.first_request(letter)?.member("resultType").is_string() {
+                self.note_open();
+                return Ok(json!({"tools": {}}));
+            }
+        }
+        Err(refusal(&reply, "server/discover"))
+    }
+
+    fn note_open(&mut self) {
+        (self.is_open, self.cutoff) = (true, Cutoff::default());
+    }
+
+    /// Follows one redirect within the origin, as to the same path with a slash after it.
+    fn first_request(&mut self, mut letter: Letter) -> Outcome<Reply> {
+        let reply = self.reach(letter.clone())?;
+        let location = reply.header("Location").filter(|_| matches!(reply.status, Some(307 | 308)));
+        let Some(url) = location.and_then(|location| self.url.as_ref()?.join(location).ok()) else { return Ok(reply) };
+        (letter.url, self.url) = (Some(url.clone()), Some(url));
+        if self.server.transport == Transport::StreamableHttp {
+            self.server = Arc::new(Server { url: self.url.clone(), ..Server::clone(&self.server) });
+        }
+        self.reach(letter)
+    }
+
+    fn reach(&mut self, letter: Letter) -> Outcome<Reply> {
+        let pending = self.start(letter)?;
+        if self.server.is_http() {
+            self.await_head(pending)?;
+        }
+        match self.flight(pending).and_then(|flight| flight.trouble.as_ref()) {
+            Some(trouble) => Err(Stop::skipped(&trouble.explanation)),
+            None => self.wait(pending),
+        }
+    }
+
+    fn find_endpoint(&mut self) -> Outcome {
+        let letter = self.http(Method::GET);
+        let stream = self.start(letter)?;
+        (self.stream, self.url) = (Some(stream.0), None);
+        let _ = self.await_either(stream, |probe, _| probe.url.is_some());
+        self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));
+        self.url.as_ref().map(drop).or_skip("a GET got no `endpoint` event")
+    }
+}
+
+fn refusal(reply: &Reply, method: &str) -> Stop {
+    Stop::Skipped(match (reply.status, reply.response["error"]["code"].as_i64()) {
+        (Some(status @ (401 | 403)), _) => format!(
+            "the server refused `{method}` with HTTP {status}; give credentials with --header 'Authorization: Bearer ${{TOKEN}}'"
+        ),
+        (Some(status @ 300..=399), _) => {
+            let location = reply.header("Location").and_then(|location| location.split('?').next());
+            format!("the server redirects (HTTP {status}) to {}; probe that URL", quote(location.unwrap_or_default()))
+        }
+        (_, Some(code)) => format!("`{method}` got error {code}"),
+        (Some(status), _) => format!("`{method}` got HTTP {status} and no result"),
+        (None, None) => format!("`{method}` got no usable result"),
+    })
+}

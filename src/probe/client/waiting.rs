@@ -1,0 +1,271 @@
+//! Sends letters and waits for their replies, and tells a slow answer from a dead server.
+
+use std::time::{Duration, Instant};
+
+use http::Method;
+use serde_json::json;
+
+use super::{Flight, Link, OrSkip, Outcome, Pending, Probe, Stop, task_id};
+use crate::capture::provocation;
+use crate::conversation::Transport;
+use crate::probe::bench::stretched;
+use crate::probe::{Letter, Reply};
+use crate::protocol::names::{header, meta};
+
+/// After two later requests have been answered, a cheap one is waited for this much longer.
+const GRACE: Duration = Duration::from_millis(20);
+/// Its answer still counts if it comes within this time, while other cases run.
+const LAST_CHANCE: Duration = Duration::from_millis(500);
+/// A dying server resets connections for a moment before it refuses them.
+const DYING: Duration = Duration::from_millis(200);
+/// `npx` and `uvx` may have to download the server first.
+const LAUNCH_PATIENCES: u32 = 6;
+const MAX_RESUMPTIONS: usize = 16;
+
+impl Probe {
+    pub fn send(&mut self, letter: Letter) -> Outcome<Reply> {
+        let pending = self.start(letter)?;
+        self.wait(pending)
+    }
+
+    /// Sends it without waiting. A call of a tool that is barred never gets past this.
+    pub fn start(&mut self, letter: Letter) -> Outcome<Pending> {
+        let calls = letter.messages().iter().filter(|message| message["method"] == "tools/call");
+        if calls.filter_map(|call| call["params"]["name"].as_str()).any(|name| !self.server.may_call(name)) {
+            return Err(Stop::skipped("the tool may not be called; name it with --allow-tool"));
+        }
+        let number = self.transmit(&letter)?;
+        let ids = Vec::from_iter(letter.messages().iter().filter_map(|message| message.get("id").cloned()));
+        let is_request = !ids.is_empty() || letter.raw.is_some();
+        let flight = Flight {
+            ids,
+            progress_token: letter.json["params"]["_meta"][meta::PROGRESS_TOKEN].clone(),
+            is_request,
+            is_chore: letter.is_chore,
+            is_over: !is_request && !self.server.is_http(),
+            ..Flight::default()
+        };
+        self.flights.insert(number, flight);
+        if !letter.is_chore {
+            self.traffic.exchanges += u64::from(is_request || self.server.is_http());
+            self.traffic.messages += u64::from(letter.method == Method::POST);
+        }
+        Ok(Pending(number))
+    }
+
+    /// For as long as the timeout, after which the rules hear that we gave up.
+    pub fn wait(&mut self, pending: Pending) -> Outcome<Reply> {
+        let patience = self.bench.patience() * if self.startup.is_none() { LAUNCH_PATIENCES } else { 1 };
+        self.follow_stream(pending, patience)?;
+        self.wait_out(pending)
+    }
+
+    /// Takes the reply if it is there, and otherwise takes the timeout to have passed.
+    pub fn wait_out(&mut self, pending: Pending) -> Outcome<Reply> {
+        if self.is_over(pending) {
+            return Ok(self.collect(pending));
+        }
+        self.has_timed_out = true;
+        if !self.is_open {
+            self.is_lost = true;
+            return Err(Stop::skipped("the server did not answer the first request in time; see --timeout"));
+        }
+        // A server that answers nothing at all has one fault, and not one for each request.
+        self.check_alive()?;
+        if self.flight(pending).is_some_and(|flight| !flight.is_over && flight.progress == 0) {
+            self.give_up(pending, provocation::TIMED_OUT);
+        }
+        self.cancel(pending)
+    }
+
+    /// For a call that may rightly run long.
+    pub fn wait_or_cancel(&mut self, pending: Pending, patience: Duration) -> Outcome<Reply> {
+        if self.follow_stream(pending, stretched(patience))? { Ok(self.collect(pending)) } else { self.cancel(pending) }
+    }
+
+    /// For cheap input that the server may drop in silence, which later round trips show sooner than
+    /// a timeout. Streamable HTTP owes every POST a response.
+    pub fn offer(&mut self, letter: Letter) -> Outcome<Reply> {
+        let pending = self.start(letter)?;
+        if self.server.transport == Transport::StreamableHttp {
+            return self.wait(pending);
+        }
+        if self.server.is_http() {
+            self.await_head(pending)?;
+            // A refusal is over only when its body has been read.
+            self.await_either(pending, |_, flight| flight.reply.status < Some(300))?;
+        }
+        for _ in 0..2 {
+            if !self.listen(Duration::ZERO, |probe| probe.is_over(pending))? {
+                self.check_alive()?;
+            }
+        }
+        if !self.listen(stretched(GRACE), |probe| probe.is_over(pending))? {
+            self.give_up(pending, provocation::OVERTAKEN);
+            self.last_chance = Instant::now() + stretched(LAST_CHANCE);
+        }
+        Ok(self.collect(pending))
+    }
+
+    /// Waits for no more than the status and headers of an HTTP response that is a stream.
+    pub fn head(&mut self, letter: Letter) -> Outcome<Reply> {
+        let pending = self.start(letter)?;
+        self.await_head(pending)?;
+        let is_stream =
+            |reply: &Reply| reply.header(header::CONTENT_TYPE).is_some_and(crate::capture::recorder::is_event_stream);
+        if self.flight(pending).is_some_and(|flight| flight.reply.status.is_some() && !is_stream(&flight.reply)) {
+            self.listen(self.bench.patience(), |probe| probe.is_over(pending))?;
+        }
+        Ok(self.hang_up(pending))
+    }
+
+    pub fn flight(&self, pending: Pending) -> Option<&Flight> {
+        self.flights.get(&pending.0)
+    }
+
+    pub fn is_over(&self, pending: Pending) -> bool {
+        self.flight(pending).is_none_or(|flight| flight.is_over)
+    }
+
+    /// Waits up to the timeout for the flight to end, or for `is_done`.
+    pub fn await_either(&mut self, pending: Pending, is_done: impl Fn(&Probe, &Flight) -> bool) -> Outcome<bool> {
+        self.listen(self.bench.patience(), |probe| {
+            probe.flight(pending).is_none_or(|flight| flight.is_over || is_done(probe, flight))
+        })
+    }
+
+    /// In the way of the era and the transport. The flight stays, so that what follows can be heard.
+    pub fn call_off(&mut self, pending: Pending) -> Outcome {
+        let id = self.flight(pending).filter(|flight| !flight.is_over).and_then(|flight| flight.ids.first().cloned());
+        match (&mut self.link, id) {
+            (Link::Http(web), _) if self.revision.is_stateless() => web.hang_up(pending.0),
+            (_, Some(id)) => {
+                let letter = self.notification("notifications/cancelled", json!({"requestId": id})).chore();
+                let sent = self.start(letter)?;
+                self.await_head(sent)?;
+                self.collect(sent);
+            }
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    pub fn cancel(&mut self, pending: Pending) -> Outcome<Reply> {
+        self.call_off(pending)?;
+        Ok(self.forget(pending))
+    }
+
+    /// Hangs up. Whether a response came first is a race, so it is not counted.
+    pub fn forget(&mut self, pending: Pending) -> Reply {
+        self.flights.entry(pending.0).and_modify(|flight| flight.is_chore = true);
+        self.hang_up(pending)
+    }
+
+    pub fn hang_up(&mut self, pending: Pending) -> Reply {
+        if let Link::Http(web) = &mut self.link {
+            web.hang_up(pending.0);
+        }
+        self.collect(pending)
+    }
+
+    /// Fails with [`Stop::Gone`] unless the server answers a harmless request.
+    pub fn check_alive(&mut self) -> Outcome {
+        let is_askable = self.is_open || self.startup.is_some() && !self.server.is_http();
+        if self.is_closing || !is_askable {
+            return if self.is_lost { Err(Stop::Gone) } else { Ok(()) };
+        }
+        for is_last_try in [false, false, true] {
+            let flight = self.ask_for_life()?;
+            match flight.trouble {
+                // A server may end a session whenever it likes.
+                None if self.session.is_some() && flight.reply.status >= Some(400) => break,
+                None if !self.is_lost => return Ok(()),
+                None => break,
+                Some(trouble) if trouble.is_refused => {
+                    self.action(provocation::GONE, None);
+                    break;
+                }
+                Some(_) if is_last_try => {}
+                Some(_) => std::thread::sleep(stretched(DYING)),
+            }
+        }
+        self.is_lost = true;
+        Err(Stop::Gone)
+    }
+
+    fn ask_for_life(&mut self) -> Outcome<Flight> {
+        // The end of an HTTP+SSE stream does not say whether the server has gone too.
+        let was_lost = self.server.transport == Transport::HttpSse && std::mem::take(&mut self.is_lost);
+        self.action(provocation::CHECKING, None);
+        let letter = self.harmless().chore();
+        let pending = self.start(letter)?;
+        let has_head = |flight: &Flight| flight.reply.status.is_some();
+        let is_settled =
+            |probe: &Probe| probe.is_over(pending) || was_lost && probe.flight(pending).is_some_and(has_head);
+        let is_answered = match self.listen(self.bench.patience() * 2, is_settled) {
+            Err(Stop::Gone) if self.server.transport == Transport::HttpSse && !was_lost => return self.ask_for_life(),
+            listened => listened?,
+        };
+        self.is_lost |= was_lost;
+        if !is_answered {
+            self.action(provocation::STALLED, None);
+            (self.is_lost, self.has_timed_out) = (true, true);
+        }
+        Ok(self.flights.remove(&pending.0).unwrap_or_default())
+    }
+
+    pub(super) fn transmit(&mut self, letter: &Letter) -> Outcome<u64> {
+        if self.is_lost {
+            return Err(Stop::Gone);
+        }
+        if self.bench.is_out_of_time() {
+            return Err(Stop::OutOfTime);
+        }
+        self.sent += 1;
+        match &mut self.link {
+            Link::Http(web) => web.send(self.sent, letter).map_err(Stop::skipped)?,
+            Link::Stdio(process) => {
+                letter.actions.iter().for_each(|action| self.record.recorder.action(action.clone()));
+                process.write(letter.body());
+            }
+        }
+        Ok(self.sent)
+    }
+
+    pub(super) fn await_head(&mut self, pending: Pending) -> Outcome<bool> {
+        self.await_either(pending, |_, flight| flight.reply.status.is_some())
+    }
+
+    /// A server of the handshake era may close a stream and expect the client to come back for the rest.
+    fn follow_stream(&mut self, pending: Pending, patience: Duration) -> Outcome<bool> {
+        for _ in 0..MAX_RESUMPTIONS {
+            if !self.listen(patience, |probe| probe.is_over(pending))? {
+                return Ok(false);
+            }
+            let flight = self.flights.get_mut(&pending.0).or_skip("its reply was collected twice")?;
+            let is_owed = !flight.ids.is_empty() && !self.revision.is_stateless();
+            let Some(event_id) = flight.event_id.take().filter(|_| is_owed) else { break };
+            let retry = flight.retry;
+            self.pause(retry)?;
+            let letter = self.http(Method::GET).header(header::LAST_EVENT_ID, &event_id);
+            if let Link::Http(web) = &mut self.link {
+                web.send(pending.0, &letter).map_err(Stop::skipped)?;
+                self.flights.entry(pending.0).and_modify(|flight| flight.is_over = false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn give_up(&mut self, pending: Pending, why: &str) {
+        if let Some(id) = self.flight(pending).and_then(|flight| flight.ids.first()) {
+            self.action(why, Some(id.to_string()));
+        }
+    }
+
+    pub(super) fn collect(&mut self, pending: Pending) -> Reply {
+        let flight = self.flights.remove(&pending.0).unwrap_or_default();
+        self.traffic.messages += u64::from(!flight.is_chore && !flight.reply.response.is_null());
+        self.volatile.extend(task_id(&flight.reply).and_then(|id| id.as_str()).map(str::to_owned));
+        flight.reply
+    }
+}

@@ -1,0 +1,144 @@
+//! Builds messages that are correct for the era and the transport.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{LISTS, Probe};
+use crate::conversation::Transport;
+use crate::probe::server::INVENTED;
+use crate::probe::{Letter, Tool};
+use crate::protocol::names::{TASKS_EXTENSION, header, media, meta};
+use crate::protocol::{Revision, mirror};
+use crate::syntax::json::Document;
+
+impl Probe {
+    pub fn request(&mut self, method: &str, mut params: Value) -> Letter {
+        if self.revision.is_stateless() && params.is_object() {
+            let own = params["_meta"].as_object().cloned().unwrap_or_default();
+            let described = [
+                (meta::PROTOCOL_VERSION, json!(self.revision)),
+                (meta::CLIENT_CAPABILITIES, self.capabilities()),
+                (meta::CLIENT_INFO, identity()),
+            ];
+            params["_meta"] = described.map(|(key, value)| (key.to_owned(), value)).into_iter().chain(own).collect();
+        }
+        let id = self.next_id();
+        self.posting(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
+    }
+
+    pub fn notification(&mut self, method: &str, params: Value) -> Letter {
+        self.posting(json!({"jsonrpc": "2.0", "method": method, "params": params}))
+    }
+
+    /// As a task, if the tool can be called in no other way.
+    pub fn tool_call(&mut self, tool: &Tool, arguments: Value) -> Letter {
+        let mut params = json!({"name": tool.name, "arguments": arguments});
+        if self.revision == Revision::V2025_11_25 && tool.definition["execution"]["taskSupport"] == "required" {
+            params["task"] = json!({});
+        }
+        self.request("tools/call", params)
+    }
+
+    /// A request that every server has to answer with a result, and at once.
+    pub fn harmless(&mut self) -> Letter {
+        self.request(if self.revision.is_stateless() { "server/discover" } else { "ping" }, json!({}))
+    }
+
+    /// A cheap request that a server is free to refuse.
+    pub fn ordinary(&mut self) -> Letter {
+        let declared = LISTS.iter().find(|list| self.server.declares(list.capability));
+        self.request(&declared.map_or(format!("{INVENTED}method"), |list| list.method.to_owned()), json!({}))
+    }
+
+    /// `server/discover`, or an `initialize` that belongs to no session.
+    pub fn opening(&mut self) -> Letter {
+        if self.revision.is_stateless() {
+            return self.harmless();
+        }
+        let params =
+            json!({"protocolVersion": self.revision, "capabilities": self.capabilities(), "clientInfo": identity()});
+        self.request("initialize", params).without_header(header::SESSION_ID).without_header(header::PROTOCOL_VERSION)
+    }
+
+    /// A request without a body.
+    pub fn http(&mut self, method: Method) -> Letter {
+        let letter = Letter::new(method, self.server.url.clone(), Value::Null);
+        self.addressed(letter).header(header::ACCEPT, media::EVENT_STREAM)
+    }
+
+    /// `message`, whatever it is, with the headers that go with it.
+    pub fn posting(&self, message: Value) -> Letter {
+        let letter = self.addressed(Letter::new(Method::POST, self.url.clone(), message));
+        let letter = letter.header(header::CONTENT_TYPE, media::JSON);
+        if self.server.transport != Transport::StreamableHttp {
+            return letter;
+        }
+        let mut letter = letter.header(header::ACCEPT, &format!("{}, {}", media::JSON, media::EVENT_STREAM));
+        if self.revision.is_stateless() {
+            letter.headers.extend(self.mirrors(&letter.json));
+        }
+        letter
+    }
+
+    /// What `write` would build in another revision.
+    pub fn speaking(&mut self, revision: Revision, write: fn(&mut Probe) -> Letter) -> Letter {
+        let own = std::mem::replace(&mut self.revision, revision);
+        let letter = write(self);
+        self.revision = own;
+        letter
+    }
+
+    pub(super) fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn addressed(&self, mut letter: Letter) -> Letter {
+        if self.bench.options.headers.iter().all(|added| added.name != http::header::USER_AGENT) {
+            letter = letter.header("User-Agent", concat!("mcplint/", env!("CARGO_PKG_VERSION")));
+        }
+        if self.server.transport == Transport::StreamableHttp && self.revision >= Revision::V2025_06_18 {
+            letter = letter.header(header::PROTOCOL_VERSION, self.revision.name());
+        }
+        self.session.iter().fold(letter, |letter, id| letter.header(header::SESSION_ID, id))
+    }
+
+    fn mirrors(&self, message: &Value) -> Vec<(String, String)> {
+        let Some(method) = message["method"].as_str() else { return Vec::new() };
+        let name = mirror::name_member(method).and_then(|member| message["params"][member].as_str());
+        let mut headers = vec![(header::METHOD.to_owned(), method.to_owned())];
+        headers.extend(name.map(|name| (header::NAME.to_owned(), mirror::encode(name).into_owned())));
+        let tool = self.server.tools.iter().find(|tool| method == "tools/call" && Some(tool.name.as_str()) == name);
+        headers.extend(tool.and_then(|tool| parameters(tool, &message["params"]["arguments"])).into_iter().flatten());
+        headers
+    }
+
+    /// It has no roots: a server that is told of some may give up the folders that it was confined to.
+    fn capabilities(&self) -> Value {
+        match self.revision {
+            Revision::V2024_11_05 | Revision::V2025_03_26 => json!({"sampling": {}}),
+            Revision::V2025_06_18 => json!({"sampling": {}, "elicitation": {}}),
+            Revision::V2025_11_25 => json!({"sampling": {}, "elicitation": {"form": {}}}),
+            Revision::V2026_07_28 => {
+                json!({"sampling": {}, "elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION: {}}})
+            }
+        }
+    }
+}
+
+fn identity() -> Value {
+    json!({"name": "mcplint", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// The `Mcp-Param-` headers of a call.
+fn parameters(tool: &Tool, arguments: &Value) -> Option<Vec<(String, String)>> {
+    let definition = Document::parse(tool.definition.to_string()).ok()?;
+    let annotations = mirror::Annotation::all_of(definition.root());
+    annotations.first()?;
+    let arguments = Document::parse(arguments.to_string()).ok()?;
+    let mirrored = annotations.iter().filter(|annotation| annotation.flaw.is_none()).filter_map(|annotation| {
+        let value = mirror::spell(annotation.argument(Some(arguments.root()))?)?;
+        Some((annotation.header_name(), mirror::encode(&value).into_owned()))
+    });
+    Some(mirrored.collect())
+}

@@ -1,0 +1,106 @@
+//! Streamable HTTP in the stateless era, where headers repeat parts of the body.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::features::MISSING_URI;
+use super::words;
+use crate::probe::client::LISTS;
+use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
+use crate::protocol::Revision;
+use crate::protocol::names::header;
+
+pub fn plan(server: &Server, plan: &mut Plan) {
+    let names = || words(&[header::PROTOCOL_VERSION, header::METHOD, header::NAME]);
+    plan.case_with("header-missing", names(), |probe, name| {
+        let name = standard(name)?;
+        let letter = carrying(probe, name)?.without_header(name);
+        probe.send(letter).map(drop)
+    });
+    plan.case_with("header-mismatch", names(), |probe, name| {
+        let name = standard(name)?;
+        let other = if name == header::PROTOCOL_VERSION { Revision::V2025_11_25.name() } else { "mcplint-other" };
+        let letter = carrying(probe, name)?.header(name, other);
+        probe.send(letter).map(drop)
+    });
+    plan.case("header-encoded", |probe| {
+        let letter = carrying(probe, header::NAME)?;
+        let encoded = wrapped(letter.sent(header::NAME).unwrap_or_default());
+        probe.send(letter.header(header::NAME, &encoded)).map(drop)
+    });
+    let annotated = server.callable().find(|tool| tool.schema().to_string().contains("x-mcp-header")).cloned();
+    plan.case("parameter-headers", move |probe| {
+        parameter_headers(probe, annotated.as_ref().or_skip("no tool that may be called has an `x-mcp-header`")?)
+    });
+    plan.case("removed-headers", |probe| {
+        [header::SESSION_ID, header::LAST_EVENT_ID].into_iter().try_for_each(|name| {
+            let letter = probe.harmless().header(name, "mcplint-missing");
+            probe.send(letter).map(drop)
+        })
+    });
+    plan.case("get-and-delete", |probe| {
+        [Method::GET, Method::DELETE].into_iter().try_for_each(|method| {
+            let letter = probe.http(method);
+            probe.head(letter).map(drop)
+        })
+    });
+    plan.case("lists-by-connection", lists_by_connection);
+}
+
+fn standard(name: &Value) -> Outcome<&'static str> {
+    let names = [header::PROTOCOL_VERSION, header::METHOD, header::NAME];
+    names.into_iter().find(|known| name == known).or_skip("its input names no standard header")
+}
+
+/// A request that has the header, and that the server would otherwise serve if there is one.
+fn carrying(probe: &mut Probe, name: &str) -> Outcome<Letter> {
+    if name != header::NAME {
+        return Ok(probe.ordinary());
+    }
+    let server = probe.server();
+    if let Some(tool) = server.callable().find(|tool| tool.arguments().is_some()) {
+        return probe.plain_call(tool);
+    }
+    Ok(match (server.resources.first(), server.declares("/tools")) {
+        (Some(resource), _) => probe.request("resources/read", json!({"uri": resource["uri"]})),
+        (None, true) => probe.request("tools/call", json!({"name": "mcplint-missing", "arguments": {}})),
+        (None, false) => probe.request("resources/read", json!({"uri": MISSING_URI})),
+    })
+}
+
+fn wrapped(text: &str) -> String {
+    format!("=?base64?{}?=", BASE64.encode(text))
+}
+
+/// Each header is left out, contradicted, given a character that it may not hold, and spelled in another legal way.
+fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
+    let mut schema = tool.schema().clone();
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let mirrored = properties.filter(|(_, property)| property.get("x-mcp-header").is_some());
+    let required = schema["required"].as_array().into_iter().flatten().cloned();
+    schema["required"] = required.chain(mirrored.map(|(name, _)| json!(name))).collect();
+    let arguments = crate::probe::sample::fitting(&schema).or_skip("found no arguments that fit its schema")?;
+
+    let headers = probe.tool_call(tool, arguments.clone()).headers;
+    for (name, value) in headers.iter().filter(|(name, _)| name.starts_with(header::PARAM_PREFIX)) {
+        let respelled = if value.parse::<i64>().is_ok() { format!("{value}.0") } else { wrapped(value) };
+        for other in [None, Some("7357"), Some("é"), Some(&respelled)] {
+            let letter = probe.tool_call(tool, arguments.clone()).without_header(name);
+            probe.send(other.into_iter().fold(letter, |letter, other| letter.header(name, other)))?;
+        }
+    }
+    Ok(())
+}
+
+fn lists_by_connection(probe: &mut Probe) -> Outcome {
+    let server = probe.server();
+    for list in LISTS.iter().take(3).filter(|list| server.declares(list.capability)) {
+        for is_neighbours in [false, true, false, true] {
+            let letter = probe.request(list.method, json!({}));
+            probe.send(if is_neighbours { letter.by_neighbour() } else { letter })?;
+        }
+    }
+    Ok(())
+}

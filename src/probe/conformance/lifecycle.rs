@@ -1,0 +1,140 @@
+//! Versions, the handshake, `_meta`, batches, notifications and the end.
+
+use serde_json::{Value, json};
+
+use super::{ask, features, provoke, tools, words};
+use crate::conversation::Transport;
+use crate::probe::{OrSkip, Outcome, Plan, Probe, Server};
+use crate::protocol::Revision;
+use crate::protocol::names::{header, meta};
+
+const FUTURE_VERSION: &str = "2099-01-01";
+/// The cases that upset a connection's idea of its version, and so share one of their own.
+const VERSIONS: &str = "versions";
+
+pub fn plan(server: &Server, plan: &mut Plan) {
+    plan.case("opening", |probe| probe.check_alive());
+    if server.is_stateless() {
+        stateless(server, plan);
+    } else {
+        handshake(server, plan);
+    }
+    plan.case("unknown-meta", |probe| {
+        let letter = probe.harmless().edit(|message| message["params"]["_meta"]["invalid.mcplint/note"] = json!("x"));
+        probe.offer(letter).map(drop)
+    });
+    plan.case_with("stray-notification", stray_notifications(server), |probe, input| {
+        let method = input["method"].as_str().filter(|method| method.starts_with("notifications/"));
+        let letter = probe.notification(method.or_skip("its input is no notification")?, input["params"].clone());
+        probe.send(letter).map(drop)
+    });
+    if server.revision != Revision::V2025_03_26 {
+        plan.case("batch-refusal", |probe| {
+            let (first, second) = (probe.harmless(), probe.harmless());
+            probe.offer(first.edit(|message| *message = json!([message, second.json]))).map(drop)
+        });
+    }
+    if server.transport == Transport::StreamableHttp {
+        plan.case("wrong-content-type", |probe| {
+            let letter = probe.harmless().header(header::CONTENT_TYPE, "text/plain");
+            probe.send(letter).map(drop)
+        });
+    }
+    if server.transport == Transport::Stdio && server.is_newest_era {
+        plan.case("shutdown", |probe| opened(probe)?.shut_down()).unopened_with(VERSIONS);
+    }
+}
+
+fn stateless(server: &Server, plan: &mut Plan) {
+    plan.case("unsupported-version-first", unsupported_version).unopened();
+    plan.case("unsupported-version-later", |probe| unsupported_version(opened(probe)?)).unopened_with(VERSIONS);
+    let parts = words(&["_meta", meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES]);
+    plan.case_with("missing-meta", parts, |probe, part| {
+        let letter = probe.ordinary().edit(|message| {
+            let holder = if part == "_meta" { &mut message["params"] } else { &mut message["params"]["_meta"] };
+            holder.as_object_mut().zip(part.as_str()).map(|(holder, key)| holder.remove(key));
+        });
+        probe.offer(letter).map(drop)
+    });
+    plan.case("removed-methods", |probe| {
+        provoke(probe, "ping", json!({}))?;
+        provoke(probe, "logging/setLevel", json!({"level": "info"}))?;
+        provoke(probe, "resources/unsubscribe", json!({"uri": features::MISSING_URI}))
+    });
+    plan.case("initialize-refusal", |probe| {
+        let letter = probe.speaking(Revision::V2025_11_25, Probe::opening);
+        probe.offer(letter).map(drop)
+    })
+    .unless(!server.is_only_era, "the server speaks the handshake era too");
+}
+
+fn handshake(server: &Server, plan: &mut Plan) {
+    plan.case("unknown-version", |probe| {
+        // With a handshake in its newest revision before it, the rules can tell an outdated offer.
+        if probe.server().transport == Transport::StreamableHttp {
+            let usual = probe.opening();
+            probe.send(usual)?;
+        }
+        match probe.shake_hands(Some(FUTURE_VERSION)) {
+            Err(_) if probe.has_heard() && !probe.is_lost => Ok(()),
+            shaken => shaken.map(drop),
+        }
+    })
+    .unopened_with(VERSIONS);
+    plan.case("second-initialize", |probe| {
+        let params = opened(probe)?.opening().json["params"].take();
+        provoke(probe, "initialize", params)
+    })
+    .unopened_with(VERSIONS);
+    for older in Revision::ALL.into_iter().rev().filter(|older| *older < server.revision) {
+        plan.case("older-revision", |probe| {
+            features::read_resources(probe)?;
+            features::get_prompts(probe)?;
+            tools::call_a_few(probe)
+        })
+        .subject(older.name())
+        .under(older);
+    }
+    if server.revision >= Revision::V2025_03_26 {
+        plan.case_with("batch", words(&["requests", "notifications", "empty"]), batch).under(Revision::V2025_03_26);
+    }
+    plan.case("ping", |probe| ask(probe, "ping", json!({})));
+}
+
+/// For a case that may follow others on its connection.
+fn opened(probe: &mut Probe) -> Outcome<&mut Probe> {
+    if !probe.is_open {
+        probe.open()?;
+    }
+    Ok(probe)
+}
+
+fn unsupported_version(probe: &mut Probe) -> Outcome {
+    let letter = probe.ordinary().header(header::PROTOCOL_VERSION, FUTURE_VERSION);
+    let letter = letter.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(FUTURE_VERSION));
+    if probe.is_open { probe.offer(letter) } else { probe.send(letter) }.map(drop)
+}
+
+fn batch(probe: &mut Probe, kind: &Value) -> Outcome {
+    let stray = probe.notification("notifications/cancelled", json!({"requestId": "mcplint-none"})).json;
+    let messages = match kind.as_str() {
+        Some("requests") => json!([probe.harmless().json, stray, probe.ordinary().json]),
+        Some("notifications") => json!([stray]),
+        _ => json!([]),
+    };
+    let letter = probe.posting(messages.clone()).raw(messages.to_string());
+    probe.offer(letter).map(drop)
+}
+
+fn stray_notifications(server: &Server) -> Vec<Value> {
+    let mut strays = vec![
+        ("notifications/mcplint/unknown", json!({})),
+        ("notifications/cancelled", json!({"requestId": "mcplint-none"})),
+        ("notifications/cancelled", json!({"requestId": {}})),
+    ];
+    if !server.is_stateless() {
+        strays.push(("notifications/progress", json!({meta::PROGRESS_TOKEN: "mcplint-none", "progress": 1})));
+        strays.push(("notifications/tools/list_changed", json!({})));
+    }
+    strays.into_iter().map(|(method, params)| json!({"method": method, "params": params})).collect()
+}

@@ -1,0 +1,147 @@
+//! The tasks of 2025-11-25, and the extension that follows them.
+
+use serde_json::{Value, json};
+
+use super::features::listen_briefly;
+use super::{Run, ask, lacks, provoke};
+use crate::conversation::Transport;
+use crate::probe::client::task_id;
+use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
+use crate::protocol::Revision;
+use crate::protocol::names::{TASKS_EXTENSION, header, meta};
+
+const NONE_MAKES_TASKS: &str = "no tool that may be called runs as a task";
+const UNKNOWN: &str = "mcplint-missing";
+
+pub fn plan(server: &Server, plan: &mut Plan) {
+    let mut cases: Vec<(&str, Run)> = vec![("task-cancel", cancel), ("task-unknown", unknown)];
+    let is_declared = match server.revision {
+        Revision::V2025_11_25 => {
+            cases.extend([("task-lifecycle", lifecycle as Run), ("task-support", support)]);
+            server.declares("/tasks")
+        }
+        Revision::V2026_07_28 => {
+            cases.extend([("task-undeclared", undeclared as Run), ("task-stale-key", stale_key)]);
+            if server.transport == Transport::StreamableHttp {
+                cases.push(("task-name-header", name_header));
+            }
+            server.capabilities["extensions"].get(TASKS_EXTENSION).is_some()
+        }
+        _ => return,
+    };
+    for (name, run) in cases {
+        plan.case(name, run).unless(!is_declared, &lacks("tasks"));
+    }
+    if !server.is_stateless() {
+        // Whether or not it has tasks, a server must not take a `task` member as a reason to make one.
+        plan.case("task-unsupported", |probe| {
+            let server = probe.server();
+            let plain = server.callable().find(|tool| !supports_tasks(tool) && tool.arguments().is_some());
+            let letter = as_task(probe, plain.or_skip("no tool that may be called lacks task support")?)?;
+            probe.complete(letter).map(drop)
+        });
+    }
+}
+
+fn supports_tasks(tool: &Tool) -> bool {
+    matches!(tool.definition["execution"]["taskSupport"].as_str(), Some("optional" | "required"))
+}
+
+fn as_task(probe: &mut Probe, tool: &Tool) -> Outcome<Letter> {
+    Ok(probe.plain_call(tool)?.edit(|call| call["params"]["task"] = json!({})))
+}
+
+/// A call that will be answered with a task.
+fn task_call(probe: &mut Probe) -> Outcome<Letter> {
+    if probe.revision().is_stateless() {
+        let tool = probe.tools_that(1, |habits| habits.makes_task)?.pop().or_skip(NONE_MAKES_TASKS)?;
+        return probe.plain_call(&tool);
+    }
+    let server = probe.server();
+    as_task(probe, server.callable().find(|tool| supports_tasks(tool)).or_skip(NONE_MAKES_TASKS)?)
+}
+
+fn new_task(probe: &mut Probe) -> Outcome<Value> {
+    let letter = task_call(probe)?;
+    task_id(&probe.send(letter)?).cloned().or_skip("the tool made no task this time")
+}
+
+fn about(probe: &mut Probe, method: &str, id: &Value) -> Outcome {
+    let letter = probe.task_request(method, id);
+    probe.send(letter).map(drop)
+}
+
+fn can_cancel(server: &Server) -> bool {
+    server.is_stateless() || server.declares("/tasks/cancel")
+}
+
+fn dismiss(probe: &mut Probe, id: &Value) -> Outcome {
+    if can_cancel(&probe.server()) { about(probe, "tasks/cancel", id) } else { Ok(()) }
+}
+
+fn cancel(probe: &mut Probe) -> Outcome {
+    can_cancel(&probe.server()).then_some(()).or_skip(&lacks("tasks.cancel"))?;
+    let id = new_task(probe)?;
+    ["tasks/get", "tasks/cancel", "tasks/get", "tasks/cancel"].iter().try_for_each(|method| about(probe, method, &id))
+}
+
+fn unknown(probe: &mut Probe) -> Outcome {
+    let id = json!(UNKNOWN);
+    about(probe, "tasks/get", &id)?;
+    dismiss(probe, &id)?;
+    if probe.revision().is_stateless() {
+        return provoke(probe, "tasks/update", json!({"taskId": id, "inputResponses": {}}));
+    }
+    if probe.server().declares("/tasks/list") {
+        ask(probe, "tasks/list", json!({"cursor": "mcplint: not a cursor"}))?;
+    }
+    about(probe, "tasks/result", &id)
+}
+
+/// One task is seen to its end, and another is asked for under the first one's tag.
+fn lifecycle(probe: &mut Probe) -> Outcome {
+    let (letter, other) = (task_call(probe)?, new_task(probe)?);
+    let created = probe.send(letter.clone())?;
+    if probe.server().declares("/tasks/list") {
+        ask(probe, "tasks/list", json!({}))?;
+    }
+    let tag = json!({meta::RELATED_TASK: {"taskId": task_id(&created).or_skip("the tool made no task this time")?}});
+    ask(probe, "tasks/get", json!({"taskId": other, "_meta": tag}))?;
+    dismiss(probe, &other)?;
+    probe.see_through(&letter, created).map(drop)
+}
+
+fn support(probe: &mut Probe) -> Outcome {
+    let server = probe.server();
+    let tool = server.callable().find(|tool| tool.definition["execution"]["taskSupport"] == "required");
+    let tool = tool.or_skip("no tool that may be called requires a task")?;
+    ask(probe, "tools/call", json!({"name": tool.name, "arguments": tool.arguments().unwrap_or_else(|| json!({}))}))
+}
+
+/// The capability and the parameter of 2025-11-25 declare nothing here.
+fn undeclared(probe: &mut Probe) -> Outcome {
+    let as_older = |message: &mut Value| message["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({"tasks": {}});
+    let as_bare = |message: &mut Value| message["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({});
+    let id = new_task(probe).unwrap_or(json!(UNKNOWN));
+    let get = probe.task_request("tasks/get", &id).edit(as_bare);
+    probe.send(get)?;
+    listen_briefly(probe, json!({"taskIds": [id]}), as_bare)?;
+    provoke(probe, "tasks/result", json!({"taskId": id}))?;
+    dismiss(probe, &id)?;
+    let Ok(call) = task_call(probe) else { return Ok(()) };
+    probe.complete(call.edit(as_older).edit(|call| call["params"]["task"] = json!({}))).map(drop)
+}
+
+fn stale_key(probe: &mut Probe) -> Outcome {
+    let id = new_task(probe)?;
+    about(probe, "tasks/get", &id)?;
+    ask(probe, "tasks/update", json!({"taskId": id, "inputResponses": {"mcplint-unasked": {"action": "decline"}}}))?;
+    dismiss(probe, &id)
+}
+
+fn name_header(probe: &mut Probe) -> Outcome {
+    let id = new_task(probe)?;
+    let letter = probe.task_request("tasks/get", &id).header(header::NAME, UNKNOWN);
+    probe.send(letter)?;
+    dismiss(probe, &id)
+}

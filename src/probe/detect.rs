@@ -1,0 +1,150 @@
+//! Finds out which eras and transports a server speaks, by opening each.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::bench::stretched;
+use super::client::Cutoff;
+use super::sitting::Sitting;
+use super::{Bench, Case, Outcome, Server, Stop, Target};
+use crate::conversation::Transport;
+use crate::engine::Report;
+use crate::protocol::Revision;
+
+/// Once one era is open, another gets this and twice the time that took. Silence is a legal refusal.
+const LEEWAY: Duration = Duration::from_secs(1);
+
+/// One way in which the server can be spoken to.
+pub struct Era {
+    pub server: Arc<Server>,
+    pub cases: Vec<Case>,
+    pub(super) sitting: Option<Sitting>,
+}
+
+pub enum Detected {
+    /// The newest first.
+    Eras {
+        eras: Vec<Era>,
+        runs_alone: bool,
+    },
+    Nothing {
+        why: String,
+        report: Box<Report>,
+    },
+}
+
+struct Trial {
+    sitting: Sitting,
+    outcome: Outcome<Server>,
+}
+
+impl Trial {
+    fn has_exited(&self) -> bool {
+        let probe = &self.sitting.probe;
+        matches!(self.outcome, Err(Stop::Gone)) && !probe.has_heard() && !probe.cutoff.has_come()
+    }
+}
+
+impl Era {
+    pub fn discard(self) -> anyhow::Result<()> {
+        self.sitting.map_or(Ok(()), Sitting::discard)
+    }
+}
+
+pub fn detect(bench: &Arc<Bench>) -> anyhow::Result<Detected> {
+    let (trials, runs_alone) = match &bench.target {
+        Target::Url(_) => (over_http(bench)?, true),
+        Target::Command(_) => over_stdio(bench)?,
+    };
+    let count = trials.iter().filter(|trial| trial.outcome.is_ok()).count();
+    if count == 0 {
+        return explain(trials);
+    }
+    let mut eras = Vec::new();
+    for Trial { mut sitting, outcome } in trials {
+        let Ok(server) = outcome else {
+            sitting.discard()?;
+            continue;
+        };
+        let server = Arc::new(Server { is_newest_era: eras.is_empty(), is_only_era: count == 1, ..server });
+        sitting.probe.adopt(Arc::clone(&server));
+        eras.push(Era { server, cases: Vec::new(), sitting: Some(sitting) });
+    }
+    Ok(Detected::Eras { eras, runs_alone })
+}
+
+/// One at a time, so that whatever happens to the server has one cause.
+fn over_http(bench: &Arc<Bench>) -> anyhow::Result<Vec<Trial>> {
+    let mut trials: Vec<Trial> = Vec::new();
+    for (transport, revision) in [
+        (Transport::StreamableHttp, Revision::V2025_11_25),
+        (Transport::StreamableHttp, Revision::V2026_07_28),
+        (Transport::HttpSse, Revision::V2025_11_25),
+    ] {
+        let cutoff = Cutoff::default();
+        if transport == Transport::HttpSse && trials.iter().any(|trial| trial.outcome.is_ok()) {
+            cutoff.0.get_or_init(|| Instant::now() + stretched(LEEWAY / 2));
+        }
+        trials.push(try_era(bench, transport, revision, &cutoff)?);
+    }
+    trials.swap(0, 1);
+    Ok(trials)
+}
+
+/// Both eras at once, in a process each. If just one of those exits, the server may hold a lock or a port.
+fn over_stdio(bench: &Arc<Bench>) -> anyhow::Result<(Vec<Trial>, bool)> {
+    let cutoff = Cutoff::default();
+    let launch = |revision| try_era(bench, Transport::Stdio, revision, &cutoff);
+    let trials = std::thread::scope(|scope| {
+        let stateless = scope.spawn(|| launch(Revision::V2026_07_28));
+        let handshake = launch(Revision::V2025_11_25);
+        let stateless = stateless.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        anyhow::Ok(vec![stateless?, handshake?])
+    })?;
+    if trials.iter().filter(|trial| trial.has_exited()).count() != 1 {
+        return Ok((trials, false));
+    }
+    trials.into_iter().try_for_each(|trial| trial.sitting.discard())?;
+    let (mut trials, cutoff) = (Vec::new(), Cutoff::default());
+    for revision in [Revision::V2025_11_25, Revision::V2026_07_28] {
+        let mut trial = try_era(bench, Transport::Stdio, revision, &cutoff)?;
+        trial.sitting.probe.stand_down();
+        trials.insert(0, trial);
+    }
+    Ok((trials, true))
+}
+
+fn try_era(bench: &Arc<Bench>, transport: Transport, revision: Revision, cutoff: &Cutoff) -> anyhow::Result<Trial> {
+    let url = match &bench.target {
+        Target::Url(url) => Some(url.clone()),
+        Target::Command(_) => None,
+    };
+    let (server, started) =
+        (Arc::new(Server::at(transport, revision, url, Arc::clone(&bench.options))), Instant::now());
+    let mut sitting = Sitting::begin(bench, &server, revision)?;
+    sitting.probe.cutoff = cutoff.clone();
+    let outcome = sitting.probe.explore();
+    if outcome.is_ok() {
+        cutoff.0.get_or_init(|| Instant::now() + stretched(LEEWAY) + started.elapsed() * 2);
+    }
+    Ok(Trial { sitting, outcome })
+}
+
+/// The report is that of the handshake, which nearly every server means to answer.
+fn explain(mut trials: Vec<Trial>) -> anyhow::Result<Detected> {
+    let Trial { sitting, outcome } = trials.remove(1);
+    let other = trials.first().and_then(|trial| trial.outcome.as_ref().err().cloned());
+    trials.into_iter().try_for_each(|trial| trial.sitting.discard())?;
+    let report = Box::new(sitting.close()?.closed.judged.report);
+    let why = match (outcome.err(), other) {
+        (Some(Stop::OutOfTime), _) => "stopped before the server had answered; see --total-timeout".to_owned(),
+        (Some(Stop::Skipped(why)), Some(Stop::Skipped(other))) if why.starts_with('`') => {
+            format!("the server speaks no era of MCP: {why}, and {other}; check the URL or the command")
+        }
+        (Some(Stop::Skipped(why)), _) => why,
+        _ => "the server ended before it could be probed; run its command by hand, and give it the variables \
+              that it needs with --env"
+            .to_owned(),
+    };
+    Ok(Detected::Nothing { why, report })
+}

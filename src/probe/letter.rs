@@ -1,0 +1,116 @@
+//! What the prober sends, and what comes back.
+
+use http::{HeaderMap, Method};
+use serde_json::Value;
+use url::Url;
+
+use crate::capture::record::{Action, ActionKind};
+
+/// A message, or an HTTP request without one. It is correct until a case changes it.
+#[derive(Clone)]
+pub struct Letter {
+    pub json: Value,
+    pub(super) raw: Option<Vec<u8>>,
+    pub(super) method: Method,
+    /// `None` on stdio.
+    pub(super) url: Option<Url>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) has_credentials: bool,
+    pub(super) actions: Vec<Action>,
+    /// How often it is sent depends on timing, so the report does not count it.
+    pub(super) is_chore: bool,
+    /// It travels on connections of its own, as another client's would.
+    pub(super) is_neighbours: bool,
+}
+
+impl Letter {
+    pub(super) fn new(method: Method, url: Option<Url>, json: Value) -> Letter {
+        let (headers, actions) = (Vec::new(), Vec::new());
+        Letter {
+            json,
+            raw: None,
+            method,
+            url,
+            headers,
+            has_credentials: true,
+            actions,
+            is_chore: false,
+            is_neighbours: false,
+        }
+    }
+
+    /// Leaves the headers as they were built.
+    pub fn edit(mut self, change: impl FnOnce(&mut Value)) -> Letter {
+        change(&mut self.json);
+        self
+    }
+
+    /// Exactly this line or body. The reply is still told by the id in `json`.
+    pub fn raw(self, bytes: impl Into<Vec<u8>>) -> Letter {
+        Letter { raw: Some(bytes.into()), ..self }
+    }
+
+    pub fn header(self, name: &str, value: &str) -> Letter {
+        let mut letter = self.without_header(name);
+        letter.headers.push((name.to_owned(), value.to_owned()));
+        letter
+    }
+
+    pub fn without_header(mut self, name: &str) -> Letter {
+        self.headers.retain(|(sent, _)| !sent.eq_ignore_ascii_case(name));
+        self
+    }
+
+    /// Tells the rules what the wire cannot show of it.
+    pub fn provoking(mut self, subject: &str, detail: Option<String>) -> Letter {
+        self.actions.push(Action::new(ActionKind::Provoke, subject, detail));
+        self
+    }
+
+    pub(super) fn sent(&self, header: &str) -> Option<&str> {
+        self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn chore(self) -> Letter {
+        Letter { is_chore: true, ..self }
+    }
+
+    pub(super) fn by_neighbour(self) -> Letter {
+        Letter { is_neighbours: true, ..self.header("User-Agent", "mcplint-neighbour") }
+    }
+
+    pub(super) fn body(&self) -> Vec<u8> {
+        let written = || if self.json.is_null() { Vec::new() } else { self.json.to_string().into_bytes() };
+        self.raw.clone().unwrap_or_else(written)
+    }
+
+    /// The message itself, or those of its batch.
+    pub(super) fn messages(&self) -> &[Value] {
+        self.json.as_array().map_or(std::slice::from_ref(&self.json), Vec::as_slice)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub status: Option<u16>,
+    pub headers: HeaderMap,
+    /// Empty for an event stream.
+    pub body: Vec<u8>,
+    /// The JSON-RPC response, or null.
+    pub response: Value,
+}
+
+impl Reply {
+    pub fn result(&self) -> Option<&Value> {
+        self.response.get("result").filter(|result| result.is_object())
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Null if there is no result, or no such member.
+    pub fn member(&self, name: &str) -> &Value {
+        &self.response["result"][name]
+    }
+}

@@ -1,0 +1,183 @@
+//! Runs the cases, on as few connections as is sound.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+
+use super::plan::Place;
+use super::record::Bug;
+use super::sitting::{Minutes, Sitting};
+use super::{Bench, Case, Era, Outcome, Server, Stop};
+
+/// Launching is most of the work, and this many keep two cores busy while some wait.
+const PROCESSES_AT_ONCE: usize = 3;
+/// Shrinking one input ends after this many attempts, of which a launch counts as 4 and a timeout as 32.
+const SHRINKING_EFFORT: usize = 64;
+
+/// Cases of one era that follow each other on a connection, or on a new one when that is lost.
+struct Job<'a> {
+    bench: &'a Arc<Bench>,
+    server: &'a Arc<Server>,
+    place: Place,
+    cases: Vec<(usize, &'a Case)>,
+    sitting: Option<Sitting>,
+    /// Why no connection can be had.
+    obstacle: Option<Stop>,
+    /// The server at a URL has stopped answering.
+    is_down: &'a AtomicBool,
+    shrunk: BTreeSet<Bug>,
+    done: Done,
+}
+
+/// What came of one job.
+pub struct Done {
+    pub era: usize,
+    pub minutes: Vec<Minutes>,
+    /// By index into the era's cases.
+    pub outcomes: Vec<(usize, Outcome)>,
+}
+
+/// `announce` hears of each case as it begins.
+pub fn run(
+    bench: &Arc<Bench>,
+    eras: &mut [Era],
+    runs_alone: bool,
+    announce: &(dyn Fn(&str) + Sync),
+) -> anyhow::Result<Vec<Done>> {
+    let (is_down, options) = (AtomicBool::new(false), &bench.options);
+    let sittings = Vec::from_iter(eras.iter_mut().map(|era| era.sitting.take()));
+    let (mut early, mut late) = (Vec::new(), Vec::new());
+    for ((index, era), sitting) in eras.iter().enumerate().zip(sittings) {
+        let job = |place: &Place| Job::new(bench, index, &era.server, place.clone(), &is_down);
+        let (mut own, mut last) = (vec![Job { sitting, ..job(&Place::Shared) }], Vec::new());
+        for (number, case) in era.cases.iter().enumerate().filter(|(_, case)| case.skipped.is_none()) {
+            let jobs = if case.is_last { &mut last } else { &mut own };
+            let place = if case.place == Place::Under(era.server.revision) { &Place::Shared } else { &case.place };
+            match jobs.iter_mut().find(|job: &&mut Job| job.place == *place) {
+                Some(job) => job.cases.push((number, case)),
+                None => jobs.push(Job { cases: vec![(number, case)], ..job(place) }),
+            }
+        }
+        early.append(&mut own);
+        late.append(&mut last);
+    }
+    // The longest first, and they hold the processes that are running already.
+    early.sort_by_key(|job| job.place != Place::Shared);
+    // Tools that write would race each other from several processes.
+    let may_write = options.allow_destructive || !options.allowed_tools.is_empty();
+    let mut done = work_off(early, if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE }, announce)?;
+    done.extend(work_off(late, 1, announce)?);
+    Ok(done)
+}
+
+/// The results are in the order of `jobs`.
+fn work_off(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) -> anyhow::Result<Vec<Done>> {
+    let queue = Mutex::new(jobs.into_iter().enumerate());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || Vec::from_iter(std::iter::from_fn(next).map(|(number, job)| (number, job.perform(announce))));
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));
+        let joined = workers.into_iter().map(|worker| worker.join());
+        joined.flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+impl<'a> Job<'a> {
+    fn new(bench: &'a Arc<Bench>, era: usize, server: &'a Arc<Server>, place: Place, is_down: &'a AtomicBool) -> Self {
+        let (done, shrunk) = (Done { era, minutes: Vec::new(), outcomes: Vec::new() }, BTreeSet::new());
+        Job { bench, server, place, cases: Vec::new(), sitting: None, obstacle: None, is_down, shrunk, done }
+    }
+
+    fn perform(mut self, announce: &dyn Fn(&str)) -> anyhow::Result<Done> {
+        for (index, case) in std::mem::take(&mut self.cases) {
+            announce(&case.name);
+            let outcome = self.run_case(index, case)?;
+            self.done.outcomes.push((index, outcome));
+            if let Some(smaller) = &case.smaller {
+                self.shrink(index, case, smaller)?;
+            }
+        }
+        self.rise()?;
+        Ok(self.done)
+    }
+
+    /// A case has run if any of its inputs has. One that costs the connection or a timeout is its last.
+    fn run_case(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
+        let mut outcome = Err(Stop::skipped("it has no inputs"));
+        for input in &case.inputs {
+            match self.attempt(index, case, input)? {
+                Err(Stop::OutOfTime) => return Ok(Err(Stop::OutOfTime)),
+                latest => outcome = outcome.or(latest),
+            }
+            if self.sitting.as_ref().is_none_or(|sitting| sitting.probe.is_lost || sitting.probe.has_timed_out) {
+                break;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn attempt(&mut self, index: usize, case: &Case, input: &Value) -> anyhow::Result<Outcome> {
+        if self.bench.is_out_of_time() {
+            return Ok(Err(Stop::OutOfTime));
+        }
+        if self.sitting.as_ref().is_none_or(|sitting| sitting.probe.is_lost) && self.obstacle.is_none() {
+            self.obstacle = self.sit_down()?.err();
+        }
+        Ok(match (&mut self.sitting, &self.obstacle) {
+            (Some(sitting), None) => sitting.attempt(index, case, input),
+            (_, obstacle) => Err(obstacle.clone().unwrap_or(Stop::Gone)),
+        })
+    }
+
+    fn sit_down(&mut self) -> anyhow::Result<Outcome> {
+        const DOWN: &str = "the server could not be reached again";
+        self.rise()?;
+        if self.is_down.load(Ordering::Relaxed) {
+            return Ok(Err(Stop::skipped(DOWN)));
+        }
+        let revision = if let Place::Under(revision) = self.place { revision } else { self.server.revision };
+        let probe = &mut self.sitting.insert(Sitting::begin(self.bench, self.server, revision)?).probe;
+        Ok(match self.place {
+            Place::Unopened(_) => Ok(()),
+            _ => match probe.open() {
+                Err(Stop::OutOfTime) => Err(Stop::OutOfTime),
+                Ok(()) if probe.revision() == revision => Ok(()),
+                _ if revision != self.server.revision && probe.has_heard() => {
+                    Err(Stop::Skipped(format!("the server does not speak {revision}")))
+                }
+                _ => {
+                    self.is_down.store(self.server.is_http(), Ordering::Relaxed);
+                    Err(Stop::skipped(DOWN))
+                }
+            },
+        })
+    }
+
+    fn rise(&mut self) -> anyhow::Result<()> {
+        self.done.minutes.extend(self.sitting.take().map(Sitting::close).transpose()?);
+        Ok(())
+    }
+
+    /// The attempts are recorded like any other, and the report takes the smallest that shows each bug.
+    fn shrink(&mut self, index: usize, case: &Case, smaller: &dyn Fn(&Value) -> Vec<Value>) -> anyhow::Result<()> {
+        for (input, bug) in self.sitting.as_mut().map(|sitting| sitting.bugs(index, case)).unwrap_or_default() {
+            if !self.shrunk.insert(bug.clone()) {
+                continue;
+            }
+            let (mut candidates, mut effort) = (smaller(&input).into_iter(), 0);
+            while let Some(candidate) = candidates.next().filter(|_| effort < SHRINKING_EFFORT) {
+                let outcome = self.attempt(index, case, &candidate)?;
+                let Some(sitting) = self.sitting.as_mut().filter(|_| outcome != Err(Stop::OutOfTime)) else { break };
+                effort += 1 + 3 * usize::from(sitting.probe.is_lost) + 31 * usize::from(sitting.probe.has_timed_out);
+                if sitting.bugs(index, case).iter().any(|shown| shown.0 == candidate && shown.1 == bug) {
+                    candidates = smaller(&candidate).into_iter();
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! What a server declared in one era, and which of its tools may be called.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use url::Url;
+
+use super::{Options, sample};
+use crate::conversation::Transport;
+use crate::protocol::Revision;
+
+/// Begins every name that is made up so as not to exist.
+pub const INVENTED: &str = "mcplint-";
+
+#[derive(Clone)]
+pub struct Server {
+    pub transport: Transport,
+    pub revision: Revision,
+    /// Whatever is costly and the same in every era is planned only for this one.
+    pub is_newest_era: bool,
+    pub is_only_era: bool,
+    pub url: Option<Url>,
+    pub has_session: bool,
+    pub capabilities: Value,
+    pub tools: Vec<Tool>,
+    pub resources: Vec<Value>,
+    pub templates: Vec<Value>,
+    pub prompts: Vec<Value>,
+    pub options: Arc<Options>,
+}
+
+#[derive(Clone)]
+pub struct Tool {
+    pub name: String,
+    pub definition: Value,
+    /// Why it may not be called.
+    pub barred: Option<&'static str>,
+}
+
+impl Server {
+    /// A server of which nothing is known yet but where to find it.
+    pub(super) fn at(transport: Transport, revision: Revision, url: Option<Url>, options: Arc<Options>) -> Server {
+        Server {
+            transport,
+            revision,
+            is_newest_era: false,
+            is_only_era: false,
+            url,
+            has_session: false,
+            capabilities: Value::Null,
+            tools: Vec::new(),
+            resources: Vec::new(),
+            templates: Vec::new(),
+            prompts: Vec::new(),
+            options,
+        }
+    }
+
+    /// `pointer` leads into its capabilities, as `/resources/subscribe` does.
+    pub fn declares(&self, pointer: &str) -> bool {
+        self.capabilities.pointer(pointer).is_some_and(|value| !matches!(value, Value::Null | Value::Bool(false)))
+    }
+
+    pub fn callable(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().filter(|tool| self.may_call(&tool.name))
+    }
+
+    pub fn is_http(&self) -> bool {
+        self.transport != Transport::Stdio
+    }
+
+    pub fn transport_name(&self) -> &'static str {
+        match self.transport {
+            Transport::Stdio => "stdio",
+            Transport::StreamableHttp => "http",
+            Transport::HttpSse => "sse",
+        }
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.revision.is_stateless()
+    }
+
+    /// A server may ignore letter case, and may have tools that it does not list.
+    pub(super) fn may_call(&self, name: &str) -> bool {
+        let mut meant = self.tools.iter().filter(|tool| tool.name.eq_ignore_ascii_case(name)).peekable();
+        match meant.peek() {
+            Some(_) => meant.all(|tool| tool.barred.is_none()),
+            None => name.starts_with(INVENTED) || why_barred(name, &Value::Null, &self.options).is_none(),
+        }
+    }
+}
+
+impl Tool {
+    pub(super) fn listed(definition: Value, options: &Options) -> Option<Tool> {
+        let name = definition["name"].as_str()?.to_owned();
+        Some(Tool { barred: why_barred(&name, &definition["annotations"], options), name, definition })
+    }
+
+    pub fn schema(&self) -> &Value {
+        &self.definition["inputSchema"]
+    }
+
+    /// Small ones that fit its schema, if any were found.
+    pub fn arguments(&self) -> Option<Value> {
+        sample::fitting(self.schema())
+    }
+}
+
+/// A hint that is absent has its default: a tool may write, and may reach the open world.
+fn why_barred(name: &str, hints: &Value, options: &Options) -> Option<&'static str> {
+    if options.skipped_tools.iter().any(|pattern| pattern.matches(name)) {
+        return Some("left out by --skip-tool");
+    }
+    if options.allowed_tools.iter().any(|pattern| pattern.matches(name)) {
+        return None;
+    }
+    match (hints["readOnlyHint"].as_bool(), hints["openWorldHint"].as_bool()) {
+        (_, Some(true)) => Some("marked open-world"),
+        _ if options.allow_destructive => None,
+        (Some(true), Some(false)) if hints["destructiveHint"] == true => Some("marked destructive"),
+        (Some(true), Some(false)) => None,
+        (Some(true), None) => Some("not marked `openWorldHint: false`"),
+        _ => Some("not marked read-only"),
+    }
+}

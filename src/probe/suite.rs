@@ -1,0 +1,28 @@
+use super::{Case, Plan, Server, conformance, robustness};
+
+/// In the order they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Suite {
+    /// Everything that the server declares, used as the specification says and as it forbids
+    Conformance,
+    /// Broken, odd and large messages, and whether the server is alive afterwards
+    Robustness,
+}
+
+impl Suite {
+    pub fn name(self) -> &'static str {
+        match self {
+            Suite::Conformance => "conformance",
+            Suite::Robustness => "robustness",
+        }
+    }
+
+    pub fn cases(self, server: &Server) -> Vec<Case> {
+        let mut plan = Plan::new(self.name(), server.options.seed);
+        match self {
+            Suite::Conformance => conformance::plan(server, &mut plan),
+            Suite::Robustness => robustness::plan(server, &mut plan),
+        }
+        plan.into_cases()
+    }
+}
