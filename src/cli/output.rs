@@ -116,7 +116,7 @@ impl ReportArgs {
         Ok(Exit::Clean)
     }
 
-    fn format(&self) -> Format {
+    pub fn format(&self) -> Format {
         self.format.or_else(|| Format::of_file(self.output.as_ref()?)).unwrap_or(Format::Text)
     }
 

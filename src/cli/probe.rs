@@ -30,7 +30,7 @@ pub use target::TargetArgs;
   mcplint probe https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}' --dry-run
   mcplint probe --suites conformance,robustness --format json --output probe.json -- python server.py")]
 pub struct Args {
-    /// The suites to run [default: all]
+    /// The suites to run, separated by commas [default: all]
     #[arg(long, value_name = "SUITE,…", value_enum, value_delimiter = ',', ignore_case = true)]
     suites: Vec<Suite>,
     /// Run only this case, as --dry-run names it; * stands for any text (repeatable)
@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
 
     pub fn list(self) -> anyhow::Result<Exit> {
         let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
-        let is_json = self.flags.report.format == Format::Json;
+        let is_json = self.flags.report.format() == Format::Json;
         self.abandon()?;
         let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));
         print(&if is_json { document() } else { escape::text_in_log(&cases::plan(&probed)) })?;

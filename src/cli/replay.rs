@@ -33,6 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.target.report.check()?;
+    args.target.report.spare(&args.file)?;
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || File::open(&args.file).with_context(unreadable);
     if let Some(case) = CaseFile::read(open()?).with_context(unreadable)? {

@@ -54,7 +54,7 @@ pub struct TargetArgs {
     #[arg(value_name = "URL")]
     url: Option<String>,
     /// Send this header, in which ${VARIABLE} is read from the environment (repeatable)
-    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with = "command")]
+    #[arg(long, short = 'H', value_name = "'NAME: VALUE'", conflicts_with = "command")]
     header: Vec<String>,
     /// Give the server this variable; without a value, ours is passed on (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]", conflicts_with = "url")]
