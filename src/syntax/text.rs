@@ -16,7 +16,9 @@ pub fn is_invisible(c: char) -> bool {
 
 /// Spells out invisible characters, line breaks included.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_invisible) {
+    // Without an early exit, this tests many bytes at once.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.chars().any(is_invisible) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -32,6 +34,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// At most `chars` characters, then an ellipsis.
 pub fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
+    if text.len() <= chars {
+        return Cow::Borrowed(text);
+    }
     match text.char_indices().nth(chars) {
         Some((cut, _)) => Cow::Owned(format!("{}…", &text[..cut])),
         None => Cow::Borrowed(text),

@@ -7,7 +7,7 @@ use super::{Kind, Value};
 impl Value<'_> {
     /// Equal whatever the member order, spacing, escapes and spelling of numbers.
     pub fn same_as(self, other: Value<'_>) -> bool {
-        if self.raw() == other.raw() {
+        if self.raw() == other.raw() || self.differs_only_in_spacing(other) {
             return true;
         }
         let mut pairs = vec![(self, other)];
@@ -35,6 +35,13 @@ impl Value<'_> {
             }
         }
         true
+    }
+
+    fn differs_only_in_spacing(self, other: Value<'_>) -> bool {
+        self.descendants().zip(other.descendants()).all(|(a, b)| match a.kind() {
+            Kind::Array | Kind::Object => a.kind() == b.kind() && a.size() == b.size(),
+            _ => a.raw().as_bytes() == b.raw().as_bytes(),
+        })
     }
 
     /// `None` where `serde_json` cannot hold the value: past its nesting limit of 128, a lone

@@ -4,7 +4,9 @@
 //! duplicate keys. This one accepts all of RFC 8259, never recurses, and keeps every position.
 
 mod compare;
+mod names;
 mod parse;
+pub mod strings;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -49,11 +51,14 @@ pub struct NodeId(u32);
 #[derive(Clone, Copy, Debug)]
 struct Node {
     kind: Kind,
+    /// A string that has escapes, or an object that may repeat a name.
+    is_irregular: bool,
+    /// For a key, its [`names::tag`]. For an object, the [`names::bit`] of each of its keys.
+    tag: u16,
     start: u32,
     end: u32,
-    /// For a container, the node after its last descendant. For a string with escapes, one more
-    /// than its slot in `unescaped`.
-    link: u32,
+    /// The node that follows its last descendant.
+    after: u32,
 }
 
 /// A JSON text and the index of its values.
@@ -61,8 +66,10 @@ struct Node {
 pub struct Document {
     text: String,
     nodes: Vec<Node>,
-    unescaped: Vec<OnceCell<Box<str>>>,
+    /// The node of each string that has escapes, in order, and its meaning once that is asked for.
+    unescaped: Vec<(u32, OnceCell<Box<str>>)>,
     depth: usize,
+    may_repeat_names: bool,
 }
 
 impl Document {
@@ -87,6 +94,11 @@ impl Document {
     /// How many containers enclose the most deeply nested value.
     pub fn depth(&self) -> usize {
         self.depth
+    }
+
+    /// If not, every object in it is small and has each name once.
+    pub fn may_repeat_names(&self) -> bool {
+        self.may_repeat_names
     }
 
     /// Bytes held, for tables that are bounded by size.

@@ -1,6 +1,7 @@
 use std::cell::OnceCell;
 
-use super::{Document, Kind, MAX_NODES, Node};
+use super::names::{self, Seen};
+use super::{Document, Kind, MAX_NODES, Node, strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
@@ -30,33 +31,52 @@ pub struct SyntaxError {
 }
 
 pub(super) fn parse(text: String) -> Result<Document, SyntaxError> {
+    const BYTES_PER_NODE: usize = 10;
+    const MOST_RESERVED: usize = 16 * 1024;
+    let mut nodes = Vec::with_capacity((text.len() / BYTES_PER_NODE).min(MOST_RESERVED) + 4);
+    let mut unescaped = Vec::new();
     let mut parser = Parser {
         bytes: text.as_bytes(),
         at: 0,
-        nodes: Vec::with_capacity((text.len() / 10).min(4096) + 4),
-        open: Vec::with_capacity(8),
-        escaped_strings: 0,
+        nodes: &mut nodes,
+        unescaped: &mut unescaped,
+        inner: Open { node: 0, closer: None, seen: Seen::default() },
+        outer: &mut Vec::with_capacity(8),
         depth: 0,
+        may_repeat_names: false,
     };
     let outcome = parser.document();
-    let Parser { at, nodes, escaped_strings, depth, .. } = parser;
+    let Parser { at, depth, may_repeat_names, .. } = parser;
     match outcome {
-        Ok(()) => Ok(Document { text, nodes, unescaped: vec![OnceCell::new(); escaped_strings as usize], depth }),
+        Ok(()) => Ok(Document { text, nodes, unescaped, depth, may_repeat_names }),
         Err(problem) => Err(SyntaxError { offset: text.floor_char_boundary(at), text, problem }),
     }
 }
 
+/// A container that is not yet closed.
+#[derive(Clone, Copy)]
+struct Open {
+    node: u32,
+    /// `None` outside the root.
+    closer: Option<u8>,
+    seen: Seen,
+}
+
+/// Its vectors are borrowed and its methods inlined, so that the rest of it can live in registers.
 struct Parser<'a> {
     bytes: &'a [u8],
     at: usize,
-    nodes: Vec<Node>,
-    /// The containers not yet closed, outermost first.
-    open: Vec<usize>,
-    escaped_strings: u32,
+    nodes: &'a mut Vec<Node>,
+    unescaped: &'a mut Vec<(u32, OnceCell<Box<str>>)>,
+    inner: Open,
+    /// What encloses `inner`, outermost first.
+    outer: &'a mut Vec<Open>,
     depth: usize,
+    may_repeat_names: bool,
 }
 
 impl Parser<'_> {
+    #[inline(always)]
     fn document(&mut self) -> Result<(), Problem> {
         if u32::try_from(self.bytes.len()).is_err() {
             return Err(Problem::TooLarge);
@@ -64,9 +84,9 @@ impl Parser<'_> {
         if self.bytes.starts_with("\u{feff}".as_bytes()) {
             return Err(Problem::ByteOrderMark);
         }
-        loop {
-            if self.value()? && !self.advance_to_next_value()? {
-                break;
+        while !self.value()? || self.advance_to_next_value()? {
+            if self.inner.closer == Some(b'}') {
+                self.key()?;
             }
         }
         match self.peek_token() {
@@ -75,12 +95,13 @@ impl Parser<'_> {
         }
     }
 
-    /// False if it only opened a container, whose first value comes next.
+    /// False if it only opened a container, whose contents come next.
+    #[inline(always)]
     fn value(&mut self) -> Result<bool, Problem> {
         match self.peek_token()? {
+            b'"' => self.string(false)?,
             b'{' => return self.open_container(Kind::Object, b'}'),
             b'[' => return self.open_container(Kind::Array, b']'),
-            b'"' => self.string()?,
             b'-' | b'0'..=b'9' => self.number()?,
             b't' => self.literal("true", Kind::Bool)?,
             b'f' => self.literal("false", Kind::Bool)?,
@@ -91,54 +112,51 @@ impl Parser<'_> {
     }
 
     /// Closes what ends here; false once the root is complete.
+    #[inline(always)]
     fn advance_to_next_value(&mut self) -> Result<bool, Problem> {
-        while let Some(&container) = self.open.last() {
-            let in_object = self.nodes[container].kind == Kind::Object;
-            match (self.peek_token()?, in_object) {
-                (b',', _) => {
+        while let Some(closer) = self.inner.closer {
+            match self.peek_token()? {
+                b',' => {
                     self.at += 1;
-                    if in_object {
-                        self.key()?;
-                    }
                     return Ok(true);
                 }
-                (b'}', true) | (b']', false) => self.close_container(),
-                (_, true) => return Err(Problem::Expected("`,` or `}`")),
-                (_, false) => return Err(Problem::Expected("`,` or `]`")),
+                token if token == closer => self.close_container(),
+                _ if closer == b'}' => return Err(Problem::Expected("`,` or `}`")),
+                _ => return Err(Problem::Expected("`,` or `]`")),
             }
         }
         Ok(false)
     }
 
+    /// True if it is empty, and so is left to be closed like any other.
+    #[inline(always)]
     fn open_container(&mut self, kind: Kind, closer: u8) -> Result<bool, Problem> {
-        self.open.push(self.nodes.len());
-        self.depth = self.depth.max(self.open.len());
-        self.push(kind, self.at, 0)?;
+        self.outer.push(self.inner);
+        self.inner = Open { node: self.nodes.len() as u32, closer: Some(closer), seen: Seen::default() };
+        self.depth = self.depth.max(self.outer.len());
+        self.push(kind, self.at, false, 0)?;
         self.at += 1;
-        if self.peek_token()? == closer {
-            self.close_container();
-            return Ok(true);
-        }
-        if kind == Kind::Object {
-            self.key()?;
-        }
-        Ok(false)
+        Ok(self.peek_token()? == closer)
     }
 
+    #[inline(always)]
     fn close_container(&mut self) {
         self.at += 1;
+        let (index, seen) = (self.inner.node as usize, self.inner.seen);
+        let is_irregular = seen.clashed && names::may_repeat(self.nodes, index + 1, self.bytes);
+        self.may_repeat_names |= is_irregular;
         let after = self.nodes.len() as u32;
-        if let Some(container) = self.open.pop() {
-            self.nodes[container].end = self.at as u32;
-            self.nodes[container].link = after;
-        }
+        let node = &mut self.nodes[index];
+        *node = Node { is_irregular, tag: seen.bits, end: self.at as u32, after, ..*node };
+        self.inner = self.outer.pop().unwrap_or(self.inner);
     }
 
+    #[inline(always)]
     fn key(&mut self) -> Result<(), Problem> {
         if self.peek_token()? != b'"' {
             return Err(Problem::Expected("a member name in double quotes"));
         }
-        self.string()?;
+        self.string(true)?;
         if self.peek_token()? != b':' {
             return Err(Problem::Expected("`:`"));
         }
@@ -146,45 +164,35 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn string(&mut self) -> Result<(), Problem> {
-        let start = self.at;
-        let mut escaped = false;
+    #[inline(always)]
+    fn string(&mut self, is_key: bool) -> Result<(), Problem> {
+        let (start, mut has_escapes) = (self.at, false);
         self.at += 1;
         loop {
-            self.skip_plain_characters();
+            self.at = strings::next_special(self.bytes, self.at);
             match self.peek()? {
                 b'"' => break,
-                b'\\' => {
-                    escaped = true;
-                    self.escape()?;
-                }
+                b'\\' => self.escape()?,
                 _ => return Err(Problem::ControlCharacter),
             }
+            has_escapes = true;
         }
+        let tag = match (is_key, has_escapes) {
+            (false, _) => 0,
+            (true, false) => names::tag(&self.bytes[start + 1..self.at]),
+            (true, true) => names::tag(strings::unescape(&self.bytes[start + 1..=self.at]).as_bytes()),
+        };
         self.at += 1;
-        self.escaped_strings += u32::from(escaped);
-        self.push(Kind::String, start, if escaped { self.escaped_strings } else { 0 })
+        if is_key {
+            self.inner.seen.add(tag);
+        }
+        if has_escapes {
+            self.unescaped.push((self.nodes.len() as u32, OnceCell::new()));
+        }
+        self.push(Kind::String, start, has_escapes, tag)
     }
 
-    /// Stops at a quote, a backslash or a control character, testing eight bytes at a time.
-    fn skip_plain_characters(&mut self) {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-        let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        while let Some(chunk) = self.bytes[self.at..].first_chunk() {
-            let word = u64::from_le_bytes(*chunk);
-            let hits = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
-            if hits != 0 {
-                self.at += hits.trailing_zeros() as usize / 8;
-                return;
-            }
-            self.at += 8;
-        }
-        while self.peek().is_ok_and(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-            self.at += 1;
-        }
-    }
-
+    #[inline(always)]
     fn escape(&mut self) -> Result<(), Problem> {
         self.at += 1;
         match self.peek()? {
@@ -203,6 +211,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn number(&mut self) -> Result<(), Problem> {
         let start = self.at;
         self.take(b"-");
@@ -216,9 +225,10 @@ impl Parser<'_> {
             self.take(b"+-");
             self.digits()?;
         }
-        self.push(Kind::Number, start, 0)
+        self.push(Kind::Number, start, false, 0)
     }
 
+    #[inline(always)]
     fn digits(&mut self) -> Result<(), Problem> {
         if !self.peek()?.is_ascii_digit() {
             return Err(Problem::Expected("a digit"));
@@ -229,63 +239,46 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn literal(&mut self, word: &str, kind: Kind) -> Result<(), Problem> {
         let start = self.at;
         if !self.bytes[start..].starts_with(word.as_bytes()) {
-            let cut_short = !self.open.is_empty() && word.as_bytes().starts_with(&self.bytes[start..]);
+            let cut_short = self.inner.closer.is_some() && word.as_bytes().starts_with(&self.bytes[start..]);
             return Err(if cut_short { Problem::Truncated } else { Problem::Expected("a JSON value") });
         }
         self.at += word.len();
-        self.push(kind, start, 0)
+        self.push(kind, start, false, 0)
     }
 
-    fn push(&mut self, kind: Kind, start: usize, link: u32) -> Result<(), Problem> {
+    #[inline(always)]
+    fn push(&mut self, kind: Kind, start: usize, is_irregular: bool, tag: u16) -> Result<(), Problem> {
         if self.nodes.len() == MAX_NODES {
             return Err(Problem::TooLarge);
         }
-        self.nodes.push(Node { kind, start: start as u32, end: self.at as u32, link });
+        let after = self.nodes.len() as u32 + 1;
+        self.nodes.push(Node { kind, is_irregular, tag, start: start as u32, end: self.at as u32, after });
         Ok(())
     }
 
+    #[inline(always)]
     fn take(&mut self, any_of: &[u8]) -> bool {
         let found = self.peek().is_ok_and(|byte| any_of.contains(&byte));
         self.at += usize::from(found);
         found
     }
 
+    #[inline(always)]
     fn peek(&self) -> Result<u8, Problem> {
         self.bytes.get(self.at).copied().ok_or(Problem::Truncated)
     }
 
+    #[inline(always)]
     fn peek_token(&mut self) -> Result<u8, Problem> {
-        while matches!(self.peek()?, b' ' | b'\t' | b'\n' | b'\r') {
-            self.at += 1;
-        }
-        self.peek()
-    }
-}
-
-/// Decodes the inside of a string that the parser accepted. A lone surrogate becomes U+FFFD.
-pub(super) fn unescape(mut rest: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut plain = String::with_capacity(rest.len());
-    while let Some(backslash) = rest.find('\\') {
-        plain.push_str(&rest[..backslash]);
-        rest = &rest[backslash..];
-        let units = std::iter::from_fn(|| unit(rest).inspect(|_| rest = &rest[6..]));
-        let length = plain.len();
-        plain.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
-        if plain.len() == length {
-            plain.push(match rest.as_bytes()[1] {
-                b'b' => '\u{8}',
-                b'f' => '\u{c}',
-                b'n' => '\n',
-                b'r' => '\r',
-                b't' => '\t',
-                other => char::from(other),
-            });
-            rest = &rest[2..];
+        loop {
+            match self.peek()? {
+                byte if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\n' | b'\r') => return Ok(byte),
+                _ => self.at += 1,
+            }
         }
     }
-    plain + rest
 }

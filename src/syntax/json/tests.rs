@@ -51,6 +51,32 @@ proptest! {
     }
 
     #[test]
+    fn strings_are_spelled_and_read_as_serde_does(text in "[ !#a\\]/\"\\\\\u{0}-\u{1f}\u{7f}¢é😀]{0,40}") {
+        let mut spelled = Vec::new();
+        strings::write(&text, &mut spelled);
+        prop_assert_eq!(&spelled, &serde_json::to_vec(&text).unwrap());
+        prop_assert_eq!(strings::read(&mut &spelled[1..], 0), Some(text));
+    }
+
+    #[test]
+    fn any_escapes_are_read_as_serde_does(inside in r"(a|\\|\\n|\\/|\\u|\\u00e9|\\ud83d|\\uDE00|00|\t){0,8}") {
+        let spelled = format!("\"{inside}\"");
+        prop_assert_eq!(strings::read(&mut &spelled.as_bytes()[1..], 0), serde_json::from_str(&spelled).ok());
+    }
+
+    #[test]
+    fn lookups_and_repeats_hold_whatever_the_names(names in prop::collection::vec(r"(a|b|\\u0061){0,5}", 0..40)) {
+        let members: Vec<_> = names.iter().enumerate().map(|(at, name)| format!("\"{name}\":{at}")).collect();
+        let document = parse(&format!("{{{}}}", members.join(",")));
+        let theirs: serde_json::Map<String, Serde> = serde_json::from_str(document.text()).unwrap();
+        for (name, value) in &theirs {
+            prop_assert_eq!(document.root().get(name).and_then(Value::as_i64), value.as_i64());
+        }
+        prop_assert_eq!(document.root().repeated_members().count(), names.len() - theirs.len());
+        prop_assert!(document.may_repeat_names() || names.len() == theirs.len());
+    }
+
+    #[test]
     fn accepts_and_refuses_as_serde_does(
         original in any_json(), at: prop::sample::Index, noise in "[\\[\\]{},:\"\\\\ 0.eEu\n-]{0,2}", cut in 0..3usize,
     ) {
@@ -97,4 +123,5 @@ fn numbers_compare_by_value_without_rounding() {
     assert!(same("42", "4.2e1"));
     assert!(!same("9007199254740993", "9007199254740992"));
     assert!(!same("1", "\"1\""));
+    assert!(!same("[[1],2]", "[[1, 2]]") && !same("[]", "{}"));
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::{Document, Kind, Node, NodeId, parse};
+use super::{Document, Kind, Node, NodeId, names, strings};
 
 /// One value of a [`Document`]. Accessors of the wrong kind give `None` or nothing.
 #[derive(Clone, Copy)]
@@ -22,11 +22,7 @@ impl<'a> Value<'a> {
 
     /// The index just past this value's descendants.
     fn after(self) -> u32 {
-        let node = self.node();
-        match node.kind {
-            Kind::Array | Kind::Object => node.link,
-            _ => self.index + 1,
-        }
+        self.node().after
     }
 
     pub fn id(self) -> NodeId {
@@ -64,16 +60,22 @@ impl<'a> Value<'a> {
         &self.document.text[self.span()]
     }
 
+    #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        let node = self.node();
-        if node.kind != Kind::String {
-            return None;
+        match self.node() {
+            Node { kind: Kind::String, is_irregular: false, start, end, .. } => {
+                self.document.text.get(start as usize + 1..end as usize - 1)
+            }
+            Node { kind: Kind::String, .. } => self.unescaped(),
+            _ => None,
         }
-        let inside = &self.document.text[node.start as usize + 1..node.end as usize - 1];
-        Some(match node.link.checked_sub(1) {
-            Some(slot) => self.document.unescaped[slot as usize].get_or_init(|| parse::unescape(inside).into()),
-            None => inside,
-        })
+    }
+
+    #[inline(never)]
+    fn unescaped(self) -> Option<&'a str> {
+        let escaped = &self.document.unescaped;
+        let (_, meaning) = escaped.get(escaped.partition_point(|(index, _)| *index < self.index))?;
+        Some(meaning.get_or_init(|| strings::unescape(&self.raw().as_bytes()[1..]).into()))
     }
 
     pub fn as_bool(self) -> Option<bool> {
@@ -100,10 +102,19 @@ impl<'a> Value<'a> {
         self.raw().parse().ok().or_else(|| spelled_as_float().map(|n| n as i64))
     }
 
+    /// Its items if it is of that kind and an array, and its keys if an object.
     fn children(self, of: Kind) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
-        let end = if self.kind() == of { self.after() } else { 0 };
-        let at = move |index: u32| (index < end).then(|| Value::new(self.document, index));
-        std::iter::successors(at(self.index + 1), move |child| at(child.after()))
+        let (mut next, end) = (self.index + 1, if self.kind() == of { self.after() } else { 0 });
+        std::iter::from_fn(move || {
+            let child = (next < end).then(|| Value::new(self.document, next))?;
+            next = if of == Kind::Object { child.named() } else { child }.after();
+            Some(child)
+        })
+    }
+
+    /// The value that this key names.
+    fn named(self) -> Value<'a> {
+        Value::new(self.document, self.index + 1)
     }
 
     pub fn items(self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
@@ -112,16 +123,30 @@ impl<'a> Value<'a> {
 
     /// In the order sent, duplicates included.
     pub fn members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone + use<'a> {
-        self.children(Kind::Object)
-            .step_by(2)
-            .map(|key| (key.as_str().unwrap_or_default(), Value::new(key.document, key.index + 1)))
+        self.children(Kind::Object).map(|key| (key.as_str().unwrap_or_default(), key.named()))
     }
 
     /// Of duplicates the last wins, as in JavaScript and Python.
+    #[inline]
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        self.members().filter(|(key, _)| *key == name).last().map(|(_, value)| value)
+        let (node, tag) = (self.node(), names::tag(name.as_bytes()));
+        if node.kind == Kind::Object && node.tag & names::bit(tag) != 0 { self.find(name, tag) } else { None }
     }
 
+    fn find(self, name: &str, tag: u16) -> Option<Value<'a>> {
+        let mut found = None;
+        for key in self.children(Kind::Object) {
+            if key.node().tag == tag && key.as_str() == Some(name) {
+                found = Some(key.named());
+                if !self.node().is_irregular {
+                    break;
+                }
+            }
+        }
+        found
+    }
+
+    #[inline]
     pub fn get_str(self, name: &str) -> Option<&'a str> {
         self.get(name)?.as_str()
     }
@@ -143,7 +168,13 @@ impl<'a> Value<'a> {
     /// The second and later uses of a name in this object.
     pub fn repeated_members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         let mut seen = BTreeSet::new();
-        self.members().filter(move |(name, _)| !seen.insert(*name))
+        let may_repeat = self.node().is_irregular;
+        self.members().take_while(move |_| may_repeat).filter(move |(name, _)| !seen.insert(*name))
+    }
+
+    /// How many keys and values it is made of.
+    pub(super) fn size(self) -> u32 {
+        self.after() - self.index
     }
 
     /// The RFC 6901 pointer from the document's root; a key gets its member's. Past 1 KiB it
@@ -158,7 +189,11 @@ impl<'a> Value<'a> {
                 if name.len() > LONGEST {
                     break;
                 }
-                let _ = write!(pointer, "/{}", name.replace('~', "~0").replace('/', "~1"));
+                pointer.push('/');
+                match name.contains(['~', '/']) {
+                    true => pointer += &name.replace('~', "~0").replace('/', "~1"),
+                    false => pointer += name,
+                }
                 at = member;
             } else if let Some((ordinal, item)) = at.items().enumerate().find(|(_, value)| holds(value)) {
                 let _ = write!(pointer, "/{ordinal}");
