@@ -29,17 +29,31 @@ enum Format {
 
 /// Hands each record to `sink`, and returns notes on what was passed over.
 pub fn read(file: impl Read, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Vec<String>> {
-    read_with(file, Redactor::new(), sink)
+    read_without_offsets(file, Redactor::new(), sink)
 }
 
-pub fn read_with(
+pub fn read_with(file: impl Read, redactor: Redactor, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Vec<String>> {
+    read_entries(file, redactor, true, sink)
+}
+
+/// Faster, for a reader that never goes back to the file.
+pub fn read_without_offsets(
+    file: impl Read,
+    redactor: Redactor,
+    sink: &mut dyn FnMut(Entry),
+) -> anyhow::Result<Vec<String>> {
+    read_entries(file, redactor, false, sink)
+}
+
+fn read_entries(
     mut file: impl Read,
     mut redactor: Redactor,
+    wants_offsets: bool,
     sink: &mut dyn FnMut(Entry),
 ) -> anyhow::Result<Vec<String>> {
     let mut file = BufReader::new(&mut file as &mut dyn Read);
     // After a byte order mark, offsets in the text are not offsets in the file.
-    let offsets_hold = file.fill_buf()?.first().is_some_and(u8::is_ascii);
+    let offsets_hold = file.fill_buf()?.first().is_some_and(u8::is_ascii) && wants_offsets;
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut text = BufReader::with_capacity(BUFFER_BYTES, text);
     let start = first_line(&mut text)?;

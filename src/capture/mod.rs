@@ -1,5 +1,6 @@
 //! The capture: its records, and how they are redacted, written, read and imported.
 
+pub mod ahead;
 pub mod cue;
 pub mod file;
 pub mod folder;
@@ -14,3 +15,4 @@ pub mod record;
 pub mod recorder;
 pub mod redact;
 pub mod retention;
+mod spelling;

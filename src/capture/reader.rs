@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::lines::{Line, Lines};
 use super::record::{Entry, Event, FORMAT_VERSION, Position, Record};
+use super::spelling;
 
 /// Gives each record as soon as its line is complete, so it can follow a file that is growing.
 pub struct Reader<R> {
@@ -36,7 +37,7 @@ fn entry_of(line: &Line, began: &mut bool) -> anyhow::Result<Entry> {
     if is_first {
         check_version(line)?;
     }
-    let record: Record = line.json("a capture record")?;
+    let record: Record = spelling::usual(line.bytes).map_or_else(|| line.json("a capture record"), Ok)?;
     if !is_first && matches!(record.event, Event::Capture(_)) {
         bail!("line {} begins a second capture; keep each capture in a file of its own", line.number);
     }

@@ -66,6 +66,26 @@ pub enum Event {
     Action(Action),
 }
 
+impl Event {
+    /// Roughly the bytes that it holds outside itself.
+    pub fn weight(&self) -> usize {
+        let of_headers = |headers: &[Header]| -> usize {
+            headers.iter().map(|header| size_of::<Header>() + header.name.len() + header.value.len()).sum()
+        };
+        let of_text = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        match self {
+            Event::Request(request) => {
+                request.url.len() + of_headers(&request.headers) + of_headers(&request.added_headers)
+            }
+            Event::Response(response) => of_headers(&response.headers),
+            Event::Frame(frame) => frame.text.len(),
+            Event::End(end) => of_text(&end.detail),
+            Event::Action(action) => of_text(&action.before) + of_text(&action.after) + of_text(&action.detail),
+            Event::Capture(_) | Event::Tick | Event::Gap(_) => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preamble {

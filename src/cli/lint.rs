@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
-use crate::capture::input;
+use crate::capture::{ahead, input};
 use crate::engine::Report;
 
 /// What a folder is searched for.
@@ -70,8 +70,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Report> {
     let mut engine = args.report.engine(name_of(path));
-    let notes =
-        input::read_with(progress.wrap_read(open(path)?), args.redaction.redactor(), &mut |entry| engine.feed(entry))?;
+    let notes = ahead::read(
+        |sink| input::read_without_offsets(progress.wrap_read(open(path)?), args.redaction.redactor(), sink),
+        &mut |entry| engine.feed(entry),
+    )?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));
     Ok(report)

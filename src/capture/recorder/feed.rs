@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::capture::record::{Entry, Event, Gap, GapReason, Position, Record};
+use crate::capture::spelling;
 
 /// Records wait in memory up to this size, measured as they are written.
 pub const MAX_HELD_BYTES: u64 = 4 * 1024 * 1024;
@@ -154,7 +155,7 @@ impl Feed {
         self.line.clear();
         self.line.shrink_to(READ_BUFFER);
         self.unread.bytes.start += self.file.as_mut()?.read_until(b'\n', &mut self.line).ok()? as u64;
-        serde_json::from_slice(&self.line).ok()
+        spelling::usual(self.line.trim_ascii_end()).or_else(|| serde_json::from_slice(&self.line).ok())
     }
 }
 

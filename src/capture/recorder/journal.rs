@@ -8,6 +8,7 @@ use super::feed::{Feeder, Run};
 use crate::capture::file::CaptureFile;
 use crate::capture::record::{Entry, Position, Record};
 use crate::capture::redact::Redactor;
+use crate::capture::spelling;
 
 /// A batch is written in parts of about this size.
 const WRITE_BYTES: usize = 256 * 1024;
@@ -41,7 +42,7 @@ impl Journal {
     pub fn append(&mut self, mut record: Record) {
         self.redactor.redact(&mut record);
         let offset = Some(self.offset + self.text.len() as u64);
-        if let Err(error) = serde_json::to_writer(&mut self.text, &record) {
+        if let Err(error) = spelling::write(&record, &mut self.text) {
             self.fail(&error.into());
         }
         self.text.push(b'\n');
@@ -57,7 +58,8 @@ impl Journal {
             return;
         }
         let is_written = self.write();
-        let mut entries = std::mem::take(&mut self.entries);
+        let room = Vec::with_capacity(self.entries.len());
+        let mut entries = std::mem::replace(&mut self.entries, room);
         if !is_written {
             entries.iter_mut().for_each(|entry| entry.offset = None);
         }

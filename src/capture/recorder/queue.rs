@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Pipe;
-use crate::capture::record::{Event, Header};
+use crate::capture::record::Event;
 use crate::protocol::Side;
 
 /// Past this, bodies are dropped; past a quarter more, so are new exchanges.
@@ -163,13 +163,9 @@ impl Queue {
 impl What {
     /// Roughly the bytes that it holds outside its note.
     fn weight(&self) -> usize {
-        let of_headers = |headers: &[Header]| -> usize {
-            headers.iter().map(|header| size_of::<Header>() + header.name.len() + header.value.len()).sum()
-        };
         match self {
             What::Chunk(_, chunk) => chunk.len(),
-            What::Event(Event::Request(request)) => request.url.len() + of_headers(&request.headers),
-            What::Event(Event::Response(response)) => of_headers(&response.headers),
+            What::Event(event) => event.weight(),
             _ => 0,
         }
     }

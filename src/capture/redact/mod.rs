@@ -165,6 +165,9 @@ impl Redactor {
 
     /// Replaces learned secrets and the user's patterns.
     fn scrub(&mut self, text: &mut String) {
+        if self.options.patterns.is_empty() && !self.vault.has_learned() {
+            return;
+        }
         Edits::make(text, |bytes, edits| {
             self.options.find_patterns(bytes, &mut self.vault, edits);
             self.vault.find_learned(bytes, edits);

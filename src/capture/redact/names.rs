@@ -4,6 +4,8 @@ use super::index::SHORTEST;
 
 /// A value at least this long is never taken for a word.
 const LONGEST_WORD: usize = 32;
+/// More than any name that [`is_secret`] knows.
+const LETTERS_READ: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
@@ -35,9 +37,10 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         "devicecode",
         "authorizationcode",
     ];
-    let letters = || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase());
-    let ends = |ending: &&str| letters().take(ending.len()).eq(ending.bytes().rev());
-    let is = |whole: &&str| letters().eq(whole.bytes().rev());
+    let mut room = [0; LETTERS_READ];
+    let letters = last_letters(name, &mut room);
+    let ends = |ending: &&str| letters.last() == ending.as_bytes().last() && letters.ends_with(ending.as_bytes());
+    let is = |whole: &&str| letters == whole.as_bytes();
     let (endings, wholes): (&[&str], &[&str]) = match place {
         Place::Header => (&["key", "auth", "authorization", "signature", "jwt"], &["dpop", "authenticationinfo"]),
         Place::Parameter => (
@@ -48,7 +51,17 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         Place::ResponseMember => (&[], &[]),
         Place::Setting => (&["key", "credentials"], &["pass", "pat", "bearer"]),
     };
-    ENDINGS.iter().chain(endings).any(ends) || wholes.iter().any(is)
+    ENDINGS.iter().any(ends) || endings.iter().any(ends) || wholes.iter().any(is)
+}
+
+/// As many letters and digits as there is room for, in lower case.
+fn last_letters<'a>(name: &str, room: &'a mut [u8]) -> &'a [u8] {
+    let mut start = room.len();
+    for (slot, letter) in room.iter_mut().rev().zip(name.bytes().rev().filter(u8::is_ascii_alphanumeric)) {
+        *slot = letter.to_ascii_lowercase();
+        start -= 1;
+    }
+    &room[start..]
 }
 
 /// Whether a secret is unlikely to occur as anything else. Replacing `test`, `2025-11-25` or

@@ -43,7 +43,8 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether the text is meant as JSON-RPC, however faulty.
 pub fn is_message(bytes: &[u8]) -> bool {
     let has = |member: &str| memmem::find(bytes, member.as_bytes()).is_some();
-    has("\"jsonrpc\"")
+    bytes.starts_with(b"{\"jsonrpc\"")
+        || has("\"jsonrpc\"")
         || has("\"method\"") && has("\"params\"")
         || has("\"result\"") && has("\"id\"") && !has("\"access_token\"")
 }
@@ -86,6 +87,10 @@ fn in_body(bytes: &[u8], place: Place, vault: &mut Vault, edits: &mut Edits) {
 /// Logs, error details and command lines, which no rule reads closely.
 pub fn in_prose(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
     in_urls(bytes, trust, vault, edits);
+    // Cheaper than a search that keeps its groups.
+    if !LABELLED.is_match(bytes) {
+        return;
+    }
     for value in LABELLED.captures_iter(bytes).filter_map(|found| found.iter().skip(1).flatten().next()) {
         hide(value, &String::from_utf8_lossy(value.as_bytes()), "command", trust, vault, edits);
     }
@@ -96,6 +101,9 @@ pub fn in_urls(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits)
 }
 
 fn in_nested_urls(bytes: &[u8], trust: Trust, depth: usize, vault: &mut Vault, edits: &mut Edits) {
+    if memchr::memchr2(b'@', b'=', bytes).is_none() {
+        return;
+    }
     if bytes.contains(&b'@') {
         for found in USERINFO.captures_iter(bytes) {
             if let Some(secret) = found.get(2).filter(|password| !password.is_empty()).or(found.get(1)) {

@@ -145,8 +145,12 @@ impl Vault {
         std::mem::take(&mut self.facts)
     }
 
+    pub fn has_learned(&self) -> bool {
+        self.generations.iter().any(|known| !known.index.is_empty())
+    }
+
     pub fn find_learned(&self, bytes: &[u8], edits: &mut Edits) {
-        if bytes.len() < SHORTEST || self.generations.iter().all(|known| known.index.is_empty()) {
+        if bytes.len() < SHORTEST || !self.has_learned() {
             return;
         }
         let find = |bytes: &[u8], edits: &mut Edits| {

@@ -1,0 +1,38 @@
+//! Makes records on one thread while another judges them.
+
+use std::sync::mpsc;
+use std::thread;
+
+use super::record::Entry;
+
+/// Small enough to stay in the processor's cache. One batch is being made, one waits and one is judged.
+const BATCH_BYTES: usize = 256 * 1024;
+
+/// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one.
+pub fn read<T: Send>(
+    read: impl FnOnce(&mut dyn FnMut(Entry)) -> anyhow::Result<T> + Send,
+    sink: &mut dyn FnMut(Entry),
+) -> anyhow::Result<T> {
+    let (sender, batches) = mpsc::sync_channel(1);
+    let make_batches = move || {
+        let (mut batch, mut size) = (Vec::new(), 0);
+        let outcome = read(&mut |entry| {
+            // Facts of secrets are rare, and end a batch rather than being weighed.
+            size += size_of::<Entry>() + entry.record.event.weight();
+            let is_full = size >= BATCH_BYTES || !entry.record.secrets.is_empty();
+            batch.push(entry);
+            if is_full {
+                let next = Vec::with_capacity(batch.len());
+                let _ = sender.send(std::mem::replace(&mut batch, next));
+                size = 0;
+            }
+        });
+        let _ = sender.send(batch);
+        outcome
+    };
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().name("reader".into()).spawn_scoped(scope, make_batches)?;
+        batches.into_iter().flatten().for_each(sink);
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
