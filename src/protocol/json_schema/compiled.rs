@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use jsonschema::{PatternOptions, Validator};
 
+use super::plain::Plain;
 use super::{Dialect, MAX_SCHEMA_BYTES, Reference, bounded, references, subschemas, walk};
 use crate::syntax::json::Value;
 
@@ -20,6 +21,7 @@ const ENTRY_WEIGHT: usize = 512;
 pub struct Compiled {
     pub schema: serde_json::Value,
     pub validator: Validator,
+    pub plain: Plain,
 }
 
 /// `None` records a schema that cannot be used.
@@ -73,7 +75,7 @@ fn refers_only_by_pointer(schema: Value<'_>) -> bool {
 }
 
 fn compile(dialect: Dialect, schema: Value<'_>) -> Option<Compiled> {
-    let schema = bounded(schema, MAX_SCHEMA_BYTES)?;
+    let (size, schema) = (schema.raw().len(), bounded(schema, MAX_SCHEMA_BYTES)?);
     let patterns = PatternOptions::fancy_regex()
         .backtrack_limit(MAX_BACKTRACKS)
         .size_limit(MAX_PATTERN_BYTES)
@@ -85,5 +87,5 @@ fn compile(dialect: Dialect, schema: Value<'_>) -> Option<Compiled> {
         .should_validate_formats(false)
         .without_content_media_type_support("application/json")
         .without_content_encoding_support("base64");
-    Some(Compiled { validator: options.build(&schema).ok()?, schema })
+    Some(Compiled { validator: options.build(&schema).ok()?, plain: Plain::of(&schema, size), schema })
 }

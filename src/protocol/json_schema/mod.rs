@@ -7,6 +7,7 @@ mod compiled;
 mod cost;
 mod dialect;
 mod fault;
+mod plain;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -62,6 +63,10 @@ pub fn validate<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions
 pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
     let judge = || {
         let compiled = compiled::get(dialect, schema)?;
+        let is_in_bounds = instance.span().len() <= MAX_INSTANCE_BYTES && instance.document().depth() <= MAX_DEPTH;
+        if is_in_bounds && compiled.plain.vouches_for(instance) {
+            return Some(Verdict::Valid);
+        }
         let json = bounded(instance, MAX_INSTANCE_BYTES)?;
         cost::afford(&compiled.schema, instance)?;
         if compiled.validator.is_valid(&json) {
