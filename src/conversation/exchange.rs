@@ -214,9 +214,9 @@ impl<'a> Head<'a> {
         if self.added.iter().any(|header| named(&header)) {
             return Field::Unknown;
         }
-        let values = self.headers.iter().filter(named).map(|header| Cow::from(header.value.trim_matches([' ', '\t'])));
-        match values.reduce(|joined, next| joined + ", " + next) {
-            Some(value) => Field::Present(value),
+        let mut values = self.headers.iter().filter(named).map(|header| without_padding(&header.value));
+        match values.next() {
+            Some(first) => Field::Present(values.fold(first.into(), |joined: Cow<str>, next| joined + ", " + next)),
             None if self.known.covers(name) => Field::Absent,
             None => Field::Unknown,
         }
@@ -251,7 +251,7 @@ impl<'a> Head<'a> {
     fn lists_media_type(&self, name: &str, wanted: &str) -> bool {
         let is_wanted =
             |item: &str| item.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(wanted));
-        self.get(name).is_some_and(|list| list.split(',').any(is_wanted))
+        self.get(name).is_some_and(|list| list == wanted || list.len() > wanted.len() && list.split(',').any(is_wanted))
     }
 
     pub fn first_line(&self) -> String {
@@ -263,6 +263,13 @@ impl<'a> Head<'a> {
                 format!("HTTP {status} {}", reason.unwrap_or_default())
             }
         }
+    }
+}
+
+fn without_padding(value: &str) -> &str {
+    match value.as_bytes() {
+        [b' ' | b'\t', ..] | [.., b' ' | b'\t'] => value.trim_matches([' ', '\t']),
+        _ => value,
     }
 }
 

@@ -59,7 +59,7 @@ impl Faults {
     }
 
     pub fn has_any(&self, rules: &[Rule]) -> bool {
-        rules.iter().any(|rule| self.has(*rule))
+        !self.0.borrow().is_empty() && rules.iter().any(|rule| self.has(*rule))
     }
 
     /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
@@ -80,10 +80,40 @@ pub struct Message {
     pub faults: Faults,
     document: Rc<Document>,
     node: NodeId,
-    method: Option<NodeId>,
+    method: Word,
+    /// Of a result.
+    result_type: Word,
     /// `params`, `result` or `error`, whichever the kind calls for.
     payload: Option<NodeId>,
     meta: Option<NodeId>,
+}
+
+/// A string that rules ask for again and again, ready at hand if it is one of the usual ones.
+#[derive(Clone, Copy, Debug)]
+enum Word {
+    Usual(&'static str),
+    Other(NodeId),
+}
+
+impl Word {
+    fn of(string: Option<Value<'_>>, if_none: &'static str, usual: impl Fn(&str) -> Option<&'static str>) -> Word {
+        match string.and_then(|string| Some((string.id(), string.as_str()?))) {
+            Some((node, text)) => usual(text).map_or(Word::Other(node), Word::Usual),
+            None => Word::Usual(if_none),
+        }
+    }
+
+    #[inline]
+    fn text(self, document: &Document) -> &str {
+        #[cold]
+        fn look_up(node: NodeId, document: &Document) -> &str {
+            document.value(node).as_str().unwrap_or_default()
+        }
+        match self {
+            Word::Usual(text) => text,
+            Word::Other(node) => look_up(node, document),
+        }
+    }
 }
 
 impl Message {
@@ -95,6 +125,7 @@ impl Message {
             MessageKind::Error => "error",
             _ => "params",
         });
+        let result_type = payload.and_then(|payload| payload.get("resultType"));
         Message {
             origin,
             kind,
@@ -102,7 +133,8 @@ impl Message {
             request: None,
             faults: Faults::default(),
             node,
-            method: value.get("method").map(Value::id),
+            method: Word::of(value.get("method"), "", |name| Method::named(name).map(|method| method.name)),
+            result_type: Word::of(result_type, "complete", |name| (name == "complete").then_some("complete")),
             payload: payload.map(Value::id),
             meta: payload.and_then(|payload| payload.get("_meta")).map(Value::id),
             document,
@@ -118,15 +150,17 @@ impl Message {
     }
 
     /// Its own method or, for a response, its request's. Empty if there is none.
+    #[inline]
     pub fn method(&self) -> &str {
         let request = self.request.as_deref().unwrap_or(self);
-        request.method.and_then(|node| request.document.value(node).as_str()).unwrap_or_default()
+        request.method.text(&request.document)
     }
 
     pub fn params(&self) -> Option<Value<'_>> {
         self.payload_if(!self.kind.is_response())
     }
 
+    #[inline]
     pub fn param(&self, name: &str) -> Option<Value<'_>> {
         self.params()?.get(name)
     }
@@ -142,7 +176,7 @@ impl Message {
 
     /// `complete` when a result does not say.
     pub fn result_type(&self) -> Option<&str> {
-        Some(self.result()?.get_str("resultType").unwrap_or("complete"))
+        self.result().map(|_| self.result_type.text(&self.document))
     }
 
     pub fn error(&self) -> Option<Value<'_>> {
@@ -154,6 +188,7 @@ impl Message {
     }
 
     /// A key of the `_meta` in its params or result.
+    #[inline]
     pub fn meta(&self, key: &str) -> Option<Value<'_>> {
         self.document.value(self.meta?).get(key)
     }
@@ -195,6 +230,7 @@ impl Message {
     }
 
     /// Points at the value under `path`, or at the last of its ancestors that exists.
+    #[inline]
     pub fn at_path(&self, path: &[&str]) -> MessagePart<'_> {
         let found = path.iter().try_fold(self.value(), |value, name| value.get(name).ok_or(value));
         self.at(found.unwrap_or_else(|ancestor| ancestor))

@@ -46,12 +46,29 @@ impl<K: Ord + Clone, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.entries.contains_key(key)
     }
 
+    /// Makes `key` the newest, if it is there.
+    pub fn renew(&mut self, key: &K) -> Option<&V> {
+        let (age, value) = self.entries.get_mut(key)?;
+        let newest = self.by_age.last_key_value().map_or(0, |(age, _)| *age);
+        if *age != newest {
+            let key = self.by_age.remove(age)?;
+            *age = newest + 1;
+            self.by_age.insert(*age, key);
+        }
+        Some(value)
+    }
+
     /// Makes `key` the newest, and returns the value it had.
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
-        let replaced = self.remove(&key);
-        let age = self.admit(&key);
-        self.entries.insert(key, (age, value));
-        replaced
+        let age = self.by_age.last_key_value().map_or(0, |(age, _)| age + 1);
+        self.by_age.insert(age, key.clone());
+        let replaced = self.entries.insert(key, (age, value));
+        match &replaced {
+            Some((old_age, _)) => drop(self.by_age.remove(old_age)),
+            None if self.entries.len() > LIMIT => self.forget_oldest(),
+            None => {}
+        }
+        replaced.map(|(_, value)| value)
     }
 
     pub fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
@@ -78,12 +95,16 @@ impl<K: Ord + Clone, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.entries.values_mut().map(|(_, value)| value)
     }
 
-    fn admit(&mut self, key: &K) -> u64 {
-        if self.entries.len() >= LIMIT
-            && let Some((_, oldest)) = self.by_age.pop_first()
-        {
+    fn forget_oldest(&mut self) {
+        if let Some((_, oldest)) = self.by_age.pop_first() {
             self.entries.remove(&oldest);
             self.forgot = true;
+        }
+    }
+
+    fn admit(&mut self, key: &K) -> u64 {
+        if self.entries.len() >= LIMIT {
+            self.forget_oldest();
         }
         let age = self.by_age.last_key_value().map_or(0, |(age, _)| age + 1);
         self.by_age.insert(age, key.clone());

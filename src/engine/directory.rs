@@ -72,7 +72,10 @@ impl Directory {
 
     /// The session under `key`, begun now if there is none. It becomes the last to be forgotten.
     pub fn open(&mut self, key: Key, transport: Transport, url: Option<&Url>) -> SharedSlot {
-        let slot = self.slots.get(&key).cloned().unwrap_or_else(|| self.begin(&key, transport, url));
+        if let Some(slot) = self.slots.renew(&key) {
+            return Rc::clone(slot);
+        }
+        let slot = self.begin(&key, transport, url);
         self.slots.insert(key, Rc::clone(&slot));
         slot
     }

@@ -1,12 +1,14 @@
+use std::any::Any;
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::directory::Slot;
 use super::policy::{Excused, Policy};
 use super::report::{Finding, Occurrence, Report};
-use crate::conversation::{Context, Exchange, Message, Secrets};
+use crate::conversation::{Context, Endpoint, Exchange, Message, Secrets, Session};
 use crate::protocol::Side;
-use crate::rules::{self, Check, Findings, HouseRules, RequiredRevision};
+use crate::rules::{self, Breach, Check, Findings, Hook, HouseRules, RequiredRevision};
 
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
 pub trait Observer: Check {
@@ -17,7 +19,24 @@ pub trait Observer: Check {
     fn conclude(&mut self, _: &mut Report) {}
 }
 
-pub type Hook<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
+/// Calls one hook of a check.
+pub type Visit<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
+
+/// What a hook is about.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub session: &'a Session,
+    pub endpoint: &'a RefCell<Endpoint>,
+    pub exchange: Option<&'a Exchange>,
+    pub message: Option<&'a Message>,
+}
+
+/// Where a check is kept.
+#[derive(Clone, Copy)]
+enum Seat {
+    Run(usize),
+    Session(usize),
+}
 
 /// Runs the checks, and turns their verdicts into a report.
 pub struct Judge {
@@ -26,30 +45,50 @@ pub struct Judge {
     pub report: Report,
     pub observers: Vec<Box<dyn Observer>>,
     policy: Policy,
-    checks: Vec<Option<Box<dyn Check>>>,
+    checks: Vec<Box<dyn Check>>,
+    /// By hook and in order, the checks that have not been seen to leave it out.
+    listeners: [Vec<Seat>; Hook::COUNT],
     findings: Findings,
 }
 
 impl Judge {
     pub fn new(source: String) -> Judge {
-        Judge {
+        let mut judge = Judge {
             now: Some(Duration::ZERO),
             secrets: Secrets::default(),
             policy: Policy::default(),
             report: Report::new(source),
             observers: Vec::new(),
-            checks: rules::run_checks(),
+            checks: Vec::new(),
+            listeners: Default::default(),
             findings: Findings::default(),
+        };
+        let mut session_seats = (0..).map(Seat::Session);
+        for check in rules::run_checks() {
+            match check {
+                Some(check) => judge.add(check),
+                None => session_seats.next().into_iter().for_each(|seat| judge.seat(seat)),
+            }
         }
+        judge
+    }
+
+    fn add(&mut self, check: Box<dyn Check>) {
+        self.seat(Seat::Run(self.checks.len()));
+        self.checks.push(check);
+    }
+
+    fn seat(&mut self, seat: Seat) {
+        self.listeners.iter_mut().for_each(|seats| seats.push(seat));
     }
 
     /// Before the first record.
     pub fn adopt(&mut self, policy: Policy) {
         if let Some(revision) = policy.revision {
-            self.checks.push(Some(Box::new(RequiredRevision(revision))));
+            self.add(Box::new(RequiredRevision(revision)));
         }
         if !policy.house_rules.is_empty() {
-            self.checks.push(Some(Box::new(HouseRules::new(&policy.house_rules))));
+            self.add(Box::new(HouseRules::new(&policy.house_rules)));
         }
         self.findings.is_thorough = policy.tells_breaches_apart();
         self.report.excused = Excused::under(&policy);
@@ -66,55 +105,59 @@ impl Judge {
         slot: &mut Slot,
         exchange: Option<&Exchange>,
         message: Option<&Message>,
-        hook: &Hook,
+        hook: Hook,
+        visit: &Visit,
     ) -> bool {
-        let endpoint = slot.endpoint.borrow();
-        let limits = &self.policy.limits;
-        let cx = Context {
-            now: self.now,
-            session: &slot.session,
-            endpoint: &endpoint,
-            exchange,
-            secrets: &self.secrets,
-            limits,
-        };
-        self.findings.any_exercised = false;
-        let mut own = slot.checks.iter_mut();
-        for check in self.checks.iter_mut().filter_map(|check| check.as_mut().or_else(|| own.next())) {
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| hook(check.as_mut(), &cx, &mut self.findings))) {
-                self.report.note_panic(panic.as_ref());
+        let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message };
+        self.run_in(scene, &mut slot.checks, hook, visit)
+    }
+
+    /// [`Judge::run`], for a `visit` that borrows from the session.
+    pub fn run_in(&mut self, scene: Scene, session_checks: &mut [Box<dyn Check>], hook: Hook, visit: &Visit) -> bool {
+        let Judge { now, secrets, report, observers, policy, checks, listeners, findings } = self;
+        let Scene { session, exchange, .. } = scene;
+        let endpoint = &scene.endpoint.borrow();
+        let cx = Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits };
+        findings.any_exercised = false;
+        listeners[hook as usize].retain(|seat| {
+            let check = match *seat {
+                Seat::Run(index) => checks[index].as_mut(),
+                Seat::Session(index) => session_checks[index].as_mut(),
+            };
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| visit(check, &cx, findings))) {
+                report.note_panic(panic.as_ref());
             }
-            if self.findings.breaches.is_empty() {
-                continue;
+            if !findings.breaches.is_empty() {
+                findings.breaches.drain(..).for_each(|breach| file(breach, scene, policy, report, observers));
             }
-            for breach in self.findings.breaches.drain(..) {
-                let place = breach.evidence.origin;
-                if let Some(message) = message.filter(|message| message.origin.from == breach.side) {
-                    message.faults.add(breach.rule);
-                }
-                if let Some(exchange) =
-                    exchange.filter(|exchange| place.exchange == Some(exchange.number) && breach.side == Side::Client)
-                {
-                    exchange.faults.add(breach.rule);
-                }
-                // Only now, so that later rules see the same faults under any policy.
-                if !self.policy.covers(breach.rule, breach.side) || self.report.excuses(&breach, &self.policy) {
-                    continue;
-                }
-                let severity = self.policy.severity(&breach);
-                let (finding, occurrence) = self.report.add(breach, severity);
-                for observer in &mut self.observers {
-                    observer.found(finding, &occurrence);
-                }
-            }
+            // A hook may call one that is left out, of its own check or of another.
+            findings.unheeded.take().is_none_or(|unheeded| unheeded != (hook, (&*check as &dyn Any).type_id()))
+        });
+        for observer in observers {
+            visit(observer.as_mut(), &cx, &mut Findings::default());
         }
-        for observer in &mut self.observers {
-            hook(observer.as_mut(), &cx, &mut Findings::default());
-        }
-        self.findings.any_exercised
+        findings.any_exercised
     }
 
     pub fn report(&self) -> Report {
         self.report.clone().with_coverage(&self.findings, &self.policy)
     }
+}
+
+#[cold]
+fn file(breach: Breach, scene: Scene, policy: &Policy, report: &mut Report, observers: &mut [Box<dyn Observer>]) {
+    if let Some(message) = scene.message.filter(|message| message.origin.from == breach.side) {
+        message.faults.add(breach.rule);
+    }
+    let is_in = |exchange: &&Exchange| breach.evidence.origin.exchange == Some(exchange.number);
+    if let Some(exchange) = scene.exchange.filter(is_in).filter(|_| breach.side == Side::Client) {
+        exchange.faults.add(breach.rule);
+    }
+    // Only now, so that later rules see the same faults under any policy.
+    if !policy.covers(breach.rule, breach.side) || report.excuses(&breach, policy) {
+        return;
+    }
+    let severity = policy.severity(&breach);
+    let (finding, occurrence) = report.add(breach, severity);
+    observers.iter_mut().for_each(|observer| observer.found(finding, &occurrence));
 }

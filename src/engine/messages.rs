@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use super::decode::Decoded;
 use super::directory::Slot;
-use super::judge::{Hook, Judge};
+use super::judge::{Judge, Scene, Visit};
 use crate::conversation::{
     BodyState, Exchange, Handshake, Message, MessageKind, Origin, Pairing, Purpose, RawFrame, Transport, Unreadable,
 };
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
+use crate::rules::Hook;
 use crate::syntax::json::{Problem, Value};
 
 /// Messages in one batch. The rest count as unchecked.
@@ -34,8 +35,8 @@ pub fn messages_of(decoded: &Decoded, origin: Origin, revisions: impl Fn(Value) 
 }
 
 impl Channel<'_> {
-    pub fn run(&mut self, hook: &Hook) -> bool {
-        self.judge.run(self.slot, self.exchange.as_deref(), None, hook)
+    pub fn run(&mut self, hook: Hook, visit: &Visit) -> bool {
+        self.judge.run(self.slot, self.exchange.as_deref(), None, hook, visit)
     }
 
     /// Judges text that stands where a message belongs.
@@ -65,7 +66,7 @@ impl Channel<'_> {
         if !frame.partial {
             self.judge.report.summary.messages += 1;
             let text = Unreadable { frame: RawFrame { text: decoded.text(), ..frame }, problem, offset };
-            self.run(&|check, cx, out| check.unreadable(&text, cx, out));
+            self.run(Hook::Unreadable, &|check, cx, out| check.unreadable(&text, cx, out));
         }
         self.note_unreadable(frame.origin, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
     }
@@ -121,21 +122,21 @@ impl Channel<'_> {
         if matches!(pairing, Some(Pairing::Repeats(_))) && message.origin.from == Side::Server && self.is_resumed() {
             return;
         }
-        self.run_on(message, &|check, cx, out| check.message(message, cx, out));
+        self.run_on(message, Hook::Message, &|check, cx, out| check.message(message, cx, out));
         match (message.kind, &pairing) {
             (MessageKind::Request, _) => self.receive_request(message),
             (MessageKind::Notification, _) => {
-                self.run_on(message, &|check, cx, out| check.notification(message, cx, out))
+                self.run_on(message, Hook::Notification, &|check, cx, out| check.notification(message, cx, out))
             }
             (MessageKind::Invalid, _) => self.note_unreadable(message.origin, BodyState::Unreadable),
             (_, Some(pairing)) => self.receive_response(message, pairing),
             (_, None) => {}
         }
-        if self.slot.session.outcome(message).is_some() {
-            self.run_on(message, &|check, cx, out| {
-                if let Some((request, result)) = cx.session.outcome(message) {
-                    check.outcome(request, result, message, cx, out);
-                }
+        let (slot, exchange) = (&mut *self.slot, self.exchange.as_deref());
+        if let Some((request, result)) = slot.session.outcome(message) {
+            let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message: Some(message) };
+            self.judge.run_in(scene, &mut slot.checks, Hook::Outcome, &|check, cx, out| {
+                check.outcome(request, result, message, cx, out)
             });
         }
         if let Some(call) = pairing.as_ref().and_then(Pairing::call) {
@@ -154,7 +155,7 @@ impl Channel<'_> {
     }
 
     fn receive_request(&mut self, request: &Rc<Message>) {
-        self.run_on(request, &|check, cx, out| check.request(request, cx, out));
+        self.run_on(request, Hook::Request, &|check, cx, out| check.request(request, cx, out));
         if self.slot.session.transport == Transport::Stdio {
             self.judge.report.summary.exchanges += 1;
         }
@@ -175,14 +176,14 @@ impl Channel<'_> {
             }
             exchange.answer = Some(Rc::clone(response));
         }
-        self.run_on(response, &|check, cx, out| check.response(response, pairing, cx, out));
+        self.run_on(response, Hook::Response, &|check, cx, out| check.response(response, pairing, cx, out));
         if let Pairing::Answers(call) | Pairing::WrongId(call) = pairing {
-            self.run_on(response, &|check, cx, out| check.answer(response, call, cx, out));
+            self.run_on(response, Hook::Answer, &|check, cx, out| check.answer(response, call, cx, out));
         }
     }
 
-    fn run_on(&mut self, message: &Message, hook: &Hook) {
-        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), hook);
+    fn run_on(&mut self, message: &Message, hook: Hook, visit: &Visit) {
+        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), hook, visit);
     }
 
     fn lose(&mut self, origin: Origin, messages: u64, why: &str) {

@@ -272,8 +272,11 @@ impl Report {
         let in_handshake =
             || message.params().or(message.result()).filter(|_| message.method() == "initialize")?.get(member);
         if let Some(info) = message.meta(key).or_else(in_handshake) {
-            let text = |name| printable(&shorten(info.get_str(name).unwrap_or_default(), 60)).into_owned();
-            self.add_peer(Peer { side, name: text("name"), version: text("version") });
+            let [name, version] = ["name", "version"].map(|member| info.get_str(member).unwrap_or_default());
+            if !self.peers.iter().any(|known| known.side == side && known.name == name && known.version == version) {
+                let tidy = |text| printable(&shorten(text, 60)).into_owned();
+                self.add_peer(Peer { side, name: tidy(name), version: tidy(version) });
+            }
         }
     }
 

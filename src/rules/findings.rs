@@ -1,7 +1,9 @@
+use std::any::TypeId;
 use std::collections::BTreeMap;
 
-use crate::conversation::{Evidence, Locate};
-use crate::protocol::{Revision, Side};
+use super::Hook;
+use crate::conversation::{Evidence, Locate, Origin};
+use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, RuleInfo};
 
 /// Per rule and hook call. Further ones are counted but not described.
@@ -43,6 +45,8 @@ pub struct Findings {
     pub any_exercised: bool,
     /// Describe far more breaches than a report lists, since each may be excused on its own.
     pub is_thorough: bool,
+    /// Set by a hook that a check leaves out, with the type of that check.
+    pub unheeded: Option<(Hook, TypeId)>,
     /// By rule, how many of `breaches` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
 }
@@ -50,7 +54,8 @@ pub struct Findings {
 impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        self.note_exercised(rule.into(), &place);
+        let Origin { revisions, accused, .. } = place.origin();
+        self.note_exercised(rule.into(), revisions, accused);
     }
 
     /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
@@ -78,12 +83,16 @@ impl Findings {
         Draft(None)
     }
 
-    fn note_exercised(&mut self, rule: &'static RuleInfo, place: &dyn Locate) -> Option<(Level, Side, Revision)> {
-        let origin = place.origin();
-        let level = rule.level(origin.revisions)?;
+    fn note_exercised(
+        &mut self,
+        rule: &'static RuleInfo,
+        revisions: Revisions,
+        accused: Side,
+    ) -> Option<(Level, Side)> {
+        let level = rule.level(revisions)?;
         let side = match rule.sides {
             [only] => *only,
-            _ => origin.accused,
+            _ => accused,
         };
         if self.coverage.len() <= rule.index {
             self.coverage.resize(rule.index + 1, [None; 3]);
@@ -91,11 +100,15 @@ impl Findings {
         let (_, strongest) = self.coverage[rule.index][side as usize].get_or_insert((rule, level));
         *strongest = level.max(*strongest);
         self.any_exercised = true;
-        Some((level, side, origin.revisions.newest()?))
+        Some((level, side))
     }
 
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
-        let Some((level, side, revision)) = self.note_exercised(rule, place) else { return Draft(None) };
+        let Origin { revisions, accused, .. } = place.origin();
+        let Some(((level, side), revision)) = self.note_exercised(rule, revisions, accused).zip(revisions.newest())
+        else {
+            return Draft(None);
+        };
         if self.breaches.is_empty() {
             self.described.clear();
         }

@@ -37,7 +37,7 @@ mod tools;
 
 use std::sync::LazyLock;
 
-pub use check::Check;
+pub use check::{Check, Hook};
 pub use findings::{Breach, Findings};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
 pub use security::{gives_away, looks_secret};

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::{Check, Findings, Registry};
 use crate::capture::record::PSEUDONYM_PREFIX;
-use crate::conversation::{Call, Context, Id, Locate, Message, MessageKind, Pairing, Table};
+use crate::conversation::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
 use crate::protocol::methods::Method;
 use crate::protocol::shapes::{self, Fault, Footing, Mistake, Shape, Walk};
 use crate::protocol::{Revisions, Side};
@@ -66,6 +66,8 @@ type Coined = Table<Id, Side, 1024>;
 struct Shapes {
     questions: Questions,
     coined: Coined,
+    /// The latest page of a list that had no fault, and what it was held against. Large lists come back unchanged.
+    sound_page: Option<(Rc<Message>, &'static Shape, Revisions)>,
 }
 
 impl Check for Shapes {
@@ -99,7 +101,12 @@ impl Check for Shapes {
         }
         if method != "tasks/result" || cx.session.outcome(response).is_none() {
             let shape = shapes::result_of(method, call.request.params(), result, revisions);
-            self.walk(response, result, shape, revisions, cx, out);
+            if ListKind::listed_by(method).is_none() {
+                self.walk(response, result, shape, revisions, cx, out);
+            } else if self.was_sound(result, shape, revisions) || self.walk(response, result, shape, revisions, cx, out)
+            {
+                self.sound_page = Some((Rc::clone(response), shape, revisions));
+            }
         }
         self.questions.note(response);
     }
@@ -118,11 +125,20 @@ impl Shapes {
         let (method, revisions) = standard_method(message, message.origin.revisions);
         let shape = shapes::params_of(method, message.kind == MessageKind::Request);
         match message.params() {
-            Some(params) => self.walk(message, params, shape, revisions, cx, out),
+            Some(params) => _ = self.walk(message, params, shape, revisions, cx, out),
             None => params_missing(message, shape, revisions, out),
         }
     }
 
+    fn was_sound(&self, page: Value, shape: &Shape, revisions: Revisions) -> bool {
+        self.sound_page.as_ref().is_some_and(|(earlier, its_shape, its_revisions)| {
+            std::ptr::eq(*its_shape, shape)
+                && *its_revisions == revisions
+                && earlier.result().is_some_and(|earlier| earlier.raw() == page.raw())
+        })
+    }
+
+    /// Returns whether `payload` has no fault at all.
     fn walk(
         &mut self,
         message: &Message,
@@ -131,13 +147,15 @@ impl Shapes {
         revisions: Revisions,
         cx: &Context,
         out: &mut Findings,
-    ) {
+    ) -> bool {
         if !payload.is_object() {
-            return;
+            return false;
         }
         let round = self.questions.answered_by(message, cx.session);
         let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.origin);
+        let mut is_sound = true;
         let mut report = |fault: Fault| {
+            is_sound = false;
             if !is_redacted(&fault)
                 && !is_reported(&fault, message)
                 && !is_echo(&fault, message.origin.from, &mut self.coined)
@@ -151,6 +169,7 @@ impl Shapes {
         for (_, rule) in STRUCTURE.iter().chain(DETAILS).filter(|(mistake, _)| judged.contains(*mistake)) {
             out.exercised(*rule, message.under(revisions));
         }
+        is_sound
     }
 }
 

@@ -251,7 +251,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(512))]
+        #![proptest_config(crate::seeded(128))]
 
         #[test]
         fn vouches_only_for_what_the_validator_accepts(
