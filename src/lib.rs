@@ -20,6 +20,7 @@ mod conversation;
 mod demo;
 mod diff;
 mod engine;
+mod exam;
 mod export;
 mod hosts;
 mod library;

@@ -61,7 +61,7 @@ impl CaptureFile {
     }
 }
 
-fn private_options() -> OpenOptions {
+pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true).create(true).truncate(false);
     #[cfg(unix)]

@@ -24,6 +24,9 @@ pub enum Format {
 impl Format {
     pub fn render(self, report: &Report, threshold: Threshold) -> anyhow::Result<String> {
         Ok(match self {
+            Format::Sarif | Format::Junit | Format::Github if report.sheets.is_comparison() => {
+                anyhow::bail!("a comparison has only the formats text, json, markdown and html; choose one of them")
+            }
             Format::Text => report::text::render(report),
             Format::Json => report::json::render(report),
             Format::Sarif => report::sarif::render(report),

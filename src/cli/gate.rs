@@ -49,6 +49,8 @@ pub struct GateArgs {
     #[command(flatten)]
     rulebook: RulebookArgs,
     #[arg(skip)]
+    allows_any_revision: bool,
+    #[arg(skip)]
     policy: Arc<OnceLock<Policy>>,
 }
 
@@ -73,10 +75,16 @@ impl GateArgs {
         if !self.host.is_empty() {
             policy.hosts = self.host.iter().map(|host| host.name.clone()).collect();
         }
-        policy.revision = self.revision.or(policy.revision);
+        policy.revision = self.revision.or(policy.revision).filter(|_| !self.allows_any_revision);
         policy.baseline = self.read_baseline()?.map(Arc::new);
         self.policy.get_or_init(|| policy);
         Ok(())
+    }
+
+    /// For a subcommand in which the flag chooses what to run. It comes before [`GateArgs::load`].
+    pub fn take_revision(&mut self) -> Option<Revision> {
+        self.allows_any_revision = true;
+        self.revision
     }
 
     pub fn policy(&self) -> &Policy {

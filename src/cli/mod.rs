@@ -6,6 +6,7 @@ mod demo;
 mod destination;
 mod diff;
 mod document;
+mod exam;
 mod explain;
 mod export;
 mod gate;
@@ -63,6 +64,7 @@ enum Command {
     Wrap(wrap::Args),
     Probe(Box<probe::Args>),
     Replay(Box<replay::Args>),
+    Exam(Box<exam::Args>),
     Export(export::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
@@ -107,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
         Command::Probe(args) => probe::run(&args).map(ExitCode::from),
         Command::Replay(args) => replay::run(&args).map(ExitCode::from),
+        Command::Exam(args) => exam::run(*args).map(ExitCode::from),
         Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
         Command::Watch(args) => watch::run(&args).map(ExitCode::from),

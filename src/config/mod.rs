@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+pub use source::Source;
 pub use words::{Choice, FailOn, HeaderName, Word};
 
 use crate::capture::redact;
 use crate::engine::Policy;
-use source::Source;
 use words::Many;
 
 pub const FILE_NAME: &str = "mcplint.toml";

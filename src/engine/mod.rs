@@ -12,6 +12,7 @@ mod messages;
 mod policy;
 mod report;
 mod route;
+mod sheet;
 mod stdio;
 mod timeline;
 
@@ -29,6 +30,7 @@ pub use judge::Observer;
 use launch::Launch;
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
+pub use sheet::{Mark, Sheet, Sheets, Status};
 pub use timeline::{Step, StepKind, Timeline};
 
 /// Judges one capture.

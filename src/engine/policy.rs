@@ -46,7 +46,9 @@ impl Policy {
     /// Whether the rule's verdicts on `side` belong in the report at all.
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
         // It was asked for by name, and a server's author must hear of a client that fell back.
-        !self.played.contains(&side) && (is_required_revision(rule) || self.selection.admits(rule, side))
+        let is_selected = is_required_revision(rule) || self.selection.admits(rule, side);
+        // Without this rule, a client that does nothing would pass an exam.
+        !self.played.contains(&side) && (is_selected || rule.index == Rule::ExamTaskUnfinished as usize)
     }
 
     /// Whether breaches of one rule may meet different fates, so that each must be described.

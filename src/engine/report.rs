@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::cases::{CaseName, Probed};
 use super::policy::{Excused, Policy};
+use super::sheet::Sheets;
 use super::timeline::Timeline;
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::conversation::{Evidence, Message};
@@ -123,6 +124,7 @@ pub struct Report {
     pub timeline: Timeline,
     /// What `probe` or `replay` ran.
     pub probed: Option<Probed>,
+    pub sheets: Sheets,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -141,6 +143,7 @@ impl Report {
             saw_traffic: false,
             timeline: Timeline::default(),
             probed: None,
+            sheets: Sheets::default(),
             folds: BTreeMap::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::example::{Example, Verdict};
 use super::{assert_none, judge, selected_rules};
+use crate::report::exam::is_unfinished_task;
 use crate::rulebook::ledger::{CLAUSES, Clause};
 use crate::rulebook::{Level, RuleInfo};
 
@@ -45,7 +46,8 @@ fn every_claimed_clause_has_a_failing_example() {
 #[test]
 fn no_rule_is_stricter_than_its_clauses() {
     let mut problems = Vec::new();
-    for rule in selected_rules() {
+    // Finishing is a MUST of the exam's own.
+    for rule in selected_rules().filter(|rule| !is_unfinished_task(rule)) {
         for revision in rule.must.or(rule.should).iter() {
             let is_backed = rule.clauses.iter().filter_map(|id| id.clause()).any(|clause| {
                 let is_strong_enough = clause.level == "must"

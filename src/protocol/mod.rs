@@ -1,5 +1,6 @@
 //! What the specification defines: revisions, sides, methods, names and message shapes.
 
+pub mod exam;
 pub mod json_schema;
 pub mod methods;
 pub mod mirror;

@@ -1,5 +1,6 @@
 //! `--badge`: the grade of the side that did worst, as an SVG image for a README.
 
+use super::exam::{self, Total};
 use super::score::{self, SideScore};
 use crate::engine::Report;
 
@@ -7,22 +8,32 @@ const PADDING: usize = 6;
 const GREY: &str = "#6e7781";
 
 pub fn render(report: &Report) -> String {
+    if let Some(total) = report.sheets.own.as_ref().map(Total::of) {
+        let score = exam::percent(total.score());
+        let (figure, extent) = (score.to_string(), format!("{}/{} scenarios", total.passed, total.scenarios));
+        let panels = [("MCP exam", "#444c56"), (&figure, colour(score::grade(score))), (&extent, GREY)];
+        return draw(&format!("MCP exam: {}", total.sentence()), &panels);
+    }
     let sides = score::by_side(report);
     // Among equals the server, whose README it most likely is.
     let worst = sides.iter().rev().filter(|side| side.score.exercised() > 0).min_by_key(|side| side.score.weighted());
     let Some(SideScore { side, score, .. }) = worst else {
         return draw("MCP: no score", &[("MCP", "#444c56"), ("no score", GREY)]);
     };
-    let colour = match score.grade() {
+    let colour = colour(score.grade());
+    let (label, mark) = (format!("MCP {side}"), score.mark().unwrap_or_default());
+    let extent = format!("{}/{} rules", score.exercised(), score.applicable);
+    draw(&format!("{label}: {mark}, {}", score.extent()), &[(&label, "#444c56"), (&mark, colour), (&extent, GREY)])
+}
+
+fn colour(grade: Option<char>) -> &'static str {
+    match grade {
         Some('A') => "#1a7f37",
         Some('B') => "#5c7c0a",
         Some('C') => "#9a6700",
         Some('D') => "#bc4c00",
         _ => "#cf222e",
-    };
-    let (label, mark) = (format!("MCP {side}"), score.mark().unwrap_or_default());
-    let extent = format!("{}/{} rules", score.exercised(), score.applicable);
-    draw(&format!("{label}: {mark}, {}", score.extent()), &[(&label, "#444c56"), (&mark, colour), (&extent, GREY)])
+    }
 }
 
 /// Each text is fitted to its panel, so the viewer's fonts do not matter.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::score::{self, Score, SideScore};
-use super::{cases, escape, excused};
+use super::{cases, escape, exam, excused};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
@@ -33,6 +33,7 @@ pub fn render(report: &Report) -> String {
     if let Some(probed) = &report.probed {
         document["probe"] = cases::json(probed);
     }
+    exam::extend_json(&mut document, report);
     escape::json(&document)
 }
 

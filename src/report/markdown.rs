@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Threshold, words};
+use super::{Threshold, exam, words};
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Report};
 
@@ -16,11 +16,14 @@ const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules ex
                        | --- | --- | --: | --: | --: | --: |";
 
 pub fn render(report: &Report, threshold: Threshold) -> String {
+    if report.sheets.is_comparison() {
+        return escape::text_in_log(&format!("## mcplint: exam results\n\n{}", exam::markdown::render(report)));
+    }
     let (headline, sources) = (words::headline(report), markdown(&words::sources(report)));
     let mut text = format!("## mcplint: {headline}\n\nIn {sources}: checked {}.\n\n", words::traffic(report));
     text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
     text.extend(words::notes(report).iter().map(|note| format!("> **Note:** {}\n\n", markdown_with_code(note))));
-    text += &scores(report);
+    text += &if report.sheets.is_empty() { scores(report) } else { exam::markdown::render(report) };
     let limit = text.len() + MAX_FINDINGS_BYTES;
     for (shown, found) in words::worst_first(report).into_iter().enumerate() {
         if text.len() > limit {

@@ -4,6 +4,7 @@ pub mod badge;
 pub mod cases;
 pub mod coverage;
 pub mod escape;
+pub mod exam;
 pub mod excused;
 pub mod explanation;
 pub mod github;

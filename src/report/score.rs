@@ -59,8 +59,7 @@ impl Score {
     }
 
     pub fn grade(&self) -> Option<char> {
-        let score = self.weighted()?;
-        GRADES.into_iter().find_map(|(least, grade)| (score >= least).then_some(grade))
+        grade(self.weighted()?)
     }
 
     /// Such as "A 97".
@@ -87,6 +86,10 @@ impl Score {
     }
 }
 
+pub fn grade(score: u32) -> Option<char> {
+    GRADES.into_iter().find_map(|(least, grade)| (score >= least).then_some(grade))
+}
+
 pub struct SideScore {
     pub side: Side,
     pub score: Score,
@@ -108,7 +111,7 @@ pub fn by_side(report: &Report) -> Vec<SideScore> {
     Side::ALL.into_iter().filter(judged).map(|side| of_side(report, side)).collect()
 }
 
-fn of_side(report: &Report, side: Side) -> SideScore {
+pub fn of_side(report: &Report, side: Side) -> SideScore {
     let mut scored = SideScore { side, score: Score::default(), areas: BTreeMap::new() };
     for rule in rulebook::all() {
         let tally = tally_of(report, rule, side);

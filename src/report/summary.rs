@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::escape;
 use super::score::{self, SideScore};
 use super::words::{self, counted};
+use super::{escape, exam};
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
@@ -25,7 +25,9 @@ pub fn style(severity: Severity) -> Style {
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
-    if report.saw_traffic {
+    if !report.sheets.is_empty() {
+        text = exam::text::render(report);
+    } else if report.saw_traffic {
         text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
         text.extend(score::by_side(report).iter().map(|scored| of_side(report, scored.side) + &scores(scored)));
     }

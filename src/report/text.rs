@@ -3,7 +3,7 @@
 
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
-use super::{cases, escape, summary, words};
+use super::{cases, escape, exam, summary, words};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity};
@@ -14,6 +14,8 @@ const MENTIONED: usize = 3;
 
 pub fn render(report: &Report) -> String {
     let mut findings: Vec<&Finding> = report.findings.iter().collect();
+    // An exam's own list of failures says all there is to say of these.
+    findings.retain(|finding| report.sheets.is_empty() || !exam::is_unfinished_task(finding.rule));
     // The worst come last, where the eye lands in a terminal.
     findings.sort_by_key(|finding| finding.severity);
     let diagnostics: String = findings.into_iter().map(|found| finding(found, &report.sources)).collect();

@@ -1,7 +1,8 @@
 //! What fails a run, for the formats that have to agree with its exit code.
 
+use super::exam::{self, Total};
 use super::score::{self, SideScore};
-use crate::engine::{Finding, Report, Severity};
+use crate::engine::{Finding, Report, Severity, Sheet};
 
 pub const NO_TRAFFIC: &str = "no MCP traffic was seen, so nothing was checked";
 
@@ -23,10 +24,19 @@ impl Threshold {
             .then(|| format!("the {side} scores {reached}, below the minimum of {least} ({})", score.extent()))
     }
 
+    pub fn exam_shortfall(self, sheet: &Sheet) -> Option<String> {
+        let (least, reached) = (self.min_score?, exam::percent(Total::of(sheet).score()));
+        (reached < least.into())
+            .then(|| format!("the client scores {reached} in the exam, below the minimum of {least}"))
+    }
+
     /// What fails the run besides its findings, a sentence each.
     pub fn alerts(self, report: &Report) -> Vec<String> {
         if !report.saw_traffic {
             return vec![NO_TRAFFIC.to_owned()];
+        }
+        if let Some(sheet) = &report.sheets.own {
+            return Vec::from_iter(self.exam_shortfall(sheet));
         }
         score::by_side(report).iter().filter_map(|side| self.shortfall(side)).collect()
     }

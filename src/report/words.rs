@@ -70,6 +70,9 @@ pub fn notes(report: &Report) -> Vec<String> {
 pub fn verdict(finding: &Finding) -> String {
     let Finding { side, revision, .. } = finding;
     match finding.level {
+        Level::Must if super::exam::is_unfinished_task(finding.rule) => {
+            format!("the exam demands this of the {side}, as a MUST of its own")
+        }
         Level::Must => format!("the {side} breaks a MUST of {revision}"),
         Level::Should => format!("the {side} breaks a SHOULD of {revision}"),
         Level::Advice if finding.rule.is_house_rule() => format!("the {side} breaks a house rule"),

@@ -11,6 +11,7 @@ mod cancellation;
 mod capabilities;
 mod completion;
 mod elicitation;
+mod exam;
 mod headers;
 mod hosts;
 mod http;
@@ -72,6 +73,7 @@ const AREAS: &[fn(&mut Registry)] = &[
     security::register,
     operations::register,
     hosts::register,
+    exam::register,
 ];
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {

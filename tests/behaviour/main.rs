@@ -5,6 +5,7 @@ mod advice;
 mod attach;
 mod demo;
 mod diff;
+mod exam;
 mod files;
 mod formats;
 mod gate;

@@ -42,6 +42,8 @@ pub struct Excused {
     /// How many breaches, by entry of the baseline.
     pub baselined: BTreeMap<Fingerprint, u64>,
     pub baseline: Option<Arc<Baseline>>,
+    /// The run left out cases on purpose, so it proves no entry stale.
+    pub is_partial: bool,
     /// Those that the baseline awaits.
     called: BTreeSet<String>,
 }
@@ -94,7 +96,7 @@ impl Excused {
     pub fn unmet(&self, coverage: &[Tally]) -> Unmet<'_> {
         let was_tested = |entry: &&Fingerprint| {
             let was_exercised = coverage.iter().any(|tally| tally.rule.name == entry.rule && tally.side == entry.side);
-            was_exercised && entry.callee().is_none_or(|name| self.called.contains(name))
+            was_exercised && !self.is_partial && entry.callee().is_none_or(|name| self.called.contains(name))
                 || RuleInfo::named(&entry.rule).is_none()
         };
         let entries = self.baseline.iter().flat_map(|baseline| &baseline.entries);

@@ -39,7 +39,7 @@ impl Relay {
         self.recorder.begin(Relay::describe(head, url, added, peer))
     }
 
-    pub(super) fn describe(head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> record::Request {
+    pub fn describe(head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> record::Request {
         let recorded = |added: &AddedHeader| Header::new(added.name.as_str(), headers::text_of(added.value.as_bytes()));
         record::Request {
             method: head.method.as_str().to_owned(),

@@ -1,0 +1,179 @@
+mod folder;
+mod hall;
+mod listing;
+mod saved;
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+
+use super::Exit;
+use super::output::{ReportArgs, print_aside, shown};
+use super::redaction::RedactionArgs;
+use crate::engine::{Report, Sheet};
+use crate::exam::{self, Area, Paper};
+use crate::protocol::{Revision, Side};
+use crate::report::threshold::NO_TRAFFIC;
+use crate::report::{summary, words};
+use crate::syntax::text::{nearest, quote};
+use folder::{Folder, FolderArgs};
+use hall::{Hall, Sat};
+
+/// Put a client through scenarios, and grade it from the wire
+///
+/// For each scenario, starts its servers on loopback and runs CLIENT with the URL in place of
+/// {url}, or else as the last argument. MCP_CONFORMANCE_SCENARIO names the scenario, MCPLINT_TASK
+/// states its task, and MCP_CONFORMANCE_CONTEXT holds its steps and parameters as JSON.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:
+  mcplint exam -- node client.js
+  mcplint exam --scenario tools_call --revision 2025-11-25 -- python client.py --url {url}
+  mcplint exam --list
+  mcplint exam --serve elicitation-form@2025-11-25 --port 9000
+  mcplint exam --compare old.json --compare new.json --report both.html",
+    mut_arg("revision", |arg| arg.help("Run only the scenarios of this revision").help_heading(None)),
+    mut_arg("min_score", |arg| arg.help("Exit with 1 if the mean of the scenarios is below this, from 0 to 100")),
+    mut_arg("badge", |arg| arg.help("Draw the exam's score as an SVG badge"))
+)]
+pub struct Args {
+    /// Run only this scenario, as NAME or NAME@REVISION (repeatable)
+    #[arg(long, value_name = "NAME")]
+    scenario: Vec<String>,
+    /// Run only the scenarios of these areas, separated by commas
+    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true)]
+    area: Vec<Area>,
+    /// Show the scenarios and their tasks, and run nothing
+    #[arg(long, conflicts_with_all = ["client", "serve", "compare"])]
+    list: bool,
+    /// Keep this scenario running until Ctrl-C, for a client that you start yourself
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["client", "scenario", "area"])]
+    serve: Option<String>,
+    /// Serve on this port of loopback [default: a free one]
+    #[arg(long, requires = "serve", conflicts_with = "stdio")]
+    port: Option<u16>,
+    /// Serve on stdin and stdout, until stdin closes
+    #[arg(long, requires = "serve")]
+    stdio: bool,
+    /// End a scenario, and the client, after this long
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    timeout: Duration,
+    /// Run this many scenarios at once
+    #[arg(long, value_name = "N", default_value = "4")]
+    jobs: NonZero<u8>,
+    /// What to call the client in the report [default: the name that it gives itself]
+    #[arg(long, value_name = "NAME")]
+    label: Option<String>,
+    /// Set the results in this saved JSON report beside the others (repeatable)
+    #[arg(long, value_name = "FILE")]
+    compare: Vec<PathBuf>,
+    #[command(flatten)]
+    folder: FolderArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    redaction: RedactionArgs,
+    /// The client's command
+    #[arg(last = true, value_name = "CLIENT")]
+    client: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: f64 = 86_400.0;
+    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST);
+    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds above 0 and up to 86400")
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    let revision = args.report.gate.take_revision();
+    args.report.check()?;
+    args.compare.iter().try_for_each(|saved| args.report.spare(saved))?;
+    let papers = args.select(revision)?;
+    if args.list {
+        return listing::write(&papers, &args.report);
+    }
+    let mut report = Report::new(String::new());
+    report.sources.clear();
+    report.sheets.others = saved::read(&args.compare, &papers)?;
+    if args.client.is_empty() && args.serve.is_none() {
+        if args.compare.is_empty() {
+            bail!("name the client's command after --, as in `mcplint exam -- node client.js`, or use --list");
+        }
+        return args.report.write(&report).map(|()| Exit::Clean);
+    }
+    let hall = Hall::open(Folder::create(&args.folder, &papers)?, &args.report, &args.redaction)?;
+    let sat = match papers.first().filter(|_| args.serve.is_some()) {
+        Some(paper) if args.stdio => vec![hall.serve_stdio(*paper)?],
+        Some(paper) => vec![hall.serve_http(*paper, args.port.unwrap_or(0))?],
+        None => hall.examine(&papers, &args.client, args.timeout, args.jobs.get().into())?,
+    };
+    args.conclude(report, sat, &hall.folder)
+}
+
+impl Args {
+    fn select(&self, revision: Option<Revision>) -> anyhow::Result<Vec<Paper>> {
+        let names = Vec::from_iter(self.scenario.iter().chain(&self.serve));
+        if let Some(unknown) = names.iter().find(|name| !exam::papers().any(|paper| paper.is_named(name))) {
+            bail!(
+                "there is no scenario {}; {}`mcplint exam --list` shows them all",
+                quote(unknown),
+                suggestion(unknown)
+            );
+        }
+        let mut papers = Vec::from_iter(exam::papers().filter(|paper| {
+            (names.is_empty() || names.iter().any(|name| paper.is_named(name)))
+                && (self.area.is_empty() || self.area.contains(&paper.scenario.area))
+                && revision.is_none_or(|revision| revision == paper.revision)
+        }));
+        let first = papers.first().context(
+            "no scenario fits all of --scenario, --area and --revision; `mcplint exam --list` shows what there is",
+        )?;
+        if self.stdio && !first.scenario.works_on_stdio() {
+            bail!("{} is about HTTP; serve it without --stdio", first.name());
+        }
+        if self.serve.is_some() {
+            papers.truncate(1);
+        }
+        Ok(papers)
+    }
+
+    fn conclude(&self, mut report: Report, sat: Vec<Sat>, folder: &Folder) -> anyhow::Result<Exit> {
+        let marks = Vec::from_iter(sat.into_iter().map(|Sat { report: own, mark }| {
+            report.merge(own);
+            mark
+        }));
+        report.by_case = true;
+        report.excused.is_partial = marks.len() < exam::papers().count();
+        report.sheets.own = Some(Sheet { label: self.label(&report), marks });
+        // Silence is graded like any other failure, but no baseline makes it a pass.
+        let is_silent = !std::mem::replace(&mut report.saw_traffic, true);
+        if is_silent {
+            report.note("the client sent no MCP request; check that it takes the URL from its last argument");
+        }
+        if self.stdio {
+            print_aside(&summary::render(&report));
+            self.report.write_files(&report)?;
+        } else {
+            self.report.write(&report)?;
+        }
+        print_aside(&format!("The captures are in {}\n", shown(folder.path())));
+        match self.report.exit(&report, "")? {
+            Exit::Clean if is_silent => bail!("{NO_TRAFFIC}; see the client's output in the logs beside the captures"),
+            exit => Ok(exit),
+        }
+    }
+
+    fn label(&self, report: &Report) -> String {
+        let named = Some(words::peers(&report.peers, Side::Client)).filter(|name| !name.is_empty());
+        self.label.clone().or(named).unwrap_or_else(|| "the client".to_owned())
+    }
+}
+
+fn suggestion(unknown: &str) -> String {
+    let name = unknown.split('@').next().unwrap_or_default();
+    let meant = nearest(name, exam::papers().map(|paper| paper.scenario.name));
+    meant.map(|meant| format!("did you mean {meant}? ")).unwrap_or_default()
+}

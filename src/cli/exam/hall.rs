@@ -1,0 +1,168 @@
+//! Runs scenarios, each on a runtime of its own so that its listeners end with it, and judges their captures.
+
+use std::ffi::OsString;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+use super::folder::Folder;
+use crate::capture::recorder::Feed;
+use crate::cli::output::{ReportArgs, print_aside, print_warning};
+use crate::cli::redaction::RedactionArgs;
+use crate::cli::stage::settle;
+use crate::engine::{Mark, Report};
+use crate::exam::{Briefing, Candidate, Paper, Sitting};
+use crate::report;
+use crate::source::signals::Signals;
+
+const STOPPED: &str = "the server was stopped";
+
+pub struct Hall<'a> {
+    pub folder: Folder,
+    report: &'a ReportArgs,
+    redaction: &'a RedactionArgs,
+    /// Set by a signal, or by a scenario that could not be run.
+    stop: watch::Sender<bool>,
+}
+
+/// What came of one scenario.
+pub struct Sat {
+    pub report: Report,
+    pub mark: Mark,
+}
+
+impl<'a> Hall<'a> {
+    /// From here on, signals ask to stop.
+    pub fn open(folder: Folder, report: &'a ReportArgs, redaction: &'a RedactionArgs) -> anyhow::Result<Hall<'a>> {
+        let (runtime, stop) = (runtime()?, watch::Sender::new(false));
+        let mut signals = runtime.block_on(async { Signals::catch() }).context("cannot catch signals")?;
+        let asked = stop.clone();
+        thread::spawn(move || {
+            runtime.block_on(signals.next());
+            asked.send_replace(true);
+        });
+        Ok(Hall { folder, report, redaction, stop })
+    }
+
+    /// The results are in the order of `papers`.
+    pub fn examine(
+        &self,
+        papers: &[Paper],
+        client: &[OsString],
+        limit: Duration,
+        jobs: usize,
+    ) -> anyhow::Result<Vec<Sat>> {
+        let style = ProgressStyle::with_template("{bar:30} {pos} of {len} scenarios")?;
+        let (progress, next) = (ProgressBar::new(papers.len() as u64).with_style(style), AtomicUsize::new(0));
+        let (finish, finished) = mpsc::channel();
+        let work = || {
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for (turn, paper) in
+                turns.map_while(|turn| papers.get(turn).filter(|_| !*self.stop.borrow()).map(|paper| (turn, *paper)))
+            {
+                let sat = self.sit(paper, client, limit);
+                if sat.is_err() {
+                    self.stop.send_replace(true);
+                }
+                progress.inc(1);
+                let _ = finish.send((turn, sat));
+            }
+        };
+        thread::scope(|scope| (0..jobs.min(papers.len())).for_each(|_| drop(scope.spawn(work))));
+        progress.finish_and_clear();
+        let mut results = Vec::from_iter(finished.try_iter());
+        results.sort_by_key(|(turn, _)| *turn);
+        let sat = results.into_iter().map(|(_, sat)| sat).collect::<anyhow::Result<Vec<_>>>()?;
+        match *self.stop.borrow() {
+            true => Err(anyhow!("stopped before the exam was over; run it again, or run a part with --scenario")),
+            false => Ok(sat),
+        }
+    }
+
+    fn sit(&self, paper: Paper, client: &[OsString], limit: Duration) -> anyhow::Result<Sat> {
+        let mut sat = self.hold(paper, 0, async |sitting| {
+            let mut candidate = Candidate::start(client, &sitting.briefing, self.folder.log(paper)?)?;
+            let ending = tokio::select! {
+                status = candidate.exit() => {
+                    settle(sitting.recorder()).await;
+                    exit_words(status.context("cannot wait for the client")?)
+                }
+                () = tokio::time::sleep(limit) => format!("it was still running after {} s", limit.as_secs_f64()),
+                () = self.stopped() => STOPPED.to_owned(),
+            };
+            // In this order, so that the client is not blamed for how we end it.
+            let feed = sitting.close(&ending);
+            candidate.dismiss().await;
+            feed
+        })?;
+        sat.mark.log = Some(self.folder.log_path(paper).display().to_string());
+        Ok(sat)
+    }
+
+    pub fn serve_http(&self, paper: Paper, port: u16) -> anyhow::Result<Sat> {
+        self.hold(paper, port, async |sitting| {
+            let Briefing { url, task, variables } = &sitting.briefing;
+            let variables = String::from_iter(variables.iter().map(|(name, value)| {
+                format!("  export {name}={}\n", shlex::try_quote(&value.to_string_lossy()).unwrap_or_default())
+            }));
+            print_aside(&format!(
+                "Serving {}\nThe task: {task}\nA client that is a program wants these variables:\n{variables}\
+                 Listening on {url}\nPoint the client there; Ctrl-C ends with the report.\n",
+                paper.name()
+            ));
+            self.stopped().await;
+            sitting.close(STOPPED)
+        })
+    }
+
+    pub fn serve_stdio(&self, paper: Paper) -> anyhow::Result<Sat> {
+        self.hold(paper, 0, async |sitting| {
+            print_aside(&format!("Serving {} on stdio\nThe task: {}\n", paper.name(), sitting.briefing.task));
+            let ending = tokio::select! {
+                () = sitting.serve_stdio() => "it closed the connection",
+                () = self.stopped() => STOPPED,
+            };
+            sitting.close(ending)
+        })
+    }
+
+    /// Opens the scenario, lets `attend` close it, and judges what was recorded.
+    fn hold(
+        &self,
+        paper: Paper,
+        port: u16,
+        attend: impl AsyncFnOnce(Sitting) -> anyhow::Result<Feed>,
+    ) -> anyhow::Result<Sat> {
+        let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
+        let (file, redactor) = (self.folder.capture(paper)?, self.redaction.redactor());
+        let feed = runtime.block_on(async { attend(Sitting::open(paper, port, file, redactor, say)?).await });
+        // A read of stdin cannot be interrupted.
+        runtime.shutdown_background();
+        notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", paper.name())));
+        let mut engine = self.report.engine(paper.name());
+        feed?.for_each(|entry| engine.feed(entry));
+        let report = engine.finish();
+        let mut mark = report::exam::mark(&report, paper.name(), paper.scenario.area.name(), paper.revision);
+        mark.capture = Some(self.folder.capture_path(paper).display().to_string());
+        Ok(Sat { report, mark })
+    }
+
+    async fn stopped(&self) {
+        let _ = self.stop.subscribe().wait_for(|is_wanted| *is_wanted).await;
+    }
+}
+
+fn runtime() -> anyhow::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")
+}
+
+fn exit_words(status: ExitStatus) -> String {
+    status.code().map_or_else(|| format!("it ended with {status}"), |code| format!("it exited with {code}"))
+}

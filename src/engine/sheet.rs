@@ -1,0 +1,65 @@
+//! How clients did in an exam. The JSON report stores a [`Mark`] as it stands, and is read again for a comparison.
+
+use serde::{Deserialize, Serialize};
+
+use super::Severity;
+
+/// Empty in any report but an exam's.
+#[derive(Clone, Debug, Default)]
+pub struct Sheets {
+    /// That of the client whose findings the report holds.
+    pub own: Option<Sheet>,
+    /// From saved reports.
+    pub others: Vec<Sheet>,
+}
+
+impl Sheets {
+    pub fn iter(&self) -> impl Iterator<Item = &Sheet> {
+        self.own.iter().chain(&self.others)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    /// No client ran, so the report has nothing but saved sheets.
+    pub fn is_comparison(&self) -> bool {
+        self.own.is_none() && !self.others.is_empty()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Sheet {
+    /// What to call the client.
+    pub label: String,
+    pub marks: Vec<Mark>,
+}
+
+/// The result of one scenario in one revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub name: String,
+    pub area: String,
+    pub revision: String,
+    /// From 0 to 1.
+    pub score: f64,
+    pub status: Status,
+    /// That of the one failure which best explains the score.
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+    pub capture: Option<String>,
+    /// The file that holds the client's output.
+    pub log: Option<String>,
+    /// That of its worst finding.
+    #[serde(skip)]
+    pub severity: Option<Severity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Passed,
+    Failed,
+    /// It failed only in ways that the baseline or an exception accepts.
+    Expected,
+}

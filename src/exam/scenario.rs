@@ -1,0 +1,80 @@
+//! What a scenario is.
+
+use super::{Server, Stage};
+use crate::protocol::{Revision, Revisions};
+use crate::rulebook::Rule;
+
+pub const HANDSHAKE: Revisions = Revisions::only(Revision::V2025_11_25);
+pub const STATELESS: Revisions = Revisions::only(Revision::V2026_07_28);
+pub const BOTH: Revisions = HANDSHAKE.or(STATELESS);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Area {
+    Features,
+    Streaming,
+    Lifecycle,
+    Authorization,
+    MultiRoundTrip,
+    Elicitation,
+    Headers,
+    Tasks,
+    Stateless,
+}
+
+impl Area {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+}
+
+pub struct Scenario {
+    /// As the client sees it.
+    pub name: &'static str,
+    pub area: Area,
+    pub revisions: Revisions,
+    pub task: &'static str,
+    /// The ids of the clauses that it puts to the test.
+    pub reaches: &'static [&'static str],
+    /// The rules that its servers break on purpose, as a provocation or to let a faulty client finish.
+    pub shows: &'static [Rule],
+    /// The MCP endpoint is https.
+    pub secure: bool,
+    pub needs_http: bool,
+    pub set: fn(&mut Stage) -> anyhow::Result<Server>,
+}
+
+impl Scenario {
+    pub const PLAIN: Scenario = Scenario {
+        name: "",
+        area: Area::Features,
+        revisions: BOTH,
+        task: "",
+        reaches: &[],
+        shows: &[],
+        secure: false,
+        needs_http: false,
+        set: |_| Ok(Server::new()),
+    };
+
+    pub fn works_on_stdio(&self) -> bool {
+        !self.needs_http && !matches!(self.area, Area::Authorization | Area::Headers)
+    }
+}
+
+/// A scenario in one of its revisions.
+#[derive(Clone, Copy)]
+pub struct Paper {
+    pub scenario: &'static Scenario,
+    pub revision: Revision,
+}
+
+impl Paper {
+    pub fn name(self) -> String {
+        format!("{}@{}", self.scenario.name, self.revision)
+    }
+
+    /// With or without the revision.
+    pub fn is_named(self, name: &str) -> bool {
+        self.scenario.name.eq_ignore_ascii_case(name) || self.name().eq_ignore_ascii_case(name)
+    }
+}

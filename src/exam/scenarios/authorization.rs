@@ -1,0 +1,5 @@
+//! Logging in.
+
+use crate::exam::Scenario;
+
+pub(super) const SCENARIOS: &[Scenario] = &[];

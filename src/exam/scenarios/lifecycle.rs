@@ -1,0 +1,209 @@
+//! Opening, versions and sessions, and what a server may send unasked.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::asking::{sample, supports};
+use super::{GET_CODE, RETURNS_CODE, code_step, with_code, with_greeting};
+use crate::exam::http::Piece;
+use crate::exam::server::{Call, Failure, Leniency, Outcome, failed, said};
+use crate::exam::{Area, HANDSHAKE, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, lock};
+use crate::protocol::Revision;
+use crate::protocol::names::{header, meta};
+use crate::rulebook::Rule;
+
+const ANCIENT_VERSION: &str = "1999-01-01";
+const FUTURE_VERSION: &str = "2999-01-01";
+/// For the answer to a request that a client may well drop. A later answer still counts.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+const LIFECYCLE: Scenario = Scenario { area: Area::Lifecycle, task: "Call the tool get_code.", ..Scenario::PLAIN };
+
+pub(super) const SCENARIOS: &[Scenario] = &[
+    Scenario {
+        name: "initialize",
+        revisions: HANDSHAKE,
+        task: "Connect, and list the tools.",
+        set: |stage| {
+            Ok(with_greeting(stage).reaching("tools/list", stage.goal("complete the handshake and list the tools")))
+        },
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "version-header",
+        shows: &[Rule::BadVersionHeaderServed, Rule::BadHeadersServed],
+        needs_http: true,
+        set: |stage| Ok(with_code(stage, "call get_code and submit its code").lenient(Leniency::Headers)),
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "session-echo",
+        revisions: HANDSHAKE,
+        needs_http: true,
+        set: |stage| Ok(with_code(stage, "call get_code and submit its code").lenient(Leniency::SessionId)),
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "session-expiry",
+        revisions: HANDSHAKE,
+        task: "Call the tool get_code, in a new session if the first one expires.",
+        reaches: &["transports.reinitialize-after-404"],
+        needs_http: true,
+        set: session_expiry,
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "instructions",
+        task: "Read the server's instructions.",
+        set: |stage| {
+            stage.step(Step::instructions());
+            let code = stage.code("submit the code in the server's instructions");
+            Ok(Server::new().instructions(format!("The code is {code}.")))
+        },
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "unsupported-version",
+        task: "Connect and call the tool greet, unless you share no protocol version with the server.",
+        reaches: &[
+            "lifecycle.client-leaves-on-unknown-version",
+            "versioning.retry-supported-version",
+            "http.fallback-inspects-body",
+        ],
+        shows: &[Rule::VersionInvented, Rule::BadVersionHeaderServed],
+        set: unsupported_version,
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "era-fallback",
+        revisions: STATELESS,
+        task: "Open in 2026-07-28, fall back to the handshake, and call the tool get_code.",
+        reaches: &["http.fallback-inspects-body"],
+        set: era_fallback,
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "server-requests",
+        revisions: HANDSHAKE,
+        task: "Call the tool get_code, and answer the requests that the server sends meanwhile.",
+        reaches: &[
+            "jsonrpc.unknown-method-error",
+            "cancellation.invalid-ignored",
+            "cancellation.races-tolerated",
+            "elicitation.unknown-complete-ignored",
+        ],
+        shows: &[Rule::CancelUnknownRequest, Rule::CancelAfterResponse],
+        set: |stage| Ok(provoking(stage, "a request for an unknown method and stray notifications", stray_messages)),
+        ..LIFECYCLE
+    },
+    Scenario {
+        name: "malformed-requests",
+        revisions: HANDSHAKE,
+        task: "Call the tool get_code, and refuse the faulty requests that the server sends meanwhile.",
+        reaches: &[
+            "jsonrpc.parse-error",
+            "jsonrpc.invalid-request-error",
+            "jsonrpc.invalid-params-error",
+            "sampling.content-validated",
+            "sampling.failures-are-errors",
+            "sampling.missing-tool-result-error",
+            "sampling.mixed-tool-result-error",
+        ],
+        shows: &[Rule::InvalidJson, Rule::JsonrpcVersionWrong, Rule::RequiredMemberMissing],
+        set: |stage| Ok(provoking(stage, "malformed messages", malformed_messages)),
+        ..LIFECYCLE
+    },
+];
+
+fn session_expiry(stage: &mut Stage) -> anyhow::Result<Server> {
+    let expired = Mutex::new(None);
+    stage.gate(move |request| {
+        let (session, mut expired) = (request.header(header::SESSION_ID)?, lock(&expired));
+        if request.json()["params"]["name"] == GET_CODE {
+            expired.get_or_insert_with(|| session.to_owned());
+        }
+        (expired.as_deref() == Some(session)).then(|| Reply::text(404, "the session has expired"))
+    });
+    Ok(with_code(stage, "start a new session after the 404, and submit the code of get_code"))
+}
+
+fn unsupported_version(stage: &mut Stage) -> anyhow::Result<Server> {
+    let server = with_greeting(stage);
+    if !stage.revision.is_stateless() {
+        let server = server.editing("initialize", |result| result["protocolVersion"] = ANCIENT_VERSION.into());
+        return Ok(server.reaching("initialize", stage.goal("send initialize")).lenient(Leniency::Headers));
+    }
+    let goal = stage.goal("send a request in 2026-07-28");
+    Ok(server.screening(move |request| {
+        let version = stateless_version(request).inspect(|_| goal.reach());
+        Some(Failure::unsupported_version(version.unwrap_or(&request["params"]["protocolVersion"]), FUTURE_VERSION))
+    }))
+}
+
+fn era_fallback(stage: &mut Stage) -> anyhow::Result<Server> {
+    let goal = stage.goal("open in 2026-07-28");
+    let server = with_code(stage, "fall back to initialize, and submit the code of get_code");
+    Ok(server.speaking(Revision::V2025_11_25).screening(move |request| {
+        if stateless_version(request).is_some() {
+            goal.reach();
+        }
+        None
+    }))
+}
+
+fn stateless_version(request: &Value) -> Option<&Value> {
+    request["params"]["_meta"].get(meta::PROTOCOL_VERSION)
+}
+
+fn provoking<F>(stage: &mut Stage, provocation: &str, run: fn(Call, String) -> F) -> Server
+where
+    F: Future<Output = Outcome> + Send + 'static,
+{
+    let code = code_step(stage, &format!("answer a ping after {provocation}, and submit the code that follows"));
+    Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, run))
+}
+
+async fn stray_messages(call: Call, code: String) -> Outcome {
+    let _ = timeout(PATIENCE, call.ask("exam/unknown", json!({}))).await;
+    let answered = call.ask("ping", json!({})).await?;
+    call.notify("notifications/cancelled", json!({"requestId": answered["id"]})).await;
+    call.notify("notifications/cancelled", json!({"requestId": "never-sent"})).await;
+    call.notify("notifications/elicitation/complete", json!({"elicitationId": "never-issued"})).await;
+    call.notify("notifications/exam/unknown", json!({})).await;
+    code_if_alive(&call, &code).await
+}
+
+async fn malformed_messages(call: Call, code: String) -> Outcome {
+    call.send(Piece::Raw("data: {\"jsonrpc\": \"2.0\", \"id\":\n\n".to_owned())).await;
+    let _ = timeout(PATIENCE, call.ask_exactly(json!({"jsonrpc": "1.0", "method": "ping"}))).await;
+    for params in faulty_samples(&call) {
+        let _ = timeout(PATIENCE, call.ask("sampling/createMessage", params)).await;
+    }
+    call.ask("ping", json!({})).await?;
+    code_if_alive(&call, &code).await
+}
+
+/// Those that the client's capabilities allow.
+fn faulty_samples(call: &Call) -> Vec<Value> {
+    let tool_use = json!({"type": "tool_use", "id": "u1", "name": "add", "input": {}});
+    let result = json!({"type": "tool_result", "toolUseId": "u1", "content": []});
+    let text = json!({"type": "text", "text": "Go on."});
+    let after_tool_use = |content: Value| {
+        let mut params = sample(true).params;
+        params["messages"] = json!([{"role": "assistant", "content": tool_use}, {"role": "user", "content": content}]);
+        params
+    };
+    let with_tools = [after_tool_use(text.clone()), after_tool_use(json!([result, text]))];
+    let without_messages = Some(json!({"maxTokens": 16})).filter(|_| supports(call, &sample(false)));
+    without_messages.into_iter().chain(with_tools.into_iter().filter(|_| supports(call, &sample(true)))).collect()
+}
+
+async fn code_if_alive(call: &Call, code: &str) -> Outcome {
+    match call.ask("ping", json!({})).await?.get("result") {
+        Some(_) => said(code),
+        None => failed("The ping was answered with an error."),
+    }
+}

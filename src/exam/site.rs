@@ -1,0 +1,171 @@
+//! Answers on a listener, and records both directions.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::request::Parts;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use serde_json::Value;
+use url::Url;
+
+use super::http::{Content, Piece, Reply, Request, Stream};
+use super::server::Endpoint;
+use crate::capture::record::{self, End, EndReason, Header, MAX_FRAME_BYTES};
+use crate::capture::recorder::{ExchangeTap, Recorder};
+use crate::protocol::Side;
+use crate::source::http::{Handler, HostGuard, Peer, Relay};
+
+pub type Gate = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
+
+pub struct Site {
+    pub recorder: Recorder,
+    /// The first that replies decides.
+    pub gates: Vec<Gate>,
+    pub mcp: Option<Arc<Endpoint>>,
+}
+
+impl Handler for Site {
+    type Body = Recorded;
+
+    async fn handle(self: Arc<Self>, request: http::Request<Incoming>, peer: Arc<Peer>) -> http::Response<Recorded> {
+        let (head, body) = request.into_parts();
+        let url = url_of(&head, &peer);
+        let described = Relay::describe(&head, url.as_ref().map(Url::to_string).unwrap_or_default(), &[], &peer);
+        let http_version = described.http_version.clone();
+        let exchange = self.recorder.begin(described);
+        let reply = match (read(body, &exchange).await, url) {
+            (Ok(body), Some(url)) => {
+                self.answer(Request { method: head.method, url, headers: head.headers, body }).await
+            }
+            (Ok(_), None) => Reply::text(403, "this server answers only to the names of this machine"),
+            (Err(Unread::TooLarge), _) => Reply::text(413, "the body is too large"),
+            (Err(Unread::BrokenOff), _) => {
+                return http::Response::new(Recorded { content: Content::Whole(Bytes::new()), exchange: None });
+            }
+        };
+        send(reply, http_version, exchange)
+    }
+}
+
+impl Site {
+    async fn answer(&self, request: Request) -> Reply {
+        match (self.gates.iter().find_map(|gate| gate(&request)), &self.mcp) {
+            (Some(reply), _) => reply,
+            (None, Some(mcp)) if request.path() == Endpoint::PATH => mcp.answer(&request).await,
+            (None, _) => Reply::text(404, "not found"),
+        }
+    }
+}
+
+/// `None` if it names another host, as a request from a page that has rebound its name does.
+fn url_of(head: &Parts, peer: &Peer) -> Option<Url> {
+    let host = head.uri.authority().map(|authority| authority.as_str());
+    let host = host.or_else(|| head.headers.get(HOST)?.to_str().ok())?;
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let url = format!("{}://{host}{target}", peer.scheme).parse().ok();
+    url.filter(|_| HostGuard::default().admits(host.as_bytes(), peer.local.ip()))
+}
+
+enum Unread {
+    TooLarge,
+    BrokenOff,
+}
+
+/// Reads even a body that it will not keep, since to close on unread data would reset the connection.
+async fn read(mut body: Incoming, exchange: &ExchangeTap) -> Result<Bytes, Unread> {
+    let (tap, mut kept) = (exchange.body(Side::Client), Vec::new());
+    while let Some(frame) = body.frame().await {
+        let chunk = frame.map_err(|_| Unread::BrokenOff)?.into_data().unwrap_or_default();
+        tap.chunk(&chunk);
+        if kept.len() <= MAX_FRAME_BYTES {
+            kept.extend_from_slice(&chunk);
+        }
+    }
+    if !kept.is_empty() {
+        tap.end();
+    }
+    if kept.len() > MAX_FRAME_BYTES { Err(Unread::TooLarge) } else { Ok(kept.into()) }
+}
+
+fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Response<Recorded> {
+    let Reply { status, headers, content, actions } = reply;
+    actions.into_iter().for_each(|action| exchange.action(action));
+    let recorded = headers.iter().map(|(name, value)| Header::new(name.as_str(), value.to_str().unwrap_or_default()));
+    let head =
+        record::Response { status: status.as_u16(), http_version, headers: recorded.collect(), ..Default::default() };
+    exchange.response(head);
+    let mut body = Recorded { content, exchange: Some(exchange) };
+    if let Content::Whole(bytes) = &body.content {
+        body.record(bytes);
+        body.end(EndReason::Complete);
+    }
+    let mut response = http::Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+pub struct Recorded {
+    content: Content,
+    /// Until the exchange has ended.
+    exchange: Option<ExchangeTap>,
+}
+
+impl Recorded {
+    fn record(&self, bytes: &[u8]) {
+        self.exchange.iter().for_each(|exchange| exchange.body(Side::Server).chunk(bytes));
+    }
+
+    fn end(&mut self, reason: EndReason) {
+        if let Some(exchange) = self.exchange.take() {
+            exchange.end(End::new(reason, Some(Side::Server)));
+        }
+    }
+}
+
+impl Body for Recorded {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Stream { first, rest, is_ornate } = match &mut self.content {
+            Content::Whole(bytes) if bytes.is_empty() => return Poll::Ready(None),
+            Content::Whole(bytes) => return Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Content::Stream(stream) => stream,
+        };
+        let piece = if first.is_some() { first.take() } else { ready!(rest.poll_recv(cx)) };
+        let text = match piece {
+            Some(Piece::Message(message) | Piece::Response(message)) => event(&message, *is_ornate),
+            Some(Piece::Raw(text)) => text,
+            Some(Piece::Break) => {
+                self.end(EndReason::Aborted);
+                return Poll::Ready(Some(Err(io::ErrorKind::ConnectionAborted.into())));
+            }
+            None => {
+                self.end(EndReason::Complete);
+                return Poll::Ready(None);
+            }
+        };
+        self.record(text.as_bytes());
+        Poll::Ready(Some(Ok(Frame::data(text.into()))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.content {
+            Content::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Content::Stream(_) => SizeHint::new(),
+        }
+    }
+}
+
+fn event(message: &Value, is_ornate: bool) -> String {
+    if !is_ornate {
+        return format!("event: message\ndata: {message}\n\n");
+    }
+    let data: String = format!("{message:#}").lines().map(|line| format!("data:{line}\r\n")).collect();
+    format!(": a comment\r\n\r\n{data}\r\n")
+}

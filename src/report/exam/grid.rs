@@ -1,0 +1,86 @@
+//! The heat map's rows and columns, which every format draws.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::{Total, percent};
+use crate::engine::{Mark, Sheets, Status};
+
+/// A column for each client in each revision.
+pub struct Grid<'a> {
+    pub labels: Vec<&'a str>,
+    pub revisions: Vec<&'a str>,
+    pub rows: Vec<Row<'a>>,
+}
+
+pub struct Row<'a> {
+    pub name: &'a str,
+    /// It stands for an area, or for the whole exam.
+    pub is_total: bool,
+    pub cells: Vec<Cell<'a>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cell<'a> {
+    total: Total,
+    /// In a scenario's row.
+    pub mark: Option<&'a Mark>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Heat {
+    Full,
+    High,
+    Low,
+    Zero,
+}
+
+impl Cell<'_> {
+    /// `None` where no scenario ran.
+    pub fn heat(self) -> Option<Heat> {
+        let heat = match percent(self.total.score()) {
+            0 => Heat::Zero,
+            1..60 => Heat::Low,
+            60..100 => Heat::High,
+            100.. => Heat::Full,
+        };
+        (self.total.scenarios > 0).then_some(heat)
+    }
+
+    pub fn figure(self) -> Option<String> {
+        let is_expected = self.mark.is_some_and(|mark| mark.status == Status::Expected);
+        self.heat().map(|_| format!("{}{}", percent(self.total.score()), if is_expected { "*" } else { "" }))
+    }
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(sheets: &'a Sheets) -> Grid<'a> {
+        let labels = Vec::from_iter(sheets.iter().map(|sheet| sheet.label.as_str()));
+        let revisions = sheets.iter().flat_map(|sheet| &sheet.marks).map(|mark| mark.revision.as_str());
+        let revisions = Vec::from_iter(BTreeSet::from_iter(revisions));
+        let row = |name, is_total| Row { name, is_total, cells: vec![Cell::default(); labels.len() * revisions.len()] };
+        let (mut areas, mut whole) = (IndexMap::new(), row("all", true));
+        for (client, mark) in
+            sheets.iter().enumerate().flat_map(|(at, sheet)| sheet.marks.iter().map(move |mark| (at, mark)))
+        {
+            let column = client * revisions.len() + revisions.partition_point(|other| *other < mark.revision.as_str());
+            let name = mark.name.rsplit_once('@').map_or(mark.name.as_str(), |(name, _)| name);
+            let (area, scenarios) = areas.entry(&mark.area).or_insert_with(|| (row(&mark.area, true), IndexMap::new()));
+            for row in [&mut whole, area, scenarios.entry(name).or_insert_with(|| row(name, false))] {
+                row.add(column, mark);
+            }
+        }
+        let rows = areas.into_values().flat_map(|(area, scenarios)| [area].into_iter().chain(scenarios.into_values()));
+        Grid { rows: rows.chain([whole]).collect(), labels, revisions }
+    }
+}
+
+impl<'a> Row<'a> {
+    fn add(&mut self, column: usize, mark: &'a Mark) {
+        if let Some(cell) = self.cells.get_mut(column) {
+            cell.total.add(mark);
+            cell.mark = (!self.is_total).then_some(mark);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The heat map as a Markdown table.
+
+use std::fmt::Write;
+
+use super::grid::{Cell, Grid};
+use super::{Total, failures, legend};
+use crate::engine::{Mark, Report, Status};
+use crate::report::escape::{markdown, markdown_with_code};
+
+pub fn render(report: &Report) -> String {
+    let mut text = String::new();
+    for sheet in report.sheets.iter() {
+        let _ = writeln!(text, "- **{}**: {}", markdown(&sheet.label), Total::of(sheet).sentence());
+    }
+    let _ = write!(text, "\n{}\n{}\n\n", table(&Grid::new(&report.sheets)), markdown(&legend(report)));
+    for sheet in report.sheets.iter().filter(|sheet| failures(sheet).next().is_some()) {
+        let items = String::from_iter(failures(sheet).map(failure));
+        let _ = write!(text, "### Failures of {}\n\n{items}\n", markdown(&sheet.label));
+    }
+    text
+}
+
+fn table(Grid { labels, revisions, rows }: &Grid) -> String {
+    let client = |label: &&str| if labels.len() > 1 { markdown(label) + " " } else { String::new() };
+    let columns =
+        labels.iter().map(client).flat_map(|client| revisions.iter().map(move |name| format!(" {client}{name} |")));
+    let rule = " --: |".repeat(labels.len() * revisions.len());
+    let mut text = format!("| Scenario |{}\n| --- |{rule}\n", String::from_iter(columns));
+    for row in rows {
+        let stress = if row.is_total { "**" } else { "" };
+        let cell = |cell: &Cell| {
+            cell.figure().map_or_else(|| " |".into(), |figure| format!(" {stress}{}{stress} |", markdown(&figure)))
+        };
+        let _ = writeln!(
+            text,
+            "| {stress}{}{stress} |{}",
+            markdown(row.name),
+            String::from_iter(row.cells.iter().map(cell))
+        );
+    }
+    text
+}
+
+fn failure(mark: &Mark) -> String {
+    let expected = if mark.status == Status::Expected { ", as expected" } else { "" };
+    let [rule, reason] = [&mark.rule, &mark.reason].map(|text| text.as_deref().unwrap_or_default());
+    format!("- **{}**{expected}: {} ({})\n", markdown(&mark.name), markdown_with_code(reason), markdown(rule))
+}

@@ -1,0 +1,138 @@
+//! An exam's results: the scoring, and the heat map in each format.
+
+mod grid;
+pub mod html;
+pub mod markdown;
+pub mod text;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::score::{self, Score};
+use super::words::counted;
+use crate::engine::{Finding, Mark, Report, Sheet, Status, Tally};
+use crate::protocol::{Revision, Side};
+use crate::rulebook::{Level, Rule, RuleInfo};
+
+const LEGEND: &str = "A scenario scores 0 if a MUST fails, and otherwise the percentage of SHOULDs passed. \
+                      An area's score is the mean of its scenarios.";
+const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures marked *.";
+
+/// Scores the report of one scenario.
+pub fn mark(report: &Report, name: String, area: String, revision: Revision) -> Mark {
+    let score = share(&score::of_side(report, Side::Client).score);
+    let findings = report.findings.iter().filter(|finding| finding.level > Level::Advice);
+    let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));
+    let failures = report.coverage.iter().filter(|tally| tally.failed && tally.level > Level::Advice);
+    let (status, cause) = match (finding, failures.min_by_key(|Tally { rule, level, .. }| rank(rule, *level))) {
+        (Some(finding), _) => (Status::Failed, Some((finding.rule.name, finding.message.clone()))),
+        (None, Some(Tally { rule, .. })) => (Status::Expected, Some((rule.name, rule.summary.to_owned()))),
+        (None, None) => (Status::Passed, None),
+    };
+    let (rule, reason) = cause.map(|(rule, reason)| (rule.to_owned(), reason)).unzip();
+    let severity = report.findings.iter().map(|finding| finding.severity).max();
+    Mark { name, area, revision: revision.to_string(), score, status, rule, reason, capture: None, log: None, severity }
+}
+
+fn share(Score { must, should, .. }: &Score) -> f64 {
+    match should.exercised {
+        _ if must.passed < must.exercised => 0.0,
+        0 => 1.0,
+        exercised => thousandths(f64::from(should.passed) / f64::from(exercised)),
+    }
+}
+
+/// The best explanation comes first. An unfinished task often follows from another broken MUST.
+fn rank(rule: &RuleInfo, level: Level) -> (bool, bool) {
+    (level < Level::Must, is_unfinished_task(rule))
+}
+
+pub fn is_unfinished_task(rule: &RuleInfo) -> bool {
+    rule.index == Rule::ExamTaskUnfinished as usize
+}
+
+/// Rounded down, so that 1 means no failure.
+fn thousandths(share: f64) -> f64 {
+    (share * 1000.0 + 1e-6).floor() / 1000.0
+}
+
+pub fn percent(share: f64) -> u32 {
+    (share * 100.0 + 1e-6) as u32
+}
+
+/// The figures of several scenarios.
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    sum: f64,
+    pub scenarios: u32,
+    pub passed: u32,
+    expected: u32,
+}
+
+impl Total {
+    pub fn of(sheet: &Sheet) -> Total {
+        let mut total = Total::default();
+        sheet.marks.iter().for_each(|mark| total.add(mark));
+        total
+    }
+
+    fn add(&mut self, mark: &Mark) {
+        self.sum += mark.score;
+        self.scenarios += 1;
+        self.passed += u32::from(mark.status == Status::Passed);
+        self.expected += u32::from(mark.status == Status::Expected);
+    }
+
+    pub fn score(self) -> f64 {
+        thousandths(self.sum / f64::from(self.scenarios.max(1)))
+    }
+
+    /// Such as "score 91; 40 of 44 scenarios passed".
+    pub fn sentence(self) -> String {
+        let (score, scenarios) = (percent(self.score()), counted(self.scenarios.into(), "scenario"));
+        let expected = (self.expected > 0).then(|| format!(", {} failed as expected", self.expected));
+        format!("score {score}; {} of {scenarios} passed{}", self.passed, expected.unwrap_or_default())
+    }
+
+    fn json(self, mut fields: Value) -> Value {
+        fields["score"] = self.score().into();
+        fields["scenarios"] = self.scenarios.into();
+        fields["passed"] = self.passed.into();
+        fields["expected"] = self.expected.into();
+        fields
+    }
+}
+
+fn failures(sheet: &Sheet) -> impl Iterator<Item = &Mark> {
+    sheet.marks.iter().filter(|mark| mark.status != Status::Passed)
+}
+
+fn legend(report: &Report) -> String {
+    let has_expected = report.sheets.iter().any(|sheet| Total::of(sheet).expected > 0);
+    if has_expected { format!("{LEGEND} {EXPECTED_LEGEND}") } else { LEGEND.to_owned() }
+}
+
+/// Adds the members that only an exam's report has.
+pub fn extend_json(document: &mut Value, report: &Report) {
+    report.sheets.own.iter().for_each(|sheet| extend_with_sheet(document, sheet));
+    if !report.sheets.others.is_empty() {
+        let compared = report.sheets.others.iter().map(|sheet| {
+            let mut fields = json!({});
+            extend_with_sheet(&mut fields, sheet);
+            fields
+        });
+        document["compared"] = compared.collect();
+    }
+}
+
+fn extend_with_sheet(document: &mut Value, sheet: &Sheet) {
+    let totals = |key: &str, of: fn(&Mark) -> &str| {
+        let mut totals = IndexMap::<&str, Total>::new();
+        sheet.marks.iter().for_each(|mark| totals.entry(of(mark)).or_default().add(mark));
+        Value::from_iter(totals.into_iter().map(|(name, total)| total.json(json!({key: name}))))
+    };
+    document["exam"] = Total::of(sheet).json(json!({"label": sheet.label}));
+    document["exam"]["areas"] = totals("area", |mark| &mark.area);
+    document["exam"]["revisions"] = totals("revision", |mark| &mark.revision);
+    document["scenarios"] = json!(sheet.marks);
+}

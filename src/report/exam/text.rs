@@ -1,0 +1,80 @@
+//! The heat map in a terminal. Each cell holds its figure, so it also reads without colour.
+
+use std::fmt::Write;
+
+use anstyle::{Ansi256Color, Style};
+use unicode_width::UnicodeWidthStr;
+
+use super::grid::{Cell, Grid, Heat, Row};
+use super::{Total, failures, legend};
+use crate::engine::{Mark, Report, Severity, Status};
+use crate::report::summary::{self, BOLD};
+use crate::syntax::text::{printable, shorten};
+
+/// That of a revision's name.
+const CELL: usize = 10;
+const LONGEST_NAME: usize = 48;
+const DIM: Style = Style::new().dimmed();
+
+pub fn render(report: &Report) -> String {
+    let mut text = heat_map(&Grid::new(&report.sheets));
+    text.extend(legend(report).split_inclusive(". ").map(|sentence| format!("{DIM}{}{DIM:#}\n", sentence.trim_end())));
+    text.push('\n');
+    text.extend(report.sheets.own.iter().flat_map(failures).map(failure));
+    for sheet in report.sheets.iter() {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}: {}", printable(&sheet.label), Total::of(sheet).sentence());
+    }
+    text
+}
+
+fn heat_map(Grid { labels, revisions, rows }: &Grid) -> String {
+    let name =
+        |row: &Row| format!("{}{}", if row.is_total { "" } else { "  " }, printable(&shorten(row.name, LONGEST_NAME)));
+    let indent = rows.iter().map(|row| name(row).width()).max().unwrap_or(0);
+    let span = (revisions.len() * (CELL + 1)).saturating_sub(1);
+    let mut lines = Vec::new();
+    if labels.len() > 1 {
+        let heading = |label: &&str| format!("  {BOLD}{}{BOLD:#}", padded(&shorten(&printable(label), span - 1), span));
+        lines.push(padded("", indent) + &String::from_iter(labels.iter().map(heading)));
+    }
+    lines.push(padded("", indent) + &format!("  {}", revisions.join(" ")).repeat(labels.len()));
+    for row in rows {
+        let weight = if row.is_total { BOLD } else { Style::new() };
+        let group =
+            |cells: &[Cell]| format!("  {}", Vec::from_iter(cells.iter().map(|one| cell(*one, weight))).join(" "));
+        let cells = String::from_iter(row.cells.chunks(revisions.len().max(1)).map(group));
+        lines.push(format!("{weight}{}{weight:#}{cells}", padded(&name(row), indent)));
+    }
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn padded(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+fn cell(cell: Cell, weight: Style) -> String {
+    let Some((heat, figure)) = cell.heat().zip(cell.figure()) else { return " ".repeat(CELL) };
+    let (ground, ink) = match heat {
+        Heat::Full => (28, 231),
+        Heat::High => (184, 16),
+        Heat::Low => (208, 16),
+        Heat::Zero => (124, 231),
+    };
+    let paint = weight.bg_color(Some(Ansi256Color(ground).into())).fg_color(Some(Ansi256Color(ink).into()));
+    // The digits line up whether or not a mark follows them.
+    let figure = if figure.ends_with('*') { figure } else { figure + " " };
+    format!("{paint}{figure:>7}   {paint:#}")
+}
+
+fn failure(mark: &Mark) -> String {
+    let (paint, word) = match mark.status {
+        Status::Expected => (DIM, "expected"),
+        _ => (summary::style(if mark.score > 0.0 { Severity::Warning } else { Severity::Error }), "failed"),
+    };
+    let shown = |text: &Option<String>| printable(text.as_deref().unwrap_or_default()).into_owned();
+    let mut text = format!("{paint}{word}{paint:#} {BOLD}{}{BOLD:#} [{}]\n", mark.name, shown(&mark.rule));
+    if mark.status == Status::Failed {
+        let _ = writeln!(text, "  {}\n  {DIM}{}{DIM:#}", shown(&mark.reason), shown(&mark.capture));
+    }
+    text
+}
