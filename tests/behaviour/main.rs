@@ -11,6 +11,8 @@ mod formats;
 mod gate;
 mod manual;
 mod migrate;
+#[cfg(unix)]
+mod probe;
 mod proxy;
 mod report;
 mod routing;
