@@ -8,6 +8,7 @@ use super::{Call, Evidence, Excerpt, Faults, Id, Locate, Message, MessageKind, O
 use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side};
+use crate::syntax::media::lists;
 
 /// What an HTTP exchange is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,9 +250,7 @@ impl<'a> Head<'a> {
     }
 
     fn lists_media_type(&self, name: &str, wanted: &str) -> bool {
-        let is_wanted =
-            |item: &str| item.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(wanted));
-        self.get(name).is_some_and(|list| list == wanted || list.len() > wanted.len() && list.split(',').any(is_wanted))
+        self.get(name).is_some_and(|value| lists(&value, wanted))
     }
 
     pub fn first_line(&self) -> String {

@@ -2,6 +2,7 @@
 
 pub mod exam;
 pub mod json_schema;
+pub mod locality;
 pub mod methods;
 pub mod mirror;
 pub mod names;

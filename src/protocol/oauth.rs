@@ -1,6 +1,6 @@
 //! Where OAuth metadata is published, and how its URLs compare.
 
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 pub const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 pub const SERVER_METADATA: &str = "/.well-known/oauth-authorization-server";
@@ -42,15 +42,6 @@ pub fn address(url: &Url) -> String {
 /// Whether `resource` is `endpoint`, its origin or a path above it.
 pub fn covers(resource: &Url, endpoint: &Url) -> bool {
     address(endpoint).strip_prefix(&address(resource)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
-    }
 }
 
 fn split(url: &Url) -> (String, &str) {

@@ -2,6 +2,7 @@
 
 pub mod challenge;
 pub mod json;
+pub mod media;
 pub mod pattern;
 pub mod sse;
 pub mod text;

@@ -4,6 +4,7 @@ use super::coding::Decoder;
 use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Header, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
+use crate::syntax::media::lists;
 use crate::syntax::sse::{Piece, Splitter};
 
 pub struct Framer {
@@ -141,7 +142,7 @@ impl Events {
 
 /// Whether a `Content-Type` value names server-sent events.
 pub fn is_event_stream(content_type: &str) -> bool {
-    content_type.split([';', ',']).next().is_some_and(|name| name.trim().eq_ignore_ascii_case(media::EVENT_STREAM))
+    lists(content_type, media::EVENT_STREAM)
 }
 
 fn event_of(piece: Piece, from: Side, is_torn: bool, partial: bool) -> Event {

@@ -7,6 +7,7 @@ use iri_string::validate;
 use regex::Regex;
 
 use super::fault::{Footing, Mistake};
+use crate::syntax::media;
 use crate::syntax::text::quote;
 
 const NEVER_IN_A_URI: &str = " \"<>\\^`{|}";
@@ -143,8 +144,7 @@ fn trim(text: &str) -> &str {
 }
 
 fn is_mime_type(text: &str) -> bool {
-    let essence = text.split(';').next().unwrap_or_default();
-    trim(essence).split_once('/').is_some_and(|(kind, subtype)| is_token(kind) && is_token(subtype))
+    media::essence(text).split_once('/').is_some_and(|(kind, subtype)| is_token(kind) && is_token(subtype))
 }
 
 fn is_timestamp(text: &str) -> bool {

@@ -9,7 +9,7 @@ use super::verdicts::Verdicts;
 use super::{clients, grants, pkce, targets};
 use crate::conversation::Locate;
 use crate::protocol::Revisions;
-use crate::protocol::oauth::is_loopback;
+use crate::protocol::locality::is_loopback;
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;
 

@@ -12,7 +12,7 @@ use super::steps::{self, Visit, is_body_known};
 use super::verdicts::{SINCE_NOVEMBER_2025, Verdicts};
 use super::{browser, grants};
 use crate::conversation::{Exchange, Id, Locate};
-use crate::protocol::oauth::is_loopback;
+use crate::protocol::locality::is_loopback;
 use crate::protocol::{Side, names::header};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use url::{Host, Url};
+use url::Url;
 
 use super::memory::{Issuer, Memory, Resource, Scene};
 use super::steps::{Step, Visit, document, is_body_known};
 use super::verdicts::{JUNE_2025, MARCH_2025, SINCE_JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
 use crate::conversation::{Exchange, Id};
 use crate::protocol::Revision;
+use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::header::PROTOCOL_VERSION;
-use crate::protocol::oauth::{self, SERVER_METADATA, address, covers, is_loopback};
+use crate::protocol::oauth::{self, SERVER_METADATA, address, covers};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;
 
@@ -22,20 +23,6 @@ pub fn outcome(exchange: &Exchange) -> Option<bool> {
         304 => Some(true),
         400..=405 | 410 => Some(false),
         _ => None,
-    }
-}
-
-/// A name or address that only a private network can reach.
-pub fn is_internal(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => {
-            is_loopback(url) || !name.contains('.') || [".local", ".internal"].iter().any(|end| name.ends_with(end))
-        }
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private() || address.is_link_local(),
-        Some(Host::Ipv6(address)) => {
-            address.is_loopback() || address.is_unique_local() || address.is_unicast_link_local()
-        }
-        None => false,
     }
 }
 
@@ -201,8 +188,8 @@ pub fn visit(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
 
 /// `localhost` for `127.0.0.1` and the like, which a proxy's upstream is often given as.
 pub fn is_alias(name: &Url, endpoint: &Url) -> bool {
-    is_loopback(name)
-        && is_loopback(endpoint)
+    is_this_machine(name)
+        && is_this_machine(endpoint)
         && name.port() == endpoint.port()
         && endpoint.path().starts_with(name.path().trim_end_matches('/'))
 }

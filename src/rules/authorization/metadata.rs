@@ -4,14 +4,15 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::discovery::{is_alias, is_internal, outcome};
+use super::discovery::{is_alias, outcome};
 use super::fields::Fields;
 use super::memory::Scene;
 use super::steps::{JWT_BEARER, document, is_body_known};
 use super::verdicts::{SINCE_JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
 use crate::conversation::Field;
+use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::{header, media};
-use crate::protocol::oauth::{OPENID_METADATA, address, covers, is_loopback, resource_metadata_urls};
+use crate::protocol::oauth::{OPENID_METADATA, address, covers, resource_metadata_urls};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;

@@ -7,11 +7,11 @@ use url::Url;
 use super::fields::strings;
 use super::memory::{Grant, LEEWAY, Resource, Scene, Working};
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
-use super::{challenges, discovery, dpop};
+use super::{challenges, dpop};
 use crate::conversation::{Context, Exchange, Id, Locate, Message};
 use crate::protocol::Side;
+use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::header::AUTHORIZATION;
-use crate::protocol::oauth::is_loopback;
 use crate::rulebook::Rule;
 use crate::syntax::text::quote;
 
@@ -63,7 +63,7 @@ pub fn request(scene: &Scene, verdicts: &mut Verdicts) {
                 place,
                 || "a bearer token was sent over plain http",
             )
-            .doubtful_unless(!discovery::is_internal(url));
+            .doubtful_unless(!is_internal(url));
     }
     if scheme.eq_ignore_ascii_case("DPoP") {
         dpop::proof(true, scene, verdicts);

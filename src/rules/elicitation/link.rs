@@ -1,9 +1,8 @@
 //! What the URL of a URL-mode elicitation gives away.
 
-use std::net::Ipv4Addr;
+use url::{Url, form_urlencoded};
 
-use url::{Host, Url, form_urlencoded};
-
+use crate::protocol::locality::is_internal;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::ask::Ask;
@@ -14,7 +13,7 @@ use crate::syntax::text::quote;
 const CREDENTIALS: [&str; 7] = ["accesstoken", "refreshtoken", "idtoken", "authtoken", "password", "passwd", "ssn"];
 /// These may be public, or a hint that a sign-in page expects.
 const POSSIBLY_PRIVATE: [&str; 6] = ["apikey", "clientsecret", "email", "useremail", "phone", "phonenumber"];
-const DEVELOPMENT_DOMAINS: [&str; 5] = [".localhost", ".local", ".test", ".internal", ".localtest.me"];
+const DEVELOPMENT_DOMAINS: [&str; 2] = [".test", ".localtest.me"];
 
 pub fn judge(ask: &Ask, out: &mut Findings) {
     let leftover = ask.param("elicitationId");
@@ -33,13 +32,7 @@ pub fn judge(ask: &Ask, out: &mut Findings) {
 }
 
 fn is_development(url: &Url) -> bool {
-    let is_local = |address: Ipv4Addr| address.is_loopback() || address.is_private() || address.is_unspecified();
-    match url.host() {
-        Some(Host::Domain(name)) => !name.contains('.') || DEVELOPMENT_DOMAINS.iter().any(|end| name.ends_with(end)),
-        Some(Host::Ipv4(address)) => is_local(address),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unique_local(),
-        None => true,
-    }
+    is_internal(url) || url.domain().is_some_and(|name| DEVELOPMENT_DOMAINS.iter().any(|end| name.ends_with(end)))
 }
 
 fn leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {

@@ -1,13 +1,11 @@
 //! Which web pages a server lets in.
 
-use std::net::Ipv4Addr;
-
-use url::{Host, Url};
+use url::Url;
 
 use crate::capture::record::End;
 use crate::conversation::{Context, Exchange, Head, Origin};
+use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::{code, header};
-use crate::protocol::oauth::is_loopback;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
@@ -50,14 +48,22 @@ impl Check for Origins {
 fn origin_not_validated(exchange: &Exchange, out: &mut Findings) -> Option<()> {
     let (request, response) = (exchange.request_head(), exchange.response_head()?);
     let origin = request.get(header::ORIGIN).filter(|_| is_local(exchange) && !is_published(request))?;
-    let site = Url::parse(&origin).ok().filter(|url| matches!(url.scheme(), "http" | "https") && !is_nearby(url))?;
-    // Naming the origin back may be a policy, unless nobody can own the name.
-    let is_allowed = response.get(ALLOW_ORIGIN).as_ref() == Some(&origin) && !is_reserved(&site);
+    let is_named_back = response.get(ALLOW_ORIGIN).as_ref() == Some(&origin);
+    let (sender, level) = match Url::parse(&origin) {
+        // Any site can send this from a sandboxed frame, but so does a page opened from disk.
+        _ if origin == "null" => ("a page that hides its site, with the origin", Level::Should),
+        // The server's owner may well be serving a page on a private network.
+        Ok(site) if matches!(site.scheme(), "http" | "https") && !is_internal(&site) => {
+            // Naming the origin back may be a policy, unless nobody can own the name.
+            ("the web site", if is_named_back && !is_reserved(&site) { Level::Advice } else { Level::Must })
+        }
+        _ => return None,
+    };
     out.report_if(exchange.succeeded(), Rule::OriginNotValidated, response, || {
-        format!("a server on this machine served a request from the web site {}", quote(&origin))
+        format!("a server on this machine served a request from {sender} {}", quote(&origin))
     })
     .related(request.at(header::ORIGIN), "the foreign origin")
-    .at_most(if is_allowed { Level::Advice } else { Level::Must });
+    .at_most(level);
     Some(())
 }
 
@@ -106,22 +112,12 @@ fn cors_wildcard(exchange: &Exchange, head: Head, out: &mut Findings) {
 /// Whether the server was dialled on loopback. A source without URLs may still have `Host`.
 fn is_local(exchange: &Exchange) -> bool {
     match &exchange.url {
-        Some(url) => is_loopback(url) || url.host() == Some(Host::Ipv4(Ipv4Addr::UNSPECIFIED)),
+        Some(url) => is_this_machine(url),
         None => {
             let host = exchange.request_head().get("Host");
-            host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).is_some_and(|url| is_loopback(&url))
+            host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).is_some_and(|url| is_this_machine(&url))
         }
     }
-}
-
-/// A page that the server's owner may well be serving.
-fn is_nearby(site: &Url) -> bool {
-    is_loopback(site)
-        || match site.host() {
-            Some(Host::Domain(name)) => name.ends_with(".local"),
-            Some(Host::Ipv4(address)) => address.is_private() || address.is_unspecified(),
-            _ => false,
-        }
 }
 
 /// A name that RFC 2606 keeps for examples.
