@@ -18,6 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use super::ragged::Ragged;
 use super::reach::{PrivateAddresses, SeenInPublic};
 use super::tls::Trust;
 use super::upstream::Origin;
@@ -132,7 +133,7 @@ impl Client {
         let agreed = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(name, stream)).await;
         let stream = agreed.map_err(|_| Failure::Timeout)?.map_err(Failure::Tls)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        handshake(stream, is_http2).await.map_err(Failure::Http)
+        handshake(Ragged(stream), is_http2).await.map_err(Failure::Http)
     }
 }
 

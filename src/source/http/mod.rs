@@ -14,6 +14,7 @@ mod guard;
 mod headers;
 mod listener;
 mod oauth;
+mod ragged;
 mod reach;
 mod relay;
 mod reverse;

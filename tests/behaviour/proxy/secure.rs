@@ -175,3 +175,33 @@ fn a_certificate_is_checked_unless_the_user_says_otherwise() {
         proxy.said(said);
     }
 }
+
+#[test]
+fn a_server_may_end_its_response_by_closing_without_close_notify() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let (runtime, issuer) = (runtime(), authority(&["localhost"]));
+    let tls = acceptor(issuer.der(), issuer.key()).unwrap();
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let upstream = format!("https://{}/mcp", listener.local_addr().unwrap());
+    let mut framings = ["", "Transfer-Encoding: chunked\r\n"].into_iter();
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let Ok(mut stream) = tls.accept(stream).await else { continue };
+            let mut request = Vec::new();
+            while !request.ends_with(b"\r\n\r\n") {
+                request.push(stream.read_u8().await.unwrap());
+            }
+            let response = format!("{OK}\r\n{}\r\n2\r\nhi\r\n", framings.next().unwrap());
+            stream.write_all(response.as_bytes()).await.unwrap();
+            stream.flush().await.unwrap();
+        }
+    });
+    let proxy = Proxy::launch(&upstream, &["--insecure"]);
+    for expected in [Ok(b"2\r\nhi\r\n".to_vec()), Err(b"hi".to_vec())] {
+        let mut client = Wire::dial(proxy.address());
+        client.send("GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        assert_eq!(client.head().status(), 200);
+        assert_eq!(client.chunks(), expected);
+    }
+}
