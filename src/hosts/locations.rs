@@ -21,9 +21,14 @@ impl Host {
         let (home, project) = (user.home_dir(), Path::new(""));
         // etcetera's configuration folder on macOS is Preferences, which these hosts do not use.
         let applications = if cfg!(target_os = "macos") { user.data_dir() } else { user.config_dir() };
-        let moved = |variable| std::env::var_os(variable).map(PathBuf::from);
+        let moved = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         let candidates = match self {
-            Host::ClaudeDesktop => vec![applications.join("Claude/claude_desktop_config.json")],
+            Host::ClaudeDesktop => {
+                let packaged =
+                    if cfg!(windows) { packaged_applications(&user.cache_dir(), "Claude_") } else { Vec::new() };
+                let folders = packaged.into_iter().chain([applications]);
+                folders.map(|folder| folder.join("Claude/claude_desktop_config.json")).collect()
+            }
             Host::ClaudeCode => {
                 vec![project.join(".mcp.json"), moved("CLAUDE_CONFIG_DIR").unwrap_or(home.into()).join(".claude.json")]
             }
@@ -32,13 +37,40 @@ impl Host {
                 project.join(".vscode/mcp.json"),
                 project.join(".mcp.json"),
                 applications.join("Code/User/mcp.json"),
+                moved("COPILOT_HOME").unwrap_or(home.join(".copilot")).join("mcp-config.json"),
             ],
             Host::Codex => vec![
                 project.join(".codex/config.toml"),
                 moved("CODEX_HOME").unwrap_or(home.join(".codex")).join("config.toml"),
             ],
-            Host::Gemini => vec![project.join(".gemini/settings.json"), home.join(".gemini/settings.json")],
+            Host::Gemini => vec![
+                project.join(".gemini/settings.json"),
+                moved("GEMINI_CLI_HOME").unwrap_or(home.into()).join(".gemini/settings.json"),
+            ],
         };
         Ok(candidates.into_iter().filter(|path| path.exists()).collect())
+    }
+}
+
+/// Windows gives an application that was installed as an MSIX package its own copy of `%APPDATA%`.
+fn packaged_applications(local_data: &Path, family: &str) -> Vec<PathBuf> {
+    let packages = std::fs::read_dir(local_data.join("Packages")).into_iter().flatten().flatten();
+    let own = packages.filter(|package| package.file_name().to_string_lossy().starts_with(family));
+    own.map(|package| package.path().join("LocalCache/Roaming")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::packaged_applications;
+
+    #[test]
+    fn a_package_is_found_whatever_its_publisher() {
+        let local = tempfile::tempdir().unwrap();
+        assert!(packaged_applications(local.path(), "Claude_").is_empty());
+        for name in ["Claude_abc", "ClaudeTools_abc"] {
+            std::fs::create_dir_all(local.path().join("Packages").join(name)).unwrap();
+        }
+        let expected = local.path().join("Packages/Claude_abc/LocalCache/Roaming");
+        assert_eq!(packaged_applications(local.path(), "Claude_"), [expected]);
     }
 }

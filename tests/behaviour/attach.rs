@@ -189,3 +189,22 @@ fn trouble_names_its_cause() {
         assert!(status == 2 && output.contains(cause) && !output.contains("hunter2"), "{arguments:?}: {output}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn variables_move_a_hosts_files_unless_they_are_empty() {
+    let machine = Machine::new();
+    for (variable, moved, usual) in [
+        ("GEMINI_CLI_HOME", "moved/.gemini/settings.json", ".gemini/settings.json"),
+        ("COPILOT_HOME", "moved/mcp-config.json", ".copilot/mcp-config.json"),
+    ] {
+        for (name, server) in [(moved, "elsewhere"), (usual, "at-home")] {
+            machine.write(name, format!(r#"{{"mcpServers": {{"{server}-{variable}": {{"command": "npx"}}}}}}"#));
+        }
+        for (value, server) in [(machine.0.path().join("moved"), "elsewhere"), (PathBuf::new(), "at-home")] {
+            let mut command = crate::support::isolated(machine.0.path());
+            let listing = command.arg("attach").env(variable, value).output().unwrap().stdout;
+            assert!(String::from_utf8(listing).unwrap().contains(&format!("{server}-{variable}")));
+        }
+    }
+}
