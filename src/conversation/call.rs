@@ -130,6 +130,12 @@ impl Calls {
         call
     }
 
+    /// For calls that may have gone to a process that has since ended.
+    pub fn forget_open(&mut self) {
+        self.dropped_open_call |= !self.open.is_empty();
+        (self.open, self.by_id, self.open_bytes) = Default::default();
+    }
+
     pub fn finish(&mut self, call: &Call, response: Option<Origin>) {
         self.remove(call);
         let finished = Finished { request: call.request.at_path(&["id"]).evidence(), response };

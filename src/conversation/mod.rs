@@ -51,7 +51,13 @@ impl<'a> Context<'a> {
     pub fn capabilities(&self, side: Side, message: &'a Message) -> Option<Value<'a>> {
         let request = message.request.as_deref().unwrap_or(message);
         let declared = match (side, message.origin.revisions) {
-            (_, revisions) if revisions.within(Revisions::HANDSHAKE) => self.session.handshake.capabilities(side),
+            (_, revisions) if revisions.within(Revisions::HANDSHAKE) => {
+                // A client that states another version is not the one whose handshake was seen.
+                let handshake = &self.session.handshake;
+                let is_other =
+                    self.session.shared && handshake.revisions().is_some_and(|agreed| !agreed.overlaps(revisions));
+                handshake.capabilities(side).filter(|_| !is_other)
+            }
             (_, revisions) if !revisions.is_stateless() => None,
             (Side::Client, _) => request.meta(meta::CLIENT_CAPABILITIES),
             _ => self.session.discovery.as_ref()?.result()?.get("capabilities"),
@@ -81,6 +87,15 @@ impl<'a> Context<'a> {
             // An older server has to refuse the version header.
             Some(exchange) => exchange.succeeded().then_some(Level::Must),
             None => Some(Level::Should),
+        }
+    }
+
+    /// [`Context::stateless_duty`] for what a server may send before any answer has shown its era.
+    pub fn presumed_stateless_duty(&self, message: &Message) -> Level {
+        match self.stateless_duty(message) {
+            None => Level::Advice,
+            Some(duty) if self.session.served_stateless => duty,
+            Some(_) => Level::Must,
         }
     }
 

@@ -119,6 +119,8 @@ pub struct Session {
     pub revealed_stateless: bool,
     /// The latest error given to `server/discover`.
     pub refused_probe: Option<Origin>,
+    /// The latest answer to a server's question that did not come in a retry.
+    elicited: Option<Origin>,
     pub calls: Calls,
     pub catalog: Catalog,
     /// The request behind each task, by the side that runs it and its id.
@@ -141,6 +143,7 @@ impl Session {
             served_stateless: false,
             revealed_stateless: false,
             refused_probe: None,
+            elicited: None,
             calls: Calls::default(),
             catalog: Catalog::default(),
             tasks: Table::default(),
@@ -163,8 +166,22 @@ impl Session {
         self.is_seen_whole() && self.unreadable[usize::from(side != Side::Client)].is_none()
     }
 
+    /// Whether the user may since have supplied what `request` lacked.
+    pub fn took_input_for(&self, request: &Message) -> bool {
+        request.param("inputResponses").or(request.param("requestState")).is_some()
+            || self.elicited.is_some_and(|answer| answer.sequence > request.origin.sequence)
+    }
+
     pub fn note_unreadable(&mut self, origin: Origin) {
         self.unreadable[usize::from(origin.from != Side::Client)] = Some(origin);
+    }
+
+    /// In a log, a handshake that begins again with the same id is that of a new process.
+    pub fn note_possible_restart(&mut self, request: &Message) {
+        let is_again = |first: &Rc<Message>| request.method() == "initialize" && first.id == request.id;
+        if self.transport == Transport::Stdio && self.handshake.request.as_ref().is_some_and(is_again) {
+            self.calls.forget_open();
+        }
     }
 
     pub fn note_gap(&mut self, gap: Origin) {
@@ -214,6 +231,8 @@ impl Session {
             }
             (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
             (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.origin),
+            (MessageKind::Result, Side::Client, "elicitation/create")
+            | (MessageKind::Request, Side::Client, "tasks/update") => self.elicited = Some(message.origin),
             (MessageKind::Result, Side::Server, _) => self.catalog.note_result(message),
             (MessageKind::Notification, Side::Client, "notifications/initialized") => {
                 self.handshake.initialized.get_or_insert(message.origin);

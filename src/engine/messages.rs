@@ -155,6 +155,7 @@ impl Channel<'_> {
     }
 
     fn receive_request(&mut self, request: &Rc<Message>) {
+        self.slot.session.note_possible_restart(request);
         self.run_on(request, Hook::Request, &|check, cx, out| check.request(request, cx, out));
         if self.slot.session.transport == Transport::Stdio {
             self.judge.report.summary.exchanges += 1;

@@ -5,7 +5,7 @@ use crate::capture::record::Record;
 use crate::capture::redact::Redactor;
 use crate::conversation::Transport;
 use crate::protocol::Revision;
-use crate::rulebook::RuleInfo;
+use crate::rulebook::{Level, RuleInfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -24,6 +24,8 @@ pub struct Example {
     pub shows: Vec<&'static str>,
     /// Other rules that it breaks at the level of a MUST.
     pub also: Vec<&'static str>,
+    /// What the finding is lowered to, in a doubtful case.
+    pub level: Option<Level>,
     ordinal: usize,
     transport: Transport,
     script: &'static str,
@@ -45,12 +47,14 @@ impl Example {
             other => panic!("{}: example {ordinal} is marked {other:?}", rule.name),
         };
         let (mut transport, mut revisions, mut shows, mut also) = (Transport::Stdio, vec![], vec![], vec![]);
+        let mut level = None;
         for word in words {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("http", _) => transport = Transport::StreamableHttp,
                 ("sse", _) => transport = Transport::HttpSse,
                 ("all", _) => revisions.extend(Revision::ALL),
                 ("shows", clauses) => shows.extend(clauses.split(',')),
+                ("level", name) => level = Some(Level::ALL.into_iter().find(|level| level.name() == name).unwrap()),
                 ("also", rules) => also.extend(rules.split(',')),
                 _ => {
                     revisions.push(Revision::parse(word).unwrap_or_else(|| panic!("{}: what is `{word}`?", rule.name)))
@@ -58,7 +62,7 @@ impl Example {
             }
         }
         assert!(!revisions.is_empty(), "{}: example {ordinal} names no revision", rule.name);
-        let example = Example { rule, verdict, revision: revisions[0], shows, also, ordinal, transport, script };
+        let example = Example { rule, verdict, revision: revisions[0], shows, also, level, ordinal, transport, script };
         revisions.into_iter().map(|revision| Example { revision, ..example.clone() }).collect()
     }
 

@@ -15,6 +15,7 @@ use crate::protocol::{Revision, Side, mirror};
 pub struct Http {
     pub endpoint: String,
     sessionless: bool,
+    connection: Option<String>,
     session: Option<String>,
     /// Where the HTTP+SSE stream said to POST.
     post_url: Option<String>,
@@ -30,6 +31,7 @@ impl Default for Http {
         Http {
             endpoint,
             sessionless: false,
+            connection: None,
             session: None,
             post_url: None,
             standing_headers: vec![],
@@ -74,6 +76,7 @@ impl Script {
     pub fn http_directive(&mut self, word: &str, rest: &str) {
         match (word, rest.split_once(' ').unwrap_or((rest, ""))) {
             ("sessionless", _) => self.http.sessionless = true,
+            ("connection", _) => self.http.connection = Some(rest.into()),
             ("server", ("at", url)) => self.http.endpoint = url.into(),
             ("header", _) => {
                 self.http.standing_headers =
@@ -139,7 +142,13 @@ impl Script {
         let headers = overlay(defaults, &details.headers);
         self.record(
             Some(number),
-            Event::Request(Request { method: method.into(), url, headers, ..Request::default() }),
+            Event::Request(Request {
+                method: method.into(),
+                url,
+                headers,
+                connection: self.http.connection.clone(),
+                ..Request::default()
+            }),
         );
         self.frame(Side::Client, FrameKind::Body, body);
     }

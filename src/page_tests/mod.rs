@@ -48,6 +48,9 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
     let own = report.findings.iter().find(|finding| is_own(finding.rule));
     let mut problems = match (example.verdict, own) {
         (Verdict::Fail, None) => vec!["the rule did not fire".to_owned()],
+        (Verdict::Fail, Some(finding)) if example.level.is_some_and(|level| level != finding.level) => {
+            vec![format!("wrong level: {}", describe(finding))]
+        }
         (Verdict::Pass | Verdict::NearMiss, Some(finding)) => vec![format!("false alarm: {}", describe(finding))],
         (Verdict::Pass, None) if !report.coverage.iter().any(|tally| is_own(tally.rule)) => {
             vec!["the rule was not exercised".to_owned()]

@@ -27,13 +27,13 @@ fn is_cancellation(message: &Message) -> bool {
 #[derive(Default)]
 struct Cancelling {
     /// Cancellations over HTTP whose request may still be on its way.
-    unmatched: Table<Id, Evidence, 64>,
+    unmatched: Table<(Side, Id), Evidence, 64>,
 }
 
 impl Check for Cancelling {
     fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
-        if let Some(id) = &request.id {
-            self.unmatched.remove(id);
+        if let Some(id) = request.id.as_ref().filter(|_| !self.unmatched.is_empty()) {
+            self.unmatched.remove(&(request.origin.from, id.clone()));
         }
     }
 
@@ -55,9 +55,11 @@ impl Check for Cancelling {
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
-        for (id, cancel) in self.unmatched.iter() {
-            // The capture may have ended while the request was on its way.
-            let level = if cx.has_passed(CROSSING, &cancel.origin) { Level::Must } else { Level::Should };
+        for ((from, id), cancel) in self.unmatched.iter() {
+            // The capture may have ended while the request was on its way, and a server's request is lost
+            // if it has no stream to travel on.
+            let is_certain = *from == Side::Client && cx.has_passed(CROSSING, &cancel.origin);
+            let level = if is_certain { Level::Must } else { Level::Should };
             cancel_unknown_request(cancel, id, level, cx, out);
         }
     }
@@ -82,7 +84,7 @@ impl Cancelling {
         } else if cx.session.transport == Transport::Stdio {
             cancel_unknown_request(place, &id, Level::Must, cx, out);
         } else {
-            self.unmatched.insert(id, place.evidence());
+            self.unmatched.insert((from, id), place.evidence());
         }
     }
 }
@@ -127,7 +129,8 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
     if knows_requests {
         out.report_if(method != Some("subscriptions/listen"), Rule::ServerCancelsRequest, cancel.at(named), || {
             format!("the server cancelled {id}, which is not a `subscriptions/listen` of the client")
-        });
+        })
+        .at_most(cx.presumed_stateless_duty(cancel));
     }
 }
 

@@ -6,6 +6,7 @@ use super::prompts::unknown_prompt;
 use super::refusal::expect_invalid_params;
 use super::{Check, Findings, Registry};
 use crate::conversation::{Call, Context, Id, Message};
+use crate::protocol::Revision;
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
 
@@ -51,6 +52,10 @@ impl Check for Completion {
             let values = response.result().and_then(|result| result.path(&["completion", "values"]));
             let if_served =
                 if values.is_some_and(|list| list.items().next().is_some()) { Level::Must } else { Level::Should };
+            // 2024-11-05 names no error for it, so any way to refuse will do.
+            if if_served != Level::Must && response.origin.revisions.contains(Revision::V2024_11_05) {
+                return;
+            }
             let described = format!("a completion request without a valid `{member}`");
             let cause = (described.as_str(), request.at_path(&["params"]));
             expect_invalid_params(Rule::CompletionInputUnchecked, response, cause, if_served, cx, out);

@@ -1,7 +1,7 @@
 //! For rules about how a server answers params that it should refuse with -32602.
 
 use super::Findings;
-use crate::conversation::{Context, Locate, Message};
+use crate::conversation::{Context, Exchange, Locate, Message};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 
@@ -22,7 +22,17 @@ pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
         None | Some(200..=299 | 500) => true,
         Some(status) => status == 400 && code == code::INVALID_PARAMS,
     };
-    was_dispatched.then_some(code)
+    (was_dispatched && !is_turned_away(response, cx)).then_some(code)
+}
+
+/// Whether an error comes from authorization, a rate limit or a lost session, before any handler ran.
+pub fn is_turned_away(response: &Message, cx: &Context) -> bool {
+    let is_session_lost = cx.status() == Some(404) && response.origin.revisions.is_handshake();
+    let text = error_text(response);
+    response.error().is_some()
+        && (is_session_lost
+            || cx.exchange.is_some_and(Exchange::was_turned_away)
+            || ["rate limit", "too many requests"].iter().any(|phrase| text.contains(phrase)))
 }
 
 /// In lower case, and no longer than a search for its cause needs.
@@ -34,10 +44,11 @@ pub fn error_text(response: &Message) -> String {
 
 /// Whether the error says in words that the `thing` asked for does not exist.
 pub fn says_missing(response: &Message, thing: &str) -> bool {
-    let text = error_text(response);
-    let is_absent = ["not found", "does not exist"].iter().any(|phrase| text.contains(phrase));
-    // Libraries put prefixes such as "MCP error -32603: " before the sentence.
-    is_absent && text.split(": ").any(|sentence| sentence.starts_with(thing))
+    let text =
+        error_text(response).replace(": not found", " not found").replace(&format!("{thing}: "), &format!("{thing} "));
+    let is_absent = |sentence: &str| ["not found", "does not exist"].iter().any(|phrase| sentence.contains(phrase));
+    // Libraries put prefixes such as "MCP error -32603: " before the sentence, and causes after it.
+    text.split(": ").any(|sentence| sentence.starts_with(thing) && is_absent(sentence))
         || ["unknown", "no such"].iter().any(|word| text.contains(&format!("{word} {thing}")))
 }
 

@@ -20,7 +20,7 @@ pub fn register(checks: &mut Registry) {
 
 #[derive(Default)]
 struct Resources {
-    /// URIs that tool results link to or embed. They exist without being listed.
+    /// URIs that results link to or embed. They exist without being listed.
     linked: Table<Id, (), REMEMBERED_LINKS>,
 }
 
@@ -41,9 +41,13 @@ impl Check for Resources {
         }
     }
 
-    fn outcome(&mut self, _: &Message, result: Value, _: &Rc<Message>, _: &Context, _: &mut Findings) {
-        let blocks = result.get("content").into_iter().flat_map(Value::items);
-        for uri in blocks.filter_map(|block| block.get("resource").unwrap_or(block).get_str("uri")) {
+    fn outcome(&mut self, request: &Message, result: Value, _: &Rc<Message>, _: &Context, _: &mut Findings) {
+        let items = |name| result.get(name).into_iter().flat_map(Value::items);
+        let prompted = items("messages").filter_map(|message| message.get("content"));
+        let blocks = items("content").chain(prompted).chain(items("contents"));
+        let uris = blocks.filter_map(|block| block.get("resource").unwrap_or(block).get_str("uri"));
+        // Serving what was asked for does not show that the server meant to offer it.
+        for uri in uris.filter(|uri| request.target() != Some(uri)) {
             self.linked.insert(Id::from(uri), ());
         }
     }
@@ -67,7 +71,8 @@ impl Resources {
             let standing = if is_missing { "does not offer" } else { "was not seen to offer" };
             format!("reading {}, which the server {standing}, returns empty `contents` instead of an error", quote(uri))
         })
-        .at_most(if is_missing { Level::Must } else { Level::Should });
+        .at_most(if is_missing { Level::Must } else { Level::Should })
+        .at_most(cx.stateless_duty(response).unwrap_or(Level::Advice));
     }
 }
 

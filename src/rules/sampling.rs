@@ -89,26 +89,29 @@ fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Fi
     Some(())
 }
 
-/// The tool uses that came from the client with `_meta`, by id.
 #[derive(Default)]
-struct ToolMeta(Table<Id, Evidence, 256>);
+struct ToolMeta {
+    /// By id, the tool uses that came from the client with `_meta`.
+    uses: Table<Id, Evidence, 256>,
+    /// By the id of their tool use, the results that were first sent with `_meta`.
+    results: Table<Id, Evidence, 256>,
+}
 
 impl Check for ToolMeta {
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         super::input::ask::input_responses(message).for_each(|(_, answer)| self.note(message, answer));
-        if self.0.is_empty() {
-            return;
-        }
         for ask in Ask::all_in(message).filter(|ask| ask.kind == AskKind::Sampling) {
-            for block in history::turns(&ask).flat_map(|turn| blocks_of_type(turn, "tool_use")) {
-                let Some(original) = block.get("id").and_then(|id| self.0.get(&Id::of(id))) else { continue };
-                out.report_if(
-                    block.get("_meta").is_none(),
-                    Rule::ToolUseMetaDropped,
-                    ask.at(block),
-                    || "a tool use is sent back without the _meta that the client gave it",
-                )
-                .related(original, "as the client sent it");
+            for turn in history::turns(&ask) {
+                for block in blocks_of_type(turn, "tool_use") {
+                    meta_dropped(&ask, block, block.get("id").and_then(|id| self.uses.get(&Id::of(id))), out);
+                }
+                for block in blocks_of_type(turn, "tool_result") {
+                    let Some(id) = block.get("toolUseId").map(Id::of) else { continue };
+                    meta_dropped(&ask, block, self.results.get(&id), out);
+                    if let Some(meta) = filled_meta(block) {
+                        self.results.get_or_insert_with(id, || message.at(meta).evidence());
+                    }
+                }
             }
         }
     }
@@ -124,10 +127,23 @@ impl ToolMeta {
     fn note(&mut self, message: &Message, answer: Value) {
         for block in blocks_of_type(answer, "tool_use") {
             let Some(id) = block.get("id").map(Id::of) else { continue };
-            match block.get("_meta").filter(|meta| meta.members().next().is_some()) {
-                Some(meta) => self.0.insert(id, message.at(meta).evidence()),
-                None => self.0.remove(&id),
+            self.results.remove(&id);
+            match filled_meta(block) {
+                Some(meta) => self.uses.insert(id, message.at(meta).evidence()),
+                None => self.uses.remove(&id),
             };
         }
     }
+}
+
+fn filled_meta(block: Value<'_>) -> Option<Value<'_>> {
+    block.get("_meta").filter(|meta| meta.members().next().is_some())
+}
+
+fn meta_dropped(ask: &Ask, block: Value, original: Option<&Evidence>, out: &mut Findings) {
+    let Some(original) = original else { return };
+    out.report_if(block.get("_meta").is_none(), Rule::ToolUseMetaDropped, ask.at(block), || {
+        format!("a {} block is sent again without its _meta", quote(block.get_str("type").unwrap_or_default()))
+    })
+    .related(original, "as it was first sent");
 }

@@ -1,5 +1,8 @@
 //! `subscriptions/listen`: its acknowledgement, what it delivers, and its end.
 
+mod updates;
+
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Check, Findings, Registry};
@@ -18,6 +21,7 @@ const CANCELLED: &str = "notifications/cancelled";
 
 pub fn register(checks: &mut Registry) {
     checks.per_session::<Subscriptions>();
+    checks.per_session::<updates::Updates>();
 }
 
 #[derive(Default)]
@@ -48,7 +52,10 @@ impl Check for Subscriptions {
         }
         self.not_acknowledged(notification, listen, cx, out);
         id_wrong(notification, listen, out);
-        not_requested(notification, listen, out);
+        match notification.method() {
+            ACKNOWLEDGED => exceeds_filter(notification, listen, out),
+            _ => not_requested(notification, listen, out),
+        };
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
@@ -119,20 +126,14 @@ impl Subscriptions {
         }
         let is_seen_whole = cx.session.is_seen_whole() && cx.session.unreadable[0].is_none();
         let place = notification.at_path(&["params", "_meta", SUBSCRIPTION_ID]);
+        let mut unsubscribed = |how| {
+            out.report(Rule::NotificationNotSubscribed, notification, format!("{} was sent {how}", quote(method)))
+                .at_most(cx.presumed_stateless_duty(notification));
+        };
         match (cx.exchange, notification.meta(SUBSCRIPTION_ID).map(Id::of)) {
             (Some(exchange), _) if exchange.calls.is_empty() => {}
-            (Some(_), _) => drop(out.report(
-                Rule::NotificationNotSubscribed,
-                notification,
-                format!("{} was sent on the stream of an ordinary request", quote(method)),
-            )),
-            (None, _) if !self.has_listened && is_seen_whole => {
-                out.report(
-                    Rule::NotificationNotSubscribed,
-                    notification,
-                    format!("{} was sent although the client has no subscription", quote(method)),
-                );
-            }
+            (Some(_), _) => unsubscribed("on the stream of an ordinary request"),
+            (None, _) if !self.has_listened && is_seen_whole => unsubscribed("although the client has no subscription"),
             (None, None) if self.has_listened => {
                 // The first message of a lone new subscription is on it, tagged or not.
                 if method == ACKNOWLEDGED {
@@ -168,11 +169,40 @@ fn id_wrong(message: &Message, listen: &Call, out: &mut Findings) {
     .related(listen.request.at_path(&["id"]), "the subscription");
 }
 
+fn exceeds_filter(acknowledgement: &Message, listen: &Call, out: &mut Findings) -> Option<()> {
+    let (granted, filter) = (acknowledgement.param("notifications")?, listen.request.param("notifications")?);
+    let is_true = |value: Option<Value>| value.and_then(Value::as_bool) == Some(true);
+    let flag = ["toolsListChanged", "promptsListChanged", "resourcesListChanged"]
+        .into_iter()
+        .find(|name| is_true(granted.get(name)) && !is_true(filter.get(name)))
+        .and_then(|name| Some(granted.get(name)?.key()));
+    let item = ["resourceSubscriptions", "taskIds"].into_iter().find_map(|name| {
+        let asked: BTreeSet<_> = filter.get(name).into_iter().flat_map(Value::items).map(Value::as_str).collect();
+        granted.get(name)?.items().find(|item| !asked.contains(&item.as_str()))
+    });
+    let surplus = flag.or(item);
+    out.report_if(
+        surplus.is_some(),
+        Rule::AcknowledgementExceedsFilter,
+        acknowledgement.at(surplus.unwrap_or(granted)),
+        || {
+            let what = quote(surplus.and_then(Value::as_str).unwrap_or_default());
+            format!("the server grants {what}, which subscription {} did not ask for", listen.id)
+        },
+    )
+    .related(listen.request.at(filter), "its filter");
+    Some(())
+}
+
 fn not_requested(notification: &Message, listen: &Call, out: &mut Findings) -> Option<()> {
     let (method, filter) = (notification.method(), listen.request.param("notifications")?);
     let asked = filter_member(method).and_then(|member| filter.get(member));
     let is_asked = match method {
         UPDATED => asked.is_some_and(|uris| uris.items().next().is_some()),
+        "notifications/tasks" => {
+            let task = notification.param("taskId")?;
+            filter.get("taskIds").is_some_and(|ids| ids.items().any(|id| id.same_as(task)))
+        }
         // Log messages, and progress on a subscription to tasks, have rules of their own.
         "notifications/progress" if filter.get("taskIds").is_none() => false,
         _ => filter_member(method).map(|_| asked.and_then(Value::as_bool) == Some(true))?,

@@ -108,6 +108,7 @@ impl<'a> Event<'a> {
             match (name, &mut event.data) {
                 ("", _) => {}
                 ("event", _) => event.name = Some(value),
+                ("id", _) if value.contains('\0') => {}
                 ("id", _) => event.id = Some(value),
                 ("retry", _) => event.retry = Some(value),
                 ("data", Some(data)) => data.extend(["\n", value]),
@@ -175,7 +176,7 @@ mod tests {
 
     #[test]
     fn fields_follow_the_standard() {
-        let event = Event::parse("\u{feff}id\ndata:  a\r\n:note\ndata:b\rData: c\nretry: 5\n\n");
+        let event = Event::parse("\u{feff}id\ndata:  a\r\n:note\ndata:b\rData: c\nretry: 5\nid: \0\n\n");
         let expected = Event {
             name: None,
             id: Some(""),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::fields::{Fields, scopes, strings};
+use super::fields::{Fields, Scopes, strings};
 use super::memory::{LEEWAY, Scene};
 use super::metadata::{GRANT_PROFILES, IDENTITY_PROFILE};
 use super::steps::{IDENTITY_GRANT, JWT_BEARER, Visit};
@@ -40,6 +40,11 @@ impl<'a> Jwt<'a> {
 
     pub fn list(self, name: &str) -> Vec<&'a str> {
         strings(self.0.get(name))
+    }
+
+    /// Some issuers write the claim as an array.
+    pub fn scopes(self) -> Scopes<'a> {
+        self.list("scope").into_iter().flat_map(str::split_whitespace).collect()
     }
 
     pub fn first_missing(self, names: &[&'static str]) -> Option<&'static str> {
@@ -206,7 +211,7 @@ fn identity_grant(request: &Fields, response: &Fields, scene: &Scene, verdicts: 
         && !asked.is_empty()
         && !named.iter().any(|name| asked.contains(name) || scene.resource.is_named(name));
     report(is_other, "access_token", "the grant's `resource` is not the MCP server", Level::Must);
-    let is_changed = request.has("scope") && grant.has("scope") && scopes(grant.get("scope")) != request.scopes();
+    let is_changed = request.has("scope") && grant.has("scope") && grant.scopes() != request.scopes();
     report(
         is_changed && !response.has("scope"),
         "scope",

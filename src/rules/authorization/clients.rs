@@ -214,7 +214,6 @@ pub fn authentication(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Ve
         .and_then(|client| client.registered.get(METHOD))
         .filter(|method| ways.iter().any(|(_, known)| known == method));
     let offered = visit.issuer.metadata.as_ref().map(|metadata| metadata.list(AUTH_METHODS)).unwrap_or_default();
-    let takes_certificates = offered.iter().any(|method| method.ends_with("tls_client_auth"));
     let (is_anonymous, is_machine) = (visit.is_anonymous(scene.exchange), visit.grant_type() == "client_credentials");
     let has_document = visit.client_id().is_some_and(is_url)
         && visit.issuer.metadata.as_ref().is_some_and(|metadata| metadata.is_true(CLIENT_DOCUMENTS));
@@ -228,7 +227,7 @@ pub fn authentication(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Ve
         ([], Some(due)) if is_anonymous => {
             (Some(format!("the client is registered for {due} but did not authenticate")), Level::Must)
         }
-        ([], _) if is_anonymous && is_machine && !takes_certificates => {
+        ([], _) if is_anonymous && is_machine && !visit.may_have_certificate() => {
             (Some("the client_credentials request has neither a secret nor an assertion".into()), Level::Must)
         }
         ([method], Some(due)) if *method != due => {

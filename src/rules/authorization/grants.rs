@@ -10,6 +10,7 @@ use super::fields::{Fields, is_void, scopes};
 use super::memory::{Code, Grant, Memory, Scene};
 use super::metadata::AUTH_METHODS;
 use super::steps::{JWT_BEARER, Visit, is_body_known};
+use super::targets::OF_THE_LOGIN;
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{browser, clients, dpop, pkce, targets};
 use crate::capture::redact::is_placeholder;
@@ -103,12 +104,14 @@ fn refresh(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
     {
         let renewed = response.get("refresh_token");
         let is_known = token.is_some_and(|token| scene.cx.secrets.contains(token));
-        verdicts.fail_if(
-            renewed.is_none() || renewed == token && is_known,
-            Rule::RefreshTokenNotRotated,
-            response.at("refresh_token"),
-            || "a public client's refresh token was not replaced",
-        );
+        verdicts
+            .fail_if(
+                renewed.is_none() || renewed == token && is_known,
+                Rule::RefreshTokenNotRotated,
+                response.at("refresh_token"),
+                || "a public client's refresh token was not replaced",
+            )
+            .doubtful_unless(!visit.may_have_certificate());
     }
     let Some(grant) = token.and_then(|token| scene.memory.refresh_tokens.get(token)) else { return };
     let is_elsewhere = grant.issuer.address != visit.issuer.address
@@ -117,8 +120,9 @@ fn refresh(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
         format!("the refresh token from {} was sent to {}", quote(&grant.issuer.address), quote(&visit.issuer.address))
     });
     let (asked, granted) = (request.scopes(), scopes(grant.scope.as_deref()));
-    let wider =
-        targets::listed(asked.difference(&granted).filter(|name| grant.scope.is_some() && **name != "offline_access"));
+    let wider = targets::listed(
+        asked.difference(&granted).filter(|name| grant.scope.is_some() && !OF_THE_LOGIN.contains(*name)),
+    );
     let problem = match grant.rotated.get() {
         Some(replaced) if replaced.precedes(&scene.exchange.request.0) => {
             Some("the client used a refresh token that had been replaced".into())
@@ -222,7 +226,7 @@ fn contents(visit: &Visit, response: &Fields, scene: &Scene, verdicts: &mut Verd
     let asked = requested_scope(visit, scene.memory);
     if asked.is_some() && token.has("scope") && !response.has("scope") {
         let is_narrower =
-            !scopes(asked).iter().all(|name| *name == "offline_access" || scopes(token.get("scope")).contains(name));
+            !scopes(asked).iter().all(|name| OF_THE_LOGIN.contains(name) || token.scopes().contains(name));
         verdicts.fail_if(
             is_narrower,
             Rule::TokenResponseMalformed,

@@ -46,7 +46,7 @@ pub fn of_resource(url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
     resource_members(&metadata, verdicts);
     if let Some((name, endpoint)) = metadata.url("resource").zip(scene.resource.url.as_ref()) {
         let is_its_own = scene.resource.challenge.is_some() || resource_metadata_urls(endpoint).contains(&address(url));
-        // A server that is reached at a private address may well know itself by its public one.
+        // A server that is dialled by one name for this machine may well know itself by another.
         verdicts
             .fail_if(
                 is_its_own && !covers(&name, endpoint),
@@ -127,7 +127,8 @@ pub fn of_server(url: &Url, identifier: &str, scene: &Scene, verdicts: &mut Verd
     let Some(metadata) = served(Rule::ServerMetadataInvalid, scene, verdicts) else { return };
     let grants = metadata.list("grant_types_supported");
     let has_browser = grants.is_empty() || grants.contains(&"authorization_code");
-    server_members(&metadata, has_browser, scene, verdicts);
+    let is_openid = url.path().contains(OPENID_METADATA);
+    server_members(&metadata, has_browser, is_openid, scene, verdicts);
     issuer(&metadata, identifier, scene, verdicts);
     for (name, endpoint) in metadata
         .values
@@ -151,7 +152,7 @@ pub fn of_server(url: &Url, identifier: &str, scene: &Scene, verdicts: &mut Verd
             metadata.at(CHALLENGE_METHODS),
             || format!("the metadata has no `{CHALLENGE_METHODS}`, so clients have to refuse it"),
         )
-        .doubtful_unless(url.path().contains(OPENID_METADATA));
+        .doubtful_unless(is_openid);
     let (is_closed, place) = (!metadata.has("registration_endpoint"), metadata.at("registration_endpoint"));
     verdicts
         .fail_if(is_closed, Rule::RegistrationNotOffered, place, || "the server offers no dynamic registration")
@@ -166,7 +167,7 @@ pub fn of_server(url: &Url, identifier: &str, scene: &Scene, verdicts: &mut Verd
         .only_in(SINCE_NOVEMBER_2025);
 }
 
-fn server_members(metadata: &Fields, has_browser: bool, scene: &Scene, verdicts: &mut Verdicts) {
+fn server_members(metadata: &Fields, has_browser: bool, is_openid: bool, scene: &Scene, verdicts: &mut Verdicts) {
     let mut report = |broken: bool, name: &str, problem: &str, level| {
         verdicts
             .fail_if(broken, Rule::ServerMetadataInvalid, metadata.at(name), || format!("`{name}` {problem}"))
@@ -199,7 +200,8 @@ fn server_members(metadata: &Fields, has_browser: bool, scene: &Scene, verdicts:
         signs && algorithms.is_empty(),
         SIGNING_ALGORITHMS,
         "is missing although JWT authentication is offered",
-        Level::Must,
+        // RFC 8414 demands it, but OpenID Connect Discovery does not.
+        if is_openid { Level::Should } else { Level::Must },
     );
     report(algorithms.contains(&"none"), SIGNING_ALGORITHMS, "lists `none`", Level::Must);
     let is_weak = metadata.list(PROOF_ALGORITHMS).into_iter().any(super::dpop::is_symmetric);

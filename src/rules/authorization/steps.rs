@@ -9,6 +9,7 @@ use url::Url;
 
 use super::fields::Fields;
 use super::memory::{Attempt, Issuer, Memory, Resource};
+use super::metadata::AUTH_METHODS;
 use crate::conversation::{BodyState, Exchange, Field, Id};
 use crate::protocol::names::header;
 use crate::protocol::oauth::{self, OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA, address};
@@ -75,6 +76,12 @@ impl Visit {
         head.field(header::AUTHORIZATION) == Field::Absent
             && self.secret().is_none()
             && !self.request.has("client_assertion")
+    }
+
+    /// A client certificate, which no capture shows, may have authenticated the request.
+    pub fn may_have_certificate(&self) -> bool {
+        let mut offered = self.issuer.metadata.iter().flat_map(|metadata| metadata.list(AUTH_METHODS));
+        offered.any(|method| method.ends_with("tls_client_auth"))
     }
 
     /// The response, if it hands out a token.

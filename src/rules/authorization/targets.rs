@@ -12,7 +12,7 @@ use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;
 
 /// Asked for on the client's own account, not the MCP server's.
-const OF_THE_LOGIN: [&str; 4] = ["offline_access", "openid", "profile", "email"];
+pub const OF_THE_LOGIN: [&str; 4] = ["offline_access", "openid", "profile", "email"];
 
 pub fn resource(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
     let request = &*visit.request;

@@ -130,7 +130,14 @@ fn state_demanded(exchange: &Exchange, cx: &Context, out: &mut Findings) -> Opti
                     )
                 )
         });
-    let complaint = if is_refusal { exchange.complaint() } else { String::new() };
+    // A tool may keep a session of its own, and say with its own code that this is gone.
+    let is_handlers = exchange.answer.as_ref().is_some_and(|answer| {
+        let is_own = |code| code == code::INTERNAL_ERROR || !(-32768..=-32000).contains(&code);
+        answer.target().is_some()
+            && answer.id.as_ref().is_some_and(|id| !id.is_null())
+            && answer.error_code().is_some_and(is_own)
+    });
+    let complaint = if is_refusal && !is_handlers { exchange.complaint() } else { String::new() };
     let mut strays = [(header::SESSION_ID, "session"), (header::LAST_EVENT_ID, "event")]
         .into_iter()
         .filter(|(name, _)| request.get(name).is_some())

@@ -7,6 +7,7 @@ use crate::conversation::{Context, Exchange, Head, Origin};
 use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::{code, header};
 use crate::rulebook::{Level, Rule};
+use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
 
@@ -16,10 +17,10 @@ const ALLOW_ORIGIN: &str = "Access-Control-Allow-Origin";
 pub struct Origins;
 
 impl Check for Origins {
-    fn http_response(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         origin_not_validated(exchange, out);
         if let Some(head) = exchange.response_head().filter(|_| exchange.succeeded()) {
-            cors_wildcard(exchange, head, out);
+            cors_wildcard(exchange, head, cx, out);
         }
     }
 
@@ -97,10 +98,10 @@ fn blames_origin(exchange: &Exchange) -> bool {
         && VERDICTS.iter().any(|verdict| complaint.contains(verdict))
 }
 
-fn cors_wildcard(exchange: &Exchange, head: Head, out: &mut Findings) {
+fn cors_wildcard(exchange: &Exchange, head: Head, cx: &Context, out: &mut Findings) {
     let Some(allowed) = head.get(ALLOW_ORIGIN) else { return };
-    let is_unprotected = exchange.credential().is_none() && exchange.request_head().lacks(header::AUTHORIZATION);
-    let is_exposed = is_unprotected || is_local(exchange) || head.get("Access-Control-Allow-Credentials").is_some();
+    // Browsers honour no wildcard on a request with cookies, so a page gets only what anyone gets.
+    let is_exposed = Caller::of(cx) == Caller::Anonymous || is_local(exchange);
     out.report_if(
         allowed == "*" && is_exposed,
         Rule::CorsWildcard,

@@ -41,7 +41,10 @@ impl Check for Order {
             (Side::Client, "initialize") => {
                 // A higher id would be that of an earlier process, in a log that spans a restart.
                 if let Some(first) = self.unopened.take().filter(|first| matches!(first.id, Some(Id::Integer(0 | 1)))) {
-                    came_first(&first, message, "`initialize` came only here", out);
+                    // So may an id that the handshake's own goes back from.
+                    let has_rewound = matches!((&first.id, &message.id), (Some(Id::Integer(1)), Some(Id::Integer(0))));
+                    let level = if has_rewound { Level::Should } else { Level::Must };
+                    came_first(&first, message, "`initialize` came only here", level, out);
                 }
                 initialize(message, cx, out);
             }
@@ -56,7 +59,7 @@ impl Check for Order {
         if let Some(first) =
             self.unopened.take_if(|first| Rc::ptr_eq(first, &call.request) && demands_handshake(response))
         {
-            came_first(&first, response, "the server had had no handshake", out);
+            came_first(&first, response, "the server had had no handshake", Level::Must, out);
         }
         if response.method() == "initialize" {
             match self.early.take() {
@@ -180,9 +183,11 @@ fn initialize(request: &Message, cx: &Context, out: &mut Findings) {
     }
 }
 
-fn came_first(request: &Message, proof: &Message, label: &str, out: &mut Findings) {
+fn came_first(request: &Message, proof: &Message, label: &str, level: Level, out: &mut Findings) {
     let text = format!("the client sent {} without `initialize` before it", quote(request.method()));
-    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text).related(proof, label);
+    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text)
+        .related(proof, label)
+        .at_most(level);
 }
 
 fn handshake_not_awaited(early: Evidence, initialize: &Message, out: &mut Findings) {

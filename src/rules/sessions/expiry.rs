@@ -13,6 +13,8 @@ use crate::rules::{Check, Findings};
 
 /// A request this soon after a 404 may have left the client before the 404 was read.
 const CROSSING: Duration = Duration::from_millis(50);
+/// The same for a client on a slow network, unless its connection shows that it read the 404.
+const SLOW_CROSSING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Expiry {
@@ -23,6 +25,8 @@ pub struct Expiry {
 struct Ending {
     cause: Cause,
     response: Evidence,
+    /// Known only where a proxy, and not the client itself, kept the time.
+    connection: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +86,8 @@ impl Check for Expiry {
         }
         let is_settled = |ending: &Ending| ending.cause == Cause::Deleted || ending.cause == cause;
         if !self.ended.get(&key).is_some_and(is_settled) {
-            self.ended.insert(key, Ending { cause, response: head.evidence() });
+            let connection = exchange.request.1.connection.clone();
+            self.ended.insert(key, Ending { cause, response: head.evidence(), connection });
         }
     }
 }
@@ -143,13 +148,20 @@ impl Ending {
         let has_crossed = cx.now.is_some() && exchange.request.0.at < self.response.origin.at + CROSSING;
         let is_new_work =
             exchange.is_initialize() || !exchange.calls.is_empty() && exchange.status() == Some(404) && !has_crossed;
+        let (origin, request) = &exchange.request;
+        let is_in_turn = request.connection == self.connection && request.http_version != "HTTP/2";
+        let may_have_crossed = request.connection.is_some()
+            && !is_in_turn
+            && !exchange.is_initialize()
+            && origin.at < self.response.origin.at + SLOW_CROSSING;
         if is_new_work {
             let message = match exchange.is_initialize() {
                 true => "the new initialize still carries the session id that got 404",
                 false => "the client sent the session id again after a 404, instead of a new initialize",
             };
             out.report(Rule::SessionReusedAfter404, exchange.request_head().at(SESSION_ID), message)
-                .related(&self.response, "the session ended here");
+                .related(&self.response, "the session ended here")
+                .at_most(if may_have_crossed { Level::Should } else { Level::Must });
         }
     }
 

@@ -50,7 +50,9 @@ impl Check for Framing {
         if frame.rebuilt {
             return;
         }
-        let stray = event.stray_json();
+        // Only the byte order mark that opens the stream is skipped; a later one spoils the field's name.
+        let is_marked = exchange.events > 0 && !data.is_empty() && frame.text.starts_with("\u{feff}data:");
+        let stray = event.stray_json().or_else(|| frame.text.lines().next().filter(|_| is_marked));
         out.report_if(stray.is_some(), Rule::EventDataUnprefixed, frame, || {
             format!("the line {} does not start with `data:`, so SSE parsers drop it", quote(stray.unwrap_or_default()))
         });

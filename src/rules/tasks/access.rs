@@ -11,11 +11,20 @@ use crate::rules::Findings;
 use crate::rules::findings::Draft;
 use crate::rules::input::ask::error_mentions;
 use crate::rules::input::caller::Caller;
+use crate::rules::refusal::error_text;
 
 const NOT_FOUND: [&str; 6] =
     ["not found", "unknown task", "no such task", "does not exist", "invalid task id", "invalid taskid"];
 /// Past its time to live, counted from its end since some runners restart the clock there.
 const CLEANUP_GRACE: Duration = Duration::from_hours(1);
+
+/// Whether an error says that the task does not exist, rather than something that its runner needs.
+fn denies_task(response: &Message) -> bool {
+    let denies = |sentence: &str| {
+        NOT_FOUND.iter().any(|phrase| sentence == *phrase || sentence.contains(phrase) && sentence.contains("task"))
+    };
+    response.error().is_some() && error_text(response).split(": ").any(denies)
+}
 
 /// For a request whose only right answer is -32602.
 pub fn not_refused<'a>(what: &'static str, response: &Message, out: &'a mut Findings) -> Draft<'a> {
@@ -36,7 +45,7 @@ pub struct UnknownIds(Table<Key, Evidence, 256>);
 impl UnknownIds {
     pub fn judge(&mut self, key: Key, response: &Message, request: &Message, out: &mut Findings) {
         const WHAT: &str = "a request for an unknown task";
-        let is_denied = error_mentions(response, &NOT_FOUND);
+        let is_denied = denies_task(response);
         match (response.error_code(), request.method()) {
             (Some(code::INVALID_PARAMS), method) => {
                 not_refused(WHAT, response, out);
@@ -110,7 +119,7 @@ fn not_found(task: &Task, response: &Message, cx: &Context, out: &mut Findings) 
     const FIRST_POLL: Duration = Duration::from_mins(1);
     let is_fresh = cx.now.is_none() && !task.polling.was_cancelled && task.ttl.is_none_or(|ttl| ttl >= FIRST_POLL);
     if !task.was_found && task.ended.is_none() && task.is_followed_here(cx) && (task.is_retained(cx) || is_fresh) {
-        let is_denied = error_mentions(response, &NOT_FOUND) && response.error_code() != Some(code::METHOD_NOT_FOUND);
+        let is_denied = denies_task(response) && response.error_code() != Some(code::METHOD_NOT_FOUND);
         out.report_if(
             is_denied,
             Rule::TaskNotDurable,

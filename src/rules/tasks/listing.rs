@@ -12,6 +12,9 @@ use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
 use crate::syntax::json::Value;
 
+/// A database has cursors too, so an error has to say that this one is bad.
+const REJECTIONS: [&str; 6] = ["invalid", "unknown", "malformed", "bad", "expired", "not found"];
+
 fn cursor(request: &Message) -> Option<Value<'_>> {
     request.param("cursor").filter(|cursor| cursor.as_str().is_some())
 }
@@ -119,7 +122,10 @@ impl Check for Cursors {
         }
         if let Some(next) = next_cursor(response) {
             self.0.insert((response.origin.from, Id::of(next)), response.at(next).evidence());
-        } else if cursor(&call.request).is_some() && error_mentions(response, &["cursor"]) {
+        } else if cursor(&call.request).is_some()
+            && error_mentions(response, &["cursor"])
+            && error_mentions(response, &REJECTIONS)
+        {
             not_refused("a request with an invalid cursor", response, out);
         }
     }

@@ -8,6 +8,7 @@ use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::ask::{error_mentions, is_success};
+use crate::rules::refusal::is_turned_away;
 use crate::syntax::json::Value;
 
 pub fn note(task: &mut Task, snapshot: &Snapshot) {
@@ -87,7 +88,7 @@ pub fn judge_change(task: &Task, snapshot: &Snapshot, cx: &Context, out: &mut Fi
 }
 
 pub fn judge_response(task: &mut Task, response: &Rc<Message>, request: &Message, cx: &Context, out: &mut Findings) {
-    if !task.is_legacy() || task.session != cx.session.number {
+    if !task.is_legacy() || task.session != cx.session.number || is_turned_away(response, cx) {
         return;
     }
     match (request.method(), task.ended_before(request)) {

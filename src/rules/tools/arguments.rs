@@ -58,7 +58,7 @@ impl Check for Arguments {
             out.exercised(Rule::ToolFailureAsProtocolError, message);
         }
         // Valid arguments, the usual case, are not validated a second time.
-        if !request.faults.has(Rule::ToolArgumentsInvalid) {
+        if !request.faults.has(Rule::ToolArgumentsInvalid) || cx.session.took_input_for(request) {
             return;
         }
         let Some((contract, arguments, Verdict::Invalid(fault))) = self.judge(request, cx) else { return };
@@ -98,8 +98,8 @@ fn offender<'a>(request: &'a Message, fault: &Fault<'a>) -> Value<'a> {
     request.param("arguments").map_or(request.params().unwrap_or(request.value()), |_| fault.at)
 }
 
-/// A validator may also convert a value, drop an unknown member, fill in a default, or read a
-/// pattern in its own way. Only what none of those explains is sure to have gone unchecked.
+/// A validator may also convert, clamp or cut a value, drop an unknown member, fill in a default, or
+/// read a pattern in its own way. Only what none of those explains is sure to have gone unchecked.
 fn gravity(fault: &Fault, contract: &Contract, arguments: Value) -> Level {
     let may_convert = match fault.at.as_str().map(str::trim) {
         Some(text) => text.len() <= 3 || text.starts_with(['[', '{']) || is_scalar_spelled_out(text),
@@ -110,8 +110,7 @@ fn gravity(fault: &Fault, contract: &Contract, arguments: Value) -> Level {
         "required" if may_have_default(fault, contract.schema, arguments) => Level::Should,
         "enum" | "const" if fault.at.is_null() => Level::Should,
         "type" if may_convert => Level::Should,
-        "type" | "required" | "enum" | "const" | "minimum" | "maximum" | "minItems" | "maxItems" => Level::Must,
-        "exclusiveMinimum" | "exclusiveMaximum" | "maxLength" => Level::Must,
+        "type" | "required" | "enum" | "const" | "minItems" => Level::Must,
         _ => Level::Should,
     }
 }
