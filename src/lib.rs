@@ -22,6 +22,8 @@ mod diff;
 mod engine;
 mod exam;
 mod export;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod hosts;
 mod library;
 mod migration;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 
 use super::script::Script;
 use crate::capture::record::Record;
@@ -72,6 +73,12 @@ impl Example {
         let mut redactor = Redactor::new();
         records.iter_mut().for_each(|record| redactor.redact(record));
         records
+    }
+
+    pub fn save_in(&self, folder: &Path) {
+        let lines = self.records().into_iter().map(|record| serde_json::to_string(&record).unwrap() + "\n");
+        let name = format!("{}-{}-{}.jsonl", self.rule.name, self.ordinal, self.revision);
+        std::fs::write(folder.join(name), lines.collect::<String>()).unwrap();
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs the conversations on the rule pages. `docs/adding-a-rule.md` describes their notation.
 //!
-//! `RULE=progress` limits a run to one area or rule, and `SHOW=1` prints every finding.
+//! `RULE=progress` limits a run to one area or rule, `SHOW=1` prints every finding, and
+//! `SAVE=FOLDER` writes each conversation there as a capture.
 
 mod example;
 mod fill;
@@ -72,6 +73,9 @@ fn examples_do_what_their_pages_say() {
         let report = judge_under(Policy { revision, ..Policy::default() }, &example.records());
         if std::env::var_os("SHOW").is_some() {
             report.findings.iter().for_each(|finding| println!("{example}: {}", describe(finding)));
+        }
+        if let Some(folder) = std::env::var_os("SAVE") {
+            example.save_in(folder.as_ref());
         }
         problems.extend(problems_of(&example, &report).iter().map(|problem| format!("{example}: {problem}")));
     }

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+#[cfg(fuzzing)]
+pub use filter::Filter;
 use model::App;
 pub use shelf::Shelf;
 use terminal::Screen;

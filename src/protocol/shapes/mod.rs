@@ -15,6 +15,8 @@ mod tasks;
 mod walk;
 
 pub use fault::{Fault, Footing, Mistake};
+#[cfg(fuzzing)]
+pub use formats::Format;
 pub use messages::{answer_to, delivered_by, error_with, params_of, result_of};
 pub use table::Shape;
 pub use walk::Walk;
