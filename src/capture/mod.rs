@@ -6,6 +6,7 @@ pub mod file;
 pub mod folder;
 pub mod follow;
 mod import;
+pub mod injection;
 pub mod input;
 mod lines;
 pub mod outline;

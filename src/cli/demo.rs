@@ -48,7 +48,7 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
     let plan = Plan { preamble, file, redactor: Redactor::new() };
     let outcome = stage.perform(plan, live, |recorder, notices, mut stop| async move {
         let client = Client::new(&Trust::default(), false)?;
-        let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone() };
+        let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone(), injector: None };
         server.serve(WeatherServer { pace }, &notices);
         proxy.serve(Reverse { upstream, added: Vec::new(), guard: HostGuard::default(), relay }, &notices);
         tokio::select! {

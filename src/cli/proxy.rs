@@ -16,7 +16,7 @@ use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::source::command::Running;
 use crate::source::http::client::{self, Client};
-use crate::source::http::{AddedHeader, ListenAddress, Listener, Origin, Relay, Trust};
+use crate::source::http::{AddedHeader, Injection, Injector, ListenAddress, Listener, Origin, Relay, Trust};
 use mode::{Directions, ModeArgs};
 
 const EXAMPLES: &str = "\
@@ -24,6 +24,7 @@ Examples:
   mcplint proxy --upstream http://localhost:3000/mcp --listen :9000
   mcplint proxy --upstream http://localhost:3000/mcp --listen :0 -- npm test
   mcplint proxy --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
+  mcplint proxy --upstream http://localhost:3000/mcp --inject drop,on=tools/call,nth=2
   mcplint proxy --forward --upstream https://mcp.example.com/mcp -- python agent.py";
 
 const RETRY_UPSTREAM_AFTER: Duration = Duration::from_millis(100);
@@ -46,6 +47,12 @@ pub struct Args {
     /// Speak HTTP/2 to the server whatever the client speaks, even without TLS
     #[arg(long, conflicts_with = "forward")]
     upstream_http2: bool,
+    /// Cause a fault, and judge the client's recovery: drop, expire, delay=TIME, 401 or 503 (repeatable)
+    ///
+    /// It strikes the first tools/call, unless settings follow after commas: on=METHOD, tool=NAME, and
+    /// nth=N, N-M or N-. A drop also takes events=N, and a 503 retry-after=SECONDS.
+    #[arg(long, value_name = "FAULT[,SETTING...]")]
+    inject: Vec<Injection>,
     /// How long to wait for the server to listen before running COMMAND
     #[arg(long, value_name = "SECONDS", default_value_t = 30, requires = "command")]
     wait: u32,
@@ -83,13 +90,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.announce(&directions, &listener, &plan);
 
     let (command, spare_stdout) = (args.command.clone(), live.report.owns_stdout());
+    let injections = args.inject.clone();
     // The screen hides what was printed before it opened.
     let mut warnings = args.warnings(&listener);
     warnings.extend(directions.exports().map(|exports| format!("start the client with: {}", exports.join("; "))));
     warnings.retain(|_| !live.is_headless());
     let outcome = stage.perform(plan, &live, |recorder, notices, mut stop| async move {
         warnings.into_iter().for_each(|warning| notices.say(warning));
-        let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone() };
+        let injector = Injector::new(injections, &recorder);
+        let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone(), injector };
         mode.serve(listener, relay);
         if command.is_empty() {
             stop.wanted().await;

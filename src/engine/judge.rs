@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::directory::Slot;
 use super::policy::{Excused, Policy};
 use super::report::{Finding, Occurrence, Report};
-use crate::conversation::{Context, Endpoint, Exchange, Message, Secrets, Session};
+use crate::conversation::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
 use crate::protocol::Side;
 use crate::rules::{self, Breach, Check, Findings, Hook, HouseRules, RequiredRevision};
 
@@ -48,7 +48,7 @@ pub struct Judge {
     checks: Vec<Box<dyn Check>>,
     /// By hook and in order, the checks that have not been seen to leave it out.
     listeners: [Vec<Seat>; Hook::COUNT],
-    findings: Findings,
+    pub findings: Findings,
 }
 
 impl Judge {
@@ -128,7 +128,9 @@ impl Judge {
                 report.note_panic(panic.as_ref());
             }
             if !findings.breaches.is_empty() {
-                findings.breaches.drain(..).for_each(|breach| file(breach, scene, policy, report, observers));
+                for breach in findings.breaches.drain(..) {
+                    file(breach, scene, policy, &findings.injected, report, observers);
+                }
             }
             // A hook may call one that is left out, of its own check or of another.
             findings.unheeded.take().is_none_or(|unheeded| unheeded != (hook, (&*check as &dyn Any).type_id()))
@@ -145,7 +147,14 @@ impl Judge {
 }
 
 #[cold]
-fn file(breach: Breach, scene: Scene, policy: &Policy, report: &mut Report, observers: &mut [Box<dyn Observer>]) {
+fn file(
+    breach: Breach,
+    scene: Scene,
+    policy: &Policy,
+    injected: &Injected,
+    report: &mut Report,
+    observers: &mut [Box<dyn Observer>],
+) {
     if let Some(message) = scene.message.filter(|message| message.origin.from == breach.side) {
         message.faults.add(breach.rule);
     }
@@ -154,7 +163,7 @@ fn file(breach: Breach, scene: Scene, policy: &Policy, report: &mut Report, obse
         exchange.faults.add(breach.rule);
     }
     // Only now, so that later rules see the same faults under any policy.
-    if !policy.covers(breach.rule, breach.side) || report.excuses(&breach, policy) {
+    if breach.is_clouded(injected) || !policy.covers(breach.rule, breach.side) || report.excuses(&breach, policy) {
         return;
     }
     let severity = policy.severity(&breach);

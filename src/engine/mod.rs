@@ -134,6 +134,7 @@ impl Engine {
                 .note("there were more sessions than are tracked; those idle longest were judged as if joined late");
         }
         let mut report = self.report();
+        self.judge.findings.injected.notes().for_each(|note| report.note(note));
         self.judge.observers.iter_mut().for_each(|observer| observer.conclude(&mut report));
         report
     }

@@ -2,7 +2,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use super::Hook;
-use crate::conversation::{Evidence, Locate, Origin};
+use crate::conversation::{Evidence, Injected, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, RuleInfo};
 
@@ -32,6 +32,13 @@ pub struct Breach {
     pub count: u64,
 }
 
+impl Breach {
+    pub fn is_clouded(&self, injected: &Injected) -> bool {
+        let mut places = self.related.iter().map(|(place, _)| place).chain([&self.evidence]);
+        places.any(|place| injected.clouds(self.rule, self.side, place.origin.exchange))
+    }
+}
+
 /// Where checks put their verdicts.
 ///
 /// A verdict is dropped unless its rule applies in every revision that its place may be in, so a
@@ -47,6 +54,8 @@ pub struct Findings {
     pub is_thorough: bool,
     /// Set by a hook that a check leaves out, with the type of that check.
     pub unheeded: Option<(Hook, TypeId)>,
+    /// A verdict that these cloud counts for nothing.
+    pub injected: Injected,
     /// By rule, how many of `breaches` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
 }
@@ -54,8 +63,8 @@ pub struct Findings {
 impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        let Origin { revisions, accused, .. } = place.origin();
-        self.note_exercised(rule.into(), revisions, accused);
+        let Origin { revisions, accused, exchange, .. } = place.origin();
+        self.note_exercised(rule.into(), revisions, accused, exchange);
     }
 
     /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
@@ -88,12 +97,16 @@ impl Findings {
         rule: &'static RuleInfo,
         revisions: Revisions,
         accused: Side,
+        exchange: Option<u64>,
     ) -> Option<(Level, Side)> {
         let level = rule.level(revisions)?;
         let side = match rule.sides {
             [only] => *only,
             _ => accused,
         };
+        if self.injected.clouds(rule, side, exchange) {
+            return Some((level, side));
+        }
         if self.coverage.len() <= rule.index {
             self.coverage.resize(rule.index + 1, [None; 3]);
         }
@@ -104,8 +117,9 @@ impl Findings {
     }
 
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
-        let Origin { revisions, accused, .. } = place.origin();
-        let Some(((level, side), revision)) = self.note_exercised(rule, revisions, accused).zip(revisions.newest())
+        let Origin { revisions, accused, exchange, .. } = place.origin();
+        let Some(((level, side), revision)) =
+            self.note_exercised(rule, revisions, accused, exchange).zip(revisions.newest())
         else {
             return Draft(None);
         };

@@ -1,5 +1,7 @@
 //! Advice on what works on a desk and fails in production.
 
+mod backoff;
+
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
@@ -23,6 +25,7 @@ pub fn register(checks: &mut Registry) {
     checks.per_run::<Silence>();
     checks.per_session::<HungCalls>();
     checks.per_session::<Reconnects>();
+    checks.per_session::<backoff::Backoff>();
     checks.per_run::<Sizes>();
 }
 

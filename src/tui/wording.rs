@@ -116,7 +116,7 @@ pub fn action(Action { kind, subject, before, after, detail }: &Action) -> Strin
         ActionKind::Rewrite => return rewrite(subject, before.as_deref(), after.as_deref()),
         ActionKind::Provoke => "provoked",
         ActionKind::Expect => "expects",
-        ActionKind::Inject => "injected",
+        ActionKind::Inject => return format!("mcplint injected {}", detail.as_ref().unwrap_or(subject)),
     };
     let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
     format!("mcplint {verb} {subject}{detail}")

@@ -19,6 +19,8 @@ mod routing;
 mod rulebook;
 #[cfg(unix)]
 mod screen;
+#[cfg(unix)]
+mod stress;
 mod support;
 mod usage;
 mod wrap;

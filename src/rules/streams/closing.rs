@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::capture::record::{End, EndReason};
+use crate::capture::record::{ActionKind, End, EndReason};
 use crate::conversation::{
     BodyState, Call, Context, Evidence, Exchange, Id, Locate, Message, Origin, Purpose, RawFrame, Table,
 };
@@ -130,6 +130,9 @@ impl Check for Closing {
         let by = match (end.reason, end.by) {
             (EndReason::Complete, _) => Some(Side::Server),
             (EndReason::Aborted, Some(Side::Client)) => Some(Side::Client),
+            (EndReason::Aborted, None) if exchange.actions.iter().any(|action| action.kind == ActionKind::Inject) => {
+                None
+            }
             // Most HAR files say when a stream ended but not who ended it. A server signs off with `retry`.
             (EndReason::Unknown, _) if end.detail.is_none() => {
                 let signed_off = stream.retry.is_some() && stream.events_at_retry == exchange.events;

@@ -1,5 +1,6 @@
 //! Bodies that show the recorder each chunk as it passes, and hold none back.
 
+use std::collections::VecDeque;
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tokio::time::Sleep;
 use super::client::Lease;
 use super::endpoint::EndpointRewriter;
 use super::failure::root_cause;
+use super::inject::Cut;
 use super::server::Peer;
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{BodyTap, ExchangeTap};
@@ -21,31 +23,53 @@ use crate::protocol::Side;
 
 /// HTTP/2 does not tell when one stream's data has left, so its reset waits this long.
 const RESET_DELAY: Duration = Duration::from_millis(20);
+const INJECTED: &str = "an injected fault";
 
-type Polled<E = hyper::Error> = Poll<Option<Result<Frame<Bytes>, E>>>;
+type AnyError = Box<dyn Error + Send + Sync>;
+type Polled = Poll<Option<Result<Frame<Bytes>, AnyError>>>;
 
 pub struct RequestBody {
     inner: Either<Incoming, Full<Bytes>>,
     /// Until the body has ended.
     tap: Option<BodyTap>,
+    /// Recorded, but not yet passed on.
+    ahead: VecDeque<Frame<Bytes>>,
 }
 
 impl RequestBody {
     pub fn new(inner: Incoming, exchange: &ExchangeTap) -> RequestBody {
-        RequestBody { tap: (!inner.is_end_stream()).then(|| exchange.body(Side::Client)), inner: Either::Left(inner) }
+        let tap = (!inner.is_end_stream()).then(|| exchange.body(Side::Client));
+        RequestBody { inner: Either::Left(inner), tap, ahead: VecDeque::new() }
     }
 
     /// One that has been recorded already.
     pub fn whole(bytes: Bytes) -> RequestBody {
-        RequestBody { inner: Either::Right(Full::new(bytes)), tap: None }
+        RequestBody { inner: Either::Right(Full::new(bytes)), tap: None, ahead: VecDeque::new() }
+    }
+
+    /// The whole body, unless it outgrows `limit`. Either way the server still gets all of it.
+    pub async fn read_ahead(&mut self, limit: usize) -> Result<Option<Vec<u8>>, AnyError> {
+        let (mut read, mut trailers) = (Vec::new(), None);
+        while self.tap.is_some() && read.len() <= limit {
+            match self.frame().await.transpose()?.map(Frame::into_data) {
+                Some(Ok(chunk)) => read.extend_from_slice(&chunk),
+                other => trailers = other.and_then(Result::err),
+            }
+        }
+        let whole = (read.len() <= limit).then(|| read.clone());
+        self.ahead.extend((!read.is_empty()).then(|| Frame::data(read.into())).into_iter().chain(trailers));
+        Ok(whole)
     }
 }
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = Box<dyn Error + Send + Sync>;
+    type Error = AnyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled<Self::Error> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+        if let Some(frame) = self.ahead.pop_front() {
+            return Poll::Ready(Some(Ok(frame)));
+        }
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx)?);
         if let (Some(tap), Some(chunk)) = (&self.tap, frame.as_ref().and_then(Frame::data_ref)) {
             tap.chunk(chunk);
@@ -59,11 +83,11 @@ impl Body for RequestBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.is_end_stream()
+        self.inner.is_end_stream() && self.ahead.is_empty()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.size_hint()
+        if self.ahead.is_empty() { self.inner.size_hint() } else { SizeHint::new() }
     }
 }
 
@@ -81,6 +105,7 @@ pub struct ResponseBody {
     lease: Option<Lease<RequestBody>>,
     is_http2: bool,
     rewriter: Option<Box<EndpointRewriter>>,
+    cut: Option<Box<Cut>>,
     broken: Option<Box<Broken>>,
     /// Recorded, but not yet passed on.
     ahead: Option<Bytes>,
@@ -89,7 +114,7 @@ pub struct ResponseBody {
 /// The server's stream failed. hyper discards what it has not yet sent when it hears of that, and
 /// a dying server's last events are the ones that matter.
 struct Broken {
-    error: hyper::Error,
+    error: AnyError,
     flushes: Option<u64>,
     delay: Option<Pin<Box<Sleep>>>,
 }
@@ -111,6 +136,7 @@ impl ResponseBody {
             lease,
             is_http2,
             rewriter: None,
+            cut: None,
             broken: None,
             ahead: None,
         }
@@ -123,6 +149,11 @@ impl ResponseBody {
 
     pub fn rewrite_endpoint(&mut self, rewriter: EndpointRewriter) {
         self.rewriter = Some(Box::new(rewriter));
+    }
+
+    /// The body breaks off at that place, or else in place of its end.
+    pub fn cut(&mut self, cut: Cut) {
+        self.cut = Some(Box::new(cut));
     }
 
     /// The whole body, unless it breaks off or outgrows `limit`. Either way the client still gets all
@@ -149,6 +180,9 @@ impl ResponseBody {
     }
 
     pub fn complete(&mut self) {
+        if self.cut.is_some() {
+            return self.make_cut();
+        }
         self.end(End::new(EndReason::Complete, Some(Side::Server)));
         if let Some(lease) = self.lease.take() {
             self.peer.pool.give_back(lease);
@@ -163,6 +197,7 @@ impl ResponseBody {
 
     fn pass(&mut self, chunk: Bytes) -> Bytes {
         let Some((exchange, tap)) = &self.taps else { return chunk };
+        let chunk = self.cut.as_mut().map(|cut| cut.admit(&chunk).into()).unwrap_or(chunk);
         tap.chunk(&chunk);
         let Some(rewriter) = &mut self.rewriter else { return chunk };
         let passed =
@@ -173,6 +208,18 @@ impl ResponseBody {
 
     fn note_failure(&mut self, error: hyper::Error) {
         self.end(End { detail: Some(root_cause(&error)), ..End::new(EndReason::Aborted, Some(Side::Server)) });
+        self.break_off(error.into());
+    }
+
+    fn make_cut(&mut self) {
+        if let Some((cut, exchange)) = self.cut.take().zip(self.exchange()) {
+            exchange.action(cut.action);
+            self.end(End { detail: Some(INJECTED.into()), ..End::new(EndReason::Aborted, None) });
+            self.break_off(INJECTED.into());
+        }
+    }
+
+    fn break_off(&mut self, error: AnyError) {
         let delay = self.is_http2.then(|| Box::pin(tokio::time::sleep(RESET_DELAY)));
         self.broken = Some(Box::new(Broken { error, flushes: None, delay }));
     }
@@ -193,11 +240,14 @@ impl ResponseBody {
 
 impl Body for ResponseBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = AnyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
         if let Some(ahead) = self.ahead.take() {
             return Poll::Ready(Some(Ok(Frame::data(ahead))));
+        }
+        if self.cut.as_ref().is_some_and(|cut| cut.is_due()) {
+            self.make_cut();
         }
         if self.taps.is_some() {
             match ready!(Pin::new(&mut self.inner).poll_frame(cx)) {

@@ -14,6 +14,7 @@ use super::added_header::AddedHeader;
 use super::body::{RequestBody, ResponseBody};
 use super::client::{Client, Unanswered};
 use super::headers;
+use super::inject::Injector;
 use super::server::Peer;
 use super::upstream::Origin;
 use crate::capture::record::{self, End, EndReason, Header};
@@ -31,6 +32,7 @@ pub struct Relay {
     pub client: Client,
     pub recorder: Recorder,
     pub notices: Notices,
+    pub injector: Option<Arc<Injector>>,
 }
 
 impl Relay {
@@ -53,29 +55,47 @@ impl Relay {
     }
 
     /// Sends the request as it stands, and records its body on the way.
-    pub fn forward(
+    pub async fn forward(
         &self,
         origin: &Origin,
         request: Request<Incoming>,
         exchange: ExchangeTap,
         peer: Arc<Peer>,
-    ) -> impl Future<Output = Answer> {
-        self.send(origin, request.map(|body| RequestBody::new(body, &exchange)), exchange, peer)
+    ) -> Answer {
+        let request = request.map(|body| RequestBody::new(body, &exchange));
+        match &self.injector {
+            Some(injector) => Box::pin(injector.send(self, origin, request, exchange, peer)).await,
+            None => self.send(origin, request, exchange, peer).await,
+        }
     }
 
-    /// Records the response as the server sent it.
-    pub(super) async fn send(
+    pub(super) fn send(
         &self,
         origin: &Origin,
         request: Request<RequestBody>,
         exchange: ExchangeTap,
         peer: Arc<Peer>,
+    ) -> impl Future<Output = Answer> {
+        self.send_with_delay(origin, request, exchange, peer, Duration::ZERO)
+    }
+
+    /// Records the response as the server sent it, once it has been held for `delay`.
+    pub(super) async fn send_with_delay(
+        &self,
+        origin: &Origin,
+        request: Request<RequestBody>,
+        exchange: ExchangeTap,
+        peer: Arc<Peer>,
+        delay: Duration,
     ) -> Answer {
         let version = request.version();
         let (mut response, lease) = match self.client.send(&peer.pool, origin, request).await {
             Ok(answered) => answered,
             Err(unanswered) => return self.bad_gateway(origin, unanswered, exchange).await,
         };
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         exchange.response(record::Response {
             status: response.status().as_u16(),
             http_version: headers::version_name(response.version()).to_owned(),
@@ -97,8 +117,7 @@ impl Relay {
 
     async fn bad_gateway(&self, origin: &Origin, unanswered: Unanswered<RequestBody>, exchange: ExchangeTap) -> Answer {
         if unanswered.failure.is_clients() {
-            exchange.end(End::new(EndReason::Aborted, Some(Side::Client)));
-            return own_answer(StatusCode::BAD_REQUEST, "the request's body broke off");
+            return broke_off(exchange);
         }
         if let Some(mut body) = unanswered.unsent {
             let _ = tokio::time::timeout(DRAIN_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
@@ -111,6 +130,11 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
     if let Some(names) = headers::strip_hop_by_hop(headers) {
         exchange.rewrite("hop-by-hop headers", Some(names), None);
     }
+}
+
+pub fn broke_off(exchange: ExchangeTap) -> Answer {
+    exchange.end(End::new(EndReason::Aborted, Some(Side::Client)));
+    own_answer(StatusCode::BAD_REQUEST, "the request's body broke off")
 }
 
 pub fn own_answer(status: StatusCode, reason: &str) -> Answer {

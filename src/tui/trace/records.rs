@@ -2,7 +2,8 @@
 
 use super::messages::Link;
 use super::{Indexed, Kind, NOTHING, Row, Shared, Status, Trace, record_of};
-use crate::capture::record::{End, EndReason, Entry, Event, FrameKind, Response};
+use crate::capture::injection;
+use crate::capture::record::{ActionKind, End, EndReason, Entry, Event, FrameKind, Response};
 use crate::conversation::Table;
 use crate::engine::Occurrence;
 use crate::protocol::Side;
@@ -93,6 +94,10 @@ impl Trace {
             }
             Event::Response(response) => self.note_response(row, response, at),
             Event::End(end) => self.note_end(row, end, at),
+            Event::Action(action) if action.kind == ActionKind::Inject => {
+                let gist = self.keep_gist(&wording::action(action));
+                self.add(Row { gist, ..Row::new(Kind::Notice, Side::Server, at) }, row);
+            }
             Event::Capture(_) | Event::Tick | Event::Gap(_) | Event::Action(_) => {}
         }
         self.attach(record, row, matches!(event, Event::End(_)));
@@ -136,6 +141,8 @@ impl Trace {
             }
             Event::End(end) => (Kind::Ending, end.by.unwrap_or(Side::Server), wording::ending(end)),
             Event::Gap(gap) => (Kind::Notice, gap.from.unwrap_or(Side::Server), wording::gap(gap)),
+            // A row would hide the empty screen, which says where to point the client.
+            Event::Action(action) if action.subject == injection::PLAN => return,
             Event::Action(action) => (Kind::Notice, Side::Server, wording::action(action)),
             _ => return,
         };

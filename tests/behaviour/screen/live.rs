@@ -56,6 +56,14 @@ fn a_dead_upstream_is_said_and_a_signal_restores_the_terminal() {
 }
 
 #[test]
+fn an_injected_fault_gets_a_row() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Server::new());
+    let (terminal, _client) = calling(&folder, &server.url(), &["--inject", "503,nth=1"]);
+    terminal.shows("HTTP 503");
+    terminal.shows("! mcplint injected 503,nth=1");
+}
+
+#[test]
 fn the_demo_shows_findings() {
     let folder = tempfile::tempdir().unwrap();
     let mut terminal = Terminal::launch(folder.path(), SMALL, &["demo"], &[]);

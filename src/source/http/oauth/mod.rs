@@ -75,10 +75,14 @@ impl Handler for OAuthRelay {
 
 impl OAuthRelay {
     pub fn new(reverse: Reverse, private_addresses: PrivateAddresses) -> OAuthRelay {
-        let Relay { client, recorder, notices } = &reverse.relay;
+        let Relay { client, recorder, notices, .. } = &reverse.relay;
         let memory = Memory::load(reverse.upstream.endpoint(), client.seen_in_public());
-        let fenced =
-            Relay { client: client.fenced(private_addresses), recorder: recorder.clone(), notices: notices.clone() };
+        let fenced = Relay {
+            client: client.fenced(private_addresses),
+            recorder: recorder.clone(),
+            notices: notices.clone(),
+            injector: None,
+        };
         OAuthRelay { reverse: Arc::new(reverse), fenced, memory: Mutex::new(memory) }
     }
 
