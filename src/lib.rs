@@ -13,6 +13,9 @@
 //! # Ok::<(), mcp_wirelint::Error>(())
 //! ```
 
+// A fuzzer builds much sooner without `main`, which leaves most of the crate unused.
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod capture;
 mod cli;
 mod config;
@@ -39,6 +42,7 @@ mod syntax;
 mod tui;
 
 #[doc(hidden)]
+#[cfg(not(fuzzing))]
 pub use cli::main;
 pub use library::{Error, Report, lint};
 
