@@ -25,6 +25,7 @@ mod diff;
 mod engine;
 mod exam;
 mod export;
+mod failpoint;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hosts;

@@ -34,14 +34,15 @@ pub struct Following {
     pub was_running: bool,
     /// Ends with the file, once it has no writer.
     pub entries: Receiver<Entry>,
-    /// What happened to the file, and why reading failed if it did.
+    /// What happened to the file.
     pub notices: Receiver<String>,
-    /// Gives those of the notices that limit the verdict, or the failure.
+    /// Gives the notes that limit the verdict, or the failure.
     pub reader: JoinHandle<anyhow::Result<Vec<String>>>,
 }
 
-/// Reads any format that [`input::read`] does, until `stop` is set.
-pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>) -> io::Result<Following> {
+/// Reads any format that [`input::read`] does, until `stop` is set. What the reader ends with is
+/// repeated as notices only `for_screen`, which cannot wait for the report.
+pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>, for_screen: bool) -> io::Result<Following> {
     let file = File::open(path)?;
     let was_running = is_running(&file);
     let ((sender, entries), (notify, notices)) = (mpsc::sync_channel(READ_AHEAD), mpsc::channel());
@@ -52,7 +53,7 @@ pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>) -> io::Res
             (outcome, None) => outcome,
         };
         let said = outcome.as_ref().map_or_else(|error| vec![format!("reading stopped: {error:#}")], Vec::clone);
-        said.into_iter().for_each(|notice| drop(tail.notify.send(notice)));
+        said.into_iter().filter(|_| for_screen).for_each(|notice| drop(tail.notify.send(notice)));
         outcome
     });
     Ok(Following { was_running, entries, notices, reader })

@@ -328,6 +328,10 @@ pub struct Gap {
     pub size: Option<u64>,
 }
 
+impl Gap {
+    pub const CRASH: Gap = Gap { reason: GapReason::Crashed, from: None, frames: 1, size: None };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GapReason {
@@ -338,6 +342,8 @@ pub enum GapReason {
     Overload,
     /// The imported file left it out or cut it short.
     NotRecorded,
+    /// mcplint itself failed on it.
+    Crashed,
 }
 
 /// Something that mcplint did to the traffic, for which no peer is to blame.

@@ -1,6 +1,7 @@
 //! Judges traffic while it is being recorded, and shows the findings as they come.
 
 use std::io::{self, IsTerminal};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,7 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use signal_hook::consts::{SIGINT, TERM_SIGNALS};
 
 use super::output::{self, ReportArgs};
@@ -79,7 +80,10 @@ pub fn run(Source { name, capture, entries, stop, notices }: Source, args: &Live
 }
 
 pub fn print_capture(path: &Path) {
-    output::print_aside(&format!("The capture is in {}\n", output::shown(path)));
+    match path.try_exists() {
+        Ok(false) => output::print_warning(&format!("the capture {} has been deleted", output::shown(path))),
+        _ => output::print_aside(&format!("The capture is in {}\n", output::shown(path))),
+    }
 }
 
 /// `stop` is called when the user leaves the screen, and has to end the feed. A screen that is to
@@ -104,12 +108,16 @@ pub fn interruption() -> Arc<AtomicBool> {
 fn show(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Option<Report>> {
     let held = logging::hold();
     let followed = Followed::start(feed, &args.new_engine());
-    let shown = tui::show(&followed, linger, &interruption());
+    let shown = catch_unwind(AssertUnwindSafe(|| tui::show(&followed, linger, &interruption())));
+    let shown = shown.unwrap_or_else(|_| Err(anyhow!("the screen crashed, which is a bug in mcplint; try --headless")));
     drop(held);
     stop();
     let trace = followed.trace.clone();
     let report = followed.finish();
-    trace.lock().warnings.iter().for_each(|notice| output::print_warning(notice));
+    // What a file's reader has to say is in the report, or is its error.
+    if !linger {
+        trace.lock().warnings.iter().for_each(|notice| output::print_warning(notice));
+    }
     shown.map(|()| report)
 }
 

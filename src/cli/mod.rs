@@ -99,6 +99,9 @@ pub fn main() -> ExitCode {
         Err(error) => return usage::explain(error).into(),
     };
     logging::init(cli.verbose);
+    // By default, a write past `ulimit -f` kills the process instead of failing.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(&args).map(ExitCode::from),
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),

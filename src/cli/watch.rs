@@ -60,7 +60,7 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
     }
     check_is_file(path)?;
     let Following { was_running, entries, notices, reader } =
-        follow(path, RedactionArgs::default().redactor(), Arc::clone(stop))?;
+        follow(path, RedactionArgs::default().redactor(), Arc::clone(stop), !args.is_headless())?;
     let mut entries = entries.into_iter().peekable();
     // A file that is no capture gets its error at once, not inside a screen.
     let mut report = if entries.peek().is_none() {

@@ -16,9 +16,10 @@ mod sheet;
 mod stdio;
 mod timeline;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use crate::capture::record::{ActionKind, Entry, Event, Gap, Preamble};
+use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
 use crate::rules::Hook;
@@ -66,25 +67,38 @@ impl Engine {
         self
     }
 
-    pub fn feed(&mut self, Entry { position, offset, record }: Entry) {
+    /// A record that the engine crashes on becomes a gap, so that a live run goes on.
+    pub fn feed(&mut self, entry: Entry) {
+        let (position, at) = (entry.position, entry.record.at);
+        if catch_unwind(AssertUnwindSafe(|| self.take(entry))).is_err() {
+            let origin = self.origin_of(position, None, &Record::new(at, None, Event::Tick));
+            self.general_gap(origin, &Gap::CRASH);
+        }
+    }
+
+    fn origin_of(&self, position: Position, offset: Option<u64>, record: &Record) -> Origin {
+        Origin {
+            sequence: self.sequence,
+            position,
+            offset,
+            at: Duration::from_micros(record.at),
+            exchange: record.exchange,
+            from: Side::Server,
+            accused: Side::Server,
+            revisions: Revisions::ALL,
+            approximate: false,
+        }
+    }
+
+    fn take(&mut self, Entry { position, offset, record }: Entry) {
         self.sequence += 1;
-        let at = Duration::from_micros(record.at);
-        self.advance_clock(at);
+        crate::failpoint::reach("engine");
+        let here = self.origin_of(position, offset, &record);
+        self.advance_clock(here.at);
         for secret in record.secrets {
             self.judge.secrets.insert(secret.pseudonym.clone(), secret);
         }
-        let sequence = self.sequence;
-        let origin = |from: Side| Origin {
-            sequence,
-            position,
-            offset,
-            at,
-            exchange: record.exchange,
-            from,
-            accused: from,
-            revisions: Revisions::ALL,
-            approximate: false,
-        };
+        let origin = |from: Side| Origin { from, accused: from, ..here };
         match (record.event, record.exchange) {
             (Event::Capture(preamble), _) => self.begin(&preamble),
             (Event::Request(request), Some(number)) => self.http_request(number, origin(Side::Client), request),
@@ -132,6 +146,12 @@ impl Engine {
             self.judge
                 .report
                 .note("there were more sessions than are tracked; those idle longest were judged as if joined late");
+        }
+        if self.judge.findings.unvalidated > 0 {
+            self.judge.report.note(format!(
+                "values left unvalidated: {}; their JSON Schemas are broken, refer outside themselves or take too much work",
+                self.judge.findings.unvalidated
+            ));
         }
         let mut report = self.report();
         self.judge.findings.injected.notes().for_each(|note| report.note(note));

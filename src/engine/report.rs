@@ -302,6 +302,7 @@ impl Report {
             }
             GapReason::Overload => "it came faster than it could be recorded",
             GapReason::NotRecorded => "the file leaves out some bodies or cuts them short",
+            GapReason::Crashed => "mcplint crashed on it, which is a bug in mcplint and not in your software",
         };
         self.note_unchecked(gap.frames, why);
     }

@@ -54,6 +54,8 @@ pub struct Findings {
     pub is_thorough: bool,
     /// Set by a hook that a check leaves out, with the type of that check.
     pub unheeded: Option<(Hook, TypeId)>,
+    /// Values that were to be held against a JSON Schema, and could not be.
+    pub unvalidated: u64,
     /// A verdict that these cloud counts for nothing.
     pub injected: Injected,
     /// By rule, how many of `breaches` are its own, and where the last of them is.

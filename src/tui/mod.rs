@@ -60,6 +60,7 @@ fn run(app: &mut App, is_over: &dyn Fn() -> bool) -> anyhow::Result<()> {
         };
         for event in std::iter::once(first).chain(screen.events.try_iter()).collect::<Vec<_>>() {
             let Some(action) = keys::action(&event, app.is_typing) else { continue };
+            crate::failpoint::reach("key");
             is_stale = true;
             if let Some(text) = app.update(action) {
                 screen.copy(&text);

@@ -72,7 +72,7 @@ impl Capture {
             return Ok(trace.clone());
         }
         let stop = StopOnDrop(Arc::default());
-        let following = follow(&self.path, Redactor::with(redaction.clone()), Arc::clone(&stop.0))?;
+        let following = follow(&self.path, Redactor::with(redaction.clone()), Arc::clone(&stop.0), true)?;
         let feed = Feed {
             name: self.path.to_string_lossy().into_owned(),
             capture: Some(self.path.clone()),

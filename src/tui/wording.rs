@@ -107,6 +107,7 @@ pub fn gap(gap: &Gap) -> String {
         GapReason::Undecodable => "could not be decompressed",
         GapReason::Overload => "came faster than it could be written",
         GapReason::NotRecorded => "left out of the file",
+        GapReason::Crashed => "lost to a bug in mcplint",
     };
     format!("traffic is missing here: {why}{}", gap.size.map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default())
 }

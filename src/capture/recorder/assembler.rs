@@ -1,6 +1,7 @@
 //! Makes records of the queue's notes.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::framer::Framer;
@@ -35,15 +36,14 @@ impl Assembler {
         for Note { at, exchange, what } in batch.drain(..) {
             let pipe = Pipe::numbered(exchange);
             let owner = (pipe.is_none() && exchange != NO_EXCHANGE).then_some(exchange);
-            let emit = &mut |event| {
+            let own = &mut |event| {
                 last_record_at = at;
+                crate::failpoint::reach("recorder");
                 emit(Record::new(at, owner, event));
             };
-            if let Some(pipe) = pipe {
-                self.stdio_tick = Some(TICK);
-                self.lines[pipe as usize].note(pipe, what, emit);
-            } else {
-                self.note(exchange, what, emit);
+            // The proxy ends with its recorder, which a crash in a decoder or in redaction must not cause.
+            if catch_unwind(AssertUnwindSafe(|| self.route(pipe, exchange, what, own))).is_err() {
+                emit(Record::new(at, None, Event::Gap(Gap::CRASH)));
             }
         }
         if self.patience().is_some_and(|due| Duration::from_micros(now.saturating_sub(last_record_at)) >= due) {
@@ -61,6 +61,12 @@ impl Assembler {
                 emit(Record::new(now, Some(exchange), event));
             });
         }
+    }
+
+    fn route(&mut self, pipe: Option<Pipe>, exchange: u64, what: What, emit: &mut dyn FnMut(Event)) {
+        let Some(pipe) = pipe else { return self.note(exchange, what, emit) };
+        self.stdio_tick = Some(TICK);
+        self.lines[pipe as usize].note(pipe, what, emit);
     }
 
     fn note(&mut self, exchange: u64, what: What, emit: &mut dyn FnMut(Event)) {
@@ -101,12 +107,12 @@ impl Assembler {
         let before = framer.held();
         step(framer);
         let after = framer.held();
-        self.unfinished_bytes = self.unfinished_bytes + after - before;
+        self.unfinished_bytes = (self.unfinished_bytes + after).saturating_sub(before);
     }
 
     fn finish_body(&mut self, exchange: u64, from: Side, is_whole: bool, emit: &mut dyn FnMut(Event)) {
         if let Some(framer) = self.body(exchange, from).and_then(Option::take) {
-            self.unfinished_bytes -= framer.held();
+            self.unfinished_bytes = self.unfinished_bytes.saturating_sub(framer.held());
             framer.finish(is_whole, emit);
         }
     }

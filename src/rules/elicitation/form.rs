@@ -90,7 +90,10 @@ pub fn judge_answer(ask: &Ask, message: &Message, answer: Value, out: &mut Findi
         Some(content) => match validate(schema, content, message.origin.revisions) {
             Verdict::Valid => (content, None),
             Verdict::Invalid(fault) => (fault.at, Some(fault.describe("content"))),
-            Verdict::Undecided => return None,
+            Verdict::Undecided => {
+                out.unvalidated += 1;
+                return None;
+            }
         },
         None => {
             let required = schema.get("required").and_then(|names| names.items().next()?.as_str());

@@ -85,6 +85,6 @@ fn off_schema(ask: &Ask, result: Value, schema: Value, out: &mut Findings) {
             out.report(Rule::SamplingToolResultOffSchema, ask.at(fault.at), message)
                 .related(ask.at(schema), "the schema");
         }
-        Verdict::Undecided => {}
+        Verdict::Undecided => out.unvalidated += 1,
     }
 }

@@ -26,6 +26,7 @@ impl Default for Arguments {
 
 impl Check for Arguments {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        crate::failpoint::reach("rule");
         match self.judge(request, cx) {
             Some((_, _, Verdict::Valid)) => out.exercised(Rule::ToolArgumentsInvalid, request),
             Some((contract, _, Verdict::Invalid(fault))) => {
@@ -33,7 +34,8 @@ impl Check for Arguments {
                 out.report(Rule::ToolArgumentsInvalid, request.at(offender(request, &fault)), text)
                     .related(contract.place(), "the schema");
             }
-            _ => {}
+            Some((_, _, Verdict::Undecided)) => out.unvalidated += 1,
+            None => {}
         }
     }
 

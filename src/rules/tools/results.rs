@@ -62,7 +62,7 @@ impl Outcome<'_> {
                         .related(contract.place(), "the schema");
                 }
             }
-            Verdict::Undecided => {}
+            Verdict::Undecided => out.unvalidated += 1,
         }
         Some(())
     }

@@ -38,6 +38,9 @@ impl Failure {
             Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 format!("nothing is listening at {origin}; start the server, or check the URL's port")
             }
+            Failure::Connect(error) if is_out_of_files(error) => {
+                format!("cannot connect to {origin} ({error}); close some streams, or raise `ulimit -n`")
+            }
             Failure::Connect(error) => format!("cannot connect to {origin} ({error}); check the URL and the network"),
             Failure::Timeout => {
                 format!("connecting to {origin} timed out; check the URL, the network and any firewall")
@@ -53,6 +56,17 @@ impl Failure {
         };
         printable(&explanation).into_owned()
     }
+}
+
+#[cfg(unix)]
+fn is_out_of_files(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+#[cfg(not(unix))]
+fn is_out_of_files(_: &io::Error) -> bool {
+    false
 }
 
 fn explain_tls(error: &io::Error, origin: &Origin) -> String {

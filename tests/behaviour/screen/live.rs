@@ -63,6 +63,18 @@ fn an_injected_fault_gets_a_row() {
     terminal.shows("! mcplint injected 503,nth=1");
 }
 
+#[cfg(debug_assertions)]
+#[test]
+fn a_crash_of_the_screen_restores_the_terminal_and_is_said() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Server::new());
+    let arguments = ["proxy", "--upstream", &server.url(), "--listen", ":0"];
+    let mut terminal = Terminal::launch(folder.path(), LARGE, &arguments, &[("MCPLINT_FAILPOINT", "key:1")]);
+    terminal.shows("Point your MCP client at");
+    let (code, left) = terminal.press("j").end();
+    // Had the terminal stayed raw, no line would start at its left edge.
+    assert!(code == 2 && left.contains("\nfailpoint key\nerror: the screen crashed"), "{left}");
+}
+
 #[test]
 fn the_demo_shows_findings() {
     let folder = tempfile::tempdir().unwrap();

@@ -59,6 +59,19 @@ fn a_capture_that_is_deleted_or_truncated_is_said_to_be() {
 }
 
 #[test]
+fn a_readers_note_is_left_behind_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let torn = traffic::preamble("notes.js", "2026-01-02T03:04:05Z") + &traffic::opening() + "{\"type\":";
+    std::fs::write(folder.path().join("a.jsonl"), torn).unwrap();
+    let mut terminal = Terminal::launch(folder.path(), LARGE, &["watch", "a.jsonl"], &[]);
+    terminal.shows("is cut short");
+    let mut headless = Terminal::launch(folder.path(), LARGE, &["watch", "a.jsonl", "--headless"], &[]);
+    for (_, left) in [terminal.press("q").end(), headless.end()] {
+        assert_eq!(left.matches("is cut short").count(), 1, "{left}");
+    }
+}
+
+#[test]
 fn an_imported_file_shows_its_bodies_and_a_bad_one_its_fault() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.txt"), "\u{feff}--> {\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"ping\"}\r\n")

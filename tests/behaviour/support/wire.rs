@@ -124,7 +124,7 @@ impl Wire {
         rest
     }
 
-    fn chunk(&mut self) -> io::Result<Vec<u8>> {
+    pub fn chunk(&mut self) -> io::Result<Vec<u8>> {
         let mut chunk = vec![0; usize::from_str_radix(&self.line()?, 16).unwrap()];
         self.0.read_exact(&mut chunk)?;
         self.line()?;
