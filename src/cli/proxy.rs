@@ -49,7 +49,7 @@ pub struct Args {
     upstream_http2: bool,
     /// Cause a fault, and judge the client's recovery: drop, expire, delay=TIME, 401 or 503 (repeatable)
     ///
-    /// It strikes the first tools/call, unless settings follow after commas: on=METHOD, tool=NAME, and
+    /// It strikes the first tools/call, unless settings follow, separated by commas: on=METHOD, tool=NAME, and
     /// nth=N, N-M or N-. A drop also takes events=N, and a 503 retry-after=SECONDS.
     #[arg(long, value_name = "FAULT[,SETTING...]")]
     inject: Vec<Injection>,
