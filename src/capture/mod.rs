@@ -16,4 +16,4 @@ pub mod record;
 pub mod recorder;
 pub mod redact;
 pub mod retention;
-mod spelling;
+pub mod spelling;

@@ -2,8 +2,8 @@
 
 use serde::de::IgnoredAny;
 
-use crate::capture::input;
 use crate::capture::record::Record;
+use crate::capture::{input, spelling};
 use crate::diff::{self, Profiler};
 use crate::engine::{Engine, Report, Severity};
 use crate::export::{Exporter, Har, Messages, Otlp};
@@ -13,8 +13,11 @@ use crate::syntax::text::is_invisible;
 
 const THRESHOLD: Threshold = Threshold { fail_on: Some(Severity::Error), min_score: Some(90) };
 
-/// What the reader accepts can be written and read again, and exported as JSON.
+/// Records are read and written as `serde` would, and can be read again and exported as JSON.
 pub fn capture(file: &[u8]) {
+    for line in file.split(|byte| *byte == b'\n') {
+        assert!(spelling::usual(line).is_none_or(|ours| serde_json::from_slice::<Record>(line).ok() == Some(ours)));
+    }
     let mut exporter: Box<dyn Exporter> = match file.len() % 3 {
         0 => Box::new(Har::new().expect("a temporary file")),
         1 => Box::new(Messages),
@@ -22,8 +25,9 @@ pub fn capture(file: &[u8]) {
     };
     let mut exported = Vec::new();
     let _ = input::read(file, &mut |entry| {
-        let line = serde_json::to_string(&entry.record).expect("a record can be written");
-        let again: Record = serde_json::from_str(&line).expect("a record can be read again");
+        let mut line = Vec::new();
+        spelling::write(&entry.record, &mut line).expect("a record can be written");
+        let again: Record = serde_json::from_slice(&line).expect("a record can be read again");
         assert_eq!(again.event, entry.record.event);
         exporter.add(entry, &mut exported).expect("a record can be exported");
     });

@@ -19,6 +19,7 @@ pub fn json(input: &[u8]) {
         assert_agree(document.root(), &theirs);
     }
     let has_repeats = document.root().descendants().any(|value| value.repeated_members().next().is_some());
+    assert!(document.may_repeat_names() || !has_repeats);
     for value in document.root().descendants().take(LOCATED_VALUES) {
         let alone = Document::parse(value.raw().to_owned()).expect("a value's span is JSON");
         assert_eq!((alone.root().kind(), alone.root().as_str()), (value.kind(), value.as_str()));
