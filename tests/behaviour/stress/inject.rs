@@ -179,12 +179,13 @@ fn a_refused_token_stays_so_and_the_server_is_not_blamed_for_having_no_login() {
     assert_eq!(findings(&report_of(good)), NONE);
 
     let mut bad = Rig::new(&["--inject", "401,nth=2"]);
-    let metadata = |address| format!(r#"resource_metadata="http://{address}/.well-known/oauth-protected-resource""#);
-    let challenge = format!("WWW-Authenticate: Bearer {}\r\n", metadata(bad.server.address()));
+    let metadata = format!("http://{}/.well-known/oauth-protected-resource", bad.server.address());
+    let challenge = format!("WWW-Authenticate: Bearer resource_metadata=\"{metadata}\"\r\n");
     let (anonymous, _) = bad.next_call("/mcp", "");
-    bad.exchange(anonymous, sized("HTTP/1.1 401 Unauthorized", &challenge, ""));
+    let (_, real) = bad.exchange(anonymous, sized("HTTP/1.1 401 Unauthorized", &challenge, ""));
+    let pointer = real.header("WWW-Authenticate").unwrap().strip_prefix("Bearer ").unwrap();
     for _ in 0..5 {
-        assert!(refused_call(&mut bad, &old).header("WWW-Authenticate").unwrap().ends_with(&metadata(bad.address)));
+        assert!(refused_call(&mut bad, &old).header("WWW-Authenticate").unwrap().ends_with(pointer));
     }
     assert_eq!(findings(&report_of(bad)), ["client unauthorized-retried-blindly"]);
 }

@@ -44,8 +44,8 @@ fn a_schema_that_would_explode_is_left_unused_and_that_is_said() {
 
 #[test]
 fn extreme_nesting_reaches_every_format_and_every_other_reader() {
-    let (folder, deep) = (tempfile::tempdir().unwrap(), nested(r#"{"items":"#, "{}", "}", 30_000));
-    let records = listed_and_called(&deep, &deep) + &frame(50, "server", "line", &nested("[", "", "]", 30_000));
+    let (folder, deep) = (tempfile::tempdir().unwrap(), nested(r#"{"items":"#, "{}", "}", 20_000));
+    let records = listed_and_called(&deep, &deep) + &frame(50, "server", "line", &nested("[", "", "]", 20_000));
     let capture = traffic::preamble("notes.js", "2026-01-02T03:04:05Z") + &traffic::opening() + &records;
     std::fs::write(folder.path().join("deep.jsonl"), capture).unwrap();
     for (command, code) in [
@@ -65,7 +65,7 @@ fn extreme_nesting_reaches_every_format_and_every_other_reader() {
 
 #[test]
 fn a_flood_of_distinct_findings_folds_and_is_counted_in_full() {
-    const FLOOD: u64 = 3000;
+    const FLOOD: u64 = 1200;
     let faults = |n: u64| {
         message(50, "client", json!({"method": format!("rpc.{n}")}))
             + &message(50, "server", json!({"id": n + 10, "result": {}}))

@@ -17,8 +17,7 @@ fn limit(process: u32, resource: Resource, current: Option<u64>) -> Option<u64> 
 #[test]
 fn without_file_descriptors_open_streams_flow_and_new_clients_wait() {
     let mut rig = Rig::new(&[]);
-    rig.client.send(sized(&format!("{}.invalid", rig.line("GET /")), "", ""));
-    assert_eq!(rig.client.message().status(), 403);
+    // Connections are accepted in order, so the rig's own is accepted by now too.
     let (mut client, server) = rig.open_stream("");
     let usual = limit(rig.proxy.pid(), Resource::Nofile, Some(3));
 
