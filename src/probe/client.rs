@@ -125,7 +125,7 @@ pub struct Probe {
     /// How often each method was heard from the server.
     heard: BTreeMap<&'static str, u64>,
     subscription_messages: u64,
-    habits: BTreeMap<String, Habits>,
+    pub(super) habits: BTreeMap<String, Habits>,
     /// Ids that the server made up, which differ from run to run.
     volatile: Vec<String>,
 }

@@ -135,12 +135,14 @@ impl<'a> Job<'a> {
 
     fn sit_down(&mut self) -> anyhow::Result<Outcome> {
         const DOWN: &str = "the server could not be reached again";
+        let habits = self.sitting.as_ref().map(|lost| lost.probe.habits.clone()).unwrap_or_default();
         self.rise()?;
         if self.is_down.load(Ordering::Relaxed) {
             return Ok(Err(Stop::skipped(DOWN)));
         }
         let revision = if let Place::Under(revision) = self.place { revision } else { self.server.revision };
         let probe = &mut self.sitting.insert(Sitting::begin(self.bench, self.server, revision)?).probe;
+        probe.habits = habits;
         Ok(match self.place {
             Place::Unopened(_) => Ok(()),
             _ => match probe.open() {

@@ -55,8 +55,11 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
     let prompted = showings.values().flatten().filter(|showing| !showing.is_unprompted);
     let failed = BTreeSet::from_iter(prompted.map(|showing| showing.place));
     report.probed = Some(account(eras, seed, |place, name| {
-        let place = if name == OPENING && failed.contains(&(place.0, None)) { (place.0, None) } else { place };
-        if failed.contains(&place) { CaseStatus::Failed } else { status(outcomes.get(&place)) }
+        if failed.contains(&(place.0, place.1.filter(|_| name != OPENING))) {
+            CaseStatus::Failed
+        } else {
+            status(outcomes.get(&place))
+        }
     }));
 
     let mut bugs = Vec::from_iter(showings.into_values().map(one_for_each_case));

@@ -39,7 +39,7 @@ impl Sitting {
     /// Runs the case on one input, and then sees whether the server is alive.
     pub fn attempt(&mut self, index: usize, case: &Case, input: &Value) -> Outcome {
         self.probe.begin(&case.name);
-        self.attempts.push(Attempt { case: Some(index), input: input.clone() });
+        self.attempts.push(Attempt { case: Some(index).filter(|_| case.name != OPENING), input: input.clone() });
         let sent = self.probe.sent;
         let outcome = (case.run)(&mut self.probe, input);
         if self.probe.sent > sent {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::words::counted;
@@ -65,17 +66,15 @@ pub fn notes(report: &Report) -> Vec<String> {
     let counts = Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}")));
     let mut notes = vec![format!("{}: {}", counted(probed.cases.len() as u64, "case"), counts.join(", "))];
 
-    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+    let mut by_reason = BTreeMap::<&str, IndexSet<&str>>::new();
     for (case, outcome) in &probed.cases {
         if let CaseStatus::Skipped(reason) = outcome {
             let names = by_reason.entry(reason).or_default();
             let name = case.name.split_once('/').map_or(&*case.name, |(_, name)| name);
-            if names.len() > MENTIONED * 8 || !names.contains(&name) {
-                names.push(name);
-            }
+            names.insert(name);
         }
     }
-    let listed = |names: &[&str]| some_of(names.iter().map(|name| (*name).to_owned()), names.len());
+    let listed = |names: &IndexSet<&str>| some_of(names.iter().map(|name| (*name).to_owned()), names.len());
     notes.extend(by_reason.iter().map(|(reason, names)| format!("skipped, since {reason}: {}", listed(names))));
     notes.extend(tool_notes(probed));
     notes

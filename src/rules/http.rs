@@ -1,5 +1,6 @@
 //! What travels in a POST, GET or DELETE, and the status and type of the reply.
 
+mod content_type;
 mod era;
 mod origin;
 mod replies;
@@ -14,6 +15,7 @@ pub fn register(checks: &mut Registry) {
     checks.per_run::<requests::Requests>();
     checks.per_run::<replies::Replies>();
     checks.per_run::<origin::Origins>();
+    checks.per_run::<content_type::ContentTypes>();
     checks.per_run::<era::Eras>();
     checks.per_run::<two_endpoints::TwoEndpoints>();
 }

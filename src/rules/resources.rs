@@ -82,6 +82,8 @@ fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut F
         // A retired code is a mistake of its own.
         (true, code::RESOURCE_NOT_FOUND) => return,
         (true, _) => (code::INVALID_PARAMS, cx.stateless_duty(response).unwrap_or(Level::Advice)),
+        // What is no URI is an invalid parameter, whatever the error's words.
+        (false, code::INVALID_PARAMS) if Url::parse(uri).is_err() => return,
         // What later revisions ask for, and what servers of both eras send to everyone.
         (false, code::INVALID_PARAMS) => (code::RESOURCE_NOT_FOUND, Level::Advice),
         (false, _) => (code::RESOURCE_NOT_FOUND, Level::Should),

@@ -68,7 +68,7 @@ impl Probe {
         }))
     }
 
-    /// Makes a plain call, the first time that it is asked on this connection.
+    /// Makes a plain call, the first time that it is asked.
     pub fn habits(&mut self, tool: &Tool) -> Outcome<Habits> {
         if let Some(known) = self.habits.get(&tool.name) {
             return Ok(*known);
@@ -78,6 +78,8 @@ impl Probe {
                 .map(|method| probe.times_heard(method))
         };
         let (letter, [progress, logs, forms], started) = (self.plain_call(tool)?, counts(self), Instant::now());
+        // One that takes the server down is not called again for other cases.
+        self.habits.insert(tool.name.clone(), Habits::default());
         let reply = self.send(letter.clone())?;
         let (took, [progress_now, logs_now, forms_now]) = (started.elapsed(), counts(self));
         let asks = forms_now > forms || reply.member("inputRequests").is_object();

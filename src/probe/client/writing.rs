@@ -118,8 +118,8 @@ impl Probe {
         match self.revision {
             Revision::V2024_11_05 | Revision::V2025_03_26 => json!({"sampling": {}}),
             Revision::V2025_06_18 => json!({"sampling": {}, "elicitation": {}}),
-            Revision::V2025_11_25 => json!({"sampling": {}, "elicitation": {"form": {}}}),
-            Revision::V2026_07_28 => {
+            // Under 2025-11-25 the extension must make no difference.
+            Revision::V2025_11_25 | Revision::V2026_07_28 => {
                 json!({"sampling": {}, "elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION: {}}})
             }
         }

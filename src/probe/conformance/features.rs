@@ -60,7 +60,7 @@ fn resources(server: &Server, plan: &mut Plan) {
         .unless(server.resources.is_empty() && server.templates.is_empty(), "the server lists no resources");
     plan.case("missing-resource", |probe| ask(probe, "resources/read", json!({"uri": MISSING_URI})))
         .unless(is_undeclared, &why);
-    plan.case("invalid-resource-uri", |probe| provoke(probe, "resources/read", json!({"uri": "mcplint: not a URI"})))
+    plan.case("invalid-resource-uri", |probe| provoke(probe, "resources/read", json!({"uri": "mcplint-not-a-uri"})))
         .unless(is_undeclared, &why);
     if !server.is_stateless() {
         plan.case("resource-subscription", |probe| {

@@ -16,12 +16,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     let names = || words(&[header::PROTOCOL_VERSION, header::METHOD, header::NAME]);
     plan.case_with("header-missing", names(), |probe, name| {
         let name = standard(name)?;
+        show_other_era(probe, name == header::PROTOCOL_VERSION)?;
         let letter = carrying(probe, name)?.without_header(name);
         probe.send(letter).map(drop)
     });
     plan.case_with("header-mismatch", names(), |probe, name| {
         let name = standard(name)?;
         let other = if name == header::PROTOCOL_VERSION { Revision::V2025_11_25.name() } else { "mcplint-other" };
+        show_other_era(probe, name == header::PROTOCOL_VERSION)?;
         let letter = carrying(probe, name)?.header(name, other);
         probe.send(letter).map(drop)
     });
@@ -35,18 +37,32 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         parameter_headers(probe, annotated.as_ref().or_skip("no tool that may be called has an `x-mcp-header`")?)
     });
     plan.case("removed-headers", |probe| {
+        show_other_era(probe, true)?;
         [header::SESSION_ID, header::LAST_EVENT_ID].into_iter().try_for_each(|name| {
             let letter = probe.harmless().header(name, "mcplint-missing");
             probe.send(letter).map(drop)
         })
     });
     plan.case("get-and-delete", |probe| {
+        show_other_era(probe, true)?;
         [Method::GET, Method::DELETE].into_iter().try_for_each(|method| {
             let letter = probe.http(method);
             probe.head(letter).map(drop)
         })
     });
     plan.case("lists-by-connection", lists_by_connection);
+}
+
+/// A server of both eras has more latitude, and need not say in its discovery that it is one. A
+/// handshake in the same capture tells the rules.
+fn show_other_era(probe: &mut Probe, matters: bool) -> Outcome {
+    if !matters || probe.server().is_only_era {
+        return Ok(());
+    }
+    let letter = probe.speaking(Revision::V2025_11_25, Probe::opening);
+    let Some(id) = probe.send(letter)?.header(header::SESSION_ID).map(str::to_owned) else { return Ok(()) };
+    let end = probe.speaking(Revision::V2025_11_25, |probe| probe.http(Method::DELETE));
+    probe.head(end.header(header::SESSION_ID, &id)).map(drop)
 }
 
 fn standard(name: &Value) -> Outcome<&'static str> {

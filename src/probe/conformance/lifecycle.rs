@@ -9,6 +9,8 @@ use crate::protocol::Revision;
 use crate::protocol::names::{header, meta};
 
 const FUTURE_VERSION: &str = "2099-01-01";
+/// A stateless server may support a version that mcplint has not heard of, but not this one.
+pub const NO_VERSION: &str = "1900-01-01";
 /// The cases that upset a connection's idea of its version, and so share one of their own.
 const VERSIONS: &str = "versions";
 
@@ -110,8 +112,8 @@ fn opened(probe: &mut Probe) -> Outcome<&mut Probe> {
 }
 
 fn unsupported_version(probe: &mut Probe) -> Outcome {
-    let letter = probe.ordinary().header(header::PROTOCOL_VERSION, FUTURE_VERSION);
-    let letter = letter.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(FUTURE_VERSION));
+    let letter = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
+    let letter = letter.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(NO_VERSION));
     if probe.is_open { probe.offer(letter) } else { probe.send(letter) }.map(drop)
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::lifecycle::NO_VERSION;
 use crate::probe::bench::stretched;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, Server};
 use crate::protocol::Revision;
@@ -33,7 +34,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     .unopened()
     .unless(!server.has_session, SESSIONLESS);
     plan.case("invalid-version-header", |probe| {
-        let letter = probe.ordinary().header(header::PROTOCOL_VERSION, "1900-01-01");
+        let letter = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
         probe.send(letter).map(drop)
     })
     .unless(server.revision < Revision::V2025_06_18, "its revision has no version header");

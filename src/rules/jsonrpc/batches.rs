@@ -11,7 +11,7 @@ use crate::syntax::json::Value;
 
 #[derive(Default)]
 pub struct Batches {
-    /// The client's latest message, if that was a well-formed batch.
+    /// The client's latest message but for plain pings, if that was a well-formed batch.
     latest: Option<Rc<Message>>,
 }
 
@@ -28,7 +28,7 @@ impl Check for Batches {
             format!("the {from} sent a batch, which only {} allows", Revision::V2025_03_26)
         });
         let is_well_formed = is_batch && batch_malformed(message, cx, out);
-        if from == Side::Client {
+        if from == Side::Client && !is_plain_ping(message) {
             self.latest = is_well_formed.then(|| Rc::clone(message));
         } else if is_well_formed {
             batch_answer_incomplete(message, cx, out);
@@ -56,6 +56,14 @@ impl Check for Batches {
         )
         .related(batch, "the batch");
     }
+}
+
+/// No server answers one with an error that names no request.
+fn is_plain_ping(message: &Message) -> bool {
+    message.kind == MessageKind::Request
+        && message.method() == "ping"
+        && message.is_bare()
+        && !message.faults.has_any(ENVELOPE_FAULTS)
 }
 
 fn blames_the_session(response: &Message) -> bool {

@@ -69,7 +69,7 @@ impl Check for Refusals {
 fn has_rule_of_its_own(request: &Message) -> bool {
     !request.faults.has(Rule::ParamsNotObject)
         && (matches!(request.method(), "logging/setLevel" | "completion/complete")
-            || request.param("cursor").is_some()
+            || request.param("cursor").or(request.param("inputResponses")).is_some()
             || request.meta(meta::LOG_LEVEL).is_some()
             || request.faults.has(Rule::RequestMetaMissing))
 }

@@ -153,16 +153,16 @@ impl Silence {
 
 /// How long an answer may fairly take, if the request cannot be one that simply runs for long.
 pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
-    let method = request.method();
+    let (method, why) = (request.method(), if request.is_batched() { ", which came in a batch" } else { "" });
     if let Some(why) = parser_trap(request.value()) {
         // The line may have been read after all, by a tool that takes its time.
         Some((QUICK, why))
     } else if has_bad_params(request) {
         Some((INSTANT, ", whose params call for an error"))
     } else if matches!(method, "ping" | "logging/setLevel") {
-        Some((INSTANT, ""))
+        Some((INSTANT, why))
     } else if ListKind::listed_by(method).is_some() || matches!(method, "initialize" | "server/discover") {
-        Some((QUICK, ""))
+        Some((QUICK, why))
     } else {
         (Method::named(method).is_none() && request.is_bare()).then_some((QUICK, ", a method that it may not know"))
     }

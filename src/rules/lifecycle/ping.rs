@@ -4,7 +4,7 @@ use std::time::Duration;
 use crate::conversation::{Call, Context, Message};
 use crate::protocol::Side;
 use crate::protocol::names::code;
-use crate::rulebook::Rule;
+use crate::rulebook::{Level, Rule};
 use crate::rules::progress::Burst;
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
@@ -35,6 +35,10 @@ impl Check for Pings {
         if let Some((name, value)) = members.find(|(name, _)| !matches!(*name, "_meta" | "resultType")) {
             let text = format!("the result of `ping` holds {}, but has to be empty", quote(name));
             out.report(Rule::PingAnswerWrong, response.at(value.key()), text).topic("not empty");
+        } else if response.error_code() == Some(code::INVALID_PARAMS) && is_plain(&call.request, cx) {
+            out.report(Rule::PingAnswerWrong, response, format!("the {from} refuses a `ping` for its `_meta`"))
+                .topic("_meta")
+                .at_most(Level::Should);
         } else {
             out.report_if(
                 response.error_code() == Some(code::METHOD_NOT_FOUND),
@@ -44,4 +48,13 @@ impl Check for Pings {
             );
         }
     }
+}
+
+/// After the handshake, with a small `_meta` and nothing else that its receiver could object to.
+fn is_plain(ping: &Message, cx: &Context) -> bool {
+    const SMALL_BYTES: usize = 256;
+    let is_small = ping.param("_meta").is_some_and(|fields| fields.raw().len() < SMALL_BYTES);
+    is_small
+        && ping.params().is_some_and(|params| params.members().count() == 1)
+        && cx.session.handshake.initialized.is_some()
 }

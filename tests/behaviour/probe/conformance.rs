@@ -60,6 +60,13 @@ fn refuse_if(turn: &mut Turn, is_hit: bool, code: i64) {
     }
 }
 
+/// Some rules take a refusal for a verdict only if it says what it is about.
+fn blame_if(turn: &mut Turn, is_hit: bool, code: i64, what: &str) {
+    if is_hit {
+        turn.fail(code, &format!("Bad {what}"));
+    }
+}
+
 fn restatus(turn: &mut Turn, from: u16, to: u16) {
     if turn.status == from && turn.out.is_empty() {
         turn.refuse(to);
@@ -75,7 +82,9 @@ pub const TABLE: Table = Table {
     tools: Vec::new,
     sound: |_| {},
     faults: &[
-        older("opening", "cursor-unstable", |turn| refuse_if(turn, turn.params()["cursor"] == "second", -32602)),
+        older("opening", "cursor-unstable", |turn| {
+            blame_if(turn, turn.params()["cursor"] == "second", -32602, "cursor")
+        }),
         older("opening", "get-not-stream", |turn| {
             if turn.is_http("GET") {
                 (turn.status, turn.text) = (200, Some("{}".into()));
@@ -242,17 +251,23 @@ pub const TABLE: Table = Table {
         newer("header-missing", "bad-headers-served", |turn| serve_despite(turn, -32020)).on(On::HTTP),
         newer("header-mismatch", "header-refusal-code-wrong", |turn| recode(turn, "tools/list", -32600)).on(On::HTTP),
         newer("header-encoded", "good-headers-refused", |turn| {
-            refuse_if(turn, turn.header("Mcp-Name").is_some_and(|name| name.starts_with("=?")), -32020);
+            blame_if(turn, turn.header("Mcp-Name").is_some_and(|name| name.starts_with("=?")), -32020, "Mcp-Name");
         })
         .on(On::HTTP),
         newer("parameter-headers", "bad-headers-served", |turn| serve_despite(turn, -32020)).on(On::HTTP),
         newer("parameter-headers", "good-headers-refused", |turn| {
-            refuse_if(turn, turn.header("Mcp-Param-A").is_some_and(|number| number.ends_with(".0")), -32020);
+            blame_if(
+                turn,
+                turn.header("Mcp-Param-A").is_some_and(|number| number.ends_with(".0")),
+                -32020,
+                "Mcp-Param-A",
+            );
         })
         .on(On::HTTP),
         newer("removed-headers", "removed-header-not-ignored", |turn| {
             if turn.header("Mcp-Session-Id").is_some() {
                 turn.refuse(404);
+                turn.text = Some("Session not found".into());
             }
         })
         .on(On::HTTP),
@@ -264,13 +279,7 @@ pub const TABLE: Table = Table {
         })
         .on(On::HTTP),
         older("missing-session", "missing-session-not-400", |turn| restatus(turn, 400, 404)).on(On::HTTP),
-        older("unknown-session", "ended-session-not-404", |turn| {
-            if turn.status == 404 {
-                turn.fail(-32000, "Bad Request: No valid session ID provided");
-                turn.status = 400;
-            }
-        })
-        .on(On::HTTP),
+        older("unknown-session", "server-crashed", |turn| die_if(turn, turn.status == 404)).on(On::HTTP),
         older("ended-session", "ended-session-not-404", |turn| restatus(turn, 404, 400)).on(On::HTTP),
         older("invalid-version-header", "bad-version-header-served", |turn| {
             if turn.header("MCP-Protocol-Version") == Some("1900-01-01") {

@@ -9,7 +9,7 @@ mod running;
 
 use std::collections::BTreeSet;
 use std::process::{Command, Output};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -173,40 +173,61 @@ fn bare(case: &Value) -> String {
     case["case"].as_str().unwrap().split(['/', ':']).nth(1).unwrap().to_owned()
 }
 
+/// One run of the prober, and the rule that it has to find; without one it has to find nothing.
+struct Trial {
+    setup: Setup,
+    transport: Transport,
+    args: Vec<String>,
+    rule: Option<&'static str>,
+}
+
+fn trials(table: &'static Table) -> Vec<Trial> {
+    let whole = |transport| {
+        let args = ["--suites", table.suite].map(str::to_owned).into();
+        Trial { setup: Setup::sound(table, Era::Both), transport, args, rule: None }
+    };
+    let mut trials = Vec::from([Transport::Stdio, Transport::Http, Transport::Sse].map(whole));
+    for (index, fault) in table.faults.iter().enumerate() {
+        let mut args = vec!["--case".to_owned(), format!("{}/{}", table.suite, fault.case)];
+        args.extend(fault.args.iter().map(|arg| (*arg).to_owned()));
+        let has_conditions = fault.given.is_some() || !fault.args.is_empty();
+        for is_planted in [true, false].into_iter().filter(|is_planted| *is_planted || has_conditions) {
+            let (setup, rule) =
+                (Setup { table, fault: Some((index, is_planted)), era: fault.era }, is_planted.then_some(fault.rule));
+            trials.extend(fault.on.iter().map(|&transport| Trial { setup, transport, args: args.clone(), rule }));
+        }
+    }
+    trials
+}
+
 /// Each fault is found by its case, each case passes without it, and no case lacks a fault.
 fn check(table: &'static Table) {
-    let (mut problems, mut planned, mut passed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    let mut expect_clean = |setup: Setup, transport, args: &[&str]| {
-        let report = setup.serve(transport).report(&[args, &["--ignore", "sse-transport-deprecated"]].concat());
-        for finding in report["findings"].as_array().unwrap() {
-            let (rule, case) = (&finding["rule"], &finding["occurrences"][0]["case"]);
-            problems.push(format!("sound on {transport:?}, {:?}: {rule} in {case}: {}", setup.era, finding["message"]));
+    const AT_ONCE: usize = 4;
+    let (queue, reports) = (Mutex::new(trials(table).into_iter()), Mutex::new(Vec::new()));
+    let work = || {
+        for trial in std::iter::from_fn(|| queue.lock().unwrap().next()) {
+            let args = trial.args.iter().map(String::as_str).chain(["--ignore", "sse-transport-deprecated"]);
+            let report = trial.setup.serve(trial.transport).report(&Vec::from_iter(args));
+            reports.lock().unwrap().push((trial, report));
         }
-        let cases = report["probe"]["cases"].as_array().unwrap();
-        planned.extend(cases.iter().map(bare));
-        passed.extend(cases.iter().filter(|case| case["status"] == "passed").map(bare));
     };
-    for (transport, era) in [(Transport::Stdio, Era::Both), (Transport::Http, Era::Both), (Transport::Sse, Era::Both)] {
-        expect_clean(Setup::sound(table, era), transport, &["--suites", table.suite]);
-    }
-    let mut missed = Vec::new();
-    for (index, fault) in table.faults.iter().enumerate() {
-        let case = format!("{}/{}", table.suite, fault.case);
-        let args = [&["--case", &case], fault.args].concat();
-        let setup = |is_planted| Setup { table, fault: Some((index, is_planted)), era: fault.era };
-        for &transport in fault.on {
-            if fault.given.is_some() || !fault.args.is_empty() {
-                expect_clean(setup(false), transport, &args);
-            }
-            let report = setup(true).serve(transport).report(&args);
-            let (found, cases) = (each(&report["findings"], "rule"), &report["probe"]["cases"]);
-            if !found.contains(&fault.rule) {
-                missed.push(format!("{case} on {transport:?}: no {} in {found:?}; {cases}", fault.rule));
-            }
+    std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(work))));
+
+    let (mut problems, mut planned, mut passed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for (Trial { transport, args, rule, .. }, report) in reports.into_inner().unwrap() {
+        let (found, cases) = (each(&report["findings"], "rule"), report["probe"]["cases"].as_array().unwrap());
+        if !rule.map_or(found.is_empty(), |rule| found.contains(&rule)) {
+            let (messages, failed) =
+                (each(&report["findings"], "message"), cases.iter().filter(|case| case["status"] != "passed"));
+            problems.push(format!(
+                "{args:?} on {transport:?}: not {rule:?} but {found:?}\n  {messages:?}\n  {}",
+                Value::from_iter(failed.cloned())
+            ));
         }
+        planned.extend(cases.iter().map(bare));
+        passed.extend(cases.iter().filter(|case| rule.is_none() && case["status"] == "passed").map(bare));
     }
     let faulted = BTreeSet::from_iter(table.faults.iter().map(|fault| fault.case.to_owned()));
-    problems.append(&mut missed);
     problems.extend(planned.difference(&faulted).map(|case| format!("{case} has no planted fault")));
     problems.extend(faulted.difference(&passed).map(|case| format!("{case} never ran without a fault")));
     assert!(problems.is_empty(), "{}", problems.join("\n"));
