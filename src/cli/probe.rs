@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::Exit;
-use super::destination::Format;
+use super::destination::{self, Format};
 use super::output::{print, print_aside, print_warning, shown};
 use crate::engine::{CaseStatus, Report};
 use crate::probe::{self, Bench, Detected, Era, Settled, Suite};
@@ -116,10 +116,12 @@ impl<'a> Run<'a> {
 
     pub fn list(self) -> anyhow::Result<Exit> {
         let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
-        let is_json = self.flags.report.format() == Format::Json;
+        let report = &self.flags.report;
         self.abandon()?;
         let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));
-        print(&if is_json { document() } else { escape::text_in_log(&cases::plan(&probed)) })?;
+        let text =
+            if report.format() == Format::Json { document() } else { escape::text_in_log(&cases::plan(&probed)) };
+        report.output.as_ref().map_or_else(|| print(&text), |path| destination::write(path, &text))?;
         Ok(Exit::Clean)
     }
 

@@ -28,6 +28,9 @@ pub use answering::Manner;
 pub use following::{Habits, task_id};
 pub use opening::{Cutoff, LISTS};
 
+/// Far above the ids of cases, and within 32 bits.
+const FIRST_CHORE_ID: u64 = 1_000_000_000;
+
 pub type Outcome<T = ()> = Result<T, Stop>;
 
 /// Why a case ends early.
@@ -114,6 +117,7 @@ pub struct Probe {
     /// How many letters.
     pub(super) sent: u64,
     last_id: u64,
+    last_chore_id: u64,
     traffic: Traffic,
     /// How long the server took over its first answer.
     startup: Option<Duration>,
@@ -160,6 +164,7 @@ impl Probe {
             flights: BTreeMap::new(),
             sent: 0,
             last_id: 0,
+            last_chore_id: FIRST_CHORE_ID,
             traffic: Traffic::default(),
             startup: None,
             launched: Instant::now(),

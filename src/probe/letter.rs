@@ -17,7 +17,6 @@ pub struct Letter {
     pub(super) headers: Vec<(String, String)>,
     pub(super) has_credentials: bool,
     pub(super) actions: Vec<Action>,
-    /// How often it is sent depends on timing, so the report does not count it.
     pub(super) is_chore: bool,
     /// It travels on connections of its own, as another client's would.
     pub(super) is_neighbours: bool,
@@ -69,10 +68,6 @@ impl Letter {
 
     pub(super) fn sent(&self, header: &str) -> Option<&str> {
         self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)).map(|(_, value)| value.as_str())
-    }
-
-    pub(super) fn chore(self) -> Letter {
-        Letter { is_chore: true, ..self }
     }
 
     pub(super) fn by_neighbour(self) -> Letter {

@@ -63,25 +63,20 @@ fn broken(plan: &mut Plan) {
         json!({"id": {}}),
         json!("mcplint"),
     ];
-    plan.case_with("broken-envelope", changes.into(), |probe, change| {
+    plan.case_with("broken-envelope", changes.to_vec(), move |probe, change| {
+        // Any other, from a file, could turn the request into a call.
+        let change = changes.iter().find(|known| *known == change).or_skip("its input is none of the case's own")?;
         let letter = probe.harmless().edit(|message| break_envelope(message, change));
         let text = letter.json.to_string();
         probe.offer(letter.raw(text)).map(drop)
     });
 }
 
-/// The method can be spoiled but not chosen, since `change` may come from a file.
 fn break_envelope(message: &mut Value, change: &Value) {
-    let (Some(members), Some(changes)) = (message.as_object_mut(), change.as_object()) else {
-        *message = json!("mcplint");
-        return;
-    };
-    for (name, value) in changes {
-        match (name.as_str(), value.as_str()) {
-            ("without", Some(member)) => drop(members.remove(member)),
-            ("method", Some(_)) => {}
-            _ => drop(members.insert(name.clone(), value.clone())),
-        }
+    match (message.as_object_mut(), change["without"].as_str(), change.as_object()) {
+        (Some(members), Some(member), _) => drop(members.remove(member)),
+        (Some(members), None, Some(changed)) => members.extend(changed.clone()),
+        _ => *message = change.clone(),
     }
 }
 

@@ -105,6 +105,8 @@ impl Gathered {
             self.showings.entry(key).or_default().push(showing);
         }
         (judged.report.summary.exchanges, judged.report.summary.messages) = (traffic.exchanges, traffic.messages);
+        let excused = &mut judged.report.excused;
+        excused.baselined.values_mut().chain(excused.excepted.values_mut()).for_each(|count| *count = 1);
         match &mut self.report {
             Some(report) => report.merge(judged.report),
             None => self.report = Some(judged.report),

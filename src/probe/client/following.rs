@@ -120,7 +120,7 @@ impl Probe {
         while started.elapsed() < patience {
             let interval = reply.member("pollIntervalMs").as_u64().map_or(USUAL_POLL, Duration::from_millis);
             self.pause(interval.min(LONGEST_POLL))?;
-            let poll = self.task_request("tasks/get", id).chore();
+            let poll = self.chore(|probe| probe.task_request("tasks/get", id));
             reply = self.send(poll)?;
             match reply.member("status").as_str() {
                 Some("working") => {}
@@ -128,7 +128,7 @@ impl Probe {
                 _ => return Ok(reply),
             }
         }
-        let cancel = self.task_request("tasks/cancel", id).chore();
+        let cancel = self.chore(|probe| probe.task_request("tasks/cancel", id));
         self.send(cancel).map(|_| reply)
     }
 
@@ -139,7 +139,7 @@ impl Probe {
             return Ok(());
         }
         let params = json!({"taskId": id, "inputResponses": self.answers(&Value::Object(asked))});
-        let update = self.request("tasks/update", params).chore();
+        let update = self.chore(|probe| probe.request("tasks/update", params));
         self.send(update).map(drop)
     }
 }

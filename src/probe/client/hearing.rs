@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Flight, Outcome, Probe, Stop};
+use super::{FIRST_CHORE_ID, Flight, Outcome, Probe, Stop};
 use crate::capture::provocation;
 use crate::conversation::Transport;
 use crate::probe::link::Heard;
@@ -141,7 +141,8 @@ impl Probe {
     fn deliver(&mut self, response: Value, carrier: Option<u64>) {
         let id = &response["id"];
         let is_same = |sent: &Value| sent == id || id.as_str() == Some(&sent.to_string());
-        let was_sent = id.as_u64().is_some_and(|id| (1..=self.last_id).contains(&id));
+        let used = [1..=self.last_id, FIRST_CHORE_ID..=self.last_chore_id];
+        let was_sent = id.as_u64().is_some_and(|id| used.iter().any(|ids| ids.contains(&id)));
         let waiting = || self.flights.iter().filter(|(_, flight)| flight.is_request && !flight.is_over);
         let named = waiting().find(|(_, flight)| flight.ids.iter().any(is_same)).map(|(number, _)| *number);
         let oldest = || waiting().next().map(|(number, _)| *number).filter(|_| !was_sent);

@@ -55,7 +55,8 @@ impl Probe {
 
     /// For as long as the timeout, after which the rules hear that we gave up.
     pub fn wait(&mut self, pending: Pending) -> Outcome<Reply> {
-        let patience = self.bench.patience() * if self.startup.is_none() { LAUNCH_PATIENCES } else { 1 };
+        let is_launching = self.startup.is_none() && !self.server.is_http();
+        let patience = self.bench.patience() * if is_launching { LAUNCH_PATIENCES } else { 1 };
         self.follow_stream(pending, patience)?;
         self.wait_out(pending)
     }
@@ -140,7 +141,8 @@ impl Probe {
         match (&mut self.link, id) {
             (Link::Http(web), _) if self.revision.is_stateless() => web.hang_up(pending.0),
             (_, Some(id)) => {
-                let letter = self.notification("notifications/cancelled", json!({"requestId": id})).chore();
+                let letter =
+                    self.chore(|probe| probe.notification("notifications/cancelled", json!({"requestId": id})));
                 let sent = self.start(letter)?;
                 self.await_head(sent)?;
                 self.collect(sent);
@@ -197,7 +199,7 @@ impl Probe {
         // The end of an HTTP+SSE stream does not say whether the server has gone too.
         let was_lost = self.server.transport == Transport::HttpSse && std::mem::take(&mut self.is_lost);
         self.action(provocation::CHECKING, None);
-        let letter = self.harmless().chore();
+        let letter = self.chore(Probe::harmless);
         let pending = self.start(letter)?;
         let has_head = |flight: &Flight| flight.reply.status.is_some();
         let is_settled =

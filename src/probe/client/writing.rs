@@ -88,6 +88,15 @@ impl Probe {
         letter
     }
 
+    /// A letter of which the number sent depends on timing. The report does not count it, and it
+    /// leaves the ids of the others as they would be without it.
+    pub(super) fn chore(&mut self, write: impl FnOnce(&mut Probe) -> Letter) -> Letter {
+        std::mem::swap(&mut self.last_id, &mut self.last_chore_id);
+        let letter = write(self);
+        std::mem::swap(&mut self.last_id, &mut self.last_chore_id);
+        Letter { is_chore: true, ..letter }
+    }
+
     pub(super) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id

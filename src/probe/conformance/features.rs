@@ -11,8 +11,7 @@ use crate::protocol::names::meta;
 pub const MISSING_URI: &str = "mcplint-missing://mcplint.invalid/none";
 /// Of resources, templates and prompts, so many of each are fetched.
 const SAMPLED: usize = 10;
-/// Servers often read an argument as a number.
-const ARGUMENT: &str = "1";
+const HOST: &str = "mcplint.invalid";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     lists(server, plan);
@@ -80,16 +79,31 @@ pub fn read_resources(probe: &mut Probe) -> Outcome {
     uris.try_for_each(|uri| ask(probe, "resources/read", json!({"uri": uri})))
 }
 
-/// Only simple variables are filled in, and never a host that the server might go and fetch.
+/// Only simple variables are filled in, and never those of a web address that the server might fetch.
 fn expand(template: &str) -> Option<String> {
     let mut parts = template.split('{');
-    let mut uri = parts.next().filter(|start| start.contains(':') && !start.starts_with("http"))?.to_owned();
+    let is_web = |start: &str| start.to_ascii_lowercase().starts_with("http");
+    let mut uri = parts.next().filter(|start| start.contains(':') && !is_web(start))?.to_owned();
     for part in parts {
-        let (_, rest) =
-            part.split_once('}').filter(|(name, _)| name.chars().all(|c| c.is_alphanumeric() || c == '_'))?;
-        uri.extend([ARGUMENT, rest]);
+        let is_simple = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let (name, rest) = part.split_once('}').filter(|(name, _)| is_simple(name))?;
+        let is_host = uri.split_once("://").is_some_and(|(_, authority)| !authority.contains(['/', ':', '?']));
+        uri.push_str(if is_host { HOST } else { argument(name) });
+        uri.push_str(rest);
     }
     Some(uri)
+}
+
+/// Servers often read one as a number.
+fn argument(name: &str) -> &'static str {
+    let mentions = |words: &[&str]| words.iter().any(|word| name.to_ascii_lowercase().contains(word));
+    if mentions(&["url", "uri", "link", "endpoint"]) {
+        "https://mcplint.invalid/"
+    } else if mentions(&["host", "domain", "server", "address"]) {
+        HOST
+    } else {
+        "1"
+    }
 }
 
 fn first_uri(server: &Server) -> Option<Value> {
@@ -112,7 +126,8 @@ fn prompts(server: &Server, plan: &mut Plan) {
 
 pub fn get_prompts(probe: &mut Probe) -> Outcome {
     probe.server().prompts.iter().take(SAMPLED).try_for_each(|prompt| {
-        let arguments = serde_json::Map::from_iter(required(prompt).map(|name| (name.to_owned(), json!(ARGUMENT))));
+        let arguments =
+            serde_json::Map::from_iter(required(prompt).map(|name| (name.to_owned(), json!(argument(name)))));
         ask(probe, "prompts/get", json!({"name": prompt["name"], "arguments": arguments}))
     })
 }
@@ -192,4 +207,22 @@ pub fn listen_briefly(probe: &mut Probe, filter: Value, change: impl FnOnce(&mut
     }
     probe.check_alive()?;
     probe.cancel(pending).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::expand;
+
+    #[test]
+    fn a_template_never_gets_a_host_that_exists() {
+        for (template, expected) in [
+            ("ftp://{a}/{b}", Some("ftp://mcplint.invalid/1")),
+            ("db://user@{a}:{port}", Some("db://user@mcplint.invalid:1")),
+            ("notes://page/{number}/{hostName}", Some("notes://page/1/mcplint.invalid")),
+            ("HTTPS://example.com/{page}", None),
+            ("file:///{+path}", None),
+        ] {
+            assert_eq!(expand(template).as_deref(), expected);
+        }
+    }
 }

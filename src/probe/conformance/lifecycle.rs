@@ -95,7 +95,11 @@ fn handshake(server: &Server, plan: &mut Plan) {
             tools::call_a_few(probe)
         })
         .subject(older.name())
-        .under(older);
+        .under(older)
+        .unless(
+            !server.is_http() && !server.is_only_era && older != Revision::V2025_03_26,
+            "each takes one more launch of a server of both eras, and runs only over HTTP",
+        );
     }
     if server.revision >= Revision::V2025_03_26 {
         plan.case_with("batch", words(&["requests", "notifications", "empty"]), batch).under(Revision::V2025_03_26);
