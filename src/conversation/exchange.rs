@@ -179,6 +179,12 @@ impl Exchange {
         self.response_head().is_some_and(|head| head.has_media_type(media::EVENT_STREAM))
     }
 
+    /// The detail of what mcplint provoked in it under `subject`.
+    pub fn provoked(&self, subject: &str) -> Option<&str> {
+        let action = self.actions.iter().find(|action| action.subject == subject)?;
+        Some(action.detail.as_deref().unwrap_or_default())
+    }
+
     /// The `Authorization` value that reached the server, whoever set it.
     pub fn credential(&self) -> Option<&str> {
         let request = &self.request.1;

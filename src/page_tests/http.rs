@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::fill::ABSENT;
 use super::script::{Script, unescape};
-use crate::capture::record::{End, EndReason, Event, Frame, FrameKind, Header, Request, Response};
+use crate::capture::record::{Action, End, EndReason, Event, Frame, FrameKind, Header, Request, Response};
 use crate::conversation::{Id, Transport};
 use crate::protocol::names::{code, header, media};
 use crate::protocol::{Revision, Side, mirror};
@@ -88,6 +88,11 @@ impl Script {
             ("client", ("closes", _)) => self.end(EndReason::Aborted, Side::Client),
             _ => panic!("what is `{word} {rest}`?"),
         }
+    }
+
+    pub fn mark(&mut self, action: Action) {
+        let number = self.current().number;
+        self.record(Some(number), Event::Action(action));
     }
 
     pub fn open_sse_stream(&mut self) {

@@ -83,6 +83,7 @@ impl Script {
             ("gap", _) => {
                 self.record(None, Event::Gap(Gap { reason: GapReason::Overload, from: None, frames: 1, size: None }))
             }
+            ("mcplint", "marks") => self.mark(action(&rest.replacen("marks", "provokes", 1))),
             ("mcplint", _) => self.record(None, Event::Action(action(rest))),
             _ if self.transport != Transport::Stdio => self.http_directive(word, rest),
             ("stderr", _) => self.record(None, Event::Frame(Frame::new(Side::Server, FrameKind::Stderr, rest.into()))),

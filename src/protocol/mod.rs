@@ -3,6 +3,7 @@
 pub mod exam;
 pub mod json_schema;
 pub mod locality;
+pub mod markers;
 pub mod methods;
 pub mod mirror;
 pub mod names;

@@ -1,6 +1,7 @@
 //! Follows each login from the first challenge to the use of its token.
 
 mod assertions;
+mod bad_tokens;
 mod browser;
 mod challenges;
 mod clients;
@@ -91,6 +92,7 @@ impl Check for Logins {
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
         let key = cx.endpoint.number;
         self.judge(key, exchange, cx, challenges::response);
+        self.judge(key, exchange, cx, bad_tokens::response);
         let resource = self.resource(key);
         if exchange.succeeded() && exchange.credential().is_some() && std::mem::take(&mut resource.awaits_token) {
             exchange.login_step.set(Some("token accepted"));

@@ -174,7 +174,10 @@ impl Check for Sizes {
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         match request.method() {
             "tools/list" => tool_list_huge(request, result, message, cx, out),
-            "tools/call" => result_huge(result, message, cx, out),
+            // A tool that was sent as much may only be repeating it.
+            "tools/call" if request.value().raw().len() <= cx.limits.result_bytes => {
+                result_huge(result, message, cx, out)
+            }
             _ => {}
         }
     }

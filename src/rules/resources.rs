@@ -7,6 +7,7 @@ use super::refusal::{says_missing, verdict_code};
 use super::security::withheld;
 use super::{Check, Findings, Registry};
 use crate::conversation::{Call, Context, Id, ListKind, Message, Table};
+use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
@@ -109,7 +110,8 @@ fn path_traversal(response: &Message, uri: &str, contents: Option<Value>, out: &
     };
     let path = percent_decode_str(path).decode_utf8_lossy();
     let steps = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "."));
-    if !steps.clone().any(|step| step == "..") {
+    // The contents of our own file tell more than the path does, and `security::markers` looks for them.
+    if !steps.clone().any(|step| step == "..") || path.contains(CANARY) {
         return;
     }
     let depth =

@@ -1,4 +1,6 @@
+mod exposure;
 mod leaks;
+mod markers;
 mod metadata;
 mod patterns;
 
@@ -10,6 +12,8 @@ use crate::syntax::json::Value;
 pub fn register(checks: &mut Registry) {
     checks.per_run::<leaks::Leaks>();
     checks.per_run::<metadata::Metadata>();
+    checks.per_run::<markers::Markers>();
+    checks.per_run::<exposure::Exposure>();
 }
 
 /// Points at `value` without showing any of the message.

@@ -1,4 +1,5 @@
 mod arguments;
+mod failures;
 mod names;
 mod results;
 
@@ -12,6 +13,7 @@ pub fn register(checks: &mut Registry) {
     checks.per_run::<names::Names>();
     checks.per_run::<arguments::Arguments>();
     checks.per_run::<results::Results>();
+    checks.per_run::<failures::Failures>();
 }
 
 /// The listed schema that a call was made under.
@@ -57,7 +59,7 @@ impl<'a> Contract<'a> {
     }
 }
 
-fn is_error(result: Value) -> bool {
+pub(super) fn is_error(result: Value) -> bool {
     result.get("isError").and_then(Value::as_bool) == Some(true)
 }
 

@@ -14,7 +14,7 @@ mod walk;
 
 pub use dialect::Dialect;
 pub use fault::Fault;
-pub use walk::{Reference, references, subschemas};
+pub use walk::{Reference, pointer_in, references, subschemas};
 
 use super::Revisions;
 use crate::syntax::json::Value;

@@ -8,6 +8,7 @@ use super::fields::strings;
 use super::memory::{Grant, LEEWAY, Resource, Scene, Working};
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{challenges, dpop};
+use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::conversation::{Context, Exchange, Id, Locate, Message};
 use crate::protocol::Side;
 use crate::protocol::locality::{is_internal, is_loopback};
@@ -190,7 +191,7 @@ pub fn answer(response: &Message, scene: &Scene, verdicts: &mut Verdicts) {
         _ if is_expired => Some("the server served a request whose token had expired"),
         _ if !request.lacks(AUTHORIZATION) || !request.lacks("Cookie") => None,
         Some(url) if token_parameter(url, scene).is_some() => Some("the server honoured a token in the URL"),
-        _ if exchange.session_id().is_some() && response.method() != "ping" => {
+        _ if exchange.session_id().is_some() && response.method() != "ping" && !has_key(exchange) => {
             Some("the server served a request that had a session id and no token")
         }
         _ => None,
@@ -201,6 +202,12 @@ pub fn answer(response: &Message, scene: &Scene, verdicts: &mut Verdicts) {
         audience(token, grant, head, scene, verdicts);
     }
     dpop::served(head.against(Side::Server), scene, verdicts);
+}
+
+/// Whether some other header, such as `X-Api-Key`, may be what let the request in.
+fn has_key(exchange: &Exchange) -> bool {
+    let request = &exchange.request.1;
+    !request.added_headers.is_empty() || request.headers.iter().any(|sent| sent.value.contains(PSEUDONYM_PREFIX))
 }
 
 fn is_tool_error(response: &Message) -> bool {

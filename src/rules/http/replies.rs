@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{is_established, serves_only_handshakes, serves_stateless};
 use crate::capture::record::{End, EndReason};
 use crate::conversation::{BodyState, Context, Exchange, Field, Head, Message, MessageKind, Origin, Purpose};
+use crate::protocol::markers::subject;
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, header, media, meta};
 use crate::protocol::{Revision, Side};
@@ -156,7 +157,10 @@ impl<'a> Reply<'a> {
         if exchange.answer.is_some() {
             return out.exercised(Rule::PostUnanswered, self.head);
         }
-        let is_crash = status == 500 && matches!(exchange.response_body, BodyState::Empty | BodyState::Present);
+        // `refusal-status-wrong` has the better words for a server that fails on a token.
+        let is_crash = status == 500
+            && exchange.provoked(subject::BAD_TOKEN).is_none()
+            && matches!(exchange.response_body, BodyState::Empty | BodyState::Present);
         let is_blank = exchange.succeeded() && exchange.response_body == BodyState::Empty;
         if is_crash || matches!(status, 202 | 204) || is_blank && !exchange.is_event_stream() {
             let message = format!("a request was answered with status {status} and no JSON-RPC response");
