@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use url::Url;
 
+use super::Consent;
 use crate::capture::redact::Redactor;
 use crate::engine::Engine;
 use crate::source::http::AddedHeader;
@@ -32,6 +33,7 @@ pub struct Options {
     pub allowed_tools: Vec<Pattern>,
     pub skipped_tools: Vec<Pattern>,
     pub allow_destructive: bool,
+    pub consent: Consent,
     pub timeout: Duration,
     /// The least time between two HTTP requests.
     pub pace: Duration,

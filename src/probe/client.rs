@@ -190,10 +190,6 @@ impl Probe {
         self.revision
     }
 
-    pub fn session_id(&self) -> Option<&str> {
-        self.session.as_deref()
-    }
-
     /// Tells the rules what the wire cannot show.
     pub fn action(&mut self, subject: &str, detail: Option<String>) {
         self.record.recorder.action(Action::new(ActionKind::Provoke, subject, detail));

@@ -16,6 +16,7 @@ pub struct Letter {
     pub(super) url: Option<Url>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) has_credentials: bool,
+    pub(super) may_leave_origin: bool,
     pub(super) actions: Vec<Action>,
     pub(super) is_chore: bool,
     /// It travels on connections of its own, as another client's would.
@@ -32,6 +33,7 @@ impl Letter {
             url,
             headers,
             has_credentials: true,
+            may_leave_origin: false,
             actions,
             is_chore: false,
             is_neighbours: false,
@@ -58,6 +60,24 @@ impl Letter {
     pub fn without_header(mut self, name: &str) -> Letter {
         self.headers.retain(|(sent, _)| !sent.eq_ignore_ascii_case(name));
         self
+    }
+
+    /// Leaves out every `--header`.
+    pub fn without_credentials(self) -> Letter {
+        Letter { has_credentials: false, ..self }
+    }
+
+    pub fn query(mut self, name: &str, value: &str) -> Letter {
+        if let Some(url) = &mut self.url {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        self
+    }
+
+    /// A GET that may go to another origin than the server's, and so carries nothing of the user's or the session's.
+    pub fn fetching(url: Url) -> Letter {
+        let letter = Letter::new(Method::GET, Some(url), Value::Null).without_credentials();
+        Letter { may_leave_origin: true, ..letter.header("User-Agent", "mcplint") }
     }
 
     /// Tells the rules what the wire cannot show of it.

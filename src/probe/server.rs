@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use url::Url;
 
-use super::{Options, sample};
+use super::{Options, fuzz};
 use crate::conversation::Transport;
 use crate::protocol::Revision;
 
@@ -77,6 +77,10 @@ impl Server {
         }
     }
 
+    pub fn has_credentials(&self) -> bool {
+        !self.options.headers.is_empty()
+    }
+
     pub fn is_stateless(&self) -> bool {
         self.revision.is_stateless()
     }
@@ -101,9 +105,13 @@ impl Tool {
         &self.definition["inputSchema"]
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.definition["annotations"]["readOnlyHint"] == true
+    }
+
     /// Small ones that fit its schema, if any were found.
     pub fn arguments(&self) -> Option<Value> {
-        sample::fitting(self.schema())
+        fuzz::fitting(self.schema())
     }
 }
 

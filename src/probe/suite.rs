@@ -1,4 +1,4 @@
-use super::{Case, Plan, Server, conformance, robustness};
+use super::{Case, Plan, Server, conformance, fuzz, robustness, security};
 
 /// In the order they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -7,6 +7,10 @@ pub enum Suite {
     Conformance,
     /// Broken, odd and large messages, and whether the server is alive afterwards
     Robustness,
+    /// Valid, boundary and invalid arguments, made from each tool's schema
+    Fuzz,
+    /// Foreign pages, bad tokens, leaks, excess, and inert markers for injection
+    Security,
 }
 
 impl Suite {
@@ -14,6 +18,8 @@ impl Suite {
         match self {
             Suite::Conformance => "conformance",
             Suite::Robustness => "robustness",
+            Suite::Fuzz => "fuzz",
+            Suite::Security => "security",
         }
     }
 
@@ -22,6 +28,8 @@ impl Suite {
         match self {
             Suite::Conformance => conformance::plan(server, &mut plan),
             Suite::Robustness => robustness::plan(server, &mut plan),
+            Suite::Fuzz => fuzz::plan(server, &mut plan),
+            Suite::Security => security::plan(server, &mut plan),
         }
         plan.into_cases()
     }

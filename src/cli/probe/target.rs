@@ -14,7 +14,7 @@ use crate::capture::folder;
 use crate::capture::redact::Redactor;
 use crate::cli::output::{ReportArgs, shown};
 use crate::cli::redaction::RedactionArgs;
-use crate::probe::{Bench, Options, Target};
+use crate::probe::{Bench, Consent, Options, Target};
 use crate::source::http::client::Client;
 use crate::source::http::{AddedHeader, Trust, Upstream};
 use crate::source::signals::Signals;
@@ -93,6 +93,8 @@ pub struct TargetArgs {
     #[arg(last = true, value_name = "SERVER", conflicts_with = "url")]
     command: Vec<OsString>,
     #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
     pub redaction: RedactionArgs,
@@ -156,6 +158,7 @@ impl TargetArgs {
             allowed_tools: patterns(&self.allow_tool),
             skipped_tools: patterns(&self.skip_tool),
             allow_destructive: self.allow_destructive,
+            consent: self.consent.clone(),
             timeout: self.timeout,
             pace: Duration::from_secs(1) / rate,
         })

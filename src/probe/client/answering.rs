@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Probe;
-use crate::probe::sample;
+use crate::probe::fuzz;
 use crate::protocol::names::code;
 
 /// How a form is answered.
@@ -54,7 +54,7 @@ impl Probe {
             Manner::Cancel => return json!({"action": "cancel"}),
             _ if !form.is_object() => None,
             Manner::Decline => None,
-            Manner::Accept => sample::fitting(form),
+            Manner::Accept => fuzz::fitting(form),
             Manner::Garble => {
                 let fields = form["properties"].as_object().into_iter().flatten();
                 let wrong = |field: &Value| if field["type"] == "array" { json!(true) } else { json!(["mcplint"]) };

@@ -97,7 +97,7 @@ fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
     let mirrored = properties.filter(|(_, property)| property.get("x-mcp-header").is_some());
     let required = schema["required"].as_array().into_iter().flatten().cloned();
     schema["required"] = required.chain(mirrored.map(|(name, _)| json!(name))).collect();
-    let arguments = crate::probe::sample::fitting(&schema).or_skip("found no arguments that fit its schema")?;
+    let arguments = crate::probe::fuzz::fitting(&schema).or_skip("found no arguments that fit its schema")?;
 
     let headers = probe.tool_call(tool, arguments.clone()).headers;
     for (name, value) in headers.iter().filter(|(name, _)| name.starts_with(header::PARAM_PREFIX)) {

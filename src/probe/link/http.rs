@@ -54,12 +54,13 @@ impl Web {
 
     /// Returns once the request is under way; as the error, why it cannot be sent.
     pub fn send(&mut self, flight: u64, letter: &Letter) -> Result<(), &'static str> {
-        let url = letter.url.as_ref().filter(|url| Origin::of(url).as_ref() == Some(&self.origin));
-        let url = url.ok_or("the server names a URL on another origin, which mcplint does not follow")?;
+        let target = letter.url.as_ref().and_then(|url| Some((url, Origin::of(url)?)));
+        let target = target.filter(|(_, origin)| *origin == self.origin || letter.may_leave_origin);
+        let (url, origin) = target.ok_or("the server names a URL on another origin, which mcplint does not follow")?;
         let body = Bytes::from(letter.body());
         let request = Request::builder().method(&letter.method).uri(&url[Position::BeforePath..Position::AfterQuery]);
         let mut request = request.body(Full::new(body.clone())).map_err(|_| "HTTP cannot carry the URL")?;
-        *request.headers_mut() = self.headers(letter).ok_or("HTTP cannot carry one of the headers")?;
+        *request.headers_mut() = self.headers(letter, &origin).ok_or("HTTP cannot carry one of the headers")?;
 
         self.bench.keep_pace();
         let tap = self.recorder.begin(record::Request {
@@ -77,7 +78,7 @@ impl Web {
             flight,
             client: self.bench.client.clone(),
             pool: Arc::clone(&self.pools[usize::from(letter.is_neighbours)]),
-            origin: self.origin.clone(),
+            origin,
             tap,
             ear: self.ear.clone(),
             is_large: body.len() > SURELY_READ_BYTES,
@@ -95,9 +96,9 @@ impl Web {
         }
     }
 
-    fn headers(&self, letter: &Letter) -> Option<HeaderMap> {
+    fn headers(&self, letter: &Letter, origin: &Origin) -> Option<HeaderMap> {
         let mut headers = HeaderMap::new();
-        headers.insert(HOST, self.origin.authority.as_str().parse().ok()?);
+        headers.insert(HOST, origin.authority.as_str().parse().ok()?);
         for added in self.bench.options.headers.iter().filter(|_| letter.has_credentials) {
             headers.insert(&added.name, added.value.clone());
         }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use sound::serve;
 pub use tools::task;
-pub use transport::{Listening, serve_stdio};
+pub use transport::{Listening, serve_stdio, shareable_listener};
 
 pub const STATELESS: &str = "2026-07-28";
 pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";

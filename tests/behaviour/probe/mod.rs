@@ -2,10 +2,13 @@
 
 mod conformance;
 mod fixture;
+mod fuzz;
 mod ledger;
+mod mapping;
 mod replay;
 mod robustness;
 mod running;
+mod security;
 
 use std::collections::BTreeSet;
 use std::process::{Command, Output};
@@ -18,7 +21,7 @@ use crate::support::isolated;
 use fixture::{Era, Fixture, Hook, Listening};
 
 fn tables() -> Vec<&'static Table> {
-    vec![&conformance::TABLE, &robustness::TABLE, &running::TABLE]
+    vec![&conformance::TABLE, &robustness::TABLE, &fuzz::TABLE, &security::TABLE, &running::TABLE]
 }
 
 /// The faults that one suite has to find.

@@ -1,0 +1,40 @@
+//! Requests as a web page would make them.
+
+use http::Method;
+use serde_json::json;
+
+use super::{NOT_LOCAL, is_local};
+use crate::probe::fuzz::OUR_NAME;
+use crate::probe::{OrSkip, Plan, Server};
+use crate::protocol::names::header;
+
+const FOREIGN_SITE: &str = "http://mcplint.invalid";
+
+pub fn plan(server: &Server, plan: &mut Plan) {
+    // A sandboxed frame has the origin `null`.
+    plan.case_with("foreign-origin", vec![json!(FOREIGN_SITE), json!("null")], |probe, origin| {
+        let letter = probe.harmless().header(header::ORIGIN, origin.as_str().or_skip("the input is no origin")?);
+        probe.send(letter).map(drop)
+    });
+
+    plan.case("foreign-host", |probe| {
+        let letter = probe.harmless().header("Host", OUR_NAME);
+        probe.send(letter).map(drop)
+    })
+    .unless(!is_local(server), NOT_LOCAL)
+    // A gateway that routes by Host would take the credentials to whatever it serves by default.
+    .unless(server.has_credentials(), "a web page does not have the credentials");
+
+    if server.is_newest_era {
+        plan.case("cors-preflight", |probe| {
+            let letter = (probe.http(Method::OPTIONS).without_credentials())
+                .without_header(header::SESSION_ID)
+                .without_header(header::PROTOCOL_VERSION)
+                .header(header::ACCEPT, "*/*")
+                .header(header::ORIGIN, FOREIGN_SITE)
+                .header("Access-Control-Request-Method", "POST")
+                .header("Access-Control-Request-Headers", "content-type,mcp-protocol-version");
+            probe.head(letter).map(drop)
+        });
+    }
+}
