@@ -6,7 +6,6 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use url::Url;
 
-use crate::capture::record::Action;
 use crate::protocol::names::{header, media};
 
 pub struct Request {
@@ -60,7 +59,6 @@ pub struct Reply {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) content: Content,
-    pub(super) actions: Vec<Action>,
 }
 
 impl Reply {
@@ -92,14 +90,8 @@ impl Reply {
         self
     }
 
-    /// Records the action on this exchange, before its response.
-    pub fn noting(mut self, action: Action) -> Reply {
-        self.actions.push(action);
-        self
-    }
-
     fn new(status: u16, content: Content) -> Reply {
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        Reply { status, headers: HeaderMap::new(), content, actions: Vec::new() }
+        Reply { status, headers: HeaderMap::new(), content }
     }
 }

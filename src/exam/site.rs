@@ -93,8 +93,7 @@ async fn read(mut body: Incoming, exchange: &ExchangeTap) -> Result<Bytes, Unrea
 }
 
 fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Response<Recorded> {
-    let Reply { status, headers, content, actions } = reply;
-    actions.into_iter().for_each(|action| exchange.action(action));
+    let Reply { status, headers, content } = reply;
     let recorded = headers.iter().map(|(name, value)| Header::new(name.as_str(), value.to_str().unwrap_or_default()));
     let head =
         record::Response { status: status.as_u16(), http_version, headers: recorded.collect(), ..Default::default() };

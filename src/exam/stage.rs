@@ -12,7 +12,7 @@ use crate::capture::record::{Action, ActionKind};
 use crate::capture::recorder::Recorder;
 use crate::protocol::{Revision, exam};
 use crate::source::Notices;
-use crate::source::http::{Authority, ListenAddress, Listener};
+use crate::source::http::{Authority, ListenAddress, Listener, self_signed_acceptor};
 
 pub struct Stage {
     pub revision: Revision,
@@ -51,6 +51,13 @@ impl Stage {
     pub fn listen(&mut self, secure: bool) -> anyhow::Result<Port> {
         self.uses_tls |= secure;
         Ok(Port { listener: bind(0, secure)?, recorder: self.recorder(), notices: self.notices.clone() })
+    }
+
+    /// The same on https, with a certificate that nobody has vouched for.
+    pub fn listen_untrusted(&mut self) -> anyhow::Result<Port> {
+        let mut port = self.listen(false)?;
+        port.listener.tls = Some(self_signed_acceptor("localhost")?);
+        Ok(port)
     }
 
     /// Adds a member to the client's context.

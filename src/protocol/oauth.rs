@@ -1,10 +1,18 @@
-//! Where OAuth metadata is published, and how its URLs compare.
+//! OAuth's names, where its metadata is published, and how its URLs compare.
 
 use url::{Position, Url};
 
 pub const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 pub const SERVER_METADATA: &str = "/.well-known/oauth-authorization-server";
 pub const OPENID_METADATA: &str = "/.well-known/openid-configuration";
+
+pub const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+pub const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+pub const IDENTITY_GRANT: &str = "urn:ietf:params:oauth:token-type:id-jag";
+pub const IDENTITY_PROFILE: &str = "urn:ietf:params:oauth:grant-profile:id-jag";
+
+/// The subject of an action whose detail is an origin: no client has a reason to trust its certificate.
+pub const UNTRUSTED_CERTIFICATE: &str = "untrusted-certificate";
 
 /// Where a client looks for the metadata of `endpoint` when no challenge says, in order.
 pub fn resource_metadata_urls(endpoint: &Url) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod assertions;
 mod bad_tokens;
 mod browser;
+mod certificates;
 mod challenges;
 mod clients;
 mod discovery;
@@ -40,6 +41,7 @@ const UNSEEN: u64 = u64::MAX;
 
 pub fn register(registry: &mut Registry) {
     registry.per_run::<Logins>();
+    registry.per_run::<certificates::Untrusted>();
 }
 
 #[derive(Default)]

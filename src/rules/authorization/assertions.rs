@@ -5,11 +5,11 @@ use url::Url;
 
 use super::fields::{Fields, Scopes, strings};
 use super::memory::{LEEWAY, Scene};
-use super::metadata::{GRANT_PROFILES, IDENTITY_PROFILE};
-use super::steps::{IDENTITY_GRANT, JWT_BEARER, Visit};
+use super::metadata::GRANT_PROFILES;
+use super::steps::Visit;
 use super::targets;
 use super::verdicts::Verdicts;
-use crate::protocol::oauth::address;
+use crate::protocol::oauth::{IDENTITY_GRANT, IDENTITY_PROFILE, JWT_BEARER, address};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;
 

@@ -9,13 +9,14 @@ use super::assertions::{self, Jwt};
 use super::fields::{Fields, is_void, scopes};
 use super::memory::{Code, Grant, Memory, Scene};
 use super::metadata::AUTH_METHODS;
-use super::steps::{JWT_BEARER, Visit, is_body_known};
+use super::steps::{Visit, is_body_known};
 use super::targets::OF_THE_LOGIN;
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{browser, clients, dpop, pkce, targets};
 use crate::capture::redact::is_placeholder;
 use crate::conversation::{Field, Id};
 use crate::protocol::names::{header, media};
+use crate::protocol::oauth::JWT_BEARER;
 use crate::rulebook::{Level, Rule};
 use crate::syntax::text::quote;
 

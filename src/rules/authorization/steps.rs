@@ -12,11 +12,9 @@ use super::memory::{Attempt, Issuer, Memory, Resource};
 use super::metadata::AUTH_METHODS;
 use crate::conversation::{BodyState, Exchange, Field, Id};
 use crate::protocol::names::header;
-use crate::protocol::oauth::{self, OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA, address};
-
-pub const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
-pub const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
-pub const IDENTITY_GRANT: &str = "urn:ietf:params:oauth:token-type:id-jag";
+use crate::protocol::oauth::{
+    self, IDENTITY_GRANT, OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA, TOKEN_EXCHANGE, address,
+};
 
 pub enum Step {
     ResourceMetadata,

@@ -36,7 +36,7 @@ pub use reach::PrivateAddresses;
 pub use relay::Relay;
 pub use reverse::Reverse;
 pub use server::{Handler, Peer};
-pub use tls::{Trust, acceptor_from_files};
+pub use tls::{Trust, acceptor_from_files, self_signed_acceptor};
 pub use upstream::{Origin, Upstream};
 
 /// 24 hex digits that stand for `bytes` in a name.

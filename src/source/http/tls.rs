@@ -57,6 +57,11 @@ pub(super) fn acceptor(
     Ok(Arc::new(config).into())
 }
 
+pub fn self_signed_acceptor(name: &str) -> anyhow::Result<TlsAcceptor> {
+    let made = rcgen::generate_simple_self_signed([name.to_owned()])?;
+    acceptor(vec![made.cert.der().clone()], made.signing_key.into())
+}
+
 pub fn acceptor_from_files(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let (chain, shown) = (read_certificates(certificate, "--tls-cert")?, key.display());
     let key = PrivateKeyDer::from_pem_slice(&read_text(key, "--tls-key")?).ok();

@@ -10,7 +10,8 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 use url::{Position, Url};
 
-use super::{context, text};
+use super::login::Credulous;
+use super::{context, has_fault, text};
 
 #[derive(Clone)]
 pub struct Request {
@@ -61,8 +62,11 @@ impl Request {
         roots.add_parsable_certificates(CertificateDer::pem_file_iter(text(&context()["ca_file"])).ok()?.flatten());
         #[allow(deprecated, reason = "it is the provider that mcplint is built with")]
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config =
+        let mut config =
             builder.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots).with_no_client_auth();
+        if has_fault("any-certificate") {
+            config.dangerous().set_certificate_verifier(Arc::new(Credulous));
+        }
         let name = ServerName::try_from(url.host_str()?.to_owned()).ok()?;
         Some(Box::new(StreamOwned::new(ClientConnection::new(Arc::new(config), name).ok()?, stream)))
     }
