@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::refusals::{Flaw, NOT_A_REQUEST, NOT_JSON};
 use super::{ENVELOPE_FAULTS, has_bad_params, is_anonymous_error};
-use crate::capture::record::{End, EndReason};
+use crate::capture::provocation;
+use crate::capture::record::{Action, End, EndReason};
 use crate::conversation::{
     Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Origin, Pairing, Transport, Unreadable,
 };
@@ -31,6 +32,8 @@ pub struct Silence {
     unrefused: Option<(Evidence, &'static Flaw)>,
     /// The client has begun to shut the server down.
     is_closing: bool,
+    /// The client is the prober, which has a crash reported as that.
+    is_probed: bool,
 }
 
 /// Positions in the capture, as `Origin::sequence`.
@@ -84,12 +87,16 @@ impl Check for Silence {
         self.is_closing |=
             end.reason == EndReason::Signalled || end.reason == EndReason::Closed && end.by == Some(Side::Client);
         let has_failed = end.reason == EndReason::Exited && end.code.is_some_and(|code| code != 0) && !self.is_closing;
-        if let Some((line, _)) = self.unrefused.take_if(|_| has_failed && cx.session.gap.is_none()) {
+        if let Some((line, _)) = self.unrefused.take_if(|_| has_failed && !self.is_probed && cx.session.gap.is_none()) {
             let text = "the server failed without having sent an error for this malformed line";
             out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text)
                 .topic("exit")
                 .related(origin, "it exited here");
         }
+    }
+
+    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
+        self.is_probed |= action.subject == provocation::CASE;
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {

@@ -151,6 +151,15 @@ fn the_same_seed_gives_the_same_report_and_one_bug_one_finding() {
 }
 
 #[test]
+fn a_crash_is_one_finding() {
+    for transport in [Transport::Http, Transport::Sse, Transport::Stdio] {
+        let served = Setup::with(&super::robustness::TABLE, "broken-json", "server-crashed").serve(transport);
+        let report = served.report(&["--case", "robustness/broken-json", "--ignore", "sse-transport-deprecated"]);
+        assert_eq!(each(&report["findings"], "rule"), ["server-crashed"], "on {transport:?}");
+    }
+}
+
+#[test]
 fn lint_finds_in_the_captures_what_the_run_found() {
     let served = serve("restless", Transport::Stdio);
     let rules = |report: Value| {
