@@ -47,7 +47,6 @@ impl On {
     pub const ALL: &[Transport] = &[Transport::Stdio, Transport::Http];
     pub const STDIO: &[Transport] = &[Transport::Stdio];
     pub const HTTP: &[Transport] = &[Transport::Http];
-    pub const SSE: &[Transport] = &[Transport::Sse];
 }
 
 pub struct Fault {
