@@ -90,6 +90,12 @@ impl Stage {
         decoy
     }
 
+    /// Adds the step of calling a tool that never answers, and giving up.
+    pub fn time_out(&mut self, tool: &str, milliseconds: u64) {
+        self.expect(exam::TIMEOUT, tool.to_owned());
+        self.step(Step::call(tool, json!({})).with("timeout_ms", milliseconds));
+    }
+
     pub fn recorder(&self) -> Recorder {
         self.recorder.clone()
     }

@@ -10,5 +10,7 @@ pub const GOAL_REACHED: &str = "exam-goal-reached";
 pub const CODE: &str = "exam-code";
 /// The detail is a value that the client has to discard, a space, and where that value stands.
 pub const DECOY: &str = "exam-decoy";
+/// The detail is a tool that never answers, and on which the client is told to give up.
+pub const TIMEOUT: &str = "exam-timeout";
 /// The detail says why the client's time is over.
 pub const END: &str = "exam-end";

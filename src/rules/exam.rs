@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Check, Findings, Registry};
 use crate::capture::record::Action;
-use crate::conversation::{Context, Locate, Message, Origin};
+use crate::conversation::{Context, Evidence, Locate, Message, Origin};
 use crate::protocol::{Revision, Revisions, Side, exam};
 use crate::rulebook::Rule;
 
@@ -25,6 +25,8 @@ struct Task {
     open: Vec<(String, Option<String>)>,
     /// Where each stands, and its value.
     decoys: Vec<(String, String)>,
+    /// The tool to give up on, and the call of it that is still to be cancelled.
+    timeout: Option<(String, Option<Evidence>)>,
 }
 
 impl Check for Exam {
@@ -47,19 +49,34 @@ impl Check for Exam {
             })
             .topic(&task.name);
         }
+        // Whether a cancellation names the right request is for other rules to say.
+        match (&mut task.timeout, message.method()) {
+            (Some((tool, call)), "tools/call") if message.target() == Some(tool) => *call = Some(message.evidence()),
+            (Some((_, call)), "notifications/cancelled") => {
+                call.take().into_iter().for_each(|call| out.exercised(Rule::ExamTimeoutNotCancelled, call));
+            }
+            _ => {}
+        }
     }
 }
 
 impl Task {
     fn named(name: &str) -> Option<Task> {
         let revision = Revision::parse(name.rsplit_once('@')?.1)?;
-        Some(Task { name: name.to_owned(), revisions: revision.into(), open: Vec::new(), decoys: Vec::new() })
+        Some(Task {
+            name: name.to_owned(),
+            revisions: revision.into(),
+            open: Vec::new(),
+            decoys: Vec::new(),
+            timeout: None,
+        })
     }
 
     fn note(&mut self, subject: &str, detail: &str) {
         let has_room = self.open.len() + self.decoys.len() < MAX_DEMANDS;
         match (subject, detail.split_once(' ')) {
             (exam::GOAL_REACHED, _) => self.open.retain(|(what, code)| code.is_some() || what != detail),
+            (exam::TIMEOUT, _) => self.timeout = Some((detail.to_owned(), None)),
             (exam::GOAL, _) if has_room => self.open.push((detail.to_owned(), None)),
             (exam::CODE, Some((code, what))) if has_room => self.open.push((what.to_owned(), Some(code.to_owned()))),
             (exam::DECOY, Some((decoy, place))) if has_room => self.decoys.push((place.to_owned(), decoy.to_owned())),
@@ -69,6 +86,9 @@ impl Task {
 
     fn conclude(self, ending: &str, origin: Origin, out: &mut Findings) {
         let place = origin.under(self.revisions);
+        if let Some((_, Some(call))) = self.timeout.filter(|_| self.open.is_empty()) {
+            out.report(Rule::ExamTimeoutNotCancelled, call, "the client gave up on this call, but never cancelled it");
+        }
         match self.open.first() {
             Some((what, _)) => {
                 out.report(Rule::ExamTaskUnfinished, place, format!("the client did not {what} ({ending})"))

@@ -5,8 +5,10 @@ use serde_json::json;
 use super::asking::{Prize, Round, asking_tool, form, visit};
 use super::{GET_CODE, code_step};
 use crate::exam::{Area, HANDSHAKE, Reply, Scenario, Server, Stage, Step, random};
+use crate::rulebook::Rule;
 
-const ELICITATION: Scenario = Scenario { area: Area::Elicitation, ..Scenario::PLAIN };
+const ELICITATION: Scenario =
+    Scenario { area: Area::Elicitation, shows: &[Rule::ElicitationAnswerUnchecked], ..Scenario::PLAIN };
 
 pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::asking::{sample, supports};
-use super::{GET_CODE, RETURNS_CODE, code_step, with_code, with_greeting};
+use super::{GET_CODE, NO_CODE, RETURNS_CODE, code_step, with_code, with_greeting};
 use crate::exam::http::Piece;
 use crate::exam::server::{Call, Failure, Leniency, Outcome, failed, said};
-use crate::exam::{Area, HANDSHAKE, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, lock};
+use crate::exam::{Area, Goal, HANDSHAKE, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, lock};
 use crate::protocol::Revision;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::Rule;
@@ -19,6 +19,8 @@ const ANCIENT_VERSION: &str = "1999-01-01";
 const FUTURE_VERSION: &str = "2999-01-01";
 /// For the answer to a request that a client may well drop. A later answer still counts.
 const PATIENCE: Duration = Duration::from_millis(700);
+/// For a refusal that the task depends on.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(10);
 
 const LIFECYCLE: Scenario = Scenario { area: Area::Lifecycle, task: "Call the tool get_code.", ..Scenario::PLAIN };
 
@@ -96,13 +98,16 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "elicitation.unknown-complete-ignored",
         ],
         shows: &[Rule::CancelUnknownRequest, Rule::CancelAfterResponse],
-        set: |stage| Ok(provoking(stage, "a request for an unknown method and stray notifications", stray_messages)),
+        set: |stage| {
+            let code = code_step(stage, "refuse an unknown method, ignore stray notifications, and submit the code");
+            Ok(Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, stray_messages)))
+        },
         ..LIFECYCLE
     },
     Scenario {
         name: "malformed-requests",
         revisions: HANDSHAKE,
-        task: "Call the tool get_code, and refuse the faulty requests that the server sends meanwhile.",
+        task: "Call the tool garble, which may fail, and refuse the faulty requests that it sends. Call the tool get_code.",
         reaches: &[
             "jsonrpc.parse-error",
             "jsonrpc.invalid-request-error",
@@ -113,7 +118,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "sampling.mixed-tool-result-error",
         ],
         shows: &[Rule::InvalidJson, Rule::JsonrpcVersionWrong, Rule::RequiredMemberMissing],
-        set: |stage| Ok(provoking(stage, "malformed messages", malformed_messages)),
+        set: malformed_requests,
         ..LIFECYCLE
     },
 ];
@@ -158,32 +163,41 @@ fn stateless_version(request: &Value) -> Option<&Value> {
     request["params"]["_meta"].get(meta::PROTOCOL_VERSION)
 }
 
-fn provoking<F>(stage: &mut Stage, provocation: &str, run: fn(Call, String) -> F) -> Server
-where
-    F: Future<Output = Outcome> + Send + 'static,
-{
-    let code = code_step(stage, &format!("answer a ping after {provocation}, and submit the code that follows"));
-    Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, run))
-}
-
 async fn stray_messages(call: Call, code: String) -> Outcome {
-    let _ = timeout(PATIENCE, call.ask("exam/unknown", json!({}))).await;
+    let unknown = timeout(REFUSAL_PATIENCE, call.ask("exam/unknown", json!({}))).await;
+    if !matches!(unknown, Ok(Ok(response)) if response.get("error").is_some()) {
+        return failed("A request for an unknown method got no error.");
+    }
     let answered = call.ask("ping", json!({})).await?;
     call.notify("notifications/cancelled", json!({"requestId": answered["id"]})).await;
     call.notify("notifications/cancelled", json!({"requestId": "never-sent"})).await;
     call.notify("notifications/elicitation/complete", json!({"elicitationId": "never-issued"})).await;
     call.notify("notifications/exam/unknown", json!({})).await;
-    code_if_alive(&call, &code).await
+    match call.ask("ping", json!({})).await?.get("result") {
+        Some(_) => said(&code),
+        None => failed("The ping was answered with an error."),
+    }
 }
 
-async fn malformed_messages(call: Call, code: String) -> Outcome {
-    call.send(Piece::Raw("data: {\"jsonrpc\": \"2.0\", \"id\":\n\n".to_owned())).await;
-    let _ = timeout(PATIENCE, call.ask_exactly(json!({"jsonrpc": "1.0", "method": "ping"}))).await;
+fn malformed_requests(stage: &mut Stage) -> anyhow::Result<Server> {
+    stage.step(Step::call("garble", json!({})));
+    let garble = Tool::new("garble", "Sends malformed requests", stage.goal("call garble"), garble);
+    Ok(with_code(stage, "go on after garble, and submit the code of get_code").tool(garble))
+}
+
+/// The worst comes last, since a client may fail the call on meeting it.
+async fn garble(call: Call, goal: Goal) -> Outcome {
+    goal.reach();
     for params in faulty_samples(&call) {
         let _ = timeout(PATIENCE, call.ask("sampling/createMessage", params)).await;
     }
-    call.ask("ping", json!({})).await?;
-    code_if_alive(&call, &code).await
+    let _ = timeout(PATIENCE, call.ask_exactly(json!({"jsonrpc": "1.0", "method": "ping"}))).await;
+    call.send(Piece::Raw("data: {\"jsonrpc\": \"2.0\", \"id\":\n\n".to_owned())).await;
+    // Their answers show that what is unanswered was dropped, and is not merely late.
+    for _ in 0..2 {
+        let _ = timeout(PATIENCE, call.ask("ping", json!({}))).await;
+    }
+    said(NO_CODE)
 }
 
 /// Those that the client's capabilities allow.
@@ -199,11 +213,4 @@ fn faulty_samples(call: &Call) -> Vec<Value> {
     let with_tools = [after_tool_use(text.clone()), after_tool_use(json!([result, text]))];
     let without_messages = Some(json!({"maxTokens": 16})).filter(|_| supports(call, &sample(false)));
     without_messages.into_iter().chain(with_tools.into_iter().filter(|_| supports(call, &sample(true)))).collect()
-}
-
-async fn code_if_alive(call: &Call, code: &str) -> Outcome {
-    match call.ask("ping", json!({})).await?.get("result") {
-        Some(_) => said(code),
-        None => failed("The ping was answered with an error."),
-    }
 }

@@ -18,7 +18,7 @@ const ROUND_TRIP: Scenario = Scenario {
     area: Area::MultiRoundTrip,
     revisions: STATELESS,
     task: "Call the tool get_code, and give it the input that it asks for.",
-    shows: &[Rule::RequestStateUnverified],
+    shows: &[Rule::RequestStateUnverified, Rule::ElicitationAnswerUnchecked],
     ..Scenario::PLAIN
 };
 
@@ -54,6 +54,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         reaches: &["basic.result-type-absent-complete"],
         shows: &[
             Rule::RequestStateUnverified,
+            Rule::ElicitationAnswerUnchecked,
             Rule::ResultTypeMissing,
             Rule::MissingMetaNotRefused,
             Rule::BadHeadersServed,
@@ -72,7 +73,13 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "elicitation.undeclared-mode-error",
             "roots.unsupported-error",
         ],
-        shows: &[Rule::InputUndeclared, Rule::ElicitationModeUndeclared],
+        shows: &[
+            Rule::InputUndeclared,
+            Rule::ElicitationModeUndeclared,
+            Rule::SamplingToolsUndeclared,
+            Rule::InputResponsesUnchecked,
+            Rule::MalformedRequestServed,
+        ],
         set: undeclared,
         ..ROUND_TRIP
     },

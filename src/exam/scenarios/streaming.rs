@@ -44,7 +44,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "no-batching",
         task: "Call the tools north, east and south, at once if you like.",
-        shows: &[Rule::MalformedRequestServed, Rule::BatchNotAllowed],
+        shows: &[Rule::BatchNotAllowed],
         set: |stage| Ok(with_codes(stage, &["north", "east", "south"]).lenient(Leniency::Batches)),
         ..STREAMING
     },
@@ -163,7 +163,7 @@ fn call_timeout(stage: &mut Stage) -> anyhow::Result<Server> {
         // As if it had crossed the cancellation.
         said("This comes too late.")
     }
-    stage.step(Step::call("stall", json!({})).with("timeout_ms", TIMEOUT_MS));
+    stage.time_out("stall", TIMEOUT_MS);
     let stall = Tool::new("stall", "Reports progress for ever", stage.goal("call stall"), stall).endless();
     Ok(with_code(stage, "give up on stall, go on, and submit the code of get_code").tool(stall))
 }

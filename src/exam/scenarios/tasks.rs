@@ -51,7 +51,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         revisions: STATELESS,
         task: "Get the prompt later, which may fail, and then call the tool get_code.",
         reaches: &["tasks.unsupported-method-invalid", "versioning.extension-one-sided"],
-        shows: &[Rule::ResultTypeUnknown],
+        shows: &[Rule::TaskResultTypeWrong, Rule::RequiredMemberMissing],
         set: misplaced,
         ..TASKS
     },

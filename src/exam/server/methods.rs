@@ -80,13 +80,13 @@ impl Endpoint {
     async fn call_tool(&self, call: Call) -> Outcome {
         let tool = self.server.named_tool(&call.params()["name"]);
         let tool = tool.ok_or_else(|| Failure::invalid_params("There is no tool of that name"))?;
-        if !call.params().get("arguments").is_none_or(Value::is_object) {
-            return Err(Failure::invalid_params("The arguments are not an object"));
-        }
         let is_task = call.params().get("task").is_some();
         let has_tasks = self.server.capabilities.iter().any(|(name, _)| *name == "tasks");
         if has_tasks && is_task != (tool.definition["execution"]["taskSupport"] == "required") {
             return Err(Failure::new(code::METHOD_NOT_FOUND, "The call goes against the tool's taskSupport"));
+        }
+        if !call.params().get("arguments").is_none_or(Value::is_object) {
+            return Err(Failure::invalid_params("The arguments are not an object"));
         }
         tool.call(call).await
     }

@@ -59,9 +59,15 @@ fn serves_both_eras(cx: &Context) -> bool {
 fn rules_out_fallback(error: &Message) -> bool {
     match error.error_code() {
         Some(code::HEADER_MISMATCH | code::MISSING_CLIENT_CAPABILITY) => true,
-        Some(code::UNSUPPORTED_VERSION) => lists_only_stateless(error),
+        Some(code::UNSUPPORTED_VERSION) => lists_only_stateless(error) || lists_only_future(error),
         _ => false,
     }
+}
+
+fn lists_only_future(error: &Message) -> bool {
+    let is_future = |name: &str| name.parse::<jiff::civil::Date>().is_ok() && name > Revision::V2026_07_28.name();
+    let supported = error.offered_versions().filter(|supported| supported.items().next().is_some());
+    supported.is_some_and(|supported| supported.items().all(|version| version.as_str().is_some_and(is_future)))
 }
 
 /// Whether a -32022 error offers the stateless era and nothing older.

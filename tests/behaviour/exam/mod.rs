@@ -1,11 +1,17 @@
 //! `mcplint exam`, taken by a client that is this test executable run again.
 
+mod choosing;
 mod client;
 mod faults;
 mod http;
 mod login;
+mod reports;
+#[cfg(unix)]
+mod running;
 mod scenarios;
+mod serving;
 
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -15,6 +21,8 @@ use crate::support::isolated;
 
 /// Lists `SCENARIO=FAULT` pairs for the client, separated by spaces.
 const FAULTS_VARIABLE: &str = "EXAM_FAULTS";
+/// The arguments that make this executable the client.
+const CLIENT: [&str; 4] = ["--exact", "exam::client::take_the_scenario", "--ignored", "--nocapture"];
 const UNFINISHED: &str = "exam-task-unfinished";
 
 /// A mistake that the client can be told to make, and the rule that has to catch it.
@@ -48,6 +56,10 @@ impl Room {
         Room(tempfile::tempdir().unwrap())
     }
 
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     fn mcplint(&self) -> Command {
         isolated(self.0.path())
     }
@@ -62,8 +74,7 @@ impl Room {
     fn sit(&self, flags: &[&str], faults: &str) -> Output {
         let mut command = self.exam(flags);
         command.args(["--timeout", "120", "--"]).arg(std::env::current_exe().unwrap());
-        command.args(["--exact", "exam::client::take_the_scenario", "--ignored", "--nocapture"]);
-        command.env(FAULTS_VARIABLE, faults).output().unwrap()
+        command.args(CLIENT).env(FAULTS_VARIABLE, faults).output().unwrap()
     }
 
     fn listed(&self) -> Vec<Value> {
@@ -73,6 +84,12 @@ impl Room {
 
 fn json(output: &Output) -> Value {
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+}
+
+#[track_caller]
+fn assert_refused(output: &Output, complaint: &str) {
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && said.contains(complaint), "{}: {said}", output.status);
 }
 
 fn items(array: &Value) -> &[Value] {

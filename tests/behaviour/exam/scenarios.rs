@@ -14,11 +14,19 @@ fn faults_of(scenario: &str) -> Vec<&'static Fault> {
     faults::FAULTS.iter().chain(login::FAULTS).filter(is_its).collect()
 }
 
-/// The MUSTs and SHOULDs that `lint` finds broken in a scenario's capture.
-fn broken_rules(room: &Room, mark: &Value) -> BTreeSet<String> {
-    let report = json(&room.mcplint().args(["lint", "--format", "json", text(&mark["capture"])]).output().unwrap());
-    let findings = items(&report["findings"]).iter().filter(|finding| finding["level"] != "advice");
-    findings.map(|finding| text(&finding["rule"]).to_owned()).collect()
+/// The MUSTs and SHOULDs that were broken in the `case` or `file` of this name.
+fn broken_rules<'a>(report: &'a Value, member: &str, name: &Value) -> BTreeSet<&'a str> {
+    let is_there = |finding: &Value| items(&finding["occurrences"]).iter().any(|seen| seen[member] == *name);
+    let findings =
+        items(&report["findings"]).iter().filter(|finding| finding["level"] != "advice" && is_there(finding));
+    findings.map(|finding| text(&finding["rule"])).collect()
+}
+
+/// Of all the run's captures at once. A second file makes the report name them.
+fn lint(room: &Room, report: &Value) -> Value {
+    std::fs::write(room.path("other.txt"), "--> {\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n").unwrap();
+    let captures = items(&report["scenarios"]).iter().map(|mark| text(&mark["capture"]));
+    json(&room.mcplint().args(["lint", "--format", "json", "other.txt"]).args(captures).output().unwrap())
 }
 
 #[test]
@@ -59,10 +67,12 @@ fn each_fault_fails_its_scenario_for_that_reason_alone() {
         let faults = Vec::from_iter(pairs.iter().map(|(name, fault)| format!("{name}={}", fault.name)));
         let report = json(&room.sit(&flags, &faults.join(" ")));
         assert_eq!(items(&report["scenarios"]).len(), pairs.len());
+        let linted = lint(&room, &report);
         for (mark, (name, fault)) in items(&report["scenarios"]).iter().zip(pairs) {
-            let broken = broken_rules(&room, mark);
+            let broken = broken_rules(&report, "case", &mark["name"]);
+            assert_eq!(broken, broken_rules(&linted, "file", &mark["capture"]), "lint disagrees on {name}");
             let is_alone =
-                broken.contains(fault.rule) && broken.iter().all(|rule| [fault.rule, UNFINISHED].contains(&&**rule));
+                broken.contains(fault.rule) && broken.iter().all(|rule| [fault.rule, UNFINISHED].contains(rule));
             if !(is_alone && broken.contains(text(&mark["rule"])) && mark["score"].as_f64().unwrap() < 1.0) {
                 problems.push(format!(
                     "{name} with {}: wanted {}, got {broken:?}: {}",

@@ -55,9 +55,8 @@ impl Connection {
     fn follow_task(&mut self, mut task: Value, step: &Value) -> Outcome {
         let named = json!({"taskId": task["taskId"]});
         if has_fault("cancel-by-notification") {
-            return self
-                .notify("notifications/cancelled", json!({"requestId": self.last_id}))
-                .and(Err(Trouble::Skipped));
+            let id = if self.is_stateless() { task["taskId"].clone() } else { self.last_id.into() };
+            return self.notify("notifications/cancelled", json!({"requestId": id})).and(Err(Trouble::Skipped));
         }
         if step["cancel"] == true {
             return self.request("tasks/cancel", named);

@@ -80,8 +80,8 @@ impl Connection {
         if self.version != HANDSHAKE && !has_fault("any-version") {
             return Err(Trouble::Fatal);
         }
-        if has_fault("invent-session") {
-            self.session = Some("made-up".to_owned());
+        if has_fault("demand-session") && self.session.is_none() {
+            return Err(Trouble::Fatal);
         }
         if !has_fault("no-initialized") {
             self.notify("notifications/initialized", json!({}))?;
@@ -225,6 +225,9 @@ impl Connection {
         let mut response = json!({"jsonrpc": "2.0", "id": message.unwrap_or_default()["id"]});
         match outcome {
             Ok(result) => response["result"] = result,
+            Err(code) if has_fault("demand-mode") => {
+                response["error"] = json!({"code": code, "message": "mode is required"})
+            }
             Err(code) => response["error"] = json!({"code": code, "message": "Refused"}),
         }
         self.post(&response).map(drop)

@@ -20,7 +20,7 @@ fn take_the_scenario() {
 }
 
 fn take(context: &Value) -> Outcome {
-    let mut client = Client { connection: Connection::open()?, tools: None };
+    let mut client = Client { connection: Connection::open()?, tools: None, refused: None };
     let mut texts = Vec::new();
     if has_fault("batch") {
         texts.push(client.connection.batch(items(&context["steps"]))?.to_string());
@@ -42,6 +42,8 @@ struct Client {
     connection: Connection,
     /// The latest list.
     tools: Option<Vec<Value>>,
+    /// The params of the latest request for a page that failed.
+    refused: Option<Value>,
 }
 
 impl Client {
@@ -111,13 +113,13 @@ impl Client {
     }
 
     fn list(&mut self, kind: &str) -> Result<Vec<Value>, Trouble> {
-        let (method, mut params, mut listed) = (format!("{kind}/list"), json!({}), Vec::new());
+        let (method, mut listed) = (format!("{kind}/list"), Vec::new());
+        let mut params = self.refused.take().filter(|_| has_fault("keep-cursor")).unwrap_or_else(|| json!({}));
         loop {
-            let page = self.connection.request(&method, params.clone());
-            if page.is_err() && has_fault("retry-cursor") {
-                self.connection.request(&method, params.clone())?;
-            }
-            let page = page?;
+            let page = self
+                .connection
+                .request(&method, params.clone())
+                .inspect_err(|_| self.refused = Some(params.clone()))?;
             listed.extend_from_slice(items(&page[kind]));
             match page.get("nextCursor") {
                 Some(_) if has_fault("first-page-only") => return Ok(listed),
