@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::asking::{Prize, Round, asking_tool, form, visit};
 use super::{GET_CODE, code_step};
-use crate::exam::{Area, HANDSHAKE, Reply, Scenario, Server, Stage, Step, random};
+use crate::exam::{Area, Reply, Scenario, Server, Stage, Step, random};
 use crate::rulebook::Rule;
 
 const ELICITATION: Scenario =
@@ -20,7 +20,6 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     },
     Scenario {
         name: "elicitation-sep1034-client-defaults",
-        revisions: HANDSHAKE,
         task: "Call the tool test_client_elicitation_defaults, and accept its form without changing it.",
         reaches: &["elicitation.defaults-prefilled"],
         set: defaults,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{GET_CODE, NO_CODE, RETURNS_CODE, code_step, giving, with_code, with_codes};
 use crate::exam::server::{Call, Leniency, Outcome, Paging, Prompt, Resource, said};
-use crate::exam::{Goal, HANDSHAKE, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, random};
+use crate::exam::{Goal, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, random};
 use crate::rulebook::Rule;
 
 /// What stands on the pages before the last.
@@ -88,9 +88,8 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     },
     Scenario {
         name: "icons",
-        revisions: HANDSHAKE,
         task: "Call the tool get_code, which has an icon on another origin.",
-        reaches: &["basic.icon-no-credentials"],
+        reaches: &["basic.icon-no-credentials", "basic.icons-safe-handling"],
         needs_http: true,
         set: icons,
         ..Scenario::PLAIN

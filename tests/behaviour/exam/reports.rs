@@ -12,7 +12,7 @@ const FAULTS: &str = "header-method@2026-07-28=no-method-header instructions@202
                       elicitation-sep1034-client-defaults@2025-11-25=no-defaults";
 
 fn sit(room: &Room, flags: &[&str], faults: &str) -> Output {
-    let names = ["header-method", "instructions", "elicitation-sep1034-client-defaults"];
+    let names = ["header-method", "instructions", "elicitation-sep1034-client-defaults@2025-11-25"];
     room.sit(&[&names.map(|name| ["--scenario", name]).concat(), flags].concat(), faults)
 }
 
