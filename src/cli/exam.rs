@@ -4,7 +4,6 @@ mod listing;
 mod saved;
 
 use std::ffi::OsString;
-use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -44,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     scenario: Vec<String>,
     /// Run only the scenarios of these areas, separated by commas
-    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_name = "AREAS", value_enum, value_delimiter = ',', ignore_case = true)]
     area: Vec<Area>,
     /// Show the scenarios and their tasks, and run nothing
     #[arg(long, conflicts_with_all = ["client", "serve", "compare"])]
@@ -62,8 +61,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     timeout: Duration,
     /// Run this many scenarios at once
-    #[arg(long, value_name = "N", default_value = "4")]
-    jobs: NonZero<u8>,
+    #[arg(long, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: u8,
     /// What to call the client in the report [default: the name that it gives itself]
     #[arg(long, value_name = "NAME")]
     label: Option<String>,
@@ -108,7 +107,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let sat = match papers.first().filter(|_| args.serve.is_some()) {
         Some(paper) if args.stdio => vec![hall.serve_stdio(*paper)?],
         Some(paper) => vec![hall.serve_http(*paper, args.port.unwrap_or(0))?],
-        None => hall.examine(&papers, &args.client, args.timeout, args.jobs.get().into())?,
+        None => hall.examine(&papers, &args.client, args.timeout, args.jobs.into())?,
     };
     args.conclude(report, sat, &hall.folder)
 }
@@ -175,5 +174,5 @@ impl Args {
 fn suggestion(unknown: &str) -> String {
     let name = unknown.split('@').next().unwrap_or_default();
     let meant = nearest(name, exam::papers().map(|paper| paper.scenario.name));
-    meant.map(|meant| format!("did you mean {meant}? ")).unwrap_or_default()
+    meant.map(|meant| format!("did you mean `{meant}`? ")).unwrap_or_default()
 }

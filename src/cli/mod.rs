@@ -37,6 +37,7 @@ Examples:
   mcplint demo
   mcplint proxy --upstream http://localhost:3000/mcp
   mcplint lint session.har
+  mcplint probe -- node server.js
 
 Exit codes:
   0  Clean
@@ -59,20 +60,20 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Proxy(Box<proxy::Args>),
+    Wrap(wrap::Args),
+    Attach(attach::AttachArgs),
+    Detach(attach::DetachArgs),
     Watch(watch::Args),
     Lint(lint::Args),
-    Wrap(wrap::Args),
     Probe(Box<probe::Args>),
     Replay(Box<replay::Args>),
     Exam(Box<exam::Args>),
-    Export(export::Args),
-    Attach(attach::AttachArgs),
-    Detach(attach::DetachArgs),
     Diff(diff::Args),
     Migrate(migrate::Args),
-    Init(init::Args),
+    Export(export::Args),
     Rules(rules::Args),
     Explain(explain::Args),
+    Init(init::Args),
     Completions(completions::Args),
     Man(man::Args),
 }

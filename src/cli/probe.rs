@@ -31,7 +31,7 @@ pub use target::TargetArgs;
   mcplint probe --suites conformance,robustness --format json --output probe.json -- python server.py")]
 pub struct Args {
     /// The suites to run, separated by commas [default: all]
-    #[arg(long, value_name = "SUITE,…", value_enum, value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_name = "SUITES", value_enum, value_delimiter = ',', ignore_case = true)]
     suites: Vec<Suite>,
     /// Run only this case, as --dry-run names it; * stands for any text (repeatable)
     #[arg(long = "case", value_name = "NAME")]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 
 use super::Exit;
+use super::lint::check_is_file;
 use super::output::{print_aside, shown};
 use super::probe::{Run, TargetArgs, conclude};
 use crate::capture::input;
@@ -15,7 +16,7 @@ use crate::report::words::counted;
 use crate::rulebook::RuleInfo;
 use crate::syntax::text::quote;
 
-/// Run a case that `probe` saved, or send the calls of a capture again
+/// Run a case that `probe` saved, or send the calls of a recording again
 ///
 /// The server is always the one that you name here: nothing in FILE is run or dialled. Tools are
 /// called only as `probe` would. A case exits with 0 if its finding is fixed, and with 1 if not.
@@ -35,7 +36,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.target.report.check()?;
     args.target.report.spare(&args.file)?;
     let unreadable = || format!("cannot read {}", shown(&args.file));
-    let open = || File::open(&args.file).with_context(unreadable);
+    let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
     if let Some(case) = CaseFile::read(open()?).with_context(unreadable)? {
         return replay_case(&case, &args.target);
     }

@@ -17,9 +17,9 @@ const KEPT_RUNS: usize = 20;
 pub struct FolderArgs {
     /// Keep the captures and the client's output here [default: a new folder in ~/.mcplint/exams]
     #[arg(long, value_name = "FOLDER")]
-    captures: Option<PathBuf>,
-    /// Replace the files of an earlier run in the --captures folder
-    #[arg(long, requires = "captures")]
+    save: Option<PathBuf>,
+    /// Replace the files of an earlier run in the --save folder
+    #[arg(long, requires = "save")]
     overwrite: bool,
 }
 
@@ -27,13 +27,13 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub fn create(args: &FolderArgs, papers: &[Paper]) -> anyhow::Result<Folder> {
-        let folder = Folder(args.captures.clone().map_or_else(next_default, Ok)?);
+        let folder = Folder(args.save.clone().map_or_else(next_default, Ok)?);
         folder::create_private(folder.path())
-            .with_context(|| format!("cannot create {} (name another folder with --captures)", shown(folder.path())))?;
+            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(folder.path())))?;
         let mut files = papers.iter().flat_map(|paper| [folder.capture_path(*paper), folder.log_path(*paper)]);
         match files.find(|path| !args.overwrite && path.exists()) {
             Some(path) => {
-                bail!("{} already exists; name another folder with --captures, or add --overwrite", shown(&path))
+                bail!("{} already exists; name another folder with --save, or add --overwrite", shown(&path))
             }
             None => Ok(folder),
         }
@@ -58,7 +58,7 @@ impl Folder {
     pub fn log(&self, paper: Paper) -> anyhow::Result<File> {
         let path = self.log_path(paper);
         (private_options().truncate(true).open(&path))
-            .with_context(|| format!("cannot write {} (name another folder with --captures)", shown(&path)))
+            .with_context(|| format!("cannot write {} (name another folder with --save)", shown(&path)))
     }
 
     fn file(&self, paper: Paper, extension: &str) -> PathBuf {

@@ -53,8 +53,8 @@ pub struct TargetArgs {
     /// The server's Streamable HTTP or HTTP+SSE endpoint
     #[arg(value_name = "URL")]
     url: Option<String>,
-    /// Send this header, in which ${VARIABLE} is read from the environment (repeatable)
-    #[arg(long, short = 'H', value_name = "'NAME: VALUE'", conflicts_with = "command")]
+    /// Send the server this header, filling in each ${VARIABLE} from the environment (repeatable)
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
     header: Vec<String>,
     /// Give the server this variable; without a value, ours is passed on (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]", conflicts_with = "url")]

@@ -133,6 +133,6 @@ fn never_answered(request: &Message, out: &mut Findings) {
         out.report(Rule::MalformedRequestIgnored, place, text);
     } else if let Some((_, why)) = reason_to_expect_answer(request) {
         let text = format!("the server went on to later requests, but never answered this {method}{why}");
-        out.report(Rule::RequestUnanswered, place, text).topic(why);
+        out.report(Rule::RequestUnanswered, place, text).topic(why.trim_start_matches(", "));
     }
 }

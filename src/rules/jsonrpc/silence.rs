@@ -153,7 +153,7 @@ impl Silence {
             && (cx.now.is_none() || cx.has_passed(patience, &sent))
         {
             let text = format!("the {side} went on to later requests, but never answered this {method}{why}");
-            out.report(Rule::RequestUnanswered, place, text).topic(why);
+            out.report(Rule::RequestUnanswered, place, text).topic(why.trim_start_matches(", "));
         }
     }
 }

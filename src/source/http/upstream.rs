@@ -73,17 +73,17 @@ impl Upstream {
     pub fn parse(text: &str) -> anyhow::Result<Upstream> {
         const EXAMPLE: &str = "as in http://localhost:3000/mcp";
         if !text.contains("://") {
-            bail!("the upstream must be a URL that starts with http:// or https://, {EXAMPLE}");
+            bail!("the server's URL must start with http:// or https://, {EXAMPLE}");
         }
         let url = match Url::parse(text) {
             Ok(url) => url,
-            Err(error) => bail!("the upstream is not a valid URL ({error}); write it {EXAMPLE}"),
+            Err(error) => bail!("the server's URL is not valid ({error}); write it {EXAMPLE}"),
         };
         if !url.username().is_empty() || url.password().is_some() {
-            bail!("the upstream URL holds a user name or password; send it with --header 'Authorization: Basic …'");
+            bail!("the server's URL holds a user name or password; send it with --header 'Authorization: Basic …'");
         }
-        let origin =
-            Origin::of(&url).with_context(|| format!("the upstream must be an http or https URL, {EXAMPLE}"))?;
+        let origin = Origin::of(&url)
+            .with_context(|| format!("the server's URL must start with http:// or https://, {EXAMPLE}"))?;
         Ok(Upstream { origin, url })
     }
 

@@ -73,7 +73,7 @@ fn a_job_that_cannot_be_done_exits_with_2_and_says_why() {
     let cases: [(&[&str], &str); 7] = [
         (&["--", "./no-such-client"], "cannot start the client `./no-such-client`"),
         (&[], "name the client's command after --"),
-        (&["--scenario", "tool_call", "--", "x"], "did you mean tools_call?"),
+        (&["--scenario", "tool_call", "--", "x"], "did you mean `tools_call`?"),
         (&["--area", "headers", "--revision", "2025-11-25", "--", "x"], "no scenario fits"),
         (&["--timeout", "0", "--", "x"], "seconds above 0"),
         (&["--serve", "sse-retry", "--stdio"], "serve it without --stdio"),

@@ -99,7 +99,7 @@ fn a_signal_ends_the_exam_and_its_clients() {
 #[test]
 fn captures_are_not_replaced_unasked() {
     let room = Room::new();
-    let run = |flags: &[&str]| shell(&room, &[&ONE, &["--captures", "kept"][..], flags].concat(), "", &[]);
+    let run = |flags: &[&str]| shell(&room, &[&ONE, &["--save", "kept"][..], flags].concat(), "", &[]);
     assert_eq!(json(&run(&[]))["scenarios"][0]["capture"], "kept/stateless-call@2026-07-28.jsonl");
     super::assert_refused(&run(&[]), "add --overwrite");
     assert_eq!(run(&["--overwrite"]).status.code(), Some(1));

@@ -47,8 +47,8 @@ fn bad_usage_is_refused_before_anything_is_written() {
     let (url, busy) = (server.url(), format!(":{}", server.address().port()));
     let with_password = url.replace("//", "//me:hunter2@");
     let cases: [(&str, &[&str], &str); 12] = [
-        (&url[7..], &[], "starts with http://"),
-        (&url.replace("http", "ws"), &[], "an http or https URL"),
+        (&url[7..], &[], "start with http://"),
+        (&url.replace("http", "ws"), &[], "start with http://"),
         ("http://localhost:99999/", &[], "invalid port"),
         (&with_password, &[], "--header"),
         (&url, &["--listen", &busy], "already in use"),
