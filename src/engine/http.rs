@@ -33,8 +33,12 @@ impl Exchanges {
         Some((&flow.exchange, flow.slot.clone()))
     }
 
+    /// Visits only those that began since the last gap, as gaps come thick when many are open.
     pub fn note_gap(&mut self) {
-        for flow in self.0.values_mut() {
+        let newest = self.0.iter().rev().take_while(|(_, flow)| !flow.has_met_gap);
+        for number in newest.map(|(number, _)| *number).collect::<Vec<_>>() {
+            let Some(flow) = self.0.get_mut(&number) else { continue };
+            flow.has_met_gap = true;
             if flow.slot.is_none() {
                 flow.exchange.note_body(Side::Client, BodyState::Unknown);
             }
@@ -47,11 +51,13 @@ struct Flow {
     exchange: Exchange,
     /// `None` until the request's body, or the lack of one, has settled where it belongs.
     slot: Option<SharedSlot>,
+    has_met_gap: bool,
 }
 
 impl Engine {
     pub(super) fn http_request(&mut self, number: u64, origin: Origin, request: Request) {
-        let mut flow = Box::new(Flow { exchange: Exchange::new(number, origin, request), slot: None });
+        let mut flow =
+            Box::new(Flow { exchange: Exchange::new(number, origin, request), slot: None, has_met_gap: false });
         if matches!(flow.exchange.http_method(), "GET" | "DELETE") && !flow.promises_body() {
             flow.route(&mut self.judge, &mut self.directory, None);
         }
