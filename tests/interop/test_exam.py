@@ -49,7 +49,7 @@ def documented_failures(language):
 @pytest.mark.parametrize("language", ["typescript", "python"])
 def test_only_the_expected_scenarios_fail(language, request, tmp_path):
     baseline, report = EXAMPLES / language / "exam" / "baseline.json", tmp_path / "report.json"
-    flags = ["--baseline", baseline, "--fail-on", "warning", "--captures", tmp_path / "captures", "--output", report]
+    flags = ["--baseline", baseline, "--fail-on", "warning", "--save", tmp_path / "captures", "--output", report]
     command = [MCPLINT, "exam", *flags, "--jobs", "4", "--timeout", "120", "--", *request.getfixturevalue(language)]
     # Each HTTP client would otherwise parse all of the system's roots.
     (roots := tmp_path / "no-roots").mkdir()
