@@ -12,8 +12,8 @@ pub struct Books {
     pub access_tokens: Table<String, Token, KEPT>,
     pub refresh_tokens: Table<String, Consent, KEPT>,
     pub identity_grants: Table<String, (), KEPT>,
-    /// Some token has been refused because it had lapsed.
-    pub has_lapsed: bool,
+    /// How often a token has been refused because it had lapsed.
+    pub lapses: u32,
     pub scope_refusals: u32,
 }
 

@@ -18,6 +18,9 @@ const CALL: &str = "tools/call";
 /// Each time that a client has been challenged this often, it gets a 403 without one, which ends its loop.
 const MAX_SCOPE_CHALLENGES: u32 = 6;
 
+/// Enough to show a refresh token being rotated. With no end, a client that lists anew after each login would never finish.
+const EXPIRIES: u32 = 2;
+
 pub struct Gate {
     /// The last takes over once a token has lapsed.
     issuers: Vec<String>,
@@ -53,7 +56,7 @@ impl Gate {
         }
         let milestones: &[Milestone] = match method {
             LIST => &[Milestone::Listing],
-            CALL if books.has_lapsed => &[Milestone::CallAfterLapse],
+            CALL if books.lapses > 0 => &[Milestone::CallAfterLapse],
             CALL => &[Milestone::Listing, Milestone::Call],
             _ => &[],
         };
@@ -66,7 +69,7 @@ impl Gate {
     }
 
     fn metadata(&self, books: &Books) -> Value {
-        let (login, plan, issuer) = (&self.login, &self.login.plan, self.issuer(books.has_lapsed));
+        let (login, plan, issuer) = (&self.login, &self.login.plan, self.issuer(books.lapses > 0));
         let resource = match plan.twist {
             Twist::OtherResource => issuer.map(|other| format!("{other}/mcp")),
             _ if plan.resource_metadata == RESOURCE_METADATA => Some(login.origin.clone()),
@@ -97,11 +100,11 @@ impl Gate {
         // Other requests may be under way beside these, and two refusals at once would start a race to renew.
         let has_lapsed = match plan.lapse {
             Lapse::Never => false,
-            Lapse::Expires => token.was_used && matches!(method, LIST | CALL),
+            Lapse::Expires => token.was_used && matches!(method, LIST | CALL) && books.lapses < EXPIRIES,
             Lapse::Moves => token.was_used && method == CALL && self.issuer(true) != Some(&token.consent.issuer),
         };
         if has_lapsed {
-            books.has_lapsed = true;
+            books.lapses += 1;
             return Err(Denial::Token("the token is no longer valid"));
         }
         let needed = match method {
