@@ -52,8 +52,7 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
     }
     let Gathered { report, showings, outcomes, volatile } = gathered;
     let mut report = report.unwrap_or_else(|| Report::new(String::new()));
-    let prompted = showings.values().flatten().filter(|showing| !showing.is_unprompted);
-    let failed = BTreeSet::from_iter(prompted.map(|showing| showing.place));
+    let failed = BTreeSet::from_iter(showings.values().flat_map(|showings| failed_by(showings)));
     report.probed = Some(account(eras, seed, |place, name| {
         if failed.contains(&(place.0, place.1.filter(|_| name != OPENING))) {
             CaseStatus::Failed
@@ -120,6 +119,13 @@ impl Showing {
     fn order(&self) -> (usize, bool, Option<usize>) {
         (self.place.0, self.is_unprompted, self.place.1.filter(|_| !self.is_unprompted))
     }
+}
+
+/// A bug that the opening already shows may be in every reply, and fails no other case of that era.
+fn failed_by(showings: &[Showing]) -> BTreeSet<Where> {
+    let prompted = showings.iter().filter(|showing| !showing.is_unprompted);
+    let places = BTreeSet::from_iter(prompted.map(|showing| showing.place));
+    places.iter().copied().filter(|(era, case)| case.is_none() || !places.contains(&(*era, None))).collect()
 }
 
 /// The gravest first, and of each case the one with the smallest input.
