@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
 use super::Briefing;
+use crate::source::stdio::Family;
 use crate::syntax::text::quote;
 
 const PLACEHOLDER: &str = "{url}";
@@ -18,8 +19,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// To drop it kills whatever is left of its process group.
 pub struct Candidate {
     child: Child,
-    /// Kept, since `child` forgets it once it has ended.
-    id: Option<u32>,
+    family: Family,
 }
 
 impl Candidate {
@@ -38,17 +38,18 @@ impl Candidate {
             .envs(briefing.variables.iter().cloned())
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
-            .stderr(log)
-            .kill_on_drop(true);
-        #[cfg(unix)]
-        command.process_group(0);
-        let child = command.spawn().with_context(|| {
+            .stderr(log);
+        let start = |command: Command| {
+            let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+            Ok((child.id(), child))
+        };
+        let (family, child) = Family::spawn_by(command, start).with_context(|| {
             format!(
                 "cannot start the client {} (check the name and PATH; the words after -- are not read by a shell)",
                 quote(&program.to_string_lossy())
             )
         })?;
-        Ok(Candidate { id: child.id(), child })
+        Ok(Candidate { child, family })
     }
 
     pub async fn exit(&mut self) -> std::io::Result<ExitStatus> {
@@ -57,43 +58,7 @@ impl Candidate {
 
     /// Asks it, and all that it started, to end.
     pub async fn dismiss(mut self) {
-        if group::terminate(self.id) {
-            let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
-        }
+        self.family.dismiss();
+        let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
     }
-}
-
-impl Drop for Candidate {
-    fn drop(&mut self) {
-        group::kill(self.id);
-    }
-}
-
-#[cfg(unix)]
-mod group {
-    use rustix::process::{Pid, Signal, kill_process_group};
-
-    /// Returns whether anyone heard it.
-    pub fn terminate(leader: Option<u32>) -> bool {
-        signal(leader, Signal::TERM)
-    }
-
-    pub fn kill(leader: Option<u32>) {
-        signal(leader, Signal::KILL);
-    }
-
-    fn signal(leader: Option<u32>, signal: Signal) -> bool {
-        let group = leader.and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        group.is_some_and(|group| kill_process_group(group, signal).is_ok())
-    }
-}
-
-/// Only the command itself is ended, when it is dropped.
-#[cfg(not(unix))]
-mod group {
-    pub fn terminate(_: Option<u32>) -> bool {
-        false
-    }
-
-    pub fn kill(_: Option<u32>) {}
 }

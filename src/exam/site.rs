@@ -15,10 +15,10 @@ use url::Url;
 
 use super::http::{Content, Piece, Reply, Request, Stream};
 use super::server::Endpoint;
-use crate::capture::record::{self, End, EndReason, Header, MAX_FRAME_BYTES};
+use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder};
 use crate::protocol::Side;
-use crate::source::http::{Handler, HostGuard, Peer, Relay};
+use crate::source::http::{Handler, HostGuard, Peer, Relay, recorded};
 
 pub type Gate = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 
@@ -94,9 +94,8 @@ async fn read(mut body: Incoming, exchange: &ExchangeTap) -> Result<Bytes, Unrea
 
 fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Response<Recorded> {
     let Reply { status, headers, content } = reply;
-    let recorded = headers.iter().map(|(name, value)| Header::new(name.as_str(), value.to_str().unwrap_or_default()));
     let head =
-        record::Response { status: status.as_u16(), http_version, headers: recorded.collect(), ..Default::default() };
+        record::Response { status: status.as_u16(), http_version, headers: recorded(&headers), ..Default::default() };
     exchange.response(head);
     let mut body = Recorded { content, exchange: Some(exchange) };
     if let Content::Whole(bytes) = &body.content {

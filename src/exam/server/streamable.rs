@@ -166,7 +166,7 @@ fn open_get_stream(session: &Session) -> Reply {
 }
 
 fn has_foreign_origin(http: &Request) -> bool {
-    let is_local = |origin: url::Url| matches!(origin.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let is_local = |origin: url::Url| crate::protocol::locality::is_loopback(&origin);
     http.headers.contains_key(header::ORIGIN)
         && !http.header(header::ORIGIN).and_then(|origin| origin.parse().ok()).is_some_and(is_local)
 }

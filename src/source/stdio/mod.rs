@@ -7,7 +7,7 @@ mod pump;
 
 use std::ffi::OsString;
 use std::io;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -19,6 +19,12 @@ use pump::Pump;
 
 /// How long a pipe that outlives the server may stay silent before it is given up.
 const LINGER: Duration = Duration::from_millis(500);
+
+impl Family {
+    pub fn spawn(command: Command) -> io::Result<(Family, Child)> {
+        Family::spawn_by(command, |mut command| command.spawn().map(|child| (Some(child.id()), child)))
+    }
+}
 
 enum Happening {
     Signal(i32),

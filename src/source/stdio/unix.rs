@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 /// Outlasts the signals that are passed on, and kills its process group when its stdin closes.
 const GUARD: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read _; kill -s KILL 0";
 
-/// A server and whatever it starts, as one process group that ends when this process does.
+/// A program and whatever it starts, as one process group that ends when this process does.
 ///
 /// A process that is killed outright cannot clean up, so a shell in the group waits on a pipe
 /// that only we hold.
@@ -20,14 +20,20 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn spawn(mut command: Command) -> io::Result<(Family, Child)> {
+    /// `start` gives the process's id beside whatever kind of child it makes.
+    pub fn spawn_by<C>(
+        mut command: Command,
+        start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
+    ) -> io::Result<(Family, C)> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", GUARD]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // Some containers have no shell; the group is then ended by `drop` alone.
         let guard = shell.process_group(0).spawn().ok();
         let leader = guard.as_ref().map(Pid::from_child);
-        let server = command.process_group(Pid::as_raw(leader)).spawn()?;
-        Ok((Family { group: leader.unwrap_or(Pid::from_child(&server)), guard }, server))
+        command.process_group(Pid::as_raw(leader));
+        let (id, child) = start(command)?;
+        let group = leader.or_else(|| Pid::from_raw(id?.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+        Ok((Family { group, guard }, child))
     }
 
     pub fn signal(&self, signal: i32) {

@@ -1,14 +1,17 @@
 use std::fs::File;
 use std::io;
 use std::os::windows::io::AsHandle;
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode, ExitStatus};
 
 /// The console sends its events to the server itself, and the server's stdin closes when we end.
 pub struct Family;
 
 impl Family {
-    pub fn spawn(mut command: Command) -> io::Result<(Family, Child)> {
-        Ok((Family, command.spawn()?))
+    pub fn spawn_by<C>(
+        command: Command,
+        start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
+    ) -> io::Result<(Family, C)> {
+        start(command).map(|(_, child)| (Family, child))
     }
 
     pub fn signal(&self, _: i32) {}
