@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(long, requires = "serve")]
     stdio: bool,
     /// End a scenario, and the client, after this long
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = crate::cli::seconds::parse)]
     timeout: Duration,
     /// Run this many scenarios at once
     #[arg(long, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u8).range(1..))]
@@ -78,12 +78,6 @@ pub struct Args {
     /// The client's command
     #[arg(last = true, value_name = "CLIENT")]
     client: Vec<OsString>,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    const LONGEST: f64 = 86_400.0;
-    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST);
-    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds above 0 and up to 86400")
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {

@@ -22,6 +22,7 @@ mod proxy;
 mod redaction;
 mod replay;
 mod rules;
+mod seconds;
 mod settings;
 mod stage;
 mod usage;

@@ -46,7 +46,6 @@ const REMOTE_RATE: u32 = 20;
 const LOCAL_RATE: u32 = 2000;
 /// Of the folders that runs get when the user names none.
 const KEPT_RUNS: usize = 10;
-const LONGEST_SECONDS: f64 = 1e6;
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
@@ -81,10 +80,10 @@ pub struct TargetArgs {
     #[arg(long, value_name = "N", help_heading = "Safety", conflicts_with = "command")]
     rate: Option<NonZero<u32>>,
     /// How long the server may take over one request
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = crate::cli::seconds::parse)]
     timeout: Duration,
     /// Stop after this long; the cases that are left are reported as out of time
-    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = crate::cli::seconds::parse)]
     total_timeout: Duration,
     /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
     #[arg(long, value_name = "FOLDER")]
@@ -170,11 +169,6 @@ impl TargetArgs {
             .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
         Ok(path)
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds: &f64| *seconds > 0.0 && *seconds <= LONGEST_SECONDS);
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give a number of seconds above 0, such as 10 or 0.5".to_owned())
 }
 
 fn variable(text: &str) -> anyhow::Result<(OsString, OsString)> {
