@@ -1,11 +1,17 @@
 //! The per-user folder.
 
-use std::fs::DirBuilder;
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
 use tempfile::NamedTempFile;
+
+const RUN_PREFIX: &str = "run-";
+const KEPT_RUNS: usize = 20;
+const IN_USE: SignedDuration = SignedDuration::from_hours(1);
 
 /// `MCPLINT_HOME`, or else `~/.mcplint`. Hosts clear the environment of the servers they launch,
 /// so the default heeds no `XDG_` variable, and without `HOME` it comes from the user database.
@@ -19,6 +25,20 @@ pub fn home() -> anyhow::Result<PathBuf> {
 /// Where captures go unless a file is named. It may not exist yet.
 pub fn captures() -> anyhow::Result<PathBuf> {
     Ok(home()?.join("captures"))
+}
+
+/// Names a folder for one run under `kind`. The oldest runs make room for it, unless they may still be in use.
+pub fn for_run(kind: &str) -> anyhow::Result<PathBuf> {
+    let name_at = |time: Timestamp| format!("{RUN_PREFIX}{}", time.strftime("%Y%m%d-%H%M%S"));
+    let (parent, now) = (home()?.join(kind), Timestamp::now());
+    let names = fs::read_dir(&parent).into_iter().flatten().filter_map(|run| run.ok()?.file_name().into_string().ok());
+    let (runs, recent) =
+        (BTreeSet::from_iter(names.filter(|name| name.starts_with(RUN_PREFIX))), name_at(now - IN_USE));
+    for run in runs.iter().rev().skip(KEPT_RUNS - 1).filter(|run| **run < recent) {
+        // Another run may be removing it too.
+        let _ = fs::remove_dir_all(parent.join(run));
+    }
+    Ok(parent.join(format!("{}-{}", name_at(now), std::process::id())))
 }
 
 /// Creates the folder and its missing parents, for this user alone.

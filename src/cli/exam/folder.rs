@@ -1,6 +1,6 @@
 //! Where a run keeps each scenario's capture and the client's output.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -9,9 +9,6 @@ use crate::capture::file::{CaptureFile, private_options};
 use crate::capture::folder;
 use crate::cli::output::shown;
 use crate::exam::Paper;
-
-/// How many runs the per-user folder keeps.
-const KEPT_RUNS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct FolderArgs {
@@ -27,7 +24,7 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub fn create(args: &FolderArgs, papers: &[Paper]) -> anyhow::Result<Folder> {
-        let folder = Folder(args.save.clone().map_or_else(next_default, Ok)?);
+        let folder = Folder(args.save.clone().map_or_else(|| folder::for_run("exams"), Ok)?);
         folder::create_private(folder.path())
             .with_context(|| format!("cannot create {} (name another folder with --save)", shown(folder.path())))?;
         let mut files = papers.iter().flat_map(|paper| [folder.capture_path(*paper), folder.log_path(*paper)]);
@@ -64,19 +61,4 @@ impl Folder {
     fn file(&self, paper: Paper, extension: &str) -> PathBuf {
         self.0.join(format!("{}.{extension}", paper.name().replace('/', "-")))
     }
-}
-
-/// Also removes the oldest runs.
-fn next_default() -> anyhow::Result<PathBuf> {
-    const PREFIX: &str = "run-";
-    let exams = folder::home()?.join("exams");
-    let entries = fs::read_dir(&exams).into_iter().flatten().flatten();
-    let mut runs = Vec::from_iter(entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)));
-    runs.sort_by_key(fs::DirEntry::file_name);
-    for run in runs.iter().rev().skip(KEPT_RUNS - 1) {
-        // Another run may be removing it too.
-        let _ = fs::remove_dir_all(run.path());
-    }
-    let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-    Ok(exams.join(format!("{PREFIX}{time}-{}", std::process::id())))
 }

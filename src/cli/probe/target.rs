@@ -44,8 +44,6 @@ const INHERITED: &[&str] = if cfg!(windows) {
 /// HTTP requests a second.
 const REMOTE_RATE: u32 = 20;
 const LOCAL_RATE: u32 = 2000;
-/// Of the folders that runs get when the user names none.
-const KEPT_RUNS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
@@ -164,7 +162,7 @@ impl TargetArgs {
     }
 
     fn folder(&self) -> anyhow::Result<PathBuf> {
-        let path = self.save.clone().map_or_else(new_run_folder, Ok)?;
+        let path = self.save.clone().map_or_else(|| folder::for_run("probes"), Ok)?;
         folder::create_private(&path)
             .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
         Ok(path)
@@ -191,22 +189,4 @@ fn redactor(flags: &RedactionArgs, options: &Options) -> Redactor {
     let text = |word: &OsString| word.to_string_lossy().into_owned();
     redactor.learn_environment(options.environment.iter().map(|(name, value)| (text(name), text(value))));
     redactor
-}
-
-/// Its name sorts by time. The oldest make room for it, unless they may still be in use.
-fn new_run_folder() -> anyhow::Result<PathBuf> {
-    const IN_USE: Duration = Duration::from_secs(3600);
-    let parent = folder::home()?.join("probes");
-    let is_ours = |name: &OsString| name.as_encoded_bytes().iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
-    let mut runs = Vec::from_iter(std::fs::read_dir(&parent).into_iter().flatten().flatten());
-    runs.retain(|run| is_ours(&run.file_name()));
-    runs.sort_by_key(|run| std::cmp::Reverse(run.file_name()));
-    for run in runs.iter().skip(KEPT_RUNS - 1) {
-        if run.metadata().and_then(|found| found.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > IN_USE))
-        {
-            // Another run may be doing the same.
-            let _ = std::fs::remove_dir_all(run.path());
-        }
-    }
-    Ok(parent.join(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id())))
 }
