@@ -11,6 +11,7 @@ use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::input;
 use crate::engine::{Engine, Observer, Report};
+use crate::report::escape;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum DocumentFormat {
@@ -46,7 +47,9 @@ impl DocumentArgs {
         })
     }
 
+    /// JSON has had its own escapes, and so holds nothing more that a CI runner would obey.
     pub fn write(&self, text: &str) -> anyhow::Result<()> {
+        let text = &escape::text_in_log(text);
         self.output.as_ref().map_or_else(|| print(text), |path| destination::write(path, text))
     }
 }

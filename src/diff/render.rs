@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Comparison, Difference};
 use crate::engine::Severity;
+use crate::report::escape;
 use crate::report::summary::{BOLD, style};
 use crate::report::words::counted;
 use crate::syntax::text::{printable, shorten};
@@ -80,5 +81,5 @@ pub fn markdown(comparison: &Comparison) -> String {
 }
 
 pub fn json(comparison: &Comparison) -> String {
-    format!("{:#}\n", json!({"version": 1, "differences": comparison.differences, "notes": comparison.notes}))
+    escape::json(&json!({"version": 1, "differences": comparison.differences, "notes": comparison.notes}))
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Checklist, Item, TARGET};
 use crate::engine::Severity;
 use crate::protocol::Side;
+use crate::report::escape;
 use crate::report::summary::{BOLD, GOOD, style};
 use crate::report::words::{counted, position};
 
@@ -65,5 +66,5 @@ pub fn markdown(list: &Checklist) -> String {
 }
 
 pub fn json(list: &Checklist) -> String {
-    format!("{:#}\n", json!({"version": 1, "target": TARGET, "steps": list.0}))
+    escape::json(&json!({"version": 1, "target": TARGET, "steps": list.0}))
 }

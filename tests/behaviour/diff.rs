@@ -132,3 +132,12 @@ fn wire_text_stays_text() {
         assert!(text.contains("\\n```\\n<img>\\u{1b}[2J") && !text.contains('\u{1b}'), "{text}");
     }
 }
+
+#[test]
+fn wire_text_is_no_command_to_a_runner() {
+    let hostile = json!({"tools": [{"name": "##[error]a\u{202e}", "inputSchema": {"type": "object"}}]});
+    for format in ["text", "markdown", "json"] {
+        let (_, text) = diff(&listing(1, json!({"tools": []})), &listing(1, hostile.clone()), format);
+        assert!(text.contains("[error]a") && !text.contains("##[") && !text.contains('\u{202e}'), "{text}");
+    }
+}
