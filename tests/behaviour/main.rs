@@ -9,6 +9,7 @@ mod exam;
 mod files;
 mod formats;
 mod gate;
+mod layout;
 mod manual;
 mod migrate;
 #[cfg(unix)]
