@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use ring::digest::{SHA256, digest};
 use serde_json::json;
 
 use super::{Exporter, message_in};
@@ -12,6 +11,7 @@ use crate::capture::cue::Cue;
 use crate::capture::record::{Entry, Event, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::header;
+use crate::syntax::fingerprint;
 use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 
@@ -120,10 +120,7 @@ impl Otlp {
             namesakes.retain(|other| *other != serial);
             self.calls.extend((!namesakes.is_empty()).then_some((call, namesakes)));
         }
-        let id = |seed: u64, bytes: usize| -> String {
-            let hash = digest(&SHA256, format!("{} {seed}", self.started).as_bytes());
-            hash.as_ref().iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
-        };
+        let id = |seed: u64, bytes| fingerprint(format!("{} {seed}", self.started), bytes);
         let nanoseconds = |at: u64| (self.started.as_nanosecond() + i128::from(at) * 1000).max(0).to_string();
         let attribute = |(key, value): &(_, String)| json!({ "key": key, "value": { "stringValue": shorten(value, LONGEST_ATTRIBUTE) } });
         let mut fields = json!({

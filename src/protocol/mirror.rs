@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::json_schema::subschemas;
 use super::names::header;
 use crate::syntax::json::Value;
+use crate::syntax::token::is_token;
 
 const KEYWORD: &str = "x-mcp-header";
 const OPENING: &str = "=?base64?";
@@ -112,10 +113,6 @@ fn property_path<'a>(mut schema: Value<'a>, inner: Value<'a>) -> Option<Vec<&'a 
         schema = property;
     }
     Some(path)
-}
-
-fn is_token(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// Whether `null` may stand beside a primitive type is left open, so it passes.

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -107,8 +106,7 @@ fn fingerprint(report: &Report, finding: &Finding) -> String {
         (other.rule.index, other.side, &other.topic) == (finding.rule.index, finding.side, &finding.topic)
             && (other.revision, other.level) < (finding.revision, finding.level)
     };
-    let hash = digest(&SHA256, format!("{}\n{}\n{}", finding.rule.name, finding.side, finding.topic).as_bytes());
-    let hex: String = hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let hex = crate::syntax::fingerprint(format!("{}\n{}\n{}", finding.rule.name, finding.side, finding.topic), 8);
     format!("{hex}:{}", 1 + report.findings.iter().filter(is_earlier_twin).count())
 }
 

@@ -11,6 +11,8 @@ use nom::multi::many0_count;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Offset, Parser};
 
+use super::token::is_token_character;
+
 /// Of one header. Whatever follows that many challenges and parameters is left unread.
 const MAX_ITEMS: usize = 256;
 
@@ -93,10 +95,6 @@ impl<'a> Challenge<'a> {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.parameter(name).map(|parameter| &*parameter.value)
     }
-}
-
-fn is_token_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c)
 }
 
 fn token(input: &str) -> IResult<&str, &str> {

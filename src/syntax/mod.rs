@@ -1,8 +1,12 @@
 //! Parsers that keep positions and report what lenient ones hide.
 
 pub mod challenge;
+mod fingerprint;
 pub mod json;
 pub mod media;
 pub mod pattern;
 pub mod sse;
 pub mod text;
+pub mod token;
+
+pub use fingerprint::fingerprint;

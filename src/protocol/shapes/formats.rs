@@ -9,6 +9,7 @@ use regex::Regex;
 use super::fault::{Footing, Mistake};
 use crate::syntax::media;
 use crate::syntax::text::quote;
+use crate::syntax::token::is_token;
 
 const NEVER_IN_A_URI: &str = " \"<>\\^`{|}";
 
@@ -133,10 +134,6 @@ fn icon_scheme(uri: &str) -> Result<(), Flaw> {
     }
     let complaint = format!("has the scheme {}, which a receiver has to refuse", quote(scheme));
     Err(Flaw { mistake: Mistake::IconSource, footing: Footing::Informal, complaint })
-}
-
-fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 fn trim(text: &str) -> &str {

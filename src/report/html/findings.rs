@@ -18,14 +18,13 @@ pub fn render(report: &Report) -> String {
 
 fn finding(report: &Report, finding: &Finding) -> String {
     let (severity, rule) = (words::severity(finding.severity), finding.rule);
-    let times = if finding.count > 1 { format!("; seen {} times", finding.count) } else { String::new() };
     let mut html = format!(
         "<article id=f{} class={severity}><h3><span class=\"tag {severity}\">{severity}</span> {}</h3>\n\
-         <p class=dim><code>{}</code> {}{times}</p>\n",
+         <p class=dim><code>{}</code> {}</p>\n",
         finding.index,
         prose(&finding.message),
         text(rule.name),
-        words::verdict(finding),
+        words::verdict_and_count(finding),
     );
     html.extend(finding.occurrences.first().map(|first| figures(report, first)));
     let _ = write!(html, "<p><b>Fix.</b> {}", prose(&finding.help));

@@ -41,6 +41,5 @@ pub use upstream::{Origin, Upstream};
 
 /// 24 hex digits that stand for `bytes` in a name.
 fn fingerprint(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    crate::syntax::fingerprint(bytes, 12)
 }
