@@ -18,6 +18,9 @@ use crate::protocol::{Revision, Side};
 use crate::rulebook::{Rule, RuleInfo};
 use crate::rules::{Breach, HouseRule};
 
+/// The prober keeps its own time, which allows for a launch and for a busy machine. These would go by how long it ran.
+const TIMED_BY_THE_PROBER: [Rule; 2] = [Rule::CallHung, Rule::StreamSilent];
+
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub selection: Selection,
@@ -47,6 +50,9 @@ impl Policy {
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
         // It was asked for by name, and a server's author must hear of a client that fell back.
         let is_selected = is_required_revision(rule) || self.selection.admits(rule, side);
+        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| *timed as usize == rule.index) {
+            return false;
+        }
         // Without this rule, a client that does nothing would pass an exam.
         !self.played.contains(&side) && (is_selected || rule.index == Rule::ExamTaskUnfinished as usize)
     }

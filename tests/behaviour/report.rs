@@ -81,3 +81,19 @@ fn an_output_with_nowhere_to_go_is_refused() {
     assert_eq!(code, 2);
     assert!(errors.contains("cannot write the report to missing/report.txt"), "{errors}");
 }
+
+#[test]
+fn the_probers_own_faults_and_its_long_waits_are_not_reported() {
+    let rules = |played: &str| {
+        let folder = tempfile::tempdir().unwrap();
+        let header = traffic::preamble("notes.js", "2026-01-02T03:04:05Z").replacen('{', &format!("{{{played}"), 1);
+        let reused_id = traffic::call(100, 2, "search", "milk");
+        let late_answer = traffic::frame(90_000, "server", "stderr", "busy") + &traffic::answer(95_000, 2, "", false);
+        let capture = [header, traffic::opening(), reused_id, late_answer].concat();
+        std::fs::write(folder.path().join("notes.jsonl"), capture).unwrap();
+        let (_, text, _) = outcome(&mut lint(&folder, &[]));
+        ["[call-hung]", "the client breaks a MUST"].map(|sign| text.contains(sign))
+    };
+    assert_eq!(rules(""), [true, true]);
+    assert_eq!(rules(r#""plays":["client"],"#), [false, false]);
+}
