@@ -50,7 +50,8 @@ impl Policy {
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
         // It was asked for by name, and a server's author must hear of a client that fell back.
         let is_selected = is_required_revision(rule) || self.selection.admits(rule, side);
-        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| *timed as usize == rule.index) {
+        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| *timed as usize == rule.index)
+        {
             return false;
         }
         // Without this rule, a client that does nothing would pass an exam.

@@ -12,7 +12,8 @@ fn rows(root: &Path) -> BTreeMap<String, usize> {
     let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
     let table = page.lines().skip_while(|line| !line.starts_with("| Under `src/`")).skip(2);
     let cells = table.map_while(|line| line.split('|').nth(1));
-    let named = cells.enumerate().flat_map(|(row, cell)| cell.split('`').skip(1).step_by(2).map(move |name| (name, row)));
+    let named =
+        cells.enumerate().flat_map(|(row, cell)| cell.split('`').skip(1).step_by(2).map(move |name| (name, row)));
     named.map(|(name, row)| (name.to_owned(), row)).collect()
 }
 
