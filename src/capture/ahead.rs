@@ -6,21 +6,21 @@ use std::thread;
 use super::record::Entry;
 
 /// Small enough to stay in the processor's cache. One batch is being made, one waits and one is judged.
-const BATCH_BYTES: usize = 256 * 1024;
+const BATCH_BYTES: usize = 128 * 1024;
 
-/// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one.
-pub fn read<T: Send>(
+/// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one, as an `E` made there.
+pub fn read<E: From<Entry> + Send, T: Send>(
     read: impl FnOnce(&mut dyn FnMut(Entry)) -> anyhow::Result<T> + Send,
-    sink: &mut dyn FnMut(Entry),
+    sink: &mut dyn FnMut(E),
 ) -> anyhow::Result<T> {
     let (sender, batches) = mpsc::sync_channel(1);
     let make_batches = move || {
         let (mut batch, mut size) = (Vec::new(), 0);
         let outcome = read(&mut |entry| {
             // Facts of secrets are rare, and end a batch rather than being weighed.
-            size += size_of::<Entry>() + entry.record.event.weight();
+            size += size_of::<E>() + entry.record.event.weight();
             let is_full = size >= BATCH_BYTES || !entry.record.secrets.is_empty();
-            batch.push(entry);
+            batch.push(E::from(entry));
             if is_full {
                 let next = Vec::with_capacity(batch.len());
                 let _ = sender.send(std::mem::replace(&mut batch, next));

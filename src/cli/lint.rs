@@ -72,7 +72,7 @@ fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Rep
     let mut engine = args.report.engine(name_of(path));
     let notes = ahead::read(
         |sink| input::read_without_offsets(progress.wrap_read(open(path)?), args.redaction.redactor(), sink),
-        &mut |entry| engine.feed(entry),
+        &mut |entry| engine.feed_prepared(entry),
     )?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));

@@ -76,12 +76,12 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(number: u64, origin: Origin, request: Request) -> Exchange {
+    pub fn new(number: u64, origin: Origin, request: Request, url: Option<Url>) -> Exchange {
         Exchange {
             number,
             purpose: Purpose::Other,
             revisions: Revisions::ALL,
-            url: Url::parse(&request.url).ok(),
+            url,
             request: (origin, request),
             response: None,
             request_body: BodyState::Empty,

@@ -1,7 +1,30 @@
 use std::rc::Rc;
 
-use crate::capture::record::Frame;
+use crate::capture::record::{Entry, Event, Frame, FrameKind};
 use crate::syntax::json::{Document, SyntaxError, Value};
+
+/// A record with the work done that needs no state, and so can be done on another thread.
+pub struct Prepared {
+    pub(super) entry: Entry,
+    /// Of a body or a line, whose text has then moved here.
+    pub(super) parsed: Parsed,
+}
+
+pub type Parsed = Option<Result<Document, SyntaxError>>;
+
+impl From<Entry> for Prepared {
+    fn from(mut entry: Entry) -> Prepared {
+        let parsed = match &mut entry.record.event {
+            Event::Frame(Frame { kind: FrameKind::Body | FrameKind::Line, encoding: None, text, .. })
+                if !text.is_empty() =>
+            {
+                Some(Document::parse(std::mem::take(text)))
+            }
+            _ => None,
+        };
+        Prepared { entry, parsed }
+    }
+}
 
 /// A frame's text, read as JSON if it can be.
 pub enum Decoded {
@@ -10,16 +33,23 @@ pub enum Decoded {
     NotUtf8 { lossy: String, offset: usize },
 }
 
+impl From<Result<Document, SyntaxError>> for Decoded {
+    fn from(parsed: Result<Document, SyntaxError>) -> Decoded {
+        parsed.map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document)))
+    }
+}
+
 impl Decoded {
-    pub fn of_frame(frame: Frame) -> Decoded {
-        match frame.binary() {
-            Some(bytes) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
-            None => Decoded::of_text(frame.text),
+    pub fn of_frame(frame: Frame, parsed: Parsed) -> Decoded {
+        match (parsed, frame.binary()) {
+            (Some(parsed), _) => parsed.into(),
+            (None, Some(bytes)) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
+            (None, None) => Decoded::of_text(frame.text),
         }
     }
 
     pub fn of_text(text: String) -> Decoded {
-        Document::parse(text).map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document)))
+        Document::parse(text).into()
     }
 
     pub fn not_utf8(lossy: String) -> Decoded {

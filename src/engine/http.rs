@@ -5,8 +5,10 @@ mod events;
 
 use std::rc::Rc;
 
+use url::Url;
+
 use super::Engine;
-use super::decode::Decoded;
+use super::decode::{Decoded, Parsed};
 use super::directory::{Directory, Key, SharedSlot};
 use super::judge::Judge;
 use super::messages::{Channel, messages_of};
@@ -21,23 +23,34 @@ const MAX_OPEN_EXCHANGES: usize = 65_536;
 const MAX_ACTIONS_PER_EXCHANGE: usize = 16;
 
 #[derive(Default)]
-pub struct Exchanges(Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>);
+pub struct Exchanges {
+    open: Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>,
+    /// The next is nearly always the same.
+    latest_url: Option<Url>,
+}
 
 impl Exchanges {
     /// Returns the exchange, and its session if that is settled.
     pub fn note_action(&mut self, number: u64, action: &Action) -> Option<(&Exchange, Option<SharedSlot>)> {
-        let flow = self.0.get_mut(&number)?;
+        let flow = self.open.get_mut(&number)?;
         if flow.exchange.actions.len() < MAX_ACTIONS_PER_EXCHANGE {
             flow.exchange.actions.push(action.clone());
         }
         Some((&flow.exchange, flow.slot.clone()))
     }
 
+    fn parse_url(&mut self, text: &str) -> Option<Url> {
+        if self.latest_url.as_ref().is_none_or(|latest| latest.as_str() != text) {
+            self.latest_url = Url::parse(text).ok();
+        }
+        self.latest_url.clone()
+    }
+
     /// Visits only those that began since the last gap, as gaps come thick when many are open.
     pub fn note_gap(&mut self) {
-        let newest = self.0.iter().rev().take_while(|(_, flow)| !flow.has_met_gap);
+        let newest = self.open.iter().rev().take_while(|(_, flow)| !flow.has_met_gap);
         for number in newest.map(|(number, _)| *number).collect::<Vec<_>>() {
-            let Some(flow) = self.0.get_mut(&number) else { continue };
+            let Some(flow) = self.open.get_mut(&number) else { continue };
             flow.has_met_gap = true;
             if flow.slot.is_none() {
                 flow.exchange.note_body(Side::Client, BodyState::Unknown);
@@ -56,16 +69,17 @@ struct Flow {
 
 impl Engine {
     pub(super) fn http_request(&mut self, number: u64, origin: Origin, request: Request) {
+        let url = self.exchanges.parse_url(&request.url);
         let mut flow =
-            Box::new(Flow { exchange: Exchange::new(number, origin, request), slot: None, has_met_gap: false });
+            Box::new(Flow { exchange: Exchange::new(number, origin, request, url), slot: None, has_met_gap: false });
         if matches!(flow.exchange.http_method(), "GET" | "DELETE") && !flow.promises_body() {
             flow.route(&mut self.judge, &mut self.directory, None);
         }
-        self.exchanges.0.insert(number, flow);
+        self.exchanges.open.insert(number, flow);
     }
 
     pub(super) fn http_response(&mut self, number: u64, origin: Origin, response: Response) {
-        let Some(flow) = self.exchanges.0.get_mut(&number) else { return };
+        let Some(flow) = self.exchanges.open.get_mut(&number) else { return };
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         let exchange = &mut flow.exchange;
         exchange.response = Some((origin, response));
@@ -89,11 +103,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn http_frame(&mut self, number: u64, origin: Origin, frame: Frame) {
-        let Some(flow) = self.exchanges.0.get_mut(&number) else {
+    pub(super) fn http_frame(&mut self, number: u64, origin: Origin, frame: Frame, parsed: Parsed) {
+        let Some(flow) = self.exchanges.open.get_mut(&number) else {
             return self.judge.report.note_unchecked(1, "the request that began its exchange was not seen");
         };
-        if frame.text.is_empty() && !frame.partial {
+        if parsed.is_none() && frame.text.is_empty() && !frame.partial {
             return;
         }
         flow.exchange.note_body(
@@ -101,18 +115,18 @@ impl Engine {
             if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
         );
         if frame.from == Side::Client {
-            return flow.request_body(&mut self.judge, &mut self.directory, origin, frame);
+            return flow.request_body(&mut self.judge, &mut self.directory, origin, frame, parsed);
         }
         flow.route(&mut self.judge, &mut self.directory, None);
         match frame.kind {
             FrameKind::Event => flow.event(&mut self.judge, &mut self.directory, origin, &frame),
-            _ => flow.response_body(&mut self.judge, origin, frame),
+            _ => flow.response_body(&mut self.judge, origin, frame, parsed),
         }
         flow.note_handshake(&mut self.directory, origin);
     }
 
     pub(super) fn http_gap(&mut self, number: u64, origin: Origin, gap: &Gap) {
-        let Some(flow) = self.exchanges.0.get_mut(&number) else { return self.judge.report.note_gap(gap) };
+        let Some(flow) = self.exchanges.open.get_mut(&number) else { return self.judge.report.note_gap(gap) };
         flow.exchange.note_body(origin.from, BodyState::Unknown);
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         if flow.exchange.purpose != Purpose::Other {
@@ -122,7 +136,7 @@ impl Engine {
     }
 
     pub(super) fn http_end(&mut self, number: u64, origin: Origin, end: &End) {
-        let Some(mut flow) = self.exchanges.0.remove(&number) else { return };
+        let Some(mut flow) = self.exchanges.open.remove(&number) else { return };
         if flow.slot.is_none() && end.reason != EndReason::Complete {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
         }
@@ -160,7 +174,7 @@ impl Engine {
 
     /// Judges the requests whose bodies the capture ended too soon to show.
     pub(super) fn route_remaining(&mut self) {
-        for flow in self.exchanges.0.values_mut().filter(|flow| flow.slot.is_none()) {
+        for flow in self.exchanges.open.values_mut().filter(|flow| flow.slot.is_none()) {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
             flow.route(&mut self.judge, &mut self.directory, None);
         }

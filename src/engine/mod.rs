@@ -24,6 +24,7 @@ use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
 use crate::rules::Hook;
 pub use cases::{CaseName, CaseStatus, Probed};
+pub use decode::Prepared;
 use directory::Directory;
 use http::Exchanges;
 use judge::Judge;
@@ -67,10 +68,17 @@ impl Engine {
         self
     }
 
-    /// A record that the engine crashes on becomes a gap, so that a live run goes on.
     pub fn feed(&mut self, entry: Entry) {
-        let (position, at) = (entry.position, entry.record.at);
-        if catch_unwind(AssertUnwindSafe(|| self.take(entry))).is_err() {
+        self.guard(entry.position, entry.record.at, |engine| engine.take(entry.into()));
+    }
+
+    pub fn feed_prepared(&mut self, prepared: Prepared) {
+        self.guard(prepared.entry.position, prepared.entry.record.at, |engine| engine.take(prepared));
+    }
+
+    /// A record that the engine crashes on becomes a gap, so that a live run goes on.
+    fn guard(&mut self, position: Position, at: u64, work: impl FnOnce(&mut Engine)) {
+        if catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
             let origin = self.origin_of(position, None, &Record::new(at, None, Event::Tick));
             self.general_gap(origin, &Gap::CRASH);
         }
@@ -90,7 +98,7 @@ impl Engine {
         }
     }
 
-    fn take(&mut self, Entry { position, offset, record }: Entry) {
+    fn take(&mut self, Prepared { entry: Entry { position, offset, record }, parsed }: Prepared) {
         self.sequence += 1;
         crate::failpoint::reach("engine");
         let here = self.origin_of(position, offset, &record);
@@ -106,10 +114,10 @@ impl Engine {
             (Event::Frame(frame), number) => {
                 let origin = Origin { approximate: frame.approximate, ..origin(frame.from) };
                 match number {
-                    Some(number) => self.http_frame(number, origin, frame),
+                    Some(number) => self.http_frame(number, origin, frame, parsed),
                     None => {
                         self.launch.note_frame(&frame);
-                        self.stdio_frame(origin, frame);
+                        self.stdio_frame(origin, frame, parsed);
                     }
                 }
             }

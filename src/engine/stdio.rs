@@ -1,5 +1,5 @@
 use super::Engine;
-use super::decode::Decoded;
+use super::decode::{Decoded, Parsed};
 use super::directory::Key;
 use super::messages::Channel;
 use super::route::{describes_itself, opening_revisions};
@@ -11,12 +11,12 @@ use crate::rules::Hook;
 use crate::syntax::json::Value;
 
 impl Engine {
-    pub(super) fn stdio_frame(&mut self, origin: Origin, frame: Frame) {
+    pub(super) fn stdio_frame(&mut self, origin: Origin, frame: Frame, parsed: Parsed) {
         let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
         let mut channel = Channel { judge: &mut self.judge, slot: &mut slot.borrow_mut(), exchange: None };
         let eras = Eras::of(&channel.slot.session);
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame);
+        let decoded = Decoded::of_frame(frame, parsed);
         let origin = Origin { revisions: eras.any(), ..origin };
         let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
         channel.run(Hook::Frame, &|check, cx, out| check.frame(&raw, cx, out));

@@ -101,8 +101,7 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     pub fn parse(raw: &'a str) -> Self {
         let mut event = Event::default();
-        let lines = raw.trim_start_matches('\u{feff}').split('\n').flat_map(|line| line.split('\r'));
-        for line in lines {
+        for line in lines(raw.trim_start_matches('\u{feff}')) {
             let Ok((_, (name, value))) = field(line) else { continue };
             let value = value.unwrap_or_default();
             match (name, &mut event.data) {
@@ -128,6 +127,11 @@ impl<'a> Event<'a> {
     pub fn is_message(&self) -> bool {
         matches!(self.name, None | Some("" | "message"))
     }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+    ends.scan(0, |start, end| text.get(std::mem::replace(start, end + 1)..end))
 }
 
 fn field(line: &str) -> IResult<&str, (&str, Option<&str>)> {

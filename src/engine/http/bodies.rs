@@ -3,7 +3,7 @@
 use super::Flow;
 use crate::capture::record::Frame;
 use crate::conversation::{Body, BodyState, Origin, Purpose, RawFrame};
-use crate::engine::decode::Decoded;
+use crate::engine::decode::{Decoded, Parsed};
 use crate::engine::directory::Directory;
 use crate::engine::judge::Judge;
 use crate::engine::messages::Channel;
@@ -16,9 +16,16 @@ use crate::rules::Hook;
 const MAX_KEPT_BODY: usize = 1024 * 1024;
 
 impl Flow {
-    pub(super) fn request_body(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: Frame) {
+    pub(super) fn request_body(
+        &mut self,
+        judge: &mut Judge,
+        directory: &mut Directory,
+        origin: Origin,
+        frame: Frame,
+        parsed: Parsed,
+    ) {
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame);
+        let decoded = Decoded::of_frame(frame, parsed);
         let overtaken = self.slot.is_some();
         let slot = self.route(judge, directory, Some((&decoded, origin)));
         if self.exchange.purpose == Purpose::Other {
@@ -38,9 +45,9 @@ impl Flow {
         }
     }
 
-    pub(super) fn response_body(&mut self, judge: &mut Judge, origin: Origin, frame: Frame) {
+    pub(super) fn response_body(&mut self, judge: &mut Judge, origin: Origin, frame: Frame, parsed: Parsed) {
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame);
+        let decoded = Decoded::of_frame(frame, parsed);
         let exchange = &self.exchange;
         let owes_message = exchange.purpose == Purpose::Post
             && exchange.status() == Some(200)

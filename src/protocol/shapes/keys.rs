@@ -1,8 +1,14 @@
 //! The grammar of `_meta` keys, which extension identifiers share.
 
+/// The protocol's own, which nearly every key has.
+const USUAL_PREFIX: &str = "io.modelcontextprotocol/";
+
 /// What is wrong with a key, as the end of a sentence about it.
 pub fn flaw(key: &str) -> Option<&'static str> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = match key.strip_prefix(USUAL_PREFIX) {
+        Some(name) => (None, name),
+        None => key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name)),
+    };
     let is_label = |label: &str| label.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(label, b"-");
     if prefix.is_some_and(|prefix| !prefix.split('.').all(is_label)) {
         Some("has a bad prefix: each label starts with a letter, ends with a letter or digit, and may hold hyphens")
@@ -23,6 +29,9 @@ pub fn reversed_prefix(key: &str) -> Option<String> {
     const PLAIN_ENDINGS: &[&str] = &["com", "org", "edu", "gov"];
     /// These also name products, as in `com.example.ai`.
     const WORD_ENDINGS: &[&str] = &["net", "io", "ai", "dev", "app", "cloud", "tech", "tools", "xyz", "info"];
+    if key.starts_with(USUAL_PREFIX) {
+        return None;
+    }
     let (prefix, _) = key.split_once('/')?;
     let ((first, rest), (_, last)) = (prefix.split_once('.')?, prefix.rsplit_once('.')?);
     let may_be_top_level = first.len() <= 2 || PLAIN_ENDINGS.contains(&first) || WORD_ENDINGS.contains(&first);
