@@ -217,7 +217,7 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     pub fn field(&self, name: &str) -> Field<'a> {
-        let named = |header: &&Header| header.name.eq_ignore_ascii_case(name);
+        let named = |header: &&Header| header.name.len() == name.len() && header.name.eq_ignore_ascii_case(name);
         if self.added.iter().any(|header| named(&header)) {
             return Field::Unknown;
         }

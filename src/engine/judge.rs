@@ -32,7 +32,7 @@ pub struct Scene<'a> {
 }
 
 /// Where a check is kept.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Seat {
     Run(usize),
     Session(usize),
@@ -119,7 +119,8 @@ impl Judge {
         let endpoint = &scene.endpoint.borrow();
         let cx = Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits };
         findings.any_exercised = false;
-        listeners[hook as usize].retain(|seat| {
+        let (seats, mut deaf) = (&mut listeners[hook as usize], Vec::new());
+        for seat in seats.iter() {
             let check = match *seat {
                 Seat::Run(index) => checks[index].as_mut(),
                 Seat::Session(index) => session_checks[index].as_mut(),
@@ -127,14 +128,20 @@ impl Judge {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| visit(check, &cx, findings))) {
                 report.note_panic(panic.as_ref());
             }
-            if !findings.breaches.is_empty() {
-                for breach in findings.breaches.drain(..) {
-                    file(breach, scene, policy, &findings.injected, report, observers);
-                }
+            if findings.breaches.is_empty() && findings.unheeded.is_none() {
+                continue;
+            }
+            for breach in findings.breaches.drain(..) {
+                file(breach, scene, policy, &findings.injected, report, observers);
             }
             // A hook may call one that is left out, of its own check or of another.
-            findings.unheeded.take().is_none_or(|unheeded| unheeded != (hook, (&*check as &dyn Any).type_id()))
-        });
+            if findings.unheeded.take() == Some((hook, (&*check as &dyn Any).type_id())) {
+                deaf.push(*seat);
+            }
+        }
+        if !deaf.is_empty() {
+            seats.retain(|seat| !deaf.contains(seat));
+        }
         for observer in observers {
             visit(observer.as_mut(), &cx, &mut Findings::default());
         }

@@ -135,9 +135,8 @@ fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
 /// Whether JavaScript would print other digits than were sent.
 fn is_rounded_as_a_double(value: Value) -> bool {
     const ALWAYS_EXACT_DIGITS: usize = 15;
-    let digits = value.raw();
     value.kind() == Kind::Number
-        && digits.len() > ALWAYS_EXACT_DIGITS
-        && !digits.contains(['.', 'e', 'E'])
-        && value.as_f64().is_some_and(|double| double.to_string() != digits)
+        && value.span().len() > ALWAYS_EXACT_DIGITS
+        && !value.raw().contains(['.', 'e', 'E'])
+        && value.as_f64().is_some_and(|double| double.to_string() != value.raw())
 }

@@ -11,6 +11,7 @@ const STRIDE: usize = 4;
 /// The length of a stretch, and so of the shortest string.
 pub const SHORTEST: usize = WINDOW + STRIDE - 1;
 const FILTER_BITS: u32 = 19;
+const FILTER_WORDS: usize = 1 << (FILTER_BITS - 6);
 
 type Window = [u8; WINDOW];
 
@@ -35,7 +36,7 @@ impl Index {
         let Some(last) = string.len().checked_sub(SHORTEST) else { return };
         let starts = (0..=last).rev().step_by(SHORTEST.max(last / 16)).chain([0]);
         let start = starts.min_by_key(crowding).unwrap_or(0);
-        self.filter.resize(1 << (FILTER_BITS - 6), 0);
+        self.filter.resize(FILTER_WORDS, 0);
         for (offset, window) in windows_at(start) {
             let (word, bit) = slot(window);
             self.filter[word] |= bit;
@@ -49,14 +50,10 @@ impl Index {
     }
 
     pub fn find(&self, text: &[u8], found: &mut dyn FnMut(Range<usize>, &str)) {
-        if self.is_empty() {
-            return;
-        }
-        for (at, &window) in text.array_windows::<WINDOW>().enumerate().step_by(STRIDE) {
-            let (word, bit) = slot(window);
-            if self.filter[word] & bit == 0 {
-                continue;
-            }
+        let Some(filter) = self.filter.first_chunk() else { return };
+        let mut from = 0;
+        while let Some((at, window)) = next_candidate(filter, text, from) {
+            from = at + STRIDE;
             for &(entry, offset) in self.windows.get(&window).into_iter().flatten() {
                 let (string, replacement) = &self.entries[entry];
                 if let Some(start) = at.checked_sub(offset).filter(|&start| text[start..].starts_with(string)) {
@@ -67,7 +64,22 @@ impl Index {
     }
 }
 
+/// The next window that the filter lets through. All of a capture's text passes through this loop.
+#[inline(never)]
+fn next_candidate(filter: &[u64; FILTER_WORDS], text: &[u8], from: usize) -> Option<(usize, Window)> {
+    let mut rest = text.get(from..)?;
+    loop {
+        let window = *rest.first_chunk()?;
+        let (word, bit) = slot(window);
+        if filter[word] & bit != 0 {
+            return Some((text.len() - rest.len(), window));
+        }
+        rest = &rest[STRIDE..];
+    }
+}
+
 fn slot([a, b, c, d, e]: Window) -> (usize, u64) {
-    let hash = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - FILTER_BITS);
+    let window = u64::from(u32::from_le_bytes([a, b, c, d])) | u64::from(e) << 32;
+    let hash = window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - FILTER_BITS);
     ((hash >> 6) as usize, 1 << (hash & 63))
 }

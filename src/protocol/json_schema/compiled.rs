@@ -25,7 +25,7 @@ pub struct Compiled {
 }
 
 /// `None` records a schema that cannot be used.
-type ByText = HashMap<Box<str>, Option<Rc<Compiled>>>;
+type ByText = HashMap<Box<str>, Option<Rc<Compiled>>, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 struct Cache {

@@ -74,6 +74,18 @@ impl Record {
     pub fn fields(self) -> impl Iterator<Item = &'static Field> + Clone {
         self.groups.iter().copied().flatten()
     }
+
+    /// Among [`Record::fields`].
+    pub fn position(self, name: &str) -> Option<usize> {
+        let mut before = 0;
+        for group in self.groups {
+            if let Some(at) = group.iter().position(|field| field.name == name) {
+                return Some(before + at);
+            }
+            before += group.len();
+        }
+        None
+    }
 }
 
 pub const fn record(noun: &'static str, groups: &'static [Fields]) -> Shape {

@@ -156,7 +156,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         let mut members = [None; MAX_FIELDS];
         let mut has_strangers = false;
         for (name, value) in object.members() {
-            match record.fields().position(|field| field.name == name) {
+            match record.position(name) {
                 Some(slot) => members[slot] = Some(value),
                 None => has_strangers |= name != "type",
             }

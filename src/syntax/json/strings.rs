@@ -7,15 +7,21 @@ fn is_special(byte: u8) -> bool {
     byte < b' ' || byte == b'"' || byte == b'\\'
 }
 
+/// The highest bit of each special byte.
+#[inline]
+fn specials_in(word: u64) -> u64 {
+    const ONES: u64 = u64::from_le_bytes([1; WORD]);
+    let low_bits = word & (ONES * 0x7f);
+    // Flipping one bit puts the quote right after the control characters, and keeps those together.
+    let past_quote = (low_bits ^ (ONES * 0x02)) + ONES * (0x80 - 0x21);
+    let not_backslash = (low_bits ^ (ONES * u64::from(b'\\'))) + ONES * 0x7f;
+    !(past_quote & not_backslash | word) & (ONES << 7)
+}
+
 /// How many bytes come before the first special one; all eight if there is none.
 #[inline]
 fn plain_in(word: [u8; WORD]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; WORD]);
-    let word = u64::from_le_bytes(word);
-    // Flipping one bit puts the quote right after the control characters, and keeps those together.
-    let control_or_quote = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
-    let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
-    ((control_or_quote | backslash) & !word & (ONES << 7)).trailing_zeros() as usize / 8
+    specials_in(u64::from_le_bytes(word)).trailing_zeros() as usize / 8
 }
 
 /// The offset of the first quote, backslash or control character from `at` on, or else the length.
@@ -58,24 +64,63 @@ fn copy_plain(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<u8> {
 
 /// Appends `text` in quotes, exactly as `serde_json` spells it.
 pub fn write(text: &str, out: &mut Vec<u8>) {
-    let mut rest = text.as_bytes();
+    let (plain, rest) = text.as_bytes().split_at(next_special(text.as_bytes(), 0));
     out.push(b'"');
-    while let Some(special) = copy_plain(&mut rest, out) {
-        let letter = match special {
-            b'"' | b'\\' => special,
-            b'\n' => b'n',
-            b'\r' => b'r',
-            b'\t' => b't',
-            0x08 => b'b',
-            0x0c => b'f',
-            _ => {
-                out.extend_from_slice(format!("\\u{special:04x}").as_bytes());
-                continue;
-            }
-        };
-        out.extend_from_slice(&[b'\\', letter]);
+    out.extend_from_slice(plain);
+    if !rest.is_empty() {
+        escape(rest, out);
     }
     out.push(b'"');
+}
+
+fn escape(text: &[u8], out: &mut Vec<u8>) {
+    const WORDS_AT_ONCE: usize = 16;
+    const LONGEST_ESCAPE: usize = 6;
+    let (words, tail) = text.as_chunks::<WORD>();
+    let mut room = [0; (WORDS_AT_ONCE * LONGEST_ESCAPE + 2) * WORD];
+    for words in words.chunks(WORDS_AT_ONCE) {
+        let length = words.iter().fold(0, |at, word| escape_word(*word, &mut room, at));
+        out.extend_from_slice(&room[..length]);
+    }
+    let mut padded = [b' '; WORD];
+    padded[..tail.len()].copy_from_slice(tail);
+    let length = escape_word(padded, &mut room, 0) - (WORD - tail.len());
+    out.extend_from_slice(&room[..length]);
+}
+
+/// Writes at `at`, and returns where it ends. Each escape moves the rest of the word along.
+#[inline(always)]
+fn escape_word(bytes: [u8; WORD], room: &mut [u8], mut at: usize) -> usize {
+    let word = u64::from_le_bytes(bytes);
+    let mut specials = specials_in(word);
+    room[at..at + WORD].copy_from_slice(&bytes);
+    while specials != 0 {
+        let offset = specials.trailing_zeros() as usize / 8;
+        let rest = (word >> (offset * 8)).to_le_bytes();
+        let place = &mut room[at + offset..][..2 * WORD];
+        place[0] = b'\\';
+        place[1..=WORD].copy_from_slice(&rest);
+        at += if rest[0] < b' ' { name_control(rest, place) } else { 1 };
+        specials &= specials - 1;
+    }
+    at + WORD
+}
+
+/// Spells the control character that `rest` starts with after its backslash, and returns the bytes gained.
+fn name_control(rest: [u8; WORD], place: &mut [u8]) -> usize {
+    place[1] = match rest[0] {
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        0x08 => b'b',
+        0x0c => b'f',
+        other => {
+            place[1..6].copy_from_slice(format!("u{other:04x}").as_bytes());
+            place[6..5 + WORD].copy_from_slice(&rest[1..]);
+            return 5;
+        }
+    };
+    1
 }
 
 /// Takes a string from `rest`, which starts after its opening quote. `None` unless it is valid UTF-8

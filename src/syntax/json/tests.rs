@@ -51,7 +51,7 @@ proptest! {
     }
 
     #[test]
-    fn strings_are_spelled_and_read_as_serde_does(text in "[ !#a\\]/\"\\\\\u{0}-\u{1f}\u{7f}¢é😀]{0,40}") {
+    fn strings_are_spelled_and_read_as_serde_does(text in "[ !#a\\]/\"\\\\\u{0}-\u{1f}\u{7f}¢é😀]{0,200}") {
         let mut spelled = Vec::new();
         strings::write(&text, &mut spelled);
         prop_assert_eq!(&spelled, &serde_json::to_vec(&text).unwrap());
@@ -94,6 +94,13 @@ fn accepts_what_serde_refuses() {
     assert_eq!(parse(r#""a\ud800b\ud83d\ude00\n""#).root().as_str(), Some("a\u{fffd}b😀\n"));
     let deep = parse(&("[".repeat(200_000) + &"]".repeat(200_000)));
     assert_eq!(deep.depth(), 200_000);
+}
+
+#[test]
+fn spells_nothing_but_the_longest_escapes() {
+    let (text, mut spelled) = ("\u{1}".repeat(300), Vec::new());
+    strings::write(&text, &mut spelled);
+    assert_eq!(spelled, serde_json::to_vec(&text).unwrap());
 }
 
 #[test]

@@ -56,6 +56,7 @@ impl<'a> Value<'a> {
     }
 
     /// The value exactly as it was sent.
+    #[inline]
     pub fn raw(self) -> &'a str {
         &self.document.text[self.span()]
     }
@@ -134,16 +135,26 @@ impl<'a> Value<'a> {
     }
 
     fn find(self, name: &str, tag: u16) -> Option<Value<'a>> {
-        let mut found = None;
-        for key in self.children(Kind::Object) {
-            if key.node().tag == tag && key.as_str() == Some(name) {
-                found = Some(key.named());
-                if !self.node().is_irregular {
+        let (object, mut at, mut found) = (self.node(), self.index + 1, None);
+        let nodes = &self.document.nodes[..object.after as usize];
+        while let Some([key, value]) = nodes.get(at as usize..at as usize + 2) {
+            if key.tag == tag && self.is_key_named(at, key, name) {
+                found = Some(Value::new(self.document, at + 1));
+                if !object.is_irregular {
                     break;
                 }
             }
+            at = value.after;
         }
         found
+    }
+
+    #[inline]
+    fn is_key_named(self, index: u32, key: &Node, name: &str) -> bool {
+        if key.is_irregular {
+            return Value::new(self.document, index).unescaped() == Some(name);
+        }
+        self.document.text.as_bytes().get(key.start as usize + 1..key.end as usize - 1) == Some(name.as_bytes())
     }
 
     #[inline]

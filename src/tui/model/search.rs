@@ -9,7 +9,7 @@ use crate::tui::filter::{Field, Filter, Term};
 use crate::tui::trace::{Key, Kind, Phase, Row, Trace};
 use crate::tui::wording;
 
-const SLICE: Duration = Duration::from_millis(4);
+const SLICE: Duration = Duration::from_millis(2);
 const LONGEST_QUERY: usize = 500;
 
 /// One view's filter and, for a view of rows, what it has found so far.
