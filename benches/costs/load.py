@@ -86,7 +86,7 @@ def upstream(exchanges: list[Exchange]) -> Iterator[Server]:
         yield started
 
 
-def flood(port: int, exchanges: list[Exchange], seconds: float) -> int:
+def flood(port: int, exchanges: list[Exchange], seconds: float, most_a_second: int | None = None) -> int:
     """Sends the requests in turn on every connection, and returns how many were answered."""
     with scratch() as folder:
         requests = folder / "requests"
@@ -94,6 +94,7 @@ def flood(port: int, exchanges: list[Exchange], seconds: float) -> int:
         script, first_id = Path(__file__).with_name("requests.lua"), numbered(ID, next(_id_blocks))
         command = ["wrk", "-t1", f"-c{CONNECTIONS}", "-d1h", "--timeout", "60s", "-s", str(script)]
         command += [f"http://{HOST}:{port}", "--", str(requests), ID, first_id]
+        command.append(str(1000 * CONNECTIONS // most_a_second if most_a_second else 0))
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
             with suppress(subprocess.TimeoutExpired):
                 wrk.wait(seconds)

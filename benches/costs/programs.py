@@ -39,14 +39,18 @@ class Server:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
 
-    def confirm_judged(self, requests: int) -> None:
-        """Stops mcplint, which must have judged everything and found no error."""
+    def report(self) -> bytes:
+        """Stops mcplint."""
         self.process.terminate()
         self.process.wait(PATIENCE_SECONDS)
-        confirm_report((self.folder / "report.json").read_bytes(), requests)
+        return (self.folder / "report.json").read_bytes()
+
+    def confirm_judged(self, requests: int) -> None:
+        confirm_report(self.report(), requests)
 
 
 def confirm_report(report: bytes, requests: int) -> None:
+    """mcplint must have judged everything, and found no error."""
     summary = json.loads(report)["summary"]
     if summary["unchecked"] or summary["errors"] or summary["exchanges"] < requests:
         raise Invalid(f"{requests} valid requests were reported as {summary}")

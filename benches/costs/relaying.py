@@ -1,5 +1,6 @@
 """CPU and latency of `proxy`, beside nginx and mitmproxy."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,10 +12,21 @@ from programs import mcplint_proxy, mitmproxy, nginx_proxy
 from traffic import catalog, listing, tool_calls
 
 ROUNDS = 7
+# 100 MB a second. Unpaced, loopback brings lists faster than one thread can record them.
+LISTS_A_SECOND = 1000
 TOOLS = catalog(100_000)
 LIST = Exchange("list", listing(TOOLS))
 CALLS = [Exchange(f"c{at}", call, as_event=at % 4 == 0) for at, call in enumerate(tool_calls(TOOLS, 200))]
 PROXIES = {"mcplint": mcplint_proxy, "nginx": nginx_proxy, "mitmproxy": mitmproxy}
+
+
+@dataclass(frozen=True)
+class Load:
+    """Of one round."""
+
+    lone_requests: int
+    seconds: float
+    most_a_second: int | None = None
 
 
 @dataclass
@@ -27,7 +39,7 @@ class Costs:
     peak_memory: int = 0
 
 
-def compare(exchanges: list[Exchange], seconds: float, lone_requests: int, names: list[str]) -> dict[str, Costs]:
+def compare(exchanges: list[Exchange], load: Load, names: list[str]) -> dict[str, Costs]:
     """The proxies take turns, so that whatever else the machine does weighs on all of them."""
     costs = {name: Costs() for name in names}
     with upstream(list({each.key: each for each in [LIST, *exchanges]}.values())) as origin, ExitStack() as stack:
@@ -36,13 +48,13 @@ def compare(exchanges: list[Exchange], seconds: float, lone_requests: int, names
             round_trips(proxy.port, [LIST], 1)  # Calls are checked against the schemas in it.
         for _ in range(ROUNDS):
             for name, proxy in proxies.items():
-                direct = median(round_trips(origin.port, exchanges, lone_requests))
-                relayed = median(round_trips(proxy.port, exchanges, lone_requests))
+                direct = median(round_trips(origin.port, exchanges, load.lone_requests))
+                relayed = median(round_trips(proxy.port, exchanges, load.lone_requests))
                 before = proxy.cpu_seconds()
-                requests = flood(proxy.port, exchanges, seconds)
+                requests = flood(proxy.port, exchanges, load.seconds, load.most_a_second)
                 costs[name].cpu.append((proxy.cpu_seconds() - before) / requests * 1e6)
                 costs[name].added_latency.append((relayed - direct) * 1e6)
-                costs[name].requests += requests + lone_requests
+                costs[name].requests += requests + load.lone_requests
         costs["mcplint"].peak_memory = proxies["mcplint"].memory("VmHWM")
         proxies["mcplint"].confirm_judged(costs["mcplint"].requests)
     return costs
@@ -54,7 +66,7 @@ def ratio(name: str, above: list[float], below: list[float], **target: float) ->
 
 
 def calls() -> Iterator[Figure]:
-    ours, nginx, mitm = compare(CALLS, 1.5, 1000, list(PROXIES)).values()
+    ours, nginx, mitm = compare(CALLS, Load(1000, 1.5), list(PROXIES)).values()
     yield ratio("1 KB call: CPU, mcplint / nginx", ours.cpu, nginx.cpu, at_most=2.5)
     yield ratio("1 KB call: CPU, mitmproxy / mcplint", mitm.cpu, ours.cpu, at_least=30)
     yield ratio("1 KB call: added latency, mcplint / nginx", ours.added_latency, nginx.added_latency, at_most=1.5)
@@ -62,12 +74,26 @@ def calls() -> Iterator[Figure]:
 
 
 def lists() -> Iterator[Figure]:
-    ours, nginx, mitm = compare([LIST], 1, 20, list(PROXIES)).values()
+    ours, nginx, mitm = compare([LIST], Load(5, 1, LISTS_A_SECOND), list(PROXIES)).values()
     yield ratio("100 KB list: CPU, mcplint / nginx", ours.cpu, nginx.cpu, at_most=10)
     yield ratio("100 KB list: CPU, mitmproxy / mcplint", mitm.cpu, ours.cpu, at_least=4)
     yield Figure("100 KB list: peak memory", ours.peak_memory / 1e6, " MB", at_most=40)
     for what, changing, seconds in [("one tool changes", 1, 1.0), ("every tool changes", len(TOOLS), 0.25)]:
-        changed, nginx = compare([Exchange("new", listing(TOOLS, changing))], seconds, 5, ["mcplint", "nginx"]).values()
+        changes = [Exchange("new", listing(TOOLS, changing))]
+        changed, nginx = compare(changes, Load(5, seconds, LISTS_A_SECOND), ["mcplint", "nginx"]).values()
         yield ratio(f"100 KB list, {what} each time: CPU, mcplint / nginx", changed.cpu, nginx.cpu)
-    (large,) = compare([Exchange("large", listing(catalog(1_000_000)))], 1, 5, ["mcplint"]).values()
+    longer = [Exchange("long", listing(catalog(1_000_000)))]
+    (large,) = compare(longer, Load(2, 1, LISTS_A_SECOND // 10), ["mcplint"]).values()
     yield ratio("Growth: CPU for a 1 MB list / a 100 KB list", large.cpu, ours.cpu)
+    yield from unpaced_lists(5)
+
+
+def unpaced_lists(seconds: float) -> Iterator[Figure]:
+    with upstream([LIST]) as origin, mcplint_proxy(origin.port) as proxy:
+        requests = flood(proxy.port, [LIST], seconds)
+        proxy.cpu_seconds()
+        peak_memory = proxy.memory("VmHWM")
+        unchecked = json.loads(proxy.report())["summary"]["unchecked"]
+    basis = f"{requests / seconds:,.0f} lists a second for {seconds:g} s"
+    yield Figure("100 KB list, unpaced: messages unchecked", 50 * unchecked / requests, "%", basis, at_most=0)
+    yield Figure("100 KB list, unpaced: peak memory", peak_memory / 1e6, " MB", at_most=40)
