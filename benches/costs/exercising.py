@@ -8,16 +8,25 @@ from figures import Figure
 from programs import HOST, MCPLINT, Invalid, free_port, run, scratch, serving
 
 PROJECT = Path(__file__).resolve().parents[2]
-SERVER = [str(PROJECT / "target/peers/python2/bin/python"), str(PROJECT / "examples/python/server.py")]
+PEERS = PROJECT / "tests/interop/peers"
+EVERYTHING = PEERS / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
+SERVER = ["node", "--import", str(PEERS / "loopback.mjs"), str(EVERYTHING)]
+# One prints the environment, and the other fetches a URL.
+PROBE = ["probe", "--skip-tool", "get-env", "--skip-tool", "gzip-file-as-resource"]
+
+
+def timed(name: str, subcommand: list[str], target: list[str], at_most: float) -> Figure:
+    with scratch() as folder:
+        done = run([MCPLINT, *subcommand, "--format", "json", *target], folder)
+    if not done.output:
+        raise Invalid(f"{name} gave no report, and exited with {done.status}")
+    exchanges = json.loads(done.output)["summary"]["exchanges"]
+    return Figure(name, done.seconds, " s", f"{exchanges:,} exchanges", at_most=at_most)
 
 
 def exercising() -> Iterator[Figure]:
     port = free_port()
-    with scratch() as folder, serving([*SERVER, str(port)], port, folder):
-        probed = run([MCPLINT, "probe", f"http://{HOST}:{port}/mcp", "--format", "json"], folder)
-        examined = run([MCPLINT, "exam", "--format", "json", "--", "true"], folder)
-    if not probed.output or not examined.output:
-        raise Invalid(f"a report is missing; `probe` exited with {probed.status} and `exam` with {examined.status}")
-    basis = f"{json.loads(probed.output)['summary']['exchanges']} exchanges"
-    yield Figure("`probe` of the Python SDK's server in `examples/`", probed.seconds, " s", basis, at_most=10)
-    yield Figure("`exam` of a command that does nothing", examined.seconds, " s", at_most=30)
+    with scratch() as folder, serving(["env", f"PORT={port}", *SERVER, "streamableHttp"], port, folder):
+        yield timed("`probe` of server-everything, HTTP", PROBE, [f"http://{HOST}:{port}/mcp"], 10)
+    yield timed("`probe` of server-everything, stdio", PROBE, ["--", *SERVER, "stdio"], 10)
+    yield timed("`exam` of a command that does nothing", ["exam"], ["--", "true"], 30)
