@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub exchange: Option<&'a Exchange>,
     pub secrets: &'a Secrets,
     pub limits: &'a Limits,
+    /// The client is mcplint's prober.
+    pub is_probed: bool,
 }
 
 impl<'a> Context<'a> {

@@ -18,12 +18,8 @@ impl Engine {
                 slot.borrow_mut().session.note_unreadable(Origin { from, ..origin });
             }
         }
-        // A launched server's session is there before its first line.
-        let is_launched = self.directory.from_start && self.directory.upstream.is_none();
-        let is_stdio = is_launched || self.directory.find(&Key::Stdio).is_some();
-        let (key, transport) =
-            if is_stdio { (Key::Stdio, Transport::Stdio) } else { (Key::Outside, Transport::StreamableHttp) };
-        let slot = slot.unwrap_or_else(|| self.directory.open(key, transport, None));
+        let slot = slot.or_else(|| self.directory.find(&Key::Stdio).cloned());
+        let slot = slot.unwrap_or_else(|| self.directory.open(Key::Outside, Transport::StreamableHttp, None));
         self.judge.run(&mut slot.borrow_mut(), exchange, None, Hook::Action, &|check, cx, out| {
             check.action(&action, origin, cx, out)
         });

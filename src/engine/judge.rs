@@ -117,7 +117,8 @@ impl Judge {
         let Judge { now, secrets, report, observers, policy, checks, listeners, findings } = self;
         let Scene { session, exchange, .. } = scene;
         let endpoint = &scene.endpoint.borrow();
-        let cx = Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits };
+        let is_probed = policy.played.contains(&Side::Client);
+        let cx = Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
         findings.any_exercised = false;
         let (seats, mut deaf) = (&mut listeners[hook as usize], Vec::new());
         for seat in seats.iter() {

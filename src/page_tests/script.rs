@@ -44,7 +44,8 @@ impl Script {
         }
         let from_start = !text.lines().any(|line| line == "joined late");
         let upstream = (transport != Transport::Stdio).then(|| script.http.endpoint.clone());
-        let preamble = Preamble { from_start, upstream, ..Preamble::new("example") };
+        let plays = Vec::from_iter(text.lines().any(|line| line == "probed").then_some(Side::Client));
+        let preamble = Preamble { from_start, upstream, plays, ..Preamble::new("example") };
         script.records.insert(0, Record::new(0, None, Event::Capture(Box::new(preamble))));
         script.records
     }
@@ -65,7 +66,7 @@ impl Script {
                 }
                 self.send(side, word.ends_with('!'), rest, &step.details);
             }
-            ("#", _) => {}
+            ("#" | "probed", _) => {}
             ("no", "opening") | ("joined", "late") => self.needs_opening = false,
             ("opening", _) => self.open(),
             ("oauth", _) => self.oauth(&format!("{rest} {}", step.details.join(" "))),

@@ -3,8 +3,7 @@ use std::time::Duration;
 
 use super::jsonrpc::attempts_json_rpc;
 use super::{Check, Findings, Registry};
-use crate::capture::provocation;
-use crate::capture::record::{Action, End, EndReason, FrameKind};
+use crate::capture::record::{End, EndReason, FrameKind};
 use crate::conversation::{Context, Locate, Message, MessageKind, Origin, RawFrame, Transport, Unreadable};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
@@ -120,15 +119,9 @@ struct Shutdown {
     terminated: Option<Origin>,
     /// The server has exited, or was found to linger.
     settled: bool,
-    /// The prober signals once it has waited long enough for this server on this machine.
-    is_probed: bool,
 }
 
 impl Check for Shutdown {
-    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
-        self.is_probed |= action.subject == provocation::CASE;
-    }
-
     fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
         match end.reason {
             EndReason::Closed if end.by == Some(Side::Client) => {
@@ -159,7 +152,8 @@ impl Check for Shutdown {
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        if !self.is_probed {
+        // The prober signals once it has waited long enough for this server on this machine.
+        if !cx.is_probed {
             self.exit_delayed(LINGERING, cx, out);
         }
     }

@@ -111,13 +111,15 @@ fn header_refusal_code_wrong(
             || cx.endpoint.handshakes > 0
             || mentions(&["session", "version", "initializ"]));
     let is_malformed = error.request.as_ref().is_none_or(|request| request.value().get_str("jsonrpc") != Some("2.0"));
-    // A server of both eras may pick the era by this header, and then refuse in the older one's way.
+    // A server of both eras may pick the era by this header, and then refuse in the older one's way. That harms
+    // a real client, which may fall back, but the prober does not hold its own made-up header against the server.
     let is_dual_era = !cx.endpoint.is_stateless_only() && cx.endpoint.discovery.is_some()
         || cx.endpoint.handshakes > 0
         || mentions(&["session", "initializ"]);
+    let is_excused = cx.is_probed && is_dual_era && *name == header::PROTOCOL_VERSION;
     let level = match error.error_code() {
         Some(code::HEADER_MISMATCH) => return out.exercised(Rule::HeaderRefusalCodeWrong, error),
-        Some(_) if *name == header::PROTOCOL_VERSION && is_dual_era && exchange.status() == Some(400) => return,
+        Some(_) if is_excused && exchange.status() == Some(400) => return,
         Some(_) if is_about_header => *level,
         // No order of checks is fixed, so another fault of the request may be found first.
         None
