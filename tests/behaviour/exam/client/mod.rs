@@ -51,7 +51,10 @@ impl Client {
         match self.attempt(step) {
             Err(Trouble::Broken) if !has_fault("give-up") => self.attempt(step),
             Err(Trouble::Expired) => {
-                if !has_fault("keep-session") {
+                if has_fault("keep-session") {
+                    // Any sooner, and the request might have been under way before the 404.
+                    std::thread::sleep(std::time::Duration::from_millis(100));
+                } else {
                     self.connection.shake_hands()?;
                 }
                 self.attempt(step)
