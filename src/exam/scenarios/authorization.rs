@@ -151,6 +151,12 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         ..LOGIN
     },
     Scenario {
+        name: "auth/token-in-header",
+        shows: &[Rule::TokenNotValidated],
+        set: |stage| Plan { twist: Twist::ReadsQuery, ..Plan::USUAL }.set(stage),
+        ..LOGIN
+    },
+    Scenario {
         name: "auth/resource-mismatch",
         reaches: &["discovery.resource-mismatch-rejected"],
         shows: &[Rule::ResourceMetadataMismatch],

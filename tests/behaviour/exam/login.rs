@@ -11,14 +11,13 @@ use serde_json::Value;
 use signing::Prover;
 
 use super::http::{Request, Response};
-use super::{Fault, UNFINISHED, has_fault};
+use super::{Fault, UNFINISHED, has_fault, variable};
 
 const fn fault(scenario: &'static str, name: &'static str, rule: &'static str) -> Fault {
     Fault { scenario, name, rule }
 }
 
 pub const FAULTS: &[Fault] = &[
-    fault("auth/metadata-default", "token-in-url", "token-in-url"),
     fault("auth/metadata-default@2025-11-25", "no-scheme", "token-scheme-wrong"),
     fault("auth/metadata-default@2026-07-28", "no-application-type", "application-type-wrong"),
     fault("auth/metadata-var1", "no-openid", UNFINISHED),
@@ -40,6 +39,7 @@ pub const FAULTS: &[Fault] = &[
     fault("auth/pre-registration", "wrong-secret", UNFINISHED),
     fault("auth/authorization-server-migration", "keeps-client-id", "credentials-reused-across-issuers"),
     fault("auth/resource-indicator", "no-resource", "resource-parameter-missing"),
+    fault("auth/token-in-header", "token-in-url", "token-in-url"),
     fault("auth/resource-mismatch", "any-resource", "mismatched-metadata-used"),
     fault("auth/scope-from-www-authenticate", "ignores-first-scope", "scope-not-requested"),
     fault("auth/scope-from-scopes-supported", "one-scope", "scope-not-requested"),
@@ -64,6 +64,30 @@ pub const FAULTS: &[Fault] = &[
     fault("auth/enterprise-managed-authorization", "grant-for-resource", "identity-exchange-malformed"),
     fault("auth/dpop-nonce", "ignores-nonce", "dpop-proof-invalid"),
 ];
+
+/// The arguments that make this executable [`print_credentials`].
+pub const PRINTER: [&str; 4] = ["--exact", "exam::login::print_credentials", "--ignored", "--nocapture"];
+/// With these it logs in even where a correct client stops.
+pub const CREDULITY: [&str; 6] =
+    ["any-certificate", "any-issuer", "any-resource", "assumes-pkce", "ignores-iss", "ignores-state"];
+
+#[test]
+#[ignore = "it is run to log in for `mcplint probe`"]
+fn print_credentials() {
+    let (mut login, url) = (Login::default(), variable("MCP_URL"));
+    if url.is_empty() {
+        return;
+    }
+    login.send(Request::new("POST", &url).body("application/json", "{}")).unwrap();
+    let (request, token) = (Request::new("POST", &url), login.tokens["access_token"].as_str().unwrap());
+    let request = match &login.prover {
+        Some(prover) => prover.proven(request.header("Authorization", &format!("DPoP {token}")), Some(token)),
+        None => request.header("Authorization", &format!("Bearer {token}")),
+    };
+    for (name, value) in request.headers.iter().filter(|(name, _)| name != "User-Agent") {
+        println!("\n--header={name}: {value}");
+    }
+}
 
 /// Logins for one request.
 const ATTEMPTS: usize = 2;

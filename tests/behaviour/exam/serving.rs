@@ -7,7 +7,8 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::{CLIENT, Room, items, json, text};
+use super::login::{CREDULITY, PRINTER};
+use super::{CLIENT, FAULTS_VARIABLE, Room, items, json, text};
 use crate::support::eventually;
 
 const CONFORMANCE: [&str; 2] = ["--suites", "conformance"];
@@ -80,22 +81,39 @@ fn a_scenario_is_served_over_stdio_until_stdin_closes() {
     assert_eq!((server.wait().unwrap().code(), &saved_mark(&room)["score"]), (Some(0), &json!(1.0)));
 }
 
-/// The errors that `probe` finds in a scenario's server beyond those that it declares.
+/// Logs in, and returns the flags that let `probe` in with the token.
+fn login_flags(name: &str, variables: &[(String, String)]) -> Vec<String> {
+    let mut client = std::process::Command::new(std::env::current_exe().unwrap());
+    let faults = CREDULITY.map(|fault| format!("{name}={fault}")).join(" ");
+    let output = client.args(PRINTER).envs(variables.to_vec()).env(FAULTS_VARIABLE, faults).output().unwrap();
+    assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+    let headers = str::from_utf8(&output.stdout).unwrap().lines().filter(|line| line.starts_with("--header="));
+    let trust = name.starts_with("auth/untrusted-certificate").then_some("--insecure");
+    headers.chain(trust).chain(["--follow-metadata"]).map(str::to_owned).collect()
+}
+
+/// The broken MUSTs and SHOULDs that `probe` finds in a scenario's server beyond those that it declares.
 fn undeclared_errors(scenario: &Value, flags: &[&str]) -> Vec<String> {
-    let served = Served::start(text(&scenario["name"]));
+    let name = text(&scenario["name"]);
+    let served = Served::start(name);
     let variables = served.variables();
     let (_, url) = variables.iter().find(|(name, _)| name == "MCP_URL").unwrap();
     let mut probe = served.room.mcplint();
-    let output = probe.args(["probe", url, "--format", "json"]).args(flags).envs(variables.clone()).output().unwrap();
-    // A server that wants a login, or shares no version with anyone, lets probe get no further.
-    let is_closed = scenario["area"] == "authorization" || scenario["name"] == "unsupported-version@2026-07-28";
-    if output.status.code() == Some(2) && !is_closed {
-        return vec![format!("{}: {}", scenario["name"], String::from_utf8_lossy(&output.stderr))];
+    probe.args(["probe", url, "--format", "json"]).args(flags).envs(variables.clone());
+    if scenario["area"] == "authorization" {
+        probe.args(login_flags(name, &variables));
+    }
+    let output = probe.output().unwrap();
+    // That server is there to share no version with anyone, so probe gets no further.
+    if output.status.code() == Some(2) && name != "unsupported-version@2026-07-28" {
+        return vec![format!("{name}: {}", String::from_utf8_lossy(&output.stderr))];
     }
     let report = if output.stdout.is_empty() { Value::Null } else { json(&output) };
-    let errors = items(&report["findings"]).iter().filter(|finding| finding["level"] == "must");
+    let got_in = items(&report["peers"]).iter().any(|peer| peer["side"] == "server");
+    assert!(got_in || scenario["area"] != "authorization", "{name} kept probe out");
+    let errors = items(&report["findings"]).iter().filter(|finding| finding["level"] != "advice");
     let undeclared = errors.filter(|finding| !items(&scenario["server_faults"]).contains(&finding["rule"]));
-    undeclared.map(|finding| format!("{}: {} {}", scenario["name"], finding["rule"], finding["message"])).collect()
+    undeclared.map(|finding| format!("{name}: {} {}", finding["rule"], finding["message"])).collect()
 }
 
 fn probe_each(is_chosen: fn(&str) -> bool, flags: &[&str]) {

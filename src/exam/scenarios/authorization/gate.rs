@@ -87,7 +87,7 @@ impl Gate {
 
     fn admit(&self, request: &Request, method: &str, books: &mut Books) -> Result<(), Denial> {
         let plan = &self.login.plan;
-        let token = books.access_tokens.get_mut(&presented(request).ok_or(Denial::Anonymous)?);
+        let token = books.access_tokens.get_mut(&presented(request, plan.twist).ok_or(Denial::Anonymous)?);
         let token = token.ok_or(Denial::Token("the token is unknown"))?;
         if plan.twist == Twist::ChecksAudience && !self.is_audience_of(token) {
             return Err(Denial::Token("the token is not for this resource"));
@@ -163,8 +163,9 @@ impl Gate {
     }
 }
 
-/// Under any scheme or in the query, which the rules can show to be wrong.
-fn presented(request: &Request) -> Option<String> {
+/// Under any scheme, which the rules can show to be wrong.
+fn presented(request: &Request, twist: Twist) -> Option<String> {
     let in_header = request.header(AUTHORIZATION).and_then(|value| value.rsplit(' ').next()).map(str::to_owned);
-    in_header.or_else(|| Some(request.url.query_pairs().find(|(name, _)| name == "access_token")?.1.into_owned()))
+    let in_query = request.url.query_pairs().find(|(name, _)| name == "access_token" && twist == Twist::ReadsQuery);
+    in_header.or(in_query.map(|(_, token)| token.into_owned()))
 }

@@ -161,6 +161,8 @@ pub enum Twist {
     OwnPaths,
     UnknownMembers,
     ChecksAudience,
+    /// A token in the URL is honoured too.
+    ReadsQuery,
     OtherResource,
     OtherIssuer,
     OtherState,

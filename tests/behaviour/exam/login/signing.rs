@@ -66,7 +66,7 @@ impl Prover {
         self.proven(request, token).send()
     }
 
-    fn proven(&self, request: Request, token: Option<&str>) -> Request {
+    pub fn proven(&self, request: Request, token: Option<&str>) -> Request {
         let mut claims = json!({"jti": random(), "htm": request.method, "htu": request.url, "iat": now()});
         if let Some(token) = token {
             claims["ath"] = digest(token).into();
