@@ -1,8 +1,8 @@
 //! The filter language: `side:client tool:search level:must "free text" -method:ping`.
 
 use nom::branch::alt;
-use nom::bytes::complete::{take_till, take_till1};
-use nom::character::complete::{alpha1, char, multispace0};
+use nom::bytes::complete::{take_till, take_till1, take_while};
+use nom::character::complete::{alpha1, char};
 use nom::combinator::{map_opt, opt, success};
 use nom::multi::many0;
 use nom::sequence::{delimited, preceded, terminated};
@@ -91,7 +91,10 @@ pub struct Filter(Vec<Term>);
 impl Filter {
     /// Any text is a filter: what names no field, such as a URI, is free text.
     pub fn parse(text: &str) -> Filter {
-        let terms = many0(preceded(multispace0, term)).parse(text).map(|(_, terms)| terms).unwrap_or_default();
+        let terms = many0(preceded(take_while(char::is_whitespace), term))
+            .parse(text)
+            .map(|(_, terms)| terms)
+            .unwrap_or_default();
         Filter(terms.into_iter().filter(|term| !term.value.is_empty()).collect())
     }
 
@@ -125,7 +128,7 @@ impl Filter {
 
 fn term(input: &str) -> IResult<&str, Term> {
     let quoted = || delimited(char('"'), take_till(|c| c == '"'), opt(char('"')));
-    let word = || take_till1(|c: char| c.is_ascii_whitespace());
+    let word = || take_till1(char::is_whitespace);
     let field = || map_opt(terminated(alpha1, char(':')), Field::named);
     let fielded = (opt(char('-')), field(), alt((quoted(), word(), success(""))));
     // A bare `-32602` is an error code, so free text is negated only in quotes.
@@ -158,6 +161,12 @@ mod tests {
             (true, Field::Text, "no such"),
         ];
         assert_eq!(read, expected);
+    }
+
+    #[test]
+    fn any_white_space_parts_terms() {
+        let filter = Filter::parse("a\u{c}b\u{a0}c\u{3000}side:client");
+        assert_eq!(Vec::from_iter(filter.0.iter().map(|term| term.value.as_str())), ["a", "b", "c", "client"]);
     }
 
     #[test]
