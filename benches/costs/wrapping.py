@@ -31,9 +31,11 @@ def converse(command: list[str]) -> tuple[float, float]:
 
 def wrapping() -> Iterator[Figure]:
     with scratch() as folder:
-        capture = folder / "capture.jsonl"
-        wrap = [MCPLINT, "wrap", "--capture", str(capture), "--overwrite", "--", "cat"]
-        rounds = [[converse(each) for each in (["cat"], ["sh", "-c", "cat | cat | cat"], wrap)] for _ in range(ROUNDS)]
+        rounds = []
+        for number in range(ROUNDS):
+            capture = folder / f"{number}.jsonl"
+            wrap = [MCPLINT, "wrap", "--capture", str(capture), "--", "cat"]
+            rounds.append([converse(each) for each in (["cat"], ["sh", "-c", "cat | cat | cat"], wrap)])
         if capture.read_text(encoding="utf-8").count('"kind":"line"') != 2 * len(LINES):
             raise Invalid("`wrap` did not record every line")
     direct, relayed, wrapped = (median(trip for _, trip in runs) * 1e6 for runs in zip(*rounds))

@@ -1,6 +1,6 @@
 //! Numbered lines of bounded length, from a file that may still be growing.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead};
 
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
@@ -46,9 +46,7 @@ impl<R: BufRead> Lines<R> {
                 self.offset += self.buffer.len() as u64;
                 self.buffer.clear();
             }
-            let room = (MAX_LINE_BYTES + 1 - self.buffer.len()) as u64;
-            let read = (&mut self.input).take(room).read_until(b'\n', &mut self.buffer);
-            read.with_context(|| format!("line {}", self.number))?;
+            self.read_line().with_context(|| format!("line {}", self.number))?;
             if self.buffer.len() > MAX_LINE_BYTES {
                 bail!("line {} is longer than {} MiB; remove it and try again", self.number, MAX_LINE_BYTES >> 20);
             }
@@ -57,6 +55,21 @@ impl<R: BufRead> Lines<R> {
                 return Ok(self.spent);
             }
         }
+    }
+
+    /// Like `read_until`, whose search for the line feed is several times slower. Stops once the line is too long.
+    fn read_line(&mut self) -> io::Result<()> {
+        while !self.buffer.ends_with(b"\n") && self.buffer.len() <= MAX_LINE_BYTES {
+            let ahead = match self.input.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Ok([]) => break,
+                ahead => ahead?,
+            };
+            let length = memchr::memchr(b'\n', ahead).map_or(ahead.len(), |end| end + 1);
+            self.buffer.extend_from_slice(&ahead[..length]);
+            self.input.consume(length);
+        }
+        Ok(())
     }
 
     fn current(&self) -> Line<'_> {

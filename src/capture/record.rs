@@ -2,9 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Side;
+use crate::syntax::json::Index;
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -178,13 +180,13 @@ pub struct Response {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
-    pub name: String,
+    pub name: CompactString,
     /// A value that is not UTF-8 is read as Latin-1.
-    pub value: String,
+    pub value: CompactString,
 }
 
 impl Header {
-    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Header {
+    pub fn new(name: impl Into<CompactString>, value: impl Into<CompactString>) -> Header {
         Header { name: name.into(), value: value.into() }
     }
 }
@@ -206,8 +208,8 @@ pub enum HeadersKnown {
 }
 
 impl HeadersKnown {
-    fn is_all(&self) -> bool {
-        *self == HeadersKnown::All
+    pub fn is_all(&self) -> bool {
+        matches!(self, HeadersKnown::All)
     }
 
     pub fn covers(&self, name: &str) -> bool {
@@ -242,6 +244,9 @@ pub struct Frame {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoding: Option<Encoding>,
     pub text: String,
+    /// That of `text`, if an importer had to parse it anyway.
+    #[serde(skip)]
+    pub index: Option<Index>,
 }
 
 impl Frame {
@@ -250,7 +255,11 @@ impl Frame {
             Ok(text) => (text, None),
             Err(error) => (BASE64.encode(error.as_bytes()), Some(Encoding::Base64)),
         };
-        Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding, text }
+        Frame { encoding, ..Frame::of_text(from, kind, text) }
+    }
+
+    pub fn of_text(from: Side, kind: FrameKind, text: String) -> Frame {
+        Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding: None, text, index: None }
     }
 
     /// The bytes of a frame that is not UTF-8.

@@ -4,9 +4,10 @@
 //! everyday record is known here, and anything else is left to them.
 
 mod read;
+mod repeat;
 #[cfg(test)]
 mod tests;
 mod write;
 
 pub use read::usual;
-pub use write::write;
+pub use write::Speller;

@@ -31,7 +31,7 @@ mod wrap;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -55,6 +55,17 @@ struct Cli {
     /// Log what mcplint itself does, on stderr (repeatable, for more) [env: RUST_LOG]
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
     verbose: u8,
+}
+
+impl Cli {
+    /// A host waits for `wrap` to start, and a good part of that would go to defining the other subcommands.
+    fn wrapping() -> Option<Cli> {
+        let mut words = std::env::args_os().skip(1).peekable();
+        words.peek().filter(|word| *word == "wrap")?;
+        let parser = <wrap::Args as clap::Args>::augment_args(clap::Command::new("wrap"));
+        let args = wrap::Args::from_arg_matches(&parser.try_get_matches_from(words).ok()?).ok()?;
+        Some(Cli { command: Command::Wrap(args), verbose: 0 })
+    }
 }
 
 #[derive(Subcommand)]
@@ -96,7 +107,7 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::wrapping().map_or_else(Cli::try_parse, Ok) {
         Ok(cli) => cli,
         Err(error) => return usage::explain(error).into(),
     };

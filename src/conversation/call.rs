@@ -1,8 +1,11 @@
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::VecDeque;
+use std::collections::hash_map::{Entry, HashMap};
 use std::rc::Rc;
 
-use super::{Evidence, Id, Locate, Message, Origin, Table};
+use foldhash::fast::RandomState;
+
+use super::{Id, Mention, Message, Origin, Table};
 use crate::protocol::Side;
 
 /// Unanswered requests per session. Past either limit the oldest is forgotten.
@@ -23,6 +26,7 @@ pub struct Call {
     pub disconnected: Cell<Option<Origin>>,
     /// It was in flight beside another of the same id, so only its own POST can pair a response.
     shares_id: Cell<bool>,
+    is_open: Cell<bool>,
 }
 
 impl Call {
@@ -34,7 +38,7 @@ impl Call {
 /// What is remembered of a call that is over.
 #[derive(Clone, Debug)]
 pub struct Finished {
-    pub request: Evidence,
+    pub request: Mention,
     /// `None` if it was refused by HTTP status, or its stream ended first.
     pub response: Option<Origin>,
 }
@@ -47,7 +51,7 @@ pub enum Pairing {
     /// Its id was in flight more than once. This is the oldest such call, which may not be the one.
     Ambiguous(Rc<Call>),
     /// Its id is that of a call that is over.
-    Repeats(Box<Finished>),
+    Repeats(Rc<Finished>),
     /// No known request has its id, which proves something only in a session seen whole.
     Orphan,
 }
@@ -62,13 +66,16 @@ impl Pairing {
     }
 }
 
+/// Oldest first.
+type Waiting = VecDeque<Rc<Call>>;
+
 /// The requests of one session, in both directions.
 #[derive(Debug, Default)]
 pub struct Calls {
-    open: BTreeMap<u64, Rc<Call>>,
-    by_id: BTreeSet<(Side, Id, u64)>,
+    open: Waiting,
+    by_id: HashMap<(Side, Id), Waiting, RandomState>,
     open_bytes: usize,
-    finished: Table<(Side, Id), Finished, REMEMBERED_CALLS>,
+    finished: Table<(Side, Id), Rc<Finished>, REMEMBERED_CALLS>,
     started: u64,
     dropped_open_call: bool,
 }
@@ -76,7 +83,7 @@ pub struct Calls {
 impl Calls {
     /// Oldest first. Cancelled calls stay, since a response may cross the cancellation.
     pub fn open(&self) -> impl DoubleEndedIterator<Item = &Rc<Call>> {
-        self.open.values()
+        self.open.iter()
     }
 
     pub fn any_started(&self) -> bool {
@@ -84,15 +91,14 @@ impl Calls {
     }
 
     pub fn is_open(&self, call: &Call) -> bool {
-        self.open.contains_key(&call.number)
+        call.is_open.get()
     }
 
     pub fn open_with_id(&self, sender: Side, id: &Id) -> impl DoubleEndedIterator<Item = &Rc<Call>> + use<'_> {
-        let range = (sender, id.clone(), 0)..=(sender, id.clone(), u64::MAX);
-        self.by_id.range(range).filter_map(|(_, _, number)| self.open.get(number))
+        self.by_id.get(&(sender, id.clone())).map(VecDeque::iter).unwrap_or_default()
     }
 
-    pub fn finished(&self, sender: Side, id: &Id) -> Option<&Finished> {
+    pub fn finished(&self, sender: Side, id: &Id) -> Option<&Rc<Finished>> {
         self.finished.get(&(sender, id.clone()))
     }
 
@@ -107,12 +113,10 @@ impl Calls {
     }
 
     pub fn start(&mut self, id: Id, request: Rc<Message>) -> Rc<Call> {
-        let sender = request.origin.from;
-        let twin = self.open_with_id(sender, &id).next_back();
-        let shares_id = Cell::new(twin.inspect(|twin| twin.shares_id.set(true)).is_some());
+        let twins = self.by_id.entry((request.origin.from, id.clone())).or_default();
+        let shares_id = Cell::new(twins.back().inspect(|twin| twin.shares_id.set(true)).is_some());
         self.started += 1;
         self.open_bytes += request.weight();
-        self.by_id.insert((sender, id.clone(), self.started));
         let call = Rc::new(Call {
             number: self.started,
             id,
@@ -120,8 +124,10 @@ impl Calls {
             cancelled: Cell::default(),
             disconnected: Cell::default(),
             shares_id,
+            is_open: Cell::new(true),
         });
-        self.open.insert(call.number, Rc::clone(&call));
+        twins.push_back(Rc::clone(&call));
+        self.open.push_back(Rc::clone(&call));
         while self.open.len() > MAX_OPEN_CALLS || self.open_bytes > MAX_OPEN_BYTES {
             let Some(oldest) = self.open().next().cloned() else { break };
             self.remove(&oldest);
@@ -133,12 +139,13 @@ impl Calls {
     /// For calls that may have gone to a process that has since ended.
     pub fn forget_open(&mut self) {
         self.dropped_open_call |= !self.open.is_empty();
+        self.open.iter().for_each(|call| call.is_open.set(false));
         (self.open, self.by_id, self.open_bytes) = Default::default();
     }
 
     pub fn finish(&mut self, call: &Call, response: Option<Origin>) {
         self.remove(call);
-        let finished = Finished { request: call.request.at_path(&["id"]).evidence(), response };
+        let finished = Rc::new(Finished { request: Mention::of(&call.request), response });
         self.finished.insert((call.sender(), call.id.clone()), finished);
     }
 
@@ -150,7 +157,7 @@ impl Calls {
             return if call.shares_id.get() { Pairing::Ambiguous(call) } else { Pairing::Answers(call) };
         }
         if let Some(finished) = self.finished(asker, id) {
-            return Pairing::Repeats(Box::new(finished.clone()));
+            return Pairing::Repeats(Rc::clone(finished));
         }
         let retyped = id.retyped().and_then(|id| self.open_with_id(asker, &id).next().cloned());
         retyped.map_or(Pairing::Orphan, Pairing::WrongId)
@@ -163,13 +170,22 @@ impl Calls {
             return Some(if same_id.count() > 1 { Pairing::Ambiguous(call) } else { Pairing::Answers(call) });
         }
         let call = same_id.next()?;
-        Some(self.finished(call.sender(), &call.id).cloned().map(Box::new).map_or(Pairing::Orphan, Pairing::Repeats))
+        Some(self.finished(call.sender(), &call.id).cloned().map_or(Pairing::Orphan, Pairing::Repeats))
     }
 
     fn remove(&mut self, call: &Call) {
-        if self.open.remove(&call.number).is_some() {
-            self.by_id.remove(&(call.sender(), call.id.clone(), call.number));
-            self.open_bytes -= call.request.weight();
+        if !call.is_open.replace(false) {
+            return;
         }
+        let take_from =
+            |waiting: &mut Waiting| waiting.remove(waiting.partition_point(|other| other.number < call.number));
+        take_from(&mut self.open);
+        if let Entry::Occupied(mut twins) = self.by_id.entry((call.sender(), call.id.clone())) {
+            match twins.get().len() {
+                1 => drop(twins.remove()),
+                _ => drop(take_from(twins.get_mut())),
+            }
+        }
+        self.open_bytes -= call.request.weight();
     }
 }

@@ -1,13 +1,15 @@
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::{Id, Kept, Message, Origin};
 
 /// Per listing. Later pages are judged but not remembered.
 const MAX_LISTING_BYTES: usize = 32 * 1024 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ListKind {
     Tools,
     Prompts,
@@ -18,8 +20,9 @@ pub enum ListKind {
 impl ListKind {
     pub const ALL: [ListKind; 4] = [ListKind::Tools, ListKind::Prompts, ListKind::Resources, ListKind::Templates];
 
+    #[inline]
     pub fn listed_by(method: &str) -> Option<ListKind> {
-        ListKind::ALL.into_iter().find(|kind| kind.method() == method)
+        method.ends_with("/list").then(|| ListKind::ALL.into_iter().find(|kind| kind.method() == method))?
     }
 
     pub fn method(self) -> &'static str {
@@ -58,7 +61,7 @@ pub struct Listing {
     /// The latest announcement of a change, or gap that may have hidden one.
     pub changed: Option<Origin>,
     /// `None` for a name that is listed twice.
-    entries: BTreeMap<Id, Option<Kept>>,
+    entries: IndexMap<Id, Option<Kept>, RandomState>,
     /// Every page so far followed from the first.
     unbroken: bool,
     next_cursor: Option<Id>,
@@ -68,17 +71,17 @@ pub struct Listing {
 impl Listing {
     /// The definition, unless the server may have changed it since.
     pub fn get(&self, name: &str) -> Option<&Kept> {
-        self.entries.get(&Id::from(name)).filter(|_| self.is_current())?.as_ref()
+        self.entries.get(&Id::lookup(name)).filter(|_| self.is_current())?.as_ref()
     }
 
     /// Whether a whole and current listing is known, and `name` is not in it.
     pub fn lacks(&self, name: &str) -> bool {
-        self.is_whole() && self.is_current() && !self.entries.contains_key(&Id::from(name))
+        self.is_whole() && self.is_current() && !self.has(name)
     }
 
     /// Whether `name` was listed, even if the list has changed since.
     pub fn has(&self, name: &str) -> bool {
-        self.entries.contains_key(&Id::from(name))
+        self.entries.contains_key(&Id::lookup(name))
     }
 
     /// A listing that was asked for after a request may describe a later state of the server.
@@ -108,7 +111,7 @@ impl Listing {
         Some(earlier.iter().chain([page]).cloned().collect())
     }
 
-    /// By name, current or not.
+    /// As listed, current or not.
     pub fn entries(&self) -> impl Iterator<Item = (&Id, &Kept)> {
         self.entries.iter().filter_map(|(name, entry)| Some((name, entry.as_ref()?)))
     }
@@ -136,6 +139,7 @@ impl Listing {
             self.unbroken = false;
             return;
         };
+        self.entries.reserve(entries.items().count());
         for entry in entries.items() {
             if let Some(name) = entry.get_str(key) {
                 let slot = self.entries.entry(Id::from(name));

@@ -142,9 +142,16 @@ pub struct Excerpt {
     pub marked: Range<usize>,
 }
 
+const WIDTH: usize = 110;
+
 impl Excerpt {
+    /// A part of `source` that gives the same excerpt as the whole, for a fault that begins at `start`.
+    pub fn reach(source: &str, start: usize) -> Range<usize> {
+        let margin = WIDTH + size_of::<char>();
+        source.floor_char_boundary(start.saturating_sub(margin))..source.ceil_char_boundary(start + margin)
+    }
+
     pub fn new(source: &str, fault: Range<usize>) -> Excerpt {
-        const WIDTH: usize = 110;
         const LONGEST_MARK: usize = 80;
         let start = source.floor_char_boundary(fault.start);
         let end = source.floor_char_boundary(fault.end.clamp(start, start + LONGEST_MARK));
@@ -199,6 +206,9 @@ mod tests {
         fn any_range_gives_a_short_printable_line(source in "[a\né😀\u{1b}]{0,300}", start in 0..900usize, end in 0..900usize) {
             let excerpt = Excerpt::new(&source, start..end);
             prop_assert!(excerpt.text.get(excerpt.marked).is_some());
+            let (start, reach) = (source.floor_char_boundary(start), Excerpt::reach(&source, source.floor_char_boundary(start)));
+            let within = start - reach.start..end.saturating_sub(reach.start);
+            prop_assert_eq!(Excerpt::new(&source[reach], within), Excerpt::new(&source, start..end));
             prop_assert!(excerpt.text.len() < 800 && !excerpt.text.contains(char::is_control));
         }
     }

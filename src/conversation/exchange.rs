@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use url::Url;
 
+use super::header_names::HeaderNames;
 use super::{Call, Evidence, Excerpt, Faults, Id, Locate, Message, MessageKind, Origin};
 use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side};
+use crate::syntax::equal::same_in_any_case;
 use crate::syntax::media::lists;
 
 /// What an HTTP exchange is for.
@@ -73,6 +75,9 @@ pub struct Exchange {
     pub actions: Vec<Action>,
     /// The part that it played in a login, in words, once it has ended.
     pub login_step: Cell<Option<&'static str>>,
+    request_names: HeaderNames,
+    response_names: HeaderNames,
+    is_event_stream: bool,
 }
 
 impl Exchange {
@@ -82,6 +87,9 @@ impl Exchange {
             purpose: Purpose::Other,
             revisions: Revisions::ALL,
             url,
+            request_names: HeaderNames::of(&request.headers),
+            response_names: HeaderNames::of(&[]),
+            is_event_stream: false,
             request: (origin, request),
             response: None,
             request_body: BodyState::Empty,
@@ -96,6 +104,12 @@ impl Exchange {
             actions: Vec::new(),
             login_step: Cell::new(None),
         }
+    }
+
+    pub fn note_response(&mut self, origin: Origin, response: Response) {
+        self.response_names = HeaderNames::of(&response.headers);
+        self.response = Some((origin, response));
+        self.is_event_stream = self.response_head().is_some_and(|head| head.has_media_type(media::EVENT_STREAM));
     }
 
     /// What is unknown of a body stays so, whatever more of it arrives.
@@ -156,6 +170,7 @@ impl Exchange {
             origin,
             status: None,
             headers: &request.headers,
+            names: &self.request_names,
             known: &request.headers_known,
             added: &request.added_headers,
             marked: None,
@@ -169,6 +184,7 @@ impl Exchange {
             origin,
             status: Some(response.status),
             headers: &response.headers,
+            names: &self.response_names,
             known: &response.headers_known,
             added: &[],
             marked: None,
@@ -176,7 +192,7 @@ impl Exchange {
     }
 
     pub fn is_event_stream(&self) -> bool {
-        self.response_head().is_some_and(|head| head.has_media_type(media::EVENT_STREAM))
+        self.is_event_stream
     }
 
     /// The detail of what mcplint provoked in it under `subject`.
@@ -188,8 +204,9 @@ impl Exchange {
     /// The `Authorization` value that reached the server, whoever set it.
     pub fn credential(&self) -> Option<&str> {
         let request = &self.request.1;
-        let mut headers = request.added_headers.iter().chain(&request.headers);
-        headers.find(|sent| sent.name.eq_ignore_ascii_case(header::AUTHORIZATION)).map(|sent| sent.value.as_str())
+        let mut headers =
+            request.added_headers.iter().chain(self.request_names.narrow(&request.headers, header::AUTHORIZATION));
+        headers.find(|sent| same_in_any_case(&sent.name, header::AUTHORIZATION)).map(|sent| sent.value.as_str())
     }
 }
 
@@ -210,25 +227,37 @@ pub struct Head<'a> {
     origin: &'a Origin,
     status: Option<u16>,
     pub headers: &'a [Header],
+    names: &'a HeaderNames,
     known: &'a HeadersKnown,
     added: &'a [Header],
     marked: Option<&'a str>,
 }
 
 impl<'a> Head<'a> {
+    #[inline]
     pub fn field(&self, name: &str) -> Field<'a> {
-        let named = |header: &&Header| header.name.len() == name.len() && header.name.eq_ignore_ascii_case(name);
+        match self.names.narrow(self.headers, name) {
+            [] if self.added.is_empty() && self.known.is_all() => Field::Absent,
+            candidates => self.look_up(name, candidates),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, name: &str, candidates: &'a [Header]) -> Field<'a> {
+        let named = |header: &&Header| same_in_any_case(&header.name, name);
         if self.added.iter().any(|header| named(&header)) {
             return Field::Unknown;
         }
-        let mut values = self.headers.iter().filter(named).map(|header| without_padding(&header.value));
+        let mut values = candidates.iter().filter(named).map(|header| without_padding(&header.value));
         match values.next() {
+            Some(only) if candidates.len() == 1 => Field::Present(only.into()),
             Some(first) => Field::Present(values.fold(first.into(), |joined: Cow<str>, next| joined + ", " + next)),
             None if self.known.covers(name) => Field::Absent,
             None => Field::Unknown,
         }
     }
 
+    #[inline]
     pub fn get(&self, name: &str) -> Option<Cow<'a, str>> {
         match self.field(name) {
             Field::Present(value) => Some(value),
@@ -237,8 +266,9 @@ impl<'a> Head<'a> {
     }
 
     /// Certainly not sent.
+    #[inline]
     pub fn lacks(&self, name: &str) -> bool {
-        self.field(name) == Field::Absent
+        matches!(self.field(name), Field::Absent)
     }
 
     pub fn has_media_type(&self, wanted: &str) -> bool {

@@ -1,7 +1,11 @@
+use std::borrow::Cow;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
+use indexmap::Equivalent;
+
+use crate::syntax::equal::same_bytes;
 use crate::syntax::json::Value;
 use crate::syntax::text::{printable, shorten};
 
@@ -20,8 +24,13 @@ impl Id {
         match (value.as_i64(), value.as_str()) {
             (Some(integer), _) => Id::Integer(integer),
             (_, Some(text)) => Id::from(text),
-            _ => Id::Other(bounded(value.raw())),
+            _ => Id::Other(bounded(value.raw()).into()),
         }
+    }
+
+    /// Finds `Id::from(text)` in a table without making it.
+    pub fn lookup(text: &str) -> impl Hash + Equivalent<Id> {
+        Lookup(bounded(text))
     }
 
     pub fn is_null(&self) -> bool {
@@ -47,11 +56,30 @@ impl Id {
 
 impl From<&str> for Id {
     fn from(text: &str) -> Id {
-        Id::Text(bounded(text))
+        Id::Text(bounded(text).into())
     }
 }
 
-fn bounded(text: &str) -> Rc<str> {
+impl Hash for Id {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Id::Integer(integer) => integer.hash(hasher),
+            Id::Text(text) | Id::Other(text) => text.hash(hasher),
+        }
+    }
+}
+
+#[derive(Hash)]
+struct Lookup<'a>(Cow<'a, str>);
+
+impl Equivalent<Id> for Lookup<'_> {
+    fn equivalent(&self, id: &Id) -> bool {
+        matches!(id, Id::Text(text) if same_bytes(text.as_bytes(), self.0.as_bytes()))
+    }
+}
+
+#[inline]
+fn bounded(text: &str) -> Cow<'_, str> {
     const KEPT_BYTES: usize = 128;
     if text.len() <= KEPT_BYTES {
         return text.into();

@@ -33,10 +33,14 @@ impl Injected {
         self.has_challenged |= action.subject == UNAUTHORIZED;
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.exchanges.is_empty()
+    }
+
     /// Whether a verdict of `rule` on `side` that rests on `exchange` could be our own doing.
     pub fn clouds(&self, rule: &RuleInfo, side: Side, exchange: Option<u64>) -> bool {
         side != Side::Client
-            && !self.exchanges.is_empty()
+            && !self.is_empty()
             && (self.has_challenged && rule.area == "authorization"
                 || exchange.is_some_and(|number| self.exchanges.contains(&number)))
     }

@@ -1,6 +1,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::envelope::Envelope;
 use super::{Evidence, Excerpt, Id, ListKind, Locate, Origin};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
@@ -24,16 +25,7 @@ pub enum MessageKind {
 
 impl MessageKind {
     pub fn of(value: Value<'_>) -> MessageKind {
-        let has = |name| value.get(name).is_some();
-        let enveloped = has("jsonrpc") || has("id");
-        match value.get("method").map(Value::as_str) {
-            Some(Some(_)) if has("id") => MessageKind::Request,
-            Some(Some(method)) if enveloped || Method::named(method).is_some() => MessageKind::Notification,
-            None if enveloped && value.get("error").is_some_and(|error| !error.is_null()) => MessageKind::Error,
-            None if enveloped && has("result") => MessageKind::Result,
-            None if value.is_array() && value.id() == value.document().root().id() => MessageKind::Batch,
-            _ => MessageKind::Invalid,
-        }
+        Envelope::of(value).kind(value)
     }
 
     pub fn is_response(self) -> bool {
@@ -54,10 +46,12 @@ impl Faults {
         }
     }
 
+    #[inline]
     pub fn has(&self, rule: Rule) -> bool {
         self.0.borrow().contains(&(rule as usize))
     }
 
+    #[inline]
     pub fn has_any(&self, rules: &[Rule]) -> bool {
         !self.0.borrow().is_empty() && rules.iter().any(|rule| self.has(*rule))
     }
@@ -80,12 +74,14 @@ pub struct Message {
     pub faults: Faults,
     document: Rc<Document>,
     node: NodeId,
+    id_node: Option<NodeId>,
     method: Word,
     /// Of a result.
     result_type: Word,
     /// `params`, `result` or `error`, whichever the kind calls for.
     payload: Option<NodeId>,
     meta: Option<NodeId>,
+    target: Option<NodeId>,
 }
 
 /// A string that rules ask for again and again, ready at hand if it is one of the usual ones.
@@ -119,21 +115,30 @@ impl Word {
 impl Message {
     pub fn new(origin: Origin, document: Rc<Document>, node: NodeId) -> Message {
         let value = document.value(node);
-        let kind = MessageKind::of(value);
-        let payload = value.get(match kind {
-            MessageKind::Result => "result",
-            MessageKind::Error => "error",
-            _ => "params",
+        let envelope = Envelope::of(value);
+        let kind = envelope.kind(value);
+        let payload = match kind {
+            MessageKind::Result => envelope.result,
+            MessageKind::Error => envelope.error,
+            _ => envelope.params,
+        };
+        let result_type = envelope.result.and_then(|result| result.get("resultType"));
+        let method = Word::of(envelope.method, "", |name| Method::named(name).map(|method| method.name));
+        let target = payload.filter(|_| !kind.is_response()).and_then(|params| match method.text(&document) {
+            "tools/call" | "prompts/get" => params.get("name"),
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get("uri"),
+            _ => None,
         });
-        let result_type = payload.and_then(|payload| payload.get("resultType"));
         Message {
             origin,
             kind,
-            id: value.get("id").map(Id::of),
+            id: envelope.id.map(Id::of),
+            id_node: envelope.id.map(Value::id),
             request: None,
             faults: Faults::default(),
             node,
-            method: Word::of(value.get("method"), "", |name| Method::named(name).map(|method| method.name)),
+            method,
+            target: target.map(Value::id),
             result_type: Word::of(result_type, "complete", |name| (name == "complete").then_some("complete")),
             payload: payload.map(Value::id),
             meta: payload.and_then(|payload| payload.get("_meta")).map(Value::id),
@@ -143,6 +148,10 @@ impl Message {
 
     pub fn value(&self) -> Value<'_> {
         self.document.value(self.node)
+    }
+
+    pub fn id_value(&self) -> Option<Value<'_>> {
+        self.id_node.map(|node| self.document.value(node))
     }
 
     pub fn is_batched(&self) -> bool {
@@ -156,6 +165,7 @@ impl Message {
         request.method.text(&request.document)
     }
 
+    #[inline]
     pub fn params(&self) -> Option<Value<'_>> {
         self.payload_if(!self.kind.is_response())
     }
@@ -170,15 +180,18 @@ impl Message {
         self.params().is_none_or(|params| params.members().all(|(name, _)| name == "_meta"))
     }
 
+    #[inline]
     pub fn result(&self) -> Option<Value<'_>> {
         self.payload_if(self.kind == MessageKind::Result)
     }
 
     /// `complete` when a result does not say.
+    #[inline]
     pub fn result_type(&self) -> Option<&str> {
         self.result().map(|_| self.result_type.text(&self.document))
     }
 
+    #[inline]
     pub fn error(&self) -> Option<Value<'_>> {
         self.payload_if(self.kind == MessageKind::Error)
     }
@@ -215,25 +228,20 @@ impl Message {
     }
 
     /// The tool, prompt or resource that it, or the request that it answers, names.
+    #[inline]
     pub fn target(&self) -> Option<&str> {
-        let params = self.request.as_deref().unwrap_or(self).params()?;
-        match self.method() {
-            "tools/call" | "prompts/get" => params.get_str("name"),
-            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get_str("uri"),
-            _ => None,
-        }
+        let request = self.request.as_deref().unwrap_or(self);
+        request.document.value(request.target?).as_str()
     }
 
     /// Points at `value`, which must be part of this message.
     pub fn at<'a>(&'a self, value: Value<'a>) -> MessagePart<'a> {
-        MessagePart { message: self, value }
+        MessagePart { message: self, value, path: &[] }
     }
 
     /// Points at the value under `path`, or at the last of its ancestors that exists.
-    #[inline]
-    pub fn at_path(&self, path: &[&str]) -> MessagePart<'_> {
-        let found = path.iter().try_fold(self.value(), |value, name| value.get(name).ok_or(value));
-        self.at(found.unwrap_or_else(|ancestor| ancestor))
+    pub fn at_path<'a>(&'a self, path: &'a [&'a str]) -> MessagePart<'a> {
+        MessagePart { message: self, value: self.value(), path }
     }
 
     pub(super) fn label(&self, evidence: Evidence) -> Evidence {
@@ -249,16 +257,18 @@ impl Message {
 
     /// Bytes that keeping it holds on to, counting only its share of a batch.
     pub fn weight(&self) -> usize {
-        if self.is_batched() { self.value().raw().len() } else { self.document.weight() }
+        if self.is_batched() { self.value().span().len() } else { self.document.weight() }
     }
 
+    #[inline]
     fn payload_if(&self, is_that_kind: bool) -> Option<Value<'_>> {
         self.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
     }
 }
 
-fn shown(label: &str) -> String {
-    const LONGEST_LABEL: usize = 128;
+pub(super) const LONGEST_LABEL: usize = 128;
+
+pub(super) fn shown(label: &str) -> String {
     printable(&shorten(label, LONGEST_LABEL)).into_owned()
 }
 
@@ -276,6 +286,8 @@ impl Locate for Message {
 pub struct MessagePart<'a> {
     message: &'a Message,
     value: Value<'a>,
+    /// Followed from `value` only if the place is shown.
+    path: &'a [&'a str],
 }
 
 impl Locate for MessagePart<'_> {
@@ -284,8 +296,10 @@ impl Locate for MessagePart<'_> {
     }
 
     fn evidence(&self) -> Evidence {
-        let excerpt = Excerpt::new(self.value.document().text(), self.value.span());
-        let (pointer, entry) = (self.value.pointer(), self.message.entry_around(self.value).map(shown));
+        let found = self.path.iter().try_fold(self.value, |value, name| value.get(name).ok_or(value));
+        let value = found.unwrap_or_else(|ancestor| ancestor);
+        let excerpt = Excerpt::new(value.document().text(), value.span());
+        let (pointer, entry) = (value.pointer(), self.message.entry_around(value).map(shown));
         self.message.label(Evidence { pointer, entry, ..Evidence::new(self.message.origin, excerpt) })
     }
 }

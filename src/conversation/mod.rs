@@ -2,12 +2,15 @@
 
 mod call;
 mod catalog;
+mod envelope;
 mod evidence;
 mod exchange;
 mod frame;
+mod header_names;
 mod id;
 mod injected;
 mod limits;
+mod mention;
 mod message;
 mod session;
 mod table;
@@ -22,6 +25,7 @@ pub use frame::{RawFrame, Unreadable};
 pub use id::Id;
 pub use injected::Injected;
 pub use limits::Limits;
+pub use mention::Mention;
 pub use message::{Faults, Kept, Message, MessageKind};
 pub use session::{Endpoint, Handshake, Session, Transport, created_task};
 pub use table::Table;

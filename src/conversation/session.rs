@@ -52,6 +52,8 @@ pub struct Handshake {
     /// The revisions agreed by other handshakes that this session cannot be told apart from,
     /// when they differ from this one in revision or capabilities.
     pub contested: Option<Revisions>,
+    /// What `result` names.
+    agreed: Option<Revisions>,
 }
 
 impl Handshake {
@@ -63,8 +65,7 @@ impl Handshake {
 
     /// `None` until the server has answered.
     pub fn revisions(&self) -> Option<Revisions> {
-        let agreed = Handshake::revisions_named(self.result.as_ref()?.result()?.get_str("protocolVersion"));
-        Some(agreed.or(self.contested.unwrap_or(Revisions::NONE)))
+        Some(self.agreed?.or(self.contested.unwrap_or(Revisions::NONE)))
     }
 
     pub fn capabilities(&self, side: Side) -> Option<Value<'_>> {
@@ -228,6 +229,8 @@ impl Session {
             (MessageKind::Result, Side::Server, "initialize") if message.origin.revisions.is_handshake() => {
                 self.handshake.request.clone_from(&message.request);
                 self.handshake.result = Some(Rc::clone(message));
+                let named = |result: Value| Handshake::revisions_named(result.get_str("protocolVersion"));
+                self.handshake.agreed = message.result().map(named);
             }
             (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
             (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.origin),

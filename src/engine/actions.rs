@@ -13,14 +13,14 @@ impl Engine {
         let (exchange, slot) = number.and_then(|number| self.exchanges.note_action(number, &action)).unzip();
         let slot = slot.flatten();
         if action.kind == ActionKind::Inject {
-            self.judge.findings.injected.note(&action, number);
+            self.judge.findings.note_injection(&action, number);
             if let Some((from, slot)) = exchange.and_then(|exchange| unheard(&action, exchange)).zip(slot.as_ref()) {
                 slot.borrow_mut().session.note_unreadable(Origin { from, ..origin });
             }
         }
         let slot = slot.or_else(|| self.directory.find(&Key::Stdio).cloned());
         let slot = slot.unwrap_or_else(|| self.directory.open(Key::Outside, Transport::StreamableHttp, None));
-        self.judge.run(&mut slot.borrow_mut(), exchange, None, Hook::Action, &|check, cx, out| {
+        self.judge.run(&mut slot.borrow_mut(), exchange, None, Hook::Action, |check, cx, out| {
             check.action(&action, origin, cx, out)
         });
     }

@@ -1,7 +1,17 @@
+use std::cell::Cell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::capture::record::{Entry, Event, Frame, FrameKind};
 use crate::syntax::json::{Document, SyntaxError, Value};
+
+/// The sizes at which a message is compared with the one before, rather than parsed at once.
+const REPEATED_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
+
+thread_local! {
+    /// It saves work and never changes a verdict.
+    static LATEST_LARGE: Cell<Option<Rc<Document>>> = const { Cell::new(None) };
+}
 
 /// A record with the work done that needs no state, and so can be done on another thread.
 pub struct Prepared {
@@ -15,13 +25,22 @@ pub type Parsed = Option<Result<Document, SyntaxError>>;
 impl From<Entry> for Prepared {
     fn from(mut entry: Entry) -> Prepared {
         let parsed = match &mut entry.record.event {
-            Event::Frame(Frame { kind: FrameKind::Body | FrameKind::Line, encoding: None, text, .. })
+            Event::Frame(Frame { kind: FrameKind::Body | FrameKind::Line, encoding: None, text, index, .. })
                 if !text.is_empty() =>
             {
-                Some(Document::parse(std::mem::take(text)))
+                let text = std::mem::take(text);
+                Some(match index.take() {
+                    Some(index) => Ok(Document::indexed(text, index)),
+                    None => Document::parse(text),
+                })
             }
             _ => None,
         };
+        if let Some(Ok(document)) = &parsed
+            && document.text().len() < REPEATED_BYTES.start
+        {
+            document.unescape_strings();
+        }
         Prepared { entry, parsed }
     }
 }
@@ -49,7 +68,17 @@ impl Decoded {
     }
 
     pub fn of_text(text: String) -> Decoded {
-        Document::parse(text).into()
+        if !REPEATED_BYTES.contains(&text.len()) {
+            return Document::parse(text).into();
+        }
+        let decoded = Decoded::from(match LATEST_LARGE.take().and_then(|latest| latest.index_of_repeat(&text)) {
+            Some(index) => Ok(Document::indexed(text, index)),
+            None => Document::parse(text),
+        });
+        if let Decoded::Json(document) = &decoded {
+            LATEST_LARGE.set(Some(Rc::clone(document)));
+        }
+        decoded
     }
 
     pub fn not_utf8(lossy: String) -> Decoded {

@@ -24,7 +24,7 @@ pub struct Slot {
 pub type SharedSlot = Rc<RefCell<Slot>>;
 
 /// What on the wire leads to a session.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Key {
     Stdio,
     /// Where exchanges that are not MCP go.
@@ -91,7 +91,7 @@ impl Directory {
     }
 
     pub fn known_endpoint(&self, url: Option<&Url>) -> Option<&Rc<RefCell<Endpoint>>> {
-        self.endpoints.get(&Id::from(endpoint_name(url)))
+        self.endpoints.get(&Id::lookup(endpoint_name(url)))
     }
 
     pub fn is_upstream(&self, url: Option<&Url>) -> bool {
@@ -108,11 +108,16 @@ impl Directory {
             let endpoint = endpoint.borrow();
             endpoint.handshakes > 0 || endpoint.discovery.is_some()
         });
-        has_served || url.is_none() || self.is_upstream(url) && !self.announcers.contains(&Id::from(endpoint_name(url)))
+        has_served
+            || url.is_none()
+            || self.is_upstream(url) && !self.announcers.contains(&Id::lookup(endpoint_name(url)))
     }
 
     pub fn endpoint(&mut self, url: Option<&Url>) -> Rc<RefCell<Endpoint>> {
         self.made += 1;
+        if let Some(known) = self.known_endpoint(url) {
+            return Rc::clone(known);
+        }
         let endpoint = || Endpoint { number: self.made, url: url.cloned(), gap: self.gap, ..Endpoint::default() };
         Rc::clone(self.endpoints.get_or_insert_with(Id::from(endpoint_name(url)), || Rc::new(RefCell::new(endpoint()))))
     }

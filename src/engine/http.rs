@@ -11,7 +11,7 @@ use super::Engine;
 use super::decode::{Decoded, Parsed};
 use super::directory::{Directory, Key, SharedSlot};
 use super::judge::Judge;
-use super::messages::{Channel, messages_of};
+use super::messages::{Channel, each_message};
 use super::route;
 use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, Request, Response};
 use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
@@ -82,7 +82,7 @@ impl Engine {
         let Some(flow) = self.exchanges.open.get_mut(&number) else { return };
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         let exchange = &mut flow.exchange;
-        exchange.response = Some((origin, response));
+        exchange.note_response(origin, response);
         if exchange.purpose == Purpose::Other {
             return;
         }
@@ -91,7 +91,7 @@ impl Engine {
             exchange.revisions = exchange.revisions.and(route::streamable(Revisions::ALL));
         }
         let exchange = &*exchange;
-        self.judge.run(&mut slot.borrow_mut(), Some(exchange), None, Hook::HttpResponse, &|check, cx, out| {
+        self.judge.run(&mut slot.borrow_mut(), Some(exchange), None, Hook::HttpResponse, |check, cx, out| {
             check.http_response(exchange, cx, out)
         });
 
@@ -143,10 +143,9 @@ impl Engine {
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         let (slot, exchange) = (&mut *slot.borrow_mut(), &flow.exchange);
         if exchange.purpose == Purpose::Other {
-            let is_authorization =
-                self.judge.run(slot, Some(exchange), None, Hook::OtherExchange, &|check, cx, out| {
-                    check.other_exchange(exchange, cx, out)
-                });
+            let is_authorization = self.judge.run(slot, Some(exchange), None, Hook::OtherExchange, |check, cx, out| {
+                check.other_exchange(exchange, cx, out)
+            });
             self.judge.report.summary.exchanges += u64::from(is_authorization);
             self.judge.report.saw_traffic |= is_authorization;
             return;
@@ -158,7 +157,7 @@ impl Engine {
                 continue;
             }
             if refused || exchange.revisions.is_stateless() {
-                self.judge.run(slot, Some(exchange), None, Hook::Unanswered, &|check, cx, out| {
+                self.judge.run(slot, Some(exchange), None, Hook::Unanswered, |check, cx, out| {
                     check.unanswered(call, end, cx, out)
                 });
                 slot.session.calls.finish(call, None);
@@ -166,7 +165,7 @@ impl Engine {
                 call.disconnected.set(Some(origin));
             }
         }
-        self.judge.run(slot, Some(exchange), None, Hook::HttpEnd, &|check, cx, out| {
+        self.judge.run(slot, Some(exchange), None, Hook::HttpEnd, |check, cx, out| {
             check.http_end(exchange, end, origin, cx, out)
         });
         self.directory.close(&Key::Opening(number));
@@ -174,7 +173,9 @@ impl Engine {
 
     /// Judges the requests whose bodies the capture ended too soon to show.
     pub(super) fn route_remaining(&mut self) {
-        for flow in self.exchanges.open.values_mut().filter(|flow| flow.slot.is_none()) {
+        let mut waiting: Vec<_> = self.exchanges.open.values_mut().filter(|flow| flow.slot.is_none()).collect();
+        waiting.sort_by_key(|flow| flow.exchange.number);
+        for flow in waiting {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
             flow.route(&mut self.judge, &mut self.directory, None);
         }
@@ -204,15 +205,20 @@ impl Flow {
             let mut pairings = Vec::new();
             if let Some((decoded, origin)) = body {
                 let revisions = route::message_revisions(&channel.slot.session, &self.exchange, decoded.first());
-                for mut message in messages_of(decoded, origin, |_| revisions) {
-                    pairings.push(channel.pair(&mut message));
-                    self.exchange.posted.push(Rc::new(message));
-                }
+                each_message(
+                    decoded,
+                    origin,
+                    |_| revisions,
+                    |mut message| {
+                        pairings.push(channel.pair(&mut message));
+                        self.exchange.posted.push(Rc::new(message));
+                    },
+                );
             }
             let posted = self.exchange.posted.clone();
             self.exchange.posted.retain(|message| message.kind != MessageKind::Batch);
             channel.exchange = Some(&mut self.exchange);
-            channel.run(Hook::HttpRequest, &|check, cx, out| {
+            channel.run(Hook::HttpRequest, |check, cx, out| {
                 if let Some(exchange) = cx.exchange {
                     check.http_request(exchange, cx, out);
                 }

@@ -20,7 +20,9 @@ pub trait Observer: Check {
 }
 
 /// Calls one hook of a check.
-pub type Visit<'a> = dyn Fn(&mut dyn Check, &Context, &mut Findings) + 'a;
+pub trait Visit: Fn(&mut dyn Check, &Context, &mut Findings) {}
+
+impl<F: Fn(&mut dyn Check, &Context, &mut Findings)> Visit for F {}
 
 /// What a hook is about.
 #[derive(Clone, Copy)]
@@ -33,9 +35,9 @@ pub struct Scene<'a> {
 
 /// Where a check is kept.
 #[derive(Clone, Copy, PartialEq)]
-enum Seat {
-    Run(usize),
-    Session(usize),
+struct Seat {
+    is_of_session: bool,
+    index: usize,
 }
 
 /// Runs the checks, and turns their verdicts into a report.
@@ -49,6 +51,8 @@ pub struct Judge {
     /// By hook and in order, the checks that have not been seen to leave it out.
     listeners: [Vec<Seat>; Hook::COUNT],
     pub findings: Findings,
+    /// What observers are handed, and must not report to.
+    unheard: Findings,
 }
 
 impl Judge {
@@ -62,8 +66,9 @@ impl Judge {
             checks: Vec::new(),
             listeners: Default::default(),
             findings: Findings::default(),
+            unheard: Findings::default(),
         };
-        let mut session_seats = (0..).map(Seat::Session);
+        let mut session_seats = (0..).map(|index| Seat { is_of_session: true, index });
         for check in rules::run_checks() {
             match check {
                 Some(check) => judge.add(check),
@@ -74,7 +79,7 @@ impl Judge {
     }
 
     fn add(&mut self, check: Box<dyn Check>) {
-        self.seat(Seat::Run(self.checks.len()));
+        self.seat(Seat { is_of_session: false, index: self.checks.len() });
         self.checks.push(check);
     }
 
@@ -106,34 +111,38 @@ impl Judge {
         exchange: Option<&Exchange>,
         message: Option<&Message>,
         hook: Hook,
-        visit: &Visit,
+        visit: impl Visit,
     ) -> bool {
         let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message };
         self.run_in(scene, &mut slot.checks, hook, visit)
     }
 
     /// [`Judge::run`], for a `visit` that borrows from the session.
-    pub fn run_in(&mut self, scene: Scene, session_checks: &mut [Box<dyn Check>], hook: Hook, visit: &Visit) -> bool {
-        let Judge { now, secrets, report, observers, policy, checks, listeners, findings } = self;
+    pub fn run_in(
+        &mut self,
+        scene: Scene,
+        session_checks: &mut [Box<dyn Check>],
+        hook: Hook,
+        visit: impl Visit,
+    ) -> bool {
+        let Judge { now, secrets, report, observers, policy, checks, listeners, findings, unheard } = self;
         let Scene { session, exchange, .. } = scene;
         let endpoint = &scene.endpoint.borrow();
         let is_probed = policy.played.contains(&Side::Client);
         let cx = Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
         findings.any_exercised = false;
         let (seats, mut deaf) = (&mut listeners[hook as usize], Vec::new());
+        let kept = [&mut checks[..], session_checks];
         for seat in seats.iter() {
-            let check = match *seat {
-                Seat::Run(index) => checks[index].as_mut(),
-                Seat::Session(index) => session_checks[index].as_mut(),
-            };
+            let check = kept[usize::from(seat.is_of_session)][seat.index].as_mut();
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| visit(check, &cx, findings))) {
                 report.note_panic(panic.as_ref());
             }
             if findings.breaches.is_empty() && findings.unheeded.is_none() {
                 continue;
             }
-            for breach in findings.breaches.drain(..) {
-                file(breach, scene, policy, &findings.injected, report, observers);
+            for breach in std::mem::take(&mut findings.breaches) {
+                file(breach, scene, policy, findings.injected(), report, observers);
             }
             // A hook may call one that is left out, of its own check or of another.
             if findings.unheeded.take() == Some((hook, (&*check as &dyn Any).type_id())) {
@@ -144,7 +153,7 @@ impl Judge {
             seats.retain(|seat| !deaf.contains(seat));
         }
         for observer in observers {
-            visit(observer.as_mut(), &cx, &mut Findings::default());
+            visit(observer.as_mut(), &cx, unheard);
         }
         findings.any_exercised
     }

@@ -23,29 +23,34 @@ pub struct Channel<'a> {
     pub exchange: Option<&'a mut Exchange>,
 }
 
-/// The frame's value and, if that is a batch, its items. `revisions` says what each may be in.
-pub fn messages_of(decoded: &Decoded, origin: Origin, revisions: impl Fn(Value) -> Revisions) -> Vec<Message> {
-    let Decoded::Json(document) = decoded else { return Vec::new() };
+/// Takes the frame's value and, if that is a batch, its items. `revisions` says what each may be in.
+pub fn each_message(
+    decoded: &Decoded,
+    origin: Origin,
+    revisions: impl Fn(Value) -> Revisions,
+    mut take: impl FnMut(Message),
+) {
+    let Decoded::Json(document) = decoded else { return };
     let first = decoded.first().unwrap_or(document.root());
     let message = |value: Value, judged_as| {
         Message::new(Origin { revisions: revisions(judged_as), ..origin }, Rc::clone(document), value.id())
     };
-    let items = document.root().items().take(MAX_BATCH).map(|item| message(item, item));
-    std::iter::once(message(document.root(), first)).chain(items).collect()
+    take(message(document.root(), first));
+    document.root().items().take(MAX_BATCH).for_each(|item| take(message(item, item)));
 }
 
 impl Channel<'_> {
-    pub fn run(&mut self, hook: Hook, visit: &Visit) -> bool {
+    pub fn run(&mut self, hook: Hook, visit: impl Visit) -> bool {
         self.judge.run(self.slot, self.exchange.as_deref(), None, hook, visit)
     }
 
     /// Judges text that stands where a message belongs.
     pub fn receive(&mut self, decoded: &Decoded, frame: RawFrame, revisions: impl Fn(Value) -> Revisions) {
         self.receive_unless_json(decoded, frame);
-        for mut message in messages_of(decoded, frame.origin, revisions) {
+        each_message(decoded, frame.origin, revisions, |mut message| {
             let pairing = self.pair(&mut message);
             self.receive_message(&Rc::new(message), pairing);
-        }
+        });
     }
 
     pub fn receive_unless_json(&mut self, decoded: &Decoded, frame: RawFrame) {
@@ -66,7 +71,7 @@ impl Channel<'_> {
         if !frame.partial {
             self.judge.report.summary.messages += 1;
             let text = Unreadable { frame: RawFrame { text: decoded.text(), ..frame }, problem, offset };
-            self.run(Hook::Unreadable, &|check, cx, out| check.unreadable(&text, cx, out));
+            self.run(Hook::Unreadable, |check, cx, out| check.unreadable(&text, cx, out));
         }
         self.note_unreadable(frame.origin, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
     }
@@ -122,11 +127,11 @@ impl Channel<'_> {
         if matches!(pairing, Some(Pairing::Repeats(_))) && message.origin.from == Side::Server && self.is_resumed() {
             return;
         }
-        self.run_on(message, Hook::Message, &|check, cx, out| check.message(message, cx, out));
+        self.run_on(message, Hook::Message, |check, cx, out| check.message(message, cx, out));
         match (message.kind, &pairing) {
             (MessageKind::Request, _) => self.receive_request(message),
             (MessageKind::Notification, _) => {
-                self.run_on(message, Hook::Notification, &|check, cx, out| check.notification(message, cx, out))
+                self.run_on(message, Hook::Notification, |check, cx, out| check.notification(message, cx, out))
             }
             (MessageKind::Invalid, _) => self.note_unreadable(message.origin, BodyState::Unreadable),
             (_, Some(pairing)) => self.receive_response(message, pairing),
@@ -135,7 +140,7 @@ impl Channel<'_> {
         let (slot, exchange) = (&mut *self.slot, self.exchange.as_deref());
         if let Some((request, result)) = slot.session.outcome(message) {
             let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message: Some(message) };
-            self.judge.run_in(scene, &mut slot.checks, Hook::Outcome, &|check, cx, out| {
+            self.judge.run_in(scene, &mut slot.checks, Hook::Outcome, |check, cx, out| {
                 check.outcome(request, result, message, cx, out)
             });
         }
@@ -156,7 +161,7 @@ impl Channel<'_> {
 
     fn receive_request(&mut self, request: &Rc<Message>) {
         self.slot.session.note_possible_restart(request);
-        self.run_on(request, Hook::Request, &|check, cx, out| check.request(request, cx, out));
+        self.run_on(request, Hook::Request, |check, cx, out| check.request(request, cx, out));
         if self.slot.session.transport == Transport::Stdio {
             self.judge.report.summary.exchanges += 1;
         }
@@ -177,13 +182,13 @@ impl Channel<'_> {
             }
             exchange.answer = Some(Rc::clone(response));
         }
-        self.run_on(response, Hook::Response, &|check, cx, out| check.response(response, pairing, cx, out));
+        self.run_on(response, Hook::Response, |check, cx, out| check.response(response, pairing, cx, out));
         if let Pairing::Answers(call) | Pairing::WrongId(call) = pairing {
-            self.run_on(response, Hook::Answer, &|check, cx, out| check.answer(response, call, cx, out));
+            self.run_on(response, Hook::Answer, |check, cx, out| check.answer(response, call, cx, out));
         }
     }
 
-    fn run_on(&mut self, message: &Message, hook: Hook, visit: &Visit) {
+    fn run_on(&mut self, message: &Message, hook: Hook, visit: impl Visit) {
         self.judge.run(self.slot, self.exchange.as_deref(), Some(message), hook, visit);
     }
 

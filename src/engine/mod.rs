@@ -69,7 +69,7 @@ impl Engine {
     }
 
     pub fn feed(&mut self, entry: Entry) {
-        self.guard(entry.position, entry.record.at, |engine| engine.take(entry.into()));
+        self.guard(entry.position, entry.record.at, |engine| engine.take(Prepared { entry, parsed: None }));
     }
 
     pub fn feed_prepared(&mut self, prepared: Prepared) {
@@ -143,7 +143,7 @@ impl Engine {
     pub fn finish(mut self) -> Report {
         self.route_remaining();
         for slot in self.directory.slots() {
-            self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Finish, &|check, cx, out| check.finish(cx, out));
+            self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Finish, |check, cx, out| check.finish(cx, out));
             if slot.borrow().session.calls.dropped_open_call() {
                 self.judge
                     .report
@@ -162,7 +162,7 @@ impl Engine {
             ));
         }
         let mut report = self.report();
-        self.judge.findings.injected.notes().for_each(|note| report.note(note));
+        self.judge.findings.injected().notes().for_each(|note| report.note(note));
         self.judge.observers.iter_mut().for_each(|observer| observer.conclude(&mut report));
         report
     }
@@ -180,7 +180,7 @@ impl Engine {
         if at.as_secs() > self.last_tick.as_secs() {
             self.last_tick = at;
             for slot in self.directory.slots() {
-                self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Tick, &|check, cx, out| check.tick(cx, out));
+                self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Tick, |check, cx, out| check.tick(cx, out));
             }
         }
     }

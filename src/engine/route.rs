@@ -96,7 +96,7 @@ pub fn sse_key(url: &Url) -> Key {
 /// Whether a message carries the stateless era's `_meta`. Within a handshake, naming one of that
 /// era's versions there is only an unknown key.
 pub fn describes_itself(message: Value, in_handshake: bool) -> bool {
-    let Some(fields) = message.path(&["params", "_meta"]) else { return false };
+    let Some(fields) = message.get("params").and_then(|params| params.get("_meta")) else { return false };
     match fields.get(meta::PROTOCOL_VERSION) {
         Some(version) => !(in_handshake && version.as_str().and_then(handshake_revision).is_some()),
         None => !in_handshake && fields.get(meta::CLIENT_CAPABILITIES).is_some(),

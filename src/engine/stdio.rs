@@ -19,7 +19,7 @@ impl Engine {
         let decoded = Decoded::of_frame(frame, parsed);
         let origin = Origin { revisions: eras.any(), ..origin };
         let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
-        channel.run(Hook::Frame, &|check, cx, out| check.frame(&raw, cx, out));
+        channel.run(Hook::Frame, |check, cx, out| check.frame(&raw, cx, out));
         if kind != FrameKind::Stderr && !raw.text.trim().is_empty() {
             channel.judge.report.saw_traffic = true;
             channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));
@@ -29,7 +29,7 @@ impl Engine {
     pub(super) fn stdio_end(&mut self, origin: Origin, end: &End) {
         let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
         let origin = Origin { revisions: Eras::of(&slot.borrow().session).any(), ..origin };
-        self.judge.run(&mut slot.borrow_mut(), None, None, Hook::StdioEnd, &|check, cx, out| {
+        self.judge.run(&mut slot.borrow_mut(), None, None, Hook::StdioEnd, |check, cx, out| {
             check.stdio_end(end, origin, cx, out)
         });
     }
@@ -66,12 +66,14 @@ impl Eras {
     }
 
     fn of_message(self, from: Side, message: Value) -> Revisions {
-        let tagged = message.path(&["params", "_meta", meta::SUBSCRIPTION_ID]).is_some();
-        match (from, message.get_str("method")) {
-            (Side::Client, _) if describes_itself(message, self.handshake.is_some()) => Revisions::STATELESS,
-            (Side::Client, Some("initialize")) => opening_revisions(message),
-            (Side::Client, Some(_)) if message.get("id").is_some() => self.handshake.unwrap_or(self.any()),
-            (Side::Server, _) if tagged && self.stateless => Revisions::STATELESS,
+        if from != Side::Client {
+            let is_tagged = self.stateless && message.path(&["params", "_meta", meta::SUBSCRIPTION_ID]).is_some();
+            return if is_tagged { Revisions::STATELESS } else { self.any() };
+        }
+        match message.get_str("method") {
+            _ if describes_itself(message, self.handshake.is_some()) => Revisions::STATELESS,
+            Some("initialize") => opening_revisions(message),
+            Some(_) if message.get("id").is_some() => self.handshake.unwrap_or(self.any()),
             _ => self.any(),
         }
     }

@@ -23,12 +23,12 @@ pub fn capture(file: &[u8]) {
         1 => Box::new(Messages),
         _ => Box::new(Otlp::new(jiff::Timestamp::UNIX_EPOCH)),
     };
-    let mut exported = Vec::new();
+    let (mut exported, mut speller) = (Vec::new(), spelling::Speller::default());
     let _ = input::read(file, &mut |entry| {
         let mut line = Vec::new();
-        spelling::write(&entry.record, &mut line).expect("a record can be written");
+        speller.write(&entry.record, &mut line).expect("a record can be written");
         let again: Record = serde_json::from_slice(&line).expect("a record can be read again");
-        assert_eq!(again.event, entry.record.event);
+        assert_eq!(serde_json::to_value(&again.event).ok(), serde_json::to_value(&entry.record.event).ok());
         exporter.add(entry, &mut exported).expect("a record can be exported");
     });
     exporter.finish(&mut exported).expect("the export can be finished");
@@ -47,7 +47,7 @@ pub fn engine(file: &[u8]) {
         0 => report::json::render(&judge(file, engine)),
         1 => report::sarif::render(&judge(file, engine)),
         2 => report::junit::render(&judge(file, engine), THRESHOLD).expect("JUnit can be written"),
-        3 => report::github::render(&judge(file, engine), THRESHOLD),
+        3 => unstyled(&report::github::render(&judge(file, engine), THRESHOLD)),
         4 => report::markdown::render(&judge(file, engine), THRESHOLD),
         5 => report::html::render(&judge(file, engine.observed_by(report::html::Collector::default())), THRESHOLD),
         6 => unstyled(&report::text::render(&judge(file, engine))),

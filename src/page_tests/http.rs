@@ -206,7 +206,7 @@ impl Script {
             self.http.session = headers
                 .iter()
                 .find(|sent| sent.name.eq_ignore_ascii_case(header::SESSION_ID))
-                .map(|sent| sent.value.clone());
+                .map(|sent| sent.value.to_string());
         }
         self.record(
             Some(number),

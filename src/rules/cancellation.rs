@@ -119,7 +119,7 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
         Some(exchange) => exchange.calls.iter().find(|call| call.id == id).map(|call| call.request.method()),
         None => {
             let open = calls.open_with_id(Side::Client, &id).next_back().map(|call| call.request.method());
-            open.or_else(|| calls.finished(Side::Client, &id)?.request.method.as_deref())
+            open.or_else(|| Some(&calls.finished(Side::Client, &id)?.request.method))
         }
     };
     let knows_requests = match cx.exchange {

@@ -2,6 +2,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use super::Hook;
+use crate::capture::record::Action;
 use crate::conversation::{Evidence, Injected, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, RuleInfo};
@@ -57,16 +58,32 @@ pub struct Findings {
     /// Values that were to be held against a JSON Schema, and could not be.
     pub unvalidated: u64,
     /// A verdict that these cloud counts for nothing.
-    pub injected: Injected,
+    injected: Injected,
+    /// By rule and accused side, the revisions in which it is known to be in `coverage` already.
+    noted: Vec<[Option<Revisions>; 3]>,
     /// By rule, how many of `breaches` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
 }
 
 impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
+    #[inline]
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        let Origin { revisions, accused, exchange, .. } = place.origin();
-        self.note_exercised(rule.into(), revisions, accused, exchange);
+        let (rule, Origin { revisions, accused, exchange, .. }) = (rule.into(), place.origin());
+        if self.noted.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
+            self.any_exercised = true;
+        } else {
+            self.note_exercised(rule, revisions, accused, exchange);
+        }
+    }
+
+    pub fn injected(&self) -> &Injected {
+        &self.injected
+    }
+
+    pub fn note_injection(&mut self, action: &Action, exchange: Option<u64>) {
+        self.injected.note(action, exchange);
+        self.noted.clear();
     }
 
     /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
@@ -80,6 +97,7 @@ impl Findings {
     }
 
     /// [`Findings::report`] if `broken`, and otherwise [`Findings::exercised`].
+    #[inline]
     pub fn report_if<M: Into<String>>(
         &mut self,
         broken: bool,
@@ -94,6 +112,7 @@ impl Findings {
         Draft(None)
     }
 
+    #[inline(never)]
     fn note_exercised(
         &mut self,
         rule: &'static RuleInfo,
@@ -114,10 +133,15 @@ impl Findings {
         }
         let (_, strongest) = self.coverage[rule.index][side as usize].get_or_insert((rule, level));
         *strongest = level.max(*strongest);
+        if self.injected.is_empty() {
+            self.noted.resize(self.coverage.len(), [None; 3]);
+            self.noted[rule.index][accused as usize] = Some(revisions);
+        }
         self.any_exercised = true;
         Some((level, side))
     }
 
+    #[cold]
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
         let Origin { revisions, accused, exchange, .. } = place.origin();
         let Some(((level, side), revision)) =

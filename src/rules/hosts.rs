@@ -50,7 +50,7 @@ impl Check for Hosts {
 /// Reports `found` against the hosts whose limit `amount` passes. Where a trait has no size, 1 is
 /// present and 0 absent.
 fn judge(found: Trait, amount: usize, place: impl Locate, describe: impl FnOnce() -> String, out: &mut Findings) {
-    let hosts: Vec<_> = Host::refusing(found, amount).collect();
+    let hosts: Vec<_> = if amount == 0 { Vec::new() } else { Host::refusing(found, amount).collect() };
     if hosts.is_empty() {
         return out.exercised(rule_for(found), place);
     }
@@ -133,10 +133,13 @@ fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
 }
 
 /// Whether JavaScript would print other digits than were sent.
+#[inline]
 fn is_rounded_as_a_double(value: Value) -> bool {
     const ALWAYS_EXACT_DIGITS: usize = 15;
-    value.kind() == Kind::Number
-        && value.span().len() > ALWAYS_EXACT_DIGITS
-        && !value.raw().contains(['.', 'e', 'E'])
-        && value.as_f64().is_some_and(|double| double.to_string() != value.raw())
+    value.kind() == Kind::Number && value.span().len() > ALWAYS_EXACT_DIGITS && is_inexact_integer(value.raw())
+}
+
+#[inline(never)]
+fn is_inexact_integer(number: &str) -> bool {
+    !number.contains(['.', 'e', 'E']) && number.parse().is_ok_and(|double: f64| double.to_string() != number)
 }

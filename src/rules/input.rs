@@ -28,7 +28,9 @@ struct Asks;
 
 impl Check for Asks {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        Ask::all_in(message).for_each(|ask| ask.judge(cx, out));
+        if Ask::may_be_in(message) {
+            Ask::all_in(message).for_each(|ask| ask.judge(cx, out));
+        }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {

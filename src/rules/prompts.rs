@@ -20,7 +20,9 @@ struct Prompts;
 impl Check for Prompts {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let request = &call.request;
-        if let Some(name) = request.param("name").filter(|_| request.method() == "prompts/get") {
+        if request.method() == "prompts/get"
+            && let Some(name) = request.param("name")
+        {
             unknown_prompt(Rule::UnknownPromptNotRefused, name, request, response, cx, out);
             missing_argument(request, response, cx, out);
         }

@@ -27,7 +27,9 @@ struct Resources {
 
 impl Check for Resources {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let Some(uri) = call.request.target().filter(|_| call.request.method() == "resources/read") else { return };
+        let Some(uri) = (call.request.method() == "resources/read").then(|| call.request.target()).flatten() else {
+            return;
+        };
         let contents = response.result().and_then(|result| result.get("contents")).filter(|list| list.is_array());
         match contents {
             None => wrong_not_found_code(response, uri, cx, out),

@@ -66,5 +66,7 @@ pub(super) fn is_error(result: Value) -> bool {
 /// The text of each text block of a tool's result.
 fn texts(result: Value<'_>) -> impl Iterator<Item = &str> {
     let blocks = result.get("content").into_iter().flat_map(Value::items);
-    blocks.filter(|block| block.get_str("type") == Some("text")).filter_map(|block| block.get_str("text"))
+    blocks
+        .filter(|block| block.get("type").is_some_and(|kind| kind.spells("text")))
+        .filter_map(|block| block.get_str("text"))
 }

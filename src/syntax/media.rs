@@ -1,5 +1,7 @@
 //! Media types, as `Content-Type` and `Accept` list them.
 
+use super::equal::same_in_any_case;
+
 /// The type and subtype, without parameters.
 pub fn essence(media_type: &str) -> &str {
     media_type.split(';').next().unwrap_or_default().trim()
@@ -7,6 +9,11 @@ pub fn essence(media_type: &str) -> &str {
 
 /// Whether a header's value has `wanted` by name, in any letter case. Repeated headers are joined by commas.
 pub fn lists(value: &str, wanted: &str) -> bool {
-    value == wanted
-        || value.len() >= wanted.len() && value.split(',').any(|item| essence(item).eq_ignore_ascii_case(wanted))
+    let is_wanted = |item: &str| same_in_any_case(item, wanted);
+    match value {
+        // What nearly every MCP peer sends.
+        "application/json" | "text/event-stream" => is_wanted(value),
+        "application/json, text/event-stream" => is_wanted("text/event-stream") || is_wanted("application/json"),
+        _ => value.split(',').map(essence).any(is_wanted),
+    }
 }

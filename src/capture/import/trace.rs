@@ -9,9 +9,11 @@ use serde_json::value::RawValue;
 use super::pairing::{Head, Pairing};
 use super::{Sink, Stamp, rebuilt};
 use crate::capture::lines::Lines;
-use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Preamble};
+use crate::capture::record::{
+    End, EndReason, Event, Frame, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Preamble,
+};
 use crate::protocol::Side;
-use crate::syntax::json::Document;
+use crate::syntax::json::{Document, Index};
 
 /// The headers that a trace keeps whenever they were sent.
 const RECORDED_HEADERS: [&str; 8] = [
@@ -64,8 +66,12 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
             note = Some(line.torn_note());
             break;
         }
-        let step: Step = line.json("a trace event")?;
         let stamp = Stamp { line: line.number, at: 0 };
+        if let Some(frame) = began.then(|| stdio_message(line.bytes)).flatten() {
+            pairing.emit(stamp, None, Event::Frame(frame));
+            continue;
+        }
+        let step: Step = line.json("a trace event")?;
         if !std::mem::replace(&mut began, true) {
             let from_start = step.event == "transport-open" || step.seq == Some(0) && step.transport == "stdio";
             let preamble = Preamble { untimed: true, from_start, ..Preamble::new("trace") };
@@ -81,6 +87,20 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
     }
     pairing.finish();
     Ok(note)
+}
+
+/// The usual line of a long trace, parsed once for both the importer and the engine.
+fn stdio_message(line: &[u8]) -> Option<Frame> {
+    let rest = line.strip_prefix(br#"{"seq":"#).filter(|_| line.len() <= MAX_FRAME_BYTES)?;
+    let rest = &rest[rest.iter().position(|byte| !byte.is_ascii_digit()).filter(|digits| *digits > 0)?..];
+    let (from, rest) = match rest.strip_prefix(br#","direction":"client-to-server""#) {
+        Some(rest) => (Side::Client, rest),
+        None => (Side::Server, rest.strip_prefix(br#","direction":"server-to-client""#)?),
+    };
+    let payload = rest.strip_prefix(br#","transport":"stdio","kind":"message","payload":"#)?.strip_suffix(b"}")?;
+    let text = simdutf8::basic::from_utf8(payload).ok().filter(|text| text.starts_with('{') && text.ends_with('}'))?;
+    let index = Some(Index::of(text)?);
+    Some(Frame { rebuilt: true, index, ..Frame::of_text(from, FrameKind::Line, text.to_owned()) })
 }
 
 impl Step<'_> {

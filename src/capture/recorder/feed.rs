@@ -118,6 +118,7 @@ impl Iterator for Feed {
             match self.next_part()? {
                 Part::Held { entries, .. } => self.held = entries.into_iter(),
                 Part::Written(run) => {
+                    give_way();
                     self.file.take_if(|file| file.seek(SeekFrom::Start(run.bytes.start)).is_err());
                     self.unread = run;
                 }
@@ -157,6 +158,13 @@ impl Feed {
         self.unread.bytes.start += self.file.as_mut()?.read_until(b'\n', &mut self.line).ok()? as u64;
         spelling::usual(self.line.trim_ascii_end()).or_else(|| serde_json::from_slice(&self.line).ok())
     }
+}
+
+/// An engine that lags is short of CPU, and so are the wire and the recorder. It can catch up later, and they cannot.
+fn give_way() {
+    // Elsewhere this would lower the whole process, and not this thread alone.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(None, 10);
 }
 
 impl Drop for Feed {

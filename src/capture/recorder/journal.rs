@@ -8,13 +8,14 @@ use super::feed::{Feeder, Run};
 use crate::capture::file::CaptureFile;
 use crate::capture::record::{Entry, Position, Record};
 use crate::capture::redact::Redactor;
-use crate::capture::spelling;
+use crate::capture::spelling::Speller;
 
 /// A batch is written in parts of about this size.
 const WRITE_BYTES: usize = 256 * 1024;
 
 pub struct Journal {
     redactor: Redactor,
+    speller: Speller,
     /// Kept open after a failure, so that its lock still says that the recording goes on.
     file: Option<CaptureFile>,
     failure: Option<String>,
@@ -36,13 +37,24 @@ impl Journal {
         notices: mpsc::Sender<String>,
     ) -> Journal {
         let (text, entries) = (Vec::new(), Vec::new());
-        Journal { redactor, file, failure: None, feeder, notices, text, entries, lines: 0, offset: 0 }
+        Journal {
+            redactor,
+            speller: Speller::default(),
+            file,
+            failure: None,
+            feeder,
+            notices,
+            text,
+            entries,
+            lines: 0,
+            offset: 0,
+        }
     }
 
     pub fn append(&mut self, mut record: Record) {
         self.redactor.redact(&mut record);
         let offset = Some(self.offset + self.text.len() as u64);
-        if let Err(error) = spelling::write(&record, &mut self.text) {
+        if let Err(error) = self.speller.write(&record, &mut self.text) {
             self.fail(&error.into());
         }
         self.text.push(b'\n');

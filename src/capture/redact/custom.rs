@@ -42,8 +42,8 @@ impl Options {
         };
         for Header { name, .. } in request.headers.extract_if(.., is_withheld) {
             match &mut request.headers_known {
-                HeadersKnown::All => request.headers_known = HeadersKnown::Except(vec![name]),
-                HeadersKnown::Except(unknown) => unknown.push(name),
+                HeadersKnown::All => request.headers_known = HeadersKnown::Except(vec![name.into()]),
+                HeadersKnown::Except(unknown) => unknown.push(name.into()),
                 HeadersKnown::Only(known) => {
                     known.retain(|known| !HeadersKnown::Only(vec![known.clone()]).covers(&name))
                 }

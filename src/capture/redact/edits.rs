@@ -1,6 +1,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+/// A string that can be replaced.
+pub trait Text: AsRef<str> + From<String> {}
+
+impl<T: AsRef<str> + From<String>> Text for T {}
+
 /// Replacements for parts of one text. Of two that overlap, the earlier and then the longer is
 /// written, and nothing that either covers survives.
 #[derive(Default)]
@@ -8,9 +13,9 @@ pub struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
     /// Applies the edits that `find` gives.
-    pub fn make(text: &mut String, find: impl FnOnce(&[u8], &mut Edits)) {
+    pub fn make(text: &mut impl Text, find: impl FnOnce(&[u8], &mut Edits)) {
         let mut edits = Edits::default();
-        find(text.as_bytes(), &mut edits);
+        find(text.as_ref().as_bytes(), &mut edits);
         edits.apply(text);
     }
 
@@ -22,9 +27,9 @@ impl Edits {
         self.0.is_empty()
     }
 
-    pub fn apply(self, text: &mut String) {
+    pub fn apply(self, text: &mut impl Text) {
         if !self.is_empty() {
-            *text = String::from_utf8_lossy(&self.applied_to(text.as_bytes())).into_owned();
+            *text = String::from_utf8_lossy(&self.applied_to(text.as_ref().as_bytes())).into_owned().into();
         }
     }
 

@@ -1,6 +1,7 @@
 //! The spellings under which a secret can hide: JSON escapes, percent-encoding and encoded headers.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -47,11 +48,17 @@ impl Unescaped {
 
 /// Whether undoing escapes could reveal a byte that is `wanted`, or another escape.
 pub fn may_hide(source: &[u8], sign: u8, wanted: &[bool; 256]) -> bool {
-    memchr_iter(sign, source).any(|at| match escape_at(&source[at..]) {
+    static UNICODE_ESCAPE: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(r"\u"));
+    let reveals = |at| match escape_at(&source[at..]) {
         Some((Meant::Byte(byte), length)) => wanted[usize::from(byte)] || length > 2 && matches!(byte, b'%' | b'\\'),
         Some((Meant::Char(c), _)) => wanted[usize::from(c.encode_utf8(&mut [0; 4]).as_bytes()[0])],
         None => false,
-    })
+    };
+    // Messages are full of the short escapes, which seldom stand for part of a secret.
+    if sign == b'\\' && !b"\"\\/\n\r\t\x08\x0c".iter().any(|byte| wanted[usize::from(*byte)]) {
+        return UNICODE_ESCAPE.find_iter(source).any(reveals);
+    }
+    memchr_iter(sign, source).any(reveals)
 }
 
 enum Meant {

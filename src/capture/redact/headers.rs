@@ -4,36 +4,37 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
 
-use super::edits::Edits;
+use super::edits::{Edits, Text};
 use super::escapes::from_base64;
 use super::names::{self, Place};
 use super::vault::{Trust, Vault, is_pseudonym};
 use super::{Options, places};
 use crate::protocol::names::header;
+use crate::syntax::equal::same_in_any_case;
 
 const SCHEMES: [&str; 9] = ["bearer", "basic", "dpop", "digest", "token", "apikey", "api-key", "negotiate", "key"];
 
-pub fn hide(name: &str, value: &mut String, options: &Options, vault: &mut Vault) {
-    let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
+pub fn hide(name: &str, text: &mut impl Text, options: &Options, vault: &mut Vault) {
+    let (is, value) = (|wanted: &str| same_in_any_case(name, wanted), text.as_ref());
     if is("Cookie") {
-        *value = value.split(';').map(|pair| hide_cookie(pair, name, vault)).collect::<Vec<_>>().join(";");
+        *text = value.split(';').map(|pair| hide_cookie(pair, name, vault)).collect::<Vec<_>>().join(";").into();
     } else if is("Set-Cookie") {
         // Firefox puts several in one value.
         let hide_line = |line: &str| {
             let (pair, attributes) = line.split_at(line.find(';').unwrap_or(line.len()));
             hide_cookie(pair, name, vault) + attributes
         };
-        *value = value.split('\n').map(hide_line).collect::<Vec<_>>().join("\n");
+        *text = value.split('\n').map(hide_line).collect::<Vec<_>>().join("\n").into();
     } else if options.headers.iter().any(|listed| is(listed)) {
-        *value = hide_credentials(value, name, vault);
+        *text = hide_credentials(value, name, vault).into();
     } else if is(header::SESSION_ID) || is(header::LAST_EVENT_ID) {
         vault.note_public(value.trim());
     } else if name.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("mcp-")) {
         // These mirror the body, and have to stay equal to it.
     } else if names::is_secret(name, Place::Header) {
-        *value = hide_credentials(value, name, vault);
+        *text = hide_credentials(value, name, vault).into();
     } else {
-        Edits::make(value, |bytes, edits| places::in_urls(bytes, Trust::Certain, vault, edits));
+        Edits::make(text, |bytes, edits| places::in_urls(bytes, Trust::Certain, vault, edits));
     }
 }
 

@@ -6,10 +6,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
+
 const WINDOW: usize = 5;
 const STRIDE: usize = 4;
 /// The length of a stretch, and so of the shortest string.
 pub const SHORTEST: usize = WINDOW + STRIDE - 1;
+/// So few strings are found sooner one by one.
+const FEW: usize = 4;
 const FILTER_BITS: u32 = 19;
 const FILTER_WORDS: usize = 1 << (FILTER_BITS - 6);
 
@@ -19,6 +23,8 @@ type Window = [u8; WINDOW];
 pub struct Index {
     /// Each string, and what replaces it.
     entries: Vec<(Box<[u8]>, String)>,
+    /// For the first few of them.
+    finders: Vec<Finder<'static>>,
     /// To an entry, and the window's offset in it.
     windows: HashMap<Window, Vec<(usize, usize)>>,
     /// A bit for each hash of a filed window, to spare most lookups.
@@ -43,14 +49,13 @@ impl Index {
             self.windows.entry(window).or_default().push((self.entries.len(), offset));
         }
         self.entries.push((string.into(), replacement));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.finders.extend((self.entries.len() <= FEW).then(|| Finder::new(string).into_owned()));
     }
 
     pub fn find(&self, text: &[u8], found: &mut dyn FnMut(Range<usize>, &str)) {
-        let Some(filter) = self.filter.first_chunk() else { return };
+        let Some(filter) = self.filter.first_chunk().filter(|_| self.entries.len() > FEW) else {
+            return self.find_each(text, found);
+        };
         let mut from = 0;
         while let Some((at, window)) = next_candidate(filter, text, from) {
             from = at + STRIDE;
@@ -62,9 +67,19 @@ impl Index {
             }
         }
     }
+
+    fn find_each(&self, text: &[u8], found: &mut dyn FnMut(Range<usize>, &str)) {
+        for (finder, (string, replacement)) in self.finders.iter().zip(&self.entries) {
+            let mut from = 0;
+            while let Some(start) = finder.find(&text[from..]).map(|offset| from + offset) {
+                found(start..start + string.len(), replacement);
+                from = start + 1;
+            }
+        }
+    }
 }
 
-/// The next window that the filter lets through. All of a capture's text passes through this loop.
+/// The next window that the filter lets through.
 #[inline(never)]
 fn next_candidate(filter: &[u64; FILTER_WORDS], text: &[u8], from: usize) -> Option<(usize, Window)> {
     let mut rest = text.get(from..)?;

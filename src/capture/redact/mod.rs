@@ -21,7 +21,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::record::{Action, Event, Frame, FrameKind, Header, Preamble, Record, Request};
 use crate::protocol::Side;
 pub use custom::Options;
-use edits::Edits;
+use edits::{Edits, Text};
 use names::Place;
 pub use vault::is_placeholder;
 use vault::{Trust, Vault};
@@ -138,6 +138,7 @@ impl Redactor {
         }
         self.options.find_in_frame(bytes, frame.kind, &mut self.vault, &mut edits);
         self.vault.find_learned(bytes, &mut edits);
+        frame.index.take_if(|_| !edits.is_empty());
         match binary {
             Some(bytes) if !edits.is_empty() => frame.text = BASE64.encode(edits.applied_to(&bytes)),
             _ => edits.apply(&mut frame.text),
@@ -164,8 +165,8 @@ impl Redactor {
     }
 
     /// Replaces learned secrets and the user's patterns.
-    fn scrub(&mut self, text: &mut String) {
-        if self.options.patterns.is_empty() && !self.vault.has_learned() {
+    fn scrub(&mut self, text: &mut impl Text) {
+        if self.options.patterns.is_empty() && !self.vault.may_be_in(text.as_ref().as_bytes()) {
             return;
         }
         Edits::make(text, |bytes, edits| {

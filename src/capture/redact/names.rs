@@ -37,6 +37,9 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         "devicecode",
         "authorizationcode",
     ];
+    if is_everyday(name) {
+        return false;
+    }
     let mut room = [0; LETTERS_READ];
     let letters = last_letters(name, &mut room);
     let ends = |ending: &&str| letters.last() == ending.as_bytes().last() && letters.ends_with(ending.as_bytes());
@@ -52,6 +55,25 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         Place::Setting => (&["key", "credentials"], &["pass", "pat", "bearer"]),
     };
     ENDINGS.iter().any(ends) || endings.iter().any(ends) || wholes.iter().any(is)
+}
+
+/// In most exchanges, and so worth knowing at a glance.
+fn is_everyday(name: &str) -> bool {
+    matches!(
+        name,
+        "accept"
+            | "accept-encoding"
+            | "cache-control"
+            | "connection"
+            | "content-length"
+            | "content-type"
+            | "date"
+            | "host"
+            | "Host"
+            | "server"
+            | "transfer-encoding"
+            | "user-agent"
+    )
 }
 
 /// As many letters and digits as there is room for, in lower case.

@@ -42,9 +42,9 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether the text is meant as JSON-RPC, however faulty.
 pub fn is_message(bytes: &[u8]) -> bool {
+    static VERSION: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new("\"jsonrpc\""));
     let has = |member: &str| memmem::find(bytes, member.as_bytes()).is_some();
-    bytes.starts_with(b"{\"jsonrpc\"")
-        || has("\"jsonrpc\"")
+    VERSION.find(bytes).is_some()
         || has("\"method\"") && has("\"params\"")
         || has("\"result\"") && has("\"id\"") && !has("\"access_token\"")
 }
@@ -87,8 +87,8 @@ fn in_body(bytes: &[u8], place: Place, vault: &mut Vault, edits: &mut Edits) {
 /// Logs, error details and command lines, which no rule reads closely.
 pub fn in_prose(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
     in_urls(bytes, trust, vault, edits);
-    // Cheaper than a search that keeps its groups.
-    if !LABELLED.is_match(bytes) {
+    // Most words of a command have nothing that could follow a label, and then `wrap` need not compile the pattern.
+    if memchr::memchr3(b':', b'=', b' ', bytes).is_none() || !LABELLED.is_match(bytes) {
         return;
     }
     for value in LABELLED.captures_iter(bytes).filter_map(|found| found.iter().skip(1).flatten().next()) {

@@ -189,7 +189,7 @@ fn a_header_can_be_declared_secret() {
     let mut redactor = Redactor::new();
     redactor.learn("X-Tenant", "t1");
     let (request, secrets) = head(&mut redactor, "", &[("x-tenant", "t1")]);
-    assert_eq!((&request.headers[0].value, secrets[0].length), (&secrets[0].pseudonym, 2));
+    assert_eq!((&*request.headers[0].value, secrets[0].length), (&*secrets[0].pseudonym, 2));
 }
 
 proptest! {

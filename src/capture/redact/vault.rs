@@ -42,6 +42,8 @@ pub struct Vault {
     generations: [Generation; 2],
     /// The bytes that occur in any learned secret.
     alphabet: [bool; 256],
+    /// The length of the shortest. No spelling of a secret is shorter than itself.
+    shortest: usize,
     /// Hashes of identifiers that were written in the clear, in two generations.
     public: [HashSet<u64>; 2],
     hasher: RandomState,
@@ -69,6 +71,7 @@ impl Vault {
             key: (!keep_secrets).then(|| hmac::Key::new(hmac::HMAC_SHA256, key.as_flattened())),
             generations: Default::default(),
             alphabet: [false; 256],
+            shortest: usize::MAX,
             public: Default::default(),
             hasher,
             facts: Vec::new(),
@@ -118,6 +121,7 @@ impl Vault {
         newest.pseudonyms.insert(secret.to_owned(), replacement.to_owned());
         if names::is_distinctive(secret) && !self.public.iter().any(|seen| seen.contains(&hash)) {
             secret.bytes().for_each(|byte| self.alphabet[usize::from(byte)] = true);
+            self.shortest = self.shortest.min(secret.len());
             newest.index.insert(secret.as_bytes(), replacement.to_owned());
             if secret.contains(' ') {
                 self.alphabet[usize::from(b'+')] = true;
@@ -145,12 +149,13 @@ impl Vault {
         std::mem::take(&mut self.facts)
     }
 
-    pub fn has_learned(&self) -> bool {
-        self.generations.iter().any(|known| !known.index.is_empty())
+    /// Whether there is room in `bytes` for a learned secret.
+    pub fn may_be_in(&self, bytes: &[u8]) -> bool {
+        bytes.len() >= self.shortest
     }
 
     pub fn find_learned(&self, bytes: &[u8], edits: &mut Edits) {
-        if bytes.len() < SHORTEST || !self.has_learned() {
+        if !self.may_be_in(bytes) {
             return;
         }
         let find = |bytes: &[u8], edits: &mut Edits| {

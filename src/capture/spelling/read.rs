@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use super::write::name_of;
 use crate::capture::record::{
     Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, Record, Request, Response,
@@ -42,8 +44,7 @@ impl Rest<'_> {
         self.past(r#"","kind":""#)?;
         let kind = KINDS.into_iter().find(|kind| self.past(name_of(*kind)).is_some())?;
         let rest = &mut self.past(r#"","text":""#)?.0;
-        let text = strings::read(rest, rest.len())?;
-        Some(Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding: None, text })
+        Some(Frame::of_text(from, kind, strings::read(rest, rest.len())?.into()))
     }
 
     fn request(&mut self) -> Option<Request> {
@@ -91,8 +92,8 @@ impl Rest<'_> {
         Some(headers)
     }
 
-    fn text(&mut self) -> Option<String> {
-        strings::read(&mut self.0, 0)
+    fn text<T: for<'a> From<Cow<'a, str>>>(&mut self) -> Option<T> {
+        strings::read(&mut self.0, 0).map(T::from)
     }
 
     fn number(&mut self) -> Option<u64> {

@@ -1,29 +1,37 @@
+use super::repeat::Latest;
 use crate::capture::record::{
     Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, HeadersKnown, Record, Request, Response,
 };
 use crate::protocol::Side;
 use crate::syntax::json::strings;
 
-/// Appends the record's line, without a line feed.
-pub fn write(record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
-    let Record { event, at, exchange, secrets } = record;
-    let mut line = Line(out);
-    if !secrets.is_empty() || !line.usual(event)? {
-        return serde_json::to_writer(out, record);
+#[derive(Default)]
+pub struct Speller {
+    latest: Latest,
+}
+
+impl Speller {
+    /// Appends the record's line, without a line feed.
+    pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        let Record { event, at, exchange, secrets } = record;
+        let mut line = Line(out);
+        if !secrets.is_empty() || !line.usual(event, &mut self.latest)? {
+            return serde_json::to_writer(out, record);
+        }
+        line.number(r#","at":"#, *at)?;
+        if let Some(exchange) = exchange {
+            line.number(r#","exchange":"#, *exchange)?;
+        }
+        line.put("}");
+        Ok(())
     }
-    line.number(r#","at":"#, *at)?;
-    if let Some(exchange) = exchange {
-        line.number(r#","exchange":"#, *exchange)?;
-    }
-    line.put("}");
-    Ok(())
 }
 
 struct Line<'a>(&'a mut Vec<u8>);
 
 impl Line<'_> {
     /// Writes nothing unless the event is a usual one. No pattern has a `..`, so that a new field cannot be missed.
-    fn usual(&mut self, event: &Event) -> serde_json::Result<bool> {
+    fn usual(&mut self, event: &Event, latest: &mut Latest) -> serde_json::Result<bool> {
         match event {
             Event::Request(Request {
                 method,
@@ -57,12 +65,14 @@ impl Line<'_> {
                 rebuilt: false,
                 encoding: None,
                 text,
+                index: _,
             }) => {
                 self.put(r#"{"type":"frame","from":""#);
                 self.put(from.name());
                 self.put(r#"","kind":""#);
                 self.put(name_of(*kind));
-                self.text(r#"","text":"#, text);
+                self.put(r#"","text":"#);
+                latest.write(text, self.0);
             }
             Event::End(End {
                 reason: EndReason::Complete,

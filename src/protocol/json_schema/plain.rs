@@ -2,12 +2,14 @@
 //! the validator. It knows a few keywords that mean the same in every dialect, and never refutes:
 //! whatever it does not vouch for is the validator's to judge.
 
+use std::cell::OnceCell;
 use std::ops::RangeInclusive;
 
+use regex::bytes::{Regex, RegexBuilder};
 use serde_json::{Map, Value as Json};
 
 use super::walk::pointer_in;
-use crate::syntax::json::{Kind, Value};
+use crate::syntax::json::{Kind, Name, Value};
 
 /// These demand nothing.
 const ANNOTATIONS: &[&str] = &[
@@ -30,16 +32,29 @@ const BASE_STEPS: usize = 1000;
 const BYTES_PER_STEP: usize = 32;
 /// Any reader gets the same float from a number this short.
 const EXACT_DIGITS: usize = 15;
+/// Of one schema, counting each time that a reference leads to one.
+const MAX_PATTERNS: usize = 8;
+const MAX_PATTERN_BYTES: usize = 16 * 1024;
+const LONGEST_MATCHED: usize = 256;
 
-#[derive(Default)]
-pub struct Plain(Vec<Demand>);
+pub struct Plain {
+    /// The [`bit`] of each kind that it allows, and [`WHOLE`].
+    kinds: u8,
+    demands: Vec<Demand>,
+}
+
+/// Allows a number that is whole.
+const WHOLE: u8 = 1 << 7;
+
+fn bit(kind: Kind) -> u8 {
+    1 << kind as u8
+}
 
 enum Demand {
-    Unknown,
-    /// Any of the kinds, or a whole number if the flag is set.
-    Type(Vec<Kind>, bool),
     Members {
-        named: Vec<(String, Plain)>,
+        named: Vec<(Name, Plain)>,
+        /// A bit for each of `named` that must be there.
+        required: u64,
         others: Plain,
     },
     Required(Vec<String>),
@@ -49,20 +64,33 @@ enum Demand {
     Characters(RangeInclusive<u64>),
     Count(RangeInclusive<u64>),
     AnyOf(Vec<Plain>),
+    Pattern(String, OnceCell<Option<Regex>>),
 }
 
 impl Plain {
+    const ANYTHING: Plain = Plain { kinds: u8::MAX, demands: Vec::new() };
+    const UNKNOWN: Plain = Plain { kinds: 0, demands: Vec::new() };
+
     /// `schema` is one that the validator accepts, and `size` the length of its text.
     pub fn of(schema: &Json, size: usize) -> Plain {
-        Reading { root: schema, room: MAX_GROWTH * size }.schema(schema, 0)
+        Reading { root: schema, room: MAX_GROWTH * size, patterns: 0 }.schema(schema, 0)
     }
 
     pub fn vouches_for(&self, instance: Value<'_>) -> bool {
         self.admits(instance, &mut (BASE_STEPS + instance.span().len()))
     }
 
+    #[inline(always)]
     fn admits(&self, value: Value<'_>, steps: &mut usize) -> bool {
-        self.0.iter().all(|demand| spend(steps, demand.cost(value)) && demand.is_met(value, steps))
+        let is_whole = || self.kinds & WHOLE != 0 && is_exact(value) && !value.bytes().contains(&b'.');
+        (self.kinds & bit(value.kind()) != 0 || is_whole()) && (self.demands.is_empty() || self.is_met(value, steps))
+    }
+
+    fn is_met(&self, value: Value<'_>, steps: &mut usize) -> bool {
+        let pass = 1 + value.span().len() / BYTES_PER_STEP;
+        self.demands
+            .iter()
+            .all(|demand| spend(steps, pass.saturating_mul(demand.passes())) && demand.is_met(value, steps))
     }
 }
 
@@ -72,85 +100,113 @@ fn spend(left: &mut usize, amount: usize) -> bool {
 }
 
 impl Demand {
-    fn cost(&self, value: Value<'_>) -> usize {
-        let passes = match self {
+    /// Over the value's text.
+    fn passes(&self) -> usize {
+        match self {
             Demand::Required(names) => names.len(),
             Demand::Members { named, .. } => 1 + named.len() / 8,
             Demand::Word(words) => 1 + words.len() / 8,
+            Demand::AnyOf(arms) => 1 + arms.len() / 8,
+            Demand::Pattern(..) => 8,
             _ => 1,
-        };
-        passes.saturating_mul(1 + value.span().len() / BYTES_PER_STEP)
+        }
     }
 
+    #[inline(always)]
     fn is_met(&self, value: Value<'_>, steps: &mut usize) -> bool {
         let kind = value.kind();
         match self {
-            Demand::Unknown => false,
-            Demand::Type(kinds, whole) => {
-                kinds.contains(&kind) || *whole && is_exact(value) && !value.raw().bytes().any(|byte| byte == b'.')
+            Demand::Members { named, required, others } => {
+                let mut missing = *required;
+                for key in value.keys() {
+                    let at = named.iter().position(|(name, _)| key.is(name));
+                    missing &= !at.and_then(|at| 1u64.checked_shl(at as u32)).unwrap_or(0);
+                    if !at.map_or(others, |at| &named[at].1).admits(key.named(), steps) {
+                        return false;
+                    }
+                }
+                kind != Kind::Object || missing == 0
             }
-            Demand::Members { named, others } => value.members().all(|(name, member)| {
-                named.iter().find(|(known, _)| known == name).map_or(others, |(_, own)| own).admits(member, steps)
-            }),
             Demand::Required(names) => kind != Kind::Object || names.iter().all(|name| value.get(name).is_some()),
             Demand::Items(each) => value.items().all(|item| each.admits(item, steps)),
-            Demand::Word(words) => value.as_str().is_some_and(|sent| words.iter().any(|word| word == sent)),
+            Demand::Word(words) => words.iter().any(|word| value.spells(word)),
             Demand::Number(range) => {
                 kind != Kind::Number || is_exact(value) && value.as_f64().is_some_and(|sent| range.contains(&sent))
             }
-            Demand::Characters(range) => {
-                value.as_str().is_none_or(|sent| range.contains(&(sent.chars().count() as u64)))
-            }
+            Demand::Characters(range) => value.as_str().is_none_or(|sent| has_length(sent, range)),
             Demand::Count(range) => kind != Kind::Array || range.contains(&(value.items().count() as u64)),
             Demand::AnyOf(arms) => arms.iter().any(|arm| arm.admits(value, steps)),
+            Demand::Pattern(source, compiled) => value.as_str().is_none_or(|sent| matches(source, compiled, sent)),
         }
     }
 }
 
+fn has_length(text: &str, characters: &RangeInclusive<u64>) -> bool {
+    let (fewest, most) = (text.len().div_ceil(size_of::<char>()) as u64, text.len() as u64);
+    characters.contains(&fewest) && characters.contains(&most) || characters.contains(&(text.chars().count() as u64))
+}
+
+/// Dialects of regular expressions agree on visible ASCII.
+fn matches(source: &str, compiled: &OnceCell<Option<Regex>>, text: &str) -> bool {
+    let compile = || {
+        RegexBuilder::new(source).unicode(false).size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES).build()
+    };
+    text.len() <= LONGEST_MATCHED
+        && text.bytes().fold(true, |is_visible, byte| is_visible & matches!(byte, b' '..=b'~'))
+        && compiled.get_or_init(|| compile().ok()).as_ref().is_some_and(|pattern| pattern.is_match(text.as_bytes()))
+}
+
 fn is_exact(value: Value<'_>) -> bool {
-    let is_plain =
-        |digits: &str| digits.len() <= EXACT_DIGITS && !digits.bytes().any(|byte| byte.is_ascii_alphabetic());
-    value.kind() == Kind::Number && is_plain(value.raw()) && value.raw() != "-0"
+    let digits = value.bytes();
+    value.kind() == Kind::Number
+        && digits.len() <= EXACT_DIGITS
+        && !digits.iter().any(u8::is_ascii_alphabetic)
+        && digits != b"-0"
 }
 
 struct Reading<'a> {
     root: &'a Json,
     room: usize,
+    patterns: usize,
 }
 
 impl Reading<'_> {
     fn schema(&mut self, schema: &Json, nesting: usize) -> Plain {
-        let demands = match schema {
-            Json::Bool(true) => Some(Vec::new()),
-            Json::Object(keywords) if nesting < MAX_NESTING => self.demands(keywords, nesting + 1),
-            _ => None,
-        };
-        Plain(demands.unwrap_or_else(|| vec![Demand::Unknown]))
+        match schema {
+            Json::Bool(true) => Plain::ANYTHING,
+            Json::Object(keywords) if nesting < MAX_NESTING => {
+                self.keywords(keywords, nesting + 1).unwrap_or(Plain::UNKNOWN)
+            }
+            _ => Plain::UNKNOWN,
+        }
     }
 
-    fn demands(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<Vec<Demand>> {
-        let mut demands = Vec::new();
+    fn keywords(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<Plain> {
+        let (mut plain, mut required) = (Plain::ANYTHING, Vec::new());
         for (keyword, value) in keywords {
             spend(&mut self.room, keyword.len() + 4).then_some(())?;
-            demands.push(match keyword.as_str() {
-                "$schema" | "$id" if nesting == 1 => continue,
-                other if ANNOTATIONS.contains(&other) || other.starts_with("x-") => continue,
-                "additionalProperties" if keywords.contains_key("properties") => continue,
-                "properties" | "additionalProperties" => self.members(keywords, nesting)?,
-                other => self.demand(other, value, nesting)?,
-            });
+            match keyword.as_str() {
+                "$schema" | "$id" if nesting == 1 => {}
+                other if ANNOTATIONS.contains(&other) || other.starts_with("x-") => {}
+                "type" => plain.kinds = self.words(value)?.iter().fold(0, |kinds, name| kinds | kinds_named(name)),
+                "required" => required = self.words(value)?,
+                "properties" | "additionalProperties" => {}
+                other => plain.demands.push(self.demand(other, value, nesting)?),
+            }
         }
-        Some(demands)
+        if keywords.contains_key("properties") || keywords.contains_key("additionalProperties") {
+            plain.demands.push(self.members(keywords, &mut required, nesting)?);
+        }
+        plain.demands.extend((!required.is_empty()).then_some(Demand::Required(required)));
+        Some(plain)
     }
 
     fn demand(&mut self, keyword: &str, value: &Json, nesting: usize) -> Option<Demand> {
         Some(match keyword {
-            "type" => {
-                let names = self.words(value)?;
-                let kinds = names.iter().filter_map(|name| kind_named(name));
-                Demand::Type(kinds.collect(), names.iter().any(|name| name == "integer"))
+            "pattern" if self.patterns < MAX_PATTERNS => {
+                self.patterns += 1;
+                Demand::Pattern(self.word(value.as_str()?)?, OnceCell::new())
             }
-            "required" => Demand::Required(self.words(value)?),
             "enum" => Demand::Word(self.words(value)?),
             "const" if value.is_string() => Demand::Word(self.words(value)?),
             "items" => Demand::Items(self.schema(value, nesting)),
@@ -170,15 +226,21 @@ impl Reading<'_> {
         })
     }
 
-    fn members(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<Demand> {
+    /// Takes over those of `required` that it can.
+    fn members(&mut self, keywords: &Map<String, Json>, required: &mut Vec<String>, nesting: usize) -> Option<Demand> {
         let mut named = Vec::new();
         if let Some(properties) = keywords.get("properties") {
             let properties = properties.as_object()?;
-            let names: Option<Vec<_>> = properties.keys().map(|name| self.word(name)).collect();
+            let names: Option<Vec<_>> = properties.keys().map(|name| Some(Name::new(&self.word(name)?))).collect();
             named.extend(names?.into_iter().zip(self.each(properties.values(), nesting)?));
         }
         let others = keywords.get("additionalProperties").map(|others| self.schema(others, nesting));
-        Some(Demand::Members { named, others: others.unwrap_or_default() })
+        let mut bits = 0;
+        required.retain(|wanted| {
+            let at = named.iter().take(u64::BITS as usize).position(|(name, _): &(Name, _)| name.as_str() == wanted);
+            at.inspect(|at| bits |= 1 << at).is_none()
+        });
+        Some(Demand::Members { named, required: bits, others: others.unwrap_or(Plain::ANYTHING) })
     }
 
     fn each<'j>(&mut self, schemas: impl Iterator<Item = &'j Json>, nesting: usize) -> Option<Vec<Plain>> {
@@ -196,16 +258,17 @@ impl Reading<'_> {
     }
 }
 
-fn kind_named(name: &str) -> Option<Kind> {
-    Some(match name {
-        "null" => Kind::Null,
-        "boolean" => Kind::Bool,
-        "number" => Kind::Number,
-        "string" => Kind::String,
-        "array" => Kind::Array,
-        "object" => Kind::Object,
-        _ => return None,
-    })
+fn kinds_named(name: &str) -> u8 {
+    match name {
+        "null" => bit(Kind::Null),
+        "boolean" => bit(Kind::Bool),
+        "number" => bit(Kind::Number),
+        "integer" => WHOLE,
+        "string" => bit(Kind::String),
+        "array" => bit(Kind::Array),
+        "object" => bit(Kind::Object),
+        _ => 0,
+    }
 }
 
 #[cfg(test)]
@@ -222,7 +285,8 @@ mod tests {
             true, false, {}, {"type": "integer"}, {"type": ["string", "null"]}, {"type": "number"}, {"type": "object"},
             {"required": ["a"]}, {"enum": ["a", "é"]}, {"enum": ["a", 1]}, {"const": "a"}, {"const": ["a"]},
             {"minimum": 1}, {"maximum": 1.5}, {"minLength": 2}, {"maxLength": 1}, {"minItems": 1}, {"maxItems": 1},
-            {"pattern": "b"}, {"exclusiveMinimum": 1}, {"title": "t"}, {"$ref": "#/definitions/word"},
+            {"pattern": "b"}, {"pattern": "^\\w.?$"}, {"pattern": "^[^a]\\b"}, {"required": ["a", "c"]},
+            {"exclusiveMinimum": 1}, {"title": "t"}, {"$ref": "#/definitions/word"},
             {"patternProperties": {"b": {"type": "null"}}}, {"prefixItems": [{"type": "null"}]},
         ]);
         prop::sample::select(leaves.as_array().unwrap().clone()).prop_recursive(3, 12, 2, |inner| {
@@ -278,7 +342,7 @@ mod tests {
         });
         let plain = Plain::of(&schema, schema.to_string().len());
         let vouches = |text: &str| plain.vouches_for(Document::parse(text.to_owned()).unwrap().root());
-        assert!(vouches(r#"{"rows":[1,null]}"#));
-        assert!(!vouches(r#"{"rows":[-1]}"#) && !vouches(r#"{"rows":[],"code":"a"}"#));
+        assert!(vouches(r#"{"rows":[1,null],"code":"ab"}"#));
+        assert!(!vouches(r#"{"rows":[-1]}"#) && !vouches(r#"{"rows":[],"code":"b"}"#) && !vouches("{}"));
     }
 }

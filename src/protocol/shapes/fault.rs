@@ -157,11 +157,13 @@ pub fn suggestion<'a>(value: Value, words: impl Iterator<Item = &'a str> + Clone
 }
 
 /// Whether two names differ at most in case and separators.
+#[inline]
 pub fn same_letters(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
     }
-    letters(one).eq(letters(other))
+    let differ = |(a, b): (u8, u8)| a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && !a.eq_ignore_ascii_case(&b);
+    !one.bytes().next().zip(other.bytes().next()).is_some_and(differ) && letters(one).eq(letters(other))
 }
 
 /// Whether a member called `sent` was probably meant to be `wanted`.

@@ -6,6 +6,7 @@ const USUAL_PREFIX: &str = "io.modelcontextprotocol/";
 /// What is wrong with a key, as the end of a sentence about it.
 pub fn flaw(key: &str) -> Option<&'static str> {
     let (prefix, name) = match key.strip_prefix(USUAL_PREFIX) {
+        Some("protocolVersion" | "clientCapabilities" | "clientInfo" | "serverInfo") => return None,
         Some(name) => (None, name),
         None => key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name)),
     };

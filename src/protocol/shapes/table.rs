@@ -4,6 +4,7 @@
 use super::fault::{Footing, Mistake};
 use super::formats::Format;
 use crate::protocol::{Revision, Revisions};
+use crate::syntax::equal::same_bytes;
 
 /// In one record, counting all of its groups.
 pub const MAX_FIELDS: usize = 16;
@@ -55,7 +56,7 @@ pub enum Keys {
 pub struct Record {
     /// With its article, as in "an image needs `data`".
     pub noun: &'static str,
-    groups: &'static [Fields],
+    pub groups: &'static [Fields],
 }
 
 pub type Fields = &'static [Field];
@@ -76,10 +77,11 @@ impl Record {
     }
 
     /// Among [`Record::fields`].
+    #[inline]
     pub fn position(self, name: &str) -> Option<usize> {
         let mut before = 0;
         for group in self.groups {
-            if let Some(at) = group.iter().position(|field| field.name == name) {
+            if let Some(at) = group.iter().position(|field| same_bytes(field.name.as_bytes(), name.as_bytes())) {
                 return Some(before + at);
             }
             before += group.len();

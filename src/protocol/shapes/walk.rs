@@ -31,8 +31,15 @@ impl<'w, 'a> Walk<'w, 'a> {
         self.value(payload, shape, Place { owner: "a message", field: &PAYLOAD, is_inside: false, revisions });
     }
 
+    #[inline(always)]
     fn value(&mut self, value: Value<'a>, shape: &Shape, place: Place) {
         self.judged.add(place.blame(Mistake::Type));
+        if !matches!((shape, value.kind()), (Shape::Text, Kind::String) | (Shape::Object, Kind::Object)) {
+            self.look_into(value, shape, place);
+        }
+    }
+
+    fn look_into(&mut self, value: Value<'a>, shape: &Shape, place: Place) {
         if !takes(shape, value) {
             return self.wrong_type(value, shape, place);
         }
@@ -56,6 +63,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         }
     }
 
+    #[cold]
     fn wrong_type(&mut self, value: Value<'a>, shape: &Shape, place: Place) {
         let expected = || fault::expected(shape, place.revisions);
         if value.is_null() && place.may_be_absent() {
@@ -153,30 +161,36 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn record(&mut self, object: Value<'a>, record: Record, revisions: Revisions) {
         // Of two members with one name the last counts, as it does for most receivers.
-        let mut members = [None; MAX_FIELDS];
-        let mut has_strangers = false;
+        let (mut members, mut present, mut has_strangers) = ([object.id(); MAX_FIELDS], 0u32, false);
         for (name, value) in object.members() {
             match record.position(name) {
-                Some(slot) => members[slot] = Some(value),
+                Some(slot) => (members[slot], present) = (value.id(), present | 1 << slot),
                 None => has_strangers |= name != "type",
             }
         }
         self.judged.add(Mistake::Misspelled);
-        for (field, member) in record.fields().zip(members).filter(|(field, _)| revisions.within(field.revisions)) {
-            let place = Place { owner: record.noun, field, is_inside: false, revisions };
-            let is_required = field.presence == Presence::Required;
-            match member {
-                Some(value) => {
-                    self.judged.add(if is_required { Mistake::Missing } else { Mistake::Null });
-                    self.value(value, &field.shape, place);
+        let mut slot = 0;
+        for group in record.groups {
+            for field in *group {
+                let (is_present, is_required) = (present >> slot & 1 != 0, field.presence == Presence::Required);
+                if (is_present || is_required || has_strangers) && revisions.within(field.revisions) {
+                    let place = Place { owner: record.noun, field, is_inside: false, revisions };
+                    match field.presence {
+                        _ if is_present => {
+                            self.judged.add(if is_required { Mistake::Missing } else { Mistake::Null });
+                            self.value(object.document().value(members[slot]), &field.shape, place);
+                        }
+                        Presence::Required => self.missing(object, record, place),
+                        Presence::Optional => self.misspelled(object, place),
+                        Presence::Owed => {}
+                    }
                 }
-                None if is_required => self.missing(object, record, place),
-                None if has_strangers && field.presence == Presence::Optional => self.misspelled(object, place),
-                None => {}
+                slot += 1;
             }
         }
     }
 
+    #[cold]
     fn missing(&mut self, object: Value<'a>, record: Record, place: Place) {
         let is_known = |name: &str| record.fields().any(|f| f.name == name && place.revisions.overlaps(f.revisions));
         let candidates = object.members().filter(|(name, _)| !is_known(name));
@@ -184,6 +198,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// Reports that `object` has none of `names`, at the one of `candidates` that was meant as one.
+    #[cold]
     fn lacking(
         &mut self,
         object: Value<'a>,
@@ -201,6 +216,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         });
     }
 
+    #[inline(never)]
     fn misspelled(&mut self, object: Value<'a>, place: Place) {
         let name = place.field.name;
         if let Some((sent, value)) = object.members().find(|(sent, _)| fault::same_letters(sent, name)) {
@@ -257,6 +273,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         self.weighed(mistake, Footing::Firm, at, place, message);
     }
 
+    #[cold]
     fn weighed(
         &mut self,
         mistake: Mistake,

@@ -116,10 +116,10 @@ fn fields(head: Head) -> Json {
 
 /// Whether a header that `wording` names may have been sent without being recorded, or replaced by us.
 fn may_hide(exchange: &Exchange, wording: &str) -> bool {
-    let is_named = |name: &String| wording.contains(&name.to_ascii_lowercase());
+    let is_named = |name: &str| wording.contains(&name.to_ascii_lowercase());
     let hides = |known: &HeadersKnown| match known {
         HeadersKnown::All => false,
-        HeadersKnown::Except(unknown) => unknown.iter().any(is_named),
+        HeadersKnown::Except(unknown) => unknown.iter().any(|name| is_named(name)),
         HeadersKnown::Only(_) => true,
     };
     let request = &exchange.request.1;

@@ -84,6 +84,9 @@ fn lists(accept: &str, wanted: &str) -> bool {
     let is_refusal = |parameter: &str| {
         parameter.strip_prefix(['q', 'Q']).and_then(|rest| rest.strip_prefix('=')?.parse().ok()) == Some(0.0f32)
     };
+    if !accept.as_bytes().contains(&b';') {
+        return crate::syntax::media::lists(accept, wanted);
+    }
     accept.split(',').any(|item| {
         let mut parts = item.split(';').map(str::trim);
         parts.next().is_some_and(|name| name.eq_ignore_ascii_case(wanted)) && !parts.any(is_refusal)

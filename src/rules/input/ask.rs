@@ -70,6 +70,13 @@ impl<'a> Ask<'a> {
             .chain(required.map(|head| Ask { kind: AskKind::Elicitation, message, head, params: Some(head) }))
     }
 
+    /// False for most messages, and much quicker than finding that [`Ask::all_in`] has none.
+    #[inline]
+    pub fn may_be_in(message: &Message) -> bool {
+        let is_plain_result = message.result_type() == Some("complete") && message.method() != "tasks/get";
+        message.origin.from == Side::Server && !is_plain_result
+    }
+
     /// `null` counts as absent.
     pub fn param(&self, name: &str) -> Option<Value<'a>> {
         self.params?.get(name).filter(|value| !value.is_null())

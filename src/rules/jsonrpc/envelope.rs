@@ -6,7 +6,7 @@ use crate::conversation::{Context, Message, MessageKind, Transport, Unreadable};
 use crate::protocol::methods::Method;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::syntax::json::{Kind, Value};
+use crate::syntax::json::Kind;
 use crate::syntax::text::quote;
 
 /// Published extensions of JSON-RPC, for which the `rpc.` prefix is meant.
@@ -81,9 +81,11 @@ fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
 fn jsonrpc_version_wrong(message: &Message, out: &mut Findings) {
     let version = message.value().get("jsonrpc");
     let place = message.at(version.unwrap_or(message.value()));
-    out.report_if(version.and_then(Value::as_str) != Some("2.0"), Rule::JsonrpcVersionWrong, place, || match version {
-        Some(version) => format!("`jsonrpc` is {}, not the string \"2.0\"", quote(version.raw())),
-        None => "the message has no `jsonrpc` member".to_owned(),
+    out.report_if(!version.is_some_and(|version| version.spells("2.0")), Rule::JsonrpcVersionWrong, place, || {
+        match version {
+            Some(version) => format!("`jsonrpc` is {}, not the string \"2.0\"", quote(version.raw())),
+            None => "the message has no `jsonrpc` member".to_owned(),
+        }
     });
 }
 
@@ -104,7 +106,7 @@ fn method_name_reserved(message: &Message, out: &mut Findings) {
 
 fn request_id_invalid(message: &Message, out: &mut Findings) {
     let is_notification = Method::named(message.method()).map(Method::is_notification);
-    match (message.value().get("id"), is_notification) {
+    match (message.id_value(), is_notification) {
         (_, Some(true)) | (None, None) => {}
         (None, Some(false)) => {
             let text = format!("{} is a request, but was sent without an id", quote(message.method()));

@@ -200,11 +200,11 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
             let finished = session.calls.finished(origin.from, id).filter(|finished| finished.response.is_some());
             // Whatever came before `initialize`, such as a probe or a refused attempt, was no part of the session.
             let opened = session.handshake.request.as_ref().map_or(0, |initialize| initialize.origin.sequence);
-            let in_session = |finished: &&Finished| {
+            let in_session = |finished: &&Rc<Finished>| {
                 let earlier = finished.request.origin;
                 earlier.sequence >= opened && earlier.revisions.is_handshake() && request.method() != "initialize"
             };
-            finished.filter(in_session).map(|finished| (finished.request.clone(), "came earlier in this session"))
+            finished.filter(in_session).map(|finished| (finished.request.evidence(), "came earlier in this session"))
         }
         _ => None,
     };

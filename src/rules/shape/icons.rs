@@ -34,7 +34,7 @@ impl Check for Icons {
 
     fn other_exchange(&mut self, fetch: &Exchange, _: &Context, out: &mut Findings) {
         let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
-        let Some(icon) = address.and_then(|address| self.named.get(&address.into())) else { return };
+        let Some(icon) = address.and_then(|address| self.named.get(&Id::lookup(address))) else { return };
         let head = fetch.request_head();
         if !icon.origin.precedes(&head.origin()) {
             return;

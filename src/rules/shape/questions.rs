@@ -8,7 +8,7 @@ use crate::syntax::json::Value;
 const REMEMBERED_QUESTIONS: usize = 1024;
 
 /// All that a retry or a task update repeats of the round that it answers.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Round {
     /// The task, or else the tool, prompt or resource.
     subject: Id,

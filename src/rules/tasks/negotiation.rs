@@ -91,6 +91,9 @@ impl<'a> Need<'a> {
             return None;
         }
         let declared = cx.capabilities(request.origin.from.peer(), request)?;
+        if !is_used && declared.get("tasks").is_none() {
+            return None;
+        }
         let member = path(request.method()).try_fold(declared, |value, name| value.get(name));
         let is_declared = member.is_some_and(|member| !member.is_null() && member.as_bool() != Some(false));
         Some(Need { request, is_used, is_declared })

@@ -12,14 +12,14 @@ use crate::syntax::json::Value;
 
 pub type Tasks = Table<Key, Task, 1024>;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub runner: Runner,
     pub id: Id,
 }
 
 /// A server's tasks outlive its sessions, so it goes by its endpoint; a client goes by its session.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Runner(Side, u64);
 
 impl Runner {

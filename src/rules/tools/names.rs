@@ -1,6 +1,6 @@
 //! The names that a server lists, and calls to names that it does not.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{is_error, texts};
@@ -83,7 +83,7 @@ fn malformed(tool: Value, message: &Message, out: &mut Findings) -> Option<()> {
 
 /// Within one page only: a list that changes between pages may repeat an entry.
 fn duplicates(tools: Value, message: &Message, out: &mut Findings) {
-    let mut seen = BTreeMap::new();
+    let mut seen = HashMap::with_capacity_and_hasher(tools.items().count(), foldhash::fast::RandomState::default());
     for (name, place) in tools.items().filter_map(|tool| tool.get("name")).filter_map(|at| Some((at.as_str()?, at))) {
         if let Some(earlier) = seen.insert(name, place) {
             out.report(Rule::ToolNameDuplicate, message.at(place), format!("two tools are named {}", quote(name)))

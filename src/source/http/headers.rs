@@ -59,7 +59,10 @@ pub fn join_cookies(headers: &mut HeaderMap) {
 /// Names are in lower case: hyper forwards their spelling, but does not reveal it.
 pub fn recorded(headers: &HeaderMap) -> Vec<Header> {
     let mut list = Vec::with_capacity(headers.len());
-    list.extend(headers.iter().map(|(name, value)| Header::new(name.as_str(), text_of(value.as_bytes()))));
+    list.extend(headers.iter().map(|(name, value)| match value.to_str() {
+        Ok(ascii) => Header::new(name.as_str(), ascii),
+        Err(_) => Header::new(name.as_str(), text_of(value.as_bytes())),
+    }));
     list
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Kind, Value};
+use crate::syntax::equal::same_bytes;
 
 impl Value<'_> {
     /// Equal whatever the member order, spacing, escapes and spelling of numbers.
@@ -40,7 +41,7 @@ impl Value<'_> {
     fn differs_only_in_spacing(self, other: Value<'_>) -> bool {
         self.descendants().zip(other.descendants()).all(|(a, b)| match a.kind() {
             Kind::Array | Kind::Object => a.kind() == b.kind() && a.size() == b.size(),
-            _ => a.raw().as_bytes() == b.raw().as_bytes(),
+            _ => same_bytes(a.bytes(), b.bytes()),
         })
     }
 

@@ -6,6 +6,7 @@
 mod compare;
 mod names;
 mod parse;
+mod repeat;
 pub mod strings;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod value;
 
 use std::cell::OnceCell;
 
+pub use names::Name;
 pub use parse::{Problem, SyntaxError};
 pub use value::Value;
 
@@ -48,10 +50,10 @@ impl Kind {
 pub struct NodeId(u32);
 
 /// Nodes lie in document order; an object's children alternate between key and value.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Node {
     kind: Kind,
-    /// A string that has escapes, or an object that may repeat a name.
+    /// A string that has escapes, or an object that may repeat a name or has escapes in one.
     is_irregular: bool,
     /// For a key, its [`names::tag`]. For an object, the [`names::bit`] of each of its keys.
     tag: u16,
@@ -61,21 +63,50 @@ struct Node {
     after: u32,
 }
 
+/// Where the values of one JSON text lie.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Index {
+    nodes: Vec<Node>,
+    depth: u32,
+    may_repeat_names: bool,
+}
+
+impl Index {
+    /// `None` unless `text` is JSON.
+    pub fn of(text: &str) -> Option<Index> {
+        parse::index(text.as_bytes()).ok()
+    }
+}
+
+/// The node of a string that has escapes, and its meaning once that is asked for.
+type Escaped = (u32, OnceCell<Box<str>>);
+
 /// A JSON text and the index of its values.
 #[derive(Clone, Debug)]
 pub struct Document {
     text: String,
-    nodes: Vec<Node>,
-    /// The node of each string that has escapes, in order, and its meaning once that is asked for.
-    unescaped: Vec<(u32, OnceCell<Box<str>>)>,
-    depth: usize,
-    may_repeat_names: bool,
+    index: Index,
+    /// In order.
+    escaped: OnceCell<Vec<Escaped>>,
 }
 
 impl Document {
     /// On failure the error hands the text back.
     pub fn parse(text: String) -> Result<Document, SyntaxError> {
-        parse::parse(text)
+        match parse::index(text.as_bytes()) {
+            Ok(index) => Ok(Document::indexed(text, index)),
+            Err((at, problem)) => Err(SyntaxError { offset: text.floor_char_boundary(at), text, problem }),
+        }
+    }
+
+    /// `index` must be that of `text`.
+    pub fn indexed(text: String, index: Index) -> Document {
+        Document { text, index, escaped: OnceCell::new() }
+    }
+
+    /// Does now what [`Value::as_str`] would put off.
+    pub fn unescape_strings(&self) {
+        value::escaped_strings(self).iter().for_each(|(node, _)| _ = Value::new(self, *node).as_str());
     }
 
     pub fn text(&self) -> &str {
@@ -93,16 +124,16 @@ impl Document {
 
     /// How many containers enclose the most deeply nested value.
     pub fn depth(&self) -> usize {
-        self.depth
+        self.index.depth as usize
     }
 
-    /// If not, every object in it is small and has each name once.
+    /// If not, every object in it has each name once.
     pub fn may_repeat_names(&self) -> bool {
-        self.may_repeat_names
+        self.index.may_repeat_names
     }
 
     /// Bytes held, for tables that are bounded by size.
     pub fn weight(&self) -> usize {
-        self.text.len() + self.nodes.len() * size_of::<Node>()
+        self.text.len() + self.index.nodes.len() * size_of::<Node>()
     }
 }

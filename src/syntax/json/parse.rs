@@ -1,7 +1,4 @@
-use std::cell::OnceCell;
-
-use super::names::{self, Seen};
-use super::{Document, Kind, MAX_NODES, Node, strings};
+use super::{Index, Kind, MAX_NODES, Node, names, strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
@@ -30,99 +27,99 @@ pub struct SyntaxError {
     pub problem: Problem,
 }
 
-pub(super) fn parse(text: String) -> Result<Document, SyntaxError> {
+/// An offset, and what is wrong there.
+type Failure = (usize, Problem);
+
+pub(super) fn index(bytes: &[u8]) -> Result<Index, Failure> {
     const BYTES_PER_NODE: usize = 10;
     const MOST_RESERVED: usize = 16 * 1024;
-    let mut nodes = Vec::with_capacity((text.len() / BYTES_PER_NODE).min(MOST_RESERVED) + 4);
-    let mut unescaped = Vec::new();
-    let mut parser = Parser {
-        bytes: text.as_bytes(),
-        at: 0,
-        nodes: &mut nodes,
-        unescaped: &mut unescaped,
-        inner: Open { node: 0, closer: None, seen: Seen::default() },
-        outer: &mut Vec::with_capacity(8),
-        depth: 0,
-        may_repeat_names: false,
-    };
-    let outcome = parser.document();
-    let Parser { at, depth, may_repeat_names, .. } = parser;
-    match outcome {
-        Ok(()) => Ok(Document { text, nodes, unescaped, depth, may_repeat_names }),
-        Err(problem) => Err(SyntaxError { offset: text.floor_char_boundary(at), text, problem }),
+    if u32::try_from(bytes.len()).is_err() {
+        return Err((0, Problem::TooLarge));
+    }
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        return Err((0, Problem::ByteOrderMark));
+    }
+    let nodes = Vec::with_capacity((bytes.len() / BYTES_PER_NODE).min(MOST_RESERVED) + 4);
+    let mut index = Index { nodes, depth: 0, may_repeat_names: false };
+    let mut parser = Parser { bytes, at: 0, index: &mut index, inner: 0, closer: OUTSIDE, seen: 0, depth: 0 };
+    match parser.document() {
+        Ok(()) => Ok(index),
+        Err((at, _)) if at >= bytes.len() => Err((at, Problem::Truncated)),
+        Err(failure) => Err(failure),
     }
 }
 
-/// A container that is not yet closed.
-#[derive(Clone, Copy)]
-struct Open {
-    node: u32,
-    /// `None` outside the root.
-    closer: Option<u8>,
-    seen: Seen,
-}
+/// Stands for the byte after the last, since JSON allows it nowhere.
+const END: u8 = 0;
+/// The closer outside the root, which no UTF-8 text holds.
+const OUTSIDE: u8 = 0xff;
 
-/// Its vectors are borrowed and its methods inlined, so that the rest of it can live in registers.
+/// Its methods are inlined, so that it can live in registers.
+///
+/// It has no stack: until a container is closed, its node's `after` and `end` hold the `inner` and
+/// `seen` of the one around it.
 struct Parser<'a> {
     bytes: &'a [u8],
     at: usize,
-    nodes: &'a mut Vec<Node>,
-    unescaped: &'a mut Vec<(u32, OnceCell<Box<str>>)>,
-    inner: Open,
-    /// What encloses `inner`, outermost first.
-    outer: &'a mut Vec<Open>,
-    depth: usize,
-    may_repeat_names: bool,
+    index: &'a mut Index,
+    /// The node of the innermost open container.
+    inner: u32,
+    closer: u8,
+    /// The [`names::fine_bit`] of each of its keys so far.
+    seen: u32,
+    depth: u32,
 }
 
 impl Parser<'_> {
     #[inline(always)]
-    fn document(&mut self) -> Result<(), Problem> {
-        if u32::try_from(self.bytes.len()).is_err() {
-            return Err(Problem::TooLarge);
-        }
-        if self.bytes.starts_with("\u{feff}".as_bytes()) {
-            return Err(Problem::ByteOrderMark);
-        }
+    fn document(&mut self) -> Result<(), Failure> {
         while !self.value()? || self.advance_to_next_value()? {
-            if self.inner.closer == Some(b'}') {
+            if self.index.nodes.len() >= MAX_NODES {
+                return self.fail(Problem::TooLarge);
+            }
+            if self.closer == b'}' {
                 self.key()?;
             }
         }
-        match self.peek_token() {
-            Ok(_) => Err(Problem::TrailingText),
-            Err(_) => Ok(()),
-        }
+        self.token();
+        if self.at < self.bytes.len() { self.fail(Problem::TrailingText) } else { Ok(()) }
     }
 
     /// False if it only opened a container, whose contents come next.
     #[inline(always)]
-    fn value(&mut self) -> Result<bool, Problem> {
-        match self.peek_token()? {
-            b'"' => self.string(false)?,
-            b'{' => return self.open_container(Kind::Object, b'}'),
-            b'[' => return self.open_container(Kind::Array, b']'),
-            b'-' | b'0'..=b'9' => self.number()?,
-            b't' => self.literal("true", Kind::Bool)?,
-            b'f' => self.literal("false", Kind::Bool)?,
-            b'n' => self.literal("null", Kind::Null)?,
-            _ => return Err(Problem::Expected("a JSON value")),
+    fn value(&mut self) -> Result<bool, Failure> {
+        if self.is_at(b'"') {
+            let (start, has_escapes) = (self.at, self.string()?);
+            self.push(Kind::String, start, has_escapes, 0);
+            return Ok(true);
         }
+        let (start, rest) = (self.at, &self.bytes[self.at..]);
+        let (kind, length) = match self.peek() {
+            b'{' => return Ok(self.open_container(Kind::Object, b'}')),
+            b'[' => return Ok(self.open_container(Kind::Array, b']')),
+            b'-' | b'0'..=b'9' => (Kind::Number, number_end(self.bytes, start)? - start),
+            _ if rest.starts_with(b"true") => (Kind::Bool, 4),
+            _ if rest.starts_with(b"false") => (Kind::Bool, 5),
+            _ if rest.starts_with(b"null") => (Kind::Null, 4),
+            _ => return self.fail(no_value(rest, self.depth > 0)),
+        };
+        self.at += length;
+        self.push(kind, start, false, 0);
         Ok(true)
     }
 
     /// Closes what ends here; false once the root is complete.
     #[inline(always)]
-    fn advance_to_next_value(&mut self) -> Result<bool, Problem> {
-        while let Some(closer) = self.inner.closer {
-            match self.peek_token()? {
+    fn advance_to_next_value(&mut self) -> Result<bool, Failure> {
+        while self.closer != OUTSIDE {
+            match self.token() {
                 b',' => {
                     self.at += 1;
                     return Ok(true);
                 }
-                token if token == closer => self.close_container(),
-                _ if closer == b'}' => return Err(Problem::Expected("`,` or `}`")),
-                _ => return Err(Problem::Expected("`,` or `]`")),
+                token if token == self.closer => self.close_container(),
+                _ if self.closer == b'}' => return self.fail(Problem::Expected("`,` or `}`")),
+                _ => return self.fail(Problem::Expected("`,` or `]`")),
             }
         }
         Ok(false)
@@ -130,155 +127,169 @@ impl Parser<'_> {
 
     /// True if it is empty, and so is left to be closed like any other.
     #[inline(always)]
-    fn open_container(&mut self, kind: Kind, closer: u8) -> Result<bool, Problem> {
-        self.outer.push(self.inner);
-        self.inner = Open { node: self.nodes.len() as u32, closer: Some(closer), seen: Seen::default() };
-        self.depth = self.depth.max(self.outer.len());
-        self.push(kind, self.at, false, 0)?;
+    fn open_container(&mut self, kind: Kind, closer: u8) -> bool {
+        let node = Node { kind, is_irregular: false, tag: 0, start: self.at as u32, end: self.seen, after: self.inner };
+        (self.inner, self.closer, self.seen) = (self.index.nodes.len() as u32, closer, 0);
+        self.index.nodes.push(node);
+        self.depth += 1;
+        self.index.depth = self.index.depth.max(self.depth);
         self.at += 1;
-        Ok(self.peek_token()? == closer)
+        self.token() == closer
     }
 
     #[inline(always)]
     fn close_container(&mut self) {
         self.at += 1;
-        let (index, seen) = (self.inner.node as usize, self.inner.seen);
-        let is_irregular = seen.clashed && names::may_repeat(self.nodes, index + 1, self.bytes);
-        self.may_repeat_names |= is_irregular;
-        let after = self.nodes.len() as u32;
-        let node = &mut self.nodes[index];
-        *node = Node { is_irregular, tag: seen.bits, end: self.at as u32, after, ..*node };
-        self.inner = self.outer.pop().unwrap_or(self.inner);
-    }
-
-    #[inline(always)]
-    fn key(&mut self) -> Result<(), Problem> {
-        if self.peek_token()? != b'"' {
-            return Err(Problem::Expected("a member name in double quotes"));
-        }
-        self.string(true)?;
-        if self.peek_token()? != b':' {
-            return Err(Problem::Expected("`:`"));
-        }
-        self.at += 1;
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn string(&mut self, is_key: bool) -> Result<(), Problem> {
-        let (start, mut has_escapes) = (self.at, false);
-        self.at += 1;
-        loop {
-            self.at = strings::next_special(self.bytes, self.at);
-            match self.peek()? {
-                b'"' => break,
-                b'\\' => self.escape()?,
-                _ => return Err(Problem::ControlCharacter),
-            }
-            has_escapes = true;
-        }
-        let tag = match (is_key, has_escapes) {
-            (false, _) => 0,
-            (true, false) => names::tag(&self.bytes[start + 1..self.at]),
-            (true, true) => names::tag(strings::unescape(&self.bytes[start + 1..=self.at]).as_bytes()),
+        self.depth -= 1;
+        let (after, nodes) = (self.index.nodes.len() as u32, &mut self.index.nodes);
+        let node = &mut nodes[self.inner as usize];
+        node.tag = names::folded(self.seen);
+        self.seen = std::mem::replace(&mut node.end, self.at as u32);
+        self.inner = std::mem::replace(&mut node.after, after);
+        self.closer = match nodes[self.inner as usize].kind {
+            _ if self.depth == 0 => OUTSIDE,
+            Kind::Object => b'}',
+            _ => b']',
         };
-        self.at += 1;
-        if is_key {
-            self.inner.seen.add(tag);
+    }
+
+    #[inline(always)]
+    fn key(&mut self) -> Result<(), Failure> {
+        if !self.is_at(b'"') {
+            return self.fail(Problem::Expected("a member name in double quotes"));
         }
+        let (start, has_escapes) = (self.at, self.string()?);
+        let tag = match has_escapes {
+            false => names::tag(&self.bytes[start + 1..self.at - 1]),
+            true => escaped_tag(&self.bytes[start + 1..self.at]),
+        };
+        self.push(Kind::String, start, has_escapes, tag);
+        if has_escapes
+            || self.seen & names::fine_bit(tag) != 0
+                && names::may_repeat(&self.index.nodes, self.inner as usize, self.bytes)
+        {
+            self.index.nodes[self.inner as usize].is_irregular = true;
+            self.index.may_repeat_names = true;
+        }
+        self.seen |= names::fine_bit(tag);
+        if !self.is_at(b':') {
+            return self.fail(Problem::Expected("`:`"));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    /// Passes it, and says whether it has escapes.
+    #[inline(always)]
+    fn string(&mut self) -> Result<bool, Failure> {
+        self.at = strings::next_special(self.bytes, self.at + 1);
+        let has_escapes = self.peek() != b'"';
         if has_escapes {
-            self.unescaped.push((self.nodes.len() as u32, OnceCell::new()));
-        }
-        self.push(Kind::String, start, has_escapes, tag)
-    }
-
-    #[inline(always)]
-    fn escape(&mut self) -> Result<(), Problem> {
-        self.at += 1;
-        match self.peek()? {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => {}
-            b'u' => {
-                for _ in 0..4 {
-                    self.at += 1;
-                    if !self.peek()?.is_ascii_hexdigit() {
-                        return Err(Problem::BadEscape);
-                    }
-                }
-            }
-            _ => return Err(Problem::BadEscape),
+            self.at = closing_quote(self.bytes, self.at).map_err(|at| string_failure(self.bytes, at))?;
         }
         self.at += 1;
-        Ok(())
+        Ok(has_escapes)
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Result<(), Problem> {
-        let start = self.at;
-        self.take(b"-");
-        if !self.take(b"0") {
-            self.digits()?;
-        }
-        if self.take(b".") {
-            self.digits()?;
-        }
-        if self.take(b"eE") {
-            self.take(b"+-");
-            self.digits()?;
-        }
-        self.push(Kind::Number, start, false, 0)
+    fn push(&mut self, kind: Kind, start: usize, is_irregular: bool, tag: u16) {
+        let after = self.index.nodes.len() as u32 + 1;
+        self.index.nodes.push(Node { kind, is_irregular, tag, start: start as u32, end: self.at as u32, after });
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Result<(), Problem> {
-        if !self.peek()?.is_ascii_digit() {
-            return Err(Problem::Expected("a digit"));
-        }
-        while self.peek().is_ok_and(|byte| byte.is_ascii_digit()) {
-            self.at += 1;
-        }
-        Ok(())
+    fn fail<T>(&self, problem: Problem) -> Result<T, Failure> {
+        Err((self.at, problem))
     }
 
     #[inline(always)]
-    fn literal(&mut self, word: &str, kind: Kind) -> Result<(), Problem> {
-        let start = self.at;
-        if !self.bytes[start..].starts_with(word.as_bytes()) {
-            let cut_short = self.inner.closer.is_some() && word.as_bytes().starts_with(&self.bytes[start..]);
-            return Err(if cut_short { Problem::Truncated } else { Problem::Expected("a JSON value") });
+    fn peek(&self) -> u8 {
+        byte_at(self.bytes, self.at)
+    }
+
+    /// Passes any white space.
+    #[inline(always)]
+    fn token(&mut self) -> u8 {
+        if self.peek() <= b' ' {
+            self.at = past_space(self.bytes, self.at);
         }
-        self.at += word.len();
-        self.push(kind, start, false, 0)
+        self.peek()
     }
 
     #[inline(always)]
-    fn push(&mut self, kind: Kind, start: usize, is_irregular: bool, tag: u16) -> Result<(), Problem> {
-        if self.nodes.len() == MAX_NODES {
-            return Err(Problem::TooLarge);
+    fn is_at(&mut self, token: u8) -> bool {
+        self.peek() == token || self.token() == token
+    }
+}
+
+#[inline(always)]
+fn byte_at(bytes: &[u8], at: usize) -> u8 {
+    bytes.get(at).copied().unwrap_or(END)
+}
+
+#[cold]
+fn past_space(bytes: &[u8], mut at: usize) -> usize {
+    while matches!(byte_at(bytes, at), b' ' | b'\t' | b'\n' | b'\r') {
+        at += 1;
+    }
+    at
+}
+
+#[cold]
+fn escaped_tag(spelled: &[u8]) -> u16 {
+    names::tag(strings::unescape(spelled).as_bytes())
+}
+
+/// From a special byte within a string. Fails at the first that is no part of a good escape.
+#[inline(never)]
+fn closing_quote(bytes: &[u8], mut at: usize) -> Result<usize, usize> {
+    loop {
+        let length = match bytes[at..] {
+            [b'\\', b'"', ..] => 2,
+            [b'"', ..] => return Ok(at),
+            [b'\\', b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
+            _ => return Err(at),
+        };
+        at = strings::next_special(bytes, at + length);
+    }
+}
+
+#[cold]
+fn string_failure(bytes: &[u8], at: usize) -> Failure {
+    match &bytes[at..] {
+        [b'\\', b'u', digits @ ..] => {
+            (at + 2 + digits.iter().take_while(|digit| digit.is_ascii_hexdigit()).count(), Problem::BadEscape)
         }
-        let after = self.nodes.len() as u32 + 1;
-        self.nodes.push(Node { kind, is_irregular, tag, start: start as u32, end: self.at as u32, after });
-        Ok(())
+        [b'\\', ..] => (at + 1, Problem::BadEscape),
+        _ => (at, Problem::ControlCharacter),
     }
+}
 
-    #[inline(always)]
-    fn take(&mut self, any_of: &[u8]) -> bool {
-        let found = self.peek().is_ok_and(|byte| any_of.contains(&byte));
-        self.at += usize::from(found);
-        found
+#[inline(always)]
+fn number_end(bytes: &[u8], mut at: usize) -> Result<usize, Failure> {
+    at += usize::from(byte_at(bytes, at) == b'-');
+    at = if byte_at(bytes, at) == b'0' { at + 1 } else { digits_end(bytes, at)? };
+    if byte_at(bytes, at) == b'.' {
+        at = digits_end(bytes, at + 1)?;
     }
+    if matches!(byte_at(bytes, at), b'e' | b'E') {
+        at = digits_end(bytes, at + 1 + usize::from(matches!(byte_at(bytes, at + 1), b'+' | b'-')))?;
+    }
+    Ok(at)
+}
 
-    #[inline(always)]
-    fn peek(&self) -> Result<u8, Problem> {
-        self.bytes.get(self.at).copied().ok_or(Problem::Truncated)
+#[inline(always)]
+fn digits_end(bytes: &[u8], start: usize) -> Result<usize, Failure> {
+    let mut at = start;
+    while byte_at(bytes, at).is_ascii_digit() {
+        at += 1;
     }
+    if at > start { Ok(at) } else { Err((at, Problem::Expected("a digit"))) }
+}
 
-    #[inline(always)]
-    fn peek_token(&mut self) -> Result<u8, Problem> {
-        loop {
-            match self.peek()? {
-                byte if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\n' | b'\r') => return Ok(byte),
-                _ => self.at += 1,
-            }
-        }
-    }
+#[cold]
+fn no_value(rest: &[u8], is_inside: bool) -> Problem {
+    let is_cut_short = is_inside && ["true", "false", "null"].iter().any(|word| word.as_bytes().starts_with(rest));
+    if is_cut_short { Problem::Truncated } else { Problem::Expected("a JSON value") }
 }

@@ -1,57 +1,66 @@
 //! The insides of JSON strings, which are most of what is read and written.
 
-const WORD: usize = 8;
+use std::borrow::Cow;
+
+use wide::u8x16;
+
+const BLOCK: usize = 16;
+/// What [`escape`] takes at once.
+const STRETCH: usize = 2 * BLOCK;
+/// What [`escape`] gathers at most. A power of two, so that masking an index spares its bounds check.
+const ROOM: usize = 1024;
 
 /// Whether a string cannot hold `byte` as it is.
 fn is_special(byte: u8) -> bool {
     byte < b' ' || byte == b'"' || byte == b'\\'
 }
 
-/// The highest bit of each special byte.
-#[inline]
-fn specials_in(word: u64) -> u64 {
-    const ONES: u64 = u64::from_le_bytes([1; WORD]);
-    let low_bits = word & (ONES * 0x7f);
+/// A bit for each special byte.
+#[inline(always)]
+fn specials_in(block: [u8; BLOCK]) -> u32 {
+    const FLIP: u8x16 = u8x16::from_array([0x02; BLOCK]);
+    const FLIPPED_QUOTE: u8x16 = u8x16::from_array([b'"' ^ 0x02; BLOCK]);
+    const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; BLOCK]);
+    let bytes = u8x16::from_array(block);
     // Flipping one bit puts the quote right after the control characters, and keeps those together.
-    let past_quote = (low_bits ^ (ONES * 0x02)) + ONES * (0x80 - 0x21);
-    let not_backslash = (low_bits ^ (ONES * u64::from(b'\\'))) + ONES * 0x7f;
-    !(past_quote & not_backslash | word) & (ONES << 7)
-}
-
-/// How many bytes come before the first special one; all eight if there is none.
-#[inline]
-fn plain_in(word: [u8; WORD]) -> usize {
-    specials_in(u64::from_le_bytes(word)).trailing_zeros() as usize / 8
+    let flipped = bytes ^ FLIP;
+    (flipped.min(FLIPPED_QUOTE).simd_eq(flipped) | bytes.simd_eq(BACKSLASH)).to_bitmask()
 }
 
 /// The offset of the first quote, backslash or control character from `at` on, or else the length.
-#[inline]
+#[inline(always)]
 pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(word) = bytes.get(at..at + WORD).and_then(<[u8]>::first_chunk) {
-        match plain_in(*word) {
-            WORD => at += WORD,
-            plain => return at + plain,
+    while let Some(block) = bytes.get(at..at + BLOCK).and_then(<[u8]>::first_chunk) {
+        match specials_in(*block) {
+            0 => at += BLOCK,
+            specials => return at + specials.trailing_zeros() as usize,
         }
     }
-    while bytes.get(at).is_some_and(|byte| !is_special(*byte)) {
-        at += 1;
+    next_special_near_end(bytes, at)
+}
+
+#[inline(never)]
+fn next_special_near_end(bytes: &[u8], at: usize) -> usize {
+    let left = bytes.len() - at;
+    match bytes.last_chunk() {
+        Some(block) => at + ((specials_in(*block) | 1 << BLOCK) >> (BLOCK - left)).trailing_zeros() as usize,
+        None => at + bytes[at..].iter().position(|byte| is_special(*byte)).unwrap_or(left),
     }
-    at
 }
 
 /// Moves the bytes before the first special one from `rest` to `out`, and takes and returns that one.
-#[inline]
+#[inline(always)]
 fn copy_plain(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<u8> {
-    // To copy a whole word and take some back is faster than to copy a run of unknown length.
-    while let Some(word) = rest.first_chunk() {
-        let (plain, length) = (plain_in(*word), out.len());
-        out.extend_from_slice(word);
-        if let Some(&special) = word.get(plain) {
+    // To copy a whole block and take some back is faster than to copy a run of unknown length.
+    while let Some(block) = rest.first_chunk() {
+        let (plain, length) = (specials_in(*block).trailing_zeros() as usize, out.len());
+        out.extend_from_slice(block);
+        if let Some(&special) = block.get(plain) {
             out.truncate(length + plain);
             *rest = &rest[plain + 1..];
             return Some(special);
         }
-        *rest = &rest[WORD..];
+        *rest = &rest[BLOCK..];
     }
     while let Some(&byte) = rest.split_off_first() {
         if is_special(byte) {
@@ -64,50 +73,58 @@ fn copy_plain(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<u8> {
 
 /// Appends `text` in quotes, exactly as `serde_json` spells it.
 pub fn write(text: &str, out: &mut Vec<u8>) {
-    let (plain, rest) = text.as_bytes().split_at(next_special(text.as_bytes(), 0));
     out.push(b'"');
+    write_inside(text, out);
+    out.push(b'"');
+}
+
+/// The same without the quotes.
+#[inline]
+pub fn write_inside(text: &str, out: &mut Vec<u8>) {
+    let (plain, rest) = text.as_bytes().split_at(next_special(text.as_bytes(), 0));
     out.extend_from_slice(plain);
     if !rest.is_empty() {
         escape(rest, out);
     }
-    out.push(b'"');
 }
 
-fn escape(text: &[u8], out: &mut Vec<u8>) {
-    const WORDS_AT_ONCE: usize = 16;
-    const LONGEST_ESCAPE: usize = 6;
-    let (words, tail) = text.as_chunks::<WORD>();
-    let mut room = [0; (WORDS_AT_ONCE * LONGEST_ESCAPE + 2) * WORD];
-    for words in words.chunks(WORDS_AT_ONCE) {
-        let length = words.iter().fold(0, |at, word| escape_word(*word, &mut room, at));
-        out.extend_from_slice(&room[..length]);
+#[inline(never)]
+fn escape(mut rest: &[u8], out: &mut Vec<u8>) {
+    let (mut room, mut at) = ([0; ROOM + 2 * STRETCH], 0);
+    while let Some(window) = rest.first_chunk() {
+        (at, rest) = (escape_stretch(window, &mut room, at), &rest[STRETCH..]);
+        if at >= ROOM / 2 {
+            out.extend_from_slice(&room[..std::mem::take(&mut at)]);
+        }
     }
-    let mut padded = [b' '; WORD];
-    padded[..tail.len()].copy_from_slice(tail);
-    let length = escape_word(padded, &mut room, 0) - (WORD - tail.len());
-    out.extend_from_slice(&room[..length]);
+    let mut padded = [b' '; 3 * STRETCH];
+    padded[..rest.len()].copy_from_slice(rest);
+    for window in [padded.first_chunk(), padded.last_chunk()].into_iter().flatten() {
+        at = escape_stretch(window, &mut room, at);
+    }
+    out.extend_from_slice(&room[..at - (2 * STRETCH - rest.len())]);
 }
 
-/// Writes at `at`, and returns where it ends. Each escape moves the rest of the word along.
+/// Writes the first half of `window` at `at`, and returns where it ends. Each escape moves the rest along.
 #[inline(always)]
-fn escape_word(bytes: [u8; WORD], room: &mut [u8], mut at: usize) -> usize {
-    let word = u64::from_le_bytes(bytes);
-    let mut specials = specials_in(word);
-    room[at..at + WORD].copy_from_slice(&bytes);
+fn escape_stretch(window: &[u8; 2 * STRETCH], room: &mut [u8; ROOM + 2 * STRETCH], mut at: usize) -> usize {
+    let (blocks, _) = window.as_chunks();
+    let mut specials = specials_in(blocks[0]) | specials_in(blocks[1]) << BLOCK;
+    room[at % ROOM..][..STRETCH].copy_from_slice(&window[..STRETCH]);
     while specials != 0 {
-        let offset = specials.trailing_zeros() as usize / 8;
-        let rest = (word >> (offset * 8)).to_le_bytes();
-        let place = &mut room[at + offset..][..2 * WORD];
+        let offset = specials.trailing_zeros() as usize;
+        let (rest, place) = (&window[offset..][..STRETCH], &mut room[(at + offset) % ROOM..][..2 * STRETCH]);
         place[0] = b'\\';
-        place[1..=WORD].copy_from_slice(&rest);
+        place[1..=STRETCH].copy_from_slice(rest);
         at += if rest[0] < b' ' { name_control(rest, place) } else { 1 };
         specials &= specials - 1;
     }
-    at + WORD
+    at + STRETCH
 }
 
 /// Spells the control character that `rest` starts with after its backslash, and returns the bytes gained.
-fn name_control(rest: [u8; WORD], place: &mut [u8]) -> usize {
+#[cold]
+fn name_control(rest: &[u8], place: &mut [u8]) -> usize {
     place[1] = match rest[0] {
         b'\n' => b'n',
         b'\r' => b'r',
@@ -116,7 +133,7 @@ fn name_control(rest: [u8; WORD], place: &mut [u8]) -> usize {
         0x0c => b'f',
         other => {
             place[1..6].copy_from_slice(format!("u{other:04x}").as_bytes());
-            place[6..5 + WORD].copy_from_slice(&rest[1..]);
+            place[6..5 + STRETCH].copy_from_slice(&rest[1..]);
             return 5;
         }
     };
@@ -125,22 +142,22 @@ fn name_control(rest: [u8; WORD], place: &mut [u8]) -> usize {
 
 /// Takes a string from `rest`, which starts after its opening quote. `None` unless it is valid UTF-8
 /// and JSON, or if it holds a lone surrogate. `room` is a guess at its length.
-pub fn read(rest: &mut &[u8], room: usize) -> Option<String> {
+pub fn read<'a>(rest: &mut &'a [u8], room: usize) -> Option<Cow<'a, str>> {
     let (plain, after) = rest.split_at(next_special(rest, 0));
     if let Some(after) = after.strip_prefix(b"\"") {
         *rest = after;
-        return str::from_utf8(plain).ok().map(str::to_owned);
+        return str::from_utf8(plain).ok().map(Cow::Borrowed);
     }
     let mut meant = Vec::with_capacity(room);
     decode(rest, &mut meant, None)?;
-    String::from_utf8(meant).ok()
+    String::from_utf8(meant).ok().map(Cow::Owned)
 }
 
 /// Decodes a string that the parser accepted, less its opening quote. A lone surrogate becomes U+FFFD.
-pub(super) fn unescape(mut spelled: &[u8]) -> String {
+pub(super) fn unescape(mut spelled: &[u8]) -> Box<str> {
     let mut meant = Vec::with_capacity(spelled.len());
     decode(&mut spelled, &mut meant, Some(char::REPLACEMENT_CHARACTER));
-    String::from_utf8(meant).unwrap_or_default()
+    simdutf8::basic::from_utf8(&meant).unwrap_or_default().into()
 }
 
 /// Up to and including the closing quote.

@@ -1,8 +1,10 @@
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::{Document, Kind, Node, NodeId, names, strings};
+use super::{Document, Escaped, Kind, Name, Node, NodeId, names, strings};
+use crate::syntax::equal::same_bytes;
 
 /// One value of a [`Document`]. Accessors of the wrong kind give `None` or nothing.
 #[derive(Clone, Copy)]
@@ -16,8 +18,9 @@ impl<'a> Value<'a> {
         Value { document, index }
     }
 
-    fn node(self) -> Node {
-        self.document.nodes[self.index as usize]
+    #[inline]
+    fn node(self) -> &'a Node {
+        &self.document.index.nodes[self.index as usize]
     }
 
     /// The index just past this value's descendants.
@@ -61,9 +64,15 @@ impl<'a> Value<'a> {
         &self.document.text[self.span()]
     }
 
+    /// [`Value::raw`], for what need not be cut at a character.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.document.text.as_bytes()[self.span()]
+    }
+
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        match self.node() {
+        match *self.node() {
             Node { kind: Kind::String, is_irregular: false, start, end, .. } => {
                 self.document.text.get(start as usize + 1..end as usize - 1)
             }
@@ -74,13 +83,14 @@ impl<'a> Value<'a> {
 
     #[inline(never)]
     fn unescaped(self) -> Option<&'a str> {
-        let escaped = &self.document.unescaped;
+        let escaped = escaped_strings(self.document);
         let (_, meaning) = escaped.get(escaped.partition_point(|(index, _)| *index < self.index))?;
-        Some(meaning.get_or_init(|| strings::unescape(&self.raw().as_bytes()[1..]).into()))
+        Some(meaning.get_or_init(|| strings::unescape(&self.raw().as_bytes()[1..])))
     }
 
+    #[inline]
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind() == Kind::Bool).then(|| self.raw() == "true")
+        (self.kind() == Kind::Bool).then(|| self.span().len() == "true".len())
     }
 
     pub fn as_f64(self) -> Option<f64> {
@@ -90,7 +100,8 @@ impl<'a> Value<'a> {
     /// Whole in value, as JSON Schema has it: `42.0` and `4.2e1` count, and so does any length.
     pub fn is_integer(self) -> bool {
         self.kind() == Kind::Number
-            && (!self.raw().contains(['.', 'e', 'E']) || self.as_f64().is_some_and(|n| n.fract() == 0.0))
+            && (!self.bytes().iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'))
+                || self.as_f64().is_some_and(|n| n.fract() == 0.0))
     }
 
     /// The exact value of a whole number that fits.
@@ -104,6 +115,7 @@ impl<'a> Value<'a> {
     }
 
     /// Its items if it is of that kind and an array, and its keys if an object.
+    #[inline]
     fn children(self, of: Kind) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         let (mut next, end) = (self.index + 1, if self.kind() == of { self.after() } else { 0 });
         std::iter::from_fn(move || {
@@ -113,16 +125,39 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// In the order sent, duplicates included.
+    #[inline]
+    pub fn keys(self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
+        self.children(Kind::Object)
+    }
+
+    /// For a key.
+    #[inline]
+    pub fn is(self, name: &Name) -> bool {
+        self.node().tag == name.tag && self.spells(&name.text)
+    }
+
+    /// Whether it is that string.
+    #[inline]
+    pub fn spells(self, text: &str) -> bool {
+        match self.node() {
+            node @ Node { kind: Kind::String, is_irregular: false, .. } => self.is_plainly(node, text),
+            _ => self.as_str() == Some(text),
+        }
+    }
+
     /// The value that this key names.
-    fn named(self) -> Value<'a> {
+    pub fn named(self) -> Value<'a> {
         Value::new(self.document, self.index + 1)
     }
 
+    #[inline]
     pub fn items(self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         self.children(Kind::Array)
     }
 
     /// In the order sent, duplicates included.
+    #[inline]
     pub fn members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone + use<'a> {
         self.children(Kind::Object).map(|key| (key.as_str().unwrap_or_default(), key.named()))
     }
@@ -134,27 +169,32 @@ impl<'a> Value<'a> {
         if node.kind == Kind::Object && node.tag & names::bit(tag) != 0 { self.find(name, tag) } else { None }
     }
 
+    #[inline(never)]
     fn find(self, name: &str, tag: u16) -> Option<Value<'a>> {
-        let (object, mut at, mut found) = (self.node(), self.index + 1, None);
-        let nodes = &self.document.nodes[..object.after as usize];
-        while let Some([key, value]) = nodes.get(at as usize..at as usize + 2) {
-            if key.tag == tag && self.is_key_named(at, key, name) {
-                found = Some(Value::new(self.document, at + 1));
-                if !object.is_irregular {
-                    break;
-                }
-            }
-            at = value.after;
+        let (object, mut at) = (self.node(), self.index as usize + 1);
+        if object.is_irregular {
+            return self.find_last(name);
         }
-        found
+        let nodes = self.document.index.nodes.get(..object.after as usize)?;
+        while let Some([key, value]) = nodes.get(at..at + 2) {
+            if key.tag == tag && self.is_plainly(key, name) {
+                return Some(Value::new(self.document, at as u32 + 1));
+            }
+            at = value.after as usize;
+        }
+        None
     }
 
-    #[inline]
-    fn is_key_named(self, index: u32, key: &Node, name: &str) -> bool {
-        if key.is_irregular {
-            return Value::new(self.document, index).unescaped() == Some(name);
-        }
-        self.document.text.as_bytes().get(key.start as usize + 1..key.end as usize - 1) == Some(name.as_bytes())
+    #[cold]
+    fn find_last(self, name: &str) -> Option<Value<'a>> {
+        let tag = names::tag(name.as_bytes());
+        self.keys().filter(|key| key.node().tag == tag && key.spells(name)).last().map(Value::named)
+    }
+
+    #[inline(always)]
+    fn is_plainly(self, string: &Node, text: &str) -> bool {
+        let inside = self.document.text.as_bytes().get(string.start as usize + 1..string.end as usize - 1);
+        inside.is_some_and(|inside| same_bytes(inside, text.as_bytes()))
     }
 
     #[inline]
@@ -162,6 +202,7 @@ impl<'a> Value<'a> {
         self.get(name)?.as_str()
     }
 
+    #[inline]
     pub fn path(self, names: &[&str]) -> Option<Value<'a>> {
         names.iter().try_fold(self, |value, name| value.get(name))
     }
@@ -172,6 +213,7 @@ impl<'a> Value<'a> {
     }
 
     /// This value and every key and value inside it, in document order.
+    #[inline]
     pub fn descendants(self) -> impl Iterator<Item = Value<'a>> + use<'a> {
         (self.index..self.after()).map(move |index| Value::new(self.document, index))
     }
@@ -223,6 +265,11 @@ impl<'a> Value<'a> {
             _ => value.get(&step.replace("~1", "/").replace("~0", "~")),
         })
     }
+}
+
+pub(super) fn escaped_strings(document: &Document) -> &[Escaped] {
+    let escaped = (0..).zip(&document.index.nodes).filter(|(_, node)| node.is_irregular && node.kind == Kind::String);
+    document.escaped.get_or_init(|| escaped.map(|(index, _)| (index, OnceCell::new())).collect())
 }
 
 impl fmt::Debug for Value<'_> {

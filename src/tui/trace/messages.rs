@@ -17,7 +17,7 @@ use crate::syntax::sse;
 use crate::tui::wording;
 
 /// Something that a later message can name an earlier row by.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Link {
     /// By its record and its place in the batch.
     Batched(u32, usize),

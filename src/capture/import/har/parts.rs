@@ -81,7 +81,7 @@ pub fn headers_of(listed: Option<Vec<Pair>>, recorder: Recorder) -> (Vec<Header>
         Recorder::Script => &ADDED_BY_FETCH,
         Recorder::Mitmproxy | Recorder::Other => &[],
     };
-    let blanked = headers.extract_if(.., |sent| is_placeholder(&sent.value)).map(|sent| sent.name);
+    let blanked = headers.extract_if(.., |sent| is_placeholder(&sent.value)).map(|sent| sent.name.into());
     let unknown: Vec<String> = blanked.chain(unseen.iter().map(|&name| name.to_owned())).collect();
     (headers, if unknown.is_empty() { HeadersKnown::All } else { HeadersKnown::Except(unknown) })
 }
