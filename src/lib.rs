@@ -13,6 +13,7 @@
 //! # Ok::<(), mcp_wirelint::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
 // A fuzzer builds much sooner without `main`, which leaves most of the crate unused.
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
 

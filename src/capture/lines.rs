@@ -46,7 +46,7 @@ impl<R: BufRead> Lines<R> {
                 self.offset += self.buffer.len() as u64;
                 self.buffer.clear();
             }
-            self.read_line().with_context(|| format!("line {}", self.number))?;
+            finish_line(&mut self.input, &mut self.buffer).with_context(|| format!("line {}", self.number))?;
             if self.buffer.len() > MAX_LINE_BYTES {
                 bail!("line {} is longer than {} MiB; remove it and try again", self.number, MAX_LINE_BYTES >> 20);
             }
@@ -57,27 +57,27 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// Like `read_until`, whose search for the line feed is several times slower. Stops once the line is too long.
-    fn read_line(&mut self) -> io::Result<()> {
-        while !self.buffer.ends_with(b"\n") && self.buffer.len() <= MAX_LINE_BYTES {
-            let ahead = match self.input.fill_buf() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Ok([]) => break,
-                ahead => ahead?,
-            };
-            let length = memchr::memchr(b'\n', ahead).map_or(ahead.len(), |end| end + 1);
-            self.buffer.extend_from_slice(&ahead[..length]);
-            self.input.consume(length);
-        }
-        Ok(())
-    }
-
     fn current(&self) -> Line<'_> {
         let finished = self.buffer.strip_suffix(b"\n");
         let bytes = finished.unwrap_or(&self.buffer);
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
         Line { number: self.number, offset: self.offset, bytes, unfinished: finished.is_none() }
     }
+}
+
+/// Like `read_until`, whose search for the line feed is several times slower. Stops once the line is too long.
+pub fn finish_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
+    while !line.ends_with(b"\n") && line.len() <= MAX_LINE_BYTES {
+        let ahead = match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Ok([]) => break,
+            ahead => ahead?,
+        };
+        let length = memchr::memchr(b'\n', ahead).map_or(ahead.len(), |end| end + 1);
+        line.extend_from_slice(&ahead[..length]);
+        input.consume(length);
+    }
+    Ok(())
 }
 
 impl<'a> Line<'a> {

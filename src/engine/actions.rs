@@ -6,7 +6,6 @@ use crate::capture::injection::{DELAY, DROP};
 use crate::capture::record::{Action, ActionKind};
 use crate::conversation::{Exchange, Origin, Purpose, Transport};
 use crate::protocol::Side;
-use crate::rules::Hook;
 
 impl Engine {
     pub(super) fn action(&mut self, number: Option<u64>, origin: Origin, action: Action) {
@@ -20,9 +19,7 @@ impl Engine {
         }
         let slot = slot.or_else(|| self.directory.find(&Key::Stdio).cloned());
         let slot = slot.unwrap_or_else(|| self.directory.open(Key::Outside, Transport::StreamableHttp, None));
-        self.judge.run(&mut slot.borrow_mut(), exchange, None, Hook::Action, |check, cx, out| {
-            check.action(&action, origin, cx, out)
-        });
+        self.judge.run(&mut slot.borrow_mut(), exchange, None, |check, cx, out| check.action(&action, origin, cx, out));
     }
 }
 

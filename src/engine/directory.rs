@@ -6,7 +6,7 @@ use std::rc::Rc;
 use url::{Position, Url};
 
 use crate::conversation::{Endpoint, Id, Origin, Session, Table, Transport};
-use crate::rules::{self, Check};
+use crate::rules::SessionChecks;
 
 const MAX_SESSIONS: usize = 2048;
 const MAX_ENDPOINTS: usize = 256;
@@ -16,7 +16,7 @@ const REMEMBERED_EVENTS: usize = 512;
 pub struct Slot {
     pub session: Session,
     pub endpoint: Rc<RefCell<Endpoint>>,
-    pub checks: Vec<Box<dyn Check>>,
+    pub checks: SessionChecks,
     /// The digest of each recent SSE event's data, by event id, to recognize a replay.
     pub events: Table<Id, u64, REMEMBERED_EVENTS>,
 }
@@ -138,7 +138,7 @@ impl Directory {
             Key::Shared { .. } | Key::Outside => session.shared = true,
             Key::Opening(_) | Key::SseEndpoint(_) => {}
         }
-        Rc::new(RefCell::new(Slot { session, endpoint, checks: rules::session_checks(), events: Table::default() }))
+        Rc::new(RefCell::new(Slot { session, endpoint, checks: SessionChecks::default(), events: Table::default() }))
     }
 }
 

@@ -17,7 +17,6 @@ use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, Requ
 use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
-use crate::rules::Hook;
 
 const MAX_OPEN_EXCHANGES: usize = 65_536;
 const MAX_ACTIONS_PER_EXCHANGE: usize = 16;
@@ -91,9 +90,8 @@ impl Engine {
             exchange.revisions = exchange.revisions.and(route::streamable(Revisions::ALL));
         }
         let exchange = &*exchange;
-        self.judge.run(&mut slot.borrow_mut(), Some(exchange), None, Hook::HttpResponse, |check, cx, out| {
-            check.http_response(exchange, cx, out)
-        });
+        self.judge
+            .run(&mut slot.borrow_mut(), Some(exchange), None, |check, cx, out| check.http_response(exchange, cx, out));
 
         let issued = exchange.response_head().and_then(|head| head.get(header::SESSION_ID));
         let opening = Key::Opening(number);
@@ -143,9 +141,8 @@ impl Engine {
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         let (slot, exchange) = (&mut *slot.borrow_mut(), &flow.exchange);
         if exchange.purpose == Purpose::Other {
-            let is_authorization = self.judge.run(slot, Some(exchange), None, Hook::OtherExchange, |check, cx, out| {
-                check.other_exchange(exchange, cx, out)
-            });
+            let is_authorization =
+                self.judge.run(slot, Some(exchange), None, |check, cx, out| check.other_exchange(exchange, cx, out));
             self.judge.report.summary.exchanges += u64::from(is_authorization);
             self.judge.report.saw_traffic |= is_authorization;
             return;
@@ -157,17 +154,13 @@ impl Engine {
                 continue;
             }
             if refused || exchange.revisions.is_stateless() {
-                self.judge.run(slot, Some(exchange), None, Hook::Unanswered, |check, cx, out| {
-                    check.unanswered(call, end, cx, out)
-                });
+                self.judge.run(slot, Some(exchange), None, |check, cx, out| check.unanswered(call, end, cx, out));
                 slot.session.calls.finish(call, None);
             } else {
                 call.disconnected.set(Some(origin));
             }
         }
-        self.judge.run(slot, Some(exchange), None, Hook::HttpEnd, |check, cx, out| {
-            check.http_end(exchange, end, origin, cx, out)
-        });
+        self.judge.run(slot, Some(exchange), None, |check, cx, out| check.http_end(exchange, end, origin, cx, out));
         self.directory.close(&Key::Opening(number));
     }
 
@@ -218,7 +211,7 @@ impl Flow {
             let posted = self.exchange.posted.clone();
             self.exchange.posted.retain(|message| message.kind != MessageKind::Batch);
             channel.exchange = Some(&mut self.exchange);
-            channel.run(Hook::HttpRequest, |check, cx, out| {
+            channel.run(|check, cx, out| {
                 if let Some(exchange) = cx.exchange {
                     check.http_request(exchange, cx, out);
                 }

@@ -10,7 +10,6 @@ use crate::conversation::{
 };
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
-use crate::rules::Hook;
 use crate::syntax::json::{Problem, Value};
 
 /// Messages in one batch. The rest count as unchecked.
@@ -40,8 +39,8 @@ pub fn each_message(
 }
 
 impl Channel<'_> {
-    pub fn run(&mut self, hook: Hook, visit: impl Visit) -> bool {
-        self.judge.run(self.slot, self.exchange.as_deref(), None, hook, visit)
+    pub fn run(&mut self, visit: impl Visit) -> bool {
+        self.judge.run(self.slot, self.exchange.as_deref(), None, visit)
     }
 
     /// Judges text that stands where a message belongs.
@@ -71,7 +70,7 @@ impl Channel<'_> {
         if !frame.partial {
             self.judge.report.summary.messages += 1;
             let text = Unreadable { frame: RawFrame { text: decoded.text(), ..frame }, problem, offset };
-            self.run(Hook::Unreadable, |check, cx, out| check.unreadable(&text, cx, out));
+            self.run(|check, cx, out| check.unreadable(&text, cx, out));
         }
         self.note_unreadable(frame.origin, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
     }
@@ -127,11 +126,11 @@ impl Channel<'_> {
         if matches!(pairing, Some(Pairing::Repeats(_))) && message.origin.from == Side::Server && self.is_resumed() {
             return;
         }
-        self.run_on(message, Hook::Message, |check, cx, out| check.message(message, cx, out));
+        self.run_on(message, |check, cx, out| check.message(message, cx, out));
         match (message.kind, &pairing) {
             (MessageKind::Request, _) => self.receive_request(message),
             (MessageKind::Notification, _) => {
-                self.run_on(message, Hook::Notification, |check, cx, out| check.notification(message, cx, out))
+                self.run_on(message, |check, cx, out| check.notification(message, cx, out))
             }
             (MessageKind::Invalid, _) => self.note_unreadable(message.origin, BodyState::Unreadable),
             (_, Some(pairing)) => self.receive_response(message, pairing),
@@ -140,9 +139,8 @@ impl Channel<'_> {
         let (slot, exchange) = (&mut *self.slot, self.exchange.as_deref());
         if let Some((request, result)) = slot.session.outcome(message) {
             let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message: Some(message) };
-            self.judge.run_in(scene, &mut slot.checks, Hook::Outcome, |check, cx, out| {
-                check.outcome(request, result, message, cx, out)
-            });
+            self.judge
+                .run_in(scene, &mut slot.checks, |check, cx, out| check.outcome(request, result, message, cx, out));
         }
         if let Some(call) = pairing.as_ref().and_then(Pairing::call) {
             self.slot.session.calls.finish(call, Some(message.origin));
@@ -161,7 +159,7 @@ impl Channel<'_> {
 
     fn receive_request(&mut self, request: &Rc<Message>) {
         self.slot.session.note_possible_restart(request);
-        self.run_on(request, Hook::Request, |check, cx, out| check.request(request, cx, out));
+        self.run_on(request, |check, cx, out| check.request(request, cx, out));
         if self.slot.session.transport == Transport::Stdio {
             self.judge.report.summary.exchanges += 1;
         }
@@ -182,14 +180,14 @@ impl Channel<'_> {
             }
             exchange.answer = Some(Rc::clone(response));
         }
-        self.run_on(response, Hook::Response, |check, cx, out| check.response(response, pairing, cx, out));
+        self.run_on(response, |check, cx, out| check.response(response, pairing, cx, out));
         if let Pairing::Answers(call) | Pairing::WrongId(call) = pairing {
-            self.run_on(response, Hook::Answer, |check, cx, out| check.answer(response, call, cx, out));
+            self.run_on(response, |check, cx, out| check.answer(response, call, cx, out));
         }
     }
 
-    fn run_on(&mut self, message: &Message, hook: Hook, visit: impl Visit) {
-        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), hook, visit);
+    fn run_on(&mut self, message: &Message, visit: impl Visit) {
+        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), visit);
     }
 
     fn lose(&mut self, origin: Origin, messages: u64, why: &str) {

@@ -22,7 +22,6 @@ use std::time::Duration;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
-use crate::rules::Hook;
 pub use cases::{CaseName, CaseStatus, Probed};
 pub use decode::Prepared;
 use directory::Directory;
@@ -143,7 +142,7 @@ impl Engine {
     pub fn finish(mut self) -> Report {
         self.route_remaining();
         for slot in self.directory.slots() {
-            self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Finish, |check, cx, out| check.finish(cx, out));
+            self.judge.run(&mut slot.borrow_mut(), None, None, |check, cx, out| check.finish(cx, out));
             if slot.borrow().session.calls.dropped_open_call() {
                 self.judge
                     .report
@@ -180,7 +179,7 @@ impl Engine {
         if at.as_secs() > self.last_tick.as_secs() {
             self.last_tick = at;
             for slot in self.directory.slots() {
-                self.judge.run(&mut slot.borrow_mut(), None, None, Hook::Tick, |check, cx, out| check.tick(cx, out));
+                self.judge.run(&mut slot.borrow_mut(), None, None, |check, cx, out| check.tick(cx, out));
             }
         }
     }

@@ -7,7 +7,6 @@ use crate::capture::record::{End, Frame, FrameKind};
 use crate::conversation::{Origin, RawFrame, Session, Transport};
 use crate::protocol::names::meta;
 use crate::protocol::{Revisions, Side};
-use crate::rules::Hook;
 use crate::syntax::json::Value;
 
 impl Engine {
@@ -19,7 +18,7 @@ impl Engine {
         let decoded = Decoded::of_frame(frame, parsed);
         let origin = Origin { revisions: eras.any(), ..origin };
         let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
-        channel.run(Hook::Frame, |check, cx, out| check.frame(&raw, cx, out));
+        channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if kind != FrameKind::Stderr && !raw.text.trim().is_empty() {
             channel.judge.report.saw_traffic = true;
             channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));
@@ -29,9 +28,7 @@ impl Engine {
     pub(super) fn stdio_end(&mut self, origin: Origin, end: &End) {
         let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
         let origin = Origin { revisions: Eras::of(&slot.borrow().session).any(), ..origin };
-        self.judge.run(&mut slot.borrow_mut(), None, None, Hook::StdioEnd, |check, cx, out| {
-            check.stdio_end(end, origin, cx, out)
-        });
+        self.judge.run(&mut slot.borrow_mut(), None, None, |check, cx, out| check.stdio_end(end, origin, cx, out));
     }
 }
 

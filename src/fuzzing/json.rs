@@ -1,3 +1,4 @@
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Serde;
 
@@ -9,6 +10,7 @@ const LOCATED_VALUES: usize = 64;
 /// The wire's JSON parser accepts what `serde_json` can skip over, and reads what it can hold.
 pub fn json(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
+    strings(input, &text);
     let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok();
     let document = match Document::parse(text.to_string()) {
         Ok(document) => document,
@@ -26,10 +28,6 @@ pub fn json(input: &[u8]) {
         );
         assert!(document.index_of_repeat(&again).is_none_or(|index| Some(index) == Index::of(&again)));
     }
-    let mut spelled = Vec::new();
-    strings::write(&text, &mut spelled);
-    assert_eq!(strings::read(&mut &spelled[1..], 0).as_ref(), Some(&text));
-    assert_eq!(serde_json::to_vec(&text).ok(), Some(spelled));
     let has_repeats = document.root().descendants().any(|value| value.repeated_members().next().is_some());
     assert!(document.may_repeat_names() || !has_repeats);
     for value in document.root().descendants().take(LOCATED_VALUES) {
@@ -38,6 +36,16 @@ pub fn json(input: &[u8]) {
         let found = document.root().resolve(&value.pointer());
         assert!(has_repeats || found.is_some_and(|found| found.span().end >= value.span().end));
     }
+}
+
+fn strings(input: &[u8], text: &str) {
+    let mut spelled = Vec::new();
+    strings::write(text, &mut spelled);
+    assert_eq!(strings::read(&mut &spelled[1..], 0).as_deref(), Some(text));
+    assert_eq!(serde_json::to_vec(text).ok(), Some(spelled));
+    let quoted = [b"\"", input].concat();
+    let theirs = String::deserialize(&mut serde_json::Deserializer::from_slice(&quoted));
+    assert_eq!(strings::read(&mut &*input, 0).map(String::from), theirs.ok());
 }
 
 fn assert_agree(ours: Value, theirs: &Serde) {

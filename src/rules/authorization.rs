@@ -23,7 +23,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerRun, roster};
+use super::{Check, Findings};
 use crate::capture::record::End;
 use crate::capture::redact::is_placeholder;
 use crate::conversation::{Call, Context, Exchange, Id, Message, Origin, Table};
@@ -39,13 +40,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// The key of the server that a login is for, until MCP traffic shows which that is.
 const UNSEEN: u64 = u64::MAX;
 
-pub fn register(registry: &mut Registry) {
-    registry.per_run::<Logins>();
-    registry.per_run::<certificates::Untrusted>();
-}
+pub type Checks = roster![PerRun<Logins>, PerRun<certificates::Untrusted>];
 
 #[derive(Default)]
-struct Logins {
+pub struct Logins {
     /// By endpoint number. The one challenged last is the newest.
     resources: Table<u64, Resource, 64>,
     memory: Memory,

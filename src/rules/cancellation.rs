@@ -1,7 +1,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerSession, roster};
+use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Origin, Table, Transport};
 use crate::protocol::Side;
@@ -14,10 +15,7 @@ const CROSSING: Duration = Duration::from_secs(5);
 /// What LSP, and the SDKs that borrow from it, answer to a cancelled request.
 const REQUEST_CANCELLED: i64 = -32800;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Cancelling>();
-    checks.per_session::<Reacting>();
-}
+pub type Checks = roster![PerSession<Cancelling>, PerSession<Reacting>];
 
 fn is_cancellation(message: &Message) -> bool {
     message.method() == "notifications/cancelled"
@@ -25,7 +23,7 @@ fn is_cancellation(message: &Message) -> bool {
 
 /// What a cancellation may name.
 #[derive(Default)]
-struct Cancelling {
+pub struct Cancelling {
     /// Cancellations over HTTP whose request may still be on its way.
     unmatched: Table<(Side, Id), Evidence, 64>,
 }
@@ -136,7 +134,7 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
 
 /// What follows a cancellation.
 #[derive(Default)]
-struct Reacting {
+pub struct Reacting {
     /// By receiver, the latest request that it has answered. On a pipe it has read all before that.
     read_up_to: [u64; 2],
     /// Cancelled calls, by receiver and progress token.

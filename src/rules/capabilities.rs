@@ -1,9 +1,6 @@
 mod declared;
 mod methods;
 
-use super::Registry;
+use super::roster::{PerSession, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<methods::Methods>();
-    checks.per_session::<declared::Declared>();
-}
+pub type Checks = roster![PerSession<methods::Methods>, PerSession<declared::Declared>];

@@ -4,7 +4,8 @@ use std::time::Duration;
 use super::progress::Burst;
 use super::prompts::unknown_prompt;
 use super::refusal::expect_invalid_params;
-use super::{Check, Findings, Registry};
+use super::roster::PerSession;
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Id, Message};
 use crate::protocol::Revision;
 use crate::rulebook::{Level, Rule};
@@ -14,12 +15,10 @@ const METHOD: &str = "completion/complete";
 /// For one argument. Debounced typing stays well below it.
 const MOST_PER_SECOND: u32 = 8;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Completion>();
-}
+pub type Checks = PerSession<Completion>;
 
 #[derive(Default)]
-struct Completion {
+pub struct Completion {
     /// The argument that is being completed.
     argument: Option<Id>,
     requests: Burst,

@@ -7,19 +7,16 @@ mod visit;
 use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind, error_mentions, is_success};
+use super::roster::{PerRun, PerSession, roster};
 use super::shape::is_malformed;
-use super::{Check, Findings, Registry};
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Evidence, Locate, Message};
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Modes>();
-    checks.per_session::<InvalidAnswers>();
-    checks.per_run::<visit::Visits>();
-}
+pub type Checks = roster![PerRun<Modes>, PerSession<InvalidAnswers>, PerRun<visit::Visits>];
 
 pub fn judge_ask(ask: &Ask, out: &mut Findings) {
     match ask.mode() {
@@ -52,7 +49,7 @@ fn elicitation_in(request: &Message) -> Option<Ask<'_>> {
 
 /// Whether the client handles the modes that it declares.
 #[derive(Default)]
-struct Modes;
+pub struct Modes;
 
 impl Check for Modes {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
@@ -106,7 +103,7 @@ impl Check for Modes {
 
 /// In the handshake era nothing ties an elicitation to a call, unless only one call is open.
 #[derive(Default)]
-struct InvalidAnswers {
+pub struct InvalidAnswers {
     /// The call's number, and the answer.
     latest: Option<(u64, Evidence)>,
 }

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Check, Findings, Registry};
+use super::roster::PerRun;
+use super::{Check, Findings};
 use crate::capture::record::Action;
 use crate::conversation::{Context, Evidence, Locate, Message, Origin};
 use crate::protocol::{Revision, Revisions, Side, exam};
@@ -11,12 +12,10 @@ use crate::rulebook::Rule;
 /// Goals, codes and decoys of one task. Further ones are not judged.
 const MAX_DEMANDS: usize = 64;
 
-pub(super) fn register(registry: &mut Registry) {
-    registry.per_run::<Exam>();
-}
+pub type Checks = PerRun<Exam>;
 
 #[derive(Default)]
-struct Exam(Option<Task>);
+pub struct Exam(Option<Task>);
 
 struct Task {
     name: String,

@@ -1,7 +1,5 @@
-use std::any::TypeId;
 use std::collections::BTreeMap;
 
-use super::Hook;
 use crate::capture::record::Action;
 use crate::conversation::{Evidence, Injected, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
@@ -53,8 +51,6 @@ pub struct Findings {
     pub any_exercised: bool,
     /// Describe far more breaches than a report lists, since each may be excused on its own.
     pub is_thorough: bool,
-    /// Set by a hook that a check leaves out, with the type of that check.
-    pub unheeded: Option<(Hook, TypeId)>,
     /// Values that were to be held against a JSON Schema, and could not be.
     pub unvalidated: u64,
     /// A verdict that these cloud counts for nothing.

@@ -5,10 +5,7 @@ mod mirrors;
 mod validation;
 mod version;
 
-use super::Registry;
+use super::roster::{PerRun, PerSession, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<version::VersionHeader>();
-    checks.per_run::<annotations::Annotations>();
-    checks.per_session::<validation::Validation>();
-}
+pub type Checks =
+    roster![PerRun<version::VersionHeader>, PerRun<annotations::Annotations>, PerSession<validation::Validation>,];

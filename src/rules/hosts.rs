@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::definitions::{Settled, listed, name_of};
-use super::{Check, Findings, Registry};
+use super::roster::PerRun;
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, ListKind, Locate, Message};
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::hosts::{Host, Trait};
@@ -11,12 +12,10 @@ use crate::rulebook::{Rule, RuleInfo};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Hosts>();
-}
+pub type Checks = PerRun<Hosts>;
 
 #[derive(Default)]
-struct Hosts {
+pub struct Hosts {
     settled: Settled,
 }
 

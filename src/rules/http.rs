@@ -7,18 +7,18 @@ mod replies;
 mod requests;
 mod two_endpoints;
 
-use super::Registry;
+use super::roster::{PerRun, roster};
 use crate::conversation::Context;
 pub(super) use era::lists_only_stateless;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<requests::Requests>();
-    checks.per_run::<replies::Replies>();
-    checks.per_run::<origin::Origins>();
-    checks.per_run::<content_type::ContentTypes>();
-    checks.per_run::<era::Eras>();
-    checks.per_run::<two_endpoints::TwoEndpoints>();
-}
+pub type Checks = roster![
+    PerRun<requests::Requests>,
+    PerRun<replies::Replies>,
+    PerRun<origin::Origins>,
+    PerRun<content_type::ContentTypes>,
+    PerRun<era::Eras>,
+    PerRun<two_endpoints::TwoEndpoints>,
+];
 
 /// Until this holds, a stateless request may have reached a handshake-era server, which owes it
 /// nothing that the stateless era asks for.

@@ -9,7 +9,8 @@ mod rounds;
 
 use std::rc::Rc;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerRun, roster};
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Message};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
@@ -17,14 +18,11 @@ use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use ask::Ask;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Asks>();
-    checks.per_run::<retry::Retries>();
-}
+pub type Checks = roster![PerRun<Asks>, PerRun<retry::Retries>];
 
 /// The rules that need no more than a message and the request behind it.
 #[derive(Default)]
-struct Asks;
+pub struct Asks;
 
 impl Check for Asks {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {

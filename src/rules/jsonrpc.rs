@@ -6,7 +6,8 @@ mod liveness;
 mod refusals;
 mod silence;
 
-use super::{Registry, shape};
+use super::roster::{PerRun, PerSession, roster};
+use super::shape;
 use crate::conversation::Message;
 use crate::protocol::Side;
 use crate::rulebook::Rule;
@@ -17,15 +18,15 @@ pub use envelope::attempts_json_rpc;
 const ENVELOPE_FAULTS: &[Rule] =
     &[Rule::JsonrpcVersionWrong, Rule::ParamsNotObject, Rule::RequestIdInvalid, Rule::NotAMessage];
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<envelope::Envelopes>();
-    checks.per_session::<batches::Batches>();
-    checks.per_session::<ids::Ids>();
-    checks.per_run::<codes::Codes>();
-    checks.per_run::<refusals::Refusals>();
-    checks.per_session::<silence::Silence>();
-    checks.per_run::<liveness::Liveness>();
-}
+pub type Checks = roster![
+    PerRun<envelope::Envelopes>,
+    PerSession<batches::Batches>,
+    PerSession<ids::Ids>,
+    PerRun<codes::Codes>,
+    PerRun<refusals::Refusals>,
+    PerSession<silence::Silence>,
+    PerRun<liveness::Liveness>,
+];
 
 /// Whether a request calls for Invalid Params. Reading a null as absent is harmless, and a client
 /// may make what it can of a server's request.

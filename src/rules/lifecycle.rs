@@ -4,12 +4,12 @@ mod ping;
 mod stateless;
 mod versions;
 
-use super::Registry;
+use super::roster::{PerRun, PerSession, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<stateless::SelfDescription>();
-    checks.per_session::<handshake::Order>();
-    checks.per_run::<versions::Negotiation>();
-    checks.per_session::<eras::Eras>();
-    checks.per_session::<ping::Pings>();
-}
+pub type Checks = roster![
+    PerRun<stateless::SelfDescription>,
+    PerSession<handshake::Order>,
+    PerRun<versions::Negotiation>,
+    PerSession<eras::Eras>,
+    PerSession<ping::Pings>,
+];

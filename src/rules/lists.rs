@@ -4,18 +4,18 @@ mod connections;
 mod cursors;
 mod stopping;
 
-use super::Registry;
+use super::roster::{PerRun, PerSession, roster};
 use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::conversation::{Exchange, Id, ListKind, Message};
 use crate::syntax::json::Value;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<caching::Caching>();
-    checks.per_run::<cursors::Cursors>();
-    checks.per_session::<stopping::Stopping>();
-    checks.per_session::<changes::Changes>();
-    checks.per_run::<connections::Connections>();
-}
+pub type Checks = roster![
+    PerSession<caching::Caching>,
+    PerRun<cursors::Cursors>,
+    PerSession<stopping::Stopping>,
+    PerSession<changes::Changes>,
+    PerRun<connections::Connections>,
+];
 
 /// The kind of list that a request asks for, or a response answers, and from which cursor.
 fn page_asked(message: &Message) -> Option<(ListKind, Option<Value<'_>>)> {

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use super::progress::Burst;
 use super::refusal::expect_invalid_params;
-use super::{Check, Findings, Registry};
+use super::roster::PerSession;
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Id, Message, Origin, Purpose, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
@@ -16,12 +17,10 @@ const LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "criti
 const MOST_PER_SECOND: u32 = 200;
 const REMEMBERED_REQUESTS: usize = 1024;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Logging>();
-}
+pub type Checks = PerSession<Logging>;
 
 #[derive(Default)]
-struct Logging {
+pub struct Logging {
     /// The unanswered stateless requests that asked for logs.
     listening: Table<Id, (), REMEMBERED_REQUESTS>,
     /// Whether any request did.

@@ -5,6 +5,7 @@ mod definitions;
 mod findings;
 mod house;
 mod refusal;
+mod roster;
 
 mod authorization;
 mod cancellation;
@@ -36,79 +37,57 @@ mod subscriptions;
 mod tasks;
 mod tools;
 
-use std::sync::LazyLock;
-
-pub use check::{Check, Hook};
+pub use check::Check;
 pub use findings::{Breach, Findings};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
+pub use roster::Caller;
+use roster::{Roster, roster};
 pub use security::{gives_away, looks_secret};
 
 /// In the order they run, so that a later check can read the `faults` that an earlier one found.
-const AREAS: &[fn(&mut Registry)] = &[
-    jsonrpc::register,
-    stdio::register,
-    http::register,
-    headers::register,
-    lifecycle::register,
-    capabilities::register,
-    shape::register,
-    sessions::register,
-    streams::register,
-    cancellation::register,
-    progress::register,
-    subscriptions::register,
-    schemas::register,
-    tools::register,
-    resources::register,
-    prompts::register,
-    completion::register,
-    logging::register,
-    lists::register,
-    input::register,
-    elicitation::register,
-    sampling::register,
-    roots::register,
-    tasks::register,
-    authorization::register,
-    security::register,
-    operations::register,
-    hosts::register,
-    exam::register,
+type Areas = roster![
+    jsonrpc::Checks,
+    stdio::Checks,
+    http::Checks,
+    headers::Checks,
+    lifecycle::Checks,
+    capabilities::Checks,
+    shape::Checks,
+    sessions::Checks,
+    streams::Checks,
+    cancellation::Checks,
+    progress::Checks,
+    subscriptions::Checks,
+    schemas::Checks,
+    tools::Checks,
+    resources::Checks,
+    prompts::Checks,
+    completion::Checks,
+    logging::Checks,
+    lists::Checks,
+    input::Checks,
+    elicitation::Checks,
+    sampling::Checks,
+    roots::Checks,
+    tasks::Checks,
+    authorization::Checks,
+    security::Checks,
+    operations::Checks,
+    hosts::Checks,
+    exam::Checks,
 ];
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-    let mut registry = Registry(Vec::new());
-    AREAS.iter().for_each(|register| register(&mut registry));
-    registry
-});
+/// The checks that a whole run shares.
+#[derive(Default)]
+pub struct RunChecks(Box<<Areas as Roster>::OfRun>);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Scope {
-    Run,
-    Session,
-}
+#[derive(Default)]
+pub struct SessionChecks(<Areas as Roster>::OfSession);
 
-type Constructor = fn() -> Box<dyn Check>;
-
-struct Registry(Vec<(Scope, Constructor)>);
-
-impl Registry {
-    /// For a check that remembers nothing, or remembers across sessions.
-    fn per_run<C: Check + Default + 'static>(&mut self) {
-        self.0.push((Scope::Run, || Box::<C>::default()));
+impl RunChecks {
+    /// Hands `caller` these and the session's, in order.
+    #[inline(always)]
+    pub fn call(&mut self, of_session: &mut SessionChecks, caller: &mut impl Caller) {
+        Areas::call(&mut self.0, &mut of_session.0, caller);
     }
-
-    /// For a check of which each session gets its own.
-    fn per_session<C: Check + Default + 'static>(&mut self) {
-        self.0.push((Scope::Session, || Box::<C>::default()));
-    }
-}
-
-/// Every check in order, with `None` in the place of each of the [`session_checks`].
-pub fn run_checks() -> Vec<Option<Box<dyn Check>>> {
-    REGISTRY.0.iter().map(|(scope, make)| (*scope == Scope::Run).then(make)).collect()
-}
-
-pub fn session_checks() -> Vec<Box<dyn Check>> {
-    REGISTRY.0.iter().filter(|(scope, _)| *scope == Scope::Session).map(|(_, make)| make()).collect()
 }

@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerRun, PerSession, roster};
+use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::conversation::{
     BodyState, Call, Context, Exchange, Id, ListKind, Message, Origin, Purpose, RawFrame, Table,
@@ -21,16 +22,16 @@ use crate::syntax::text::quote;
 const STORM_RECONNECTS: usize = 10;
 const STORM_WINDOW: Duration = Duration::from_secs(15);
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Silence>();
-    checks.per_session::<HungCalls>();
-    checks.per_session::<Reconnects>();
-    checks.per_session::<backoff::Backoff>();
-    checks.per_run::<Sizes>();
-}
+pub type Checks = roster![
+    PerRun<Silence>,
+    PerSession<HungCalls>,
+    PerSession<Reconnects>,
+    PerSession<backoff::Backoff>,
+    PerRun<Sizes>,
+];
 
 #[derive(Default)]
-struct Silence {
+pub struct Silence {
     /// By exchange, the latest sign of life of each event stream, and how many events were untimed.
     heard: Table<u64, (Duration, u32), 16_384>,
 }
@@ -78,7 +79,7 @@ fn stream_silent(exchange: &Exchange, pause: Duration, cx: &Context, out: &mut F
 }
 
 #[derive(Default)]
-struct HungCalls {
+pub struct HungCalls {
     /// By progress token, when the server last reported on it.
     progress: Table<Id, Duration, 1024>,
     /// When the server last waited for the client, which may hold up any call.
@@ -137,7 +138,7 @@ fn expects_prompt_answer(call: &Call, cx: &Context) -> bool {
 }
 
 #[derive(Default)]
-struct Reconnects {
+pub struct Reconnects {
     /// When the latest listening streams ended, unless they were polls that the server asked for.
     ends: VecDeque<Duration>,
 }
@@ -168,7 +169,7 @@ impl Check for Reconnects {
 }
 
 #[derive(Default)]
-struct Sizes;
+pub struct Sizes;
 
 impl Check for Sizes {
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {

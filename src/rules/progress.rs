@@ -1,7 +1,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Check, Findings, Registry};
+use super::roster::PerSession;
+use super::{Check, Findings};
 use crate::conversation::{
     Call, Context, Evidence, Exchange, Id, Locate, Message, Origin, Purpose, Table, Transport, created_task,
 };
@@ -13,9 +14,7 @@ use crate::syntax::json::{Kind, Value};
 /// More than any screen can show.
 const MOST_UPDATES_A_SECOND: u32 = 200;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Progress>();
-}
+pub type Checks = PerSession<Progress>;
 
 /// Counts messages in windows of a fixed length.
 #[derive(Default)]
@@ -39,7 +38,7 @@ impl Burst {
 type Key = (Side, Option<u64>, Id);
 
 #[derive(Default)]
-struct Progress {
+pub struct Progress {
     tokens: Table<Key, Token, 1024>,
 }
 

@@ -1,7 +1,8 @@
 use std::rc::Rc;
 
 use super::refusal::{expect_invalid_params, says_missing};
-use super::{Check, Findings, Registry};
+use super::roster::PerRun;
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, ListKind, Message};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
@@ -10,12 +11,10 @@ use crate::syntax::text::quote;
 /// Of one prompt. Further ones are not looked for in a request.
 const MAX_ARGUMENTS: usize = 256;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Prompts>();
-}
+pub type Checks = PerRun<Prompts>;
 
 #[derive(Default)]
-struct Prompts;
+pub struct Prompts;
 
 impl Check for Prompts {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {

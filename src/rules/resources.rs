@@ -4,8 +4,9 @@ use percent_encoding::percent_decode_str;
 use url::{ParseError, Url};
 
 use super::refusal::{says_missing, verdict_code};
+use super::roster::PerSession;
 use super::security::withheld;
-use super::{Check, Findings, Registry};
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Id, ListKind, Message, Table};
 use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
@@ -15,12 +16,10 @@ use crate::syntax::text::quote;
 
 const REMEMBERED_LINKS: usize = 1024;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Resources>();
-}
+pub type Checks = PerSession<Resources>;
 
 #[derive(Default)]
-struct Resources {
+pub struct Resources {
     /// URIs that results link to or embed. They exist without being listed.
     linked: Table<Id, (), REMEMBERED_LINKS>,
 }

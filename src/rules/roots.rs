@@ -7,7 +7,8 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Check, Findings, Registry};
+use super::roster::PerSession;
+use super::{Check, Findings};
 use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Origin, Transport};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
@@ -17,9 +18,7 @@ use crate::syntax::text::quote;
 /// How long a notification may trail the listing that shows its change.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Changes>();
-}
+pub type Checks = PerSession<Changes>;
 
 pub fn judge_answer(message: &Message, answer: Value, out: &mut Findings) {
     for (value, uri) in uris(answer) {
@@ -47,7 +46,7 @@ struct Listing {
 }
 
 #[derive(Default)]
-struct Changes {
+pub struct Changes {
     latest: Option<Listing>,
     announced: Option<Origin>,
     /// A listing that differs from the one before it, and that one.

@@ -5,16 +5,15 @@ mod history;
 use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind};
-use super::{Check, Findings, Registry};
+use super::roster::PerSession;
+use super::{Check, Findings};
 use crate::conversation::{Context, Evidence, Id, Locate, Message, Table};
 use crate::rulebook::{Level, Rule};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use history::blocks_of_type;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<ToolMeta>();
-}
+pub type Checks = PerSession<ToolMeta>;
 
 pub fn judge_ask(ask: &Ask, cx: &Context, out: &mut Findings) {
     include_context(ask, cx, out);
@@ -90,7 +89,7 @@ fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Fi
 }
 
 #[derive(Default)]
-struct ToolMeta {
+pub struct ToolMeta {
     /// By id, the tool uses that came from the client with `_meta`.
     uses: Table<Id, Evidence, 256>,
     /// By the id of their tool use, the results that were first sent with `_meta`.

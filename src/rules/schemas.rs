@@ -3,7 +3,8 @@ use std::rc::Rc;
 use url::Url;
 
 use super::definitions::{Settled, listed, name_of};
-use super::{Check, Findings, Registry};
+use super::roster::PerRun;
+use super::{Check, Findings};
 use crate::conversation::{Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::json_schema::{Dialect, Fault, Reference, Verdict, check_schema, references};
@@ -13,15 +14,13 @@ use crate::syntax::text::quote;
 
 const REMEMBERED_REFERENCES: usize = 1024;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<Schemas>();
-}
+pub type Checks = PerRun<Schemas>;
 
 /// Each `$ref` to the network, by its URL.
 type Remote = Table<Id, Evidence, REMEMBERED_REFERENCES>;
 
 #[derive(Default)]
-struct Schemas {
+pub struct Schemas {
     settled: Settled,
     remote: Remote,
 }

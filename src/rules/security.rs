@@ -4,17 +4,13 @@ mod markers;
 mod metadata;
 mod patterns;
 
-use super::Registry;
+use super::roster::{PerRun, roster};
 use crate::conversation::{Evidence, Excerpt, Locate, Message};
 use crate::rulebook::Rule;
 use crate::syntax::json::Value;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<leaks::Leaks>();
-    checks.per_run::<metadata::Metadata>();
-    checks.per_run::<markers::Markers>();
-    checks.per_run::<exposure::Exposure>();
-}
+pub type Checks =
+    roster![PerRun<leaks::Leaks>, PerRun<metadata::Metadata>, PerRun<markers::Markers>, PerRun<exposure::Exposure>,];
 
 /// Points at `value` without showing any of the message.
 pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {

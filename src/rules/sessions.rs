@@ -4,10 +4,6 @@ mod echo;
 mod expiry;
 mod issue;
 
-use super::Registry;
+use super::roster::{PerRun, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<issue::Issue>();
-    checks.per_run::<echo::Echo>();
-    checks.per_run::<expiry::Expiry>();
-}
+pub type Checks = roster![PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];

@@ -7,7 +7,8 @@ mod values;
 
 use std::rc::Rc;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerRun, PerSession, roster};
+use super::{Check, Findings};
 use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::conversation::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
 use crate::protocol::methods::Method;
@@ -17,12 +18,8 @@ use crate::rulebook::{Level, Rule};
 use crate::syntax::json::{Document, Value};
 use questions::Questions;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<duplicates::Duplicates>();
-    checks.per_session::<Shapes>();
-    checks.per_run::<values::Values>();
-    checks.per_run::<icons::Icons>();
-}
+pub type Checks =
+    roster![PerRun<duplicates::Duplicates>, PerSession<Shapes>, PerRun<values::Values>, PerRun<icons::Icons>,];
 
 /// Whether a message's params, result or error data has the wrong structure. A string with a bad
 /// format does not count.
@@ -63,7 +60,7 @@ const DETAILS: &[(Mistake, Rule)] = &[
 type Coined = Table<Id, Side, 1024>;
 
 #[derive(Default)]
-struct Shapes {
+pub struct Shapes {
     questions: Questions,
     coined: Coined,
     /// The latest page of a list that had no fault, and what it was held against. Large lists come back unchanged.

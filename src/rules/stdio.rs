@@ -2,7 +2,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::jsonrpc::attempts_json_rpc;
-use super::{Check, Findings, Registry};
+use super::roster::{PerSession, roster};
+use super::{Check, Findings};
 use crate::capture::record::{End, EndReason, FrameKind};
 use crate::conversation::{Context, Locate, Message, MessageKind, Origin, RawFrame, Transport, Unreadable};
 use crate::protocol::Side;
@@ -15,13 +16,10 @@ const SIGTERM: i32 = 15;
 const GRACE: Duration = Duration::from_millis(1900);
 const LINGERING: Duration = Duration::from_secs(10);
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Framing>();
-    checks.per_session::<Shutdown>();
-}
+pub type Checks = roster![PerSession<Framing>, PerSession<Shutdown>];
 
 #[derive(Default)]
-struct Framing {
+pub struct Framing {
     /// By side: a line broke off inside its JSON, and no whole message has come since.
     broken_off: [bool; 2],
 }
@@ -113,7 +111,7 @@ fn stray_output(place: impl Locate, line: &str, out: &mut Findings) {
 }
 
 #[derive(Default)]
-struct Shutdown {
+pub struct Shutdown {
     closed: Option<Origin>,
     /// A SIGTERM that came while stdin was open.
     terminated: Option<Origin>,

@@ -5,11 +5,11 @@ mod framing;
 mod placement;
 mod resumption;
 
-use super::Registry;
+use super::roster::{PerRun, PerSession, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<framing::Framing>();
-    checks.per_session::<placement::Placement>();
-    checks.per_session::<resumption::Resumption>();
-    checks.per_session::<closing::Closing>();
-}
+pub type Checks = roster![
+    PerRun<framing::Framing>,
+    PerSession<placement::Placement>,
+    PerSession<resumption::Resumption>,
+    PerSession<closing::Closing>,
+];

@@ -5,7 +5,8 @@ mod updates;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Check, Findings, Registry};
+use super::roster::{PerSession, roster};
+use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::conversation::{BodyState, Call, Context, Id, Message, Table};
 use crate::protocol::Side;
@@ -19,13 +20,10 @@ const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 const UPDATED: &str = "notifications/resources/updated";
 const CANCELLED: &str = "notifications/cancelled";
 
-pub fn register(checks: &mut Registry) {
-    checks.per_session::<Subscriptions>();
-    checks.per_session::<updates::Updates>();
-}
+pub type Checks = roster![PerSession<Subscriptions>, PerSession<updates::Updates>];
 
 #[derive(Default)]
-struct Subscriptions {
+pub struct Subscriptions {
     /// By the record of their request, those that have had no message yet.
     silent: Table<u64, (), 1024>,
     /// By call, those that the server has cancelled on their own stream.

@@ -13,13 +13,13 @@ mod tags;
 mod task;
 mod tracker;
 
-use super::Registry;
+use super::roster::{PerRun, PerSession, roster};
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<negotiation::Negotiation>();
-    checks.per_run::<extension::Extension>();
-    checks.per_run::<tags::Tags>();
-    checks.per_run::<tracker::Tracker>();
-    checks.per_session::<listing::Cursors>();
-    checks.per_session::<following::StreamedPolls>();
-}
+pub type Checks = roster![
+    PerRun<negotiation::Negotiation>,
+    PerRun<extension::Extension>,
+    PerRun<tags::Tags>,
+    PerRun<tracker::Tracker>,
+    PerSession<listing::Cursors>,
+    PerSession<following::StreamedPolls>,
+];

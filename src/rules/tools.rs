@@ -3,18 +3,15 @@ mod failures;
 mod names;
 mod results;
 
-use super::{Findings, Registry};
+use super::Findings;
+use super::roster::{PerRun, roster};
 use crate::conversation::{Context, Kept, ListKind, Locate, Message};
 use crate::protocol::json_schema::{Dialect, Verdict, validate_as};
 use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::syntax::json::Value;
 
-pub fn register(checks: &mut Registry) {
-    checks.per_run::<names::Names>();
-    checks.per_run::<arguments::Arguments>();
-    checks.per_run::<results::Results>();
-    checks.per_run::<failures::Failures>();
-}
+pub type Checks =
+    roster![PerRun<names::Names>, PerRun<arguments::Arguments>, PerRun<results::Results>, PerRun<failures::Failures>,];
 
 /// The listed schema that a call was made under.
 struct Contract<'a> {
@@ -63,10 +60,13 @@ pub(super) fn is_error(result: Value) -> bool {
     result.get("isError").and_then(Value::as_bool) == Some(true)
 }
 
+#[inline]
+fn is_of_type(block: Value, wanted: &str) -> bool {
+    block.get("type").is_some_and(|kind| kind.spells(wanted))
+}
+
 /// The text of each text block of a tool's result.
 fn texts(result: Value<'_>) -> impl Iterator<Item = &str> {
     let blocks = result.get("content").into_iter().flat_map(Value::items);
-    blocks
-        .filter(|block| block.get("type").is_some_and(|kind| kind.spells("text")))
-        .filter_map(|block| block.get_str("text"))
+    blocks.filter(|block| is_of_type(*block, "text")).filter_map(|block| block.get_str("text"))
 }

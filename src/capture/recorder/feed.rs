@@ -2,15 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::capture::record::{Entry, Event, Gap, GapReason, Position, Record};
-use crate::capture::spelling;
+use crate::capture::{lines, spelling};
 
 /// Records wait in memory up to this size, measured as they are written.
-pub const MAX_HELD_BYTES: u64 = 4 * 1024 * 1024;
+pub const MAX_HELD_BYTES: u64 = 2 * 1024 * 1024;
 const READ_BUFFER: usize = 256 * 1024;
 
 /// Where consecutive records are in the file.
@@ -155,7 +155,8 @@ impl Feed {
     fn read_record(&mut self) -> Option<Record> {
         self.line.clear();
         self.line.shrink_to(READ_BUFFER);
-        self.unread.bytes.start += self.file.as_mut()?.read_until(b'\n', &mut self.line).ok()? as u64;
+        lines::finish_line(self.file.as_mut()?, &mut self.line).ok()?;
+        self.unread.bytes.start += self.line.len() as u64;
         spelling::usual(self.line.trim_ascii_end()).or_else(|| serde_json::from_slice(&self.line).ok())
     }
 }

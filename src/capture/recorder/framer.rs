@@ -4,6 +4,7 @@ use super::coding::Decoder;
 use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Header, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
+use crate::syntax::equal::same_in_any_case;
 use crate::syntax::media::lists;
 use crate::syntax::sse::{Piece, Splitter};
 
@@ -35,7 +36,7 @@ struct Events {
 impl Framer {
     pub fn new(from: Side, headers: &[Header]) -> Framer {
         let values = |name: &'static str| {
-            headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| &*header.value)
+            headers.iter().filter(move |header| same_in_any_case(&header.name, name)).map(|header| &*header.value)
         };
         let is_stream = from != Side::Client && values(header::CONTENT_TYPE).any(is_event_stream);
         let codings = values("Content-Encoding").chain(values("Transfer-Encoding")).flat_map(|list| list.split(','));

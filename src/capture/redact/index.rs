@@ -73,7 +73,8 @@ impl Index {
             let mut from = 0;
             while let Some(start) = finder.find(&text[from..]).map(|offset| from + offset) {
                 found(start..start + string.len(), replacement);
-                from = start + 1;
+                // Far enough that a string which overlaps itself is not found at every byte.
+                from = start + string.len() / 2;
             }
         }
     }

@@ -63,6 +63,14 @@ fn a_learned_secret_is_found_in_every_spelling() {
 }
 
 #[test]
+fn a_secret_of_letters_and_digits_is_found_behind_unicode_escapes() {
+    let (mut redactor, pseudonym) = knowing("tokEn4711x");
+    for spelled in [r"tok\u0045n4711x", r"tok\\u0045n4711x", r"tok\u002545n4711x"] {
+        assert_eq!(body(&mut redactor, &message(spelled)), message(&pseudonym), "{spelled}");
+    }
+}
+
+#[test]
 fn messages_keep_their_meaning() {
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"test","arguments":{"password":"hunter2-hunter2","code":"print(1)","url":"https://a:b@c/?token=1234567890123456","when":"2025-11-25","grant":"refresh_token","host":"mcp.example.com","n":1234567890123456}}}"#;
     for secret in
@@ -196,8 +204,9 @@ proptest! {
     #![proptest_config(crate::seeded(256))]
 
     #[test]
-    fn a_secret_is_found_at_any_offset(secret in "[A-Z][0-9][ -~]{6,30}[a-z]", before in "[ -~é]{0,9}", after in "[ -~]{0,9}") {
+    fn a_secret_is_found_at_any_offset(secret in "[A-Z][0-9][ -~]{6,30}[a-z]", before in "[ -~é]{0,9}", after in "[ -~]{0,9}", others in 0..9) {
         let (mut redactor, pseudonym) = knowing(&secret);
+        (0..others).for_each(|other| redactor.learn("X-Key", &format!("another-key-{other}")));
         let text = body(&mut redactor, &json!({"jsonrpc": "2.0", "text": format!("{before} {secret}{after}")}).to_string());
         let parsed: serde_json::Value = serde_json::from_str(&text).unwrap();
         prop_assert_eq!(parsed["text"].as_str(), Some(&*format!("{before} {pseudonym}{after}")));

@@ -10,6 +10,8 @@ use crate::syntax::json::strings;
 const REPEATED_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
 /// At each end, where the text may differ.
 const EDGE_BYTES: usize = 256;
+/// By which the middle is found again.
+const OPENING_BYTES: usize = 32;
 
 /// The latest large text without its edges, and how that is spelled.
 #[derive(Default)]
@@ -33,7 +35,7 @@ impl Latest {
     }
 
     fn edges_of<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str)> {
-        let opening = self.middle.as_bytes().get(..EDGE_BYTES)?;
+        let opening = self.middle.as_bytes().get(..OPENING_BYTES)?;
         let (head, rest) = text.split_at_checked(memmem::find(&text.as_bytes()[..3 * EDGE_BYTES], opening)?)?;
         Some((head, rest.strip_prefix(&self.middle)?))
     }

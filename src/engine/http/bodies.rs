@@ -10,7 +10,6 @@ use crate::engine::messages::Channel;
 use crate::engine::route;
 use crate::protocol::Side;
 use crate::protocol::names::media;
-use crate::rules::Hook;
 
 /// A longer body that is not JSON-RPC counts as unknown.
 const MAX_KEPT_BODY: usize = 1024 * 1024;
@@ -39,7 +38,7 @@ impl Flow {
         let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
         let expects_message = matches!(self.exchange.purpose, Purpose::Post | Purpose::SsePost);
         let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(Hook::Frame, |check, cx, out| check.frame(&raw, cx, out));
+        channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if expects_message {
             channel.receive_unless_json(&decoded, raw);
         }
@@ -61,7 +60,7 @@ impl Flow {
         let revisions = self.response_revisions(slot);
         let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
         let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(Hook::Frame, |check, cx, out| check.frame(&raw, cx, out));
+        channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if is_message {
             channel.receive(&decoded, raw, |_| revisions);
         }

@@ -8,7 +8,6 @@ use crate::engine::directory::{Directory, Key};
 use crate::engine::judge::Judge;
 use crate::engine::messages::Channel;
 use crate::engine::route;
-use crate::rules::Hook;
 use crate::syntax::sse;
 
 impl Flow {
@@ -24,8 +23,8 @@ impl Flow {
         let origin = Origin { revisions: self.exchange.revisions, ..origin };
         let raw = RawFrame { origin, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
         let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
-        channel.run(Hook::Frame, |check, cx, out| check.frame(&raw, cx, out));
-        channel.run(Hook::Event, |check, cx, out| check.event(&event, &raw, cx, out));
+        channel.run(|check, cx, out| check.frame(&raw, cx, out));
+        channel.run(|check, cx, out| check.event(&event, &raw, cx, out));
 
         let is_comment = event == sse::Event::default();
         let (is_message, is_torn) = (event.is_message(), event.stray_json().is_some());

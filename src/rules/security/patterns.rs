@@ -1,6 +1,6 @@
 //! What secrets, internals and injected instructions look like. Each errs towards silence.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::Regex;
 
@@ -9,14 +9,14 @@ use crate::capture::record::PSEUDONYM_PREFIX;
 /// Alternatives, each with the words that a finding uses for it.
 pub struct Patterns {
     any: Regex,
-    each: Vec<(&'static str, Regex)>,
+    /// Compiled once `any` has matched, which it seldom does.
+    each: Vec<(&'static str, String, OnceLock<Regex>)>,
 }
 
 impl Patterns {
     fn new(alternatives: &[(&'static str, &str)]) -> Patterns {
-        let compile = |pattern: &str| Regex::new(pattern).expect("the rule pages run these patterns");
         let grouped: Vec<_> = alternatives.iter().map(|(_, pattern)| format!("(?:{pattern})")).collect();
-        let each = alternatives.iter().map(|(name, pattern)| (*name, compile(pattern))).collect();
+        let each = alternatives.iter().map(|(name, pattern)| (*name, (*pattern).to_owned(), OnceLock::new())).collect();
         Patterns { any: compile(&grouped.join("|")), each }
     }
 
@@ -32,9 +32,15 @@ impl Patterns {
             |found: &regex::Match| !(text[..found.start()].ends_with(is_word) && found.as_str().starts_with(is_word));
         let found =
             self.any.find_iter(text).take(MOST_MATCHES).find(|found| begins_word(found) && counts(found.as_str()))?;
-        let (name, _) = self.each.iter().find(|(_, pattern)| pattern.is_match(found.as_str()))?;
+        let mut each = self.each.iter();
+        let (name, ..) =
+            each.find(|(_, source, pattern)| pattern.get_or_init(|| compile(source)).is_match(found.as_str()))?;
         Some((name, found.as_str()))
     }
+}
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the rule pages run these patterns")
 }
 
 /// Each starts with a literal and holds nothing that JSON must escape, so raw messages can be

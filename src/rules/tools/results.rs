@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Contract, is_error, texts};
+use super::{Contract, is_error, is_of_type, texts};
 use crate::conversation::{Context, Message};
 use crate::protocol::Side;
 use crate::protocol::json_schema::{Verdict, validate};
@@ -90,7 +90,7 @@ impl Outcome<'_> {
     }
 
     fn embeds_without_capability(&self, cx: &Context, out: &mut Findings) -> Option<()> {
-        let block = self.result.get("content")?.items().find(|block| block.get_str("type") == Some("resource"))?;
+        let block = self.result.get("content")?.items().find(|block| is_of_type(*block, "resource"))?;
         let is_declared = cx.capabilities(Side::Server, self.message)?.get("resources").is_some();
         out.report_if(!is_declared, Rule::EmbeddedResourceWithoutCapability, self.message.at(block), || {
             format!("tool {} embeds a resource, but the server does not declare `resources`", self.tool())

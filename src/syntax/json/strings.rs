@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use wide::u8x16;
 
 const BLOCK: usize = 16;
-/// What [`escape`] takes at once.
+/// What is escaped or decoded at once.
 const STRETCH: usize = 2 * BLOCK;
-/// What [`escape`] gathers at most. A power of two, so that masking an index spares its bounds check.
+/// What is gathered on the stack at most. A power of two, so that masking an index spares its bounds check.
 const ROOM: usize = 1024;
 
 /// Whether a string cannot hold `byte` as it is.
@@ -46,29 +46,6 @@ fn next_special_near_end(bytes: &[u8], at: usize) -> usize {
         Some(block) => at + ((specials_in(*block) | 1 << BLOCK) >> (BLOCK - left)).trailing_zeros() as usize,
         None => at + bytes[at..].iter().position(|byte| is_special(*byte)).unwrap_or(left),
     }
-}
-
-/// Moves the bytes before the first special one from `rest` to `out`, and takes and returns that one.
-#[inline(always)]
-fn copy_plain(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<u8> {
-    // To copy a whole block and take some back is faster than to copy a run of unknown length.
-    while let Some(block) = rest.first_chunk() {
-        let (plain, length) = (specials_in(*block).trailing_zeros() as usize, out.len());
-        out.extend_from_slice(block);
-        if let Some(&special) = block.get(plain) {
-            out.truncate(length + plain);
-            *rest = &rest[plain + 1..];
-            return Some(special);
-        }
-        *rest = &rest[BLOCK..];
-    }
-    while let Some(&byte) = rest.split_off_first() {
-        if is_special(byte) {
-            return Some(byte);
-        }
-        out.push(byte);
-    }
-    None
 }
 
 /// Appends `text` in quotes, exactly as `serde_json` spells it.
@@ -162,32 +139,67 @@ pub(super) fn unescape(mut spelled: &[u8]) -> Box<str> {
 
 /// Up to and including the closing quote.
 fn decode(source: &mut &[u8], out: &mut Vec<u8>, for_lone_surrogate: Option<char>) -> Option<()> {
-    let mut rest = *source;
+    let (mut rest, mut room) = (*source, [0; ROOM + 2 * STRETCH]);
     loop {
-        match copy_plain(&mut rest, out)? {
-            b'"' => break,
-            b'\\' => {}
-            _ => return None,
-        }
-        let byte = match *rest.split_off_first()? {
-            same @ (b'"' | b'\\' | b'/') => same,
-            b'n' => b'\n',
-            b'r' => b'\r',
-            b't' => b'\t',
-            b'b' => 0x08,
-            b'f' => 0x0c,
-            b'u' => {
-                let (meant, after) = code_point(rest)?;
+        rest = decode_short_escapes(rest, &mut room, out);
+        let (plain, special) = rest.split_at(next_special(rest, 0));
+        out.extend_from_slice(plain);
+        rest = match special {
+            [b'"', after @ ..] => break *source = after,
+            [b'\\', b'u', digits @ ..] => {
+                let (meant, after) = code_point(digits)?;
                 out.extend_from_slice(meant.or(for_lone_surrogate)?.encode_utf8(&mut [0; 4]).as_bytes());
-                rest = after;
-                continue;
+                after
+            }
+            [b'\\', letter, after @ ..] => {
+                out.push(short_escape(*letter)?);
+                after
             }
             _ => return None,
         };
-        out.push(byte);
     }
-    *source = rest;
     Some(())
+}
+
+/// Stops near the end of `rest`, or at anything special but an escape of two bytes. Returns what is left.
+fn decode_short_escapes<'a>(mut rest: &'a [u8], room: &mut [u8; ROOM + 2 * STRETCH], out: &mut Vec<u8>) -> &'a [u8] {
+    let mut at = 0;
+    while let Some(window) = rest.first_chunk::<{ 2 * STRETCH + 1 }>() {
+        let (blocks, _) = window.as_chunks();
+        let (mut specials, mut taken, mut removed) =
+            (specials_in(blocks[0]) | specials_in(blocks[1]) << BLOCK, STRETCH, 0);
+        room[at % ROOM..][..STRETCH].copy_from_slice(&window[..STRETCH]);
+        while specials != 0 {
+            let offset = specials.trailing_zeros() as usize;
+            let end = (at + offset - removed) % ROOM;
+            let Some(meant) = short_escape(window[offset + 1]).filter(|_| window[offset] == b'\\') else {
+                out.extend_from_slice(&room[..end]);
+                return &rest[offset..];
+            };
+            room[end] = meant;
+            room[end + 1..][..STRETCH].copy_from_slice(&window[offset + 2..][..STRETCH]);
+            (specials, taken, removed) = (specials & !(0b11 << offset), STRETCH.max(offset + 2), removed + 1);
+        }
+        (at, rest) = (at + taken - removed, &rest[taken..]);
+        if at >= ROOM / 2 {
+            out.extend_from_slice(&room[..std::mem::take(&mut at)]);
+        }
+    }
+    out.extend_from_slice(&room[..at]);
+    rest
+}
+
+#[inline(always)]
+fn short_escape(letter: u8) -> Option<u8> {
+    const MEANINGS: [u8; 256] = {
+        let (mut meanings, letters, meant, mut at) = ([0; 256], br#""\/nrtbf"#, b"\"\\/\n\r\t\x08\x0c", 0);
+        while at < letters.len() {
+            meanings[letters[at] as usize] = meant[at];
+            at += 1;
+        }
+        meanings
+    };
+    Some(MEANINGS[usize::from(letter)]).filter(|meant| *meant != 0)
 }
 
 /// What the digits after a `\u` stand for, unless that is a lone surrogate, and what follows them.

@@ -79,6 +79,17 @@ proptest! {
     }
 
     #[test]
+    fn escapes_are_read_wherever_they_fall_in_a_long_string(inside in r#"(a|é|b{1,40}|\\\\|\\"|\\n|\\u00e9){0,300}"#) {
+        let spelled = format!("\"{inside}\"");
+        let followed = format!("{spelled}{}", ",\"\\n".repeat(40));
+        for text in [&spelled, &followed] {
+            let mut rest = &text.as_bytes()[1..];
+            prop_assert_eq!(strings::read(&mut rest, 0).map(String::from), serde_json::from_str(&spelled).ok());
+            prop_assert_eq!(rest, &text.as_bytes()[spelled.len()..]);
+        }
+    }
+
+    #[test]
     fn lookups_and_repeats_hold_whatever_the_names(names in prop::collection::vec(r"(a|b|\\u0061){0,5}", 0..40)) {
         let members: Vec<_> = names.iter().enumerate().map(|(at, name)| format!("\"{name}\":{at}")).collect();
         let document = parse(&format!("{{{}}}", members.join(",")));

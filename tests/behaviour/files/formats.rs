@@ -84,6 +84,32 @@ fn a_trace_keeps_its_payloads_as_spelled() {
 }
 
 #[test]
+fn a_stdio_trace_gives_one_report_however_its_lines_are_spelled() {
+    let report = |end: &str| {
+        let line = |seq: u64, direction: &str, payload: Value| {
+            let about = format!(r#""seq":{seq},"direction":"{direction}","transport":"stdio","kind":"message""#);
+            format!(r#"{{{about},"payload":{payload}{end}"#) + "\n"
+        };
+        let result = json!({"content": [{"type": "text", "text": "key-1"}, {"type": "text", "text": 5}]});
+        let trace = [
+            line(
+                5,
+                "client-to-server",
+                json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "a"}}),
+            ),
+            line(6, "server-to-client", json!({"jsonrpc": "2.0", "id": 1, "result": result})),
+        ];
+        let shown = run(&["lint", "-", "--format", "json", "--redact-pattern", "key-[0-9]"], trace.concat()).stdout;
+        assert!(!shown.contains("key-1"));
+        let report: Value = serde_json::from_str(&shown).unwrap();
+        assert_eq!(errors(&report), ["member-wrong-type"]);
+        (report["summary"].clone(), report["findings"][0]["occurrences"][0]["pointer"].clone())
+    };
+    assert_eq!(report("}").1, "/result/content/1/text");
+    assert_eq!(report("}"), report(r#","note":{"a":1}}"#));
+}
+
+#[test]
 fn a_trace_pairs_overlapping_exchanges_by_their_ids() {
     let http = |direction: &str, mut event: Value| {
         event["kind"] = json!(if event.get("payload").is_some() { "message" } else { "http" });

@@ -132,3 +132,23 @@ fn seeing_no_traffic_never_passes() {
     assert_eq!(rig.proxy.stop(), 2);
     assert!(rig.proxy.stderr().contains("no MCP traffic"));
 }
+
+#[test]
+fn a_large_answer_that_comes_again_is_recorded_and_judged_as_sent() {
+    let (mut rig, mut sent) = (Rig::new(&[]), Vec::new());
+    let sound = format!(r#""text":"{}"}}"#, r#"\"é\" "#.repeat(8000));
+    let faulty = format!(r#"{sound},{{"type":"text","text":1}}"#);
+    // The id grows by a digit on the way.
+    for text in [&sound; 8].into_iter().chain([&faulty, &faulty, &faulty, &sound]) {
+        let (request, id) = rig.next_call("/mcp", "");
+        sent.push(mcp::result(id).replace(r#""text":"é"}"#, text));
+        rig.exchange(request, sized(OK, JSON, sent.last().unwrap()));
+    }
+    assert_eq!(rig.proxy.stop(), 1);
+    let frames = rig.proxy.records("frame").into_iter().filter(|frame| frame["from"] == "server");
+    assert!(frames.map(|frame| frame["text"].as_str().unwrap().to_owned()).eq(sent));
+    let (live, (_, again)) = (rig.proxy.report(), rig.proxy.lint());
+    assert_eq!(live["findings"], again["findings"]);
+    let mut findings = live["findings"].as_array().unwrap().iter();
+    assert_eq!(findings.find(|finding| finding["rule"] == "member-wrong-type").unwrap()["count"], 3);
+}
