@@ -26,7 +26,6 @@ pub struct Call {
     pub disconnected: Cell<Option<Origin>>,
     /// It was in flight beside another of the same id, so only its own POST can pair a response.
     shares_id: Cell<bool>,
-    is_open: Cell<bool>,
 }
 
 impl Call {
@@ -91,7 +90,7 @@ impl Calls {
     }
 
     pub fn is_open(&self, call: &Call) -> bool {
-        call.is_open.get()
+        place_in(&self.open, call).is_some()
     }
 
     pub fn open_with_id(&self, sender: Side, id: &Id) -> impl DoubleEndedIterator<Item = &Rc<Call>> + use<'_> {
@@ -124,7 +123,6 @@ impl Calls {
             cancelled: Cell::default(),
             disconnected: Cell::default(),
             shares_id,
-            is_open: Cell::new(true),
         });
         twins.push_back(Rc::clone(&call));
         self.open.push_back(Rc::clone(&call));
@@ -139,7 +137,6 @@ impl Calls {
     /// For calls that may have gone to a process that has since ended.
     pub fn forget_open(&mut self) {
         self.dropped_open_call |= !self.open.is_empty();
-        self.open.iter().for_each(|call| call.is_open.set(false));
         (self.open, self.by_id, self.open_bytes) = Default::default();
     }
 
@@ -174,18 +171,22 @@ impl Calls {
     }
 
     fn remove(&mut self, call: &Call) {
-        if !call.is_open.replace(false) {
+        let take_from = |waiting: &mut Waiting| waiting.remove(place_in(waiting, call)?);
+        if take_from(&mut self.open).is_none() {
             return;
         }
-        let take_from =
-            |waiting: &mut Waiting| waiting.remove(waiting.partition_point(|other| other.number < call.number));
-        take_from(&mut self.open);
         if let Entry::Occupied(mut twins) = self.by_id.entry((call.sender(), call.id.clone())) {
-            match twins.get().len() {
-                1 => drop(twins.remove()),
-                _ => drop(take_from(twins.get_mut())),
+            take_from(twins.get_mut());
+            if twins.get().is_empty() {
+                twins.remove();
             }
         }
         self.open_bytes -= call.request.weight();
     }
+}
+
+/// `call` may be of another session, which has its own numbers.
+fn place_in(waiting: &Waiting, call: &Call) -> Option<usize> {
+    let at = waiting.binary_search_by_key(&call.number, |other| other.number).ok()?;
+    std::ptr::eq(&*waiting[at], call).then_some(at)
 }

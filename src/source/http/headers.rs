@@ -5,8 +5,8 @@ use http::{HeaderMap, HeaderValue, Version};
 
 use crate::capture::record::Header;
 
-/// In one HTTP/1 head. At 256, hyper's scratch for a head would be the size of its buffers, and leave each of them resident.
-pub const MAX_HEADERS: usize = 330;
+/// In one HTTP/1 head.
+pub const MAX_HEADERS: usize = 256;
 /// In one HTTP/2 head; about what hyper allows an HTTP/1 head.
 pub const MAX_HEAD_BYTES: u32 = 400 * 1024;
 /// How far an HTTP/2 sender may run ahead of the receiver on the proxy's other side.
