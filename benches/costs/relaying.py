@@ -12,7 +12,7 @@ from programs import mcplint_proxy, mitmproxy, nginx_proxy
 from traffic import catalog, listing, tool_calls
 
 ROUNDS = 7
-# 100 MB a second. Unpaced, loopback brings lists faster than one thread can record them.
+# 100 MB a second. Unpaced, loopback brings lists about as fast as they can be written to a file.
 LISTS_A_SECOND = 1000
 TOOLS = catalog(100_000)
 LIST = Exchange("list", listing(TOOLS))
