@@ -1,12 +1,8 @@
 use std::cell::Cell;
-use std::ops::Range;
 use std::rc::Rc;
 
 use crate::capture::record::{Entry, Event, Frame, FrameKind};
-use crate::syntax::json::{Document, SyntaxError, Value};
-
-/// The sizes at which a message is compared with the one before, rather than parsed at once.
-const REPEATED_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
+use crate::syntax::json::{Document, REPEATED_BYTES, SyntaxError, Value};
 
 thread_local! {
     /// It saves work and never changes a verdict.

@@ -9,6 +9,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use memchr::{memchr_iter, memmem};
 
 use super::edits::Edits;
+use crate::syntax::json::strings::short_escape;
 
 const WRAPPER_START: &[u8] = b"=?base64?";
 
@@ -82,12 +83,7 @@ fn escape_at(bytes: &[u8]) -> Option<(Meant, usize)> {
                 unit => (Meant::Char(char::from_u32(unit)?), 6),
             });
         }
-        [_, b'n', ..] => b'\n',
-        [_, b'r', ..] => b'\r',
-        [_, b't', ..] => b'\t',
-        [_, b'b', ..] => 8,
-        [_, b'f', ..] => 12,
-        [_, same @ (b'"' | b'\\' | b'/'), ..] => *same,
+        [_, letter, ..] => short_escape(*letter)?,
         _ => return None,
     };
     Some((Meant::Byte(byte), 2))

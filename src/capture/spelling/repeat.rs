@@ -1,13 +1,10 @@
 //! A large list comes back again and again with nothing new but its id, which is near one of its ends.
 //! Escaping it each time would leave the recorder slower than the wire.
 
-use std::ops::Range;
-
 use memchr::memmem;
 
-use crate::syntax::json::strings;
+use crate::syntax::json::{REPEATED_BYTES, strings};
 
-const REPEATED_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
 /// At each end, where the text may differ.
 const EDGE_BYTES: usize = 256;
 /// By which the middle is found again.

@@ -16,6 +16,7 @@ use std::cell::OnceCell;
 
 pub use names::Name;
 pub use parse::{Problem, SyntaxError};
+pub use repeat::REPEATED_BYTES;
 pub use value::Value;
 
 /// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB.

@@ -1,7 +1,11 @@
 //! A large list comes back again and again with nothing new but its id, and need not be parsed each time.
 
+use std::ops::Range;
+
 use super::{Document, Index, Kind, Node};
 
+/// The sizes at which a message is worth comparing with the one before.
+pub const REPEATED_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
 const LONGEST_ID: usize = 128;
 
 fn is_container(kind: Kind) -> bool {

@@ -189,8 +189,9 @@ fn decode_short_escapes<'a>(mut rest: &'a [u8], room: &mut [u8; ROOM + 2 * STRET
     rest
 }
 
+/// The byte that `letter` stands for after a backslash.
 #[inline(always)]
-fn short_escape(letter: u8) -> Option<u8> {
+pub fn short_escape(letter: u8) -> Option<u8> {
     const MEANINGS: [u8; 256] = {
         let (mut meanings, letters, meant, mut at) = ([0; 256], br#""\/nrtbf"#, b"\"\\/\n\r\t\x08\x0c", 0);
         while at < letters.len() {
