@@ -1,6 +1,7 @@
 //! Parsers that keep positions and report what lenient ones hide.
 
 pub mod challenge;
+pub mod chunked;
 pub mod equal;
 mod fingerprint;
 pub mod json;

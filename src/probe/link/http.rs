@@ -167,7 +167,9 @@ impl Exchange {
     fn fail(self, failure: &Failure) {
         let explanation = failure.explain(&self.origin);
         let end = match failure {
-            Failure::Http(_) if !self.is_large => End::new(EndReason::Aborted, Some(Side::Server)),
+            Failure::Garbled(_) | Failure::Silent(_) | Failure::BrokeOff(_) if !self.is_large => {
+                End::new(EndReason::Aborted, Some(Side::Server))
+            }
             _ => End::new(EndReason::Undelivered, None),
         };
         self.tap.end(End { detail: Some(explanation.clone()), ..end });

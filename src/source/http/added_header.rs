@@ -20,7 +20,7 @@ impl AddedHeader {
         let parts = text.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, value)));
         let (name, mut rest): (HeaderName, _) =
             parts.context("--header takes a name, a colon and a value, as in 'Authorization: Bearer ${TOKEN}'")?;
-        if headers::belongs_to_connection(&name) || matches!(name.as_str(), "content-length" | "transfer-encoding") {
+        if headers::belongs_to_connection(name.as_str()) || headers::frames_body(name.as_str()) {
             bail!("--header cannot set `{name}`, which belongs to the connection; leave it out");
         }
         let (mut value, mut secrets) = (String::new(), Vec::new());

@@ -12,10 +12,10 @@ use hyper::body::{Body, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::Stream;
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::ragged::Ragged;
@@ -26,7 +26,7 @@ use super::upstream::Origin;
 /// The only timeout: without it, a server that drops packets leaves the client waiting for minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Node and uvicorn close an idle connection after five seconds, and would lose a request sent just then.
-const MAX_IDLE: Duration = Duration::from_secs(4);
+pub(super) const MAX_IDLE: Duration = Duration::from_secs(4);
 const MAX_POOLED: usize = 32;
 
 /// A body that can be sent.
@@ -112,20 +112,26 @@ impl Client {
                 Some(unsent) if !is_fresh => request = unsent,
                 unsent => {
                     let unsent = unsent.map(Request::into_body);
-                    return Err(Unanswered { failure: Failure::Http(error.into_error()), unsent });
+                    return Err(Unanswered { failure: error.into_error().into(), unsent });
                 }
             }
         }
     }
 
     async fn connect<B: Outgoing>(&self, origin: &Origin, wants_http2: bool) -> Result<Sender<B>, Failure> {
+        let (stream, is_http2) = self.open(origin, wants_http2).await?;
+        Ok(handshake(stream, is_http2).await?)
+    }
+
+    /// A connection on which no HTTP has been sent, and whether it is one for HTTP/2.
+    pub(super) async fn open(&self, origin: &Origin, wants_http2: bool) -> Result<(Stream, bool), Failure> {
         let admits = |address| self.fence.is_none_or(|fence| fence.admits(address, self.seen_in_public.get()));
         let (stream, address) = dial_if(origin, admits).await?;
         if self.fence.is_none() {
             self.seen_in_public.note(address);
         }
         if !origin.is_https() {
-            return handshake(stream, self.always_http2).await.map_err(Failure::Http);
+            return Ok((Box::new(stream), self.always_http2));
         }
         let name = ServerName::try_from(origin.host().to_owned());
         let name = name.map_err(|error| Failure::Resolve(std::io::Error::other(error)))?;
@@ -133,7 +139,11 @@ impl Client {
         let agreed = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(name, stream)).await;
         let stream = agreed.map_err(|_| Failure::Timeout)?.map_err(Failure::Tls)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        handshake(Ragged(stream), is_http2).await.map_err(Failure::Http)
+        Ok((Box::new(Ragged(stream)), is_http2))
+    }
+
+    pub(super) fn is_always_http2(&self) -> bool {
+        self.always_http2
     }
 }
 
@@ -166,10 +176,7 @@ async fn dial_if(origin: &Origin, admits: impl Fn(IpAddr) -> bool) -> Result<(Tc
     tokio::time::timeout(CONNECT_TIMEOUT, connect).await.unwrap_or(Err(Failure::Timeout))
 }
 
-async fn handshake<S, B: Outgoing>(stream: S, is_http2: bool) -> hyper::Result<Sender<B>>
-where
-    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
-{
+async fn handshake<B: Outgoing>(stream: Stream, is_http2: bool) -> hyper::Result<Sender<B>> {
     let stream = TokioIo::new(stream);
     if is_http2 {
         let (sender, connection) = http2::Builder::new(TokioExecutor::new())

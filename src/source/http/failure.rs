@@ -18,16 +18,27 @@ pub enum Failure {
     Tls(io::Error),
     /// It took too long to connect, or to agree on TLS.
     Timeout,
-    /// The connection was made, but no answer came over it.
-    Http(hyper::Error),
+    /// What came back is not HTTP, for that reason.
+    Garbled(String),
+    /// The connection was made, but ended without an answer, for that reason.
+    Silent(String),
+    /// The request's own body broke off.
+    BrokeOff(String),
+}
+
+impl From<hyper::Error> for Failure {
+    fn from(error: hyper::Error) -> Failure {
+        if error.is_parse() {
+            Failure::Garbled(error.to_string())
+        } else if error.is_user() {
+            Failure::BrokeOff(root_cause(&error))
+        } else {
+            Failure::Silent(root_cause(&error))
+        }
+    }
 }
 
 impl Failure {
-    /// Whether it was the request's own body that broke off.
-    pub fn is_clients(&self) -> bool {
-        matches!(self, Failure::Http(error) if error.is_user())
-    }
-
     pub fn explain(&self, origin: &Origin) -> String {
         let explanation = match self {
             Failure::Resolve(error) => format!("cannot resolve {} ({error}); check the URL's spelling", origin.host()),
@@ -46,12 +57,12 @@ impl Failure {
                 format!("connecting to {origin} timed out; check the URL, the network and any firewall")
             }
             Failure::Tls(error) => explain_tls(error, origin),
-            Failure::Http(error) if error.is_parse() && !origin.is_https() => {
-                format!("{origin} did not answer in HTTP/1 ({error}); try https:// or --upstream-http2")
+            Failure::Garbled(cause) if !origin.is_https() => {
+                format!("{origin} did not answer in HTTP/1 ({cause}); try https:// or --upstream-http2")
             }
-            Failure::Http(error) => {
+            Failure::Garbled(cause) | Failure::Silent(cause) | Failure::BrokeOff(cause) => {
                 let hint = if origin.is_https() { "" } else { ", or try https:// if it expects TLS" };
-                format!("{origin} gave no answer ({}); look in the server's log{hint}", root_cause(error))
+                format!("{origin} gave no answer ({cause}); look in the server's log{hint}")
             }
         };
         printable(&explanation).into_owned()

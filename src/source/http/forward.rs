@@ -141,7 +141,8 @@ impl Forward {
         let mut stream = BufReader::new(TokioIo::new(tunnel.await.ok()?));
         let notices = self.relay.notices.clone();
         if *stream.fill_buf().await.ok()?.first()? != TLS_HANDSHAKE {
-            server::serve(stream, local, "http", Arc::new(Tunnel { forward: self, origin: plain }), notices).await;
+            let tunnel = Arc::new(Tunnel { forward: self, origin: plain });
+            server::serve(Box::new(stream), local, "http", tunnel, notices).await;
             return Some(());
         }
         if !self.is_named(&secure) {
@@ -149,7 +150,8 @@ impl Forward {
                 .say(format!("decrypting {}, to which the server's login leads", printable(secure.authority.as_str())));
         }
         let stream = tls::accept(&self.acceptor_for(secure.host())?, stream, &notices).await?;
-        server::serve(stream, local, "https", Arc::new(Tunnel { forward: self, origin: secure }), notices).await;
+        let tunnel = Arc::new(Tunnel { forward: self, origin: secure });
+        server::serve(Box::new(stream), local, "https", tunnel, notices).await;
         Some(())
     }
 

@@ -1,49 +1,75 @@
 //! What happens to a message's head between two connections.
 
-use http::header::{CONNECTION, COOKIE, HeaderName, TE, UPGRADE};
+use http::header::{CONNECTION, COOKIE};
 use http::{HeaderMap, HeaderValue, Version};
 
 use crate::capture::record::Header;
+use crate::syntax::equal::same_in_any_case;
 
 /// In one HTTP/1 head.
 pub const MAX_HEADERS: usize = 256;
-/// In one HTTP/2 head; about what hyper allows an HTTP/1 head.
+/// In one head. It is about what hyper allows in HTTP/1, where it cannot be set.
 pub const MAX_HEAD_BYTES: u32 = 400 * 1024;
 /// How far an HTTP/2 sender may run ahead of the receiver on the proxy's other side.
 pub const STREAM_WINDOW: u32 = 1024 * 1024;
 /// Large, so that stalled streams do not hold up the others.
 pub const CONNECTION_WINDOW: u32 = 256 * 1024 * 1024;
 
-/// `Transfer-Encoding` is left to hyper, which keeps it true of each connection.
-pub fn belongs_to_connection(name: &HeaderName) -> bool {
-    is_routine(name) || name == UPGRADE || name == TE || name == "proxy-connection"
+/// Of a name in lower case. `Transfer-Encoding` is left to whoever frames the body.
+pub fn belongs_to_connection(name: &str) -> bool {
+    is_routine(name) || matches!(name, "upgrade" | "te" | "proxy-connection")
 }
 
-fn is_routine(name: &HeaderName) -> bool {
-    name == CONNECTION || name == "keep-alive"
+pub fn frames_body(name: &str) -> bool {
+    matches!(name, "content-length" | "transfer-encoding")
 }
 
-/// Removes the headers that were meant for one connection only. Returns the names of those that
-/// said more than whether to keep it open.
+fn is_routine(name: &str) -> bool {
+    matches!(name, "connection" | "keep-alive")
+}
+
+/// Picks out the headers of one head that were meant for one connection only.
+pub struct HopByHop<'a> {
+    /// What `Connection` lists.
+    options: Vec<&'a str>,
+    dropped: Vec<&'a str>,
+}
+
+impl<'a> HopByHop<'a> {
+    pub fn new(connection: impl Iterator<Item = &'a str>) -> HopByHop<'a> {
+        HopByHop { options: connection.flat_map(|list| list.split(',')).map(str::trim).collect(), dropped: Vec::new() }
+    }
+
+    pub fn lists(&self, option: &str) -> bool {
+        self.options.iter().any(|listed| same_in_any_case(listed, option))
+    }
+
+    /// `name` is in lower case.
+    pub fn drops(&mut self, name: &'a str, value: &[u8]) -> bool {
+        let is_dropped = (belongs_to_connection(name) || self.lists(name))
+            && !(frames_body(name) || name == "te" && value == b"trailers");
+        self.dropped.extend((is_dropped && !is_routine(name)).then_some(name));
+        is_dropped
+    }
+
+    /// The names of those dropped that said more than whether to keep the connection open.
+    pub fn notable(self) -> Option<String> {
+        (!self.dropped.is_empty()).then(|| self.dropped.join(", "))
+    }
+}
+
+/// Returns [`HopByHop::notable`].
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) -> Option<String> {
-    if !headers.keys().any(belongs_to_connection) {
+    if !headers.keys().any(|name| belongs_to_connection(name.as_str())) {
         return None;
     }
-    let options = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed: Vec<&str> = options.flat_map(|list| list.split(',')).map(str::trim).collect();
+    let mut hop = HopByHop::new(headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok()));
     // `HeaderMap::remove` would reorder the rest.
-    let (mut kept, mut removed) = (HeaderMap::with_capacity(headers.len()), Vec::new());
-    for (name, value) in &*headers {
-        let is_listed = listed.iter().any(|listed| listed.eq_ignore_ascii_case(name.as_str()));
-        if name == TE && value == "trailers" || !(is_listed || belongs_to_connection(name)) {
-            kept.append(name, value.clone());
-        } else if !is_routine(name) {
-            removed.push(name.as_str());
-        }
-    }
-    let removed = (!removed.is_empty()).then(|| removed.join(", "));
+    let kept = headers.iter().filter(|(name, value)| !hop.drops(name.as_str(), value.as_bytes()));
+    let kept = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let notable = hop.notable();
     *headers = kept;
-    removed
+    notable
 }
 
 /// HTTP/2 may split the one `Cookie` line that HTTP/1 allows.
@@ -58,12 +84,14 @@ pub fn join_cookies(headers: &mut HeaderMap) {
 
 /// Names are in lower case: hyper forwards their spelling, but does not reveal it.
 pub fn recorded(headers: &HeaderMap) -> Vec<Header> {
-    let mut list = Vec::with_capacity(headers.len());
-    list.extend(headers.iter().map(|(name, value)| match value.to_str() {
-        Ok(ascii) => Header::new(name.as_str(), ascii),
-        Err(_) => Header::new(name.as_str(), text_of(value.as_bytes())),
-    }));
-    list
+    headers.iter().map(|(name, value)| recorded_line(name.as_str(), value.as_bytes())).collect()
+}
+
+pub fn recorded_line(name: &str, value: &[u8]) -> Header {
+    let mut line =
+        str::from_utf8(value).map_or_else(|_| Header::new(name, text_of(value)), |text| Header::new(name, text));
+    line.name.make_ascii_lowercase();
+    line
 }
 
 pub fn text_of(value: &[u8]) -> String {

@@ -107,7 +107,7 @@ async fn accept(socket: TcpListener, tls: Option<TlsAcceptor>, handler: Arc<impl
                 let (handler, notices) = (Arc::clone(&handler), notices.clone());
                 match tls.clone() {
                     Some(acceptor) => tokio::spawn(serve_tls(acceptor, stream, local, handler, notices)),
-                    None => tokio::spawn(server::serve(stream, local, "http", handler, notices)),
+                    None => tokio::spawn(server::serve(Box::new(stream), local, "http", handler, notices)),
                 };
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
@@ -127,7 +127,7 @@ async fn serve_tls(
     notices: Notices,
 ) {
     if let Some(stream) = tls::accept(&acceptor, stream, &notices).await {
-        server::serve(stream, local, "https", handler, notices).await;
+        server::serve(Box::new(stream), local, "https", handler, notices).await;
     }
 }
 

@@ -1,6 +1,7 @@
 //! HTTP traffic. A [`Listener`] accepts clients, a [`client::Client`] reaches servers, `relay`
 //! carries one exchange between them through the recorder, and [`Reverse`] or [`Forward`] decides where to.
-//! [`OAuthRelay`] stands before a [`Reverse`], so that clients can log in through it.
+//! [`OAuthRelay`] stands before a [`Reverse`], so that clients can log in through it. For those two, `lane`
+//! carries the everyday exchanges, and hyper the rest.
 
 mod added_header;
 mod authority;
@@ -13,6 +14,7 @@ mod forward;
 mod guard;
 mod headers;
 mod inject;
+mod lane;
 mod listener;
 mod oauth;
 mod ragged;
@@ -22,6 +24,8 @@ mod reverse;
 mod server;
 mod tls;
 mod upstream;
+
+use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use added_header::AddedHeader;
 pub use authority::Authority;
@@ -38,6 +42,13 @@ pub use reverse::Reverse;
 pub use server::{Handler, Peer};
 pub use tls::{Trust, acceptor_from_files, self_signed_acceptor};
 pub use upstream::{Origin, Upstream};
+
+/// A connection, with or without TLS.
+type Stream = Box<dyn Duplex>;
+
+trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Duplex for S {}
 
 /// 24 hex digits that stand for `bytes` in a name.
 fn fingerprint(bytes: &[u8]) -> String {

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use super::added_header::AddedHeader;
 use super::body::{RequestBody, ResponseBody};
 use super::client::{Client, Unanswered};
+use super::failure::Failure;
 use super::headers;
 use super::inject::Injector;
 use super::server::Peer;
@@ -23,7 +24,7 @@ use crate::protocol::Side;
 use crate::source::Notices;
 
 /// How long a 502 waits for the rest of its request. To close on unread data would reset the connection.
-const DRAIN_TIME: Duration = Duration::from_millis(250);
+pub const DRAIN_TIME: Duration = Duration::from_millis(250);
 
 /// The server's body, or a few words of our own.
 pub type Answer = Response<Either<ResponseBody, Full<Bytes>>>;
@@ -42,16 +43,7 @@ impl Relay {
     }
 
     pub fn describe(head: &Parts, url: String, added: &[AddedHeader], peer: &Peer) -> record::Request {
-        let recorded = |added: &AddedHeader| Header::new(added.name.as_str(), headers::text_of(added.value.as_bytes()));
-        record::Request {
-            method: head.method.as_str().to_owned(),
-            url,
-            http_version: headers::version_name(head.version).to_owned(),
-            headers: headers::recorded(&head.headers),
-            added_headers: added.iter().map(recorded).collect(),
-            connection: Some(peer.number.to_string()),
-            ..record::Request::default()
-        }
+        describe_request(head.method.as_str(), head.version, headers::recorded(&head.headers), url, added, peer)
     }
 
     /// Sends the request as it stands, and records its body on the way.
@@ -96,12 +88,11 @@ impl Relay {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        exchange.response(record::Response {
-            status: response.status().as_u16(),
-            http_version: headers::version_name(response.version()).to_owned(),
-            headers: headers::recorded(response.headers()),
-            ..record::Response::default()
-        });
+        exchange.response(describe_response(
+            response.status(),
+            response.version(),
+            headers::recorded(response.headers()),
+        ));
         strip_hop_by_hop(response.headers_mut(), &exchange);
         *response.version_mut() = version;
         response.map(|body| Either::Left(ResponseBody::new(body, exchange, lease, peer, version == Version::HTTP_2)))
@@ -116,7 +107,7 @@ impl Relay {
     }
 
     async fn bad_gateway(&self, origin: &Origin, unanswered: Unanswered<RequestBody>, exchange: ExchangeTap) -> Answer {
-        if unanswered.failure.is_clients() {
+        if matches!(unanswered.failure, Failure::BrokeOff(_)) {
             return broke_off(exchange);
         }
         if let Some(mut body) = unanswered.unsent {
@@ -126,10 +117,46 @@ impl Relay {
     }
 }
 
-pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
-    if let Some(names) = headers::strip_hop_by_hop(headers) {
-        exchange.rewrite("hop-by-hop headers", Some(names), None);
+pub fn describe_request(
+    method: &str,
+    version: Version,
+    headers: Vec<Header>,
+    url: String,
+    added: &[AddedHeader],
+    peer: &Peer,
+) -> record::Request {
+    let recorded = |added: &AddedHeader| headers::recorded_line(added.name.as_str(), added.value.as_bytes());
+    record::Request {
+        method: method.to_owned(),
+        url,
+        http_version: headers::version_name(version).to_owned(),
+        headers,
+        added_headers: added.iter().map(recorded).collect(),
+        connection: Some(peer.number.to_string()),
+        ..record::Request::default()
     }
+}
+
+pub fn describe_response(status: StatusCode, version: Version, headers: Vec<Header>) -> record::Response {
+    let http_version = headers::version_name(version).to_owned();
+    record::Response { status: status.as_u16(), http_version, headers, ..record::Response::default() }
+}
+
+pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
+    note_hop_by_hop(headers::strip_hop_by_hop(headers), exchange);
+}
+
+pub fn note_hop_by_hop(dropped: Option<String>, exchange: &ExchangeTap) {
+    if dropped.is_some() {
+        exchange.rewrite("hop-by-hop headers", dropped, None);
+    }
+}
+
+/// Lets `revise` change the headers. It gets the exchange, unless that has ended.
+pub fn revise_headers(answer: &mut Answer, revise: impl FnOnce(&mut HeaderMap, Option<&ExchangeTap>)) {
+    let mut headers = std::mem::take(answer.headers_mut());
+    revise(&mut headers, if let Either::Left(body) = answer.body() { body.exchange() } else { None });
+    *answer.headers_mut() = headers;
 }
 
 pub fn broke_off(exchange: ExchangeTap) -> Answer {

@@ -17,6 +17,7 @@ use super::body::ResponseBody;
 use super::endpoint::EndpointRewriter;
 use super::guard::HostGuard;
 use super::headers::text_of;
+use super::lane::Shortcut;
 use super::relay::{self, Answer, Relay};
 use super::server::{Handler, Peer};
 use super::upstream::Upstream;
@@ -32,12 +33,18 @@ pub struct Reverse {
 }
 
 /// How the client addressed the proxy.
-struct Dialled {
-    scheme: &'static str,
-    host: Option<String>,
-    target: PathAndQuery,
-    /// The response may be an HTTP+SSE stream.
-    may_announce_endpoint: bool,
+pub struct Dialled {
+    pub scheme: &'static str,
+    pub host: Option<String>,
+    pub target: PathAndQuery,
+}
+
+/// Where that leads.
+pub struct Route {
+    pub dialled: Dialled,
+    /// What the server is asked for, if that is not what the client asked for.
+    moved: Option<PathAndQuery>,
+    pub url: String,
 }
 
 impl Handler for Reverse {
@@ -45,20 +52,40 @@ impl Handler for Reverse {
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
         let (mut head, body) = request.into_parts();
-        let dialled = Dialled::of(&head, &peer);
-        let target = self.upstream.target_for(dialled.target.as_str());
-        let origin = &self.upstream.origin;
-        let path = if target.starts_with('/') { &*target } else { "" };
-        let url = [origin.scheme.as_str(), "://", origin.authority.as_str(), path].concat();
-        let exchange = self.relay.begin(&head, url, &self.added, &peer);
+        let route = self.route(Dialled::of(&head, &peer));
+        let is_announcer = may_announce_endpoint(head.method.as_str(), head.headers.contains_key(SESSION_ID));
+        let exchange = self.relay.begin(&head, route.url.clone(), &self.added, &peer);
         if let Some((status, reason)) = self.objection(&head, &peer) {
             return self.relay.refuse(exchange, status, reason);
         }
-        self.readdress(&mut head, &dialled, target, &exchange);
-        let mut answer = self.relay.forward(origin, Request::from_parts(head, body), exchange, peer).await;
-        self.rewrite_location(&mut answer, &dialled);
-        self.watch_for_endpoint(&mut answer, &dialled);
+        self.readdress(&mut head, &route, &exchange);
+        let request = Request::from_parts(head, body);
+        let mut answer = self.relay.forward(&self.upstream.origin, request, exchange, peer).await;
+        relay::revise_headers(&mut answer, |headers, exchange| {
+            self.rewrite_location(headers, &route.dialled, exchange)
+        });
+        if is_announcer {
+            self.watch_for_endpoint(&mut answer, &route.dialled);
+        }
         answer
+    }
+
+    fn shortcut(&self) -> Option<&dyn Shortcut> {
+        (self.relay.injector.is_none() && !self.relay.client.is_always_http2()).then_some(self)
+    }
+}
+
+impl Shortcut for Reverse {
+    fn reverse(&self) -> &Reverse {
+        self
+    }
+
+    fn only_relays(&self, _: &PathAndQuery) -> bool {
+        true
+    }
+
+    fn revise(&self, _: StatusCode, headers: &mut HeaderMap, dialled: &Dialled, exchange: &ExchangeTap) {
+        self.rewrite_location(headers, dialled, Some(exchange));
     }
 }
 
@@ -79,38 +106,47 @@ impl Reverse {
         Some((StatusCode::FORBIDDEN, reason))
     }
 
-    fn readdress(&self, head: &mut Parts, dialled: &Dialled, target: Cow<str>, exchange: &ExchangeTap) {
-        relay::strip_hop_by_hop(&mut head.headers, exchange);
-        let authority = self.upstream.origin.authority.as_str();
-        if let Ok(host) = HeaderValue::from_str(authority) {
-            head.headers.insert(HOST, host);
-            exchange.rewrite("Host", dialled.host.clone(), Some(authority.to_owned()));
-        }
-        head.uri = Uri::from(dialled.target.clone());
-        if let Cow::Owned(target) = target
-            && let Ok(uri) = target.parse::<Uri>()
-        {
+    pub(super) fn route(&self, dialled: Dialled) -> Route {
+        let (origin, target) = (&self.upstream.origin, self.upstream.target_for(dialled.target.as_str()));
+        let url = format!("{origin}{}", if target.starts_with('/') { &*target } else { "" });
+        let moved = if let Cow::Owned(target) = target { target.parse().ok() } else { None };
+        Route { dialled, moved, url }
+    }
+
+    /// Records how a request is readdressed.
+    pub(super) fn note_route(&self, Route { dialled, moved, .. }: &Route, exchange: &ExchangeTap) {
+        exchange.rewrite("Host", dialled.host.clone(), Some(self.upstream.origin.authority.as_str().to_owned()));
+        if let Some(moved) = moved {
             // Without the queries, which may hold secrets.
-            exchange.rewrite("path", Some(head.uri.path().to_owned()), Some(uri.path().to_owned()));
-            head.uri = uri;
+            exchange.rewrite("path", Some(dialled.target.path().to_owned()), Some(moved.path().to_owned()));
         }
+    }
+
+    fn readdress(&self, head: &mut Parts, route: &Route, exchange: &ExchangeTap) {
+        relay::strip_hop_by_hop(&mut head.headers, exchange);
+        self.note_route(route, exchange);
+        if let Ok(host) = HeaderValue::from_str(self.upstream.origin.authority.as_str()) {
+            head.headers.insert(HOST, host);
+        }
+        head.uri = Uri::from(route.target().clone());
         set_headers(&mut head.headers, &self.added);
     }
 
-    fn rewrite_location(&self, answer: &mut Answer, dialled: &Dialled) -> Option<()> {
-        let before = text_of(answer.headers().get(LOCATION)?.as_bytes());
-        let after = self.upstream.lead_back(&before, &dialled.url()?)?;
-        answer.headers_mut().insert(LOCATION, HeaderValue::from_bytes(after.as_bytes()).ok()?);
-        let Either::Left(body) = answer.body() else { return None };
-        body.exchange()?.rewrite("Location", Some(before), Some(after));
-        Some(())
+    fn rewrite_location(&self, headers: &mut HeaderMap, dialled: &Dialled, exchange: Option<&ExchangeTap>) {
+        if let Some(before) = headers.get(LOCATION).map(|location| text_of(location.as_bytes()))
+            && let Some(after) = dialled.url().and_then(|url| self.upstream.lead_back(&before, &url))
+            && let Ok(location) = HeaderValue::from_bytes(after.as_bytes())
+        {
+            headers.insert(LOCATION, location);
+            exchange.inspect(|exchange| exchange.rewrite("Location", Some(before), Some(after)));
+        }
     }
 
     fn watch_for_endpoint(self: Arc<Self>, answer: &mut Answer, dialled: &Dialled) {
         let headers = answer.headers();
-        let is_readable_stream = dialled.may_announce_endpoint
-            && headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(is_event_stream)
-            && headers.get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
+        let is_readable_stream =
+            headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(is_event_stream)
+                && headers.get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
         if is_readable_stream && let (Some(url), Either::Left(body)) = (dialled.url(), answer.body_mut()) {
             body.rewrite_endpoint(EndpointRewriter::new(move |announced| self.upstream.lead_back(announced, &url)));
             answer.headers_mut().remove(CONTENT_LENGTH);
@@ -129,14 +165,25 @@ pub(super) fn set_headers(headers: &mut HeaderMap, added: &[AddedHeader]) {
     }
 }
 
+/// Whether the response may be an HTTP+SSE stream.
+pub(super) fn may_announce_endpoint(method: &str, is_in_session: bool) -> bool {
+    method == "GET" && !is_in_session
+}
+
+impl Route {
+    /// What the server is asked for.
+    pub fn target(&self) -> &PathAndQuery {
+        self.moved.as_ref().unwrap_or(&self.dialled.target)
+    }
+}
+
 impl Dialled {
-    fn of(head: &Parts, peer: &Peer) -> Dialled {
+    pub fn of(head: &Parts, peer: &Peer) -> Dialled {
         let in_header = || head.headers.get(HOST).map(|host| text_of(host.as_bytes()));
         Dialled {
             scheme: peer.scheme,
             host: head.uri.authority().map(|authority| authority.as_str().to_owned()).or_else(in_header),
             target: head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
-            may_announce_endpoint: head.method == Method::GET && !head.headers.contains_key(SESSION_ID),
         }
     }
 

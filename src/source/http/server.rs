@@ -8,15 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
+use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::Stream;
 use super::body::RequestBody;
 use super::client::{Outgoing, Pool};
 use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use super::lane::{self, Shortcut};
 use crate::source::Notices;
 
 const MAX_HTTP2_STREAMS: u32 = 16_384;
@@ -30,6 +33,11 @@ pub trait Handler: Send + Sync + 'static {
         request: Request<Incoming>,
         peer: Arc<Peer>,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
+
+    /// If it has one, everyday requests never reach `handle`.
+    fn shortcut(&self) -> Option<&dyn Shortcut> {
+        None
+    }
 }
 
 /// One client's connection.
@@ -65,21 +73,34 @@ impl Peer {
     }
 }
 
-pub async fn serve<S>(stream: S, local: SocketAddr, scheme: &'static str, handler: Arc<impl Handler>, notices: Notices)
-where
-    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
-{
+pub(super) async fn serve(
+    mut stream: Stream,
+    local: SocketAddr,
+    scheme: &'static str,
+    handler: Arc<impl Handler>,
+    notices: Notices,
+) {
     static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
     let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let (awaiting_flush, flushes) = Default::default();
     let peer = Arc::new(Peer { number, local, scheme, pool: Pool::default(), awaiting_flush, flushes });
-    let stream = TokioIo::new(Watched { stream, peer: Arc::clone(&peer) });
+    let mut unread = Bytes::new();
+    if let Some(shortcut) = handler.shortcut() {
+        let Some(left) = lane::serve(stream, shortcut, &peer).await else { return };
+        (stream, unread) = left;
+    }
+    // Boxed, so that a connection in the lane does not keep room for it.
+    Box::pin(serve_with_hyper(Watched { stream, unread, peer }, handler, notices)).await;
+}
+
+async fn serve_with_hyper(stream: Watched, handler: Arc<impl Handler>, notices: Notices) {
+    let (number, peer) = (stream.peer.number, Arc::clone(&stream.peer));
     let service = hyper::service::service_fn(move |request| {
         // Boxed, so that an idle stream does not keep the room that its request needed.
         let answer = Box::pin(Arc::clone(&handler).handle(request, Arc::clone(&peer)));
         async move { Ok::<_, Infallible>(answer.await) }
     });
-    if let Err(error) = builder().serve_connection_with_upgrades(stream, service).await {
+    if let Err(error) = builder().serve_connection_with_upgrades(TokioIo::new(stream), service).await {
         tracing::debug!(connection = number, "a client's connection failed: {error}");
         if let Some(error) = error.downcast_ref::<hyper::Error>().filter(|error| error.is_parse()) {
             notices.say(format!(
@@ -104,18 +125,25 @@ fn builder() -> auto::Builder<TokioExecutor> {
 }
 
 /// Tells the peer of each flush, which hyper asks for only once its own buffer is empty.
-struct Watched<S> {
-    stream: S,
+struct Watched {
+    stream: Stream,
+    /// What the lane read and left.
+    unread: Bytes,
     peer: Arc<Peer>,
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+impl AsyncRead for Watched {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buffer);
+        }
+        let size = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(size));
+        Poll::Ready(Ok(()))
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+impl AsyncWrite for Watched {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

@@ -7,7 +7,7 @@ mod schedule;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Body;
 
@@ -17,7 +17,7 @@ use super::server::Peer;
 use super::upstream::Origin;
 use super::{discovery, headers};
 use crate::capture::injection::PLAN;
-use crate::capture::record::{self, Action, ActionKind, End, EndReason};
+use crate::capture::record::{Action, ActionKind, End, EndReason};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
 use crate::protocol::Side;
 use crate::syntax::json::Document;
@@ -79,7 +79,7 @@ impl Injector {
         // To close on unread data would reset the connection.
         while let Some(Ok(_)) = request.body_mut().frame().await {}
         exchange.action(action);
-        record_refusal(refusal, headers::version_name(request.version()), exchange).await
+        record_refusal(refusal, request.version(), exchange).await
     }
 
     /// Also gives the events that a drop lets through, unless it names a number.
@@ -127,13 +127,8 @@ fn arrange_cut(answer: &mut Answer, events: u64, action: Action) {
 }
 
 /// As if the server had sent it, since the client's rules must see what the client saw.
-async fn record_refusal(refusal: Answer, version: &str, exchange: ExchangeTap) -> Answer {
-    exchange.response(record::Response {
-        status: refusal.status().as_u16(),
-        http_version: version.to_owned(),
-        headers: headers::recorded(refusal.headers()),
-        ..record::Response::default()
-    });
+async fn record_refusal(refusal: Answer, version: Version, exchange: ExchangeTap) -> Answer {
+    exchange.response(relay::describe_response(refusal.status(), version, headers::recorded(refusal.headers())));
     let words = if let Either::Right(words) = refusal.body() { words.clone() } else { Full::default() };
     let Ok(words) = words.collect().await;
     exchange.body(Side::Server).chunk(&words.to_bytes());

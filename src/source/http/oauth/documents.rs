@@ -1,28 +1,33 @@
 //! What the client is told: challenges and metadata that lead to the proxy.
 
-use http::HeaderValue;
 use http::header::{Entry, WWW_AUTHENTICATE};
-use http_body_util::Either;
+use http::{HeaderMap, HeaderValue, StatusCode};
 use url::Url;
 
 use super::edits::{Changes, quoted, spliced};
 use super::stand_in::StandIns;
 use super::{OAuthRelay, USE_FORWARD};
+use crate::capture::recorder::ExchangeTap;
 use crate::protocol::oauth::covers;
 use crate::source::http::discovery::{self, Meaning, Mention, Role};
 use crate::source::http::relay::Answer;
+use crate::source::http::reverse::Dialled;
 use crate::syntax::text::quote;
 
 impl OAuthRelay {
-    /// `target` is what the client asked the proxy for.
-    pub(super) fn rewrite_challenge(&self, target: &str, answer: &mut Answer, stand_ins: &StandIns) {
-        let is_challenge = answer.status() == 401 || answer.headers().contains_key(WWW_AUTHENTICATE);
-        if !is_challenge {
-            return;
-        }
+    pub(super) fn rewrite_challenge(
+        &self,
+        status: StatusCode,
+        headers: &mut HeaderMap,
+        dialled: &Dialled,
+        exchange: Option<&ExchangeTap>,
+    ) {
+        let is_challenge = status == 401 || discovery::may_challenge(status) && headers.contains_key(WWW_AUTHENTICATE);
+        let Some(stand_ins) = &is_challenge.then(|| self.stand_ins(dialled)).flatten() else { return };
+        let target = dialled.target.as_str();
         self.memory().dials_root = self.reverse.upstream.target_for(target) != target;
         let mut changes = Changes::default();
-        if let Entry::Occupied(mut lines) = answer.headers_mut().entry(WWW_AUTHENTICATE) {
+        if let Entry::Occupied(mut lines) = headers.entry(WWW_AUTHENTICATE) {
             for line in lines.iter_mut() {
                 let revised = line.to_str().ok().and_then(|line| self.revise_challenge(line, stand_ins, &mut changes));
                 if let Some(revised) = revised.and_then(|revised| HeaderValue::try_from(revised).ok()) {
@@ -30,9 +35,7 @@ impl OAuthRelay {
                 }
             }
         }
-        if let Either::Left(body) = answer.body()
-            && let Some(exchange) = body.exchange()
-        {
+        if let Some(exchange) = exchange {
             changes.record(exchange);
         }
     }

@@ -12,18 +12,18 @@ mod stand_in;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Request, StatusCode, Uri};
+use http::{HeaderMap, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use url::{Position, Url};
 
 use super::added_header::AddedHeader;
 use super::discovery::{self, Role};
+use super::lane::Shortcut;
 use super::reach::PrivateAddresses;
-use super::relay::{Answer, Relay};
-use super::reverse::Reverse;
+use super::relay::{Answer, Relay, revise_headers};
+use super::reverse::{Dialled, Reverse};
 use super::server::{Handler, Peer};
 use crate::capture::record;
 use crate::capture::recorder::ExchangeTap;
@@ -51,25 +51,42 @@ impl Handler for OAuthRelay {
     type Body = <Reverse as Handler>::Body;
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
-        let (uri, host) = (request.uri().clone(), request.headers().get(HOST).cloned());
-        let target = uri.path_and_query().map_or("/", PathAndQuery::as_str);
-        let scheme = peer.scheme;
-        let stand_ins = || self.stand_ins(&uri, host.as_ref(), scheme);
-        if let Some((own, stand_ins)) = Target::of(target).and_then(|own| Some((own, stand_ins()?))) {
-            let (head, body) = request.into_parts();
+        let (head, body) = request.into_parts();
+        let dialled = Dialled::of(&head, &peer);
+        if let Some((own, stand_ins)) = Target::of(dialled.target.as_str()).zip(self.stand_ins(&dialled)) {
             return Box::pin(self.serve(own, Visit { head, stand_ins, peer }, body)).await;
         }
-        let document = (request.method() == Method::GET).then(|| Role::of_well_known(uri.path())).flatten();
-        let mut answer = Arc::clone(&self.reverse).handle(request, peer).await;
-        if let Some((role, stand_ins)) = document.and_then(|role| Some((role, stand_ins()?))) {
+        let document = (head.method == Method::GET).then(|| Role::of_well_known(dialled.target.path())).flatten();
+        let mut answer = Arc::clone(&self.reverse).handle(Request::from_parts(head, body), peer).await;
+        if let Some((role, stand_ins)) = document.zip(self.stand_ins(&dialled)) {
             self.explain_departure(&answer, &stand_ins);
             Box::pin(self.rewrite_metadata(role, &mut answer, &stand_ins)).await;
-        } else if discovery::may_challenge(answer.status())
-            && let Some(stand_ins) = stand_ins()
-        {
-            self.rewrite_challenge(target, &mut answer, &stand_ins);
+        } else {
+            let status = answer.status();
+            revise_headers(&mut answer, |headers, exchange| {
+                self.rewrite_challenge(status, headers, &dialled, exchange)
+            });
         }
         answer
+    }
+
+    fn shortcut(&self) -> Option<&dyn Shortcut> {
+        self.reverse.shortcut().and(Some(self))
+    }
+}
+
+impl Shortcut for OAuthRelay {
+    fn reverse(&self) -> &Reverse {
+        &self.reverse
+    }
+
+    fn only_relays(&self, target: &PathAndQuery) -> bool {
+        Target::of(target.as_str()).is_none() && Role::of_well_known(target.path()).is_none()
+    }
+
+    fn revise(&self, status: StatusCode, headers: &mut HeaderMap, dialled: &Dialled, exchange: &ExchangeTap) {
+        self.reverse.revise(status, headers, dialled, exchange);
+        self.rewrite_challenge(status, headers, dialled, Some(exchange));
     }
 }
 
@@ -109,9 +126,8 @@ impl OAuthRelay {
         }
     }
 
-    fn stand_ins(&self, uri: &Uri, host: Option<&HeaderValue>, scheme: &str) -> Option<StandIns<'_>> {
-        let host = uri.authority().map(|authority| authority.as_str()).or_else(|| host?.to_str().ok())?;
-        Some(StandIns { proxy: format!("{scheme}://{host}"), upstream: &self.reverse.upstream.origin })
+    fn stand_ins(&self, Dialled { scheme, host, .. }: &Dialled) -> Option<StandIns<'_>> {
+        Some(StandIns { proxy: format!("{scheme}://{}", host.as_ref()?), upstream: &self.reverse.upstream.origin })
     }
 
     /// Records a request as one for `url`.

@@ -1,0 +1,55 @@
+//! What the heads of requests and responses have in common.
+
+use std::mem::MaybeUninit;
+
+use memchr::memchr_iter;
+
+use crate::capture::record::Header;
+use crate::source::http::headers::{self, HopByHop, MAX_HEADERS};
+
+pub fn room_for_fields<'a>() -> [MaybeUninit<httparse::Header<'a>>; MAX_HEADERS] {
+    [const { MaybeUninit::uninit() }; MAX_HEADERS]
+}
+
+/// Spares a head that trickles in from being parsed at each of its bytes.
+#[derive(Default)]
+pub struct Search {
+    searched: usize,
+}
+
+impl Search {
+    /// Drops any blank lines before the head. Its start is always worth parsing, as it may not be HTTP at all.
+    pub fn is_worth_parsing(&mut self, bytes: &mut &[u8]) -> bool {
+        while let [b'\r' | b'\n', rest @ ..] = bytes {
+            *bytes = rest;
+        }
+        let searched = std::mem::replace(&mut self.searched, bytes.len());
+        let news = bytes.get(searched.saturating_sub(2)..).unwrap_or_default();
+        searched == 0 || memchr_iter(b'\n', news).any(|at| matches!(news[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]))
+    }
+}
+
+/// Of the headers of a name, which is in lower case.
+pub fn values<'a>(recorded: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a str> {
+    recorded.iter().filter(move |header| header.name == name).map(|header| header.value.as_str())
+}
+
+pub fn recorded(fields: &[httparse::Header]) -> Vec<Header> {
+    fields.iter().map(|field| headers::recorded_line(field.name, field.value)).collect()
+}
+
+pub fn hop_by_hop(recorded: &[Header]) -> HopByHop<'_> {
+    HopByHop::new(values(recorded, "connection"))
+}
+
+/// `parse` would also take a sign.
+pub fn length_of(digits: &str) -> Option<u64> {
+    digits.parse().ok().filter(|_| !digits.starts_with('+'))
+}
+
+pub fn write_line(name: &str, value: &[u8], head: &mut Vec<u8>) {
+    head.extend_from_slice(name.as_bytes());
+    head.extend_from_slice(b": ");
+    head.extend_from_slice(value);
+    head.extend_from_slice(b"\r\n");
+}

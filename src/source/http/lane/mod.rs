@@ -1,0 +1,157 @@
+//! Relays everyday HTTP/1.1 exchanges as bytes, for less than half of what it costs to take them through hyper.
+//!
+//! At the first request that is anything else, valid or not, the connection goes to hyper for good, with
+//! that request unread. So the lane refuses no request, but it must cope with any response.
+
+mod body;
+mod exchange;
+mod head;
+mod leg;
+mod request;
+mod response;
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, StatusCode};
+
+use super::Stream;
+use super::client::MAX_IDLE;
+use super::failure::Failure;
+use super::relay::{self, Answer, DRAIN_TIME};
+use super::reverse::{Dialled, Reverse, Route};
+use super::server::Peer;
+use crate::capture::recorder::ExchangeTap;
+use exchange::{Exchange, Trouble};
+use head::Search;
+use leg::Leg;
+use request::Opening;
+
+/// What the lane needs of a handler, to do as it would.
+pub trait Shortcut: Sync {
+    fn reverse(&self) -> &Reverse;
+
+    /// Whether it would do no more with a request for `target` than [`Reverse`] and [`Self::revise`] do.
+    fn only_relays(&self, target: &PathAndQuery) -> bool;
+
+    /// Changes a response's `Location` and `WWW-Authenticate`, which are all that `headers` holds.
+    fn revise(&self, status: StatusCode, headers: &mut HeaderMap, dialled: &Dialled, exchange: &ExchangeTap);
+}
+
+/// Returns the connection and what has been read from it, unless it has ended.
+pub(super) async fn serve(stream: Stream, shortcut: &dyn Shortcut, peer: &Peer) -> Option<(Stream, Bytes)> {
+    let (client, server) = (Leg::on(stream), Leg::default());
+    let mut lane = Lane { shortcut, peer, client, server, idle_since: Instant::now(), route: None };
+    loop {
+        let mut search = Search::default();
+        match poll_fn(|cx| lane.poll_opening(cx, &mut search)).await? {
+            Opening::Begun(mut exchange) => lane.carry(&mut exchange).await?,
+            Opening::Unusual => return lane.client.into_parts(),
+        }
+    }
+}
+
+struct Lane<'a> {
+    shortcut: &'a dyn Shortcut,
+    peer: &'a Peer,
+    client: Leg,
+    server: Leg,
+    /// Of the connection to the server.
+    idle_since: Instant,
+    /// Of the latest request, since the next is nearly always the same.
+    route: Option<Route>,
+}
+
+impl Lane<'_> {
+    /// `None` if the client hangs up.
+    fn poll_opening(&mut self, cx: &mut Context, search: &mut Search) -> Poll<Option<Opening>> {
+        let Lane { shortcut, peer, client, server, idle_since, route } = self;
+        // Whatever an idle server has to say, it is the end of that connection.
+        if server.poll_read(cx, |_, _| ()).is_ready() {
+            *server = Leg::default();
+        }
+        loop {
+            let read = client.poll_read(cx, |cx, bytes| {
+                if idle_since.elapsed() >= MAX_IDLE {
+                    *server = Leg::default();
+                }
+                request::open(bytes, search, *shortcut, peer, route, server, cx)
+            });
+            match ready!(read) {
+                Ok(Some(None)) => {}
+                Ok(Some(opening)) => return Poll::Ready(opening),
+                Ok(None) | Err(_) => return Poll::Ready(None),
+            }
+        }
+    }
+
+    /// `None` if the client's connection cannot take another request.
+    async fn carry(&mut self, exchange: &mut Exchange) -> Option<()> {
+        // What is rare is boxed, so that an idle stream keeps no room for it.
+        let mut outcome = if self.server.is_open() { Ok(()) } else { Box::pin(self.connect(exchange)).await };
+        if outcome.is_ok() {
+            let Lane { shortcut, client, server, route, .. } = self;
+            let dialled = &route.as_ref()?.dialled;
+            outcome = poll_fn(|cx| exchange.poll(cx, client, server, *shortcut, dialled)).await;
+        }
+        if outcome.is_err() || !exchange.leaves_server_usable() {
+            self.server = Leg::default();
+        }
+        if outcome.is_err() || !exchange.is_asked() {
+            Box::pin(self.wind_up(exchange, outcome)).await?;
+        }
+        self.idle_since = Instant::now();
+        self.client.offer_unread();
+        Some(())
+    }
+
+    async fn connect(&mut self, exchange: &mut Exchange) -> Result<(), Trouble> {
+        let Reverse { relay, upstream, .. } = self.shortcut.reverse();
+        match relay.client.open(&upstream.origin, false).await {
+            Ok((stream, _)) => {
+                self.server.open(stream);
+                Ok(())
+            }
+            Err(failure) => {
+                // The capture should hold the request that was not delivered.
+                self.drain(exchange).await;
+                Err(Trouble::Unanswered(failure))
+            }
+        }
+    }
+
+    /// Tells the client what there is to tell, once the server's connection is closed.
+    async fn wind_up(&mut self, exchange: &mut Exchange, outcome: Result<(), Trouble>) -> Option<()> {
+        let is_in_step = matches!(outcome, Ok(()) | Err(Trouble::Unanswered(_)));
+        let answer = match outcome {
+            Err(Trouble::HungUp) => return None,
+            Err(Trouble::Unanswered(failure)) => exchange.unanswered().map(|tap| self.bad_gateway(tap, &failure)),
+            Err(Trouble::BadRequestBody) => exchange.unanswered().map(relay::broke_off),
+            Err(Trouble::BrokenResponse) | Ok(()) => None,
+        };
+        let words = if let Some(answer) = answer { response::spell_own(answer).await } else { Vec::new() };
+        poll_fn(|cx| Poll::Ready(self.client.send(cx, [&words]))).await;
+        poll_fn(|cx| self.client.poll_sent(cx)).await;
+        self.drain(exchange).await;
+        if is_in_step && exchange.is_asked() {
+            return Some(());
+        }
+        self.client.close().await;
+        None
+    }
+
+    fn bad_gateway(&self, tap: ExchangeTap, failure: &Failure) -> Answer {
+        let Reverse { relay, upstream, .. } = self.shortcut.reverse();
+        relay.refuse(tap, StatusCode::BAD_GATEWAY, failure.explain(&upstream.origin))
+    }
+
+    /// Reads the rest of a request that no server will get.
+    async fn drain(&mut self, exchange: &mut Exchange) {
+        let mut nowhere = Leg::broken();
+        let rest = poll_fn(|cx| exchange.poll_request_body(cx, &mut self.client, &mut nowhere));
+        let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
+    }
+}

@@ -1,0 +1,137 @@
+//! Tells an everyday request from any other, and sends it on its way.
+
+use std::task::Context;
+
+use http::Version;
+use http::uri::PathAndQuery;
+use httparse::Status;
+
+use super::Shortcut;
+use super::body::{Body, Framing};
+use super::exchange::Exchange;
+use super::head::{self, Search, write_line};
+use super::leg::Leg;
+use crate::capture::record::Header;
+use crate::protocol::Side;
+use crate::source::http::reverse::{self, Dialled, Reverse, Route};
+use crate::source::http::server::Peer;
+use crate::source::http::{headers, relay};
+use crate::syntax::chunked::Chunked;
+
+/// The lane waits for no more of a head than this.
+const MAX_WAITING_BYTES: usize = 64 * 1024;
+
+pub enum Opening {
+    Begun(Exchange),
+    /// None of it was taken.
+    Unusual,
+}
+
+/// `None` until the head is whole. `route` is that of the request before, and becomes this one's.
+pub fn open(
+    bytes: &mut &[u8],
+    search: &mut Search,
+    shortcut: &dyn Shortcut,
+    peer: &Peer,
+    route: &mut Option<Route>,
+    server: &mut Leg,
+    cx: &mut Context,
+) -> Option<Opening> {
+    let (mut room, mut parsed) = (head::room_for_fields(), httparse::Request::new(&mut []));
+    let size = match search.is_worth_parsing(bytes).then(|| parsed.parse_with_uninit_headers(bytes, &mut room)) {
+        Some(Ok(Status::Complete(size))) => size,
+        Some(Ok(Status::Partial)) | None if bytes.len() < MAX_WAITING_BYTES => return None,
+        _ => return Some(Opening::Unusual),
+    };
+    let recorded = head::recorded(parsed.headers);
+    let Some(everyday) = Everyday::of(&parsed, &recorded) else { return Some(Opening::Unusual) };
+    let Some(route) = everyday.route(route, shortcut, peer) else { return Some(Opening::Unusual) };
+    let Everyday { method, framing, .. } = everyday;
+
+    let reverse = shortcut.reverse();
+    let onward = onward_head(method, route, parsed.headers, &recorded, reverse, size);
+    let request = relay::describe_request(method, Version::HTTP_11, recorded, route.url.clone(), &reverse.added, peer);
+    let tap = reverse.relay.recorder.begin(request);
+    reverse.note_route(route, &tap);
+    let mut exchange = Exchange::new(Body { framing, tap: tap.body(Side::Client) }, tap);
+    *bytes = &bytes[size..];
+    exchange.pass_request(&onward, bytes, server, cx);
+    Some(Opening::Begun(exchange))
+}
+
+struct Everyday<'a> {
+    method: &'static str,
+    host: &'a str,
+    target: &'a str,
+    framing: Framing,
+}
+
+impl<'a> Everyday<'a> {
+    /// It has one host, leaves no doubt where its body ends, and asks nothing of the connection but to stay open.
+    fn of(parsed: &httparse::Request<'_, 'a>, recorded: &'a [Header]) -> Option<Everyday<'a>> {
+        let method = ["POST", "GET", "DELETE"].into_iter().find(|method| parsed.method == Some(method))?;
+        let (mut host, mut framing, mut is_in_session) = (None, None, false);
+        for Header { name, value } in recorded {
+            match name.as_str() {
+                "host" if host.is_none() => host = Some(value.as_str()),
+                "content-length" if framing.is_none() => framing = Some(Framing::Sized(head::length_of(value)?)),
+                "transfer-encoding" if framing.is_none() && value == "chunked" => {
+                    framing = Some(Framing::Chunked(Chunked::Start));
+                }
+                "connection" if value.eq_ignore_ascii_case("keep-alive") => {}
+                "mcp-session-id" => is_in_session = true,
+                "host" | "expect" => return None,
+                name if headers::belongs_to_connection(name) || headers::frames_body(name) => return None,
+                _ => {}
+            }
+        }
+        let is_plain = parsed.version == Some(1) && !reverse::may_announce_endpoint(method, is_in_session);
+        let target = parsed.path.filter(|target| is_plain && target.starts_with('/'))?;
+        Some(Everyday { method, host: host?, target, framing: framing.unwrap_or(Framing::Sized(0)) })
+    }
+
+    fn route<'r>(&self, latest: &'r mut Option<Route>, shortcut: &dyn Shortcut, peer: &Peer) -> Option<&'r Route> {
+        let Everyday { host, target, .. } = *self;
+        let is_same = |Route { dialled, .. }: &Route| dialled.target == target && dialled.host.as_deref() == Some(host);
+        if !latest.as_ref().is_some_and(is_same) {
+            let reverse = shortcut.reverse();
+            let is_relayed = |parsed: &PathAndQuery| *parsed == target && shortcut.only_relays(parsed);
+            let target = target.parse().ok().filter(is_relayed)?;
+            let host = reverse.guard.admits(host.as_bytes(), peer.local.ip()).then(|| host.to_owned())?;
+            *latest = Some(reverse.route(Dialled { scheme: peer.scheme, host: Some(host), target }));
+        }
+        latest.as_ref()
+    }
+}
+
+fn onward_head(
+    method: &str,
+    route: &Route,
+    fields: &[httparse::Header],
+    recorded: &[Header],
+    Reverse { upstream, added, .. }: &Reverse,
+    size: usize,
+) -> Vec<u8> {
+    let mut head = Vec::with_capacity(size + route.url.len());
+    for part in [method, " ", route.target().as_str(), " HTTP/1.1\r\n"] {
+        head.extend_from_slice(part.as_bytes());
+    }
+    let is_among = |name: &str, headers: &[Header]| head::values(headers, name).next().is_some();
+    for (index, (field, Header { name, .. })) in fields.iter().zip(recorded).enumerate() {
+        let mut instead = added.iter().filter(|added| added.name.as_str() == name).peekable();
+        match name.as_str() {
+            "connection" => {}
+            name if instead.peek().is_some() && is_among(name, &recorded[..index]) => {}
+            _ if instead.peek().is_some() => {
+                instead.for_each(|added| write_line(field.name, added.value.as_bytes(), &mut head));
+            }
+            "host" => write_line(field.name, upstream.origin.authority.as_str().as_bytes(), &mut head),
+            _ => write_line(field.name, field.value, &mut head),
+        }
+    }
+    for added in added.iter().filter(|added| !is_among(added.name.as_str(), recorded)) {
+        write_line(added.name.as_str(), added.value.as_bytes(), &mut head);
+    }
+    head.extend_from_slice(b"\r\n");
+    head
+}

@@ -1,0 +1,165 @@
+//! Reads the head of any response that hyper would, records it, and makes the one that the client gets.
+
+use std::borrow::Cow;
+
+use http::header::{CONTENT_LENGTH, HeaderName, LOCATION, TRANSFER_ENCODING, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, StatusCode, Version};
+use http_body_util::BodyExt;
+use httparse::{ParserConfig, Status};
+
+use super::Shortcut;
+use super::body::Framing;
+use super::head::{self, Search, write_line};
+use crate::capture::record::Header;
+use crate::capture::recorder::ExchangeTap;
+use crate::source::http::discovery;
+use crate::source::http::failure::Failure;
+use crate::source::http::headers::MAX_HEAD_BYTES;
+use crate::source::http::relay::{self, Answer};
+use crate::source::http::reverse::Dialled;
+use crate::syntax::chunked::Chunked;
+
+const REVISABLE: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
+
+pub struct Head {
+    /// For the client.
+    pub onward: Vec<u8>,
+    pub framing: Framing,
+    /// The server will take another request on this connection.
+    pub keeps_alive: bool,
+}
+
+/// `None` until a final response's head is whole. Interim responses are dropped.
+pub fn read(
+    bytes: &mut &[u8],
+    search: &mut Search,
+    tap: &ExchangeTap,
+    shortcut: &dyn Shortcut,
+    dialled: &Dialled,
+) -> Result<Option<Head>, Failure> {
+    let mut config = ParserConfig::default();
+    config.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
+    loop {
+        let (mut room, mut parsed) = (head::room_for_fields(), httparse::Response::new(&mut []));
+        let is_worth_parsing = search.is_worth_parsing(bytes);
+        let size =
+            match is_worth_parsing.then(|| config.parse_response_with_uninit_headers(&mut parsed, bytes, &mut room)) {
+                Some(Ok(Status::Complete(size))) => size,
+                Some(Err(error)) => return Err(garbled(error)),
+                _ if bytes.len() > MAX_HEAD_BYTES as usize => return Err(garbled("its head is too large")),
+                _ => return Ok(None),
+            };
+        *bytes = &bytes[size..];
+        match StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(garbled)? {
+            StatusCode::SWITCHING_PROTOCOLS => return Err(garbled("it switched protocols unasked")),
+            status if status.is_informational() => *search = Search::default(),
+            status => {
+                let revise = |headers: &mut HeaderMap| shortcut.revise(status, headers, dialled, tap);
+                return pass(status, &parsed, size, tap, revise).map(Some);
+            }
+        }
+    }
+}
+
+fn garbled(cause: impl ToString) -> Failure {
+    Failure::Garbled(cause.to_string())
+}
+
+fn pass(
+    status: StatusCode,
+    parsed: &httparse::Response,
+    size: usize,
+    tap: &ExchangeTap,
+    revise: impl FnOnce(&mut HeaderMap),
+) -> Result<Head, Failure> {
+    let version = if parsed.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
+    let values: Vec<Cow<[u8]>> = parsed.headers.iter().map(|field| unfolded(field.value)).collect();
+    let fields: Vec<_> =
+        parsed.headers.iter().zip(&values).map(|(field, value)| httparse::Header { name: field.name, value }).collect();
+    let recorded = head::recorded(&fields);
+    let has_no_body = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+    let framing = if has_no_body { Framing::Sized(0) } else { framing_of(&recorded, version).map_err(garbled)? };
+    let is_coded = head::values(&recorded, TRANSFER_ENCODING.as_str()).next().is_some();
+    // A server that describes a body where none belongs may send it too.
+    let may_send_more = has_no_body && (is_coded || head::values(&recorded, "content-length").any(|size| size != "0"));
+
+    let mut hop = head::hop_by_hop(&recorded);
+    let keeps_alive = !hop.lists("close") && (version == Version::HTTP_11 || hop.lists("keep-alive")) && !may_send_more;
+    let mut kept = Vec::with_capacity(fields.len());
+    for (field, Header { name, .. }) in fields.iter().zip(&recorded) {
+        if !(hop.drops(name, field.value) || is_coded && name == CONTENT_LENGTH.as_str()) {
+            kept.push(*field);
+        }
+    }
+    let dropped = hop.notable();
+    let is_revisable = discovery::may_challenge(status) || head::values(&recorded, LOCATION.as_str()).next().is_some();
+    tap.response(relay::describe_response(status, version, recorded));
+    relay::note_hop_by_hop(dropped, tap);
+
+    let mut onward = status_line(status, parsed.reason.unwrap_or_default(), size);
+    if is_revisable {
+        write_revised(&kept, revise, &mut onward);
+    } else {
+        kept.iter().for_each(|field| write_line(field.name, field.value, &mut onward));
+    }
+    if framing == Framing::UntilClose {
+        write_line(TRANSFER_ENCODING.as_str(), b"chunked", &mut onward);
+    }
+    onward.extend_from_slice(b"\r\n");
+    Ok(Head { onward, framing, keeps_alive })
+}
+
+fn framing_of(recorded: &[Header], version: Version) -> Result<Framing, &'static str> {
+    let items = |name| head::values(recorded, name).flat_map(|list| list.split(',')).map(str::trim_ascii);
+    let mut lengths = items("content-length").map(head::length_of);
+    match (items("transfer-encoding").last(), lengths.next()) {
+        (Some(_), _) if version == Version::HTTP_10 => Err("HTTP/1.0 has no Transfer-Encoding"),
+        (Some(coding), _) if coding.eq_ignore_ascii_case("chunked") => Ok(Framing::Chunked(Chunked::Start)),
+        (Some(_), _) | (None, None) => Ok(Framing::UntilClose),
+        (None, Some(Some(length))) if lengths.all(|other| other == Some(length)) => Ok(Framing::Sized(length)),
+        (None, Some(_)) => Err("invalid Content-Length"),
+    }
+}
+
+/// A value that goes on over several lines, as one line.
+fn unfolded(value: &[u8]) -> Cow<'_, [u8]> {
+    if !value.contains(&b'\n') {
+        return Cow::Borrowed(value);
+    }
+    Cow::Owned(value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect::<Vec<_>>().join(&b' '))
+}
+
+/// With room for a head of `size` bytes.
+fn status_line(status: StatusCode, reason: &str, size: usize) -> Vec<u8> {
+    let mut head = Vec::with_capacity(size);
+    for part in ["HTTP/1.1 ", status.as_str(), " ", reason, "\r\n"] {
+        head.extend_from_slice(part.as_bytes());
+    }
+    head
+}
+
+/// Each revised value stands where its original did.
+fn write_revised(fields: &[httparse::Header], revise: impl FnOnce(&mut HeaderMap), head: &mut Vec<u8>) {
+    let kind_of = |field: &httparse::Header| REVISABLE.iter().position(|name| name == field.name);
+    let line_of = |field: &httparse::Header| {
+        Some((REVISABLE.into_iter().nth(kind_of(field)?)?, HeaderValue::from_bytes(field.value).ok()?))
+    };
+    let mut headers: HeaderMap = fields.iter().filter_map(line_of).collect();
+    revise(&mut headers);
+    let mut revised = REVISABLE.map(|name| headers.get_all(name).into_iter());
+    for field in fields {
+        if let Some(value) = kind_of(field).map_or(Some(field.value), |kind| revised[kind].next().map(AsRef::as_ref)) {
+            write_line(field.name, value, head);
+        }
+    }
+}
+
+/// The whole of an answer that is mcplint's own.
+pub async fn spell_own(answer: Answer) -> Vec<u8> {
+    let (parts, body) = answer.into_parts();
+    let words = body.collect().await.map(|words| words.to_bytes()).unwrap_or_default();
+    let mut head = status_line(parts.status, parts.status.canonical_reason().unwrap_or_default(), 0);
+    parts.headers.iter().for_each(|(name, value)| write_line(name.as_str(), value.as_bytes(), &mut head));
+    write_line(CONTENT_LENGTH.as_str(), words.len().to_string().as_bytes(), &mut head);
+    [&head, &b"\r\n"[..], &words].concat()
+}
