@@ -40,6 +40,7 @@ mod report;
 mod rulebook;
 mod rules;
 mod source;
+mod sync;
 mod syntax;
 mod tui;
 

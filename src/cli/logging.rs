@@ -3,9 +3,11 @@
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use tracing_subscriber::EnvFilter;
+
+use crate::sync::lock;
 
 /// What is logged past this while the screen is up is dropped.
 const MAX_HELD_BYTES: usize = 1024 * 1024;
@@ -63,8 +65,4 @@ impl Write for Diagnostics {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,8 +10,6 @@ mod site;
 mod sitting;
 mod stage;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use self::http::{Reply, Request};
 pub use candidate::Candidate;
 pub use scenario::{Area, Paper};
@@ -21,12 +19,10 @@ use server::{Server, Tool};
 pub use sitting::{Briefing, Sitting};
 use stage::{Goal, Stage, Step};
 
+use crate::sync::lock;
+
 /// 32 hex digits that a client cannot guess.
 fn random() -> String {
     let bytes = ring::rand::generate(&ring::rand::SystemRandom::new()).map(|bytes| bytes.expose());
     format!("{:032x}", u128::from_be_bytes(bytes.unwrap_or_default()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -78,7 +78,7 @@ enum Unread {
 
 /// Reads even a body that it will not keep, since to close on unread data would reset the connection.
 async fn read(mut body: Incoming, exchange: &ExchangeTap) -> Result<Bytes, Unread> {
-    let (tap, mut kept) = (exchange.body(Side::Client), Vec::new());
+    let (mut tap, mut kept) = (exchange.body(Side::Client), Vec::new());
     while let Some(frame) = body.frame().await {
         let chunk = frame.map_err(|_| Unread::BrokenOff)?.into_data().unwrap_or_default();
         tap.chunk(&chunk);

@@ -33,6 +33,10 @@ pub fn json(input: &[u8]) {
     for value in document.root().descendants().take(LOCATED_VALUES) {
         let alone = Document::parse(value.raw().to_owned()).expect("a value's span is JSON");
         assert_eq!((alone.root().kind(), alone.root().as_str()), (value.kind(), value.as_str()));
+        let held = value.as_str().and_then(|text| Document::parse(text.to_owned()).ok());
+        if let Some(next) = document.root().descendants().find(|next| next.span().start > value.span().end) {
+            assert_eq!(value.holds_json_of(next), held.is_some_and(|held| held.root().same_as(next)));
+        }
         let found = document.root().resolve(&value.pointer());
         assert!(has_repeats || found.is_some_and(|found| found.span().end >= value.span().end));
     }

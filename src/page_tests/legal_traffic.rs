@@ -114,7 +114,7 @@ fn rechunked(records: &[Record], size: usize) -> Vec<Record> {
             (Event::Response(response), Some(number)) => taps[&number].response(response),
             (Event::End(end), Some(number)) => taps.remove(&number).unwrap().end(end),
             (Event::Frame(frame), Some(number)) => {
-                let body = taps[&number].body(frame.from);
+                let mut body = taps[&number].body(frame.from);
                 frame.text.as_bytes().chunks(size).for_each(|chunk| body.chunk(chunk));
                 if frame.from == Side::Client {
                     body.end();

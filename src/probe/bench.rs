@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Runtime;
@@ -15,6 +15,7 @@ use crate::capture::redact::Redactor;
 use crate::engine::Engine;
 use crate::source::http::AddedHeader;
 use crate::source::http::client::Client;
+use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 
 /// However busy the machine is, no wait grows more than this many times.
@@ -66,7 +67,7 @@ impl Bench {
 
     /// Sleeps until the rate allows another HTTP request.
     pub fn keep_pace(&self) {
-        let mut next = self.next_request.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = lock(&self.next_request);
         std::thread::sleep(next.saturating_duration_since(Instant::now()));
         *next = Instant::now() + self.options.pace;
     }

@@ -16,6 +16,7 @@ use crate::engine::{Finding, Observer, Occurrence, Report};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::Check;
+use crate::sync::lock;
 
 /// A rule's name and a topic: what one bug is told from another by.
 pub type Bug = (&'static str, String);
@@ -109,7 +110,7 @@ impl Record {
 
 impl Book {
     fn open(&self) -> MutexGuard<'_, Pages> {
-        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pages)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use super::plan::Place;
 use super::record::Bug;
 use super::sitting::{Minutes, Sitting};
 use super::{Bench, Case, Era, Outcome, Server, Stop};
+use crate::sync::lock;
 
 /// Launching is most of the work, and this many keep two cores busy while some wait.
 const PROCESSES_AT_ONCE: usize = 3;
@@ -75,7 +76,7 @@ pub fn run(
 /// The results are in the order of `jobs`.
 fn work_off(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) -> anyhow::Result<Vec<Done>> {
     let queue = Mutex::new(jobs.into_iter().enumerate());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     let work = || Vec::from_iter(std::iter::from_fn(next).map(|(number, job)| (number, job.perform(announce))));
     let mut results: Vec<_> = std::thread::scope(|scope| {
         let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));

@@ -1,7 +1,9 @@
 //! Tells the user of trouble that is no peer's fault.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
+
+use crate::sync::lock;
 
 /// Later ones go only to the diagnostic log.
 const MAX_NOTICES: usize = 100;
@@ -20,7 +22,7 @@ impl Notices {
 
     pub fn say(&self, notice: String) {
         tracing::debug!("{notice}");
-        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = lock(&self.said);
         if said.len() < MAX_NOTICES && said.insert(notice.clone()) {
             let _ = self.sender.send(notice);
         }

@@ -87,6 +87,7 @@ impl Assembler {
                 self.advance(exchange, from, |framer| framer.lose(chunk.len() as u64, emit));
             }
             What::Chunk(from, chunk) => self.advance(exchange, from, |framer| framer.push(chunk, emit)),
+            What::Repeat(from, repeat) => self.note(exchange, What::Chunk(from, repeat.into_chunk()), emit),
             What::Lost(from, size) => self.advance(exchange, from, |framer| framer.lose(size, emit)),
             What::BodyEnd(from) => self.finish_body(exchange, from, true, emit),
             What::Unrecorded(frames) => {
@@ -168,7 +169,7 @@ mod tests {
             headers: vec![Header::new("content-type", "text/event-stream")],
             ..Response::default()
         });
-        let body = tap.body(Side::Server);
+        let mut body = tap.body(Side::Server);
         body.chunk(format!("data: 1\n\ndata: {}", "x".repeat(LIMIT)).as_bytes());
         body.chunk(b"\n\ndata: 3");
         body.chunk(b"3");
@@ -177,6 +178,20 @@ mod tests {
         body.chunk(b"3\n\ndata: 4\n\n");
         drop(tap);
         assert_eq!(bench.drain(0), ["Overload 0 Some(1)", "data: 4\n\n", "Aborted"]);
+    }
+
+    #[test]
+    fn repeats_of_a_large_body_fit_where_its_copies_would_not() {
+        let mut bench = Bench::new();
+        let list: String = (0..2000).map(|number| format!("tool {number},")).collect();
+        bench.recorder.0.expect_repeats_of(format!("1 {list}").as_bytes());
+        for id in ["22", "333"] {
+            let tap = bench.recorder.begin(Request::default());
+            tap.response(Response::default());
+            tap.body(Side::Server).chunk(format!("{id} {list}").as_bytes());
+            tap.end(End::new(EndReason::Complete, None));
+        }
+        assert_eq!(bench.drain(0), ["head", "head", "22 tool 0", "Complete", "head", "head", "333 tool ", "Complete"]);
     }
 
     #[test]

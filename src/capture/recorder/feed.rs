@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::capture::record::{Entry, Event, Gap, GapReason, Position, Record};
 use crate::capture::{lines, spelling};
+use crate::sync::lock;
 
 /// Records wait in memory up to this size, measured as they are written.
 pub const MAX_HELD_BYTES: u64 = 2 * 1024 * 1024;
@@ -41,7 +42,7 @@ struct State {
 
 impl Shared {
     fn wait_while(&self, condition: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = lock(&self.state);
         self.changed
             .wait_while(state, |state| !state.hung_up && condition(state))
             .unwrap_or_else(PoisonError::into_inner)

@@ -12,6 +12,7 @@ mod framer;
 mod journal;
 mod pipes;
 mod queue;
+mod repeat;
 mod tap;
 
 use std::sync::{Arc, mpsc};
@@ -22,6 +23,7 @@ use anyhow::{Context, anyhow};
 use super::file::CaptureFile;
 use super::record::{Action, Event, Preamble, Record, Request};
 use super::redact::Redactor;
+use crate::syntax::json::REPEATED_BYTES;
 use assembler::Assembler;
 pub use coding::Decoder;
 pub use feed::Feed;
@@ -61,10 +63,20 @@ pub fn start(
 }
 
 fn record_until_closed(queue: &Queue, mut journal: Journal) -> anyhow::Result<()> {
-    let (mut assembler, mut batch) = (Assembler::default(), Vec::new());
+    let (mut assembler, mut batch, mut wants_model) = (Assembler::default(), Vec::new(), false);
     loop {
         let taken = queue.take(&mut batch, assembler.patience());
-        let mut emit = |record| journal.append(record);
+        wants_model |= taken.wants_model;
+        let mut emit = |record: Record| {
+            if let Event::Frame(frame) = &record.event
+                && wants_model
+                && REPEATED_BYTES.contains(&frame.text.len())
+            {
+                queue.expect_repeats_of(frame.text.as_bytes());
+                wants_model = false;
+            }
+            journal.append(record);
+        };
         assembler.digest(&mut batch, taken.at, &mut emit);
         if taken.is_last {
             assembler.abandon_all(taken.at, &mut emit);

@@ -37,7 +37,7 @@ pub struct PipeTap(pub(super) Arc<Queue>);
 impl PipeTap {
     /// Call it before passing the bytes on, so that no answer to them can be recorded first.
     pub fn chunk(&self, pipe: Pipe, bytes: &[u8]) {
-        self.0.push_chunk(pipe.number(), pipe.writer(), bytes);
+        self.0.push_chunk(pipe.number(), pipe.writer(), bytes, None);
     }
 
     /// Records the pipe's last line, if it had no line feed.
@@ -76,7 +76,7 @@ impl Line {
             }
             What::BodyEnd(_) if self.size > 0 => self.finish(pipe, true, emit),
             What::Event(event) => emit(event),
-            What::BodyEnd(_) | What::Unrecorded(_) => {}
+            What::BodyEnd(_) | What::Repeat(..) | What::Unrecorded(_) => {}
         }
     }
 

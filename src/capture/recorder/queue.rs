@@ -1,12 +1,14 @@
 //! The hand-over from the wire to the recorder's thread. What does not fit is counted, not awaited.
 
 use std::collections::HashMap;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Pipe;
+use super::repeat::{self, Repeat};
 use crate::capture::record::Event;
 use crate::protocol::Side;
+use crate::sync::lock;
 
 /// Past this, bodies are dropped; past a quarter more, so are new exchanges.
 pub const MAX_QUEUED_BYTES: usize = 48 * 1024 * 1024;
@@ -29,6 +31,7 @@ pub enum What {
     Event(Event),
     /// The next part of a body. A copy, because a slice would pin the buffer that it was read into.
     Chunk(Side, Vec<u8>),
+    Repeat(Side, Repeat),
     /// That many bytes of a body did not fit.
     Lost(Side, u64),
     BodyEnd(Side),
@@ -39,6 +42,8 @@ pub enum What {
 pub struct Taken {
     pub at: u64,
     pub is_last: bool,
+    /// A large chunk was no repeat of the model.
+    pub wants_model: bool,
 }
 
 pub struct Queue {
@@ -56,6 +61,9 @@ struct State {
     losses: HashMap<Option<(u64, Side)>, usize>,
     /// While the recorder sleeps, the size at which to wake it.
     wake_at: Option<usize>,
+    /// What large chunks are compared with. It changes once in a batch at most, so few are ever held.
+    model: Option<Arc<[u8]>>,
+    wants_model: bool,
     exchanges: u64,
     open: usize,
     closed: bool,
@@ -88,14 +96,24 @@ impl Queue {
         self.add(state, exchange, what);
     }
 
-    pub fn push_chunk(&self, exchange: Option<u64>, from: Side, chunk: &[u8]) {
-        let state = self.lock();
+    /// `offset` is that of the chunk in its body, if it is part of one.
+    pub fn push_chunk(&self, exchange: Option<u64>, from: Side, chunk: &[u8], offset: Option<usize>) {
+        let mut state = self.lock();
         let Some(exchange) = exchange else { return self.count_loss(state, None, 0) };
         // A full batch stays full, so no chunk can follow the note that counts a body's loss.
         if state.size >= self.limit {
             return self.count_loss(state, Some((exchange, from)), chunk.len() as u64);
         }
-        self.add(state, exchange, What::Chunk(from, chunk.to_vec()));
+        let offset = offset.filter(|_| chunk.len() >= repeat::SMALLEST_BYTES);
+        let repeat = offset.and_then(|offset| Repeat::of(chunk, offset, state.model.clone()?));
+        state.wants_model |= offset.is_some() && repeat.is_none();
+        let what = repeat.map_or_else(|| What::Chunk(from, chunk.to_vec()), |repeat| What::Repeat(from, repeat));
+        self.add(state, exchange, what);
+    }
+
+    pub fn expect_repeats_of(&self, body: &[u8]) {
+        let model = Some(body.into());
+        self.lock().model = model;
     }
 
     pub fn open_exchanges(&self) -> usize {
@@ -116,7 +134,7 @@ impl Queue {
         std::mem::swap(batch, &mut state.batch);
         state.size = 0;
         state.losses.clear();
-        Taken { at: self.now(), is_last: state.closed }
+        Taken { at: self.now(), is_last: state.closed, wants_model: std::mem::take(&mut state.wants_model) }
     }
 
     fn wait_for<'a>(&self, mut state: MutexGuard<'a, State>, size: usize, longest: Duration) -> MutexGuard<'a, State> {
@@ -156,7 +174,7 @@ impl Queue {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 
@@ -165,6 +183,7 @@ impl What {
     fn weight(&self) -> usize {
         match self {
             What::Chunk(_, chunk) => chunk.len(),
+            What::Repeat(_, repeat) => repeat.weight(),
             What::Event(event) => event.weight(),
             _ => 0,
         }

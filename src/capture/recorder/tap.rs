@@ -32,7 +32,7 @@ impl ExchangeTap {
     }
 
     pub fn body(&self, from: Side) -> BodyTap {
-        BodyTap { queue: Arc::clone(&self.queue), exchange: self.exchange, from }
+        BodyTap { queue: Arc::clone(&self.queue), exchange: self.exchange, from, passed: 0 }
     }
 
     /// A complete exchange needs no [`BodyTap::end`] for its response.
@@ -59,13 +59,15 @@ pub struct BodyTap {
     queue: Arc<Queue>,
     exchange: Option<u64>,
     from: Side,
+    passed: usize,
 }
 
 impl BodyTap {
     /// Call it before passing the bytes on, so that no answer to them can be recorded first.
-    pub fn chunk(&self, bytes: &[u8]) {
+    pub fn chunk(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.queue.push_chunk(self.exchange, self.from, bytes);
+            self.queue.push_chunk(self.exchange, self.from, bytes, Some(self.passed));
+            self.passed = self.passed.wrapping_add(bytes.len());
         }
     }
 

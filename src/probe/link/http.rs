@@ -71,7 +71,7 @@ impl Web {
             ..record::Request::default()
         });
         letter.actions.iter().for_each(|action| tap.action(action.clone()));
-        let sent = tap.body(Side::Client);
+        let mut sent = tap.body(Side::Client);
         sent.chunk(&body);
         sent.end();
         let exchange = Exchange {
@@ -140,7 +140,8 @@ impl Exchange {
     }
 
     async fn read(&self, mut body: Incoming, is_stream: bool) -> (Vec<u8>, End) {
-        let (tap, mut events, mut whole) = (self.tap.body(Side::Server), Splitter::new(MAX_FRAME_BYTES), Vec::new());
+        let (mut tap, mut events, mut whole) =
+            (self.tap.body(Side::Server), Splitter::new(MAX_FRAME_BYTES), Vec::new());
         while let Some(frame) = body.frame().await {
             let Ok(frame) = frame else { return (whole, End::new(EndReason::Aborted, Some(Side::Server))) };
             let chunk = frame.into_data().unwrap_or_default();

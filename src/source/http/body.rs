@@ -71,7 +71,7 @@ impl Body for RequestBody {
             return Poll::Ready(Some(Ok(frame)));
         }
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx)?);
-        if let (Some(tap), Some(chunk)) = (&self.tap, frame.as_ref().and_then(Frame::data_ref)) {
+        if let (Some(tap), Some(chunk)) = (&mut self.tap, frame.as_ref().and_then(Frame::data_ref)) {
             tap.chunk(chunk);
         }
         if is_last(frame.as_ref(), &self.inner)
@@ -196,7 +196,7 @@ impl ResponseBody {
     }
 
     fn pass(&mut self, chunk: Bytes) -> Bytes {
-        let Some((exchange, tap)) = &self.taps else { return chunk };
+        let Some((exchange, tap)) = &mut self.taps else { return chunk };
         let chunk = self.cut.as_mut().map(|cut| cut.admit(&chunk).into()).unwrap_or(chunk);
         tap.chunk(&chunk);
         let Some(rewriter) = &mut self.rewriter else { return chunk };

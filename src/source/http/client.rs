@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -22,6 +22,7 @@ use super::ragged::Ragged;
 use super::reach::{PrivateAddresses, SeenInPublic};
 use super::tls::Trust;
 use super::upstream::Origin;
+use crate::sync::lock;
 
 /// The only timeout: without it, a server that drops packets leaves the client waiting for minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -290,6 +291,6 @@ impl<B> Pool<B> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Lease<B>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use http::header::{HOST, PROXY_AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
@@ -26,6 +26,7 @@ use super::server::{self, Handler, Peer};
 use super::upstream::Origin;
 use super::{headers, tls};
 use crate::conversation::Table;
+use crate::sync::lock;
 use crate::syntax::text::printable;
 
 const MAX_CERTIFICATES: usize = 256;
@@ -254,8 +255,4 @@ fn address_to_server(head: &mut Parts, origin: &Origin, target: PathAndQuery) {
         head.headers.insert(HOST, host);
     }
     head.uri = Uri::from(target);
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

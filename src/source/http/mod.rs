@@ -34,6 +34,8 @@ pub use forward::{Forward, NamedHost, proxy_variables};
 pub use guard::HostGuard;
 pub use headers::{recorded, version_name};
 pub use inject::{Injection, Injector};
+#[cfg(fuzzing)]
+pub use lane::rehearsal::assert_cuts_do_not_matter;
 pub use listener::{ListenAddress, Listener};
 pub use oauth::OAuthRelay;
 pub use reach::PrivateAddresses;

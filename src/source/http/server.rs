@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
@@ -21,6 +21,7 @@ use super::client::{Outgoing, Pool};
 use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::lane::{self, Shortcut};
 use crate::source::Notices;
+use crate::sync::lock;
 
 const MAX_HTTP2_STREAMS: u32 = 16_384;
 
@@ -54,9 +55,16 @@ pub struct Peer {
 }
 
 impl Peer {
+    pub(super) fn new(local: SocketAddr, scheme: &'static str) -> Peer {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
+        let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+        let (awaiting_flush, flushes) = Default::default();
+        Peer { number, local, scheme, pool: Pool::default(), awaiting_flush, flushes }
+    }
+
     /// Ready once all that was queued for the client at the first poll has been sent.
     pub(super) fn poll_flushed(&self, since: &mut Option<u64>, cx: &Context) -> Poll<()> {
-        let mut waiting = self.awaiting_flush.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(&self.awaiting_flush);
         let flushes = self.flushes.load(Ordering::Relaxed);
         if *since.get_or_insert(flushes) != flushes {
             return Poll::Ready(());
@@ -67,7 +75,7 @@ impl Peer {
 
     fn note_flush(&self) {
         self.flushes.fetch_add(1, Ordering::Relaxed);
-        if let Some(waker) = self.awaiting_flush.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(waker) = lock(&self.awaiting_flush).take() {
             waker.wake();
         }
     }
@@ -80,10 +88,7 @@ pub(super) async fn serve(
     handler: Arc<impl Handler>,
     notices: Notices,
 ) {
-    static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
-    let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-    let (awaiting_flush, flushes) = Default::default();
-    let peer = Arc::new(Peer { number, local, scheme, pool: Pool::default(), awaiting_flush, flushes });
+    let peer = Arc::new(Peer::new(local, scheme));
     let mut unread = Bytes::new();
     if let Some(shortcut) = handler.shortcut() {
         let Some(left) = lane::serve(stream, shortcut, &peer).await else { return };

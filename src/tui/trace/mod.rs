@@ -13,7 +13,7 @@ mod row;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -22,6 +22,7 @@ use crate::capture::record::{Preamble, Record};
 use crate::conversation::Origin;
 use crate::engine::Report;
 use crate::protocol::Side;
+use crate::sync::lock;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
 pub use follow::{Feed, Followed, NewEngine};
@@ -52,7 +53,7 @@ impl Shared {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Trace> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

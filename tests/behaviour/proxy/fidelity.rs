@@ -6,22 +6,24 @@ use crate::support::wire::{chunked, sized};
 
 #[test]
 fn bodies_pass_byte_for_byte_whether_valid_or_not() {
-    let mut rig = Rig::new(&[]);
-    let noise: Vec<u8> = (0..3_000_000_u32).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
-    let bodies: [(&[u8], &str); 5] = [
-        (b"\xef\xbb\xbf {\"a\":1.0E+2 ,\r\n\"a\":\"\\/\"}\n", ""),
-        (b"{\"id\":\"\xff\x00\xed\xa0\x80\"}", ""),
-        (b"{\"jsonrpc\":", ""),
-        (b"{}", "Content-Encoding: gzip\r\n"),
-        (&noise, ""),
-    ];
-    for (body, coding) in bodies {
-        for frame in [sized::<&[u8]>, chunked::<&[u8]>] {
-            let request = frame(&rig.line("POST /mcp"), &format!("{CALL_HEADERS}{coding}"), body);
-            let (asked, answered) = rig.exchange(request, frame(OK, &format!("{JSON}{coding}"), body));
-            for message in [asked, answered] {
-                assert!(message.body == body);
-                assert_eq!(message.header("Content-Encoding").is_some(), !coding.is_empty());
+    for mut rig in Rig::each_way(&[]) {
+        let noise: Vec<u8> =
+            (0..3_000_000_u32).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+        let bodies: [(&[u8], &str); 5] = [
+            (b"\xef\xbb\xbf {\"a\":1.0E+2 ,\r\n\"a\":\"\\/\"}\n", ""),
+            (b"{\"id\":\"\xff\x00\xed\xa0\x80\"}", ""),
+            (b"{\"jsonrpc\":", ""),
+            (b"{}", "Content-Encoding: gzip\r\n"),
+            (&noise, ""),
+        ];
+        for (body, coding) in bodies {
+            for frame in [sized::<&[u8]>, chunked::<&[u8]>] {
+                let request = frame(&rig.line("POST /mcp"), &format!("{CALL_HEADERS}{coding}"), body);
+                let (asked, answered) = rig.exchange(request, frame(OK, &format!("{JSON}{coding}"), body));
+                for message in [asked, answered] {
+                    assert!(message.body == body);
+                    assert_eq!(message.header("Content-Encoding").is_some(), !coding.is_empty());
+                }
             }
         }
     }
@@ -54,9 +56,12 @@ fn a_head_may_be_unusually_long() {
 
 #[test]
 fn paths_and_queries_pass_as_spelled() {
-    let mut rig = Rig::new(&[]);
-    for target in ["/mcp?b=%2f%2F+x&&a&c=[1]", "/mcp?", "/mcp/", "//a%2Fb/../c", "/.well-known/openid-configuration"] {
-        assert_eq!(rig.call(target, "").first_line, format!("POST {target} HTTP/1.1"));
+    for mut rig in Rig::each_way(&[]) {
+        for target in
+            ["/mcp?b=%2f%2F+x&&a&c=[1]", "/mcp?", "/mcp/", "//a%2Fb/../c", "/.well-known/openid-configuration"]
+        {
+            assert_eq!(rig.call(target, "").first_line, format!("POST {target} HTTP/1.1"));
+        }
     }
 }
 
@@ -76,14 +81,15 @@ fn answers_without_a_body_end_their_exchange_and_keep_the_connection() {
 
 #[test]
 fn a_body_that_ends_with_its_connection_is_complete() {
-    let mut rig = Rig::new(&[]);
-    let (request, id) = rig.next_call("/mcp", "");
-    rig.client.send(request);
-    let mut server = rig.server.caller();
-    server.message();
-    server.send(format!("HTTP/1.0 200 OK\r\n{JSON}\r\n{}", mcp::result(id)));
-    drop(server);
-    assert_eq!(rig.client.message().text(), mcp::result(id));
-    rig.call("/mcp", "");
-    assert_eq!(rig.proxy.recorded("response", 2, &["httpVersion"]), ["HTTP/1.0", "HTTP/1.1"]);
+    for mut rig in Rig::each_way(&[]) {
+        let (request, id) = rig.next_call("/mcp", "");
+        rig.client.send(request);
+        let mut server = rig.server.caller();
+        server.message();
+        server.send(format!("HTTP/1.0 200 OK\r\n{JSON}\r\n{}", mcp::result(id)));
+        drop(server);
+        assert_eq!(rig.client.message().text(), mcp::result(id));
+        rig.call("/mcp", "");
+        assert_eq!(rig.proxy.recorded("response", 2, &["httpVersion"]), ["HTTP/1.0", "HTTP/1.1"]);
+    }
 }

@@ -7,6 +7,7 @@ mod command;
 mod extremes;
 mod fidelity;
 mod forward;
+mod lane;
 mod login;
 mod rewrites;
 mod secure;

@@ -27,10 +27,11 @@ fn a_dead_upstream_gets_a_502_and_is_mentioned_once() {
 
 #[test]
 fn an_upstream_that_does_not_speak_http_is_named() {
-    let mut rig = Rig::new(&[]);
-    let (request, _) = rig.next_call("/mcp", "");
-    assert_eq!(rig.exchange(request, b"\x15\x03\x03\x00\x02\x02\x32".to_vec()).1.status(), 502);
-    assert!(rig.proxy.said("did not answer in HTTP").contains("try https://"));
+    for mut rig in Rig::each_way(&[]) {
+        let (request, _) = rig.next_call("/mcp", "");
+        assert_eq!(rig.exchange(request, b"\x15\x03\x03\x00\x02\x02\x32".to_vec()).1.status(), 502);
+        assert!(rig.proxy.said("did not answer in HTTP").contains("try https://"));
+    }
 }
 
 #[test]

@@ -40,98 +40,104 @@ fn assert_still_serves_and_blames_nobody(mut rig: Rig) {
 
 #[test]
 fn peers_that_send_a_byte_at_a_time_are_relayed_and_judged() {
-    let mut rig = Rig::new(&[]);
-    let (request, id) = rig.next_call("/mcp", "");
-    let trickle = |wire: &Wire, bytes: Vec<u8>| bytes.into_iter().for_each(|byte| wire.send([byte]));
-    trickle(&rig.client, request);
-    let mut server = rig.server.caller();
-    assert_eq!(server.message().text(), mcp::call(id));
-    trickle(&server, sized(OK, JSON, mcp::result(id)));
-    assert_eq!(rig.client.message().text(), mcp::result(id));
-    assert_eq!((rig.proxy.stop(), &rig.proxy.report()["summary"]["messages"]), (0, &2.into()));
+    for mut rig in Rig::each_way(&[]) {
+        let (request, id) = rig.next_call("/mcp", "");
+        let trickle = |wire: &Wire, bytes: Vec<u8>| bytes.into_iter().for_each(|byte| wire.send([byte]));
+        trickle(&rig.client, request);
+        let mut server = rig.server.caller();
+        assert_eq!(server.message().text(), mcp::call(id));
+        trickle(&server, sized(OK, JSON, mcp::result(id)));
+        assert_eq!(rig.client.message().text(), mcp::result(id));
+        assert_eq!((rig.proxy.stop(), &rig.proxy.report()["summary"]["messages"]), (0, &2.into()));
+    }
 }
 
 #[test]
 fn peers_that_stall_at_any_stage_hold_up_nobody_else() {
-    let mut rig = Rig::new(&[]);
-    let (_silent, in_its_head) = (Wire::dial(rig.address), Wire::dial(rig.address));
-    in_its_head.send("POST /mcp HTTP/1.1\r\nHo");
-    let _in_its_body = half_a_call(&mut rig);
-    let stalled = [
-        "",
-        "HTTP/1.1 200 OK\r\nContent-",
-        "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{",
-    ];
-    let _stalled = stalled.map(|start| {
-        let (client, server, _) = call_under_way(&mut rig);
-        server.send(start);
-        (client, server)
-    });
-    assert_still_serves_and_blames_nobody(rig);
+    for mut rig in Rig::each_way(&[]) {
+        let (_silent, in_its_head) = (Wire::dial(rig.address), Wire::dial(rig.address));
+        in_its_head.send("POST /mcp HTTP/1.1\r\nHo");
+        let _in_its_body = half_a_call(&mut rig);
+        let stalled = [
+            "",
+            "HTTP/1.1 200 OK\r\nContent-",
+            "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{",
+        ];
+        let _stalled = stalled.map(|start| {
+            let (client, server, _) = call_under_way(&mut rig);
+            server.send(start);
+            (client, server)
+        });
+        assert_still_serves_and_blames_nobody(rig);
+    }
 }
 
 #[test]
 fn a_server_that_stops_reading_holds_back_its_client_and_loses_nothing() {
     const FAR_MORE_THAN_SOCKETS_HOLD: usize = 256 << 20;
-    let mut rig = Rig::new(&["--no-capture"]);
-    let (client, mut server) = half_a_call(&mut rig);
-    let (block, mut sent) = (" ".repeat(8000), 0);
-    client.stream().set_write_timeout(Some(Duration::from_millis(500))).unwrap();
-    let stall = loop {
-        match client.stream().write_all(&chunk(&block)) {
-            Ok(()) => sent += block.len(),
-            Err(error) => break error,
+    for mut rig in Rig::each_way(&["--no-capture"]) {
+        let (client, mut server) = half_a_call(&mut rig);
+        let (block, mut sent) = (" ".repeat(8000), 0);
+        client.stream().set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+        let stall = loop {
+            match client.stream().write_all(&chunk(&block)) {
+                Ok(()) => sent += block.len(),
+                Err(error) => break error,
+            }
+            assert!(sent < FAR_MORE_THAN_SOCKETS_HOLD);
+        };
+        assert_eq!(stall.kind(), ErrorKind::WouldBlock);
+        rig.call("/mcp", "");
+        let mut received = 0;
+        while received < sent {
+            received += server.chunk().unwrap().len();
         }
-        assert!(sent < FAR_MORE_THAN_SOCKETS_HOLD);
-    };
-    assert_eq!(stall.kind(), ErrorKind::WouldBlock);
-    rig.call("/mcp", "");
-    let mut received = 0;
-    while received < sent {
-        received += server.chunk().unwrap().len();
     }
 }
 
 #[test]
 fn a_client_that_resets_at_any_stage_is_passed_on() {
-    let mut rig = Rig::new(&[]);
-    for start in ["", "POST /mcp HTTP/1.1\r\nHo"] {
-        let client = Wire::dial(rig.address);
-        client.send(start);
-        reset(client);
+    for mut rig in Rig::each_way(&[]) {
+        for start in ["", "POST /mcp HTTP/1.1\r\nHo"] {
+            let client = Wire::dial(rig.address);
+            client.send(start);
+            reset(client);
+        }
+        let (client, server, _) = call_under_way(&mut rig);
+        for (client, mut server) in [(client, server), half_a_call(&mut rig), rig.open_stream("")] {
+            reset(client);
+            assert_eq!(server.rest(), b"");
+        }
+        assert_eq!(rig.proxy.recorded("end", 3, &["reason", "by"]), ["aborted client"; 3]);
+        assert_still_serves_and_blames_nobody(rig);
     }
-    let (client, server, _) = call_under_way(&mut rig);
-    for (client, mut server) in [(client, server), half_a_call(&mut rig), rig.open_stream("")] {
-        reset(client);
-        assert_eq!(server.rest(), b"");
-    }
-    assert_eq!(rig.proxy.recorded("end", 3, &["reason", "by"]), ["aborted client"; 3]);
-    assert_still_serves_and_blames_nobody(rig);
 }
 
 #[test]
 fn a_server_that_resets_at_any_stage_is_passed_on() {
-    let mut rig = Rig::new(&[]);
-    let (mut client, server) = half_a_call(&mut rig);
-    reset(server);
-    assert_eq!(client.message().status(), 502);
-    for start in ["", "HTTP/1.1 200 OK\r\nContent-"] {
-        let (mut client, server, _) = call_under_way(&mut rig);
-        server.send(start);
+    for mut rig in Rig::each_way(&[]) {
+        let (mut client, server) = half_a_call(&mut rig);
         reset(server);
         assert_eq!(client.message().status(), 502);
+        for start in ["", "HTTP/1.1 200 OK\r\nContent-"] {
+            let (mut client, server, _) = call_under_way(&mut rig);
+            server.send(start);
+            reset(server);
+            assert_eq!(client.message().status(), 502);
+        }
+        for (headers, start) in [(JSON, "{\"jsonrpc\":"), (EVENT_STREAM, "data: {\"jsonrpc\":"), (EVENT_STREAM, ":\n")]
+        {
+            let (mut client, server, _) = call_under_way(&mut rig);
+            server.send([chunked_head(OK, headers), chunk(start)].concat());
+            client.head();
+            client.expect(start);
+            reset(server);
+            assert_eq!(client.chunks(), Err(Vec::new()));
+        }
+        let ends = rig.proxy.recorded("end", 6, &["reason", "by"]);
+        assert_eq!(ends, [["undelivered null"; 3], ["aborted server"; 3]].concat());
+        assert_still_serves_and_blames_nobody(rig);
     }
-    for (headers, start) in [(JSON, "{\"jsonrpc\":"), (EVENT_STREAM, "data: {\"jsonrpc\":"), (EVENT_STREAM, ":\n")] {
-        let (mut client, server, _) = call_under_way(&mut rig);
-        server.send([chunked_head(OK, headers), chunk(start)].concat());
-        client.head();
-        client.expect(start);
-        reset(server);
-        assert_eq!(client.chunks(), Err(Vec::new()));
-    }
-    let ends = rig.proxy.recorded("end", 6, &["reason", "by"]);
-    assert_eq!(ends, [["undelivered null"; 3], ["aborted server"; 3]].concat());
-    assert_still_serves_and_blames_nobody(rig);
 }
 
 #[test]

@@ -126,6 +126,8 @@ pub struct Rig {
     pub address: SocketAddr,
     pub client: Wire,
     calls: u64,
+    /// Lines that follow `Host`.
+    extra: &'static str,
 }
 
 impl Rig {
@@ -134,14 +136,19 @@ impl Rig {
         Rig::of(Proxy::launch(&server.url(), arguments), server)
     }
 
+    /// One whose requests take the lane, and one whose requests are unusual enough to go through hyper.
+    pub fn each_way(arguments: &[&str]) -> [Rig; 2] {
+        [Rig::new(arguments), Rig { extra: "\r\nTE: trailers", ..Rig::new(arguments) }]
+    }
+
     pub fn of(proxy: Proxy, server: Server) -> Rig {
         let address = proxy.address();
-        Rig { proxy, server, address, client: Wire::dial(address), calls: 0 }
+        Rig { proxy, server, address, client: Wire::dial(address), calls: 0, extra: "" }
     }
 
     /// A request line, and the `Host` that goes with it.
     pub fn line(&self, method_and_target: &str) -> String {
-        format!("{method_and_target} HTTP/1.1\r\nHost: {}", self.address)
+        format!("{method_and_target} HTTP/1.1\r\nHost: {}{}", self.address, self.extra)
     }
 
     /// The next valid call, and its id.

@@ -125,7 +125,7 @@ impl Wire {
     }
 
     pub fn chunk(&mut self) -> io::Result<Vec<u8>> {
-        let mut chunk = vec![0; usize::from_str_radix(&self.line()?, 16).unwrap()];
+        let mut chunk = vec![0; usize::from_str_radix(self.line()?.split([' ', ';']).next().unwrap(), 16).unwrap()];
         self.0.read_exact(&mut chunk)?;
         self.line()?;
         Ok(chunk)

@@ -4,7 +4,7 @@ mod cut;
 mod plan;
 mod schedule;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
@@ -20,6 +20,7 @@ use crate::capture::injection::PLAN;
 use crate::capture::record::{Action, ActionKind, End, EndReason};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
 use crate::protocol::Side;
+use crate::sync::lock;
 use crate::syntax::json::Document;
 pub use cut::Cut;
 use plan::Fault;
@@ -134,8 +135,4 @@ async fn record_refusal(refusal: Answer, version: Version, exchange: ExchangeTap
     exchange.body(Side::Server).chunk(&words.to_bytes());
     exchange.end(End::new(EndReason::Complete, None));
     refusal
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

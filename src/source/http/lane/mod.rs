@@ -7,6 +7,8 @@ mod body;
 mod exchange;
 mod head;
 mod leg;
+#[cfg(any(test, fuzzing))]
+pub mod rehearsal;
 mod request;
 mod response;
 
@@ -43,8 +45,7 @@ pub trait Shortcut: Sync {
 
 /// Returns the connection and what has been read from it, unless it has ended.
 pub(super) async fn serve(stream: Stream, shortcut: &dyn Shortcut, peer: &Peer) -> Option<(Stream, Bytes)> {
-    let (client, server) = (Leg::on(stream), Leg::default());
-    let mut lane = Lane { shortcut, peer, client, server, idle_since: Instant::now(), route: None };
+    let mut lane = Lane::new(stream, shortcut, peer);
     loop {
         let mut search = Search::default();
         match poll_fn(|cx| lane.poll_opening(cx, &mut search)).await? {
@@ -65,7 +66,18 @@ struct Lane<'a> {
     route: Option<Route>,
 }
 
-impl Lane<'_> {
+impl<'a> Lane<'a> {
+    fn new(client: Stream, shortcut: &'a dyn Shortcut, peer: &'a Peer) -> Lane<'a> {
+        Lane {
+            shortcut,
+            peer,
+            client: Leg::on(client),
+            server: Leg::default(),
+            idle_since: Instant::now(),
+            route: None,
+        }
+    }
+
     /// `None` if the client hangs up.
     fn poll_opening(&mut self, cx: &mut Context, search: &mut Search) -> Poll<Option<Opening>> {
         let Lane { shortcut, peer, client, server, idle_since, route } = self;

@@ -10,7 +10,7 @@ mod memory;
 mod requests;
 mod stand_in;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -27,6 +27,7 @@ use super::reverse::{Dialled, Reverse};
 use super::server::{Handler, Peer};
 use crate::capture::record;
 use crate::capture::recorder::ExchangeTap;
+use crate::sync::lock;
 use crate::syntax::text::quote;
 use memory::Memory;
 use stand_in::{StandIns, Target};
@@ -152,7 +153,7 @@ impl OAuthRelay {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.memory)
     }
 
     fn remember(&self) {

@@ -51,7 +51,7 @@ impl OAuthRelay {
         let added: Vec<_> = self.reverse.added.iter().filter(is_added).cloned().collect();
 
         let exchange = self.begin(&visit, url.to_string(), &added);
-        let tap = exchange.body(Side::Client);
+        let mut tap = exchange.body(Side::Client);
         tap.chunk(&meant);
         tap.end();
         exchange.rewrite("URL", Some(visit.dialled()), Some(url[..Position::AfterPath].to_owned()));
