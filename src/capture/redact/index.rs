@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
 const WINDOW: usize = 5;
 const STRIDE: usize = 4;
@@ -73,8 +73,13 @@ impl Index {
             let mut from = 0;
             while let Some(start) = finder.find(&text[from..]).map(|offset| from + offset) {
                 found(start..start + string.len(), replacement);
-                // Far enough that a string which overlaps itself is not found at every byte.
+                // A string that overlaps itself must not be found at every byte. Of the places that this
+                // passes over, the last covers all that the others do.
                 from = start + string.len() / 2;
+                let passed = &text[start + 1..text.len().min(from - 1 + string.len())];
+                if let Some(last) = memmem::rfind(passed, string).map(|offset| start + 1 + offset) {
+                    found(last..last + string.len(), replacement);
+                }
             }
         }
     }

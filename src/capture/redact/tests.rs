@@ -225,3 +225,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn nothing_is_left_of_a_secret_that_overlaps_itself() {
+    let (mut redactor, pseudonym) = knowing(&"k9-".repeat(12));
+    for repeats in 12..40 {
+        let sent = message(&format!("<{}>", "k9-".repeat(repeats)));
+        let left = body(&mut redactor, &sent);
+        assert!(left.contains(&pseudonym));
+        assert_eq!(left.replace(&pseudonym, ""), message("<>"), "{repeats}");
+    }
+}
