@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::capture::record::{Entry, Event, Frame, FrameKind};
+use crate::rules::work_ahead;
 use crate::syntax::json::{Document, REPEATED_BYTES, SyntaxError, Value};
 
 thread_local! {
@@ -21,22 +22,18 @@ pub type Parsed = Option<Result<Document, SyntaxError>>;
 impl From<Entry> for Prepared {
     fn from(mut entry: Entry) -> Prepared {
         let parsed = match &mut entry.record.event {
-            Event::Frame(Frame { kind: FrameKind::Body | FrameKind::Line, encoding: None, text, index, .. })
-                if !text.is_empty() =>
-            {
+            Event::Frame(Frame {
+                from, kind: FrameKind::Body | FrameKind::Line, encoding: None, text, index, ..
+            }) if !text.is_empty() => {
                 let text = std::mem::take(text);
-                Some(match index.take() {
+                let parsed = match index.take() {
                     Some(index) => Ok(Document::indexed(text, index)),
                     None => Document::parse(text),
-                })
+                };
+                Some(parsed.inspect(|document| work_ahead(document, *from)))
             }
             _ => None,
         };
-        if let Some(Ok(document)) = &parsed
-            && document.text().len() < REPEATED_BYTES.start
-        {
-            document.unescape_strings();
-        }
         Prepared { entry, parsed }
     }
 }
@@ -56,10 +53,11 @@ impl From<Result<Document, SyntaxError>> for Decoded {
 
 impl Decoded {
     pub fn of_frame(frame: Frame, parsed: Parsed) -> Decoded {
-        match (parsed, frame.binary()) {
-            (Some(parsed), _) => parsed.into(),
-            (None, Some(bytes)) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
-            (None, None) => Decoded::of_text(frame.text),
+        match (parsed, frame.binary(), frame.index) {
+            (Some(parsed), ..) => parsed.into(),
+            (None, Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
+            (None, None, Some(index)) => Ok(Document::indexed(frame.text, index)).into(),
+            (None, None, None) => Decoded::of_text(frame.text),
         }
     }
 

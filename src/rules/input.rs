@@ -26,9 +26,7 @@ pub struct Asks;
 
 impl Check for Asks {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if Ask::may_be_in(message) {
-            Ask::all_in(message).for_each(|ask| ask.judge(cx, out));
-        }
+        Ask::all_in(message).iter().for_each(|ask| ask.judge(cx, out));
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {

@@ -1,5 +1,6 @@
 //! The checks, one module per area. `docs/adding-a-rule.md` says how to write one.
 
+mod ahead;
 mod check;
 mod definitions;
 mod findings;
@@ -37,6 +38,7 @@ mod subscriptions;
 mod tasks;
 mod tools;
 
+pub use ahead::work_ahead;
 pub use check::Check;
 pub use findings::{Breach, Findings};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};

@@ -99,10 +99,7 @@ pub struct ToolMeta {
 impl Check for ToolMeta {
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         super::input::ask::input_responses(message).for_each(|(_, answer)| self.note(message, answer));
-        if !Ask::may_be_in(message) {
-            return;
-        }
-        for ask in Ask::all_in(message).filter(|ask| ask.kind == AskKind::Sampling) {
+        for ask in Ask::all_in(message).into_iter().filter(|ask| ask.kind == AskKind::Sampling) {
             for turn in history::turns(&ask) {
                 for block in blocks_of_type(turn, "tool_use") {
                     meta_dropped(&ask, block, block.get("id").and_then(|id| self.uses.get(&Id::of(id))), out);

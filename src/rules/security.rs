@@ -4,6 +4,7 @@ mod markers;
 mod metadata;
 mod patterns;
 
+use super::ahead;
 use super::roster::{PerRun, roster};
 use crate::conversation::{Evidence, Excerpt, Locate, Message};
 use crate::rulebook::Rule;
@@ -26,6 +27,12 @@ pub fn gives_away(message: &Message) -> bool {
         Rule::ResourcePathTraversal,
         Rule::ResourceUriUnchecked,
     ])
+}
+
+/// Whether its text holds a pseudonym, or the likeness of a key.
+pub(super) fn may_hold_secret(message: Value<'_>) -> bool {
+    let screen = |message: Value| patterns::pseudonyms(message.raw()).next().is_some() || looks_secret(message.raw());
+    message.remembered(ahead::SECRET, screen)
 }
 
 /// Whether it holds the likeness of a well-known kind of key.

@@ -3,12 +3,12 @@ mod failures;
 mod names;
 mod results;
 
-use super::Findings;
 use super::roster::{PerRun, roster};
+use super::{Findings, ahead};
 use crate::conversation::{Context, Kept, ListKind, Locate, Message};
 use crate::protocol::json_schema::{Dialect, Verdict, validate_as};
 use crate::rulebook::{Level, Rule, RuleInfo};
-use crate::syntax::json::Value;
+use crate::syntax::json::{Kind, Value};
 
 pub type Checks =
     roster![PerRun<names::Names>, PerRun<arguments::Arguments>, PerRun<results::Results>, PerRun<failures::Failures>,];
@@ -67,6 +67,21 @@ fn is_of_type(block: Value, wanted: &str) -> bool {
 
 /// The text of each text block of a tool's result.
 fn texts(result: Value<'_>) -> impl Iterator<Item = &str> {
+    text_values(result).filter_map(Value::as_str)
+}
+
+/// The same, not yet unescaped.
+fn text_values(result: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     let blocks = result.get("content").into_iter().flat_map(Value::items);
-    blocks.filter(|block| is_of_type(*block, "text")).filter_map(|block| block.get_str("text"))
+    let texts = blocks.filter(|block| is_of_type(*block, "text")).filter_map(|block| block.get("text"));
+    texts.filter(|text| text.kind() == Kind::String)
+}
+
+/// Whether a text block holds the result's `structuredContent` as JSON.
+pub(super) fn has_text_copy(result: Value<'_>) -> bool {
+    result.remembered(ahead::TEXT_COPY, |result| {
+        result
+            .get("structuredContent")
+            .is_some_and(|structured| text_values(result).any(|text| text.holds_json_of(structured)))
+    })
 }

@@ -20,10 +20,10 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 /// `eq_ignore_ascii_case` for header names, which mostly differ in length and otherwise mostly match.
 #[inline(always)]
 pub fn same_in_any_case(a: &str, b: &str) -> bool {
-    a.len() == b.len() && same_letters(a.as_bytes(), b.as_bytes())
+    a.len() == b.len() && same_in_lower_case(a.as_bytes(), b.as_bytes())
 }
 
-fn same_letters(a: &[u8], b: &[u8]) -> bool {
+fn same_in_lower_case(a: &[u8], b: &[u8]) -> bool {
     let lower = |word: &[u8; 8]| {
         const ONES: u64 = u64::from_le_bytes([1; 8]);
         let (word, from) = (u64::from_le_bytes(*word), |first: u8| ONES * u64::from(0x80 - first));

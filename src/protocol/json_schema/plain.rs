@@ -133,7 +133,7 @@ impl Demand {
             Demand::Number(range) => {
                 kind != Kind::Number || is_exact(value) && value.as_f64().is_some_and(|sent| range.contains(&sent))
             }
-            Demand::Characters(range) => value.as_str().is_none_or(|sent| has_length(sent, range)),
+            Demand::Characters(range) => kind != Kind::String || has_length(value, range),
             Demand::Count(range) => kind != Kind::Array || range.contains(&(value.items().count() as u64)),
             Demand::AnyOf(arms) => arms.iter().any(|arm| arm.admits(value, steps)),
             Demand::Pattern(source, compiled) => value.as_str().is_none_or(|sent| matches(source, compiled, sent)),
@@ -141,9 +141,12 @@ impl Demand {
     }
 }
 
-fn has_length(text: &str, characters: &RangeInclusive<u64>) -> bool {
-    let (fewest, most) = (text.len().div_ceil(size_of::<char>()) as u64, text.len() as u64);
-    characters.contains(&fewest) && characters.contains(&most) || characters.contains(&(text.chars().count() as u64))
+/// The size of a string's spelling usually settles it.
+fn has_length(string: Value<'_>, characters: &RangeInclusive<u64>) -> bool {
+    const LONGEST_SPELLING: u64 = r"\ud83d\ude00".len() as u64;
+    let bytes = string.span().len() as u64 - 2;
+    characters.contains(&bytes.div_ceil(LONGEST_SPELLING)) && characters.contains(&bytes)
+        || string.as_str().is_some_and(|text| characters.contains(&(text.chars().count() as u64)))
 }
 
 /// Dialects of regular expressions agree on visible ASCII.

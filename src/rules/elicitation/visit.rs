@@ -34,10 +34,9 @@ pub struct Visits {
 
 impl Check for Visits {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if !Ask::may_be_in(message) {
-            return;
-        }
-        for ask in Ask::all_in(message).filter(|ask| ask.kind == AskKind::Elicitation && ask.mode() == "url") {
+        for ask in
+            Ask::all_in(message).into_iter().filter(|ask| ask.kind == AskKind::Elicitation && ask.mode() == "url")
+        {
             let url = ask.param("url").and_then(|url| Url::parse(url.as_str()?).ok());
             self.latest.insert(cx.session.number, ask.place().evidence());
             if let Some((url, agent)) = url.as_ref().zip(cx.exchange.and_then(program_agent)) {

@@ -61,20 +61,20 @@ impl<'a> Ask<'a> {
         Ask::new(request, request.value()).filter(|ask| ask.kind != AskKind::Elicitation || has_elicitation)
     }
 
-    pub fn all_in(message: &'a Message) -> impl Iterator<Item = Ask<'a>> {
+    #[inline]
+    pub fn all_in(message: &'a Message) -> Vec<Ask<'a>> {
+        let is_plain_result = message.result_type() == Some("complete") && message.method() != "tasks/get";
+        if message.origin.from != Side::Server || is_plain_result { Vec::new() } else { Ask::search(message) }
+    }
+
+    fn search(message: &'a Message) -> Vec<Ask<'a>> {
         let embedded = input_requests(message).into_iter().flat_map(Value::members);
         let required = required_elicitations(message).into_iter().flat_map(Value::items);
         Ask::from_request(message)
             .into_iter()
             .chain(embedded.filter_map(|(_, request)| Ask::new(message, request)))
             .chain(required.map(|head| Ask { kind: AskKind::Elicitation, message, head, params: Some(head) }))
-    }
-
-    /// False for most messages, and much quicker than finding that [`Ask::all_in`] has none.
-    #[inline]
-    pub fn may_be_in(message: &Message) -> bool {
-        let is_plain_result = message.result_type() == Some("complete") && message.method() != "tasks/get";
-        message.origin.from == Side::Server && !is_plain_result
+            .collect()
     }
 
     /// `null` counts as absent.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::patterns::{
     INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, is_impersonal, is_placeholder, pseudonyms,
 };
-use super::withheld;
+use super::{may_hold_secret, withheld};
 use crate::capture::record::End;
 use crate::conversation::{Context, Exchange, Locate, Message, MessageKind, Origin};
 use crate::protocol::Side;
@@ -38,9 +38,9 @@ impl Check for Leaks {
         if message.origin.from != Side::Server || message.kind == MessageKind::Batch {
             return;
         }
-        let (carrier, raw) = (Carrier::of(message), message.value().raw());
+        let carrier = Carrier::of(message);
         carrier.rules().iter().for_each(|rule| out.exercised(*rule, message));
-        if carrier == Carrier::Result && pseudonyms(raw).next().is_none() && !SECRETS.may_match(raw) {
+        if carrier == Carrier::Result && !may_hold_secret(message.value()) {
             return;
         }
         let asked = message.request.as_ref().map_or("", |request| request.value().raw());

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{Contract, is_error, is_of_type, texts};
+use super::{Contract, has_text_copy, is_error, is_of_type, text_values};
 use crate::conversation::{Context, Message};
 use crate::protocol::Side;
 use crate::protocol::json_schema::{Verdict, validate};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::syntax::json::{Document, Value};
+use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -73,15 +73,16 @@ impl Outcome<'_> {
         // Libraries wrap a bare value in an object on the structured side only, and spell it as
         // they please on the other: an empty list as no text at all.
         let wrapped = structured.members().next().filter(|_| structured.members().nth(1).is_none());
-        if texts(self.result).next().is_none() {
+        if has_text_copy(self.result) {
+            out.exercised(rule, place);
+        } else if text_values(self.result).next().is_none() {
             let is_empty = |value: Value| value.is_null() || value.is_array() && value.items().next().is_none();
             let is_nothing = structured.is_null() || wrapped.is_some_and(|(_, value)| is_empty(value));
             out.report_if(!is_nothing, rule, place, || {
                 format!("the result of {} has `structuredContent` but no text block", self.tool())
             });
         } else {
-            let is_copied = wrapped.is_some() || texts(self.result).any(|text| spells(text, structured));
-            out.report_if(!is_copied, rule, place, || {
+            out.report_if(wrapped.is_none(), rule, place, || {
                 format!("no text block in the result of {} holds its `structuredContent` as JSON", self.tool())
             })
             .at_most(Level::Advice);
@@ -97,8 +98,4 @@ impl Outcome<'_> {
         });
         Some(())
     }
-}
-
-fn spells(text: &str, value: Value) -> bool {
-    text == value.raw() || Document::parse(text.to_owned()).is_ok_and(|copy| copy.root().same_as(value))
 }

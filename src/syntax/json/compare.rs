@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Kind, Value};
+use super::{Document, Kind, Value, strings};
 use crate::syntax::equal::same_bytes;
 
 impl Value<'_> {
@@ -36,6 +36,38 @@ impl Value<'_> {
             }
         }
         true
+    }
+
+    /// Whether it is a string that holds JSON which is [the same as](Self::same_as) `value`.
+    pub fn holds_json_of(self, value: Value<'_>) -> bool {
+        let parsed = || Document::parse(self.as_str()?.to_owned()).ok();
+        self.plainly_holds(value) || parsed().is_some_and(|copy| copy.root().same_as(value))
+    }
+
+    /// Finds `value` as it is spelled, perhaps indented, without unescaping or parsing anything.
+    pub(super) fn plainly_holds(self, value: Value<'_>) -> bool {
+        let ([b'"', held @ .., b'"'], wanted) = (self.bytes(), value.bytes()) else { return false };
+        let (mut held, mut at, mut is_in_string) = (held, 0, false);
+        let is_mark = |at: usize| wanted.get(at).is_none_or(|byte| b"{}[],:".contains(byte));
+        loop {
+            let same = strings::plain_and_same(&wanted[at..], held);
+            at += same;
+            let is_between_tokens = || !is_in_string && (is_mark(at.wrapping_sub(1)) || is_mark(at));
+            (held, at) = match (&held[same..], &wanted[at..]) {
+                ([b'\\', b'"', rest @ ..], [b'"', ..]) => {
+                    is_in_string = !is_in_string;
+                    (rest, at + 1)
+                }
+                ([b' ', rest @ ..] | [b'\\', b'n' | b'r' | b't', rest @ ..], _) if is_between_tokens() => {
+                    (rest.trim_ascii_start(), at)
+                }
+                ([b'\\', b'\\', b'\\', sent, rest @ ..], [b'\\', letter @ (b'"' | b'\\'), ..]) if sent == letter => {
+                    (rest, at + 2)
+                }
+                ([b'\\', b'\\', rest @ ..], [b'\\', b'/' | b'a'..=b'z', ..]) => (rest, at + 1),
+                (held, wanted) => return held.is_empty() && wanted.is_empty(),
+            };
+        }
     }
 
     fn differs_only_in_spacing(self, other: Value<'_>) -> bool {

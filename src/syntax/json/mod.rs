@@ -12,7 +12,7 @@ pub mod strings;
 mod tests;
 mod value;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 pub use names::Name;
 pub use parse::{Problem, SyntaxError};
@@ -89,6 +89,8 @@ pub struct Document {
     index: Index,
     /// In order.
     escaped: OnceCell<Vec<Escaped>>,
+    /// See [`Value::remembered`].
+    memos: [Cell<Option<(NodeId, bool)>>; 2],
 }
 
 impl Document {
@@ -102,12 +104,7 @@ impl Document {
 
     /// `index` must be that of `text`.
     pub fn indexed(text: String, index: Index) -> Document {
-        Document { text, index, escaped: OnceCell::new() }
-    }
-
-    /// Does now what [`Value::as_str`] would put off.
-    pub fn unescape_strings(&self) {
-        value::escaped_strings(self).iter().for_each(|(node, _)| _ = Value::new(self, *node).as_str());
+        Document { text, index, escaped: OnceCell::new(), memos: Default::default() }
     }
 
     pub fn text(&self) -> &str {

@@ -48,6 +48,20 @@ fn next_special_near_end(bytes: &[u8], at: usize) -> usize {
     }
 }
 
+/// How many bytes at the start of `text` are not special, and the same in `other`.
+#[inline(always)]
+pub(super) fn plain_and_same(text: &[u8], other: &[u8]) -> usize {
+    let mut at = 0;
+    while let Some((block, others)) = text[at..].first_chunk().zip(other[at..].first_chunk()) {
+        let same = u8x16::from_array(*block).simd_eq(u8x16::from_array(*others)).to_bitmask();
+        match (specials_in(*block) | !same) as u16 {
+            0 => at += BLOCK,
+            stops => return at + stops.trailing_zeros() as usize,
+        }
+    }
+    at + text[at..].iter().zip(&other[at..]).take_while(|(byte, other)| byte == other && !is_special(**byte)).count()
+}
+
 /// Appends `text` in quotes, exactly as `serde_json` spells it.
 pub fn write(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');

@@ -157,3 +157,18 @@ fn numbers_compare_by_value_without_rounding() {
     assert!(!same("1", "\"1\""));
     assert!(!same("[[1],2]", "[[1, 2]]") && !same("[]", "{}"));
 }
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn a_copy_in_a_string_is_recognized_quickly_and_only_if_it_is_one(
+        json in any_json(), is_indented: bool, at: prop::sample::Index, stray in "[ 1a,\"\\\\\n]",
+    ) {
+        let (value, mut copy) = (parse(&json.to_string()), if is_indented { format!("{json:#}") } else { json.to_string() });
+        let plainly_holds = |text: &str| parse(&json!(text).to_string()).root().plainly_holds(value.root());
+        prop_assert!(plainly_holds(&copy));
+        copy.insert_str(copy.floor_char_boundary(at.index(copy.len() + 1)), &stray);
+        prop_assert!(!plainly_holds(&copy) || serde_json::from_str::<Serde>(&copy).is_ok_and(|read| read == json), "{copy}");
+    }
+}

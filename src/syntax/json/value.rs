@@ -225,6 +225,16 @@ impl<'a> Value<'a> {
         self.members().take_while(move |_| may_repeat).filter(move |(name, _)| !seen.insert(*name))
     }
 
+    /// What `question` says of it, which is asked only once if no other value takes that one of the document's memos.
+    #[inline]
+    pub fn remembered(self, memo: usize, question: impl FnOnce(Value<'a>) -> bool) -> bool {
+        let memo = &self.document.memos[memo];
+        let known = memo.get().filter(|(node, _)| *node == self.id());
+        let answer = known.map_or_else(|| question(self), |(_, answer)| answer);
+        memo.set(Some((self.id(), answer)));
+        answer
+    }
+
     /// How many keys and values it is made of.
     pub(super) fn size(self) -> u32 {
         self.after() - self.index
@@ -267,7 +277,7 @@ impl<'a> Value<'a> {
     }
 }
 
-pub(super) fn escaped_strings(document: &Document) -> &[Escaped] {
+fn escaped_strings(document: &Document) -> &[Escaped] {
     let escaped = (0..).zip(&document.index.nodes).filter(|(_, node)| node.is_irregular && node.kind == Kind::String);
     document.escaped.get_or_init(|| escaped.map(|(index, _)| (index, OnceCell::new())).collect())
 }
