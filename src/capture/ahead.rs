@@ -5,15 +5,17 @@ use std::thread;
 
 use super::record::Entry;
 
-/// Small enough to stay in the processor's cache. One batch is being made, one waits and one is judged.
+/// Small enough to stay in the processor's cache.
 const BATCH_BYTES: usize = 128 * 1024;
+/// So that neither thread waits for the other at each hiccup.
+const WAITING_BATCHES: usize = 4;
 
 /// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one, as an `E` made there.
 pub fn read<E: From<Entry> + Send, T: Send>(
     read: impl FnOnce(&mut dyn FnMut(Entry)) -> anyhow::Result<T> + Send,
     sink: &mut dyn FnMut(E),
 ) -> anyhow::Result<T> {
-    let (sender, batches) = mpsc::sync_channel(1);
+    let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
     let make_batches = move || {
         let (mut batch, mut size) = (Vec::new(), 0);
         let outcome = read(&mut |entry| {

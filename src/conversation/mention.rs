@@ -11,7 +11,8 @@ pub struct Mention {
     pub origin: Origin,
     pub method: CompactString,
     target: Option<CompactString>,
-    pointer: CompactString,
+    /// Unless it is `/id`.
+    pointer: Option<Box<str>>,
     /// More of the request's text than an excerpt shows, and where the id is in it.
     around: Box<str>,
     id: Range<u32>,
@@ -27,7 +28,7 @@ impl Mention {
             origin: request.origin,
             method: label(request.method()),
             target: request.target().map(label),
-            pointer: if request.is_batched() { id.pointer().into() } else { CompactString::const_new("/id") },
+            pointer: request.is_batched().then(|| id.pointer().into()),
             id: (span.start - shown.start) as u32..(span.end - shown.start) as u32,
             around: text[shown].into(),
         }
@@ -41,7 +42,7 @@ impl Locate for Mention {
 
     fn evidence(&self) -> Evidence {
         Evidence {
-            pointer: self.pointer.to_string(),
+            pointer: self.pointer.as_deref().unwrap_or("/id").to_owned(),
             method: (!self.method.is_empty()).then(|| shown(&self.method)),
             target: self.target.as_deref().map(shown),
             ..Evidence::new(self.origin, Excerpt::new(&self.around, self.id.start as usize..self.id.end as usize))

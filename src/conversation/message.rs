@@ -1,4 +1,6 @@
-use std::cell::RefCell;
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::hint::cold_path;
 use std::rc::Rc;
 
 use super::envelope::Envelope;
@@ -7,8 +9,10 @@ use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{RULES, Rule, RuleInfo};
-use crate::syntax::json::{Document, NodeId, Value};
+use crate::syntax::json::{Document, NameFilter, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
+
+const TOOL_CALL: &str = "tools/call";
 
 /// What a lenient peer would take a JSON value for. Its envelope may still be at fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,30 +39,42 @@ impl MessageKind {
 
 /// The rules that something has broken so far, so that later rules can build on them or keep quiet.
 #[derive(Debug, Default)]
-pub struct Faults(RefCell<Vec<usize>>);
+pub struct Faults(OnceCell<RefCell<Vec<usize>>>);
 
 impl Faults {
     pub fn add(&self, rule: &RuleInfo) {
-        let mut broken = self.0.borrow_mut();
         // A house rule never changes what the specification's rules say.
-        if !rule.is_house_rule() && !broken.contains(&rule.index) {
+        if rule.is_house_rule() {
+            return;
+        }
+        let mut broken = self.0.get_or_init(RefCell::default).borrow_mut();
+        if !broken.contains(&rule.index) {
             broken.push(rule.index);
         }
     }
 
     #[inline]
     pub fn has(&self, rule: Rule) -> bool {
-        self.0.borrow().contains(&(rule as usize))
+        self.has_any(&[rule])
     }
 
     #[inline]
     pub fn has_any(&self, rules: &[Rule]) -> bool {
-        !self.0.borrow().is_empty() && rules.iter().any(|rule| self.has(*rule))
+        #[cold]
+        #[inline(never)]
+        fn search(broken: &RefCell<Vec<usize>>, rules: &[Rule]) -> bool {
+            rules.iter().any(|rule| broken.borrow().contains(&(*rule as usize)))
+        }
+        self.0.get().is_some_and(|broken| search(broken, rules))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.get().is_none()
     }
 
     /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
     pub fn are_grave(&self, revisions: Revisions) -> bool {
-        self.0.borrow().iter().any(|index| RULES[*index].must.overlaps(revisions))
+        self.0.get().is_some_and(|broken| broken.borrow().iter().any(|index| RULES[*index].must.overlaps(revisions)))
     }
 }
 
@@ -75,41 +91,17 @@ pub struct Message {
     document: Rc<Document>,
     node: NodeId,
     id_node: Option<NodeId>,
-    method: Word,
-    /// Of a result.
-    result_type: Word,
+    /// Rules ask for these again and again, so they are ready at hand. Only unusual ones are copied.
+    method: Cow<'static, str>,
+    is_tool_call: bool,
+    result_type: Option<Cow<'static, str>>,
+    /// Of `params` and of `_meta`, most of whose members are asked for in vain.
+    param_names: NameFilter,
+    meta_names: NameFilter,
     /// `params`, `result` or `error`, whichever the kind calls for.
     payload: Option<NodeId>,
     meta: Option<NodeId>,
     target: Option<NodeId>,
-}
-
-/// A string that rules ask for again and again, ready at hand if it is one of the usual ones.
-#[derive(Clone, Copy, Debug)]
-enum Word {
-    Usual(&'static str),
-    Other(NodeId),
-}
-
-impl Word {
-    fn of(string: Option<Value<'_>>, if_none: &'static str, usual: impl Fn(&str) -> Option<&'static str>) -> Word {
-        match string.and_then(|string| Some((string.id(), string.as_str()?))) {
-            Some((node, text)) => usual(text).map_or(Word::Other(node), Word::Usual),
-            None => Word::Usual(if_none),
-        }
-    }
-
-    #[inline]
-    fn text(self, document: &Document) -> &str {
-        #[cold]
-        fn look_up(node: NodeId, document: &Document) -> &str {
-            document.value(node).as_str().unwrap_or_default()
-        }
-        match self {
-            Word::Usual(text) => text,
-            Word::Other(node) => look_up(node, document),
-        }
-    }
 }
 
 impl Message {
@@ -122,9 +114,17 @@ impl Message {
             MessageKind::Error => envelope.error,
             _ => envelope.params,
         };
-        let result_type = envelope.result.and_then(|result| result.get("resultType"));
-        let method = Word::of(envelope.method, "", |name| Method::named(name).map(|method| method.name));
-        let target = payload.filter(|_| !kind.is_response()).and_then(|params| match method.text(&document) {
+        let (params, meta) =
+            (payload.filter(|_| !kind.is_response()), payload.and_then(|payload| payload.get("_meta")));
+        let result_type =
+            payload.filter(|_| kind == MessageKind::Result).map(|result| match result.get_str("resultType") {
+                None | Some("complete") => Cow::Borrowed("complete"),
+                Some(other) => other.to_owned().into(),
+            });
+        let method = envelope.method.and_then(Value::as_str).map_or(Cow::Borrowed(""), |name| {
+            Method::named(name).map_or_else(|| name.to_owned().into(), |method| method.name.into())
+        });
+        let target = params.and_then(|params| match &*method {
             "tools/call" | "prompts/get" => params.get("name"),
             "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get("uri"),
             _ => None,
@@ -137,13 +137,22 @@ impl Message {
             request: None,
             faults: Faults::default(),
             node,
+            is_tool_call: method == TOOL_CALL,
             method,
             target: target.map(Value::id),
-            result_type: Word::of(result_type, "complete", |name| (name == "complete").then_some("complete")),
+            result_type,
+            param_names: params.map(Value::names).unwrap_or_default(),
+            meta_names: meta.map(Value::names).unwrap_or_default(),
             payload: payload.map(Value::id),
-            meta: payload.and_then(|payload| payload.get("_meta")).map(Value::id),
+            meta: meta.map(Value::id),
             document,
         }
+    }
+
+    /// Makes it the response to `request`.
+    pub fn answer(&mut self, request: &Rc<Message>) {
+        (self.method, self.is_tool_call) = (request.method.clone(), request.is_tool_call);
+        self.request = Some(Rc::clone(request));
     }
 
     pub fn value(&self) -> Value<'_> {
@@ -154,15 +163,21 @@ impl Message {
         self.id_node.map(|node| self.document.value(node))
     }
 
+    #[inline]
     pub fn is_batched(&self) -> bool {
-        self.node != self.document.root().id()
+        self.node != NodeId::ROOT
     }
 
     /// Its own method or, for a response, its request's. Empty if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn method(&self) -> &str {
-        let request = self.request.as_deref().unwrap_or(self);
-        request.method.text(&request.document)
+        // A message passes some 100 KB of the checks' code, and fetching that is most of what it costs. The hints
+        // of coldness in this file let the compiler move aside all that a plain call does not reach.
+        if self.is_tool_call {
+            return TOOL_CALL;
+        }
+        cold_path();
+        &self.method
     }
 
     #[inline]
@@ -172,7 +187,7 @@ impl Message {
 
     #[inline]
     pub fn param(&self, name: &str) -> Option<Value<'_>> {
-        self.params()?.get(name)
+        if self.param_names.may_hold(name) { self.member_of(self.payload, name) } else { None }
     }
 
     /// Whether it has no params but `_meta`.
@@ -188,14 +203,15 @@ impl Message {
     /// `complete` when a result does not say.
     #[inline]
     pub fn result_type(&self) -> Option<&str> {
-        self.result().map(|_| self.result_type.text(&self.document))
+        self.result_type.as_deref()
     }
 
     #[inline]
     pub fn error(&self) -> Option<Value<'_>> {
-        self.payload_if(self.kind == MessageKind::Error)
+        self.payload_if(self.kind == MessageKind::Error).inspect(|_| cold_path())
     }
 
+    #[inline]
     pub fn error_code(&self) -> Option<i64> {
         self.error()?.get("code")?.as_i64()
     }
@@ -203,7 +219,7 @@ impl Message {
     /// A key of the `_meta` in its params or result.
     #[inline]
     pub fn meta(&self, key: &str) -> Option<Value<'_>> {
-        self.document.value(self.meta?).get(key)
+        if self.meta_names.may_hold(key) { self.member_of(self.meta, key) } else { None }
     }
 
     /// Whether it is an answer that only a server of the stateless era would give.
@@ -257,7 +273,13 @@ impl Message {
 
     /// Bytes that keeping it holds on to, counting only its share of a batch.
     pub fn weight(&self) -> usize {
-        if self.is_batched() { self.value().span().len() } else { self.document.weight() }
+        self.method.len() + if self.is_batched() { self.value().span().len() } else { self.document.weight() }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn member_of(&self, object: Option<NodeId>, name: &str) -> Option<Value<'_>> {
+        self.document.value(object?).get(name)
     }
 
     #[inline]

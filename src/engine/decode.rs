@@ -52,12 +52,15 @@ impl From<Result<Document, SyntaxError>> for Decoded {
 }
 
 impl Decoded {
+    #[inline]
     pub fn of_frame(frame: Frame, parsed: Parsed) -> Decoded {
-        match (parsed, frame.binary(), frame.index) {
-            (Some(parsed), ..) => parsed.into(),
-            (None, Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
-            (None, None, Some(index)) => Ok(Document::indexed(frame.text, index)).into(),
-            (None, None, None) => Decoded::of_text(frame.text),
+        if let Some(parsed) = parsed {
+            return parsed.into();
+        }
+        match (frame.binary(), frame.index) {
+            (Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
+            (None, Some(index)) => Ok(Document::indexed(frame.text, index)).into(),
+            (None, None) => Decoded::of_text(frame.text),
         }
     }
 

@@ -91,7 +91,7 @@ impl Channel<'_> {
                 _ => asked,
             };
             if !matches!(pairing, Pairing::Ambiguous(_)) {
-                message.request = Some(Rc::clone(&call.request));
+                message.answer(&call.request);
             }
         }
         Some(pairing)

@@ -19,7 +19,7 @@ impl Engine {
         let origin = Origin { revisions: eras.any(), ..origin };
         let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
-        if kind != FrameKind::Stderr && !raw.text.trim().is_empty() {
+        if kind != FrameKind::Stderr && (matches!(decoded, Decoded::Json(_)) || !raw.text.trim().is_empty()) {
             channel.judge.report.saw_traffic = true;
             channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));
         }

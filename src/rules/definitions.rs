@@ -11,8 +11,9 @@ const REMEMBERED_DEFINITIONS: usize = 8192;
 const REMEMBERED_PAGE_BYTES: usize = 1024 * 1024;
 
 /// The array of definitions in a list result of that kind.
+#[inline(always)]
 pub fn listed(response: &Message, kind: ListKind) -> Option<Value<'_>> {
-    response.result().filter(|_| response.method() == kind.method())?.get(kind.members().0)
+    (response.method() == kind.method()).then(|| response.result()?.get(kind.members().0))?
 }
 
 /// A definition's name, as it appears in a finding.

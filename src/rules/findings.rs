@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use crate::capture::record::Action;
 use crate::conversation::{Evidence, Injected, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Level, RuleInfo};
+use crate::rulebook::{Level, RULES, RuleInfo};
 
 /// Per rule and hook call. Further ones are counted but not described.
 const DESCRIBED_AT_ONCE: usize = 20;
@@ -55,10 +55,18 @@ pub struct Findings {
     pub unvalidated: u64,
     /// A verdict that these cloud counts for nothing.
     injected: Injected,
-    /// By rule and accused side, the revisions in which it is known to be in `coverage` already.
-    noted: Vec<[Option<Revisions>; 3]>,
+    noted: Noted,
     /// By rule, how many of `breaches` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
+}
+
+/// By built-in rule and accused side, the revisions in which it is known to be in `coverage` already.
+struct Noted([[Option<Revisions>; 3]; RULES.len()]);
+
+impl Default for Noted {
+    fn default() -> Noted {
+        Noted([[None; 3]; RULES.len()])
+    }
 }
 
 impl Findings {
@@ -66,7 +74,7 @@ impl Findings {
     #[inline]
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
         let (rule, Origin { revisions, accused, exchange, .. }) = (rule.into(), place.origin());
-        if self.noted.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
+        if self.noted.0.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
             self.any_exercised = true;
         } else {
             self.note_exercised(rule, revisions, accused, exchange);
@@ -79,10 +87,11 @@ impl Findings {
 
     pub fn note_injection(&mut self, action: &Action, exchange: Option<u64>) {
         self.injected.note(action, exchange);
-        self.noted.clear();
+        self.noted = Noted::default();
     }
 
     /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
+    #[cold]
     pub fn report(
         &mut self,
         rule: impl Into<&'static RuleInfo>,
@@ -108,6 +117,7 @@ impl Findings {
         Draft(None)
     }
 
+    #[cold]
     #[inline(never)]
     fn note_exercised(
         &mut self,
@@ -129,9 +139,8 @@ impl Findings {
         }
         let (_, strongest) = self.coverage[rule.index][side as usize].get_or_insert((rule, level));
         *strongest = level.max(*strongest);
-        if self.injected.is_empty() {
-            self.noted.resize(self.coverage.len(), [None; 3]);
-            self.noted[rule.index][accused as usize] = Some(revisions);
+        if let Some(noted) = self.noted.0.get_mut(rule.index).filter(|_| self.injected.is_empty()) {
+            noted[accused as usize] = Some(revisions);
         }
         self.any_exercised = true;
         Some((level, side))
@@ -202,7 +211,14 @@ impl Draft<'_> {
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Breach)) -> Self {
-        self.0.as_deref_mut().map(change);
+        #[cold]
+        #[inline(never)]
+        fn apply(breach: &mut Breach, change: impl FnOnce(&mut Breach)) {
+            change(breach);
+        }
+        if let Some(breach) = self.0.as_deref_mut() {
+            apply(breach, change);
+        }
         self
     }
 }

@@ -18,6 +18,7 @@ pub type Checks = roster![
 ];
 
 /// The kind of list that a request asks for, or a response answers, and from which cursor.
+#[inline(always)]
 fn page_asked(message: &Message) -> Option<(ListKind, Option<Value<'_>>)> {
     let kind = ListKind::listed_by(message.method())?;
     let request = message.request.as_deref().unwrap_or(message);

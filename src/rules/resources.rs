@@ -45,13 +45,16 @@ impl Check for Resources {
 
     fn outcome(&mut self, request: &Message, result: Value, _: &Rc<Message>, _: &Context, _: &mut Findings) {
         let items = |name| result.get(name).into_iter().flat_map(Value::items);
-        let prompted = items("messages").filter_map(|message| message.get("content"));
-        let blocks = items("content").chain(prompted).chain(items("contents"));
-        let uris = blocks.filter_map(|block| block.get("resource").unwrap_or(block).get_str("uri"));
-        // Serving what was asked for does not show that the server meant to offer it.
-        for uri in uris.filter(|uri| request.target() != Some(uri)) {
-            self.linked.insert(Id::from(uri), ());
-        }
+        let mut note = |block: Value| {
+            // Serving what was asked for does not show that the server meant to offer it.
+            let uri = block.get("resource").unwrap_or(block).get_str("uri").filter(|uri| request.target() != Some(uri));
+            if let Some(uri) = uri {
+                self.linked.insert(Id::from(uri), ());
+            }
+        };
+        items("content").for_each(&mut note);
+        items("messages").filter_map(|message| message.get("content")).for_each(&mut note);
+        items("contents").for_each(note);
     }
 }
 

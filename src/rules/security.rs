@@ -31,8 +31,7 @@ pub fn gives_away(message: &Message) -> bool {
 
 /// Whether its text holds a pseudonym, or the likeness of a key.
 pub(super) fn may_hold_secret(message: Value<'_>) -> bool {
-    let screen = |message: Value| patterns::pseudonyms(message.raw()).next().is_some() || looks_secret(message.raw());
-    message.remembered(ahead::SECRET, screen)
+    message.remembered(ahead::SECRET, |message| patterns::SECRET_SCREEN.is_match(message.raw()))
 }
 
 /// Whether it holds the likeness of a well-known kind of key.

@@ -24,7 +24,7 @@ pub type Checks =
 /// Whether a message's params, result or error data has the wrong structure. A string with a bad
 /// format does not count.
 pub fn is_malformed(message: &Message) -> bool {
-    STRUCTURE.iter().any(|(_, rule)| message.faults.has(*rule))
+    !message.faults.is_empty() && STRUCTURE.iter().any(|(_, rule)| message.faults.has(*rule))
 }
 
 const STRUCTURE: &[(Mistake, Rule)] = &[

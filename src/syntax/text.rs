@@ -44,6 +44,7 @@ pub fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
 }
 
 /// A wire value as it appears inside a finding's message.
+#[cold]
 pub fn quote(text: &str) -> String {
     format!("`{}`", printable(&shorten(text, QUOTED_CHARS)))
 }

@@ -61,12 +61,13 @@ impl<'a> Ask<'a> {
         Ask::new(request, request.value()).filter(|ask| ask.kind != AskKind::Elicitation || has_elicitation)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn all_in(message: &'a Message) -> Vec<Ask<'a>> {
         let is_plain_result = message.result_type() == Some("complete") && message.method() != "tasks/get";
         if message.origin.from != Side::Server || is_plain_result { Vec::new() } else { Ask::search(message) }
     }
 
+    #[cold]
     fn search(message: &'a Message) -> Vec<Ask<'a>> {
         let embedded = input_requests(message).into_iter().flat_map(Value::members);
         let required = required_elicitations(message).into_iter().flat_map(Value::items);

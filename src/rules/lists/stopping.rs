@@ -42,7 +42,7 @@ impl Check for Stopping {
                 let rules = [Rule::NextPageIgnored, Rule::ShortPageTakenAsLast, Rule::EmptyCursorTakenAsEnd];
                 rules.into_iter().for_each(|rule| out.exercised(rule, request));
             }
-            None if request.origin.from == Side::Client && request.target().is_some() => {
+            None if !self.0.is_empty() && request.origin.from == Side::Client && request.target().is_some() => {
                 let offers = self.0.values_mut().filter_map(|paging| paging.offer.as_mut());
                 for offer in offers.filter(|offer| offer.cursor.origin.precedes(&request.origin)) {
                     offer.moved_on.get_or_insert(request.origin);

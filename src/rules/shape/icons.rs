@@ -23,6 +23,9 @@ impl Check for Icons {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, _: &mut Findings) {
         let Some(result) = response.result().filter(|_| response.origin.from == Side::Server) else { return };
         let is_list = ListKind::listed_by(response.method()).is_some();
+        if !is_list && result.get("serverInfo").or(response.meta(meta::SERVER_INFO)).is_none() {
+            return;
+        }
         let listed = result.members().filter(|_| is_list).flat_map(|(_, list)| list.items());
         let owners = listed.chain(result.get("serverInfo")).chain(response.meta(meta::SERVER_INFO));
         let icons = owners.filter_map(|owner| owner.get("icons")).flat_map(Value::items);

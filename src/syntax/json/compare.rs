@@ -50,14 +50,10 @@ impl Value<'_> {
         let (mut held, mut at, mut is_in_string) = (held, 0, false);
         let is_mark = |at: usize| wanted.get(at).is_none_or(|byte| b"{}[],:".contains(byte));
         loop {
-            let same = strings::plain_and_same(&wanted[at..], held);
-            at += same;
+            let (same, quotes) = strings::follow_quoted(&wanted[at..], held);
+            (at, is_in_string) = (at + same, is_in_string ^ (quotes % 2 == 1));
             let is_between_tokens = || !is_in_string && (is_mark(at.wrapping_sub(1)) || is_mark(at));
-            (held, at) = match (&held[same..], &wanted[at..]) {
-                ([b'\\', b'"', rest @ ..], [b'"', ..]) => {
-                    is_in_string = !is_in_string;
-                    (rest, at + 1)
-                }
+            (held, at) = match (&held[same + quotes..], &wanted[at..]) {
                 ([b' ', rest @ ..] | [b'\\', b'n' | b'r' | b't', rest @ ..], _) if is_between_tokens() => {
                     (rest.trim_ascii_start(), at)
                 }

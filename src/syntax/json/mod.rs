@@ -14,7 +14,7 @@ mod value;
 
 use std::cell::{Cell, OnceCell};
 
-pub use names::Name;
+pub use names::{Name, NameFilter};
 pub use parse::{Problem, SyntaxError};
 pub use repeat::REPEATED_BYTES;
 pub use value::Value;
@@ -49,6 +49,10 @@ impl Kind {
 /// Names a value of a document without borrowing it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeId(u32);
+
+impl NodeId {
+    pub const ROOT: NodeId = NodeId(0);
+}
 
 /// Nodes lie in document order; an object's children alternate between key and value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,7 +116,7 @@ impl Document {
     }
 
     pub fn root(&self) -> Value<'_> {
-        self.value(NodeId(0))
+        self.value(NodeId::ROOT)
     }
 
     /// `id` must come from this document.

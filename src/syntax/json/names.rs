@@ -22,6 +22,21 @@ impl Name {
     }
 }
 
+/// Tells of most names that an object does not have them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NameFilter(u64);
+
+impl NameFilter {
+    pub(super) fn of(tags: impl Iterator<Item = u16>) -> NameFilter {
+        NameFilter(tags.fold(0, |bits, tag| bits | 1 << (tag >> 10)))
+    }
+
+    #[inline(always)]
+    pub fn may_hold(self, name: &str) -> bool {
+        self.0 >> (tag(name.as_bytes()) >> 10) & 1 != 0
+    }
+}
+
 /// Costs nothing when `name` is a constant.
 #[inline(always)]
 pub(super) fn tag(name: &[u8]) -> u16 {

@@ -244,6 +244,7 @@ fn escaped_tag(spelled: &[u8]) -> u16 {
 #[inline(never)]
 fn closing_quote(bytes: &[u8], mut at: usize) -> Result<usize, usize> {
     loop {
+        at = strings::next_special(bytes, strings::past_usual_escapes(bytes, at));
         let length = match bytes[at..] {
             [b'\\', b'"', ..] => 2,
             [b'"', ..] => return Ok(at),
@@ -251,7 +252,7 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Result<usize, usize> {
             [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
             _ => return Err(at),
         };
-        at = strings::next_special(bytes, at + length);
+        at += length;
     }
 }
 

@@ -10,6 +10,8 @@ const STRETCH: usize = 2 * BLOCK;
 /// What is gathered on the stack at most. A power of two, so that masking an index spares its bounds check.
 const ROOM: usize = 1024;
 
+const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; BLOCK]);
+
 /// Whether a string cannot hold `byte` as it is.
 fn is_special(byte: u8) -> bool {
     byte < b' ' || byte == b'"' || byte == b'\\'
@@ -20,7 +22,6 @@ fn is_special(byte: u8) -> bool {
 fn specials_in(block: [u8; BLOCK]) -> u32 {
     const FLIP: u8x16 = u8x16::from_array([0x02; BLOCK]);
     const FLIPPED_QUOTE: u8x16 = u8x16::from_array([b'"' ^ 0x02; BLOCK]);
-    const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; BLOCK]);
     let bytes = u8x16::from_array(block);
     // Flipping one bit puts the quote right after the control characters, and keeps those together.
     let flipped = bytes ^ FLIP;
@@ -48,18 +49,55 @@ fn next_special_near_end(bytes: &[u8], at: usize) -> usize {
     }
 }
 
-/// How many bytes at the start of `text` are not special, and the same in `other`.
+/// Follows `text` in the inside of a string, where its quotes are escaped, until the two differ otherwise or `text` has
+/// a backslash. Returns how far it got in `text`, and how many quotes it passed.
 #[inline(always)]
-pub(super) fn plain_and_same(text: &[u8], other: &[u8]) -> usize {
-    let mut at = 0;
-    while let Some((block, others)) = text[at..].first_chunk().zip(other[at..].first_chunk()) {
-        let same = u8x16::from_array(*block).simd_eq(u8x16::from_array(*others)).to_bitmask();
-        match (specials_in(*block) | !same) as u16 {
-            0 => at += BLOCK,
-            stops => return at + stops.trailing_zeros() as usize,
+pub(super) fn follow_quoted(text: &[u8], spelled: &[u8]) -> (usize, usize) {
+    let (mut at, mut quotes) = (0, 0);
+    while let (Some(own), Some(others)) =
+        (text.get(at..at + BLOCK + 1), spelled.get(at + quotes..at + quotes + BLOCK + 2))
+    {
+        let [block, other] = [own, others].map(|bytes| u8x16::from_array(*bytes.first_chunk().unwrap_or(&[0; BLOCK])));
+        let same = (block.simd_eq(other) & !block.simd_eq(BACKSLASH)).to_bitmask() as u16;
+        let stop = same.trailing_ones() as usize;
+        // Without branches, as where the next quote falls cannot be foreseen.
+        let is_stopped = stop < BLOCK;
+        let surprise = own[stop] ^ b'"' | others[stop] ^ b'\\' | others[stop + 1] ^ b'"';
+        if std::hint::select_unpredictable(is_stopped, surprise, 0) != 0 {
+            return (at + stop, quotes);
         }
+        (at, quotes) = (at + stop + usize::from(is_stopped), quotes + usize::from(is_stopped));
     }
-    at + text[at..].iter().zip(&other[at..]).take_while(|(byte, other)| byte == other && !is_special(**byte)).count()
+    loop {
+        match (&text[at..], &spelled[at + quotes..]) {
+            ([b'"', ..], [b'\\', b'"', ..]) => quotes += 1,
+            ([byte, ..], [same, ..]) if byte == same && *byte != b'\\' => {}
+            _ => return (at, quotes),
+        }
+        at += 1;
+    }
+}
+
+/// From within a string, passes whole stretches that hold neither its end nor any escape but the commonest.
+#[inline(always)]
+pub(super) fn past_usual_escapes(bytes: &[u8], mut at: usize) -> usize {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    while let Some(stretch) = bytes[at..].first_chunk::<STRETCH>() {
+        let (blocks, _) = stretch.as_chunks::<BLOCK>();
+        let both = |mask: &dyn Fn([u8; BLOCK]) -> u32| u64::from(mask(blocks[0]) | mask(blocks[1]) << BLOCK);
+        let all = |byte| both(&|block| u8x16::from_array(block).simd_eq(u8x16::splat(byte)).to_bitmask());
+        let backslashes = all(b'\\');
+        // A subtraction's borrow runs along each row of backslashes, and marks every other one from its start.
+        let marks = ((backslashes << 1 | !EVEN).wrapping_sub(backslashes)) ^ !EVEN;
+        let (escaping, escaped) = (marks & backslashes, (marks & backslashes) << 1);
+        let unusual = escaped & !(backslashes | all(b'"') | all(b'n')) | both(&specials_in) & !(escaping | escaped);
+        if unusual as u32 != 0 {
+            let first = unusual.trailing_zeros();
+            return at + (first - (escaped >> first & 1) as u32) as usize;
+        }
+        at += STRETCH - (escaped >> STRETCH) as usize;
+    }
+    at
 }
 
 /// Appends `text` in quotes, exactly as `serde_json` spells it.

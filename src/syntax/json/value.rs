@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::{Document, Escaped, Kind, Name, Node, NodeId, names, strings};
+use super::{Document, Escaped, Kind, Name, NameFilter, Node, NodeId, names, strings};
 use crate::syntax::equal::same_bytes;
 
 /// One value of a [`Document`]. Accessors of the wrong kind give `None` or nothing.
@@ -129,6 +129,10 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn keys(self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         self.children(Kind::Object)
+    }
+
+    pub fn names(self) -> NameFilter {
+        NameFilter::of(self.keys().map(|key| key.node().tag))
     }
 
     /// For a key.
