@@ -29,6 +29,8 @@ class Exchange:
     key: str
     call: Call
     as_event: bool = False
+    # It has a header that keeps it out of mcplint's lane.
+    is_unusual: bool = False
 
     def request(self) -> str:
         body = self.call.request()
@@ -46,6 +48,8 @@ class Exchange:
             headers |= {"MCP-Protocol-Version": STATELESS, "Mcp-Method": self.call.method}
         if self.call.method == "tools/call":
             headers["Mcp-Name"] = self.call.params["name"]
+        if self.is_unusual:
+            headers["TE"] = "trailers"
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"POST /mcp HTTP/1.1\r\n{lines}\r\n{body}"
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from figures import Figure
@@ -71,6 +71,9 @@ def calls() -> Iterator[Figure]:
     yield ratio("1 KB call: CPU, mitmproxy / mcplint", mitm.cpu, ours.cpu, at_least=30)
     yield ratio("1 KB call: added latency, mcplint / nginx", ours.added_latency, nginx.added_latency, at_most=1.5)
     yield Figure("1 KB call: peak memory", ours.peak_memory / 1e6, " MB", at_most=40)
+    unusual = [replace(call, is_unusual=True) for call in CALLS]
+    ours, nginx = compare(unusual, Load(100, 1.5), ["mcplint", "nginx"]).values()
+    yield ratio("1 KB call outside the lane: CPU, mcplint / nginx", ours.cpu, nginx.cpu)
 
 
 def lists() -> Iterator[Figure]:

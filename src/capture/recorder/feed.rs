@@ -218,6 +218,21 @@ mod tests {
         assert_eq!(lagging, prompt);
     }
 
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn only_an_engine_that_lags_gives_way() {
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let after_feeding = |limit| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let (mut journal, feed) = journal_and_feed(Some(file.path()), limit);
+            write(&mut journal, 0..5);
+            drop(journal);
+            std::thread::spawn(move || feed.last().map(|_| niceness())).join().unwrap().unwrap()
+        };
+        let before = niceness();
+        assert_eq!([after_feeding(u64::MAX), after_feeding(1), niceness()], [before, before.max(10), before]);
+    }
+
     #[test]
     fn records_that_vanish_from_the_file_become_a_gap() {
         let file = tempfile::NamedTempFile::new().unwrap();

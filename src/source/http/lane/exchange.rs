@@ -2,16 +2,14 @@
 
 use std::task::{Context, Poll, ready};
 
-use super::Shortcut;
 use super::body::{Body, Framing};
 use super::head::Search;
 use super::leg::Leg;
-use super::response::{self, Head};
+use super::response::{self, Head, Revise};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::ExchangeTap;
 use crate::protocol::Side;
 use crate::source::http::failure::Failure;
-use crate::source::http::reverse::Dialled;
 
 /// A client that has sent this much past its request is not read on, so its hang-up shows only later.
 const MAX_PIPELINED_BYTES: usize = 16 * 1024;
@@ -65,11 +63,10 @@ impl Exchange {
         cx: &mut Context,
         client: &mut Leg,
         server: &mut Leg,
-        shortcut: &dyn Shortcut,
-        dialled: &Dialled,
+        revise: Revise,
     ) -> Poll<Result<(), Trouble>> {
         let is_delivered = self.poll_request_body(cx, client, server)?.is_ready();
-        if self.poll_response(cx, client, server, shortcut, dialled)?.is_ready() {
+        if self.poll_response(cx, client, server, revise)?.is_ready() {
             if is_delivered || server.poll_read(cx, |_, _| ()).is_ready() {
                 self.keeps_alive &= is_delivered && !server.is_broken() && server.unread_size() == 0;
                 return Poll::Ready(Ok(()));
@@ -114,8 +111,7 @@ impl Exchange {
         cx: &mut Context,
         client: &mut Leg,
         server: &mut Leg,
-        shortcut: &dyn Shortcut,
-        dialled: &Dialled,
+        revise: Revise,
     ) -> Poll<Result<(), Trouble>> {
         loop {
             ready!(client.poll_sent(cx));
@@ -125,7 +121,7 @@ impl Exchange {
             if matches!(self.response, Response::Ended) {
                 return Poll::Ready(Ok(()));
             }
-            match ready!(server.poll_read(cx, |cx, bytes| self.pass_response(bytes, client, cx, shortcut, dialled))) {
+            match ready!(server.poll_read(cx, |cx, bytes| self.pass_response(bytes, client, cx, revise))) {
                 Ok(Some(passed)) => passed?,
                 Ok(None) if matches!(&self.response, Response::Passing(_, body) if body.framing == Framing::UntilClose) =>
                 {
@@ -144,12 +140,11 @@ impl Exchange {
         bytes: &mut &[u8],
         client: &mut Leg,
         cx: &mut Context,
-        shortcut: &dyn Shortcut,
-        dialled: &Dialled,
+        revise: Revise,
     ) -> Result<(), Trouble> {
         let mut head = Vec::new();
         if let Response::Awaited(tap, search) = &mut self.response {
-            let read = response::read(bytes, search, tap, shortcut, dialled).map_err(Trouble::Unanswered)?;
+            let read = response::read(bytes, search, tap, revise).map_err(Trouble::Unanswered)?;
             let Some(Head { onward, framing, keeps_alive }) = read else { return Ok(()) };
             let body = Body { framing, tap: tap.body(Side::Server) };
             self.response = self.unanswered().map_or(Response::Ended, |tap| Response::Passing(tap, body));

@@ -102,11 +102,16 @@ impl Leg {
             Some(Poll::Ready(Err(_))) => return self.break_down(),
             Some(Poll::Pending) | None => 0,
         };
-        self.needs_flush = true;
         for part in parts {
-            self.unsent.extend_from_slice(part.get(written..).unwrap_or_default());
+            self.queue(part.get(written..).unwrap_or_default());
             written = written.saturating_sub(part.len());
         }
+    }
+
+    /// Leaves it all to [`Self::poll_sent`].
+    pub fn queue(&mut self, bytes: &[u8]) {
+        self.needs_flush = true;
+        self.unsent.extend_from_slice(bytes);
     }
 
     /// Ready once nothing waits to be sent, be it because the connection is broken.

@@ -105,9 +105,7 @@ impl<'a> Lane<'a> {
         // What is rare is boxed, so that an idle stream keeps no room for it.
         let mut outcome = if self.server.is_open() { Ok(()) } else { Box::pin(self.connect(exchange)).await };
         if outcome.is_ok() {
-            let Lane { shortcut, client, server, route, .. } = self;
-            let dialled = &route.as_ref()?.dialled;
-            outcome = poll_fn(|cx| exchange.poll(cx, client, server, *shortcut, dialled)).await;
+            outcome = poll_fn(|cx| self.poll_exchange(cx, exchange)).await;
         }
         if outcome.is_err() || !exchange.leaves_server_usable() {
             self.server = Leg::default();
@@ -118,6 +116,13 @@ impl<'a> Lane<'a> {
         self.idle_since = Instant::now();
         self.client.offer_unread();
         Some(())
+    }
+
+    fn poll_exchange(&mut self, cx: &mut Context, exchange: &mut Exchange) -> Poll<Result<(), Trouble>> {
+        let Lane { shortcut, client, server, route, .. } = self;
+        exchange.poll(cx, client, server, &|status, headers, tap| {
+            route.iter().for_each(|route| shortcut.revise(status, headers, &route.dialled, tap));
+        })
     }
 
     async fn connect(&mut self, exchange: &mut Exchange) -> Result<(), Trouble> {
@@ -144,8 +149,9 @@ impl<'a> Lane<'a> {
             Err(Trouble::BadRequestBody) => exchange.unanswered().map(relay::broke_off),
             Err(Trouble::BrokenResponse) | Ok(()) => None,
         };
-        let words = if let Some(answer) = answer { response::spell_own(answer).await } else { Vec::new() };
-        poll_fn(|cx| Poll::Ready(self.client.send(cx, [&words]))).await;
+        if let Some(answer) = answer {
+            self.client.queue(&response::spell_own(answer).await);
+        }
         poll_fn(|cx| self.client.poll_sent(cx)).await;
         self.drain(exchange).await;
         if is_in_step && exchange.is_asked() {

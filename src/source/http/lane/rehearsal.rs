@@ -60,8 +60,7 @@ fn play(request: &[u8], response: &[u8], cut: usize) -> (Vec<u8>, Vec<u8>) {
     let mut lane = Lane::new(script(request, to_client, false), &*REVERSE, &peer);
     if let Poll::Ready(Some(Opening::Begun(mut exchange))) = lane.poll_opening(cx, &mut Search::default()) {
         lane.server.open(script(response, to_server, true));
-        let dialled = &lane.route.as_ref().unwrap().dialled;
-        let _ = exchange.poll(cx, &mut lane.client, &mut lane.server, lane.shortcut, dialled);
+        let _ = lane.poll_exchange(cx, &mut exchange);
         let _ = lane.client.poll_sent(cx);
     }
     (asked.try_iter().flatten().collect(), answered.try_iter().flatten().collect())

@@ -7,7 +7,6 @@ use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use http_body_util::BodyExt;
 use httparse::{ParserConfig, Status};
 
-use super::Shortcut;
 use super::body::Framing;
 use super::head::{self, Search, write_line};
 use crate::capture::record::Header;
@@ -16,10 +15,12 @@ use crate::source::http::discovery;
 use crate::source::http::failure::Failure;
 use crate::source::http::headers::MAX_HEAD_BYTES;
 use crate::source::http::relay::{self, Answer};
-use crate::source::http::reverse::Dialled;
 use crate::syntax::chunked::Chunked;
 
 const REVISABLE: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
+
+/// [`super::Shortcut::revise`], for the request at hand.
+pub type Revise<'a> = &'a dyn Fn(StatusCode, &mut HeaderMap, &ExchangeTap);
 
 pub struct Head {
     /// For the client.
@@ -34,8 +35,7 @@ pub fn read(
     bytes: &mut &[u8],
     search: &mut Search,
     tap: &ExchangeTap,
-    shortcut: &dyn Shortcut,
-    dialled: &Dialled,
+    revise: Revise,
 ) -> Result<Option<Head>, Failure> {
     let mut config = ParserConfig::default();
     config.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
@@ -53,10 +53,7 @@ pub fn read(
         match StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(garbled)? {
             StatusCode::SWITCHING_PROTOCOLS => return Err(garbled("it switched protocols unasked")),
             status if status.is_informational() => *search = Search::default(),
-            status => {
-                let revise = |headers: &mut HeaderMap| shortcut.revise(status, headers, dialled, tap);
-                return pass(status, &parsed, size, tap, revise).map(Some);
-            }
+            status => return pass(status, &parsed, size, tap, revise).map(Some),
         }
     }
 }
@@ -70,7 +67,7 @@ fn pass(
     parsed: &httparse::Response,
     size: usize,
     tap: &ExchangeTap,
-    revise: impl FnOnce(&mut HeaderMap),
+    revise: Revise,
 ) -> Result<Head, Failure> {
     let version = if parsed.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
     let values: Vec<Cow<[u8]>> = parsed.headers.iter().map(|field| unfolded(field.value)).collect();
@@ -98,7 +95,7 @@ fn pass(
 
     let mut onward = status_line(status, parsed.reason.unwrap_or_default(), size);
     if is_revisable {
-        write_revised(&kept, revise, &mut onward);
+        write_revised(&kept, |headers| revise(status, headers, tap), &mut onward);
     } else {
         kept.iter().for_each(|field| write_line(field.name, field.value, &mut onward));
     }
