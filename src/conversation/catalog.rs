@@ -1,10 +1,12 @@
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{Equivalent, IndexMap};
 
 use super::{Id, Kept, Message, Origin};
+use crate::protocol::json_schema::Handle;
 
 /// Per listing. Later pages are judged but not remembered.
 const MAX_LISTING_BYTES: usize = 32 * 1024 * 1024;
@@ -53,6 +55,14 @@ impl ListKind {
     }
 }
 
+#[derive(Debug)]
+pub struct Listed {
+    pub definition: Kept,
+    /// Of a tool's schemas.
+    pub input: Handle,
+    pub output: Handle,
+}
+
 /// The latest listing of one kind, as far as its pages were seen.
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -61,7 +71,9 @@ pub struct Listing {
     /// The latest announcement of a change, or gap that may have hidden one.
     pub changed: Option<Origin>,
     /// `None` for a name that is listed twice.
-    entries: IndexMap<Id, Option<Kept>, RandomState>,
+    entries: IndexMap<Id, Option<Listed>, RandomState>,
+    /// The entry found last, since one rule after another asks for the same.
+    found: Cell<usize>,
     /// Every page so far followed from the first.
     unbroken: bool,
     next_cursor: Option<Id>,
@@ -69,9 +81,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// The definition, unless the server may have changed it since.
-    pub fn get(&self, name: &str) -> Option<&Kept> {
-        self.entries.get(&Id::lookup(name)).filter(|_| self.is_current())?.as_ref()
+    /// The entry, unless the server may have changed it since.
+    pub fn get(&self, name: &str) -> Option<&Listed> {
+        self.find(name).filter(|_| self.is_current())?.as_ref()
     }
 
     /// Whether a whole and current listing is known, and `name` is not in it.
@@ -81,7 +93,7 @@ impl Listing {
 
     /// Whether `name` was listed, even if the list has changed since.
     pub fn has(&self, name: &str) -> bool {
-        self.entries.contains_key(&Id::lookup(name))
+        self.find(name).is_some()
     }
 
     /// A listing that was asked for after a request may describe a later state of the server.
@@ -113,7 +125,7 @@ impl Listing {
 
     /// As listed, current or not.
     pub fn entries(&self) -> impl Iterator<Item = (&Id, &Kept)> {
-        self.entries.iter().filter_map(|(name, entry)| Some((name, entry.as_ref()?)))
+        self.entries.iter().filter_map(|(name, entry)| Some((name, &entry.as_ref()?.definition)))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -124,6 +136,14 @@ impl Listing {
     pub fn is_current(&self) -> bool {
         let asked = self.pages.first().and_then(|page| page.request.as_ref());
         asked.is_some_and(|asked| self.changed.is_none_or(|changed| changed.precedes(&asked.origin)))
+    }
+
+    fn find(&self, name: &str) -> Option<&Option<Listed>> {
+        let name = Id::lookup(name);
+        if !self.entries.get_index(self.found.get()).is_some_and(|(latest, _)| name.equivalent(latest)) {
+            self.found.set(self.entries.get_index_of(&name)?);
+        }
+        Some(&self.entries[self.found.get()])
     }
 
     fn add_page(&mut self, kind: ListKind, page: &Rc<Message>) {
@@ -143,7 +163,8 @@ impl Listing {
         for entry in entries.items() {
             if let Some(name) = entry.get_str(key) {
                 let slot = self.entries.entry(Id::from(name));
-                slot.and_modify(|twin| *twin = None).or_insert_with(|| Some(Kept::new(page, entry)));
+                let (definition, (input, output)) = (Kept::new(page, entry), Default::default());
+                slot.and_modify(|twin| *twin = None).or_insert(Some(Listed { definition, input, output }));
             }
         }
         self.pages.push(Rc::clone(page));
@@ -170,7 +191,7 @@ impl Catalog {
     }
 
     pub fn tool(&self, name: &str) -> Option<&Kept> {
-        self.listing(ListKind::Tools).get(name)
+        Some(&self.listing(ListKind::Tools).get(name)?.definition)
     }
 
     pub fn note_result(&mut self, response: &Rc<Message>) {

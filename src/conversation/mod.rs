@@ -18,7 +18,7 @@ mod table;
 use std::time::Duration;
 
 pub use call::{Call, Calls, Finished, Pairing};
-pub use catalog::{Catalog, ListKind, Listing};
+pub use catalog::{Catalog, ListKind, Listed, Listing};
 pub use evidence::{Evidence, Excerpt, Locate, Origin};
 pub use exchange::{Body, BodyState, Exchange, Field, Head, Purpose};
 pub use frame::{RawFrame, Unreadable};

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::definitions::{Settled, listed, name_of};
 use super::roster::PerRun;
-use super::{Check, Findings};
+use super::{Check, Findings, ahead};
 use crate::conversation::{Call, Context, ListKind, Locate, Message};
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::hosts::{Host, Trait};
@@ -34,7 +34,7 @@ impl Check for Hosts {
 
     fn outcome(&mut self, _: &Message, result: Value, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         let Some(structured) = result.get("structuredContent") else { return };
-        let rounded = structured.descendants().find(|value| is_rounded_as_a_double(*value));
+        let rounded = has_rounded_integer(structured).then(|| first_rounded(structured)).flatten();
         let describe = || "`structuredContent` holds an integer that a double cannot".to_owned();
         judge(
             Trait::IntegerBeyondDouble,
@@ -129,6 +129,14 @@ fn input_schema(tool: Value, message: &Message, out: &mut Findings) -> Option<()
 
 fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
     name.matches(|c: char| !c.is_ascii_alphanumeric() && !allowed.contains(c)).next()
+}
+
+pub(super) fn has_rounded_integer(structured: Value) -> bool {
+    structured.remembered(ahead::ROUNDED, |structured| first_rounded(structured).is_some())
+}
+
+fn first_rounded(structured: Value) -> Option<Value> {
+    structured.descendants().find(|value| is_rounded_as_a_double(*value))
 }
 
 /// Whether JavaScript would print other digits than were sent.

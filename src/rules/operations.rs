@@ -199,6 +199,9 @@ fn tool_list_huge(request: &Message, result: Value, message: &Message, cx: &Cont
 
 /// Counts what a host hands to the model as text, which images and audio are not.
 fn result_huge(result: Value, message: &Message, cx: &Context, out: &mut Findings) {
+    if result.span().len() <= cx.limits.result_bytes {
+        return out.exercised(Rule::ResultHuge, message);
+    }
     let blocks = result.get("content").into_iter().flat_map(Value::items);
     let texts = blocks.filter_map(|block| block.get("text").or_else(|| block.path(&["resource", "text"])));
     let structured = result.get("structuredContent").map_or(0, |content| content.raw().len());

@@ -55,7 +55,7 @@ pub(super) fn unknown_prompt(
 fn missing_argument(request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let (prompts, name) = (cx.session.catalog.listing(ListKind::Prompts), request.target()?);
     let is_in_force = prompts.was_asked_before(&request.origin) && !prompts.may_be_stale(&request.origin);
-    let prompt = prompts.get(name).filter(|_| is_in_force && !cx.session.took_input_for(request))?;
+    let prompt = &prompts.get(name).filter(|_| is_in_force && !cx.session.took_input_for(request))?.definition;
     let given = request.param("arguments");
     let declared = prompt.value().get("arguments")?.items().take(MAX_ARGUMENTS);
     let mut required = declared.filter(|argument| argument.get("required").and_then(Value::as_bool) == Some(true));

@@ -5,8 +5,9 @@ mod results;
 
 use super::roster::{PerRun, roster};
 use super::{Findings, ahead};
-use crate::conversation::{Context, Kept, ListKind, Locate, Message};
-use crate::protocol::json_schema::{Dialect, Verdict, validate_as};
+use crate::conversation::{Context, Kept, ListKind, Listed, Locate, Message};
+use crate::protocol::Revisions;
+use crate::protocol::json_schema::{Dialect, Handle, Verdict, validate_as};
 use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::syntax::json::{Kind, Value};
 
@@ -17,20 +18,38 @@ pub type Checks =
 struct Contract<'a> {
     tool: &'a Kept,
     schema: Value<'a>,
+    handle: &'a Handle,
     /// Below a MUST when the server may have replaced the schema without having to say so.
     certainty: Level,
 }
 
 impl<'a> Contract<'a> {
-    fn of(call: &Message, member: &str, cx: &Context<'a>) -> Option<Contract<'a>> {
+    fn of_arguments(call: &Message, cx: &Context<'a>) -> Option<Contract<'a>> {
+        Contract::of(call, cx, |tool| (tool.definition.value().get("inputSchema"), &tool.input))
+    }
+
+    fn of_result(call: &Message, cx: &Context<'a>) -> Option<Contract<'a>> {
+        Contract::of(call, cx, |tool| (tool.definition.value().get("outputSchema"), &tool.output))
+    }
+
+    fn of(
+        call: &Message,
+        cx: &Context<'a>,
+        pick: impl FnOnce(&'a Listed) -> (Option<Value<'a>>, &'a Handle),
+    ) -> Option<Contract<'a>> {
         let listing = cx.session.catalog.listing(ListKind::Tools);
         let tool = listing.get(call.target()?).filter(|_| listing.was_asked_before(&call.origin))?;
-        let schema = tool.value().get(member).filter(|schema| schema.is_object())?;
+        let (schema, handle) = pick(tool);
         Some(Contract {
-            tool,
-            schema,
+            tool: &tool.definition,
+            schema: schema.filter(|schema| schema.is_object())?,
+            handle,
             certainty: if listing.may_be_stale(&call.origin) { Level::Should } else { Level::Must },
         })
+    }
+
+    fn validate<'v>(&self, value: Value<'v>, revisions: Revisions) -> Verdict<'v> {
+        self.handle.validate(self.schema, value, revisions)
     }
 
     fn place(&self) -> impl Locate + use<'a> {

@@ -12,12 +12,16 @@ mod plain;
 mod tests;
 mod walk;
 
+use std::cell::OnceCell;
+use std::rc::{Rc, Weak};
+
 pub use dialect::Dialect;
 pub use fault::Fault;
 pub use walk::{Reference, pointer_in, references, subschemas};
 
 use super::Revisions;
 use crate::syntax::json::Value;
+use compiled::Compiled;
 
 const MAX_SCHEMA_BYTES: usize = 512 * 1024;
 const MAX_INSTANCE_BYTES: usize = 4 * 1024 * 1024;
@@ -63,8 +67,7 @@ pub fn validate<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions
 pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
     let judge = || {
         let compiled = compiled::get(dialect, schema)?;
-        let is_in_bounds = instance.span().len() <= MAX_INSTANCE_BYTES && instance.document().depth() <= MAX_DEPTH;
-        if is_in_bounds && compiled.plain.vouches_for(instance) {
+        if is_plainly_valid(&compiled, instance) {
             return Some(Verdict::Valid);
         }
         let json = bounded(instance, MAX_INSTANCE_BYTES)?;
@@ -75,6 +78,28 @@ pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>)
         Fault::explain(&compiled.validator.validate(&json).err()?, instance).map(Verdict::Invalid)
     };
     judge().unwrap_or(Verdict::Undecided)
+}
+
+/// Leads back to one schema's compiled form for as long as that is cached, without hashing the schema's text.
+#[derive(Debug, Default)]
+pub struct Handle(OnceCell<Weak<Compiled>>);
+
+impl Handle {
+    /// [`validate`], which must be given the same `schema` each time.
+    pub fn validate<'a>(&self, schema: Value<'_>, instance: Value<'a>, revisions: Revisions) -> Verdict<'a> {
+        // The likeliest dialect is the same in every revision.
+        let compile = || compiled::get(*Dialect::candidates(schema, revisions).first()?, schema);
+        match self.0.get_or_init(|| compile().as_ref().map(Rc::downgrade).unwrap_or_default()).upgrade() {
+            Some(compiled) if is_plainly_valid(&compiled, instance) => Verdict::Valid,
+            _ => validate(schema, instance, revisions),
+        }
+    }
+}
+
+fn is_plainly_valid(compiled: &Compiled, instance: Value<'_>) -> bool {
+    instance.span().len() <= MAX_INSTANCE_BYTES
+        && instance.document().depth() <= MAX_DEPTH
+        && compiled.plain.vouches_for(instance)
 }
 
 /// Valid if it is so in any of the dialects, and otherwise the first fault found.

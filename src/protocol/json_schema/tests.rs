@@ -45,6 +45,24 @@ fn the_dialect_is_the_declared_one_or_the_default_of_the_revision() {
 }
 
 #[test]
+fn a_handle_changes_no_verdict_even_once_the_cache_has_started_afresh() {
+    let (schema, handle) = (parse(r#"{"items":{"type":"integer","multipleOf":2},"maxItems":1}"#), Handle::default());
+    let verdicts = || {
+        ["[]", "[2]", "[3]", "[2,2]"].map(|instance| {
+            let verdict = words(handle.validate(schema.root(), parse(instance).root(), NEW));
+            assert_eq!(verdict, judged(schema.text(), instance));
+            verdict == "valid"
+        })
+    };
+    assert_eq!(verdicts(), [true, true, false, false]);
+    for number in 0..12 {
+        judged(&format!(r#"{{"title":"{number}{}"}}"#, " ".repeat(MAX_SCHEMA_BYTES - 20)), "1");
+    }
+    assert_eq!(handle.0.get().map(Weak::strong_count), Some(0));
+    assert_eq!(verdicts(), [true, true, false, false]);
+}
+
+#[test]
 fn formats_and_content_only_annotate() {
     let draft7 = r#""$schema":"http://json-schema.org/draft-07/schema#""#;
     let schema = format!(r#"{{{draft7},"format":"email","contentEncoding":"base64"}}"#);

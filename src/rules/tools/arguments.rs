@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Contract, is_error};
 use crate::conversation::{Call, Context, Message};
-use crate::protocol::json_schema::{Fault, Verdict, validate};
+use crate::protocol::json_schema::{Fault, Verdict};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
@@ -84,9 +84,9 @@ impl Arguments {
         if request.method() != "tools/call" {
             return None;
         }
-        let contract = Contract::of(request, "inputSchema", cx)?;
+        let contract = Contract::of_arguments(request, cx)?;
         let arguments = request.param("arguments").or(self.none.as_ref().map(Document::root))?;
-        let verdict = arguments.is_object().then(|| validate(contract.schema, arguments, request.origin.revisions))?;
+        let verdict = arguments.is_object().then(|| contract.validate(arguments, request.origin.revisions))?;
         Some((contract, arguments, verdict))
     }
 }

@@ -124,7 +124,7 @@ fn valid_arguments_refused(
     let is_about_arguments = response.error_code() == Some(code::INVALID_PARAMS)
         || ["rguments", "Input validation", "call["].iter().any(|sign| complaint.contains(sign));
     let name = MISSING.captures(complaint).filter(|_| is_about_arguments)?.iter().skip(1).flatten().next()?.as_str();
-    let contract = Contract::of(request, "inputSchema", cx).filter(|contract| contract.certainty == Level::Must)?;
+    let contract = Contract::of_arguments(request, cx).filter(|contract| contract.certainty == Level::Must)?;
     let arguments = request.param("arguments")?;
     contract.schema.path(&["properties", name])?;
     // A nested object may have a required member of the same name.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Contract, has_text_copy, is_error, is_of_type, text_values};
 use crate::conversation::{Context, Message};
 use crate::protocol::Side;
-use crate::protocol::json_schema::{Verdict, validate};
+use crate::protocol::json_schema::Verdict;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::syntax::json::Value;
@@ -40,7 +40,7 @@ impl Outcome<'_> {
     }
 
     fn breaks_output_schema(&self, cx: &Context, out: &mut Findings) -> Option<()> {
-        let contract = Contract::of(self.request, "outputSchema", cx)?;
+        let contract = Contract::of_result(self.request, cx)?;
         let structured = self.result.get("structuredContent");
         out.report_if(structured.is_none(), Rule::StructuredContentMissing, self.message.at(self.result), || {
             format!("tool {} has an `outputSchema`, but its result has no `structuredContent`", self.tool())
@@ -51,7 +51,7 @@ impl Outcome<'_> {
         // Until 2026-07-28 anything but an object is a fault of the result's shape.
         let revisions = self.message.origin.revisions;
         let structured = structured.filter(|value| value.is_object() || revisions.is_stateless())?;
-        match validate(contract.schema, structured, revisions) {
+        match contract.validate(structured, revisions) {
             Verdict::Valid => out.exercised(Rule::StructuredContentMismatch, self.message),
             Verdict::Invalid(fault) => {
                 let text = format!("in the result of {}, {}", self.tool(), fault.describe("structuredContent"));

@@ -94,7 +94,7 @@ pub struct Document {
     /// In order.
     escaped: OnceCell<Vec<Escaped>>,
     /// See [`Value::remembered`].
-    memos: [Cell<Option<(NodeId, bool)>>; 2],
+    memos: [Cell<Option<(NodeId, bool)>>; 3],
 }
 
 impl Document {
