@@ -4,6 +4,7 @@ import resource
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack
+from math import inf
 
 from figures import Figure
 from load import Exchange, flood, read_message, round_trips, upstream
@@ -34,10 +35,10 @@ def growth(what: str, exchanges: list[Exchange], total: int, burst_seconds: floa
     yield Figure(f"Peak memory after {total:,} {what} / a tenth", peaks[1] / peaks[0], "×", basis, at_most=FLAT)
 
 
-def open_stream(number: int, proxy: Server, listener: socket.socket, stack: ExitStack) -> None:
+def open_stream(number: int, is_unusual: bool, proxy: Server, listener: socket.socket, stack: ExitStack) -> None:
     """A subscription that is acknowledged, and then silent."""
     wanted = {"notifications": {"toolsListChanged": True}}
-    request = Exchange("listen", Call("subscriptions/listen", wanted, {})).request()
+    request = Exchange("listen", Call("subscriptions/listen", wanted, {}), is_unusual=is_unusual).request()
     params = wanted | {"_meta": {META + "subscriptionId": int(numbered(ID, number))}}
     event = f"data: {spell({'jsonrpc': '2.0', 'method': 'notifications/subscriptions/acknowledged', 'params': params})}"
     head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nX-Accel-Buffering: no\r\nTransfer-Encoding: chunked"
@@ -53,23 +54,25 @@ def open_stream(number: int, proxy: Server, listener: socket.socket, stack: Exit
             raise Invalid(f"stream {number} ended")
 
 
-def idle_streams(wanted: int) -> Iterator[Figure]:
+def idle_streams(wanted: int, is_unusual: bool) -> Iterator[Figure]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     total = min(wanted, (most_files - 50) // 2)  # Each has two sockets.
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server((HOST, 0)))
         proxy = stack.enter_context(mcplint_proxy(listener.getsockname()[1]))
-        open_stream(0, proxy, listener, stack)
+        open_stream(0, is_unusual, proxy, listener, stack)
         base = settled_memory(proxy)
         for number in range(1, total + 1):
-            open_stream(number, proxy, listener, stack)
+            open_stream(number, is_unusual, proxy, listener, stack)
         each = (settled_memory(proxy) - base) / total
         proxy.confirm_judged(total)
-    yield Figure(f"Memory for each of {total:,} idle streams", each / 1000, " KB", at_most=35)
+    what, target = (" outside the lane", inf) if is_unusual else ("", 35)
+    yield Figure(f"Memory for each of {total:,} idle streams{what}", each / 1000, " KB", at_most=target)
 
 
 def memory() -> Iterator[Figure]:
-    yield from idle_streams(10_000)
+    yield from idle_streams(10_000, is_unusual=False)
+    yield from idle_streams(10_000, is_unusual=True)
     yield from growth("calls", CALLS, 1_000_000, 2)
     yield from growth("abandoned sessions", [Exchange("open", handshake())], 100_000, 0.25)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from statistics import median
+from statistics import median, quantiles
 
 from figures import Figure
 from load import Exchange, flood, round_trips, upstream
@@ -35,6 +35,8 @@ class Costs:
 
     cpu: list[float] = field(default_factory=list)
     added_latency: list[float] = field(default_factory=list)
+    # Of every request that was sent alone, in all rounds.
+    round_trips: list[float] = field(default_factory=list)
     requests: int = 0
     peak_memory: int = 0
 
@@ -49,11 +51,12 @@ def compare(exchanges: list[Exchange], load: Load, names: list[str]) -> dict[str
         for _ in range(ROUNDS):
             for name, proxy in proxies.items():
                 direct = median(round_trips(origin.port, exchanges, load.lone_requests))
-                relayed = median(round_trips(proxy.port, exchanges, load.lone_requests))
+                relayed = round_trips(proxy.port, exchanges, load.lone_requests)
                 before = proxy.cpu_seconds()
                 requests = flood(proxy.port, exchanges, load.seconds, load.most_a_second)
                 costs[name].cpu.append((proxy.cpu_seconds() - before) / requests * 1e6)
-                costs[name].added_latency.append((relayed - direct) * 1e6)
+                costs[name].added_latency.append((median(relayed) - direct) * 1e6)
+                costs[name].round_trips += [seconds * 1e6 for seconds in relayed]
                 costs[name].requests += requests + load.lone_requests
         costs["mcplint"].peak_memory = proxies["mcplint"].memory("VmHWM")
         proxies["mcplint"].confirm_judged(costs["mcplint"].requests)
@@ -70,6 +73,8 @@ def calls() -> Iterator[Figure]:
     yield ratio("1 KB call: CPU, mcplint / nginx", ours.cpu, nginx.cpu, at_most=2.5)
     yield ratio("1 KB call: CPU, mitmproxy / mcplint", mitm.cpu, ours.cpu, at_least=30)
     yield ratio("1 KB call: added latency, mcplint / nginx", ours.added_latency, nginx.added_latency, at_most=1.5)
+    slow = [quantiles(costs.round_trips, n=100)[-1:] for costs in (ours, nginx)]
+    yield ratio("1 KB call: round trip at the 99th percentile, mcplint / nginx", *slow)
     yield Figure("1 KB call: peak memory", ours.peak_memory / 1e6, " MB", at_most=40)
     unusual = [replace(call, is_unusual=True) for call in CALLS]
     ours, nginx = compare(unusual, Load(100, 1.5), ["mcplint", "nginx"]).values()
