@@ -1,4 +1,4 @@
-//! Relays everyday HTTP/1.1 exchanges as bytes, for less than half of what it costs to take them through hyper.
+//! Relays everyday HTTP/1.1 exchanges as bytes, which costs less than taking them through hyper.
 //!
 //! At the first request that is anything else, valid or not, the connection goes to hyper for good, with
 //! that request unread. So the lane refuses no request, but it must cope with any response.
