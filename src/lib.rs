@@ -17,6 +17,7 @@
 // A fuzzer builds much sooner without `main`, which leaves most of the crate unused.
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
 
+mod atomic_file;
 mod capture;
 mod cli;
 mod config;

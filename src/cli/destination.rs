@@ -1,12 +1,14 @@
 //! The formats of a report, and the files that it is written to.
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
 use super::output::shown;
+pub use super::protected::spare;
+use super::protected::{self, is_same_file};
+use crate::atomic_file;
 use crate::engine::Report;
 use crate::report::{self, Threshold};
 
@@ -72,30 +74,22 @@ impl Destination {
     }
 }
 
-pub fn check_writable(path: &Path) -> anyhow::Result<()> {
-    let writable = match fs::symlink_metadata(path) {
-        Ok(_) if path.is_file() || path.is_dir() => File::options().append(true).open(path).map(drop),
-        // Opening a pipe only to close it would end its reader.
-        Ok(_) => Ok(()),
-        Err(_) => File::create_new(path).map(drop).and_then(|()| fs::remove_file(path)),
-    };
-    writable.with_context(|| unwritable(path))
-}
-
-/// Refuses an `output` that would replace a `recording`, which may not exist yet.
-pub fn spare(recording: &Path, output: &Path) -> anyhow::Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let is_device = output.exists() && !output.is_file();
-    ensure!(
-        is_device || real(recording) != real(output),
-        "{} is named as both the recording and the output; give the output a file of its own",
-        shown(output)
-    );
+/// Fails before the work if an output cannot be written, or would replace something that must stay.
+pub fn check(outputs: &[PathBuf]) -> anyhow::Result<()> {
+    for (index, path) in outputs.iter().enumerate() {
+        protected::check(path, None)?;
+        atomic_file::check_writable(path).with_context(|| unwritable(path))?;
+        let is_replaced = atomic_file::target_of(path).is_ok_and(|target| target.is_some());
+        let is_taken = outputs[..index].iter().any(|other| other == path || is_replaced && is_same_file(other, path));
+        ensure!(!is_taken, "{} is named for two reports; give each a file of its own", shown(path));
+    }
     Ok(())
 }
 
 pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    fs::write(path, anstream::adapter::strip_str(text).to_string()).with_context(|| unwritable(path))
+    // A capture may have taken the name since the run began.
+    protected::check(path, None)?;
+    atomic_file::write(path, &anstream::adapter::strip_str(text).to_string()).with_context(|| unwritable(path))
 }
 
 fn unwritable(path: &Path) -> String {

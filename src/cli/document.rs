@@ -36,7 +36,10 @@ impl DocumentArgs {
     /// Loads the settings, and refuses a report that would replace one of the `inputs`.
     pub fn check(&self, inputs: &[&Path]) -> anyhow::Result<()> {
         self.config.load()?;
-        self.output.iter().try_for_each(|output| inputs.iter().try_for_each(|input| destination::spare(input, output)))
+        self.output
+            .iter()
+            .try_for_each(|output| inputs.iter().try_for_each(|input| destination::spare(input, output)))?;
+        destination::check(self.output.as_slice())
     }
 
     pub fn format(&self) -> DocumentFormat {

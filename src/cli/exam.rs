@@ -97,12 +97,13 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         }
         return args.report.write(&report).map(|()| Exit::Clean);
     }
-    let hall = Hall::open(Folder::create(&args.folder, &papers)?, &args.report, &args.redaction)?;
+    let mut hall = Hall::open(Folder::create(&args.folder, &papers, &args.report)?, &args.report, &args.redaction)?;
     let sat = match papers.first().filter(|_| args.serve.is_some()) {
         Some(paper) if args.stdio => vec![hall.serve_stdio(*paper)?],
         Some(paper) => vec![hall.serve_http(*paper, args.port.unwrap_or(0))?],
         None => hall.examine(&papers, &args.client, args.timeout, args.jobs.into())?,
     };
+    hall.folder.commit();
     args.conclude(report, sat, &hall.folder)
 }
 

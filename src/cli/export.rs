@@ -1,15 +1,16 @@
-use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::ValueEnum;
 
+use super::Exit;
 use super::lint::{name_of, open};
 use super::output::{print_warning, shown};
+use super::protected::{self, Content};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
-use super::{Exit, destination};
+use crate::atomic_file::AtomicFile;
 use crate::capture::input;
 use crate::export::{Exporter, Har, Messages, Otlp};
 
@@ -26,7 +27,7 @@ enum Format {
 /// Convert a recording for other tools
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  mcplint export capture.jsonl --output session.har
+  mcplint export capture.jsonl --output capture.har
   mcplint export capture.jsonl --format messages | jq 'select(.message.error)'")]
 pub struct Args {
     /// A recording in any format that `lint` reads, or - for stdin
@@ -47,8 +48,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.config.load()?;
     let unreadable = || format!("cannot read {}", name_of(&args.file));
     let file = open(&args.file).with_context(unreadable)?;
-    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &args.output {
-        Some(path) => Box::new(create(path, &args.file)?),
+    let mut output = args.output.as_deref().map(|path| create(path, &args.file)).transpose()?;
+    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &mut output {
+        Some(file) => Box::new(file),
         None => Box::new(io::stdout().lock()),
     });
     let mut exporter: Box<dyn Exporter> = match args.format {
@@ -65,7 +67,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         }
     });
     notes.with_context(unreadable)?.iter().for_each(|note| print_warning(note));
-    match written.and_then(|()| exporter.finish(&mut out)).and_then(|()| out.flush()) {
+    let written = written.and_then(|()| exporter.finish(&mut out)).and_then(|()| out.flush());
+    drop(out);
+    match written.and_then(|()| output.map_or(Ok(()), AtomicFile::commit)) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(error).context(format!("cannot export {}", name_of(&args.file)))
         }
@@ -74,13 +78,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 /// As private as the capture that it is made from.
-fn create(path: &Path, source: &Path) -> anyhow::Result<File> {
-    destination::spare(source, path)?;
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let created = options.write(true).create(true).truncate(true).open(path);
-    created.with_context(|| {
+fn create(path: &Path, source: &Path) -> anyhow::Result<AtomicFile> {
+    protected::spare(source, path)?;
+    protected::check(path, Some(Content::Export))?;
+    AtomicFile::create_private(path).with_context(|| {
         format!("cannot write {} (give --output a file in a folder that you can write to)", shown(path))
     })
 }

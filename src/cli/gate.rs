@@ -111,13 +111,20 @@ impl GateArgs {
         }
     }
 
+    /// Takes the place of [`GateArgs::close`] after a run that missed an input, whose entries would look stale.
+    pub fn keep_baseline(&self) {
+        if let Some(path) = self.baseline_path().filter(|_| self.update_baseline) {
+            print_warning(&format!("the baseline {} was not updated, since an input could not be read", shown(path)));
+        }
+    }
+
     /// `None` if no finding fails the run.
     pub fn least_failing(&self) -> Option<Severity> {
         let configured = settings::current().and_then(|config| config.fail_on);
         self.fail_on.or(configured).map_or(Some(Severity::Error), |FailOn(least)| least)
     }
 
-    fn baseline_path(&self) -> Option<&Path> {
+    pub fn baseline_path(&self) -> Option<&Path> {
         let configured = || settings::current()?.baseline.as_deref();
         self.baseline.as_deref().or_else(configured).filter(|_| !self.no_baseline)
     }

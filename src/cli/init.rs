@@ -1,11 +1,11 @@
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
 use super::Exit;
 use super::output::{print_aside, shown};
+use crate::atomic_file;
 use crate::config::{FILE_NAME, STARTER};
 
 /// Write a starter mcplint.toml, with every setting explained
@@ -19,7 +19,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let path = args.folder.clone().unwrap_or_default().join(FILE_NAME);
     let name = shown(&path);
-    match File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes())) {
+    match atomic_file::write_new(&path, STARTER) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} exists; edit it, or delete it first"),
         written => written.with_context(|| format!("cannot write {name} (name a folder that you can write to)"))?,
     }

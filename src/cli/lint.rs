@@ -63,6 +63,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Err(error) => unread.push(error.context(format!("cannot read {}", name_of(path)))),
     });
     progress.finish_and_clear();
+    if !unread.is_empty() && args.report.gate.update_baseline {
+        unread.iter().for_each(print_error);
+        args.report.gate.keep_baseline();
+        return Ok(Exit::Trouble);
+    }
     let exit = merged.map(|report| args.report.conclude(&report)).transpose();
     unread.iter().for_each(print_error);
     Ok(exit?.filter(|_| unread.is_empty()).unwrap_or(Exit::Trouble))

@@ -10,6 +10,7 @@ use clap_mangen::roff::{Roff, roman};
 
 use super::output::{print_aside, shown};
 use super::{Cli, Exit};
+use crate::atomic_file::AtomicFile;
 
 /// Write the man pages, one for mcplint and one for each subcommand
 #[derive(clap::Args)]
@@ -34,9 +35,10 @@ fn write_page(command: &Command, folder: &Path) -> io::Result<()> {
     let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
     let man = Man::new(command.clone().override_usage(usage).after_help(Resettable::Reset));
     let man = man.source(concat!("mcplint ", env!("CARGO_PKG_VERSION")));
-    let mut page = fs::File::create(folder.join(man.get_filename()))?;
+    let mut page = AtomicFile::create(&folder.join(man.get_filename()))?;
     man.render(&mut page)?;
-    page.write_all(closing_sections(command).to_roff().as_bytes())
+    page.write_all(closing_sections(command).to_roff().as_bytes())?;
+    page.commit()
 }
 
 /// What follows the flags in `--help`. clap_mangen would run its lines together.

@@ -38,16 +38,8 @@ impl ReportArgs {
     /// Fails before the work, rather than after it, if the settings are wrong or a report has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
         self.gate.load()?;
-        let mut taken = Vec::new();
-        for path in self.paths() {
-            destination::check_writable(&path)?;
-            let absolute = std::path::absolute(&path)?;
-            if taken.contains(&absolute) {
-                bail!("{} is named for two reports; give each a file of its own", shown(&path));
-            }
-            taken.push(absolute);
-        }
-        Ok(())
+        self.gate.baseline_path().map_or(Ok(()), |baseline| self.spare(baseline))?;
+        destination::check(&Vec::from_iter(self.paths()))
     }
 
     /// Refuses a report that would replace this recording.

@@ -1,3 +1,4 @@
+mod folder;
 mod target;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use crate::probe::{self, Bench, Detected, Era, Settled, Suite};
 use crate::report::{cases, escape};
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::printable;
+pub use folder::Folder;
 pub use target::TargetArgs;
 
 /// Test a server with no client: send it what the specification allows, and what it forbids
@@ -46,7 +48,8 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let flags = &args.target;
     flags.report.check()?;
-    let bench = flags.bench(args.seed)?;
+    let mut folder = flags.folder(None)?;
+    let bench = flags.bench(args.seed, &folder)?;
     let mut run = Run::begin(&bench, flags)?;
     for era in &mut run.eras {
         let suites =
@@ -62,6 +65,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let mut settled = run.perform()?;
     settled.save(&bench.folder)?;
+    commit(&bench, &mut folder);
     flags.report.write(&settled.report)?;
     let folder = shown(&bench.folder);
     print_aside(&escape::text_in_log(&match settled.report.findings.len() {
@@ -76,6 +80,13 @@ impl Args {
     fn names(&self, case: &str) -> bool {
         let patterns = Vec::from_iter(self.cases.iter().cloned().map(Pattern));
         Pattern::admit(&patterns, Some(case)) || Pattern::admit(&patterns, case.split(':').next())
+    }
+}
+
+/// A run that was interrupted does not replace the earlier one.
+pub fn commit(bench: &Bench, folder: &mut Folder) {
+    if !bench.is_interrupted.load(Ordering::Relaxed) {
+        folder.commit();
     }
 }
 
@@ -126,10 +137,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn abandon(self) -> anyhow::Result<()> {
-        self.eras.into_iter().try_for_each(Era::discard)?;
-        // It stays if it holds anything.
-        let _ = std::fs::remove_dir(&self.bench.folder);
-        Ok(())
+        self.eras.into_iter().try_for_each(Era::discard)
     }
 
     pub fn perform(mut self) -> anyhow::Result<Settled> {

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use super::Exit;
 use super::lint::check_is_file;
 use super::output::{print_aside, shown};
-use super::probe::{Run, TargetArgs, conclude};
+use super::probe::{Folder, Run, TargetArgs, commit, conclude};
 use crate::capture::input;
 use crate::engine::{CaseStatus, Report};
 use crate::probe::{Calls, CaseFile};
@@ -38,23 +38,24 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
     if let Some(case) = CaseFile::read(open()?).with_context(unreadable)? {
-        return replay_case(&case, &args.target);
+        return replay_case(&case, &args.target, args.target.folder(Some(&args.file))?);
     }
     let mut calls = Calls::default();
     input::read_with(open()?, args.target.redaction.redactor(), &mut |entry| calls.note(entry))
         .with_context(|| format!("{} is neither a case nor a recording", shown(&args.file)))?;
     ensure!(!calls.is_empty(), "{} holds no call to send again; name a case or another recording", shown(&args.file));
-    resend(calls, &args.target)
+    resend(calls, &args.target, args.target.folder(Some(&args.file))?)
 }
 
-fn resend(calls: Calls, flags: &TargetArgs) -> anyhow::Result<Exit> {
-    let (bench, left_out) = (flags.bench(0)?, calls.left_out);
+fn resend(calls: Calls, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
+    let (bench, left_out) = (flags.bench(0, &folder)?, calls.left_out);
     let mut run = Run::begin(&bench, flags)?;
     calls.plan(&mut run.eras);
     if flags.dry_run {
         return run.list();
     }
     let mut report = run.perform()?.report;
+    commit(&bench, &mut folder);
     if left_out > 0 {
         report.note(format!("{} past the limit were not sent", counted(left_out, "call")));
     }
@@ -62,7 +63,7 @@ fn resend(calls: Calls, flags: &TargetArgs) -> anyhow::Result<Exit> {
     conclude(&bench, flags, &report)
 }
 
-fn replay_case(file: &CaseFile, flags: &TargetArgs) -> anyhow::Result<Exit> {
+fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
     let (name, policy) = (quote(&file.rule), flags.report.gate.policy());
     let rule = RuleInfo::named(&file.rule)
         .or_else(|| policy.house_rules.iter().map(|own| own.info).find(|own| file.is_of(own)));
@@ -70,7 +71,7 @@ fn replay_case(file: &CaseFile, flags: &TargetArgs) -> anyhow::Result<Exit> {
         rule.with_context(|| format!("the case is of the rule {name}, which is unknown here; upgrade mcplint"))?;
     ensure!(policy.covers(rule, Side::Server), "the case is of {name}, which your settings leave out; select it");
 
-    let bench = flags.bench(file.seed)?;
+    let bench = flags.bench(file.seed, &folder)?;
     let mut run = Run::begin(&bench, flags)?;
     run.eras.sort_by_key(|era| file.likeness(&era.server));
     let era = run.eras.pop_if(|era| file.likeness(&era.server) > 0);
@@ -81,6 +82,7 @@ fn replay_case(file: &CaseFile, flags: &TargetArgs) -> anyhow::Result<Exit> {
         return run.list();
     }
     let report = run.perform()?.report;
+    commit(&bench, &mut folder);
     flags.report.write(&report)?;
     let (exit, verdict) = if recurs(file, &report)? { (Exit::Findings, "Not fixed") } else { (Exit::Clean, "Fixed") };
     print_aside(&escape::text_in_log(&format!("{verdict}: {name} in {}\n", quote(&file.case))));

@@ -1,7 +1,6 @@
 //! The baseline's file: JSON with one entry a line, sorted, so that it reviews and merges well.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
@@ -9,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::source::{Source, VERSION, other_version};
+use crate::atomic_file;
 use crate::engine::{Fingerprint, MAX_BASELINE_ENTRIES};
 
 #[derive(Deserialize)]
@@ -44,7 +44,8 @@ pub fn write(path: &Path, entries: &BTreeSet<&Fingerprint>) -> anyhow::Result<()
     }
     let lines = entries.iter().map(|entry| serde_json::to_string(entry).map(|line| format!("\n    {line}")));
     let lines = lines.collect::<Result<Vec<_>, _>>()?.join(",");
-    fs::write(path, format!("{{\n  \"version\": {VERSION},\n  \"accepted\": [{lines}\n  ]\n}}\n")).with_context(|| {
+    let text = format!("{{\n  \"version\": {VERSION},\n  \"accepted\": [{lines}\n  ]\n}}\n");
+    atomic_file::write(path, &text).with_context(|| {
         format!("cannot write {} (give --baseline a file in a folder that you can write to)", path.display())
     })
 }

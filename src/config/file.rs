@@ -87,6 +87,7 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
         fail_on: file.fail_on.map(|One(fail_on)| fail_on),
         min_score: file.min_score.map(|Score(score)| score),
         redaction: file.redact.into(),
+        files: Vec::new(),
     })
 }
 

@@ -29,6 +29,8 @@ pub struct Config {
     pub fail_on: Option<FailOn>,
     pub min_score: Option<u8>,
     pub redaction: redact::Options,
+    /// The files that it was read from: `mcplint.toml` and the house rules.
+    pub files: Vec<PathBuf>,
 }
 
 /// The nearest `mcplint.toml` in `folder` or above it.
@@ -56,5 +58,6 @@ pub fn load(path: Option<&Path>, more_house_rules: &[PathBuf]) -> anyhow::Result
     for (rule, severity) in house {
         config.policy.add_house_rule(rule, severity);
     }
-    Ok(config)
+    files.extend(path.map(Path::to_owned));
+    Ok(Config { files, ..config })
 }

@@ -72,8 +72,14 @@ impl Bench {
         *next = Instant::now() + self.options.pace;
     }
 
+    /// Passes over the names that the user's own files have.
     pub fn next_capture(&self) -> PathBuf {
-        self.folder.join(format!("capture-{}.jsonl", self.captures.fetch_add(1, Ordering::Relaxed) + 1))
+        loop {
+            let path = self.folder.join(format!("capture-{}.jsonl", self.captures.fetch_add(1, Ordering::Relaxed) + 1));
+            if path.symlink_metadata().is_err() {
+                return path;
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The file that a finding saves. It names a case, and never a server, a header or a path.
 
-use std::io::Read;
-use std::path::Path;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::settle::tidy;
 use super::{Case, Server, Suite};
+use crate::atomic_file;
 use crate::engine::{CaseName, Finding};
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
@@ -53,10 +54,28 @@ impl CaseFile {
         }
     }
 
-    pub(super) fn write(&self, path: &Path) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(self)? + "\n";
-        std::fs::write(path, text)
-            .with_context(|| format!("cannot write {} (name another folder with --save)", path.display()))
+    /// Takes the first name for its rule that is free, and returns the path.
+    pub(super) fn save(&self, folder: &Path) -> anyhow::Result<PathBuf> {
+        let (text, mut number) = (serde_json::to_string_pretty(self)? + "\n", 0);
+        loop {
+            number += 1;
+            let path = folder.join(self.file_name(number));
+            match atomic_file::write_new(&path, &text) {
+                Ok(()) => return Ok(path),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => bail!("cannot write {} (name another folder with --save): {error}", path.display()),
+            }
+        }
+    }
+
+    /// Returns true if [`CaseFile::save`] could have given it this name.
+    pub fn is_saved_as(&self, name: &str) -> bool {
+        name == self.file_name(name.split('.').nth(1).and_then(|number| number.parse().ok()).unwrap_or(1))
+    }
+
+    fn file_name(&self, number: u64) -> String {
+        let stem = self.rule.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        if number == 1 { format!("{stem}.json") } else { format!("{stem}.{number}.json") }
     }
 
     /// `None` if it is some other kind of file.

@@ -75,7 +75,7 @@ impl Record {
         let (from_start, plays) = (!command.is_empty(), vec![Side::Client]);
         let preamble = Preamble { upstream: endpoint, command, from_start, plays, ..Preamble::new("probe") };
         let path = bench.next_capture();
-        let file = CaptureFile::create(&path, true)?;
+        let file = CaptureFile::create(&path, false)?;
         let Recording { recorder, feed, writer } =
             recorder::start(preamble, Some(file), (bench.redactor)(), mpsc::channel().0)?;
         let book = Arc::new(Book::default());

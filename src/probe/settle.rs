@@ -77,12 +77,8 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
 impl Settled {
     /// Writes a case file for each finding, named after its rule.
     pub fn save(&mut self, folder: &Path) -> anyhow::Result<()> {
-        let mut counts = BTreeMap::new();
         for (finding, file) in self.report.findings.iter_mut().zip(&self.files) {
-            let count = counts.entry(finding.rule.name).and_modify(|count| *count += 1).or_insert(1);
-            let stem = finding.rule.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-            let path = folder.join(if *count == 1 { format!("{stem}.json") } else { format!("{stem}.{count}.json") });
-            file.write(&path)?;
+            let path = file.save(folder)?;
             if let Some(case) = finding.occurrences.first_mut().and_then(|first| first.case.as_mut()) {
                 case.file = Some(path);
             }

@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use crate::capture::file::{CaptureFile, private_options};
 use crate::capture::folder;
-use crate::cli::output::shown;
+use crate::cli::earlier_run::EarlierRun;
+use crate::cli::output::{ReportArgs, shown};
 use crate::exam::Paper;
+
+const CAPTURE: &str = "jsonl";
+const LOG: &str = "log";
 
 #[derive(clap::Args)]
 pub struct FolderArgs {
@@ -20,45 +24,52 @@ pub struct FolderArgs {
     overwrite: bool,
 }
 
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    earlier: EarlierRun,
+}
 
 impl Folder {
-    pub fn create(args: &FolderArgs, papers: &[Paper]) -> anyhow::Result<Folder> {
-        let folder = Folder(args.save.clone().map_or_else(|| folder::for_run("exams"), Ok)?);
-        folder::create_private(folder.path())
-            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(folder.path())))?;
-        let mut files = papers.iter().flat_map(|paper| [folder.capture_path(*paper), folder.log_path(*paper)]);
-        match files.find(|path| !args.overwrite && path.exists()) {
-            Some(path) => {
-                bail!("{} already exists; name another folder with --save, or add --overwrite", shown(&path))
-            }
-            None => Ok(folder),
-        }
+    pub fn create(args: &FolderArgs, papers: &[Paper], report: &ReportArgs) -> anyhow::Result<Folder> {
+        let path = args.save.clone().map_or_else(|| folder::for_run("exams"), Ok)?;
+        folder::create_private(&path)
+            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
+        let files = papers.iter().flat_map(|paper| [CAPTURE, LOG].map(|extension| file(&path, *paper, extension)));
+        let files = Vec::from_iter(files);
+        files.iter().try_for_each(|file| report.spare(file))?;
+        let is_there = |file: &&PathBuf| file.symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let list = Box::new(move || files.iter().filter(is_there).cloned().collect());
+        Ok(Folder { earlier: EarlierRun::set_aside(&path, args.overwrite, list)?, path })
+    }
+
+    /// The run has finished, so it replaces the earlier one.
+    pub fn commit(&mut self) {
+        self.earlier.delete();
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn capture_path(&self, paper: Paper) -> PathBuf {
-        self.file(paper, "jsonl")
+        file(&self.path, paper, CAPTURE)
     }
 
     pub fn log_path(&self, paper: Paper) -> PathBuf {
-        self.file(paper, "log")
+        file(&self.path, paper, LOG)
     }
 
     pub fn capture(&self, paper: Paper) -> anyhow::Result<CaptureFile> {
-        CaptureFile::create(&self.capture_path(paper), true)
+        CaptureFile::create(&self.capture_path(paper), false)
     }
 
     pub fn log(&self, paper: Paper) -> anyhow::Result<File> {
         let path = self.log_path(paper);
-        (private_options().truncate(true).open(&path))
+        (private_options().create_new(true).open(&path))
             .with_context(|| format!("cannot write {} (name another folder with --save)", shown(&path)))
     }
+}
 
-    fn file(&self, paper: Paper, extension: &str) -> PathBuf {
-        self.0.join(format!("{}.{extension}", paper.name().replace('/', "-")))
-    }
+fn file(folder: &Path, paper: Paper, extension: &str) -> PathBuf {
+    folder.join(format!("{}.{extension}", paper.name().replace('/', "-")))
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use url::Url;
 
-use crate::capture::folder;
+use super::folder::{Folder, FolderArgs};
 use crate::capture::redact::Redactor;
-use crate::cli::output::{ReportArgs, shown};
+use crate::cli::output::ReportArgs;
 use crate::cli::redaction::RedactionArgs;
 use crate::probe::{Bench, Consent, Options, Target};
 use crate::source::http::client::Client;
@@ -83,9 +83,8 @@ pub struct TargetArgs {
     /// Stop after this long; the cases that are left are reported as out of time
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = crate::cli::seconds::parse)]
     total_timeout: Duration,
-    /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
-    #[arg(long, value_name = "FOLDER")]
-    save: Option<PathBuf>,
+    #[command(flatten)]
+    folder: FolderArgs,
     /// Launch this stdio server
     #[arg(last = true, value_name = "SERVER", conflicts_with = "url")]
     command: Vec<OsString>,
@@ -99,7 +98,7 @@ pub struct TargetArgs {
 
 impl TargetArgs {
     /// From here on, Ctrl-C ends the run and its servers in good order.
-    pub fn bench(&self, seed: u64) -> anyhow::Result<Arc<Bench>> {
+    pub fn bench(&self, seed: u64, folder: &Folder) -> anyhow::Result<Arc<Bench>> {
         let (target, rate) = self.target()?;
         let options = Arc::new(self.options(seed, self.rate.map_or(rate, NonZero::get))?);
         let client = Client::new(&Trust { ca_files: self.ca_cert.clone(), insecure: self.insecure }, false)?;
@@ -117,7 +116,7 @@ impl TargetArgs {
             options,
             client,
             runtime,
-            folder: self.folder()?,
+            folder: folder.path.clone(),
             engine: Box::new(move |source| report.engine(source)),
             redactor: Box::new(move || redactor(&redaction, &secrets)),
             deadline: Instant::now() + self.total_timeout,
@@ -161,11 +160,10 @@ impl TargetArgs {
         })
     }
 
-    fn folder(&self) -> anyhow::Result<PathBuf> {
-        let path = self.save.clone().map_or_else(|| folder::for_run("probes"), Ok)?;
-        folder::create_private(&path)
-            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
-        Ok(path)
+    /// `input` is the file that is being replayed.
+    pub fn folder(&self, input: Option<&Path>) -> anyhow::Result<Folder> {
+        self.ca_cert.iter().try_for_each(|file| self.report.spare(file))?;
+        if self.dry_run { Folder::scratch() } else { Folder::create(&self.folder, input) }
     }
 }
 

@@ -3,6 +3,8 @@
 mod export;
 mod formats;
 mod har;
+#[cfg(unix)]
+mod replacing;
 mod secrets;
 
 use std::io::{Seek, Write};

@@ -8,6 +8,7 @@ mod mapping;
 mod replay;
 mod robustness;
 mod running;
+mod saving;
 mod security;
 
 use std::collections::BTreeSet;

@@ -1,0 +1,71 @@
+//! The files of an earlier run in a `--save` folder, which `--overwrite` replaces only once the new run has finished.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::output::{print_warning, shown};
+
+/// Lists the files in the folder that belong to a run.
+type Lister = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
+
+/// Dropping it before [`EarlierRun::delete`] puts the earlier files back in place of the new ones.
+pub struct EarlierRun {
+    folder: PathBuf,
+    /// A hidden folder inside `folder`. The files survive there even if mcplint is killed.
+    backup: Option<PathBuf>,
+    list: Lister,
+}
+
+impl EarlierRun {
+    /// Moves the files that `list` finds out of the new run's way, or refuses to without `overwrite`.
+    pub fn set_aside(folder: &Path, overwrite: bool, list: Lister) -> anyhow::Result<EarlierRun> {
+        let (files, mut earlier) = (list(), EarlierRun { folder: folder.to_owned(), backup: None, list });
+        let Some(first) = files.first() else { return Ok(earlier) };
+        if !overwrite {
+            bail!("{} already exists; name another folder with --save, or add --overwrite", shown(first));
+        }
+        if let Some(running) = files.iter().find(|file| is_locked(file)) {
+            bail!("another mcplint is writing {}; name another folder with --save", shown(running));
+        }
+        let unmovable = || format!("cannot replace the run in {} (name another folder with --save)", shown(folder));
+        let backup = tempfile::Builder::new().prefix(".earlier-run-").tempdir_in(folder).with_context(unmovable)?;
+        let backup = backup.keep();
+        if let Err(error) = files.iter().try_for_each(|file| move_into(&backup, file)) {
+            let _ = restore(&backup, folder);
+            return Err(error).with_context(unmovable);
+        }
+        earlier.backup = Some(backup);
+        Ok(earlier)
+    }
+
+    pub fn delete(&mut self) {
+        if let Some(backup) = self.backup.take().filter(|backup| fs::remove_dir_all(backup).is_err()) {
+            print_warning(&format!("the earlier run could not be deleted, and is in {}", shown(&backup)));
+        }
+    }
+}
+
+impl Drop for EarlierRun {
+    fn drop(&mut self) {
+        let Some(backup) = self.backup.take() else { return };
+        let restored = (self.list)().iter().try_for_each(fs::remove_file).and_then(|()| restore(&backup, &self.folder));
+        let place = shown(if restored.is_ok() { &self.folder } else { &backup });
+        print_warning(&format!("this run did not finish, so {place} still holds the earlier one"));
+    }
+}
+
+fn is_locked(file: &Path) -> bool {
+    file.is_file()
+        && fs::File::open(file).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
+fn restore(backup: &Path, folder: &Path) -> std::io::Result<()> {
+    fs::read_dir(backup)?.try_for_each(|file| move_into(folder, &file?.path()))?;
+    fs::remove_dir(backup)
+}
+
+fn move_into(folder: &Path, file: &Path) -> std::io::Result<()> {
+    fs::rename(file, folder.join(file.file_name().unwrap_or_default()))
+}

@@ -1,0 +1,89 @@
+//! Where a run of `probe` or `replay` keeps its captures and case files.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use tempfile::TempDir;
+
+use crate::capture::folder;
+use crate::cli::earlier_run::EarlierRun;
+use crate::cli::output::shown;
+use crate::cli::protected::{self, Content};
+use crate::probe::CaseFile;
+
+#[derive(clap::Args)]
+pub struct FolderArgs {
+    /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
+    /// Replace the files of an earlier run in the --save folder
+    #[arg(long, requires = "save")]
+    overwrite: bool,
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    earlier: Option<EarlierRun>,
+    is_new: bool,
+    _scratch: Option<TempDir>,
+}
+
+impl Folder {
+    /// A dry run saves nothing, and so leaves every earlier run alone.
+    pub fn scratch() -> anyhow::Result<Folder> {
+        let scratch =
+            TempDir::new().context("cannot make a temporary folder; set TMPDIR to a folder that you can write to")?;
+        Ok(Folder { path: scratch.path().to_owned(), earlier: None, is_new: true, _scratch: Some(scratch) })
+    }
+
+    /// `input` is the file that is being replayed, which must stay.
+    pub fn create(args: &FolderArgs, input: Option<&Path>) -> anyhow::Result<Folder> {
+        let path = args.save.clone().map_or_else(|| folder::for_run("probes"), Ok)?;
+        let is_new = !path.exists();
+        folder::create_private(&path)
+            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
+        let is_in_run = |input: &&Path| run_files(&path).iter().any(|file| protected::is_same_file(file, input));
+        if let Some(input) = input.filter(is_in_run) {
+            anyhow::bail!("{} is part of the run in {}; name another folder with --save", shown(input), shown(&path));
+        }
+        let listed = path.clone();
+        let earlier = EarlierRun::set_aside(&path, args.overwrite, Box::new(move || run_files(&listed)))?;
+        Ok(Folder { path, earlier: Some(earlier), is_new, _scratch: None })
+    }
+
+    /// The run has finished, so it replaces the earlier one.
+    pub fn commit(&mut self) {
+        self.earlier.iter_mut().for_each(EarlierRun::delete);
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if self.is_new {
+            // It stays if it holds anything.
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+/// Only what a probe wrote, under the name that the probe gave it. A file that the user has renamed is theirs.
+fn run_files(folder: &Path) -> Vec<PathBuf> {
+    let is_of_run = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match name.strip_prefix("capture-").and_then(|rest| rest.strip_suffix(".jsonl")) {
+            Some(number) => {
+                number.parse::<u32>().is_ok() && protected::compact_head(path).contains(r#""source":"probe""#)
+            }
+            None if name.ends_with(".json") && Content::of(path) == Some(Content::Case) => {
+                let case = File::open(path).ok().and_then(|file| CaseFile::read(file).ok().flatten());
+                case.is_some_and(|case| case.is_saved_as(&name))
+            }
+            None => false,
+        }
+    };
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files = Vec::from_iter(paths.filter(|path| path.is_file()).filter(is_of_run));
+    files.sort();
+    files
+}
