@@ -167,12 +167,7 @@ impl Exchange {
 
     fn fail(self, failure: &Failure) {
         let explanation = failure.explain(&self.origin);
-        let end = match failure {
-            Failure::Garbled(_) | Failure::Silent(_) | Failure::BrokeOff(_) if !self.is_large => {
-                End::new(EndReason::Aborted, Some(Side::Server))
-            }
-            _ => End::new(EndReason::Undelivered, None),
-        };
+        let end = if self.is_large { End::new(EndReason::Undelivered, None) } else { failure.end(&self.origin) };
         self.tap.end(End { detail: Some(explanation.clone()), ..end });
         let is_refused = matches!(failure, Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused);
         let trouble = Some(Trouble { explanation, is_refused });

@@ -20,6 +20,7 @@ use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::ragged::Ragged;
 use super::reach::{PrivateAddresses, SeenInPublic};
+use super::sniff::Protocols;
 use super::tls::Trust;
 use super::upstream::Origin;
 use crate::sync::lock;
@@ -45,6 +46,7 @@ pub struct Client {
     tls_either: TlsConnector,
     always_http2: bool,
     seen_in_public: SeenInPublic,
+    protocols: Protocols,
     /// Set if it is the upstream, and not the user, that says where to go.
     fence: Option<PrivateAddresses>,
 }
@@ -69,6 +71,7 @@ impl Client {
             tls_either: offering(&["h2", "http/1.1"]),
             always_http2,
             seen_in_public: SeenInPublic::default(),
+            protocols: Protocols::default(),
             fence: None,
         })
     }
@@ -101,7 +104,7 @@ impl Client {
                 Some(sender) => sender,
                 None => match Box::pin(self.connect(origin, wants_http2)).await {
                     Ok(sender) => pool.share(origin, sender),
-                    Err(failure) => return Err(Unanswered { failure, unsent: Some(request.into_body()) }),
+                    Err(failure) => return Err(self.unanswered(origin, failure, Some(request))),
                 },
             };
             let mut error = match sender.send(origin, request).await {
@@ -111,12 +114,20 @@ impl Client {
             // hyper hands a request back only if the connection closed before a byte of it was written.
             match error.take_message() {
                 Some(unsent) if !is_fresh => request = unsent,
-                unsent => {
-                    let unsent = unsent.map(Request::into_body);
-                    return Err(Unanswered { failure: error.into_error().into(), unsent });
-                }
+                unsent => return Err(self.unanswered(origin, error.into_error().into(), unsent)),
             }
         }
+    }
+
+    fn unanswered<B>(&self, origin: &Origin, failure: Failure, unsent: Option<Request<B>>) -> Unanswered<B> {
+        let failure = self.diagnose(origin, failure);
+        let failure = if unsent.is_some() { failure.before_sending() } else { failure };
+        Unanswered { failure, unsent: unsent.map(Request::into_body) }
+    }
+
+    /// Adds what the origin's connections have shown of the protocol that it speaks.
+    pub(super) fn diagnose(&self, origin: &Origin, failure: Failure) -> Failure {
+        if origin.is_https() { failure } else { failure.given(self.protocols.of(origin)) }
     }
 
     async fn connect<B: Outgoing>(&self, origin: &Origin, wants_http2: bool) -> Result<Sender<B>, Failure> {
@@ -132,7 +143,7 @@ impl Client {
             self.seen_in_public.note(address);
         }
         if !origin.is_https() {
-            return Ok((Box::new(stream), self.always_http2));
+            return Ok((Box::new(self.protocols.watch(origin, stream)), self.always_http2));
         }
         let name = ServerName::try_from(origin.host().to_owned());
         let name = name.map_err(|error| Failure::Resolve(std::io::Error::other(error)))?;

@@ -1,13 +1,19 @@
-//! Why a server could not be asked, in words that name the cure.
+//! Why a request got no response, in words that name the cure.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 
-use rustls::CertificateError;
+use rustls::{AlertDescription, CertificateError};
 
+use super::sniff::Protocol;
 use super::upstream::Origin;
+use crate::capture::record::{End, EndReason};
+use crate::protocol::Side;
 use crate::syntax::text::printable;
+
+/// The cause of a connection that ended in good order, but too soon.
+pub const CLOSED_EARLY: &str = "the connection closed too early";
 
 #[derive(Debug)]
 pub enum Failure {
@@ -18,28 +24,92 @@ pub enum Failure {
     Tls(io::Error),
     /// It took too long to connect, or to agree on TLS.
     Timeout,
-    /// What came back is not HTTP, for that reason.
+    /// The URL says `http://`, but the server answered in TLS.
+    ExpectsTls,
+    /// The server answered an HTTP/1 request in HTTP/2.
+    ExpectsHttp2,
+    /// The server ended the connection before any of the request was written.
+    NotTaken {
+        cause: String,
+        may_expect_tls: bool,
+    },
+    /// What came back is not valid HTTP, for that reason.
     Garbled(String),
-    /// The connection was made, but ended without an answer, for that reason.
-    Silent(String),
+    /// The request was sent, but the connection ended without an answer.
+    Silent {
+        cause: String,
+        may_expect_tls: bool,
+    },
     /// The request's own body broke off.
     BrokeOff(String),
 }
 
 impl From<hyper::Error> for Failure {
     fn from(error: hyper::Error) -> Failure {
+        let broken = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
         if error.is_parse() {
             Failure::Garbled(error.to_string())
         } else if error.is_user() {
             Failure::BrokeOff(root_cause(&error))
+        } else if error.is_incomplete_message() || error.is_canceled() && broken.is_none() {
+            Failure::silent(CLOSED_EARLY.to_owned())
         } else {
-            Failure::Silent(root_cause(&error))
+            broken.map_or_else(|| Failure::silent(root_cause(&error)), Failure::of_read)
         }
     }
 }
 
 impl Failure {
+    pub(super) fn silent(cause: String) -> Failure {
+        Failure::Silent { cause, may_expect_tls: false }
+    }
+
+    /// In TLS 1.3, a server that wants a client certificate says so only after the handshake has seemed to succeed.
+    pub(super) fn of_read(error: &io::Error) -> Failure {
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(alert @ rustls::Error::AlertReceived(AlertDescription::CertificateRequired)) => {
+                Failure::Tls(io::Error::other(alert.clone()))
+            }
+            _ => Failure::silent(root_cause(error)),
+        }
+    }
+
+    /// The same failure, when none of the request was written.
+    pub(super) fn before_sending(self) -> Failure {
+        match self {
+            Failure::Silent { cause, may_expect_tls } => Failure::NotTaken { cause, may_expect_tls },
+            other => other,
+        }
+    }
+
+    /// The same failure at an `http://` origin, given the protocol that the origin last answered in.
+    pub(super) fn given(mut self, seen: Option<Protocol>) -> Failure {
+        match (&mut self, seen) {
+            (Failure::Garbled(_) | Failure::Silent { .. }, Some(Protocol::Tls)) => return Failure::ExpectsTls,
+            (Failure::Garbled(_), Some(Protocol::Http2)) => return Failure::ExpectsHttp2,
+            (Failure::Silent { may_expect_tls, .. } | Failure::NotTaken { may_expect_tls, .. }, None) => {
+                *may_expect_tls = true;
+            }
+            _ => {}
+        }
+        self
+    }
+
+    /// How the exchange ended, for the capture.
+    pub fn end(&self, origin: &Origin) -> End {
+        let end = match self {
+            Failure::Garbled(_) | Failure::Silent { .. } => End::new(EndReason::Aborted, Some(Side::Server)),
+            Failure::BrokeOff(_) => End::new(EndReason::Aborted, Some(Side::Client)),
+            _ => End::new(EndReason::Undelivered, None),
+        };
+        End { detail: Some(self.explain(origin)), ..end }
+    }
+
     pub fn explain(&self, origin: &Origin) -> String {
+        let cure = |may_expect_tls: bool| match may_expect_tls {
+            true => "look in the server's log, or try https://, as it has never answered in plain HTTP",
+            false => "look in the server's log",
+        };
         let explanation = match self {
             Failure::Resolve(error) => format!("cannot resolve {} ({error}); check the URL's spelling", origin.host()),
             Failure::Barred(address) => format!(
@@ -57,13 +127,18 @@ impl Failure {
                 format!("connecting to {origin} timed out; check the URL, the network and any firewall")
             }
             Failure::Tls(error) => explain_tls(error, origin),
-            Failure::Garbled(cause) if !origin.is_https() => {
-                format!("{origin} did not answer in HTTP/1 ({cause}); try https:// or --upstream-http2")
+            Failure::ExpectsTls => format!("{origin} did not answer in HTTP but in TLS; try https:// instead"),
+            Failure::ExpectsHttp2 => format!("{origin} did not answer in HTTP/1 but in HTTP/2; add --upstream-http2"),
+            Failure::NotTaken { cause, may_expect_tls } => {
+                format!("{origin} did not take the request ({cause}); {}", cure(*may_expect_tls))
             }
-            Failure::Garbled(cause) | Failure::Silent(cause) | Failure::BrokeOff(cause) => {
-                let hint = if origin.is_https() { "" } else { ", or try https:// if it expects TLS" };
-                format!("{origin} gave no answer ({cause}); look in the server's log{hint}")
+            Failure::Garbled(cause) => {
+                format!("{origin} did not answer in valid HTTP ({cause}); check the URL's port, and the server's log")
             }
+            Failure::Silent { cause, may_expect_tls } => {
+                format!("{origin} was sent the request but gave no answer ({cause}); {}", cure(*may_expect_tls))
+            }
+            Failure::BrokeOff(cause) => format!("the body of a request to {origin} broke off ({cause})"),
         };
         printable(&explanation).into_owned()
     }
@@ -97,14 +172,19 @@ fn explain_tls(error: &io::Error, origin: &Origin) -> String {
             }
             fault => format!("the certificate of {origin} is not trusted ({fault}); {TRUST}"),
         },
+        Some(rustls::Error::AlertReceived(AlertDescription::CertificateRequired)) => {
+            format!("{origin} wants a client certificate, which mcplint cannot present; use a port without mutual TLS")
+        }
         Some(rustls::Error::InvalidMessage(_)) => format!("{origin} does not speak TLS; try http:// instead"),
         _ => format!("the TLS handshake with {origin} failed ({error}); check that the port serves https"),
     }
 }
 
-pub fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
+/// The error itself, and then each that led to it.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
 }

@@ -22,6 +22,7 @@ mod reach;
 mod relay;
 mod reverse;
 mod server;
+mod sniff;
 mod tls;
 mod upstream;
 

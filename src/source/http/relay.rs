@@ -113,7 +113,16 @@ impl Relay {
         if let Some(mut body) = unanswered.unsent {
             let _ = tokio::time::timeout(DRAIN_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
         }
-        self.refuse(exchange, StatusCode::BAD_GATEWAY, unanswered.failure.explain(origin))
+        self.fail(origin, &unanswered.failure, exchange)
+    }
+
+    /// Answers in the place of a server that gave no response, and tells the user why.
+    pub fn fail(&self, origin: &Origin, failure: &Failure, exchange: ExchangeTap) -> Answer {
+        let reason = failure.explain(origin);
+        let answer = own_answer(StatusCode::BAD_GATEWAY, &reason);
+        self.notices.say(reason);
+        exchange.end(failure.end(origin));
+        answer
     }
 }
 

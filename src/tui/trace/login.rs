@@ -49,7 +49,7 @@ impl Trace {
         let is_last = index + 1 == self.login.steps.len();
         let is_routine = step.name.ends_with("challenge") || step.name.ends_with("metadata") && !is_last;
         let is_refused = step.status.is_some_and(|status| status >= 400) && !is_routine
-            || self.row(step.row).is_some_and(|row| row.status == Status::Undelivered);
+            || self.row(step.row).is_some_and(|row| matches!(row.status, Status::Undelivered | Status::Unanswered));
         step.findings(self).map(|(finding, _)| finding.severity).max().max(is_refused.then_some(Severity::Error))
     }
 

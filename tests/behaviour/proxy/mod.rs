@@ -13,3 +13,4 @@ mod rewrites;
 mod secure;
 mod streams;
 mod trouble;
+mod unanswered;

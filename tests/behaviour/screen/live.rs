@@ -82,3 +82,12 @@ fn the_demo_shows_findings() {
     terminal.shows("Findings(");
     assert_eq!(terminal.press("q").end().0, 0);
 }
+
+#[test]
+fn a_call_that_the_server_dropped_is_not_called_unsent() {
+    let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::new());
+    let (mut terminal, _client) = calling(&folder, &server.url(), &[]);
+    server.caller().message();
+    assert!(!terminal.shows("no answer").contains("not sent"));
+    terminal.press(ENTER).shows("was sent the request but gave no answer");
+}

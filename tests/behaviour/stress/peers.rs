@@ -135,7 +135,7 @@ fn a_server_that_resets_at_any_stage_is_passed_on() {
             assert_eq!(client.chunks(), Err(Vec::new()));
         }
         let ends = rig.proxy.recorded("end", 6, &["reason", "by"]);
-        assert_eq!(ends, [["undelivered null"; 3], ["aborted server"; 3]].concat());
+        assert_eq!(ends, ["aborted server"; 6]);
         assert_still_serves_and_blames_nobody(rig);
     }
 }

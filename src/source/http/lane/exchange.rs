@@ -9,7 +9,7 @@ use super::response::{self, Head, Revise};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::ExchangeTap;
 use crate::protocol::Side;
-use crate::source::http::failure::Failure;
+use crate::source::http::failure::{CLOSED_EARLY, Failure};
 
 /// A client that has sent this much past its request is not read on, so its hang-up shows only later.
 const MAX_PIPELINED_BYTES: usize = 16 * 1024;
@@ -129,7 +129,10 @@ impl Exchange {
                     self.end(End::new(EndReason::Complete, Some(Side::Server)));
                     client.send(cx, [b"0\r\n\r\n"]);
                 }
-                Ok(None) => return Poll::Ready(Err(self.fail("the connection closed too early".to_owned()))),
+                Ok(None) => return Poll::Ready(Err(self.fail(CLOSED_EARLY.to_owned()))),
+                Err(error) if matches!(self.response, Response::Awaited(..)) => {
+                    return Poll::Ready(Err(Trouble::Unanswered(Failure::of_read(&error))));
+                }
                 Err(error) => return Poll::Ready(Err(self.fail(error.to_string()))),
             }
         }
@@ -161,7 +164,7 @@ impl Exchange {
 
     fn fail(&mut self, cause: String) -> Trouble {
         if matches!(self.response, Response::Awaited(..)) {
-            return Trouble::Unanswered(Failure::Silent(cause));
+            return Trouble::Unanswered(Failure::silent(cause));
         }
         self.end(End { detail: Some(cause), ..End::new(EndReason::Aborted, Some(Side::Server)) });
         Trouble::BrokenResponse

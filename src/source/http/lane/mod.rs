@@ -145,7 +145,7 @@ impl<'a> Lane<'a> {
         let is_in_step = matches!(outcome, Ok(()) | Err(Trouble::Unanswered(_)));
         let answer = match outcome {
             Err(Trouble::HungUp) => return None,
-            Err(Trouble::Unanswered(failure)) => exchange.unanswered().map(|tap| self.bad_gateway(tap, &failure)),
+            Err(Trouble::Unanswered(failure)) => exchange.unanswered().map(|tap| self.bad_gateway(tap, failure)),
             Err(Trouble::BadRequestBody) => exchange.unanswered().map(relay::broke_off),
             Err(Trouble::BrokenResponse) | Ok(()) => None,
         };
@@ -161,9 +161,9 @@ impl<'a> Lane<'a> {
         None
     }
 
-    fn bad_gateway(&self, tap: ExchangeTap, failure: &Failure) -> Answer {
+    fn bad_gateway(&self, tap: ExchangeTap, failure: Failure) -> Answer {
         let Reverse { relay, upstream, .. } = self.shortcut.reverse();
-        relay.refuse(tap, StatusCode::BAD_GATEWAY, failure.explain(&upstream.origin))
+        relay.fail(&upstream.origin, &relay.client.diagnose(&upstream.origin, failure), tap)
     }
 
     /// Reads the rest of a request that no server will get.
