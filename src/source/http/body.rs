@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -30,15 +31,16 @@ type Polled = Poll<Option<Result<Frame<Bytes>, AnyError>>>;
 
 pub struct RequestBody {
     inner: Either<Incoming, Full<Bytes>>,
-    /// Until the body has ended.
-    tap: Option<BodyTap>,
+    /// With [`Peer::is_uploading`], until the body has ended.
+    tap: Option<(BodyTap, Arc<AtomicBool>)>,
     /// Recorded, but not yet passed on.
     ahead: VecDeque<Frame<Bytes>>,
 }
 
 impl RequestBody {
-    pub fn new(inner: Incoming, exchange: &ExchangeTap) -> RequestBody {
-        let tap = (!inner.is_end_stream()).then(|| exchange.body(Side::Client));
+    pub fn new(inner: Incoming, exchange: &ExchangeTap, peer: &Peer) -> RequestBody {
+        let tap = (!inner.is_end_stream()).then(|| (exchange.body(Side::Client), Arc::clone(&peer.is_uploading)));
+        peer.is_uploading.store(tap.is_some(), Ordering::Relaxed);
         RequestBody { inner: Either::Left(inner), tap, ahead: VecDeque::new() }
     }
 
@@ -71,12 +73,13 @@ impl Body for RequestBody {
             return Poll::Ready(Some(Ok(frame)));
         }
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx)?);
-        if let (Some(tap), Some(chunk)) = (&mut self.tap, frame.as_ref().and_then(Frame::data_ref)) {
+        if let (Some((tap, _)), Some(chunk)) = (&mut self.tap, frame.as_ref().and_then(Frame::data_ref)) {
             tap.chunk(chunk);
         }
         if is_last(frame.as_ref(), &self.inner)
-            && let Some(tap) = self.tap.take()
+            && let Some((tap, is_uploading)) = self.tap.take()
         {
+            is_uploading.store(false, Ordering::Relaxed);
             tap.end();
         }
         Poll::Ready(frame.map(Ok))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::HOST;
-use http::{Request, Response, Uri, Version};
+use http::{HeaderMap, Request, Response, Uri, Version};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -18,17 +18,17 @@ use tokio_rustls::TlsConnector;
 use super::Stream;
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
+use super::keep_alive;
 use super::ragged::Ragged;
 use super::reach::{PrivateAddresses, SeenInPublic};
 use super::sniff::Protocols;
+use super::socket::ServerSocket;
 use super::tls::Trust;
 use super::upstream::Origin;
 use crate::sync::lock;
 
 /// The only timeout: without it, a server that drops packets leaves the client waiting for minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Node and uvicorn close an idle connection after five seconds, and would lose a request sent just then.
-pub(super) const MAX_IDLE: Duration = Duration::from_secs(4);
 const MAX_POOLED: usize = 32;
 
 /// A body that can be sent.
@@ -108,7 +108,10 @@ impl Client {
                 },
             };
             let mut error = match sender.send(origin, request).await {
-                Ok(response) => return Ok((response, sender.lease(origin).filter(|_| self.fence.is_none()))),
+                Ok(response) => {
+                    let lease = sender.lease(origin, response.headers()).filter(|_| self.fence.is_none());
+                    return Ok((response, lease));
+                }
                 Err(error) => error,
             };
             // hyper hands a request back only if the connection closed before a byte of it was written.
@@ -142,8 +145,9 @@ impl Client {
         if self.fence.is_none() {
             self.seen_in_public.note(address);
         }
+        let stream = ServerSocket::new(stream, (!origin.is_https()).then(|| self.protocols.sniffer(origin)));
         if !origin.is_https() {
-            return Ok((Box::new(self.protocols.watch(origin, stream)), self.always_http2));
+            return Ok((Box::new(stream), self.always_http2));
         }
         let name = ServerName::try_from(origin.host().to_owned());
         let name = name.map_err(|error| Failure::Resolve(std::io::Error::other(error)))?;
@@ -237,8 +241,13 @@ impl<B: Outgoing> Sender<B> {
     }
 
     /// An HTTP/2 connection never leaves its pool.
-    fn lease(self, origin: &Origin) -> Option<Lease<B>> {
-        matches!(self, Sender::Http1(_)).then(|| Lease { origin: origin.clone(), sender: self, since: Instant::now() })
+    fn lease(self, origin: &Origin, response: &HeaderMap) -> Option<Lease<B>> {
+        let hints = response.get_all(keep_alive::HEADER).iter().filter_map(|value| value.to_str().ok());
+        matches!(self, Sender::Http1(_)).then(|| Lease {
+            origin: origin.clone(),
+            sender: self,
+            deadline: keep_alive::deadline(hints),
+        })
     }
 }
 
@@ -257,7 +266,8 @@ fn move_host_to_uri<B>(origin: &Origin, request: &mut Request<B>) {
 pub struct Lease<B> {
     origin: Origin,
     sender: Sender<B>,
-    since: Instant,
+    /// Until when an HTTP/1 connection may be used.
+    deadline: Instant,
 }
 
 pub struct Pool<B>(Mutex<Vec<Lease<B>>>);
@@ -274,7 +284,7 @@ impl<B> Pool<B> {
         if leases.len() == MAX_POOLED {
             leases.remove(0);
         }
-        leases.push(Lease { since: Instant::now(), ..lease });
+        leases.push(lease);
     }
 
     fn share(&self, origin: &Origin, sender: Sender<B>) -> Sender<B> {
@@ -282,7 +292,7 @@ impl<B> Pool<B> {
             self.give_back(Lease {
                 origin: origin.clone(),
                 sender: Sender::Http2(shared.clone()),
-                since: Instant::now(),
+                deadline: Instant::now(),
             });
         }
         sender
@@ -291,7 +301,7 @@ impl<B> Pool<B> {
     fn take(&self, origin: &Origin) -> Option<Sender<B>> {
         let mut leases = self.lock();
         leases.retain(|lease| match &lease.sender {
-            Sender::Http1(sender) => sender.is_ready() && lease.since.elapsed() < MAX_IDLE,
+            Sender::Http1(sender) => sender.is_ready() && Instant::now() < lease.deadline,
             Sender::Http2(sender) => !sender.is_closed(),
         });
         let index = leases.iter().rposition(|lease| lease.origin == *origin)?;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use http::header::{HOST, PROXY_AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
@@ -23,8 +23,9 @@ use super::discovery::{self, Endpoints, Role};
 use super::relay::{self, Answer, Relay, own_answer};
 use super::reverse::Reverse;
 use super::server::{self, Handler, Peer};
+use super::socket::ServerSocket;
 use super::upstream::Origin;
-use super::{headers, tls};
+use super::{headers, keep_alive, linger, tls};
 use crate::conversation::Table;
 use crate::sync::lock;
 use crate::syntax::text::printable;
@@ -122,12 +123,16 @@ impl Forward {
             tokio::spawn(self.read_tunnel((secure, plain), tunnel, local));
         } else {
             let mut server = match client::dial(&secure).await {
-                Ok(server) => server,
+                Ok(server) => ServerSocket::new(server, None),
                 Err(failure) => return own_answer(StatusCode::BAD_GATEWAY, &failure.explain(&secure)),
             };
             tracing::debug!("passing a tunnel to {} unread", secure.authority);
             tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut TokioIo::new(tunnel.await.ok()?), &mut server).await.ok()
+                let Ok(mut client) = tunnel.await.map(TokioIo::new) else { return };
+                if tokio::io::copy_bidirectional(&mut client, &mut server).await.is_err() {
+                    drop(server);
+                    linger::close(client).await;
+                }
             });
         }
         Response::new(Either::Right(Full::default()))
@@ -200,7 +205,11 @@ impl Forward {
         let version = request.version();
         match self.relay.client.send(&Pool::default(), origin, request).await {
             Ok((mut response, _)) => {
+                let closes = keep_alive::closes_connection(response.version(), response.headers());
                 headers::strip_hop_by_hop(response.headers_mut());
+                if closes && version != Version::HTTP_2 {
+                    relay::announce_close(&mut response);
+                }
                 *response.version_mut() = version;
                 response.map(Either::Right)
             }

@@ -14,7 +14,9 @@ mod forward;
 mod guard;
 mod headers;
 mod inject;
+mod keep_alive;
 mod lane;
+mod linger;
 mod listener;
 mod oauth;
 mod ragged;
@@ -23,6 +25,7 @@ mod relay;
 mod reverse;
 mod server;
 mod sniff;
+mod socket;
 mod tls;
 mod upstream;
 

@@ -1,10 +1,11 @@
 //! Carries one exchange to a server and back, through the recorder.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Either, Full};
@@ -14,16 +15,16 @@ use super::added_header::AddedHeader;
 use super::body::{RequestBody, ResponseBody};
 use super::client::{Client, Unanswered};
 use super::failure::Failure;
-use super::headers;
 use super::inject::Injector;
 use super::server::Peer;
 use super::upstream::Origin;
+use super::{headers, keep_alive};
 use crate::capture::record::{self, End, EndReason, Header};
 use crate::capture::recorder::{ExchangeTap, Recorder};
 use crate::protocol::Side;
 use crate::source::Notices;
 
-/// How long a 502 waits for the rest of its request. To close on unread data would reset the connection.
+/// How long a 502 waits for the rest of its request, so that the capture holds it and the connection can stay open.
 pub const DRAIN_TIME: Duration = Duration::from_millis(250);
 
 /// The server's body, or a few words of our own.
@@ -54,7 +55,7 @@ impl Relay {
         exchange: ExchangeTap,
         peer: Arc<Peer>,
     ) -> Answer {
-        let request = request.map(|body| RequestBody::new(body, &exchange));
+        let request = request.map(|body| RequestBody::new(body, &exchange, &peer));
         match &self.injector {
             Some(injector) => Box::pin(injector.send(self, origin, request, exchange, peer)).await,
             None => self.send(origin, request, exchange, peer).await,
@@ -81,9 +82,16 @@ impl Relay {
         delay: Duration,
     ) -> Answer {
         let version = request.version();
+        let is_early = || version != Version::HTTP_2 && peer.is_uploading.load(Ordering::Relaxed);
         let (mut response, lease) = match self.client.send(&peer.pool, origin, request).await {
             Ok(answered) => answered,
-            Err(unanswered) => return self.bad_gateway(origin, unanswered, exchange).await,
+            Err(unanswered) => {
+                let mut answer = self.bad_gateway(origin, unanswered, exchange).await;
+                if is_early() {
+                    announce_close(&mut answer);
+                }
+                return answer;
+            }
         };
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
@@ -93,7 +101,11 @@ impl Relay {
             response.version(),
             headers::recorded(response.headers()),
         ));
+        let closes_client = is_early() && keep_alive::closes_connection(response.version(), response.headers());
         strip_hop_by_hop(response.headers_mut(), &exchange);
+        if closes_client {
+            announce_close(&mut response);
+        }
         *response.version_mut() = version;
         response.map(|body| Either::Left(ResponseBody::new(body, exchange, lease, peer, version == Version::HTTP_2)))
     }
@@ -166,6 +178,12 @@ pub fn revise_headers(answer: &mut Answer, revise: impl FnOnce(&mut HeaderMap, O
     let mut headers = std::mem::take(answer.headers_mut());
     revise(&mut headers, if let Either::Left(body) = answer.body() { body.exchange() } else { None });
     *answer.headers_mut() = headers;
+}
+
+/// For a response that comes before the end of a request which the server will not read. The client can then
+/// stop uploading, and knows not to use its connection again.
+pub fn announce_close<B>(response: &mut Response<B>) {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
 }
 
 pub fn broke_off(exchange: ExchangeTap) -> Answer {

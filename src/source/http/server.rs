@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
 
@@ -20,6 +20,7 @@ use super::body::RequestBody;
 use super::client::{Outgoing, Pool};
 use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::lane::{self, Shortcut};
+use super::linger;
 use crate::source::Notices;
 use crate::sync::lock;
 
@@ -50,6 +51,8 @@ pub struct Peer {
     pub scheme: &'static str,
     /// No client shares a connection to a server, just as if it had dialled the server itself.
     pub(super) pool: Pool<RequestBody>,
+    /// Set while the body of its latest request has not been read to the end.
+    pub(super) is_uploading: Arc<AtomicBool>,
     awaiting_flush: Mutex<Option<Waker>>,
     flushes: AtomicU64,
 }
@@ -58,8 +61,8 @@ impl Peer {
     pub(super) fn new(local: SocketAddr, scheme: &'static str) -> Peer {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
         let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-        let (awaiting_flush, flushes) = Default::default();
-        Peer { number, local, scheme, pool: Pool::default(), awaiting_flush, flushes }
+        let (is_uploading, awaiting_flush, flushes) = Default::default();
+        Peer { number, local, scheme, pool: Pool::default(), is_uploading, awaiting_flush, flushes }
     }
 
     /// Ready once all that was queued for the client at the first poll has been sent.
@@ -95,7 +98,7 @@ pub(super) async fn serve(
         (stream, unread) = left;
     }
     // Boxed, so that a connection in the lane does not keep room for it.
-    Box::pin(serve_with_hyper(Watched { stream, unread, peer }, handler, notices)).await;
+    Box::pin(serve_with_hyper(Watched { stream, unread, peer, is_shut_down: false }, handler, notices)).await;
 }
 
 async fn serve_with_hyper(stream: Watched, handler: Arc<impl Handler>, notices: Notices) {
@@ -135,6 +138,16 @@ struct Watched {
     /// What the lane read and left.
     unread: Bytes,
     peer: Arc<Peer>,
+    is_shut_down: bool,
+}
+
+impl Drop for Watched {
+    /// hyper closes a connection as soon as it has answered, even if the client is still sending.
+    fn drop(&mut self) {
+        if let (true, Ok(runtime)) = (self.is_shut_down, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(linger::close(std::mem::replace(&mut self.stream, Box::new(tokio::io::empty()))));
+        }
+    }
 }
 
 impl AsyncRead for Watched {
@@ -168,6 +181,7 @@ impl AsyncWrite for Watched {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        self.is_shut_down = true;
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

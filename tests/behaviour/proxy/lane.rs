@@ -126,7 +126,7 @@ fn the_servers_connection_is_used_again_unless_that_could_lose_a_request() {
     let mut server = rig.server.caller();
     for _ in 0..3 {
         server.message();
-        server.send(sized(OK, "", "ab"));
+        server.send(sized(OK, "Keep-Alive: timeout=60\r\n", "ab"));
         rig.client.message();
         let (request, _) = rig.next_call("/mcp", "");
         rig.client.send(request);

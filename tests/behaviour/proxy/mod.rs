@@ -4,6 +4,7 @@
 mod capture;
 #[cfg(unix)]
 mod command;
+mod connections;
 mod extremes;
 mod fidelity;
 mod forward;

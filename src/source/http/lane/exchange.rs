@@ -1,6 +1,7 @@
 //! Moves one request and its response, both at once. A side is read only when all that it said before has been sent.
 
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use super::body::{Body, Framing};
 use super::head::Search;
@@ -18,7 +19,10 @@ pub struct Exchange {
     /// Until it is whole.
     request: Option<Body>,
     response: Response,
-    keeps_alive: bool,
+    /// Until when the server will take another request on this connection, if at all.
+    reuse_deadline: Option<Instant>,
+    /// The client was told that its connection ends with this response.
+    closes_client: bool,
 }
 
 enum Response {
@@ -37,7 +41,8 @@ pub enum Trouble {
 
 impl Exchange {
     pub fn new(request: Body, tap: ExchangeTap) -> Exchange {
-        Exchange { request: Some(request), response: Response::Awaited(tap, Search::default()), keeps_alive: false }
+        let response = Response::Awaited(tap, Search::default());
+        Exchange { request: Some(request), response, reuse_deadline: None, closes_client: false }
     }
 
     /// Whether the whole request has been read.
@@ -45,8 +50,12 @@ impl Exchange {
         self.request.is_none()
     }
 
-    pub fn leaves_server_usable(&self) -> bool {
-        self.keeps_alive && self.is_asked()
+    pub fn reuse_deadline(&self) -> Option<Instant> {
+        self.reuse_deadline.filter(|_| self.is_asked())
+    }
+
+    pub fn closes_client(&self) -> bool {
+        self.closes_client
     }
 
     /// Gives the tap if the client has had none of a response. Otherwise the exchange ends as the client's doing.
@@ -68,7 +77,7 @@ impl Exchange {
         let is_delivered = self.poll_request_body(cx, client, server)?.is_ready();
         if self.poll_response(cx, client, server, revise)?.is_ready() {
             if is_delivered || server.poll_read(cx, |_, _| ()).is_ready() {
-                self.keeps_alive &= is_delivered && !server.is_broken() && server.unread_size() == 0;
+                self.reuse_deadline.take_if(|_| !is_delivered || server.is_broken() || server.unread_size() > 0);
                 return Poll::Ready(Ok(()));
             }
         } else if self.is_asked() {
@@ -125,7 +134,7 @@ impl Exchange {
                 Ok(Some(passed)) => passed?,
                 Ok(None) if matches!(&self.response, Response::Passing(_, body) if body.framing == Framing::UntilClose) =>
                 {
-                    self.keeps_alive = false;
+                    self.reuse_deadline = None;
                     self.end(End::new(EndReason::Complete, Some(Side::Server)));
                     client.send(cx, [b"0\r\n\r\n"]);
                 }
@@ -145,13 +154,13 @@ impl Exchange {
         cx: &mut Context,
         revise: Revise,
     ) -> Result<(), Trouble> {
-        let mut head = Vec::new();
+        let (mut head, is_early) = (Vec::new(), !self.is_asked());
         if let Response::Awaited(tap, search) = &mut self.response {
-            let read = response::read(bytes, search, tap, revise).map_err(Trouble::Unanswered)?;
-            let Some(Head { onward, framing, keeps_alive }) = read else { return Ok(()) };
+            let read = response::read(bytes, search, tap, revise, is_early).map_err(Trouble::Unanswered)?;
+            let Some(Head { onward, framing, reuse_deadline, closes_client }) = read else { return Ok(()) };
             let body = Body { framing, tap: tap.body(Side::Server) };
             self.response = self.unanswered().map_or(Response::Ended, |tap| Response::Passing(tap, body));
-            (head, self.keeps_alive) = (onward, keeps_alive);
+            (head, self.reuse_deadline, self.closes_client) = (onward, reuse_deadline, closes_client);
         }
         let Response::Passing(_, body) = &mut self.response else { return Ok(()) };
         let (piece, is_invalid) = (body.take(bytes), body.is_invalid());

@@ -6,9 +6,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::source::http::Stream;
+use crate::source::http::{Stream, linger};
 
 /// Of one read, and so about the most that waits for a slow reader.
 const READ_BYTES: usize = 256 * 1024;
@@ -132,8 +132,8 @@ impl Leg {
     }
 
     pub async fn close(&mut self) {
-        if let Some(mut stream) = self.stream.take() {
-            let _ = stream.shutdown().await;
+        if let Some(stream) = self.stream.take() {
+            linger::close(stream).await;
         }
     }
 

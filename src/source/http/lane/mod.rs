@@ -21,7 +21,6 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, StatusCode};
 
 use super::Stream;
-use super::client::MAX_IDLE;
 use super::failure::Failure;
 use super::relay::{self, Answer, DRAIN_TIME};
 use super::reverse::{Dialled, Reverse, Route};
@@ -60,34 +59,27 @@ struct Lane<'a> {
     peer: &'a Peer,
     client: Leg,
     server: Leg,
-    /// Of the connection to the server.
-    idle_since: Instant,
+    /// Until when the connection to the server may be used again.
+    reuse_deadline: Option<Instant>,
     /// Of the latest request, since the next is nearly always the same.
     route: Option<Route>,
 }
 
 impl<'a> Lane<'a> {
     fn new(client: Stream, shortcut: &'a dyn Shortcut, peer: &'a Peer) -> Lane<'a> {
-        Lane {
-            shortcut,
-            peer,
-            client: Leg::on(client),
-            server: Leg::default(),
-            idle_since: Instant::now(),
-            route: None,
-        }
+        Lane { shortcut, peer, client: Leg::on(client), server: Leg::default(), reuse_deadline: None, route: None }
     }
 
     /// `None` if the client hangs up.
     fn poll_opening(&mut self, cx: &mut Context, search: &mut Search) -> Poll<Option<Opening>> {
-        let Lane { shortcut, peer, client, server, idle_since, route } = self;
+        let Lane { shortcut, peer, client, server, reuse_deadline, route } = self;
         // Whatever an idle server has to say, it is the end of that connection.
         if server.poll_read(cx, |_, _| ()).is_ready() {
             *server = Leg::default();
         }
         loop {
             let read = client.poll_read(cx, |cx, bytes| {
-                if idle_since.elapsed() >= MAX_IDLE {
+                if reuse_deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     *server = Leg::default();
                 }
                 request::open(bytes, search, *shortcut, peer, route, server, cx)
@@ -107,13 +99,13 @@ impl<'a> Lane<'a> {
         if outcome.is_ok() {
             outcome = poll_fn(|cx| self.poll_exchange(cx, exchange)).await;
         }
-        if outcome.is_err() || !exchange.leaves_server_usable() {
+        self.reuse_deadline = exchange.reuse_deadline().filter(|_| outcome.is_ok());
+        if self.reuse_deadline.is_none() {
             self.server = Leg::default();
         }
-        if outcome.is_err() || !exchange.is_asked() {
+        if outcome.is_err() || !exchange.is_asked() || exchange.closes_client() {
             Box::pin(self.wind_up(exchange, outcome)).await?;
         }
-        self.idle_since = Instant::now();
         self.client.offer_unread();
         Some(())
     }
@@ -149,12 +141,17 @@ impl<'a> Lane<'a> {
             Err(Trouble::BadRequestBody) => exchange.unanswered().map(relay::broke_off),
             Err(Trouble::BrokenResponse) | Ok(()) => None,
         };
-        if let Some(answer) = answer {
+        let mut is_closing = exchange.closes_client();
+        if let Some(mut answer) = answer {
+            if !exchange.is_asked() {
+                relay::announce_close(&mut answer);
+                is_closing = true;
+            }
             self.client.queue(&response::spell_own(answer).await);
         }
         poll_fn(|cx| self.client.poll_sent(cx)).await;
         self.drain(exchange).await;
-        if is_in_step && exchange.is_asked() {
+        if is_in_step && exchange.is_asked() && !is_closing {
             return Some(());
         }
         self.client.close().await;

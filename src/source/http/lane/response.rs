@@ -1,8 +1,9 @@
 //! Reads the head of any response that hyper would, records it, and makes the one that the client gets.
 
 use std::borrow::Cow;
+use std::time::Instant;
 
-use http::header::{CONTENT_LENGTH, HeaderName, LOCATION, TRANSFER_ENCODING, WWW_AUTHENTICATE};
+use http::header::{CONNECTION, CONTENT_LENGTH, HeaderName, LOCATION, TRANSFER_ENCODING, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use http_body_util::BodyExt;
 use httparse::{ParserConfig, Status};
@@ -11,10 +12,10 @@ use super::body::Framing;
 use super::head::{self, Search, write_line};
 use crate::capture::record::Header;
 use crate::capture::recorder::ExchangeTap;
-use crate::source::http::discovery;
 use crate::source::http::failure::Failure;
 use crate::source::http::headers::MAX_HEAD_BYTES;
 use crate::source::http::relay::{self, Answer};
+use crate::source::http::{discovery, keep_alive};
 use crate::syntax::chunked::Chunked;
 
 const REVISABLE: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
@@ -26,16 +27,20 @@ pub struct Head {
     /// For the client.
     pub onward: Vec<u8>,
     pub framing: Framing,
-    /// The server will take another request on this connection.
-    pub keeps_alive: bool,
+    /// Until when the server will take another request on this connection, if at all.
+    pub reuse_deadline: Option<Instant>,
+    /// It tells the client that its connection ends too.
+    pub closes_client: bool,
 }
 
 /// `None` until a final response's head is whole. Interim responses are dropped.
+/// With `is_early`, the client has not yet sent its whole request.
 pub fn read(
     bytes: &mut &[u8],
     search: &mut Search,
     tap: &ExchangeTap,
     revise: Revise,
+    is_early: bool,
 ) -> Result<Option<Head>, Failure> {
     let mut config = ParserConfig::default();
     config.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
@@ -53,7 +58,7 @@ pub fn read(
         match StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(garbled)? {
             StatusCode::SWITCHING_PROTOCOLS => return Err(garbled("it switched protocols unasked")),
             status if status.is_informational() => *search = Search::default(),
-            status => return pass(status, &parsed, size, tap, revise).map(Some),
+            status => return pass(status, &parsed, size, tap, revise, is_early).map(Some),
         }
     }
 }
@@ -68,6 +73,7 @@ fn pass(
     size: usize,
     tap: &ExchangeTap,
     revise: Revise,
+    is_early: bool,
 ) -> Result<Head, Failure> {
     let version = if parsed.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
     let values: Vec<Cow<[u8]>> = parsed.headers.iter().map(|field| unfolded(field.value)).collect();
@@ -81,7 +87,10 @@ fn pass(
     let may_send_more = has_no_body && (is_coded || head::values(&recorded, "content-length").any(|size| size != "0"));
 
     let mut hop = head::hop_by_hop(&recorded);
-    let keeps_alive = !hop.lists("close") && (version == Version::HTTP_11 || hop.lists("keep-alive")) && !may_send_more;
+    let stays_open = keep_alive::stays_open(version, &hop);
+    let reuse_deadline =
+        (stays_open && !may_send_more).then(|| keep_alive::deadline(head::values(&recorded, keep_alive::HEADER)));
+    let closes_client = is_early && !stays_open;
     let mut kept = Vec::with_capacity(fields.len());
     for (field, Header { name, .. }) in fields.iter().zip(&recorded) {
         if !(hop.drops(name, field.value) || is_coded && name == CONTENT_LENGTH.as_str()) {
@@ -99,11 +108,14 @@ fn pass(
     } else {
         kept.iter().for_each(|field| write_line(field.name, field.value, &mut onward));
     }
+    if closes_client {
+        write_line(CONNECTION.as_str(), b"close", &mut onward);
+    }
     if framing == Framing::UntilClose {
         write_line(TRANSFER_ENCODING.as_str(), b"chunked", &mut onward);
     }
     onward.extend_from_slice(b"\r\n");
-    Ok(Head { onward, framing, keeps_alive })
+    Ok(Head { onward, framing, reuse_deadline, closes_client })
 }
 
 fn framing_of(recorded: &[Header], version: Version) -> Result<Framing, &'static str> {
