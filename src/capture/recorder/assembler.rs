@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::framer::Framer;
+use super::loss::Loss;
 use super::pipes::{Line, Pipe};
 use super::queue::{NO_EXCHANGE, Note, What};
 use crate::capture::record::{End, EndReason, Event, Gap, GapReason, Record};
@@ -84,11 +85,11 @@ impl Assembler {
             What::Event(Event::End(end)) => self.end(exchange, end, emit),
             What::Event(event) => emit(event),
             What::Chunk(from, chunk) if self.unfinished_bytes + chunk.len() > MAX_UNFINISHED_BYTES => {
-                self.advance(exchange, from, |framer| framer.lose(chunk.len() as u64, emit));
+                self.advance(exchange, from, |framer| framer.lose(&Loss::of(&chunk), emit));
             }
             What::Chunk(from, chunk) => self.advance(exchange, from, |framer| framer.push(chunk, emit)),
             What::Repeat(from, repeat) => self.note(exchange, What::Chunk(from, repeat.into_chunk()), emit),
-            What::Lost(from, size) => self.advance(exchange, from, |framer| framer.lose(size, emit)),
+            What::Lost(from, loss) => self.advance(exchange, from, |framer| framer.lose(&loss, emit)),
             What::BodyEnd(from) => self.finish_body(exchange, from, true, emit),
             What::Unrecorded(frames) => {
                 emit(Event::Gap(Gap { reason: GapReason::Overload, from: None, frames, size: None }));
@@ -173,7 +174,7 @@ mod tests {
         body.chunk(format!("data: 1\n\ndata: {}", "x".repeat(LIMIT)).as_bytes());
         body.chunk(b"\n\ndata: 3");
         body.chunk(b"3");
-        assert_eq!(bench.drain(0)[..4], ["head", "head", "data: 1\n\n", "Overload 1 Some(1)"]);
+        assert_eq!(bench.drain(0)[..4], ["head", "head", "data: 1\n\n", "Overload 2 Some(1)"]);
 
         body.chunk(b"3\n\ndata: 4\n\n");
         drop(tap);
@@ -202,7 +203,37 @@ mod tests {
         assert_eq!(bench.drain(0), ["head", "Aborted", "Overload 2 None"]);
 
         taps[0].body(Side::Server).chunk(b"unseen");
-        assert_eq!(bench.drain(0), ["Overload 0 None"]);
+        taps[0].body(Side::Client).chunk(b"counted with its head");
+        assert_eq!(bench.drain(0), ["Overload 1 None"]);
+    }
+
+    #[test]
+    fn every_event_that_is_lost_is_counted_once() {
+        let mut bench = Bench::new();
+        let tap = bench.recorder.begin(Request::default());
+        let headers = vec![Header::new("content-type", "text/event-stream")];
+        tap.response(Response { headers, ..Response::default() });
+        let (mut body, filler) = (tap.body(Side::Server), format!("data: {}\n\n", "x".repeat(LIMIT)));
+        body.chunk(filler.as_bytes());
+        body.chunk("data: 1\r\n\r\n".repeat(500).as_bytes());
+        assert_eq!(bench.drain(0)[2..], ["data: xxx", "Overload 500 Some(1)"]);
+        body.chunk(b"data: 2\n\n");
+        assert_eq!(bench.drain(0), ["data: 2\n\n"]);
+    }
+
+    #[test]
+    fn every_line_that_is_lost_is_counted_once() {
+        let mut bench = Bench::new();
+        let pipes = bench.recorder.pipes();
+        let mut overflow = |chunks: &[&str]| {
+            pipes.chunk(Pipe::Stdin, ("x".repeat(LIMIT) + "\n").as_bytes());
+            chunks.iter().for_each(|chunk| pipes.chunk(Pipe::Stdout, chunk.as_bytes()));
+            bench.drain(0).split_off(1)
+        };
+        assert_eq!(overflow(&[&"{}\n".repeat(500), "{", "}\n\n{"]), ["Overload 502 None"]);
+        assert_eq!(overflow(&["}\n{}\n{"]), ["Overload 2 None"]);
+        pipes.chunk(Pipe::Stdout, b"}\nwhole\n");
+        assert_eq!(bench.drain(0), ["Overload 0 None", "whole"]);
     }
 
     #[test]

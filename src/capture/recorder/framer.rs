@@ -1,6 +1,7 @@
 //! Cuts one HTTP body into frames: the whole of it, or each of its events.
 
 use super::coding::Decoder;
+use super::loss::Loss;
 use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Header, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
@@ -69,13 +70,19 @@ impl Framer {
         }
     }
 
-    /// Notes that `size` bytes passed unseen.
-    pub fn lose(&mut self, size: u64, emit: &mut dyn FnMut(Event)) {
-        self.received += size;
+    /// Notes bytes that passed unseen.
+    pub fn lose(&mut self, loss: &Loss, emit: &mut dyn FnMut(Event)) {
+        self.received += loss.bytes;
         match &mut self.shape {
             Shape::Events(events) if self.decoder.is_none() && self.failure.is_none() => {
-                events.tear();
-                emit(gap(GapReason::Overload, self.from, 1, Some(size)));
+                // An earlier gap has counted an event that is torn already.
+                let frames = (loss.events + u64::from(loss.ends_in_event())).saturating_sub(events.is_torn.into());
+                if loss.ends_in_event() {
+                    events.tear()
+                } else {
+                    *events = Events::new()
+                }
+                emit(gap(GapReason::Overload, self.from, frames, Some(loss.bytes)));
             }
             _ => self.give_up(self.failure.unwrap_or(GapReason::Overload), emit),
         }

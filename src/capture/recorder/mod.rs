@@ -10,6 +10,7 @@ mod coding;
 mod feed;
 mod framer;
 mod journal;
+mod loss;
 mod pipes;
 mod queue;
 mod repeat;

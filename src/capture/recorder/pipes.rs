@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::loss::Loss;
 use super::queue::{Queue, What};
 use crate::capture::record::{End, Event, Frame, FrameKind, Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::Side;
@@ -71,13 +72,20 @@ impl Line {
                 }
                 self.keep(rest);
             }
-            What::Lost(_, size) => {
-                (self.kept, self.size, self.loss) = (Vec::new(), self.size + size, Some(GapReason::Overload));
-            }
+            What::Lost(_, loss) => self.lose(pipe, &loss, emit),
             What::BodyEnd(_) if self.size > 0 => self.finish(pipe, true, emit),
             What::Event(event) => emit(event),
             What::BodyEnd(_) | What::Repeat(..) | What::Unrecorded(_) => {}
         }
+    }
+
+    /// The gap is given at once, since the line may never end.
+    fn lose(&mut self, pipe: Pipe, loss: &Loss, emit: &mut dyn FnMut(Event)) {
+        // An earlier gap has counted a line that is torn already.
+        let is_counted = self.loss == Some(GapReason::Overload);
+        let frames = (loss.lines + u64::from(loss.ends_in_line())).saturating_sub(is_counted.into());
+        emit(missing(pipe, GapReason::Overload, frames, self.size + loss.bytes));
+        *self = Line { loss: loss.ends_in_line().then_some(GapReason::Overload), ..Line::default() };
     }
 
     fn keep(&mut self, bytes: &[u8]) {
@@ -91,14 +99,22 @@ impl Line {
     }
 
     fn finish(&mut self, pipe: Pipe, partial: bool, emit: &mut dyn FnMut(Event)) {
-        let (Line { kept, size, loss }, from) = (std::mem::take(self), pipe.writer());
-        let frame = |kind, bytes| Event::Frame(Frame { partial, ..Frame::new(from, kind, bytes) });
-        emit(match (pipe, loss) {
-            (Pipe::Stderr, None) => frame(FrameKind::Stderr, kept),
-            // A gap would tell the rules that messages are missing.
-            (Pipe::Stderr, Some(_)) => frame(FrameKind::Stderr, format!("[mcplint: {size} bytes not recorded]").into()),
-            (_, None) => frame(FrameKind::Line, kept),
-            (_, Some(reason)) => Event::Gap(Gap { reason, from: Some(from), frames: 1, size: Some(size) }),
+        let Line { kept, size, loss } = std::mem::take(self);
+        let kind = if pipe == Pipe::Stderr { FrameKind::Stderr } else { FrameKind::Line };
+        emit(match loss {
+            None => Event::Frame(Frame { partial, ..Frame::new(pipe.writer(), kind, kept) }),
+            Some(reason) => missing(pipe, reason, u64::from(reason != GapReason::Overload), size),
         });
+    }
+}
+
+fn missing(pipe: Pipe, reason: GapReason, frames: u64, size: u64) -> Event {
+    let from = pipe.writer();
+    match pipe {
+        // A gap would tell the rules that messages are missing.
+        Pipe::Stderr => {
+            Event::Frame(Frame::of_text(from, FrameKind::Stderr, format!("[mcplint: {size} bytes not recorded]")))
+        }
+        _ => Event::Gap(Gap { reason, from: Some(from), frames, size: Some(size) }),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Pipe;
+use super::loss::Loss;
 use super::repeat::{self, Repeat};
 use crate::capture::record::Event;
 use crate::protocol::Side;
@@ -32,10 +33,10 @@ pub enum What {
     /// The next part of a body. A copy, because a slice would pin the buffer that it was read into.
     Chunk(Side, Vec<u8>),
     Repeat(Side, Repeat),
-    /// That many bytes of a body did not fit.
-    Lost(Side, u64),
+    /// A part of a body that did not fit.
+    Lost(Side, Loss),
     BodyEnd(Side),
-    /// Traffic passed on exchanges that did not fit, of which that many were new.
+    /// Traffic passed on exchanges that did not fit, with at least that many requests and response bodies.
     Unrecorded(u64),
 }
 
@@ -78,7 +79,7 @@ impl Queue {
     pub fn begin(&self, request: Event) -> Option<u64> {
         let mut state = self.lock();
         if state.size > self.limit + self.limit / 4 {
-            self.count_loss(state, None, 1);
+            self.count_unrecorded(state, 1);
             return None;
         }
         state.exchanges += 1;
@@ -91,7 +92,7 @@ impl Queue {
     /// For the few notes that an exchange has besides its bodies, which always fit.
     pub fn push(&self, exchange: Option<u64>, what: What) {
         let mut state = self.lock();
-        let Some(exchange) = exchange else { return self.count_loss(state, None, 0) };
+        let Some(exchange) = exchange else { return self.count_unrecorded(state, 0) };
         state.open -= usize::from(matches!(what, What::Event(Event::End(_))) && Pipe::numbered(exchange).is_none());
         self.add(state, exchange, what);
     }
@@ -99,10 +100,12 @@ impl Queue {
     /// `offset` is that of the chunk in its body, if it is part of one.
     pub fn push_chunk(&self, exchange: Option<u64>, from: Side, chunk: &[u8], offset: Option<usize>) {
         let mut state = self.lock();
-        let Some(exchange) = exchange else { return self.count_loss(state, None, 0) };
+        let Some(exchange) = exchange else {
+            return self.count_unrecorded(state, u64::from(from != Side::Client && offset == Some(0)));
+        };
         // A full batch stays full, so no chunk can follow the note that counts a body's loss.
         if state.size >= self.limit {
-            return self.count_loss(state, Some((exchange, from)), chunk.len() as u64);
+            return self.count_loss(state, exchange, from, chunk);
         }
         let offset = offset.filter(|_| chunk.len() >= repeat::SMALLEST_BYTES);
         let repeat = offset.and_then(|offset| Repeat::of(chunk, offset, state.model.clone()?));
@@ -159,13 +162,17 @@ impl Queue {
         }
     }
 
-    fn count_loss(&self, mut state: MutexGuard<State>, body: Option<(u64, Side)>, amount: u64) {
-        let next = state.batch.len();
-        let index = *state.losses.entry(body).or_insert(next);
-        match (state.batch.get_mut(index).map(|note| &mut note.what), body) {
-            (Some(What::Lost(_, total) | What::Unrecorded(total)), _) => *total += amount,
-            (_, Some((exchange, from))) => self.add(state, exchange, What::Lost(from, amount)),
-            (_, None) => self.add(state, NO_EXCHANGE, What::Unrecorded(amount)),
+    fn count_loss(&self, mut state: MutexGuard<State>, exchange: u64, from: Side, chunk: &[u8]) {
+        match state.note_of_loss(Some((exchange, from))) {
+            Some(What::Lost(_, loss)) => loss.add(chunk),
+            _ => self.add(state, exchange, What::Lost(from, Loss::of(chunk))),
+        }
+    }
+
+    fn count_unrecorded(&self, mut state: MutexGuard<State>, frames: u64) {
+        match state.note_of_loss(None) {
+            Some(What::Unrecorded(total)) => *total += frames,
+            _ => self.add(state, NO_EXCHANGE, What::Unrecorded(frames)),
         }
     }
 
@@ -175,6 +182,14 @@ impl Queue {
 
     fn lock(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+}
+
+impl State {
+    /// Returns `None` the first time, and then takes the next note to be the one.
+    fn note_of_loss(&mut self, body: Option<(u64, Side)>) -> Option<&mut What> {
+        let index = *self.losses.entry(body).or_insert(self.batch.len());
+        self.batch.get_mut(index).map(|note| &mut note.what)
     }
 }
 
