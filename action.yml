@@ -7,7 +7,7 @@ branding:
 inputs:
   args:
     description: >-
-      What follows `mcplint`, beginning with lint, proxy, probe or exam. Quotes group words, and no shell reads them.
+      What follows `mcplint`, beginning with lint, run, proxy, probe or exam. Quotes group words, and no shell reads them.
       Left out, mcplint is only put on the PATH.
     default: ""
   working-directory:

@@ -4,14 +4,14 @@ use std::fmt;
 use std::io::Read;
 
 use crate::capture::input;
-use crate::engine::{self, Engine, Severity};
+use crate::engine::{self, Engine, Launches, Severity};
 use crate::report;
 use crate::report::threshold::NO_TRAFFIC;
 
 /// Judges a recording in any format that `mcplint lint` reads. It applies every built-in rule, and
 /// reads no `mcplint.toml`.
 pub fn lint(recording: impl Read) -> Result<Report, Error> {
-    let mut engine = Engine::new("recording".to_owned());
+    let mut engine = Launches::new(|| Engine::new("recording".to_owned()));
     let notes = input::read(recording, &mut |entry| engine.feed(entry)).map_err(Error)?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(note));

@@ -15,8 +15,8 @@ xargs printf '%s\0' <<<"$INPUT_ARGS" >"$folder/words" || refuse "a quote in args
 words=()
 while IFS= read -r -d '' word; do words+=("$word"); done <"$folder/words"
 case ${words[0]:-} in
-lint | proxy | probe | exam) ;;
-*) refuse "args must begin with lint, proxy, probe or exam; for anything else, leave it out and use a run step" ;;
+lint | run | proxy | probe | exam) ;;
+*) refuse "args must begin with lint, run, proxy, probe or exam; for anything else, leave it out and use a run step" ;;
 esac
 
 reports=(--report "json=$folder/report.json" --report "github=$folder/log" --report "markdown=$GITHUB_STEP_SUMMARY")

@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# Runs the tests against the wrapped server, then judges what was said. Arguments go to `mcplint lint`.
+# Runs the tests against the wrapped server, then judges what was said. Arguments go to `mcplint run`.
 set -euo pipefail
 cd "$(dirname "$0")"
 
 node_modules/.bin/tsc
-node dist/smoke.js mcplint wrap --capture dist/capture.jsonl --overwrite -- node dist/server.js
-mcplint lint dist/capture.jsonl "$@"
+mcplint run "$@" -- node dist/smoke.js mcplint wrap -- node dist/server.js

@@ -1,17 +1,14 @@
 //! The per-user folder.
 
-use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
-const RUN_PREFIX: &str = "run-";
-const KEPT_RUNS: usize = 20;
-const IN_USE: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const RUN_LABEL: &str = "run";
 
 /// `MCPLINT_HOME`, or else `~/.mcplint`. Hosts clear the environment of the servers they launch,
 /// so the default heeds no `XDG_` variable, and without `HOME` it comes from the user database.
@@ -29,16 +26,33 @@ pub fn captures() -> anyhow::Result<PathBuf> {
 
 /// Names a folder for one run under `kind`. The oldest runs make room for it, unless they may still be in use.
 pub fn for_run(kind: &str) -> anyhow::Result<PathBuf> {
-    let name_at = |time: Timestamp| format!("{RUN_PREFIX}{}", time.strftime("%Y%m%d-%H%M%S"));
-    let (parent, now) = (home()?.join(kind), Timestamp::now());
-    let names = fs::read_dir(&parent).into_iter().flatten().filter_map(|run| run.ok()?.file_name().into_string().ok());
-    let (runs, recent) =
-        (BTreeSet::from_iter(names.filter(|name| name.starts_with(RUN_PREFIX))), name_at(now - IN_USE));
-    for run in runs.iter().rev().skip(KEPT_RUNS - 1).filter(|run| **run < recent) {
-        // Another run may be removing it too.
-        let _ = fs::remove_dir_all(parent.join(run));
-    }
-    Ok(parent.join(format!("{}-{}", name_at(now), std::process::id())))
+    let parent = home()?.join(kind);
+    super::retention::runs::make_room(&parent);
+    Ok(parent.join(stamped(RUN_LABEL)))
+}
+
+/// A name of `label`, the time in UTC and this process.
+pub fn stamped(label: &str) -> String {
+    stamped_at(label, Timestamp::now())
+}
+
+pub(super) fn stamped_at(label: &str, time: Timestamp) -> String {
+    format!("{label}-{}-{}", time.strftime("%Y%m%d-%H%M%S"), std::process::id())
+}
+
+/// Whether [`stamped`] could have made `name`.
+pub(super) fn is_stamped(name: &str, label: &str) -> bool {
+    matches!(Vec::from_iter(name.split('-'))[..], [first, day, time, process]
+        if first == label && day.len() == 8 && time.len() == 6 && [day, time, process].into_iter().all(is_number))
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Nothing, if the folder cannot be read.
+pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Creates the folder and its missing parents, for this user alone.

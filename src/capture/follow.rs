@@ -1,38 +1,49 @@
 //! Reads a file that may still be growing, for as long as its writer runs.
 
+mod tail;
+
+use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
-use super::input;
-use super::record::Entry;
+use super::record::{Entry, Event, Gap, GapReason, Record};
 use super::redact::Redactor;
+use super::{input, unrecorded};
+use tail::Tail;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const READ_AHEAD: usize = 64;
 
 /// Whether a recorder still writes the capture, which it locks before its first line.
 #[cfg(unix)]
 pub fn is_running(file: &File) -> bool {
+    use std::fs::TryLockError::WouldBlock;
+    // Two threads that looked at once would take each other for a recorder.
+    static LOOKING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _alone = crate::sync::lock(&LOOKING);
     let has_begun = file.metadata().is_ok_and(|found| found.len() > 0);
-    has_begun && matches!(file.try_lock_shared().map(|()| file.unlock()), Err(std::fs::TryLockError::WouldBlock))
+    has_begun && matches!(file.try_lock().map(|()| file.unlock()), Err(WouldBlock))
 }
 
 /// Recorders take no lock here, so a capture counts as running while it keeps changing.
 #[cfg(not(unix))]
 pub fn is_running(file: &File) -> bool {
     let age = file.metadata().and_then(|found| found.modified()).map(|changed| changed.elapsed().unwrap_or_default());
-    age.is_ok_and(|age| age < Duration::from_secs(120))
+    age.is_ok_and(|age| age < std::time::Duration::from_secs(120))
+}
+
+/// The same for whichever file has this name, which trimming may replace at any moment.
+pub fn is_running_at(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| is_running(&file) || !super::file::is_at(&file, path))
 }
 
 pub struct Following {
     pub was_running: bool,
-    /// Ends with the file, once it has no writer.
+    /// Ends with the file, once it has no writer. Offsets point into the file that had the name at the start.
     pub entries: Receiver<Entry>,
     /// What happened to the file.
     pub notices: Receiver<String>,
@@ -43,15 +54,11 @@ pub struct Following {
 /// Reads any format that [`input::read`] does, until `stop` is set. What the reader ends with is
 /// repeated as notices only `for_screen`, which cannot wait for the report.
 pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>, for_screen: bool) -> io::Result<Following> {
-    let file = File::open(path)?;
-    let was_running = is_running(&file);
     let ((sender, entries), (notify, notices)) = (mpsc::sync_channel(READ_AHEAD), mpsc::channel());
-    let mut tail = Tail { file, path: Some(path.to_owned()), read: 0, stop, notify, cut: None };
+    let (mut tail, path) = (Tail::open(path, stop, notify)?, path.to_owned());
+    let was_running = is_running(&tail.file) || path.is_file() && is_running_at(&path);
     let reader = thread::spawn(move || {
-        let outcome = match (input::read_with(&mut tail, redactor, &mut |entry| drop(sender.send(entry))), tail.cut) {
-            (_, Some(cut)) => Ok(vec![cut.to_owned()]),
-            (outcome, None) => outcome,
-        };
+        let outcome = read_all(&path, &mut tail, redactor, &mut |entry| drop(sender.send(entry)));
         let said = outcome.as_ref().map_or_else(|error| vec![format!("reading stopped: {error:#}")], Vec::clone);
         said.into_iter().filter(|_| for_screen).for_each(|notice| drop(tail.notify.send(notice)));
         outcome
@@ -59,47 +66,37 @@ pub fn follow(path: &Path, redactor: Redactor, stop: Arc<AtomicBool>, for_screen
     Ok(Following { was_running, entries, notices, reader })
 }
 
-struct Tail {
-    file: File,
-    /// `None` once the file is known to have been deleted.
-    path: Option<PathBuf>,
-    read: u64,
-    stop: Arc<AtomicBool>,
-    notify: Sender<String>,
-    /// Why reading ended before the file did.
-    cut: Option<&'static str>,
+fn read_all(
+    path: &Path,
+    tail: &mut Tail,
+    redactor: Redactor,
+    sink: &mut dyn FnMut(Entry),
+) -> anyhow::Result<Vec<String>> {
+    let (first_end, mut last, mut is_known_cut) = (Cell::new(None), None, false);
+    let outcome = input::read_with(tail.stream(&first_end), redactor, &mut |mut entry| {
+        entry.offset.take_if(|offset| first_end.get().is_some_and(|end| *offset >= end));
+        is_known_cut |= matches!(&entry.record.event, Event::Gap(gap) if gap.reason == GapReason::Unsaved);
+        last = Some((entry.position, entry.record.at, entry.record.launch));
+        sink(entry);
+    });
+    let mut notes = tail.cut.map_or(outcome, |cut| Ok(vec![cut.to_owned()]))?;
+    let marker = unrecorded::note(path);
+    if let Some((position, at, launch)) = last.filter(|_| !is_known_cut && (marker.is_some() || ends_cut(&tail.file))) {
+        sink(Entry {
+            position,
+            offset: None,
+            record: Record { launch, ..Record::new(at, None, Event::Gap(Gap::UNSAVED)) },
+        });
+    }
+    notes.extend(marker);
+    Ok(notes)
 }
 
-impl Tail {
-    fn length(&self) -> u64 {
-        self.file.metadata().ok().filter(|found| found.is_file()).map_or(self.read, |found| found.len())
-    }
-}
-
-impl Read for Tail {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.cut.is_none() {
-            if self.stop.load(Ordering::Relaxed) {
-                self.cut = (self.length() > self.read).then_some("watching stopped before the end of the file");
-                break;
-            }
-            if self.length() < self.read {
-                self.cut = Some("the capture was truncated while it was watched; what had been read is kept");
-                break;
-            }
-            // Asked first, so that nothing written between the last read and the writer's end is lost.
-            let is_running = is_running(&self.file);
-            let count = self.file.read(buffer)?;
-            self.read += count as u64;
-            if count > 0 || !is_running || buffer.is_empty() {
-                return Ok(count);
-            }
-            if self.path.take_if(|path| !path.exists()).is_some() {
-                let _ =
-                    self.notify.send("the capture was deleted; it can be watched for as long as it stays open".into());
-            }
-            thread::sleep(POLL_INTERVAL);
-        }
-        Ok(0)
-    }
+/// A recorder that runs out of room may put its gap in place of a line that has been read already.
+fn ends_cut(mut file: &File) -> bool {
+    const SEARCHED_BYTES: u64 = 64 * 1024;
+    let (length, mut end) = (file.metadata().map_or(0, |found| found.len()), Vec::new());
+    let start = SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES));
+    let _ = file.seek(start).and_then(|_| file.take(SEARCHED_BYTES).read_to_end(&mut end));
+    memchr::memmem::find(&end, br#"{"type":"gap","reason":"unsaved""#).is_some()
 }

@@ -1,47 +1,107 @@
 //! Reads mcplint's own captures.
 
-use std::io::BufRead;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
 
 use anyhow::bail;
+use memchr::memmem;
 use serde::Deserialize;
 
 use super::lines::{Line, Lines};
-use super::record::{Entry, Event, FORMAT_VERSION, Position, Record};
+use super::record::{Entry, Event, FORMAT_VERSION, Position, Preamble, Record};
 use super::spelling;
+
+const MAX_HEADER_BYTES: u64 = 4 * 1024 * 1024;
+/// No string in a record holds this, as its quotes would be escaped.
+const RECORD_START: &[u8] = br#"{"type":""#;
 
 /// Gives each record as soon as its line is complete, so it can follow a file that is growing.
 pub struct Reader<R> {
     lines: Lines<R>,
-    began: bool,
+    headers: Headers,
+}
+
+/// Those that were read so far.
+#[derive(Default)]
+struct Headers {
+    has_unnumbered: bool,
+    has_numbered: bool,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R) -> Reader<R> {
-        Reader { lines: Lines::new(input), began: false }
+        Reader { lines: Lines::new(input), headers: Headers::default() }
     }
 
     /// Reads to the end of a file that is no longer written, and returns a note if it was torn.
     pub fn read_all(mut self, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Option<String>> {
+        let mut note = None;
         while let Some(line) = self.lines.next()? {
-            if line.is_torn() {
-                return Ok(Some(line.torn_note()));
+            match self.headers.entry_of(&line) {
+                Ok(entry) => sink(entry),
+                Err(_) if self.headers.is_run_together(&line) => {
+                    for piece in pieces_of(&line) {
+                        match piece.is_torn() {
+                            true => note = note.or(Some(piece.torn_note())),
+                            false => sink(Entry { offset: None, ..self.headers.entry_of(&piece)? }),
+                        }
+                    }
+                }
+                Err(_) if line.is_torn() => return Ok(Some(line.torn_note())),
+                Err(error) => return Err(error),
             }
-            sink(entry_of(&line, &mut self.began)?);
         }
-        Ok(None)
+        Ok(note)
     }
 }
 
-fn entry_of(line: &Line, began: &mut bool) -> anyhow::Result<Entry> {
-    let is_first = !std::mem::replace(began, true);
-    if is_first {
-        check_version(line)?;
+impl Headers {
+    fn entry_of(&mut self, line: &Line) -> anyhow::Result<Entry> {
+        if !self.has_unnumbered && !self.has_numbered {
+            check_version(line)?;
+        }
+        let record: Record = spelling::usual(line.bytes).map_or_else(|| line.json("a capture record"), Ok)?;
+        if matches!(record.event, Event::Capture(_)) {
+            check_version(line)?;
+            self.has_numbered |= record.launch.is_some();
+            if record.launch.is_none() && std::mem::replace(&mut self.has_unnumbered, true) {
+                bail!("line {} begins a second capture; keep each capture in a file of its own", line.number);
+            }
+        }
+        Ok(Entry { position: Position::Line(line.number), offset: Some(line.offset), record })
     }
-    let record: Record = spelling::usual(line.bytes).map_or_else(|| line.json("a capture record"), Ok)?;
-    if !is_first && matches!(record.event, Event::Capture(_)) {
-        bail!("line {} begins a second capture; keep each capture in a file of its own", line.number);
+
+    /// Whether a launch was killed in the middle of this line, and another launch wrote on from there.
+    fn is_run_together(&self, line: &Line) -> bool {
+        let is_numbered = |piece: Line| piece.json("").is_ok_and(|record: Record| record.launch.is_some());
+        pieces_of(line).nth(1).is_some()
+            && (self.has_numbered || self.has_unnumbered && pieces_of(line).any(is_numbered))
     }
-    Ok(Entry { position: Position::Line(line.number), offset: Some(line.offset), record })
+}
+
+fn pieces_of<'a>(line: &Line<'a>) -> impl Iterator<Item = Line<'a>> {
+    let Line { number, offset, bytes, .. } = *line;
+    let ends = memmem::find_iter(bytes, RECORD_START).chain([bytes.len()]);
+    let pieces = ends.scan(0, move |start, end| bytes.get(std::mem::replace(start, end)..end));
+    pieces.filter(|piece| !piece.trim_ascii().is_empty()).map(move |bytes| Line {
+        number,
+        offset,
+        bytes,
+        unfinished: true,
+    })
+}
+
+/// The header of a capture in a version that this mcplint knows, and the length of its line.
+pub fn header_of(mut file: &File) -> Option<(Preamble, u64)> {
+    let mut line = String::new();
+    file.rewind().ok()?;
+    BufReader::new(file.take(MAX_HEADER_BYTES)).read_line(&mut line).ok()?;
+    match serde_json::from_str(line.trim_start_matches('\u{feff}')).ok()? {
+        Record { event: Event::Capture(header), .. } if header.version <= FORMAT_VERSION => {
+            Some((*header, line.len() as u64))
+        }
+        _ => None,
+    }
 }
 
 /// Looks at nothing else, since a later version may have changed everything else.

@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::Side;
 use crate::syntax::json::Index;
 
-pub const FORMAT_VERSION: u32 = 1;
+/// The latest that this mcplint reads. A header names it only if the capture has several launches or is trimmed.
+pub const FORMAT_VERSION: u32 = 2;
+const PLAIN_VERSION: u32 = 1;
+
+/// Tells apart the launches of `wrap` that share a file.
+pub type Launch = std::num::NonZeroU32;
 
 /// A larger body, event or line is forwarded whole and recorded as a gap.
 pub const MAX_FRAME_BYTES: usize = 16 * 1024 * 1024;
@@ -42,6 +47,9 @@ pub struct Record {
     /// The HTTP exchange this belongs to; stdio records have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exchange: Option<u64>,
+    /// Absent in the launch that began the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
     /// What rules may know of the secrets that this record is the first to hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<Secret>,
@@ -49,14 +57,14 @@ pub struct Record {
 
 impl Record {
     pub fn new(at: u64, exchange: Option<u64>, event: Event) -> Record {
-        Record { event, at, exchange, secrets: Vec::new() }
+        Record { event, at, exchange, launch: None, secrets: Vec::new() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Event {
-    /// Always first, and only there.
+    /// The first record of the capture, and of each further launch in it.
     Capture(Box<Preamble>),
     Request(Request),
     Response(Response),
@@ -118,12 +126,29 @@ pub struct Preamble {
     /// The probe case or exam scenario that this is the capture of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
+    /// Equal for launches that one process started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// `--overwrite` replaced an earlier launch by the same parent.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub replaced_sibling: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trimmed: Option<Trimmed>,
+}
+
+/// Where the latest records of a trimmed capture begin, for a reader that comes from the file before it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trimmed {
+    /// The bytes between the header's line and those records.
+    pub opening: u64,
+    /// Their offset, had nothing been dropped.
+    pub offset: u64,
 }
 
 impl Preamble {
     pub fn new(source: &str) -> Preamble {
         Preamble {
-            version: FORMAT_VERSION,
+            version: PLAIN_VERSION,
             creator: Creator { name: "mcplint".into(), version: env!("CARGO_PKG_VERSION").into() },
             source: source.into(),
             started_date_time: None,
@@ -134,6 +159,9 @@ impl Preamble {
             command: Vec::new(),
             plays: Vec::new(),
             case: None,
+            parent: None,
+            replaced_sibling: false,
+            trimmed: None,
         }
     }
 }
@@ -339,6 +367,7 @@ pub struct Gap {
 
 impl Gap {
     pub const CRASH: Gap = Gap { reason: GapReason::Crashed, from: None, frames: 1, size: None };
+    pub const UNSAVED: Gap = Gap { reason: GapReason::Unsaved, from: None, frames: 1, size: None };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -353,6 +382,10 @@ pub enum GapReason {
     NotRecorded,
     /// mcplint itself failed on it.
     Crashed,
+    /// The capture could not be written from here on.
+    Unsaved,
+    /// It was dropped to keep the capture within the retention limit, and changed no listing.
+    Trimmed,
 }
 
 /// Something that mcplint did to the traffic, for which no peer is to blame.

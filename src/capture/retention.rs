@@ -1,5 +1,7 @@
 //! Keeps the per-user folder within bounds by removing its oldest finished captures.
 
+pub(super) mod runs;
+
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -9,10 +11,12 @@ use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
-use super::folder;
+use super::{folder, follow, trim, unrecorded};
 
 const SETTINGS_VERSION: u32 = 1;
 const MAX_SETTINGS_BYTES: u64 = 1024 * 1024;
+/// The subcommands that record in the per-user folder.
+const LABELS: [&str; 3] = ["wrap", "proxy", "demo"];
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default, Deserialize)]
@@ -36,33 +40,77 @@ impl Default for Retention {
     }
 }
 
-struct Finished {
+impl Retention {
+    fn read() -> anyhow::Result<Retention> {
+        let path = folder::home()?.join("settings.toml");
+        let settings = read_settings(&path);
+        Ok(settings
+            .with_context(|| format!("old captures are kept, since {} cannot be read", path.display()))?
+            .retention)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.megabytes.saturating_mul(1024 * 1024)
+    }
+}
+
+struct Capture {
     path: PathBuf,
     modified: SystemTime,
     size: u64,
+    is_running: bool,
 }
 
 /// Removes nothing if the settings cannot be read.
 pub fn prune() -> anyhow::Result<()> {
-    let path = folder::home()?.join("settings.toml");
-    let limits = read_settings(&path)
-        .with_context(|| format!("old captures are kept, since {} cannot be read", path.display()))?
-        .retention;
-    let Ok(entries) = fs::read_dir(folder::captures()?) else { return Ok(()) };
-    let mut captures: Vec<Finished> = entries.filter_map(|entry| finished_capture(&entry.ok()?)).collect();
-    captures.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
-    let mut bytes = 0u64;
-    for (newer, capture) in captures.iter().enumerate() {
-        bytes = bytes.saturating_add(capture.size);
+    let (limits, folder) = (Retention::read()?, folder::captures()?);
+    trim::followers::prune(&folder::home()?);
+    let (running, mut finished): (Vec<_>, Vec<_>) = captures_in(&folder).partition(|capture| capture.is_running);
+    finished.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
+    // No capture counts for more than its share, so that an oversized one cannot evict all the others.
+    let share = limits.bytes() / 2;
+    let (mut kept, mut bytes) = (0, running.iter().map(|capture| capture.size).sum::<u64>().min(share));
+    for (newer, capture) in finished.iter().enumerate() {
         let is_old = capture.modified.elapsed().is_ok_and(|age| age > DAY * limits.days);
         // The latest may be all there is to see of a server that was just relaunched.
-        let is_too_much = newer > 0 && bytes > limits.megabytes.saturating_mul(1024 * 1024);
-        if newer >= limits.captures || is_old || is_too_much {
-            // Another launch may be pruning too.
-            let _ = fs::remove_file(&capture.path);
+        let total = bytes.saturating_add(if newer == 0 { capture.size.min(share) } else { capture.size });
+        if kept >= limits.captures || is_old || newer > 0 && total > limits.bytes() {
+            remove(&capture.path);
+        } else {
+            (kept, bytes) = (kept + 1, total);
         }
     }
+    folder::paths_in(&folder).filter(|path| is_abandoned_copy(path)).for_each(|path| drop(fs::remove_file(path)));
     Ok(())
+}
+
+/// That of the whole folder. `None` if the settings cannot be read.
+pub(super) fn limit_in_bytes() -> Option<u64> {
+    Retention::read().ok().map(|limits| limits.bytes())
+}
+
+/// The sizes of the other captures that are being written beside `own`.
+pub(super) fn running_sizes(own: &Path) -> Vec<u64> {
+    let others = own.parent().into_iter().flat_map(captures_in).filter(|capture| capture.path != own);
+    others.filter(|capture| capture.is_running).map(|capture| capture.size).collect()
+}
+
+pub(super) fn is_default_name(name: &str) -> bool {
+    name.strip_suffix(".jsonl").is_some_and(|stem| LABELS.iter().any(|label| folder::is_stamped(stem, label)))
+}
+
+/// Another launch may be pruning too, so a failure means nothing.
+fn remove(capture: &Path) {
+    if unrecorded::note(capture).is_some() {
+        let _ = fs::remove_file(unrecorded::beside(capture));
+    }
+    let _ = fs::remove_file(capture);
+}
+
+/// Whether a recorder was killed while it trimmed a capture into this file.
+fn is_abandoned_copy(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(trim::SUFFIX));
+    name.is_some_and(|name| is_default_name(name) && !follow::is_running_at(&path.with_file_name(name)))
 }
 
 fn read_settings(path: &Path) -> anyhow::Result<Settings> {
@@ -79,19 +127,20 @@ fn read_settings(path: &Path) -> anyhow::Result<Settings> {
     Ok(settings)
 }
 
-/// Only a plain file that has the name we gave it, starts as a capture and has no writer.
-fn finished_capture(entry: &fs::DirEntry) -> Option<Finished> {
+fn captures_in(folder: &Path) -> impl Iterator<Item = Capture> + use<> {
+    folder::paths_in(folder).filter_map(capture_at)
+}
+
+/// Only a plain file that has the name we gave it and starts as a capture.
+fn capture_at(path: PathBuf) -> Option<Capture> {
     const START: &[u8] = br#"{"type":"capture","#;
-    let name = entry.file_name().into_string().ok()?;
-    let is_number = |text: &str| text.parse::<u64>().is_ok();
-    let is_named_by_us = matches!(Vec::from_iter(name.strip_suffix(".jsonl")?.split('-'))[..],
-        [_, day, time, process] if day.len() == 8 && time.len() == 6 && [day, time, process].into_iter().all(is_number));
-    let metadata = entry.metadata().ok().filter(|metadata| is_named_by_us && metadata.is_file())?;
-    let (mut file, mut start) = (File::open(entry.path()).ok()?, [0; START.len()]);
+    path.file_name()?.to_str().filter(|name| is_default_name(name))?;
+    let metadata = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+    let (mut file, mut start) = (File::open(&path).ok()?, [0; START.len()]);
     file.read_exact(&mut start).ok().filter(|()| start == START)?;
     let modified = metadata.modified().ok()?;
     // Writers take the lock only on Unix.
-    let is_finished =
-        if cfg!(unix) { file.try_lock_shared().is_ok() } else { modified.elapsed().is_ok_and(|idle| idle > DAY) };
-    is_finished.then(|| Finished { path: entry.path(), modified, size: metadata.len() })
+    let is_running =
+        if cfg!(unix) { follow::is_running_at(&path) } else { !modified.elapsed().is_ok_and(|idle| idle > DAY) };
+    Some(Capture { path, modified, size: metadata.len(), is_running })
 }

@@ -10,7 +10,7 @@ use super::output::{print, print_warning};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::input;
-use crate::engine::{Engine, Observer, Report};
+use crate::engine::{Engine, Launches, Observer, Report};
 use crate::report::escape;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,9 +57,9 @@ impl DocumentArgs {
     }
 }
 
-pub fn observe(path: &Path, observer: impl Observer + 'static) -> anyhow::Result<Report> {
+pub fn observe(path: &Path, observer: impl Observer + Clone + 'static) -> anyhow::Result<Report> {
     let name = name_of(path);
-    let mut engine = Engine::new(name.clone()).observed_by(observer);
+    let mut engine = Launches::new(|| Engine::new(name.clone()).observed_by(observer.clone()));
     let read = open(path)
         .map_err(anyhow::Error::from)
         .and_then(|file| input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry)));

@@ -11,8 +11,8 @@ use walkdir::WalkDir;
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
-use crate::capture::{ahead, input};
-use crate::engine::Report;
+use crate::capture::{ahead, file, input, unrecorded};
+use crate::engine::{Launches, Report};
 
 /// What a folder is searched for.
 const EXTENSIONS: [&str; 3] = ["jsonl", "har", "txt"];
@@ -48,38 +48,56 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         files.extend(files_in(path)?);
     }
     files.iter().try_for_each(|file| args.report.spare(file))?;
-    let progress = progress_bar(&files);
-    let (mut merged, mut unread) = (None::<Report>, Vec::new());
-    in_parallel(&files, &|path| judge(path, args, &progress), &mut |path, outcome| match outcome {
-        Ok(mut report) => {
-            if files.len() > 1 && !report.saw_traffic {
-                report.note(format!("{} holds no MCP traffic", name_of(path)));
-            }
-            match &mut merged {
-                Some(merged) => merged.merge(report),
-                None => merged = Some(report),
-            }
-        }
-        Err(error) => unread.push(error.context(format!("cannot read {}", name_of(path)))),
-    });
-    progress.finish_and_clear();
+    let running = Vec::from_iter(files.iter().filter(|file| !file::wait_for_launches(file)));
+    let (mut merged, unread) = judge_all(&files, &args.report, &args.redaction);
     if !unread.is_empty() && args.report.gate.update_baseline {
         unread.iter().for_each(print_error);
         args.report.gate.keep_baseline();
         return Ok(Exit::Trouble);
+    }
+    if let Some(report) = &mut merged {
+        running.iter().for_each(|file| report.note(format!("{}: a launch is still being recorded", name_of(file))));
     }
     let exit = merged.map(|report| args.report.conclude(&report)).transpose();
     unread.iter().for_each(print_error);
     Ok(exit?.filter(|_| unread.is_empty()).unwrap_or(Exit::Trouble))
 }
 
-fn judge(path: &Path, args: &Args, progress: &ProgressBar) -> anyhow::Result<Report> {
-    let mut engine = args.report.engine(name_of(path));
+/// Returns one report on the files that could be read, and an error for each of the others.
+pub fn judge_all(
+    files: &[PathBuf],
+    flags: &ReportArgs,
+    redaction: &RedactionArgs,
+) -> (Option<Report>, Vec<anyhow::Error>) {
+    let progress = progress_bar(files);
+    let (mut merged, mut unread) = (None::<Report>, Vec::new());
+    in_parallel(files, &|path| judge(path, flags, redaction, &progress), &mut |path, outcome| match outcome {
+        Ok(mut report) => {
+            if files.len() > 1 && !report.saw_traffic {
+                report.note(format!("{} holds no MCP traffic", name_of(path)));
+            }
+            unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));
+            match &mut merged {
+                Some(merged) => merged.merge(report),
+                None => merged = Some(report),
+            }
+        }
+        Err(error) => {
+            let error = unrecorded::note(path).into_iter().fold(error, anyhow::Error::context);
+            unread.push(error.context(format!("cannot read {}", name_of(path))));
+        }
+    });
+    progress.finish_and_clear();
+    (merged, unread)
+}
+
+fn judge(path: &Path, flags: &ReportArgs, redaction: &RedactionArgs, progress: &ProgressBar) -> anyhow::Result<Report> {
+    let mut launches = Launches::new(|| flags.engine(name_of(path)));
     let notes = ahead::read(
-        |sink| input::read_without_offsets(progress.wrap_read(open(path)?), args.redaction.redactor(), sink),
-        &mut |entry| engine.feed_prepared(entry),
+        |sink| input::read_without_offsets(progress.wrap_read(open(path)?), redaction.redactor(), sink),
+        &mut |entry| launches.feed_prepared(entry),
     )?;
-    let mut report = engine.finish();
+    let mut report = launches.finish();
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));
     Ok(report)
 }

@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGINT, TERM_SIGNALS};
 use super::output::{self, ReportArgs};
 use super::{Exit, logging};
 use crate::capture::record::Entry;
-use crate::engine::{Finding, Observer, Occurrence, Report};
+use crate::engine::{Finding, Launches, Observer, Occurrence, Report};
 use crate::report::{summary, text};
 use crate::rules::Check;
 use crate::tui::{self, Feed, Followed, NewEngine};
@@ -125,7 +125,7 @@ fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Optio
     let printer = Printer { sources: [name.clone()], on_stdout: args.is_text_on_stdout(), printed: 0 };
     let args = args.clone();
     let judge = thread::spawn(move || {
-        let mut engine = args.engine(name).observed_by(printer);
+        let mut engine = Launches::new(|| args.engine(name.clone()).observed_by(printer.clone()));
         entries.for_each(|entry| engine.feed(entry));
         engine.finish()
     });
@@ -142,6 +142,7 @@ fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Optio
 }
 
 /// Prints each finding the first time that it occurs.
+#[derive(Clone)]
 struct Printer {
     sources: [String; 1],
     on_stdout: bool,

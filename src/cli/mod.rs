@@ -24,6 +24,7 @@ mod proxy;
 mod redaction;
 mod replay;
 mod rules;
+mod run;
 mod seconds;
 mod settings;
 mod stage;
@@ -75,6 +76,7 @@ enum Command {
     Demo(demo::Args),
     Proxy(Box<proxy::Args>),
     Wrap(wrap::Args),
+    Run(run::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
     Watch(watch::Args),
@@ -122,6 +124,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Wrap(args) => Ok(wrap::run(&args)),
+        Command::Run(args) => run::run(&args).map(ExitCode::from),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),

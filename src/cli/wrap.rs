@@ -7,13 +7,15 @@ use std::thread;
 
 use anyhow::anyhow;
 
+use super::Exit;
 use super::output::{print_error, print_warning};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::file::CaptureFile;
 use crate::capture::record::Preamble;
 use crate::capture::recorder::{self, Recorder, Recording, Writer};
-use crate::capture::retention;
+use crate::capture::scope::Membership;
+use crate::capture::{process, retention, unrecorded};
 use crate::source::stdio;
 use crate::syntax::text::quote;
 
@@ -29,10 +31,10 @@ const NOT_RUNNABLE: u8 = 126;
   mcplint wrap -- npx -y @modelcontextprotocol/server-memory
   mcplint wrap --capture run.jsonl -- python3 server.py")]
 pub struct Args {
-    /// Write the capture to this file [default: a new file in ~/.mcplint/captures]
+    /// Record in this file, after any launches that it holds [default: a new file in ~/.mcplint/captures]
     #[arg(long, value_name = "FILE")]
     capture: Option<PathBuf>,
-    /// Replace the --capture file if it exists
+    /// Replace the --capture file, unless another launch is writing it
     #[arg(long, requires = "capture")]
     overwrite: bool,
     /// The stdio server's program and its arguments, after --
@@ -47,9 +49,15 @@ pub struct Args {
 pub fn run(args: &Args) -> ExitCode {
     let (program, arguments) = (&args.server[0], &args.server[1..]);
     let (notices, heard) = mpsc::channel::<String>();
-    let recording =
-        args.record(notices).inspect_err(|error| warn(&format!("{error:#}; the server runs unrecorded"))).ok();
-    let prunes = args.capture.is_none();
+    let runs = Membership::of_this_process();
+    let recording = match args.record(&runs, notices) {
+        Ok(recording) => recording,
+        Err(error) => {
+            print_error(&error.context("mcplint wrap does not start the server"));
+            return Exit::Trouble.into();
+        }
+    };
+    let prunes = args.capture.is_none() && runs.is_empty();
     let housekeeper = thread::Builder::new().spawn(move || {
         if prunes && let Err(error) = retention::prune() {
             warn(&format!("{error:#}"));
@@ -62,7 +70,7 @@ pub fn run(args: &Args) -> ExitCode {
     if let Some((recorder, writer)) = recording {
         recorder.stop();
         // A failure has been announced already, and the exit status is the server's to give.
-        let _ = writer.join();
+        let _ = writer.join().or_else(|error| report_failure(&runs, &error));
     }
     let _ = housekeeper.map(thread::JoinHandle::join);
     outcome.map(stdio::exit_as).unwrap_or_else(|error| {
@@ -78,20 +86,57 @@ pub fn run(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn record(&self, notices: mpsc::Sender<String>) -> anyhow::Result<(Recorder, Writer)> {
-        self.config.load()?;
-        let file = match &self.capture {
-            Some(path) => CaptureFile::create(path, self.overwrite)?,
-            None => CaptureFile::create_default("wrap")?,
-        };
+    /// Fails only if the server would go unjudged without a run above it ever knowing.
+    fn record(&self, runs: &[Membership], notices: mpsc::Sender<String>) -> anyhow::Result<Option<(Recorder, Writer)>> {
+        let (mut files, mut failures) = (Vec::new(), Vec::new());
+        let mut is_named_open = false;
+        match self.config.load() {
+            // Without the settings, what they redact would be recorded.
+            Err(error) => failures.push(error),
+            Ok(_) => {
+                let own = match &self.capture {
+                    Some(path) => Some(CaptureFile::join(path, self.overwrite)),
+                    None => runs.is_empty().then(|| CaptureFile::create_default("wrap")),
+                };
+                is_named_open = matches!(own, Some(Ok(_)));
+                for file in own.into_iter().chain(runs.iter().map(Membership::capture)) {
+                    file.map_or_else(|error| failures.push(error), |file| files.push(file));
+                }
+            }
+        }
+        let started = (!files.is_empty()).then(|| self.start(files, notices));
+        let recording = started.and_then(|started| started.map_err(|error| failures.push(error)).ok());
+        if let (Some(path), Some(error)) = (&self.capture, failures.first())
+            && !(is_named_open && recording.is_some())
+        {
+            unrecorded::mark(path, &format!("{error:#}"));
+        }
+        for error in &failures {
+            report_failure(runs, error)?;
+            warn(&format!("{error:#}{}", if recording.is_none() { "; the server runs unrecorded" } else { "" }));
+        }
+        Ok(recording)
+    }
+
+    fn start(&self, files: Vec<CaptureFile>, notices: mpsc::Sender<String>) -> anyhow::Result<(Recorder, Writer)> {
         let lossy = |text: &OsString| text.to_string_lossy().into_owned();
         let mut redactor = self.redaction.redactor();
         redactor.learn_environment(std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))));
-        let command = self.server.iter().map(lossy).collect();
-        let preamble = Preamble { from_start: true, command, ..Preamble::new("wrap") };
-        let Recording { recorder, writer, .. } = recorder::start(preamble, Some(file), redactor, notices)?;
+        let preamble = Preamble {
+            from_start: true,
+            command: self.server.iter().map(lossy).collect(),
+            parent: self.capture.as_ref().and_then(|_| process::parent_id()),
+            // Beneath a run, the launch that was replaced is judged all the same.
+            replaced_sibling: matches!(&files[..], [only] if only.replaced_sibling()),
+            ..Preamble::new("wrap")
+        };
+        let Recording { recorder, writer, .. } = recorder::start(preamble, files, redactor, notices)?;
         Ok((recorder, writer))
     }
+}
+
+fn report_failure(runs: &[Membership], error: &anyhow::Error) -> anyhow::Result<()> {
+    runs.iter().map(|run| run.report_failure(&format!("{error:#}"))).fold(Ok(()), Result::and)
 }
 
 /// It lands among the server's own lines in the host's log, so it says who is speaking.

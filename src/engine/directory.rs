@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use url::{Position, Url};
 
+use crate::capture::record::GapReason;
 use crate::conversation::{Endpoint, Id, Origin, Session, Table, Transport};
 use crate::rules::SessionChecks;
 
@@ -54,7 +55,7 @@ pub struct Directory {
     /// The endpoints whose streams have announced a URL to POST to.
     announcers: Table<Id, (), MAX_ENDPOINTS>,
     gap: Option<Origin>,
-    made: u64,
+    pub made: u64,
 }
 
 impl Directory {
@@ -122,10 +123,16 @@ impl Directory {
         Rc::clone(self.endpoints.get_or_insert_with(Id::from(endpoint_name(url)), || Rc::new(RefCell::new(endpoint()))))
     }
 
-    pub fn note_gap(&mut self, gap: Origin) {
+    pub fn note_gap(&mut self, gap: Origin, reason: GapReason) {
         self.gap = Some(gap);
         self.from_start = false;
-        self.slots().for_each(|slot| slot.borrow_mut().note_gap(gap));
+        for mut slot in self.slots().map(|slot| slot.borrow_mut()) {
+            match reason {
+                // Trimming drops no change of a listing, so the listings still hold.
+                GapReason::Trimmed => (slot.session.gap, slot.endpoint.borrow_mut().gap) = (Some(gap), Some(gap)),
+                _ => slot.note_gap(gap),
+            }
+        }
     }
 
     fn begin(&mut self, key: &Key, transport: Transport, url: Option<&Url>) -> SharedSlot {

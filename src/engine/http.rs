@@ -13,7 +13,7 @@ use super::directory::{Directory, Key, SharedSlot};
 use super::judge::Judge;
 use super::messages::{Channel, each_message};
 use super::route;
-use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, Request, Response};
+use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, GapReason, Request, Response};
 use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
@@ -103,6 +103,9 @@ impl Engine {
 
     pub(super) fn http_frame(&mut self, number: u64, origin: Origin, frame: Frame, parsed: Parsed) {
         let Some(flow) = self.exchanges.open.get_mut(&number) else {
+            if frame.text.contains("list_changed") {
+                self.directory.note_gap(origin, GapReason::NotRecorded);
+            }
             return self.judge.report.note_unchecked(1, "the request that began its exchange was not seen");
         };
         if parsed.is_none() && frame.text.is_empty() && !frame.partial {

@@ -8,6 +8,7 @@ mod directory;
 mod http;
 mod judge;
 mod launch;
+mod launches;
 mod messages;
 mod policy;
 mod report;
@@ -29,6 +30,7 @@ use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
 use launch::Launch;
+pub use launches::Launches;
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 pub use sheet::{Mark, Sheet, Sheets, Status};
@@ -187,7 +189,7 @@ impl Engine {
     /// A gap that may hide anything, in any session.
     fn general_gap(&mut self, origin: Origin, gap: &Gap) {
         self.judge.report.note_gap(gap);
-        self.directory.note_gap(origin);
+        self.directory.note_gap(origin, gap.reason);
         self.exchanges.note_gap();
     }
 }

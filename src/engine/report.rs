@@ -302,6 +302,10 @@ impl Report {
             }
             GapReason::Overload => "it came faster than it could be recorded",
             GapReason::NotRecorded => "the file leaves out some bodies or cuts them short",
+            GapReason::Unsaved => "the capture is cut short, as mcplint could not write all of it (is the disk full?)",
+            GapReason::Trimmed => {
+                "the capture outgrew `retention.megabytes`, so only its opening and the latest traffic were kept"
+            }
             GapReason::Crashed => "mcplint crashed on it, which is a bug in mcplint and not in your software",
         };
         self.note_unchecked(gap.frames, why);

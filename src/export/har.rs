@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Exporter;
 use crate::capture::cue::Cue;
 use crate::capture::outline::{Outline, UNKNOWN_URL};
-use crate::capture::record::{Entry, Event, FrameKind, Header, Record, Request, Response, value_of};
+use crate::capture::record::{Entry, Event, FrameKind, Header, Launch, Record, Request, Response, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 
@@ -24,13 +24,13 @@ const RECORD_BYTES: usize = 512;
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Exchange(u64),
-    /// A stdio request, by its sender and id.
-    Call(Side, String),
+    /// A stdio request, by its launch, sender and id.
+    Call(Option<Launch>, Side, String),
 }
 
 pub struct Har {
-    /// Microseconds since 1970 of the capture's start, and of the latest record.
-    origin: i64,
+    /// Microseconds since 1970 of each launch's start, and of the latest record.
+    origins: HashMap<Option<Launch>, i64>,
     now: i64,
     open: HashMap<Key, Draft>,
     /// Records that belong to no entry.
@@ -46,7 +46,7 @@ impl Har {
     pub fn new() -> io::Result<Har> {
         let spool = BufWriter::new(tempfile::tempfile()?);
         Ok(Har {
-            origin: 0,
+            origins: HashMap::new(),
             now: -1,
             open: HashMap::new(),
             loose: Vec::new(),
@@ -64,8 +64,8 @@ impl Har {
                 let cues = if frame.kind == FrameKind::Line { Cue::all_of(&frame.text) } else { Vec::new() };
                 let cue = cues.into_iter().next().unwrap_or_default();
                 let key = match cue.answers() {
-                    Some(id) => Key::Call(frame.from.peer(), id.to_owned()),
-                    None => Key::Call(frame.from, cue.asks().unwrap_or_default().to_owned()),
+                    Some(id) => Key::Call(record.launch, frame.from.peer(), id.to_owned()),
+                    None => Key::Call(record.launch, frame.from, cue.asks().unwrap_or_default().to_owned()),
                 };
                 if cue.asks().is_some() {
                     self.close(&key)?;
@@ -92,11 +92,11 @@ impl Har {
 impl Exporter for Har {
     fn add(&mut self, Entry { mut record, .. }: Entry, _: &mut dyn Write) -> io::Result<()> {
         if let Event::Capture(preamble) = &record.event {
-            self.origin = preamble.started_date_time.map_or(0, Timestamp::as_microsecond);
+            self.origins.insert(record.launch, preamble.started_date_time.map_or(0, Timestamp::as_microsecond));
         }
+        let origin = self.origins.get(&record.launch).copied().unwrap_or(0);
         // Times are all that keeps the order, so no two may be equal.
-        self.now =
-            self.origin.saturating_add_unsigned(record.at).min(Timestamp::MAX.as_microsecond()).max(self.now + 1);
+        self.now = origin.saturating_add_unsigned(record.at).min(Timestamp::MAX.as_microsecond()).max(self.now + 1);
         self.held_bytes += RECORD_BYTES;
         match self.place(&record)? {
             Some((key, is_last)) => {

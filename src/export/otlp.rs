@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Exporter, message_in};
 use crate::capture::cue::Cue;
-use crate::capture::record::{Entry, Event, value_of};
+use crate::capture::record::{Entry, Event, Launch, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::header;
 use crate::syntax::fingerprint;
@@ -24,9 +24,13 @@ const KIND_CLIENT: u8 = 3;
 const STATUS_ERROR: u8 = 2;
 const OPENING: &str = r#"{"resourceSpans":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"mcplint"}}]},"scopeSpans":[{"scope":{"name":"mcplint"},"spans":["#;
 
-/// What the head of an HTTP request says about its messages.
+/// The launch, the sender and the id of a request.
+type Call = (Option<Launch>, Side, String);
+
+/// What the head of an HTTP request, or the launch of a stdio server, says about its messages.
 #[derive(Clone, Default)]
 struct Context {
+    launch: Option<Launch>,
     exchange: Option<u64>,
     session: Option<String>,
     traceparent: Option<String>,
@@ -34,8 +38,7 @@ struct Context {
 
 struct Span {
     name: String,
-    /// The sender and the id of a request.
-    call: Option<(Side, String)>,
+    call: Option<Call>,
     context: Context,
     start: u64,
     attributes: Vec<(&'static str, String)>,
@@ -44,11 +47,13 @@ struct Span {
 
 pub struct Otlp {
     started: Timestamp,
+    /// How many microseconds after the first each launch began.
+    launches: HashMap<Option<Launch>, u64>,
     now: u64,
     exchanges: BTreeMap<u64, Context>,
     /// By serial number.
     pending: BTreeMap<u64, Span>,
-    calls: HashMap<(Side, String), Vec<u64>>,
+    calls: HashMap<Call, Vec<u64>>,
     spans: u64,
     written: bool,
 }
@@ -58,6 +63,7 @@ impl Otlp {
     pub fn new(started: Timestamp) -> Otlp {
         Otlp {
             started,
+            launches: HashMap::new(),
             now: 0,
             exchanges: BTreeMap::new(),
             pending: BTreeMap::new(),
@@ -75,7 +81,7 @@ impl Otlp {
         context: Context,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let call = cue.asks().map(|id| (from, id.to_owned()));
+        let call = cue.asks().map(|id| (context.launch, from, id.to_owned()));
         let span = Span { call: call.clone(), start: self.now, ..Span::of(message, from, context) };
         self.spans += 1;
         self.pending.insert(self.spans, span);
@@ -87,13 +93,7 @@ impl Otlp {
         oldest.map_or(Ok(()), |serial| self.abandon(serial, out))
     }
 
-    fn answer(
-        &mut self,
-        response: Value,
-        call: &(Side, String),
-        context: &Context,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
+    fn answer(&mut self, response: Value, call: &Call, context: &Context, out: &mut dyn Write) -> io::Result<()> {
         let closeness = |serial: &&u64| {
             let asked = self.pending.get(serial).map(|span| &span.context);
             asked.map(|asked| (asked.exchange == context.exchange, asked.session == context.session))
@@ -141,13 +141,20 @@ impl Otlp {
 
 impl Exporter for Otlp {
     fn add(&mut self, Entry { record, .. }: Entry, out: &mut dyn Write) -> io::Result<()> {
-        self.now = record.at;
+        self.now = record.at.saturating_add(self.launches.get(&record.launch).copied().unwrap_or(0));
         match (record.event, record.exchange) {
-            (Event::Capture(preamble), _) => self.started = preamble.started_date_time.unwrap_or(self.started),
+            (Event::Capture(preamble), _) => {
+                let started = preamble.started_date_time.unwrap_or(self.started);
+                if self.launches.is_empty() {
+                    self.started = started;
+                }
+                let delay = started.duration_since(self.started).as_micros();
+                self.launches.insert(record.launch, delay.try_into().unwrap_or(0));
+            }
             (Event::Request(request), Some(number)) => {
                 let [session, traceparent] =
                     [header::SESSION_ID, "traceparent"].map(|name| value_of(&request.headers, name).map(String::from));
-                self.exchanges.insert(number, Context { exchange: Some(number), session, traceparent });
+                self.exchanges.insert(number, Context { launch: None, exchange: Some(number), session, traceparent });
                 if self.exchanges.len() > MAX_PENDING {
                     self.exchanges.pop_first();
                 }
@@ -157,11 +164,14 @@ impl Exporter for Otlp {
                 let from = frame.from;
                 let Some(document) = message_in(frame) else { return Ok(()) };
                 let context = number.and_then(|number| self.exchanges.get(&number)).cloned().unwrap_or_default();
+                let context = Context { launch: record.launch, ..context };
                 let root = document.root();
                 for message in std::iter::once(root).chain(root.items()) {
                     let cue = Cue::of(message);
                     match cue.answers() {
-                        Some(id) => self.answer(message, &(from.peer(), id.to_owned()), &context, out)?,
+                        Some(id) => {
+                            self.answer(message, &(record.launch, from.peer(), id.to_owned()), &context, out)?
+                        }
                         None if cue.method.is_some() => self.begin(message, &cue, from, context.clone(), out)?,
                         None => {}
                     }

@@ -111,7 +111,9 @@ pub fn source(sources: &[String], index: usize) -> String {
 /// The one file that was judged, or how many.
 pub fn sources(Report { sources, by_case, .. }: &Report) -> String {
     let noun = if *by_case { "case" } else { "file" };
-    if sources.len() == 1 { source(sources, 0) } else { counted(sources.len() as u64, noun) }
+    // Each launch in a file is a source.
+    let count = 1 + sources.windows(2).filter(|pair| *by_case || pair[0] != pair[1]).count() as u64;
+    if count == 1 && !sources.is_empty() { source(sources, 0) } else { counted(count.min(sources.len() as u64), noun) }
 }
 
 /// Such as "notes.jsonl:10" or "session.har, entry 3".

@@ -56,6 +56,10 @@ impl Running {
         Ok(Running { child, has_group })
     }
 
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     /// Waits for it to end. If `stop` comes first, passes that on, and kills what does not heed it.
     pub async fn finish(mut self, stop: impl Future<Output = Signal>) -> io::Result<ExitStatus> {
         let signal = tokio::select! {

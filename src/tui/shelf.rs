@@ -56,7 +56,7 @@ impl Capture {
             path: path.to_owned(),
             title: label(&wording::title(&preamble, &path.to_string_lossy())),
             preamble: *preamble,
-            is_running: follow::is_running(&file),
+            is_running: follow::is_running_at(path),
             is_deleted: false,
             bytes: file.metadata().ok()?.len(),
             opened: None,
@@ -88,7 +88,7 @@ impl Capture {
         let was_deleted = std::mem::replace(&mut self.is_deleted, found.is_err());
         let bytes = found.map_or(self.bytes, |found| found.len());
         if self.is_running && !self.is_deleted {
-            self.is_running = File::open(&self.path).is_ok_and(|file| follow::is_running(&file));
+            self.is_running = follow::is_running_at(&self.path);
         } else if let Some(trace) = self.trace() {
             // While it runs, its reader is the one to tell.
             let mut trace = trace.lock();

@@ -107,6 +107,8 @@ pub fn gap(gap: &Gap) -> String {
         GapReason::Undecodable => "could not be decompressed",
         GapReason::Overload => "came faster than it could be written",
         GapReason::NotRecorded => "left out of the file",
+        GapReason::Unsaved => "could not be written",
+        GapReason::Trimmed => "dropped to keep the capture small",
         GapReason::Crashed => "lost to a bug in mcplint",
     };
     format!("traffic is missing here: {why}{}", gap.size.map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default())

@@ -3,6 +3,8 @@
 mod action;
 mod advice;
 mod attach;
+#[cfg(unix)]
+mod captures;
 mod demo;
 mod diff;
 mod exam;

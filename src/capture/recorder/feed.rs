@@ -13,10 +13,17 @@ use crate::sync::lock;
 /// Records wait in memory up to this size, measured as they are written.
 pub const MAX_HELD_BYTES: u64 = 2 * 1024 * 1024;
 const READ_BUFFER: usize = 256 * 1024;
+/// Files that trimming has replaced are held open for an engine that lags, up to this many and this size.
+const MAX_WAITING_PARTS: usize = 4096;
+const MAX_REPLACED_BYTES: u64 = 4 << 30;
 
 /// Where consecutive records are in the file.
 #[derive(Default)]
 pub struct Run {
+    /// `None` if they cannot be read back.
+    pub file: Option<Arc<File>>,
+    /// Whether a view can load them from their offsets, which holds only for the capture's first file.
+    pub has_offsets: bool,
     pub lines: Range<u64>,
     pub bytes: Range<u64>,
 }
@@ -24,6 +31,16 @@ pub struct Run {
 enum Part {
     Held { entries: Vec<Entry>, size: u64 },
     Written(Run),
+}
+
+impl Run {
+    fn is_followed_by(&self, next: &Run) -> bool {
+        self.file.as_ref().map(Arc::as_ptr) == next.file.as_ref().map(Arc::as_ptr)
+    }
+
+    fn replaced_bytes(&self) -> u64 {
+        if self.has_offsets { 0 } else { self.bytes.end - self.bytes.start }
+    }
 }
 
 #[derive(Default)]
@@ -36,6 +53,8 @@ struct Shared {
 struct State {
     parts: VecDeque<Part>,
     held: u64,
+    /// The bytes that wait in later files than the first.
+    replaced: u64,
     /// One of the two ends was dropped.
     hung_up: bool,
 }
@@ -54,26 +73,26 @@ impl Shared {
     }
 }
 
-/// `file` reads the capture, if there is one that can be read.
-pub fn channel(file: Option<File>, limit: u64) -> (Feeder, Feed) {
+pub fn channel(limit: u64) -> (Feeder, Feed) {
     let shared = Arc::new(Shared::default());
-    let feeder = Feeder { shared: Arc::clone(&shared), can_reread: file.is_some(), limit };
-    let file = file.map(|file| BufReader::with_capacity(READ_BUFFER, file));
+    let feeder = Feeder { shared: Arc::clone(&shared), limit };
     let held = Vec::new().into_iter();
-    (feeder, Feed { shared, file, held, unread: Run::default(), line: Vec::new(), at: 0 })
+    (feeder, Feed { shared, file: None, held, unread: Run::default(), line: Vec::new(), at: 0 })
 }
 
 pub struct Feeder {
     shared: Arc<Shared>,
-    can_reread: bool,
     limit: u64,
 }
 
 impl Feeder {
     /// With no file to leave them in, this waits for the engine, and the wire's queue takes the strain.
-    pub fn send(&self, entries: Vec<Entry>, run: Run, is_written: bool) {
-        let can_reread = self.can_reread && is_written;
-        let mut state = self.shared.wait_while(|state| !can_reread && state.held >= self.limit);
+    pub fn send(&self, entries: Vec<Entry>, run: Run) {
+        let can_leave = |state: &State| {
+            let has_room = state.parts.len() < MAX_WAITING_PARTS && state.replaced < MAX_REPLACED_BYTES;
+            run.file.is_some() && (run.has_offsets || has_room)
+        };
+        let mut state = self.shared.wait_while(|state| state.held >= self.limit && !can_leave(state));
         if state.hung_up {
             return;
         }
@@ -81,10 +100,14 @@ impl Feeder {
             let size = run.bytes.end - run.bytes.start;
             state.held += size;
             state.parts.push_back(Part::Held { entries, size });
-        } else if let Some(Part::Written(last)) = state.parts.back_mut() {
-            (last.lines.end, last.bytes.end) = (run.lines.end, run.bytes.end);
         } else {
-            state.parts.push_back(Part::Written(run));
+            state.replaced += run.replaced_bytes();
+            match state.parts.back_mut() {
+                Some(Part::Written(last)) if last.is_followed_by(&run) => {
+                    (last.lines.end, last.bytes.end) = (run.lines.end, run.bytes.end);
+                }
+                _ => state.parts.push_back(Part::Written(run)),
+            }
         }
         drop(state);
         self.shared.changed.notify_all();
@@ -100,7 +123,7 @@ impl Drop for Feeder {
 /// Every record of the capture, in order. It blocks for the next, and ends with the recording.
 pub struct Feed {
     shared: Arc<Shared>,
-    file: Option<BufReader<File>>,
+    file: Option<BufReader<Arc<File>>>,
     held: std::vec::IntoIter<Entry>,
     unread: Run,
     line: Vec<u8>,
@@ -116,10 +139,12 @@ impl Iterator for Feed {
                 self.at = entry.record.at;
                 return Some(entry);
             }
+            self.file = None;
             match self.next_part()? {
                 Part::Held { entries, .. } => self.held = entries.into_iter(),
-                Part::Written(run) => {
+                Part::Written(mut run) => {
                     give_way();
+                    self.file = run.file.take().map(|file| BufReader::with_capacity(READ_BUFFER, file));
                     self.file.take_if(|file| file.seek(SeekFrom::Start(run.bytes.start)).is_err());
                     self.unread = run;
                 }
@@ -132,17 +157,18 @@ impl Feed {
     fn next_part(&self) -> Option<Part> {
         let mut state = self.shared.wait_while(|state| state.parts.is_empty());
         let part = state.parts.pop_front()?;
-        if let Part::Held { size, .. } = part {
-            state.held -= size;
-            self.shared.changed.notify_all();
+        match &part {
+            Part::Held { size, .. } => state.held -= size,
+            Part::Written(run) => state.replaced -= run.replaced_bytes(),
         }
+        self.shared.changed.notify_all();
         Some(part)
     }
 
     /// If someone has emptied or changed the file, a gap stands for the rest of the run.
     fn reread(&mut self) -> Option<Entry> {
         let position = Position::Line(self.unread.lines.next()?);
-        let offset = Some(self.unread.bytes.start);
+        let offset = self.unread.has_offsets.then_some(self.unread.bytes.start);
         Some(match self.read_record() {
             Some(record) => Entry { position, offset, record },
             None => {
@@ -189,8 +215,8 @@ mod tests {
 
     fn journal_and_feed(path: Option<&Path>, limit: u64) -> (Journal, Feed) {
         let file = path.map(|path| CaptureFile::create(path, false).unwrap());
-        let (feeder, feed) = channel(file.as_ref().and_then(CaptureFile::reopen), limit);
-        (Journal::new(file, Redactor::new(), feeder, mpsc::channel().0), feed)
+        let (feeder, feed) = channel(limit);
+        (Journal::new(Vec::from_iter(file), Redactor::new(), feeder, mpsc::channel().0), feed)
     }
 
     fn write(journal: &mut Journal, times: Range<u64>) {

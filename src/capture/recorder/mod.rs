@@ -22,7 +22,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow};
 
 use super::file::CaptureFile;
-use super::record::{Action, Event, Preamble, Record, Request};
+use super::record::{Action, Event, FORMAT_VERSION, Preamble, Record, Request};
 use super::redact::Redactor;
 use crate::syntax::json::REPEATED_BYTES;
 use assembler::Assembler;
@@ -42,19 +42,23 @@ pub struct Recording {
     pub writer: Writer,
 }
 
-/// Begins a recording. `notices` hears at once if the file can no longer be written.
+/// Begins a recording in each of the `files`. `notices` hears at once if one can no longer be written.
 pub fn start(
     mut preamble: Preamble,
-    file: Option<CaptureFile>,
+    files: impl IntoIterator<Item = CaptureFile>,
     redactor: Redactor,
     notices: mpsc::Sender<String>,
 ) -> anyhow::Result<Recording> {
     preamble.started_date_time = Some(jiff::Timestamp::now());
+    let files = Vec::from_iter(files);
+    if files.iter().any(|file| file.launch().is_some()) {
+        preamble.version = FORMAT_VERSION;
+    }
     let queue = Arc::new(Queue::new(queue::MAX_QUEUED_BYTES));
     let recorder = Recorder(Arc::clone(&queue));
-    let (feeder, feed) = feed::channel(file.as_ref().and_then(CaptureFile::reopen), feed::MAX_HELD_BYTES);
+    let (feeder, feed) = feed::channel(feed::MAX_HELD_BYTES);
     let work = move || {
-        let mut journal = Journal::new(file, redactor, feeder, notices);
+        let mut journal = Journal::new(files, redactor, feeder, notices);
         journal.append(Record::new(0, None, Event::Capture(Box::new(preamble))));
         journal.flush();
         record_until_closed(&queue, journal)

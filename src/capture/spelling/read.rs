@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use super::write::name_of;
 use crate::capture::record::{
-    Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, Record, Request, Response,
+    Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, Launch, Record, Request, Response,
 };
 use crate::protocol::Side;
 use crate::syntax::json::strings;
@@ -16,7 +16,11 @@ pub fn usual(line: &[u8]) -> Option<Record> {
         Some(rest) => Some(rest.number()?),
         None => None,
     };
-    (rest.0 == b"}").then(|| Record::new(at, exchange, event))
+    let launch = match rest.past(r#","launch":"#) {
+        Some(rest) => Some(Launch::new(rest.number()?.try_into().ok()?)?),
+        None => None,
+    };
+    (rest.0 == b"}").then(|| Record { event, at, exchange, launch, secrets: Vec::new() })
 }
 
 struct Rest<'a>(&'a [u8]);

@@ -13,7 +13,7 @@ pub struct Speller {
 impl Speller {
     /// Appends the record's line, without a line feed.
     pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        let Record { event, at, exchange, secrets } = record;
+        let Record { event, at, exchange, launch, secrets } = record;
         let mut line = Line(out);
         if !secrets.is_empty() || !line.usual(event, &mut self.latest)? {
             return serde_json::to_writer(out, record);
@@ -21,6 +21,9 @@ impl Speller {
         line.number(r#","at":"#, *at)?;
         if let Some(exchange) = exchange {
             line.number(r#","exchange":"#, *exchange)?;
+        }
+        if let Some(launch) = launch {
+            line.number(r#","launch":"#, launch.get().into())?;
         }
         line.put("}");
         Ok(())

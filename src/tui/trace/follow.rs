@@ -15,7 +15,7 @@ use super::messages::Hooks;
 use super::records::Indexer;
 use super::{Phase, Shared, Trace};
 use crate::capture::record::Entry;
-use crate::engine::{Engine, Report};
+use crate::engine::{Engine, Launches, Report};
 
 /// Entries are handed over this many at a time, to spare the threads a switch for each.
 const BATCH: usize = 64;
@@ -50,7 +50,7 @@ impl Followed {
         let (sender, queue) = mpsc::sync_channel(BATCH);
         thread::spawn(move || entries.try_for_each(|entry| sender.send(entry).ok()));
         let (shared, new_engine) = (trace.clone(), Arc::clone(new_engine));
-        Followed { trace, judge: thread::spawn(move || judge(new_engine(name), &queue, &notices, &shared)) }
+        Followed { trace, judge: thread::spawn(move || judge(&|| new_engine(name.clone()), &queue, &notices, &shared)) }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -63,9 +63,14 @@ impl Followed {
     }
 }
 
-fn judge(engine: Engine, queue: &Receiver<Entry>, notices: &Receiver<String>, trace: &Shared) -> Report {
+fn judge(
+    new_engine: &dyn Fn() -> Engine,
+    queue: &Receiver<Entry>,
+    notices: &Receiver<String>,
+    trace: &Shared,
+) -> Report {
     let indexer = Rc::new(RefCell::new(Indexer::new(trace.clone())));
-    let mut engine = engine.observed_by(Hooks(Rc::clone(&indexer)));
+    let mut engine = Launches::new(|| new_engine().observed_by(Hooks(Rc::clone(&indexer), Vec::new())));
     let (mut published, mut is_stale) = (Instant::now(), false);
     loop {
         let batch: Vec<Entry> = match queue.recv_timeout(if is_stale { REPORT_INTERVAL / 2 } else { IDLE_INTERVAL }) {

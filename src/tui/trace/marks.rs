@@ -82,11 +82,22 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn count(&mut self, finding: &Finding) {
-        match self.found.get_mut(finding.index) {
-            Some(found) => found.finding.count = finding.count,
-            None => self.found.push(Found { finding: finding.clone(), first: None, remarks: Vec::new() }),
+    /// Returns its index here, where all launches' findings fold. `counted` holds that index, and the count so
+    /// far, for each finding of its own launch.
+    pub fn count(&mut self, finding: &Finding, counted: &mut Vec<(usize, u64)>) -> usize {
+        if counted.len() <= finding.index {
+            let key = |of: &Finding| (of.rule.index, of.side, of.revision, of.level);
+            let is_same = |known: &Found| key(&known.finding) == key(finding) && known.finding.topic == finding.topic;
+            let index = self.found.iter().position(is_same).unwrap_or(self.found.len());
+            if index == self.found.len() {
+                let finding = Finding { index, count: 0, ..finding.clone() };
+                self.found.push(Found { finding, first: None, remarks: Vec::new() });
+            }
+            counted.resize(finding.index + 1, (index, 0));
         }
+        let (index, before) = &mut counted[finding.index];
+        self.found[*index].finding.count += finding.count.saturating_sub(std::mem::replace(before, finding.count));
+        *index
     }
 
     /// Says whether there was room for it.

@@ -48,8 +48,8 @@ impl Link {
     }
 }
 
-/// The indexer, as the engine sees it.
-pub struct Hooks(pub Rc<RefCell<Indexer>>);
+/// The indexer, as one launch's engine sees it, and what [`super::Marks::count`] keeps for that engine.
+pub struct Hooks(pub Rc<RefCell<Indexer>>, pub Vec<(usize, u64)>);
 
 impl Hooks {
     fn with(&self, act: impl FnOnce(&mut Indexer, &mut Trace)) {
@@ -73,11 +73,12 @@ impl Hooks {
 
 impl Observer for Hooks {
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
+        let mut counted = std::mem::take(&mut self.1);
         self.with(|indexer, trace| {
-            trace.marks.count(finding);
             trace.version += 1;
-            indexer.unplaced.push((finding.index, occurrence.clone()));
+            indexer.unplaced.push((trace.marks.count(finding, &mut counted), occurrence.clone()));
         });
+        self.1 = counted;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The screen, driven through a pseudo-terminal.
 
+mod captures;
 mod keys;
 mod live;
 mod login;

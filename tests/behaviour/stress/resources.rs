@@ -49,7 +49,8 @@ fn a_disk_that_fills_mid_line_costs_the_proxy_only_the_rest_of_its_capture() {
     limit(rig.proxy.pid(), Resource::Fsize, rustix::process::getrlimit(Resource::Fsize).current);
     assert_eq!((rig.proxy.stop(), &rig.proxy.report()["summary"]["messages"]), (2, &24.into()));
     let (_, later) = rig.proxy.lint();
-    assert_eq!(later["summary"]["messages"], 20);
+    // The last answer may have made way for the gap.
+    assert!(matches!(later["summary"]["messages"].as_u64(), Some(19 | 20)), "{later}");
     assert_noted(&later, "is cut short");
 }
 

@@ -47,6 +47,7 @@ impl Flow {
             event: record.event,
             cues: Vec::new(),
             secrets: record.secrets,
+            launch: record.launch,
         };
         let steps: std::collections::VecDeque<Step> = outlines.into_iter().map(step).collect();
         let start = steps.front()?.at?;

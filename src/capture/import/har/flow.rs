@@ -22,6 +22,7 @@ pub struct Step {
     /// The messages in a request's body, or in an event.
     pub cues: Vec<Cue>,
     pub secrets: Vec<Secret>,
+    pub launch: Option<crate::capture::record::Launch>,
 }
 
 impl Step {
@@ -107,7 +108,7 @@ impl Flow {
             }
             _ => Vec::new(),
         };
-        self.steps.push_back(Step { at, event, cues, secrets: Vec::new() });
+        self.steps.push_back(Step { at, event, cues, secrets: Vec::new(), launch: None });
     }
 
     fn add_request(&mut self, request: model::Request, recorder: Recorder, provisional: bool) {

@@ -35,6 +35,7 @@ pub struct Timeline<'a> {
     untimed: bool,
     flows: u64,
     disordered: bool,
+    first_launch: Option<crate::capture::record::Launch>,
 }
 
 struct Running {
@@ -60,6 +61,7 @@ impl<'a> Timeline<'a> {
             untimed: false,
             flows: 0,
             disordered: false,
+            first_launch: None,
         }
     }
 
@@ -107,9 +109,9 @@ impl<'a> Timeline<'a> {
         self.now = self.now.max(at);
         self.held_bytes -= step.weight();
         self.causes.note(&running.flow, &step);
-        let Step { at: stated, mut event, secrets, .. } = step;
+        let Step { at: stated, mut event, secrets, launch, .. } = step;
         match &mut event {
-            Event::Capture(_) => return self.schedule(running),
+            Event::Capture(_) if launch == self.first_launch => return self.schedule(running),
             Event::Response(_) => {
                 let others = [self.next_start(), self.next_step()];
                 running.alone = others.into_iter().flatten().all(|(next, _)| next >= running.flow.end);
@@ -123,7 +125,7 @@ impl<'a> Timeline<'a> {
         if matches!(event, Event::End(_)) && self.causes.is_answered_unseen(&running.flow) {
             self.emit(running.flow.index, Record::new(0, exchange, not_recorded(Some(Side::Server), 1)));
         }
-        self.emit(running.flow.index, Record { secrets, ..Record::new(0, exchange, event) });
+        self.emit(running.flow.index, Record { secrets, launch, ..Record::new(0, exchange, event) });
         self.schedule(running);
     }
 
@@ -143,7 +145,9 @@ impl<'a> Timeline<'a> {
                 _ => (preamble.into(), Vec::new()),
             };
             self.untimed = preamble.untimed;
-            self.emit(flow.index, Record { secrets, ..Record::new(0, None, Event::Capture(preamble)) });
+            let launch = flow.steps.front().and_then(|step| step.launch);
+            self.first_launch = launch;
+            self.emit(flow.index, Record { secrets, launch, ..Record::new(0, None, Event::Capture(preamble)) });
         }
         if is_late {
             self.disordered = true;

@@ -1,0 +1,143 @@
+//! Judges a capture that may hold several launches of a stdio server, each with an engine of its own.
+
+use jiff::Timestamp;
+
+use super::{Engine, Prepared, Report};
+use crate::capture::record::{EndReason, Entry, Event, Gap, Launch, Preamble, Record};
+
+/// Past this many at once, the oldest is closed, and the rest of it is judged as if joined late.
+const MAX_OPEN: usize = 1024;
+/// A record or two may still follow a server's exit, so the latest that have exited stay open.
+const MAX_EXITED: usize = 16;
+/// No record begins more sessions and endpoints than this.
+const NUMBERS_PER_RECORD: u64 = 8;
+
+pub struct Launches<F> {
+    new_engine: F,
+    /// Oldest first.
+    open: Vec<Open>,
+    closed: Option<Report>,
+    records: u64,
+    headers: Headers,
+}
+
+struct Open {
+    launch: Option<Launch>,
+    engine: Engine,
+    has_exited: bool,
+}
+
+impl<F: FnMut() -> Engine> Launches<F> {
+    pub fn new(new_engine: F) -> Launches<F> {
+        Launches { new_engine, open: Vec::new(), closed: None, records: 0, headers: Headers::default() }
+    }
+
+    pub fn feed(&mut self, entry: Entry) {
+        self.engine_for(&entry.record).feed(entry);
+    }
+
+    pub fn feed_prepared(&mut self, prepared: Prepared) {
+        self.engine_for(&prepared.entry.record).feed_prepared(prepared);
+    }
+
+    /// The findings so far.
+    pub fn report(&mut self) -> Report {
+        let reports = self.closed.clone().into_iter().chain(self.open.iter().map(|open| open.engine.report()));
+        reports.reduce(merged).unwrap_or_else(|| (self.new_engine)().report())
+    }
+
+    pub fn finish(mut self) -> Report {
+        let reports = self.closed.into_iter().chain(self.open.into_iter().map(|open| open.engine.finish()));
+        let mut report = reports.reduce(merged).unwrap_or_else(|| (self.new_engine)().finish());
+        self.headers.explain(&mut report);
+        report
+    }
+
+    #[inline]
+    fn engine_for(&mut self, record: &Record) -> &mut Engine {
+        if let Event::Capture(header) = &record.event {
+            self.headers.note(header);
+            // The numbers are drawn at random, so a later launch may have the same.
+            self.position_of(record.launch).into_iter().for_each(|earlier| self.close(earlier));
+        }
+        let index = self.position_of(record.launch).unwrap_or_else(|| self.begin(record.launch));
+        let open = &mut self.open[index];
+        if let (Event::End(end), None) = (&record.event, record.exchange) {
+            open.has_exited |= matches!(end.reason, EndReason::Exited | EndReason::Undelivered);
+        }
+        // Views find a record by its number in the whole capture.
+        open.engine.sequence = self.records;
+        self.records += 1;
+        &mut open.engine
+    }
+
+    fn position_of(&self, launch: Option<Launch>) -> Option<usize> {
+        self.open.iter().rposition(|open| open.launch == launch)
+    }
+
+    #[cold]
+    fn begin(&mut self, launch: Option<Launch>) -> usize {
+        let mut exited = (0..self.open.len()).filter(|index| self.open[*index].has_exited);
+        let oldest = exited.next().filter(|_| exited.count() >= MAX_EXITED);
+        oldest.or((self.open.len() >= MAX_OPEN).then_some(0)).into_iter().for_each(|index| self.close(index));
+        let mut engine = (self.new_engine)();
+        // Views tell sessions apart by their numbers too.
+        engine.directory.made = self.records * NUMBERS_PER_RECORD;
+        self.open.push(Open { launch, engine, has_exited: false });
+        self.open.len() - 1
+    }
+
+    fn close(&mut self, index: usize) {
+        let report = self.open.remove(index).engine.finish();
+        self.closed = self.closed.take().into_iter().chain([report]).reduce(merged);
+    }
+}
+
+fn merged(mut report: Report, other: Report) -> Report {
+    report.merge(other);
+    report
+}
+
+/// What the launches' headers tell of the capture as a whole.
+#[derive(Default)]
+struct Headers {
+    count: u64,
+    first: Option<Timestamp>,
+    last: Option<Timestamp>,
+    replaced_sibling: bool,
+}
+
+impl Headers {
+    fn note(&mut self, header: &Preamble) {
+        self.count += 1;
+        (self.first, self.last) = (self.first.or(header.started_date_time), header.started_date_time);
+        self.replaced_sibling |= header.replaced_sibling;
+    }
+
+    fn explain(&self, report: &mut Report) {
+        let name = report.sources.first().cloned().unwrap_or_default();
+        if self.count > 1 {
+            let span = self.first.zip(self.last).map(|(first, last)| format!(" from {first:.0} to {last:.0}"));
+            report.note(format!(
+                "{name} holds {} launches{}, and all are judged; to leave out an earlier run, delete the file \
+                 before the tests",
+                self.count,
+                span.unwrap_or_default()
+            ));
+        }
+        if self.replaced_sibling {
+            report.note(format!(
+                "--overwrite replaced an earlier launch by the same process in {name}; to judge every launch, \
+                 leave the flag out or use `mcplint run`"
+            ));
+        }
+    }
+}
+
+impl Report {
+    /// For traffic that is known to be missing, although no record says so.
+    pub fn note_unsaved(&mut self, note: String) {
+        self.note_gap(&Gap::UNSAVED);
+        self.note(note);
+    }
+}
