@@ -37,7 +37,7 @@ fn a_torn_last_line_is_noted_and_the_rest_is_judged() {
 fn a_damaged_file_gets_its_line_and_the_cause() {
     let capture = sample("capture-v1.jsonl");
     let cases = [
-        (capture.replacen(r#""version":1"#, r#""version":2"#, 1), "format version 2"),
+        (capture.replacen(r#""version":1"#, r#""version":3"#, 1), "format version 3"),
         (
             capture.replacen(r#""status":200"#, r#""status":"s3cret""#, 1),
             "line 4 is not a capture record: invalid type: string, expected u16",
