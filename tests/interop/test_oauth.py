@@ -65,6 +65,23 @@ def test_login_call_and_refresh(mode, client, server, tmp_path):
     assert [kind for kind, secret in journal if kind in SECRETS and secret in written] == []
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere mcp-remote ignores BROWSER and opens the real one")
+def test_mcp_remote_logs_in_although_it_encodes_the_port(server, tmp_path):
+    proxy = [MCPLINT, "proxy", "--upstream", server.url, "--ca-cert", server.ca, "--listen", ":0"]
+    outputs = ["--capture", tmp_path / "capture.jsonl", "--format", "json", "--output", tmp_path / "report.json"]
+    host = [sys.executable, PEERS / "remote.py", "{url}", free_port(), server.ca, tmp_path]
+    server.journal.write_text("")
+    process = run(*proxy, *outputs, "--", *host, env=os.environ | {"MCPLINT_HOME": str(tmp_path / "home")})
+
+    assert json.loads(process.stdout or "null") == ["Echo: before", "Expired", "Echo: after"], process.stderr
+    journal = [json.loads(line) for line in server.journal.read_text().splitlines()]
+    assert [value for kind, value in journal if kind in ("grant", "refusal")] == ["authorization_code", "refresh_token"]
+    capture, report = (tmp_path / "capture.jsonl").read_text(), (tmp_path / "report.json").read_text()
+    assert "/.mcplint/https/127.0.0.1%3A" in capture
+    assert errors_of(json.loads(report)) == [] and process.returncode == 0
+    assert [kind for kind, secret in journal if kind in SECRETS and secret in capture + report] == []
+
+
 def test_without_rewriting_the_client_cannot_log_in(server, tmp_path):
     process, journal = log_in(server, "ts2", tmp_path, "--no-rewrite")
     assert process.returncode == 3 and journal == []

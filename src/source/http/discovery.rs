@@ -3,6 +3,7 @@
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, LAST_MODIFIED, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body_util::{Either, Full};
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
@@ -115,6 +116,16 @@ pub struct Endpoints(Table<String, Role, MAX_ENDPOINTS>);
 impl Endpoints {
     pub fn role_of(&self, url: &Url) -> Option<Role> {
         self.0.get(key(url)).copied()
+    }
+
+    /// Also if the client has percent-encoded more or less of the path than the server did.
+    pub fn role_in_any_spelling(&self, url: &Url) -> Option<Role> {
+        let segments =
+            |url: &str| url.split('/').map(|part| percent_decode_str(part).collect()).collect::<Vec<Vec<u8>>>();
+        self.role_of(url).or_else(|| {
+            let wanted = segments(key(url));
+            self.iter().find(|(named, _)| segments(named) == wanted).map(|(_, role)| *role)
+        })
     }
 
     pub fn has_any_at(&self, origin: &Origin) -> bool {

@@ -328,3 +328,18 @@ fn no_rewrite_turns_the_relay_off() {
     let real = login.rig.server.url();
     assert_eq!(login.fetch_resource_metadata(METADATA, &real)["resource"], real);
 }
+
+#[test]
+fn a_stand_in_works_however_the_client_encodes_it_and_never_reaches_the_upstream() {
+    let mut login = Login::registered(&[]);
+    let query = form(&[("client_id", "known"), ("redirect_uri", REDIRECT_URI)]);
+    for (colon, path) in [("%3A", "/authorize"), ("%3a", "/%61uthorize")] {
+        let sent = login.visit(&format!("{}?{query}", login.stand_in(path).replace(':', colon)));
+        assert!(sent.header("Location").unwrap().starts_with(&login.real(path)), "{sent:?}");
+    }
+    for target in ["/.mcplint/", "/.mcplint/http/a%20b/token", "/.mcplint/http/127.0.0.1%253A1/authorize"] {
+        assert_eq!(login.visit(target).status(), 404, "{target}");
+        assert_eq!(login.send("POST", target, FORM, "code=1").message().status(), 404, "{target}");
+    }
+    assert!(login.rig.server.waiting_caller().is_none());
+}

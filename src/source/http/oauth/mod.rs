@@ -111,8 +111,12 @@ impl OAuthRelay {
         let url = match target {
             Target::Callback(key) => return self.call_back(&key, &visit),
             Target::StandIn(url) => url,
+            Target::Invalid => {
+                let reason = "refused a request under /.mcplint/ that stands for no URL; make the client log in afresh";
+                return self.refuse(&visit, StatusCode::NOT_FOUND, reason.to_owned());
+            }
         };
-        let role = self.memory().endpoints.role_of(&url);
+        let role = self.memory().endpoints.role_in_any_spelling(&url);
         match role {
             Some(Role::Authorization) => self.authorize(&url, &visit),
             Some(role) => self.pass_on(role, &url, visit, body).await,

@@ -3,6 +3,7 @@
 //! `https://login.example/t` becomes `/.mcplint/https/login.example/t`, spelling and all. So URLs
 //! that differed still differ, and a client finds the same issuer after the proxy has restarted.
 
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::protocol::oauth::{OPENID_METADATA, SERVER_METADATA};
@@ -17,6 +18,8 @@ pub enum Target {
     /// With the key of the client's redirect URI.
     Callback(String),
     StandIn(Url),
+    /// It is under the proxy's own path, but stands for no URL.
+    Invalid,
 }
 
 impl Target {
@@ -28,10 +31,16 @@ impl Target {
         let (name, rest) = ["", SERVER_METADATA, OPENID_METADATA]
             .into_iter()
             .find_map(|name| Some((name, path_and_query.strip_prefix(name)?.strip_prefix(PREFIX)?)))?;
-        let (scheme, rest) = rest.split_once('/')?;
-        let (authority, path) = split_authority(rest);
-        Url::parse(&format!("{scheme}://{authority}{name}{path}")).ok().map(Target::StandIn)
+        Some(real_url(name, rest).map_or(Target::Invalid, Target::StandIn))
     }
+}
+
+fn real_url(document_name: &str, stand_in: &str) -> Option<Url> {
+    let (scheme, rest) = stand_in.split_once('/')?;
+    let (authority, path) = split_authority(rest);
+    let at = |authority: &str| Url::parse(&format!("{scheme}://{authority}{document_name}{path}")).ok();
+    // To a client the authority is a part of the path, so it may encode the colon of a port, as mcp-remote does.
+    at(authority).or_else(|| at(&percent_decode_str(authority).decode_utf8().ok()?))
 }
 
 pub struct StandIns<'a> {
@@ -115,6 +124,8 @@ mod tests {
         fn a_stand_in_leads_back(real in "https://(login\\.invalid|\\[::1\\])(:1)?(/|/a|/%2f){0,3}(\\?a=/b)?") {
             let shown = StandIns { proxy: PROXY.into(), upstream: &upstream() }.endpoint(&real).unwrap();
             prop_assert_eq!(Target::of(&shown[PROXY.len()..]), Some(Target::StandIn(real.parse().unwrap())));
+            let encoded = shown[PROXY.len()..].replace(':', "%3A").replace('[', "%5b").replace(']', "%5D");
+            prop_assert_eq!(Target::of(&encoded), Some(Target::StandIn(real.parse().unwrap())));
         }
     }
 
