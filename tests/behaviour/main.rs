@@ -11,6 +11,8 @@ mod exam;
 mod files;
 mod formats;
 mod gate;
+#[cfg(unix)]
+mod launchers;
 mod layout;
 mod manual;
 mod migrate;

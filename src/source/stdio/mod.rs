@@ -1,14 +1,20 @@
 //! Stands between a host and the stdio server that it would have launched.
 
+#[cfg(unix)]
+mod family;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+#[cfg(unix)]
+mod processes;
 mod pump;
+#[cfg(unix)]
+mod terminal;
 
 use std::ffi::OsString;
 use std::io;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use crate::capture::record::{End, EndReason};
@@ -17,8 +23,19 @@ use crate::protocol::Side;
 pub use platform::{Family, exit_as, signal_of};
 use pump::Pump;
 
-/// How long a pipe that outlives the server may stay silent before it is given up.
-const LINGER: Duration = Duration::from_millis(500);
+/// Pipes that outlive the server are checked this often.
+const TICK: Duration = Duration::from_millis(250);
+/// What the server left running may still hold its last lines, as `tee` does, so it is asked to end only after this.
+const BEFORE_DISMISSAL: Patience = Patience { silent_ticks: 8, ticks: 40 };
+const AFTER_DISMISSAL: Patience = Patience { silent_ticks: 2, ticks: 8 };
+
+/// How long to wait for the server's stdout and stderr to end.
+struct Patience {
+    /// In a row, without output.
+    silent_ticks: u32,
+    /// In all, but for those in which the host is slow to read.
+    ticks: u32,
+}
 
 impl Family {
     pub fn spawn(command: Command) -> io::Result<(Family, Child)> {
@@ -27,7 +44,8 @@ impl Family {
 }
 
 enum Happening {
-    Signal(i32),
+    /// With whether it was typed on the terminal.
+    Signal(i32, bool),
     Exit(io::Result<ExitStatus>),
     /// The server's stdout or stderr has been passed on to its end.
     Drained,
@@ -38,11 +56,11 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     let record = |end: End| tap.into_iter().for_each(|tap| tap.end(end.clone()));
     let (tell, happenings) = mpsc::channel();
     let on_signal = tell.clone();
-    platform::catch_signals(move |signal| drop(on_signal.send(Happening::Signal(signal))))?;
+    platform::catch_signals(move |signal, is_typed| drop(on_signal.send(Happening::Signal(signal, is_typed))))?;
 
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (family, mut server) = Family::spawn(command).inspect_err(|error| {
+    let (mut family, mut server) = Family::spawn_sharing_terminal(command).inspect_err(|error| {
         let detail = Some(format!("{}: {error}", program.to_string_lossy()));
         record(End { detail, ..End::new(EndReason::Undelivered, None) });
     })?;
@@ -53,39 +71,55 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
         let tell = tell.clone();
         move || drop(tell.send(Happening::Drained))
     };
-    Pump::start(Pipe::Stdin, stdin, to_server, tap.cloned(), || {})?;
+    Pump::start(Pipe::Stdin, platform::yielding_to_prompts(stdin), to_server, tap.cloned(), || {})?;
     let outputs = [
         Pump::start(Pipe::Stdout, from_server, stdout, tap.cloned(), drained())?,
         Pump::start(Pipe::Stderr, errors, stderr, tap.cloned(), drained())?,
     ];
-    std::thread::Builder::new().spawn(move || tell.send(Happening::Exit(server.wait())))?;
+    let wait = family.waiter(server);
+    std::thread::Builder::new().spawn(move || tell.send(Happening::Exit(wait())))?;
 
     let mut flowing = outputs.len();
     let status = loop {
         match happenings.recv().map_err(io::Error::other)? {
-            Happening::Signal(signal) => {
+            Happening::Signal(signal, is_typed) => {
                 record(End { signal: Some(signal), ..End::new(EndReason::Signalled, Some(Side::Client)) });
-                family.signal(signal);
+                // Many programs take a second Ctrl-C to mean "at once".
+                if !(is_typed && family.shares_terminal()) {
+                    family.pass_on(signal);
+                }
             }
             Happening::Drained => flowing -= 1,
             Happening::Exit(status) => break status?,
         }
     };
+    family.note_exit();
+    drain(&happenings, &outputs, &mut flowing, &BEFORE_DISMISSAL);
     family.dismiss();
-    while flowing > 0 {
-        let before = outputs.each_ref().map(Pump::idle_mark);
-        match happenings.recv_timeout(LINGER) {
-            Ok(Happening::Drained) => flowing -= 1,
-            // The host is slow to read, which is no reason to drop the server's last words.
-            Err(RecvTimeoutError::Timeout)
-                if before.contains(&None) || before != outputs.each_ref().map(Pump::idle_mark) => {}
-            _ => break,
-        }
-    }
+    drain(&happenings, &outputs, &mut flowing, &AFTER_DISMISSAL);
     record(End {
         code: status.code(),
         signal: platform::signal_of(status),
         ..End::new(EndReason::Exited, Some(Side::Server))
     });
     Ok(status)
+}
+
+/// Waits until no output is `flowing`, patience runs out, or a signal comes.
+fn drain(happenings: &Receiver<Happening>, outputs: &[Pump; 2], flowing: &mut usize, patience: &Patience) {
+    let (mut silent_ticks, mut ticks) = (0, 0);
+    while *flowing > 0 && silent_ticks < patience.silent_ticks && ticks < patience.ticks {
+        let before = outputs.each_ref().map(Pump::idle_mark);
+        match happenings.recv_timeout(TICK) {
+            Ok(Happening::Drained) => *flowing -= 1,
+            Err(RecvTimeoutError::Timeout) => {
+                let after = outputs.each_ref().map(Pump::idle_mark);
+                // The host is slow to read, which is no reason to drop the server's last words.
+                let is_blocked = before.contains(&None) && after.contains(&None);
+                silent_ticks = if before == after && !is_blocked { silent_ticks + 1 } else { 0 };
+                ticks += u32::from(!is_blocked);
+            }
+            _ => return,
+        }
+    }
 }

@@ -1,63 +1,30 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process_group, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-/// Outlasts the signals that are passed on, and kills its process group when its stdin closes.
-const GUARD: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read _; kill -s KILL 0";
+pub use super::family::Family;
+pub use super::terminal::yielding_to_prompts;
 
-/// A program and whatever it starts, as one process group that ends when this process does.
-///
-/// A process that is killed outright cannot clean up, so a shell in the group waits on a pipe
-/// that only we hold.
-pub struct Family {
-    group: Pid,
-    guard: Option<Child>,
-}
+/// Linux's `si_code` for a signal that no process sent.
+const SI_KERNEL: i32 = 0x80;
 
-impl Family {
-    /// `start` gives the process's id beside whatever kind of child it makes.
-    pub fn spawn_by<C>(
-        mut command: Command,
-        start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
-    ) -> io::Result<(Family, C)> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", GUARD]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // Some containers have no shell; the group is then ended by `drop` alone.
-        let guard = shell.process_group(0).spawn().ok();
-        let leader = guard.as_ref().map(Pid::from_child);
-        command.process_group(Pid::as_raw(leader));
-        let (id, child) = start(command)?;
-        let group = leader.or_else(|| Pid::from_raw(id?.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
-        Ok((Family { group, guard }, child))
-    }
-
-    pub fn signal(&self, signal: i32) {
-        if let Some(signal) = Signal::from_named_raw(signal) {
-            let _ = kill_process_group(self.group, signal);
+/// `caught` gets each signal, and whether it is known to have been typed on the terminal.
+pub fn catch_signals(mut caught: impl FnMut(i32, bool) + Send + 'static) -> io::Result<()> {
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let watch = move || {
+        for info in signals.forever() {
+            let is_from_kernel = cfg!(target_os = "linux") && info.si_code == SI_KERNEL;
+            caught(info.si_signo, is_from_kernel && matches!(info.si_signo, SIGINT | SIGQUIT));
         }
-    }
-
-    /// Asks whatever the server left behind to end.
-    pub fn dismiss(&self) {
-        self.signal(SIGTERM);
-    }
-}
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        let _ = kill_process_group(self.group, Signal::KILL);
-        let _ = self.guard.as_mut().map(Child::wait);
-    }
-}
-
-pub fn catch_signals(caught: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    std::thread::Builder::new().name("signals".into()).spawn(move || signals.forever().for_each(caught)).map(drop)
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(watch).map(drop)
 }
 
 /// Unbuffered and blocking. Those for stdin and stdout are the only handles left, so that dropping

@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::io;
 use std::os::windows::io::AsHandle;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 
 /// The console sends its events to the server itself, and the server's stdin closes when we end.
 pub struct Family;
@@ -14,13 +14,31 @@ impl Family {
         start(command).map(|(_, child)| (Family, child))
     }
 
-    pub fn signal(&self, _: i32) {}
+    pub(super) fn spawn_sharing_terminal(command: Command) -> io::Result<(Family, Child)> {
+        Family::spawn(command)
+    }
+
+    pub(super) fn waiter(&self, mut server: Child) -> impl FnOnce() -> io::Result<ExitStatus> + use<> {
+        move || server.wait()
+    }
+
+    pub(super) fn note_exit(&mut self) {}
+
+    pub(super) fn shares_terminal(&self) -> bool {
+        true
+    }
+
+    pub(super) fn pass_on(&self, _: i32) {}
 
     pub fn dismiss(&self) {}
 }
 
-pub fn catch_signals(_: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
+pub fn catch_signals(_: impl FnMut(i32, bool) + Send + 'static) -> io::Result<()> {
     Ok(())
+}
+
+pub fn yielding_to_prompts(stdin: File) -> File {
+    stdin
 }
 
 pub fn take_standard_streams() -> io::Result<[File; 3]> {

@@ -7,6 +7,7 @@ mod login;
 mod looks;
 mod terminal;
 mod watch;
+mod wrap;
 
 use std::fs::File;
 use std::io::Write;

@@ -1,0 +1,53 @@
+//! Lists the processes of a process group. It finds none where there is no `/proc` like Linux's.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rustix::process::{Pid, getpid};
+
+#[derive(Clone, Copy)]
+pub struct Process {
+    pub id: Pid,
+    parent: Option<Pid>,
+}
+
+impl Process {
+    /// What the descriptor is open on, if that is a pipe.
+    fn pipe(&self, descriptor: u8) -> Option<PathBuf> {
+        let target = fs::read_link(format!("/proc/{}/fd/{descriptor}", self.id.as_raw_pid())).ok()?;
+        target.to_str()?.starts_with("pipe:").then_some(target)
+    }
+}
+
+pub fn in_group(group: Pid) -> Vec<Process> {
+    let number = |text: &str| Pid::from_raw(text.parse().ok().filter(|number| *number > 0)?);
+    let member = |entry: fs::DirEntry| {
+        let id = number(entry.file_name().to_str()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The name comes first, in parentheses, and may hold anything. The state, parent and group follow.
+        let mut fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().skip(1);
+        let parent = number(fields.next()?);
+        (number(fields.next()?)? == group).then_some(Process { id, parent })
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(member).collect()
+}
+
+/// Those of `others` that descend from `ancestor`.
+pub fn descendants(ancestor: Pid, mut others: Vec<Process>) -> Vec<Process> {
+    let (mut found, mut parents) = (Vec::new(), vec![ancestor]);
+    while let Some(parent) = parents.pop() {
+        for child in others.extract_if(.., |process| process.parent == Some(parent)) {
+            parents.push(child.id);
+            found.push(child);
+        }
+    }
+    found
+}
+
+/// Those that read the stdout or stderr of another, as `tee` does in `server | tee log`. Our own child is the
+/// server, whatever it reads.
+pub fn filters(family: &[Process]) -> Vec<Pid> {
+    let outputs: Vec<_> = family.iter().flat_map(|process| [process.pipe(1), process.pipe(2)]).flatten().collect();
+    let is_filter = |process: &&Process| process.pipe(0).is_some_and(|input| outputs.contains(&input));
+    family.iter().filter(|process| process.parent != Some(getpid())).filter(is_filter).map(|process| process.id).collect()
+}
