@@ -31,7 +31,8 @@ fn a_filter_that_outlives_the_server_still_passes_on_its_last_line() {
 fn a_signal_spares_the_filter_that_carries_the_servers_farewell() {
     use rustix::process::{Pid, Signal, kill_process};
     let home = TempDir::new().unwrap();
-    let script = "exec < <(cat) > >(tee log); trap 'sleep 0.1; echo bye; exit 5' TERM; echo ready; while :; do sleep 0.05; done";
+    let script =
+        "exec < <(cat) > >(tee log); trap 'sleep 0.1; echo bye; exit 5' TERM; echo ready; while :; do sleep 0.05; done";
     let mut wrap = start(&home, script);
     let mut lines = BufReader::new(wrap.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "ready");

@@ -12,7 +12,9 @@ use serde_json::value::RawValue;
 use super::document::Allowance;
 use super::har::model::{self, Content, Pair, Text, Timings};
 use super::har::{Flow, Recorder, Timeline};
-use super::{Sink, rebuilt};
+use super::skipped::Skipped;
+use super::{Sink, not_recorded, rebuilt};
+use crate::capture::cue::Cue;
 use crate::capture::record::{Entry, Event, FrameKind, Position, Preamble, Record};
 use crate::protocol::Side;
 
@@ -41,9 +43,10 @@ struct Item {
 pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
     let items: Vec<Item> = Allowance::new().read(text, "an Inspector export", PhantomData)?;
     if items.iter().all(|item| item.url.is_some()) {
-        let mut timeline = Timeline::new(sink, "inspector");
-        (0..).zip(items).for_each(|(index, item)| timeline.add(Flow::new(index, item.into_har(), Recorder::Script)));
-        return Ok(timeline.finish());
+        let (mut timeline, mut skipped) = (Timeline::new(sink, "inspector"), Skipped::default());
+        let flow = |(index, item): (u64, Item)| Flow::of_entry(index, item.into_har(), Recorder::Script, &mut skipped);
+        (0..).zip(items).filter_map(flow).for_each(|flow| timeline.add(flow));
+        return Ok(skipped.note(timeline.finish()));
     }
     read_messages(&items, sink).map(|()| None)
 }
@@ -62,6 +65,7 @@ fn read_messages(items: &[Item], sink: Sink) -> anyhow::Result<()> {
     };
     emit(0, 0, Event::Capture(Preamble { started_date_time: Some(started), ..Preamble::new("inspector") }.into()));
     let mut responses: BTreeSet<(i64, usize, Side, &str)> = BTreeSet::new();
+    let mut sequence = Sequence::default();
     for (index, item) in items.iter().enumerate() {
         let (Some(from), Some(message)) = (item.origin, &item.message) else {
             bail!(
@@ -76,6 +80,9 @@ fn read_messages(items: &[Item], sink: Sink) -> anyhow::Result<()> {
             emit(index, due, line(by, text));
             responses.pop_first();
         }
+        if from == Side::Client && sequence.skips_to(message.get()) {
+            emit(index, at, not_recorded(None, 0));
+        }
         emit(index, at, line(from, message.get()));
         if let Some(response) = &item.response {
             let due = at.saturating_add((item.duration.unwrap_or(0.0) * 1000.0) as i64);
@@ -84,6 +91,26 @@ fn read_messages(items: &[Item], sink: Sink) -> anyhow::Result<()> {
     }
     responses.into_iter().for_each(|(due, index, by, text)| emit(index, due, line(by, text)));
     Ok(())
+}
+
+/// An export may hold only the pinned or the unpinned messages. The Inspector numbers its requests in order and
+/// always completes its handshake, which shows where some of its own are left out.
+#[derive(Default)]
+struct Sequence {
+    last_id: Option<u64>,
+    awaits_initialized: bool,
+}
+
+impl Sequence {
+    /// Whether something is missing before this message of the client's.
+    fn skips_to(&mut self, message: &str) -> bool {
+        let Some(cue) = Cue::all_of(message).pop().filter(|cue| cue.method.is_some()) else { return false };
+        let was_awaited = std::mem::replace(&mut self.awaits_initialized, cue.is("initialize"));
+        let id = cue.asks().and_then(|id| id.parse::<u64>().ok());
+        let skips_id = id.zip(self.last_id).is_some_and(|(id, last)| id.saturating_sub(last) > 1);
+        self.last_id = id.or(self.last_id);
+        skips_id || was_awaited && !cue.is("notifications/initialized") && !cue.is("initialize")
+    }
 }
 
 fn line(from: Side, indented: &str) -> Event {

@@ -7,10 +7,13 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::skipped::Skipped;
 use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
 use crate::capture::cue::Cue;
 use crate::capture::lines::Lines;
-use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Preamble, Request, Response};
+use crate::capture::record::{
+    End, EndReason, Event, FrameKind, Header, HeadersKnown, Position, Preamble, Request, Response,
+};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 
@@ -74,7 +77,8 @@ impl Envelope<'_> {
 }
 
 pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option<String>> {
-    let mut log = Log { sink, stamp: Stamp::default(), open: IndexMap::new(), exchanges: 0 };
+    let mut log =
+        Log { sink, stamp: Stamp::default(), open: IndexMap::new(), exchanges: 0, skipped: Skipped::default() };
     let (mut started, mut note) = (None, None);
     let mut last: Option<(String, u64)> = None;
     while let Some(line) = lines.next()? {
@@ -97,9 +101,9 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
             }
             Some(_) => {}
         }
-        match (sent.direction, sent.transport == "http") {
+        match (sent.direction, sent.transport.trim().eq_ignore_ascii_case("http")) {
             (Direction::Meta, _) => {}
-            (Direction::Stderr, _) => log.emit(None, rebuilt(Side::Server, FrameKind::Stderr, sent.text.into_bytes())),
+            (Direction::Stderr, _) => log.emit(None, rebuilt(Side::Server, FrameKind::Stderr, sent.body().into())),
             (Direction::C2s, false) => log.emit(None, sent.frame(Side::Client, FrameKind::Line)),
             (Direction::S2c, false) => log.emit(None, sent.frame(Side::Server, FrameKind::Line)),
             (Direction::C2s, true) => log.post(sent),
@@ -109,7 +113,7 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
     while !log.open.is_empty() {
         log.end(0, EndReason::Unknown);
     }
-    Ok(note)
+    Ok(log.skipped.note(note))
 }
 
 struct Open {
@@ -125,6 +129,7 @@ struct Log<'a> {
     /// By exchange number, oldest first.
     open: IndexMap<u64, Open>,
     exchanges: u64,
+    skipped: Skipped,
 }
 
 impl Log<'_> {
@@ -185,13 +190,21 @@ impl Log<'_> {
         let is_own = |index: &usize| answers(&self.open[*index]) || !sent.conn_id.is_empty();
         let own = self.on_connection(sent).filter(is_own);
         let found = own.or_else(|| self.open.values().position(answers)).or_else(|| self.on_connection(sent));
-        let Some(index) = found.or_else(|| cue.method.is_some().then(|| self.begin_get(sent))) else { return };
+        let Some(index) = found.or_else(|| cue.method.is_some().then(|| self.begin_get(sent))) else {
+            return self.skip_reply(sent);
+        };
         let Some((&number, open)) = self.open.get_index_mut(index) else { return };
         let (status, is_empty) = (sent.status.unwrap_or(200), sent.body().is_empty());
         match status {
             // mcpsnoop's own answer when the server is down.
             502 if is_empty => return self.end(index, EndReason::Undelivered),
-            202 if open.asked.is_some() => return open.connection.clear(),
+            202 if open.asked.is_some() => {
+                open.connection.clear();
+                if !is_empty {
+                    self.skipped.add(Position::Line(self.stamp.line), "the body of a 202 response");
+                }
+                return;
+            }
             _ => {}
         }
         let is_stream = status == 200;
@@ -211,6 +224,16 @@ impl Log<'_> {
         }
         if is_last {
             self.end(index, EndReason::Complete);
+        }
+    }
+
+    fn skip_reply(&mut self, sent: &Envelope) {
+        self.skipped.add(
+            Position::Line(self.stamp.line),
+            "a reply to a request that is not in the log or was already answered",
+        );
+        if sent.is_altered() || !Cue::all_of(sent.body()).is_empty() {
+            self.emit(None, not_recorded(Some(Side::Server), 1));
         }
     }
 

@@ -6,6 +6,7 @@ pub mod har;
 pub mod inspector;
 pub mod mcpsnoop;
 mod pairing;
+mod skipped;
 pub mod trace;
 pub mod transcript;
 

@@ -2,9 +2,12 @@
 
 use std::collections::VecDeque;
 
+use super::skipped::Skipped;
 use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
 use crate::capture::cue::Cue;
-use crate::capture::record::{End, EndReason, Event, FrameKind, Header, HeadersKnown, Request, Response, value_of};
+use crate::capture::record::{
+    End, EndReason, Event, FrameKind, Header, HeadersKnown, Position, Request, Response, value_of,
+};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 
@@ -79,15 +82,27 @@ pub struct Pairing<'a> {
     response: Option<(u16, Head)>,
     open: Vec<Open>,
     exchanges: u64,
+    skipped: Skipped,
 }
 
 impl<'a> Pairing<'a> {
     pub fn new(sink: Sink<'a>) -> Pairing<'a> {
-        Pairing { sink, requests: VecDeque::new(), response: None, open: Vec::new(), exchanges: 0 }
+        Pairing {
+            sink,
+            requests: VecDeque::new(),
+            response: None,
+            open: Vec::new(),
+            exchanges: 0,
+            skipped: Skipped::default(),
+        }
     }
 
     pub fn emit(&mut self, stamp: Stamp, exchange: Option<u64>, event: Event) {
         (self.sink)(stamp.entry(exchange, event));
+    }
+
+    pub fn skip(&mut self, stamp: Stamp, what: &'static str) {
+        self.skipped.add(Position::Line(stamp.line), what);
     }
 
     pub fn request(&mut self, method: Option<String>, head: Head) {
@@ -146,13 +161,16 @@ impl<'a> Pairing<'a> {
             let end = End::new(if finished { EndReason::Complete } else { EndReason::Aborted }, Some(by));
             let number = self.open.remove(0).number;
             self.emit(stamp, Some(number), Event::End(end));
+        } else if !self.open.is_empty() {
+            self.skip(stamp, "a close that could be that of several exchanges");
         }
     }
 
-    pub fn finish(mut self) {
+    pub fn finish(mut self) -> Skipped {
         self.settle();
         self.begin_bodiless(|_| true);
         std::mem::take(&mut self.open).into_iter().for_each(|open| self.end(open));
+        self.skipped
     }
 
     /// Ends the exchanges that have nothing more to carry.
@@ -234,6 +252,7 @@ impl<'a> Pairing<'a> {
             (None, 0) => self.begin_unrecorded(stamp),
             (None, 1) => waiting().next()?.0,
             (None, _) => {
+                self.skip(stamp, "a response head that could be that of several requests");
                 self.emit(stamp, None, not_recorded(None, 0));
                 return None;
             }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::pairing::{Head, Pairing};
-use super::{Sink, Stamp, rebuilt};
+use super::{Sink, Stamp, not_recorded, rebuilt};
 use crate::capture::lines::Lines;
 use crate::capture::record::{
     End, EndReason, Event, Frame, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Preamble,
@@ -34,7 +34,7 @@ struct Step<'a> {
     #[serde(default)]
     transport: String,
     kind: Kind,
-    #[serde(borrow)]
+    #[serde(borrow, default, deserialize_with = "present")]
     payload: Option<&'a RawValue>,
     method: Option<String>,
     status: Option<u16>,
@@ -58,6 +58,11 @@ enum Kind {
     Lifecycle,
 }
 
+/// Tells a payload of `null` from none.
+fn present<'de, D: Deserializer<'de>>(json: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(json).map(Some)
+}
+
 pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option<String>> {
     let (mut pairing, mut note) = (Pairing::new(sink), None);
     let (mut began, mut saw_http) = (false, false);
@@ -71,22 +76,27 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
             pairing.emit(stamp, None, Event::Frame(frame));
             continue;
         }
-        let step: Step = line.json("a trace event")?;
+        let mut step: Step = line.json("a trace event")?;
+        step.normalize();
         if !std::mem::replace(&mut began, true) {
             let from_start = step.event == "transport-open" || step.seq == Some(0) && step.transport == "stdio";
             let preamble = Preamble { untimed: true, from_start, ..Preamble::new("trace") };
             pairing.emit(stamp, None, Event::Capture(preamble.into()));
         }
         saw_http |= step.kind == Kind::Http;
-        // Without any heads, the messages of an HTTP trace are only a sequence, like those of a pipe.
-        if saw_http && step.transport != "stdio" {
+        if let Some(what) = step.defect() {
+            pairing.skip(stamp, what);
+            if step.kind != Kind::Lifecycle {
+                pairing.emit(stamp, None, not_recorded(Some(step.from()), (step.kind == Kind::Message).into()));
+            }
+        } else if saw_http && step.transport != "stdio" {
             step.pass_over_http(stamp, &mut pairing);
         } else if let Some(event) = step.on_pipe() {
+            // Without any heads, the messages of an HTTP trace are only a sequence, like those of a pipe.
             pairing.emit(stamp, None, event);
         }
     }
-    pairing.finish();
-    Ok(note)
+    Ok(pairing.finish().note(note))
 }
 
 /// The usual line of a long trace, parsed once for both the importer and the engine.
@@ -106,6 +116,27 @@ fn stdio_message(line: &[u8]) -> Option<Frame> {
 impl Step<'_> {
     fn from(&self) -> Side {
         if self.direction == Direction::ClientToServer { Side::Client } else { Side::Server }
+    }
+
+    fn normalize(&mut self) {
+        self.method =
+            self.method.take().map(|method| method.trim().to_ascii_uppercase()).filter(|name| !name.is_empty());
+        self.transport = self.transport.trim().to_ascii_lowercase();
+        self.event = self.event.trim().to_ascii_lowercase();
+    }
+
+    /// What it is, if it cannot be used.
+    fn defect(&self) -> Option<&'static str> {
+        Some(match (self.kind, &*self.event) {
+            (Kind::Message, _) if self.payload.is_none() => "a message without a payload",
+            (Kind::Http, _) if self.transport == "stdio" => "an HTTP head on the stdio transport",
+            (Kind::Http, _) if self.from() == Side::Server && self.status.is_none() => {
+                "a response head without a status"
+            }
+            (Kind::Lifecycle, "transport-open" | "transport-close" | "transport-abort") => return None,
+            (Kind::Lifecycle, _) => "a lifecycle event of an unknown kind",
+            _ => return None,
+        })
     }
 
     /// The payload as it is spelled; a string holds a line that was not JSON.

@@ -6,6 +6,7 @@ mod har;
 #[cfg(unix)]
 mod replacing;
 mod secrets;
+mod skipped;
 
 use std::io::{Seek, Write};
 

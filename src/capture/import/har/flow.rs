@@ -73,11 +73,17 @@ impl Flow {
         // A browser lists only provisional headers for a request that it could not send.
         flow.add_request(entry.request, recorder, recorder == Recorder::Browser && status.is_none());
         let stated = stated_end(&response);
+        let messages = entry.event_source_messages.unwrap_or_default();
+        let text = response.content.as_ref().and_then(|content| content.text.as_ref());
+        // A body cannot be judged without the status that it came with.
+        if status.is_none() && (!messages.is_empty() || text.is_some_and(|text| !text.0.is_empty())) {
+            flow.push(Some(head), not_recorded(Some(Side::Server), messages.len().max(1) as u64));
+        }
         let is_whole = status.is_some_and(|status| {
             let (headers, headers_known) = headers_of(response.headers.take(), recorder);
             let http_version = response.http_version.take().unwrap_or_default();
             let sent = Response { status, http_version, headers, headers_known };
-            flow.add_response(head, sent, response, entry.event_source_messages.unwrap_or_default(), recorder)
+            flow.add_response(head, sent, response, messages, recorder)
         });
         let seen = if is_whole {
             End::new(EndReason::Complete, Some(Side::Server))
@@ -216,7 +222,9 @@ impl Flow {
             }
             last_id = id;
             let at = message.time.map(|seconds| after(0, seconds * 1000.0)).filter(|at| *at >= self.start);
-            self.push(at, rebuilt_event(&fields, &message.data.unwrap_or_default().0));
+            // Chrome's sanitized export leaves out the data.
+            let event = message.data.map(|data| rebuilt_event(&fields, &data.0));
+            self.push(at, event.unwrap_or(not_recorded(Some(Side::Server), 1)));
         }
     }
 

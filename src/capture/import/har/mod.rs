@@ -6,6 +6,7 @@ mod flow;
 pub mod model;
 mod parts;
 mod timeline;
+mod triage;
 
 use std::fmt;
 use std::io::BufRead;
@@ -15,22 +16,25 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 
 use super::Sink;
 use super::document::Allowance;
+use super::skipped::Skipped;
 pub use flow::Flow;
 pub use parts::Recorder;
 pub use timeline::Timeline;
 
 pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
     let allowance = &Allowance::new();
-    let mut file = File { timeline: Timeline::new(sink, "har"), recorder: Recorder::Other, entries: None, allowance };
+    let (timeline, skipped) = (Timeline::new(sink, "har"), Skipped::default());
+    let mut file = File { timeline, skipped, recorder: Recorder::Other, entries: None, allowance };
     allowance.read(text, "valid HAR", Level::Root.of(&mut file))?;
     if file.entries.is_none() {
         bail!("it is JSON, but has no `log.entries` as a HAR file does; `mcplint lint --help` lists the formats");
     }
-    Ok(file.timeline.finish())
+    Ok(file.skipped.note(file.timeline.finish()))
 }
 
 struct File<'a> {
     timeline: Timeline<'a>,
+    skipped: Skipped,
     recorder: Recorder,
     /// How many were read, once their list has begun.
     entries: Option<u64>,
@@ -89,16 +93,10 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let index = self.file.entries.get_or_insert(0);
-        while let Some(mut entry) = entries.next_element::<model::Entry>()? {
+        while let Some(entry) = entries.next_element::<model::Entry>()? {
             self.file.allowance.renew();
-            match Flow::exact(*index, &mut entry) {
-                Some(flow) => self.file.timeline.add(flow),
-                None if entry.request.is_http() => self.file.timeline.add(Flow::new(*index, entry, self.file.recorder)),
-                // A line of an exported stdio capture, which someone edited.
-                None if entry.request.url.0.starts_with(b"stdio:") => {
-                    self.file.timeline.add(Flow::lost(*index, &entry))
-                }
-                None => {}
+            if let Some(flow) = Flow::of_entry(*index, entry, self.file.recorder, &mut self.file.skipped) {
+                self.file.timeline.add(flow);
             }
             *index += 1;
         }

@@ -26,6 +26,8 @@ pub struct Entry {
     pub timings: Option<Timings>,
     #[serde(rename = "_eventSourceMessages")]
     pub event_source_messages: Option<Vec<EventSourceMessage>>,
+    #[serde(rename = "_webSocketMessages")]
+    pub web_socket_messages: Option<Vec<WebSocketMessage>>,
     #[serde(rename = "_mcplint")]
     pub outlines: Option<Vec<Outline>>,
 }
@@ -39,13 +41,6 @@ pub struct Request {
     pub headers: Option<Vec<Pair>>,
     pub post_data: Option<Content>,
     pub body_size: Option<f64>,
-}
-
-impl Request {
-    /// Browsers also list `data:` URLs, WebSockets and the files of their extensions.
-    pub fn is_http(&self) -> bool {
-        url::Url::parse(&self.url.lossy()).ok().is_none_or(|url| matches!(url.scheme(), "http" | "https"))
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +102,11 @@ pub struct EventSourceMessage {
     pub time: Option<f64>,
     pub event_name: Option<String>,
     pub event_id: Option<String>,
+    pub data: Option<Text>,
+}
+
+#[derive(Deserialize)]
+pub struct WebSocketMessage {
     pub data: Option<Text>,
 }
 

@@ -50,7 +50,7 @@ pub fn size(stated: Option<f64>) -> Option<usize> {
 }
 
 pub fn declared_length(headers: &[Header]) -> Option<usize> {
-    value_of(headers, "Content-Length")?.parse().ok()
+    value_of(headers, "Content-Length")?.trim().parse().ok()
 }
 
 /// An HTTP+SSE session is named by the end of its endpoint's URL, however much of it is spelled out.
@@ -62,10 +62,10 @@ pub fn session_in(url: &str) -> String {
 pub fn listed_headers(listed: &[Pair]) -> Vec<Header> {
     let header = |Pair { name, value }: &Pair| {
         let value = value.as_ref().map(model::Text::lossy).unwrap_or_default();
-        match &name.0[..] {
+        match name.0.trim_ascii() {
             b":authority" => Some(Header::new("Host", value)),
             [b':', ..] => None,
-            _ => Some(Header::new(name.lossy(), value)),
+            _ => Some(Header::new(name.lossy().trim(), value)),
         }
     };
     listed.iter().filter_map(header).collect()
@@ -120,6 +120,7 @@ pub fn stated_end(response: &model::Response) -> Option<End> {
         (Some("client"), _) | (_, Some("net::ERR_ABORTED")) => (EndReason::Aborted, Some(Side::Client)),
         (Some("server"), _) => (EndReason::Aborted, Some(Side::Server)),
         (_, Some("net::ERR_CONNECTION_REFUSED" | "net::ERR_NAME_NOT_RESOLVED")) => (EndReason::Undelivered, None),
+        (_, Some("net::ERR_EMPTY_RESPONSE")) => (EndReason::Aborted, Some(Side::Server)),
         _ => (EndReason::Unknown, None),
     };
     Some(End { detail: error.map(str::to_owned), ..End::new(reason, by) })
