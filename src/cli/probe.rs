@@ -1,6 +1,7 @@
 mod folder;
 mod target;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,18 +14,19 @@ use serde_json::json;
 use super::Exit;
 use super::destination::{self, Format};
 use super::output::{print, print_aside, print_warning, shown};
-use crate::engine::{CaseStatus, Report};
-use crate::probe::{self, Bench, Detected, Era, Settled, Suite};
+use crate::engine::{CaseStatus, Report, ToolCalls};
+use crate::probe::{self, Bench, Budget, Detected, Era, History, Settled, Suite};
 use crate::report::{cases, escape};
+use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::printable;
 pub use folder::Folder;
-pub use target::TargetArgs;
+pub use target::{MAX_CALLS, TargetArgs};
 
 /// Test a server with no client: send it what the specification allows, and what it forbids
 ///
 /// Finds the eras and transports that the server speaks, and tests each with what the server declares.
-/// Only tools marked read-only and not open-world are called.
+/// Only tools marked read-only and not open-world are called, at most 200 times in all.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcplint probe http://localhost:3000/mcp
@@ -49,7 +51,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let flags = &args.target;
     flags.report.check()?;
     let mut folder = flags.folder(None)?;
-    let bench = flags.bench(args.seed, &folder)?;
+    let bench = flags.bench(args.seed, Some(MAX_CALLS), &folder)?;
     let mut run = Run::begin(&bench, flags)?;
     for era in &mut run.eras {
         let suites =
@@ -63,7 +65,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if flags.dry_run {
         return run.list();
     }
-    let mut settled = run.perform()?;
+    let (mut settled, history) = run.perform()?;
+    history.annotate(&mut settled);
+    // What was not sent cannot show that an entry of the baseline is stale.
+    settled.report.excused.is_partial |= !args.suites.is_empty() || !args.cases.is_empty();
     settled.save(&bench.folder)?;
     commit(&bench, &mut folder);
     flags.report.write(&settled.report)?;
@@ -126,7 +131,8 @@ impl<'a> Run<'a> {
     }
 
     pub fn list(self) -> anyhow::Result<Exit> {
-        let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
+        let mut probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
+        probed.calls = self.planned_calls();
         let report = &self.flags.report;
         self.abandon()?;
         let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));
@@ -140,15 +146,32 @@ impl<'a> Run<'a> {
         self.eras.into_iter().try_for_each(Era::discard)
     }
 
-    pub fn perform(mut self) -> anyhow::Result<Settled> {
+    pub fn perform(mut self) -> anyhow::Result<(Settled, History)> {
         let count = self.eras.iter().flat_map(|era| &era.cases).filter(|case| case.skipped.is_none()).count();
         let progress = progress_bar("{bar:24} {pos}/{len} {wide_msg}", count as u64);
         let announce = |name: &str| {
             progress.set_message(printable(name).into_owned());
             progress.inc(1);
         };
+        *lock(&self.bench.calls) = self.planned_calls();
         let done = probe::run(self.bench, &mut self.eras, self.runs_alone, &announce)?;
-        Ok(probe::settle(&self.eras, done, self.bench.options.seed))
+        let (history, calls) = (History::of(&self.eras, &done), lock(&self.bench.calls).clone());
+        let mut settled = probe::settle(&self.eras, done, self.bench.options.seed);
+        settled.report.excused.is_partial |= calls.is_over_budget;
+        settled.report.probed.iter_mut().for_each(|probed| probed.calls = calls.clone());
+        Ok((settled, history))
+    }
+
+    fn planned_calls(&self) -> ToolCalls {
+        let (options, servers) = (&self.bench.options, self.eras.iter().map(|era| &era.server));
+        let barred = servers.clone().flat_map(|server| &server.tools).filter(|tool| tool.needs_allow_read_only());
+        ToolCalls {
+            budget: options.max_calls,
+            planned: Budget::of_run(&self.eras, 0, options.seed).wanted(),
+            allowed: servers.flat_map(|server| server.callable()).map(|tool| tool.name.clone()).collect(),
+            barred_read_only: BTreeSet::from_iter(barred.map(|tool| &tool.name)).len(),
+            ..ToolCalls::default()
+        }
     }
 }
 

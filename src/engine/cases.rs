@@ -1,6 +1,6 @@
 //! What `probe` ran, which only it can tell the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::protocol::Revision;
@@ -11,6 +11,25 @@ pub struct Probed {
     pub cases: Vec<(CaseName, CaseStatus)>,
     /// The tools that were not called, and why.
     pub skipped_tools: BTreeMap<String, &'static str>,
+    pub calls: ToolCalls,
+}
+
+/// What became of the run's budget of tool calls.
+#[derive(Clone, Debug, Default)]
+pub struct ToolCalls {
+    pub budget: Option<usize>,
+    /// About how many the whole plan would take.
+    pub planned: usize,
+    pub made: usize,
+    /// The budget has skipped a case or cut one short.
+    pub is_over_budget: bool,
+    /// The cases that ran with only some of their calls.
+    pub cases_cut_short: usize,
+    /// The listed tools that may be called.
+    pub allowed: BTreeSet<String>,
+    pub called: BTreeSet<String>,
+    /// How many more tools `--allow-read-only` would allow.
+    pub barred_read_only: usize,
 }
 
 /// A case in one of the server's eras.

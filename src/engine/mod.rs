@@ -23,7 +23,7 @@ use std::time::Duration;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::conversation::Origin;
 use crate::protocol::{Revisions, Side};
-pub use cases::{CaseName, CaseStatus, Probed};
+pub use cases::{CaseName, CaseStatus, Probed, ToolCalls};
 pub use decode::Prepared;
 use directory::Directory;
 use http::Exchanges;

@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::Consent;
+use super::{Consent, RateLimit};
 use crate::capture::redact::Redactor;
-use crate::engine::Engine;
+use crate::engine::{Engine, ToolCalls};
 use crate::source::http::AddedHeader;
 use crate::source::http::client::Client;
-use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 
 /// However busy the machine is, no wait grows more than this many times.
@@ -33,11 +32,12 @@ pub struct Options {
     pub environment: Vec<(OsString, OsString)>,
     pub allowed_tools: Vec<Pattern>,
     pub skipped_tools: Vec<Pattern>,
+    pub allow_read_only: bool,
     pub allow_destructive: bool,
     pub consent: Consent,
     pub timeout: Duration,
-    /// The least time between two HTTP requests.
-    pub pace: Duration,
+    /// `None` for no limit.
+    pub max_calls: Option<usize>,
 }
 
 pub struct Bench {
@@ -50,26 +50,27 @@ pub struct Bench {
     pub engine: Box<dyn Fn(String) -> Engine + Send + Sync>,
     pub redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
     pub deadline: Instant,
+    /// The user chose the deadline, so waiting for the rate does not put it off.
+    pub is_deadline_fixed: bool,
     pub is_interrupted: Arc<AtomicBool>,
     pub captures: AtomicUsize,
-    pub next_request: Mutex<Instant>,
+    pub request_rate: RateLimit,
+    /// For the requests that a server passes on to its back end.
+    pub call_rate: RateLimit,
+    pub calls: Mutex<ToolCalls>,
 }
 
 impl Bench {
     pub fn is_out_of_time(&self) -> bool {
-        self.is_interrupted.load(Ordering::Relaxed) || Instant::now() >= self.deadline
+        let waited = || self.request_rate.waited() + self.call_rate.waited();
+        let is_late = |by: Duration| self.is_deadline_fixed || by >= waited();
+        self.is_interrupted.load(Ordering::Relaxed)
+            || Instant::now().checked_duration_since(self.deadline).is_some_and(is_late)
     }
 
     /// How long to wait for an answer.
     pub fn patience(&self) -> Duration {
         stretched(self.options.timeout)
-    }
-
-    /// Sleeps until the rate allows another HTTP request.
-    pub fn keep_pace(&self) {
-        let mut next = lock(&self.next_request);
-        std::thread::sleep(next.saturating_duration_since(Instant::now()));
-        *next = Instant::now() + self.options.pace;
     }
 
     /// Passes over the names that the user's own files have.

@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::answer::{Answer, Answers};
 use super::settle::tidy;
 use super::{Case, Server, Suite};
 use crate::atomic_file;
@@ -28,15 +29,35 @@ pub struct CaseFile {
     mcplint_case: u32,
     pub case: String,
     revision: String,
-    transport: String,
+    pub(super) transport: String,
     pub seed: u64,
     #[serde(default, skip_serializing_if = "Value::is_null")]
-    input: Value,
+    pub(super) input: Value,
     pub rule: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     topic: String,
     #[serde(default)]
     message: String,
+    /// Absent from the files of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) observed: Option<Observed>,
+}
+
+/// What else the probe saw, so that `replay` can tell a fix from a new failure.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Observed {
+    /// Of the requests that showed the finding.
+    pub answers: Answers,
+    /// What the case's tool answered to plain arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain_call: Option<Answer>,
+    /// Of the rule's other findings in this case, which have files of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_topics: Vec<String>,
+    /// For a finding that only the opening in an older revision showed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opened_in: Option<String>,
 }
 
 impl CaseFile {
@@ -51,6 +72,7 @@ impl CaseFile {
             rule: finding.rule.name.to_owned(),
             topic: finding.topic.clone(),
             message: finding.message.clone(),
+            observed: None,
         }
     }
 
@@ -125,6 +147,12 @@ impl CaseFile {
         })?;
         if !self.input.is_null() {
             case.inputs = vec![self.input.clone()];
+        }
+        if let Some(older) = self.observed.as_ref().and_then(|it| Revision::parse(it.opened_in.as_ref()?)) {
+            case.under(older);
+        }
+        if case.demand.tool.is_some() && !self.input.is_null() {
+            case.demand.turns = 1;
         }
         case.smaller = None;
         Ok(case)

@@ -1,5 +1,6 @@
 //! A client that is well behaved, except where a case tells it not to be.
 
+mod accounting;
 mod answering;
 mod following;
 mod hearing;
@@ -16,10 +17,13 @@ use anyhow::Context;
 use serde_json::Value;
 use url::{Position, Url};
 
+use super::answer::Sent;
+use super::budget::Allowance;
 use super::link::{Ear, Heard, Process, Trouble, Web};
 use super::plan::OPENING;
 use super::record::{Judged, Record};
 use super::{Bench, Reply, Server, Target};
+use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind};
 use crate::protocol::Revision;
 use crate::source::http::Origin;
@@ -130,6 +134,11 @@ pub struct Probe {
     heard: BTreeMap<&'static str, u64>,
     subscription_messages: u64,
     pub(super) habits: BTreeMap<String, Habits>,
+    pub(super) allowance: Allowance,
+    /// Those of the current attempt.
+    pub(super) requests: Vec<Sent>,
+    /// The server has exited unasked, or stopped answering.
+    pub(super) has_gone_down: bool,
     /// Ids that the server made up, which differ from run to run.
     volatile: Vec<String>,
 }
@@ -174,6 +183,9 @@ impl Probe {
             heard: BTreeMap::new(),
             subscription_messages: 0,
             habits: BTreeMap::new(),
+            allowance: Allowance::default(),
+            requests: Vec::new(),
+            has_gone_down: false,
             volatile: Vec::new(),
         })
     }
@@ -192,6 +204,7 @@ impl Probe {
 
     /// Tells the rules what the wire cannot show.
     pub fn action(&mut self, subject: &str, detail: Option<String>) {
+        self.has_gone_down |= matches!(subject, provocation::GONE | provocation::STALLED);
         self.record.recorder.action(Action::new(ActionKind::Provoke, subject, detail));
     }
 

@@ -46,7 +46,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             if !inputs.is_empty() {
                 let (runner, shrinker, revision) = (Arc::clone(&fuzzer), Arc::clone(&fuzzer), server.revision);
                 plan.case_with(name, inputs, move |probe, arguments| runner.run(probe, arguments))
-                    .subject(&tool.name)
+                    .calls_tool(&tool.name, 1)
                     .shrink(move |failing| shrinker.smaller(failing, revision));
             }
         }

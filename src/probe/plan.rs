@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::budget::Demand;
 use super::{Outcome, Probe, Random};
 use crate::protocol::Revision;
 
@@ -32,6 +33,7 @@ pub struct Case {
     pub(super) smaller: Option<Box<Smaller>>,
     pub(super) place: Place,
     pub(super) is_last: bool,
+    pub(super) demand: Demand,
 }
 
 pub struct Plan {
@@ -63,7 +65,8 @@ impl Plan {
     ) -> &mut Case {
         let (name, run) = (format!("{}/{name}", self.suite), Box::new(run));
         let index = self.cases.len();
-        self.cases.push(Case { name, skipped: None, inputs, run, smaller: None, place: Place::Shared, is_last: false });
+        let (place, demand) = (Place::Shared, Demand::default());
+        self.cases.push(Case { name, skipped: None, inputs, run, smaller: None, place, is_last: false, demand });
         &mut self.cases[index]
     }
 
@@ -84,6 +87,29 @@ impl Plan {
 impl Case {
     pub fn subject(&mut self, subject: &str) -> &mut Case {
         self.name = format!("{}:{subject}", self.name);
+        self
+    }
+
+    /// The name without its subject.
+    pub fn kind(&self) -> &str {
+        self.name.split(':').next().unwrap_or_default()
+    }
+
+    /// Asks the budget for about this many tool calls, all or none.
+    pub fn calls(&mut self, calls: usize) -> &mut Case {
+        self.demand = Demand { calls_per_turn: calls, turns: usize::from(calls > 0), tool: None };
+        self
+    }
+
+    /// Makes `tool` its subject, and asks the budget for this many calls for each input.
+    pub fn calls_tool(&mut self, tool: &str, calls_per_turn: usize) -> &mut Case {
+        self.demand = Demand { calls_per_turn, turns: self.inputs.len(), tool: Some(tool.to_owned()) };
+        self.subject(tool)
+    }
+
+    /// For a case that makes a call for each turn that [`Probe::turns`] grants it.
+    pub fn up_to_turns(&mut self, turns: usize) -> &mut Case {
+        (self.demand.calls_per_turn, self.demand.turns) = (1, turns);
         self
     }
 

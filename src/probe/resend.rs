@@ -81,6 +81,7 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
     let tool = params["name"].as_str().filter(|_| method == "tools/call");
     let is_barred = method == "tools/call" && tool.is_none_or(|name| !server.may_call(name));
     let subject = [Some(&*number.to_string()), Some(&method), tool].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let calls = usize::from(method == "tools/call");
     let is_redacted = params.to_string().contains(PSEUDONYM_PREFIX);
 
     let mut plan = Plan::new("replay", 0);
@@ -89,6 +90,7 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
         probe.complete(letter).map(drop)
     })
     .subject(&subject)
+    .calls(calls)
     .unless(is_barred, "the tool may not be called; name it with --allow-tool")
     .unless(known.is_none() && !server.options.allow_destructive, "an unknown method needs --allow-destructive")
     .unless(known.is_some_and(|known| !known.contains(server.revision)), "the server's revision lacks the method")

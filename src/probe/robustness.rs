@@ -25,6 +25,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         let letter = probe.request("tools/call", json!({"name": name, "arguments": ["mcplint"]}));
         probe.offer(letter).map(drop)
     })
+    .calls(1)
     .unless(!server.declares("/tools"), "the server does not declare `tools`");
     let ids = vec![json!("mcplint-id"), json!("17"), json!(0), json!(-1), json!(9_007_199_254_740_991_u64)];
     plan.case_with("unusual-id", ids, with_id);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use super::budget::{self, Allowance, Budget, OVER_BUDGET};
 use super::plan::Place;
 use super::record::Bug;
 use super::sitting::{Minutes, Sitting};
@@ -29,6 +30,9 @@ struct Job<'a> {
     /// The server at a URL has stopped answering.
     is_down: &'a AtomicBool,
     shrunk: BTreeSet<Bug>,
+    budget: Budget,
+    /// That of the current case.
+    allowance: Allowance,
     done: Done,
 }
 
@@ -66,10 +70,18 @@ pub fn run(
     }
     // The longest first, and they hold the processes that are running already.
     early.sort_by_key(|job| job.place != Place::Shared);
+    let max_calls = options.max_calls.unwrap_or(usize::MAX);
+    let ids = |job: &Job| BTreeSet::from_iter(job.cases.iter().map(|(index, _)| (job.done.era, *index)));
+    let groups = Vec::from_iter(early.iter().chain(&late).map(ids));
+    let shares = Budget::of_run(eras, max_calls, options.seed).split(&groups);
+    early.iter_mut().chain(&mut late).zip(shares).for_each(|(job, share)| job.budget = share);
     // Tools that write would race each other from several processes.
     let may_write = options.allow_destructive || !options.allowed_tools.is_empty();
     let mut done = work_off(early, if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE }, announce)?;
-    done.extend(work_off(late, 1, announce)?);
+    for mut job in late {
+        job.budget.left = max_calls.saturating_sub(lock(&bench.calls).made);
+        done.push(job.perform(announce)?);
+    }
     Ok(done)
 }
 
@@ -90,15 +102,16 @@ fn work_off(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) ->
 impl<'a> Job<'a> {
     fn new(bench: &'a Arc<Bench>, era: usize, server: &'a Arc<Server>, place: Place, is_down: &'a AtomicBool) -> Self {
         let (done, shrunk) = (Done { era, minutes: Vec::new(), outcomes: Vec::new() }, BTreeSet::new());
-        Job { bench, server, place, cases: Vec::new(), sitting: None, obstacle: None, is_down, shrunk, done }
+        let (cases, budget, allowance) = (Vec::new(), Budget::default(), Allowance::default());
+        Job { bench, server, place, cases, sitting: None, obstacle: None, is_down, shrunk, budget, allowance, done }
     }
 
     fn perform(mut self, announce: &dyn Fn(&str)) -> anyhow::Result<Done> {
         for (index, case) in std::mem::take(&mut self.cases) {
             announce(&case.name);
-            let outcome = self.run_case(index, case)?;
+            let outcome = self.run_within_budget(index, case)?;
             self.done.outcomes.push((index, outcome));
-            if let Some(smaller) = &case.smaller {
+            if let Some(smaller) = case.smaller.as_ref().filter(|_| self.allowance.turns > 0) {
                 self.shrink(index, case, smaller)?;
             }
         }
@@ -106,10 +119,29 @@ impl<'a> Job<'a> {
         Ok(self.done)
     }
 
+    /// A case that is not about one tool runs even without calls, since it may need none.
+    fn run_within_budget(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
+        self.allowance = self.budget.allowance((self.done.era, index), &case.demand);
+        let mut outcome = Err(Stop::skipped(OVER_BUDGET));
+        match self.allowance.turns {
+            0 if case.demand.tool.is_some() => self.allowance.was_exceeded = true,
+            _ => outcome = self.run_case(index, case)?,
+        }
+        let lacks_turns = case.demand.turns > 1 && self.allowance.turns < case.demand.turns;
+        let mut calls = lock(&self.bench.calls);
+        match outcome {
+            Ok(()) if lacks_turns || self.allowance.was_exceeded => calls.cases_cut_short += 1,
+            Err(Stop::Skipped(_)) if self.allowance.was_exceeded => outcome = Err(Stop::skipped(OVER_BUDGET)),
+            _ => return Ok(outcome),
+        }
+        calls.is_over_budget = true;
+        Ok(outcome)
+    }
+
     /// A case has run if any of its inputs has. One that costs the connection or a timeout is its last.
     fn run_case(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
         let mut outcome = Err(Stop::skipped("it has no inputs"));
-        for input in &case.inputs {
+        for input in budget::inputs_within(case, self.allowance.turns, self.bench.options.seed) {
             match self.attempt(index, case, input)? {
                 Err(Stop::OutOfTime) => return Ok(Err(Stop::OutOfTime)),
                 latest => outcome = outcome.or(latest),
@@ -129,7 +161,13 @@ impl<'a> Job<'a> {
             self.obstacle = self.sit_down()?.err();
         }
         Ok(match (&mut self.sitting, &self.obstacle) {
-            (Some(sitting), None) => sitting.attempt(index, case, input),
+            (Some(sitting), None) => {
+                sitting.probe.allowance = self.allowance;
+                let outcome = sitting.attempt(index, case, input);
+                self.budget.left -= self.allowance.calls - sitting.probe.allowance.calls;
+                self.allowance = sitting.probe.allowance;
+                outcome
+            }
             (_, obstacle) => Err(obstacle.clone().unwrap_or(Stop::Gone)),
         })
     }
@@ -173,6 +211,9 @@ impl<'a> Job<'a> {
             }
             let (mut candidates, mut effort) = (smaller(&input).into_iter(), 0);
             while let Some(candidate) = candidates.next().filter(|_| effort < SHRINKING_EFFORT) {
+                if !self.budget.has_spare_after((self.done.era, index)) {
+                    return Ok(());
+                }
                 let outcome = self.attempt(index, case, &candidate)?;
                 let Some(sitting) = self.sitting.as_mut().filter(|_| outcome != Err(Stop::OutOfTime)) else { break };
                 effort += 1 + 3 * usize::from(sitting.probe.is_lost) + 31 * usize::from(sitting.probe.has_timed_out);

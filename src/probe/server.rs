@@ -11,6 +11,7 @@ use crate::protocol::Revision;
 
 /// Begins every name that is made up so as not to exist.
 pub const INVENTED: &str = "mcplint-";
+const SKIPPED: &str = "left out by --skip-tool";
 
 #[derive(Clone)]
 pub struct Server {
@@ -109,21 +110,32 @@ impl Tool {
         self.definition["annotations"]["readOnlyHint"] == true
     }
 
+    /// Returns true if it is barred, and `--allow-read-only` would allow it.
+    pub fn needs_allow_read_only(&self) -> bool {
+        self.barred.is_some_and(|why| why != SKIPPED) && claims_read_only(&self.definition["annotations"])
+    }
+
     /// Small ones that fit its schema, if any were found.
     pub fn arguments(&self) -> Option<Value> {
         fuzz::fitting(self.schema())
     }
 }
 
+/// A tool that is also marked destructive contradicts itself, and is not believed.
+fn claims_read_only(hints: &Value) -> bool {
+    hints["readOnlyHint"] == true && hints["destructiveHint"] != true
+}
+
 /// A hint that is absent has its default: a tool may write, and may reach the open world.
 fn why_barred(name: &str, hints: &Value, options: &Options) -> Option<&'static str> {
     if options.skipped_tools.iter().any(|pattern| pattern.matches(name)) {
-        return Some("left out by --skip-tool");
+        return Some(SKIPPED);
     }
     if options.allowed_tools.iter().any(|pattern| pattern.matches(name)) {
         return None;
     }
     match (hints["readOnlyHint"].as_bool(), hints["openWorldHint"].as_bool()) {
+        _ if options.allow_read_only && claims_read_only(hints) => None,
         (_, Some(true)) => Some("marked open-world"),
         _ if options.allow_destructive => None,
         (Some(true), Some(false)) if hints["destructiveHint"] == true => Some("marked destructive"),

@@ -22,7 +22,7 @@ const UNPROMPTED: &str = "conformance/unprompted";
 pub struct Settled {
     pub report: Report,
     /// One for each finding.
-    files: Vec<CaseFile>,
+    pub(super) files: Vec<CaseFile>,
 }
 
 /// The era, and the index of the case in it; `None` for the opening.
@@ -88,7 +88,7 @@ impl Settled {
 }
 
 impl Gathered {
-    fn add(&mut self, era: usize, Minutes { closed, attempts }: Minutes) {
+    fn add(&mut self, era: usize, Minutes { closed, attempts, .. }: Minutes) {
         let Closed { mut judged, traffic, volatile } = closed;
         let source = self.report.as_ref().map_or(0, |report| report.sources.len());
         for mut sighting in judged.sightings {
@@ -163,7 +163,7 @@ fn fold(showings: Vec<Showing>, eras: &[Era], volatile: &[String], seed: u64) ->
 
 /// Every case and every tool that is left alone. `status` is asked about the cases that are to run.
 pub fn account(eras: &[Era], seed: u64, status: impl Fn(Where, &str) -> CaseStatus) -> Probed {
-    let mut probed = Probed { seed, cases: Vec::new(), skipped_tools: BTreeMap::new() };
+    let mut probed = Probed { seed, cases: Vec::new(), skipped_tools: BTreeMap::new(), calls: Default::default() };
     for (number, Era { server, cases, .. }) in eras.iter().enumerate() {
         for (index, case) in cases.iter().enumerate() {
             let status =

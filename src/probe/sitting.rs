@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::answer::Sent;
 use super::client::Closed;
 use super::plan::OPENING;
 use super::record::Bug;
@@ -16,6 +17,15 @@ pub struct Attempt {
     /// An index into the era's cases; `None` for the opening.
     pub case: Option<usize>,
     pub input: Value,
+    pub requests: Vec<Sent>,
+    /// The server exited or stopped answering.
+    pub is_fatal: bool,
+}
+
+impl Attempt {
+    fn new(case: Option<usize>, input: Value) -> Attempt {
+        Attempt { case, input, requests: Vec::new(), is_fatal: false }
+    }
 }
 
 pub struct Sitting {
@@ -27,19 +37,21 @@ pub struct Sitting {
 pub struct Minutes {
     pub closed: Closed,
     pub attempts: Vec<Attempt>,
+    pub revision: Revision,
 }
 
 impl Sitting {
     pub fn begin(bench: &Arc<Bench>, server: &Arc<Server>, revision: Revision) -> anyhow::Result<Sitting> {
         let mut probe = Probe::connect(bench, Arc::clone(server), revision)?;
         probe.begin(OPENING);
-        Ok(Sitting { probe, attempts: vec![Attempt { case: None, input: Value::Null }] })
+        Ok(Sitting { probe, attempts: vec![Attempt::new(None, Value::Null)] })
     }
 
     /// Runs the case on one input, and then sees whether the server is alive.
     pub fn attempt(&mut self, index: usize, case: &Case, input: &Value) -> Outcome {
+        self.end_attempt();
         self.probe.begin(&case.name);
-        self.attempts.push(Attempt { case: Some(index).filter(|_| case.name != OPENING), input: input.clone() });
+        self.attempts.push(Attempt::new(Some(index).filter(|_| case.name != OPENING), input.clone()));
         let sent = self.probe.sent;
         let outcome = (case.run)(&mut self.probe, input);
         if self.probe.sent > sent {
@@ -51,8 +63,9 @@ impl Sitting {
 
     /// What each input of the case has shown so far, in the order tried.
     pub fn bugs(&mut self, index: usize, case: &Case) -> Vec<(Value, Bug)> {
+        self.end_attempt();
         self.probe.record.begin(&case.name);
-        self.attempts.extend(self.attempts.last().cloned());
+        self.attempts.extend(self.attempts.last().map(|last| Attempt::new(last.case, last.input.clone())));
         let own = self.probe.record.bugs().into_iter().filter_map(|(stretch, bug)| {
             let attempt = self.attempts.get(stretch).filter(|attempt| attempt.case == Some(index))?;
             Some((attempt.input.clone(), bug))
@@ -60,8 +73,16 @@ impl Sitting {
         own.collect()
     }
 
-    pub fn close(self) -> anyhow::Result<Minutes> {
-        Ok(Minutes { closed: self.probe.close()?, attempts: self.attempts })
+    fn end_attempt(&mut self) {
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.requests.append(&mut self.probe.requests);
+            attempt.is_fatal |= std::mem::take(&mut self.probe.has_gone_down);
+        }
+    }
+
+    pub fn close(mut self) -> anyhow::Result<Minutes> {
+        self.end_attempt();
+        Ok(Minutes { revision: self.probe.revision(), closed: self.probe.close()?, attempts: self.attempts })
     }
 
     /// For a connection that shows nothing about the server.

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
+use super::tool_calls;
 use super::words::counted;
 use crate::engine::{CaseName, CaseStatus, Finding, Probed, Report};
 use crate::syntax::text::printable;
@@ -38,6 +39,7 @@ pub fn json(probed: &Probed) -> Value {
         "seed": probed.seed,
         "cases": Value::from_iter(probed.cases.iter().map(case)),
         "skippedTools": Value::from_iter(tools),
+        "toolCalls": tool_calls::json(&probed.calls),
     })
 }
 
@@ -76,7 +78,7 @@ pub fn notes(report: &Report) -> Vec<String> {
     }
     let listed = |names: &IndexSet<&str>| some_of(names.iter().map(|name| (*name).to_owned()), names.len());
     notes.extend(by_reason.iter().map(|(reason, names)| format!("skipped, since {reason}: {}", listed(names))));
-    notes.extend(tool_notes(probed));
+    notes.extend(tool_notes(probed).into_iter().chain(tool_calls::notes(probed)));
     notes
 }
 
@@ -103,7 +105,7 @@ pub fn plan(probed: &Probed) -> String {
         };
     }
     text.extend(probed.skipped_tools.iter().map(|(name, reason)| format!("Will not call {name}: {reason}\n")));
-    text
+    text + &tool_calls::plan(probed)
 }
 
 fn some_of(names: impl Iterator<Item = String>, count: usize) -> String {

@@ -65,7 +65,8 @@ def probe(mcplint: Path, server: Server, folder: Path, report: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     subprocess.run(["git", "init", "--quiet", scratch], check=True)
     program, *arguments = server.command.split()
-    flags = ["--seed", "1", "--output", str(report), *server.flags.format(scratch=scratch).split()]
+    flags = ["--seed", "1", "--max-calls", "100000", "--rate", "2000", "--output", str(report)]
+    flags += server.flags.format(scratch=scratch).split()
     home = ["env", f"HOME={scratch}", f"MCPLINT_HOME={folder / 'home'}"]
     command = [*ONLY_LOOPBACK, *home, str(mcplint), "probe", *flags, "--", str(programs / program), *arguments]
     ended = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)

@@ -14,7 +14,7 @@ use super::folder::{Folder, FolderArgs};
 use crate::capture::redact::Redactor;
 use crate::cli::output::ReportArgs;
 use crate::cli::redaction::RedactionArgs;
-use crate::probe::{Bench, Consent, Options, Target};
+use crate::probe::{Bench, Consent, Options, RateLimit, Target};
 use crate::source::http::client::Client;
 use crate::source::http::{AddedHeader, Trust, Upstream};
 use crate::source::signals::Signals;
@@ -41,9 +41,12 @@ const INHERITED: &[&str] = if cfg!(windows) {
 } else {
     &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
 };
-/// HTTP requests a second.
-const REMOTE_RATE: u32 = 20;
-const LOCAL_RATE: u32 = 2000;
+/// Requests a second to another machine, and calls a second to any server, since its back end may be elsewhere.
+const GENTLE_RATE: NonZero<u32> = NonZero::new(20).unwrap();
+/// Other requests a second on this machine.
+const LOCAL_RATE: NonZero<u32> = NonZero::new(2000).unwrap();
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(600);
+pub const MAX_CALLS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
@@ -68,21 +71,27 @@ pub struct TargetArgs {
     /// Never call this tool; * stands for any text (repeatable)
     #[arg(long, value_name = "NAME", help_heading = "Safety")]
     skip_tool: Vec<String>,
+    /// Call every tool that is marked read-only, including those that may reach other systems
+    #[arg(long, help_heading = "Safety")]
+    allow_read_only: bool,
     /// Call every tool that is not marked open-world, including those that write or delete
     #[arg(long, help_heading = "Safety")]
     allow_destructive: bool,
     /// Ask the server what it has, list the cases, and run none
     #[arg(long, help_heading = "Safety")]
     pub dry_run: bool,
-    /// The most HTTP requests in a second [default: 20, or 2000 on this machine]
-    #[arg(long, value_name = "N", help_heading = "Safety", conflicts_with = "command")]
+    /// The most tool calls in the whole run [default: 200, or all those of a recording]
+    #[arg(long, value_name = "N", help_heading = "Safety")]
+    max_calls: Option<usize>,
+    /// The most requests in a second [default: 20; on this machine, 2000 of those that reach no back end]
+    #[arg(long, value_name = "N", help_heading = "Safety")]
     rate: Option<NonZero<u32>>,
     /// How long the server may take over one request
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = crate::cli::seconds::parse)]
     timeout: Duration,
-    /// Stop after this long; the cases that are left are reported as out of time
-    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = crate::cli::seconds::parse)]
-    total_timeout: Duration,
+    /// Stop after this long; the cases that are left are reported as out of time [default: 600, plus waits for --rate]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::cli::seconds::parse)]
+    total_timeout: Option<Duration>,
     #[command(flatten)]
     folder: FolderArgs,
     /// Launch this stdio server
@@ -97,10 +106,10 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
-    /// From here on, Ctrl-C ends the run and its servers in good order.
-    pub fn bench(&self, seed: u64, folder: &Folder) -> anyhow::Result<Arc<Bench>> {
+    /// From here on, Ctrl-C ends the run and its servers in good order. `max_calls` holds unless the flag is given.
+    pub fn bench(&self, seed: u64, max_calls: Option<usize>, folder: &Folder) -> anyhow::Result<Arc<Bench>> {
         let (target, rate) = self.target()?;
-        let options = Arc::new(self.options(seed, self.rate.map_or(rate, NonZero::get))?);
+        let options = Arc::new(self.options(seed, self.max_calls.or(max_calls))?);
         let client = Client::new(&Trust { ca_files: self.ca_cert.clone(), insecure: self.insecure }, false)?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let mut signals = runtime.block_on(async { Signals::catch() })?;
@@ -119,15 +128,18 @@ impl TargetArgs {
             folder: folder.path.clone(),
             engine: Box::new(move |source| report.engine(source)),
             redactor: Box::new(move || redactor(&redaction, &secrets)),
-            deadline: Instant::now() + self.total_timeout,
+            deadline: Instant::now() + self.total_timeout.unwrap_or(TOTAL_TIMEOUT),
+            is_deadline_fixed: self.total_timeout.is_some(),
             is_interrupted,
             captures: AtomicUsize::new(0),
-            next_request: Mutex::new(Instant::now()),
+            request_rate: RateLimit::per_second(self.rate.unwrap_or(rate)),
+            call_rate: RateLimit::per_second(self.rate.unwrap_or(GENTLE_RATE)),
+            calls: Mutex::default(),
         }))
     }
 
     /// With the rate that suits it.
-    fn target(&self) -> anyhow::Result<(Target, u32)> {
+    fn target(&self) -> anyhow::Result<(Target, NonZero<u32>)> {
         let Some(text) = &self.url else {
             if self.command.is_empty() {
                 bail!("name the server: its URL, or its command after --");
@@ -140,10 +152,10 @@ impl TargetArgs {
             );
         }
         let is_local = Upstream::parse(text)?.origin.is_this_machine();
-        Ok((Target::Url(Url::parse(text)?), if is_local { LOCAL_RATE } else { REMOTE_RATE }))
+        Ok((Target::Url(Url::parse(text)?), if is_local { LOCAL_RATE } else { GENTLE_RATE }))
     }
 
-    fn options(&self, seed: u64, rate: u32) -> anyhow::Result<Options> {
+    fn options(&self, seed: u64, max_calls: Option<usize>) -> anyhow::Result<Options> {
         let patterns = |names: &[String]| names.iter().cloned().map(Pattern).collect();
         let headers = self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok()));
         let inherited = INHERITED.iter().filter_map(|name| Some(Ok((name.into(), std::env::var_os(name)?))));
@@ -153,10 +165,11 @@ impl TargetArgs {
             environment: inherited.chain(self.env.iter().map(|text| variable(text))).collect::<anyhow::Result<_>>()?,
             allowed_tools: patterns(&self.allow_tool),
             skipped_tools: patterns(&self.skip_tool),
+            allow_read_only: self.allow_read_only,
             allow_destructive: self.allow_destructive,
             consent: self.consent.clone(),
             timeout: self.timeout,
-            pace: Duration::from_secs(1) / rate,
+            max_calls,
         })
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{OrSkip, Outcome, Probe};
+use crate::probe::answer::Answer;
 use crate::probe::{Letter, Reply, Tool};
 use crate::protocol::names::meta;
 
@@ -77,10 +78,12 @@ impl Probe {
             ["notifications/progress", "notifications/message", "elicitation/create"]
                 .map(|method| probe.times_heard(method))
         };
-        let (letter, [progress, logs, forms], started) = (self.plain_call(tool)?, counts(self), Instant::now());
+        let (letter, [progress, logs, forms]) = (self.plain_call(tool)?, counts(self));
+        self.check_budget(1)?;
         // One that takes the server down is not called again for other cases.
         self.habits.insert(tool.name.clone(), Habits::default());
-        let reply = self.send(letter.clone())?;
+        let (pending, started) = (self.start(letter.clone())?, Instant::now());
+        let reply = self.wait(pending)?;
         let (took, [progress_now, logs_now, forms_now]) = (started.elapsed(), counts(self));
         let asks = forms_now > forms || reply.member("inputRequests").is_object();
         let makes_task = task_id(&reply).is_some();
@@ -90,15 +93,25 @@ impl Probe {
         Ok(habits)
     }
 
-    /// The callable tools with such habits, up to `count` of them.
+    /// The callable tools with such habits, up to `count` of them. A tool whose habits are not known is called only
+    /// while the budget has calls to spare.
     pub fn tools_that(&mut self, count: usize, fits: impl Fn(&Habits) -> bool) -> Outcome<Vec<Tool>> {
-        let mut found = Vec::new();
-        for tool in self.server().callable() {
-            let is_known = self.habits.contains_key(&tool.name);
-            if found.len() < count && (is_known || tool.arguments().is_some()) && fits(&self.habits(tool)?) {
+        let (server, mut found, own_requests) = (self.server(), Vec::new(), self.requests.len());
+        let (known, unknown): (Vec<_>, Vec<_>) = server.callable().partition(|it| self.habits.contains_key(&it.name));
+        for tool in known.into_iter().chain(unknown.into_iter().filter(|tool| tool.arguments().is_some())) {
+            if found.len() == count {
+                break;
+            }
+            if !self.habits.contains_key(&tool.name) && !self.allowance.has_spare() {
+                self.allowance.was_exceeded = true;
+                break;
+            }
+            if fits(&self.habits(tool)?) {
                 found.push(tool.clone());
             }
         }
+        // Which tools had to be tried depends on the cases before, so `replay` must not compare these calls.
+        self.requests.truncate(own_requests);
         Ok(found)
     }
 
@@ -125,7 +138,12 @@ impl Probe {
             match reply.member("status").as_str() {
                 Some("working") => {}
                 Some("input_required") => self.update_task(id, &reply, &mut answered)?,
-                _ => return Ok(reply),
+                status => {
+                    let has_failed = status != Some("completed") || reply.member("result")["isError"] == true;
+                    let call = self.requests.iter_mut().rfind(|sent| sent.method == "tools/call");
+                    call.filter(|_| has_failed).into_iter().for_each(|call| call.answer = Some(Answer::Error));
+                    return Ok(reply);
+                }
             }
         }
         let cancel = self.chore(|probe| probe.task_request("tasks/cancel", id));

@@ -35,6 +35,7 @@ impl Probe {
             return Err(Stop::skipped("the tool may not be called; name it with --allow-tool"));
         }
         let number = self.transmit(&letter)?;
+        self.note_request(number, &letter);
         let ids = Vec::from_iter(letter.messages().iter().filter_map(|message| message.get("id").cloned()));
         let is_request = !ids.is_empty() || letter.raw.is_some();
         let flight = Flight {
@@ -76,12 +77,17 @@ impl Probe {
         if self.flight(pending).is_some_and(|flight| !flight.is_over && flight.progress == 0) {
             self.give_up(pending, provocation::TIMED_OUT);
         }
+        self.note_timeout(pending);
         self.cancel(pending)
     }
 
     /// For a call that may rightly run long.
     pub fn wait_or_cancel(&mut self, pending: Pending, patience: Duration) -> Outcome<Reply> {
-        if self.follow_stream(pending, stretched(patience))? { Ok(self.collect(pending)) } else { self.cancel(pending) }
+        if self.follow_stream(pending, stretched(patience))? {
+            return Ok(self.collect(pending));
+        }
+        self.note_timeout(pending);
+        self.cancel(pending)
     }
 
     /// For cheap input that the server may drop in silence, which later round trips show sooner than
@@ -223,10 +229,12 @@ impl Probe {
         if self.bench.is_out_of_time() {
             return Err(Stop::OutOfTime);
         }
+        self.charge(letter)?;
         self.sent += 1;
         match &mut self.link {
             Link::Http(web) => web.send(self.sent, letter).map_err(Stop::skipped)?,
             Link::Stdio(process) => {
+                self.bench.request_rate.wait();
                 letter.actions.iter().for_each(|action| self.record.recorder.action(action.clone()));
                 process.write(letter.body());
             }
@@ -266,6 +274,7 @@ impl Probe {
 
     pub(super) fn collect(&mut self, pending: Pending) -> Reply {
         let flight = self.flights.remove(&pending.0).unwrap_or_default();
+        self.noted(pending).filter(|_| !flight.is_chore).into_iter().for_each(|sent| sent.note(&flight.reply));
         self.traffic.messages += u64::from(!flight.is_chore && !flight.reply.response.is_null());
         self.volatile.extend(task_id(&flight.reply).and_then(|id| id.as_str()).map(str::to_owned));
         flight.reply

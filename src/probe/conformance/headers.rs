@@ -19,23 +19,29 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
         let letter = carrying(probe, name)?.without_header(name);
         probe.send(letter).map(drop)
-    });
+    })
+    .calls(1);
     plan.case_with("header-mismatch", names(), |probe, name| {
         let name = standard(name)?;
         let other = if name == header::PROTOCOL_VERSION { Revision::V2025_11_25.name() } else { "mcplint-other" };
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
         let letter = carrying(probe, name)?.header(name, other);
         probe.send(letter).map(drop)
-    });
+    })
+    .calls(1);
     plan.case("header-encoded", |probe| {
         let letter = carrying(probe, header::NAME)?;
         let encoded = wrapped(letter.sent(header::NAME).unwrap_or_default());
         probe.send(letter.header(header::NAME, &encoded)).map(drop)
-    });
+    })
+    .calls(1);
     let annotated = server.callable().find(|tool| tool.schema().to_string().contains("x-mcp-header")).cloned();
+    let calls =
+        4 * annotated.iter().map(|tool| tool.schema().to_string().matches("x-mcp-header").count()).sum::<usize>();
     plan.case("parameter-headers", move |probe| {
         parameter_headers(probe, annotated.as_ref().or_skip("no tool that may be called has an `x-mcp-header`")?)
-    });
+    })
+    .calls(calls);
     plan.case("removed-headers", |probe| {
         show_other_era(probe, true)?;
         [header::SESSION_ID, header::LAST_EVENT_ID].into_iter().try_for_each(|name| {

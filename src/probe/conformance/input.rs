@@ -16,11 +16,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         return;
     }
     let has_none = server.callable().next().is_none();
+    // In the stateless era the answer travels in a second call.
+    let calls = 1 + usize::from(server.is_stateless());
     plan.case_with("input-refused", words(&["decline", "cancel"]), |probe, action| {
         answer(probe, if action == "cancel" { Manner::Cancel } else { Manner::Decline })
     })
+    .calls(2 * calls)
     .unless(has_none, NONE_CALLABLE);
-    plan.case("input-off-schema", |probe| answer(probe, Manner::Garble)).unless(has_none, NONE_CALLABLE);
+    plan.case("input-off-schema", |probe| answer(probe, Manner::Garble)).calls(calls).unless(has_none, NONE_CALLABLE);
     if !server.is_stateless() {
         return;
     }
@@ -40,7 +43,9 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         ("request-state-elsewhere", state_elsewhere),
     ];
     for (name, run) in cases {
-        plan.case(name, run).unless(has_none, NONE_CALLABLE);
+        plan.case(name, run)
+            .calls(if name == "request-state-elsewhere" { 3 } else { calls })
+            .unless(has_none, NONE_CALLABLE);
     }
 }
 

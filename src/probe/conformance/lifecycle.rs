@@ -96,6 +96,7 @@ fn handshake(server: &Server, plan: &mut Plan) {
         })
         .subject(older.name())
         .under(older)
+        .up_to_turns(tools::a_few(server))
         .unless(
             !server.is_http() && !server.is_only_era && older != Revision::V2025_03_26,
             "each takes one more launch of a server of both eras, and runs only over HTTP",

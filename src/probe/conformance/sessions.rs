@@ -38,7 +38,10 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         probe.send(letter).map(drop)
     })
     .unless(server.revision < Revision::V2025_06_18, "its revision has no version header");
-    plan.case("resumption", resumption).unopened().unless(!server.has_session, SESSIONLESS);
+    plan.case("resumption", resumption)
+        .calls(usize::from(server.callable().next().is_some()))
+        .unopened()
+        .unless(!server.has_session, SESSIONLESS);
 }
 
 /// Drops a stream at its first event, makes traffic on another, and comes back for the rest.

@@ -15,6 +15,7 @@ const UNKNOWN: &str = "mcplint-missing";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     let mut cases: Vec<(&str, Run)> = vec![("task-cancel", cancel), ("task-unknown", unknown)];
+    let one_call = usize::from(server.callable().next().is_some());
     let is_declared = match server.revision {
         Revision::V2025_11_25 => {
             cases.extend([("task-lifecycle", lifecycle as Run), ("task-support", support)]);
@@ -30,7 +31,12 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         _ => return,
     };
     for (name, run) in cases {
-        plan.case(name, run).unless(!is_declared, &lacks("tasks"));
+        let calls = match name {
+            "task-unknown" => 0,
+            "task-lifecycle" | "task-undeclared" => 2,
+            _ => 1,
+        };
+        plan.case(name, run).calls(calls * one_call).unless(!is_declared, &lacks("tasks"));
     }
     if !server.is_stateless() {
         // Whether or not it has tasks, a server must not take a `task` member as a reason to make one.
@@ -39,7 +45,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             let plain = server.callable().find(|tool| !supports_tasks(tool) && tool.arguments().is_some());
             let letter = as_task(probe, plain.or_skip("no tool that may be called lacks task support")?)?;
             probe.complete(letter).map(drop)
-        });
+        })
+        .calls(one_call);
     }
 }
 

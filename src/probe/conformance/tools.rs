@@ -20,18 +20,22 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     let has_none = server.callable().next().is_none();
     for tool in server.callable() {
         let called = tool.clone();
-        plan.case("tool-call", move |probe| tool_call(probe, &called)).subject(&tool.name);
+        plan.case("tool-call", move |probe| tool_call(probe, &called)).calls_tool(&tool.name, 1).up_to_turns(2);
     }
     if has_none {
         plan.skip("tool-call", if is_undeclared { &why } else { NONE_CALLABLE });
     }
     plan.case("unknown-tool", |probe| ask(probe, "tools/call", json!({"name": "mcplint-missing", "arguments": {}})))
+        .calls(1)
         .unless(is_undeclared, &why);
     plan.case("missing-tool-name", |probe| provoke(probe, "tools/call", json!({"arguments": {}})))
+        .calls(1)
         .unless(is_undeclared, &why);
-    plan.case("tool-name-case", name_in_other_case).unless(has_none, NONE_CALLABLE);
-    plan.case("log-level", log_level).unless(!server.declares("/logging"), &lacks("logging"));
-    plan.case("cancel-running", cancel_running).unless(has_none, NONE_CALLABLE);
+    plan.case("tool-name-case", name_in_other_case).calls(1).unless(has_none, NONE_CALLABLE);
+    plan.case("log-level", log_level)
+        .calls(usize::from(!has_none))
+        .unless(!server.declares("/logging"), &lacks("logging"));
+    plan.case("cancel-running", cancel_running).calls(1).unless(has_none, NONE_CALLABLE);
     plan.case("cancel-finished", |probe| {
         let letter = probe.ordinary();
         let cancel = probe.notification("notifications/cancelled", json!({"requestId": letter.json["id"]}));
@@ -48,17 +52,22 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 /// Once asking for progress and logs, and once for neither.
 fn tool_call(probe: &mut Probe, tool: &Tool) -> Outcome {
     probe.habits(tool)?;
-    if probe.has_timed_out {
+    if probe.has_timed_out || probe.turns() < 2 {
         return Ok(());
     }
     let letter = probe.tool_call(tool, tool.arguments().unwrap_or_default());
     probe.complete(letter).map(drop)
 }
 
+/// The most calls that [`call_a_few`] makes.
+pub fn a_few(server: &Server) -> usize {
+    server.callable().take(A_FEW).count()
+}
+
 pub fn call_a_few(probe: &mut Probe) -> Outcome {
     let server = probe.server();
     let mut pending = Vec::new();
-    for tool in server.callable().filter(|tool| tool.arguments().is_some()).take(A_FEW) {
+    for tool in server.callable().filter(|tool| tool.arguments().is_some()).take(probe.turns()) {
         let letter = probe.plain_call(tool)?;
         pending.push(probe.start(letter)?);
     }

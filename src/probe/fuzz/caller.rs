@@ -34,8 +34,8 @@ impl Caller {
 
     /// `None` if it had to be cancelled, and the server is still alive.
     pub(super) fn try_for_a_while(probe: &mut Probe, letter: Letter) -> Outcome<Option<Reply>> {
-        let (patience, started) = (probe.server().options.timeout / 2, Instant::now());
         let pending = probe.start(letter)?;
+        let (patience, started) = (probe.server().options.timeout / 2, Instant::now());
         let reply = probe.wait_or_cancel(pending, patience)?;
         if reply.response.is_null() && started.elapsed() >= patience {
             return probe.check_alive().map(|()| None);

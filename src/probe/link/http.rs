@@ -62,7 +62,7 @@ impl Web {
         let mut request = request.body(Full::new(body.clone())).map_err(|_| "HTTP cannot carry the URL")?;
         *request.headers_mut() = self.headers(letter, &origin).ok_or("HTTP cannot carry one of the headers")?;
 
-        self.bench.keep_pace();
+        self.bench.request_rate.wait();
         let tap = self.recorder.begin(record::Request {
             method: letter.method.to_string(),
             url: url[..Position::AfterQuery].to_owned(),

@@ -43,7 +43,7 @@ pub fn plan(target: &Target, server: &Server, plan: &mut Plan) {
         probe.action(subject::LISTENER, Some(visit.to_owned()));
         Ok(())
     })
-    .subject(&target.tool.name)
+    .calls_tool(&target.tool.name, 1)
     .unless(!server.options.consent.check_forgery, "needs --check-forgery")
     .unless(!is_local(server), NOT_LOCAL);
 }

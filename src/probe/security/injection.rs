@@ -18,7 +18,7 @@ fn add(name: &'static str, inputs: Vec<Json>, target: &Target, plan: &mut Plan) 
     if !inputs.is_empty() {
         let caller = Caller::of(target.tool);
         plan.case_with(name, inputs, move |probe, arguments| caller.call(probe, arguments.clone()).map(drop))
-            .subject(&target.tool.name)
+            .calls_tool(&target.tool.name, 1)
             .unless(target.is_about(Role::Program), "evaluating its input may be the tool's job");
     }
 }

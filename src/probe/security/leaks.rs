@@ -22,5 +22,6 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             }
         };
         probe.send(letter).map(drop)
-    });
+    })
+    .calls(usize::from(server.declares("/tools")));
 }

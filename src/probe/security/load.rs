@@ -27,7 +27,7 @@ pub fn plan(targets: &[Target], server: &Server, plan: &mut Plan) {
             }
             caller.call(probe, filled(arguments, LONG_TEXT, &our_name(LONG_TEXT_BYTES))).map(drop)
         })
-        .subject(&tool.name);
+        .calls_tool(&tool.name, 1);
     }
     if !server.is_http() {
         return;
@@ -38,6 +38,7 @@ pub fn plan(targets: &[Target], server: &Server, plan: &mut Plan) {
         probe.send(letter.raw(padded).provoking(subject::PADDED, Some(PADDED_MEGABYTES.to_string()))).map(drop)
     });
     plan.case("burst", burst)
+        .calls(if server.callable().any(Tool::is_read_only) { BURST_CALLS + BURST_CANDIDATES } else { 0 })
         .unless(is_local(server) && !server.has_credentials(), "a local server without credentials has one user")
         .last();
 }

@@ -26,7 +26,8 @@ pub fn plan(plan: &mut Plan) {
             }
             _ => Ok(()),
         }
-    });
+    })
+    .calls(1);
 }
 
 /// `null` if there is none.

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value as Json, json};
 
 use super::is_local;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Reply, Server, Stop};
+use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Reply, Server, Stop, Tool};
 use crate::protocol::markers::subject;
 use crate::protocol::names::header::{AUTHORIZATION, SESSION_ID};
 
@@ -58,7 +58,9 @@ fn refusal(probe: &mut Probe, is_expected: bool) -> Outcome<Option<(Operation, R
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     let (consent, has_token) = (&server.options.consent, bearer_token(server).is_some());
-    plan.case("missing-token", move |probe| refusal(probe, has_token).map(drop));
+    // Where the opening and the listing are public, each search for a refusal ends in a tool call.
+    let one_call = usize::from(server.callable().any(Tool::is_read_only));
+    plan.case("missing-token", move |probe| refusal(probe, has_token).map(drop)).calls(one_call);
 
     let kinds = ["junk", "unsigned", "malformed", "key"].map(Json::from);
     plan.case_with("junk-token", kinds.into(), |probe, kind| {
@@ -77,12 +79,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             }
         };
         if credentials.is_empty() { Ok(()) } else { present(probe, &credentials, kind) }
-    });
+    })
+    .calls(3 * one_call);
 
     plan.case("bad-token", |probe| {
         let token = probe.server().options.consent.bad_token.clone().unwrap_or_default();
         present(probe, &[(AUTHORIZATION, format!("Bearer {}", token.trim()))], "given")
     })
+    .calls(2 * one_call)
     .unless(consent.bad_token.is_none(), "needs --bad-token");
 
     plan.case("token-in-url", |probe| {
@@ -90,6 +94,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         let letter = guarded(probe)?.0.anonymous(probe).or_skip(UNGUARDED)?;
         probe.send(letter.query("access_token", &token)).map(drop)
     })
+    .calls(2 * one_call)
     .unless(!has_token, "no bearer token was given")
     .unless(
         !is_local(server) && !consent.token_in_url,
@@ -98,6 +103,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
     if server.has_session {
         plan.case("session-as-credential", session_as_credential)
+            .calls(3 * one_call)
             .unless(!server.has_credentials(), "no credentials were given");
     }
 }

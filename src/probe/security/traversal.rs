@@ -66,7 +66,7 @@ pub fn plan_tool(target: &Target, server: &Server, plan: &mut Plan) {
         }
         Ok(())
     })
-    .subject(&target.tool.name)
+    .calls_tool(&target.tool.name, 1 + usize::from(is_about_files))
     .unless(!is_local(server), NOT_LOCAL);
 }
 

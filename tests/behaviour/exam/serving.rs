@@ -99,7 +99,7 @@ fn undeclared_errors(scenario: &Value, flags: &[&str]) -> Vec<String> {
     let variables = served.variables();
     let (_, url) = variables.iter().find(|(name, _)| name == "MCP_URL").unwrap();
     let mut probe = served.room.mcplint();
-    probe.args(["probe", url, "--format", "json"]).args(flags).envs(variables.clone());
+    probe.args(["probe", url, "--format", "json", "--rate", "5000"]).args(flags).envs(variables.clone());
     if scenario["area"] == "authorization" {
         probe.args(login_flags(name, &variables));
     }

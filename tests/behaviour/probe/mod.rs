@@ -1,10 +1,12 @@
 //! `probe` and `replay`, against a fixture server with and without planted faults.
 
+mod budget;
 mod conformance;
 mod fixture;
 mod fuzz;
 mod ledger;
 mod mapping;
+mod recheck;
 mod replay;
 mod robustness;
 mod running;
@@ -22,7 +24,7 @@ use crate::support::isolated;
 use fixture::{Era, Fixture, Hook, Listening};
 
 fn tables() -> Vec<&'static Table> {
-    vec![&conformance::TABLE, &robustness::TABLE, &fuzz::TABLE, &security::TABLE, &running::TABLE]
+    vec![&conformance::TABLE, &robustness::TABLE, &fuzz::TABLE, &security::TABLE, &running::TABLE, &budget::TABLE]
 }
 
 /// The faults that one suite has to find.
@@ -150,7 +152,11 @@ struct Served {
 impl Served {
     fn command(&self, args: &[&str]) -> Command {
         let mut command = isolated(self.home.path());
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).args(args).args(&self.words);
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).args(args);
+        if !args.contains(&"--rate") {
+            command.args(["--rate", "5000"]);
+        }
+        command.args(&self.words);
         command
     }
 
@@ -186,7 +192,7 @@ struct Trial {
 
 fn trials(table: &'static Table) -> Vec<Trial> {
     let whole = |transport| {
-        let args = ["--suites", table.suite].map(str::to_owned).into();
+        let args = ["--suites", table.suite, "--max-calls", "1000"].map(str::to_owned).into();
         Trial { setup: Setup::sound(table, Era::Both), transport, args, rule: None }
     };
     let mut trials = Vec::from([Transport::Stdio, Transport::Http, Transport::Sse].map(whole));

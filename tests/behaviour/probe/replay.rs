@@ -33,7 +33,8 @@ fn a_saved_case_tells_whether_its_finding_is_fixed() {
     let crash =
         report["findings"].as_array().unwrap().iter().find(|finding| finding["rule"] == "server-crashed").unwrap();
     let name = crash["occurrences"][0]["caseFile"].as_str().unwrap();
-    assert_eq!(fs::read_to_string(served.home.path().join("out").join(name)).unwrap(), SAMPLE);
+    let saved = fs::read_to_string(served.home.path().join("out").join(name)).unwrap();
+    assert!(saved.starts_with(SAMPLE.trim_end_matches(['\n', '}'])), "{saved}");
     for transport in [Transport::Stdio, Transport::Http] {
         assert_says(&replay(&broken(transport), SAMPLE, &[]), 1, "Not fixed: `server-crashed`");
         assert_says(&replay(&mended(transport), SAMPLE, &[]), 0, "Fixed: `server-crashed`");
