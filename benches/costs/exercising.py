@@ -11,8 +11,8 @@ PROJECT = Path(__file__).resolve().parents[2]
 PEERS = PROJECT / "tests/interop/peers"
 EVERYTHING = PEERS / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
 SERVER = ["node", "--import", str(PEERS / "loopback.mjs"), str(EVERYTHING)]
-# One prints the environment, and the other fetches a URL.
-PROBE = ["probe", "--skip-tool", "get-env", "--skip-tool", "gzip-file-as-resource"]
+# One prints the environment, and the other fetches a URL. The default rate would hide what the probe itself costs.
+PROBE = ["probe", "--rate", "2000", "--skip-tool", "get-env", "--skip-tool", "gzip-file-as-resource"]
 
 
 def timed(name: str, subcommand: list[str], target: list[str], at_most: float) -> Figure:

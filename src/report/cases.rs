@@ -86,7 +86,12 @@ fn tool_notes(probed: &Probed) -> Vec<String> {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     probed.skipped_tools.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name.clone()));
     let note = |(reason, names): (&str, Vec<String>)| {
-        let (count, hint) = (names.len(), if reason.contains("--") { "" } else { "; see --allow-tool" });
+        let hint = match reason {
+            _ if reason.contains("--") => "",
+            _ if reason.contains("openWorldHint") => "; see --allow-read-only",
+            _ => "; see --allow-tool",
+        };
+        let count = names.len();
         format!("{} not called ({reason}{hint}): {}", counted(count as u64, "tool"), some_of(names.into_iter(), count))
     };
     by_reason.into_iter().map(note).collect()
