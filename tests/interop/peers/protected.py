@@ -183,6 +183,9 @@ def admit(request):
 
 async def guarded(scope, receive, send):
     answer = admit(Request(scope)) if scope["type"] == "http" else None
+    if answer:
+        # A refusal that overtakes the request's body would leave that message unjudged, on some runs only.
+        await Request(scope, receive).body()
     await (answer or tools)(scope, receive, send)
 
 
