@@ -440,7 +440,7 @@ pub struct Secret {
     pub s256: Option<String>,
 }
 
-pub const PSEUDONYM_PREFIX: &str = "redacted-";
+pub const PSEUDONYM_PREFIX: &str = crate::syntax::pseudonym::PREFIX;
 
 /// The narrowest of these that holds every character of a secret.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -155,6 +155,7 @@ pub fn print_error(error: &anyhow::Error) {
 
 fn print_labelled(severity: Severity, text: &str) {
     let (paint, label) = (summary::style(severity), report::words::severity(severity));
+    let text = super::redaction::without_secrets(text);
     let lines: Vec<_> = text.lines().map(printable).collect();
     print_aside(&format!("{paint}{label}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
 }

@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     history.annotate(&mut settled);
     // What was not sent cannot show that an entry of the baseline is stale.
     settled.report.excused.is_partial |= !args.suites.is_empty() || !args.cases.is_empty();
-    settled.save(&bench.folder)?;
+    settled.save(&bench.folder, &mut (bench.redactor)())?;
     commit(&bench, &mut folder);
     flags.report.write(&settled.report)?;
     let folder = shown(&bench.folder);

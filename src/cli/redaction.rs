@@ -4,7 +4,7 @@ use regex::bytes::Regex;
 use serde_json_path::JsonPath;
 
 use super::settings;
-use crate::capture::redact::{Options, Redactor};
+use crate::capture::redact::{self, Options, Redactor};
 use crate::config::{HeaderName, Word};
 
 #[derive(Clone, Default, clap::Args)]
@@ -13,7 +13,7 @@ pub struct RedactionArgs {
     /// Also redact this header (repeatable)
     #[arg(long, value_name = "NAME", value_parser = HeaderName::parse)]
     redact_header: Vec<HeaderName>,
-    /// Also redact what this JSONPath selects in a message, such as '$.params.arguments.password' (repeatable)
+    /// Also redact what this JSONPath selects in a message, such as '$.params.arguments.pin' (repeatable)
     #[arg(long, value_name = "JSONPATH", value_parser = json_path)]
     redact_path: Vec<JsonPath>,
     /// Also redact what this regular expression matches, or its first group (repeatable)
@@ -38,6 +38,13 @@ impl RedactionArgs {
     pub fn redactor(&self) -> Redactor {
         Redactor::with(self.options())
     }
+}
+
+/// For an error or a warning, which may quote a word of the command line that holds a key.
+pub fn without_secrets(text: &str) -> String {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    // What follows this flag is the name of a file.
+    redact::mask(text, &Vec::from_iter(words.filter(|word| !word.starts_with("--tls-key"))))
 }
 
 fn json_path(text: &str) -> Result<JsonPath, String> {

@@ -7,13 +7,18 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory};
 
 use super::output::print_aside;
+use super::redaction::without_secrets;
 use super::{Cli, Exit};
 
 /// Prints the help or the version that was asked for, or else the mistake and examples that work.
 pub fn explain(mut error: clap::Error) -> Exit {
     // Its tip is to put the word after `--`, where it would be taken for a program or a file.
     error.remove(ContextKind::Suggested);
-    let _ = error.print();
+    let plain = error.render().to_string();
+    match without_secrets(&plain) {
+        masked if masked != plain && error.use_stderr() => print_aside(&masked),
+        _ => drop(error.print()),
+    }
     let is_misshapen = matches!(
         error.kind(),
         ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::MissingRequiredArgument

@@ -13,6 +13,7 @@ use super::answer::{Answer, Answers};
 use super::settle::tidy;
 use super::{Case, Server, Suite};
 use crate::atomic_file;
+use crate::capture::redact::Redactor;
 use crate::engine::{CaseName, Finding};
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
@@ -77,8 +78,8 @@ impl CaseFile {
     }
 
     /// Takes the first name for its rule that is free, and returns the path.
-    pub(super) fn save(&self, folder: &Path) -> anyhow::Result<PathBuf> {
-        let (text, mut number) = (serde_json::to_string_pretty(self)? + "\n", 0);
+    pub(super) fn save(&self, folder: &Path, redactor: &mut Redactor) -> anyhow::Result<PathBuf> {
+        let (text, mut number) = (redactor.redact_text(serde_json::to_string_pretty(self)?) + "\n", 0);
         loop {
             number += 1;
             let path = folder.join(self.file_name(number));
@@ -145,6 +146,8 @@ impl CaseFile {
                 quote(&self.case)
             )
         })?;
+        let is_redacted = crate::syntax::pseudonym::is_in(&self.input.to_string());
+        ensure!(!is_redacted, "the case holds a pseudonym in place of a secret; put the secret back, or probe anew");
         if !self.input.is_null() {
             case.inputs = vec![self.input.clone()];
         }

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Case, Era, Plan, Server};
-use crate::capture::record::{Entry, Event, FrameKind, PSEUDONYM_PREFIX};
+use crate::capture::record::{Entry, Event, FrameKind};
 use crate::protocol::Side;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
-use crate::syntax::sse;
+use crate::syntax::{pseudonym, sse};
 
 const MAX_CALLS: usize = 10_000;
 const MAX_BYTES: usize = 256 * 1024 * 1024;
@@ -82,7 +82,7 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
     let is_barred = method == "tools/call" && tool.is_none_or(|name| !server.may_call(name));
     let subject = [Some(&*number.to_string()), Some(&method), tool].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let calls = usize::from(method == "tools/call");
-    let is_redacted = params.to_string().contains(PSEUDONYM_PREFIX);
+    let is_redacted = pseudonym::is_in(&params.to_string());
 
     let mut plan = Plan::new("replay", 0);
     plan.case("call", move |probe| {

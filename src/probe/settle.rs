@@ -12,6 +12,7 @@ use super::record::{Bug, Sighting, is_unprompted};
 use super::runner::Done;
 use super::sitting::Minutes;
 use super::{CaseFile, Era, Outcome, Server, Stop, mask};
+use crate::capture::redact::Redactor;
 use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, Probed, Report};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
@@ -76,9 +77,9 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
 
 impl Settled {
     /// Writes a case file for each finding, named after its rule.
-    pub fn save(&mut self, folder: &Path) -> anyhow::Result<()> {
+    pub fn save(&mut self, folder: &Path, redactor: &mut Redactor) -> anyhow::Result<()> {
         for (finding, file) in self.report.findings.iter_mut().zip(&self.files) {
-            let path = file.save(folder)?;
+            let path = file.save(folder, redactor)?;
             if let Some(case) = finding.occurrences.first_mut().and_then(|first| first.case.as_mut()) {
                 case.file = Some(path);
             }

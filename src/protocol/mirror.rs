@@ -97,6 +97,11 @@ impl<'a> Annotation<'a> {
         format!("{}{}", header::PARAM_PREFIX, self.value.as_str().unwrap_or_default())
     }
 
+    /// The name of the argument that it mirrors.
+    pub fn property(&self) -> Option<&'a str> {
+        self.path.last().copied()
+    }
+
     /// The argument to mirror, unless it is absent or null.
     pub fn argument<'b>(&self, arguments: Option<Value<'b>>) -> Option<Value<'b>> {
         arguments?.path(&self.path).filter(|argument| !argument.is_null())

@@ -9,6 +9,7 @@ pub mod mirror;
 pub mod names;
 pub mod oauth;
 mod revision;
+pub mod session_id;
 pub mod shapes;
 mod side;
 

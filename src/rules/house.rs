@@ -95,7 +95,7 @@ fn fault(
     out: &mut Findings,
 ) -> Option<(String, String)> {
     let instance = Document::parse(node.node().to_string()).ok()?;
-    match json_schema::validate(schema.root(), instance.root(), HouseRule::DIALECT_OF) {
+    match json_schema::validate_strictly(schema.root(), instance.root(), HouseRule::DIALECT_OF) {
         Verdict::Invalid(fault) => return Some((node.location().to_json_pointer() + &fault.pointer, fault.problem)),
         Verdict::Valid => out.exercised(rule.info, message),
         Verdict::Undecided => {}

@@ -6,6 +6,7 @@ mod patterns;
 
 use super::ahead;
 use super::roster::{PerRun, roster};
+use crate::capture::redact;
 use crate::conversation::{Evidence, Excerpt, Locate, Message};
 use crate::rulebook::Rule;
 use crate::syntax::json::Value;
@@ -29,9 +30,9 @@ pub fn gives_away(message: &Message) -> bool {
     ])
 }
 
-/// Whether its text holds a pseudonym, or the likeness of a key.
+/// Whether its text may hold a pseudonym, or the likeness of a key.
 pub(super) fn may_hold_secret(message: Value<'_>) -> bool {
-    message.remembered(ahead::SECRET, |message| patterns::SECRET_SCREEN.is_match(message.raw()))
+    message.remembered(ahead::SECRET, |message| redact::may_hold_secret(message.bytes()))
 }
 
 /// Whether it holds the likeness of a well-known kind of key.

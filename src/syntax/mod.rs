@@ -7,6 +7,7 @@ mod fingerprint;
 pub mod json;
 pub mod media;
 pub mod pattern;
+pub mod pseudonym;
 pub mod sse;
 pub mod text;
 pub mod token;

@@ -96,7 +96,7 @@ impl Options {
 }
 
 /// The frame's JSON at the same offsets: an event's other fields and any stray bytes are masked.
-fn json_of(bytes: &[u8], kind: FrameKind) -> String {
+pub(super) fn json_of(bytes: &[u8], kind: FrameKind) -> String {
     let mut text = String::with_capacity(bytes.len());
     for line in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
         let data = if kind == FrameKind::Event { line.strip_prefix(b"data:").unwrap_or_default() } else { line };

@@ -23,6 +23,18 @@ impl Edits {
         self.0.push((span, replacement));
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(&Range<usize>) -> bool) {
+        self.0.retain(|(span, _)| is_kept(span));
+    }
+
+    pub fn append(&mut self, mut other: Edits) {
+        self.0.append(&mut other.0);
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.iter().map(|(span, _)| span.clone())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -12,6 +12,8 @@ use super::edits::Edits;
 use crate::syntax::json::strings::short_escape;
 
 const WRAPPER_START: &[u8] = b"=?base64?";
+/// JSON inside a JSON string inside a URL is three.
+pub const LAYERS: usize = 3;
 
 /// A text with one layer of escapes undone.
 pub struct Unescaped {
@@ -60,6 +62,15 @@ pub fn may_hide(source: &[u8], sign: u8, wanted: &[bool; 256]) -> bool {
         return UNICODE_ESCAPE.find_iter(source).any(reveals);
     }
     memchr_iter(sign, source).any(reveals)
+}
+
+/// Returns true if no letter or digit comes before `at`, other than the last of an escape or a colour code.
+pub fn begins_word(bytes: &[u8], at: usize) -> bool {
+    match &bytes[..at] {
+        [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', _, _] => true,
+        [.., b'[' | b';', b'0'..=b'9', b'm'] | [.., b'[' | b';', b'0'..=b'9', b'0'..=b'9', b'm'] => true,
+        before => !before.last().is_some_and(u8::is_ascii_alphanumeric),
+    }
 }
 
 enum Meant {

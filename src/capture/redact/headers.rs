@@ -7,10 +7,11 @@ use percent_encoding::percent_decode_str;
 use super::edits::{Edits, Text};
 use super::escapes::from_base64;
 use super::names::{self, Place};
-use super::vault::{Trust, Vault, is_pseudonym};
+use super::vault::{Trust, Vault};
 use super::{Options, places};
 use crate::protocol::names::header;
 use crate::syntax::equal::same_in_any_case;
+use crate::syntax::pseudonym;
 
 const SCHEMES: [&str; 9] = ["bearer", "basic", "dpop", "digest", "token", "apikey", "api-key", "negotiate", "key"];
 
@@ -27,10 +28,10 @@ pub fn hide(name: &str, text: &mut impl Text, options: &Options, vault: &mut Vau
         *text = value.split('\n').map(hide_line).collect::<Vec<_>>().join("\n").into();
     } else if options.headers.iter().any(|listed| is(listed)) {
         *text = hide_credentials(value, name, vault).into();
-    } else if is(header::SESSION_ID) || is(header::LAST_EVENT_ID) {
+    } else if is(header::LAST_EVENT_ID) {
         vault.note_public(value.trim());
     } else if name.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("mcp-")) {
-        // These mirror the body, and have to stay equal to it.
+        // Session ids and the mirrors of the body have passes of their own.
     } else if names::is_secret(name, Place::Header) {
         *text = hide_credentials(value, name, vault).into();
     } else {
@@ -44,17 +45,21 @@ fn hide_cookie(pair: &str, role: &str, vault: &mut Vault) -> String {
     name.to_owned() + &vault.hide(&value, role, Trust::Certain)
 }
 
-/// Keeps the scheme and the spacing, which rules judge.
-fn hide_credentials(value: &str, role: &str, vault: &mut Vault) -> String {
-    let mut secret = value.trim();
-    let mut is_basic = false;
+/// The credential itself, and whether its scheme is `Basic`.
+pub fn after_scheme(value: &str) -> (&str, bool) {
+    let (mut secret, mut is_basic) = (value.trim(), false);
     loop {
         let (word, rest) = secret.split_once([' ', '\t']).unwrap_or((secret, ""));
         if !SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(word.trim_end_matches(':'))) {
-            break;
+            return (secret, is_basic);
         }
         (secret, is_basic) = (rest.trim_start(), word.eq_ignore_ascii_case("basic"));
     }
+}
+
+/// Keeps the scheme and the spacing, which rules judge.
+fn hide_credentials(value: &str, role: &str, vault: &mut Vault) -> String {
+    let (secret, is_basic) = after_scheme(value);
     let kept = value.trim_end().strip_suffix(secret).unwrap_or_default();
     let hidden = is_basic.then(|| hide_basic(secret, vault)).flatten();
     let hidden = hidden.unwrap_or_else(|| vault.hide(secret, role, Trust::Certain));
@@ -65,7 +70,7 @@ fn hide_credentials(value: &str, role: &str, vault: &mut Vault) -> String {
 fn hide_basic(encoded: &str, vault: &mut Vault) -> Option<String> {
     let pair = String::from_utf8(from_base64(encoded.as_bytes())?).ok()?;
     let (id, secret) = pair.split_once(':')?;
-    if is_pseudonym(secret) || is_pseudonym(id) {
+    if pseudonym::is_whole(secret) || pseudonym::is_whole(id) {
         return Some(encoded.to_owned());
     }
     let mut hide =

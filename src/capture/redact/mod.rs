@@ -1,34 +1,59 @@
 //! Replaces secrets with keyed pseudonyms, as `docs/redaction.md` describes.
 //!
-//! Each record gets two passes. The first replaces what stands where a secret belongs, and learns
-//! it. The second replaces learned secrets wherever else they occur.
+//! The first pass over a record replaces what stands where a secret belongs or has a well-known form, and learns it.
+//! The second replaces learned secrets wherever else they occur. A last one replaces the credentials that a message
+//! names, if the others left them.
 
+mod content;
 mod custom;
 mod edits;
 mod escapes;
 mod facts;
 mod headers;
 mod index;
+mod learned;
+mod members;
 mod names;
 mod places;
+mod screen;
+mod session_ids;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod url_keys;
+mod values;
 mod vault;
+mod well_known;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::record::{Action, Event, Frame, FrameKind, Header, Preamble, Record, Request};
+use super::record::{Action, Event, Frame, FrameKind, Header, Preamble, Record, Request, Secret};
 use crate::protocol::Side;
+use crate::syntax::pseudonym;
+use content::Content;
 pub use custom::Options;
 use edits::{Edits, Text};
 use names::Place;
+pub use screen::may_hold_secret;
+pub use settings::mask;
+pub use url_keys::{PathKeys, without_keys};
 pub use vault::is_placeholder;
 use vault::{Trust, Vault};
+use well_known::KeyFile;
+pub use well_known::{SECRET_KINDS, is_example};
 
 pub struct Redactor {
     options: Options,
     vault: Vault,
+    content: Content,
+    issued: session_ids::Issued,
+    /// On stdout and on stderr.
+    key_files: [KeyFile; 2],
+    /// Learned with the first record, so that the server's launch does not wait for it.
+    variables: Vec<(String, String)>,
+    /// The latest URL whose keys were learned, and for how many more requests that holds.
+    endpoint: (String, u8),
 }
 
 impl Redactor {
@@ -37,7 +62,8 @@ impl Redactor {
     }
 
     pub fn with(options: Options) -> Redactor {
-        Redactor { vault: Vault::new(options.keep_secrets), options }
+        let (content, issued, key_files, variables, endpoint) = Default::default();
+        Redactor { vault: Vault::new(options.keep_secrets), options, content, issued, key_files, variables, endpoint }
     }
 
     /// Treats the value of a header as secret from now on, whatever the header is called.
@@ -46,24 +72,40 @@ impl Redactor {
         headers::hide(header, &mut value.to_owned(), &self.options, &mut self.vault);
     }
 
-    /// Learns the variables that are named like secrets, which is how a stdio server gets its keys.
+    /// Learns the secrets among the variables, which is how a stdio server gets its keys.
     pub fn learn_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
-        for (name, value) in variables.into_iter().filter(|(name, _)| names::is_secret(name, Place::Setting)) {
-            self.vault.hide(&value, &name, Trust::Certain);
-        }
-        // The capture should not even list what never crossed the wire.
-        self.vault.take_facts();
+        self.variables.extend(variables);
     }
 
     pub fn redact(&mut self, record: &mut Record) {
+        if !self.variables.is_empty() {
+            record.secrets.append(&mut self.vault.take_facts());
+            self.learn_variables();
+        }
         if self.options.keep_secrets {
             // Rules still need the facts, which are then filed under the secrets themselves.
             self.redact_event(&mut record.event.clone());
-        } else {
-            record.secrets.retain(|secret| vault::is_pseudonym(&secret.pseudonym));
-            self.redact_event(&mut record.event);
+            return record.secrets.append(&mut self.vault.take_facts());
         }
+        record.secrets.retain(|secret| pseudonym::is_whole(&secret.pseudonym));
+        self.redact_event(&mut record.event);
         record.secrets.append(&mut self.vault.take_facts());
+        record.secrets.iter_mut().for_each(|secret| self.scrub_claims(secret));
+    }
+
+    /// Redacts a text that is kept outside the capture, such as a probe's case.
+    pub fn redact_text(&mut self, mut text: String) -> String {
+        if !self.options.keep_secrets {
+            self.learn_variables();
+            self.scrub(&mut text);
+        }
+        text
+    }
+
+    fn learn_variables(&mut self) {
+        self.variables.drain(..).for_each(|(name, value)| settings::learn_variable(&name, &value, &mut self.vault));
+        // The capture should not even list what never crossed the wire.
+        self.vault.take_facts();
     }
 
     fn redact_event(&mut self, event: &mut Event) {
@@ -71,6 +113,7 @@ impl Redactor {
             Event::Capture(preamble) => self.redact_preamble(preamble),
             Event::Request(request) => self.redact_request(request),
             Event::Response(response) => {
+                self.issued.hide_in(&mut response.headers, true, &mut self.vault);
                 self.hide_in_headers(&mut response.headers);
                 self.scrub_headers(&mut response.headers);
             }
@@ -81,17 +124,19 @@ impl Redactor {
         }
     }
 
-    fn redact_preamble(&mut self, Preamble { upstream, listen, command, .. }: &mut Preamble) {
+    fn redact_preamble(&mut self, Preamble { upstream, listen, command, plays, .. }: &mut Preamble) {
+        self.content.is_probe = plays.contains(&Side::Client);
+        let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
+        texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.vault));
         let mut flag: Option<String> = None;
         for word in command.iter_mut() {
             match flag.take().filter(|_| !word.starts_with('-')) {
-                Some(flag) => *word = self.vault.hide(word, &flag, Trust::Certain),
+                Some(flag) => *word = self.vault.hide(word, &flag, settings::trust_in(&flag)),
                 None => {
-                    let name = word.trim_start_matches('-');
-                    let is_flag =
-                        word.starts_with('-') && !word.contains('=') && names::is_secret(name, Place::Setting);
-                    flag = is_flag.then(|| name.to_owned());
-                    self.redact_prose(word, Trust::Certain);
+                    flag = settings::secret_flag(word).map(str::to_owned);
+                    let name = word.split('=').next().unwrap_or_default();
+                    let trust = if word.contains("://") { Trust::Configured } else { settings::trust_in(name) };
+                    self.redact_prose(word, trust);
                 }
             }
         }
@@ -102,6 +147,8 @@ impl Redactor {
     }
 
     fn redact_request(&mut self, request: &mut Request) {
+        self.learn_endpoint(request);
+        self.issued.hide_in(&mut request.headers, false, &mut self.vault);
         self.hide_in_urls(&mut request.url);
         self.hide_in_headers(&mut request.headers);
         self.hide_in_headers(&mut request.added_headers);
@@ -109,12 +156,27 @@ impl Redactor {
         self.scrub(&mut request.url);
         self.scrub_headers(&mut request.headers);
         self.scrub_headers(&mut request.added_headers);
+        request.headers.iter_mut().for_each(|sent| self.content.hide_in_mirror(sent, &mut self.vault));
+    }
+
+    /// The same URL is read again now and then, since only use keeps a secret from being forgotten.
+    fn learn_endpoint(&mut self, request: &Request) {
+        let (url, uses_left) = &mut self.endpoint;
+        if *url == request.url && *uses_left > 0 {
+            *uses_left -= 1;
+        } else if url_keys::learn_from(request, &mut self.vault) {
+            url.clone_from(&request.url);
+            *uses_left = u8::MAX;
+        }
     }
 
     fn redact_action(&mut self, action: &mut Action) {
         for value in [&mut action.before, &mut action.after].into_iter().flatten() {
             if names::is_secret(&action.subject, Place::Parameter) {
                 *value = self.vault.hide(value, &action.subject, Trust::Certain);
+            }
+            if action.subject == "endpoint event" {
+                url_keys::learn(value, &mut self.vault);
             }
             headers::hide(&action.subject, value, &self.options, &mut self.vault);
             self.redact_prose(value, Trust::Guessed);
@@ -125,23 +187,56 @@ impl Redactor {
     }
 
     fn redact_frame(&mut self, frame: &mut Frame) {
-        let binary = frame.binary();
-        let bytes = binary.as_deref().unwrap_or(frame.text.as_bytes());
-        let mut edits = Edits::default();
-        match (frame.kind, frame.from) {
-            (FrameKind::Stderr, _) => places::in_prose(bytes, Trust::Guessed, &mut self.vault, &mut edits),
-            // A name means nothing inside a message: a tool may call an argument whatever it likes.
-            _ if places::is_message(bytes) => {}
-            (FrameKind::Line, _) => places::in_prose(bytes, Trust::Guessed, &mut self.vault, &mut edits),
-            (_, Side::Client) => places::in_request_body(bytes, &mut self.vault, &mut edits),
-            _ => places::in_response_body(bytes, &mut self.vault, &mut edits),
+        let (kind, from, mut may_name_secret) = (frame.kind, frame.from, false);
+        edit(frame, |bytes, edits| {
+            let suspects = if self.options.keep_secrets { Default::default() } else { screen::scan(bytes) };
+            may_name_secret = suspects.member;
+            let is_message = kind != FrameKind::Stderr && places::is_message(bytes);
+            if !is_message {
+                self.find_outside_message(bytes, kind, from, edits);
+            }
+            self.options.find_in_frame(bytes, kind, &mut self.vault, edits);
+            // Of two edits of one span the first is made. A token's label matters in a message, and
+            // elsewhere it matters that the token stays equal to its earlier copies.
+            if !is_message {
+                self.vault.find_learned(bytes, edits);
+            }
+            if suspects.well_known {
+                well_known::find(bytes, &mut self.vault, edits);
+            }
+            if is_message {
+                self.vault.find_learned(bytes, edits);
+            }
+        });
+        if !self.options.patterns.is_empty() {
+            // A pattern's edit rewrites a whole string, with any other secret in it.
+            edit(frame, |bytes, edits| {
+                well_known::find(bytes, &mut self.vault, edits);
+                self.vault.find_learned(bytes, edits);
+            });
         }
-        self.options.find_in_frame(bytes, frame.kind, &mut self.vault, &mut edits);
-        self.vault.find_learned(bytes, &mut edits);
-        frame.index.take_if(|_| !edits.is_empty());
-        match binary {
-            Some(bytes) if !edits.is_empty() => frame.text = BASE64.encode(edits.applied_to(&bytes)),
-            _ => edits.apply(&mut frame.text),
+        if may_name_secret || self.vault.member_values.may_be_in(frame.text.as_bytes()) {
+            edit(frame, |bytes, edits| {
+                if may_name_secret {
+                    self.content.note_mirrors(bytes, kind);
+                    self.content.find_members(bytes, from, &mut self.vault, edits);
+                }
+                content::find_copies(bytes, kind, &self.vault, edits);
+            });
+        }
+    }
+
+    fn find_outside_message(&mut self, bytes: &[u8], kind: FrameKind, from: Side, edits: &mut Edits) {
+        match (kind, from) {
+            (FrameKind::Stderr | FrameKind::Line, _) => {
+                self.key_files[usize::from(kind == FrameKind::Stderr)].find_in_line(bytes, &self.vault, edits);
+                places::in_prose(bytes, Trust::Guessed, &mut self.vault, edits);
+            }
+            (_, Side::Client) => places::in_request_body(bytes, &mut self.vault, edits),
+            _ => {
+                url_keys::learn_from_response(str::from_utf8(bytes).unwrap_or_default(), &mut self.vault);
+                places::in_response_body(bytes, &mut self.vault, edits);
+            }
         }
     }
 
@@ -164,14 +259,42 @@ impl Redactor {
         self.scrub(text);
     }
 
-    /// Replaces learned secrets and the user's patterns.
+    /// An audience has to stay equal to the URL that it names.
+    fn scrub_claims(&mut self, secret: &mut Secret) {
+        for claim in secret.claims.iter_mut().flat_map(|claims| claims.values_mut()) {
+            let items = if let serde_json::Value::Array(items) = claim { items } else { std::slice::from_mut(claim) };
+            for item in items {
+                if let serde_json::Value::String(text) = item {
+                    Edits::make(text, |bytes, edits| self.vault.find_learned(bytes, edits));
+                }
+            }
+        }
+    }
+
+    /// Replaces learned and well-known secrets, and the user's patterns.
     fn scrub(&mut self, text: &mut impl Text) {
-        if self.options.patterns.is_empty() && !self.vault.may_be_in(text.as_ref().as_bytes()) {
+        let bytes = text.as_ref().as_bytes();
+        let is_suspect = bytes.len() >= well_known::SHORTEST_TOKEN && screen::may_hold_well_known(bytes);
+        if !is_suspect && self.options.patterns.is_empty() && !self.vault.may_be_in(bytes) {
             return;
         }
         Edits::make(text, |bytes, edits| {
             self.options.find_patterns(bytes, &mut self.vault, edits);
             self.vault.find_learned(bytes, edits);
+            if is_suspect {
+                well_known::find(bytes, &mut self.vault, edits);
+            }
         });
+    }
+}
+
+/// Applies the edits that `find` gives for the frame's bytes.
+fn edit(frame: &mut Frame, find: impl FnOnce(&[u8], &mut Edits)) {
+    let (binary, mut edits) = (frame.binary(), Edits::default());
+    find(binary.as_deref().unwrap_or(frame.text.as_bytes()), &mut edits);
+    frame.index.take_if(|_| !edits.is_empty());
+    match binary {
+        Some(bytes) if !edits.is_empty() => frame.text = BASE64.encode(edits.applied_to(&bytes)),
+        _ => edits.apply(&mut frame.text),
     }
 }

@@ -1,9 +1,5 @@
-//! Which names mark a secret, and which values can be told from ordinary text.
+//! Which names mark a secret.
 
-use super::index::SHORTEST;
-
-/// A value at least this long is never taken for a word.
-const LONGEST_WORD: usize = 32;
 /// More than any name that [`is_secret`] knows.
 const LETTERS_READ: usize = 32;
 
@@ -15,8 +11,6 @@ pub enum Place {
     /// In JSON that a client sent.
     RequestMember,
     ResponseMember,
-    /// A flag or an environment variable.
-    Setting,
 }
 
 /// Letter case and separators do not matter.
@@ -52,9 +46,94 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         ),
         Place::RequestMember => (&[], &["code", "codechallenge"]),
         Place::ResponseMember => (&[], &[]),
-        Place::Setting => (&["key", "credentials"], &["pass", "pat", "bearer"]),
     };
     ENDINGS.iter().any(ends) || endings.iter().any(ends) || wholes.iter().any(is)
+}
+
+/// How surely the name of a member, a flag or a variable says that its value is a credential.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Credential {
+    /// People choose these, so the value may be a word or a number.
+    Password,
+    Key,
+    /// The name has other meanings too, so the value has to look the part.
+    Possible,
+}
+
+/// How the names of members end, by what they say of the value.
+pub const PASSWORDS: &str = "password passwords passwd passphrase passcode dbpass smtppass userpass dbpwd";
+pub const KEYS: &str = "secret apikey apikeys accesskey secretkey secretkeybase privatekey signingkey encryptionkey \
+    masterkey accountkey subscriptionkey licensekey servicerolekey accesstoken accesstokens refreshtoken idtoken \
+    authtoken apitoken bearertoken sessiontoken securitytoken bottoken privatetoken githubtoken githubpat \
+    clientassertion codeverifier authheader authorizationheader";
+pub const POSSIBLE: &str = "token authorization credential credentials cookie pwd";
+
+/// For a name inside a message, where a tool may call an argument whatever it likes.
+pub fn of_member(name: &str) -> Option<Credential> {
+    /// What comes before `token` when it marks a place in a list, a request, a word or a coin.
+    const OTHER_TOKENS: &str = "page paging pagination next previous prev progress continuation continue cursor \
+        sync delta scroll resume resumption start starting end last first after before from to cancel cancellation \
+        idempotency request client change lock version stop eos bos pad input output base quote buy sell";
+    let mut room = [0; LETTERS_READ];
+    let letters = last_letters(name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_'), &mut room);
+    if ends_with_any(letters, PASSWORDS) {
+        Some(Credential::Password)
+    } else if ends_with_any(letters, KEYS) {
+        Some(Credential::Key)
+    } else if let Some(before) = letters.strip_suffix(b"token") {
+        let last_word = words(name).into_iter().rev().find(|word| word != "token");
+        let is_other = before.ends_with(b"page") || last_word.is_some_and(|word| is_any(&word, OTHER_TOKENS));
+        (!is_other).then_some(Credential::Possible)
+    } else {
+        ends_with_any(letters, POSSIBLE).then_some(Credential::Possible)
+    }
+}
+
+/// For a flag or an environment variable.
+pub fn of_setting(name: &str) -> Option<Credential> {
+    const KEY_ENDINGS: &str = "token tokens secret secrets key keys credential credentials assertion";
+    /// These also end ordinary words, such as `bypass` and `compat`.
+    const PASSWORD_WORDS: &str = "pass pwd pw";
+    const KEY_WORDS: &str = "pat auth authorization bearer jwt creds cookie";
+    const QUALIFIERS: &str = "base base64 b64 header value string json hex old new dev prod staging test";
+    /// What ends the name of a setting that is about a secret, but holds none.
+    const ABOUT: &str = "file path dir url uri endpoint host id name user username sock arn type";
+    let kind = |word: &String| {
+        if ends_with_any(word.as_bytes(), PASSWORDS) || is_any(word, PASSWORD_WORDS) {
+            Some(Credential::Password)
+        } else {
+            (ends_with_any(word.as_bytes(), KEY_ENDINGS) || is_any(word, KEY_WORDS)).then_some(Credential::Key)
+        }
+    };
+    if name == "PWD" {
+        return None;
+    }
+    let mut words = words(name);
+    while words.pop_if(|word| word.bytes().all(|byte| byte.is_ascii_digit()) || is_any(word, QUALIFIERS)).is_some() {}
+    let last = words.last().map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned())?;
+    let is_possible = || !is_any(&last, ABOUT) && words.iter().any(|word| kind(word).is_some());
+    kind(&last)
+        .or(of_member(name).filter(|kind| *kind == Credential::Key))
+        .or(is_possible().then_some(Credential::Possible))
+}
+
+/// In lower case, cut at separators and at the humps of camel case.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut is_after_lower) = (String::new(), false);
+    for c in name.chars() {
+        spaced.extend((is_after_lower && c.is_ascii_uppercase()).then_some(' '));
+        spaced.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
+        is_after_lower = c.is_ascii_lowercase();
+    }
+    spaced.split_ascii_whitespace().map(str::to_owned).collect()
+}
+
+fn is_any(word: &str, listed: &str) -> bool {
+    listed.split(' ').any(|one| one == word)
+}
+
+fn ends_with_any(letters: &[u8], endings: &str) -> bool {
+    endings.as_bytes().split(|byte| *byte == b' ').any(|ending| letters.ends_with(ending))
 }
 
 /// In most exchanges, and so worth knowing at a glance.
@@ -84,22 +163,4 @@ fn last_letters<'a>(name: &str, room: &'a mut [u8]) -> &'a [u8] {
         start -= 1;
     }
     &room[start..]
-}
-
-/// Whether a secret is unlikely to occur as anything else. Replacing `test`, `2025-11-25` or
-/// `refresh_token` wherever it stands would change what the messages say.
-pub fn is_distinctive(secret: &str) -> bool {
-    let all = |allowed: fn(u8) -> bool| secret.bytes().all(allowed);
-    let is_number = all(|byte| !byte.is_ascii_alphabetic() && byte.is_ascii());
-    let is_lower_or_camel = |word: &str| {
-        word.split(|c: char| c.is_ascii_uppercase()).skip(1).all(|rest| rest.len() > 1)
-            && word.bytes().all(|byte| byte.is_ascii_alphabetic())
-    };
-    let is_word = secret.len() < LONGEST_WORD && secret.split(['_', '/', ' ']).all(is_lower_or_camel);
-    let is_host = all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-".contains(&byte))
-        && secret
-            .rsplit_once('.')
-            .is_some_and(|(_, top)| top.len() <= 7 && top.bytes().all(|byte| byte.is_ascii_lowercase()));
-    let is_location = is_host || secret.starts_with("http://") || secret.starts_with("https://");
-    secret.len() >= SHORTEST && !is_number && !is_word && !is_location
 }

@@ -9,15 +9,15 @@ use regex::bytes::{Captures, Match, Regex};
 use url::form_urlencoded::byte_serialize;
 
 use super::edits::Edits;
-
 use super::names::{self, Place};
+use super::session_ids;
 use super::vault::{Trust, Vault};
 use crate::syntax::json::Document;
 
 /// A redirect inside a redirect inside a parameter.
 const NESTED_URLS: usize = 3;
 
-fn pattern(source: &str) -> Regex {
+pub fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern is a constant")
 }
 
@@ -31,8 +31,10 @@ static INPUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"name=["']([\w.-]+)["'](?:\r?\n(?:[^\r\n]+\r?\n)*\r?\n([^\r\n]*)|[^<>]*?\svalue=["']([^"']*))"#)
 });
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    let name =
-        r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|[-_])key|authorization|assertion|verifier|credentials?)";
+    let name = concat!(
+        r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|[-_])key|authorization|assertion|verifier|credentials?",
+        r"|api[-_]?keys|_pat|_pass|_pwd|auth_header)(?:_base|_?\d{1,2})?"
+    );
     let scheme = r"(?:(?:bearer|basic|dpop|token) +)?";
     let value = format!(r#"(?:\\?"{scheme}([^"\\]*)|'{scheme}([^']*)|{scheme}([^\s"'`,;&\\(){{}}\[\]]+))"#);
     pattern(&format!(
@@ -123,6 +125,12 @@ fn in_parameters(finder: &Regex, bytes: &[u8], trust: Trust, depth: usize, vault
             hide(spelled, &value, &name, trust, vault, edits);
             continue;
         }
+        if session_ids::is_parameter(&name) {
+            if let Some(pseudonym) = session_ids::hide(&value, [], vault) {
+                edits.push(spelled.range(), byte_serialize(pseudonym.as_bytes()).collect());
+            }
+            continue;
+        }
         // Such as `resource`, which has to stay equal to the URL that it names.
         let mut nested = value.clone();
         if depth > 0 {
@@ -148,7 +156,7 @@ fn hide(spelled: Match, secret: &str, role: &str, trust: Trust, vault: &mut Vaul
     }
 }
 
-fn json_string(inside: &[u8]) -> String {
+pub fn json_string(inside: &[u8]) -> String {
     let inside = String::from_utf8_lossy(inside);
     let parsed = inside.contains('\\').then(|| Document::parse(format!("\"{inside}\"")).ok()).flatten();
     parsed.as_ref().and_then(|string| string.root().as_str()).unwrap_or(&inside).to_owned()

@@ -72,12 +72,12 @@ fn a_secret_of_letters_and_digits_is_found_behind_unicode_escapes() {
 
 #[test]
 fn messages_keep_their_meaning() {
-    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"test","arguments":{"password":"hunter2-hunter2","code":"print(1)","url":"https://a:b@c/?token=1234567890123456","when":"2025-11-25","grant":"refresh_token","host":"mcp.example.com","n":1234567890123456}}}"#;
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"test","arguments":{"key":"hunter2-hunter2","code":"print(1)","pageToken":"Zq81LmW4xT0c","next_token":"Zq81LmW4xT0c","progressToken":"Zq81LmW4xT0c","token":"USDC","max_tokens":40960,"pwd":"/home/u-1","password":{"type":"string"},"apiKey":"${KEY}","source":"f(password=password)","url":"https://user:password@c/?token={token}","when":"2025-11-25","grant":"refresh_token","host":"mcp.example.com","n":1234567890123456}}}"#;
     for secret in
         ["1", "test", "2025-11-25", "tools/call", "refresh_token", "arguments", "mcp.example.com", "1234567890123456"]
     {
         let mut redactor = knowing(secret).0;
-        let mirrors = [("Mcp-Param-Password", "hunter2-hunter2"), ("Mcp-Name", "https://a:b@c/?token=x")];
+        let mirrors = [("Mcp-Param-Key", "hunter2-hunter2"), ("Mcp-Name", "https://c/?token=x")];
         let Event::Request(sent) = request("https://mcp.example.com/test?sessionId=1", &mirrors) else {
             unreachable!()
         };
@@ -91,10 +91,14 @@ fn messages_keep_their_meaning() {
 #[test]
 fn an_identifier_still_matches_itself_after_a_cookie_repeats_it() {
     let mut redactor = Redactor::new();
-    head(&mut redactor, "https://as/authorize?state=st-8f3a91c2", &[("Mcp-Session-Id", "id-77aa01bc")]);
+    let (first, _) =
+        head(&mut redactor, "https://as/authorize?state=st-8f3a91c2", &[("Mcp-Session-Id", "id-77aa01bc")]);
     let headers = [("Cookie", "a=st-8f3a91c2; b=id-77aa01bc"), ("Mcp-Session-Id", "id-77aa01bc")];
     let (request, _) = head(&mut redactor, "https://app/cb?state=st-8f3a91c2", &headers);
-    assert_eq!((&*request.url, &*request.headers[1].value), ("https://app/cb?state=st-8f3a91c2", "id-77aa01bc"));
+    assert_eq!(
+        (&*request.url, &*request.headers[1].value),
+        ("https://app/cb?state=st-8f3a91c2", &*first.headers[0].value)
+    );
 }
 
 #[test]
@@ -200,8 +204,102 @@ fn a_header_can_be_declared_secret() {
     assert_eq!((&*request.headers[0].value, secrets[0].length), (&*secrets[0].pseudonym, 2));
 }
 
+#[test]
+fn the_screen_passes_every_name_of_a_credential_at_any_offset() {
+    let names = [names::PASSWORDS, names::KEYS, names::POSSIBLE].join(" ");
+    for (offset, name) in names.split(' ').flat_map(|name| [name.to_owned(), name.to_uppercase() + "_2"]).enumerate() {
+        for member in [format!(r#""{name}":"Zq81LmW4xT0c""#), format!(r#""a":"{{\"{name}\" : \"Zq81LmW4xT0c\"}}""#)] {
+            let sent = format!(r#"{{"jsonrpc":"2.0",{}{member}}}"#, " ".repeat(offset));
+            assert!(!body(&mut Redactor::new(), &sent).contains("Zq81"), "{sent}");
+        }
+    }
+}
+
+#[test]
+fn keys_in_a_path_are_told_from_ordinary_segments() {
+    for key in [
+        "s/ZjQ5YTk3ZDItNjM4ZC00%3D%3D",
+        "s/abcdefghijklmnopq",
+        "key/letmein-now",
+        "3f2504e0-4f89-41d3-9a0c-0305e82c3301",
+        "fc-0a1b2c3d4e5f60718293a4b5c6d7e8f9",
+        "k7qw2zr9m4xt0c",
+        "xKfQp-LmWzT_RbNd",
+    ] {
+        assert!(without_keys(&format!("https://h/v1/{key}/mcp")).ends_with("/…/mcp"), "{key}");
+    }
+    for path in [
+        "2025-11-25/v1beta2",
+        "@modelcontextprotocol/server-everything",
+        "modelcontextprotocolservers/getUserProfileById",
+        "k8s-s3-ec2-tools/oauth2provider/salesforce2024",
+        "s/my-server/u/someone",
+        "AWSDocumentationServer/projects/1234567890",
+    ] {
+        let url = format!("https://h/{path}/mcp");
+        assert_eq!(without_keys(&url), url);
+    }
+}
+
+#[test]
+fn an_announced_endpoint_stays_equal_to_the_url_that_is_posted_to_and_a_tenant_stays_readable() {
+    let (mut redactor, id) = (Redactor::new(), "3f2504e0-4f89-41d3-9a0c-0305e82c3301");
+    let json = [("Content-Type", "application/json")];
+    let register = format!("https://as/{id}/clients");
+    frame(&mut redactor, Side::Server, FrameKind::Body, &json!({"registration_endpoint": register}).to_string());
+    assert_eq!(head(&mut redactor, &register, &json).0.url, register);
+    for target in [format!("/messages/{id}"), format!("/messages?sessionId={id}")] {
+        let mut redactor = Redactor::new();
+        let event =
+            frame(&mut redactor, Side::Server, FrameKind::Event, &format!("event: endpoint\ndata: {target}\n\n")).0;
+        let url = head(&mut redactor, &format!("https://h{target}"), &json).0.url;
+        assert!(!event.contains(id) && event.ends_with(&format!(" {}\n\n", &url["https://h".len()..])), "{event}");
+    }
+}
+
+#[test]
+fn a_value_learned_late_changes_no_name_and_nothing_that_rules_compare() {
+    let mut redactor = Redactor::new();
+    body(&mut redactor, r#"{"jsonrpc":"2.0","params":{"password":"sunflower"}}"#);
+    let call = |text: &str| {
+        format!(
+            r#"{{"jsonrpc":"2.0","id":"sunflower","params":{{"name":"sunflower","arguments":{{"sunflower":"{text}"}}}}}}"#
+        )
+    };
+    assert_eq!(body(&mut redactor, &call("sunflower")), call(&redactor.vault.pseudonym("sunflower")));
+}
+
+#[test]
+fn a_pattern_spares_no_other_secret_in_its_string() {
+    let patterns = vec![regex::bytes::Regex::new(r"pin (\d+)").unwrap()];
+    let mut redactor = Redactor::with(Options { patterns, ..Options::default() });
+    redactor.learn("X-Key", "learned-4711");
+    assert!(!body(&mut redactor, &message("pin 12 learned-4711")).contains("learned"));
+}
+
 proptest! {
     #![proptest_config(crate::seeded(256))]
+
+    #[test]
+    fn json_stays_json_and_its_text_copy_stays_equal(
+        text in r#"(password|api_key|TOKEN|secret|[":=?&;'\\/@ \n\[{,é]|://u:|ghp_|A1b2C3d4E5f6G7h8I9|a1){0,14}"#,
+        name in "password|apiKeys|token|note",
+    ) {
+        let content = json!({&name: text, "list": {&name: [text]}});
+        let sent = json!({"jsonrpc": "2.0", "copy": content.to_string(), "content": content}).to_string();
+        let once = body(&mut Redactor::new(), &sent);
+        let parsed: serde_json::Value = serde_json::from_str(&once).unwrap();
+        prop_assert_eq!(&serde_json::from_str::<serde_json::Value>(parsed["copy"].as_str().unwrap()).unwrap(), &parsed["content"]);
+        prop_assert_eq!(body(&mut Redactor::new(), &once), once);
+    }
+
+    #[test]
+    fn no_text_makes_redaction_panic(text in r#"(password|passwords|KEY|token|[":=?'\\/@ \n\[,é]|\\u00|22|://|1234){0,16}"#) {
+        for kind in [FrameKind::Body, FrameKind::Stderr] {
+            frame(&mut Redactor::new(), Side::Server, kind, &text);
+        }
+        mask(&text, std::slice::from_ref(&text));
+    }
 
     #[test]
     fn a_secret_is_found_at_any_offset(secret in "[A-Z][0-9][ -~]{6,30}[a-z]", before in "[ -~é]{0,9}", after in "[ -~]{0,9}", others in 0..9) {

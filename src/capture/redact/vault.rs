@@ -1,65 +1,54 @@
 //! Gives out pseudonyms, and remembers secrets so as to find them again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
 
 use ring::hmac;
 
 use super::edits::Edits;
-use super::escapes::{self, Unescaped};
-use super::index::{Index, SHORTEST};
-use super::{facts, names};
-use crate::capture::record::{PSEUDONYM_PREFIX, Secret};
+use super::index::SHORTEST;
+use super::learned::Learned;
+use super::{facts, values};
+use crate::capture::record::Secret;
+use crate::syntax::pseudonym;
 
-/// Two generations are remembered; a secret that is used again moves to the newer.
-const GENERATION_SECRETS: usize = 8192;
-const GENERATION_BYTES: usize = 8 * 1024 * 1024;
-/// A longer one is replaced where it stands, but not looked for.
-const LONGEST_LEARNED: usize = 64 * 1024;
+/// The size of a generation of each table. The engine follows as many sessions.
+const SECRETS: usize = 8192;
+const MEMBER_VALUES: usize = 2048;
+const SESSION_IDS: usize = 2048;
 const MAX_FACTS_PER_RECORD: usize = 256;
-/// JSON inside a JSON string inside a URL is three.
-const ESCAPE_LAYERS: usize = 3;
-const PSEUDONYM_DIGITS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trust {
     Certain,
+    /// From the server's settings. No message has held it yet, so even a word can be replaced everywhere.
+    Configured,
     /// Replaced where it stands but not learned, since it may be an id or a cursor that a log names badly.
     Guessed,
-}
-
-#[derive(Default)]
-struct Generation {
-    pseudonyms: HashMap<String, String>,
-    index: Index,
-    bytes: usize,
 }
 
 pub struct Vault {
     /// `None` when secrets stand for themselves.
     key: Option<hmac::Key>,
-    generations: [Generation; 2],
-    /// The bytes that occur in any learned secret.
-    alphabet: [bool; 256],
-    /// The length of the shortest. No spelling of a secret is shorter than itself.
-    shortest: usize,
+    secrets: Learned,
+    /// Those of a message's members. Earlier messages may have held them under other names.
+    pub member_values: Learned,
+    pub session_ids: Learned,
     /// Hashes of identifiers that were written in the clear, in two generations.
     public: [HashSet<u64>; 2],
     hasher: RandomState,
     facts: Vec<Secret>,
 }
 
-pub fn is_pseudonym(text: &str) -> bool {
-    let digits = text.strip_prefix(PSEUDONYM_PREFIX);
-    digits
-        .is_some_and(|digits| digits.len() == PSEUDONYM_DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
-}
-
 /// What another tool, or a person, put in a secret's place. Its length says nothing of the secret's.
 pub fn is_placeholder(text: &str) -> bool {
     let word = text.trim_matches(['[', ']', '<', '>', '*', '_']);
     word.eq_ignore_ascii_case("redacted") || word.is_empty() && text.starts_with("***")
+}
+
+/// Returns true if there is nothing to hide. The first few are a client's bug, which is worth seeing.
+pub fn is_no_secret(text: &str) -> bool {
+    matches!(text, "" | "undefined" | "null" | "None") || pseudonym::is_whole(text) || is_placeholder(text)
 }
 
 impl Vault {
@@ -69,9 +58,9 @@ impl Vault {
         let key = [0, 1, 2, 3].map(|part| RandomState::new().hash_one(part).to_le_bytes());
         Vault {
             key: (!keep_secrets).then(|| hmac::Key::new(hmac::HMAC_SHA256, key.as_flattened())),
-            generations: Default::default(),
-            alphabet: [false; 256],
-            shortest: usize::MAX,
+            secrets: Learned::new(SECRETS),
+            member_values: Learned::new(MEMBER_VALUES),
+            session_ids: Learned::new(SESSION_IDS),
             public: Default::default(),
             hasher,
             facts: Vec::new(),
@@ -80,12 +69,11 @@ impl Vault {
 
     /// What to write in the secret's place. `role` is the name that it was sent under.
     pub fn hide(&mut self, secret: &str, role: &str, trust: Trust) -> String {
-        // The first few are a client's bug, which is worth seeing, and nobody's secret.
-        if matches!(secret, "" | "undefined" | "null" | "None") || is_pseudonym(secret) || is_placeholder(secret) {
+        if is_no_secret(secret) {
             return secret.to_owned();
         }
         let is_verifier = role.eq_ignore_ascii_case("code_verifier");
-        if let Some(known) = self.generations[0].pseudonyms.get(secret).filter(|_| !is_verifier) {
+        if let Some(known) = self.secrets.recent(secret).filter(|_| !is_verifier) {
             return known.clone();
         }
         let pseudonym = self.pseudonym(secret);
@@ -102,46 +90,48 @@ impl Vault {
                 s256: is_verifier.then(|| self.pseudonym(&facts::s256_challenge(secret))),
             });
         }
+        if trust == Trust::Configured && values::is_searchable_password(secret) {
+            self.learn_always(secret, &pseudonym);
+        }
         self.learn(secret, &pseudonym);
+        pseudonym
+    }
+
+    /// What to write in place of a credential inside a message. Rules get no facts about it.
+    pub fn hide_member(&mut self, secret: &str, is_searchable: bool) -> String {
+        let pseudonym = self.member_values.recent(secret).cloned().unwrap_or_else(|| self.pseudonym(secret));
+        if is_searchable && secret.len() >= SHORTEST && !self.is_public(secret) {
+            self.member_values.insert(secret, &pseudonym, true);
+        }
         pseudonym
     }
 
     /// Has `secret` replaced from now on, wherever it can be told from ordinary text.
     pub fn learn(&mut self, secret: &str, replacement: &str) {
-        if secret.len() > LONGEST_LEARNED || self.generations[0].pseudonyms.contains_key(secret) {
-            return;
-        }
-        if self.generations[0].pseudonyms.len() >= GENERATION_SECRETS || self.generations[0].bytes >= GENERATION_BYTES {
-            self.generations.swap(0, 1);
-            self.generations[0] = Generation::default();
-        }
-        let hash = self.hasher.hash_one(secret);
-        let newest = &mut self.generations[0];
-        newest.bytes += secret.len();
-        newest.pseudonyms.insert(secret.to_owned(), replacement.to_owned());
-        if names::is_distinctive(secret) && !self.public.iter().any(|seen| seen.contains(&hash)) {
-            secret.bytes().for_each(|byte| self.alphabet[usize::from(byte)] = true);
-            self.shortest = self.shortest.min(secret.len());
-            newest.index.insert(secret.as_bytes(), replacement.to_owned());
-            if secret.contains(' ') {
-                self.alphabet[usize::from(b'+')] = true;
-                newest.index.insert(secret.replace(' ', "+").as_bytes(), replacement.to_owned());
-            }
-        }
+        self.secrets.insert(secret, replacement, values::is_distinctive(secret) && !self.is_public(secret));
     }
 
-    /// Notes an identifier, such as a session id or `state`, that is in the capture as it is. Were it
-    /// learned later from a cookie, it would no longer match itself, and hiding it would gain nothing.
+    /// Has `secret` replaced from now on, whatever it looks like.
+    pub fn learn_always(&mut self, secret: &str, replacement: &str) {
+        self.secrets.insert(secret, replacement, true);
+    }
+
+    /// Notes an identifier, such as `state`, that rules compare. Were it learned later from a cookie,
+    /// it would no longer match itself.
     pub fn note_public(&mut self, identifier: &str) {
-        if identifier.len() < SHORTEST || self.generations.iter().any(|known| known.pseudonyms.contains_key(identifier))
-        {
+        if identifier.len() < SHORTEST || self.secrets.get(identifier).is_some() {
             return;
         }
-        if self.public[0].len() >= GENERATION_SECRETS {
+        if self.public[0].len() >= SECRETS {
             self.public.swap(0, 1);
             self.public[0].clear();
         }
         self.public[0].insert(self.hasher.hash_one(identifier));
+    }
+
+    pub fn is_public(&self, identifier: &str) -> bool {
+        let hash = self.hasher.hash_one(identifier);
+        self.public.iter().any(|seen| seen.contains(&hash))
     }
 
     /// Those of the secrets that were new since the last call.
@@ -149,36 +139,26 @@ impl Vault {
         std::mem::take(&mut self.facts)
     }
 
-    /// Whether there is room in `bytes` for a learned secret.
+    /// Returns true if there is room in `bytes` for something that [`Vault::find_learned`] finds.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
-        bytes.len() >= self.shortest
+        self.secrets.may_be_in(bytes) || self.session_ids.may_be_in(bytes)
     }
 
     pub fn find_learned(&self, bytes: &[u8], edits: &mut Edits) {
-        if !self.may_be_in(bytes) {
-            return;
-        }
-        let find = |bytes: &[u8], edits: &mut Edits| {
-            self.find_escaped(bytes, ESCAPE_LAYERS, &mut |span, replacement| edits.push(span, replacement.to_owned()));
-        };
-        find(bytes, edits);
-        escapes::within_wrappers(bytes, edits, find);
+        self.secrets.find(bytes, edits);
+        self.session_ids.find(bytes, edits);
     }
 
-    fn find_escaped(&self, bytes: &[u8], layers: usize, found: &mut dyn FnMut(Range<usize>, &str)) {
-        self.generations.iter().for_each(|known| known.index.find(bytes, found));
-        for &sign in b"\\%".iter().filter(|&&sign| layers > 0 && escapes::may_hide(bytes, sign, &self.alphabet)) {
-            let plain = Unescaped::of(bytes, sign);
-            self.find_escaped(&plain.bytes, layers - 1, &mut |span, replacement| {
-                found(plain.source_of(span), replacement)
-            });
-        }
+    pub fn pseudonym(&self, secret: &str) -> String {
+        self.hash(secret).map_or_else(|| secret.to_owned(), pseudonym::text)
     }
 
-    fn pseudonym(&self, secret: &str) -> String {
-        let Some(key) = &self.key else { return secret.to_owned() };
-        let tag = hmac::sign(key, secret.as_bytes());
-        let number = u64::from_be_bytes(tag.as_ref().first_chunk().copied().unwrap_or_default());
-        format!("{PSEUDONYM_PREFIX}{number:0PSEUDONYM_DIGITS$x}")
+    pub fn numeric_pseudonym(&self, secret: &str) -> String {
+        self.hash(secret).map_or_else(|| secret.to_owned(), pseudonym::number)
+    }
+
+    fn hash(&self, secret: &str) -> Option<u64> {
+        let tag = hmac::sign(self.key.as_ref()?, secret.as_bytes());
+        Some(u64::from_be_bytes(tag.as_ref().first_chunk().copied().unwrap_or_default()))
     }
 }

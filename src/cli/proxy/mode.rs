@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
+use crate::capture::redact::without_keys;
 use crate::source::http::{
     AddedHeader, Authority, Forward, HostGuard, ListenAddress, Listener, NamedHost, OAuthRelay, PrivateAddresses,
     Relay, Reverse, Upstream, acceptor_from_files, proxy_variables,
@@ -88,8 +89,11 @@ impl ModeArgs {
             Mode::Reverse { upstream, guard, .. } => {
                 let variables = self.secure(listener, guard)?;
                 let scheme = if listener.tls.is_some() { "https" } else { "http" };
-                let url = format!("{scheme}://{}{}", listener.address(), upstream.advertised_path());
-                let summary = format!("{url} for {}", upstream.endpoint());
+                let endpoint = without_keys(upstream.endpoint());
+                // The root leads to the upstream's own path, so the client needs no key.
+                let path = if endpoint == upstream.endpoint() { upstream.advertised_path() } else { "/" };
+                let url = format!("{scheme}://{}{path}", listener.address());
+                let summary = format!("{url} for {endpoint}");
                 Ok(Directions { url: Some(url.clone()), listen: Some(url), variables, summary })
             }
             Mode::Forward { authority, .. } => {

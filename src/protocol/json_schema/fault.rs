@@ -4,6 +4,7 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value as Json;
 
+use super::redacted;
 use crate::syntax::json::Value;
 use crate::syntax::text::{nearest, printable, quote, shorten};
 
@@ -27,27 +28,23 @@ impl<'a> Fault<'a> {
 
     /// `None` if the error proves nothing.
     pub(super) fn explain(error: &ValidationError<'_>, judged: Value<'a>) -> Option<Fault<'a>> {
-        let error = most_specific(error);
+        let error = most_specific(error, judged);
         let pointer = error.instance_path().as_str().to_owned();
         let at = judged.resolve(&pointer)?;
-        let is_about_members = matches!(error.kind(), Kind::Required { .. } | Kind::AdditionalProperties { .. });
-        // The peer saw the secret, not the pseudonym that the capture has in its place.
-        if !is_about_members && at.raw().contains("redacted-") {
-            return None;
-        }
         Some(Fault { at, pointer, keyword: error.kind().keyword().to_owned(), problem: problem(error.kind(), at)? })
     }
 }
 
 /// Of alternatives that all failed, follows the only one that was of the right type.
-fn most_specific<'e, 'i>(error: &'e ValidationError<'i>) -> &'e ValidationError<'i> {
+fn most_specific<'e, 'i>(error: &'e ValidationError<'i>, judged: Value<'_>) -> &'e ValidationError<'i> {
     let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else { return error };
     let is_wrong_type = |inner: &ValidationError| {
         matches!(inner.kind(), Kind::Type { .. }) && inner.instance_path() == error.instance_path()
     };
     let mut plausible = context.iter().filter(|branch| !branch.iter().any(is_wrong_type));
-    match (plausible.next().and_then(|branch| branch.first()), plausible.next()) {
-        (Some(only), None) => most_specific(only),
+    let is_proven = |inner: &&ValidationError| !redacted::may_explain(inner, judged);
+    match (plausible.next().and_then(|branch| branch.iter().find(is_proven)), plausible.next()) {
+        (Some(only), None) => most_specific(only, judged),
         _ => error,
     }
 }

@@ -8,6 +8,7 @@ mod cost;
 mod dialect;
 mod fault;
 mod plain;
+mod redacted;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -21,12 +22,15 @@ pub use walk::{Reference, pointer_in, references, subschemas};
 
 use super::Revisions;
 use crate::syntax::json::Value;
+use crate::syntax::pseudonym;
 use compiled::Compiled;
 
 const MAX_SCHEMA_BYTES: usize = 512 * 1024;
 const MAX_INSTANCE_BYTES: usize = 4 * 1024 * 1024;
 /// Of arrays and objects, in a schema or an instance. The validator recurses.
 const MAX_DEPTH: usize = 64;
+/// The errors that are looked at in search of one that no pseudonym explains.
+const MAX_ERRORS: usize = 256;
 
 #[derive(Debug)]
 pub enum Verdict<'a> {
@@ -53,18 +57,32 @@ pub fn check_schema(schema: Value<'_>, revisions: Revisions) -> Verdict<'_> {
         if meta.is_valid(&json) {
             return Verdict::Valid;
         }
-        let fault = meta.iter_errors(&json).find_map(|error| Fault::explain(&error, schema));
+        let mut proven = meta.iter_errors(&json).filter(|error| !redacted::may_explain(error, schema));
+        let fault = proven.find_map(|error| Fault::explain(&error, schema));
         fault.map_or(Verdict::Undecided, Verdict::Invalid)
     })
 }
 
 /// Whether `instance` satisfies `schema`, sent in one of `revisions`. A fault lies in `instance`.
+///
+/// A value that was replaced is taken to fit, and the rest is judged.
 pub fn validate<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions) -> Verdict<'a> {
     most_lenient(Dialect::candidates(schema, revisions), |dialect| validate_as(dialect, schema, instance))
 }
 
+/// [`validate`], for a schema that may be about the replaced value itself: that is left undecided.
+pub fn validate_strictly<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions) -> Verdict<'a> {
+    let judge = |dialect| validate_or(Verdict::Undecided, dialect, schema, instance);
+    most_lenient(Dialect::candidates(schema, revisions), judge)
+}
+
 /// [`validate`] in `dialect`, whatever the schema declares.
 pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
+    validate_or(Verdict::Valid, dialect, schema, instance)
+}
+
+/// `if_redacted` is the verdict when pseudonyms explain every error.
+fn validate_or<'a>(if_redacted: Verdict<'a>, dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
     let judge = || {
         let compiled = compiled::get(dialect, schema)?;
         if is_plainly_valid(&compiled, instance) {
@@ -74,6 +92,17 @@ pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>)
         cost::afford(&compiled.schema, instance)?;
         if compiled.validator.is_valid(&json) {
             return Some(Verdict::Valid);
+        }
+        if pseudonym::is_in(instance.raw()) || pseudonym::is_in(schema.raw()) {
+            let is_excused = |error: &_| {
+                redacted::may_explain(error, instance) || redacted::may_have_chosen_branch(error, schema, instance)
+            };
+            let mut errors = compiled.validator.iter_errors(&json).take(MAX_ERRORS + 1).enumerate();
+            return match errors.find(|(number, error)| *number == MAX_ERRORS || !is_excused(error)) {
+                Some((MAX_ERRORS, _)) => None,
+                Some((_, error)) => Fault::explain(&error, instance).map(Verdict::Invalid),
+                None => Some(if_redacted),
+            };
         }
         Fault::explain(&compiled.validator.validate(&json).err()?, instance).map(Verdict::Invalid)
     };

@@ -73,7 +73,30 @@ fn formats_and_content_only_annotate() {
 
 #[test]
 fn a_pseudonym_is_not_held_to_the_rules_of_its_secret() {
-    assert_eq!(judged(r#"{"maxLength":8}"#, r#""redacted-0123456789abcdef""#), "undecided");
+    let instance = r#"{"p":"redacted-0123456789abcdef","n":-909090123456789,"x":1}"#;
+    for schema in [
+        r#"{"properties":{"p":{"maxLength":8,"pattern":"^a","enum":["a"],"const":"a"},"n":{"minimum":0}}}"#,
+        r#"{"properties":{"p":{"anyOf":[{"maxLength":8},{"type":"null"}]}}}"#,
+        r#"{"properties":{"p":{"type":"integer"}}}"#,
+        r#"{"oneOf":[{"properties":{"p":{"const":"a"}}},{"required":["y"]}]}"#,
+        r#"{"if":{"properties":{"p":{"const":"a"}}},"else":{"required":["y"]}}"#,
+    ] {
+        assert_eq!(judged(schema, instance), "valid", "{schema}");
+        assert_eq!(words(validate_strictly(parse(schema).root(), parse(instance).root(), NEW)), "undecided");
+    }
+    for (rest, fault) in [
+        (r#""x":{"type":"string"}"#, "`it/x` is a number, not a string"),
+        (r#""n":{"type":"string"}"#, "`it/n` is a number, not a string"),
+    ] {
+        let schema = format!(r#"{{"properties":{{"p":{{"maxLength":8}},{rest}}}}}"#);
+        assert_eq!(judged(&schema, instance), fault);
+        assert_eq!(judged(&format!(r#"{{"anyOf":[{{"type":"null"}},{schema}]}}"#), instance), fault);
+    }
+    assert_eq!(
+        judged(r#"{"if":{"required":["x"]},"then":{"required":["y"]}}"#, instance),
+        "`it` lacks the required `y`"
+    );
+    assert_eq!(judged(r#"{"type":"array"}"#, instance), "`it` is an object, not an array");
 }
 
 #[test]

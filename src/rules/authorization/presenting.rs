@@ -207,7 +207,10 @@ pub fn answer(response: &Message, scene: &Scene, verdicts: &mut Verdicts) {
 /// Whether some other header, such as `X-Api-Key`, may be what let the request in.
 fn has_key(exchange: &Exchange) -> bool {
     let request = &exchange.request.1;
-    !request.added_headers.is_empty() || request.headers.iter().any(|sent| sent.value.contains(PSEUDONYM_PREFIX))
+    // These hold the pseudonyms of the session and of arguments.
+    let is_mcp = |name: &str| name.starts_with("mcp-") || name == "last-event-id";
+    let mut others = request.headers.iter().filter(|sent| sent.value.contains(PSEUDONYM_PREFIX));
+    !request.added_headers.is_empty() || others.any(|sent| !is_mcp(&sent.name.to_ascii_lowercase()))
 }
 
 fn is_tool_error(response: &Message) -> bool {

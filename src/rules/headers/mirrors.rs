@@ -1,12 +1,12 @@
 //! Compares a stateless request's headers with its body.
 
-use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::conversation::{Context, Exchange, Field, Head, Kept, Message};
 use crate::protocol::mirror::{self, Annotation};
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::syntax::json::Value;
+use crate::syntax::pseudonym;
 use crate::syntax::text::quote;
 
 const LARGEST_SAFE_INTEGER: u64 = (1 << 53) - 1;
@@ -204,7 +204,9 @@ impl<'a> Comparison<'a> {
                 return true;
             }
             // A secret and its encoded form are redacted apart.
-            Some((sent, _)) if sent.contains(PSEUDONYM_PREFIX) || text.contains(PSEUDONYM_PREFIX) => {
+            Some((sent, _))
+                if pseudonym::is_in(&mirror::decode(sent).unwrap_or(sent.clone())) || pseudonym::is_in(text) =>
+            {
                 self.audit.incomplete = true;
                 return true;
             }

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use super::patterns::{
-    INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, is_impersonal, is_placeholder, pseudonyms,
-};
+use super::patterns::{INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, is_impersonal, pseudonyms};
 use super::{may_hold_secret, withheld};
 use crate::capture::record::End;
+use crate::capture::redact::{SECRET_KINDS, is_example};
 use crate::conversation::{Context, Exchange, Locate, Message, MessageKind, Origin};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
 use crate::rules::logging::LOG;
 use crate::rules::{Check, Findings};
 use crate::syntax::json::Value;
+use crate::syntax::pseudonym;
 
 /// Of an error or a log, for the searches that cannot skip ahead.
 const SEARCHED_BYTES: usize = 64 * 1024;
@@ -93,7 +93,9 @@ impl Carrier {
         let credential = pseudonyms(text).find_map(|pseudonym| credential_role(pseudonym, cx));
         let credential = credential
             .map(|role| leak(or_log(Rule::CredentialEchoed), Level::Must, format!("the client's `{role}` credential")));
-        let secret = SECRETS.find(text, |found| !is_placeholder(found) && is_news(found)).or_else(|| {
+        // With `--keep-secrets` the text has the secret itself, and otherwise a pseudonym that says what it was.
+        let replaced = || labelled(text).find(|(_, found)| is_news(found) && credential_role(found, cx).is_none());
+        let secret = SECRETS.find(text, |found| !is_example(found) && is_news(found)).or_else(replaced).or_else(|| {
             pseudonyms(text)
                 .find(|found| credential.is_none() && is_news(found) && is_key(found, cx))
                 .map(|found| ("a key or token seen elsewhere in the run", found))
@@ -127,6 +129,14 @@ impl Leak {
         };
         out.report(self.rule, place, format!("{subject} from the server contains {}", self.what)).at_most(self.level);
     }
+}
+
+/// The kind and the pseudonym of each well-known secret that redaction replaced.
+fn labelled(text: &str) -> impl Iterator<Item = (&'static str, &str)> {
+    text.match_indices(pseudonym::PREFIX).filter_map(|(at, _)| {
+        let (found, rest) = pseudonym::split(&text[at..])?;
+        Some((SECRET_KINDS.iter().find(|kind| rest.starts_with(kind.label))?.name, found))
+    })
 }
 
 /// Where the secret behind a pseudonym was first seen, if it is one that the client logs in with.

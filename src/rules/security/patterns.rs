@@ -5,6 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::Regex;
 
 use crate::capture::record::PSEUDONYM_PREFIX;
+use crate::capture::redact::SECRET_KINDS;
 
 /// Alternatives, each with the words that a finding uses for it.
 pub struct Patterns {
@@ -43,33 +44,8 @@ fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the rule pages run these patterns")
 }
 
-/// In one pass, whatever [`SECRETS`] or [`pseudonyms`] would find.
-pub static SECRET_SCREEN: LazyLock<Regex> = LazyLock::new(|| {
-    let patterns = SECRET_KINDS.iter().map(|(_, pattern)| *pattern).chain([PSEUDONYM_PREFIX]);
-    compile(&patterns.collect::<Vec<_>>().join("|"))
-});
-
-pub static SECRETS: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(SECRET_KINDS));
-
-/// Each starts with a literal and holds nothing that JSON must escape, so raw messages can be
-/// screened quickly.
-const SECRET_KINDS: &[(&str, &str)] = &[
-    ("a private key", r"-----BEGIN [A-Z ]{0,16}PRIVATE KEY-----(?:\\[rn]|[\r\n ]){1,4}[A-Za-z0-9+/]{20}"),
-    ("an AWS access key", r"AKIA[A-Z2-7]{16}(?-u:\b)"),
-    ("a GitHub token", r"gh[pousr]_[A-Za-z0-9]{36}|github_pat_[A-Za-z0-9_]{60}"),
-    ("a Slack token", r"xox[abpr]-[0-9]{8,14}-[A-Za-z0-9-]{20}"),
-    ("a Stripe key", r"[sr]k_live_[A-Za-z0-9]{24}"),
-    ("a model API key", r"sk-(?:ant|proj)-[A-Za-z0-9_-]{40}"),
-    ("a Google API key", r"AIza[A-Za-z0-9_-]{35}"),
-    ("a URL with a password", r#"://[A-Za-z0-9._-]{1,64}:[^\x00-\x20"\\/@]{6,128}@"#),
-];
-
-/// Documentation and masked values are full of these.
-pub fn is_placeholder(secret: &str) -> bool {
-    const MARKS: [&str; 11] = ["example", "xxxx", "****", "pass", "secret", "your", "redacted", "...", "<", "{", "$"];
-    let lower = secret.to_ascii_lowercase();
-    MARKS.iter().any(|mark| lower.contains(mark))
-}
+pub static SECRETS: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::new(&SECRET_KINDS.map(|kind| (kind.name, kind.pattern))));
 
 pub static STACK_TRACES: LazyLock<Patterns> = LazyLock::new(|| {
     Patterns::new(&[

@@ -2,17 +2,10 @@
 
 use crate::conversation::{Context, Exchange, Head, Id, Table};
 use crate::protocol::names::header::SESSION_ID;
+use crate::protocol::session_id::{LONGEST_COMPARED, Weakness};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 use crate::syntax::text::quote;
-
-/// Fewer characters than this cannot hold 64 random bits.
-const SHORTEST: usize = 11;
-/// A timestamp in microseconds has this many digits.
-const LONGEST_COUNTER: usize = 16;
-/// Two ids that differ in no more places than this are mostly a fixed pattern.
-const FEW_PLACES: usize = 6;
-const LONGEST_COMPARED: usize = 128;
 
 #[derive(Default)]
 pub struct Issue {
@@ -43,28 +36,11 @@ impl Issue {
             (id.len() <= LONGEST_COMPARED).then(|| self.latest.insert(cx.endpoint.number, id.to_owned())).flatten();
         let weakness = if is_repeat {
             Some("was given out before")
-        } else if id.len() < SHORTEST {
-            Some("is too short to be unguessable")
-        } else if is_counter(id) {
-            Some("is a counter or a timestamp")
         } else {
-            previous.filter(|previous| is_close(previous, id)).map(|_| "differs little from the one before it")
+            Weakness::of(id, previous.as_deref()).map(Weakness::described)
         };
         out.report_if(weakness.is_some(), Rule::SessionIdGuessable, head, || {
             format!("session id {} {}", quote(id), weakness.unwrap_or_default())
         });
     }
-}
-
-/// Digits alone, or after a word and a separator.
-fn is_counter(id: &str) -> bool {
-    let (word, digits) = id.rsplit_once(['-', '_', ':']).unwrap_or(("", id));
-    (1..=LONGEST_COUNTER).contains(&digits.len())
-        && digits.bytes().all(|byte| byte.is_ascii_digit())
-        && word.len() <= LONGEST_COUNTER
-        && !word.contains(|c: char| c.is_ascii_digit())
-}
-
-fn is_close(first: &str, second: &str) -> bool {
-    first.len() == second.len() && first.bytes().zip(second.bytes()).filter(|(a, b)| a != b).count() <= FEW_PLACES
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stand_in::key_of;
 use crate::capture::folder;
+use crate::capture::redact::PathKeys;
 use crate::conversation::Table;
 use crate::source::http::discovery::{Endpoints, Role};
 use crate::source::http::reach::SeenInPublic;
@@ -31,6 +32,7 @@ pub struct Memory {
     seen_in_public: SeenInPublic,
     path: Option<PathBuf>,
     saved: Saved,
+    keys: PathKeys,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -47,10 +49,12 @@ impl Memory {
     /// A file that cannot be read is as good as none.
     pub fn load(upstream: &str, seen_in_public: SeenInPublic) -> Memory {
         let path = folder::home().ok().map(|home| home.join("oauth").join(format!("{}.json", key_of(upstream))));
-        let saved = path.as_ref().and_then(|path| serde_json::from_slice::<Saved>(&std::fs::read(path).ok()?).ok());
+        let keys = PathKeys::of(upstream);
+        let text = path.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
+        let saved = text.and_then(|text| serde_json::from_str::<Saved>(&keys.restore(text)).ok());
         let saved = saved.filter(|saved| saved.version == FORMAT_VERSION).unwrap_or_default();
         seen_in_public.note_if(saved.upstream_is_public);
-        let mut memory = Memory { seen_in_public, path, ..Memory::default() };
+        let mut memory = Memory { seen_in_public, path, keys, ..Memory::default() };
         saved.endpoints.iter().for_each(|(url, role)| memory.endpoints.learn(url, *role));
         for (shown, real) in saved.resources {
             memory.resources.insert(shown, real);
@@ -68,7 +72,7 @@ impl Memory {
         let is_news = now != self.saved && !now.endpoints.is_empty();
         let Some(path) = self.path.as_ref().filter(|_| is_news) else { return Ok(()) };
         self.saved = now;
-        folder::stage(path, &serde_json::to_vec(&self.saved)?)?.persist(path)?;
+        folder::stage(path, self.keys.conceal(serde_json::to_string(&self.saved)?).as_bytes())?.persist(path)?;
         Ok(())
     }
 

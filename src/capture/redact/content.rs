@@ -1,0 +1,129 @@
+//! Replaces the credentials that messages name, their later copies, and the headers that mirror them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::custom::json_of;
+use super::edits::Edits;
+use super::members::{self, Found};
+use super::names::{self, Credential};
+use super::values;
+use super::vault::Vault;
+use crate::capture::record::{FrameKind, Header};
+use crate::protocol::mirror::{self, Annotation};
+use crate::protocol::names::header::PARAM_PREFIX;
+use crate::protocol::{Side, markers};
+use crate::syntax::json::{Document, Value};
+
+const MAX_MIRRORS: usize = 1024;
+/// Rules compare these with earlier messages, which were recorded before the value was known to be a secret.
+const COMPARED: [&[&str]; 18] = [
+    &["id"],
+    &["method"],
+    &["params", "name"],
+    &["params", "uri"],
+    &["params", "cursor"],
+    &["params", "taskId"],
+    &["params", "requestId"],
+    &["params", "requestState"],
+    &["params", "progressToken"],
+    &["params", "_meta", "progressToken"],
+    &["result", "tools"],
+    &["result", "prompts"],
+    &["result", "resources"],
+    &["result", "resourceTemplates"],
+    &["result", "nextCursor"],
+    &["result", "requestState"],
+    &["result", "taskId"],
+    &["result", "task", "taskId"],
+];
+
+#[derive(Default)]
+pub struct Content {
+    /// mcplint is the client. What it makes up is no secret, and rules have to see it.
+    pub is_probe: bool,
+    /// The `Mcp-Param` headers, in lower case, that a listed tool fills from an argument named like a credential.
+    mirrors: BTreeMap<String, Credential>,
+}
+
+impl Content {
+    pub fn find_members(&self, bytes: &[u8], from: Side, vault: &mut Vault, edits: &mut Edits) {
+        members::find(bytes, &mut |Found { span, value, credential, is_number }| {
+            let is_proof = || [markers::PRODUCT, markers::CANARY_TEXT].iter().any(|proof| value.contains(proof));
+            if self.is_probe && from == Side::Client {
+                vault.note_public(value);
+            } else if is_number {
+                edits.push(span, vault.numeric_pseudonym(value));
+            } else if !(self.is_probe && (vault.is_public(value) || is_proof())) {
+                edits.push(span, hide(value, credential, vault));
+            }
+        });
+    }
+
+    /// Reads a list of tools. A header is recorded before the argument that it mirrors, so its name has to be known.
+    pub fn note_mirrors(&mut self, bytes: &[u8], kind: FrameKind) {
+        let has_annotation = memchr::memmem::find(bytes, b"x-mcp-header").is_some();
+        let Some(document) = has_annotation.then(|| Document::parse(json_of(bytes, kind)).ok()).flatten() else {
+            return;
+        };
+        let tools = document.root().path(&["result", "tools"]).into_iter().flat_map(Value::items);
+        for annotation in tools.flat_map(Annotation::all_of) {
+            if let Some(credential) =
+                annotation.property().and_then(names::of_member).filter(|_| self.mirrors.len() < MAX_MIRRORS)
+            {
+                self.mirrors.insert(annotation.header_name().to_ascii_lowercase(), credential);
+            }
+        }
+    }
+
+    pub fn hide_in_mirror(&self, Header { name, value }: &mut Header, vault: &mut Vault) {
+        let is_param = name.get(..PARAM_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PARAM_PREFIX));
+        if !is_param || self.is_probe {
+            return;
+        }
+        let listed = self.mirrors.get(name.to_ascii_lowercase().as_str()).copied();
+        let text = mirror::decode(value.trim()).unwrap_or(value.as_str().into()).into_owned();
+        let mut named = listed.into_iter().chain(names::of_member(name));
+        if let Some(credential) = named.find(|credential| members::is_secret(&text, *credential)) {
+            *value = hide(&text, credential, vault).into();
+        } else if let Some(pseudonym) = vault.member_values.get(&text) {
+            *value = pseudonym.into();
+        }
+    }
+}
+
+fn hide(value: &str, credential: Credential, vault: &mut Vault) -> String {
+    let is_searchable = match credential {
+        Credential::Password => values::is_searchable_password(value),
+        Credential::Key | Credential::Possible => values::is_distinctive(value),
+    };
+    vault.hide_member(value, is_searchable)
+}
+
+/// Finds the values that earlier members held, but not where a change would alter what the message means.
+pub fn find_copies(bytes: &[u8], kind: FrameKind, vault: &Vault, edits: &mut Edits) {
+    let mut copies = Edits::default();
+    vault.member_values.find(bytes, &mut copies);
+    if copies.is_empty() {
+        return;
+    }
+    let mut compared = Document::parse(json_of(bytes, kind)).map(|document| compared_in(&document)).unwrap_or_default();
+    compared.sort_by_key(|span| span.start);
+    copies.retain(|copy| {
+        let before = compared[..compared.partition_point(|span| span.start <= copy.start)].last();
+        before.is_none_or(|span| span.end <= copy.start) && !is_name(bytes, copy)
+    });
+    edits.append(copies);
+}
+
+fn compared_in(document: &Document) -> Vec<Range<usize>> {
+    let messages = std::iter::once(document.root()).chain(document.root().items());
+    messages.flat_map(|message| COMPARED.iter().filter_map(move |path| Some(message.path(path)?.span()))).collect()
+}
+
+/// Returns true if a word is the name of a member, at any depth of escapes.
+fn is_name(bytes: &[u8], span: &Range<usize>) -> bool {
+    let after = &bytes[span.end..];
+    let after = &after[after.iter().take_while(|byte| **byte == b'\\').count()..];
+    after.starts_with(b"\":") && !values::is_distinctive(&String::from_utf8_lossy(&bytes[span.clone()]))
+}

@@ -1,0 +1,207 @@
+//! Credentials that a message names: `"password": "…"`, also in JSON or a Python dictionary inside a string, and
+//! `?api_key=…` or `API_KEY=…` inside a string.
+//!
+//! The search starts from the ends of names and parses nothing, so it is quick and works on a message that is cut short.
+//! An object under such a name, as in a schema that describes the member, is never replaced.
+
+use std::ops::Range;
+
+use super::escapes::{self, Unescaped};
+use super::headers::after_scheme;
+use super::names::{self, Credential};
+use super::places::json_string;
+use super::vault::is_no_secret;
+use super::{screen, values};
+use crate::syntax::pseudonym;
+
+const LONGEST_NAME: usize = 96;
+/// A shorter number is a count or a flag.
+const FEWEST_DIGITS: usize = 4;
+
+pub struct Found<'a> {
+    pub span: Range<usize>,
+    /// With its escapes undone.
+    pub value: &'a str,
+    pub credential: Credential,
+    pub is_number: bool,
+}
+
+pub fn find(text: &[u8], found: &mut dyn FnMut(Found)) {
+    find_escaped(text, escapes::LAYERS, found);
+}
+
+fn find_escaped(text: &[u8], layers: usize, found: &mut dyn FnMut(Found)) {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    let mut done = 0;
+    while let Some(end) = screen::next_name(text, done) {
+        let start = end - text[done..end].iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+        let member = Member { text, name: start..end };
+        let from = std::mem::replace(&mut done, end);
+        if layers > 0 && member.is_escaped() {
+            let start = member.with_escape_before(from);
+            done = string_end(text, end, b'"');
+            let plain = Unescaped::of(&text[start..done], b'\\');
+            find_escaped(&plain.bytes, layers - 1, &mut |inner| {
+                let span = plain.source_of(inner.span);
+                found(Found { span: start + span.start..start + span.end, ..inner });
+            });
+        } else if let Some(value_end) = member.read(found) {
+            done = value_end;
+        }
+    }
+}
+
+/// A name that may be a credential's, and the text around it.
+struct Member<'a> {
+    text: &'a [u8],
+    name: Range<usize>,
+}
+
+impl Member<'_> {
+    /// Returns true if a layer of escapes has to be undone before it can be read.
+    fn is_escaped(&self) -> bool {
+        let (text, end) = (self.text, self.name.end);
+        let stops_at_escape = |at: usize| text.get(at) == Some(&b'\\');
+        match text.get(end) {
+            Some(b'\\') => true,
+            Some(b'=') => text[..self.name.start].ends_with(b"\\") || stops_at_escape(word_end(text, end + 1)),
+            Some(b'\'') => self.value_start().is_some_and(|start| {
+                text[start + 1..].iter().find(|byte| b"'\"\\\n".contains(byte)).is_some_and(|stop| *stop == b'\\')
+            }),
+            _ => false,
+        }
+    }
+
+    /// Where the name starts, with the character or the escape before it and the earlier words of a label.
+    fn with_escape_before(&self, earliest: usize) -> usize {
+        let before = self.text[earliest..self.name.start].iter().rev();
+        let label = before
+            .clone()
+            .take(LONGEST_NAME)
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b" ?&#;".contains(byte));
+        let label = label.count();
+        self.name.start - label - before.skip(label).take_while(|byte| **byte == b'\\').count()
+    }
+
+    /// Passes on its value if that is a credential, and then says where the value ends.
+    fn read(&self, found: &mut dyn FnMut(Found)) -> Option<usize> {
+        match *self.text.get(self.name.end)? {
+            b'=' => self.read_assignment(found),
+            quote @ (b'"' | b'\'') => self.read_member(quote, found),
+            _ => None,
+        }
+    }
+
+    /// A parameter of a URL or a connection string, or a variable. Source code has `password=password` elsewhere.
+    fn read_assignment(&self, found: &mut dyn FnMut(Found)) -> Option<usize> {
+        let (text, name) = (self.text, str::from_utf8(&self.text[self.name.clone()]).ok()?);
+        let credential = match text[..self.name.start].last() {
+            Some(b'?' | b'&' | b'#' | b';') => names::of_member(name)?,
+            _ if name.contains(|c: char| c.is_ascii_lowercase()) => return None,
+            _ => names::of_setting(name).filter(|kind| *kind != Credential::Possible).map(|kind| match kind {
+                Credential::Password => kind,
+                _ => names::of_member(name).unwrap_or(Credential::Possible),
+            })?,
+        };
+        let span = self.name.end + 1..word_end(text, self.name.end + 1);
+        let value = str::from_utf8(&text[span.clone()]).ok()?;
+        if value.starts_with(|c: char| c.is_ascii_alphanumeric() || "%-_".contains(c)) && is_secret(value, credential) {
+            found(Found { span: span.clone(), value, credential, is_number: false });
+        }
+        Some(span.end)
+    }
+
+    fn read_member(&self, quote: u8, found: &mut dyn FnMut(Found)) -> Option<usize> {
+        let (text, start) = (self.text, self.value_start()?);
+        // A form's field may be called `API key`.
+        let label = text[..self.name.end].iter().rev().take(LONGEST_NAME);
+        let length = label.take_while(|byte| byte.is_ascii_alphanumeric() || b"_-. ".contains(byte)).count();
+        let name = str::from_utf8(&text[self.name.end - length..self.name.end]).ok()?;
+        let credential = names::of_member(name)?;
+        match text[start] {
+            // `dependentRequired` lists names under `password`, so only a plural has a list of credentials.
+            b'[' if credential != Credential::Possible && name.ends_with(['s', 'S']) => {
+                let mut at = start;
+                while matches!(text.get(at), Some(b'[' | b',')) && text.get(past_space(text, at + 1)) == Some(&quote) {
+                    at = past_space(text, read_string(text, past_space(text, at + 1), credential, found)?);
+                }
+                Some(at)
+            }
+            b'0'..=b'9' if credential == Credential::Password => {
+                let end = start + text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+                if end - start >= FEWEST_DIGITS && !matches!(text.get(end), Some(b'.' | b'e' | b'E')) {
+                    let value = str::from_utf8(&text[start..end]).ok()?;
+                    found(Found { span: start..end, value, credential, is_number: true });
+                }
+                Some(end)
+            }
+            opening if opening == quote => read_string(text, start, credential, found),
+            _ => None,
+        }
+    }
+
+    /// Past the name's closing quote and the colon.
+    fn value_start(&self) -> Option<usize> {
+        let colon = past_space(self.text, self.name.end + 1);
+        (self.text.get(colon) == Some(&b':'))
+            .then(|| past_space(self.text, colon + 1))
+            .filter(|at| *at < self.text.len())
+    }
+}
+
+/// Reads the string that opens at `opening`. Returns the offset after it, unless its inside still has to be searched.
+fn read_string(text: &[u8], opening: usize, credential: Credential, found: &mut dyn FnMut(Found)) -> Option<usize> {
+    let end = string_end(text, opening + 1, text[opening]);
+    let mut start = opening + 1;
+    // Bytes that are not UTF-8 stay, since they are a fault of the message.
+    for chunk in text[start..end].utf8_chunks() {
+        let (spelled, chunk_end) = (chunk.valid(), start + chunk.valid().len());
+        let unschemed = if credential == Credential::Password { spelled } else { after_scheme(spelled).0 };
+        let scheme = spelled.trim_end().strip_suffix(unschemed).map_or(0, str::len);
+        let value = json_string(&spelled.as_bytes()[scheme..]);
+        let credential = if scheme > 0 { Credential::Key } else { credential };
+        if is_secret(&value, credential) {
+            found(Found { span: start + scheme..chunk_end, value: &value, credential, is_number: false });
+        } else if chunk.invalid().is_empty() && value.contains(['=', '"', '\'']) {
+            return None;
+        }
+        start = chunk_end + chunk.invalid().len();
+    }
+    Some(text.len().min(end + 1))
+}
+
+pub fn is_secret(value: &str, credential: Credential) -> bool {
+    const TYPES: [&str; 7] = ["string", "str", "boolean", "number", "integer", "object", "array"];
+    let is_template = |(opening, closing): (&str, char)| value.starts_with(opening) && value.ends_with(closing);
+    // A value with a pseudonym in it holds a secret that rules look for by that pseudonym.
+    let is_stand_in = is_no_secret(value)
+        || pseudonym::is_in(value)
+        || [("${", '}'), ("{{", '}'), ("<", '>')].into_iter().any(is_template);
+    // A schema may map a member's name to a type or a reference.
+    let is_description = TYPES.contains(&value) || value.starts_with("#/");
+    let is_plausible = || {
+        let is_address = value.starts_with(['/', '~']) || value.starts_with("0x") || value.contains(":\\");
+        let is_sentence = value.contains(' ') && !value.contains('=');
+        (values::is_distinctive(value) || value.len() >= 16) && !is_address && !is_sentence
+    };
+    !is_stand_in && !is_description && (credential != Credential::Possible || is_plausible())
+}
+
+/// The offset of the closing quote. A string ends with its line at the latest, and with any JSON string around it.
+fn string_end(text: &[u8], mut at: usize, quote: u8) -> usize {
+    loop {
+        match text.get(at) {
+            Some(b'\\') => at += 2,
+            Some(&byte) if byte != quote && !b"\"\r\n".contains(&byte) => at += 1,
+            _ => return at.min(text.len()),
+        }
+    }
+}
+
+fn word_end(text: &[u8], at: usize) -> usize {
+    at + text[at..].iter().take_while(|byte| **byte > b' ' && !b"\"'`\\&;#<>()[]{},".contains(byte)).count()
+}
+
+fn past_space(text: &[u8], at: usize) -> usize {
+    at + text.get(at..).unwrap_or_default().iter().take_while(|byte| byte.is_ascii_whitespace()).count()
+}
