@@ -1,5 +1,8 @@
 //! `attach` and its inverse, `detach`.
 
+mod listing;
+mod shared;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +11,9 @@ use clap::ValueEnum;
 
 use super::Exit;
 use super::output::{print, print_error, shown};
-use crate::hosts::{Change, ConfigFile, Host, Launch, Server};
-use crate::syntax::text::{nearest, printable};
+use crate::hosts::{self, Change, ConfigFile, Host, LocalScope, Server};
+use crate::syntax::text::nearest;
+use listing::describe;
 
 /// Put `mcplint wrap` in front of a host's stdio servers
 ///
@@ -19,11 +23,14 @@ use crate::syntax::text::{nearest, printable};
 pub struct AttachArgs {
     #[command(flatten)]
     selection: Selection,
+    /// Change a file that git tracks without asking, although it then names a path on this machine
+    #[arg(long)]
+    edit_tracked: bool,
 }
 
 /// Take `mcplint wrap` out of a host's configuration again
 ///
-/// With no argument, does so for every host that it finds.
+/// With no argument, does so for every host that it finds. A `wrap` that you wrote or gave options stays.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint detach\n  mcplint detach cursor")]
 pub struct DetachArgs {
@@ -44,18 +51,15 @@ struct Selection {
     dry_run: bool,
 }
 
-pub fn attach(AttachArgs { selection }: &AttachArgs) -> anyhow::Result<Exit> {
+pub fn attach(AttachArgs { selection, edit_tracked }: &AttachArgs) -> anyhow::Result<Exit> {
     if selection.targets.is_empty() {
-        return selection.run(None);
+        return selection.run(None, false);
     }
-    // A host launched from the desktop does not have the shell's PATH.
-    let mcplint = std::env::current_exe().context("cannot find the path of mcplint itself")?;
-    let mcplint = mcplint.to_str().context("the path of mcplint is not UTF-8; move it to another folder")?;
-    selection.run(Some(Change::Attach(mcplint)))
+    selection.run(Some(Change::Attach(&hosts::own_path()?)), *edit_tracked)
 }
 
 pub fn detach(DetachArgs { selection }: &DetachArgs) -> anyhow::Result<Exit> {
-    selection.run(Some(Change::Detach))
+    selection.run(Some(Change::Detach), true)
 }
 
 /// A file to look at, and the host that it was found for.
@@ -63,7 +67,7 @@ type Found = (PathBuf, Option<Host>);
 
 impl Selection {
     /// With no `change`, only lists.
-    fn run(&self, change: Option<Change>) -> anyhow::Result<Exit> {
+    fn run(&self, change: Option<Change>, edit_tracked: bool) -> anyhow::Result<Exit> {
         let mut exit = Exit::Clean;
         let mut files = Vec::new();
         for (path, host) in self.files()? {
@@ -78,10 +82,13 @@ impl Selection {
             bail!("no server is named `{unknown}`{guess}; `mcplint attach` lists them");
         }
         let mut changed = false;
-        for (path, host, file) in &files {
+        for (path, host, _) in &files {
             let owner = host.map_or(String::new(), |host| format!(" ({})", name_of(host)));
             print(&format!("{}{owner}\n", shown(path)))?;
-            match self.apply(file, change).with_context(|| format!("cannot change {}", shown(path))) {
+            match self
+                .apply(path, *host, change, edit_tracked)
+                .with_context(|| format!("cannot change {}", shown(path)))
+            {
                 Ok(did_change) => changed |= did_change,
                 Err(error) => exit = trouble(&error),
             }
@@ -99,13 +106,35 @@ impl Selection {
     }
 
     /// Shows the file's servers, and says whether any of them changes.
-    fn apply(&self, file: &ConfigFile, change: Option<Change>) -> anyhow::Result<bool> {
+    fn apply(
+        &self,
+        path: &Path,
+        host: Option<Host>,
+        change: Option<Change>,
+        edit_tracked: bool,
+    ) -> anyhow::Result<bool> {
+        // The copies of an earlier file's servers may have gone into this one.
+        let file = &ConfigFile::read(path)?;
         let mut servers = file.servers();
         servers.retain(|server| self.servers.is_empty() || self.servers.iter().any(|name| name == server.name));
+        let is_shared = !edit_tracked && file.is_tracked();
+        if is_shared
+            && host == Some(Host::ClaudeCode)
+            && !servers.is_empty()
+            && let Some(scope) = LocalScope::of(path)?
+        {
+            let attaching = if let Some(Change::Attach(mcplint)) = change { Some(mcplint) } else { None };
+            return shared::through_copies(file, &servers, &scope, attaching, self.dry_run);
+        }
         let changes = |server: &&Server| change.is_some_and(|change| file.would_change(server, change));
         let changing: Vec<&Server> = servers.iter().filter(changes).collect();
         if let Some(change) = change.filter(|_| !changing.is_empty()) {
             let text = file.changed(&changing, change)?;
+            if is_shared && self.dry_run {
+                print("  Git tracks this file, so `attach` will ask before it writes this machine's path there.\n")?;
+            } else if is_shared {
+                shared::ask(path)?;
+            }
             if !self.dry_run {
                 file.replace(&text)?;
             }
@@ -130,7 +159,14 @@ impl Selection {
             found.extend(resolve(target)?);
         }
         let mut seen = BTreeSet::new();
-        found.retain(|(path, _)| seen.insert(path.canonicalize().unwrap_or(path.clone())));
+        // Claude Code's private copies do nothing for another host that was named for the same file.
+        let has_copies = |path: &Path, host| {
+            host == Some(Host::ClaudeCode)
+                && !self.targets.is_empty()
+                && ConfigFile::read(path).is_ok_and(|file| file.is_tracked())
+        };
+        found
+            .retain(|(path, host)| seen.insert((path.canonicalize().unwrap_or(path.clone()), has_copies(path, *host))));
         Ok(found)
     }
 }
@@ -163,36 +199,4 @@ fn resolve(target: &Path) -> anyhow::Result<Vec<Found>> {
         bail!("`{word}` is neither a file nor a host; the hosts are {}", hosts.join(", "));
     }
     Ok(vec![(target.to_owned(), None)])
-}
-
-/// Arguments and queries are left out, since they often hold keys.
-fn describe(server: &Server, change: Option<Change>) -> String {
-    let (state, details) = match (server.launch(), change) {
-        (Launch::Program { program, attached }, Some(change)) => {
-            let (plain, wrapped) = (format!("{program} …"), |mcplint| format!("{mcplint} wrap -- {program} …"));
-            let before = if attached { wrapped("mcplint") } else { plain.clone() };
-            let after = if let Change::Attach(mcplint) = change { wrapped(mcplint) } else { plain };
-            (String::new(), vec![format!("- {before}"), format!("+ {after}")])
-        }
-        (Launch::Program { program, attached }, None) => {
-            (format!(" {program}, {}attached", if attached { "" } else { "not " }), vec![])
-        }
-        (Launch::Url(url), _) => (" a URL, so it goes through the proxy instead:".to_owned(), proxy_steps(&url)),
-        (Launch::Unsupported(why), _) => (format!(" left alone, since {why}"), vec![]),
-    };
-    let project = server.project.map_or(String::new(), |folder| format!(" in {folder}"));
-    let details: String = details.iter().map(|line| format!("    {}\n", printable(line))).collect();
-    format!("  {}\n{details}", printable(&format!("{}{project}:{state}", server.name)))
-}
-
-fn proxy_steps(url: &str) -> Vec<String> {
-    let Some(url) = url::Url::parse(url).ok().filter(url::Url::has_host) else {
-        return vec!["mcplint proxy --upstream URL --listen :9000".to_owned()];
-    };
-    let upstream = url.origin().ascii_serialization() + url.path();
-    let query = if url.query().is_some() { ", followed by the query it has now" } else { "" };
-    vec![
-        format!("mcplint proxy --upstream {} --listen :9000", shlex::try_quote(&upstream).unwrap_or_default()),
-        format!("then set its URL to http://localhost:9000{}{query}", url.path()),
-    ]
 }

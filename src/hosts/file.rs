@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::servers::{Change, Edit, Launch, Server};
 use super::tree::{Node, Syntax};
+use super::{git, members};
 
 const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -14,6 +15,7 @@ pub struct ConfigFile {
     /// Past any symbolic links, so that writing leaves them in place.
     real_path: PathBuf,
     original: String,
+    exists: bool,
     syntax: Syntax,
     root: Node,
 }
@@ -32,7 +34,34 @@ impl ConfigFile {
         let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let syntax = if is_toml { Syntax::Toml } else { Syntax::Json };
         let root = Node::parse(original.trim_start_matches(BYTE_ORDER_MARK), syntax)?;
-        Ok(ConfigFile { real_path, original, syntax, root })
+        Ok(ConfigFile { real_path, original, exists: true, syntax, root })
+    }
+
+    /// An empty JSON file, if there is none yet.
+    pub(super) fn read_or_start(path: &Path) -> anyhow::Result<ConfigFile> {
+        if path.symlink_metadata().is_ok() {
+            return ConfigFile::read(path);
+        }
+        let (original, syntax) = ("{}\n".to_owned(), Syntax::Json);
+        Ok(ConfigFile {
+            real_path: path.to_owned(),
+            root: Node::parse(&original, syntax)?,
+            original,
+            exists: false,
+            syntax,
+        })
+    }
+
+    pub fn is_tracked(&self) -> bool {
+        git::is_tracked(&self.real_path)
+    }
+
+    pub(super) fn root(&self) -> &Node {
+        &self.root
+    }
+
+    pub(super) fn json_of(&self, server: &Server) -> Option<serde_json::Value> {
+        serde_json::from_str(&self.text()[server.span()]).ok()
     }
 
     pub fn servers(&self) -> Vec<Server<'_>> {
@@ -40,10 +69,10 @@ impl ConfigFile {
     }
 
     pub fn would_change(&self, server: &Server, change: Change) -> bool {
-        !server.edits(change, self.text(), self.syntax).is_empty()
+        server.is_removed_by(change) || !server.edits(change, self.text(), self.syntax).is_empty()
     }
 
-    /// The whole file with `change` made to `servers`.
+    /// The whole text, after any byte order mark, with `change` made to `servers`.
     pub fn changed(&self, servers: &[&Server], change: Change) -> anyhow::Result<String> {
         let mut edits: Vec<Edit> =
             servers.iter().flat_map(|server| server.edits(change, self.text(), self.syntax)).collect();
@@ -66,15 +95,23 @@ impl ConfigFile {
                 "its layout is too unusual to edit safely; put `mcplint wrap --` before the server's command by hand"
             );
         }
-        Ok(self.original[..self.original.len() - self.text().len()].to_owned() + &text)
+        for copy in servers.iter().filter(|server| server.is_removed_by(change)) {
+            text = members::remove(&text, &["projects", copy.project.unwrap_or_default(), "mcpServers", copy.name])?;
+        }
+        Ok(text)
     }
 
     /// All at once or not at all, with the permissions that it had.
     pub fn replace(&self, text: &str) -> anyhow::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(self.real_path.parent().unwrap_or(Path::new(".")))?;
+        draft.write_all(&self.original.as_bytes()[..self.original.len() - self.text().len()])?;
+        draft.write_all(text.as_bytes())?;
+        if !self.exists {
+            draft.persist_noclobber(&self.real_path)?;
+            return Ok(());
+        }
         let metadata = fs::metadata(&self.real_path)?;
         ensure!(!metadata.permissions().readonly(), "it is read-only; make it writable first");
-        let mut draft = tempfile::NamedTempFile::new_in(self.real_path.parent().unwrap_or(Path::new(".")))?;
-        draft.write_all(text.as_bytes())?;
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, fchown};
@@ -91,7 +128,7 @@ impl ConfigFile {
         Ok(())
     }
 
-    fn text(&self) -> &str {
+    pub(super) fn text(&self) -> &str {
         self.original.trim_start_matches(BYTE_ORDER_MARK)
     }
 }

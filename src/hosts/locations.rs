@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use etcetera::BaseStrategy;
 
+const NO_HOME: &str = "cannot find your home folder; name the host's file instead";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Host {
     ClaudeDesktop,
@@ -16,12 +18,10 @@ pub enum Host {
 impl Host {
     /// Those of its files that exist, for the current folder and for the user.
     pub fn files(self) -> anyhow::Result<Vec<PathBuf>> {
-        let user = etcetera::base_strategy::choose_native_strategy()
-            .context("cannot find your home folder; name the host's file instead")?;
+        let user = etcetera::base_strategy::choose_native_strategy().context(NO_HOME)?;
         let (home, project) = (user.home_dir(), Path::new(""));
         // etcetera's configuration folder on macOS is Preferences, which these hosts do not use.
         let applications = if cfg!(target_os = "macos") { user.data_dir() } else { user.config_dir() };
-        let moved = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         let candidates = match self {
             Host::ClaudeDesktop => {
                 let packaged =
@@ -29,9 +29,7 @@ impl Host {
                 let folders = packaged.into_iter().chain([applications]);
                 folders.map(|folder| folder.join("Claude/claude_desktop_config.json")).collect()
             }
-            Host::ClaudeCode => {
-                vec![project.join(".mcp.json"), moved("CLAUDE_CONFIG_DIR").unwrap_or(home.into()).join(".claude.json")]
-            }
+            Host::ClaudeCode => vec![project.join(".mcp.json"), claude_code_user_file()?],
             Host::Cursor => vec![project.join(".cursor/mcp.json"), home.join(".cursor/mcp.json")],
             Host::Vscode => vec![
                 project.join(".vscode/mcp.json"),
@@ -50,6 +48,14 @@ impl Host {
         };
         Ok(candidates.into_iter().filter(|path| path.exists()).collect())
     }
+}
+
+pub fn claude_code_user_file() -> anyhow::Result<PathBuf> {
+    Ok(moved("CLAUDE_CONFIG_DIR").map_or_else(etcetera::home_dir, Ok).context(NO_HOME)?.join(".claude.json"))
+}
+
+fn moved(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// Windows gives an application that was installed as an MSIX package its own copy of `%APPDATA%`.

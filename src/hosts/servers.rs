@@ -6,7 +6,11 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::executable::{is_gone, is_mcplint, is_target_of};
 use super::tree::{Node, Syntax};
+
+/// The variable that marks a private copy of a shared entry. A host keeps `env` when it rewrites its file.
+pub const COPY_MARK: &str = "MCPLINT_COPY_OF";
 
 /// Replaces a span of the file.
 pub type Edit = (Range<usize>, String);
@@ -23,11 +27,20 @@ pub enum Launch {
     /// A stdio server, and the program that it really is.
     Program {
         program: String,
-        attached: bool,
+        wrapper: Option<Wrapper>,
     },
     Url(String),
     /// Why it is left alone.
     Unsupported(&'static str),
+}
+
+/// The `mcplint wrap` in front of a server.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Wrapper {
+    /// The entry's command.
+    pub mcplint: String,
+    /// `attach` writes a full path and no options, so anything else is the user's, and stays.
+    pub is_hand_written: bool,
 }
 
 pub struct Server<'a> {
@@ -59,44 +72,72 @@ impl<'a> Server<'a> {
         };
         let arguments = self.node.get("args");
         let first_word = command.split(' ').next().unwrap_or_default();
-        if let Some(program) = self.wrapped_program().and_then(|(arguments, index)| arguments[index].text()) {
-            Launch::Program { program: program.to_owned(), attached: true }
+        if let Some((program, index)) =
+            self.wrapped_program().and_then(|(all, index)| Some((all[index].text()?, index)))
+        {
+            let is_hand_written = index > 2 || !Path::new(command).is_absolute();
+            let wrapper = Some(Wrapper { mcplint: command.to_owned(), is_hand_written });
+            Launch::Program { program: program.to_owned(), wrapper }
         } else if arguments.is_some_and(|arguments| arguments.list().is_none()) {
             Launch::Unsupported("its `args` is not a list")
         } else if first_word != command && !first_word.contains(['/', '\\']) {
             Launch::Unsupported("its `command` holds arguments; move them to `args`")
         } else {
-            Launch::Program { program: command.to_owned(), attached: false }
+            Launch::Program { program: command.to_owned(), wrapper: None }
         }
     }
 
-    /// The arguments of `mcplint wrap`, and which of them is the server's program.
+    pub fn is_program(&self) -> bool {
+        matches!(self.launch(), Launch::Program { .. })
+    }
+
+    /// Returns true if `attach` made the whole entry, as a private copy of a shared one.
+    pub fn is_copy(&self) -> bool {
+        self.project.is_some() && self.node.get("env").is_some_and(|variables| variables.get(COPY_MARK).is_some())
+    }
+
+    /// A copy to which the user has added options is theirs.
+    pub(super) fn is_removed_by(&self, change: Change) -> bool {
+        matches!(change, Change::Detach) && self.is_copy() && !self.is_hand_written()
+    }
+
+    pub fn is_hand_written(&self) -> bool {
+        matches!(self.launch(), Launch::Program { wrapper: Some(Wrapper { is_hand_written: true, .. }), .. })
+    }
+
+    pub(super) fn span(&self) -> Range<usize> {
+        self.node.span.clone()
+    }
+
+    /// The entry's arguments, and which of them is the program behind `mcplint wrap`. A launcher such as `env` or
+    /// `npx` may come first.
     fn wrapped_program(&self) -> Option<(&'a [Node], usize)> {
-        let program = self.node.get("command")?.text()?.rsplit(['/', '\\']).next()?;
-        let arguments = self.node.get("args")?.list()?;
-        let is_ours = Path::new(program).file_stem()?.to_str()?.to_lowercase().starts_with("mcplint")
-            && arguments.first()?.text() == Some("wrap");
-        let index = arguments.iter().position(|argument| argument.text() == Some("--"))? + 1;
+        let (command, arguments) = (self.node.get("command")?, self.node.get("args")?.list()?);
+        let position = |word: &str| arguments.iter().position(|argument| argument.text() == Some(word));
+        let wrap = position("wrap")?;
+        let mut before = arguments[..wrap].iter().rev().chain([command]).filter_map(Node::text);
+        let is_ours = before.find(|word| !word.starts_with('-')).is_some_and(is_mcplint);
+        let index = wrap + arguments[wrap..].iter().position(|argument| argument.text() == Some("--"))? + 1;
         (is_ours && index < arguments.len()).then_some((arguments, index))
     }
 
-    /// Empty if there is nothing to do.
+    /// Empty if there is nothing to do, or the whole entry is to go.
     pub fn edits(&self, change: Change, text: &str, syntax: Syntax) -> Vec<Edit> {
-        let (Launch::Program { attached, .. }, Some(command)) = (self.launch(), self.node.get("command")) else {
+        let (Launch::Program { wrapper, .. }, Some(command)) = (self.launch(), self.node.get("command")) else {
             return Vec::new();
         };
-        match (change, attached) {
-            (Change::Attach(mcplint), false) => {
-                let program = (command.span.clone(), serde_json::Value::from(mcplint).to_string());
-                vec![program, self.prefix_arguments(command, text, syntax)]
-            }
-            // It may have moved since it was attached.
-            (Change::Attach(mcplint), true)
-                if command.text().map(Path::new).is_some_and(|old| old.is_absolute() && !old.exists()) =>
+        let run = |mcplint: &str| (command.span.clone(), serde_json::Value::from(mcplint).to_string());
+        match (change, wrapper) {
+            (Change::Attach(mcplint), None) => vec![run(mcplint), self.prefix_arguments(command, text, syntax)],
+            // It has moved since it was attached, or will with the next upgrade.
+            (Change::Attach(mcplint), Some(Wrapper { mcplint: old, is_hand_written }))
+                if is_mcplint(&old) && (is_gone(&old) || !is_hand_written && is_target_of(&old, mcplint)) =>
             {
-                vec![(command.span.clone(), serde_json::Value::from(mcplint).to_string())]
+                vec![run(mcplint)]
             }
-            (Change::Detach, true) => self.restore(command, text, syntax).into_iter().flatten().collect(),
+            (Change::Detach, Some(Wrapper { is_hand_written: false, .. })) if !self.is_copy() => {
+                self.restore(command, text, syntax).into_iter().flatten().collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -31,23 +31,23 @@ const MEND: &str = "mend that line, or name the host's JSON or TOML configuratio
 
 impl Node {
     pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
-        let content = match syntax {
+        let whole = |content| Node { span: 0..text.len(), key_start: 0, content };
+        Ok(match syntax {
             Syntax::Json => {
                 let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
                     .map_err(|error| anyhow!("{error}; {MEND}"))?;
-                parsed.value.map_or(Content::Other, |root| from_json(&root, 0).content)
+                parsed.value.map_or(whole(Content::Other), |root| from_json(&root, 0))
             }
             // The error's own display quotes the line, which may hold a secret.
-            Syntax::Toml => from_toml_table(
+            Syntax::Toml => whole(from_toml_table(
                 DeTable::parse(text)
                     .map_err(|error| {
                         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
                         anyhow!("{} on line {}; {MEND}", error.message(), before.split('\n').count())
                     })?
                     .get_ref(),
-            ),
-        };
-        Ok(Node { span: 0..text.len(), key_start: 0, content })
+            )),
+        })
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -56,6 +56,10 @@ impl Node {
 
     pub fn list(&self) -> Option<&[Node]> {
         if let Content::List(items) = &self.content { Some(items) } else { None }
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.content, Content::Table(_))
     }
 
     pub fn members(&self) -> &[(String, Node)] {

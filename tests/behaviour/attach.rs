@@ -4,39 +4,39 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const MCPLINT: &str = env!("CARGO_BIN_EXE_mcplint");
+pub const MCPLINT: &str = env!("CARGO_BIN_EXE_mcplint");
 
 /// A home folder with a project in it.
-struct Machine(TempDir);
+pub struct Machine(pub TempDir);
 
 impl Machine {
-    fn new() -> Machine {
+    pub fn new() -> Machine {
         let home = TempDir::new().unwrap();
         fs::create_dir(home.path().join("project")).unwrap();
         Machine(home)
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.0.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
     }
 
-    fn run(&self, arguments: &[&str]) -> (i32, String) {
+    pub fn run(&self, arguments: &[&str]) -> (i32, String) {
         let mut command = crate::support::isolated(self.0.path());
         let output = command.args(arguments).current_dir(self.0.path().join("project")).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
-    fn succeed(&self, arguments: &[&str]) -> String {
+    pub fn succeed(&self, arguments: &[&str]) -> String {
         let (status, output) = self.run(arguments);
         assert_eq!(status, 0, "{output}");
         output
     }
 }
 
-fn read(path: &Path) -> String {
+pub fn read(path: &Path) -> String {
     fs::read_to_string(path).unwrap()
 }
 
@@ -112,7 +112,7 @@ fn edits_made_in_between_survive_even_a_reformat() {
     let mut edited: Value = serde_json::from_str(&read(&path)).unwrap();
     let servers = &mut edited["projects"]["/work"]["mcpServers"];
     assert_eq!(servers["a"], json!({"command": MCPLINT, "args": ["wrap", "--", "a"]}));
-    servers["b"]["args"] = json!(["wrap", "--keep", "5", "--", "b", "1", "--new"]);
+    servers["b"]["args"] = json!(["wrap", "--", "b", "1", "--new"]);
     servers["c"] = json!({"command": "c"});
     fs::write(&path, format!("{edited:#}")).unwrap();
 
