@@ -4,6 +4,8 @@ mod action;
 mod advice;
 mod attach;
 #[cfg(unix)]
+mod attach_shared;
+#[cfg(unix)]
 mod captures;
 mod demo;
 mod diff;
@@ -24,6 +26,8 @@ mod routing;
 mod rulebook;
 #[cfg(unix)]
 mod screen;
+#[cfg(unix)]
+mod secrets;
 #[cfg(unix)]
 mod stress;
 mod support;

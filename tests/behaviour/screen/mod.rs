@@ -5,7 +5,7 @@ mod keys;
 mod live;
 mod login;
 mod looks;
-mod terminal;
+pub mod terminal;
 mod watch;
 mod wrap;
 
