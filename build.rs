@@ -19,6 +19,7 @@ struct FrontMatter {
     should: Option<String>,
     advice: Option<String>,
     source: Option<String>,
+    harm: Option<String>,
     #[serde(default)]
     clauses: BTreeMap<String, Vec<String>>,
 }
@@ -68,6 +69,8 @@ impl Tables {
         let (area, name) = (stem(area)?, stem(file)?);
         let sides = front.side.replace("both", "client, server");
         let sides: String = sides.split(", ").map(|side| format!("Side::{},", camel_case(side))).collect();
+        let harm = front.harm.as_deref().or((area == "security").then_some("security"));
+        let harm = harm.map_or("None".to_owned(), |harm| format!("Some(Harm::{})", camel_case(harm)));
         let mut clauses = String::new();
         for (inventory, ids) in &front.clauses {
             for id in ids {
@@ -78,7 +81,7 @@ impl Tables {
         writeln!(
             self.rules,
             "RuleInfo {{ index: {}, name: {name:?}, area: {area:?}, summary: {:?}, sides: &[{sides}], \
-             must: {}, should: {}, advice: {}, source: {:?}, clauses: &[{clauses}], page: {page:?} }},",
+             must: {}, should: {}, advice: {}, source: {:?}, harm: {harm}, clauses: &[{clauses}], page: {page:?} }},",
             self.rule_count,
             front.summary,
             revisions(front.must.as_deref()),

@@ -23,9 +23,9 @@ pub fn lint(recording: impl Read) -> Result<Report, Error> {
 pub struct Report(engine::Report);
 
 impl Report {
-    /// Whether the recording holds MCP traffic, and no finding in it is an error.
+    /// Whether the recording holds MCP traffic, all of it could be judged, and no finding in it is an error.
     pub fn passed(&self) -> bool {
-        self.0.saw_traffic && self.0.count(Severity::Error) == 0
+        self.0.saw_traffic && !self.0.is_inconclusive() && self.0.count(Severity::Error) == 0
     }
 
     /// What `mcplint lint --format json` prints.
@@ -37,7 +37,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", anstream::adapter::strip_str(&report::text::render(&self.0)))?;
-        if self.0.saw_traffic { Ok(()) } else { writeln!(f, "{NO_TRAFFIC}") }
+        if self.0.has_verdict() { Ok(()) } else { writeln!(f, "{NO_TRAFFIC}") }
     }
 }
 

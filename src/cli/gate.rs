@@ -22,6 +22,9 @@ pub struct GateArgs {
     /// Exit with 1 if a finding is at least this severe [default: error]
     #[arg(long, value_name = "SEVERITY", value_parser = one_of::<FailOn>(), ignore_case = true, help_heading = HEADING)]
     fail_on: Option<FailOn>,
+    /// Let a run pass although mcplint could not judge some of its traffic
+    #[arg(long, help_heading = HEADING)]
+    allow_incomplete: bool,
     /// Judge only these sides, separated by commas
     #[arg(long, value_name = "SIDES", value_delimiter = ',', value_parser = one_of::<Side>(), ignore_case = true, help_heading = HEADING)]
     side: Vec<Side>,
@@ -76,6 +79,7 @@ impl GateArgs {
             policy.hosts = self.host.iter().map(|host| host.name.clone()).collect();
         }
         policy.revision = self.revision.or(policy.revision).filter(|_| !self.allows_any_revision);
+        policy.allow_incomplete |= self.allow_incomplete;
         policy.baseline = self.read_baseline()?.map(Arc::new);
         self.policy.get_or_init(|| policy);
         Ok(())
@@ -97,7 +101,12 @@ impl GateArgs {
             print_warning("no selected rule had anything to judge; check --side, --select and --ignore");
         }
         if let Some(path) = self.baseline_path().filter(|_| self.update_baseline) {
-            update(path, report)?;
+            // What went unjudged may be what an entry is for.
+            if report.is_inconclusive() {
+                print_warning(&format!("the baseline {} was not updated, since the run is incomplete", shown(path)));
+            } else {
+                update(path, report)?;
+            }
         }
         let least = self.least_failing();
         let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));

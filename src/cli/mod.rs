@@ -46,7 +46,7 @@ Examples:
 Exit codes:
   0  Clean
   1  A finding is at least as severe as --fail-on, or a score is below --min-score
-  2  The job could not be done: bad usage, an unreadable file, or no MCP traffic
+  2  The job could not be done: bad usage, an unreadable file, no MCP traffic, or an incomplete run
   3  Clean, but the command that mcplint ran failed";
 
 /// Judge both sides of a Model Context Protocol conversation against the specification.

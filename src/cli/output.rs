@@ -3,14 +3,14 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::destination::{self, Destination, Format};
 use super::gate::GateArgs;
 use super::{Exit, settings};
 use crate::engine::{Engine, Report, Severity};
 use crate::report::threshold::NO_TRAFFIC;
-use crate::report::{self, Threshold, escape, score, summary};
+use crate::report::{self, Threshold, escape, outcomes, score, summary};
 use crate::syntax::text::printable;
 
 #[derive(Clone, clap::Args)]
@@ -93,15 +93,21 @@ impl ReportArgs {
 
     /// `if_silent` is the next step for a user whose run saw no traffic.
     pub fn exit(&self, report: &Report, if_silent: &str) -> anyhow::Result<Exit> {
-        if !report.saw_traffic {
-            bail!("{NO_TRAFFIC}; {if_silent}");
+        let incomplete = outcomes::incomplete(report).filter(|_| report.is_inconclusive());
+        if !report.has_verdict() {
+            bail!(incomplete.unwrap_or_else(|| format!("{NO_TRAFFIC}; {if_silent}")));
         }
         let (failed, threshold) = (self.gate.close(report)?, self.threshold());
+        if let Some(why) = incomplete {
+            ensure!(failed, "{why}. To let such a run pass, add --allow-incomplete");
+            return Ok(Exit::Findings);
+        }
         let shortfalls = threshold.alerts(report);
         shortfalls.iter().for_each(|shortfall| print_error(&anyhow!("{shortfall}")));
         if failed || !shortfalls.is_empty() {
             return Ok(Exit::Findings);
         }
+        ensure!(report.saw_traffic, "{NO_TRAFFIC}; {if_silent}");
         if threshold.min_score.is_some() && score::by_side(report).iter().all(|side| side.score.exercised() == 0) {
             bail!("a minimum score is set, but no MUST or SHOULD was exercised; check --side, --select and --ignore");
         }

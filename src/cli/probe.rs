@@ -13,10 +13,11 @@ use serde_json::json;
 
 use super::Exit;
 use super::destination::{self, Format};
-use super::output::{print, print_aside, print_warning, shown};
+use super::output::{print, print_aside, shown};
 use crate::engine::{CaseStatus, Report, ToolCalls};
 use crate::probe::{self, Bench, Budget, Detected, Era, History, Settled, Suite};
 use crate::report::{cases, escape};
+use crate::rulebook::Rule;
 use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::printable;
@@ -99,9 +100,6 @@ pub fn conclude(bench: &Bench, flags: &TargetArgs, report: &Report) -> anyhow::R
     if bench.is_interrupted.load(Ordering::Relaxed) {
         bail!("interrupted; the report holds the cases that had run");
     }
-    if report.probed.iter().flat_map(|probed| &probed.cases).any(|(_, status)| *status == CaseStatus::OutOfTime) {
-        print_warning("some cases were out of time; raise --total-timeout, or choose fewer --suites");
-    }
     flags.report.exit(report, "check the URL or the command")
 }
 
@@ -125,7 +123,10 @@ impl<'a> Run<'a> {
                 if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
                     flags.report.write(&report)?;
                 }
-                bail!("{}", Vec::from_iter(report.notes.iter().cloned().chain([why])).join("\n"))
+                // Only the engine has read the stderr of a server that exited.
+                let exits = report.findings.iter().filter(|found| found.rule.index == Rule::ServerExited as usize);
+                let causes = report.notes.iter().chain(exits.map(|found| &found.message));
+                bail!("{}", Vec::from_iter(causes.cloned().chain([why])).join("\n"))
             }
         }
     }

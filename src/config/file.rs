@@ -26,6 +26,7 @@ struct File {
     _version: IgnoredAny,
     fail_on: Option<One<FailOn>>,
     min_score: Option<Score>,
+    allow_incomplete: bool,
     side: Many<Side>,
     select: Many<Selector>,
     ignore: Many<Selector>,
@@ -77,6 +78,7 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
         severities: file.severity,
         hosts: file.host.0.iter().map(|host| host.name.clone()).collect(),
         revision: file.revision.map(|One(revision)| revision),
+        allow_incomplete: file.allow_incomplete,
         limits: file.limits.into(),
         exceptions: file.exception.into_iter().map(Exception::from).collect(),
         ..Policy::default()

@@ -130,6 +130,7 @@ impl RuleTable {
             should: Revisions::NONE,
             advice: Revisions::ALL,
             source: self.link.as_ref().map(|One(Link(url))| &*url.clone().leak()),
+            harm: None,
             clauses: &[],
             page: self.page(schema, source).leak(),
         })

@@ -24,6 +24,8 @@ pub struct Call {
     pub cancelled: Cell<Option<Origin>>,
     /// The end of the POST that carried it, when the answer may still come on another stream.
     pub disconnected: Cell<Option<Origin>>,
+    /// The server's outcome already says what became of it.
+    pub is_counted: Cell<bool>,
     /// It was in flight beside another of the same id, so only its own POST can pair a response.
     shares_id: Cell<bool>,
 }
@@ -122,6 +124,7 @@ impl Calls {
             request,
             cancelled: Cell::default(),
             disconnected: Cell::default(),
+            is_counted: Cell::default(),
             shares_id,
         });
         twins.push_back(Rc::clone(&call));

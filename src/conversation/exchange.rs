@@ -1,14 +1,15 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use url::Url;
 
 use super::header_names::HeaderNames;
-use super::{Call, Evidence, Excerpt, Faults, Id, Locate, Message, MessageKind, Origin};
+use super::{Call, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind, Origin};
 use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
-use crate::protocol::{Revisions, Side};
+use crate::protocol::{Revisions, Side, idle};
 use crate::syntax::equal::same_in_any_case;
 use crate::syntax::media::lists;
 
@@ -47,7 +48,6 @@ pub struct Body {
     pub text: String,
 }
 
-#[derive(Debug)]
 pub struct Exchange {
     pub number: u64,
     pub purpose: Purpose,
@@ -69,12 +69,17 @@ pub struct Exchange {
     pub answer: Option<Rc<Message>>,
     /// How many SSE events other than comments came before the one at hand.
     pub events: u64,
+    /// When the latest event or comment came, and whether any had an id to resume from.
+    pub last_event: Option<Duration>,
+    pub has_event_id: bool,
     /// What the client has been found to have done wrong in it.
     pub faults: Faults,
     /// What mcplint provoked, expected or injected in it so far.
     pub actions: Vec<Action>,
     /// The part that it played in a login, in words, once it has ended.
     pub login_step: Cell<Option<&'static str>>,
+    /// How the step of a login went, until the outcome takes it.
+    pub login: Cell<Option<Box<LoginProgress>>>,
     request_names: HeaderNames,
     response_names: HeaderNames,
     is_event_stream: bool,
@@ -100,6 +105,9 @@ impl Exchange {
             calls: Vec::new(),
             answer: None,
             events: 0,
+            last_event: None,
+            has_event_id: false,
+            login: Cell::new(None),
             faults: Faults::default(),
             actions: Vec::new(),
             login_step: Cell::new(None),
@@ -193,6 +201,13 @@ impl Exchange {
 
     pub fn is_event_stream(&self) -> bool {
         self.is_event_stream
+    }
+
+    /// How long it had been silent when it ended at `end`, if that is an idle timeout of a common proxy.
+    pub fn idle_limit_reached(&self, end: Duration) -> Option<Duration> {
+        let head = self.response.as_ref().map_or(self.request.0.at, |(head, _)| head.at);
+        let silence = end.saturating_sub(self.last_event.unwrap_or(head));
+        idle::is_common_timeout(silence).then_some(silence)
     }
 
     /// The detail of what mcplint provoked in it under `subject`.

@@ -37,12 +37,19 @@ impl Injected {
         self.exchanges.is_empty()
     }
 
+    pub fn struck(&self, exchange: Option<u64>) -> bool {
+        exchange.is_some_and(|number| self.exchanges.contains(&number))
+    }
+
+    pub fn has_challenged(&self) -> bool {
+        self.has_challenged
+    }
+
     /// Whether a verdict of `rule` on `side` that rests on `exchange` could be our own doing.
     pub fn clouds(&self, rule: &RuleInfo, side: Side, exchange: Option<u64>) -> bool {
         side != Side::Client
             && !self.is_empty()
-            && (self.has_challenged && rule.area == "authorization"
-                || exchange.is_some_and(|number| self.exchanges.contains(&number)))
+            && (self.has_challenged && rule.area == "authorization" || self.struck(exchange))
     }
 
     /// For the report.

@@ -74,7 +74,11 @@ impl Faults {
 
     /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
     pub fn are_grave(&self, revisions: Revisions) -> bool {
-        self.0.get().is_some_and(|broken| broken.borrow().iter().any(|index| RULES[*index].must.overlaps(revisions)))
+        self.first_must(revisions).is_some()
+    }
+
+    pub fn first_must(&self, revisions: Revisions) -> Option<&'static RuleInfo> {
+        self.0.get()?.borrow().iter().map(|index| &RULES[*index]).find(|rule| rule.must.overlaps(revisions))
     }
 }
 

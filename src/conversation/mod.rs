@@ -2,6 +2,8 @@
 
 mod call;
 mod catalog;
+pub mod cors;
+mod diagnosis;
 mod envelope;
 mod evidence;
 mod exchange;
@@ -12,6 +14,7 @@ mod injected;
 mod limits;
 mod mention;
 mod message;
+mod server;
 mod session;
 mod table;
 
@@ -19,6 +22,7 @@ use std::time::Duration;
 
 pub use call::{Call, Calls, Finished, Pairing};
 pub use catalog::{Catalog, ListKind, Listed, Listing};
+pub use diagnosis::{Diagnosis, LoginProgress, LoginStep, Stage, StepResult};
 pub use evidence::{Evidence, Excerpt, Locate, Origin};
 pub use exchange::{Body, BodyState, Exchange, Field, Head, Purpose};
 pub use frame::{RawFrame, Unreadable};
@@ -27,6 +31,7 @@ pub use injected::Injected;
 pub use limits::Limits;
 pub use mention::Mention;
 pub use message::{Faults, Kept, Message, MessageKind};
+pub use server::{Attempt, AttemptRank, CallCounts, Interruption, Opened, Refusal, RefusalKind, Server};
 pub use session::{Endpoint, Handshake, Session, Transport, created_task};
 pub use table::Table;
 

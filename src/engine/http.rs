@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::Engine;
 use super::decode::{Decoded, Parsed};
 use super::directory::{Directory, Key, SharedSlot};
 use super::judge::Judge;
 use super::messages::{Channel, each_message};
 use super::route;
+use super::{Engine, Report};
 use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, GapReason, Request, Response};
 use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::header;
@@ -26,6 +26,9 @@ pub struct Exchanges {
     open: Table<u64, Box<Flow>, MAX_OPEN_EXCHANGES>,
     /// The next is nearly always the same.
     latest_url: Option<Url>,
+    /// Of the successful MCP responses, whether the source left out the body of any, and kept that of any.
+    has_omitted_reply: bool,
+    has_recorded_reply: bool,
 }
 
 impl Exchanges {
@@ -36,6 +39,17 @@ impl Exchanges {
             flow.exchange.actions.push(action.clone());
         }
         Some((&flow.exchange, flow.slot.clone()))
+    }
+
+    /// Notes what makes the run as a whole incomplete.
+    pub fn conclude(&self, report: &mut Report) {
+        if self.has_omitted_reply && !self.has_recorded_reply {
+            report
+                .note_missed(0, "the file was saved without the server's responses; save it again with their content");
+        }
+        if self.open.forgot() {
+            report.note_missed(0, &format!("more than {MAX_OPEN_EXCHANGES} HTTP exchanges were open at once"));
+        }
     }
 
     fn parse_url(&mut self, text: &str) -> Option<Url> {
@@ -123,6 +137,7 @@ impl Engine {
             FrameKind::Event => flow.event(&mut self.judge, &mut self.directory, origin, &frame),
             _ => flow.response_body(&mut self.judge, origin, frame, parsed),
         }
+        self.exchanges.has_recorded_reply |= flow.exchange.purpose != Purpose::Other && flow.exchange.succeeded();
         flow.note_handshake(&mut self.directory, origin);
     }
 
@@ -131,6 +146,8 @@ impl Engine {
         flow.exchange.note_body(origin.from, BodyState::Unknown);
         let slot = flow.route(&mut self.judge, &mut self.directory, None);
         if flow.exchange.purpose != Purpose::Other {
+            let is_reply = origin.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
+            self.exchanges.has_omitted_reply |= is_reply && gap.reason == GapReason::NotRecorded;
             self.judge.report.note_gap(gap);
             slot.borrow_mut().note_gap(origin);
         }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::directory::Slot;
+use super::outcome::Tracker;
 use super::policy::{Excused, Policy};
 use super::report::{Finding, Occurrence, Report};
 use crate::conversation::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
@@ -43,6 +44,7 @@ pub struct Judge {
     checks: RunChecks,
     /// Those that the policy adds.
     configured: Vec<Box<dyn Check>>,
+    pub outcomes: Tracker,
     pub findings: Findings,
     /// What observers are handed, and must not report to.
     unheard: Findings,
@@ -58,6 +60,7 @@ impl Judge {
             observers: Vec::new(),
             checks: RunChecks::default(),
             configured: Vec::new(),
+            outcomes: Tracker::default(),
             findings: Findings::default(),
             unheard: Findings::default(),
         }
@@ -73,6 +76,7 @@ impl Judge {
         }
         self.findings.is_thorough = policy.tells_breaches_apart();
         self.report.excused = Excused::under(&policy);
+        self.report.accepts_incomplete = policy.allow_incomplete;
         self.policy = policy;
     }
 
@@ -95,7 +99,7 @@ impl Judge {
     /// [`Judge::run`], for a `visit` that borrows from the session.
     #[inline(never)]
     pub fn run_in(&mut self, scene: Scene, session_checks: &mut SessionChecks, visit: impl Visit) -> bool {
-        let Judge { now, secrets, report, observers, policy, checks, configured, findings, unheard } = self;
+        let Judge { now, secrets, report, observers, policy, checks, configured, outcomes, findings, unheard } = self;
         let Scene { session, exchange, .. } = scene;
         let endpoint = &scene.endpoint.borrow();
         let is_probed = policy.played.contains(&Side::Client);
@@ -105,14 +109,28 @@ impl Judge {
         let round = &mut Round { visit: &visit, cx, findings, clerk };
         checks.call(session_checks, round);
         configured.iter_mut().for_each(|check| round.call(check.as_mut()));
+        round.call(outcomes);
         for observer in observers {
             visit(observer.as_mut(), cx, unheard);
         }
         findings.any_exercised
     }
 
-    pub fn report(&self) -> Report {
-        self.report.clone().with_coverage(&self.findings, &self.policy)
+    /// Gives the verdicts that had to wait for the end of the run. They belong to no session, so any will do.
+    pub fn conclude(&mut self, slot: &mut Slot) {
+        self.outcomes.conclude(&mut self.findings);
+        self.run(slot, None, None, |_, _, _| {});
+        self.report.saw_traffic &= !self.outcomes.died_silent();
+        if self.outcomes.is_overfull {
+            self.report.note_missed(0, "there were more servers than are tracked");
+        }
+    }
+
+    /// `is_over` is false while the run goes on.
+    pub fn report(&self, is_over: bool) -> Report {
+        let mut report = self.report.clone().with_coverage(&self.findings, &self.policy);
+        report.outcomes = self.outcomes.outcomes(is_over);
+        report
     }
 }
 

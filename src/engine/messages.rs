@@ -191,7 +191,7 @@ impl Channel<'_> {
     }
 
     fn lose(&mut self, origin: Origin, messages: u64, why: &str) {
-        self.judge.report.note_unchecked(messages, why);
+        self.judge.report.note_missed(messages, why);
         self.slot.note_gap(origin);
         self.set_body_state(origin.from, BodyState::Unknown);
     }

@@ -7,9 +7,9 @@ mod decode;
 mod directory;
 mod http;
 mod judge;
-mod launch;
 mod launches;
 mod messages;
+mod outcome;
 mod policy;
 mod report;
 mod route;
@@ -21,16 +21,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
-use crate::conversation::Origin;
+use crate::conversation::{Origin, Transport};
 use crate::protocol::{Revisions, Side};
 pub use cases::{CaseName, CaseStatus, Probed, ToolCalls};
 pub use decode::Prepared;
-use directory::Directory;
+use directory::{Directory, Key};
 use http::Exchanges;
 use judge::Judge;
 pub use judge::Observer;
-use launch::Launch;
 pub use launches::Launches;
+pub use outcome::{Outcome, OutcomeStatus, Problem};
 pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 pub use sheet::{Mark, Sheet, Sheets, Status};
@@ -41,7 +41,6 @@ pub struct Engine {
     judge: Judge,
     directory: Directory,
     exchanges: Exchanges,
-    launch: Launch,
     sequence: u64,
     last_tick: Duration,
 }
@@ -53,7 +52,6 @@ impl Engine {
             judge: Judge::new(source),
             directory: Directory::default(),
             exchanges: Exchanges::default(),
-            launch: Launch::default(),
             sequence: 0,
             last_tick: Duration::ZERO,
         }
@@ -116,17 +114,11 @@ impl Engine {
                 let origin = Origin { approximate: frame.approximate, ..origin(frame.from) };
                 match number {
                     Some(number) => self.http_frame(number, origin, frame, parsed),
-                    None => {
-                        self.launch.note_frame(&frame);
-                        self.stdio_frame(origin, frame, parsed);
-                    }
+                    None => self.stdio_frame(origin, frame, parsed),
                 }
             }
             (Event::End(end), Some(number)) => self.http_end(number, origin(end.by.unwrap_or(Side::Server)), &end),
-            (Event::End(end), None) => {
-                self.launch.note_end(&end, &mut self.judge.report);
-                self.stdio_end(origin(end.by.unwrap_or(Side::Server)), &end);
-            }
+            (Event::End(end), None) => self.stdio_end(origin(end.by.unwrap_or(Side::Server)), &end),
             (Event::Gap(gap), Some(number)) => self.http_gap(number, origin(gap.from.unwrap_or(Side::Server)), &gap),
             (Event::Gap(gap), None) => self.general_gap(origin(gap.from.unwrap_or(Side::Server)), &gap),
             (Event::Action(action), number) if action.kind != ActionKind::Rewrite => {
@@ -138,7 +130,7 @@ impl Engine {
 
     /// The findings so far.
     pub fn report(&self) -> Report {
-        self.judge.report()
+        self.judge.report(false)
     }
 
     pub fn finish(mut self) -> Report {
@@ -162,7 +154,10 @@ impl Engine {
                 self.judge.findings.unvalidated
             ));
         }
-        let mut report = self.report();
+        let outside = self.directory.open(Key::Outside, Transport::StreamableHttp, None);
+        self.judge.conclude(&mut outside.borrow_mut());
+        self.exchanges.conclude(&mut self.judge.report);
+        let mut report = self.judge.report(true);
         self.judge.findings.injected().notes().for_each(|note| report.note(note));
         self.judge.observers.iter_mut().for_each(|observer| observer.conclude(&mut report));
         report
@@ -171,6 +166,7 @@ impl Engine {
     fn begin(&mut self, preamble: &Preamble) {
         self.judge.now = (!preamble.untimed).then_some(Duration::ZERO);
         self.judge.overlook(&preamble.plays);
+        self.judge.outcomes.begin(preamble);
         self.directory.from_start = preamble.from_start;
         self.directory.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
     }
@@ -189,6 +185,7 @@ impl Engine {
     /// A gap that may hide anything, in any session.
     fn general_gap(&mut self, origin: Origin, gap: &Gap) {
         self.judge.report.note_gap(gap);
+        self.judge.outcomes.note_gap();
         self.directory.note_gap(origin, gap.reason);
         self.exchanges.note_gap();
     }

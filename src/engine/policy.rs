@@ -33,6 +33,8 @@ pub struct Policy {
     pub house_rules: Vec<Arc<HouseRule>>,
     pub exceptions: Vec<Exception>,
     pub baseline: Option<Arc<Baseline>>,
+    /// A run in which some traffic went unjudged may pass.
+    pub allow_incomplete: bool,
     /// The sides that the capture says mcplint itself played.
     pub played: Vec<Side>,
 }
@@ -49,7 +51,10 @@ impl Policy {
     /// Whether the rule's verdicts on `side` belong in the report at all.
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
         // It was asked for by name, and a server's author must hear of a client that fell back.
-        let is_selected = is_required_revision(rule) || self.selection.admits(rule, side);
+        let is_selected = is_required_revision(rule)
+            || self.selection.admits(rule, side)
+            // A server that nobody could use must not pass, whoever is to blame.
+            || rule.is_failure() && self.selection.admits(rule, Side::Server);
         if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| *timed as usize == rule.index)
         {
             return false;
@@ -70,7 +75,8 @@ impl Policy {
         match configured.max_by_key(|(selector, _)| selector.closeness()) {
             _ if breaks_a_host || is_required_revision(breach.rule) => Severity::Error,
             Some((_, severity)) => *severity,
-            None => breach.level.into(),
+            None if breach.is_doubtful => Severity::Warning,
+            None => Severity::of(breach.rule, breach.level),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! What the engine concluded. Every view is drawn from this.
 
+mod merge;
+
 use std::any::Any;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::cases::{CaseName, Probed};
+use super::cases::{CaseName, CaseStatus, Probed};
+use super::outcome::Outcome;
 use super::policy::{Excused, Policy};
 use super::sheet::Sheets;
 use super::timeline::Timeline;
@@ -13,7 +16,7 @@ use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::conversation::{Evidence, Message};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Level, RuleInfo};
+use crate::rulebook::{Harm, Level, RuleInfo};
 use crate::rules::{Breach, Findings};
 use crate::syntax::text::{printable, shorten};
 
@@ -38,6 +41,17 @@ impl From<Level> for Severity {
             Level::Advice => Severity::Advice,
             Level::Should => Severity::Warning,
             Level::Must => Severity::Error,
+        }
+    }
+}
+
+impl Severity {
+    /// That of a breach of `rule` at `level`, unless the settings say otherwise.
+    pub fn of(rule: &RuleInfo, level: Level) -> Severity {
+        match rule.harm {
+            Some(Harm::Failure) => Severity::Error,
+            Some(Harm::Disruption) => Severity::Warning.max(level.into()),
+            _ => level.into(),
         }
     }
 }
@@ -91,6 +105,8 @@ pub struct Tally {
     /// The strongest at which it was exercised, whatever came of it.
     pub exercised: Level,
     pub failed: bool,
+    /// It was broken as a MUST or as an error, even if that was excused.
+    pub is_error: bool,
 }
 
 /// An implementation, by its own account.
@@ -101,7 +117,15 @@ pub struct Peer {
     pub version: String,
 }
 
-type FoldKey = (usize, Side, Revision, Level, String);
+type FoldKey = (usize, Side, Revision, Level, Severity, String);
+
+impl Finding {
+    fn fold_key(&self) -> FoldKey {
+        // Only a failure's severity says more than its level: whether it is certain.
+        let severity = if self.rule.is_failure() { self.severity } else { Severity::Advice };
+        (self.rule.index, self.side, self.revision, self.level, severity, self.topic.clone())
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -109,6 +133,8 @@ pub struct Report {
     /// The sources are probe cases or exam scenarios, not files.
     pub by_case: bool,
     pub summary: Summary,
+    /// One for each server, in the order they were first seen.
+    pub outcomes: Vec<Outcome>,
     /// In the order they were first seen.
     pub findings: Vec<Finding>,
     /// What exceptions and the baseline kept out of `findings`. Its rules count as failed.
@@ -118,6 +144,10 @@ pub struct Report {
     pub revisions: Revisions,
     /// What limited the judging: gaps, bounds reached, our own bugs.
     pub notes: Vec<String>,
+    /// Why mcplint itself could not judge some of the traffic.
+    missed: Vec<String>,
+    /// The user lets a run pass, and be graded, in spite of that.
+    pub accepts_incomplete: bool,
     /// Some MCP or authorization traffic reached its peer. A report without any never passes.
     pub saw_traffic: bool,
     /// Empty unless an observer has filled it.
@@ -134,12 +164,15 @@ impl Report {
             sources: vec![source],
             by_case: false,
             summary: Summary::default(),
+            outcomes: Vec::new(),
             findings: Vec::new(),
             excused: Excused::default(),
             coverage: Vec::new(),
             peers: Vec::new(),
             revisions: Revisions::NONE,
             notes: Vec::new(),
+            missed: Vec::new(),
+            accepts_incomplete: false,
             saw_traffic: false,
             timeline: Timeline::default(),
             probed: None,
@@ -153,31 +186,30 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
+    /// Whether there is something to grade: traffic, or the failure that kept it from happening.
+    pub fn has_verdict(&self) -> bool {
+        self.saw_traffic || self.findings.iter().any(|finding| finding.rule.is_failure())
+    }
+
+    /// What makes the run incomplete, a clause each.
+    pub fn missed(&self) -> Vec<String> {
+        let cases = self.probed.iter().flat_map(|probed| &probed.cases);
+        let late = cases.filter(|(_, status)| *status == CaseStatus::OutOfTime).count();
+        let late = (late > 0)
+            .then(|| format!("{late} of the cases ran out of time; raise --total-timeout, or choose fewer --suites"));
+        self.missed.iter().cloned().chain(late).collect()
+    }
+
+    /// Whether the run is incomplete, and the user has not accepted that.
+    pub fn is_inconclusive(&self) -> bool {
+        !self.accepts_incomplete && !self.missed().is_empty()
+    }
+
     pub fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
         if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
             self.notes.push(note);
         }
-    }
-
-    /// Adds the report of another capture, folding the findings that they share.
-    pub fn merge(&mut self, other: Report) {
-        let first_source = self.sources.len();
-        self.sources.extend(other.sources);
-        self.summary.exchanges += other.summary.exchanges;
-        self.summary.messages += other.summary.messages;
-        self.summary.unchecked = self.summary.unchecked.saturating_add(other.summary.unchecked);
-        self.revisions = self.revisions.or(other.revisions);
-        self.saw_traffic |= other.saw_traffic;
-        self.excused.merge(other.excused);
-        self.timeline.merge(other.timeline, first_source);
-        other.notes.into_iter().for_each(|note| self.note(note));
-        other.peers.into_iter().for_each(|peer| self.add_peer(peer));
-        for mut finding in other.findings {
-            finding.occurrences.iter_mut().for_each(|occurrence| occurrence.source += first_source);
-            self.fold(finding);
-        }
-        other.coverage.into_iter().for_each(|tally| self.add_tally(tally));
     }
 
     /// Counts the breach if the policy excuses it, and says whether it does.
@@ -190,6 +222,7 @@ impl Report {
                 level: breach.level,
                 exercised: breach.level,
                 failed: true,
+                is_error: breach.level == Level::Must || policy.severity(breach) == Severity::Error,
             });
         }
         is_excused
@@ -217,9 +250,7 @@ impl Report {
     }
 
     fn fold(&mut self, mut new: Finding) -> &Finding {
-        let key = |finding: &Finding| {
-            (finding.rule.index, finding.side, finding.revision, finding.level, finding.topic.clone())
-        };
+        let key = Finding::fold_key;
         if self.findings.len() >= MAX_FINDINGS && !self.folds.contains_key(&key(&new)) {
             new.topic.clear();
         }
@@ -238,7 +269,7 @@ impl Report {
     pub(super) fn with_coverage(mut self, verdicts: &Findings, policy: &Policy) -> Report {
         let exercised = verdicts.coverage.iter().flat_map(|sides| sides.iter().zip(Side::ALL));
         let passed = exercised.filter_map(|(slot, side)| {
-            slot.map(|(rule, level)| Tally { rule, side, level, exercised: level, failed: false })
+            slot.map(|(rule, level)| Tally { rule, side, level, exercised: level, failed: false, is_error: false })
         });
         let passed = passed.filter(|tally| policy.covers(tally.rule, tally.side));
         let failed = self.findings.iter().map(|found| Tally {
@@ -247,6 +278,7 @@ impl Report {
             level: found.level,
             exercised: found.level,
             failed: true,
+            is_error: found.level == Level::Must || found.severity == Severity::Error,
         });
         passed.chain(failed).collect::<Vec<_>>().into_iter().for_each(|tally| self.add_tally(tally));
         self
@@ -257,7 +289,11 @@ impl Report {
             Ok(at) => {
                 let old = self.coverage[at];
                 let worse = if (new.failed, new.level) > (old.failed, old.level) { new } else { old };
-                self.coverage[at] = Tally { exercised: new.exercised.max(old.exercised), ..worse };
+                self.coverage[at] = Tally {
+                    exercised: new.exercised.max(old.exercised),
+                    is_error: new.is_error || old.is_error,
+                    ..worse
+                };
             }
             Err(at) => self.coverage.insert(at, new),
         }
@@ -289,6 +325,15 @@ impl Report {
         }
     }
 
+    /// Messages that mcplint itself could not judge, which makes the run incomplete.
+    pub fn note_missed(&mut self, messages: u64, why: &str) {
+        self.summary.unchecked = self.summary.unchecked.saturating_add(messages);
+        if self.missed.len() < MAX_NOTES && !self.missed.iter().any(|known| known == why) {
+            self.missed.push(why.to_owned());
+        }
+    }
+
+    /// Messages that the source never gave in a form that could be judged.
     pub(super) fn note_unchecked(&mut self, messages: u64, why: &str) {
         self.summary.unchecked = self.summary.unchecked.saturating_add(messages);
         self.note(format!("some traffic was not judged: {why}"));
@@ -300,23 +345,25 @@ impl Report {
             GapReason::Undecodable => {
                 "a body was not in the Content-Encoding it named, or in one that mcplint cannot read"
             }
-            GapReason::Overload => "it came faster than it could be recorded",
+            GapReason::Overload => "traffic came faster than it could be recorded",
             GapReason::NotRecorded => "the file leaves out some bodies or cuts them short",
             GapReason::Unsaved => "the capture is cut short, as mcplint could not write all of it (is the disk full?)",
             GapReason::Trimmed => {
                 "the capture outgrew `retention.megabytes`, so only its opening and the latest traffic were kept"
             }
-            GapReason::Crashed => "mcplint crashed on it, which is a bug in mcplint and not in your software",
+            GapReason::Crashed => "mcplint crashed on a record, which is a bug in mcplint and not in your software",
         };
-        self.note_unchecked(gap.frames, why);
+        match gap.reason {
+            GapReason::NotRecorded => self.note_unchecked(gap.frames, why),
+            // This only goes on with exchanges whose loss an earlier gap has counted.
+            GapReason::Overload if gap.frames == 0 && gap.from.is_none() => self.note_unchecked(0, why),
+            _ => self.note_missed(gap.frames, why),
+        }
     }
 
     pub(super) fn note_panic(&mut self, panic: &(dyn Any + Send)) {
         let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let cause = printable(&shorten(cause.unwrap_or("no message"), 200)).into_owned();
-        self.note_unchecked(
-            1,
-            &format!("a rule crashed, which is a bug in mcplint and not in your software ({cause})"),
-        );
+        self.note_missed(1, &format!("a rule crashed, which is a bug in mcplint and not in your software ({cause})"));
     }
 }

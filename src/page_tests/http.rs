@@ -85,6 +85,10 @@ impl Script {
             ("on", _) => assert!(self.switch_to(|open| open.name.as_deref() == Some(rest)), "`{rest}` is not open"),
             ("server", ("closes", _)) => self.end(EndReason::Complete, Side::Server),
             ("server", ("drops", _)) => self.end(EndReason::Aborted, Side::Server),
+            ("server", ("is", "down")) => {
+                let number = self.http.open.pop().expect("no exchange is open").number;
+                self.record(Some(number), Event::End(End::new(EndReason::Undelivered, None)));
+            }
             ("client", ("closes", _)) => self.end(EndReason::Aborted, Side::Client),
             _ => panic!("what is `{word} {rest}`?"),
         }

@@ -61,7 +61,7 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
     let others = report.findings.iter().filter(|finding| !is_own(finding.rule) && finding.level == Level::Must);
     let undeclared = others.filter(|finding| !example.also.contains(&finding.rule.name));
     problems.extend(undeclared.map(|finding| format!("not under `also=`: {}", describe(finding))));
-    problems.extend(report.notes.iter().filter(|note| note.contains("crashed")).cloned());
+    problems.extend(report.missed().into_iter().filter(|why| why.contains("crashed")));
     problems
 }
 

@@ -13,8 +13,10 @@ use super::runner::Done;
 use super::sitting::Minutes;
 use super::{CaseFile, Era, Outcome, Server, Stop, mask};
 use crate::capture::redact::Redactor;
-use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, Probed, Report};
+use crate::conversation::Stage;
+use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, Probed, Problem, Report};
 use crate::protocol::Side;
+use crate::rulebook::{Harm, Rule, RuleInfo};
 use crate::syntax::text::{printable, shorten};
 
 /// Stands for the case in which the server sent something of its own accord, which may be any.
@@ -70,9 +72,30 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
         report.findings.push(Finding { index: files.len(), ..finding });
         files.push(file);
     }
+    settle_outcome(&mut report, &volatile);
     let notes = std::mem::take(&mut report.notes);
     notes.iter().for_each(|note| report.note(mask::with_ids(note, &volatile)));
     Settled { report, files }
+}
+
+/// The engine judges each connection alone, but a probe is of one server, and its own rules tell a crash.
+fn settle_outcome(report: &mut Report, volatile: &[String]) {
+    report.outcomes.sort_by_key(|outcome| outcome.opened.is_none());
+    report.outcomes.truncate(1);
+    let Some(outcome) = report.outcomes.first_mut() else { return };
+    outcome.problems.retain(|problem| problem.rule.is_some_and(is_about_server));
+    outcome.problems.iter_mut().for_each(|problem| problem.cause = mask::with_ids(&problem.cause, volatile));
+    for crash in report.findings.iter().filter(|finding| finding.rule.harm == Some(Harm::Crash)) {
+        outcome.add_problem(Problem::of_finding(crash, Stage::Call));
+    }
+}
+
+/// The server has opened before any case runs, so a connection that fails later follows from what a case did.
+fn is_about_server(rule: &RuleInfo) -> bool {
+    rule.area != "connection"
+        || [Rule::ListFailed, Rule::NothingOffered, Rule::EndpointRedirected]
+            .iter()
+            .any(|kept| *kept as usize == rule.index)
 }
 
 impl Settled {
@@ -92,7 +115,7 @@ impl Gathered {
     fn add(&mut self, era: usize, Minutes { closed, attempts, .. }: Minutes) {
         let Closed { mut judged, traffic, volatile } = closed;
         let source = self.report.as_ref().map_or(0, |report| report.sources.len());
-        for mut sighting in judged.sightings {
+        for mut sighting in judged.sightings.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
             let Some(attempt) = attempts.get(sighting.stretch) else { continue };
             sighting.occurrence.source = source;
             let is_unprompted = is_unprompted(&sighting.finding, &sighting.occurrence.evidence);
@@ -101,6 +124,7 @@ impl Gathered {
             self.showings.entry(key).or_default().push(showing);
         }
         (judged.report.summary.exchanges, judged.report.summary.messages) = (traffic.exchanges, traffic.messages);
+        judged.report.coverage.retain(|tally| is_about_server(tally.rule));
         let excused = &mut judged.report.excused;
         excused.baselined.values_mut().chain(excused.excepted.values_mut()).for_each(|count| *count = 1);
         match &mut self.report {

@@ -1,6 +1,7 @@
 //! What the specification defines: revisions, sides, methods, names and message shapes.
 
 pub mod exam;
+pub mod idle;
 pub mod json_schema;
 pub mod locality;
 pub mod markers;

@@ -8,6 +8,9 @@ const PADDING: usize = 6;
 const GREY: &str = "#6e7781";
 
 pub fn render(report: &Report) -> String {
+    if report.is_inconclusive() {
+        return draw("MCP: incomplete", &[("MCP", "#444c56"), ("incomplete", GREY)]);
+    }
     if let Some(total) = report.sheets.own.as_ref().map(Total::of) {
         let score = exam::percent(total.score());
         let (figure, extent) = (score.to_string(), format!("{}/{} scenarios", total.passed, total.scenarios));
@@ -16,14 +19,16 @@ pub fn render(report: &Report) -> String {
     }
     let sides = score::by_side(report);
     // Among equals the server, whose README it most likely is.
-    let worst = sides.iter().rev().filter(|side| side.score.exercised() > 0).min_by_key(|side| side.score.weighted());
-    let Some(SideScore { side, score, .. }) = worst else {
+    let worst = sides.iter().rev().filter(|side| side.score.grade().is_some()).min_by_key(|side| side.score.capped());
+    let Some(scored @ SideScore { side, score, .. }) = worst else {
         return draw("MCP: no score", &[("MCP", "#444c56"), ("no score", GREY)]);
     };
     let colour = colour(score.grade());
     let (label, mark) = (format!("MCP {side}"), score.mark().unwrap_or_default());
     let extent = format!("{}/{} rules", score.exercised(), score.applicable);
-    draw(&format!("{label}: {mark}, {}", score.extent()), &[(&label, "#444c56"), (&mark, colour), (&extent, GREY)])
+    let extent = if scored.lacks_tool_call { format!("{extent}, no tool called") } else { extent };
+    let title = format!("{label}: {mark}, {}", scored.remarks().join(", "));
+    draw(&title, &[(&label, "#444c56"), (&mark, colour), (&extent, GREY)])
 }
 
 fn colour(grade: Option<char>) -> &'static str {

@@ -9,7 +9,7 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
     // GitHub shows only the first ten of each severity, so what explains a red build comes first.
     let alerts = threshold.alerts(report).into_iter().map(|alert| format!("::error title=mcplint::{}\n", data(&alert)));
     let findings = words::worst_first(report).into_iter().map(|finding| annotation(report, finding));
-    alerts.chain(findings).collect::<String>() + &summary::render(report)
+    summary::outcomes(report, false) + &alerts.chain(findings).collect::<String>() + &summary::verdicts(report)
 }
 
 fn annotation(report: &Report, finding: &Finding) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::score::{self, Score, SideScore};
-use super::{cases, escape, exam, excused};
+use super::{cases, escape, exam, excused, outcomes};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
@@ -13,6 +13,8 @@ const VERSION: u32 = 1;
 pub fn render(report: &Report) -> String {
     let mut document = json!({
         "version": VERSION,
+        "outcomes": outcomes::json(report),
+        "incomplete": report.missed(),
         "summary": {
             "exchanges": report.summary.exchanges,
             "messages": report.summary.messages,
@@ -28,7 +30,7 @@ pub fn render(report: &Report) -> String {
         "peers": report.peers,
         "revisions": Vec::from_iter(report.revisions.iter()),
         "coverage": Value::from_iter(report.coverage.iter().map(tally)),
-        "notes": report.notes,
+        "notes": Vec::from_iter(report.notes.iter().cloned().chain(outcomes::incomplete(report))),
     });
     if let Some(probed) = &report.probed {
         document["probe"] = cases::json(probed);
@@ -38,7 +40,7 @@ pub fn render(report: &Report) -> String {
 }
 
 pub fn scores(report: &Report) -> Value {
-    let of_side = |SideScore { side, score, areas }: SideScore| {
+    let of_side = |SideScore { side, score, areas, .. }: SideScore| {
         let mut fields = figures(json!({ "side": side }), &score);
         let exercised = areas.iter().filter(|(_, score)| score.exercised() > 0);
         fields["areas"] = exercised.map(|(area, score)| figures(json!({ "area": area }), score)).collect();
@@ -48,8 +50,10 @@ pub fn scores(report: &Report) -> Value {
 }
 
 fn figures(mut fields: Value, score: &Score) -> Value {
-    fields["score"] = json!(score.weighted());
+    fields["score"] = json!(score.capped());
     fields["grade"] = json!(score.grade());
+    fields["base"] = json!(score.base());
+    fields["cap"] = json!(score.cap);
     fields["strict"] = json!(score.strict());
     fields["must"] = json!(score.must);
     fields["should"] = json!(score.should);

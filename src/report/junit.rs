@@ -4,18 +4,40 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::score::{self, SideScore};
 use super::threshold::NO_TRAFFIC;
-use super::{Threshold, escape, text, words};
-use crate::engine::{Finding, Report, Sheet, Status, Tally};
+use super::{Threshold, escape, outcomes, text, words};
+use crate::engine::{Finding, OutcomeStatus, Report, Sheet, Status, Tally};
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> anyhow::Result<String> {
     let mut document = quick_junit::Report::new("mcplint");
+    document.add_test_suites((!report.outcomes.is_empty()).then(|| servers(report, threshold)));
     match &report.sheets.own {
         Some(sheet) => document.add_test_suite(exam(sheet, threshold)),
         None => document.add_test_suites(score::by_side(report).iter().map(|side| suite(report, side, threshold))),
     };
     document.add_test_suite(run(report));
     Ok(escape::markup_in_log(&document.to_string()?))
+}
+
+/// A case for each server. It is a failure only if that fails the run.
+fn servers(report: &Report, threshold: Threshold) -> TestSuite {
+    let mut suite = TestSuite::new("mcplint.outcomes");
+    for outcome in outcomes::worst_first(report) {
+        let rule = outcome.problem().and_then(|problem| problem.rule).map(|rule| rule.index);
+        let fails_run =
+            report.findings.iter().any(|finding| Some(finding.rule.index) == rule && threshold.is_met_by(finding));
+        let sentence = outcomes::sentence(report, outcome);
+        let mut status = match outcome.status() {
+            OutcomeStatus::Worked => TestCaseStatus::success(),
+            OutcomeStatus::Failed if fails_run => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            _ => TestCaseStatus::skipped(),
+        };
+        status.set_message(&sentence);
+        let mut case = TestCase::new(outcomes::title(report, outcome), status);
+        case.set_classname("mcplint.outcomes").set_system_out(format!("{sentence}\n{}", outcomes::steps(outcome)));
+        suite.add_test_case(case);
+    }
+    suite
 }
 
 /// A case for each scenario.
@@ -45,7 +67,7 @@ fn exam(sheet: &Sheet, threshold: Threshold) -> TestSuite {
 /// A run that saw nothing must not read as a pass.
 fn run(report: &Report) -> TestSuite {
     let mut status = TestCaseStatus::success();
-    if !report.saw_traffic {
+    if !report.has_verdict() {
         status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(NO_TRAFFIC);
     }
@@ -55,17 +77,26 @@ fn run(report: &Report) -> TestSuite {
     case.set_system_out(format!("Checked {}{}", words::traffic(report), String::from_iter(notes)));
     let mut suite = TestSuite::new("mcplint");
     suite.add_test_case(case);
+    if let Some(why) = outcomes::incomplete(report) {
+        let is_accepted = report.accepts_incomplete;
+        let mut status =
+            if is_accepted { TestCaseStatus::skipped() } else { TestCaseStatus::non_success(NonSuccessKind::Error) };
+        status.set_message(why);
+        let mut case = TestCase::new("all-traffic-judged", status);
+        case.set_classname("mcplint");
+        suite.add_test_case(case);
+    }
     suite
 }
 
 fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite {
-    let SideScore { side, score, areas } = scored;
+    let SideScore { side, score, areas, .. } = scored;
     let mut suite = TestSuite::new(format!("mcplint.{side}"));
     let named = areas.iter().map(|(area, score)| (format!("{area}."), score));
     for (prefix, score) in std::iter::once((String::new(), score)).chain(named) {
         let Some(grade) = score.grade() else { continue };
         let figures = [
-            ("score", score::shown(score.weighted())),
+            ("score", score::shown(score.capped())),
             ("grade", grade.to_string()),
             ("strict", score::shown(score.strict())),
             ("exercised", format!("{} of {}", score.exercised(), score.applicable)),
@@ -74,7 +105,7 @@ fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite
     }
     let tallies = report.coverage.iter().filter(|tally| tally.side == *side);
     suite.add_test_cases(tallies.map(|tally| case(report, tally, threshold)));
-    if threshold.min_score.is_some() && score.weighted().is_some() {
+    if threshold.min_score.is_some() && score.capped().is_some() {
         let status = threshold.shortfall(scored).map_or_else(TestCaseStatus::success, |why| failure(&why));
         let mut case = TestCase::new("min-score", status);
         case.set_classname(format!("mcplint.{side}"));

@@ -6,12 +6,13 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Threshold, exam, words};
+use super::{Threshold, exam, outcomes, words};
 use crate::conversation::Evidence;
-use crate::engine::{Finding, Report};
+use crate::engine::{Finding, Outcome, Report};
 
 /// GitHub refuses a job summary of more than 1 MiB.
 const MAX_FINDINGS_BYTES: usize = 900 * 1024;
+const MAX_OUTCOMES: usize = 64;
 const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules exercised |\n\
                        | --- | --- | --: | --: | --: | --: |";
 
@@ -20,7 +21,14 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
         return escape::text_in_log(&format!("## mcplint: exam results\n\n{}", exam::markdown::render(report)));
     }
     let (headline, sources) = (words::headline(report), markdown(&words::sources(report)));
-    let mut text = format!("## mcplint: {headline}\n\nIn {sources}: checked {}.\n\n", words::traffic(report));
+    let mut text = format!("## mcplint: {headline}\n\n");
+    text.extend(
+        outcomes::worst_first(report).into_iter().take(MAX_OUTCOMES).map(|outcome| self::outcome(report, outcome)),
+    );
+    if report.outcomes.len() > MAX_OUTCOMES {
+        let _ = writeln!(text, "There is no room here for the other servers; the other formats have them all.\n");
+    }
+    let _ = write!(text, "In {sources}: checked {}.\n\n", words::traffic(report));
     text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
     text.extend(words::notes(report).iter().map(|note| format!("> **Note:** {}\n\n", markdown_with_code(note))));
     text += &if report.sheets.is_empty() { scores(report) } else { exam::markdown::render(report) };
@@ -36,10 +44,25 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
     escape::text_in_log(&text)
 }
 
+fn outcome(report: &Report, outcome: &Outcome) -> String {
+    let (title, status) = (markdown(&outcomes::title(report, outcome)), outcomes::status(outcome));
+    let reason =
+        outcomes::reason(outcome).map(|reason| format!(": {}", markdown_with_code(reason))).unwrap_or_default();
+    format!("Server {title} **{status}**{reason} ({})\n\n", markdown(&outcomes::steps(outcome)))
+}
+
 fn scores(report: &Report) -> String {
     let (mut sides, mut areas) = (String::new(), String::new());
-    for SideScore { side, score, areas: by_area } in score::by_side(report) {
-        sides += &row(format!("**{side}** {}", markdown(&words::peers(&report.peers, side))).trim_end(), &score);
+    for scored @ SideScore { side, score, areas: by_area, .. } in &score::by_side(report) {
+        let name = format!("**{side}** {}", markdown(&words::implementations(report, *side)));
+        let _ = writeln!(
+            sides,
+            "| {} | {} | {} |",
+            name.trim_end(),
+            score::shown(score.mark()),
+            scored.remarks().join("; ")
+        );
+        areas += &row(&format!("**{side}**"), score);
         let exercised = by_area.iter().filter(|(_, score)| score.exercised() > 0);
         areas.extend(exercised.map(|(area, score)| row(&format!("{side}: {area}"), score)));
     }
@@ -47,12 +70,13 @@ fn scores(report: &Report) -> String {
         return sides;
     }
     format!(
-        "| Side | {COLUMNS}\n{sides}\n<details><summary>Scores by area</summary>\n\n| Area | {COLUMNS}\n{areas}\n</details>\n\n"
+        "| Side | Score | Based on |\n| --- | --- | --- |\n{sides}\n<details><summary>Scores by area</summary>\n\n\
+         | Area | {COLUMNS}\n{areas}\n</details>\n\n"
     )
 }
 
 fn row(name: &str, score: &Score) -> String {
-    let Score { must, should, applicable } = score;
+    let Score { must, should, applicable, .. } = score;
     let (mark, strict) = (score::shown(score.mark()), score::shown(score.strict()));
     format!("| {name} | {mark} | {strict} | {must} | {should} | {} of {applicable} |\n", score.exercised())
 }

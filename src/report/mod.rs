@@ -12,6 +12,7 @@ pub mod html;
 pub mod json;
 pub mod junit;
 pub mod markdown;
+pub mod outcomes;
 pub mod prose;
 pub mod rules;
 pub mod sarif;

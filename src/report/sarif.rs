@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::threshold::NO_TRAFFIC;
-use super::{escape, json as report_json, words};
+use super::{escape, json as report_json, outcomes, words};
 use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Report, Severity};
@@ -24,8 +24,15 @@ pub fn render(report: &Report) -> String {
     let mut rules = Vec::from_iter(report.coverage.iter().map(|tally| tally.rule));
     rules.dedup_by_key(|rule| rule.index);
     let notice = |level, text: &str| json!({ "level": level, "message": message(text) });
-    let silence = (!report.saw_traffic).then(|| notice("error", NO_TRAFFIC));
-    let notices = Value::from_iter(words::notes(report).iter().map(|note| notice("note", note)).chain(silence));
+    let silence = (!report.has_verdict()).then(|| notice("error", NO_TRAFFIC));
+    let incomplete =
+        outcomes::incomplete(report).map(|why| notice(if report.is_inconclusive() { "error" } else { "note" }, &why));
+    let servers =
+        outcomes::worst_first(report).into_iter().map(|outcome| notice("note", &outcomes::sentence(report, outcome)));
+    let is_successful = report.has_verdict() && !report.is_inconclusive();
+    let notices = Value::from_iter(
+        servers.chain(incomplete).chain(words::notes(report).iter().map(|note| notice("note", note))).chain(silence),
+    );
     let driver = json!({
         "name": "mcplint",
         "version": env!("CARGO_PKG_VERSION"),
@@ -34,15 +41,15 @@ pub fn render(report: &Report) -> String {
     });
     let run = json!({
         "tool": { "driver": driver },
-        "invocations": [{ "executionSuccessful": report.saw_traffic, "toolExecutionNotifications": notices }],
+        "invocations": [{ "executionSuccessful": is_successful, "toolExecutionNotifications": notices }],
         "results": Value::from_iter(report.findings.iter().map(|finding| result(report, finding, &rules))),
-        "properties": { "scores": report_json::scores(report) },
+        "properties": { "outcomes": outcomes::json(report), "scores": report_json::scores(report) },
     });
     escape::json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
 }
 
 fn descriptor(rule: &RuleInfo) -> Value {
-    let severity = Severity::from(words::strongest_level(rule));
+    let severity = Severity::of(rule, words::strongest_level(rule));
     let why = rule.explanation().split("\n\n").next().filter(|why| !why.is_empty()).unwrap_or(rule.summary);
     let link = Revision::ALL.into_iter().rev().find_map(|revision| Url::parse(&rule.link(revision)?).ok());
     let source = link.as_ref().map(|link| format!("\n\n<{link}>")).unwrap_or_default();

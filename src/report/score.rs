@@ -6,9 +6,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::words::counted;
-use crate::engine::{Report, Tally};
+use crate::engine::{Outcome, Report, Tally};
 use crate::protocol::{Revisions, Side};
-use crate::rulebook::{self, Level, RuleInfo};
+use crate::rulebook::{self, Harm, Level, RuleInfo};
 
 const MUST_WEIGHT: u32 = 70;
 const SHOULD_WEIGHT: u32 = 30;
@@ -33,6 +33,42 @@ impl fmt::Display for Share {
     }
 }
 
+/// What limits a grade, however many rules passed. The least severe comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cap {
+    Error,
+    Security,
+    Crash,
+    Failure,
+}
+
+impl Cap {
+    fn of(tally: &Tally) -> Option<Cap> {
+        tally.is_error.then_some(match tally.rule.harm {
+            Some(Harm::Failure) => Cap::Failure,
+            Some(Harm::Crash) => Cap::Crash,
+            Some(Harm::Security) => Cap::Security,
+            Some(Harm::Disruption) | None => Cap::Error,
+        })
+    }
+
+    /// The top of a C, or of an F.
+    fn most(self) -> u32 {
+        let [_, (least_b, _), _, (least_d, _), _] = GRADES;
+        if self == Cap::Error { least_b - 1 } else { least_d - 1 }
+    }
+
+    fn reason(self) -> &'static str {
+        match self {
+            Cap::Error => "an error allows at most a C",
+            Cap::Security => "a security error gives an F",
+            Cap::Crash => "a crash gives an F",
+            Cap::Failure => "a failure gives an F",
+        }
+    }
+}
+
 /// Its figures are rounded down, so that 100 means no failure, and are `None` if nothing was exercised.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Score {
@@ -40,6 +76,9 @@ pub struct Score {
     pub should: Share,
     /// The MUST and SHOULD rules that traffic of these revisions could have exercised.
     pub applicable: u32,
+    pub cap: Option<Cap>,
+    /// The run is incomplete, so there is no figure.
+    pub is_withheld: bool,
 }
 
 impl Score {
@@ -47,24 +86,35 @@ impl Score {
         self.must.exercised + self.should.exercised
     }
 
+    /// The figure that the grade, the badge and `--min-score` go by.
+    pub fn capped(&self) -> Option<u32> {
+        match (self.base(), self.cap) {
+            (base, None) => base,
+            (Some(base), Some(cap)) => Some(base.min(cap.most())),
+            // A server that never started has passed no rule.
+            (None, Some(cap)) => (cap > Cap::Error && !self.is_withheld).then_some(0),
+        }
+    }
+
     /// A level that was not exercised leaves all the weight to the other.
-    pub fn weighted(&self) -> Option<u32> {
-        let Score { must, should, .. } = self;
+    pub fn base(&self) -> Option<u32> {
+        let Score { must, should, .. } = Some(self).filter(|score| !score.is_withheld)?;
         let points = MUST_WEIGHT * must.passed * should.exercised + SHOULD_WEIGHT * should.passed * must.exercised;
         points.checked_div(must.exercised * should.exercised).or(must.percent()).or(should.percent())
     }
 
     pub fn strict(&self) -> Option<u32> {
-        if self.must.passed < self.must.exercised { Some(0) } else { self.should.percent().or(self.must.percent()) }
+        let is_broken = self.must.passed < self.must.exercised || self.cap > Some(Cap::Error);
+        if is_broken { Some(0) } else { self.should.percent().or(self.must.percent()) }.filter(|_| !self.is_withheld)
     }
 
     pub fn grade(&self) -> Option<char> {
-        grade(self.weighted()?)
+        grade(self.capped()?)
     }
 
     /// Such as "A 97".
     pub fn mark(&self) -> Option<String> {
-        Some(format!("{} {}", self.grade()?, self.weighted()?))
+        Some(format!("{} {}", self.grade()?, self.capped()?))
     }
 
     pub fn passes(&self) -> String {
@@ -76,7 +126,9 @@ impl Score {
         format!("{} of {} exercised", self.exercised(), counted(self.applicable.into(), "rule"))
     }
 
-    fn add(&mut self, verdict: Option<(Level, bool)>, is_applicable: bool) {
+    fn add(&mut self, tally: Option<&Tally>, is_applicable: bool) {
+        let verdict = tally.and_then(verdict);
+        self.cap = self.cap.max(tally.and_then(Cap::of));
         self.applicable += u32::from(is_applicable || verdict.is_some());
         if let Some((level, passed)) = verdict {
             let share = if level == Level::Must { &mut self.must } else { &mut self.should };
@@ -95,31 +147,55 @@ pub struct SideScore {
     pub score: Score,
     /// Also those that were not exercised.
     pub areas: BTreeMap<&'static str, Score>,
+    /// A server was judged without a call of any tool.
+    pub lacks_tool_call: bool,
+    has_several_servers: bool,
 }
 
 impl SideScore {
-    /// The areas in which a MUST or a SHOULD failed.
-    pub fn weak_areas(&self) -> impl Iterator<Item = (&'static str, &Score)> {
-        let areas = self.areas.iter().map(|(name, score)| (*name, score));
-        areas.filter(|(_, score)| score.weighted().is_some_and(|score| score < 100))
+    /// What a reader has to know beside the figure, a clause each.
+    pub fn remarks(&self) -> Vec<String> {
+        let Score { cap, is_withheld, .. } = self.score;
+        let uncalled =
+            if self.has_several_servers { "on some servers no tool was called" } else { "no tool was called" };
+        let cap = cap.filter(|_| !is_withheld && self.score.capped() != self.score.base()).map(Cap::reason);
+        let remarks = [is_withheld.then_some("the run is incomplete"), cap, self.lacks_tool_call.then_some(uncalled)];
+        remarks.into_iter().flatten().map(str::to_owned).chain([self.score.extent()]).collect()
     }
 }
 
 /// The sides that any rule judged.
 pub fn by_side(report: &Report) -> Vec<SideScore> {
-    let judged = |side: &Side| report.saw_traffic && report.coverage.iter().any(|tally| tally.side == *side);
+    let judged = |side: &Side| {
+        let has_part = |tally: &Tally| tally.side == *side && (report.saw_traffic || tally.failed);
+        report.has_verdict() && report.coverage.iter().any(has_part)
+    };
     Side::ALL.into_iter().filter(judged).map(|side| of_side(report, side)).collect()
 }
 
 pub fn of_side(report: &Report, side: Side) -> SideScore {
-    let mut scored = SideScore { side, score: Score::default(), areas: BTreeMap::new() };
+    let blank = Score { is_withheld: report.is_inconclusive(), ..Score::default() };
+    let is_uncalled = |outcome: &Outcome| outcome.opened.is_some() && !outcome.is_tool_called;
+    let lacks_tool_call = side == Side::Server && report.outcomes.iter().any(is_uncalled);
+    let mut scored = SideScore {
+        side,
+        score: blank,
+        areas: BTreeMap::new(),
+        lacks_tool_call,
+        has_several_servers: report.outcomes.len() > 1,
+    };
     for rule in rulebook::all() {
         let tally = tally_of(report, rule, side);
         if tally.is_some() || applies(report, rule, side) {
             let is_applicable = rule.must.or(rule.should).overlaps(revisions(report));
-            scored.score.add(tally.and_then(verdict), is_applicable);
-            scored.areas.entry(rule.area).or_default().add(tally.and_then(verdict), is_applicable);
+            scored.score.add(tally, is_applicable);
+            scored.areas.entry(rule.area).or_insert(blank).add(tally, is_applicable);
         }
+    }
+    // Nobody can use a server whose provider lets nobody in.
+    let is_locked_out = |tally: &Tally| tally.side == Side::AuthServer && Cap::of(tally) == Some(Cap::Failure);
+    if side == Side::Server && report.coverage.iter().any(is_locked_out) {
+        scored.score.cap = Some(Cap::Failure);
     }
     scored
 }
@@ -154,8 +230,8 @@ mod tests {
 
     fn figures(must: (u32, u32), should: (u32, u32)) -> Option<(u32, char, u32)> {
         let share = |(passed, exercised)| Share { passed, exercised };
-        let score = Score { must: share(must), should: share(should), applicable: 0 };
-        Some((score.weighted()?, score.grade()?, score.strict()?))
+        let score = Score { must: share(must), should: share(should), ..Score::default() };
+        Some((score.capped()?, score.grade()?, score.strict()?))
     }
 
     #[test]
@@ -181,8 +257,14 @@ mod tests {
 
     #[test]
     fn a_breach_lowered_to_advice_still_counts_as_the_pass_that_it_was() {
-        let tally =
-            |level, exercised| Tally { rule: &rulebook::RULES[0], side: Side::Server, level, exercised, failed: true };
+        let tally = |level, exercised| Tally {
+            rule: &rulebook::RULES[0],
+            side: Side::Server,
+            level,
+            exercised,
+            failed: true,
+            is_error: false,
+        };
         assert_eq!(verdict(&tally(Level::Advice, Level::Should)), Some((Level::Should, true)));
         assert_eq!(verdict(&tally(Level::Should, Level::Must)), Some((Level::Should, false)));
         assert_eq!(verdict(&tally(Level::Advice, Level::Advice)), None);

@@ -1,4 +1,4 @@
-//! The closing lines of a text report: what was seen, and how each side did.
+//! The summary of a text report: whether each server worked, and how each side did.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -6,9 +6,8 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use super::score::{self, SideScore};
-use super::words::{self, counted};
-use super::{escape, exam};
-use crate::engine::{Finding, Report, Severity};
+use super::{escape, exam, outcomes, words};
+use crate::engine::{Finding, OutcomeStatus, Report, Severity};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
 
@@ -23,13 +22,41 @@ pub fn style(severity: Severity) -> Style {
     }
 }
 
+/// For a run whose findings have been shown already, or are elsewhere.
 pub fn render(report: &Report) -> String {
+    outcomes(report, true) + &verdicts(report)
+}
+
+/// Two lines for each server. No line begins with wire text, which a CI runner might obey.
+pub fn outcomes(report: &Report, with_cures: bool) -> String {
+    let mut text = String::new();
+    for outcome in outcomes::worst_first(report) {
+        let paint = match outcome.status() {
+            OutcomeStatus::Worked => GOOD,
+            OutcomeStatus::Failed => style(Severity::Error),
+            OutcomeStatus::Unknown => style(Severity::Warning),
+        };
+        let (title, status) = (outcomes::title(report, outcome), outcomes::status(outcome));
+        let reason = outcomes::reason(outcome).map(|reason| format!(": {reason}")).unwrap_or_default();
+        let _ = writeln!(text, "{BOLD}Server {title}{BOLD:#} {paint}{status}{paint:#}{reason}");
+        let _ = writeln!(text, "  {}", outcomes::steps(outcome));
+        if let Some(problem) = outcome.problem().filter(|_| with_cures) {
+            let _ = writeln!(text, "  {BOLD}help{BOLD:#}: {}", problem.cure);
+        }
+    }
+    let paint = style(Severity::Warning);
+    text.extend(report.missed().iter().map(|why| format!("{paint}Incomplete{paint:#}: {}\n", printable(why))));
+    escape::text_in_log(&text)
+}
+
+/// What follows the outcomes: the findings by side, the scores and the notes.
+pub fn verdicts(report: &Report) -> String {
     let mut text = String::new();
     if !report.sheets.is_empty() {
         text = exam::text::render(report);
-    } else if report.saw_traffic {
+    } else if report.has_verdict() {
         text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
-        text.extend(score::by_side(report).iter().map(|scored| of_side(report, scored.side) + &scores(scored)));
+        text.extend(score::by_side(report).iter().map(|scored| of_side(report, scored.side) + &score_line(scored)));
     }
     for note in &words::notes(report) {
         let _ = writeln!(text, "{BOLD}note{BOLD:#}: {}", printable(note));
@@ -48,25 +75,15 @@ fn of_side(report: &Report, side: Side) -> String {
         tallies if tallies.is_empty() => format!("{GOOD}no findings{GOOD:#}"),
         tallies => tallies.into_iter().map(painted).collect::<Vec<_>>().join(", "),
     };
-    let name = Some(words::peers(&report.peers, side)).filter(|name| !name.is_empty());
+    let name = Some(words::implementations(report, side)).filter(|name| !name.is_empty());
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
     let head = format!("{BOLD}{side}{BOLD:#}{name}: {outcome}\n");
     findings.into_iter().fold(head, |text, finding| text + &line(finding))
 }
 
-fn scores(scored @ SideScore { score, areas, .. }: &SideScore) -> String {
-    let Some((mark, strict)) = score.mark().zip(score.strict()) else { return String::new() };
-    let mut text = format!("  score   {BOLD}{mark}{BOLD:#}, strict {strict}; {}; {}\n", score.passes(), score.extent());
-    let mut perfect = areas.values().filter(|area| area.exercised() > 0).count();
-    for (name, area) in scored.weak_areas() {
-        let (mark, strict) = (score::shown(area.mark()), score::shown(area.strict()));
-        let _ = writeln!(text, "          {mark}, strict {strict} in {name}; {}", area.extent());
-        perfect -= 1;
-    }
-    if perfect > 0 && score.weighted() < Some(100) {
-        let _ = writeln!(text, "          A 100 in {}", counted(perfect as u64, "other area"));
-    }
-    text
+fn score_line(scored: &SideScore) -> String {
+    let mark = scored.score.mark().or(scored.score.is_withheld.then(|| "no grade".to_owned()));
+    mark.map(|mark| format!("  score   {BOLD}{mark}{BOLD:#}; {}\n", scored.remarks().join("; "))).unwrap_or_default()
 }
 
 fn line(finding: &Finding) -> String {

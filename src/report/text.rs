@@ -17,9 +17,11 @@ pub fn render(report: &Report) -> String {
     // An exam's own list of failures says all there is to say of these.
     findings.retain(|finding| report.sheets.is_empty() || !exam::is_unfinished_task(finding.rule));
     // The worst come last, where the eye lands in a terminal.
-    findings.sort_by_key(|finding| finding.severity);
+    findings.sort_by_key(|finding| (finding.severity, finding.rule.is_failure()));
     let diagnostics: String = findings.into_iter().map(|found| finding(found, &report.sources)).collect();
-    diagnostics + &summary::render(report)
+    let outcomes = summary::outcomes(report, false);
+    let gap = if outcomes.is_empty() || diagnostics.is_empty() { "" } else { "\n" };
+    [outcomes, gap.to_owned(), diagnostics, summary::verdicts(report)].concat()
 }
 
 /// One finding, shown at its first occurrence, and a blank line.

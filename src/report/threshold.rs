@@ -1,6 +1,7 @@
 //! What fails a run, for the formats that have to agree with its exit code.
 
 use super::exam::{self, Total};
+use super::outcomes;
 use super::score::{self, SideScore};
 use crate::engine::{Finding, Report, Severity, Sheet};
 
@@ -18,10 +19,11 @@ impl Threshold {
     }
 
     /// Says so if the side scores below the minimum.
-    pub fn shortfall(self, SideScore { side, score, .. }: &SideScore) -> Option<String> {
-        let (least, reached) = (self.min_score?, score.weighted()?);
-        (reached < least.into())
-            .then(|| format!("the {side} scores {reached}, below the minimum of {least} ({})", score.extent()))
+    pub fn shortfall(self, scored: &SideScore) -> Option<String> {
+        let (side, least, reached) = (scored.side, self.min_score?, scored.score.capped()?);
+        (reached < least.into()).then(|| {
+            format!("the {side} scores {reached}, below the minimum of {least} ({})", scored.remarks().join("; "))
+        })
     }
 
     pub fn exam_shortfall(self, sheet: &Sheet) -> Option<String> {
@@ -32,8 +34,11 @@ impl Threshold {
 
     /// What fails the run besides its findings, a sentence each.
     pub fn alerts(self, report: &Report) -> Vec<String> {
-        if !report.saw_traffic {
+        if !report.has_verdict() {
             return vec![NO_TRAFFIC.to_owned()];
+        }
+        if report.is_inconclusive() {
+            return Vec::from_iter(outcomes::incomplete(report));
         }
         if let Some(sheet) = &report.sheets.own {
             return Vec::from_iter(self.exam_shortfall(sheet));

@@ -6,7 +6,7 @@ use crate::capture::record::Position;
 use crate::conversation::Evidence;
 use crate::engine::{Finding, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Level, RuleInfo};
+use crate::rulebook::{Harm, Level, RuleInfo};
 use crate::syntax::text::{printable, shorten};
 
 /// `1 message`, `2 messages`.
@@ -39,12 +39,14 @@ pub fn outcome<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Strin
 }
 
 pub fn headline(report: &Report) -> String {
-    if report.saw_traffic { outcome(report.findings.iter()) } else { "nothing was checked".to_owned() }
+    let findings =
+        if report.has_verdict() { outcome(report.findings.iter()) } else { "nothing was checked".to_owned() };
+    Vec::from_iter(super::outcomes::headline(report).into_iter().chain([findings])).join("; ")
 }
 
 pub fn worst_first(report: &Report) -> Vec<&Finding> {
     let mut findings = Vec::from_iter(&report.findings);
-    findings.sort_by_key(|finding| Reverse(finding.severity));
+    findings.sort_by_key(|finding| Reverse((finding.severity, finding.rule.is_failure())));
     findings
 }
 
@@ -76,6 +78,9 @@ pub fn verdict(finding: &Finding) -> String {
         Level::Must => format!("the {side} breaks a MUST of {revision}"),
         Level::Should => format!("the {side} breaks a SHOULD of {revision}"),
         Level::Advice if finding.rule.is_house_rule() => format!("the {side} breaks a house rule"),
+        Level::Advice if matches!(finding.rule.harm, Some(Harm::Failure | Harm::Disruption)) => {
+            "this gets in the user's way, whether or not it breaks the specification".to_owned()
+        }
         Level::Advice if finding.severity > Severity::Advice => {
             format!("your settings demand this of the {side}; the specification does not")
         }
@@ -126,12 +131,15 @@ pub fn place(sources: &[String], index: usize, at: Position) -> String {
 
 /// The implementations seen on `side`; empty if none named itself.
 pub fn peers(peers: &[Peer], side: Side) -> String {
-    let mut named = peers.iter().filter(|peer| peer.side == side);
-    let Some(first) = named.next() else { return String::new() };
-    let name = format!("{} {}", first.name, first.version);
-    match named.count() {
-        0 => name.trim_end().to_owned(),
-        others => format!("{} and {others} more", name.trim_end()),
+    let named = peers.iter().filter(|peer| peer.side == side);
+    Vec::from_iter(named.map(|peer| format!("{} {}", peer.name, peer.version).trim_end().to_owned())).join(", ")
+}
+
+/// The same for a heading. Several servers have a line each in the outcomes already.
+pub fn implementations(report: &Report, side: Side) -> String {
+    match report.outcomes.len() {
+        count @ 2.. if side == Side::Server => format!("all {count}"),
+        _ => peers(&report.peers, side),
     }
 }
 
@@ -157,6 +165,16 @@ pub fn sides(rule: &RuleInfo) -> String {
 pub fn levels(rule: &RuleInfo) -> impl Iterator<Item = (Level, Revisions)> {
     let levels = [(Level::Must, rule.must), (Level::Should, rule.should), (Level::Advice, rule.advice)];
     levels.into_iter().filter(|(_, revisions)| *revisions != Revisions::NONE)
+}
+
+/// What a breach does beyond what its level says.
+pub fn harm(rule: &RuleInfo) -> Option<&'static str> {
+    rule.harm.map(|harm| match harm {
+        Harm::Failure => "a failure: an error, which gives an F",
+        Harm::Disruption => "a disruption: a warning",
+        Harm::Crash => "a crash: as an error it gives an F",
+        Harm::Security => "security: as an error it gives an F",
+    })
 }
 
 pub fn strongest_level(rule: &RuleInfo) -> Level {

@@ -42,6 +42,17 @@ impl fmt::Display for Level {
     }
 }
 
+/// What a breach does to the user, where that matters more than its level says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    /// The connection did not work. It is an error whatever its level.
+    Failure,
+    /// Part of it did not work, or may not have. It is a warning at least.
+    Disruption,
+    Crash,
+    Security,
+}
+
 #[derive(Debug)]
 pub struct RuleInfo {
     /// Dense and unique, for tables with a slot per rule.
@@ -56,6 +67,7 @@ pub struct RuleInfo {
     pub advice: Revisions,
     /// Where to read more when no clause applies.
     pub source: Option<&'static str>,
+    pub harm: Option<Harm>,
     pub clauses: &'static [ClauseId],
     /// The Markdown after the front matter.
     pub page: &'static str,
@@ -68,6 +80,10 @@ impl RuleInfo {
 
     pub fn is_house_rule(&self) -> bool {
         self.index >= RULES.len()
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.harm == Some(Harm::Failure)
     }
 
     /// The level that holds whichever of `possible` applies; `None` if one of them lacks the rule.

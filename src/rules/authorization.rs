@@ -14,6 +14,7 @@ mod memory;
 mod metadata;
 mod pkce;
 mod presenting;
+mod progress;
 mod steps;
 mod targets;
 mod verdicts;
@@ -27,7 +28,7 @@ use super::roster::{PerRun, roster};
 use super::{Check, Findings};
 use crate::capture::record::End;
 use crate::capture::redact::is_placeholder;
-use crate::conversation::{Call, Context, Exchange, Id, Message, Origin, Table};
+use crate::conversation::{Call, Context, Exchange, Id, LoginProgress, Message, Origin, Table};
 use crate::protocol::Revision;
 use crate::protocol::oauth::{self, RESOURCE_METADATA, address};
 use fields::Fields;
@@ -93,6 +94,9 @@ impl Check for Logins {
         let key = cx.endpoint.number;
         self.judge(key, exchange, cx, challenges::response);
         self.judge(key, exchange, cx, bad_tokens::response);
+        if !exchange.succeeded() {
+            self.explain(key, exchange, cx, progress::of_refusal);
+        }
         let resource = self.resource(key);
         if exchange.succeeded() && exchange.credential().is_some() && std::mem::take(&mut resource.awaits_token) {
             exchange.login_step.set(Some("token accepted"));
@@ -116,6 +120,7 @@ impl Check for Logins {
             let resource = self.resources.get_or_insert_with(key, Resource::default);
             resource.is_relayed |= exchange.request.1.relayed;
             self.judge(key, exchange, cx, |scene, verdicts| judge_step(&step, url, scene, verdicts));
+            self.explain(key, exchange, cx, |scene| progress::of_step(&step, url, scene));
             self.note_step(key, step, exchange, url);
         }
         self.settle(key, out);
@@ -123,6 +128,7 @@ impl Check for Logins {
             exchange.login_step.set(exchange.login_step.get().or(Some("callback")));
             let key = if self.resources.contains(&attempt.resource) { attempt.resource } else { key };
             self.judge(key, exchange, cx, |scene, verdicts| browser::callback(&attempt, &response, scene, verdicts));
+            self.explain(key, exchange, cx, |_| Some(progress::of_callback(&response)));
             self.note_callback(attempt, response);
             self.settle(key, out);
         }
@@ -178,6 +184,20 @@ impl Logins {
     fn judge(&mut self, key: u64, exchange: &Exchange, cx: &Context, rules: impl FnOnce(&Scene, &mut Verdicts)) {
         if let Some(resource) = self.resources.get(&key) {
             rules(&Scene { exchange, resource, memory: &self.memory, cx }, &mut self.verdicts);
+        }
+    }
+
+    /// Leaves it on the exchange how the login stands, for the server's outcome.
+    fn explain(
+        &self,
+        key: u64,
+        exchange: &Exchange,
+        cx: &Context,
+        explain: impl FnOnce(&Scene) -> Option<progress::Explained>,
+    ) {
+        let scene = self.resources.get(&key).map(|resource| Scene { exchange, resource, memory: &self.memory, cx });
+        if let Some((step, result, diagnosis)) = scene.as_ref().and_then(explain) {
+            exchange.login.set(Some(Box::new(LoginProgress { endpoint: key, step, result, diagnosis })));
         }
     }
 

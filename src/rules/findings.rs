@@ -27,6 +27,8 @@ pub struct Breach {
     pub related: Vec<(Evidence, String)>,
     /// The hosts whose limit it is, by name.
     pub hosts: Vec<&'static str>,
+    /// A failure that the traffic leaves in doubt, which makes it a warning.
+    pub is_doubtful: bool,
     /// Above 1 when it also stands for breaches that were not described.
     pub count: u64,
 }
@@ -176,6 +178,7 @@ impl Findings {
             evidence,
             related: Vec::new(),
             hosts: Vec::new(),
+            is_doubtful: false,
             count: 1,
         });
         Draft(self.breaches.last_mut())
@@ -203,6 +206,10 @@ impl Draft<'_> {
 
     pub fn hosts(self, names: Vec<&'static str>) -> Self {
         self.edit(|breach| breach.hosts = names)
+    }
+
+    pub fn doubtful_if(self, is_doubtful: bool) -> Self {
+        self.edit(|breach| breach.is_doubtful = is_doubtful)
     }
 
     /// Lowers the level, for a case that the specification leaves in doubt.

@@ -12,6 +12,7 @@ mod authorization;
 mod cancellation;
 mod capabilities;
 mod completion;
+pub mod connection;
 mod elicitation;
 mod exam;
 mod headers;

@@ -2,6 +2,7 @@
 
 pub mod challenge;
 pub mod chunked;
+pub mod duration;
 pub mod equal;
 mod fingerprint;
 pub mod json;

@@ -18,6 +18,7 @@ mod launchers;
 mod layout;
 mod manual;
 mod migrate;
+mod outcome;
 #[cfg(unix)]
 mod probe;
 mod proxy;

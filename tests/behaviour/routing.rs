@@ -35,7 +35,7 @@ impl Har {
     fn shake_hands(&mut self, issued: Headers, later: Headers) {
         let info = json!({"name": "peer", "version": "1"});
         let params = json!({"protocolVersion": VERSION.1, "capabilities": {}, "clientInfo": info});
-        let result = json!({"protocolVersion": VERSION.1, "capabilities": {}, "serverInfo": info});
+        let result = json!({"protocolVersion": VERSION.1, "capabilities": {"tools": {}}, "serverInfo": info});
         let request = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
         let response = json!({"jsonrpc": "2.0", "id": 0, "result": result});
         self.add(("POST /mcp", &[BOTH], &request.to_string()), (200, issued, &response.to_string()));

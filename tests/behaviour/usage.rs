@@ -93,8 +93,8 @@ fn the_name_of_the_output_tells_the_format_unless_one_is_given() {
     let folder = Folder::new();
     for (line, file, start) in [
         ("lint run.txt", "a.JSON", "{"),
-        ("lint run.txt --format text", "b.json", "error["),
-        ("lint run.txt", "c.log", "error["),
+        ("lint run.txt --format text", "b.json", "Server "),
+        ("lint run.txt", "c.log", "Server "),
         ("migrate run.txt", "d.json", "{"),
     ] {
         folder.run(&format!("{line} -o {file}"));

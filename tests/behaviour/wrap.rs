@@ -169,7 +169,7 @@ fn a_server_that_cannot_start_or_dies_early_is_reported_as_that() {
     assert!(output.status.code() == Some(127) && output.stdout.is_empty(), "{output:?}");
     assert!(String::from_utf8(output.stderr).unwrap().contains("cannot start `no-such-server`"));
     let (status, report) = home.lint();
-    assert!(status == 2 && report.contains("the server could not be started (no-such-server: "), "{report}");
+    assert!(status == 1 && report.contains("could not be reached: cannot start no-such-server: "), "{report}");
 
     let home = Home::new();
     feed(
@@ -177,9 +177,8 @@ fn a_server_that_cannot_start_or_dies_early_is_reported_as_that() {
         b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n",
     );
     let (status, report) = home.lint();
-    let note =
-        "the server exited with code 1 before it wrote any message; its last stderr: Traceback ⏎ No module named mcp";
-    assert!(status == 2 && report.contains(note), "{report}");
+    let note = "failed to open: the server exited with code 1 at start-up: `No module named mcp`";
+    assert!(status == 1 && report.contains(note), "{report}");
 }
 
 #[test]

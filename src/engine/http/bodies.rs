@@ -32,7 +32,13 @@ impl Flow {
         }
         if overtaken {
             slot.borrow_mut().note_gap(origin);
-            return judge.report.note_unchecked(1, "the server answered before the request's body had arrived");
+            let why = "the server answered before the request's body had arrived";
+            // A server may refuse a request by its head alone, and then the body does not matter.
+            return if self.exchange.succeeded() {
+                judge.report.note_missed(1, why)
+            } else {
+                judge.report.note_unchecked(1, why)
+            };
         }
         let revisions = route::message_revisions(&slot.borrow().session, &self.exchange, decoded.first());
         let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };

@@ -39,6 +39,8 @@ impl Flow {
             }
         }
         self.exchange.events += u64::from(!is_comment);
+        self.exchange.last_event = Some(origin.at);
+        self.exchange.has_event_id |= event.id.is_some_and(|id| !id.is_empty());
     }
 
     /// Each `endpoint` event begins a session, which the POSTs to its URL then join.

@@ -68,7 +68,8 @@ impl Excused {
                 breach.count;
             return true;
         }
-        let Some(baseline) = &self.baseline else { return false };
+        // A baseline is for flaws that can wait, and a server that does not work is not one.
+        let Some(baseline) = self.baseline.as_ref().filter(|_| !breach.rule.is_failure()) else { return false };
         let fingerprint = Fingerprint::of(breach);
         let has_room = baseline.is_being_updated && self.baselined.len() < MAX_BASELINE_ENTRIES;
         let is_accepted =

@@ -3,6 +3,7 @@
 mod collector;
 mod findings;
 mod listing;
+mod outcomes;
 mod scores;
 mod timeline;
 
@@ -37,6 +38,7 @@ fn body(report: &Report, threshold: Threshold) -> String {
         include_str!("report.html"),
         sources = text(&words::sources(report)),
         traffic = words::traffic(report),
+        outcomes = outcomes::render(report),
         notes = alerts.chain(notes).collect::<String>(),
         exam = exam::html::render(report),
         cards = if report.sheets.is_empty() { scores::cards(report, &sides) } else { String::new() },

@@ -7,17 +7,17 @@ use crate::report::words;
 use crate::rulebook::{self, RuleInfo};
 
 pub fn cards(report: &Report, sides: &[SideScore]) -> String {
-    let card = |SideScore { side, score, .. }: &SideScore| {
+    let card = |scored @ SideScore { side, score, .. }: &SideScore| {
         let findings = words::outcome(report.findings.iter().filter(|finding| finding.side == *side));
         format!(
             "<div class=card><div class=\"grade {0}\">{0}</div><div><h3>{side} <span class=dim>{1}</span></h3>\
              <p><b>Score {2}</b>, <span{6}>strict {3}</span>; {findings}</p><p class=dim>{4}<br>{5}</p></div></div>\n",
             score::shown(score.grade()),
-            text(&words::peers(&report.peers, *side)),
-            score::shown(score.weighted()),
+            text(&words::implementations(report, *side)),
+            score::shown(score.capped()),
             score::shown(score.strict()),
             score.passes(),
-            score.extent(),
+            scored.remarks().join("; "),
             if score.strict() == Some(0) { " class=failed" } else { "" },
         )
     };
@@ -62,7 +62,7 @@ fn area(report: &Report, SideScore { side, .. }: &SideScore, name: &str, score: 
          </summary><ul>{rules}</ul></details>\n",
         text(name),
         score.grade().map(|grade| format!("<b class={grade}>{grade}</b> ")).unwrap_or_default(),
-        score::shown(score.weighted()),
+        score::shown(score.capped()),
         score::shown(score.strict()),
         score.must,
         score.should,

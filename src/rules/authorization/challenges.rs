@@ -5,7 +5,7 @@ use super::memory::{Demand, Resource, Scene, Streak};
 use super::presenting::{caller, operation, token};
 use super::steps::document;
 use super::verdicts::{JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
-use crate::conversation::{Context, Exchange, Field, Head, Id, Locate};
+use crate::conversation::{Context, Exchange, Field, Head, Id, Locate, cors};
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::protocol::oauth::address;
 use crate::rulebook::{Level, Rule};
@@ -217,6 +217,9 @@ pub fn note(resource: &mut Resource, exchange: &Exchange, cx: &Context) {
         return;
     }
     exchange.login_step.set(Some(if is_step_up { "scope challenge" } else { "challenge" }));
+    // A web page that cannot read the challenge is not bound by what it says.
+    let is_hidden = cors::hides(exchange, WWW_AUTHENTICATE);
+    let get = |name| get(name).filter(|_| !is_hidden);
     let (place, scope) = (head.at(WWW_AUTHENTICATE).evidence(), get("scope").map(str::to_owned));
     if exchange.request_head().lacks(AUTHORIZATION) {
         resource.protected.insert(operation(exchange), ());

@@ -26,6 +26,26 @@ const CODE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// No figure is given, so this is one that nobody would call short.
 const LONG_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
+/// Those that RFC 7591 defines.
+const REGISTRATION_MEMBERS: [&str; 16] = [
+    "redirect_uris",
+    "token_endpoint_auth_method",
+    "grant_types",
+    "response_types",
+    "client_name",
+    "client_uri",
+    "logo_uri",
+    "scope",
+    "contacts",
+    "tos_uri",
+    "policy_uri",
+    "jwks_uri",
+    "jwks",
+    "software_id",
+    "software_version",
+    "software_statement",
+];
+
 pub fn token(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
     request_format(visit, scene, verdicts);
     clients::identity(visit, scene, verdicts);
@@ -273,7 +293,8 @@ fn refusal(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
     }
 }
 
-/// Only the wording of the refusal can show its cause, so this is never certain.
+/// Only the wording of the refusal can show its cause, so this is certain only where the error code blames a member
+/// too, and the one that is named is an extension that a server which does not know it has to ignore.
 pub fn unknown_parameter(visit: &Visit, verdicts: &mut Verdicts) {
     const COMPLAINTS: [&str; 4] = ["unknown", "unrecognized", "unexpected", "extra"];
     const SUBJECTS: [&str; 5] = ["param", "field", "propert", "key", "member"];
@@ -281,9 +302,13 @@ pub fn unknown_parameter(visit: &Visit, verdicts: &mut Verdicts) {
     let text = response.get("error_description").unwrap_or_default().to_lowercase();
     let complains =
         COMPLAINTS.iter().any(|word| SUBJECTS.iter().any(|subject| text.contains(&format!("{word} {subject}"))));
-    let name = visit.request.values.keys().find(|name| complains && text.contains(name.as_str()));
+    let is_named =
+        |name: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word.eq_ignore_ascii_case(name));
+    let name = visit.request.values.keys().find(|name| complains && is_named(name));
     let problem = name.map(|name| format!("the server refused the request because it does not know {}", quote(name)));
-    verdicts.judge(Rule::ValidRequestRefused, response.at("error_description"), problem).at_most(Level::Should);
+    let is_certain = response.get("error") == Some("invalid_client_metadata")
+        && name.is_some_and(|name| !REGISTRATION_MEMBERS.contains(&name.as_str()));
+    verdicts.judge(Rule::ValidRequestRefused, response.at("error_description"), problem).doubtful_unless(is_certain);
 }
 
 fn requested_scope<'a>(visit: &'a Visit, memory: &'a Memory) -> Option<&'a str> {

@@ -25,6 +25,8 @@ pub struct Cursors {
     issued_anywhere: Table<(u64, ListKind, Id), Origin, REMEMBERED_CURSORS>,
     /// The `nextCursor` of the latest page of each session's list, or else its result, and which.
     latest: Table<(u64, ListKind), (Evidence, bool), REMEMBERED_LISTS>,
+    /// By endpoint, the error code with which a list last failed without a cursor, unless it has since succeeded.
+    failing: Table<(u64, ListKind), i64, REMEMBERED_LISTS>,
 }
 
 struct Issued {
@@ -57,7 +59,11 @@ impl Check for Cursors {
         if let Some(cursor) = cursor {
             self.judge_answer(response, &call.request, kind, cursor, cx, out);
         }
+        if let Some(code) = response.error_code().filter(|_| cursor.is_none()) {
+            self.failing.insert((cx.endpoint.number, kind), code);
+        }
         let Some(result) = response.result() else { return };
+        self.failing.remove(&(cx.endpoint.number, kind));
         let next = next_cursor(response);
         self.latest.insert((cx.session.number, kind), (response.at(next.unwrap_or(result)).evidence(), next.is_some()));
         if let Some(next) = next.map(Id::of) {
@@ -124,6 +130,10 @@ impl Cursors {
     ) {
         let shown = Id::of(cursor);
         if request.faults.has(Rule::CursorNotIssued) || cursor.as_str().is_none() {
+            // A list that fails alike without a cursor never got as far as reading this one.
+            if response.error_code().is_some_and(|code| self.failing.get(&(cx.endpoint.number, kind)) == Some(&code)) {
+                return;
+            }
             let described = format!("`{}` with the cursor {shown}, which the server never gave out,", kind.method());
             let if_served = if cx.session.is_seen_whole() { Level::Should } else { Level::Advice };
             let cause = (described.as_str(), request.at(cursor));

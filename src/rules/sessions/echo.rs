@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table};
+use crate::conversation::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, cors};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
@@ -27,6 +27,8 @@ struct Grant {
     /// The client's latest integer request id in the session.
     last_request: Option<i64>,
     initialized: bool,
+    /// CORS kept the id from the web page that it was meant for.
+    is_hidden: bool,
 }
 
 impl Grant {
@@ -46,11 +48,12 @@ impl Check for Echo {
         if grant.session == cx.session.number {
             out.exercised(Rule::SessionIdMissing, head);
             out.exercised(Rule::SessionIdInvented, head);
+            grant.is_hidden = false;
             for message in exchange.posted.iter().filter(|message| !message.kind.is_response()) {
                 grant.last_request = integer_id(message).or(grant.last_request);
                 grant.initialized |= message.method() == "notifications/initialized";
             }
-        } else if head.lacks(header::SESSION_ID) && is_in_some_session(exchange, cx) {
+        } else if head.lacks(header::SESSION_ID) && !grant.is_hidden && is_in_some_session(exchange, cx) {
             let message = format!("the {} lacks the session id that the server assigned", exchange.http_method());
             out.report(Rule::SessionIdMissing, head.under(grant.revisions), message)
                 .related(&grant.header, "assigned here");
@@ -79,6 +82,7 @@ impl Check for Echo {
             revisions: exchange.revisions,
             last_request: integer_id(&call.request),
             initialized: false,
+            is_hidden: cors::hides(exchange, header::SESSION_ID),
         };
         self.latest.insert((cx.endpoint.number, exchange.agent()), grant);
     }

@@ -10,8 +10,10 @@ use crate::conversation::{
 use crate::protocol::names::header::LAST_EVENT_ID;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
+use crate::rules::connection::silence::IDLE_CURE;
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
+use crate::syntax::duration::spoken;
 use crate::syntax::sse;
 
 /// How long a stream may stay open after its response.
@@ -55,6 +57,8 @@ struct Break {
     end: Evidence,
     /// `None` when the source does not say.
     by: Option<Side>,
+    /// How long it had been silent, if that is a common proxy's idle timeout.
+    idle: Option<Duration>,
     /// How many handshakes the endpoint had seen by then.
     handshakes: u64,
     /// The calls still owed a response; none for the GET stream.
@@ -147,8 +151,9 @@ impl Check for Closing {
         if by.is_none() && stream.last_id.is_none() && ended_at_once(exchange, &end, cx, out) {
             return;
         }
+        let idle = exchange.idle_limit_reached(origin.at).filter(|_| cx.now.is_some());
         if exchange.revisions.is_stateless() {
-            return stateless_stream_ended(exchange, by, end, cx, out);
+            return stateless_stream_ended(exchange, by, idle, end, cx, out);
         }
         let mut calls = std::mem::take(&mut stream.inherited);
         calls.extend(exchange.calls.iter().cloned());
@@ -160,7 +165,7 @@ impl Check for Closing {
         if had_calls && by == Some(Side::Server) && exchange.purpose == Purpose::Post {
             closed_before_response(exchange, &stream, &end, out);
         }
-        self.broken.insert(exchange.number, Break { stream, end, by, handshakes: cx.endpoint.handshakes, calls });
+        self.broken.insert(exchange.number, Break { stream, end, by, idle, handshakes: cx.endpoint.handshakes, calls });
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
@@ -203,7 +208,8 @@ impl Closing {
             let has_moved_on = now >= due + grace && (self.last_request >= due || has_restarted) && !cx.session.shared;
             // A stream that ends with the capture was still open.
             let lost_at = broken.end.origin.at + if is_final { EARLY } else { grace };
-            let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && now > lost_at;
+            let is_over = now > lost_at || is_final && broken.idle.is_some();
+            let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && is_over;
             if !has_moved_on && !is_lost {
                 continue;
             }
@@ -237,6 +243,9 @@ impl Break {
     }
 
     fn abandoned(&self, call: &Call, out: &mut Findings) {
+        if let Some(silence) = self.idle.filter(|_| self.by.is_none() && self.stream.last_id.is_none()) {
+            return cut_while_idle(silence, &self.end, &call.request, out);
+        }
         let (rule, message) = match self.by {
             Some(Side::Client) => (
                 Rule::HungUpWithoutCancel,
@@ -280,6 +289,15 @@ fn ended_at_once(exchange: &Exchange, end: &Evidence, cx: &Context, out: &mut Fi
     has_ended
 }
 
+/// The source does not say who ended the stream, but a recording seldom stops at just such a moment.
+fn cut_while_idle(silence: Duration, end: &Evidence, request: &Message, out: &mut Findings) {
+    let message = format!("the stream ended with no response, after {} of silence", spoken(silence));
+    out.report(Rule::StreamEndedEarly, end, message)
+        .help(IDLE_CURE)
+        .related(request, "the request")
+        .at_most(Level::Should);
+}
+
 fn closed_before_response(exchange: &Exchange, stream: &Stream, end: &Evidence, out: &mut Findings) {
     let may_poll = exchange.revisions.contains(Revision::V2025_11_25);
     if may_poll && stream.last_id.is_some() {
@@ -298,13 +316,25 @@ fn closed_without_retry(stream: &Stream, end: &Evidence, out: &mut Findings) {
     );
 }
 
-fn stateless_stream_ended(exchange: &Exchange, by: Option<Side>, end: Evidence, cx: &Context, out: &mut Findings) {
+fn stateless_stream_ended(
+    exchange: &Exchange,
+    by: Option<Side>,
+    idle: Option<Duration>,
+    end: Evidence,
+    cx: &Context,
+    out: &mut Findings,
+) {
     let is_owed = |call: &Rc<Call>| match call.request.method() {
         "subscriptions/listen" => false,
         "server/discover" => serves_stateless(cx),
         _ => call.cancelled.get().is_none(),
     };
-    if by == Some(Side::Server) && exchange.answer.is_none() && exchange.calls.iter().any(is_owed) {
-        out.report(Rule::StreamEndedEarly, end, "the server closed the stream before the response");
+    let Some(call) = exchange.calls.iter().find(|call| exchange.answer.is_none() && is_owed(call)) else { return };
+    match (by, idle) {
+        (Some(Side::Server), _) => {
+            out.report(Rule::StreamEndedEarly, end, "the server closed the stream before the response");
+        }
+        (None, Some(silence)) => cut_while_idle(silence, &end, &call.request, out),
+        _ => {}
     }
 }

@@ -38,6 +38,7 @@ impl Check for Negotiation {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        task_handle_unrequested(response, &call.request, out);
         let Some(need) = Need::of(&call.request, cx) else { return };
         if call.request.faults.has(Rule::TaskSupportIgnored) {
             return support_unenforced(&need, response, cx, out);
@@ -67,6 +68,29 @@ impl Check for Negotiation {
             .at_most(if is_certain { Level::Must } else { Level::Should });
         }
     }
+}
+
+fn task_handle_unrequested(response: &Message, request: &Message, out: &mut Findings) {
+    let can_be_task = matches!(request.method(), "tools/call" | "sampling/createMessage" | "elicitation/create");
+    if !can_be_task || !response.origin.revisions.is_handshake() {
+        return;
+    }
+    let Some(result) = response.result() else { return };
+    let Some(task) = result.get("task").filter(|task| task.get("taskId").is_some()) else { return };
+    // Beside the ordinary result, `task` is only an unknown member.
+    let is_handle = ["content", "action"].iter().all(|member| result.get(member).is_none());
+    out.report_if(
+        is_handle && request.param("task").is_none(),
+        Rule::TaskHandleUnrequested,
+        response.at(task.key()),
+        || {
+            format!(
+                "{} did not ask to run as a task, but is answered with one in place of its result",
+                quote(request.method())
+            )
+        },
+    )
+    .related(request.at_path(&["params"]), "no `task` here");
 }
 
 fn task_member(request: &Message) -> Option<Value<'_>> {

@@ -60,7 +60,7 @@ pub fn peers(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
         sides.iter().zip(Layout::horizontal(sides.iter().map(|_| Constraint::Fill(1))).split(area).iter())
     {
         let heading = [Span::raw(" "), theme::arrow(*side), Span::styled(side.name(), theme::side(*side))];
-        let name = Span::raw(format!(" {}", words::peers(&trace.report.peers, *side)).trim_end().to_owned());
+        let name = Span::raw(format!(" {}", words::implementations(&trace.report, *side)).trim_end().to_owned());
         let left: Vec<Span> = heading.into_iter().chain([name]).collect();
         let counts = counts(of(*side), area.width >= 60);
         let needed = left.iter().chain(&counts).map(Span::width).sum::<usize>();

@@ -5,6 +5,7 @@ mod empty;
 mod help;
 mod items;
 mod line;
+mod outcomes;
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -26,13 +27,15 @@ pub fn screen(frame: &mut Frame, app: &mut App) {
     let trace = &*shared.lock();
     let rows = [
         Constraint::Length(1),
+        Constraint::Length(outcomes::height(trace, frame.area())),
         Constraint::Length(1),
         Constraint::Length(1),
         Constraint::Fill(1),
         Constraint::Length(1),
     ];
-    let [title, peers, tabs, body, footer] = Layout::vertical(rows).areas(frame.area());
+    let [title, servers, peers, tabs, body, footer] = Layout::vertical(rows).areas(frame.area());
     chrome::title(frame, title, app, trace);
+    outcomes::draw(frame, servers, trace);
     chrome::peers(frame, peers, app, trace);
     app.areas.tabs = chrome::tabs(frame, tabs, app, trace);
     (app.areas.list, app.areas.detail, app.is_ticking) = Default::default();

@@ -109,6 +109,7 @@ fn judge(
 fn publish(trace: &Shared, report: Report, is_behind: bool) {
     let mut trace = trace.lock();
     report.notes.iter().for_each(|note| trace.notice(note));
+    report.missed().iter().for_each(|why| trace.notice(&format!("some traffic was not judged: {why}")));
     trace.lag = Duration::from_micros(if is_behind { trace.now() - trace.clock } else { 0 });
     trace.report = report;
     trace.version += 1;

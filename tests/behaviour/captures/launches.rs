@@ -114,7 +114,7 @@ fn every_reader_tells_the_launches_of_the_sample_apart() {
     for command in ["lint v2.jsonl", "lint saved.jsonl", "lint v2.har", "watch v2.jsonl"] {
         let verdict = project.judge(&format!("mcplint {command} --format json"));
         verdict.assert(1, 11);
-        assert_eq!(verdict.alarms(), [("stray-output", 1)], "{command}");
+        assert_eq!(verdict.alarms(), [("nothing-offered", 2), ("stray-output", 1)], "{command}");
     }
     let printed = |command: &str| {
         let output = project.run(&format!("mcplint {command}"));

@@ -146,7 +146,7 @@ impl Verdict {
     #[track_caller]
     fn assert_incomplete(&self, words: &str) {
         assert!(self.count("unchecked") > 0 && self.alarms().is_empty(), "{self:#?}");
-        //EXIT2 assert_eq!(self.code, 2, "{self:#?}");
+        assert_eq!(self.code, 2, "{self:#?}");
         self.assert_says(words);
     }
 }

@@ -183,7 +183,7 @@ fn pipes_and_descriptors_are_written_to_and_not_replaced() {
     folder.shell("echo before >appended; mcplint lint run.txt -o /dev/fd/3 3>>appended; echo after >>appended");
     folder.shell("mkfifo pipe; { echo before; cat pipe; echo after; } >piped & mcplint lint run.txt -o pipe; wait");
     for text in ["log", "appended", "piped"].map(|name| folder.read(name)) {
-        assert!(text.starts_with("before\nerror[") && text.ends_with("\nafter\n"), "{text}");
+        assert!(text.starts_with("before\nServer ") && text.ends_with("\nafter\n"), "{text}");
     }
     assert_eq!(folder.shell("mcplint export run.txt -o /dev/null").0, 0);
 }

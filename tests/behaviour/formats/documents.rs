@@ -120,7 +120,7 @@ fn junit_fails_just_what_fails_the_run() {
 fn annotations_and_the_job_summary_point_at_the_line() {
     let folder = Folder::faulty();
     let annotation = format!("::error title=mcplint ({RULE}),file=notes.jsonl,line=10::progress went from 2 to 2%0A");
-    assert!(folder.lint("--format github").stdout.starts_with(&annotation));
+    assert!(folder.lint("--format github").stdout.lines().nth(2).unwrap().starts_with(&annotation));
     let summary = folder.lint("--format markdown").stdout;
     assert_holds(
         &summary,

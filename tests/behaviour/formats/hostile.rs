@@ -85,7 +85,10 @@ fn markdown_has_markup_only_inside_code() {
     let ours = regex::Regex::new(r"\[source\]\(<https://[^>]+>\)|</?(details|summary)>").unwrap();
     let live = ours.replace_all(&inert.replace_all(&text, ""), "").into_owned();
     assert!(!live.contains(['<', '[', '`']) && !live.contains("**x**"), "{live}");
-    assert!(live.lines().filter(|line| line.starts_with('|')).all(|row| row.matches('|').count() == 7), "{live}");
+    assert!(
+        live.lines().filter(|line| line.starts_with('|')).all(|row| [4, 7].contains(&row.matches('|').count())),
+        "{live}"
+    );
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_score_follows_from_the_exercised_rules() {
     let (musts, shoulds) = (count("must", &["passed", "failed"]), count("should", &["passed"]));
     let [client, server] = [&report["scores"][0], &report["scores"][1]];
     assert_eq!(server["must"], json!({"passed": musts - 1, "exercised": musts}));
-    assert_eq!([&server["score"], &server["strict"]], [70 * (musts - 1) / musts + 30, 0]);
+    assert_eq!([&server["base"], &server["strict"]], [70 * (musts - 1) / musts + 30, 0]);
     assert_eq!(server["exercised"], musts + shoulds);
     assert!(server["applicable"].as_u64() > server["exercised"].as_u64());
     assert_eq!([&client["score"], &client["strict"]], [100, 100]);
@@ -30,10 +30,13 @@ fn a_score_follows_from_the_exercised_rules() {
 fn the_summary_and_the_badge_show_it_beside_how_much_was_exercised() {
     let folder = Folder::faulty();
     let scored = server(&folder, "");
-    let (mark, exercised, all) = (format!("A {}", scored["score"]), &scored["exercised"], &scored["applicable"]);
+    let (mark, exercised, all) = (format!("C {}", scored["score"]), &scored["exercised"], &scored["applicable"]);
     let text = folder.lint("--badge badge.svg").stdout;
-    assert_holds(&text, &[&format!("score   {mark}, strict 0; "), &format!("{exercised} of {all} rules exercised")]);
-    assert_holds(&text, &["strict 0 in progress; ", "score   A 100, strict 100"]);
+    assert_holds(
+        &text,
+        &[&format!("score   {mark}; an error allows at most a C; "), &format!("{exercised} of {all} rules exercised")],
+    );
+    assert_holds(&text, &["score   A 100; "]);
     assert_holds(
         &folder.read("badge.svg"),
         &[">MCP server<", &format!(">{mark}<"), &format!(">{exercised}/{all} rules<")],

@@ -66,7 +66,7 @@ fn another_revision_fails_whatever_is_selected() {
 
 #[test]
 fn a_revision_that_was_never_seen_does_not_pass() {
-    let refusal = r#"<-- {"jsonrpc":"2.0","id":1,"error":{"code":-32603,"message":"Not today"}}"#;
+    let refusal = r#"<-- {"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"No such tool"}}"#;
     let project = Project::of(format!("--> {}\n{refusal}\n", mcp::call(1)));
     assert_eq!(project.lint("").code, 0);
     project.lint("--revision 2026-07-28").refuses("no request succeeded");

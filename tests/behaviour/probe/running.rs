@@ -199,7 +199,7 @@ fn a_server_that_cannot_be_probed_is_reported_with_the_cause() {
     let (home, port) = (tempfile::tempdir().unwrap(), ClosedPort::new());
     let quits = ["--", "sh", "-c", "echo 'no database' >&2; exit 3"];
     for (args, expected) in [
-        (&quits[..], "exited with code 3 before it wrote any message; its last stderr: no database"),
+        (&quits[..], "exited with code 3 at start-up: `no database`"),
         (&["--", "./absent"], "cannot start `./absent`"),
         (&[&port.url()], "nothing is listening at"),
         (&["server.js"], "a command goes after --"),
@@ -215,11 +215,17 @@ fn a_server_that_cannot_be_probed_is_reported_with_the_cause() {
 fn a_case_cut_by_the_total_timeout_is_no_timeout_of_the_server() {
     let args = ["--case", "conformance/tool-call", "--timeout", "1000", "--total-timeout"];
     // On a busy machine the time may be up before the server has started.
-    let report = ["0.5", "2", "8", "32"].into_iter().find_map(|seconds| {
-        Some(serve("stuck", Transport::Http).report(&[&args[..], &[seconds]].concat()))
-            .filter(|report| report["probe"].is_object())
+    let output = ["0.5", "2", "8", "32"].into_iter().find_map(|seconds| {
+        Some(serve("stuck", Transport::Http).run(&[&["probe", "--format", "json"], &args[..], &[seconds]].concat()))
+            .filter(|output| report_of(output)["probe"].is_object())
     });
-    let report = report.unwrap();
+    let output = output.unwrap();
+    let report = report_of(&output);
+    assert!(
+        output.status.code() == Some(2) && stderr(&output).contains("6 of the cases ran out of time"),
+        "{output:?}"
+    );
+    assert!(report["scores"][0]["grade"].is_null());
     assert_eq!(each(&report["probe"]["cases"], "status"), ["out of time"; 6]);
     assert_eq!(report["findings"], json!([]));
 }

@@ -17,7 +17,7 @@ fn a_dead_upstream_gets_a_502_and_is_mentioned_once() {
     }
     assert_eq!(proxy.recorded("end", 3, &["reason", "by"]), ["undelivered null"; 3]);
     let (code, report) = proxy.lint();
-    assert_eq!((code, report["findings"].as_array().unwrap().len()), (2, 0));
+    assert_eq!((code, report["findings"].as_array().unwrap().len()), (1, 1));
 
     let mut rig = Rig::of(proxy, port.open());
     rig.call("/mcp", "");

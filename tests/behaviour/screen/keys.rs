@@ -54,9 +54,9 @@ fn groups_and_json_fold() {
 fn the_mouse_picks_tabs_and_rows() {
     let click = |column: u16, row: u16| format!("\x1b[<0;{column};{row}M\x1b[<0;{column};{row}m");
     let (_folder, mut terminal) = watching(SMALL);
-    terminal.press(&click(30, 8)).shows("╭ tools/list");
-    terminal.press("\x1b[<64;30;8M").shows("╭ initialize");
-    terminal.press(&click(33, 3)).shows("2 tools listed");
+    terminal.press(&click(30, 9)).shows("╭ tools/list");
+    terminal.press("\x1b[<64;30;9M").shows("╭ initialize");
+    terminal.press(&click(33, 4)).shows("2 tools listed");
 }
 
 #[test]

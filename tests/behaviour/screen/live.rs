@@ -50,9 +50,10 @@ fn a_dead_upstream_is_said_and_a_signal_restores_the_terminal() {
     let (folder, port) = (tempfile::tempdir().unwrap(), ClosedPort::new());
     let (mut terminal, _client) = calling(&folder, &port.url(), &[]);
     terminal.shows("not sent");
+    terminal.shows("server not open: nothing is listening");
     signal(&terminal, Signal::TERM);
     let (code, left) = terminal.end();
-    assert!(code == 2 && left.contains("no MCP traffic was seen"), "{left}");
+    assert!(code == 1 && left.contains("could not be reached"), "{left}");
 }
 
 #[test]

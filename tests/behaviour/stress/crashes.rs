@@ -23,7 +23,7 @@ fn the_proxy_outlives_a_crash_at_any_record_and_blames_nobody() {
         rig.call("/mcp", "");
         rig.proxy.said("mcplint has a bug");
         rig.call("/mcp", "");
-        assert_eq!(rig.proxy.stop(), 0, "{failpoint}: {}", rig.proxy.stderr());
+        assert_eq!(rig.proxy.stop(), 2, "{failpoint}: {}", rig.proxy.stderr());
         let report = rig.proxy.report();
         assert!(findings(&report).is_empty() && report["summary"]["messages"].as_u64() >= Some(4), "{report}");
         assert_noted(&report, OUR_BUG);

@@ -1,6 +1,7 @@
 //! The records of one HAR entry.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::model::{self, Chunk, EventSourceMessage};
 use super::parts::{
@@ -11,8 +12,8 @@ use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_la
 use crate::capture::record::{
     End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
 };
-use crate::protocol::Side;
 use crate::protocol::names::{header, media};
+use crate::protocol::{Side, idle};
 use crate::syntax::sse::{self, Piece, Splitter};
 
 pub struct Step {
@@ -158,7 +159,11 @@ impl Flow {
         let length = size(content.size).filter(|size| *size > 0).or(declared);
         let bodiless = matches!(head.status, 204 | 304) || self.method == "HEAD" || length == Some(0);
         let bytes = bytes_of(content);
-        let sure_of_empty = bytes.is_some() && recorder == Recorder::Other && (!is_stream || rest.chunks.is_some());
+        // Recorders also write an empty text for a stream that they did not keep, so that takes more proof.
+        let lasted = Duration::from_micros(self.end.abs_diff(at));
+        let was_silent = size(rest.body_size) == Some(0) && idle::is_common_timeout(lasted);
+        let sure_of_empty =
+            bytes.is_some() && recorder == Recorder::Other && (!is_stream || rest.chunks.is_some() || was_silent);
         let bytes = bytes.unwrap_or_default();
         let sent_more =
             length.or(size(rest.body_size).filter(|_| recorder == Recorder::Other)).is_some_and(|size| size > 0);

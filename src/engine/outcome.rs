@@ -1,0 +1,169 @@
+//! Whether each server worked, and how far things got.
+
+mod dropped;
+mod http;
+mod page;
+mod process;
+mod requests;
+mod tracker;
+
+pub use tracker::Tracker;
+
+use serde::Serialize;
+
+use super::{Finding, Severity};
+use crate::conversation::{CallCounts, ListKind, Opened, Stage};
+use crate::protocol::Side;
+use crate::rulebook::{Rule, RuleInfo};
+use crate::rules::connection::{Excuse, Goal};
+
+/// Per server. The findings hold those past it, which no later launch can excuse.
+const MAX_PROBLEMS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OutcomeStatus {
+    Worked,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// By the server's own account.
+    pub name: Option<String>,
+    pub version: Option<String>,
+    /// Its URL or its command.
+    pub address: Option<String>,
+    /// An index into the report's sources: the first that shows the server.
+    pub source: usize,
+    /// How many processes of a stdio server there were; 0 on HTTP.
+    pub launches: u64,
+    pub is_reached: bool,
+    pub is_logged_in: bool,
+    pub opened: Option<Opened>,
+    /// The entries of each kind of list that succeeded.
+    pub listed: [Option<u64>; ListKind::ALL.len()],
+    /// `None` in a probe, whose calls are meant to fail.
+    pub calls: Option<CallCounts>,
+    pub is_tool_called: bool,
+    pub ending: Option<String>,
+    /// In the order that they occurred.
+    pub problems: Vec<Problem>,
+}
+
+/// What stopped the client, or seems to have.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    /// `None` while the run goes on and a success may still follow.
+    pub rule: Option<&'static RuleInfo>,
+    pub side: Side,
+    pub topic: String,
+    pub source: usize,
+    pub stage: Stage,
+    pub cause: String,
+    pub cure: String,
+    pub is_certain: bool,
+    pub excuse: Option<Excuse>,
+}
+
+impl Problem {
+    pub fn of_finding(finding: &Finding, stage: Stage) -> Problem {
+        Problem {
+            rule: Some(finding.rule),
+            side: finding.side,
+            topic: finding.topic.clone(),
+            source: finding.occurrences.first().map_or(0, |first| first.source),
+            stage,
+            cause: finding.message.clone(),
+            cure: finding.help.clone(),
+            is_certain: finding.severity == Severity::Error,
+            excuse: None,
+        }
+    }
+}
+
+impl Outcome {
+    pub fn status(&self) -> OutcomeStatus {
+        let is_unserved = |calls: CallCounts| {
+            calls.results() == 0 && calls.failed + calls.timed_out + calls.unanswered + calls.unseen > 0
+        };
+        match self.problem() {
+            Some(problem) if problem.is_certain => OutcomeStatus::Failed,
+            None if self.opened.is_some() && !self.calls.is_some_and(is_unserved) => OutcomeStatus::Worked,
+            _ => OutcomeStatus::Unknown,
+        }
+    }
+
+    /// The first failure or, if there is none, the first doubt. A call that timed out casts no doubt on
+    /// a server that has served others.
+    pub fn problem(&self) -> Option<&Problem> {
+        let has_results = self.calls.is_some_and(|calls| calls.results() > 0);
+        let casts_doubt = |problem: &&Problem| {
+            !(has_results && problem.rule.is_some_and(|rule| rule.index == Rule::CallTimedOut as usize))
+        };
+        self.problems.iter().find(|problem| problem.is_certain).or(self.problems.iter().find(casts_doubt))
+    }
+
+    /// The step that failed, or else the last one that was tried.
+    pub fn stage(&self) -> Stage {
+        match self.problem() {
+            Some(problem) => problem.stage,
+            None if self.is_tool_called || self.calls.is_some_and(|calls| calls != CallCounts::default()) => {
+                Stage::Call
+            }
+            None if self.listed.iter().any(Option::is_some) => Stage::List,
+            None if self.is_reached => Stage::Open,
+            None => Stage::Reach,
+        }
+    }
+
+    pub fn add_problem(&mut self, problem: Problem) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(problem);
+        } else if let Some(doubt) = self.problems.iter_mut().find(|kept| problem.is_certain && !kept.is_certain) {
+            *doubt = problem;
+        }
+    }
+
+    /// Whether `other`, from another capture, is of the same server.
+    pub(super) fn is_same_server(&self, other: &Outcome) -> bool {
+        let names_agree = self.name == other.name || self.name.is_none() || other.name.is_none();
+        self.address == other.address
+            && if self.address.is_some() { names_agree } else { self.name.is_some() && self.name == other.name }
+    }
+
+    /// Adds what a later capture shows of the same server. Returns the problems that either one excuses.
+    pub(super) fn merge(&mut self, mut later: Outcome) -> Vec<Problem> {
+        let mut excused = Vec::new();
+        // Separate recordings of a URL are separate runs, but one run may launch a command many times.
+        if self.launches > 0 && self.address.is_some() {
+            excused.extend(
+                self.problems
+                    .extract_if(.., |problem| problem.excuse.is_some_and(|excuse| later.has_reached(excuse.goal))),
+            );
+            let is_excused = |excuse: Excuse| excuse.is_any_launch && self.has_reached(excuse.goal);
+            excused.extend(later.problems.extract_if(.., |problem| problem.excuse.is_some_and(is_excused)));
+        }
+        (self.name, self.version) = (self.name.take().or(later.name), later.version.or(self.version.take()));
+        self.launches += later.launches;
+        self.is_reached |= later.is_reached;
+        self.is_logged_in |= later.is_logged_in;
+        self.is_tool_called |= later.is_tool_called;
+        self.opened = self.opened.or(later.opened);
+        self.listed.iter_mut().zip(later.listed).for_each(|(own, later)| *own = later.or(*own));
+        self.calls.iter_mut().zip(later.calls).for_each(|(own, later)| own.add(later));
+        self.ending = later.ending.or(self.ending.take());
+        later.problems.into_iter().for_each(|problem| self.add_problem(problem));
+        excused
+    }
+
+    fn has_reached(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Open => self.opened.is_some() && self.problems.iter().all(|problem| problem.stage > Stage::Open),
+            Goal::List(kind) => self.listed[kind as usize].is_some(),
+            Goal::Call => self.calls.is_some_and(|calls| calls.results() > 0),
+            Goal::Use => self.listed.iter().any(Option::is_some) || self.has_reached(Goal::Call),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Tells a stdio server that died from one that its host stopped.
+
+use std::time::Duration;
+
+use super::requests::{SHORTEST_WAIT, pending, waited};
+use super::tracker::Tracked;
+use crate::capture::record::{End, EndReason, FrameKind};
+use crate::conversation::{Context, Origin, RawFrame, Server, Stage};
+use crate::protocol::Side;
+use crate::rules::Findings;
+use crate::rules::connection::exit::{self, Exit, SIGKILL};
+use crate::rules::connection::stderr::Stderr;
+
+/// SIGHUP, SIGINT and SIGTERM. Hosts send them to the whole process tree, so `wrap` may not see them first.
+const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
+
+#[derive(Default)]
+pub struct Process {
+    stderr: Stderr,
+    has_written: bool,
+    /// Where the client closed stdin or sent a signal, while the server was still there.
+    client_left: Option<Origin>,
+    is_signalled: bool,
+    /// Where the server closed stdout, while the client was still there.
+    server_left: Option<Origin>,
+    has_ended: bool,
+    has_died: bool,
+}
+
+impl Process {
+    pub fn died_silent(&self) -> bool {
+        self.has_died && !self.has_written
+    }
+
+    #[inline]
+    pub fn note_line(&mut self, frame: &RawFrame, server: &mut Server) {
+        server.is_reached = true;
+        if frame.kind == FrameKind::Stderr {
+            self.stderr.push(frame.origin, frame.text);
+        } else {
+            self.has_written |= frame.origin.from == Side::Server;
+        }
+    }
+
+    pub fn note_end(&mut self, end: &End, origin: Origin, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+        let is_first = self.client_left.is_none() && self.server_left.is_none();
+        match (end.reason, end.by) {
+            (EndReason::Undelivered, _) => {
+                (self.has_ended, self.has_died) = (true, true);
+                tracked.fail(exit::not_started(end, origin), out);
+            }
+            (EndReason::Signalled, _) | (EndReason::Closed, Some(Side::Client)) if self.server_left.is_none() => {
+                self.client_left.get_or_insert(origin);
+                self.is_signalled |= end.reason == EndReason::Signalled;
+            }
+            (EndReason::Closed, Some(Side::Server)) if is_first => self.server_left = Some(origin),
+            (EndReason::Exited, _) => {
+                tracked.server.is_reached = true;
+                self.conclude(Some(end), origin, tracked, cx, out);
+            }
+            _ => {}
+        }
+    }
+
+    /// For a capture that ends before the process does, as when the host kills `wrap`.
+    pub fn finish(&mut self, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+        if let Some(origin) = self.server_left.or(self.client_left).filter(|_| !self.has_ended) {
+            self.conclude(None, origin, tracked, cx, out);
+        }
+    }
+
+    fn conclude(&mut self, end: Option<&End>, place: Origin, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+        self.has_ended = true;
+        let (signal, oldest) = (end.and_then(exit::signal_of), pending(cx).next());
+        let is_stopped = self.is_signalled || signal.is_some_and(|signal| STOP_SIGNALS.contains(&signal));
+        let is_abnormal = end.is_some_and(|end| end.code != Some(0));
+        let is_opened = tracked.server.opened.is_some();
+        let has_timed_out = |left: Origin| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(SHORTEST_WAIT));
+        self.has_died = !is_stopped
+            && match self.client_left {
+                // A shell pipe closes stdin at once, and the server still owes its answers.
+                Some(left) => {
+                    is_abnormal && signal != Some(SIGKILL) && (oldest.is_some() || !is_opened) && !has_timed_out(left)
+                }
+                None => oldest.is_some() || !tracked.server.is_established || is_abnormal && signal != Some(SIGKILL),
+            };
+        tracked.server.ending = Some(match (self.client_left, is_stopped) {
+            _ if self.has_died => format!("the server {}", exit::how(end)),
+            (_, true) => "the client stopped it with a signal".to_owned(),
+            (Some(_), _) => "the client closed it".to_owned(),
+            (None, _) => format!("the server {}", exit::how(end)),
+        });
+        // A server that has refused the opening may well exit, and the refusal says more.
+        let has_refused = !is_opened && self.has_written && tracked.server.attempt.is_some() && oldest.is_none();
+        let may_have_answered = cx.session.gap.is_some() && !is_abnormal;
+        if self.has_died && !has_refused && !may_have_answered {
+            let stage = if is_opened { Stage::Call } else { Stage::Open };
+            let since = oldest.map(|call| call.request.origin).or(tracked.server.last_result).filter(|_| is_opened);
+            let stderr = self.stderr.error_line(since.map_or(0, |since| since.sequence));
+            let pending = oldest.map(|call| &*call.request);
+            tracked.fail(exit::server_exited(Exit { end, place, pending, stderr }, stage), out);
+            return super::requests::pending(cx).for_each(|call| call.is_counted.set(true));
+        }
+        let left = self.client_left.unwrap_or(place);
+        if tracked.server.opening.as_ref().is_some_and(|opening| opening.origin.sequence < left.sequence) {
+            tracked.server.abandoned = Some(left);
+        }
+        for call in pending(cx) {
+            // Without a clock, a call that is open at the end may just have been sent.
+            if !is_opened
+                || cx.session.gap.is_some()
+                || waited(call, &left, cx).unwrap_or(Duration::ZERO) >= SHORTEST_WAIT
+            {
+                tracked.note_given_up(call, &left, SHORTEST_WAIT, cx, out);
+            }
+            call.is_counted.set(true);
+        }
+        if let Some((attempt, line)) = tracked
+            .server
+            .attempt
+            .as_mut()
+            .zip(self.stderr.error_line(0))
+            .filter(|(_, line)| line.evidence.origin.sequence < left.sequence)
+        {
+            attempt.refusal.diagnosis.related = Some((line.evidence, "its stderr"));
+        }
+    }
+}

@@ -1,0 +1,331 @@
+//! What became of each request of the client's, on any transport.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::tracker::{Tracked, Tracker};
+use crate::conversation::{
+    AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Origin, Pairing, Refusal,
+    RefusalKind, Transport,
+};
+use crate::protocol::Side;
+use crate::rules::Findings;
+use crate::rules::connection::{self, refusals, silence};
+
+/// A cancellation that comes sooner is a test of cancelling, since no timeout is this short.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(200);
+/// A client that leaves sooner after a request was leaving anyway.
+pub const SHORTEST_WAIT: Duration = Duration::from_millis(900);
+/// Hosts wait about this long for a server to open.
+pub const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What a request means for the outcome.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Initialize,
+    Discover,
+    List(ListKind),
+    Call,
+    /// Its answer may rightly take for ever.
+    Stream,
+    Ping,
+    Other,
+}
+
+impl Role {
+    #[inline]
+    pub fn of(request: &Message) -> Role {
+        match request.method() {
+            "tools/call" | "resources/read" | "prompts/get" => Role::Call,
+            "initialize" => Role::Initialize,
+            "server/discover" => Role::Discover,
+            "subscriptions/listen" | "tasks/result" => Role::Stream,
+            "ping" => Role::Ping,
+            method => ListKind::listed_by(method).map_or(Role::Other, Role::List),
+        }
+    }
+
+    pub fn is_opening(self) -> bool {
+        matches!(self, Role::Initialize | Role::Discover)
+    }
+}
+
+/// How long `call` had waited by `moment`, if the source has a clock.
+pub fn waited(call: &Call, moment: &Origin, cx: &Context) -> Option<Duration> {
+    cx.now.map(|_| moment.at.saturating_sub(call.request.origin.at))
+}
+
+/// The client's requests that the server still owes an answer, oldest first.
+pub fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Rc<Call>> + use<'a> {
+    // A server of the handshake era may ignore `server/discover` for good.
+    let is_open = cx.session.handshake.result.is_some();
+    cx.session.calls.open().filter(move |call| {
+        let role = Role::of(&call.request);
+        call.sender() == Side::Client
+            && !call.is_counted.get()
+            && role != Role::Stream
+            && !(is_open && role == Role::Discover)
+    })
+}
+
+impl Tracker {
+    pub(super) fn note_client_notification(&mut self, notification: &Message, cx: &Context, out: &mut Findings) {
+        match notification.method() {
+            // On HTTP, the response says whether the server took it.
+            "notifications/initialized" if cx.exchange.is_none() => {
+                self.server(cx).into_iter().for_each(|tracked| tracked.note_initialized());
+            }
+            "notifications/cancelled" => {
+                let id = notification.param("requestId").map(Id::of);
+                let call = id.and_then(|id| cx.session.calls.open_with_id(Side::Client, &id).next_back());
+                let Some(call) = call.filter(|call| !self.is_dropped(call)) else { return };
+                if let Some(tracked) = self.server(cx) {
+                    tracked.note_given_up(call, &notification.origin, SHORTEST_TIMEOUT, cx, out);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Tracked {
+    #[inline]
+    pub fn note_request(&mut self, request: &Message) {
+        if Role::of(request) != Role::Call {
+            return;
+        }
+        let calls = &mut self.server.calls;
+        calls.unanswered += 1;
+        self.server.is_tool_called |= request.method() == "tools/call";
+        // Clients send the same request again after a login or in a new session, and that is one call.
+        if self.http.retriable.is_some() && self.http.retriable == request.id {
+            (self.http.retriable, calls.failed) = (None, calls.failed.saturating_sub(1));
+        }
+    }
+
+    pub fn note_initialized(&mut self) {
+        self.server.is_established |= self.server.opened.is_some();
+    }
+
+    /// Takes the call out of the unanswered ones, and says whether it is still to be counted.
+    pub fn take_unanswered(&mut self, call: &Call) -> bool {
+        let is_due = !call.is_counted.replace(true) && Role::of(&call.request) == Role::Call;
+        self.server.calls.unanswered = self.server.calls.unanswered.saturating_sub(is_due.into());
+        is_due
+    }
+
+    /// The answer to the call may have come, but is not in the capture.
+    pub fn note_unseen(&mut self, call: &Call) {
+        self.server.has_gap = true;
+        self.server.calls.unseen += u64::from(self.take_unanswered(call));
+    }
+
+    #[inline]
+    pub fn note_response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
+        match (response.kind, pairing.call()) {
+            (MessageKind::Result, call) => self.note_result(response, call.map(Rc::as_ref), cx),
+            (_, Some(call)) => self.note_error(response, call, cx, out),
+            (_, None) => {}
+        }
+    }
+
+    #[inline]
+    fn note_result(&mut self, response: &Rc<Message>, call: Option<&Call>, cx: &Context) {
+        let role = call.map_or(Role::Other, |call| Role::of(&call.request));
+        if call.is_some_and(|call| self.take_unanswered(call)) {
+            let is_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
+            *if is_error { &mut self.server.calls.tool_errors } else { &mut self.server.calls.succeeded } += 1;
+        }
+        // Servers answer a ping before the handshake and without a login, so it shows neither.
+        if role == Role::Ping {
+            return;
+        }
+        let server = &mut self.server;
+        server.last_result = Some(response.origin);
+        server.is_logged_in =
+            server.is_logged_in || cx.exchange.is_some_and(|exchange| exchange.credential().is_some());
+        (server.interruption, server.login) = (None, None);
+        if role != Role::Call || !server.is_established {
+            self.note_other_result(response, call, role, cx);
+        }
+    }
+
+    #[inline(never)]
+    fn note_other_result(&mut self, response: &Rc<Message>, call: Option<&Call>, role: Role, cx: &Context) {
+        let server = &mut self.server;
+        if role.is_opening() {
+            (server.opening, server.abandoned) = (Some(Rc::clone(response)), None);
+            // A refusal of `notifications/initialized` stands until a client gets past that step.
+            server.attempt.take_if(|_| server.opened.is_none());
+            // The client has recovered from these by opening again.
+            let is_overcome = |refusal: &mut Refusal| {
+                matches!(refusal.kind, RefusalKind::Unauthorized | RefusalKind::SessionLost | RefusalKind::Unreachable)
+            };
+            server.lists.iter_mut().for_each(|list| drop(list.refusal.take_if(is_overcome)));
+            server.refused_call.take_if(is_overcome);
+        }
+        let took = call.filter(|_| role.is_opening()).and_then(|call| waited(call, &response.origin, cx));
+        server.opened.get_or_insert(Opened { revision: response.origin.revisions.single(), took });
+        server.is_established |= role != Role::Initialize;
+        let Some((Role::List(kind), call)) = call.map(|call| (role, call)) else { return };
+        let list = &mut server.lists[kind as usize];
+        match response.result().and_then(|result| result.get(kind.members().0)).filter(|entries| entries.is_array()) {
+            Some(entries) => {
+                let earlier =
+                    list.entries.filter(|_| call.request.param("cursor").is_some_and(|cursor| !cursor.is_null()));
+                list.is_faulty = !response.faults.is_empty();
+                list.entries = Some(earlier.unwrap_or(0) + entries.items().count() as u64);
+            }
+            None if response.result_type() == Some("complete") => {
+                list.refusal.get_or_insert_with(|| refusals::list_without_entries(response, kind));
+            }
+            None => {}
+        }
+    }
+
+    #[cold]
+    fn note_error(&mut self, response: &Message, call: &Call, cx: &Context, out: &mut Findings) {
+        // An error after a cancellation only confirms it.
+        if call.cancelled.get().is_some() {
+            return;
+        }
+        let refusal = refusals::of_error(&call.request, response, cx);
+        let was_handled = match refusal.kind {
+            RefusalKind::Deserved if refusal.diagnosis.side == Side::Server => call.request.target().is_some(),
+            RefusalKind::Deserved | RefusalKind::Failed => !cx.is_refused(),
+            _ => false,
+        };
+        // A recording that began late may hold nothing but such an error, from a server that is open.
+        if was_handled && !Role::of(&call.request).is_opening() && self.server.attempt.is_none() {
+            self.server.opened.get_or_insert(Opened { revision: response.origin.revisions.single(), took: None });
+            self.server.is_established = true;
+        }
+        self.note_refused(call, refusal, cx, out);
+    }
+
+    pub fn note_refused(&mut self, call: &Call, refusal: Refusal, cx: &Context, out: &mut Findings) {
+        let is_redirected = cx.status().is_some_and(|status| (300..400).contains(&status));
+        if self.take_unanswered(call) && !is_redirected {
+            self.server.calls.failed += 1;
+            self.http.retriable = cx.is_refused().then(|| call.id.clone());
+        }
+        cx.exchange.into_iter().for_each(|exchange| self.note_sessionless_refusal(exchange));
+        if out.injected().struck(call.request.origin.exchange) {
+            // The server might have accepted this try, had it been let through.
+            self.server.awaited = Some(call.request.origin);
+        } else {
+            self.note_refusal(&call.request, refusal, cx);
+        }
+    }
+
+    /// Keeps the refusal of a request or a notification where it may turn out to explain a failure.
+    pub fn note_refusal(&mut self, request: &Message, refusal: Refusal, cx: &Context) {
+        let (role, server) = (Role::of(request), &mut self.server);
+        // Anyone may test a session id that was never issued, or one that has been deleted.
+        let is_own_session = cx.session.seen_from_start && !self.http.deleted.contains(&cx.session.number);
+        let is_test =
+            refusal.kind == RefusalKind::Deserved || refusal.kind == RefusalKind::SessionLost && !is_own_session;
+        if !server.is_established {
+            // Once `initialize` has succeeded, only the client's next step can still keep the server from opening.
+            if server.opened.is_none() || !role.is_opening() && !(is_test && server.attempt.is_none()) {
+                server.note_attempt(
+                    if role == Role::Discover { AttemptRank::Discovery } else { AttemptRank::Request },
+                    refusal,
+                );
+            }
+            return;
+        }
+        if !matches!(role, Role::List(_) | Role::Call)
+            || is_test && (role == Role::Call || refusal.kind != RefusalKind::Deserved)
+        {
+            return;
+        }
+        let diagnosis = || Box::new(refusal.diagnosis.clone());
+        match refusal.kind {
+            RefusalKind::Unreachable => server.interruption = Some(Interruption::Unreachable(diagnosis())),
+            RefusalKind::SessionLost if server.interruption.is_none() => {
+                server.interruption = Some(Interruption::SessionLost(diagnosis()));
+            }
+            _ => {}
+        }
+        match role {
+            Role::List(kind) if request.param("cursor").is_none() => {
+                let kept = &mut server.lists[kind as usize].refusal;
+                if kept.is_none() || !is_test {
+                    *kept = Some(refusal);
+                }
+            }
+            Role::Call if server.calls.results() == 0 => server.refused_call = Some(refusal),
+            _ => {}
+        }
+    }
+
+    /// The client stopped waiting at `moment`. That is a timeout if it had waited for `least`.
+    pub fn note_given_up(&mut self, call: &Call, moment: &Origin, least: Duration, cx: &Context, out: &mut Findings) {
+        if call.is_counted.get() {
+            return;
+        }
+        if cx.session.gap.is_some_and(|gap| gap.sequence > call.request.origin.sequence) && cx.exchange.is_none() {
+            return self.note_unseen(call);
+        }
+        let (role, waited) = (Role::of(&call.request), waited(call, moment, cx));
+        let is_timeout = waited.is_none_or(|waited| waited >= least);
+        let is_call = self.take_unanswered(call);
+        *if is_timeout { &mut self.server.calls.timed_out } else { &mut self.server.calls.cancelled } +=
+            u64::from(is_call);
+        // The server may be waiting for the client, or its answer may have been lost.
+        let is_excused =
+            cx.session.calls.open().any(|asked| asked.sender() == Side::Server && asked.request.method() != "ping")
+                || out.injected().struck(call.request.origin.exchange)
+                || self.server.is_established && cx.session.missed_since(Side::Server, &call.request.origin);
+        if is_excused || role == Role::Stream {
+            return;
+        }
+        let mut refusal = silence::unanswered(&call.request, waited, cx);
+        if !self.server.is_established {
+            // A host may stop a server at once and launch it again.
+            refusal.kind = if is_timeout { refusal.kind } else { RefusalKind::Deserved };
+            return self.note_refusal(&call.request, refusal, cx);
+        }
+        let is_never_listed = matches!(role, Role::List(kind) if self.server.list(kind).entries.is_none());
+        if is_timeout && is_never_listed {
+            self.note_refusal(&call.request, refusal, cx);
+        } else if is_timeout && matches!(role, Role::Call | Role::List(_)) {
+            self.fail(connection::call_timed_out(refusal.diagnosis), out);
+        }
+    }
+
+    /// The recording stopped while `call` was waiting, which says something only after a long wait.
+    pub fn note_cut_off(&mut self, call: &Call, cx: &Context, out: &mut Findings) {
+        let (role, sent) = (Role::of(&call.request), call.request.origin);
+        let limit = if role.is_opening() { OPENING_TIMEOUT } else { cx.limits.call };
+        if role != Role::Call && cx.has_passed(limit, &sent) {
+            self.note_given_up(call, &Origin { at: cx.now.unwrap_or_default(), ..sent }, limit, cx, out);
+        } else if self.server.awaited.is_none_or(|awaited| awaited.sequence < sent.sequence) {
+            self.server.awaited = Some(sent);
+        }
+    }
+
+    pub fn finish_session(&mut self, cx: &Context, out: &mut Findings) {
+        let session = cx.session;
+        // On Streamable HTTP, each exchange says whether its own answer was seen.
+        self.server.has_gap |= match session.transport {
+            Transport::Stdio => session.gap.is_some(),
+            Transport::HttpSse => session.gap.is_some() || !session.seen_from_start && pending(cx).next().is_some(),
+            Transport::StreamableHttp => false,
+        };
+        if session.transport != Transport::StreamableHttp && self.server.has_gap {
+            pending(cx).for_each(|call| self.note_unseen(call));
+        }
+        for call in
+            pending(cx).filter(|call| call.disconnected.get().is_none() || session.transport == Transport::HttpSse)
+        {
+            self.note_cut_off(call, cx, out);
+        }
+        if let Some(opening) =
+            self.server.opening.as_ref().filter(|opening| cx.has_passed(OPENING_TIMEOUT, &opening.origin))
+        {
+            self.server.abandoned.get_or_insert(opening.origin);
+        }
+    }
+}

@@ -1,0 +1,348 @@
+//! Follows each server through the run. It gets every hook after the checks, whose faults it reads.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use url::Url;
+
+use super::dropped::Dropped;
+use super::http::HttpState;
+use super::page::Page;
+use super::process::Process;
+use super::{Outcome, Problem};
+use crate::capture::provocation;
+use crate::capture::record::{Action, End, FrameKind, Preamble};
+use crate::conversation::{
+    AttemptRank, Call, Context, Exchange, Message, Origin, Pairing, RawFrame, RefusalKind, Server, Table, Transport,
+};
+use crate::protocol::Side;
+use crate::protocol::names::meta;
+use crate::protocol::oauth::address;
+use crate::rulebook::Rule;
+use crate::rules::connection::{self, Failure};
+use crate::rules::{Check, Findings};
+use crate::syntax::sse;
+use crate::syntax::text::{printable, shorten};
+
+pub const MAX_SERVERS: usize = 1024;
+const LONGEST_NAME: usize = 60;
+const LONGEST_ADDRESS: usize = 200;
+const LONGEST_SENTENCE: usize = 600;
+/// Per server and capture. Later problems are findings all the same.
+const KEPT_PROBLEMS: usize = 16;
+
+/// A server, with what only the tracker needs to know of it.
+#[derive(Default)]
+pub struct Tracked {
+    pub server: Server,
+    pub url: Option<Url>,
+    pub http: HttpState,
+    pub page: Page,
+    pub problems: Vec<Problem>,
+    /// A probe is past its opening, and its own rules report what goes wrong in its cases.
+    pub is_muted: bool,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    /// By address, which is empty on stdio and where the source has no URLs.
+    pub(super) servers: IndexMap<String, Tracked>,
+    /// By endpoint number, its place in `servers`.
+    places: Table<u64, usize, MAX_SERVERS>,
+    /// The endpoint of the latest hook, which is nearly always that of the next.
+    latest: Option<(u64, usize)>,
+    /// By address, the server that redirected a client there.
+    pub(super) redirected: Table<String, usize, MAX_SERVERS>,
+    pub(super) upstream: Option<Url>,
+    command: Option<String>,
+    pub(super) process: Option<Process>,
+    pub(super) dropped: Vec<Dropped>,
+    /// mcplint played the server, so there is nothing to say of it.
+    is_off: bool,
+    is_probe: bool,
+    /// How many probe cases have begun, the opening included.
+    cases: u64,
+    has_gap: bool,
+    pub is_overfull: bool,
+}
+
+impl Tracked {
+    pub fn fail(&mut self, failure: Failure, out: &mut Findings) {
+        if self.is_muted {
+            return;
+        }
+        failure.report(out);
+        let is_known = |kept: &Problem| kept.rule.is_some_and(|rule| rule.index == failure.rule as usize);
+        if self.problems.len() < KEPT_PROBLEMS && !self.problems.iter().any(is_known) {
+            self.problems.push(problem_of(&failure));
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.problems.iter().any(|problem| problem.is_certain)
+    }
+}
+
+fn tidy(text: &str, chars: usize) -> String {
+    printable(&shorten(text, chars)).into_owned()
+}
+
+fn problem_of(failure: &Failure) -> Problem {
+    let diagnosis = &failure.diagnosis;
+    Problem {
+        rule: Some(failure.rule.into()),
+        side: diagnosis.side,
+        topic: diagnosis.topic.to_owned(),
+        source: 0,
+        stage: failure.stage,
+        cause: tidy(&diagnosis.cause, LONGEST_SENTENCE),
+        cure: tidy(&diagnosis.cure, LONGEST_SENTENCE),
+        is_certain: failure.is_certain(),
+        excuse: failure.excuse,
+    }
+}
+
+impl Tracker {
+    pub fn begin(&mut self, preamble: &Preamble) {
+        self.is_off = preamble.plays.contains(&Side::Server);
+        self.is_probe = preamble.plays.contains(&Side::Client);
+        self.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
+        self.command = (!preamble.command.is_empty()).then(|| preamble.command.join(" "));
+    }
+
+    /// Traffic of any server went unseen.
+    pub fn note_gap(&mut self) {
+        self.has_gap = true;
+    }
+
+    /// Whether the stdio server ended before it wrote anything, so that the client's words reached nobody.
+    pub fn died_silent(&self) -> bool {
+        self.process.as_ref().is_some_and(Process::died_silent)
+    }
+
+    /// The server of the hook at hand.
+    #[inline]
+    pub(super) fn place(&mut self, cx: &Context) -> Option<usize> {
+        match self.latest {
+            Some((number, place)) if number == cx.endpoint.number => Some(place),
+            _ => self.find(cx),
+        }
+    }
+
+    #[inline]
+    pub(super) fn server(&mut self, cx: &Context) -> Option<&mut Tracked> {
+        let place = self.place(cx)?;
+        Some(&mut self.servers[place])
+    }
+
+    #[cold]
+    fn find(&mut self, cx: &Context) -> Option<usize> {
+        // What is not MCP has an endpoint without a number.
+        let number = Some(cx.endpoint.number).filter(|number| *number > 0)?;
+        let place = match self.places.get(&number) {
+            Some(place) => *place,
+            None if cx.endpoint.url.is_some() => self.place_of(cx.endpoint.url.as_ref())?,
+            // The stream that announced this URL of HTTP+SSE was not seen, or not whole.
+            None => {
+                let url = cx.exchange.and_then(|exchange| exchange.url.as_ref());
+                let is_at_site = |other: &Tracked| other.url.as_ref().map(Url::origin) == url.map(Url::origin);
+                self.servers.values().rposition(is_at_site).or_else(|| self.place_of(url))?
+            }
+        };
+        if cx.session.transport == Transport::Stdio {
+            self.process.get_or_insert_default();
+        }
+        self.places.insert(number, place);
+        self.latest = Some((number, place));
+        Some(place)
+    }
+
+    pub(super) fn place_of_endpoint(&mut self, number: u64) -> Option<usize> {
+        self.places.get(&number).copied().or_else(|| self.place_of(Some(&self.upstream.clone()?)))
+    }
+
+    pub(super) fn known_place(&self, url: &Url) -> Option<usize> {
+        let key = address(url);
+        self.servers.get_index_of(&key).or(self.redirected.get(&key).copied())
+    }
+
+    pub(super) fn place_of(&mut self, url: Option<&Url>) -> Option<usize> {
+        let key = url.map(address).unwrap_or_default();
+        if let Some(place) = url.map_or(self.servers.get_index_of(""), |url| self.known_place(url)) {
+            return Some(place);
+        }
+        self.is_overfull |= self.servers.len() == MAX_SERVERS;
+        if self.is_off || self.is_overfull {
+            return None;
+        }
+        let address = url.map(|_| key.clone()).or(self.command.clone());
+        let server = Server { address, ..Server::default() };
+        let tracked = Tracked { server, url: url.cloned(), is_muted: self.cases > 1, ..Tracked::default() };
+        Some(self.servers.insert_full(key, tracked).0)
+    }
+
+    /// Gives the verdicts that had to wait for the end of the run.
+    pub fn conclude(&mut self, out: &mut Findings) {
+        self.report_dropped(None, out);
+        for place in 0..self.servers.len() {
+            let is_detour = self.is_detour(&self.servers[place]);
+            let tracked = &mut self.servers[place];
+            tracked.server.has_gap |= self.has_gap;
+            tracked.is_muted = false;
+            connection::note_exercised(&tracked.server, out);
+            // A probe's cases are meant to be refused, and its own rules report what goes wrong in them.
+            let is_wanted = |failure: &Failure| {
+                !self.is_probe || self.cases <= 1 || matches!(failure.rule, Rule::ListFailed | Rule::NothingOffered)
+            };
+            let failure = connection::first_failure(&tracked.server).filter(is_wanted);
+            if let Some(failure) = failure.filter(|_| !is_detour && !tracked.has_failed()) {
+                tracked.fail(failure, out);
+            }
+            tracked.conclude_http(out);
+        }
+    }
+
+    /// Whether the client only tried this URL on its way to another of the same site, which opened.
+    fn is_detour(&self, Tracked { server, url, .. }: &Tracked) -> bool {
+        let is_misdirected = server.attempt.as_ref().is_none_or(|attempt| {
+            matches!(attempt.refusal.kind, RefusalKind::WrongUrl | RefusalKind::Redirected)
+                || attempt.rank == AttemptRank::Get
+        });
+        let site = url.as_ref().map(Url::origin);
+        let is_open_sibling =
+            |other: &Tracked| other.server.opened.is_some() && other.url.as_ref().map(Url::origin) == site;
+        server.opened.is_none() && is_misdirected && self.servers.values().any(is_open_sibling)
+    }
+
+    /// `is_over` is false while the run goes on.
+    pub fn outcomes(&self, is_over: bool) -> Vec<Outcome> {
+        let shown = self.servers.values().filter(|tracked| !self.is_detour(tracked));
+        shown.map(|tracked| self.outcome(tracked, is_over)).collect()
+    }
+
+    fn outcome(&self, Tracked { server, problems, .. }: &Tracked, is_over: bool) -> Outcome {
+        let opening = server.opening.as_ref();
+        let info = opening.and_then(|opening| opening.result()?.get("serverInfo").or(opening.meta(meta::SERVER_INFO)));
+        let stated = |member| Some(tidy(info?.get_str(member).filter(|text| !text.is_empty())?, LONGEST_NAME));
+        let mut problems = problems.clone();
+        if !is_over && let Some(failure) = connection::first_failure(server) {
+            problems.push(Problem { rule: None, is_certain: false, ..problem_of(&failure) });
+        }
+        let mut outcome = Outcome {
+            name: stated("name"),
+            version: stated("version"),
+            address: server.address.as_ref().map(|address| tidy(address, LONGEST_ADDRESS)),
+            source: 0,
+            launches: self.process.is_some().into(),
+            is_reached: server.is_reached,
+            is_logged_in: server.is_logged_in,
+            opened: server.opened,
+            listed: server.lists.each_ref().map(|list| list.entries),
+            calls: Some(server.calls),
+            is_tool_called: server.is_tool_called,
+            ending: server.ending.clone(),
+            problems,
+        };
+        if self.is_probe {
+            // The same seed has to give the same report, and these depend on timing or on a port.
+            (outcome.calls, outcome.ending, outcome.launches) = (None, None, 0);
+            outcome.address.take_if(|_| outcome.name.is_some());
+            outcome.opened.iter_mut().for_each(|opened| opened.took = None);
+        }
+        outcome
+    }
+}
+
+impl Check for Tracker {
+    #[inline]
+    fn http_request(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        self.server(cx).into_iter().for_each(|tracked| tracked.note_http_request(exchange, cx));
+    }
+
+    #[inline]
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        self.note_http_response(exchange, cx, out);
+    }
+
+    #[inline]
+    fn frame(&mut self, frame: &RawFrame, cx: &Context, _: &mut Findings) {
+        if matches!(frame.kind, FrameKind::Line | FrameKind::Stderr)
+            && let Some((place, process)) = self.place(cx).zip(self.process.as_mut())
+        {
+            process.note_line(frame, &mut self.servers[place].server);
+        }
+    }
+
+    #[inline]
+    fn event(&mut self, event: &sse::Event, frame: &RawFrame, cx: &Context, _: &mut Findings) {
+        if event.name == Some("endpoint") {
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_endpoint_event(frame, cx));
+        }
+    }
+
+    #[inline]
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        if request.origin.from == Side::Client {
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_request(request));
+        }
+    }
+
+    fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if notification.origin.from == Side::Client {
+            self.note_client_notification(notification, cx, out);
+        }
+    }
+
+    #[inline]
+    fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
+        if response.origin.from == Side::Server {
+            self.forget_dropped(response, pairing);
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_response(response, pairing, cx, out));
+        }
+    }
+
+    fn unanswered(&mut self, call: &Call, end: &End, cx: &Context, out: &mut Findings) {
+        if let Some(exchange) = cx.exchange {
+            self.note_unanswered(call, exchange, end, cx, out);
+        }
+    }
+
+    #[inline]
+    fn http_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+        self.note_http_end(exchange, end, origin, cx, out);
+    }
+
+    fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
+        self.note_login(exchange, out);
+        self.note_preflight(exchange, out);
+    }
+
+    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+        if let Some((place, process)) = self.place(cx).zip(self.process.as_mut()) {
+            process.note_end(end, origin, &mut self.servers[place], cx, out);
+        }
+    }
+
+    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
+        if action.subject == provocation::CASE {
+            self.cases += 1;
+            self.is_probe = true;
+            self.servers.values_mut().for_each(|tracked| tracked.is_muted = self.cases > 1);
+        }
+    }
+
+    fn tick(&mut self, cx: &Context, out: &mut Findings) {
+        if !self.dropped.is_empty() {
+            self.report_dropped(cx.now, out);
+        }
+    }
+
+    fn finish(&mut self, cx: &Context, out: &mut Findings) {
+        let Some(place) = self.places.get(&cx.endpoint.number).copied() else { return };
+        let tracked = &mut self.servers[place];
+        if let Some(process) = self.process.as_mut().filter(|_| cx.session.transport == Transport::Stdio) {
+            process.finish(tracked, cx, out);
+        }
+        tracked.finish_session(cx, out);
+    }
+}

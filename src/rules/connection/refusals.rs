@@ -1,0 +1,346 @@
+//! Explains a request that was refused, from its status, codes and headers. A peer's own words are
+//! quoted, but decide nothing.
+
+use url::Url;
+
+use super::redirects::redirect;
+use crate::conversation::{
+    Context, Diagnosis, Exchange, Head, ListKind, Locate, Message, Purpose, Refusal, RefusalKind,
+};
+use crate::protocol::names::{code, header, meta};
+use crate::protocol::{Revision, Side};
+use crate::rulebook::Rule;
+use crate::syntax::json::Value;
+use crate::syntax::text::{printable, quote, shorten};
+
+const QUOTED_CHARS: usize = 120;
+
+pub(super) fn refusal(kind: RefusalKind, diagnosis: Diagnosis) -> Refusal {
+    Refusal { kind, diagnosis }
+}
+
+/// Longer than [`quote`], since the words are the clue.
+pub fn quote_words(text: &str) -> String {
+    format!("`{}`", printable(&shorten(text.trim(), QUOTED_CHARS)))
+}
+
+/// Such as "`tools/call` of `search`".
+pub fn request_name(request: &Message) -> String {
+    match request.target() {
+        Some(target) => format!("{} of {}", quote(request.method()), quote(target)),
+        None => quote(request.method()),
+    }
+}
+
+fn exchange_name(exchange: &Exchange) -> String {
+    match exchange.posted.first().filter(|message| !message.method().is_empty()) {
+        Some(message) => request_name(message),
+        None => format!("the {}", printable(exchange.http_method())),
+    }
+}
+
+/// The error that answers `request`.
+pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal {
+    let own_exchange = cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && !exchange.succeeded());
+    if let Some(refusal) = revision_refused(request, response).or_else(|| of_gatekeeper(own_exchange?, cx)) {
+        return refusal;
+    }
+    let (code, place) = (response.error_code(), response.at_path(&["error"]));
+    let words = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
+    let code_name = code.map_or("an error".to_owned(), |code| format!("error {code}"));
+    let cause = format!("{} got {code_name}: {}", request_name(request), quote_words(words));
+    let is_opening = is_opening(request);
+    let is_about_target = request.target().is_some()
+        && matches!(
+            code,
+            Some(
+                code::INVALID_PARAMS
+                    | code::METHOD_NOT_FOUND
+                    | code::RESOURCE_NOT_FOUND
+                    | code::URL_ELICITATION_REQUIRED
+                    | code::MISSING_CLIENT_CAPABILITY
+            )
+        );
+    if let Some(refusal) = deserved(request, place, &cause, cx) {
+        return refusal;
+    }
+    let (topic, cure) = match code {
+        _ if request.method() == "server/discover" && !response.reveals_stateless_server() => (
+            "revision",
+            "The server seems to predate 2026-07-28, and the client did not fall back to `initialize`. Let the \
+             client negotiate the revision, or upgrade the server's SDK.",
+        ),
+        Some(code::METHOD_NOT_FOUND) if is_opening => (
+            "revision",
+            "The server speaks only 2026-07-28, or is no MCP server. Upgrade the client, or let the server accept \
+             `initialize` too.",
+        ),
+        Some(code::METHOD_NOT_FOUND) => {
+            ("error", "Register a handler for the method, or stop declaring its capability.")
+        }
+        _ if is_opening => (
+            "error",
+            "The request breaks no rule, so look in the server's log for what it failed on. A strict parser often \
+             refuses a capability or a member that it does not know.",
+        ),
+        _ => (
+            "error",
+            "Look in the server's log for the error. A back end or a credential that it needs may be missing.",
+        ),
+    };
+    let kind = match topic {
+        _ if is_about_target => RefusalKind::Deserved,
+        "revision" => RefusalKind::Revision,
+        _ => RefusalKind::Failed,
+    };
+    refusal(kind, Diagnosis::new(topic, place, cause, cure).related(request.at_path(&["method"]), "the request"))
+}
+
+fn revision_refused(request: &Message, response: &Message) -> Option<Refusal> {
+    let offered = response.offered_versions();
+    if offered.is_none() && response.error_code() != Some(code::UNSUPPORTED_VERSION) {
+        return None;
+    }
+    let asked = request.meta(meta::PROTOCOL_VERSION).or(request.param("protocolVersion")).and_then(Value::as_str);
+    let names = offered.into_iter().flat_map(Value::items).filter_map(Value::as_str).take(Revision::ALL.len());
+    let names = Vec::from_iter(names.map(quote)).join(", ");
+    let speaks = if names.is_empty() { String::new() } else { format!(", and speaks only {names}") };
+    let diagnosis = Diagnosis::new(
+        "revision",
+        response.at_path(&["error"]),
+        format!(
+            "the server refused {}{speaks}",
+            asked.map_or("a request that names no revision".to_owned(), |name| format!("revision {}", quote(name)))
+        ),
+        "Upgrade the MCP SDK of the older side, or set the client to a revision that the server speaks.",
+    );
+    let kind = if asked.is_none_or(|name| Revision::parse(name).is_some()) {
+        RefusalKind::Revision
+    } else {
+        RefusalKind::Deserved
+    };
+    Some(refusal(kind, diagnosis))
+}
+
+/// The client has broken a MUST in the request, which explains any refusal.
+fn deserved(request: &Message, place: impl Locate, cause: &str, cx: &Context) -> Option<Refusal> {
+    let revisions = request.origin.revisions;
+    let own_exchange = cx.exchange.filter(|exchange| request.origin.exchange == Some(exchange.number));
+    let rule = request.faults.first_must(revisions).or_else(|| own_exchange?.faults.first_must(revisions))?;
+    let diagnosis = Diagnosis::new("bad request", place, format!("{cause}; it breaks `{}`", rule.name), rule.help());
+    Some(refusal(RefusalKind::Deserved, diagnosis.against(Side::Client)))
+}
+
+/// A response that holds no answer to the request.
+pub fn of_response(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
+    let (head, status) = (exchange.response_head()?, exchange.status()?);
+    if let Some(refusal) = of_gatekeeper(exchange, cx) {
+        return Some(refusal);
+    }
+    let cause = got(exchange, status);
+    if let Some(refusal) = exchange.posted.first().and_then(|request| deserved(request, head, &cause, cx)) {
+        return Some(refusal);
+    }
+    let (kind, topic, cure) = match status {
+        _ if exchange.succeeded() && head.has_media_type("text/html") => {
+            let cause = format!("{} got a web page from {}, and no MCP reply", exchange_name(exchange), path(exchange));
+            let cure = format!("A site or a login page answers at this URL. {}", path_advice(exchange));
+            return Some(refusal(
+                RefusalKind::WrongUrl,
+                Diagnosis::new("path", head.at(header::CONTENT_TYPE), cause, cure),
+            ));
+        }
+        _ if exchange.purpose == Purpose::Get => (RefusalKind::WrongUrl, "transport", STREAMABLE_ONLY),
+        ..300 => (
+            RefusalKind::Failed,
+            "no reply",
+            "The reply holds no JSON-RPC response. Check that the URL is the MCP endpoint, and that it serves \
+             Streamable HTTP.",
+        ),
+        406 | 415 => (
+            RefusalKind::TurnedAway,
+            "media type",
+            "Let the endpoint take `application/json`, and answer with that or with `text/event-stream`. Check \
+             that no gateway changes `Accept` or `Content-Type`.",
+        ),
+        400..500 if exchange.revisions.is_stateless() && !cx.session.revealed_stateless => (
+            RefusalKind::TurnedAway,
+            "revision",
+            "The server seems to predate 2026-07-28. Let the client fall back to `initialize`, or upgrade the \
+             server's SDK.",
+        ),
+        400..500 => (
+            RefusalKind::TurnedAway,
+            "status",
+            "The request breaks no rule, so look in the log of the server and of its gateway. A list of allowed \
+             hosts may lack this name, or a header or a query parameter may be required.",
+        ),
+        _ => (RefusalKind::Failed, "status", "Look in the server's log for the exception."),
+    };
+    Some(refusal(kind, Diagnosis::new(topic, head, cause, cure)))
+}
+
+const STREAMABLE_ONLY: &str = "The client opened with a GET, as the old HTTP+SSE transport does, but this URL serves \
+    no such stream. Set the client's transport to Streamable HTTP, which most hosts call `http`.";
+
+/// A status that says by itself what stood in the request's way, whatever the body holds.
+fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
+    let (head, status, request) = (exchange.response_head()?, exchange.status()?, exchange.request_head());
+    let (got, has_session) = (got(exchange, status), exchange.session_id().is_some());
+    let is_dispatched = exchange.answer.as_ref().is_some_and(|answer| {
+        matches!(answer.error_code(), Some(code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND))
+    });
+    let is_sound = exchange.posted.first().is_none_or(|message| cx.is_sound(message));
+    let host = exchange.url.as_ref().and_then(Url::host_str).map_or("this host name".to_owned(), quote);
+    let of = |kind, topic, cause: String, cure: &str| refusal(kind, Diagnosis::new(topic, head, cause, cure));
+    Some(match status {
+        _ if exchange.faults.has(Rule::PostedToWrongUrl) => return None,
+        300..400 => refusal(RefusalKind::Redirected, redirect(exchange)?.diagnosis),
+        401 => of(
+            RefusalKind::Unauthorized,
+            "credentials",
+            got,
+            "Log in, or give the client the token that the server expects.",
+        ),
+        403 if head.get(header::WWW_AUTHENTICATE).is_some() => of(
+            RefusalKind::Unauthorized,
+            "credentials",
+            got,
+            "Give the client a token with the scopes that the server asks for.",
+        ),
+        403 | 503 if head.get("cf-mitigated").is_some() => firewall(head, got),
+        403 if let Some(origin) = request.get(header::ORIGIN) => {
+            let cause = format!("{got}, most likely for its Origin {}", quote(&origin));
+            let cure = "Add that origin to the server's allowed origins (`allowedOrigins` or `allowed_origins`).";
+            let diagnosis =
+                Diagnosis::new("origin", head, cause, cure).related(request.at(header::ORIGIN), "sent here");
+            refusal(RefusalKind::TurnedAway, diagnosis)
+        }
+        403 if head.has_media_type("text/html") => firewall(head, got),
+        403 if exchange.credential().is_some() => of(
+            RefusalKind::TurnedAway,
+            "permission",
+            got,
+            "Check that the credentials have permission for this server, and that its allowed hosts include this name.",
+        ),
+        403 | 421 => {
+            let is_certain = status == 421;
+            let cause = format!("{got}, {} the host name {host}", if is_certain { "for" } else { "perhaps for" });
+            let other = if is_certain {
+                ""
+            } else {
+                " If it is there, the server wants credentials and should say so with 401."
+            };
+            let cure = format!(
+                "Add {host}, with its port, to the server's allowed hosts (`allowedHosts` or `allowed_hosts`). Its \
+                 guard against DNS rebinding admits only localhost by default.{other}"
+            );
+            of(RefusalKind::TurnedAway, "host", cause, &cure)
+        }
+        404 | 405 if exchange.purpose == Purpose::SsePost && is_announced_without_prefix(exchange, cx) => of(
+            RefusalKind::WrongUrl,
+            "prefix",
+            format!("{got} at {}, which the stream announced without the prefix of its own path", path(exchange)),
+            "A reverse proxy adds a path prefix that the server does not know. Set the server's base path \
+             (`root_path`, or the message path of its SSE transport), or move to Streamable HTTP.",
+        ),
+        400 | 404 | 410
+            if (has_session || exchange.purpose == Purpose::SsePost && status != 400)
+                && !is_dispatched
+                && (is_sound || status != 400)
+                && !exchange.is_initialize() =>
+        {
+            of(
+                RefusalKind::SessionLost,
+                "session",
+                format!("{got}, so the server no longer knows the session"),
+                "The server restarted or expired the session, or a load balancer sent the request to another \
+                 instance. Use sticky sessions or run the server without sessions, and let the client open a new \
+                 session after a 404.",
+            )
+        }
+        404 | 410 if !is_dispatched => {
+            of(RefusalKind::WrongUrl, "path", format!("{got} at {}", path(exchange)), &path_advice(exchange))
+        }
+        405 if exchange.purpose == Purpose::Get => of(RefusalKind::WrongUrl, "transport", got, STREAMABLE_ONLY),
+        405 => of(
+            RefusalKind::WrongUrl,
+            "transport",
+            format!("{got}: {} takes no POST", path(exchange)),
+            "If the URL serves the old HTTP+SSE transport, set the client's transport to `sse`. Otherwise point \
+             the client at the Streamable HTTP endpoint, which is usually `/mcp`.",
+        ),
+        413 | 431 => of(RefusalKind::TurnedAway, "size", got, "Raise the size limit of the server or of its gateway."),
+        429 => of(RefusalKind::TurnedAway, "rate limit", got, "Wait as `Retry-After` says, or raise the rate limit."),
+        504 | 524 => of(
+            RefusalKind::Failed,
+            "gateway",
+            got,
+            "A gateway stopped waiting for the server. Raise its timeout, or answer on an event stream that sends \
+             a comment every 15 seconds.",
+        ),
+        502.. => of(
+            RefusalKind::Failed,
+            "gateway",
+            got,
+            "The server behind the gateway is down, still starting, or listening on another port or only on \
+             localhost. Look in the log of both.",
+        ),
+        _ => return None,
+    })
+}
+
+fn firewall(head: Head, got: String) -> Refusal {
+    let cure = "A firewall or bot filter answered in the server's place. Exempt the MCP path from it.";
+    refusal(RefusalKind::TurnedAway, Diagnosis::new("firewall", head, format!("{got}, as a web page"), cure))
+}
+
+/// Such as "`initialize` got HTTP 421 (`Invalid Host header`)".
+fn got(exchange: &Exchange, status: u16) -> String {
+    let error = exchange.answer.as_ref().and_then(|answer| answer.error()?.get_str("message"));
+    let body = exchange.response_text.as_ref().map(|body| body.text.trim()).filter(|text| !text.starts_with('<'));
+    let words = error.or(body).filter(|words| !words.is_empty()).map(|words| format!(" ({})", quote_words(words)));
+    format!("{} got HTTP {status}{}", exchange_name(exchange), words.unwrap_or_default())
+}
+
+pub(super) fn path(exchange: &Exchange) -> String {
+    exchange.url.as_ref().map_or("its URL".to_owned(), |url| quote(url.path()))
+}
+
+fn path_advice(exchange: &Exchange) -> String {
+    let path = exchange.url.as_ref().map_or("/mcp", Url::path);
+    let bare = path.trim_end_matches('/');
+    let guess = match bare.rsplit_once('/') {
+        Some((_, "mcp")) if bare != path => format!("Try {}, without the last slash", quote(bare)),
+        Some((prefix, "mcp")) if !prefix.is_empty() => {
+            format!("Check whether a reverse proxy has to strip the prefix {}", quote(prefix))
+        }
+        Some((_, "mcp")) => "Try `/mcp/` or `/`; a server of the old HTTP+SSE transport is at `/sse`".to_owned(),
+        Some((prefix, "sse")) => format!("Try {}, with Streamable HTTP", quote(&format!("{prefix}/mcp"))),
+        _ => "Most servers are at `/mcp`".to_owned(),
+    };
+    format!("Give the client the path at which the server is mounted. {guess}.")
+}
+
+fn is_announced_without_prefix(exchange: &Exchange, cx: &Context) -> bool {
+    let folder = cx.endpoint.url.as_ref().and_then(|stream| stream.path().trim_end_matches('/').rsplit_once('/'));
+    folder.zip(exchange.url.as_ref()).is_some_and(|((folder, _), posted)| !posted.path().starts_with(folder))
+}
+
+/// A server of HTTP+SSE took the POST of a Streamable HTTP client for the start of a stream.
+pub fn announced_to_post(place: impl Locate) -> Refusal {
+    let cause = "the server answered a POST with an `endpoint` event, as the old HTTP+SSE transport does";
+    let cure = "Set the client's transport to `sse`, or point it at the server's Streamable HTTP endpoint.";
+    refusal(RefusalKind::WrongUrl, Diagnosis::new("transport", place, cause, cure))
+}
+
+pub fn list_without_entries(response: &Message, kind: ListKind) -> Refusal {
+    let array = kind.members().0;
+    let cause = format!("the result of `{}` has no array `{array}`", kind.method());
+    let cure = format!("Return an object whose member `{array}` is an array, even when it is empty.");
+    refusal(RefusalKind::Failed, Diagnosis::new("result", response.at_path(&["result"]), cause, cure))
+}
+
+pub(super) fn is_opening(request: &Message) -> bool {
+    matches!(request.method(), "initialize" | "server/discover")
+}
