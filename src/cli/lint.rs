@@ -73,7 +73,7 @@ pub fn judge_all(
     let (mut merged, mut unread) = (None::<Report>, Vec::new());
     in_parallel(files, &|path| judge(path, flags, redaction, &progress), &mut |path, outcome| match outcome {
         Ok(mut report) => {
-            if files.len() > 1 && !report.saw_traffic {
+            if files.len() > 1 && !report.has_verdict() {
                 report.note(format!("{} holds no MCP traffic", name_of(path)));
             }
             unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));

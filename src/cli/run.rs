@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
     let running = Vec::from_iter(captures.iter().filter(|path| cfg!(unix) && follow::is_running_at(path)));
     let (report, unread) = lint::judge_all(&captures, &args.report, &RedactionArgs::default());
-    let mut report = report.unwrap_or_else(|| Report::new(folder.clone()));
+    let mut report = report.unwrap_or_else(|| args.report.engine(folder.clone()).finish());
     unread.iter().for_each(|error| report.note_unsaved(format!("{error:#}")));
     failures.iter().for_each(|cause| report.note_unsaved(format!("a launch could not record: {cause}")));
     running.into_iter().for_each(|path| note_running(path, &mut report));

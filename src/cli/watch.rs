@@ -107,7 +107,13 @@ fn stream_all(mut shelf: Shelf, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Repo
             let (path, args, stop, reports) = (capture.path.clone(), args.clone(), Arc::clone(stop), reports.clone());
             thread::spawn(move || match one_file(&path, &args, &stop) {
                 Ok(report) => drop(reports.send(report)),
-                Err(error) => output::print_warning(&format!("cannot read {}: {error:#}", shown(&path))),
+                Err(error) => {
+                    let (mut report, why) = (Report::new(shown(&path)), format!("cannot read {}", shown(&path)));
+                    output::print_warning(&format!("{why}: {error:#}"));
+                    report.accepts_incomplete = args.report.gate.policy().allow_incomplete;
+                    report.note_missed(0, &format!("mcplint {why}"));
+                    drop(reports.send(report));
+                }
             });
         }
         is_first_look = false;

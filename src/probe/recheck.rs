@@ -90,7 +90,7 @@ impl<'a> Recheck<'a> {
         if let Some(other) = found.iter().find(|it| is_new(&it.topic) && is_shown_in(it, &[&file.case])) {
             return Verdict::Failed(format!("the rule is now broken in another way: {}", other.message));
         }
-        if report.summary.unchecked > 0 {
+        if report.summary.unchecked > 0 || !report.missed().is_empty() {
             return Verdict::Unknown("some of the traffic could not be judged".to_owned());
         }
         if tally.is_some() || is_refused || self.is_fixed_by_omission() || self.has_begun_to_succeed(&now) {

@@ -220,6 +220,9 @@ impl Tracked {
 
     /// Keeps the refusal of a request or a notification where it may turn out to explain a failure.
     pub fn note_refusal(&mut self, request: &Message, refusal: Refusal, cx: &Context) {
+        if self.is_muted {
+            return;
+        }
         let (role, server) = (Role::of(request), &mut self.server);
         // Anyone may test a session id that was never issued, or one that has been deleted.
         let is_own_session = cx.session.seen_from_start && !self.http.deleted.contains(&cx.session.number);
