@@ -10,7 +10,7 @@ use crate::support::wire::{ClosedPort, Server, Wire, sized};
 
 /// Far more than sockets hold.
 const UPLOAD_BLOCKS: usize = 512;
-const BLOCK: [u8; 64 * 1024] = [b' '; 64 * 1024];
+static BLOCK: [u8; 64 * 1024] = [b' '; 64 * 1024];
 
 /// A client's way to a server.
 struct Route {
