@@ -33,7 +33,7 @@ struct Shared {
     launch: Option<Launch>,
     /// The other launches wait until this one has written the file's first line.
     is_exclusive: bool,
-    replaced_sibling: bool,
+    replaced_parent: Option<String>,
 }
 
 impl CaptureFile {
@@ -90,9 +90,9 @@ impl CaptureFile {
         self.shared.as_ref()?.launch
     }
 
-    /// Whether it replaced a launch that the same process had started.
-    pub fn replaced_sibling(&self) -> bool {
-        self.shared.as_ref().is_some_and(|shared| shared.replaced_sibling)
+    /// The `parent` in the header of the capture that it replaced.
+    pub fn replaced_parent(&self) -> Option<&str> {
+        self.shared.as_ref()?.replaced_parent.as_deref()
     }
 
     pub(super) fn is_default(&self) -> bool {

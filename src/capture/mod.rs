@@ -19,5 +19,5 @@ pub mod redact;
 pub mod retention;
 pub mod scope;
 pub mod spelling;
-mod trim;
+pub mod trim;
 pub mod unrecorded;

@@ -1,5 +1,7 @@
 //! What the system tells of the processes around this one.
 
+use std::ffi::OsString;
+
 use crate::syntax::fingerprint;
 
 /// Equal for the children of one process, and for no others, even after process ids have been reused.
@@ -12,6 +14,13 @@ pub fn parent_id() -> Option<String> {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let started = Status::of(parent).map_or(0, |status| status.started);
     Some(fingerprint(format!("{boot} {parent} {started}"), 8))
+}
+
+/// Equal for the launches that one process starts, for as long as the files that `command` names stay as they are.
+pub fn parent_of_launch(command: &[OsString]) -> Option<String> {
+    let files = command.iter().filter_map(|word| std::fs::metadata(word).ok()).filter(|found| found.is_file());
+    let versions = Vec::from_iter(files.map(|file| (file.len(), file.modified().ok())));
+    Some(fingerprint(format!("{} {versions:?}", parent_id()?), 8))
 }
 
 pub struct Status {

@@ -126,7 +126,7 @@ pub struct Preamble {
     /// The probe case or exam scenario that this is the capture of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
-    /// Equal for launches that one process started.
+    /// Equal for launches that one process started, while the files in `command` stayed as they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
     /// `--overwrite` replaced an earlier launch by the same parent.

@@ -149,7 +149,7 @@ impl Trimmer {
     }
 
     fn forget_old_cuts(&mut self) {
-        let earliest = self.end.offset.saturating_sub(self.tail_bytes());
+        let earliest = self.end.offset.saturating_sub(self.tail_bytes()).max(self.opening.start_end());
         while self.cuts.pop_front_if(|cut| cut.offset < earliest).is_some() {}
     }
 }
@@ -162,4 +162,19 @@ fn has_name(file: &CaptureFile) -> bool {
 #[cfg(not(unix))]
 fn has_name(_: &CaptureFile) -> bool {
     true
+}
+
+/// What is left of `records` if a capture with this share keeps the latest from the index `cut` on.
+#[cfg(test)]
+pub fn trimmed(records: &[Record], share: u64, cut: usize) -> Vec<Record> {
+    let mut trimmer = Trimmer { opening: Opening::new(share), ..Trimmer::new(share) };
+    let mut places = Vec::new();
+    for record in records {
+        places.push(trimmer.end);
+        trimmer.note(record, (serde_json::to_string(record).unwrap() + "\n").as_bytes());
+    }
+    let cut =
+        (cut..records.len()).find(|cut| places[*cut].offset >= trimmer.opening.start_end()).unwrap_or(records.len());
+    let head = trimmer.head_for(places.get(cut).copied().unwrap_or(trimmer.end)).unwrap();
+    serde_json::Deserializer::from_slice(&head).into_iter().map(Result::unwrap).chain(records[cut..].to_vec()).collect()
 }

@@ -20,11 +20,12 @@ pub fn mark(capture: &Path, cause: &str) {
     if capture.exists() && !capture.is_file() {
         return;
     }
-    let text = format!("{FIRST_LINE}{}\n{cause}\n", process::parent_id().unwrap_or_default());
+    let parent = process::parent_id().filter(|_| !capture.exists()).unwrap_or_default();
+    let text = format!("{FIRST_LINE}{parent}\n{cause}\n");
     let _ = private_options().create_new(true).open(beside(capture)).and_then(|mut new| new.write_all(text.as_bytes()));
 }
 
-/// For a capture that begins anew. A marker that the same tests caused a moment ago still holds.
+/// For a capture that begins anew. A marker still holds if the same tests caused it before there was any file.
 pub fn clear(capture: &Path) {
     if read(capture).is_some_and(|marker| Some(marker.parent) != process::parent_id()) {
         let _ = fs::remove_file(beside(capture));

@@ -54,7 +54,13 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     running.into_iter().for_each(|path| note_running(path, &mut report));
 
     let if_silent = if failures.is_empty() { IF_SILENT } else { "see why a launch could not record" };
-    let exit = args.report.write(&report).and_then(|()| args.report.exit(&report, if_silent));
+    let exit = args.report.write(&report).and_then(|()| {
+        if args.report.gate.update_baseline && !(unread.is_empty() && failures.is_empty()) {
+            args.report.gate.keep_baseline();
+            return Ok(Exit::Trouble);
+        }
+        args.report.exit(&report, if_silent)
+    });
     if !captures.is_empty() {
         print_aside(&format!("The captures are in {folder}\n"));
     }

@@ -122,12 +122,13 @@ impl Args {
         let lossy = |text: &OsString| text.to_string_lossy().into_owned();
         let mut redactor = self.redaction.redactor();
         redactor.learn_environment(std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))));
+        let parent = self.capture.as_ref().and_then(|_| process::parent_of_launch(&self.server));
         let preamble = Preamble {
             from_start: true,
             command: self.server.iter().map(lossy).collect(),
-            parent: self.capture.as_ref().and_then(|_| process::parent_id()),
             // Beneath a run, the launch that was replaced is judged all the same.
-            replaced_sibling: matches!(&files[..], [only] if only.replaced_sibling()),
+            replaced_sibling: matches!(&files[..], [only] if parent.is_some() && only.replaced_parent() == parent.as_deref()),
+            parent,
             ..Preamble::new("wrap")
         };
         let Recording { recorder, writer, .. } = recorder::start(preamble, files, redactor, notices)?;

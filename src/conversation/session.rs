@@ -170,7 +170,7 @@ impl Session {
     /// Whether the user may since have supplied what `request` lacked.
     pub fn took_input_for(&self, request: &Message) -> bool {
         request.param("inputResponses").or(request.param("requestState")).is_some()
-            || self.elicited.is_some_and(|answer| answer.sequence > request.origin.sequence)
+            || [self.elicited, self.gap].into_iter().flatten().any(|since| since.sequence > request.origin.sequence)
     }
 
     pub fn note_unreadable(&mut self, origin: Origin) {

@@ -168,4 +168,14 @@ proptest! {
         let start = 1 + cuts[0].map_or(0, |cut| cut.index(records.len()));
         prop_assert_eq!(alarms(records[..1].iter().chain(&records[start..])), Vec::<String>::new());
     }
+
+    #[test]
+    fn trimming_raises_no_alarm(
+        wire in any_wire(), revisions in [any_revision(), any_revision()], turns: [bool; 200], doublings in 12..19, cut: Index,
+    ) {
+        let other = if wire == Wire::Stdio { Vec::new() } else { tour(wire, revisions[1], 1) };
+        let records = interleaved(tour(wire, revisions[0], 0), other, &turns);
+        let left = crate::capture::trim::trimmed(&records, 1u64 << doublings, cut.index(records.len()));
+        prop_assert_eq!(alarms(&left), Vec::<String>::new());
+    }
 }

@@ -72,7 +72,9 @@ impl Resources {
         });
         let is_missing = fits_no_template && whole(ListKind::Resources).is_some() && !self.linked.forgot();
         let place = response.at_path(&["result", "contents"]);
-        out.report_if(!self.is_offered(uri, cx), Rule::MissingResourceReadAsEmpty, place, || {
+        // A link to it may have been in a gap.
+        let is_unoffered = !self.is_offered(uri, cx) && cx.session.gap.is_none();
+        out.report_if(is_unoffered, Rule::MissingResourceReadAsEmpty, place, || {
             let standing = if is_missing { "does not offer" } else { "was not seen to offer" };
             format!("reading {}, which the server {standing}, returns empty `contents` instead of an error", quote(uri))
         })

@@ -11,7 +11,6 @@ use anyhow::{Context, bail};
 
 use super::{CaptureFile, Shared, in_use, make_private, taken, unwritable};
 use crate::capture::follow::is_running;
-use crate::capture::process;
 use crate::capture::reader::header_of;
 use crate::capture::record::{Launch, Preamble};
 
@@ -32,10 +31,9 @@ impl CaptureFile {
         let is_alone = capture.lock_for_launch()?;
         // Windows has no lock here that could settle which of two launches is the first.
         let shared = if is_alone && (overwrite || cfg!(unix) && capture.length()? == 0) {
-            let earlier = capture.header().and_then(|header| header.parent);
+            let replaced_parent = capture.header().and_then(|header| header.parent);
             capture.clear()?;
-            let replaced_sibling = earlier.is_some() && earlier == process::parent_id();
-            Shared { appender, launch: None, is_exclusive: cfg!(unix), replaced_sibling }
+            Shared { appender, launch: None, is_exclusive: cfg!(unix), replaced_parent }
         } else {
             if capture.length()? > 0 && capture.header().is_none() {
                 bail!(taken(path));
@@ -45,7 +43,7 @@ impl CaptureFile {
             }
             make_private(&capture.file);
             let launch = Launch::new(RandomState::new().hash_one(std::process::id()) as u32).or(Some(Launch::MIN));
-            Shared { appender, launch, is_exclusive: false, replaced_sibling: false }
+            Shared { appender, launch, is_exclusive: false, replaced_parent: None }
         };
         capture.shared = Some(shared);
         Ok(capture)

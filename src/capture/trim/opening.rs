@@ -1,5 +1,7 @@
-//! Holds the records that later messages are judged by, so that trimming can keep them: the start of the
-//! capture, the latest handshakes and event streams' heads, and the latest listings.
+//! Holds the records that later messages are judged by, so that trimming can keep them: the start of a
+//! stdio server's output, the latest handshakes and event streams' heads, and the latest listings.
+//!
+//! No part of a login is kept, since the rules would take a step that was dropped for one that was skipped.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -10,8 +12,10 @@ use regex::Regex;
 
 use super::Place;
 use crate::capture::cue::Cue;
-use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Record};
+use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Record, value_of};
+use crate::capture::recorder::is_event_stream;
 use crate::protocol::Side;
+use crate::protocol::names::header;
 use crate::syntax::sse;
 
 /// No request that opens or lists, and no notice of a change, is longer.
@@ -45,10 +49,12 @@ struct Queue {
 }
 
 enum Exchange {
-    /// The head of a request whose body has yet to tell what it is.
-    Undecided(Vec<Kept>),
+    /// A request that is kept unless it is refused. Its class is `None` until its body has told it.
+    Asked(Vec<Kept>, Option<Class>),
+    /// A GET, which is kept if it opens a stream.
+    Get(Vec<Kept>),
     Kept(Class),
-    /// A GET. Its first event may name the endpoint, and later ones may be answers.
+    /// Its first event may name the endpoint, and later ones may be answers.
     Stream {
         has_event: bool,
     },
@@ -63,7 +69,7 @@ struct Awaited {
 
 #[derive(Default)]
 pub struct Opening {
-    /// The first records, whatever they are.
+    /// The first records, up to any HTTP exchange.
     start: Vec<u8>,
     start_end: Place,
     start_limit: u64,
@@ -93,8 +99,14 @@ impl Opening {
         self.start_end = header_end;
     }
 
+    /// The offset up to which every record is kept.
+    pub fn start_end(&self) -> u64 {
+        self.start_end.offset
+    }
+
     pub fn note(&mut self, record: &Record, line: &[u8], place: Range<Place>) {
-        if place.start.offset == self.start_end.offset && (self.start.len() + line.len()) as u64 <= self.start_limit {
+        let has_room = (self.start.len() + line.len()) as u64 <= self.start_limit;
+        if place.start.offset == self.start_end.offset && has_room && record.exchange.is_none() {
             self.start.extend_from_slice(line);
             self.start_end = place.end;
         }
@@ -157,21 +169,27 @@ impl Opening {
 
     /// Returns the class in which this record of an HTTP exchange is kept.
     fn follow(&mut self, number: u64, event: &Event, asked: Option<Class>, kept: &dyn Fn() -> Kept) -> Option<Class> {
+        let with = |mut lines: Vec<Kept>| {
+            lines.push(kept());
+            lines
+        };
         let (next, class) = match (self.exchanges.remove(&number), event) {
-            (_, Event::Request(request)) if request.method == "GET" => {
-                (Exchange::Stream { has_event: false }, Some(Class::Handshake))
-            }
-            (_, Event::Request(_)) => (Exchange::Undecided(vec![kept()]), None),
-            (None, _) => return None,
-            (Some(Exchange::Undecided(mut head)), Event::Action(_)) => {
-                head.push(kept());
-                (Exchange::Undecided(head), None)
-            }
-            (Some(Exchange::Undecided(head)), _) => {
-                let class = asked?;
-                head.into_iter().for_each(|line| self.keep(class, line));
+            (_, Event::Request(request)) if request.method == "GET" => (Exchange::Get(vec![kept()]), None),
+            (_, Event::Request(_)) => (Exchange::Asked(vec![kept()], None), None),
+            (Some(Exchange::Get(lines)), Event::Action(_)) => (Exchange::Get(with(lines)), None),
+            (Some(Exchange::Asked(lines, class)), Event::Action(_)) => (Exchange::Asked(with(lines), class), None),
+            (Some(Exchange::Asked(lines, None)), Event::Frame(_)) => (Exchange::Asked(with(lines), Some(asked?)), None),
+            (Some(Exchange::Asked(lines, Some(class))), Event::Response(response)) if response.status < 300 => {
+                lines.into_iter().for_each(|line| self.keep(class, line));
                 (Exchange::Kept(class), Some(class))
             }
+            (Some(Exchange::Get(lines)), Event::Response(response))
+                if value_of(&response.headers, header::CONTENT_TYPE).is_some_and(is_event_stream) =>
+            {
+                lines.into_iter().for_each(|line| self.keep(Class::Handshake, line));
+                (Exchange::Stream { has_event: false }, Some(Class::Handshake))
+            }
+            (None | Some(Exchange::Asked(..) | Exchange::Get(_)), _) => return None,
             (Some(Exchange::Kept(class)), _) => (Exchange::Kept(class), Some(class)),
             (Some(Exchange::Stream { has_event }), Event::Frame(frame)) => {
                 let answered = self.answered_by(frame, kept().place.start);

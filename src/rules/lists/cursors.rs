@@ -88,7 +88,9 @@ impl Cursors {
         // Where the order of the capture is a guess, a page that is still to come may have given it.
         let mut open = session.calls.open().rev().take(SEARCHED_CALLS);
         let is_pending = open.any(|call| call.request.method() == kind.method());
-        !is_pending && !self.issued.forgot() && session.gap.is_none() && session.unreadable[1].is_none()
+        // A shared session may be older than a gap that came before its first message here.
+        let gap = if session.shared { cx.endpoint.gap } else { session.gap };
+        !is_pending && !self.issued.forgot() && gap.is_none() && session.unreadable[1].is_none()
     }
 
     fn not_issued(&self, request: &Message, kind: ListKind, cursor: Value, cx: &Context, out: &mut Findings) {
