@@ -1,9 +1,12 @@
 //! Judges a capture that may hold several launches of a stdio server, each with an engine of its own.
 
+mod test_runs;
+
 use jiff::Timestamp;
 
 use super::{Engine, Prepared, Report};
 use crate::capture::record::{EndReason, Entry, Event, Gap, Launch, Preamble, Record};
+use test_runs::TestRuns;
 
 /// Past this many at once, the oldest is closed, and the rest of it is judged as if joined late.
 const MAX_OPEN: usize = 1024;
@@ -16,20 +19,21 @@ pub struct Launches<F> {
     new_engine: F,
     /// Oldest first.
     open: Vec<Open>,
-    closed: Option<Report>,
+    closed: TestRuns,
     records: u64,
     headers: Headers,
 }
 
 struct Open {
     launch: Option<Launch>,
+    parent: Option<String>,
     engine: Engine,
     has_exited: bool,
 }
 
 impl<F: FnMut() -> Engine> Launches<F> {
     pub fn new(new_engine: F) -> Launches<F> {
-        Launches { new_engine, open: Vec::new(), closed: None, records: 0, headers: Headers::default() }
+        Launches { new_engine, open: Vec::new(), closed: TestRuns::default(), records: 0, headers: Headers::default() }
     }
 
     pub fn feed(&mut self, entry: Entry) {
@@ -42,13 +46,14 @@ impl<F: FnMut() -> Engine> Launches<F> {
 
     /// The findings so far.
     pub fn report(&mut self) -> Report {
-        let reports = self.closed.clone().into_iter().chain(self.open.iter().map(|open| open.engine.report()));
-        reports.reduce(merged).unwrap_or_else(|| (self.new_engine)().report())
+        let mut runs = self.closed.clone();
+        self.open.iter().for_each(|open| runs.add(open.parent.clone(), open.engine.report()));
+        runs.into_report().unwrap_or_else(|| (self.new_engine)().report())
     }
 
     pub fn finish(mut self) -> Report {
-        let reports = self.closed.into_iter().chain(self.open.into_iter().map(|open| open.engine.finish()));
-        let mut report = reports.reduce(merged).unwrap_or_else(|| (self.new_engine)().finish());
+        self.open.into_iter().for_each(|open| self.closed.add(open.parent, open.engine.finish()));
+        let mut report = self.closed.into_report().unwrap_or_else(|| (self.new_engine)().finish());
         self.headers.explain(&mut report);
         report
     }
@@ -60,7 +65,7 @@ impl<F: FnMut() -> Engine> Launches<F> {
             // The numbers are drawn at random, so a later launch may have the same.
             self.position_of(record.launch).into_iter().for_each(|earlier| self.close(earlier));
         }
-        let index = self.position_of(record.launch).unwrap_or_else(|| self.begin(record.launch));
+        let index = self.position_of(record.launch).unwrap_or_else(|| self.begin(record));
         let open = &mut self.open[index];
         if let (Event::End(end), None) = (&record.event, record.exchange) {
             open.has_exited |= matches!(end.reason, EndReason::Exited | EndReason::Undelivered);
@@ -76,26 +81,22 @@ impl<F: FnMut() -> Engine> Launches<F> {
     }
 
     #[cold]
-    fn begin(&mut self, launch: Option<Launch>) -> usize {
+    fn begin(&mut self, first: &Record) -> usize {
         let mut exited = (0..self.open.len()).filter(|index| self.open[*index].has_exited);
         let oldest = exited.next().filter(|_| exited.count() >= MAX_EXITED);
         oldest.or((self.open.len() >= MAX_OPEN).then_some(0)).into_iter().for_each(|index| self.close(index));
         let mut engine = (self.new_engine)();
         // Views tell sessions apart by their numbers too.
         engine.directory.made = self.records * NUMBERS_PER_RECORD;
-        self.open.push(Open { launch, engine, has_exited: false });
+        let parent = if let Event::Capture(header) = &first.event { header.parent.clone() } else { None };
+        self.open.push(Open { launch: first.launch, parent, engine, has_exited: false });
         self.open.len() - 1
     }
 
     fn close(&mut self, index: usize) {
-        let report = self.open.remove(index).engine.finish();
-        self.closed = self.closed.take().into_iter().chain([report]).reduce(merged);
+        let Open { parent, engine, .. } = self.open.remove(index);
+        self.closed.add(parent, engine.finish());
     }
-}
-
-fn merged(mut report: Report, other: Report) -> Report {
-    report.merge(other);
-    report
 }
 
 /// What the launches' headers tell of the capture as a whole.

@@ -129,3 +129,24 @@ fn every_reader_tells_the_launches_of_the_sample_apart() {
     assert!(printed("lint v2.jsonl --format markdown --fail-on never").contains("In v2.jsonl:"));
     assert!(!mcp_wirelint::lint(SAMPLE.as_bytes()).unwrap().to_string().contains("request-id"));
 }
+
+#[test]
+fn a_success_in_an_earlier_run_excuses_no_failure() {
+    let project = Project::new();
+    let refusal = r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32603,"message":"Not today"}}"#;
+    project.write("server", &format!("[ -e refusing ] || . ./good; read _; echo '{refusal}'; read _; exit 0"));
+    let discover = mcp::call(1).replace("tools/call", "server/discover");
+    let launch = |request: &str| format!("echo '{request}' | mcplint wrap --capture run.jsonl -- sh server; true");
+    let (working, refused) =
+        (format!("rm -f refusing; {}", launch(&mcp::call(1))), format!(": > refusing; {}", launch(&discover)));
+    let code_after = |test_runs: &[&str]| {
+        project.run("rm -f run.jsonl");
+        test_runs.iter().for_each(|tests| drop(project.run(tests)));
+        project.lint("run.jsonl").code
+    };
+    assert_eq!(code_after(&[&refused]), 1);
+    assert_eq!(code_after(&[&working, &refused]), 1);
+    assert_eq!(code_after(&[&format!("{working}; echo >> server; {refused}")]), 1);
+    assert_eq!(code_after(&[&format!("{working}; {refused}")]), 0);
+    assert_eq!(code_after(&[&refused, &working]), 0);
+}
