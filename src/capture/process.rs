@@ -20,7 +20,12 @@ pub fn parent_id() -> Option<String> {
 pub fn parent_of_launch(command: &[OsString]) -> Option<String> {
     let files = command.iter().filter_map(|word| std::fs::metadata(word).ok()).filter(|found| found.is_file());
     let versions = Vec::from_iter(files.map(|file| (file.len(), file.modified().ok())));
-    Some(fingerprint(format!("{} {versions:?}", parent_id()?), 8))
+    Some(format!("{}-{}", parent_id()?, fingerprint(format!("{versions:?}"), 4)))
+}
+
+/// Whether the launch with this [`parent_of_launch`] was started by the parent of this process.
+pub fn is_sibling(parent_of_launch: &str) -> bool {
+    parent_id().is_some_and(|own| parent_of_launch.starts_with(&own))
 }
 
 pub struct Status {

@@ -127,7 +127,7 @@ impl Args {
             from_start: true,
             command: self.server.iter().map(lossy).collect(),
             // Beneath a run, the launch that was replaced is judged all the same.
-            replaced_sibling: matches!(&files[..], [only] if parent.is_some() && only.replaced_parent() == parent.as_deref()),
+            replaced_sibling: matches!(&files[..], [only] if only.replaced_parent().is_some_and(process::is_sibling)),
             parent,
             ..Preamble::new("wrap")
         };

@@ -130,7 +130,9 @@ fn is_stateless(directory: &Directory, exchange: &Exchange, first: Option<Value>
         return false;
     }
     let endpoint = directory.known_endpoint(exchange.url.as_ref());
-    let stateless_only = endpoint.is_some_and(|endpoint| endpoint.borrow().is_stateless_only());
+    // A gap may hide a handshake that the server has served.
+    let stateless_only =
+        endpoint.map(|known| known.borrow()).is_some_and(|known| known.is_stateless_only() && known.gap.is_none());
     let shook_hands = || {
         let slot =
             endpoint.and_then(|endpoint| directory.find(&shared_key_at(endpoint.borrow().number, exchange, false)));
