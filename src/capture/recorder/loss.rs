@@ -17,7 +17,7 @@ enum Position {
     #[default]
     InLine,
     AfterLine,
-    AfterEmptyLine,
+    AfterBlank,
 }
 
 impl Loss {
@@ -34,7 +34,7 @@ impl Loss {
             self.pass(&chunk[start..end]);
             self.lines += u64::from(self.position == Position::InLine);
             self.events += u64::from(self.position == Position::AfterLine);
-            self.position = if self.ends_in_line() { Position::AfterLine } else { Position::AfterEmptyLine };
+            self.position = if self.ends_in_line() { Position::AfterLine } else { Position::AfterBlank };
             start = end + 1;
         }
         self.pass(&chunk[start..]);
@@ -45,7 +45,7 @@ impl Loss {
     }
 
     pub fn ends_in_event(&self) -> bool {
-        self.position != Position::AfterEmptyLine
+        self.position != Position::AfterBlank
     }
 
     fn pass(&mut self, part_of_line: &[u8]) {
