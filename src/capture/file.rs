@@ -33,7 +33,6 @@ struct Shared {
     launch: Option<Launch>,
     /// The other launches wait until this one has written the file's first line.
     is_exclusive: bool,
-    replaced_parent: Option<String>,
 }
 
 impl CaptureFile {
@@ -88,11 +87,6 @@ impl CaptureFile {
     /// What tells this launch's records from the others in the file. The launch that began the file has none.
     pub fn launch(&self) -> Option<Launch> {
         self.shared.as_ref()?.launch
-    }
-
-    /// The `parent` in the header of the capture that it replaced.
-    pub fn replaced_parent(&self) -> Option<&str> {
-        self.shared.as_ref()?.replaced_parent.as_deref()
     }
 
     pub(super) fn is_default(&self) -> bool {

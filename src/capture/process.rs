@@ -23,11 +23,6 @@ pub fn parent_of_launch(command: &[OsString]) -> Option<String> {
     Some(format!("{}-{}", parent_id()?, fingerprint(format!("{versions:?}"), 4)))
 }
 
-/// Whether the launch with this [`parent_of_launch`] was started by the parent of this process.
-pub fn is_sibling(parent_of_launch: &str) -> bool {
-    parent_id().is_some_and(|own| parent_of_launch.starts_with(&own))
-}
-
 pub struct Status {
     pub parent: u32,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]

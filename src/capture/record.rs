@@ -129,9 +129,6 @@ pub struct Preamble {
     /// Equal for launches that one process started, while the files in `command` stayed as they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
-    /// `--overwrite` replaced an earlier launch by the same parent.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub replaced_sibling: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trimmed: Option<Trimmed>,
 }
@@ -160,7 +157,6 @@ impl Preamble {
             plays: Vec::new(),
             case: None,
             parent: None,
-            replaced_sibling: false,
             trimmed: None,
         }
     }

@@ -15,17 +15,26 @@ pub const SUFFIX: &str = ".unrecorded";
 const FIRST_LINE: &str = "mcplint could not record all traffic in the capture of this name.\n";
 const MAX_BYTES: u64 = 4096;
 
+/// For a capture that was cut short.
 pub fn mark(capture: &Path, cause: &str) {
+    write(capture, "", cause);
+}
+
+/// For a launch that recorded nothing. No later launch by the same process clears it.
+pub fn mark_launch(capture: &Path, cause: &str) {
+    write(capture, &process::parent_id().unwrap_or_default(), cause);
+}
+
+fn write(capture: &Path, parent: &str, cause: &str) {
     // A device or a pipe holds no earlier run.
     if capture.exists() && !capture.is_file() {
         return;
     }
-    let parent = process::parent_id().filter(|_| !capture.exists()).unwrap_or_default();
     let text = format!("{FIRST_LINE}{parent}\n{cause}\n");
     let _ = private_options().create_new(true).open(beside(capture)).and_then(|mut new| new.write_all(text.as_bytes()));
 }
 
-/// For a capture that begins anew. A marker still holds if the same tests caused it before there was any file.
+/// For a capture that begins anew. A marker still holds if the same tests caused it.
 pub fn clear(capture: &Path) {
     if read(capture).is_some_and(|marker| Some(marker.parent) != process::parent_id()) {
         let _ = fs::remove_file(beside(capture));

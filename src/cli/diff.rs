@@ -1,5 +1,7 @@
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
+
 use super::Exit;
 use super::document::{DocumentArgs, DocumentFormat, observe};
 use crate::diff::{self, Profiler};
@@ -21,6 +23,9 @@ pub struct Args {
     /// Exit with 1 on this kind of difference
     #[arg(long, value_enum, value_name = "KIND", default_value = "breaking", ignore_case = true)]
     fail_on: FailOn,
+    /// Do not exit with 2 if a recording is incomplete
+    #[arg(long)]
+    allow_incomplete: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -48,5 +53,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         FailOn::Any => true,
         FailOn::Never => false,
     });
+    ensure!(
+        fails || comparison.is_complete || args.allow_incomplete,
+        "a recording is incomplete, so not everything was compared. To let that pass, add --allow-incomplete"
+    );
     Ok(if fails { Exit::Findings } else { Exit::Clean })
 }

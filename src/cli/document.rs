@@ -9,7 +9,7 @@ use super::lint::{name_of, open};
 use super::output::{print, print_warning};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
-use crate::capture::input;
+use crate::capture::{input, unrecorded};
 use crate::engine::{Engine, Launches, Observer, Report};
 use crate::report::escape;
 
@@ -64,7 +64,8 @@ pub fn observe(path: &Path, observer: impl Observer + Clone + 'static) -> anyhow
         .map_err(anyhow::Error::from)
         .and_then(|file| input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry)));
     let notes = read.with_context(|| format!("cannot read {name}"))?;
-    let report = engine.finish();
+    let mut report = engine.finish();
+    unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));
     ensure!(report.saw_traffic, "{name} holds no MCP traffic; check that it is the right file");
     notes.iter().chain(&report.notes).for_each(|note| print_warning(&format!("{name}: {note}")));
     Ok(report)

@@ -83,6 +83,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let revision = args.report.gate.take_revision();
     args.report.check()?;
+    args.report.spare_command(&args.client)?;
     args.compare.iter().try_for_each(|saved| args.report.spare(saved))?;
     let papers = args.select(revision)?;
     if args.list {

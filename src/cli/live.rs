@@ -20,6 +20,8 @@ use crate::report::{summary, text};
 use crate::rules::Check;
 use crate::tui::{self, Feed, Followed, NewEngine};
 
+pub const IF_SILENT: &str = "point the client at mcplint rather than at the server, and check that the server is up";
+
 #[derive(Clone, clap::Args)]
 pub struct LiveArgs {
     /// Print findings as they occur instead of opening the screen [default without a terminal]
@@ -57,8 +59,7 @@ impl LiveArgs {
     /// Ends a [`run`], and says how to exit.
     pub fn conclude(&self, report: &Report) -> anyhow::Result<Exit> {
         self.write(report)?;
-        self.report
-            .exit(report, "point the client at mcplint rather than at the server, and check that the server is up")
+        self.report.exit(report, IF_SILENT)
     }
 
     /// Text on stdout has shown the findings already, so it gets only their summary.

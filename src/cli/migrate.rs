@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::document::{DocumentArgs, DocumentFormat, observe};
+use super::output::print_warning;
 use crate::migration::{self, Migration};
+use crate::report::outcomes;
 
 /// List what each side of a recording must change for 2026-07-28
 #[derive(clap::Args)]
@@ -19,7 +21,9 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.document.check(&[&args.file])?;
     let migration = Migration::default();
-    observe(&args.file, migration.clone())?;
+    if let Some(why) = outcomes::incomplete(&observe(&args.file, migration.clone())?) {
+        print_warning(&format!("{why}; the list covers only what was recorded"));
+    }
     let render = match args.document.format() {
         DocumentFormat::Text => migration::text,
         DocumentFormat::Json => migration::json,

@@ -113,7 +113,12 @@ impl From<Exit> for ExitCode {
 pub fn main() -> ExitCode {
     let cli = match Cli::wrapping().map_or_else(Cli::try_parse, Ok) {
         Ok(cli) => cli,
-        Err(error) => return usage::explain(error).into(),
+        Err(error) => {
+            if error.use_stderr() {
+                wrap::mark_misuse();
+            }
+            return usage::explain(error).into();
+        }
     };
     logging::init(cli.verbose);
     // By default, a write past `ulimit -f` kills the process instead of failing.

@@ -1,5 +1,6 @@
 //! The flags and the ending that every reporting subcommand shares.
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -45,6 +46,12 @@ impl ReportArgs {
     /// Refuses a report that would replace this recording.
     pub fn spare(&self, recording: &Path) -> anyhow::Result<()> {
         self.paths().try_for_each(|path| destination::spare(recording, &path))
+    }
+
+    /// Refuses a report that would replace a file that `command` names, as a word or as in `--flag=FILE`.
+    pub fn spare_command(&self, command: &[OsString]) -> anyhow::Result<()> {
+        let values = command.iter().filter_map(|word| Some(Path::new(word.to_str()?.split_once('=')?.1)));
+        command.iter().map(Path::new).chain(values).filter(|path| path.is_file()).try_for_each(|file| self.spare(file))
     }
 
     /// An engine that judges as these flags ask.

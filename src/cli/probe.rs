@@ -14,9 +14,9 @@ use serde_json::json;
 use super::Exit;
 use super::destination::{self, Format};
 use super::output::{print, print_aside, shown};
-use crate::engine::{CaseStatus, Report, ToolCalls};
+use crate::engine::{CaseStatus, Probed, Report, ToolCalls};
 use crate::probe::{self, Bench, Budget, Detected, Era, History, Settled, Suite};
-use crate::report::{cases, escape};
+use crate::report::{cases, escape, tool_calls};
 use crate::rulebook::Rule;
 use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
@@ -50,7 +50,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let flags = &args.target;
-    flags.report.check()?;
+    flags.check()?;
     let mut folder = flags.folder(None)?;
     let bench = flags.bench(args.seed, Some(MAX_CALLS), &folder)?;
     let mut run = Run::begin(&bench, flags)?;
@@ -60,8 +60,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         era.cases = suites.flat_map(|suite| suite.cases(&era.server)).filter(|case| args.names(&case.name)).collect();
     }
     if run.eras.iter().all(|era| era.cases.is_empty()) {
+        let no_tools = tool_calls::why_none_is_allowed(&run.plan()).map(|why| format!("No tool may be called: {why}"));
         run.abandon()?;
-        bail!("no case for this server has such a name; --dry-run without --case lists them");
+        let problem = if args.cases.is_empty() {
+            "the chosen suites have no case for this server; --dry-run without --suites lists those of the others"
+        } else {
+            "no case for this server has such a name; --dry-run without --case lists them"
+        };
+        bail!("{problem}{}", no_tools.map(|why| format!(". {why}")).unwrap_or_default());
     }
     if flags.dry_run {
         return run.list();
@@ -131,9 +137,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn plan(&self) -> Probed {
+        let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
+        Probed { calls: self.planned_calls(), ..probed }
+    }
+
     pub fn list(self) -> anyhow::Result<Exit> {
-        let mut probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
-        probed.calls = self.planned_calls();
+        let probed = self.plan();
         let report = &self.flags.report;
         self.abandon()?;
         let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));

@@ -72,6 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mode = args.mode.check(&args.listen)?;
     let client = Client::new(&Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure }, args.upstream_http2)?;
     live.report.check()?;
+    live.report.spare_command(&args.command)?;
 
     let mut stage = Stage::open(&live)?;
     let mut listener = stage.runtime.block_on(async { Listener::bind(&args.listen) })?;
@@ -109,7 +110,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         stage::settle(&recorder).await;
         Ok(Some(status))
     })?;
-    conclude(outcome, &live)
+    conclude(outcome, &live, args.mode.if_silent())
 }
 
 impl Args {
@@ -169,9 +170,9 @@ async fn wait_for(origin: &Origin, patience: Duration, stop: &mut Stop) -> anyho
     }
 }
 
-fn conclude(outcome: Outcome<Option<ExitStatus>>, live: &LiveArgs) -> anyhow::Result<Exit> {
+fn conclude(outcome: Outcome<Option<ExitStatus>>, live: &LiveArgs, if_silent: &str) -> anyhow::Result<Exit> {
     let failure = outcome.driven?.filter(|status| !status.success());
-    let exit = live.conclude(&outcome.report);
+    let exit = live.write(&outcome.report).and_then(|()| live.report.exit(&outcome.report, if_silent));
     if let Some(status) = failure {
         print_warning(&format!("the command failed ({status}); see its output above"));
     }

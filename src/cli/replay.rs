@@ -15,6 +15,8 @@ use crate::report::words::counted;
 use crate::rulebook::RuleInfo;
 use crate::syntax::text::{printable, quote};
 
+const ALONE: &str = "it passes alone; run `probe` again to check it after the other cases";
+
 /// Run a case that `probe` saved, or send the calls of a recording again
 ///
 /// The server is always the one that you name here: nothing in FILE is run or dialled. Tools are
@@ -33,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    args.target.report.check()?;
+    args.target.check()?;
     args.target.report.spare(&args.file)?;
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
@@ -88,7 +90,7 @@ fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyho
     commit(&bench, &mut folder);
     flags.report.write(&report)?;
     let (exit, verdict, why) = match recheck.verdict(&report, &history) {
-        Verdict::Fixed => (Exit::Clean, "Fixed", None),
+        Verdict::Fixed => (Exit::Clean, "Fixed", Some(ALONE.to_owned())),
         Verdict::Recurs => (Exit::Findings, "Not fixed", None),
         Verdict::Failed(why) => (Exit::Findings, "Not fixed", Some(why)),
         Verdict::Unknown(why) => (Exit::Trouble, "Cannot tell", Some(why)),

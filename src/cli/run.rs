@@ -39,6 +39,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.report.check()?;
+    args.report.spare_command(&args.command)?;
     let mut stage = Stage::open(&LiveArgs { headless: true, report: args.report.clone() })?;
     let scope = Scope::create()?;
     let status = stage.runtime.block_on(supervise(args, &scope, &mut stage.stop));

@@ -34,7 +34,7 @@ pub struct Args {
     /// Record in this file, after any launches that it holds [default: a new file in ~/.mcplint/captures]
     #[arg(long, value_name = "FILE")]
     capture: Option<PathBuf>,
-    /// Replace the --capture file, unless another launch is writing it
+    /// Replace the --capture file, unless a launch is writing it or the same process started one in it
     #[arg(long, requires = "capture")]
     overwrite: bool,
     /// The stdio server's program and its arguments, after --
@@ -85,6 +85,21 @@ pub fn run(args: &Args) -> ExitCode {
     })
 }
 
+/// For a command line that does not parse, so that what its --capture file holds does not pass in the launch's place.
+pub fn mark_misuse() {
+    let words = Vec::from_iter(std::env::args_os().skip(1).take_while(|word| word != "--"));
+    if words.iter().find(|word| !word.as_encoded_bytes().starts_with(b"-")).is_none_or(|word| word != "wrap") {
+        return;
+    }
+    let named = words.iter().enumerate().find_map(|(index, word)| match word.to_str()? {
+        "--capture" => words.get(index + 1).filter(|next| !next.as_encoded_bytes().starts_with(b"-")).cloned(),
+        word => word.strip_prefix("--capture=").map(OsString::from),
+    });
+    if let Some(path) = named.filter(|path| !path.is_empty()) {
+        unrecorded::mark_launch(path.as_ref(), "`mcplint wrap` was started with a wrong command line");
+    }
+}
+
 impl Args {
     /// Fails only if the server would go unjudged without a run above it ever knowing.
     fn record(&self, runs: &[Membership], notices: mpsc::Sender<String>) -> anyhow::Result<Option<(Recorder, Writer)>> {
@@ -109,7 +124,7 @@ impl Args {
         if let (Some(path), Some(error)) = (&self.capture, failures.first())
             && !(is_named_open && recording.is_some())
         {
-            unrecorded::mark(path, &format!("{error:#}"));
+            unrecorded::mark_launch(path, &format!("{error:#}"));
         }
         for error in &failures {
             report_failure(runs, error)?;
@@ -126,8 +141,6 @@ impl Args {
         let preamble = Preamble {
             from_start: true,
             command: self.server.iter().map(lossy).collect(),
-            // Beneath a run, the launch that was replaced is judged all the same.
-            replaced_sibling: matches!(&files[..], [only] if only.replaced_parent().is_some_and(process::is_sibling)),
             parent,
             ..Preamble::new("wrap")
         };

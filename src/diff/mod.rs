@@ -45,13 +45,23 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     /// What could not be compared.
     pub notes: Vec<String>,
+    /// Neither recording lacks traffic that mcplint should have judged.
+    pub is_complete: bool,
 }
 
 pub fn compare(before: (Profile, Report), after: (Profile, Report)) -> Comparison {
-    let mut comparison = Comparison { differences: Vec::new(), notes: Vec::new() };
+    let mut comparison = Comparison { differences: Vec::new(), notes: Vec::new(), is_complete: true };
     let (mut old, mut new) = (before.0, after.0);
     old.add_report(&before.1);
     new.add_report(&after.1);
+    for (which, profile, report) in [("first", &mut old, &before.1), ("second", &mut new, &after.1)] {
+        let missed = report.missed();
+        if !missed.is_empty() {
+            comparison.is_complete = false;
+            comparison.notes.push(format!("the {which} capture is incomplete, since {}", missed.join(", and ")));
+            profile.mark_incomplete();
+        }
+    }
     comparison.facts(&old, &new);
     for kind in ListKind::ALL {
         comparison.definitions(kind, old.definitions.get(&kind), new.definitions.get(&kind));

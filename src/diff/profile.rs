@@ -14,6 +14,7 @@ use crate::rules::{Check, Findings};
 use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 
+const NO_ANSWER: &str = "no answer";
 const MAX_FACTS: usize = 10_000;
 const MAX_VALUES: usize = 8;
 const MAX_DEFINITION_BYTES: usize = 64 * 1024 * 1024;
@@ -70,6 +71,7 @@ pub struct Definitions {
 
 #[derive(Default)]
 pub struct Profile {
+    is_incomplete: bool,
     pub facts: BTreeMap<Fact, BTreeSet<String>>,
     /// The latest listing of each kind.
     pub definitions: BTreeMap<ListKind, Definitions>,
@@ -79,6 +81,13 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Any call, or its answer, may then be in the part that is missing.
+    pub fn mark_incomplete(&mut self) {
+        self.is_incomplete = true;
+        self.facts
+            .retain(|fact, values| !(fact.section == Section::Calls && values.remove(NO_ANSWER) && values.is_empty()));
+    }
+
     /// Whether the fact's absence from this capture means that it does not hold.
     pub fn would_show(&self, fact: &Fact) -> bool {
         match (fact.section, fact.side) {
@@ -86,7 +95,7 @@ impl Profile {
             (Section::Headers, Some(side)) => {
                 self.headers_known.get(&side).is_some_and(|known| known.covers(&fact.name))
             }
-            (section, _) => section == Section::Calls,
+            (section, _) => section == Section::Calls && !self.is_incomplete,
         }
     }
 
@@ -226,10 +235,10 @@ impl Check for Profiler {
         let refusal = cx.status().filter(|status| *status >= 300);
         self.0
             .borrow_mut()
-            .add_call(&call.request, &refusal.map_or("no answer".into(), |status| format!("HTTP {status}")));
+            .add_call(&call.request, &refusal.map_or(NO_ANSWER.into(), |status| format!("HTTP {status}")));
     }
 
     fn finish(&mut self, cx: &Context, _: &mut Findings) {
-        cx.session.calls.open().for_each(|call| self.0.borrow_mut().add_call(&call.request, "no answer"));
+        cx.session.calls.open().for_each(|call| self.0.borrow_mut().add_call(&call.request, NO_ANSWER));
     }
 }

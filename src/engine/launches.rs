@@ -105,14 +105,12 @@ struct Headers {
     count: u64,
     first: Option<Timestamp>,
     last: Option<Timestamp>,
-    replaced_sibling: bool,
 }
 
 impl Headers {
     fn note(&mut self, header: &Preamble) {
         self.count += 1;
         (self.first, self.last) = (self.first.or(header.started_date_time), header.started_date_time);
-        self.replaced_sibling |= header.replaced_sibling;
     }
 
     fn explain(&self, report: &mut Report) {
@@ -124,12 +122,6 @@ impl Headers {
                  before the tests",
                 self.count,
                 span.unwrap_or_default()
-            ));
-        }
-        if self.replaced_sibling {
-            report.note(format!(
-                "--overwrite replaced an earlier launch by the same process in {name}; to judge every launch, \
-                 leave the flag out or use `mcplint run`"
             ));
         }
     }

@@ -20,7 +20,7 @@ pub mod score;
 pub mod summary;
 pub mod text;
 pub mod threshold;
-mod tool_calls;
+pub mod tool_calls;
 pub mod words;
 
 pub use threshold::Threshold;

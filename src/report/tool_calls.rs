@@ -34,7 +34,7 @@ pub fn plan(probed: &Probed) -> String {
     }
 }
 
-fn why_none_is_allowed(Probed { calls, skipped_tools, .. }: &Probed) -> Option<String> {
+pub fn why_none_is_allowed(Probed { calls, skipped_tools, .. }: &Probed) -> Option<String> {
     (calls.allowed.is_empty() && !skipped_tools.is_empty()).then(|| match calls.barred_read_only {
         _ if skipped_tools.values().all(|why| why.contains("--skip-tool")) => "--skip-tool leaves out all".to_owned(),
         0 => "none is marked as safe to call; name those that are with --allow-tool".to_owned(),

@@ -4,6 +4,7 @@
 
 use std::fs::{File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use anyhow::{Context, bail};
 
 use super::{CaptureFile, Shared, in_use, make_private, taken, unwritable};
 use crate::capture::follow::is_running;
+use crate::capture::process;
 use crate::capture::reader::header_of;
 use crate::capture::record::{Launch, Preamble};
 
@@ -21,7 +23,7 @@ const CLOSING_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 impl CaptureFile {
-    /// Adds a launch to the capture at `path`. With `overwrite`, a file that nobody is writing is replaced.
+    /// Adds a launch to the capture at `path`. With `overwrite`, a file that an earlier test run left is replaced.
     pub fn join(path: &Path, overwrite: bool) -> anyhow::Result<CaptureFile> {
         let mut capture = CaptureFile::open(path)?;
         if !capture.is_regular {
@@ -30,10 +32,9 @@ impl CaptureFile {
         let appender = File::options().append(true).open(path).with_context(|| unwritable(path))?;
         let is_alone = capture.lock_for_launch()?;
         // Windows has no lock here that could settle which of two launches is the first.
-        let shared = if is_alone && (overwrite || cfg!(unix) && capture.length()? == 0) {
-            let replaced_parent = capture.header().and_then(|header| header.parent);
+        let shared = if is_alone && (overwrite && !capture.holds_sibling() || cfg!(unix) && capture.length()? == 0) {
             capture.clear()?;
-            Shared { appender, launch: None, is_exclusive: cfg!(unix), replaced_parent }
+            Shared { appender, launch: None, is_exclusive: cfg!(unix) }
         } else {
             if capture.length()? > 0 && capture.header().is_none() {
                 bail!(taken(path));
@@ -43,7 +44,7 @@ impl CaptureFile {
             }
             make_private(&capture.file);
             let launch = Launch::new(RandomState::new().hash_one(std::process::id()) as u32).or(Some(Launch::MIN));
-            Shared { appender, launch, is_exclusive: false, replaced_parent: None }
+            Shared { appender, launch, is_exclusive: false }
         };
         capture.shared = Some(shared);
         Ok(capture)
@@ -63,6 +64,18 @@ impl CaptureFile {
             std::thread::sleep(POLL_INTERVAL);
         }
         Ok(true)
+    }
+
+    /// Whether the parent of this process started one of the launches in the file.
+    fn holds_sibling(&self) -> bool {
+        let is_of_launches = self.header().is_some_and(|header| is_of_wrap(&header));
+        let (true, Some(parent), Some(file)) = (is_of_launches, process::parent_id(), self.reopen()) else {
+            return false;
+        };
+        // Traffic cannot match, as its quotes are escaped.
+        let member = format!(r#""parent":"{parent}-"#);
+        let finder = memchr::memmem::Finder::new(&member);
+        BufReader::new(file).split(b'\n').map_while(Result::ok).any(|line| finder.find(&line).is_some())
     }
 
     fn header(&self) -> Option<Preamble> {

@@ -106,6 +106,12 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// Loads the settings, and refuses a report that has nowhere to go.
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.report.spare_command(&self.command)?;
+        self.report.check()
+    }
+
     /// From here on, Ctrl-C ends the run and its servers in good order. `max_calls` holds unless the flag is given.
     pub fn bench(&self, seed: u64, max_calls: Option<usize>, folder: &Folder) -> anyhow::Result<Arc<Bench>> {
         let (target, rate) = self.target()?;

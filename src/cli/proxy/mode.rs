@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::capture::redact::without_keys;
+use crate::cli::live::IF_SILENT;
 use crate::source::http::{
     AddedHeader, Authority, Forward, HostGuard, ListenAddress, Listener, NamedHost, OAuthRelay, PrivateAddresses,
     Relay, Reverse, Upstream, acceptor_from_files, proxy_variables,
@@ -116,6 +117,15 @@ impl ModeArgs {
             return authority.trust_variables();
         }
         Ok(Vec::new())
+    }
+
+    /// The next step for a user whose run saw no traffic.
+    pub fn if_silent(&self) -> &'static str {
+        if self.forward {
+            "check that the client heeds HTTP_PROXY and HTTPS_PROXY (Node 24 does, Node 20 does not), or leave out --forward"
+        } else {
+            IF_SILENT
+        }
     }
 
     /// What a stranger who reaches the proxy can reach.

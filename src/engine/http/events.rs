@@ -1,5 +1,7 @@
 //! The events of a response that is a stream.
 
+use url::Url;
+
 use super::Flow;
 use crate::capture::record::Frame;
 use crate::conversation::{BodyState, Id, Origin, Purpose, RawFrame, Transport};
@@ -43,11 +45,28 @@ impl Flow {
         self.exchange.has_event_id |= event.id.is_some_and(|id| !id.is_empty());
     }
 
+    /// Whether a reverse proxy had to pass on the URL of another host as it was.
+    fn leads_past_proxy(&self, announced: &str) -> bool {
+        let coding = self.exchange.response_head().and_then(|head| head.get("content-encoding"));
+        let is_compressed = coding.is_some_and(|coding| coding != "identity");
+        let host = self.exchange.request_head().get("host").filter(|_| is_compressed);
+        let (Some(host), Some(server)) = (host, &self.exchange.url) else { return false };
+        let Ok(dialled) = Url::parse(&format!("{}://{host}", server.scheme())) else { return false };
+        // Only behind a reverse proxy does the client dial a host other than the server's.
+        dialled.authority() != server.authority()
+            && dialled.join(announced).is_ok_and(|url| url.authority() != dialled.authority())
+    }
+
     /// Each `endpoint` event begins a session, which the POSTs to its URL then join.
     fn become_sse_stream(&mut self, judge: &mut Judge, directory: &mut Directory, announced: &str) {
         let in_session = self.exchange.session_id().is_some();
         let Some(url) = self.exchange.url.as_ref().filter(|_| !in_session) else { return };
         let key = url.join(announced.trim()).map_or(Key::Opening(self.exchange.number), |url| route::sse_key(&url));
+        if self.leads_past_proxy(announced.trim()) {
+            let why = "a compressed `endpoint` event, which cannot be rewritten, led the client past the proxy \
+                       (turn off the stream's compression, or use --forward)";
+            judge.report.note_missed(0, why);
+        }
         directory.note_announcer(url);
         let rivalled = directory.find(&key).is_some();
         directory.close(&key);

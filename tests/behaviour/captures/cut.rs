@@ -54,3 +54,19 @@ fn watch_learns_of_a_gap_that_replaces_a_line_it_has_read() {
     assert!(wrapped.end().contains("no longer saved"));
     Verdict::of(watch.wait_with_output().unwrap()).assert_says("could not write");
 }
+
+#[test]
+fn diff_and_migrate_say_that_a_capture_is_incomplete() {
+    for blocks in 2..5 {
+        let project = Project::new();
+        project.run(&format!("{}; mv run.jsonl whole.jsonl", limited(1000, 30)));
+        project.run(&limited(blocks, 30));
+        for (files, which) in [("whole.jsonl run.jsonl", "second"), ("run.jsonl whole.jsonl", "first")] {
+            let verdict = project.judge(&format!("mcplint diff --format json {files}"));
+            assert!(verdict.code == 2 && !verdict.report.to_string().contains("no answer"), "{verdict:#?}");
+            verdict.assert_says(&format!("the {which} capture is incomplete"));
+            assert_eq!(project.judge(&format!("mcplint diff --allow-incomplete {files}")).code, 0);
+        }
+        project.judge("mcplint migrate run.jsonl").assert_says("the run is incomplete");
+    }
+}

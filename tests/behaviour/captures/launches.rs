@@ -45,9 +45,39 @@ fn overwrite_replaces_a_finished_file_and_joins_a_running_one() {
     project.run("sh client mcplint wrap --capture run.jsonl --overwrite -- sh good");
     first.end();
     project.lint("run.jsonl").assert(0, 4);
+}
 
-    project.wrap("--capture run.jsonl --overwrite -- true").end();
-    project.lint("run.jsonl").assert_says("--overwrite replaced an earlier launch by the same process");
+/// A launch by the shell that runs it, which stands for a test run.
+fn launch(flags: &str, server: &str) -> String {
+    format!("echo '{}' | mcplint wrap {flags} -- sh {server}; true", mcp::call(1))
+}
+
+#[test]
+fn overwrite_keeps_the_launches_of_the_same_test_run() {
+    let project = Project::new();
+    let [broken, good] = ["broken", "good"].map(|server| launch("--capture run.jsonl --overwrite", server));
+    project.run(&format!("{broken}; {good}"));
+    project.lint("run.jsonl").assert(1, 5);
+    project.run(&good);
+    project.lint("run.jsonl").assert(0, 2);
+    // Here the file begins with another run's launch.
+    project.run(&format!("{}; {good}", launch("--capture run.jsonl", "broken")));
+    project.lint("run.jsonl").assert(1, 7);
+}
+
+#[test]
+fn a_wrong_command_line_keeps_the_earlier_file_from_passing() {
+    let good = launch("--capture run.jsonl --overwrite", "good");
+    for flags in ["--capture run.jsonl --overwite", "--typo --capture=run.jsonl"] {
+        let project = Project::new();
+        project.run(&good);
+        project.run("mcplint wrap --capture run.jsonl --help; mcplint wrap --typo -- sh --capture run.jsonl");
+        project.lint("run.jsonl").assert(0, 2);
+        project.run(&format!("{}; {good}", launch(flags, "good")));
+        project.lint("run.jsonl").assert_incomplete("wrong command line");
+        project.run(&good);
+        project.lint("run.jsonl").assert(0, 2);
+    }
 }
 
 #[test]

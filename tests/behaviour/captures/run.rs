@@ -122,3 +122,16 @@ fn a_launch_that_could_not_record_does_not_pass() {
     verdict.assert(2, 0);
     verdict.assert_says("was removed");
 }
+
+#[test]
+fn no_report_replaces_a_file_that_the_command_names() {
+    let project = Project::new();
+    let source = project.read("good");
+    for command in ["run", "probe", "exam", "replay case.json", "proxy --upstream http://127.0.0.1:1/ --wait 0"] {
+        for rest in ["-o good -- sh good", "--badge ./good -- true --script=good"] {
+            let verdict = project.judge(&format!("mcplint {command} {rest}"));
+            verdict.assert_says("both an input of this run and its output");
+            assert_eq!((verdict.code, &project.read("good")), (2, &source));
+        }
+    }
+}

@@ -187,6 +187,9 @@ fn one_line_says_that_no_tool_was_called_and_one_flag_allows_the_read_only() {
     let hint = "called: none is marked both read-only and closed-world; --allow-read-only would call 45 of 47";
     assert!(lines(&served, &[]).contains(&format!("No tool was {hint}")));
     assert!(lines(&served, &["--dry-run"]).contains(&format!("No tool will be {hint}")));
+    let no_cases = served.run(&["probe", "--suites", "fuzz"]);
+    let said = String::from_utf8(no_cases.stderr).unwrap();
+    assert!(no_cases.status.code() == Some(2) && said.contains(hint) && !said.contains("such a name"), "{said}");
     assert!(!lines(&served, &["--allow-read-only"]).contains("No tool was called"));
     let run = probe(&served, &["--case", "conformance/tool-call", "--allow-read-only", "--skip-tool", "echo"]);
     assert_eq!(each(&run.report["probe"]["skippedTools"], "name"), ["add", "echo", "erase"]);

@@ -37,7 +37,11 @@ fn a_saved_case_tells_whether_its_finding_is_fixed() {
     assert!(saved.starts_with(SAMPLE.trim_end_matches(['\n', '}'])), "{saved}");
     for transport in [Transport::Stdio, Transport::Http] {
         assert_says(&replay(&broken(transport), SAMPLE, &[]), 1, "Not fixed: `server-crashed`");
-        assert_says(&replay(&mended(transport), SAMPLE, &[]), 0, "Fixed: `server-crashed`");
+        assert_says(
+            &replay(&mended(transport), SAMPLE, &[]),
+            0,
+            "Fixed: `server-crashed` in `robustness/broken-json`: it passes alone",
+        );
     }
 }
 

@@ -73,3 +73,11 @@ fn a_command_that_ignores_the_signal_is_killed() {
     assert_eq!(rig.proxy.stop(), 3);
     assert!(rig.proxy.stderr().contains("SIGKILL"));
 }
+
+#[test]
+fn a_client_that_ignores_the_forward_proxy_gets_a_hint() {
+    let server = Server::new();
+    let mut proxy = Proxy::launch(&server.url(), &["--forward", "--", "true"]);
+    assert_eq!(proxy.wait(), 2);
+    assert!(proxy.stderr().contains("Node 20 does not"), "{}", proxy.stderr());
+}

@@ -1,5 +1,6 @@
 //! The few things that the proxy changes, and the requests that it refuses.
 
+use std::io::Write;
 use std::net::{Ipv6Addr, TcpListener};
 
 use serde_json::json;
@@ -101,5 +102,23 @@ fn a_port_alone_means_loopback_in_both_families() {
     if TcpListener::bind("[::1]:0").is_ok() {
         rig.client = Wire::dial((Ipv6Addr::LOCALHOST, rig.address.port()).into());
         rig.call("/mcp", "");
+    }
+}
+
+#[test]
+fn a_compressed_endpoint_event_that_leads_past_the_proxy_makes_the_run_incomplete() {
+    for is_absolute in [false, true] {
+        let mut rig = Rig::new(&[]);
+        let origin = if is_absolute { format!("http://{}", rig.server.address()) } else { String::new() };
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        write!(packer, "event: endpoint\ndata: {origin}/messages\n\n").unwrap();
+        let request = format!("{}\r\nAccept: text/event-stream\r\n\r\n", rig.line("GET /sse"));
+        let headers = format!("{EVENT_STREAM}Content-Encoding: gzip\r\n");
+        rig.client.send(request);
+        rig.server.answer([chunked_head(OK, &headers), chunk(packer.finish().unwrap())].concat());
+        rig.client.head();
+        rig.proxy.recorded("frame", 1, &[]);
+        assert_eq!(rig.proxy.stop(), if is_absolute { 2 } else { 0 }, "{}", rig.proxy.report());
+        assert_eq!(rig.proxy.stderr().contains("led the client past the proxy"), is_absolute);
     }
 }
