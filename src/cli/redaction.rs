@@ -17,7 +17,7 @@ pub struct RedactionArgs {
     #[arg(long, value_name = "JSONPATH", value_parser = json_path)]
     redact_path: Vec<JsonPath>,
     /// Also redact what this regular expression matches, or its first group (repeatable)
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
     redact_pattern: Vec<Regex>,
     /// Redact nothing: tokens, codes and cookies reach the capture and the report
     #[arg(long, conflicts_with_all = ["redact_header", "redact_path", "redact_pattern"])]
@@ -45,6 +45,12 @@ pub fn without_secrets(text: &str) -> String {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     // What follows this flag is the name of a file.
     redact::mask(text, &Vec::from_iter(words.filter(|word| !word.starts_with("--tls-key"))))
+}
+
+/// The error leaves the pattern out, since it may spell out the secret.
+fn pattern(text: &str) -> Result<Regex, String> {
+    let cause = |error: regex::Error| Some(error.to_string().lines().last()?.trim_start_matches("error: ").to_owned());
+    Regex::new(text).map_err(|error| cause(error).unwrap_or_default())
 }
 
 fn json_path(text: &str) -> Result<JsonPath, String> {

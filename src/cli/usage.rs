@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, CommandFactory};
 
 use super::output::print_aside;
@@ -14,6 +14,11 @@ use super::{Cli, Exit};
 pub fn explain(mut error: clap::Error) -> Exit {
     // Its tip is to put the word after `--`, where it would be taken for a program or a file.
     error.remove(ContextKind::Suggested);
+    let is_about_pattern =
+        error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--redact-pattern"));
+    if is_about_pattern && error.kind() == ErrorKind::ValueValidation {
+        error.insert(ContextKind::InvalidValue, ContextValue::String("…".to_owned()));
+    }
     let plain = error.render().to_string();
     match without_secrets(&plain) {
         masked if masked != plain && error.use_stderr() => print_aside(&masked),

@@ -1,7 +1,6 @@
 //! Replaces the credentials that messages name, their later copies, and the headers that mirror them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::custom::json_of;
 use super::edits::Edits;
@@ -16,27 +15,6 @@ use crate::protocol::{Side, markers};
 use crate::syntax::json::{Document, Value};
 
 const MAX_MIRRORS: usize = 1024;
-/// Rules compare these with earlier messages, which were recorded before the value was known to be a secret.
-const COMPARED: [&[&str]; 18] = [
-    &["id"],
-    &["method"],
-    &["params", "name"],
-    &["params", "uri"],
-    &["params", "cursor"],
-    &["params", "taskId"],
-    &["params", "requestId"],
-    &["params", "requestState"],
-    &["params", "progressToken"],
-    &["params", "_meta", "progressToken"],
-    &["result", "tools"],
-    &["result", "prompts"],
-    &["result", "resources"],
-    &["result", "resourceTemplates"],
-    &["result", "nextCursor"],
-    &["result", "requestState"],
-    &["result", "taskId"],
-    &["result", "task", "taskId"],
-];
 
 #[derive(Default)]
 pub struct Content {
@@ -49,15 +27,19 @@ pub struct Content {
 impl Content {
     pub fn find_members(&self, bytes: &[u8], from: Side, vault: &mut Vault, edits: &mut Edits) {
         members::find(bytes, &mut |Found { span, value, credential, is_number }| {
-            let is_proof = || [markers::PRODUCT, markers::CANARY_TEXT].iter().any(|proof| value.contains(proof));
             if self.is_probe && from == Side::Client {
                 vault.note_public(value);
             } else if is_number {
                 edits.push(span, vault.numeric_pseudonym(value));
-            } else if !(self.is_probe && (vault.is_public(value) || is_proof())) {
+            } else if !self.is_made_up(value, vault) {
                 edits.push(span, hide(value, credential, vault));
             }
         });
+    }
+
+    pub fn is_made_up(&self, value: &str, vault: &Vault) -> bool {
+        let is_proof = || [markers::PRODUCT, markers::CANARY_TEXT].iter().any(|proof| value.contains(proof));
+        self.is_probe && (vault.is_public(value) || is_proof())
     }
 
     /// Reads a list of tools. A header is recorded before the argument that it mirrors, so its name has to be known.
@@ -98,32 +80,4 @@ fn hide(value: &str, credential: Credential, vault: &mut Vault) -> String {
         Credential::Key | Credential::Possible => values::is_distinctive(value),
     };
     vault.hide_member(value, is_searchable)
-}
-
-/// Finds the values that earlier members held, but not where a change would alter what the message means.
-pub fn find_copies(bytes: &[u8], kind: FrameKind, vault: &Vault, edits: &mut Edits) {
-    let mut copies = Edits::default();
-    vault.member_values.find(bytes, &mut copies);
-    if copies.is_empty() {
-        return;
-    }
-    let mut compared = Document::parse(json_of(bytes, kind)).map(|document| compared_in(&document)).unwrap_or_default();
-    compared.sort_by_key(|span| span.start);
-    copies.retain(|copy| {
-        let before = compared[..compared.partition_point(|span| span.start <= copy.start)].last();
-        before.is_none_or(|span| span.end <= copy.start) && !is_name(bytes, copy)
-    });
-    edits.append(copies);
-}
-
-fn compared_in(document: &Document) -> Vec<Range<usize>> {
-    let messages = std::iter::once(document.root()).chain(document.root().items());
-    messages.flat_map(|message| COMPARED.iter().filter_map(move |path| Some(message.path(path)?.span()))).collect()
-}
-
-/// Returns true if a word is the name of a member, at any depth of escapes.
-fn is_name(bytes: &[u8], span: &Range<usize>) -> bool {
-    let after = &bytes[span.end..];
-    let after = &after[after.iter().take_while(|byte| **byte == b'\\').count()..];
-    after.starts_with(b"\":") && !values::is_distinctive(&String::from_utf8_lossy(&bytes[span.clone()]))
 }

@@ -59,3 +59,12 @@ impl Edits {
         edited
     }
 }
+
+impl IntoIterator for Edits {
+    type Item = (Range<usize>, String);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

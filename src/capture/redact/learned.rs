@@ -8,6 +8,8 @@ use memchr::memmem::Finder;
 use super::edits::Edits;
 use super::escapes::{self, Unescaped};
 use super::index::{Index, SHORTEST};
+use super::values;
+use crate::syntax::pseudonym;
 
 const GENERATION_BYTES: usize = 8 * 1024 * 1024;
 /// A longer one is replaced where it stands, but not looked for.
@@ -26,7 +28,7 @@ struct Generation {
 pub struct Learned {
     generations: [Generation; 2],
     generation_size: usize,
-    /// Found only as whole words.
+    /// Those that are too short for the index.
     short: Vec<(Finder<'static>, String)>,
     /// The bytes that occur in any secret that is searched for.
     alphabet: [bool; 256],
@@ -94,12 +96,15 @@ impl Learned {
     }
 
     fn find_escaped(&self, bytes: &[u8], layers: usize, found: &mut dyn FnMut(Range<usize>, &str)) {
-        self.generations.iter().for_each(|known| known.index.find(bytes, found));
+        let mut found_unless_in_word = |span: Range<usize>, replacement: &str| {
+            if !values::is_wordlike(&bytes[span.clone()]) || is_whole_word(bytes, &span, replacement) {
+                found(span, replacement);
+            }
+        };
+        self.generations.iter().for_each(|known| known.index.find(bytes, &mut found_unless_in_word));
         for (finder, replacement) in &self.short {
             let spans = finder.find_iter(bytes).map(|start| start..start + finder.needle().len());
-            let ends_word = |end: usize| !bytes.get(end).is_some_and(u8::is_ascii_alphanumeric);
-            let words = spans.filter(|span| escapes::begins_word(bytes, span.start) && ends_word(span.end));
-            words.for_each(|span| found(span, replacement));
+            spans.for_each(|span| found_unless_in_word(span, replacement));
         }
         for &sign in b"\\%".iter().filter(|&&sign| layers > 0 && escapes::may_hide(bytes, sign, &self.alphabet)) {
             let plain = Unescaped::of(bytes, sign);
@@ -108,4 +113,14 @@ impl Learned {
             });
         }
     }
+}
+
+fn is_whole_word(bytes: &[u8], span: &Range<usize>, replacement: &str) -> bool {
+    let (before, after) = (&bytes[..span.start], &bytes[span.end..]);
+    // A negative number in place of part of a number would not be JSON.
+    let is_in_number = matches!(before, [.., b'.' | b'-' | b'+']) || matches!(after, [b'.', b'0'..=b'9', ..]);
+    escapes::begins_word(bytes, span.start)
+        && !before.ends_with(b"_")
+        && !after.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+        && !(is_in_number && pseudonym::is_number(replacement))
 }

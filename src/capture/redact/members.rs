@@ -1,5 +1,5 @@
 //! Credentials that a message names: `"password": "…"`, also in JSON or a Python dictionary inside a string, and
-//! `?api_key=…` or `API_KEY=…` inside a string.
+//! `?api_key=…`, `API_KEY=…`, `--password=…` or `Authorization: Bearer …` inside a string.
 //!
 //! The search starts from the ends of names and parses nothing, so it is quick and works on a message that is cut short.
 //! An object under such a name, as in a schema that describes the member, is never replaced.
@@ -64,7 +64,8 @@ impl Member<'_> {
         let stops_at_escape = |at: usize| text.get(at) == Some(&b'\\');
         match text.get(end) {
             Some(b'\\') => true,
-            Some(b'=') => text[..self.name.start].ends_with(b"\\") || stops_at_escape(word_end(text, end + 1)),
+            Some(b'=') => text[..self.name.start].ends_with(b"\\") || stops_at_escape(self.assigned().end),
+            Some(b':') => self.header_value().is_some_and(|span| stops_at_escape(span.end)),
             Some(b'\'') => self.value_start().is_some_and(|start| {
                 text[start + 1..].iter().find(|byte| b"'\"\\\n".contains(byte)).is_some_and(|stop| *stop == b'\\')
             }),
@@ -87,6 +88,7 @@ impl Member<'_> {
     fn read(&self, found: &mut dyn FnMut(Found)) -> Option<usize> {
         match *self.text.get(self.name.end)? {
             b'=' => self.read_assignment(found),
+            b':' => self.read_header(found),
             quote @ (b'"' | b'\'') => self.read_member(quote, found),
             _ => None,
         }
@@ -97,18 +99,58 @@ impl Member<'_> {
         let (text, name) = (self.text, str::from_utf8(&self.text[self.name.clone()]).ok()?);
         let credential = match text[..self.name.start].last() {
             Some(b'?' | b'&' | b'#' | b';') => names::of_member(name)?,
-            _ if name.contains(|c: char| c.is_ascii_lowercase()) => return None,
+            _ if name.contains(|c: char| c.is_ascii_lowercase()) && !name.starts_with("--") => return None,
             _ => names::of_setting(name).filter(|kind| *kind != Credential::Possible).map(|kind| match kind {
                 Credential::Password => kind,
                 _ => names::of_member(name).unwrap_or(Credential::Possible),
             })?,
         };
-        let span = self.name.end + 1..word_end(text, self.name.end + 1);
+        let span = self.assigned();
         let value = str::from_utf8(&text[span.clone()]).ok()?;
-        if value.starts_with(|c: char| c.is_ascii_alphanumeric() || "%-_".contains(c)) && is_secret(value, credential) {
+        // None of these can follow the quote that ends a string of JSON.
+        if value.starts_with(|c: char| c.is_ascii_alphanumeric() || "%-_!@#+".contains(c))
+            && is_secret(value, credential)
+        {
             found(Found { span: span.clone(), value, credential, is_number: false });
         }
+        // A quote that ended a string may have been taken for the start of one.
+        Some(if value.starts_with(char::is_alphanumeric) { span.end } else { self.name.end + 1 })
+    }
+
+    /// What follows the equals sign, without its quotes.
+    fn assigned(&self) -> Range<usize> {
+        let (text, start) = (self.text, self.name.end + 1);
+        match text.get(start) {
+            Some(&quote @ (b'"' | b'\'')) => {
+                let inside =
+                    text[start + 1..].iter().take_while(|byte| **byte >= b' ' && ![quote, b'"', b'\\'].contains(byte));
+                start + 1..start + 1 + inside.count()
+            }
+            _ => start..word_end(text, start),
+        }
+    }
+
+    fn read_header(&self, found: &mut dyn FnMut(Found)) -> Option<usize> {
+        let span = self.header_value()?;
+        let value = str::from_utf8(&self.text[span.clone()]).ok()?.trim_end_matches('.');
+        // Documentation writes `Bearer YOUR_TOKEN`.
+        let is_sample = value.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+        if !is_sample && is_secret(value, Credential::Possible) {
+            let span = span.start..span.start + value.len();
+            found(Found { span, value, credential: Credential::Key, is_number: false });
+        }
         Some(span.end)
+    }
+
+    /// The token after the colon and the scheme.
+    fn header_value(&self) -> Option<Range<usize>> {
+        let (text, scheme) = (self.text, past_space(self.text, self.name.end + 1));
+        let is_next = |word: &&str| {
+            text.get(scheme..scheme + word.len()).is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        let start = scheme + ["bearer ", "basic ", "token ", "dpop "].into_iter().find(is_next)?.len();
+        let token = text[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(byte));
+        Some(start..start + token.count())
     }
 
     fn read_member(&self, quote: u8, found: &mut dyn FnMut(Found)) -> Option<usize> {
@@ -140,9 +182,14 @@ impl Member<'_> {
         }
     }
 
-    /// Past the name's closing quote and the colon.
+    /// Past the name's closing quote and the colon, which in a pair of name and value comes after `, "value"`.
     fn value_start(&self) -> Option<usize> {
-        let colon = past_space(self.text, self.name.end + 1);
+        let mut colon = past_space(self.text, self.name.end + 1);
+        if self.text.get(colon) == Some(&b',') {
+            let next = past_space(self.text, colon + 1);
+            let is_pair = matches!(self.text.get(next..next + 7), Some(b"\"value\"" | b"'value'"));
+            colon = is_pair.then(|| past_space(self.text, next + 7))?;
+        }
         (self.text.get(colon) == Some(&b':'))
             .then(|| past_space(self.text, colon + 1))
             .filter(|at| *at < self.text.len())

@@ -2,9 +2,10 @@
 //!
 //! The first pass over a record replaces what stands where a secret belongs or has a well-known form, and learns it.
 //! The second replaces learned secrets wherever else they occur. A last one replaces the credentials that a message
-//! names, if the others left them.
+//! names, or that an error quotes, if the others left them.
 
 mod content;
+mod copies;
 mod custom;
 mod edits;
 mod escapes;
@@ -15,6 +16,7 @@ mod learned;
 mod members;
 mod names;
 mod places;
+mod prose;
 mod screen;
 mod session_ids;
 mod settings;
@@ -24,6 +26,8 @@ mod url_keys;
 mod values;
 mod vault;
 mod well_known;
+
+use std::io::{self, BufRead, Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -102,6 +106,25 @@ impl Redactor {
         text
     }
 
+    /// Copies a program's output, which is redacted as a server's stderr is.
+    pub fn redact_log(&mut self, mut output: impl BufRead, log: &mut impl Write) -> io::Result<()> {
+        /// A longer line is read in parts.
+        const LONGEST_LINE: u64 = 16 * 1024 * 1024;
+        self.learn_variables();
+        let mut line = Vec::new();
+        while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+            let (text, ending) = line.split_at(line.trim_ascii_end().len());
+            let mut frame = Frame::new(Side::Client, FrameKind::Stderr, text.to_vec());
+            if !self.options.keep_secrets {
+                self.redact_frame(&mut frame);
+            }
+            log.write_all(frame.binary().as_deref().unwrap_or(frame.text.as_bytes()))?;
+            log.write_all(ending)?;
+            line.clear();
+        }
+        log.flush()
+    }
+
     fn learn_variables(&mut self) {
         self.variables.drain(..).for_each(|(name, value)| settings::learn_variable(&name, &value, &mut self.vault));
         // The capture should not even list what never crossed the wire.
@@ -128,16 +151,16 @@ impl Redactor {
         self.content.is_probe = plays.contains(&Side::Client);
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
         texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.vault));
-        let mut flag: Option<String> = None;
+        let mut previous = String::new();
         for word in command.iter_mut() {
-            match flag.take().filter(|_| !word.starts_with('-')) {
-                Some(flag) => *word = self.vault.hide(word, &flag, settings::trust_in(&flag)),
-                None => {
-                    flag = settings::secret_flag(word).map(str::to_owned);
-                    let name = word.split('=').next().unwrap_or_default();
-                    let trust = if word.contains("://") { Trust::Configured } else { settings::trust_in(name) };
-                    self.redact_prose(word, trust);
-                }
+            let before = std::mem::replace(&mut previous, word.clone());
+            if let Some((name, secret)) = settings::secret_in(&before, &previous) {
+                let hidden = self.vault.hide(secret, name, settings::trust_in(name));
+                word.replace_range(word.len() - secret.len().., &hidden);
+            } else {
+                let name = word.split('=').next().unwrap_or_default();
+                let trust = if word.contains("://") { Trust::Configured } else { settings::trust_in(name) };
+                self.redact_prose(word, trust);
             }
         }
         for text in [upstream, listen].into_iter().flatten().chain(command) {
@@ -187,11 +210,11 @@ impl Redactor {
     }
 
     fn redact_frame(&mut self, frame: &mut Frame) {
-        let (kind, from, mut may_name_secret) = (frame.kind, frame.from, false);
+        let (kind, from, mut may_name_secret, mut is_message) = (frame.kind, frame.from, false, false);
         edit(frame, |bytes, edits| {
             let suspects = if self.options.keep_secrets { Default::default() } else { screen::scan(bytes) };
             may_name_secret = suspects.member;
-            let is_message = kind != FrameKind::Stderr && places::is_message(bytes);
+            is_message = kind != FrameKind::Stderr && places::is_message(bytes);
             if !is_message {
                 self.find_outside_message(bytes, kind, from, edits);
             }
@@ -205,14 +228,14 @@ impl Redactor {
                 well_known::find(bytes, &mut self.vault, edits);
             }
             if is_message {
-                self.vault.find_learned(bytes, edits);
+                copies::of_learned(bytes, kind, &self.vault, edits);
             }
         });
         if !self.options.patterns.is_empty() {
             // A pattern's edit rewrites a whole string, with any other secret in it.
             edit(frame, |bytes, edits| {
                 well_known::find(bytes, &mut self.vault, edits);
-                self.vault.find_learned(bytes, edits);
+                copies::of_learned(bytes, kind, &self.vault, edits);
             });
         }
         if may_name_secret || self.vault.member_values.may_be_in(frame.text.as_bytes()) {
@@ -221,16 +244,33 @@ impl Redactor {
                     self.content.note_mirrors(bytes, kind);
                     self.content.find_members(bytes, from, &mut self.vault, edits);
                 }
-                content::find_copies(bytes, kind, &self.vault, edits);
+                copies::of_members(bytes, kind, &self.vault, edits);
             });
         }
+        let is_body = || from == Side::Server && matches!(kind, FrameKind::Body | FrameKind::Event);
+        let may_hold_error = if is_message { may_name_secret } else { is_body() };
+        if may_hold_error {
+            edit(frame, |bytes, edits| self.find_in_errors(bytes, kind, is_message, edits));
+        }
+    }
+
+    /// Rules look for the pseudonyms that the earlier passes wrote, so those stay.
+    fn find_in_errors(&mut self, bytes: &[u8], kind: FrameKind, is_message: bool, edits: &mut Edits) {
+        if is_message && memchr::memmem::find(bytes, b"rror\"").is_none() {
+            return;
+        }
+        prose::find_in_errors(bytes, kind, is_message, &mut self.vault, edits);
+        edits.retain(|span| {
+            let value = String::from_utf8_lossy(&bytes[span.clone()]);
+            !pseudonym::is_in(&value) && !self.content.is_made_up(&value, &self.vault)
+        });
     }
 
     fn find_outside_message(&mut self, bytes: &[u8], kind: FrameKind, from: Side, edits: &mut Edits) {
         match (kind, from) {
             (FrameKind::Stderr | FrameKind::Line, _) => {
                 self.key_files[usize::from(kind == FrameKind::Stderr)].find_in_line(bytes, &self.vault, edits);
-                places::in_prose(bytes, Trust::Guessed, &mut self.vault, edits);
+                prose::find(bytes, Trust::Guessed, &mut self.vault, edits);
             }
             (_, Side::Client) => places::in_request_body(bytes, &mut self.vault, edits),
             _ => {
@@ -247,7 +287,7 @@ impl Redactor {
     }
 
     fn scrub_headers(&mut self, listed: &mut [Header]) {
-        listed.iter_mut().for_each(|sent| self.scrub(&mut sent.value));
+        listed.iter_mut().for_each(|sent| self.scrub_sparing(copies::mirrors_name(sent), &mut sent.value));
     }
 
     fn hide_in_urls(&mut self, text: &mut String) {
@@ -255,7 +295,7 @@ impl Redactor {
     }
 
     fn redact_prose(&mut self, text: &mut String, trust: Trust) {
-        Edits::make(text, |bytes, edits| places::in_prose(bytes, trust, &mut self.vault, edits));
+        Edits::make(text, |bytes, edits| prose::find(bytes, trust, &mut self.vault, edits));
         self.scrub(text);
     }
 
@@ -273,6 +313,10 @@ impl Redactor {
 
     /// Replaces learned and well-known secrets, and the user's patterns.
     fn scrub(&mut self, text: &mut impl Text) {
+        self.scrub_sparing(false, text);
+    }
+
+    fn scrub_sparing(&mut self, spares_words: bool, text: &mut impl Text) {
         let bytes = text.as_ref().as_bytes();
         let is_suspect = bytes.len() >= well_known::SHORTEST_TOKEN && screen::may_hold_well_known(bytes);
         if !is_suspect && self.options.patterns.is_empty() && !self.vault.may_be_in(bytes) {
@@ -280,7 +324,10 @@ impl Redactor {
         }
         Edits::make(text, |bytes, edits| {
             self.options.find_patterns(bytes, &mut self.vault, edits);
-            self.vault.find_learned(bytes, edits);
+            let mut copies = Edits::default();
+            self.vault.find_learned(bytes, &mut copies);
+            copies.retain(|copy| !(spares_words && values::is_wordlike(&bytes[copy.clone()])));
+            edits.append(copies);
             if is_suspect {
                 well_known::find(bytes, &mut self.vault, edits);
             }

@@ -34,6 +34,8 @@ pub fn is_secret(name: &str, place: Place) -> bool {
     if is_everyday(name) {
         return false;
     }
+    let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
+    let name = name.rsplit_once(['-', '_']).filter(|(_, last)| is_number(last)).map_or(name, |(first, _)| first);
     let mut room = [0; LETTERS_READ];
     let letters = last_letters(name, &mut room);
     let ends = |ending: &&str| letters.last() == ending.as_bytes().last() && letters.ends_with(ending.as_bytes());
@@ -47,7 +49,14 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         Place::RequestMember => (&[], &["code", "codechallenge"]),
         Place::ResponseMember => (&[], &[]),
     };
-    ENDINGS.iter().any(ends) || endings.iter().any(ends) || wholes.iter().any(is)
+    let is_short_form = || {
+        ["pat", "pass", "pwd", "creds", "credentials"].iter().any(|word| ends(word) && ends_in_word(name, word))
+            && !ends(&"allowcredentials")
+    };
+    ENDINGS.iter().any(ends)
+        || endings.iter().any(ends)
+        || wholes.iter().any(is)
+        || matches!(place, Place::Header | Place::Parameter) && is_short_form()
 }
 
 /// How surely the name of a member, a flag or a variable says that its value is a credential.
@@ -61,12 +70,15 @@ pub enum Credential {
 }
 
 /// How the names of members end, by what they say of the value.
-pub const PASSWORDS: &str = "password passwords passwd passphrase passcode dbpass smtppass userpass dbpwd";
+pub const PASSWORDS: &str = "password passwords passwd passphrase passcode dbpass smtppass userpass dbpwd \
+    passwordconfirmation passwordconfirm";
 pub const KEYS: &str = "secret apikey apikeys accesskey secretkey secretkeybase privatekey signingkey encryptionkey \
     masterkey accountkey subscriptionkey licensekey servicerolekey accesstoken accesstokens refreshtoken idtoken \
     authtoken apitoken bearertoken sessiontoken securitytoken bottoken privatetoken githubtoken githubpat \
-    clientassertion codeverifier authheader authorizationheader";
-pub const POSSIBLE: &str = "token authorization credential credentials cookie pwd";
+    clientassertion codeverifier authheader authorizationheader secretvalue secretstring apikeyvalue \
+    privatekeypem openaikey anthropickey stripekey";
+pub const POSSIBLE: &str = "token authorization credential credentials cookie cookies pwd jwt bearer sshkey appkey \
+    consumerkey";
 
 /// For a name inside a message, where a tool may call an argument whatever it likes.
 pub fn of_member(name: &str) -> Option<Credential> {
@@ -85,7 +97,10 @@ pub fn of_member(name: &str) -> Option<Credential> {
         let is_other = before.ends_with(b"page") || last_word.is_some_and(|word| is_any(&word, OTHER_TOKENS));
         (!is_other).then_some(Credential::Possible)
     } else {
-        ends_with_any(letters, POSSIBLE).then_some(Credential::Possible)
+        // These also end `bypass` and `compat`.
+        let is_short_form =
+            ["pass", "pat"].iter().any(|word| letters.ends_with(word.as_bytes()) && ends_in_word(name, word));
+        (is_short_form || ends_with_any(letters, POSSIBLE)).then_some(Credential::Possible)
     }
 }
 
@@ -107,6 +122,8 @@ pub fn of_setting(name: &str) -> Option<Credential> {
     };
     if name == "PWD" {
         return None;
+    } else if is_lookup_key(name) {
+        return Some(Credential::Possible);
     }
     let mut words = words(name);
     while words.pop_if(|word| word.bytes().all(|byte| byte.is_ascii_digit()) || is_any(word, QUALIFIERS)).is_some() {}
@@ -115,6 +132,23 @@ pub fn of_setting(name: &str) -> Option<Credential> {
     kind(&last)
         .or(of_member(name).filter(|kind| *kind == Credential::Key))
         .or(is_possible().then_some(Credential::Possible))
+}
+
+/// Returns true for a name such as `SORT_KEY`, whose value more likely finds something than unlocks it.
+pub fn is_lookup_key(name: &str) -> bool {
+    const USES: &str = "cache sort partition primary foreign idempotency routing shard row range group order lookup \
+        index object project issue space";
+    matches!(&words(name)[..], [.., before, last] if is_any(last, "key keys") && is_any(before, USES))
+}
+
+/// After `--auth` comes a method as often as a credential.
+pub fn is_auth_method(value: &str) -> bool {
+    let is_word = |word: &str| super::values::is_plain_word(word) || is_any(word, "oauth2 jwt mtls ntlm");
+    value.split(['-', '_']).all(is_word)
+}
+
+fn ends_in_word(name: &str, word: &str) -> bool {
+    words(name).last().is_some_and(|last| last == word)
 }
 
 /// In lower case, cut at separators and at the humps of camel case.
@@ -128,7 +162,7 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_ascii_whitespace().map(str::to_owned).collect()
 }
 
-fn is_any(word: &str, listed: &str) -> bool {
+pub fn is_any(word: &str, listed: &str) -> bool {
     listed.split(' ').any(|one| one == word)
 }
 

@@ -30,17 +30,6 @@ static MEMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\]|\\.)*)"
 static INPUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"name=["']([\w.-]+)["'](?:\r?\n(?:[^\r\n]+\r?\n)*\r?\n([^\r\n]*)|[^<>]*?\svalue=["']([^"']*))"#)
 });
-static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    let name = concat!(
-        r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|[-_])key|authorization|assertion|verifier|credentials?",
-        r"|api[-_]?keys|_pat|_pass|_pwd|auth_header)(?:_base|_?\d{1,2})?"
-    );
-    let scheme = r"(?:(?:bearer|basic|dpop|token) +)?";
-    let value = format!(r#"(?:\\?"{scheme}([^"\\]*)|'{scheme}([^']*)|{scheme}([^\s"'`,;&\\(){{}}\[\]]+))"#);
-    pattern(&format!(
-        r#"(?i){name}\\?["']?[ \t]*[:=][ \t]*{value}|--[\w-]*{name} +{value}|bearer +([\w.~+/=-]{{8,}})|cookie: *([^\r\n"']+)"#
-    ))
-});
 
 /// Whether the text is meant as JSON-RPC, however faulty.
 pub fn is_message(bytes: &[u8]) -> bool {
@@ -84,18 +73,6 @@ fn in_body(bytes: &[u8], place: Place, vault: &mut Vault, edits: &mut Edits) {
         }
     }
     in_urls(bytes, Trust::Certain, vault, edits);
-}
-
-/// Logs, error details and command lines, which no rule reads closely.
-pub fn in_prose(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
-    in_urls(bytes, trust, vault, edits);
-    // Most words of a command have nothing that could follow a label, and then `wrap` need not compile the pattern.
-    if memchr::memchr3(b':', b'=', b' ', bytes).is_none() || !LABELLED.is_match(bytes) {
-        return;
-    }
-    for value in LABELLED.captures_iter(bytes).filter_map(|found| found.iter().skip(1).flatten().next()) {
-        hide(value, &String::from_utf8_lossy(value.as_bytes()), "command", trust, vault, edits);
-    }
 }
 
 pub fn in_urls(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
@@ -149,7 +126,7 @@ fn named(found: Captures<'_>) -> Option<(Match<'_>, Match<'_>)> {
     Some((found.get(1)?, found.iter().skip(2).flatten().next()?))
 }
 
-fn hide(spelled: Match, secret: &str, role: &str, trust: Trust, vault: &mut Vault, edits: &mut Edits) {
+pub fn hide(spelled: Match, secret: &str, role: &str, trust: Trust, vault: &mut Vault, edits: &mut Edits) {
     let pseudonym = vault.hide(secret, role, trust);
     if pseudonym != secret {
         edits.push(spelled.range(), pseudonym);

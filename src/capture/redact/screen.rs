@@ -3,6 +3,9 @@
 //! A credential's name is followed by `:` or `=`, and each well-known secret has an `_`, `-`, `@` or `A` at a fixed
 //! place. Vector instructions find those bytes, and only their neighbours are read.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use wide::u8x16;
 
 const BLOCK: usize = 16;
@@ -10,10 +13,44 @@ const STRETCH: usize = 4 * BLOCK;
 const FILTER_BITS: u32 = 11;
 
 /// How the names of credentials end.
-const ENDINGS: [&str; 25] = [
-    "ssword", "ss_word", "sswords", "passwd", "phrase", "sscode", "ss_code", "pass", "pwd", "secret", "key", "keys",
-    "keybase", "key_base", "key-base", "token", "tokens", "pat", "rization", "ssertion", "verifier", "header",
-    "dential", "dentials", "cookie",
+const ENDINGS: [&str; 37] = [
+    "ssword",
+    "ss_word",
+    "sswords",
+    "passwd",
+    "phrase",
+    "sscode",
+    "ss_code",
+    "pass",
+    "pwd",
+    "secret",
+    "key",
+    "keys",
+    "keybase",
+    "key_base",
+    "key-base",
+    "token",
+    "tokens",
+    "pat",
+    "rization",
+    "ssertion",
+    "verifier",
+    "header",
+    "dential",
+    "dentials",
+    "cookie",
+    "cookies",
+    "irmation",
+    "confirm",
+    "jwt",
+    "bearer",
+    "pem",
+    "etvalue",
+    "et_value",
+    "eyvalue",
+    "ey_value",
+    "etstring",
+    "et_string",
 ];
 /// Marks the hash of the last three letters of each, which clears nearly every other name.
 static FILTER: [bool; 1 << FILTER_BITS] = {
@@ -24,18 +61,20 @@ static FILTER: [bool; 1 << FILTER_BITS] = {
         }
         endings = rest;
     }
+    filter[slot(b"ror")] = true;
     filter
 };
 
 /// What a text may hold.
 #[derive(Clone, Copy, Default)]
 pub struct Suspects {
+    /// A credential's name, or an error, which may quote one.
     pub member: bool,
     pub well_known: bool,
 }
 
 pub fn scan(text: &[u8]) -> Suspects {
-    let mut suspects = Suspects::default();
+    let mut suspects = Suspects { member: false, well_known: has_google_token(text) };
     find_mark(text, 0, b':', |at| {
         match text[at] {
             b':' | b'=' => suspects.member |= name_before(text, at).is_some(),
@@ -47,7 +86,13 @@ pub fn scan(text: &[u8]) -> Suspects {
 }
 
 pub fn may_hold_well_known(text: &[u8]) -> bool {
-    find_mark(text, 0, b'@', |at| is_in_well_known(text, at).then_some(())).is_some()
+    has_google_token(text) || find_mark(text, 0, b'@', |at| is_in_well_known(text, at).then_some(())).is_some()
+}
+
+/// It is the one token without any of those bytes at a fixed place.
+fn has_google_token(text: &[u8]) -> bool {
+    static START: LazyLock<Finder> = LazyLock::new(|| Finder::new("ya29."));
+    START.find(text).is_some()
 }
 
 /// Returns false if the text holds neither a well-known secret nor a pseudonym.
@@ -101,10 +146,18 @@ fn is_in_well_known(text: &[u8], at: usize) -> bool {
                 [.., b'g', b'h', b'p' | b'o' | b'u' | b's' | b'r']
                     | [.., b'_', b'p', b'a', b't']
                     | [.., b'_', b'l', b'i', b'v', b'e']
+                    | [.., b'k', b'_', b't', b'e', b's', b't']
             )
         }
-        b'-' if before.ends_with(b"sk") => after.starts_with(b"ant-") || after.starts_with(b"proj-"),
-        b'-' => matches!(before, [.., b'x', b'o', b'x', _] | [.., b'K', b'E', b'Y']),
+        b'-' if before.ends_with(b"sk") => {
+            let is_random = |start: &[u8; 32]| start.iter().all(u8::is_ascii_alphanumeric);
+            ["ant-", "proj-", "svcacct-", "admin-"].iter().any(|kind| after.starts_with(kind.as_bytes()))
+                || after.first_chunk().is_some_and(is_random)
+        }
+        b'-' => matches!(
+            before,
+            [.., b'x', b'o', b'x', _] | [.., b'K', b'E', b'Y'] | [.., b'x', b'a', b'p', b'p'] | [.., b'S', b'P', b'X']
+        ),
         b'@' => ends_in_userinfo(before),
         _ => false,
     }
@@ -121,10 +174,29 @@ fn ends_in_userinfo(text: &[u8]) -> bool {
 fn name_before(text: &[u8], at: usize) -> Option<usize> {
     match &text[..at] {
         [name @ .., b'"'] if name.last().is_some_and(u8::is_ascii_alphabetic) => {
-            ends_like_credential(name).then(|| at - 1)
+            passes_filter(name).then(|| quoted_name(name, &text[at + 1..]))?
         }
         before => unusual_name(before, text[at]),
     }
+}
+
+#[inline(never)]
+fn quoted_name(name: &[u8], after: &[u8]) -> Option<usize> {
+    if name.ends_with(b"rror") {
+        let is_error = name.ends_with(b"\"error") || after.trim_ascii_start().starts_with(b"true");
+        return is_error.then_some(name.len());
+    }
+    name.strip_suffix(b"\"value").map_or_else(|| has_ending(name).then_some(name.len()), name_of_pair)
+}
+
+/// In `{"name": "Authorization", "value": …}`, the credential's name is the string before `value`.
+fn name_of_pair(mut before: &[u8]) -> Option<usize> {
+    let mut has_comma = false;
+    while let [rest @ .., b'\\', b'n' | b'r' | b't'] | [rest @ .., b'"' | b'\'' | b'\\' | b',' | ..=b' '] = before {
+        has_comma |= before.ends_with(b",");
+        before = rest;
+    }
+    (has_comma && ends_like_credential(before)).then_some(before.len())
 }
 
 fn unusual_name(before: &[u8], sign: u8) -> Option<usize> {
@@ -136,8 +208,15 @@ fn unusual_name(before: &[u8], sign: u8) -> Option<usize> {
         (_, [name @ .., b'"' | b'\''] | [name @ .., b'\\', b'u', b'0', b'0', b'2', b'2' | b'7']) => {
             without_last(name, |byte| *byte == b'\\')
         }
+        (_, [.., b'o' | b'O', b'n' | b'N']) => {
+            let is_header = before.last_chunk::<13>().is_some_and(|last| last.eq_ignore_ascii_case(b"authorization"));
+            return is_header.then_some(before.len());
+        }
         _ => return None,
     };
+    if let Some(rest @ [.., b'"' | b'\'']) = before[..end].strip_suffix(b"value").filter(|_| sign == b':') {
+        return name_of_pair(rest);
+    }
     let name = &before[..without_last(&before[..end], |byte| byte.is_ascii_digit() || *byte == b'_')];
     let is_variable =
         sign == b'=' && name.last_chunk::<2>().is_some_and(|last| last.iter().all(u8::is_ascii_uppercase));
@@ -147,7 +226,12 @@ fn unusual_name(before: &[u8], sign: u8) -> Option<usize> {
 /// Returns true for each name that `names::of_member` knows, and for few others.
 #[inline(always)]
 fn ends_like_credential(name: &[u8]) -> bool {
-    name.last_chunk().is_some_and(|last| FILTER[slot(last)]) && has_ending(name)
+    passes_filter(name) && has_ending(name)
+}
+
+#[inline(always)]
+fn passes_filter(name: &[u8]) -> bool {
+    name.last_chunk().is_some_and(|last| FILTER[slot(last)])
 }
 
 #[inline(never)]

@@ -1,9 +1,9 @@
 //! The secrets among a server's variables, and on a command line.
 
 use super::edits::Edits;
-use super::names::{self, Credential};
+use super::names::{self, Credential, Place};
 use super::vault::{Trust, Vault, is_no_secret};
-use super::{headers, members, places, url_keys, values, well_known};
+use super::{headers, members, places, prose, url_keys, values, well_known};
 
 /// A shorter text is too likely to be a word of the message that it is looked for in.
 const SHORTEST_MASKED: usize = 4;
@@ -25,6 +25,17 @@ pub fn learn_variable(name: &str, value: &str, vault: &mut Vault) {
         places::in_urls(value.as_bytes(), Trust::Configured, vault, &mut Edits::default());
         url_keys::urls_in(value).for_each(|url| url_keys::learn(url, vault));
     }
+    // As Go's MySQL driver takes it: `user:password@tcp(host)/database`.
+    let login = ["@tcp(", "@unix("].iter().find_map(|network| value.rsplit_once(network));
+    if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
+        learn(password, Credential::Password, vault);
+    }
+    if name.to_ascii_lowercase().contains("header") {
+        let fields = value.split([',', ';', '\n']).filter_map(|field| field.split_once([':', '=']));
+        for (_, credentials) in fields.filter(|(header, _)| names::is_secret(header.trim(), Place::Header)) {
+            learn(headers::after_scheme(credentials).0, Credential::Key, vault);
+        }
+    }
     // JSON, or a connection string, whose parts a semicolon or a space divides.
     if value.contains(['"', '=']) {
         let fields = if value.contains('"') { value.to_owned() } else { format!(";{}", value.replace(' ', ";")) };
@@ -37,6 +48,12 @@ pub fn learn_variable(name: &str, value: &str, vault: &mut Vault) {
 }
 
 fn learn(value: &str, credential: Credential, vault: &mut Vault) {
+    /// A shorter number is too likely to be a count or a date.
+    const FEWEST_DIGITS: usize = 9;
+    let is_number = value.len() >= FEWEST_DIGITS && value.bytes().all(|byte| byte.is_ascii_digit());
+    if credential == Credential::Password && is_number {
+        return vault.learn_always(value, &vault.numeric_pseudonym(value));
+    }
     let is_searchable = match credential {
         Credential::Password => values::is_searchable_password(value),
         Credential::Key => {
@@ -57,24 +74,38 @@ pub fn trust_in(name: &str) -> Trust {
     if names::of_setting(name) == Some(Credential::Password) { Trust::Configured } else { Trust::Certain }
 }
 
-/// Returns the flag's name if the word after it is a secret.
-pub fn secret_flag(word: &str) -> Option<&str> {
-    let name = word.strip_prefix('-')?.trim_start_matches('-');
-    let is_secret = names::of_setting(name).is_some_and(|credential| credential != Credential::Possible);
-    // After `--auth` comes a method as often as a credential.
-    (is_secret && !word.contains('=') && !name.ends_with("auth")).then_some(name)
+/// The secret that a word of a command line ends in, after the name of the flag or variable that it is for.
+pub fn secret_in<'a>(previous: &'a str, word: &'a str) -> Option<(&'a str, &'a str)> {
+    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let is_flag = previous.starts_with('-') && is_name(previous) && !word.starts_with('-');
+    let after_flag = is_flag.then_some((previous, word));
+    let assigned = word.split_once('=').filter(|(name, _)| is_name(name));
+    after_flag.into_iter().chain(assigned).find_map(|(name, value)| secret_of(name.trim_start_matches('-'), value))
+}
+
+fn secret_of<'a>(name: &'a str, value: &'a str) -> Option<(&'a str, &'a str)> {
+    if matches!(name, "u" | "user" | "proxy-user") {
+        // Docker takes `--user 1000:1000`, and `-u` may also stand for a URL.
+        let (_, password) = value.split_once(':')?;
+        let is_other = password.starts_with(['/', '\\']) || password.bytes().all(|byte| byte.is_ascii_digit());
+        return (!is_other).then_some(("password", password));
+    }
+    let credential = names::of_setting(name).filter(|credential| *credential != Credential::Possible)?;
+    let is_method = name.to_ascii_lowercase().ends_with("auth") && names::is_auth_method(value);
+    let bare = if credential == Credential::Password { value } else { headers::after_scheme(value).0 };
+    (!is_method).then_some((name, if value.ends_with(bare) { bare } else { value }))
 }
 
 /// The text with an ellipsis in place of each secret among `words`, even if the text quotes only its start.
 pub fn mask(text: &str, words: &[String]) -> String {
     let (line, mut edits, vault) = (words.join(" "), Edits::default(), &mut Vault::new(false));
-    places::in_prose(line.as_bytes(), Trust::Guessed, vault, &mut edits);
+    prose::find(line.as_bytes(), Trust::Certain, vault, &mut edits);
     well_known::find(line.as_bytes(), vault, &mut edits);
     let mut secrets = Vec::from_iter(edits.spans().filter_map(|span| line.get(span)));
     // An error may also name the URL that a server redirects to.
     secrets.extend([&line, text].into_iter().flat_map(url_keys::urls_in).flat_map(url_keys::keys_in));
     let parts = Vec::from_iter(line.split(' '));
-    secrets.extend(parts.windows(2).filter(|pair| secret_flag(pair[0]).is_some()).map(|pair| pair[1]));
+    secrets.extend(parts.windows(2).filter_map(|pair| Some(secret_in(pair[0], pair[1])?.1)));
     // A shell may have filled in a variable where its name was wanted, or split a header into words.
     let is_stray_key = |part: &&str| values::looks_random(part) && !part.contains(['/', '.', '=']) && !is_file(part);
     secrets.extend(parts.iter().map(|part| part.trim_matches(['$', '{', '}'])).filter(is_stray_key));

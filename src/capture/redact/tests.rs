@@ -277,6 +277,104 @@ fn a_pattern_spares_no_other_secret_in_its_string() {
     assert!(!body(&mut redactor, &message("pin 12 learned-4711")).contains("learned"));
 }
 
+#[test]
+fn a_sentence_keeps_the_word_after_a_label() {
+    let said = |text: &str| frame(&mut Redactor::new(), Side::Server, FrameKind::Stderr, text).0;
+    for text in [
+        "error: --api-key is required",
+        "failed to refresh token: connection refused",
+        "GITHUB_TOKEN: environment variable is required",
+        "Bearer authentication failed",
+        "Invalid token: Expired.",
+        "cannot get token: 401 Unauthorized",
+        "--password is required",
+        "cookie: not set",
+        "CACHE_KEY=user-cache-v2 --auth=oauth --user 1000:1000",
+    ] {
+        assert_eq!(said(text), text);
+    }
+    for text in ["password: sunflower", "token=sunflower", "bad token: password: sunflower", "x --pat sunflower1"] {
+        assert!(!said(text).contains("sunflower"), "{text}");
+    }
+}
+
+#[test]
+fn an_error_loses_its_credentials_and_stays_json() {
+    let said = |kind, text: &str| frame(&mut Redactor::new(), Side::Server, kind, text).0;
+    let text = "failed: password=Zq81a\nAuthorization: Bearer Zq81b token: Zq81c secret=\"Zq81d\" token: '";
+    assert!(!said(FrameKind::Body, text).contains("Zq81"));
+    for sent in [
+        json!({"detail": text, "token": 5, "scope": "api_key:read-all b"}),
+        json!({"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": text, "data": [text]}}),
+        json!({"jsonrpc": "2.0", "id": 1, "result": {"isError": true, "content": [{"text": text}]}}),
+    ] {
+        for (kind, field) in [(FrameKind::Body, ""), (FrameKind::Event, "data: ")] {
+            let left = said(kind, &format!("{field}{sent}\n\n"));
+            let parsed: serde_json::Value = serde_json::from_str(&left[field.len()..]).unwrap();
+            assert!(!left.contains("Zq81") && left.contains("failed: password=redacted-"), "{left}");
+            assert_eq!((&parsed["token"], &parsed["scope"]), (&sent["token"], &sent["scope"]));
+        }
+    }
+}
+
+#[test]
+fn plain_names_and_forms_of_credentials_are_known() {
+    let secret = "Zq81LmW4xT0c";
+    let names =
+        "password_confirmation passwordConfirm pass secret_value SecretString private_key_pem openai_key ssh_key";
+    let members = names.split(' ').map(|name| json!({name: secret}));
+    let texts = ["API_KEY=\"@\"", "DB_PASSWORD='@'", "-H \"Authorization: Bearer @\"", "mysql --password=@"];
+    let tokens = ["sk-", "sk-svcacct-", "sk_test_", "xapp-1-A0-", "ya29.", "GOCSPX-"];
+    let texts = texts.map(|text| json!(text.replace('@', secret)));
+    let tokens = tokens.map(|prefix| json!(prefix.to_owned() + &secret.repeat(4)));
+    let pair = json!({"name": "Authorization", "value": format!("Bearer {secret}")});
+    for content in members.chain(texts).chain(tokens).chain([pair]) {
+        let sent = json!({"jsonrpc": "2.0", "copy": format!("{content:#}"), "content": content});
+        let left = body(&mut Redactor::new(), &sent.to_string());
+        let parsed: serde_json::Value = serde_json::from_str(&left).unwrap();
+        assert!(!left.contains("Zq81") && SECRET_KINDS.iter().all(|kind| !left.contains(kind.label)), "{left}");
+        assert_eq!(parsed["copy"], format!("{:#}", parsed["content"]));
+    }
+    let plain = r#"{"jsonrpc":"2.0","pass":"yes","bypass":"Zq81LmW4xT0c","name":"a","value":"API_KEY=","b":"Authorization: Bearer YOUR_TOKEN"}"#;
+    assert_eq!(body(&mut Redactor::new(), plain), plain);
+
+    for name in
+        ["X-GitHub-PAT", "X-DB-Pass", "X-Api-Key-2", "X-Credentials", "Access-Control-Allow-Credentials", "X-Compat"]
+    {
+        let (request, _) = head(&mut Redactor::new(), "https://h/?pat=Zq81a&credentials=Zq81b", &[(name, "true")]);
+        assert!(!request.url.contains("Zq81"));
+        assert_eq!(request.headers[0].value == "true", name.contains("Allow") || name == "X-Compat", "{name}");
+    }
+    assert_eq!(without_keys(&format!("/mcp/u:{secret}/sse")), "/mcp/…/sse");
+}
+
+#[test]
+fn variables_are_read_for_what_they_hold() {
+    let mut redactor = Redactor::new();
+    let variables = [
+        ("MYSQL_DSN", "root:Zq81-dsn@tcp(db)/x"),
+        ("X_PASSWORD", "8172635445"),
+        ("API_HEADERS", "X-Api-Key: Zq81-header"),
+        ("CACHE_KEY", "user-cache-v2"),
+        ("SORT_KEY", "created_at_desc"),
+        ("DATABASE_URL", "postgres://airflow:airflow@db/airflow"),
+    ];
+    redactor.learn_environment(variables.map(|(name, value)| (name.into(), value.into())));
+    let plain = "user-cache-v2 created_at_desc list_airflow_dags 0.8172635445";
+    let sent = json!({"jsonrpc": "2.0", "a": "Zq81-dsn Zq81-header airflow", "b": 8172635445u64, "c": plain});
+    let left: serde_json::Value = serde_json::from_str(&body(&mut redactor, &sent.to_string())).unwrap();
+    assert!(left["a"].as_str().unwrap().split(' ').all(pseudonym::is_whole), "{left}");
+    assert!(pseudonym::is_number(&left["b"].to_string()) && left["c"] == plain, "{left}");
+
+    let schema = json!({"properties": {"airflow-id": {"enum": ["airflow"]}}, "required": ["airflow-id"]});
+    let list = json!({"jsonrpc": "2.0", "result": {"tools": [{"name": "airflow-dags", "inputSchema": schema}]}});
+    let call = json!({"jsonrpc": "2.0", "params": {"name": "airflow-dags", "arguments": {"airflow-id": 1}}});
+    for sent in [list.to_string(), call.to_string()] {
+        assert_eq!(body(&mut redactor, &sent), sent);
+    }
+    assert_eq!(head(&mut redactor, "", &[("Mcp-Name", "airflow-dags")]).0.headers[0].value, "airflow-dags");
+}
+
 proptest! {
     #![proptest_config(crate::seeded(256))]
 

@@ -57,8 +57,10 @@ fn is_key(segment: &str, before: &str) -> bool {
         }
         _ => false,
     };
+    // As in `/u:KEY/`.
+    let has_key = || segment.rsplit_once(':').is_some_and(|(label, key)| is_key(key, label));
     segment.len() >= SHORTEST
-        && (values::looks_random(segment) || is_announced() && !segment.contains(['{', '<', ' ']))
+        && (values::looks_random(segment) || has_key() || is_announced() && !segment.contains(['{', '<', ' ']))
         && !pseudonym::is_in(segment)
 }
 

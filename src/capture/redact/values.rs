@@ -16,6 +16,26 @@ pub fn is_distinctive(secret: &str) -> bool {
     secret.len() >= SHORTEST && !is_word && !is_number_or_location(secret)
 }
 
+/// Returns true if a secret may also occur as ordinary text, such as `airflow` or `my-project`.
+pub fn is_wordlike(secret: &[u8]) -> bool {
+    let is_hyphenated = secret.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'-');
+    secret.len() < LONGEST_WORD && (is_hyphenated || str::from_utf8(secret).is_ok_and(|text| !is_distinctive(text)))
+}
+
+/// Returns true for what a sentence goes on with: a word, a status code or a file's path.
+pub fn is_plain_word(text: &str) -> bool {
+    const LONGEST_PLAIN: usize = 16;
+    let word = text.trim_end_matches(['.', ':', '!', '?']);
+    let word = word.strip_prefix("invalid_").unwrap_or(word);
+    let has_one_case = word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+        || word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_word = word.starts_with(|c: char| c.is_ascii_alphabetic())
+        && has_one_case
+        && word.bytes().any(|byte| b"aeiouy".contains(&byte.to_ascii_lowercase()));
+    let is_path = ["/", "./", "~/"].iter().any(|start| word.starts_with(start)) && word.contains('.');
+    is_word && word.len() <= LONGEST_PLAIN || word.len() <= 3 && !word.contains(char::is_alphabetic) || is_path
+}
+
 /// A password may be a word, unless messages use that word themselves or everybody knows it.
 pub fn is_searchable_password(password: &str) -> bool {
     const SHORTEST_PASSWORD: usize = 6;

@@ -52,13 +52,27 @@ pub const SECRET_KINDS: [SecretKind; 8] = [
     URL_PASSWORD,
 ];
 
+/// These are replaced, but no rule reports them: they are for tests, or their form says too little.
+const UNREPORTED: SecretKind = kind(
+    "a token",
+    "",
+    concat!(
+        r"sk-(?:svcacct|admin)-[\w-]{40,}|sk-[A-Za-z0-9]{32,}|[sr]k_test_[A-Za-z0-9]{24,}",
+        r"|xapp-[0-9]-[A-Za-z0-9-]{20,}|ya29\.(?:[a-z]\.)?[\w-]{20,}|GOCSPX-[\w-]{20,}"
+    ),
+    "",
+);
+
 /// That of an AWS key.
 pub const SHORTEST_TOKEN: usize = 20;
 
-/// A group for each kind but the last.
+fn token_kinds() -> impl Iterator<Item = &'static SecretKind> {
+    SECRET_KINDS.iter().filter(|kind| kind.label != URL_PASSWORD.label).chain([&UNREPORTED])
+}
+
+/// A group for each kind.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let tokens = SECRET_KINDS.iter().filter(|kind| kind.label != URL_PASSWORD.label);
-    pattern(&Vec::from_iter(tokens.map(|kind| format!("((?:{}){})", kind.pattern, kind.rest))).join("|"))
+    pattern(&Vec::from_iter(token_kinds().map(|kind| format!("((?:{}){})", kind.pattern, kind.rest))).join("|"))
 });
 /// Wider than what rules report: the user may be absent, and the password short or with an `@` of its own.
 static USERINFO: LazyLock<Regex> =
@@ -74,7 +88,8 @@ pub fn is_example(secret: &str) -> bool {
 
 /// The label of the first token in the text that rules would report, or nothing.
 pub fn label_in(text: &str) -> &'static str {
-    tokens(text.as_bytes()).find(|(span, _)| !is_example(&text[span.clone()])).map_or("", |(_, kind)| kind.label)
+    let mut reported = tokens(text.as_bytes()).filter(|(_, kind)| !kind.label.is_empty());
+    reported.find(|(span, _)| !is_example(&text[span.clone()])).map_or("", |(_, kind)| kind.label)
 }
 
 pub fn find(bytes: &[u8], vault: &mut Vault, edits: &mut Edits) {
@@ -104,7 +119,7 @@ fn find_escaped(bytes: &[u8], layers: usize, vault: &mut Vault, found: &mut dyn 
 
 fn tokens(bytes: &[u8]) -> impl Iterator<Item = (Range<usize>, &'static SecretKind)> {
     TOKEN.captures_iter(bytes).filter_map(|groups| {
-        let (token, kind) = groups.iter().skip(1).zip(&SECRET_KINDS).find_map(|(token, kind)| Some((token?, kind)))?;
+        let (token, kind) = groups.iter().skip(1).zip(token_kinds()).find_map(|(token, kind)| Some((token?, kind)))?;
         // These also turn up within base64, and within words such as `task-proj-`.
         let may_be_chance = token.as_bytes().starts_with(b"A") || token.as_bytes().starts_with(b"sk-");
         (!may_be_chance || escapes::begins_word(bytes, token.start())).then_some((token.range(), kind))

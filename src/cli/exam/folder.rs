@@ -63,6 +63,11 @@ impl Folder {
         CaptureFile::create(&self.capture_path(paper), false)
     }
 
+    pub fn unnamed_file(&self) -> anyhow::Result<File> {
+        tempfile::tempfile_in(&self.path)
+            .with_context(|| format!("cannot write in {} (name another folder with --save)", shown(&self.path)))
+    }
+
     pub fn log(&self, paper: Paper) -> anyhow::Result<File> {
         let path = self.log_path(paper);
         (private_options().create_new(true).open(&path))

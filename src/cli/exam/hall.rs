@@ -1,6 +1,8 @@
 //! Runs scenarios, each on a runtime of its own so that its listeners end with it, and judges their captures.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Seek};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
@@ -88,7 +90,9 @@ impl<'a> Hall<'a> {
 
     fn sit(&self, paper: Paper, client: &[OsString], limit: Duration) -> anyhow::Result<Sat> {
         let mut sat = self.hold(paper, 0, async |sitting| {
-            let mut candidate = Candidate::start(client, &sitting.briefing, self.folder.log(paper)?)?;
+            // The output waits in a file without a name, so that no secret is left behind if mcplint is killed.
+            let (log, output) = (self.folder.log(paper)?, self.folder.unnamed_file()?);
+            let mut candidate = Candidate::start(client, &sitting.briefing, output.try_clone()?)?;
             let ending = tokio::select! {
                 status = candidate.exit() => {
                     settle(sitting.recorder()).await;
@@ -100,10 +104,19 @@ impl<'a> Hall<'a> {
             // In this order, so that the client is not blamed for how we end it.
             let feed = sitting.close(&ending);
             candidate.dismiss().await;
+            self.write_log(output, log).context("cannot write the client's log")?;
             feed
         })?;
         sat.mark.log = Some(self.folder.log_path(paper).display().to_string());
         Ok(sat)
+    }
+
+    fn write_log(&self, mut output: File, log: File) -> io::Result<()> {
+        let (mut redactor, text) = (self.redaction.redactor(), |word: OsString| word.to_string_lossy().into_owned());
+        redactor.learn_environment(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+        let length = output.metadata()?.len();
+        output.rewind()?;
+        redactor.redact_log(BufReader::new(output.take(length)), &mut BufWriter::new(log))
     }
 
     pub fn serve_http(&self, paper: Paper, port: u16) -> anyhow::Result<Sat> {

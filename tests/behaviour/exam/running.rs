@@ -70,6 +70,13 @@ fn the_environment_states_the_task() {
 }
 
 #[test]
+fn the_log_is_redacted() {
+    let room = Room::new();
+    let said = log(&json(&shell(&room, &ONE, "echo one; echo Authorization: Bearer QZQZ-1 >&2", &[])));
+    assert!(said.starts_with("one\nAuthorization: Bearer redacted-") && !said.contains("QZQZ"), "{said}");
+}
+
+#[test]
 fn the_time_limit_ends_a_client_that_ignores_signals() {
     let room = Room::new();
     let report = json(&shell(&room, &[&ONE[..], &["--timeout", "0.3"]].concat(), "trap '' TERM; /bin/sleep 600", &[]));

@@ -283,6 +283,18 @@ fn probe_saves_no_secret_that_a_server_shows_it() {
 }
 
 #[test]
+fn a_command_line_keeps_no_credential() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = "--pat=QZQZ1 --pass=qzqz;2qzqz --pwd=QZQZ3 --auth=QZQZ4 --creds=QZQZ5 --user admin:QZQZ6 --auth QZQZ7";
+    let plain = "--auth=oauth --user 1000:1000 --sort-key created-at";
+    let line = format!("wrap --capture run.jsonl -- /bin/sh -c false {flags} {plain}");
+    run(folder.path(), &Vec::from_iter(line.split(' ')));
+    assert_files_clean(folder.path());
+    let capture = fs::read_to_string(folder.path().join("run.jsonl")).unwrap();
+    assert!(capture.contains(&plain.replace(' ', "\",\"")), "{capture}");
+}
+
+#[test]
 fn errors_and_listings_repeat_no_key() {
     let folder = tempfile::tempdir().unwrap();
     let (url, long) =
@@ -295,6 +307,7 @@ fn errors_and_listings_repeat_no_key() {
         &["proxy", "--upstream", "http://localhost", "-H", "Authorization:", "QZQZ"],
         &["proxy", "--upstream", "http://localhost", "--listen", "http://u:QZQZ@localhost"],
         &["lint", "x", "--redact-header", "X-Key: QZQZ"],
+        &["lint", "x", "--redact-pattern", "QZQZ("],
         &["wrap", "API_KEY=QZQZ", "node"],
         &["wrap", "--", "API_KEY=QZQZ", "node"],
         &["wrap", "--", &long],

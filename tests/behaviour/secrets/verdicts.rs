@@ -65,6 +65,15 @@ fn a_schema_and_a_text_copy_judge_all_but_the_replaced_value() {
     }
 }
 
+#[test]
+fn a_password_that_is_a_word_changes_no_name() {
+    let valid = json!({"password": "QZQZ", "n": 1, "customer_id": 1, "customer-no": 2, "a": {"password": "customer"}});
+    let records = login(valid.clone(), &valid.to_string());
+    let records = records.replace(r#"\"required\":[\"n\"]"#, r#"\"required\":[\"customer_id\",\"customer-no\"]"#);
+    assert!(records.contains(r#"[\"customer_id"#));
+    assert!(!has(&judged(&records), "structured-content-mismatch"));
+}
+
 /// A capture of HTTP, as it is built up.
 struct Http(String, u64);
 
