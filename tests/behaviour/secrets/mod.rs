@@ -121,7 +121,7 @@ fn stored_capture() -> String {
         frame(160, "server", "line", &format!("using {github}")),
     ];
     records.extend(pem.lines().map(|line| frame(170, "server", "stderr", line)));
-    records.push(frame(180, "server", "stderr", &format!("\x1b[31m{} GITHUB_PAT=QZQZ14", tokens[0])));
+    records.push(frame(180, "server", "stderr", &format!("Error: \x1b[31m{} GITHUB_PAT=QZQZ14", tokens[0])));
     records.push(format!("{}\n", json!({"type": "end", "reason": "exited", "by": "server", "code": 1, "at": 190_000})));
     records.concat()
 }
@@ -134,7 +134,8 @@ fn a_stored_capture_shows_no_secret_and_its_rules_still_fire() {
     for rule in ["secret-in-reply", "tool-arguments-invalid", "elicitation-answer-invalid", "stray-output"] {
         assert!(found.iter().any(|name| name == rule), "{rule}: {found:?}");
     }
-    assert!(run(folder.path(), &["lint", "old.jsonl"]).contains("its last stderr"));
+    let report = run(folder.path(), &["lint", "old.jsonl"]);
+    assert!(report.contains("GITHUB_PAT=redacted-"), "{report}");
 
     run(folder.path(), &["export", "old.jsonl", "-o", "again.har"]);
     assert_eq!(assert_views_clean(folder.path(), "again.har"), found);
