@@ -22,11 +22,14 @@ pub struct Server {
     pub is_established: bool,
     /// The failed attempt to open it that says the most.
     pub attempt: Option<Attempt>,
+    /// Why it refused a new client after it had served another, unless a later one got in.
+    pub refused_opening: Option<Box<Diagnosis>>,
     /// The latest request whose answer may still have come when the recording stopped.
     pub awaited: Option<Origin>,
     /// Where the client left, or had been silent for long, after the opening.
     pub abandoned: Option<Origin>,
     pub lists: [List; ListKind::ALL.len()],
+    pub is_list_asked: bool,
     pub calls: CallCounts,
     pub is_tool_called: bool,
     /// The latest call that it refused through no fault of the client's.
@@ -99,10 +102,21 @@ pub struct List {
     pub entries: Option<u64>,
     /// A rule has found fault with that listing.
     pub is_faulty: bool,
+    /// The digest of the latest page's `nextCursor`.
+    pub next_page: Option<u64>,
+    /// Some listing has reached its last page.
+    pub is_whole: bool,
+    /// None has, and the request for the next page failed.
+    pub is_cut_short: bool,
     pub refusal: Option<Refusal>,
 }
 
 pub enum Interruption {
+    /// A gateway answers in the server's place.
+    Gateway {
+        diagnosis: Box<Diagnosis>,
+        is_certain: bool,
+    },
     Unreachable(Box<Diagnosis>),
     SessionLost(Box<Diagnosis>),
     /// [`Server::login`] has the cause.
@@ -116,6 +130,8 @@ pub struct CallCounts {
     pub succeeded: u64,
     /// Results in which a tool reports an error of its own.
     pub tool_errors: u64,
+    /// Results that an SDK would throw away.
+    pub invalid: u64,
     pub failed: u64,
     pub timed_out: u64,
     /// Cancelled too soon to have timed out.
@@ -127,12 +143,17 @@ pub struct CallCounts {
 
 impl CallCounts {
     pub fn results(&self) -> u64 {
-        self.succeeded + self.tool_errors
+        self.succeeded + self.tool_errors + self.invalid
+    }
+
+    pub fn of_result(&mut self, is_error: bool) -> &mut u64 {
+        if is_error { &mut self.tool_errors } else { &mut self.succeeded }
     }
 
     pub fn add(&mut self, other: CallCounts) {
         self.succeeded += other.succeeded;
         self.tool_errors += other.tool_errors;
+        self.invalid += other.invalid;
         self.failed += other.failed;
         self.timed_out += other.timed_out;
         self.cancelled += other.cancelled;

@@ -42,6 +42,9 @@ pub struct Outcome {
     pub is_reached: bool,
     pub is_logged_in: bool,
     pub opened: Option<Opened>,
+    /// It opened with a valid answer, or a client went on all the same.
+    pub is_usable: bool,
+    pub is_list_asked: bool,
     /// The entries of each kind of list that succeeded.
     pub listed: [Option<u64>; ListKind::ALL.len()],
     /// `None` in a probe, whose calls are meant to fail.
@@ -85,12 +88,15 @@ impl Problem {
 
 impl Outcome {
     pub fn status(&self) -> OutcomeStatus {
-        let is_unserved = |calls: CallCounts| {
-            calls.results() == 0 && calls.failed + calls.timed_out + calls.unanswered + calls.unseen > 0
+        let calls = self.calls.unwrap_or_default();
+        let is_served = match calls.invalid + calls.failed + calls.timed_out + calls.unanswered + calls.unseen {
+            _ if calls.succeeded + calls.tool_errors > 0 => true,
+            0 => !self.is_list_asked || self.listed.iter().any(Option::is_some),
+            _ => false,
         };
         match self.problem() {
             Some(problem) if problem.is_certain => OutcomeStatus::Failed,
-            None if self.opened.is_some() && !self.calls.is_some_and(is_unserved) => OutcomeStatus::Worked,
+            None if self.is_usable && is_served => OutcomeStatus::Worked,
             _ => OutcomeStatus::Unknown,
         }
     }
@@ -112,7 +118,9 @@ impl Outcome {
             None if self.is_tool_called || self.calls.is_some_and(|calls| calls != CallCounts::default()) => {
                 Stage::Call
             }
-            None if self.listed.iter().any(Option::is_some) => Stage::List,
+            None if self.opened.is_some() && self.is_list_asked || self.listed.iter().any(Option::is_some) => {
+                Stage::List
+            }
             None if self.is_reached => Stage::Open,
             None => Stage::Reach,
         }
@@ -148,6 +156,8 @@ impl Outcome {
         (self.name, self.version) = (self.name.take().or(later.name), later.version.or(self.version.take()));
         self.launches += later.launches;
         self.is_reached |= later.is_reached;
+        self.is_usable |= later.is_usable;
+        self.is_list_asked |= later.is_list_asked;
         self.is_logged_in |= later.is_logged_in;
         self.is_tool_called |= later.is_tool_called;
         self.opened = self.opened.or(later.opened);

@@ -198,6 +198,8 @@ fn purpose(exchange: &Exchange, first: Option<Value>, known_endpoint: bool) -> P
             Purpose::Post
         }
         "GET" if holds_mcp => Purpose::WrongMethod,
+        // A client of HTTP+SSE opens with nothing that says MCP, and may be refused at once.
+        "GET" if wants_events && exchange.url.as_ref().is_some_and(|url| url.path().ends_with("/mcp")) => Purpose::Get,
         "GET" if at_endpoint && (wants_events || labelled || versioned) || wants_events && (labelled || versioned) => {
             Purpose::Get
         }

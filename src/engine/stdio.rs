@@ -9,6 +9,9 @@ use crate::protocol::names::meta;
 use crate::protocol::{Revisions, Side};
 use crate::syntax::json::Value;
 
+/// A shorter line that breaks off was only being written when the run ended.
+const LARGE_LINE: usize = 1 << 20;
+
 impl Engine {
     pub(super) fn stdio_frame(&mut self, origin: Origin, frame: Frame, parsed: Parsed) {
         let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
@@ -19,6 +22,10 @@ impl Engine {
         let origin = Origin { revisions: eras.any(), ..origin };
         let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
+        if partial && kind == FrameKind::Line && raw.text.len() >= LARGE_LINE && !matches!(decoded, Decoded::Json(_)) {
+            let why = "a message of over 1 MiB broke off, most likely because it was too large for its reader";
+            channel.judge.report.note_missed(1, why);
+        }
         if kind != FrameKind::Stderr && (matches!(decoded, Decoded::Json(_)) || !raw.text.trim().is_empty()) {
             channel.judge.report.saw_traffic = true;
             channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));

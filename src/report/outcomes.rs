@@ -68,6 +68,8 @@ pub fn reason(outcome: &Outcome) -> Option<&str> {
         (OutcomeStatus::Worked, _) => None,
         (_, Some(problem)) => Some(&problem.cause),
         _ if outcome.opened.is_none() => Some("no answer that opens it was seen"),
+        _ if !outcome.is_usable => Some("its opening answer is invalid, and the client went no further"),
+        _ if outcome.calls.is_none_or(|calls| calls == CallCounts::default()) => Some("no list was seen to succeed"),
         _ => Some("no call was seen to succeed"),
     }
 }
@@ -103,10 +105,11 @@ pub fn steps(outcome: &Outcome) -> String {
 }
 
 fn calls(calls: CallCounts) -> String {
-    let CallCounts { succeeded, tool_errors, failed, timed_out, cancelled, unanswered, unseen } = calls;
+    let CallCounts { succeeded, tool_errors, invalid, failed, timed_out, cancelled, unanswered, unseen } = calls;
     let counts = [
         (succeeded, "succeeded"),
         (tool_errors, "gave a tool's error"),
+        (invalid, "gave an invalid result"),
         (failed, "failed"),
         (timed_out, "timed out"),
         (cancelled, "cancelled"),

@@ -77,6 +77,7 @@ pub fn first_failure(server: &Server) -> Option<Failure> {
         .or_else(|| calls_failed(server))
         .or_else(|| session_lost(server))
         .or_else(|| login_lost(server))
+        .or_else(|| next_client_refused(server))
         .or_else(|| nothing_offered(server))
 }
 
@@ -143,7 +144,8 @@ fn open_failed(server: &Server) -> Option<Failure> {
     if refusal.kind == RefusalKind::Unauthorized && server.login.is_some() {
         return None;
     }
-    let may_be_test = *rank == AttemptRank::Discovery || refusal.kind == RefusalKind::Deserved;
+    let may_be_test =
+        *rank == AttemptRank::Discovery || matches!(refusal.kind, RefusalKind::Deserved | RefusalKind::Revision);
     Some(Failure::new(Rule::OpenFailed, Stage::Open, refusal.diagnosis.clone()).unless(Goal::Open, may_be_test))
 }
 
@@ -160,12 +162,21 @@ fn handshake_abandoned(server: &Server) -> Option<Failure> {
     Some(Failure { is_doubtful: server.abandoned.is_none(), ..failure })
 }
 
+/// The server did open in this run, so this is only a warning.
+fn next_client_refused(server: &Server) -> Option<Failure> {
+    let diagnosis = server.refused_opening.as_deref()?;
+    let cause = format!("the server served one client, but refused the next: {}", diagnosis.cause);
+    let cure = "Create a transport and a server object for each session, instead of sharing one among all.".to_owned();
+    let diagnosis = Diagnosis { topic: "next client", cause, cure, ..diagnosis.clone() };
+    Some(Failure { is_doubtful: true, ..Failure::new(Rule::OpenFailed, Stage::Open, diagnosis) })
+}
+
 fn list_failed(server: &Server) -> Option<Failure> {
     // Servers that declare resources commonly have no templates to list, and clients expect that.
     let declared = [(ListKind::Tools, "tools"), (ListKind::Prompts, "prompts"), (ListKind::Resources, "resources")];
     declared.into_iter().filter(|(_, name)| server.declares(name) && !server.has_gap).find_map(|(kind, _)| {
         let list = server.list(kind);
-        let refusal = list.refusal.as_ref().filter(|_| list.entries.is_none())?;
+        let refusal = list.refusal.as_ref().filter(|_| list.entries.is_none() || list.is_cut_short)?;
         // Tests of a server's guards tend to send a list, since it needs no arguments.
         let may_be_test = match refusal.kind {
             RefusalKind::Failed | RefusalKind::Unanswered | RefusalKind::Unreachable => false,
@@ -177,6 +188,7 @@ fn list_failed(server: &Server) -> Option<Failure> {
         }
         let diagnosis = explained(refusal, server);
         let cause = match diagnosis.cause.contains(kind.method()) {
+            _ if list.is_cut_short => format!("a later page of the list never came: {}", diagnosis.cause),
             true => diagnosis.cause,
             false => format!("`{}` never succeeded: {}", kind.method(), diagnosis.cause),
         };
@@ -190,10 +202,19 @@ fn list_failed(server: &Server) -> Option<Failure> {
 
 /// The server was open, and then could not be reached again.
 fn server_gone(server: &Server) -> Option<Failure> {
-    let Some(Interruption::Unreachable(diagnosis)) = &server.interruption else { return None };
-    let cause = format!("the server went away after it had opened: {}", diagnosis.cause);
-    let cure = "Look in the server's log for why it stopped.".to_owned();
-    Some(Failure::new(Rule::ServerUnreachable, Stage::Call, Diagnosis { cause, cure, ..(**diagnosis).clone() }))
+    let (diagnosis, is_certain) = match server.interruption.as_ref()? {
+        Interruption::Unreachable(diagnosis) => (diagnosis, true),
+        Interruption::Gateway { diagnosis, is_certain } => (diagnosis, *is_certain),
+        _ => return None,
+    };
+    let what =
+        if is_certain { "the server went away after it had opened" } else { "the last request did not get through" };
+    let cause = format!("{what}: {}", diagnosis.cause);
+    let mut diagnosis = Diagnosis { cause, ..(**diagnosis).clone() };
+    if is_certain {
+        diagnosis.cure = "Look in the server's log for why it stopped.".to_owned();
+    }
+    Some(Failure { is_doubtful: !is_certain, ..Failure::new(Rule::ServerUnreachable, Stage::Call, diagnosis) })
 }
 
 fn calls_failed(server: &Server) -> Option<Failure> {
@@ -201,8 +222,14 @@ fn calls_failed(server: &Server) -> Option<Failure> {
     if server.is_retrying(refusal) {
         return None;
     }
-    // Beside a list that works, the only call may have been a test of an error.
-    let is_doubtful = server.has_listed();
+    // Beside a list that works, or in a recording that began late, the call may have been a test of an error.
+    let is_lone_error = server.opening.is_none() && server.calls.failed == 1 && refusal.diagnosis.topic == "error";
+    let is_login_stuck = refusal.kind == RefusalKind::Unauthorized
+        && server
+            .login
+            .as_ref()
+            .is_some_and(|login| login.step > LoginStep::Challenge && login.result != StepResult::Passed);
+    let is_doubtful = (server.has_listed() || is_lone_error) && !is_login_stuck;
     if is_doubtful && server.interruption.is_some() {
         return None;
     }

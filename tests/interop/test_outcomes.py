@@ -54,7 +54,9 @@ class TestOverProxy:
 
     def test_negative_tests_pass(self, major, tmp_path):
         code, report = over_proxy(major, "none", tmp_path, mode="negative")
-        assert code == 0 and report.splitlines()[0].endswith(" worked") and "the client ended the session" in report, report
+        assert code == 0 and report.splitlines()[0].endswith(" worked") and "the client ended the session" in report, (
+            report
+        )
 
 
 @pytest.mark.parametrize("major", [1, 2])

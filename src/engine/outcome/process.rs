@@ -18,8 +18,6 @@ const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
 pub struct Process {
     stderr: Stderr,
     has_written: bool,
-    /// Where the client closed stdin or sent a signal, while the server was still there.
-    client_left: Option<Origin>,
     is_signalled: bool,
     /// Where the server closed stdout, while the client was still there.
     server_left: Option<Origin>,
@@ -43,14 +41,14 @@ impl Process {
     }
 
     pub fn note_end(&mut self, end: &End, origin: Origin, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
-        let is_first = self.client_left.is_none() && self.server_left.is_none();
+        let is_first = tracked.client_left.is_none() && self.server_left.is_none();
         match (end.reason, end.by) {
             (EndReason::Undelivered, _) => {
                 (self.has_ended, self.has_died) = (true, true);
                 tracked.fail(exit::not_started(end, origin), out);
             }
             (EndReason::Signalled, _) | (EndReason::Closed, Some(Side::Client)) if self.server_left.is_none() => {
-                self.client_left.get_or_insert(origin);
+                tracked.client_left.get_or_insert(origin);
                 self.is_signalled |= end.reason == EndReason::Signalled;
             }
             (EndReason::Closed, Some(Side::Server)) if is_first => self.server_left = Some(origin),
@@ -64,7 +62,7 @@ impl Process {
 
     /// For a capture that ends before the process does, as when the host kills `wrap`.
     pub fn finish(&mut self, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
-        if let Some(origin) = self.server_left.or(self.client_left).filter(|_| !self.has_ended) {
+        if let Some(origin) = self.server_left.or(tracked.client_left).filter(|_| !self.has_ended) {
             self.conclude(None, origin, tracked, cx, out);
         }
     }
@@ -77,14 +75,14 @@ impl Process {
         let is_opened = tracked.server.opened.is_some();
         let has_timed_out = |left: Origin| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(SHORTEST_WAIT));
         self.has_died = !is_stopped
-            && match self.client_left {
+            && match tracked.client_left {
                 // A shell pipe closes stdin at once, and the server still owes its answers.
                 Some(left) => {
                     is_abnormal && signal != Some(SIGKILL) && (oldest.is_some() || !is_opened) && !has_timed_out(left)
                 }
                 None => oldest.is_some() || !tracked.server.is_established || is_abnormal && signal != Some(SIGKILL),
             };
-        tracked.server.ending = Some(match (self.client_left, is_stopped) {
+        tracked.server.ending = Some(match (tracked.client_left, is_stopped) {
             _ if self.has_died => format!("the server {}", exit::how(end)),
             (_, true) => "the client stopped it with a signal".to_owned(),
             (Some(_), _) => "the client closed it".to_owned(),
@@ -101,7 +99,7 @@ impl Process {
             tracked.fail(exit::server_exited(Exit { end, place, pending, stderr }, stage), out);
             return super::requests::pending(cx).for_each(|call| call.is_counted.set(true));
         }
-        let left = self.client_left.unwrap_or(place);
+        let left = tracked.client_left.unwrap_or(place);
         if tracked.server.opening.as_ref().is_some_and(|opening| opening.origin.sequence < left.sequence) {
             tracked.server.abandoned = Some(left);
         }

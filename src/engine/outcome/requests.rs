@@ -9,6 +9,7 @@ use crate::conversation::{
     RefusalKind, Transport,
 };
 use crate::protocol::Side;
+use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::connection::{self, refusals, silence};
 
@@ -16,8 +17,20 @@ use crate::rules::connection::{self, refusals, silence};
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(200);
 /// A client that leaves sooner after a request was leaving anyway.
 pub const SHORTEST_WAIT: Duration = Duration::from_millis(900);
+/// A shell pipe closes stdin sooner than this and still reads the answers. No host gives up sooner.
+const LONGEST_PIPE: Duration = Duration::from_secs(8);
 /// Hosts wait about this long for a server to open.
 pub const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The faults for which an SDK throws a result away.
+const INVALIDATING: [Rule; 6] = [
+    Rule::ResultNotObject,
+    Rule::RequiredMemberMissing,
+    Rule::MemberWrongType,
+    Rule::ContentTypeUnknown,
+    Rule::StructuredContentMissing,
+    Rule::StructuredContentMismatch,
+];
 
 /// What a request means for the outcome.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +66,11 @@ impl Role {
 /// How long `call` had waited by `moment`, if the source has a clock.
 pub fn waited(call: &Call, moment: &Origin, cx: &Context) -> Option<Duration> {
     cx.now.map(|_| moment.at.saturating_sub(call.request.origin.at))
+}
+
+#[inline]
+pub fn is_invalid(result: &Message) -> bool {
+    !result.faults.is_empty() && result.faults.has_any(&INVALIDATING)
 }
 
 /// The client's requests that the server still owes an answer, oldest first.
@@ -91,7 +109,9 @@ impl Tracker {
 impl Tracked {
     #[inline]
     pub fn note_request(&mut self, request: &Message) {
-        if Role::of(request) != Role::Call {
+        let role = Role::of(request);
+        if role != Role::Call {
+            self.server.is_list_asked |= matches!(role, Role::List(_));
             return;
         }
         let calls = &mut self.server.calls;
@@ -123,9 +143,35 @@ impl Tracked {
     #[inline]
     pub fn note_response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
         match (response.kind, pairing.call()) {
+            (MessageKind::Result, Some(call))
+                if (call.cancelled.get().is_some() || self.client_left.is_some())
+                    && self.note_if_late(response, call, cx, out) => {}
             (MessageKind::Result, call) => self.note_result(response, call.map(Rc::as_ref), cx),
             (_, Some(call)) => self.note_error(response, call, cx, out),
-            (_, None) => {}
+            (_, None) => self.note_unpaired_error(response, cx, out),
+        }
+    }
+
+    /// A server that is slow to start, or that does not flush, opens or lists only when nobody is waiting any more.
+    #[cold]
+    fn note_if_late(&mut self, result: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) -> bool {
+        let role = Role::of(&call.request);
+        let after = |moment: Option<Origin>, least| moment.filter(|moment| waited(call, moment, cx) >= Some(least));
+        let gave_up = after(call.cancelled.get(), SHORTEST_TIMEOUT).or(after(self.client_left, LONGEST_PIPE));
+        let Some(moment) = gave_up.filter(|_| role.is_opening() || matches!(role, Role::List(_))) else { return false };
+        self.note_given_up(call, &moment, SHORTEST_TIMEOUT, cx, out);
+        if role.is_opening() {
+            self.server.opening.get_or_insert_with(|| Rc::clone(result));
+        }
+        true
+    }
+
+    /// A server that cannot parse `initialize` does not know its id.
+    #[cold]
+    fn note_unpaired_error(&mut self, response: &Message, cx: &Context, out: &mut Findings) {
+        let is_first = self.server.opened.is_none() && cx.exchange.is_none() && cx.session.heard_all_from(Side::Client);
+        if let Some(call) = pending(cx).next().filter(|call| is_first && Role::of(&call.request) == Role::Initialize) {
+            self.note_error(response, call, cx, out);
         }
     }
 
@@ -134,7 +180,9 @@ impl Tracked {
         let role = call.map_or(Role::Other, |call| Role::of(&call.request));
         if call.is_some_and(|call| self.take_unanswered(call)) {
             let is_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
-            *if is_error { &mut self.server.calls.tool_errors } else { &mut self.server.calls.succeeded } += 1;
+            *self.server.calls.of_result(is_error) += 1;
+            self.counted = Some((response.origin.sequence, is_error));
+            self.note_faults(response);
         }
         // Servers answer a ping before the handshake and without a login, so it shows neither.
         if role == Role::Ping {
@@ -150,11 +198,22 @@ impl Tracked {
         }
     }
 
+    /// Most faults of a result are found only after it has been counted.
+    #[inline]
+    pub fn note_faults(&mut self, result: &Message) {
+        if let Some((_, is_error)) =
+            self.counted.take_if(|(sequence, _)| *sequence == result.origin.sequence && is_invalid(result))
+        {
+            *self.server.calls.of_result(is_error) -= 1;
+            self.server.calls.invalid += 1;
+        }
+    }
+
     #[inline(never)]
     fn note_other_result(&mut self, response: &Rc<Message>, call: Option<&Call>, role: Role, cx: &Context) {
         let server = &mut self.server;
         if role.is_opening() {
-            (server.opening, server.abandoned) = (Some(Rc::clone(response)), None);
+            (server.opening, server.abandoned, server.refused_opening) = (Some(Rc::clone(response)), None, None);
             // A refusal of `notifications/initialized` stands until a client gets past that step.
             server.attempt.take_if(|_| server.opened.is_none());
             // The client has recovered from these by opening again.
@@ -174,6 +233,8 @@ impl Tracked {
                 let earlier =
                     list.entries.filter(|_| call.request.param("cursor").is_some_and(|cursor| !cursor.is_null()));
                 list.is_faulty = !response.faults.is_empty();
+                list.next_page = response.result().and_then(|result| result.get_str("nextCursor")).map(Id::digest);
+                (list.is_whole, list.is_cut_short) = (list.is_whole || list.next_page.is_none(), false);
                 list.entries = Some(earlier.unwrap_or(0) + entries.items().count() as u64);
             }
             None if response.result_type() == Some("complete") => {
@@ -230,12 +291,18 @@ impl Tracked {
             refusal.kind == RefusalKind::Deserved || refusal.kind == RefusalKind::SessionLost && !is_own_session;
         if !server.is_established {
             // Once `initialize` has succeeded, only the client's next step can still keep the server from opening.
-            if server.opened.is_none() || !role.is_opening() && !(is_test && server.attempt.is_none()) {
-                server.note_attempt(
-                    if role == Role::Discover { AttemptRank::Discovery } else { AttemptRank::Request },
-                    refusal,
-                );
+            if server.opened.is_none() || !role.is_opening() && (!is_test || server.attempt.is_some()) {
+                let rank = if role == Role::Discover { AttemptRank::Discovery } else { AttemptRank::Request };
+                server.note_attempt(rank, refusal);
             }
+            return;
+        }
+        // Tests of a server's guards get other statuses, and a second `initialize` in a session deserves its refusal.
+        let is_new_client = role == Role::Initialize && cx.exchange.is_some_and(|post| post.session_id().is_none());
+        if is_new_client && matches!(refusal.kind, RefusalKind::Failed | RefusalKind::TurnedAway) {
+            let is_unexplained = matches!(cx.status(), Some(200 | 400 | 500));
+            server.refused_opening =
+                Some(Box::new(refusal.diagnosis)).filter(|_| is_unexplained).or(server.refused_opening.take());
             return;
         }
         if !matches!(role, Role::List(_) | Role::Call)
@@ -249,6 +316,11 @@ impl Tracked {
             RefusalKind::SessionLost if server.interruption.is_none() => {
                 server.interruption = Some(Interruption::SessionLost(diagnosis()));
             }
+            RefusalKind::Failed if matches!(cx.status(), Some(502..)) && server.calls.results() > 0 => {
+                let is_second = matches!(server.interruption, Some(Interruption::Gateway { .. }));
+                let is_certain = is_second && cx.status() == Some(502);
+                server.interruption = Some(Interruption::Gateway { diagnosis: diagnosis(), is_certain });
+            }
             _ => {}
         }
         match role {
@@ -256,6 +328,14 @@ impl Tracked {
                 let kept = &mut server.lists[kind as usize].refusal;
                 if kept.is_none() || !is_test {
                     *kept = Some(refusal);
+                }
+            }
+            Role::List(kind) if matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Unanswered) => {
+                let (list, cursor) = (&mut server.lists[kind as usize], request.param("cursor"));
+                if list.next_page.is_some()
+                    && list.next_page == cursor.and_then(|cursor| cursor.as_str()).map(Id::digest)
+                {
+                    (list.refusal, list.is_cut_short) = (Some(refusal), !list.is_whole);
                 }
             }
             Role::Call if server.calls.results() == 0 => server.refused_call = Some(refusal),
@@ -277,10 +357,10 @@ impl Tracked {
         *if is_timeout { &mut self.server.calls.timed_out } else { &mut self.server.calls.cancelled } +=
             u64::from(is_call);
         // The server may be waiting for the client, or its answer may have been lost.
-        let is_excused =
-            cx.session.calls.open().any(|asked| asked.sender() == Side::Server && asked.request.method() != "ping")
-                || out.injected().struck(call.request.origin.exchange)
-                || self.server.is_established && cx.session.missed_since(Side::Server, &call.request.origin);
+        let is_question = |asked: &Rc<Call>| asked.sender() == Side::Server && asked.request.method() != "ping";
+        let is_excused = !role.is_opening() && cx.session.calls.open().any(is_question)
+            || out.injected().struck(call.request.origin.exchange)
+            || self.server.is_established && cx.session.missed_since(Side::Server, &call.request.origin);
         if is_excused || role == Role::Stream {
             return;
         }

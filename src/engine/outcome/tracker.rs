@@ -9,6 +9,7 @@ use super::dropped::Dropped;
 use super::http::HttpState;
 use super::page::Page;
 use super::process::Process;
+use super::requests::is_invalid;
 use super::{Outcome, Problem};
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, FrameKind, Preamble};
@@ -21,6 +22,7 @@ use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
 use crate::rules::connection::{self, Failure};
 use crate::rules::{Check, Findings};
+use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::syntax::text::{printable, shorten};
 
@@ -38,6 +40,10 @@ pub struct Tracked {
     pub url: Option<Url>,
     pub http: HttpState,
     pub page: Page,
+    /// Where the client of a stdio server closed stdin or sent a signal, while the server was still there.
+    pub client_left: Option<Origin>,
+    /// The sequence number of the latest result that was counted as valid, and whether it was a tool's error.
+    pub counted: Option<(u64, bool)>,
     pub problems: Vec<Problem>,
     /// A probe is past its opening, and its own rules report what goes wrong in its cases.
     pub is_muted: bool,
@@ -186,6 +192,8 @@ impl Tracker {
         self.report_dropped(None, out);
         for place in 0..self.servers.len() {
             let is_detour = self.is_detour(&self.servers[place]);
+            // A test of the server's routing looks just like a second server at a wrong path.
+            let may_be_test = self.open_siblings(&self.servers[place]).next().is_some();
             let tracked = &mut self.servers[place];
             tracked.server.has_gap |= self.has_gap;
             tracked.is_muted = false;
@@ -196,31 +204,39 @@ impl Tracker {
             };
             let failure = connection::first_failure(&tracked.server).filter(is_wanted);
             if let Some(failure) = failure.filter(|_| !is_detour && !tracked.has_failed()) {
-                tracked.fail(failure, out);
+                tracked.fail(Failure { is_doubtful: failure.is_doubtful || may_be_test, ..failure }, out);
             }
             tracked.conclude_http(out);
         }
     }
 
     /// Whether the client only tried this URL on its way to another of the same site, which opened.
-    fn is_detour(&self, Tracked { server, url, .. }: &Tracked) -> bool {
+    fn is_detour(&self, tracked: &Tracked) -> bool {
+        let post = tracked.server.attempt.as_ref().filter(|attempt| attempt.rank != AttemptRank::Get);
+        let refused = post.map(|attempt| attempt.refusal.diagnosis.evidence.origin.sequence);
+        self.open_siblings(tracked).any(|other| other.last_result.map(|result| result.sequence) >= refused)
+    }
+
+    /// The open servers of the same site, if nothing at all was served at this one's URL.
+    fn open_siblings(&self, Tracked { server, url, .. }: &Tracked) -> impl Iterator<Item = &Server> {
         let is_misdirected = server.attempt.as_ref().is_none_or(|attempt| {
             matches!(attempt.refusal.kind, RefusalKind::WrongUrl | RefusalKind::Redirected)
                 || attempt.rank == AttemptRank::Get
         });
         let site = url.as_ref().map(Url::origin);
         let is_open_sibling =
-            |other: &Tracked| other.server.opened.is_some() && other.url.as_ref().map(Url::origin) == site;
-        server.opened.is_none() && is_misdirected && self.servers.values().any(is_open_sibling)
+            move |other: &&Tracked| other.server.opened.is_some() && other.url.as_ref().map(Url::origin) == site;
+        let candidates = (server.opened.is_none() && is_misdirected).then(|| self.servers.values());
+        candidates.into_iter().flatten().filter(is_open_sibling).map(|other| &other.server)
     }
 
     /// `is_over` is false while the run goes on.
     pub fn outcomes(&self, is_over: bool) -> Vec<Outcome> {
         let shown = self.servers.values().filter(|tracked| !self.is_detour(tracked));
-        shown.map(|tracked| self.outcome(tracked, is_over)).collect()
+        shown.map(|tracked| self.outcome_of(tracked, is_over)).collect()
     }
 
-    fn outcome(&self, Tracked { server, problems, .. }: &Tracked, is_over: bool) -> Outcome {
+    fn outcome_of(&self, Tracked { server, problems, .. }: &Tracked, is_over: bool) -> Outcome {
         let opening = server.opening.as_ref();
         let info = opening.and_then(|opening| opening.result()?.get("serverInfo").or(opening.meta(meta::SERVER_INFO)));
         let stated = |member| Some(tidy(info?.get_str(member).filter(|text| !text.is_empty())?, LONGEST_NAME));
@@ -237,6 +253,9 @@ impl Tracker {
             is_reached: server.is_reached,
             is_logged_in: server.is_logged_in,
             opened: server.opened,
+            is_usable: server.is_established
+                || server.opened.is_some() && !opening.is_some_and(|result| is_invalid(result)),
+            is_list_asked: server.is_list_asked && !self.is_probe,
             listed: server.lists.each_ref().map(|list| list.entries),
             calls: Some(server.calls),
             is_tool_called: server.is_tool_called,
@@ -298,6 +317,13 @@ impl Check for Tracker {
         if response.origin.from == Side::Server {
             self.forget_dropped(response, pairing);
             self.server(cx).into_iter().for_each(|tracked| tracked.note_response(response, pairing, cx, out));
+        }
+    }
+
+    #[inline]
+    fn outcome(&mut self, _: &Message, _: Value, response: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        if is_invalid(response) {
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_faults(response));
         }
     }
 

@@ -15,6 +15,7 @@ use crate::protocol::Side;
 use crate::protocol::locality::is_internal;
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::protocol::oauth::{address, covers};
+use crate::rules::connection::browser::origin_not_allowed;
 use crate::rules::connection::refusals::quote_words;
 use crate::syntax::challenge::Challenges;
 use crate::syntax::duration::spoken;
@@ -137,6 +138,9 @@ fn challenge(head: Head, scene: &Scene) -> Explained {
     let (exchange, place) = (scene.exchange, head.at(WWW_AUTHENTICATE));
     let named = challenge_parameter(head, "resource_metadata").and_then(|url| url.parse::<Url>().ok());
     let obstructed = |diagnosis| (LoginStep::Challenge, StepResult::Obstructed, diagnosis);
+    if let Some(diagnosis) = shut_out(exchange) {
+        return obstructed(diagnosis);
+    }
     if cors::hides(exchange, WWW_AUTHENTICATE) {
         let cause = "CORS hides `WWW-Authenticate` from the page, so the client cannot learn where to log in";
         let cure =
@@ -170,6 +174,11 @@ fn challenge(head: Head, scene: &Scene) -> Explained {
     (LoginStep::Challenge, result, Diagnosis::new("credentials", place, cause, cure))
 }
 
+/// Why a client in a web page cannot read this response.
+fn shut_out(exchange: &Exchange) -> Option<Diagnosis> {
+    origin_not_allowed(exchange, &cors::foreign_origin(exchange).filter(|_| cors::is_from_browser(exchange))?)
+}
+
 /// Why a client of this server cannot or will not go to `url`.
 fn unreachable_url(url: &Url, scene: &Scene) -> Option<String> {
     let own = scene.resource.url.as_ref()?;
@@ -193,6 +202,19 @@ pub fn of_step(step: &Step, url: &Url, scene: &Scene) -> Option<Explained> {
         Step::Token(visit) | Step::IdentityExchange(visit) => (LoginStep::Token, token_request(visit, exchange)),
         Step::ClientDocument => return None,
     };
+    if let Some(diagnosis) =
+        shut_out(exchange).filter(|_| result == StepResult::Passed && step != LoginStep::Authorization)
+    {
+        let diagnosis = match step {
+            LoginStep::ResourceMetadata => diagnosis,
+            _ => {
+                let cure =
+                    format!("{} If you cannot change the provider, put an OAuth proxy in front of it.", diagnosis.cure);
+                Diagnosis { cure, ..diagnosis }.against(Side::AuthServer)
+            }
+        };
+        return Some((step, StepResult::Obstructed, diagnosis));
+    }
     Some((step, result, diagnosis))
 }
 
@@ -214,7 +236,7 @@ fn error_of(fields: &Fields) -> Option<String> {
 
 fn stopped_after(what: &str, exchange: &Exchange) -> (StepResult, Diagnosis) {
     let cause = format!("the login stopped after {what}");
-    let cure = "Nothing that the servers sent explains it, so look in the client's log.";
+    let cure = "Unless another finding on this response explains it, look in the client's log.";
     (StepResult::Passed, Diagnosis::new("stopped", reply(exchange), cause, cure))
 }
 

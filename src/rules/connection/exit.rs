@@ -88,10 +88,13 @@ pub fn server_exited(Exit { end, place, pending, stderr }: Exit, stage: Stage) -
     if is_discovery { failure.unless(Goal::Open, false) } else { failure }
 }
 
-/// A word that is spelled as environment variables are, and is none of Node's error codes.
+/// A word that is spelled as environment variables are, and is no error code.
 fn variable_in(line: &str) -> Option<&str> {
     let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.filter(|word| word.contains('_') && !word.starts_with("ERR_") && !word.ends_with("_NOT_FOUND")).find(|word| {
+    let is_code = |word: &str| {
+        word.starts_with("ERR_") || ["_NOT_FOUND", "_FAILED", "_ERROR"].iter().any(|end| word.ends_with(end))
+    };
+    words.filter(|word| word.contains('_') && !is_code(word)).find(|word| {
         word.starts_with(|c: char| c.is_ascii_uppercase()) && !word.contains(|c: char| c.is_ascii_lowercase())
     })
 }

@@ -50,7 +50,15 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
     let code_name = code.map_or("an error".to_owned(), |code| format!("error {code}"));
     let cause = format!("{} got {code_name}: {}", request_name(request), quote_words(words));
     let is_opening = is_opening(request);
+    let is_listed = |name| request.method() == "tools/call" && cx.session.catalog.tool(name).is_some();
+    // The server has said that it has this tool, and the arguments fit its schema.
+    let is_as_listed = request.faults.is_empty()
+        && request.target().is_some_and(is_listed)
+        && matches!(code, Some(code::INVALID_PARAMS | code::METHOD_NOT_FOUND));
+    let is_unknown_revision = is_opening
+        && request.param("protocolVersion").and_then(Value::as_str).is_some_and(|name| Revision::parse(name).is_none());
     let is_about_target = request.target().is_some()
+        && !is_as_listed
         && matches!(
             code,
             Some(
@@ -78,6 +86,7 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         Some(code::METHOD_NOT_FOUND) => {
             ("error", "Register a handler for the method, or stop declaring its capability.")
         }
+        _ if is_unknown_revision => ("revision", "Set the client to a revision that the server speaks."),
         _ if is_opening => (
             "error",
             "The request breaks no rule, so look in the server's log for what it failed on. A strict parser often \
@@ -248,12 +257,15 @@ fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
             if (has_session || exchange.purpose == Purpose::SsePost && status != 400)
                 && !is_dispatched
                 && (is_sound || status != 400)
-                && !exchange.is_initialize() =>
+                && (!exchange.is_initialize() || exchange.purpose == Purpose::SsePost && status == 404) =>
         {
             of(
                 RefusalKind::SessionLost,
                 "session",
-                format!("{got}, so the server no longer knows the session"),
+                format!(
+                    "{got}, so the server {}no longer knows the session",
+                    if status == 400 { "most likely " } else { "" }
+                ),
                 "The server restarted or expired the session, or a load balancer sent the request to another \
                  instance. Use sticky sessions or run the server without sessions, and let the client open a new \
                  session after a 404.",

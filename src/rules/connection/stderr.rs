@@ -65,7 +65,6 @@ impl Stderr {
 
     /// Looks at the lines after the record numbered `since`.
     pub fn error_line(&self, since: u64) -> Option<ErrorLine> {
-        let plain = |text: &str| anstream::adapter::strip_str(text).to_string().trim_end().to_owned();
         let recent = self.lines.iter().filter(|(origin, _)| origin.sequence > since);
         let lines = recent.map(|(origin, text)| (*origin, plain(text))).filter(|(_, text)| !is_match(&NOISE, text));
         let lines = Vec::from_iter(lines);
@@ -74,11 +73,25 @@ impl Stderr {
         let index = error.or_else(|| find_summary(&texts))?;
         let mut text = texts[index].trim_start_matches([' ', '|']).to_owned();
         // Such a line only announces what follows, as pydantic's does for a missing setting.
-        if text.ends_with(':') || text.contains("ValidationError") {
-            texts.iter().skip(index + 1).take(2).for_each(|next| text.extend([" ", next.trim()]));
-        }
+        let following = match () {
+            _ if text.ends_with('[') => 6,
+            _ if text.ends_with(':') || text == "Error" || text.contains("ValidationError") => 2,
+            _ => 0,
+        };
+        texts.iter().skip(index + 1).take(following).for_each(|next| text.extend([" ", next.trim()]));
         let evidence = Evidence::new(lines[index].0, Excerpt::new(&text, 0..text.len()));
         Some(ErrorLine { text, evidence, is_error: error.is_some() })
+    }
+}
+
+/// Without colours, and without the boxes that Rich and uv draw around an error.
+fn plain(line: &str) -> String {
+    let line = anstream::adapter::strip_str(line).to_string();
+    let is_border = |c: char| matches!(c, '\u{2500}'..='\u{257f}' | '\u{25b6}');
+    match line.trim_start().strip_prefix('×') {
+        Some(error) => format!("Error:{}", error.trim_end()),
+        None if line.trim_start().starts_with(is_border) => line.trim_matches(|c| c == ' ' || is_border(c)).to_owned(),
+        None => line.trim_end().to_owned(),
     }
 }
 
@@ -166,6 +179,9 @@ mod tests {
     fn a_line_that_only_announces_the_error_gets_what_follows() {
         let settings = "pydantic_core.ValidationError: 1 validation error for Settings\napi_key\n  Field required";
         assert!(chosen(settings).ends_with("Settings api_key Field required"));
+        assert_eq!(chosen("Usage: notes\n╭─ Error ──╮\n│ No --db. │\n╰──────────╯"), "Error No --db.");
+        assert_eq!(chosen("  × No solution:\n  ╰─▶ No notes\n      exists."), "Error: No solution: No notes exists.");
+        assert!(chosen("ZodError: [\n  {\n    \"code\": 1,\n    \"path\": [\"KEY\"]\n  }\n]").contains("KEY"));
         let npm =
             "npm error code E404\nnpm error 404 Not Found - GET x\nnpm error 404\nnpm error A complete log is in y";
         assert_eq!(chosen(npm), "npm error 404 Not Found - GET x");

@@ -7,7 +7,8 @@ use crate::support::wire::{ClosedPort, Wire};
 #[test]
 fn a_refused_opening_is_explained_by_its_status_and_headers_whatever_its_words() {
     let page = ["Content-Type: text/html"];
-    let refusals: [(&str, &[&str], u16, &[&str], &[&str]); 14] = [
+    type Lines<'a> = &'a [&'a str];
+    let refusals: [(&str, Lines, u16, Lines, Lines); 14] = [
         ("/", &[], 404, &[], &["HTTP 404", "at /", "`/mcp`"]),
         ("/sse", &[], 404, &[], &["Try `/mcp`, with Streamable HTTP"]),
         ("/mcp/", &[], 404, &[], &["without the last slash"]),
@@ -178,4 +179,54 @@ fn a_server_that_is_not_listening_fails_and_never_passes() {
     let linted = super::Linted::of(&[std::fs::read_to_string(proxy.capture()).unwrap()]);
     linted.assert_failed("reach", &["nothing is listening", "Start the server"]);
     assert_eq!([linted.exit(&["--fail-on", "never"]), linted.exit(&["--ignore", "connection"])], [2, 2]);
+}
+
+fn served() -> Web {
+    let mut web = Web::default();
+    web.open(URL, &[]).call(2, &[]).result(2, json!({"content": []}));
+    web
+}
+
+#[test]
+fn a_server_that_dies_behind_a_gateway_fails_unless_it_comes_back() {
+    let mut web = served();
+    web.call(3, &[]).reply(502, &[], "");
+    assert_eq!(web.lint().failures(), ["warning server-unreachable"]);
+    web.call(4, &[]).reply(502, &[], "");
+    web.lint().assert_failed("call", &["went away", "HTTP 502"]);
+    web.call(5, &[]).result(5, json!({"content": []}));
+    web.lint().assert_worked();
+}
+
+#[test]
+fn a_server_that_serves_only_its_first_client_is_a_warning() {
+    let mut web = served();
+    web.post(URL, &[], &initialize()).reply(400, &[], "Already initialized");
+    assert_eq!(web.lint().failures(), ["warning open-failed"]);
+    web.post(URL, &[], &initialize()).accept("2025-11-25", &[]);
+    assert_eq!(web.lint().failures(), [""; 0]);
+}
+
+#[test]
+fn a_wrong_path_after_the_right_one_gets_a_line_of_its_own() {
+    let mut web = served();
+    web.post("https://mcp.example.com/other/mcp", &[], &initialize()).reply(404, &[], "");
+    let linted = web.lint();
+    assert_eq!(linted.failures(), ["warning open-failed"]);
+    assert!(linted.text(&[]).starts_with("Server https://mcp.example.com/other/mcp is not known to work"));
+}
+
+#[test]
+fn a_client_of_the_old_transport_is_told_to_use_the_new_one() {
+    let mut web = Web::default();
+    web.request("GET", URL, &["Accept: text/event-stream"], "").reply(400, &[], "No session");
+    web.lint().assert_failed("open", &["Streamable HTTP"]);
+}
+
+#[test]
+fn a_challenge_that_cors_keeps_from_the_page_is_named() {
+    let mut web = Web::default();
+    let page = ["Origin: https://app.example.com", "Sec-Fetch-Site: same-site"];
+    web.post(URL, &page, &initialize()).reply(401, &["WWW-Authenticate: Bearer"], "");
+    web.lint().assert_failed("login", &["CORS does not admit"]);
 }

@@ -64,7 +64,8 @@ impl Web {
 
 #[test]
 fn a_login_is_explained_at_whichever_step_it_ends() {
-    let steps: [(fn(&mut Web) -> &mut Web, &[&str]); 13] = [
+    type Step = fn(&mut Web) -> &mut Web;
+    let steps: [(Step, &[&str]); 13] = [
         (|web| web, &["demands credentials"]),
         (|web| web.request("GET", METADATA, &[], "").reply(401, &[], ""), &["resource metadata", "without a login"]),
         (

@@ -131,3 +131,102 @@ fn every_format_leads_with_each_servers_outcome() {
         assert!(cause < finding && other < finding, "{format}: {text}");
     }
 }
+
+fn accepts(millis: u64) -> String {
+    let info = json!({"name": "notes", "version": "1"});
+    let result = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info});
+    message(millis, "server", json!({"id": 1, "result": result}))
+}
+
+fn cancels(millis: u64, id: u64) -> String {
+    message(millis, "client", json!({"method": "notifications/cancelled", "params": {"requestId": id}}))
+}
+
+fn refuses(id: Value, code: i32) -> String {
+    message(120, "server", json!({"id": id, "error": {"code": code, "message": "No"}}))
+}
+
+fn lists(millis: u64, id: u64, params: Value) -> String {
+    message(millis, "client", json!({"id": id, "method": "tools/list", "params": params}))
+}
+
+fn opened() -> String {
+    asks() + &accepts(20) + &message(30, "client", json!({"method": "notifications/initialized"}))
+}
+
+#[test]
+fn an_answer_that_comes_after_the_client_gave_up_is_no_success() {
+    let unflushed = launch(&[asks(), closes(30_010), accepts(30_020), exits(30_030, 0)]);
+    Linted::of(&[unflushed]).assert_failed("open", &["no answer to initialize in 30 s", "flushes"]);
+    Linted::of(&[launch(&[asks(), cancels(2010, 1), accepts(5000)])]).assert_failed("open", &["in 2 s"]);
+    let late = message(9000, "server", json!({"id": 2, "result": {"tools": []}}));
+    Linted::of(&[launch(&[opened(), lists(40, 2, json!({})), cancels(5040, 2), late])])
+        .assert_failed("list", &["in 5 s"]);
+    let piped = launch(&[asks(), closes(1010), accepts(3000), exits(3010, 0)]);
+    Linted::of(&[piped]).assert_worked();
+}
+
+#[test]
+fn an_opening_fails_on_an_error_without_an_id_and_on_a_deadlock() {
+    Linted::of(&[launch(&[asks(), refuses(Value::Null, -32700)])]).assert_failed("open", &["error -32700"]);
+    let question = message(20, "server", json!({"id": 9, "method": "roots/list"}));
+    Linted::of(&[launch(&[asks(), question, closes(60_010), exits(60_020, 0)])]).assert_failed("open", &["no answer"]);
+}
+
+#[test]
+fn a_launch_that_tries_another_revision_is_excused_by_any_other() {
+    let tried =
+        launch(&[asks().replace("2025-11-25", "1999-01-01"), refuses(json!(1), -32602), closes(130), exits(140, 0)]);
+    Linted::of(std::slice::from_ref(&tried)).assert_failed("open", &["revision"]);
+    Linted::of(&[working(), tried]).assert_worked();
+}
+
+#[test]
+fn a_list_fails_on_the_page_that_the_server_pointed_to() {
+    let first =
+        lists(40, 2, json!({})) + &message(50, "server", json!({"id": 2, "result": {"tools": [], "nextCursor": "2"}}));
+    let next = |cursor| {
+        Linted::of(&[launch(&[
+            opened(),
+            first.clone(),
+            lists(60, 3, json!({"cursor": cursor})),
+            refuses(json!(3), -32603),
+        ])])
+    };
+    next("2").assert_failed("list", &["a later page"]);
+    assert!(!next("made up").failures().contains(&"error list-failed".to_owned()));
+}
+
+#[test]
+fn a_listed_tool_that_is_refused_as_unknown_is_a_warning() {
+    let called =
+        |tool| Linted::of(&[launch(&[opening(), call(100, 3, tool, "a"), refuses(json!(3), -32601)])]).failures();
+    assert_eq!(called("search"), ["warning calls-failed"]);
+    assert_eq!(called("absent"), [""; 0]);
+}
+
+#[test]
+fn what_is_invalid_or_unseen_does_not_show_a_server_working() {
+    let invalid = |id| message(120, "server", json!({"id": id, "result": {}}));
+    let doubts = [
+        (asks() + &invalid(1), "its opening answer is invalid"),
+        (opening() + &call(100, 3, "search", "a") + &invalid(3), "calls: 1 gave an invalid result"),
+        (opened() + &lists(40, 2, json!({})), "no list was seen to succeed"),
+        (call(100, 3, "search", "a") + &refuses(json!(3), -32603), "no call succeeded"),
+    ];
+    for (traffic, words) in doubts {
+        let text = Linted::of(&[launch(&[traffic])]).text(&[]);
+        assert!(text.contains("is not known to work") && text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn a_large_reply_that_breaks_off_leaves_the_run_incomplete() {
+    let cut = |bytes| {
+        let text = format!("{{\"jsonrpc\":\"2.0\",\"id\":3,\"result\":{{\"text\":\"{}", "x".repeat(bytes));
+        let line =
+            json!({"type": "frame", "from": "server", "kind": "line", "partial": true, "text": text, "at": 150_000});
+        Linted::of(&[launch(&[opening(), call(100, 3, "search", "a"), format!("{line}\n"), closes(160)])]).exit(&[])
+    };
+    assert_eq!((cut(2 << 20), cut(20)), (2, 0));
+}
