@@ -212,12 +212,14 @@ fn what_is_invalid_or_unseen_does_not_show_a_server_working() {
         (asks() + &invalid(1), "its opening answer is invalid"),
         (opening() + &call(100, 3, "search", "a") + &invalid(3), "calls: 1 gave an invalid result"),
         (opened() + &lists(40, 2, json!({})), "no list was seen to succeed"),
-        (call(100, 3, "search", "a") + &refuses(json!(3), -32603), "no call succeeded"),
     ];
     for (traffic, words) in doubts {
         let text = Linted::of(&[launch(&[traffic])]).text(&[]);
         assert!(text.contains("is not known to work") && text.contains(words), "{text}");
     }
+    let refusal = super::rpc(json!({"id": 3, "error": {"code": -32603, "message": "No"}}));
+    let excerpt = Linted::of(&[format!("--> {}\n<-- {refusal}\n", super::call(3))]);
+    assert_eq!(excerpt.failures(), ["warning calls-failed"]);
 }
 
 #[test]
