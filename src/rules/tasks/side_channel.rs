@@ -55,9 +55,7 @@ pub fn judge_progress(task: &Task, update: &Message, token: Value, cx: &Context,
     let has_token = |request: &Message| request.meta(meta::PROGRESS_TOKEN).is_some_and(|other| other.same_as(token));
     let mut calls = cx.session.calls.open().rev().take(RECENT_CALLS);
     // The token may have passed to a newer request, such as the tasks/result call.
-    if calls.any(|call| call.sender() != update.origin.from && has_token(&call.request))
-        || cx.session.missed_since(update.origin.from.peer(), &task.handle.origin)
-    {
+    if calls.any(|call| call.sender() != update.origin.from && has_token(&call.request)) {
         return;
     }
     if update.faults.has_any(&[Rule::ProgressTokenUnknown, Rule::ProgressAfterResponse]) {
@@ -69,6 +67,9 @@ pub fn judge_progress(task: &Task, update: &Message, token: Value, cx: &Context,
             format!("progress for the task has the token {id}, but its request gave {original}")
         })
         .related(&task.handle, "the task");
+    }
+    if cx.session.missed_since(update.origin.from.peer(), &task.handle.origin) {
+        return;
     }
     match &task.ended {
         // Order holds only within one stream, unless enough time has passed.
