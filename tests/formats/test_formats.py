@@ -127,7 +127,8 @@ def test_markdown_renders_to_our_elements_alone(capture):
 
 def test_html_has_every_finding_and_no_loose_link(capture):
     page = Page(lint(capture, "html"))
-    assert page.tags.count("article") == len(findings(capture))
+    report = json.loads(lint(capture, "json"))
+    assert page.tags.count("article") == len(report["outcomes"]) + len(report["findings"])
     assert not {"img", "script"} & set(page.tags)
     assert len(page.ids) == len(set(page.ids))
     expected = {f"#{name}" for name in page.ids} | {it["spec"] for it in findings(capture)} | {"data:,"}

@@ -84,4 +84,6 @@ def test_mcp_remote_logs_in_although_it_encodes_the_port(server, tmp_path):
 
 def test_without_rewriting_the_client_cannot_log_in(server, tmp_path):
     process, journal = log_in(server, "ts2", tmp_path, "--no-rewrite")
-    assert process.returncode == 3 and journal == []
+    assert process.returncode == 1 and journal == []
+    [outcome] = json.loads((tmp_path / "report.json").read_text())["outcomes"]
+    assert (outcome["status"], outcome["stage"]) == ("failed", "login")
