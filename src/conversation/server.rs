@@ -15,6 +15,8 @@ pub struct Server {
     pub is_reached: bool,
     /// It has served a request that carried credentials.
     pub is_logged_in: bool,
+    /// A client has sent it `initialize` or `server/discover`.
+    pub is_opening_asked: bool,
     pub opened: Option<Opened>,
     /// Its latest result of `initialize` or `server/discover`.
     pub opening: Option<Rc<Message>>,

@@ -111,6 +111,7 @@ impl Tracked {
     pub fn note_request(&mut self, request: &Message) {
         let role = Role::of(request);
         if role != Role::Call {
+            self.server.is_opening_asked |= role.is_opening();
             self.server.is_list_asked |= matches!(role, Role::List(_));
             return;
         }

@@ -210,10 +210,11 @@ impl Tracker {
         }
     }
 
-    /// Whether the client only tried this URL on its way to another of the same site, which opened.
+    /// Whether the client only tried this URL on its way to another of the same site, which opened, or never meant to
+    /// open a server there.
     fn is_detour(&self, tracked: &Tracked) -> bool {
-        let post = tracked.server.attempt.as_ref().filter(|attempt| attempt.rank != AttemptRank::Get);
-        let refused = post.map(|attempt| attempt.refusal.diagnosis.evidence.origin.sequence);
+        let attempt = tracked.server.attempt.as_ref().filter(|_| tracked.server.is_opening_asked);
+        let refused = attempt.map(|attempt| attempt.refusal.diagnosis.evidence.origin.sequence);
         self.open_siblings(tracked).any(|other| other.last_result.map(|result| result.sequence) >= refused)
     }
 
