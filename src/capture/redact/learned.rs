@@ -119,8 +119,7 @@ fn is_whole_word(bytes: &[u8], span: &Range<usize>, replacement: &str) -> bool {
     let (before, after) = (&bytes[..span.start], &bytes[span.end..]);
     // A negative number in place of part of a number would not be JSON.
     let is_in_number = matches!(before, [.., b'.' | b'-' | b'+']) || matches!(after, [b'.', b'0'..=b'9', ..]);
-    escapes::begins_word(bytes, span.start)
-        && !before.ends_with(b"_")
-        && !after.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-        && !(is_in_number && pseudonym::is_number(replacement))
+    let begins = escapes::begins_word(bytes, span.start) && !before.ends_with(b"_");
+    let ends = after.first().is_none_or(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    begins && ends && !(is_in_number && pseudonym::is_number(replacement))
 }
