@@ -43,6 +43,38 @@ fn a_reply_that_the_proxy_cannot_judge_never_passes() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn an_overload_is_counted_in_full_and_never_passes() {
+    use std::io::{Read, Write};
+    use std::process::{Command, Stdio};
+
+    // Nobody reads the capture until all has been sent, so the recorder's queue fills.
+    let folder = tempfile::tempdir().unwrap();
+    let fifo = folder.path().join("capture");
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let mut wrap = crate::support::isolated(folder.path());
+    wrap.args(["wrap", "--capture", "capture", "--", "sh", "-c", "cat >/dev/null"]);
+    let mut wrap = wrap.stdin(Stdio::piped()).spawn().unwrap();
+    let mut capture = std::fs::File::open(fifo).unwrap();
+    let params = json!({"_meta": {"padding": "x".repeat(1 << 20)}});
+    let line = super::rpc(json!({"method": "notifications/roots/list_changed", "params": params})) + "\n";
+    let mut stdin = wrap.stdin.take().unwrap();
+    (0..100).for_each(|_| stdin.write_all(line.as_bytes()).unwrap());
+    let recorded = std::thread::spawn(move || {
+        let mut text = String::new();
+        capture.read_to_string(&mut text).map(|_| text).unwrap()
+    });
+    drop(stdin);
+    wrap.wait().unwrap();
+
+    let linted = Linted::of(&[recorded.join().unwrap()]).run(&["--format", "json", "--side", "server"]);
+    let report: Value = serde_json::from_slice(&linted.stdout).unwrap();
+    let [judged, missed] = ["messages", "unchecked"].map(|name| report["summary"][name].as_u64().unwrap());
+    assert_eq!((judged + missed, linted.status.code()), (100, Some(2)), "{report}");
+    assert!(missed > 0 && report["incomplete"].to_string().contains("faster than"), "{report}");
+}
+
 fn gap(reason: &str) -> String {
     format!("{}\n", json!({"type": "gap", "reason": reason, "frames": 1, "at": 300_000}))
 }
