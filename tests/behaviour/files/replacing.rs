@@ -47,6 +47,7 @@ impl Folder {
     fn shell(&self, line: &str) -> (i32, String) {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("mcplint() {{ \"$0\" \"$@\"; }}; {line}"), env!("CARGO_BIN_EXE_mcplint")]);
+        shell.env_remove("MCPLINT_NO_CONFIG");
         let output = shell.current_dir(self.0.path()).env("MCPLINT_HOME", self.path(".home")).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     }
