@@ -21,7 +21,6 @@ mod atomic_file;
 mod capture;
 mod cli;
 mod config;
-mod conversation;
 mod demo;
 mod diff;
 mod engine;
@@ -30,7 +29,7 @@ mod export;
 mod failpoint;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod hosts;
+mod host_config;
 mod library;
 mod migration;
 #[cfg(test)]
@@ -41,6 +40,7 @@ mod report;
 mod rulebook;
 mod rules;
 mod source;
+mod state;
 mod sync;
 mod syntax;
 mod tui;

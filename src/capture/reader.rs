@@ -7,9 +7,9 @@ use anyhow::bail;
 use memchr::memmem;
 use serde::Deserialize;
 
+use super::codec;
 use super::lines::{Line, Lines};
 use super::record::{Entry, Event, FORMAT_VERSION, Position, Preamble, Record};
-use super::spelling;
 
 const MAX_HEADER_BYTES: u64 = 4 * 1024 * 1024;
 /// No string in a record holds this, as its quotes would be escaped.
@@ -60,7 +60,7 @@ impl Headers {
         if !self.has_unnumbered && !self.has_numbered {
             check_version(line)?;
         }
-        let record: Record = spelling::usual(line.bytes).map_or_else(|| line.json("a capture record"), Ok)?;
+        let record: Record = codec::parse_fast(line.bytes).map_or_else(|| line.json("a capture record"), Ok)?;
         if matches!(record.event, Event::Capture(_)) {
             check_version(line)?;
             self.has_numbered |= record.launch.is_some();

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 
 use super::Exit;
 use super::output::{print, print_error, shown};
-use crate::hosts::{self, Change, ConfigFile, Host, LocalScope, Server};
+use crate::host_config::{self, Change, ConfigFile, Host, LocalScope, Server};
 use crate::syntax::text::nearest;
 use listing::describe;
 
@@ -55,7 +55,7 @@ pub fn attach(AttachArgs { selection, edit_tracked }: &AttachArgs) -> anyhow::Re
     if selection.targets.is_empty() {
         return selection.run(None, false);
     }
-    selection.run(Some(Change::Attach(&hosts::own_path()?)), *edit_tracked)
+    selection.run(Some(Change::Attach(&host_config::own_path()?)), *edit_tracked)
 }
 
 pub fn detach(DetachArgs { selection }: &DetachArgs) -> anyhow::Result<Exit> {

@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use super::Exit;
 use super::output::{ReportArgs, print_aside, shown};
 use super::redaction::RedactionArgs;
-use crate::engine::{Report, Sheet};
+use crate::engine::{Report, Scorecard};
 use crate::exam::{self, Area, Paper};
 use crate::protocol::{Revision, Side};
 use crate::report::threshold::NO_TRAFFIC;
@@ -142,7 +142,7 @@ impl Args {
         }));
         report.by_case = true;
         report.excused.is_partial = marks.len() < exam::papers().count();
-        report.sheets.own = Some(Sheet { label: self.label(&report), marks });
+        report.sheets.own = Some(Scorecard { label: self.label(&report), marks });
         // Silence is graded like any other failure, but no baseline makes it a pass.
         let is_silent = !std::mem::replace(&mut report.saw_traffic, true);
         if is_silent {

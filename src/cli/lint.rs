@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
-use crate::capture::{ahead, file, input, unrecorded};
+use crate::capture::{file, input, read_ahead, unrecorded};
 use crate::engine::{Launches, Report};
 
 /// What a folder is searched for.
@@ -93,7 +93,7 @@ pub fn judge_all(
 
 fn judge(path: &Path, flags: &ReportArgs, redaction: &RedactionArgs, progress: &ProgressBar) -> anyhow::Result<Report> {
     let mut launches = Launches::new(|| flags.engine(name_of(path)));
-    let notes = ahead::read(
+    let notes = read_ahead::read(
         |sink| input::read_without_offsets(progress.wrap_read(open(path)?), redaction.redactor(), sink),
         &mut |entry| launches.feed_prepared(entry),
     )?;

@@ -13,10 +13,10 @@ use super::source::Source;
 use super::words::{Many, One};
 use super::{Config, FailOn, HeaderName};
 use crate::capture::redact;
-use crate::conversation::Limits;
 use crate::engine::{Exception, Policy, Selection, Selector, Severity};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::hosts::Host;
+use crate::state::Limits;
 use crate::syntax::pattern::Pattern;
 
 #[derive(Default, Deserialize)]

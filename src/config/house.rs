@@ -12,12 +12,12 @@ use toml::Spanned;
 use super::house_schema;
 use super::source::Source;
 use super::words::{Many, One, Word};
-use crate::conversation::MessageKind;
 use crate::engine::{Selector, Severity};
 use crate::protocol::methods::{self, METHODS};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{RULES, RuleInfo, house};
 use crate::rules::{HouseRule, Part};
+use crate::state::MessageKind;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::{is_invisible, nearest, quote};
 

@@ -8,11 +8,11 @@ use regex::bytes::Regex;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 use serde_json_path::JsonPath;
 
-use crate::conversation::MessageKind;
 use crate::engine::{Selector, Severity};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::hosts::Host;
 use crate::rulebook::{self, RuleInfo, house};
+use crate::state::MessageKind;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::{nearest, quote};
 

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::conversation::ListKind;
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
 use crate::report::words;
+use crate::state::ListKind;
 pub use profile::Profiler;
 use profile::{Definitions, Profile};
 pub use render::{json, markdown, text};

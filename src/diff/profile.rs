@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use super::Section;
 use crate::capture::record::{End, HeadersKnown};
-use crate::conversation::{Call, Context, Exchange, Head, ListKind, Message, MessageKind, Transport};
 use crate::engine::{Finding, Observer, Occurrence, Report};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Head, ListKind, Message, MessageKind, Transport};
 use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 
@@ -157,7 +157,7 @@ impl Profile {
     fn add_call(&mut self, request: &Message, outcome: &str) {
         let target = request.target().filter(|_| !request.method().starts_with("resources/"));
         let name = format!("{} {}", request.method(), target.unwrap_or_default());
-        self.add(Section::Calls, Some(request.origin.from), name.trim_end(), outcome);
+        self.add(Section::Calls, Some(request.location.from), name.trim_end(), outcome);
     }
 
     fn add_page(&mut self, kind: ListKind, request: &Message, result: Value) {
@@ -211,8 +211,8 @@ impl Check for Profiler {
             _ => message.meta(meta::CLIENT_CAPABILITIES),
         };
         if let Some(capabilities) = declared {
-            profile.declared.insert(message.origin.from);
-            profile.add_capabilities(message.origin.from, &[], capabilities);
+            profile.declared.insert(message.location.from);
+            profile.add_capabilities(message.location.from, &[], capabilities);
         }
     }
 

@@ -8,15 +8,15 @@ use std::rc::Rc;
 use url::Url;
 
 use super::decode::{Decoded, Parsed};
-use super::directory::{Directory, Key, SharedSlot};
-use super::judge::Judge;
 use super::messages::{Channel, each_message};
 use super::route;
+use super::runner::CheckRunner;
+use super::session_store::{Key, SessionStore, SharedEntry};
 use super::{Engine, Report};
 use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, GapReason, Request, Response};
-use crate::conversation::{BodyState, Exchange, Id, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
+use crate::state::{BodyState, Exchange, Id, MessageKind, Purpose, Table, WireLocation};
 
 const MAX_OPEN_EXCHANGES: usize = 65_536;
 const MAX_ACTIONS_PER_EXCHANGE: usize = 16;
@@ -33,12 +33,12 @@ pub struct Exchanges {
 
 impl Exchanges {
     /// Returns the exchange, and its session if that is settled.
-    pub fn note_action(&mut self, number: u64, action: &Action) -> Option<(&Exchange, Option<SharedSlot>)> {
+    pub fn note_action(&mut self, number: u64, action: &Action) -> Option<(&Exchange, Option<SharedEntry>)> {
         let flow = self.open.get_mut(&number)?;
         if flow.exchange.actions.len() < MAX_ACTIONS_PER_EXCHANGE {
             flow.exchange.actions.push(action.clone());
         }
-        Some((&flow.exchange, flow.slot.clone()))
+        Some((&flow.exchange, flow.entry.clone()))
     }
 
     /// Notes what makes the run as a whole incomplete.
@@ -65,7 +65,7 @@ impl Exchanges {
         for number in newest.map(|(number, _)| *number).collect::<Vec<_>>() {
             let Some(flow) = self.open.get_mut(&number) else { continue };
             flow.has_met_gap = true;
-            if flow.slot.is_none() {
+            if flow.entry.is_none() {
                 flow.exchange.note_body(Side::Client, BodyState::Unknown);
             }
             flow.exchange.note_body(Side::Server, BodyState::Unknown);
@@ -76,51 +76,52 @@ impl Exchanges {
 struct Flow {
     exchange: Exchange,
     /// `None` until the request's body, or the lack of one, has settled where it belongs.
-    slot: Option<SharedSlot>,
+    entry: Option<SharedEntry>,
     has_met_gap: bool,
 }
 
 impl Engine {
-    pub(super) fn http_request(&mut self, number: u64, origin: Origin, request: Request) {
+    pub(super) fn http_request(&mut self, number: u64, location: WireLocation, request: Request) {
         let url = self.exchanges.parse_url(&request.url);
         let mut flow =
-            Box::new(Flow { exchange: Exchange::new(number, origin, request, url), slot: None, has_met_gap: false });
+            Box::new(Flow { exchange: Exchange::new(number, location, request, url), entry: None, has_met_gap: false });
         if matches!(flow.exchange.http_method(), "GET" | "DELETE") && !flow.promises_body() {
-            flow.route(&mut self.judge, &mut self.directory, None);
+            flow.route(&mut self.runner, &mut self.sessions, None);
         }
         self.exchanges.open.insert(number, flow);
     }
 
-    pub(super) fn http_response(&mut self, number: u64, origin: Origin, response: Response) {
+    pub(super) fn http_response(&mut self, number: u64, location: WireLocation, response: Response) {
         let Some(flow) = self.exchanges.open.get_mut(&number) else { return };
-        let slot = flow.route(&mut self.judge, &mut self.directory, None);
+        let entry = flow.route(&mut self.runner, &mut self.sessions, None);
         let exchange = &mut flow.exchange;
-        exchange.note_response(origin, response);
+        exchange.note_response(location, response);
         if exchange.purpose == Purpose::Other {
             return;
         }
-        self.judge.report.saw_traffic = true;
+        self.runner.report.saw_traffic = true;
         if exchange.purpose == Purpose::Post && route::answered_as_streamable(exchange) {
             exchange.revisions = exchange.revisions.and(route::streamable(Revisions::ALL));
         }
         let exchange = &*exchange;
-        self.judge
-            .run(&mut slot.borrow_mut(), Some(exchange), None, |check, cx, out| check.http_response(exchange, cx, out));
+        self.runner.run(&mut entry.borrow_mut(), Some(exchange), None, |check, cx, out| {
+            check.http_response(exchange, cx, out)
+        });
 
         let issued = exchange.response_head().and_then(|head| head.get(header::SESSION_ID));
         let opening = Key::Opening(number);
-        if let Some(id) = issued.filter(|_| exchange.succeeded() && self.directory.find(&opening).is_some()) {
-            slot.borrow_mut().session.id = Some(Id::from(&*id));
-            self.directory.rename(&opening, route::issued_key(exchange.url.as_ref(), &id));
+        if let Some(id) = issued.filter(|_| exchange.succeeded() && self.sessions.find(&opening).is_some()) {
+            entry.borrow_mut().session.id = Some(Id::from(&*id));
+            self.sessions.rename(&opening, route::issued_key(exchange.url.as_ref(), &id));
         }
     }
 
-    pub(super) fn http_frame(&mut self, number: u64, origin: Origin, frame: Frame, parsed: Parsed) {
+    pub(super) fn http_frame(&mut self, number: u64, location: WireLocation, frame: Frame, parsed: Parsed) {
         let Some(flow) = self.exchanges.open.get_mut(&number) else {
             if frame.text.contains("list_changed") {
-                self.directory.note_gap(origin, GapReason::NotRecorded);
+                self.sessions.note_gap(location, GapReason::NotRecorded);
             }
-            return self.judge.report.note_unchecked(1, "the request that began its exchange was not seen");
+            return self.runner.report.note_unchecked(1, "the request that began its exchange was not seen");
         };
         if parsed.is_none() && frame.text.is_empty() && !frame.partial {
             return;
@@ -130,67 +131,67 @@ impl Engine {
             if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
         );
         if frame.from == Side::Client {
-            return flow.request_body(&mut self.judge, &mut self.directory, origin, frame, parsed);
+            return flow.request_body(&mut self.runner, &mut self.sessions, location, frame, parsed);
         }
-        flow.route(&mut self.judge, &mut self.directory, None);
+        flow.route(&mut self.runner, &mut self.sessions, None);
         match frame.kind {
-            FrameKind::Event => flow.event(&mut self.judge, &mut self.directory, origin, &frame),
-            _ => flow.response_body(&mut self.judge, origin, frame, parsed),
+            FrameKind::Event => flow.event(&mut self.runner, &mut self.sessions, location, &frame),
+            _ => flow.response_body(&mut self.runner, location, frame, parsed),
         }
         self.exchanges.has_recorded_reply |= flow.exchange.purpose != Purpose::Other && flow.exchange.succeeded();
-        flow.note_handshake(&mut self.directory, origin);
+        flow.note_handshake(&mut self.sessions, location);
     }
 
-    pub(super) fn http_gap(&mut self, number: u64, origin: Origin, gap: &Gap) {
-        let Some(flow) = self.exchanges.open.get_mut(&number) else { return self.judge.report.note_gap(gap) };
-        flow.exchange.note_body(origin.from, BodyState::Unknown);
-        let slot = flow.route(&mut self.judge, &mut self.directory, None);
+    pub(super) fn http_gap(&mut self, number: u64, location: WireLocation, gap: &Gap) {
+        let Some(flow) = self.exchanges.open.get_mut(&number) else { return self.runner.report.note_gap(gap) };
+        flow.exchange.note_body(location.from, BodyState::Unknown);
+        let entry = flow.route(&mut self.runner, &mut self.sessions, None);
         if flow.exchange.purpose != Purpose::Other {
-            let is_reply = origin.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
+            let is_reply = location.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
             self.exchanges.has_omitted_reply |= is_reply && gap.reason == GapReason::NotRecorded;
-            self.judge.report.note_gap(gap);
-            slot.borrow_mut().note_gap(origin);
+            self.runner.report.note_gap(gap);
+            entry.borrow_mut().note_gap(location);
         }
     }
 
-    pub(super) fn http_end(&mut self, number: u64, origin: Origin, end: &End) {
+    pub(super) fn http_end(&mut self, number: u64, location: WireLocation, end: &End) {
         let Some(mut flow) = self.exchanges.open.remove(&number) else { return };
-        if flow.slot.is_none() && end.reason != EndReason::Complete {
+        if flow.entry.is_none() && end.reason != EndReason::Complete {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
         }
-        let slot = flow.route(&mut self.judge, &mut self.directory, None);
-        let (slot, exchange) = (&mut *slot.borrow_mut(), &flow.exchange);
+        let entry = flow.route(&mut self.runner, &mut self.sessions, None);
+        let (entry, exchange) = (&mut *entry.borrow_mut(), &flow.exchange);
         if exchange.purpose == Purpose::Other {
             let is_authorization =
-                self.judge.run(slot, Some(exchange), None, |check, cx, out| check.other_exchange(exchange, cx, out));
-            self.judge.report.summary.exchanges += u64::from(is_authorization);
-            self.judge.report.saw_traffic |= is_authorization;
+                self.runner.run(entry, Some(exchange), None, |check, cx, out| check.other_exchange(exchange, cx, out));
+            self.runner.report.summary.exchanges += u64::from(is_authorization);
+            self.runner.report.saw_traffic |= is_authorization;
             return;
         }
-        let origin = Origin { revisions: exchange.revisions, ..origin };
+        let location = WireLocation { revisions: exchange.revisions, ..location };
         let refused = end.reason == EndReason::Undelivered || exchange.status().is_some() && !exchange.succeeded();
         for call in &exchange.calls {
-            if !slot.session.calls.is_open(call) {
+            if !entry.session.calls.is_open(call) {
                 continue;
             }
             if refused || exchange.revisions.is_stateless() {
-                self.judge.run(slot, Some(exchange), None, |check, cx, out| check.unanswered(call, end, cx, out));
-                slot.session.calls.finish(call, None);
+                self.runner.run(entry, Some(exchange), None, |check, cx, out| check.unanswered(call, end, cx, out));
+                entry.session.calls.finish(call, None);
             } else {
-                call.disconnected.set(Some(origin));
+                call.disconnected.set(Some(location));
             }
         }
-        self.judge.run(slot, Some(exchange), None, |check, cx, out| check.http_end(exchange, end, origin, cx, out));
-        self.directory.close(&Key::Opening(number));
+        self.runner.run(entry, Some(exchange), None, |check, cx, out| check.http_end(exchange, end, location, cx, out));
+        self.sessions.close(&Key::Opening(number));
     }
 
     /// Judges the requests whose bodies the capture ended too soon to show.
     pub(super) fn route_remaining(&mut self) {
-        let mut waiting: Vec<_> = self.exchanges.open.values_mut().filter(|flow| flow.slot.is_none()).collect();
+        let mut waiting: Vec<_> = self.exchanges.open.values_mut().filter(|flow| flow.entry.is_none()).collect();
         waiting.sort_by_key(|flow| flow.exchange.number);
         for flow in waiting {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
-            flow.route(&mut self.judge, &mut self.directory, None);
+            flow.route(&mut self.runner, &mut self.sessions, None);
         }
     }
 }
@@ -202,25 +203,30 @@ impl Flow {
     }
 
     /// Settles where the exchange belongs and judges its request, the first time it is called.
-    fn route(&mut self, judge: &mut Judge, directory: &mut Directory, body: Option<(&Decoded, Origin)>) -> SharedSlot {
-        if let Some(slot) = &self.slot {
-            return Rc::clone(slot);
+    fn route(
+        &mut self,
+        runner: &mut CheckRunner,
+        sessions: &mut SessionStore,
+        body: Option<(&Decoded, WireLocation)>,
+    ) -> SharedEntry {
+        if let Some(entry) = &self.entry {
+            return Rc::clone(entry);
         }
         // A server may answer before the body has arrived.
         if self.exchange.request_body == BodyState::Empty && self.promises_body() {
             self.exchange.note_body(Side::Client, BodyState::Unknown);
         }
-        let slot = route::route(directory, &mut self.exchange, body.and_then(|(decoded, _)| decoded.first()));
-        self.slot = Some(Rc::clone(&slot));
+        let entry = route::route(sessions, &mut self.exchange, body.and_then(|(decoded, _)| decoded.first()));
+        self.entry = Some(Rc::clone(&entry));
         if self.exchange.purpose != Purpose::Other {
-            judge.report.summary.exchanges += 1;
-            let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: None };
+            runner.report.summary.exchanges += 1;
+            let mut channel = Channel { runner, entry: &mut entry.borrow_mut(), exchange: None };
             let mut pairings = Vec::new();
-            if let Some((decoded, origin)) = body {
-                let revisions = route::message_revisions(&channel.slot.session, &self.exchange, decoded.first());
+            if let Some((decoded, location)) = body {
+                let revisions = route::message_revisions(&channel.entry.session, &self.exchange, decoded.first());
                 each_message(
                     decoded,
-                    origin,
+                    location,
                     |_| revisions,
                     |mut message| {
                         pairings.push(channel.pair(&mut message));
@@ -240,29 +246,29 @@ impl Flow {
                 channel.receive_message(message, pairing);
             }
         }
-        slot
+        entry
     }
 
-    fn response_revisions(&self, slot: &SharedSlot) -> Revisions {
-        route::message_revisions(&slot.borrow().session, &self.exchange, None)
+    fn response_revisions(&self, entry: &SharedEntry) -> Revisions {
+        route::message_revisions(&entry.borrow().session, &self.exchange, None)
     }
 
-    /// If the frame at `origin` answered `initialize` without a session id, its session now stands
+    /// If the frame at `location` answered `initialize` without a session id, its session now stands
     /// for every client that looks the same.
-    fn note_handshake(&self, directory: &mut Directory, origin: Origin) {
-        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose == Purpose::Post) else { return };
-        let slot = &mut *slot.borrow_mut();
-        if slot.session.handshake.result.as_ref().is_none_or(|result| result.origin.sequence != origin.sequence) {
+    fn note_handshake(&self, sessions: &mut SessionStore, location: WireLocation) {
+        let Some(entry) = self.entry.as_ref().filter(|_| self.exchange.purpose == Purpose::Post) else { return };
+        let entry = &mut *entry.borrow_mut();
+        if entry.session.handshake.result.as_ref().is_none_or(|result| result.location.sequence != location.sequence) {
             return;
         }
-        slot.endpoint.borrow_mut().handshakes += 1;
-        if slot.session.id.is_some() {
-            slot.endpoint.borrow_mut().sessions_issued += 1;
+        entry.endpoint.borrow_mut().handshakes += 1;
+        if entry.session.id.is_some() {
+            entry.endpoint.borrow_mut().sessions_issued += 1;
         } else {
-            slot.session.shared = true;
-            let key = route::shared_key(directory, &self.exchange, false);
-            if let Some(earlier) = directory.rename(&Key::Opening(self.exchange.number), key) {
-                slot.session.handshake.succeed(&earlier.borrow().session);
+            entry.session.shared = true;
+            let key = route::shared_key(sessions, &self.exchange, false);
+            if let Some(earlier) = sessions.rename(&Key::Opening(self.exchange.number), key) {
+                entry.session.handshake.succeed(&earlier.borrow().session);
             }
         }
     }

@@ -87,7 +87,7 @@ impl<F: FnMut() -> Engine> Launches<F> {
         oldest.or((self.open.len() >= MAX_OPEN).then_some(0)).into_iter().for_each(|index| self.close(index));
         let mut engine = (self.new_engine)();
         // Views tell sessions apart by their numbers too.
-        engine.directory.made = self.records * NUMBERS_PER_RECORD;
+        engine.sessions.made = self.records * NUMBERS_PER_RECORD;
         let parent = if let Event::Capture(header) = &first.event { header.parent.clone() } else { None };
         self.open.push(Open { launch: first.launch, parent, engine, has_exited: false });
         self.open.len() - 1

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use super::decode::Decoded;
-use super::directory::Slot;
-use super::judge::{Judge, Scene, Visit};
-use crate::conversation::{
-    BodyState, Exchange, Handshake, Message, MessageKind, Origin, Pairing, Purpose, RawFrame, Transport, Unreadable,
-};
+use super::runner::{CheckRunner, HookContext, Visit};
+use super::session_store::SessionEntry;
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
+use crate::state::{
+    BodyState, Exchange, Handshake, Message, MessageKind, Pairing, Purpose, RawFrame, Transport, Unreadable,
+    WireLocation,
+};
 use crate::syntax::json::{Problem, Value};
 
 /// Messages in one batch. The rest count as unchecked.
@@ -17,22 +18,22 @@ const MAX_BATCH: usize = 1024;
 
 /// The session, and the exchange if there is one, that a frame belongs to.
 pub struct Channel<'a> {
-    pub judge: &'a mut Judge,
-    pub slot: &'a mut Slot,
+    pub runner: &'a mut CheckRunner,
+    pub entry: &'a mut SessionEntry,
     pub exchange: Option<&'a mut Exchange>,
 }
 
 /// Takes the frame's value and, if that is a batch, its items. `revisions` says what each may be in.
 pub fn each_message(
     decoded: &Decoded,
-    origin: Origin,
+    location: WireLocation,
     revisions: impl Fn(Value) -> Revisions,
     mut take: impl FnMut(Message),
 ) {
     let Decoded::Json(document) = decoded else { return };
     let first = decoded.first().unwrap_or(document.root());
     let message = |value: Value, judged_as| {
-        Message::new(Origin { revisions: revisions(judged_as), ..origin }, Rc::clone(document), value.id())
+        Message::new(WireLocation { revisions: revisions(judged_as), ..location }, Rc::clone(document), value.id())
     };
     take(message(document.root(), first));
     document.root().items().take(MAX_BATCH).for_each(|item| take(message(item, item)));
@@ -40,13 +41,13 @@ pub fn each_message(
 
 impl Channel<'_> {
     pub fn run(&mut self, visit: impl Visit) -> bool {
-        self.judge.run(self.slot, self.exchange.as_deref(), None, visit)
+        self.runner.run(self.entry, self.exchange.as_deref(), None, visit)
     }
 
     /// Judges text that stands where a message belongs.
     pub fn receive(&mut self, decoded: &Decoded, frame: RawFrame, revisions: impl Fn(Value) -> Revisions) {
         self.receive_unless_json(decoded, frame);
-        each_message(decoded, frame.origin, revisions, |mut message| {
+        each_message(decoded, frame.location, revisions, |mut message| {
             let pairing = self.pair(&mut message);
             self.receive_message(&Rc::new(message), pairing);
         });
@@ -57,22 +58,22 @@ impl Channel<'_> {
             Decoded::Json(document) => {
                 let surplus = document.root().items().count().saturating_sub(MAX_BATCH);
                 if surplus > 0 {
-                    self.lose(frame.origin, surplus as u64, &format!("a batch held more than {MAX_BATCH} messages"));
+                    self.lose(frame.location, surplus as u64, &format!("a batch held more than {MAX_BATCH} messages"));
                 }
                 return;
             }
             Decoded::Broken(error) if error.problem == Problem::TooLarge => {
-                return self.lose(frame.origin, 1, &format!("a message is too large: {}", error.problem));
+                return self.lose(frame.location, 1, &format!("a message is too large: {}", error.problem));
             }
             Decoded::Broken(error) => (Some(error.problem), error.offset),
             Decoded::NotUtf8 { offset, .. } => (None, *offset),
         };
         if !frame.partial {
-            self.judge.report.summary.messages += 1;
+            self.runner.report.summary.messages += 1;
             let text = Unreadable { frame: RawFrame { text: decoded.text(), ..frame }, problem, offset };
             self.run(|check, cx, out| check.unreadable(&text, cx, out));
         }
-        self.note_unreadable(frame.origin, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
+        self.note_unreadable(frame.location, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
     }
 
     /// Links a response to its request, which also settles its revision.
@@ -82,8 +83,8 @@ impl Channel<'_> {
         }
         let pairing = self.find_call(message);
         if let Some(call) = pairing.call() {
-            let (asked, session) = (call.request.origin.revisions, message.origin.revisions);
-            message.origin.revisions = match (call.request.method(), message.result()) {
+            let (asked, session) = (call.request.location.revisions, message.location.revisions);
+            message.location.revisions = match (call.request.method(), message.result()) {
                 ("initialize", Some(result)) if asked.is_handshake() => {
                     Handshake::revisions_named(result.get_str("protocolVersion"))
                 }
@@ -98,9 +99,9 @@ impl Channel<'_> {
     }
 
     fn find_call(&self, response: &Message) -> Pairing {
-        let session = &self.slot.session;
+        let session = &self.entry.session;
         let own_post = self.exchange.as_deref().filter(|exchange| {
-            response.origin.from == Side::Server
+            response.location.from == Side::Server
                 && (exchange.purpose != Purpose::Get && exchange.purpose != Purpose::SseStream)
         });
         let Some(exchange) = own_post else { return session.calls.pair(response) };
@@ -121,9 +122,9 @@ impl Channel<'_> {
 
     pub fn receive_message(&mut self, message: &Rc<Message>, pairing: Option<Pairing>) {
         if message.kind != MessageKind::Batch {
-            self.judge.report.note_message(message);
+            self.runner.report.note_message(message);
         }
-        if matches!(pairing, Some(Pairing::Repeats(_))) && message.origin.from == Side::Server && self.is_resumed() {
+        if matches!(pairing, Some(Pairing::Repeats(_))) && message.location.from == Side::Server && self.is_resumed() {
             return;
         }
         self.run_on(message, |check, cx, out| check.message(message, cx, out));
@@ -132,22 +133,23 @@ impl Channel<'_> {
             (MessageKind::Notification, _) => {
                 self.run_on(message, |check, cx, out| check.notification(message, cx, out))
             }
-            (MessageKind::Invalid, _) => self.note_unreadable(message.origin, BodyState::Unreadable),
+            (MessageKind::Invalid, _) => self.note_unreadable(message.location, BodyState::Unreadable),
             (_, Some(pairing)) => self.receive_response(message, pairing),
             (_, None) => {}
         }
-        let (slot, exchange) = (&mut *self.slot, self.exchange.as_deref());
-        if let Some((request, result)) = slot.session.outcome(message) {
-            let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message: Some(message) };
-            self.judge
-                .run_in(scene, &mut slot.checks, |check, cx, out| check.outcome(request, result, message, cx, out));
+        let (entry, exchange) = (&mut *self.entry, self.exchange.as_deref());
+        if let Some((request, result)) = entry.session.outcome(message) {
+            let hook =
+                HookContext { session: &entry.session, endpoint: &entry.endpoint, exchange, message: Some(message) };
+            self.runner
+                .run_in(hook, &mut entry.checks, |check, cx, out| check.outcome(request, result, message, cx, out));
         }
         if let Some(call) = pairing.as_ref().and_then(Pairing::call) {
-            self.slot.session.calls.finish(call, Some(message.origin));
+            self.entry.session.calls.finish(call, Some(message.location));
         }
-        self.slot.session.note(message);
+        self.entry.session.note(message);
         if message.kind == MessageKind::Result && message.method() == "server/discover" {
-            self.slot.endpoint.borrow_mut().discovery = Some(Rc::clone(message));
+            self.entry.endpoint.borrow_mut().discovery = Some(Rc::clone(message));
         }
     }
 
@@ -158,25 +160,25 @@ impl Channel<'_> {
     }
 
     fn receive_request(&mut self, request: &Rc<Message>) {
-        self.slot.session.note_possible_restart(request);
+        self.entry.session.note_possible_restart(request);
         self.run_on(request, |check, cx, out| check.request(request, cx, out));
-        if self.slot.session.transport == Transport::Stdio {
-            self.judge.report.summary.exchanges += 1;
+        if self.entry.session.transport == Transport::Stdio {
+            self.runner.report.summary.exchanges += 1;
         }
         let Some(id) = request.id.clone() else { return };
-        let call = self.slot.session.calls.start(id, Rc::clone(request));
-        if let Some(exchange) = self.exchange.as_mut().filter(|_| request.origin.from == Side::Client) {
+        let call = self.entry.session.calls.start(id, Rc::clone(request));
+        if let Some(exchange) = self.exchange.as_mut().filter(|_| request.location.from == Side::Client) {
             exchange.calls.push(call);
         }
     }
 
     fn receive_response(&mut self, response: &Rc<Message>, pairing: &Pairing) {
-        if let Some(exchange) = self.exchange.as_mut().filter(|_| response.origin.from == Side::Server) {
+        if let Some(exchange) = self.exchange.as_mut().filter(|_| response.location.from == Side::Server) {
             if response.method() == "initialize"
                 && response.kind == MessageKind::Result
                 && exchange.purpose == Purpose::Post
             {
-                exchange.revisions = super::route::streamable(response.origin.revisions);
+                exchange.revisions = super::route::streamable(response.location.revisions);
             }
             exchange.answer = Some(Rc::clone(response));
         }
@@ -187,18 +189,18 @@ impl Channel<'_> {
     }
 
     fn run_on(&mut self, message: &Message, visit: impl Visit) {
-        self.judge.run(self.slot, self.exchange.as_deref(), Some(message), visit);
+        self.runner.run(self.entry, self.exchange.as_deref(), Some(message), visit);
     }
 
-    fn lose(&mut self, origin: Origin, messages: u64, why: &str) {
-        self.judge.report.note_missed(messages, why);
-        self.slot.note_gap(origin);
-        self.set_body_state(origin.from, BodyState::Unknown);
+    fn lose(&mut self, location: WireLocation, messages: u64, why: &str) {
+        self.runner.report.note_missed(messages, why);
+        self.entry.note_gap(location);
+        self.set_body_state(location.from, BodyState::Unknown);
     }
 
-    pub fn note_unreadable(&mut self, origin: Origin, state: BodyState) {
-        self.slot.session.note_unreadable(origin);
-        self.set_body_state(origin.from, state);
+    pub fn note_unreadable(&mut self, location: WireLocation, state: BodyState) {
+        self.entry.session.note_unreadable(location);
+        self.set_body_state(location.from, state);
     }
 
     fn set_body_state(&mut self, from: Side, state: BodyState) {

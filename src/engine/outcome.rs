@@ -12,10 +12,10 @@ pub use tracker::Tracker;
 use serde::Serialize;
 
 use super::{Finding, Severity};
-use crate::conversation::{CallCounts, ListKind, Opened, Stage};
 use crate::protocol::Side;
 use crate::rulebook::{Rule, RuleInfo};
 use crate::rules::connection::{Excuse, Goal};
+use crate::state::{CallCounts, ListKind, Opened, Stage};
 
 /// Per server. The findings hold those past it, which no later launch can excuse.
 const MAX_PROBLEMS: usize = 1024;

@@ -1,4 +1,4 @@
-//! How much each breach matters to this user. Its level is the specification's, and never changes.
+//! How much each violation matters to this user. Its level is the specification's, and never changes.
 
 mod baseline;
 mod excused;
@@ -13,10 +13,10 @@ pub use fingerprint::Fingerprint;
 pub use selection::{Selection, Selector};
 
 use super::report::Severity;
-use crate::conversation::Limits;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Rule, RuleInfo};
-use crate::rules::{Breach, HouseRule};
+use crate::rules::{HouseRule, Violation};
+use crate::state::Limits;
 
 /// The prober keeps its own time, which allows for a launch and for a busy machine. These would go by how long it ran.
 const TIMED_BY_THE_PROBER: [Rule; 2] = [Rule::CallHung, Rule::StreamSilent];
@@ -63,20 +63,20 @@ impl Policy {
         !self.played.contains(&side) && (is_selected || rule.index == Rule::ExamTaskUnfinished as usize)
     }
 
-    /// Whether breaches of one rule may meet different fates, so that each must be described.
-    pub fn tells_breaches_apart(&self) -> bool {
+    /// Whether violations of one rule may meet different fates, so that each must be described.
+    pub fn tells_violations_apart(&self) -> bool {
         self.baseline.is_some() || !self.exceptions.is_empty()
     }
 
-    pub fn severity(&self, breach: &Breach) -> Severity {
+    pub fn severity(&self, violation: &Violation) -> Severity {
         let breaks_a_host =
-            self.hosts.iter().any(|name| breach.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
-        let configured = self.severities.iter().filter(|(selector, _)| selector.names(breach.rule));
+            self.hosts.iter().any(|name| violation.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
+        let configured = self.severities.iter().filter(|(selector, _)| selector.names(violation.rule));
         match configured.max_by_key(|(selector, _)| selector.closeness()) {
-            _ if breaks_a_host || is_required_revision(breach.rule) => Severity::Error,
+            _ if breaks_a_host || is_required_revision(violation.rule) => Severity::Error,
             Some((_, severity)) => *severity,
-            None if breach.is_doubtful => Severity::Warning,
-            None => Severity::of(breach.rule, breach.level),
+            None if violation.is_doubtful => Severity::Warning,
+            None => Severity::of(violation.rule, violation.level),
         }
     }
 }

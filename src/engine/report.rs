@@ -10,14 +10,14 @@ use serde::Serialize;
 use super::cases::{CaseName, CaseStatus, Probed};
 use super::outcome::Outcome;
 use super::policy::{Excused, Policy};
-use super::sheet::Sheets;
+use super::scorecard::Scorecards;
 use super::timeline::Timeline;
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
-use crate::conversation::{Evidence, Message};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Harm, Level, RuleInfo};
-use crate::rules::{Breach, Findings};
+use crate::rules::{Findings, Violation};
+use crate::state::{Evidence, Message};
 use crate::syntax::text::{printable, shorten};
 
 pub const LISTED_OCCURRENCES: usize = 20;
@@ -46,7 +46,7 @@ impl From<Level> for Severity {
 }
 
 impl Severity {
-    /// That of a breach of `rule` at `level`, unless the settings say otherwise.
+    /// That of a violation of `rule` at `level`, unless the settings say otherwise.
     pub fn of(rule: &RuleInfo, level: Level) -> Severity {
         match rule.harm {
             Some(Harm::Failure) => Severity::Error,
@@ -154,7 +154,7 @@ pub struct Report {
     pub timeline: Timeline,
     /// What `probe` or `replay` ran.
     pub probed: Option<Probed>,
-    pub sheets: Sheets,
+    pub sheets: Scorecards,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -176,7 +176,7 @@ impl Report {
             saw_traffic: false,
             timeline: Timeline::default(),
             probed: None,
-            sheets: Sheets::default(),
+            sheets: Scorecards::default(),
             folds: BTreeMap::new(),
         }
     }
@@ -212,24 +212,24 @@ impl Report {
         }
     }
 
-    /// Counts the breach if the policy excuses it, and says whether it does.
-    pub(super) fn excuses(&mut self, breach: &Breach, policy: &Policy) -> bool {
-        let is_excused = self.excused.takes(breach, &policy.exceptions);
+    /// Counts the violation if the policy excuses it, and says whether it does.
+    pub(super) fn excuses(&mut self, violation: &Violation, policy: &Policy) -> bool {
+        let is_excused = self.excused.takes(violation, &policy.exceptions);
         if is_excused {
             self.add_tally(Tally {
-                rule: breach.rule,
-                side: breach.side,
-                level: breach.level,
-                exercised: breach.level,
+                rule: violation.rule,
+                side: violation.side,
+                level: violation.level,
+                exercised: violation.level,
                 failed: true,
-                is_error: breach.level == Level::Must || policy.severity(breach) == Severity::Error,
+                is_error: violation.level == Level::Must || policy.severity(violation) == Severity::Error,
             });
         }
         is_excused
     }
 
-    pub(super) fn add(&mut self, breach: Breach, severity: Severity) -> (&Finding, Occurrence) {
-        let Breach { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = breach;
+    pub(super) fn add(&mut self, violation: Violation, severity: Severity) -> (&Finding, Occurrence) {
+        let Violation { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
         let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related, case: None };
@@ -302,10 +302,10 @@ impl Report {
     pub(super) fn note_message(&mut self, message: &Message) {
         self.summary.messages += 1;
         self.excused.note_message(message);
-        if message.result().is_some() && message.origin.revisions.single().is_some() {
-            self.revisions = self.revisions.or(message.origin.revisions);
+        if message.result().is_some() && message.location.revisions.single().is_some() {
+            self.revisions = self.revisions.or(message.location.revisions);
         }
-        let side = message.origin.from;
+        let side = message.location.from;
         let (key, member) =
             if side == Side::Client { (meta::CLIENT_INFO, "clientInfo") } else { (meta::SERVER_INFO, "serverInfo") };
         let in_handshake =

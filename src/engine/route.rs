@@ -2,48 +2,48 @@
 
 use url::{Position, Url};
 
-use super::directory::{Directory, Key, SharedSlot};
-use crate::conversation::{Exchange, Handshake, Id, Purpose, Session, Transport};
+use super::session_store::{Key, SessionStore, SharedEntry};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{header, media, meta};
 use crate::protocol::{Revision, Revisions};
+use crate::state::{Exchange, Handshake, Id, Purpose, Session, Transport};
 use crate::syntax::json::Value;
 
 pub const HTTP_SSE: Revisions = Revisions::only(Revision::V2024_11_05);
 const STREAMABLE_HTTP: Revisions = Revisions::since(Revision::V2025_03_26);
 
 /// Sets the exchange's purpose and revisions. `first` is the first value in its body.
-pub fn route(directory: &mut Directory, exchange: &mut Exchange, first: Option<Value>) -> SharedSlot {
+pub fn route(sessions: &mut SessionStore, exchange: &mut Exchange, first: Option<Value>) -> SharedEntry {
     let url = exchange.url.clone();
     let url = url.as_ref();
-    let stateless = is_stateless(directory, exchange, first);
-    if let Some(key) = sse_endpoint(directory, exchange, first).filter(|_| !stateless) {
+    let stateless = is_stateless(sessions, exchange, first);
+    if let Some(key) = sse_endpoint(sessions, exchange, first).filter(|_| !stateless) {
         (exchange.purpose, exchange.revisions) = (Purpose::SsePost, HTTP_SSE);
-        return directory.open(key, Transport::HttpSse, None);
+        return sessions.open(key, Transport::HttpSse, None);
     }
-    let was_known = directory.is_upstream(url) || directory.known_endpoint(url).is_some();
+    let was_known = sessions.is_upstream(url) || sessions.known_endpoint(url).is_some();
     exchange.purpose = purpose(exchange, first, was_known);
     if exchange.purpose == Purpose::Other {
-        return directory.open(Key::Outside, Transport::StreamableHttp, None);
+        return sessions.open(Key::Outside, Transport::StreamableHttp, None);
     }
 
     let head = exchange.request_head();
     let key = match head.get(header::SESSION_ID) {
-        _ if stateless => shared_key(directory, exchange, true),
+        _ if stateless => shared_key(sessions, exchange, true),
         _ if method_of(first) == Some("initialize") => Key::Opening(exchange.number),
         Some(id) => issued_key(url, &id),
-        None => shared_key(directory, exchange, false),
+        None => shared_key(sessions, exchange, false),
     };
-    let slot = directory.open(key, Transport::StreamableHttp, url);
+    let entry = sessions.open(key, Transport::StreamableHttp, url);
     // A POST to an HTTP+SSE endpoint whose stream was not seen looks much like a careless one.
     let is_streamable = stateless
         || exchange.session_id().is_some()
         || head.accepts(media::EVENT_STREAM) && !url.is_some_and(names_session)
-        || directory.is_streamable(url);
+        || sessions.is_streamable(url);
     let revisions =
-        if stateless { Revisions::STATELESS } else { handshake_revisions(&slot.borrow().session, exchange, first) };
+        if stateless { Revisions::STATELESS } else { handshake_revisions(&entry.borrow().session, exchange, first) };
     exchange.revisions = if is_streamable { streamable(revisions) } else { streamable(revisions).or(HTTP_SSE) };
-    slot
+    entry
 }
 
 /// What the messages of a routed exchange may be in.
@@ -74,8 +74,8 @@ pub fn issued_key(url: Option<&Url>, id: &str) -> Key {
     Key::Issued { authority: Id::from(url.map_or("", |url| &url[..Position::BeforePath])), id: Id::from(id) }
 }
 
-pub fn shared_key(directory: &mut Directory, exchange: &Exchange, stateless: bool) -> Key {
-    let endpoint = directory.endpoint(exchange.url.as_ref()).borrow().number;
+pub fn shared_key(sessions: &mut SessionStore, exchange: &Exchange, stateless: bool) -> Key {
+    let endpoint = sessions.endpoint(exchange.url.as_ref()).borrow().number;
     shared_key_at(endpoint, exchange, stateless)
 }
 
@@ -120,7 +120,7 @@ fn has_mcp_header(exchange: &Exchange, names: &[&str]) -> bool {
     names.iter().any(|name| exchange.request_head().get(name).is_some())
 }
 
-fn is_stateless(directory: &Directory, exchange: &Exchange, first: Option<Value>) -> bool {
+fn is_stateless(sessions: &SessionStore, exchange: &Exchange, first: Option<Value>) -> bool {
     let head = exchange.request_head();
     let in_session = head.get(header::SESSION_ID).is_some();
     if first.is_some_and(|message| describes_itself(message, in_session)) {
@@ -129,14 +129,15 @@ fn is_stateless(directory: &Directory, exchange: &Exchange, first: Option<Value>
     if method_of(first) == Some("initialize") {
         return false;
     }
-    let endpoint = directory.known_endpoint(exchange.url.as_ref());
+    let endpoint = sessions.known_endpoint(exchange.url.as_ref());
     // A gap may hide a handshake that the server has served.
     let stateless_only =
         endpoint.map(|known| known.borrow()).is_some_and(|known| known.is_stateless_only() && known.gap.is_none());
     let shook_hands = || {
-        let slot =
-            endpoint.and_then(|endpoint| directory.find(&shared_key_at(endpoint.borrow().number, exchange, false)));
-        slot.is_some_and(|slot| slot.borrow().session.handshake.result.is_some()) && head.get(header::METHOD).is_none()
+        let entry =
+            endpoint.and_then(|endpoint| sessions.find(&shared_key_at(endpoint.borrow().number, exchange, false)));
+        entry.is_some_and(|entry| entry.borrow().session.handshake.result.is_some())
+            && head.get(header::METHOD).is_none()
     };
     match head.get(header::PROTOCOL_VERSION).as_deref().and_then(Revision::parse) {
         // A dual-era client may keep its preferred version in the header after falling back.
@@ -170,7 +171,7 @@ fn names_session(url: &Url) -> bool {
     url.query_pairs().any(|(name, _)| name.replace('_', "").eq_ignore_ascii_case("sessionid"))
 }
 
-fn sse_endpoint(directory: &Directory, exchange: &Exchange, first: Option<Value>) -> Option<Key> {
+fn sse_endpoint(sessions: &SessionStore, exchange: &Exchange, first: Option<Value>) -> Option<Key> {
     let url = exchange.url.as_ref().filter(|_| exchange.http_method() == "POST" && exchange.session_id().is_none())?;
     let key = sse_key(url);
     let looks_like_one = || {
@@ -178,7 +179,7 @@ fn sse_endpoint(directory: &Directory, exchange: &Exchange, first: Option<Value>
             && first.is_some_and(|message| message.get("jsonrpc").is_some())
             && !exchange.request_head().accepts(media::EVENT_STREAM)
     };
-    (directory.find(&key).is_some() || looks_like_one()).then_some(key)
+    (sessions.find(&key).is_some() || looks_like_one()).then_some(key)
 }
 
 fn purpose(exchange: &Exchange, first: Option<Value>, known_endpoint: bool) -> Purpose {

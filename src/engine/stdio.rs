@@ -1,41 +1,41 @@
 use super::Engine;
 use super::decode::{Decoded, Parsed};
-use super::directory::Key;
 use super::messages::Channel;
 use super::route::{describes_itself, opening_revisions};
+use super::session_store::Key;
 use crate::capture::record::{End, Frame, FrameKind};
-use crate::conversation::{Origin, RawFrame, Session, Transport};
 use crate::protocol::names::meta;
 use crate::protocol::{Revisions, Side};
+use crate::state::{RawFrame, Session, Transport, WireLocation};
 use crate::syntax::json::Value;
 
 /// A shorter line that breaks off was only being written when the run ended.
 const LARGE_LINE: usize = 1 << 20;
 
 impl Engine {
-    pub(super) fn stdio_frame(&mut self, origin: Origin, frame: Frame, parsed: Parsed) {
-        let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
-        let mut channel = Channel { judge: &mut self.judge, slot: &mut slot.borrow_mut(), exchange: None };
-        let eras = Eras::of(&channel.slot.session);
+    pub(super) fn stdio_frame(&mut self, location: WireLocation, frame: Frame, parsed: Parsed) {
+        let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
+        let mut channel = Channel { runner: &mut self.runner, entry: &mut entry.borrow_mut(), exchange: None };
+        let eras = Eras::of(&channel.entry.session);
         let Frame { kind, partial, rebuilt, .. } = frame;
         let decoded = Decoded::of_frame(frame, parsed);
-        let origin = Origin { revisions: eras.any(), ..origin };
-        let raw = RawFrame { origin, kind, text: decoded.text(), partial, rebuilt };
+        let location = WireLocation { revisions: eras.any(), ..location };
+        let raw = RawFrame { location, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if partial && kind == FrameKind::Line && raw.text.len() >= LARGE_LINE && !matches!(decoded, Decoded::Json(_)) {
             let why = "a message of over 1 MiB broke off, most likely because it was too large for its reader";
-            channel.judge.report.note_missed(1, why);
+            channel.runner.report.note_missed(1, why);
         }
         if kind != FrameKind::Stderr && (matches!(decoded, Decoded::Json(_)) || !raw.text.trim().is_empty()) {
-            channel.judge.report.saw_traffic = true;
-            channel.receive(&decoded, raw, |value| eras.of_message(origin.from, value));
+            channel.runner.report.saw_traffic = true;
+            channel.receive(&decoded, raw, |value| eras.of_message(location.from, value));
         }
     }
 
-    pub(super) fn stdio_end(&mut self, origin: Origin, end: &End) {
-        let slot = self.directory.open(Key::Stdio, Transport::Stdio, None);
-        let origin = Origin { revisions: Eras::of(&slot.borrow().session).any(), ..origin };
-        self.judge.run(&mut slot.borrow_mut(), None, None, |check, cx, out| check.stdio_end(end, origin, cx, out));
+    pub(super) fn stdio_end(&mut self, location: WireLocation, end: &End) {
+        let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
+        let location = WireLocation { revisions: Eras::of(&entry.borrow().session).any(), ..location };
+        self.runner.run(&mut entry.borrow_mut(), None, None, |check, cx, out| check.stdio_end(end, location, cx, out));
     }
 }
 
@@ -54,7 +54,7 @@ impl Eras {
         // A probe that a handshake-era server ignores stays open for ever, and proves nothing.
         let latest = session.calls.open().next_back().map(|call| &call.request);
         let asking = latest
-            .is_some_and(|request| request.origin.revisions.is_stateless() && request.method() != "server/discover");
+            .is_some_and(|request| request.location.revisions.is_stateless() && request.method() != "server/discover");
         let stateless = session.served_stateless || asking;
         let pending = begun.filter(|_| !stateless || latest.is_some_and(|request| request.method() == "initialize"));
         Eras { handshake: session.handshake.revisions().or(pending), stateless, certain: session.gap.is_none() }

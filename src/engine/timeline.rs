@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::conversation::Origin;
+use crate::state::WireLocation;
 
 /// Each holds once for the steps that findings cite, and once for the others.
 const MAX_STEPS: usize = 2000;
@@ -22,7 +22,7 @@ pub enum StepKind {
 /// One thing that crossed the wire.
 #[derive(Clone, Debug)]
 pub struct Step {
-    pub origin: Origin,
+    pub location: WireLocation,
     pub kind: StepKind,
     pub label: String,
     /// From its request, or itself if it answers none, to itself. `None` without a clock.
@@ -52,7 +52,7 @@ impl Timeline {
         step.text = step.text.filter(|text| *bytes + text.len() <= MAX_TEXT_BYTES);
         *steps += 1;
         *bytes += step.text.as_ref().map_or(0, String::len);
-        self.steps.insert((source, step.origin.sequence), step);
+        self.steps.insert((source, step.location.sequence), step);
         None
     }
 

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Exporter;
-use crate::capture::cue::Cue;
-use crate::capture::outline::{Outline, UNKNOWN_URL};
+use crate::capture::correlation::Correlation;
+use crate::capture::har_extension::{RecordMeta, UNKNOWN_URL};
 use crate::capture::record::{Entry, Event, FrameKind, Header, Launch, Record, Request, Response, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
@@ -34,7 +34,7 @@ pub struct Har {
     now: i64,
     open: HashMap<Key, Draft>,
     /// Records that belong to no entry.
-    loose: Vec<Outline>,
+    loose: Vec<RecordMeta>,
     held_bytes: usize,
     /// Entries finish in one order and are listed in another, so they wait in a file.
     spool: BufWriter<File>,
@@ -61,16 +61,17 @@ impl Har {
         Ok(match (&record.event, record.exchange) {
             (event, Some(number)) => Some((Key::Exchange(number), matches!(event, Event::End(_)))),
             (Event::Frame(frame), None) => {
-                let cues = if frame.kind == FrameKind::Line { Cue::all_of(&frame.text) } else { Vec::new() };
-                let cue = cues.into_iter().next().unwrap_or_default();
-                let key = match cue.answers() {
+                let correlations =
+                    if frame.kind == FrameKind::Line { Correlation::all_of(&frame.text) } else { Vec::new() };
+                let correlation = correlations.into_iter().next().unwrap_or_default();
+                let key = match correlation.answers() {
                     Some(id) => Key::Call(record.launch, frame.from.peer(), id.to_owned()),
-                    None => Key::Call(record.launch, frame.from, cue.asks().unwrap_or_default().to_owned()),
+                    None => Key::Call(record.launch, frame.from, correlation.asks().unwrap_or_default().to_owned()),
                 };
-                if cue.asks().is_some() {
+                if correlation.asks().is_some() {
                     self.close(&key)?;
                 }
-                Some((key, cue.asks().is_none()))
+                Some((key, correlation.asks().is_none()))
             }
             _ => None,
         })
@@ -81,7 +82,7 @@ impl Har {
     }
 
     fn write(&mut self, draft: Draft) -> io::Result<()> {
-        self.held_bytes -= draft.outlines.len() * RECORD_BYTES + draft.bodies.iter().map(Vec::len).sum::<usize>();
+        self.held_bytes -= draft.record_metas.len() * RECORD_BYTES + draft.bodies.iter().map(Vec::len).sum::<usize>();
         let (start, text) = (draft.start, draft.into_entry().to_string());
         let offset = self.spooled.last().map_or(0, |(_, offset, length)| offset + length);
         self.spooled.push((start, offset, text.len() as u64));
@@ -105,7 +106,9 @@ impl Exporter for Har {
                 self.held_bytes += draft.add(record);
                 if is_last { self.write(draft)? } else { drop(self.open.insert(key, draft)) }
             }
-            None => self.loose.push(Outline { record: Record { at: self.now.unsigned_abs(), ..record }, length: None }),
+            None => {
+                self.loose.push(RecordMeta { record: Record { at: self.now.unsigned_abs(), ..record }, length: None })
+            }
         }
         if self.held_bytes > MAX_HELD_BYTES {
             let limit = MAX_HELD_BYTES >> 20;
@@ -141,7 +144,7 @@ struct Draft {
     response: Option<(u64, Response)>,
     /// The client's, then the server's.
     bodies: [Vec<u8>; 2],
-    outlines: Vec<Outline>,
+    record_metas: Vec<RecordMeta>,
 }
 
 impl Draft {
@@ -165,14 +168,14 @@ impl Draft {
             }
             _ => {}
         }
-        self.outlines.push(Outline { record, length });
+        self.record_metas.push(RecordMeta { record, length });
         length.unwrap_or(0)
     }
 
     fn into_entry(self) -> Value {
-        let last = self.outlines.last().map(|outline| &outline.record);
+        let last = self.record_metas.last().map(|meta| &meta.record);
         let (time, is_stdio) = last.map_or((0, false), |record| (record.at, record.exchange.is_none()));
-        let request = self.request.unwrap_or_else(|| stdio_request(&self.outlines));
+        let request = self.request.unwrap_or_else(|| stdio_request(&self.record_metas));
         let unseen = Response { status: if is_stdio { 200 } else { 0 }, ..Response::default() };
         let (wait, response) = self.response.unwrap_or((time, unseen));
         let [sent, received] = self.bodies;
@@ -199,7 +202,7 @@ impl Draft {
             },
             "cache": {},
             "timings": { "send": 0, "wait": milliseconds(wait), "receive": milliseconds(time.saturating_sub(wait)) },
-            "_mcplint": self.outlines,
+            "_mcplint": self.record_metas,
         });
         if !sent.is_empty() {
             let mut posted = content(sent, &request.headers, "_encoding", is_stdio);
@@ -211,8 +214,8 @@ impl Draft {
 }
 
 /// Named so that a viewer's list shows which pipe began it.
-fn stdio_request(outlines: &[Outline]) -> Request {
-    let url = match outlines.first().map(|outline| (&outline.record.event, outline.record.exchange)) {
+fn stdio_request(record_metas: &[RecordMeta]) -> Request {
+    let url = match record_metas.first().map(|meta| (&meta.record.event, meta.record.exchange)) {
         Some((Event::Frame(frame), None)) if frame.kind == FrameKind::Stderr => "stdio://server/stderr",
         Some((Event::Frame(frame), None)) if frame.from == Side::Client => "stdio://server/stdin",
         Some((_, None)) => "stdio://server/stdout",

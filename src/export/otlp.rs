@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Exporter, message_in};
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::record::{Entry, Event, Launch, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::header;
@@ -76,12 +76,12 @@ impl Otlp {
     fn begin(
         &mut self,
         message: Value,
-        cue: &Cue,
+        correlation: &Correlation,
         from: Side,
         context: Context,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let call = cue.asks().map(|id| (context.launch, from, id.to_owned()));
+        let call = correlation.asks().map(|id| (context.launch, from, id.to_owned()));
         let span = Span { call: call.clone(), start: self.now, ..Span::of(message, from, context) };
         self.spans += 1;
         self.pending.insert(self.spans, span);
@@ -167,12 +167,14 @@ impl Exporter for Otlp {
                 let context = Context { launch: record.launch, ..context };
                 let root = document.root();
                 for message in std::iter::once(root).chain(root.items()) {
-                    let cue = Cue::of(message);
-                    match cue.answers() {
+                    let correlation = Correlation::of(message);
+                    match correlation.answers() {
                         Some(id) => {
                             self.answer(message, &(record.launch, from.peer(), id.to_owned()), &context, out)?
                         }
-                        None if cue.method.is_some() => self.begin(message, &cue, from, context.clone(), out)?,
+                        None if correlation.method.is_some() => {
+                            self.begin(message, &correlation, from, context.clone(), out)?
+                        }
                         None => {}
                     }
                 }

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 
 use crate::capture::record::Record;
-use crate::capture::{input, spelling};
+use crate::capture::{codec, input};
 use crate::diff::{self, Profiler};
 use crate::engine::{Engine, Report, Severity};
 use crate::export::{Exporter, Har, Messages, Otlp};
@@ -16,17 +16,17 @@ const THRESHOLD: Threshold = Threshold { fail_on: Some(Severity::Error), min_sco
 /// Records are read and written as `serde` would, and can be read again and exported as JSON.
 pub fn capture(file: &[u8]) {
     for line in file.split(|byte| *byte == b'\n') {
-        assert!(spelling::usual(line).is_none_or(|ours| serde_json::from_slice::<Record>(line).ok() == Some(ours)));
+        assert!(codec::parse_fast(line).is_none_or(|ours| serde_json::from_slice::<Record>(line).ok() == Some(ours)));
     }
     let mut exporter: Box<dyn Exporter> = match file.len() % 3 {
         0 => Box::new(Har::new().expect("a temporary file")),
         1 => Box::new(Messages),
         _ => Box::new(Otlp::new(jiff::Timestamp::UNIX_EPOCH)),
     };
-    let (mut exported, mut speller) = (Vec::new(), spelling::Speller::default());
+    let (mut exported, mut encoder) = (Vec::new(), codec::Encoder::default());
     let _ = input::read(file, &mut |entry| {
         let mut line = Vec::new();
-        speller.write(&entry.record, &mut line).expect("a record can be written");
+        encoder.write(&entry.record, &mut line).expect("a record can be written");
         let again: Record = serde_json::from_slice(&line).expect("a record can be read again");
         assert_eq!(serde_json::to_value(&again.event).ok(), serde_json::to_value(&entry.record.event).ok());
         exporter.add(entry, &mut exported).expect("a record can be exported");

@@ -1,9 +1,9 @@
 use serde_json::json;
 
 use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, deprecated, required, sketch};
-use crate::conversation::{Context, Exchange, Locate, Message, MessageKind, Purpose, Transport};
 use crate::protocol::Side;
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
+use crate::state::{Context, Exchange, Locate, Message, MessageKind, Purpose, Transport};
 use crate::syntax::json::Document;
 use crate::syntax::text::shorten;
 
@@ -98,7 +98,7 @@ fn request(list: &mut Checklist, request: &Message, cx: &Context) {
         });
     }
     if let Some(head) = cx.exchange.map(Exchange::request_head) {
-        list.add(&ROUTING_HEADERS, head.origin(), || {
+        list.add(&ROUTING_HEADERS, head.location(), || {
             let version = header::PROTOCOL_VERSION;
             let before =
                 head.get(version).map_or(format!("no {version}"), |sent| format!("{version}: {}", shorten(&sent, 40)));
@@ -123,16 +123,16 @@ fn request(list: &mut Checklist, request: &Message, cx: &Context) {
 pub fn exchange(list: &mut Checklist, exchange: &Exchange) {
     let head = exchange.request_head();
     if head.get(header::SESSION_ID).is_some() {
-        list.add(&NO_SESSION, head.origin(), || {
+        list.add(&NO_SESSION, head.location(), || {
             (format!("{}: …", header::SESSION_ID), "no such header; each request stands alone".into())
         });
     }
     if head.get(header::LAST_EVENT_ID).is_some() {
-        list.add(&NO_RESUMPTION, head.origin(), || {
+        list.add(&NO_RESUMPTION, head.location(), || {
             (format!("GET with {}: …", header::LAST_EVENT_ID), "POST the request again, under a new id".into())
         });
     } else if exchange.purpose == Purpose::Get && exchange.is_event_stream() {
-        list.add(&LISTEN, head.origin(), || {
+        list.add(&LISTEN, head.location(), || {
             ("GET with Accept: text/event-stream".into(), listen(&json!({"toolsListChanged": true})))
         });
     }
@@ -144,7 +144,7 @@ pub fn registration(list: &mut Checklist, exchange: &Exchange) {
     let (Some(uris), None) = (document.root().get("redirect_uris"), document.root().get("application_type")) else {
         return;
     };
-    list.add(&APPLICATION_TYPE, body.origin, || {
+    list.add(&APPLICATION_TYPE, body.location, || {
         let is_web = uris.items().all(|uri| uri.as_str().is_some_and(|uri| uri.starts_with("https://")));
         let before = json!({"redirect_uris": sketch::of(uris)});
         (before.to_string(), sketch::with(before, json!({"application_type": if is_web { "web" } else { "native" }})))

@@ -11,10 +11,10 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::capture::record::Position;
-use crate::conversation::{Context, Exchange, Locate, Message, MessageKind, Origin, RawFrame, Transport};
 use crate::engine::{Finding, Observer, Occurrence};
 use crate::protocol::{Revision, Side};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Locate, Message, MessageKind, RawFrame, Transport, WireLocation};
 use crate::syntax::sse;
 use crate::syntax::text::printable;
 pub use render::{json, markdown, text};
@@ -61,8 +61,8 @@ pub struct Item {
 pub struct Checklist(Vec<Item>);
 
 impl Checklist {
-    fn add(&mut self, step: &Step, origin: Origin, before_and_after: impl FnOnce() -> (String, String)) {
-        let side = origin.accused;
+    fn add(&mut self, step: &Step, location: WireLocation, before_and_after: impl FnOnce() -> (String, String)) {
+        let side = location.accused;
         if let Some(item) = self.0.iter_mut().find(|item| item.step == step.name && item.side == side) {
             item.count += 1;
             return;
@@ -83,14 +83,14 @@ impl Checklist {
             before: shown(before),
             after: shown(after),
             count: 1,
-            first: origin.position,
+            first: location.position,
             spec,
         });
     }
 
     /// For a message that is shown as it was, and as `after` makes it.
     fn rewrite(&mut self, step: &Step, message: &Message, after: impl FnOnce(serde_json::Value) -> String) {
-        self.add(step, message.origin, || {
+        self.add(step, message.location, || {
             (sketch::of(message.value()).to_string(), after(sketch::of(message.value())))
         });
     }
@@ -103,7 +103,7 @@ impl Checklist {
         const NO_BATCHES: Step =
             required("no-batches", "basic#messages", "Send each message on its own, never in an array");
         const NO_PING: Step = required("no-ping", "changelog", "Stop sending ping");
-        match (message.kind, message.origin.from) {
+        match (message.kind, message.location.from) {
             (MessageKind::Batch, _) => self.rewrite(&NO_BATCHES, message, |batch| batch[0].to_string()),
             (MessageKind::Request, _) if message.method() == "ping" => {
                 self.replace(&NO_PING, message, "nothing; on HTTP a server keeps a stream alive with SSE comments");
@@ -124,13 +124,13 @@ impl Observer for Migration {
 
 impl Check for Migration {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
-        if message.origin.revisions.is_handshake() {
+        if message.location.revisions.is_handshake() {
             self.0.borrow_mut().message(message, cx);
         }
     }
 
     fn http_response(&mut self, exchange: &Exchange, _: &Context, _: &mut Findings) {
-        if exchange.request_head().origin().revisions.is_handshake() {
+        if exchange.request_head().location().revisions.is_handshake() {
             client::exchange(&mut self.0.borrow_mut(), exchange);
             server::exchange(&mut self.0.borrow_mut(), exchange);
         }
@@ -141,7 +141,7 @@ impl Check for Migration {
             required("streamable-http", HTTP_PAGE, "Move from the HTTP+SSE transport to Streamable HTTP");
         if event.name == Some("endpoint") && cx.session.transport == Transport::HttpSse {
             for side in [Side::Client, Side::Server] {
-                self.0.borrow_mut().add(&LEAVE, frame.against(side).origin(), || {
+                self.0.borrow_mut().add(&LEAVE, frame.against(side).location(), || {
                     let before = "a GET opens one stream for all replies, and its `endpoint` event names where to POST";
                     (before.into(), "each request is a POST to one URL, answered in that POST's own response".into())
                 });

@@ -1,8 +1,8 @@
 use serde_json::{Value as Json, json};
 
 use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, deprecated, required, sketch};
-use crate::conversation::{Context, Exchange, ListKind, Locate, Message, MessageKind, Purpose};
 use crate::protocol::names::{code, header, meta};
+use crate::state::{Context, Exchange, ListKind, Locate, Message, MessageKind, Purpose};
 
 const DISCOVER: Step = required(
     "discover",
@@ -132,7 +132,7 @@ fn result(list: &mut Checklist, response: &Message) {
         ("tasks/result" | "tasks/list", _) => list.rewrite(&POLL_TASKS, response, |before| {
             json!({"result": {"resultType": "complete", "taskId": "…", "status": "completed", "result": before["result"]}}).to_string()
         }),
-        (_, Some(task)) => list.add(&TASKS, response.origin, || {
+        (_, Some(task)) => list.add(&TASKS, response.location, || {
             let renamed = json!({
                 "resultType": "task", "ttl": null, "ttlMs": task.get("ttl").map(sketch::of),
                 "pollInterval": null, "pollIntervalMs": task.get("pollInterval").map(sketch::of),
@@ -164,7 +164,7 @@ fn error(list: &mut Checklist, response: &Message, cx: &Context) {
             list.rewrite(&RESERVED_CODES, response, recoded(json!("<outside -32768 to -32000>")));
         }
         Some(code::METHOD_NOT_FOUND) if cx.status() == Some(200) => {
-            list.add(&UNKNOWN_METHOD_STATUS, response.origin, || {
+            list.add(&UNKNOWN_METHOD_STATUS, response.location, || {
                 ("HTTP 200 with error -32601".into(), "HTTP 404 with error -32601".into())
             });
         }
@@ -174,7 +174,7 @@ fn error(list: &mut Checklist, response: &Message, cx: &Context) {
 
 pub fn exchange(list: &mut Checklist, exchange: &Exchange) {
     let Some(head) = exchange.response_head().filter(|_| exchange.succeeded()) else { return };
-    let mut add = |step, before: &str, after: &str| list.add(step, head.origin(), || (before.into(), after.into()));
+    let mut add = |step, before: &str, after: &str| list.add(step, head.location(), || (before.into(), after.into()));
     if head.get(header::SESSION_ID).is_some() {
         add(
             &NO_SESSION,

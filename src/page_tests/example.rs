@@ -4,9 +4,9 @@ use std::path::Path;
 use super::script::Script;
 use crate::capture::record::Record;
 use crate::capture::redact::Redactor;
-use crate::conversation::Transport;
 use crate::protocol::Revision;
 use crate::rulebook::{Level, RuleInfo};
+use crate::state::Transport;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::conversation::ListKind;
 use crate::protocol::names::{TASKS_EXTENSION, meta};
 use crate::protocol::{Revision, Side};
+use crate::state::ListKind;
 
 /// As the value of a member or header, removes it.
 pub const ABSENT: &str = "(absent)";

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::fill::ABSENT;
 use super::script::{Script, unescape};
 use crate::capture::record::{Action, End, EndReason, Event, Frame, FrameKind, Header, Request, Response};
-use crate::conversation::{Id, Transport};
 use crate::protocol::names::{code, header, media};
 use crate::protocol::{Revision, Side, mirror};
+use crate::state::{Id, Transport};
 
 pub struct Http {
     pub endpoint: String,

@@ -11,10 +11,10 @@ use super::{describe, judge};
 use crate::capture::record::{Event, Header, Record};
 use crate::capture::recorder::{self, Pipe};
 use crate::capture::redact::Redactor;
-use crate::conversation::Transport;
 use crate::protocol::names::header;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Level;
+use crate::state::Transport;
 
 const IN_EVERY_REVISION: &str = r#"
 --> {"id":1,"method":"tools/list"}

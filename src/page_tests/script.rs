@@ -6,8 +6,8 @@ use super::oauth::Login;
 use crate::capture::record::{
     Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Gap, GapReason, Preamble, Record,
 };
-use crate::conversation::Transport;
 use crate::protocol::{Revision, Side};
+use crate::state::Transport;
 
 /// A line and the indented lines below it.
 #[derive(Clone)]

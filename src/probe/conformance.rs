@@ -11,7 +11,7 @@ mod tools;
 use serde_json::Value;
 
 use super::{Outcome, Plan, Probe, Server};
-use crate::conversation::Transport;
+use crate::state::Transport;
 
 type Run = fn(&mut Probe) -> Outcome;
 

@@ -7,9 +7,9 @@ use super::bench::stretched;
 use super::client::Cutoff;
 use super::sitting::Sitting;
 use super::{Bench, Case, Outcome, Server, Stop, Target};
-use crate::conversation::Transport;
 use crate::engine::Report;
 use crate::protocol::Revision;
+use crate::state::Transport;
 
 /// Once one era is open, another gets this and twice the time that took. Silence is a legal refusal.
 const LEEWAY: Duration = Duration::from_secs(1);

@@ -11,11 +11,11 @@ use crate::capture::file::CaptureFile;
 use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind, Event, Preamble};
 use crate::capture::recorder::{self, Feed, Recorder, Recording, Writer};
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Observer, Occurrence, Report};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::Check;
+use crate::state::Evidence;
 use crate::sync::lock;
 
 /// A rule's name and a topic: what one bug is told from another by.
@@ -147,11 +147,11 @@ impl Check for Clerk {}
 
 impl Observer for Clerk {
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
-        let (mut pages, origin) = (self.0.open(), occurrence.evidence.origin);
-        let began = origin.exchange.and_then(|exchange| pages.exchanges.get(&exchange).copied());
+        let (mut pages, location) = (self.0.open(), occurrence.evidence.location);
+        let began = location.exchange.and_then(|exchange| pages.exchanges.get(&exchange).copied());
         // On HTTP+SSE every response is on the one stream that the opening began.
         let is_on_stream = began.is_some_and(|began| pages.starts.get(1).is_none_or(|second| began < *second));
-        let sequence = began.filter(|_| !is_on_stream).unwrap_or(origin.sequence);
+        let sequence = began.filter(|_| !is_on_stream).unwrap_or(location.sequence);
         let stretch = pages.starts.partition_point(|start| *start <= sequence).saturating_sub(1);
         let key = (stretch, finding.index, is_unprompted(finding, &occurrence.evidence));
         // Concurrent replies come in any order, so the first is not the same on every run.
@@ -169,5 +169,5 @@ pub fn is_unprompted(finding: &Finding, evidence: &Evidence) -> bool {
         |method: &str| matches!(method, "notifications/progress" | "notifications/subscriptions/acknowledged");
     let is_loose = |method: &str| method.starts_with("notifications/") && !is_tied(method) || method == "roots/list";
     finding.rule.index == Rule::StrayOutput as usize
-        || evidence.origin.from == Side::Server && evidence.method.as_deref().is_some_and(is_loose)
+        || evidence.location.from == Side::Server && evidence.method.as_deref().is_some_and(is_loose)
 }

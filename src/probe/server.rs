@@ -6,8 +6,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Options, fuzz};
-use crate::conversation::Transport;
 use crate::protocol::Revision;
+use crate::state::Transport;
 
 /// Begins every name that is made up so as not to exist.
 pub const INVENTED: &str = "mcplint-";

@@ -13,10 +13,10 @@ use super::runner::Done;
 use super::sitting::Minutes;
 use super::{CaseFile, Era, Outcome, Server, Stop, mask};
 use crate::capture::redact::Redactor;
-use crate::conversation::Stage;
 use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, Probed, Problem, Report};
 use crate::protocol::Side;
 use crate::rulebook::{Harm, Rule, RuleInfo};
+use crate::state::Stage;
 use crate::syntax::text::{printable, shorten};
 
 /// Stands for the case in which the server sent something of its own accord, which may be any.

@@ -21,7 +21,7 @@ fn annotation(report: &Report, finding: &Finding) -> String {
     let mut properties = format!("title={}", property(&format!("mcplint ({})", finding.rule.name)));
     let mut lines = vec![finding.message.clone()];
     if let Some(first) = finding.occurrences.first() {
-        let (position, file) = (first.evidence.origin.position, words::source(&report.sources, first.source));
+        let (position, file) = (first.evidence.location.position, words::source(&report.sources, first.source));
         properties += &format!(",file={}", property(&file));
         if let Position::Line(line) = position {
             properties += &format!(",line={line}");

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::score::{self, Score, SideScore};
 use super::{cases, escape, exam, excused, outcomes};
 use crate::capture::record::Position;
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
+use crate::state::Evidence;
 
 const VERSION: u32 = 1;
 
@@ -100,7 +100,7 @@ fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
 
 /// A case is named without a line, since the order of its records may differ from run to run.
 fn place(evidence: &Evidence, case: Option<&String>) -> Value {
-    let mut fields = match (case, evidence.origin.position) {
+    let mut fields = match (case, evidence.location.position) {
         (Some(case), _) => json!({ "case": case }),
         (None, Position::Line(line)) => json!({ "line": line }),
         (None, Position::Entry(entry)) => json!({ "entry": entry }),

@@ -5,7 +5,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::score::{self, SideScore};
 use super::threshold::NO_TRAFFIC;
 use super::{Threshold, escape, outcomes, text, words};
-use crate::engine::{Finding, OutcomeStatus, Report, Sheet, Status, Tally};
+use crate::engine::{Finding, OutcomeStatus, Report, Scorecard, Status, Tally};
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> anyhow::Result<String> {
@@ -41,7 +41,7 @@ fn servers(report: &Report, threshold: Threshold) -> TestSuite {
 }
 
 /// A case for each scenario.
-fn exam(sheet: &Sheet, threshold: Threshold) -> TestSuite {
+fn exam(sheet: &Scorecard, threshold: Threshold) -> TestSuite {
     let mut suite = TestSuite::new("mcplint.exam");
     for mark in &sheet.marks {
         let mut status = match mark.status {

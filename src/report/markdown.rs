@@ -7,8 +7,8 @@ use unicode_width::UnicodeWidthStr;
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
 use super::{Threshold, exam, outcomes, words};
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Outcome, Report};
+use crate::state::Evidence;
 
 /// GitHub refuses a job summary of more than 1 MiB.
 const MAX_FINDINGS_BYTES: usize = 900 * 1024;
@@ -88,7 +88,7 @@ fn finding(report: &Report, finding: &Finding) -> String {
     let _ = write!(text, "- **Fix:** {}", markdown_with_code(&finding.help));
     text.extend(words::web_link(finding).map(|link| format!(" ([source](<{link}>))")));
     if let Some(first) = finding.occurrences.first() {
-        let place = words::place(&report.sources, first.source, first.evidence.origin.position);
+        let place = words::place(&report.sources, first.source, first.evidence.location.position);
         let _ = write!(text, "\n- **Where:** {}", markdown(&format!("{place}, {}", words::sender(&first.evidence))));
         text.extend(excerpt(&first.evidence));
     }

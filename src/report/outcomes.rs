@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::words::{self, counted};
-use crate::conversation::{CallCounts, ListKind, Stage};
 use crate::engine::{Outcome, OutcomeStatus, Report};
+use crate::state::{CallCounts, ListKind, Stage};
 use crate::syntax::duration::spoken;
 use crate::syntax::text::shorten;
 

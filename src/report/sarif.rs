@@ -9,10 +9,10 @@ use url::Url;
 use super::threshold::NO_TRAFFIC;
 use super::{escape, json as report_json, outcomes, words};
 use crate::capture::record::Position;
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
+use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
@@ -89,7 +89,7 @@ fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo]) -> Value {
         place["id"] = json!(id);
         place
     });
-    let entry = finding.occurrences.first().map(|first| first.evidence.origin.position);
+    let entry = finding.occurrences.first().map(|first| first.evidence.location.position);
     let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{}; ", words::position(at)));
     let text = format!("{} ({}{})", finding.message, entry.unwrap_or_default(), words::verdict_and_count(finding));
     let fingerprint = fingerprint(report, finding);
@@ -118,7 +118,7 @@ fn fingerprint(report: &Report, finding: &Finding) -> String {
 }
 
 fn location(report: &Report, source: usize, evidence: &Evidence, label: &str) -> Value {
-    let position = evidence.origin.position;
+    let position = evidence.location.position;
     // GitHub needs a line, and an entry of a HAR file has none.
     let line = if let Position::Line(line) = position { line.max(1) } else { 1 };
     let mut name = words::position(position);

@@ -200,7 +200,7 @@ pub fn of_side(report: &Report, side: Side) -> SideScore {
     scored
 }
 
-/// The level at which a rule counts, and whether it passed. A breach that is only advice is a pass.
+/// The level at which a rule counts, and whether it passed. A violation that is only advice is a pass.
 fn verdict(tally: &Tally) -> Option<(Level, bool)> {
     let failed = tally.failed && tally.level > Level::Advice;
     Some((if failed { tally.level } else { tally.exercised }, !failed)).filter(|(level, _)| *level > Level::Advice)
@@ -256,7 +256,7 @@ mod tests {
     }
 
     #[test]
-    fn a_breach_lowered_to_advice_still_counts_as_the_pass_that_it_was() {
+    fn a_violation_lowered_to_advice_still_counts_as_a_pass() {
         let tally = |level, exercised| Tally {
             rule: &rulebook::RULES[0],
             side: Side::Server,

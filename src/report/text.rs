@@ -5,8 +5,8 @@ use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Ren
 
 use super::{cases, escape, exam, summary, words};
 use crate::capture::record::Position;
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report, Severity};
+use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
 /// How many of a finding's other wordings, and other places, are spelled out.
@@ -28,7 +28,7 @@ pub fn render(report: &Report) -> String {
 pub fn finding(finding: &Finding, sources: &[String]) -> String {
     let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
     if let Some(first) = finding.occurrences.first() {
-        let place = words::place(sources, first.source, first.evidence.origin.position);
+        let place = words::place(sources, first.source, first.evidence.location.position);
         group = group.element(snippets::Origin::path(place)).elements(excerpts(first));
     }
     let labelled = |label, text: String| snippets::Level::NOTE.with_name(label).message(text);
@@ -58,12 +58,12 @@ fn excerpts(occurrence: &Occurrence) -> Vec<Snippet<'_, Annotation<'_>>> {
     let related = occurrence.related.iter().map(|(evidence, label)| (evidence, AnnotationKind::Context, label.clone()));
     let fault = (&occurrence.evidence, AnnotationKind::Primary, words::sender(&occurrence.evidence));
     let mut places: Vec<_> = related.chain([fault]).filter(|(place, ..)| !place.excerpt.text.is_empty()).collect();
-    places.sort_by_key(|(place, ..)| place.origin.sequence);
+    places.sort_by_key(|(place, ..)| place.location.sequence);
     places.into_iter().map(|(place, kind, label)| excerpt(place, kind, &label)).collect()
 }
 
 fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippet<'a, Annotation<'a>> {
-    let (Position::Line(number) | Position::Entry(number)) = place.origin.position;
+    let (Position::Line(number) | Position::Entry(number)) = place.location.position;
     let mark = kind.span(place.excerpt.marked.clone()).label(printable(label).into_owned());
     Snippet::source(&place.excerpt.text).line_start(number as usize).annotation(mark)
 }
@@ -71,7 +71,7 @@ fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippe
 fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
     let (first, later) =
         finding.occurrences.split_first().filter(|(first, _)| finding.count > 1 && first.case.is_none())?;
-    let place = |seen: &Occurrence| match words::position(seen.evidence.origin.position) {
+    let place = |seen: &Occurrence| match words::position(seen.evidence.location.position) {
         position if seen.source == first.source => position,
         position => format!("{position} of {}", words::source(sources, seen.source)),
     };

@@ -3,7 +3,7 @@
 use super::exam::{self, Total};
 use super::outcomes;
 use super::score::{self, SideScore};
-use crate::engine::{Finding, Report, Severity, Sheet};
+use crate::engine::{Finding, Report, Scorecard, Severity};
 
 pub const NO_TRAFFIC: &str = "no MCP traffic was seen, so nothing was checked";
 
@@ -26,7 +26,7 @@ impl Threshold {
         })
     }
 
-    pub fn exam_shortfall(self, sheet: &Sheet) -> Option<String> {
+    pub fn exam_shortfall(self, sheet: &Scorecard) -> Option<String> {
         let (least, reached) = (self.min_score?, exam::percent(Total::of(sheet).score()));
         (reached < least.into())
             .then(|| format!("the client scores {reached} in the exam, below the minimum of {least}"))

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use crate::capture::record::Position;
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Harm, Level, RuleInfo};
+use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
 /// `1 message`, `2 messages`.
@@ -101,7 +101,7 @@ pub fn web_link(finding: &Finding) -> Option<String> {
 
 /// Such as "from the server, in tools/call search".
 pub fn sender(evidence: &Evidence) -> String {
-    let from = evidence.origin.from;
+    let from = evidence.location.from;
     match (&evidence.method, &evidence.target) {
         (Some(method), Some(target)) => format!("from the {from}, in {method} {}", shorten(target, 40)),
         (Some(method), None) => format!("from the {from}, in {method}"),
@@ -167,7 +167,7 @@ pub fn levels(rule: &RuleInfo) -> impl Iterator<Item = (Level, Revisions)> {
     levels.into_iter().filter(|(_, revisions)| *revisions != Revisions::NONE)
 }
 
-/// What a breach does beyond what its level says.
+/// What a violation does beyond what its level says.
 pub fn harm(rule: &RuleInfo) -> Option<&'static str> {
     rule.harm.map(|harm| match harm {
         Harm::Failure => "a failure: an error, which gives an F",

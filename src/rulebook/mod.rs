@@ -42,7 +42,7 @@ impl fmt::Display for Level {
     }
 }
 
-/// What a breach does to the user, where that matters more than its level says.
+/// What a violation does to the user, where that matters more than its level says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harm {
     /// The connection did not work. It is an error whatever its level.

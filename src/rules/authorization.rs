@@ -24,13 +24,13 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::roster::{PerRun, roster};
+use super::registry::{PerRun, registry};
 use super::{Check, Findings};
 use crate::capture::record::End;
 use crate::capture::redact::is_placeholder;
-use crate::conversation::{Call, Context, Exchange, Id, LoginProgress, Message, Origin, Table};
 use crate::protocol::Revision;
 use crate::protocol::oauth::{self, RESOURCE_METADATA, address};
+use crate::state::{Call, Context, Exchange, Id, LoginProgress, Message, Table, WireLocation};
 use fields::Fields;
 use memory::{Attempt, Code, Memory, Resource, Scene};
 use steps::{Step, Visit};
@@ -41,7 +41,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// The key of the server that a login is for, until MCP traffic shows which that is.
 const UNSEEN: u64 = u64::MAX;
 
-pub type Checks = roster![PerRun<Logins>, PerRun<certificates::Untrusted>];
+pub type Checks = registry![PerRun<Logins>, PerRun<certificates::Untrusted>];
 
 #[derive(Default)]
 pub struct Logins {
@@ -59,7 +59,7 @@ impl Check for Logins {
             let resource = self.resources.remove(&UNSEEN).unwrap_or_default();
             self.resources.insert(key, Resource { url: cx.endpoint.url.clone(), ..resource });
         }
-        let stated = exchange.posted.first().map_or(exchange.revisions, |message| message.origin.revisions).single();
+        let stated = exchange.posted.first().map_or(exchange.revisions, |message| message.location.revisions).single();
         let era = &mut self.resource(key).era;
         if stated.is_some() && stated != era.agreed {
             (era.offered, era.agreed) = (stated, None);
@@ -72,7 +72,7 @@ impl Check for Logins {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let Some(exchange) = cx.exchange.filter(|exchange| call.request.origin.exchange == Some(exchange.number))
+        let Some(exchange) = cx.exchange.filter(|exchange| call.request.location.exchange == Some(exchange.number))
         else {
             return;
         };
@@ -82,7 +82,7 @@ impl Check for Logins {
             let resource = self.resource(key);
             let agreed = match call.request.method() {
                 "initialize" => result.get_str("protocolVersion").and_then(Revision::parse),
-                _ => response.origin.revisions.single(),
+                _ => response.location.revisions.single(),
             };
             resource.era.agreed = agreed.or(resource.era.agreed);
             presenting::note_served(resource, exchange, response, cx);
@@ -90,7 +90,7 @@ impl Check for Logins {
         self.settle(key, out);
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         let key = cx.endpoint.number;
         self.judge(key, exchange, cx, challenges::response);
         self.judge(key, exchange, cx, bad_tokens::response);

@@ -1,13 +1,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::roster::{PerSession, roster};
+use super::registry::{PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Origin, Table, Transport};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, Transport, WireLocation};
 use crate::syntax::json::{Kind, Value};
 
 /// Longer than two messages take to cross.
@@ -15,7 +15,7 @@ const CROSSING: Duration = Duration::from_secs(5);
 /// What LSP, and the SDKs that borrow from it, answer to a cancelled request.
 const REQUEST_CANCELLED: i64 = -32800;
 
-pub type Checks = roster![PerSession<Cancelling>, PerSession<Reacting>];
+pub type Checks = registry![PerSession<Cancelling>, PerSession<Reacting>];
 
 fn is_cancellation(message: &Message) -> bool {
     message.method() == "notifications/cancelled"
@@ -31,7 +31,7 @@ pub struct Cancelling {
 impl Check for Cancelling {
     fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
         if let Some(id) = request.id.as_ref().filter(|_| !self.unmatched.is_empty()) {
-            self.unmatched.remove(&(request.origin.from, id.clone()));
+            self.unmatched.remove(&(request.location.from, id.clone()));
         }
     }
 
@@ -45,7 +45,7 @@ impl Check for Cancelling {
         if !is_id(&named) {
             return;
         }
-        if cancel.origin.from == Side::Server && cancel.origin.revisions.is_stateless() {
+        if cancel.location.from == Side::Server && cancel.location.revisions.is_stateless() {
             server_cancels_request(cancel, named, cx, out);
         } else if !cx.session.shared && !initialize_cancelled(cancel, named, cx, out) {
             self.judge_target(cancel, named, cx, out);
@@ -56,7 +56,7 @@ impl Check for Cancelling {
         for ((from, id), cancel) in self.unmatched.iter() {
             // The capture may have ended while the request was on its way, and a server's request is lost
             // if it has no stream to travel on.
-            let is_certain = *from == Side::Client && cx.has_passed(CROSSING, &cancel.origin);
+            let is_certain = *from == Side::Client && cx.has_passed(CROSSING, &cancel.location);
             let level = if is_certain { Level::Must } else { Level::Should };
             cancel_unknown_request(cancel, id, level, cx, out);
         }
@@ -65,7 +65,7 @@ impl Check for Cancelling {
 
 impl Cancelling {
     fn judge_target(&mut self, cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
-        let (id, from, place, calls) = (Id::of(named), cancel.origin.from, cancel.at(named), &cx.session.calls);
+        let (id, from, place, calls) = (Id::of(named), cancel.location.from, cancel.at(named), &cx.session.calls);
         if calls.open_with_id(from, &id).next().is_some() {
             out.exercised(Rule::CancelUnknownRequest, place);
             out.exercised(Rule::CancelAfterResponse, place);
@@ -74,7 +74,7 @@ impl Cancelling {
                 return;
             };
             let is_late =
-                cx.has_passed(CROSSING, &response) && !cancel.origin.approximate && cx.session.tasks.is_empty();
+                cx.has_passed(CROSSING, &response) && !cancel.location.approximate && cx.session.tasks.is_empty();
             out.report_if(is_late, Rule::CancelAfterResponse, place, || {
                 format!("the {from} cancelled request {id} more than {} s after its response", CROSSING.as_secs())
             })
@@ -88,7 +88,7 @@ impl Cancelling {
 }
 
 fn cancel_unknown_request(place: impl Locate, id: &Id, level: Level, cx: &Context, out: &mut Findings) {
-    let from = place.origin().from;
+    let from = place.location().from;
     if cx.session.heard_all_from(from) && !cx.session.calls.forgot() {
         out.report(
             Rule::CancelUnknownRequest,
@@ -101,7 +101,7 @@ fn cancel_unknown_request(place: impl Locate, id: &Id, level: Level, cx: &Contex
 
 /// Whether it was.
 fn initialize_cancelled(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) -> bool {
-    let initialize = cx.session.handshake.request.as_ref().filter(|_| cancel.origin.from == Side::Client);
+    let initialize = cx.session.handshake.request.as_ref().filter(|_| cancel.location.from == Side::Client);
     let Some(initialize) = initialize else { return false };
     let id = Id::of(named);
     let is_reused = cx.session.calls.open_with_id(Side::Client, &id).any(|call| !Rc::ptr_eq(&call.request, initialize));
@@ -147,7 +147,7 @@ pub struct Reacting {
 
 impl Check for Reacting {
     fn message(&mut self, message: &Rc<Message>, _: &Context, _: &mut Findings) {
-        if message.origin.from == Side::Client {
+        if message.location.from == Side::Client {
             self.last_word = None;
         }
     }
@@ -178,7 +178,7 @@ impl Check for Reacting {
             self.note_cancellation(message, cx);
         } else if message.method() == "notifications/progress"
             && let Some(token) = message.param("progressToken")
-            && let Some(call) = self.cancelled.get(&(message.origin.from, Id::of(token)))
+            && let Some(call) = self.cancelled.get(&(message.location.from, Id::of(token)))
         {
             self.cancellation_ignored(message, "reported progress for", call, cx, out);
         }
@@ -186,7 +186,7 @@ impl Check for Reacting {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if let Some(token) = call.request.meta(meta::PROGRESS_TOKEN).filter(|_| !self.cancelled.is_empty()) {
-            self.cancelled.remove(&(response.origin.from, Id::of(token)));
+            self.cancelled.remove(&(response.location.from, Id::of(token)));
         }
         let by_asker = call.cancelled.get().filter(|cancel| cancel.from == call.sender() && !cx.session.shared);
         if let Some(cancel) = by_asker {
@@ -198,21 +198,21 @@ impl Check for Reacting {
                 self.late_states.insert(Id::of(state), response.evidence());
             }
         }
-        let read = &mut self.read_up_to[usize::from(response.origin.from != Side::Client)];
-        *read = call.request.origin.sequence.max(*read);
+        let read = &mut self.read_up_to[usize::from(response.location.from != Side::Client)];
+        *read = call.request.location.sequence.max(*read);
     }
 
-    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         // A server that dies closes its stdout first.
         if end.reason == EndReason::Closed && end.by == Some(Side::Server) {
             return;
         }
         let Some((cancel, crossed)) = self.last_word.take() else { return };
         let Some(code) = end.code.filter(|code| end.reason == EndReason::Exited && *code != 0) else { return };
-        if !cx.has_passed(CROSSING, &cancel.origin) && !cx.session.missed_since(Side::Client, &cancel.origin) {
+        if !cx.has_passed(CROSSING, &cancel.location) && !cx.session.missed_since(Side::Client, &cancel.location) {
             out.report(
                 Rule::CrashOnCancel,
-                origin,
+                location,
                 format!("the server exited with code {code} right after a cancellation"),
             )
             .related(cancel, "the cancellation")
@@ -223,7 +223,7 @@ impl Check for Reacting {
 
 impl Reacting {
     fn note_cancellation(&mut self, cancel: &Message, cx: &Context) -> Option<()> {
-        let (from, id, calls) = (cancel.origin.from, Id::of(cancel.param("requestId")?), &cx.session.calls);
+        let (from, id, calls) = (cancel.location.from, Id::of(cancel.param("requestId")?), &cx.session.calls);
         let call = calls.open_with_id(from, &id).next_back();
         if from == Side::Client && cx.session.transport == Transport::Stdio {
             self.last_word = Some((cancel.evidence(), call.is_none() && calls.finished(from, &id).is_some()));
@@ -234,10 +234,10 @@ impl Reacting {
     }
 
     fn cancellation_ignored(&self, message: &Message, verb: &str, call: &Call, cx: &Context, out: &mut Findings) {
-        let (Some(cancel), from) = (call.cancelled.get(), message.origin.from) else { return };
+        let (Some(cancel), from) = (call.cancelled.get(), message.location.from) else { return };
         let was_read = cx.session.transport == Transport::Stdio
             && self.read_up_to[usize::from(from != Side::Client)] > cancel.sequence
-            || !message.origin.approximate && cx.has_passed(CROSSING, &cancel);
+            || !message.location.approximate && cx.has_passed(CROSSING, &cancel);
         // A newer request may have taken over the progress token.
         let token = call.request.meta(meta::PROGRESS_TOKEN).filter(|_| !message.kind.is_response());
         let is_taken_over = |token: Value| {
@@ -253,11 +253,11 @@ impl Reacting {
 }
 
 /// Whether the response itself admits that the cancellation was acted on.
-fn cancelled_request_answered(response: &Message, call: &Call, cancel: Origin, out: &mut Findings) -> bool {
+fn cancelled_request_answered(response: &Message, call: &Call, cancel: WireLocation, out: &mut Findings) -> bool {
     let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
     let admits = response.error_code() == Some(REQUEST_CANCELLED) || text.to_lowercase().contains("cancel");
     out.report_if(admits, Rule::CancelledRequestAnswered, response, || {
-        format!("the {} stopped request {} as asked, but answered it all the same", response.origin.from, call.id)
+        format!("the {} stopped request {} as asked, but answered it all the same", response.location.from, call.id)
     })
     .related(cancel, "the cancellation");
     admits

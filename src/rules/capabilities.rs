@@ -1,6 +1,6 @@
 mod declared;
 mod methods;
 
-use super::roster::{PerSession, roster};
+use super::registry::{PerSession, registry};
 
-pub type Checks = roster![PerSession<methods::Methods>, PerSession<declared::Declared>];
+pub type Checks = registry![PerSession<methods::Methods>, PerSession<declared::Declared>];

@@ -2,7 +2,7 @@ use std::rc::Rc;
 
 use super::Findings;
 use crate::capture::record::{Action, End};
-use crate::conversation::{Call, Context, Exchange, Message, Origin, Pairing, RawFrame, Unreadable};
+use crate::state::{Call, Context, Exchange, Message, Pairing, RawFrame, Unreadable, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 
@@ -59,9 +59,9 @@ pub trait Check {
     #[inline]
     fn unanswered(&mut self, call: &Call, end: &End, cx: &Context, out: &mut Findings) {}
 
-    /// The end of an MCP exchange. `origin` is where the capture records it.
+    /// The end of an MCP exchange. `location` is where the capture records it.
     #[inline]
-    fn http_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {}
+    fn http_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {}
 
     /// A finished exchange that is not MCP. Its session holds nothing.
     #[inline]
@@ -69,11 +69,11 @@ pub trait Check {
 
     /// A stdio pipe closed, a signal passed, or the server exited.
     #[inline]
-    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {}
+    fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {}
 
     /// What mcplint provoked, expected or injected. Only `PerRun` checks are sure to hear of it.
     #[inline]
-    fn action(&mut self, action: &Action, origin: Origin, cx: &Context, out: &mut Findings) {}
+    fn action(&mut self, action: &Action, location: WireLocation, cx: &Context, out: &mut Findings) {}
 
     /// For each session, at most once per second of the capture's clock.
     #[inline]

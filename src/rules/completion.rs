@@ -4,11 +4,11 @@ use std::time::Duration;
 use super::progress::Burst;
 use super::prompts::unknown_prompt;
 use super::refusal::expect_invalid_params;
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Id, Message};
 use crate::protocol::Revision;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Id, Message};
 use crate::syntax::json::Value;
 
 const METHOD: &str = "completion/complete";
@@ -34,7 +34,7 @@ impl Check for Completion {
             *self = Completion { argument, ..Completion::default() };
         }
         if cx.now.is_some() {
-            let overflows = self.requests.count(&request.origin, Duration::from_secs(1)) == MOST_PER_SECOND + 1;
+            let overflows = self.requests.count(&request.location, Duration::from_secs(1)) == MOST_PER_SECOND + 1;
             out.report_if(overflows, Rule::CompletionNotDebounced, request, || {
                 format!("the client asked to complete one argument more than {MOST_PER_SECOND} times in a second")
             });
@@ -52,7 +52,7 @@ impl Check for Completion {
             let if_served =
                 if values.is_some_and(|list| list.items().next().is_some()) { Level::Must } else { Level::Should };
             // 2024-11-05 names no error for it, so any way to refuse will do.
-            if if_served != Level::Must && response.origin.revisions.contains(Revision::V2024_11_05) {
+            if if_served != Level::Must && response.location.revisions.contains(Revision::V2024_11_05) {
                 return;
             }
             let described = format!("a completion request without a valid `{member}`");

@@ -9,12 +9,12 @@ pub mod silence;
 pub mod stderr;
 
 use super::Findings;
-use crate::conversation::{
+use crate::protocol::Revision;
+use crate::rulebook::{Rule, RuleInfo};
+use crate::state::{
     Attempt, AttemptRank, Diagnosis, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind, Server,
     Stage, StepResult,
 };
-use crate::protocol::Revision;
-use crate::rulebook::{Rule, RuleInfo};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 

@@ -1,9 +1,9 @@
 //! For checks of the tools, prompts and resources that a server lists.
 
 use super::Findings;
-use crate::conversation::{Id, ListKind, Message, Table};
 use crate::protocol::Revisions;
 use crate::rulebook::Level;
+use crate::state::{Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -58,5 +58,5 @@ impl Settled {
 }
 
 fn violations(out: &Findings) -> u64 {
-    out.breaches.iter().filter(|breach| breach.level > Level::Advice).map(|breach| breach.count).sum()
+    out.violations.iter().filter(|violation| violation.level > Level::Advice).map(|violation| violation.count).sum()
 }

@@ -7,16 +7,16 @@ mod visit;
 use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind, error_mentions, is_success};
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 use super::shape::is_malformed;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Evidence, Locate, Message};
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Evidence, Locate, Message};
 use crate::syntax::json::Value;
 
-pub type Checks = roster![PerRun<Modes>, PerSession<InvalidAnswers>, PerRun<visit::Visits>];
+pub type Checks = registry![PerRun<Modes>, PerSession<InvalidAnswers>, PerRun<visit::Visits>];
 
 pub fn judge_ask(ask: &Ask, out: &mut Findings) {
     match ask.mode() {
@@ -53,8 +53,8 @@ pub struct Modes;
 
 impl Check for Modes {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let declared = match request.origin.from {
-            Side::Client if request.origin.revisions.is_stateless() => cx.capabilities(Side::Client, request),
+        let declared = match request.location.from {
+            Side::Client if request.location.revisions.is_stateless() => cx.capabilities(Side::Client, request),
             Side::Client if request.method() == "initialize" => request.param("capabilities"),
             _ => None,
         };
@@ -117,7 +117,7 @@ impl Check for InvalidAnswers {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some((_, answer)) = self.latest.take_if(|(number, _)| *number == call.number) else { return };
-        if !cx.session.missed_since(Side::Server, &answer.origin) {
+        if !cx.session.missed_since(Side::Server, &answer.location) {
             answer_unchecked(answer, response, out);
         }
     }
@@ -129,7 +129,7 @@ impl Check for InvalidAnswers {
         let mut open = cx.session.calls.open().filter(|call| call.sender() == Side::Client);
         if let (Some(call), None) = (open.next(), open.next())
             && call.request.method() == "tools/call"
-            && call.request.origin.precedes(&ask.origin)
+            && call.request.location.precedes(&ask.location)
         {
             self.latest = Some((call.number, message.at(answer).evidence()));
         }

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::roster::PerRun;
+use super::registry::PerRun;
 use super::{Check, Findings};
 use crate::capture::record::Action;
-use crate::conversation::{Context, Evidence, Locate, Message, Origin};
 use crate::protocol::{Revision, Revisions, Side, exam};
 use crate::rulebook::Rule;
+use crate::state::{Context, Evidence, Locate, Message, WireLocation};
 
 /// Goals, codes and decoys of one task. Further ones are not judged.
 const MAX_DEMANDS: usize = 64;
@@ -29,17 +29,17 @@ struct Task {
 }
 
 impl Check for Exam {
-    fn action(&mut self, action: &Action, origin: Origin, _: &Context, out: &mut Findings) {
+    fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
         let detail = action.detail.as_deref().unwrap_or_default();
         match action.subject.as_str() {
             exam::TASK => self.0 = Task::named(detail),
-            exam::END => self.0.take().into_iter().for_each(|task| task.conclude(detail, origin, out)),
+            exam::END => self.0.take().into_iter().for_each(|task| task.conclude(detail, location, out)),
             subject => self.0.iter_mut().for_each(|task| task.note(subject, detail)),
         }
     }
 
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
-        let Some(task) = self.0.as_mut().filter(|_| message.origin.from == Side::Client) else { return };
+        let Some(task) = self.0.as_mut().filter(|_| message.location.from == Side::Client) else { return };
         let sent = message.value().raw();
         task.open.retain(|(_, code)| code.as_ref().is_none_or(|code| !sent.contains(code)));
         for (place, decoy) in &task.decoys {
@@ -83,8 +83,8 @@ impl Task {
         }
     }
 
-    fn conclude(self, ending: &str, origin: Origin, out: &mut Findings) {
-        let place = origin.under(self.revisions);
+    fn conclude(self, ending: &str, location: WireLocation, out: &mut Findings) {
+        let place = location.under(self.revisions);
         if let Some((_, Some(call))) = self.timeout.filter(|_| self.open.is_empty()) {
             out.report(Rule::ExamTimeoutNotCancelled, call, "the client gave up on this call, but never cancelled it");
         }

@@ -1,24 +1,24 @@
 use std::collections::BTreeMap;
 
 use crate::capture::record::Action;
-use crate::conversation::{Evidence, Injected, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, RULES, RuleInfo};
+use crate::state::{Evidence, Injected, Locate, WireLocation};
 
 /// Per rule and hook call. Further ones are counted but not described.
 const DESCRIBED_AT_ONCE: usize = 20;
 /// The same, for [`Findings::is_thorough`].
 const THOROUGHLY_DESCRIBED: usize = 1000;
 
-/// One breach of a rule.
+/// One violation of a rule.
 #[derive(Clone, Debug)]
-pub struct Breach {
+pub struct Violation {
     pub rule: &'static RuleInfo,
     pub level: Level,
     pub side: Side,
     /// The newest that the traffic may be in; the rule holds in the others too.
     pub revision: Revision,
-    /// Breaches of one rule fold into one finding per topic.
+    /// Violations of one rule fold into one finding per topic.
     pub topic: String,
     pub message: String,
     /// Replaces the fix on the rule's page.
@@ -29,14 +29,14 @@ pub struct Breach {
     pub hosts: Vec<&'static str>,
     /// A failure that the traffic leaves in doubt, which makes it a warning.
     pub is_doubtful: bool,
-    /// Above 1 when it also stands for breaches that were not described.
+    /// Above 1 when it also stands for violations that were not described.
     pub count: u64,
 }
 
-impl Breach {
-    pub fn is_clouded(&self, injected: &Injected) -> bool {
+impl Violation {
+    pub fn is_injected(&self, injected: &Injected) -> bool {
         let mut places = self.related.iter().map(|(place, _)| place).chain([&self.evidence]);
-        places.any(|place| injected.clouds(self.rule, self.side, place.origin.exchange))
+        places.any(|place| injected.explains(self.rule, self.side, place.location.exchange))
     }
 }
 
@@ -46,19 +46,19 @@ impl Breach {
 /// check need not ask. It counts against the rule's side or, for a rule of several, the place's.
 #[derive(Default)]
 pub struct Findings {
-    pub breaches: Vec<Breach>,
+    pub violations: Vec<Violation>,
     /// By rule and side, the strongest level at which the rule had something to judge.
     pub coverage: Vec<[Option<(&'static RuleInfo, Level)>; 3]>,
     /// Whether any rule was exercised since this was last cleared.
     pub any_exercised: bool,
-    /// Describe far more breaches than a report lists, since each may be excused on its own.
+    /// Describe far more violations than a report lists, since each may be excused on its own.
     pub is_thorough: bool,
     /// Values that were to be held against a JSON Schema, and could not be.
     pub unvalidated: u64,
     /// A verdict that these cloud counts for nothing.
     injected: Injected,
     noted: Noted,
-    /// By rule, how many of `breaches` are its own, and where the last of them is.
+    /// By rule, how many of `violations` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
 }
 
@@ -75,7 +75,7 @@ impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
     #[inline]
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        let (rule, Origin { revisions, accused, exchange, .. }) = (rule.into(), place.origin());
+        let (rule, WireLocation { revisions, accused, exchange, .. }) = (rule.into(), place.location());
         if self.noted.0.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
             self.any_exercised = true;
         } else {
@@ -92,7 +92,7 @@ impl Findings {
         self.noted = Noted::default();
     }
 
-    /// Reports a breach at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
+    /// Reports a violation at `place`. Wire text in `message` goes through [`crate::syntax::text::quote`].
     #[cold]
     pub fn report(
         &mut self,
@@ -133,7 +133,7 @@ impl Findings {
             [only] => *only,
             _ => accused,
         };
-        if self.injected.clouds(rule, side, exchange) {
+        if self.injected.explains(rule, side, exchange) {
             return Some((level, side));
         }
         if self.coverage.len() <= rule.index {
@@ -150,24 +150,24 @@ impl Findings {
 
     #[cold]
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
-        let Origin { revisions, accused, exchange, .. } = place.origin();
+        let WireLocation { revisions, accused, exchange, .. } = place.location();
         let Some(((level, side), revision)) =
             self.note_exercised(rule, revisions, accused, exchange).zip(revisions.newest())
         else {
             return Draft(None);
         };
-        if self.breaches.is_empty() {
+        if self.violations.is_empty() {
             self.described.clear();
         }
         let most = if self.is_thorough { THOROUGHLY_DESCRIBED } else { DESCRIBED_AT_ONCE };
         let (described, last) = self.described.entry(rule.index).or_default();
-        if let Some(last_described) = self.breaches.get_mut(*last).filter(|_| *described == most) {
+        if let Some(last_described) = self.violations.get_mut(*last).filter(|_| *described == most) {
             last_described.count += 1;
             return Draft(None);
         }
-        (*described, *last) = (*described + 1, self.breaches.len());
+        (*described, *last) = (*described + 1, self.violations.len());
         let evidence = place.evidence();
-        self.breaches.push(Breach {
+        self.violations.push(Violation {
             rule,
             level,
             side,
@@ -181,50 +181,50 @@ impl Findings {
             is_doubtful: false,
             count: 1,
         });
-        Draft(self.breaches.last_mut())
+        Draft(self.violations.last_mut())
     }
 }
 
-/// Adds to a breach that was just reported.
-pub struct Draft<'a>(Option<&'a mut Breach>);
+/// Adds to a violation that was just reported.
+pub struct Draft<'a>(Option<&'a mut Violation>);
 
 impl Draft<'_> {
     /// Cites the earlier message or header that it conflicts with.
     pub fn related(self, place: impl Locate, label: &str) -> Self {
-        self.edit(|breach| breach.related.push((place.evidence(), label.to_owned())))
+        self.edit(|violation| violation.related.push((place.evidence(), label.to_owned())))
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        self.edit(|breach| breach.help = Some(help.into()))
+        self.edit(|violation| violation.help = Some(help.into()))
     }
 
-    /// Keeps it apart from breaches of the rule that have another cause. A topic is the same in
+    /// Keeps it apart from violations of the rule that have another cause. A topic is the same in
     /// every run: a member or method name, never an id.
     pub fn topic(self, topic: impl Into<String>) -> Self {
-        self.edit(|breach| breach.topic = topic.into())
+        self.edit(|violation| violation.topic = topic.into())
     }
 
     pub fn hosts(self, names: Vec<&'static str>) -> Self {
-        self.edit(|breach| breach.hosts = names)
+        self.edit(|violation| violation.hosts = names)
     }
 
     pub fn doubtful_if(self, is_doubtful: bool) -> Self {
-        self.edit(|breach| breach.is_doubtful = is_doubtful)
+        self.edit(|violation| violation.is_doubtful = is_doubtful)
     }
 
     /// Lowers the level, for a case that the specification leaves in doubt.
     pub fn at_most(self, level: Level) -> Self {
-        self.edit(|breach| breach.level = breach.level.min(level))
+        self.edit(|violation| violation.level = violation.level.min(level))
     }
 
-    fn edit(mut self, change: impl FnOnce(&mut Breach)) -> Self {
+    fn edit(mut self, change: impl FnOnce(&mut Violation)) -> Self {
         #[cold]
         #[inline(never)]
-        fn apply(breach: &mut Breach, change: impl FnOnce(&mut Breach)) {
-            change(breach);
+        fn apply(violation: &mut Violation, change: impl FnOnce(&mut Violation)) {
+            change(violation);
         }
-        if let Some(breach) = self.0.as_deref_mut() {
-            apply(breach, change);
+        if let Some(violation) = self.0.as_deref_mut() {
+            apply(violation, change);
         }
         self
     }

@@ -5,7 +5,7 @@ mod mirrors;
 mod validation;
 mod version;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 
 pub type Checks =
-    roster![PerRun<version::VersionHeader>, PerRun<annotations::Annotations>, PerSession<validation::Validation>,];
+    registry![PerRun<version::VersionHeader>, PerRun<annotations::Annotations>, PerSession<validation::Validation>,];

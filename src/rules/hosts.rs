@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::definitions::{Settled, listed, name_of};
-use super::roster::PerRun;
+use super::registry::PerRun;
 use super::{Check, Findings, ahead};
-use crate::conversation::{Call, Context, ListKind, Locate, Message};
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::hosts::{Host, Trait};
 use crate::rulebook::{Rule, RuleInfo};
+use crate::state::{Call, Context, ListKind, Locate, Message};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
@@ -22,7 +22,7 @@ pub struct Hosts {
 impl Check for Hosts {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
         let Some(tools) = listed(response, ListKind::Tools) else { return };
-        self.settled.judge_each(tools, response.origin.revisions, out, |tool, out| {
+        self.settled.judge_each(tools, response.location.revisions, out, |tool, out| {
             tool_name(tool, response, out);
             input_schema(tool, response, out);
         });

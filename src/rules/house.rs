@@ -12,10 +12,10 @@ pub use revision::RequiredRevision;
 pub use view::Part;
 
 use super::{Check, Findings};
-use crate::conversation::{Context, Locate, Message, MessageKind};
 use crate::protocol::Revisions;
 use crate::protocol::json_schema::{self, Verdict};
 use crate::rulebook::RuleInfo;
+use crate::state::{Context, Locate, Message, MessageKind};
 use crate::syntax::json::Document;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::quote;
@@ -47,7 +47,7 @@ impl HouseRule {
 
     fn is_about(&self, message: &Message) -> bool {
         self.kinds.contains(&message.kind)
-            && self.info.sides.contains(&message.origin.from)
+            && self.info.sides.contains(&message.location.from)
             && Pattern::admit(&self.methods, Some(message.method()))
             && Pattern::admit(&self.tools, message.target().filter(|_| message.method() == "tools/call"))
     }
@@ -79,7 +79,7 @@ impl Check for HouseRules {
             let faults = selected.iter().filter_map(|node| fault(rule, schema, node, message, out));
             for (pointer, problem) in Vec::from_iter(faults.take(MAX_FAULTS)) {
                 let (place, name) = view.locate(&pointer);
-                let place = place.against(message.origin.from).under(message.origin.revisions);
+                let place = place.against(message.location.from).under(message.location.revisions);
                 out.report(rule.info, place, format!("{}: {} {problem}", rule.info.summary, quote(name)));
             }
         }

@@ -7,11 +7,11 @@ mod replies;
 mod requests;
 mod two_endpoints;
 
-use super::roster::{PerRun, roster};
-use crate::conversation::Context;
+use super::registry::{PerRun, registry};
+use crate::state::Context;
 pub(super) use era::lists_only_stateless;
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<requests::Requests>,
     PerRun<replies::Replies>,
     PerRun<origin::Origins>,

@@ -9,16 +9,16 @@ mod rounds;
 
 use std::rc::Rc;
 
-use super::roster::{PerRun, roster};
+use super::registry::{PerRun, registry};
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Message};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
+use crate::state::{Call, Context, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use ask::Ask;
 
-pub type Checks = roster![PerRun<Asks>, PerRun<retry::Retries>];
+pub type Checks = registry![PerRun<Asks>, PerRun<retry::Retries>];
 
 /// The rules that need no more than a message and the request behind it.
 #[derive(Default)]

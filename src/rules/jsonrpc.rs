@@ -6,11 +6,11 @@ mod liveness;
 mod refusals;
 mod silence;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 use super::shape;
-use crate::conversation::Message;
 use crate::protocol::Side;
 use crate::rulebook::Rule;
+use crate::state::Message;
 
 pub use envelope::attempts_json_rpc;
 
@@ -18,7 +18,7 @@ pub use envelope::attempts_json_rpc;
 const ENVELOPE_FAULTS: &[Rule] =
     &[Rule::JsonrpcVersionWrong, Rule::ParamsNotObject, Rule::RequestIdInvalid, Rule::NotAMessage];
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<envelope::Envelopes>,
     PerSession<batches::Batches>,
     PerSession<ids::Ids>,
@@ -32,7 +32,7 @@ pub type Checks = roster![
 /// may make what it can of a server's request.
 fn has_bad_params(request: &Message) -> bool {
     request.faults.has(Rule::ParamsNotObject)
-        || request.origin.from == Side::Client
+        || request.location.from == Side::Client
             && shape::is_malformed(request)
             && !request.faults.has(Rule::OptionalMemberNull)
 }

@@ -4,9 +4,9 @@ mod ping;
 mod stateless;
 mod versions;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<stateless::SelfDescription>,
     PerSession<handshake::Order>,
     PerRun<versions::Negotiation>,

@@ -4,12 +4,12 @@ mod connections;
 mod cursors;
 mod stopping;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 use crate::capture::record::PSEUDONYM_PREFIX;
-use crate::conversation::{Exchange, Id, ListKind, Message};
+use crate::state::{Exchange, Id, ListKind, Message};
 use crate::syntax::json::Value;
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerSession<caching::Caching>,
     PerRun<cursors::Cursors>,
     PerSession<stopping::Stopping>,

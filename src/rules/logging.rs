@@ -3,12 +3,12 @@ use std::time::Duration;
 
 use super::progress::Burst;
 use super::refusal::expect_invalid_params;
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Id, Message, Origin, Purpose, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Id, Message, Purpose, Table, WireLocation};
 use crate::syntax::json::Value;
 
 pub const LOG: &str = "notifications/message";
@@ -27,7 +27,7 @@ pub struct Logging {
     asked: bool,
     logs: Burst,
     /// The level that the server last agreed to, and its answer. `None` while another is asked for.
-    floor: Option<(usize, Origin)>,
+    floor: Option<(usize, WireLocation)>,
 }
 
 impl Check for Logging {
@@ -43,7 +43,7 @@ impl Check for Logging {
     }
 
     fn notification(&mut self, log: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if log.method() != LOG || log.origin.from != Side::Server {
+        if log.method() != LOG || log.location.from != Side::Server {
             return;
         }
         if let Some(duty) = cx.stateless_duty(log) {
@@ -54,7 +54,7 @@ impl Check for Logging {
         let is_replay =
             cx.exchange.is_some_and(|exchange| exchange.request_head().get(header::LAST_EVENT_ID).is_some());
         if !is_replay && !cx.session.shared && cx.now.is_some() {
-            let overflows = self.logs.count(&log.origin, Duration::from_secs(1)) == MOST_PER_SECOND + 1;
+            let overflows = self.logs.count(&log.location, Duration::from_secs(1)) == MOST_PER_SECOND + 1;
             out.report_if(overflows, Rule::LogFlood, log, || {
                 format!("the server sent more than {MOST_PER_SECOND} log messages in a second")
             });
@@ -68,7 +68,7 @@ impl Check for Logging {
         self.listening.remove(&call.id);
         if response.method() == SET_LEVEL {
             let level = call.request.param("level").filter(|_| response.result().is_some());
-            self.floor = level.and_then(rank).map(|rank| (rank, response.origin));
+            self.floor = level.and_then(rank).map(|rank| (rank, response.location));
         }
         unknown_level(&call.request, response, cx, out);
         if let Some(declared) = response.result().filter(|_| response.method() == "server/discover") {
@@ -85,13 +85,13 @@ impl Check for Logging {
 
 impl Logging {
     fn below_level(&self, log: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-        let (floor, asked) = if log.origin.revisions.is_stateless() {
+        let (floor, asked) = if log.location.revisions.is_stateless() {
             let request = cx.exchange?.sole_request()?;
-            (rank(request.meta(meta::LOG_LEVEL)?)?, request.origin)
+            (rank(request.meta(meta::LOG_LEVEL)?)?, request.location)
         } else {
             // On another stream, the log may be older than the answer.
-            let begun = cx.exchange.map_or(log.origin, |exchange| exchange.request.0);
-            let is_in_force = |(_, set): &(usize, Origin)| {
+            let begun = cx.exchange.map_or(log.location, |exchange| exchange.request.0);
+            let is_in_force = |(_, set): &(usize, WireLocation)| {
                 set.precedes(&begun) && !cx.session.shared && !cx.session.missed_since(Side::Client, set)
             };
             self.floor
@@ -152,7 +152,7 @@ impl Logging {
 }
 
 fn unknown_level(request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    let (level, if_served) = if request.origin.revisions.is_stateless() {
+    let (level, if_served) = if request.location.revisions.is_stateless() {
         let level = request.meta(meta::LOG_LEVEL).filter(|_| cx.stateless_duty(response).is_some())?;
         // A server without logging may ignore the key.
         let logs = cx.capabilities(Side::Server, response).is_none_or(|declared| declared.get("logging").is_some());

@@ -6,7 +6,7 @@ mod definitions;
 mod findings;
 mod house;
 mod refusal;
-mod roster;
+mod registry;
 
 mod authorization;
 mod cancellation;
@@ -41,14 +41,14 @@ mod tools;
 
 pub use ahead::work_ahead;
 pub use check::Check;
-pub use findings::{Breach, Findings};
+pub use findings::{Findings, Violation};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
-pub use roster::Caller;
-use roster::{Roster, roster};
+pub use registry::Caller;
+use registry::{Registry, registry};
 pub use security::{gives_away, looks_secret};
 
 /// In the order they run, so that a later check can read the `faults` that an earlier one found.
-type Areas = roster![
+type Areas = registry![
     jsonrpc::Checks,
     stdio::Checks,
     http::Checks,
@@ -82,10 +82,10 @@ type Areas = roster![
 
 /// The checks that a whole run shares.
 #[derive(Default)]
-pub struct RunChecks(Box<<Areas as Roster>::OfRun>);
+pub struct RunChecks(Box<<Areas as Registry>::OfRun>);
 
 #[derive(Default)]
-pub struct SessionChecks(<Areas as Roster>::OfSession);
+pub struct SessionChecks(<Areas as Registry>::OfSession);
 
 impl RunChecks {
     /// Hands `caller` these and the session's, in order.

@@ -6,15 +6,13 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{
-    BodyState, Call, Context, Exchange, Id, ListKind, Message, Origin, Purpose, RawFrame, Table,
-};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::Rule;
+use crate::state::{BodyState, Call, Context, Exchange, Id, ListKind, Message, Purpose, RawFrame, Table, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::syntax::text::quote;
@@ -22,7 +20,7 @@ use crate::syntax::text::quote;
 const STORM_RECONNECTS: usize = 10;
 const STORM_WINDOW: Duration = Duration::from_secs(15);
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<Silence>,
     PerSession<HungCalls>,
     PerSession<Reconnects>,
@@ -49,12 +47,12 @@ impl Check for Silence {
             // Such a source leaves out comments, which is what heartbeats are.
             self.heard.remove(&exchange.number);
         } else if let Some((last, untimed)) = self.heard.get_mut(&exchange.number) {
-            if frame.origin.approximate {
+            if frame.location.approximate {
                 *untimed = untimed.saturating_add(1);
             } else {
                 stream_silent(
                     exchange,
-                    frame.origin.at.saturating_sub(std::mem::replace(last, frame.origin.at)),
+                    frame.location.at.saturating_sub(std::mem::replace(last, frame.location.at)),
                     cx,
                     out,
                 );
@@ -62,10 +60,10 @@ impl Check for Silence {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         // However untimed events were spread, one of the pauses was at least the mean.
         if let Some((last, untimed)) = self.heard.remove(&exchange.number) {
-            stream_silent(exchange, origin.at.saturating_sub(last) / untimed.saturating_add(1), cx, out);
+            stream_silent(exchange, location.at.saturating_sub(last) / untimed.saturating_add(1), cx, out);
         }
     }
 }
@@ -89,14 +87,14 @@ pub struct HungCalls {
 
 impl Check for HungCalls {
     fn notification(&mut self, update: &Rc<Message>, _: &Context, _: &mut Findings) {
-        if let Some(token) = update.param("progressToken").filter(|_| update.origin.from == Side::Server) {
-            self.progress.insert(Id::of(token), update.origin.at);
+        if let Some(token) = update.param("progressToken").filter(|_| update.location.from == Side::Server) {
+            self.progress.insert(Id::of(token), update.location.at);
         }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if call.sender() == Side::Server && call.request.method() != "ping" {
-            self.client_answered = response.origin.at;
+            self.client_answered = response.location.at;
         } else if cx.now.is_some() {
             out.exercised(Rule::CallHung, response);
         }
@@ -108,7 +106,7 @@ impl Check for HungCalls {
         else {
             return;
         };
-        let mut overdue = cx.session.calls.open().take_while(|call| call.request.origin.at <= since).peekable();
+        let mut overdue = cx.session.calls.open().take_while(|call| call.request.location.at <= since).peekable();
         let is_servers = |call: &Rc<Call>| {
             call.sender() == Side::Server && call.request.method() != "ping" && call.cancelled.get().is_none()
         };
@@ -134,7 +132,7 @@ fn expects_prompt_answer(call: &Call, cx: &Context) -> bool {
         && !matches!(call.request.method(), "subscriptions/listen" | "tasks/result" | "server/discover")
         && call.cancelled.get().is_none()
         && call.disconnected.get().is_none()
-        && !cx.session.missed_since(Side::Server, &call.request.origin)
+        && !cx.session.missed_since(Side::Server, &call.request.location)
 }
 
 #[derive(Default)]
@@ -144,7 +142,7 @@ pub struct Reconnects {
 }
 
 impl Check for Reconnects {
-    fn http_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         let is_listening = exchange.purpose == Purpose::Get
             || exchange.sole_request().is_some_and(|request| request.method() == "subscriptions/listen");
         let is_poll = exchange.succeeded() && exchange.request_head().get(header::LAST_EVENT_ID).is_some();
@@ -153,8 +151,8 @@ impl Check for Reconnects {
         if !is_listening || is_poll || is_leaving || cx.now.is_none() {
             return;
         }
-        self.ends.retain(|earlier| origin.at <= *earlier + STORM_WINDOW);
-        self.ends.push_back(origin.at);
+        self.ends.retain(|earlier| location.at <= *earlier + STORM_WINDOW);
+        self.ends.push_back(location.at);
         let is_storm = self.ends.len() >= STORM_RECONNECTS;
         out.report_if(is_storm, Rule::ReconnectStorm, exchange.request_head(), || {
             format!(

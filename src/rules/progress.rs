@@ -1,14 +1,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::{Check, Findings};
-use crate::conversation::{
-    Call, Context, Evidence, Exchange, Id, Locate, Message, Origin, Purpose, Table, Transport, created_task,
-};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
+use crate::state::{
+    Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, Transport, WireLocation, created_task,
+};
 use crate::syntax::json::{Kind, Value};
 
 /// More than any screen can show.
@@ -25,9 +25,9 @@ pub struct Burst {
 
 impl Burst {
     /// How many the current window holds, with this one.
-    pub fn count(&mut self, origin: &Origin, window: Duration) -> u32 {
-        if self.count == 0 || origin.approximate || origin.at.saturating_sub(self.began) > window {
-            *self = Burst { began: origin.at, count: 0 };
+    pub fn count(&mut self, location: &WireLocation, window: Duration) -> u32 {
+        if self.count == 0 || location.approximate || location.at.saturating_sub(self.began) > window {
+            *self = Burst { began: location.at, count: 0 };
         }
         self.count = self.count.saturating_add(1);
         self.count
@@ -49,25 +49,25 @@ struct Token {
     /// An earlier request that still held it, which makes its updates impossible to attribute.
     rival: Option<(Id, Evidence)>,
     latest: Option<(f64, Evidence)>,
-    response: Option<Origin>,
+    response: Option<WireLocation>,
     burst: Burst,
 }
 
-fn key(reporter: Side, origin: &Origin, token: Value, cx: &Context) -> Key {
-    (reporter, origin.exchange.filter(|_| cx.session.shared), Id::of(token))
+fn key(reporter: Side, location: &WireLocation, token: Value, cx: &Context) -> Key {
+    (reporter, location.exchange.filter(|_| cx.session.shared), Id::of(token))
 }
 
 impl Check for Progress {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let (Some(token), Some(id)) = (request.meta(meta::PROGRESS_TOKEN), &request.id) else { return };
-        let (from, place) = (request.origin.from, request.at(token).evidence());
-        let key = key(from.peer(), &request.origin, token, cx);
+        let (from, place) = (request.location.from, request.at(token).evidence());
+        let key = key(from.peer(), &request.location, token, cx);
         let is_running = |(holder, supplied): &(Id, Evidence)| {
             let mut calls = cx.session.calls.open_with_id(from, holder);
             holder != id
-                && !cx.session.missed_since(from.peer(), &supplied.origin)
+                && !cx.session.missed_since(from.peer(), &supplied.location)
                 && calls.any(|call| {
-                    call.request.origin.sequence == supplied.origin.sequence
+                    call.request.location.sequence == supplied.location.sequence
                         && call.cancelled.get().is_none()
                         && call.disconnected.get().is_none()
                 })
@@ -94,14 +94,15 @@ impl Check for Progress {
             return;
         };
         let forgot = self.tokens.forgot();
-        let state = self.tokens.get_or_insert_with(key(update.origin.from, &update.origin, token, cx), Token::default);
+        let state =
+            self.tokens.get_or_insert_with(key(update.location.from, &update.location, token, cx), Token::default);
         if progress_token_unknown(update, token, state.request.is_some(), forgot, cx, out) || state.rival.is_some() {
             return;
         }
         state.progress_after_response(update, cx, out);
         state.progress_not_increasing(update, cx, out);
         if cx.now.is_some() {
-            let count = state.burst.count(&update.origin, Duration::from_secs(1));
+            let count = state.burst.count(&update.location, Duration::from_secs(1));
             out.report_if(count == MOST_UPDATES_A_SECOND + 1, Rule::ProgressFlood, update, || {
                 format!("one request got more than {MOST_UPDATES_A_SECOND} progress updates within a second")
             });
@@ -110,18 +111,18 @@ impl Check for Progress {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some(token) = call.request.meta(meta::PROGRESS_TOKEN) else { return };
-        let Some(state) = self.tokens.get_mut(&key(response.origin.from, &call.request.origin, token, cx)) else {
+        let Some(state) = self.tokens.get_mut(&key(response.location.from, &call.request.location, token, cx)) else {
             return;
         };
         let Some((holder, supplied)) = &state.request else { return };
         if *holder == call.id {
             // A task keeps its token, and progress may cross a cancellation.
             let is_over = created_task(response).is_none() && call.cancelled.get().is_none();
-            state.response = is_over.then_some(response.origin);
+            state.response = is_over.then_some(response.location);
         } else if let Some((_, earlier)) = state.rival.as_ref().filter(|(rival, _)| *rival == call.id)
             && cx.session.transport != Transport::Stdio
             && !cx.is_refused()
-            && supplied.origin.precedes(&response.origin)
+            && supplied.location.precedes(&response.location)
         {
             progress_token_reused(supplied, earlier, out);
         }
@@ -132,8 +133,8 @@ impl Token {
     fn progress_after_response(&self, update: &Message, cx: &Context, out: &mut Findings) {
         let Some((id, supplied)) = &self.request else { return };
         // Order holds only within one stream.
-        let response = self.response.filter(|response| response.exchange == update.origin.exchange);
-        match response.filter(|_| !cx.session.missed_since(update.origin.from.peer(), &supplied.origin)) {
+        let response = self.response.filter(|response| response.exchange == update.location.exchange);
+        match response.filter(|_| !cx.session.missed_since(update.location.from.peer(), &supplied.location)) {
             Some(response) => {
                 out.report(
                     Rule::ProgressAfterResponse,
@@ -150,8 +151,8 @@ impl Token {
         let progress = update.param("progress")?;
         let (value, place) = (progress.as_f64()?, update.at(progress));
         let (before, earlier) = self.latest.replace((value, place.evidence()))?;
-        let may_be_reused = cx.session.missed_since(update.origin.from.peer(), &earlier.origin);
-        if earlier.origin.exchange == update.origin.exchange && self.response.is_none() && !may_be_reused {
+        let may_be_reused = cx.session.missed_since(update.location.from.peer(), &earlier.location);
+        if earlier.location.exchange == update.location.exchange && self.response.is_none() && !may_be_reused {
             out.report_if(value <= before, Rule::ProgressNotIncreasing, place, || {
                 format!("progress went from {before} to {value}")
             })
@@ -162,7 +163,7 @@ impl Token {
 }
 
 fn progress_token_reused(place: &Evidence, earlier: &Evidence, out: &mut Findings) {
-    let text = format!("the {} used the progress token of a request that is still running", place.origin.from);
+    let text = format!("the {} used the progress token of a request that is still running", place.location.from);
     out.report(Rule::ProgressTokenReused, place, text).related(earlier, "the earlier request");
 }
 
@@ -175,7 +176,7 @@ fn progress_token_unknown(
     cx: &Context,
     out: &mut Findings,
 ) -> bool {
-    let from = update.origin.from;
+    let from = update.location.from;
     let knows_tokens = match cx.exchange {
         // Among several clients, only the requests of this POST are known to be this one's.
         Some(post) if cx.session.shared => {
@@ -187,7 +188,9 @@ fn progress_token_unknown(
                     || !is_about_tasks(post, cx)
                         && !post.calls.iter().chain(cx.session.calls.open().rev().take(256)).any(holds))
         }
-        _ => cx.session.heard_all_from(from.peer()) && !forgot && (from == Side::Server || !update.origin.approximate),
+        _ => {
+            cx.session.heard_all_from(from.peer()) && !forgot && (from == Side::Server || !update.location.approximate)
+        }
     };
     if knows_tokens {
         out.report_if(!supplied, Rule::ProgressTokenUnknown, update.at(token), || {

@@ -1,10 +1,10 @@
 use std::rc::Rc;
 
 use super::refusal::{expect_invalid_params, says_missing};
-use super::roster::PerRun;
+use super::registry::PerRun;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, ListKind, Message};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, ListKind, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -39,7 +39,7 @@ pub(super) fn unknown_prompt(
 ) -> Option<()> {
     let text = name.as_str()?;
     let is_unlisted =
-        cx.session.catalog.whole_at(ListKind::Prompts, &request.origin).is_some_and(|all| all.lacks(text));
+        cx.session.catalog.whole_at(ListKind::Prompts, &request.location).is_some_and(|all| all.lacks(text));
     if is_unlisted || response.error().is_some() && says_missing(response, "prompt") {
         let described = format!("`{}` for the unknown prompt {}", request.method(), quote(text));
         // A prompt that returns something exists, listed or not.
@@ -54,7 +54,7 @@ pub(super) fn unknown_prompt(
 
 fn missing_argument(request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let (prompts, name) = (cx.session.catalog.listing(ListKind::Prompts), request.target()?);
-    let is_in_force = prompts.was_asked_before(&request.origin) && !prompts.may_be_stale(&request.origin);
+    let is_in_force = prompts.was_asked_before(&request.location) && !prompts.may_be_stale(&request.location);
     let prompt = &prompts.get(name).filter(|_| is_in_force && !cx.session.took_input_for(request))?.definition;
     let given = request.param("arguments");
     let declared = prompt.value().get("arguments")?.items().take(MAX_ARGUMENTS);

@@ -1,9 +1,9 @@
 //! For rules about how a server answers params that it should refuse with -32602.
 
 use super::Findings;
-use crate::conversation::{Context, Exchange, Locate, Message};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Context, Exchange, Locate, Message};
 
 /// The code of an error that may be a verdict on the request's params, rather than on its
 /// envelope, its credentials or the server's load.
@@ -27,7 +27,7 @@ pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
 
 /// Whether an error comes from authorization, a rate limit or a lost session, before any handler ran.
 pub fn is_turned_away(response: &Message, cx: &Context) -> bool {
-    let is_session_lost = cx.status() == Some(404) && response.origin.revisions.is_handshake();
+    let is_session_lost = cx.status() == Some(404) && response.location.revisions.is_handshake();
     let text = error_text(response);
     response.error().is_some()
         && (is_session_lost

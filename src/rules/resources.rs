@@ -4,13 +4,13 @@ use percent_encoding::percent_decode_str;
 use url::{ParseError, Url};
 
 use super::refusal::{says_missing, verdict_code};
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::security::withheld;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Id, ListKind, Message, Table};
 use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -65,7 +65,7 @@ impl Resources {
 
     /// A resource that exists may be empty, so this is certain only when the listings rule it out.
     fn empty_contents(&self, response: &Message, request: &Message, uri: &str, cx: &Context, out: &mut Findings) {
-        let whole = |kind| cx.session.catalog.whole_at(kind, &request.origin);
+        let whole = |kind| cx.session.catalog.whole_at(kind, &request.location);
         let may_expand_to_it = |template: &str| uri.starts_with(template.split('{').next().unwrap_or_default());
         let fits_no_template = whole(ListKind::Templates).is_some_and(|templates| {
             !templates.entries().filter_map(|(_, entry)| entry.value().get_str("uriTemplate")).any(may_expand_to_it)
@@ -85,7 +85,7 @@ impl Resources {
 
 fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut Findings) {
     let Some(code) = verdict_code(response, cx).filter(|_| says_missing(response, "resource")) else { return };
-    let (expected, level) = match (response.origin.revisions.is_stateless(), code) {
+    let (expected, level) = match (response.location.revisions.is_stateless(), code) {
         // A retired code is a mistake of its own.
         (true, code::RESOURCE_NOT_FOUND) => return,
         (true, _) => (code::INVALID_PARAMS, cx.stateless_duty(response).unwrap_or(Level::Advice)),

@@ -7,11 +7,11 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::{Check, Findings};
-use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Origin, Transport};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Transport, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -41,24 +41,24 @@ fn uris(answer: Value<'_>) -> impl Iterator<Item = (Value<'_>, &str)> {
 
 struct Listing {
     digest: u64,
-    asked: Origin,
+    asked: WireLocation,
     place: Evidence,
 }
 
 #[derive(Default)]
 pub struct Changes {
     latest: Option<Listing>,
-    announced: Option<Origin>,
+    announced: Option<WireLocation>,
     /// A listing that differs from the one before it, and that one.
     unannounced: Option<(Evidence, Evidence)>,
 }
 
 impl Check for Changes {
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notification.origin.from != Side::Client || notification.method() != "notifications/roots/list_changed" {
+        if notification.location.from != Side::Client || notification.method() != "notifications/roots/list_changed" {
             return;
         }
-        (self.announced, self.unannounced) = (Some(notification.origin), None);
+        (self.announced, self.unannounced) = (Some(notification.location), None);
         if let Some(is_declared) = announces_changes(notification, cx) {
             out.report_if(
                 !is_declared,
@@ -71,12 +71,12 @@ impl Check for Changes {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if call.sender() == Side::Server && response.method() == "roots/list" {
-            self.note_listing(response, call.request.origin, cx, out);
+            self.note_listing(response, call.request.location, cx, out);
         }
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        let is_overdue = |(place, _): &(Evidence, _)| cx.now.is_some_and(|now| now > place.origin.at + GRACE);
+        let is_overdue = |(place, _): &(Evidence, _)| cx.now.is_some_and(|now| now > place.location.at + GRACE);
         if self.unannounced.as_ref().is_some_and(is_overdue) {
             self.changed_silently(Level::Must, cx, out);
         }
@@ -90,7 +90,13 @@ impl Check for Changes {
 }
 
 impl Changes {
-    fn note_listing(&mut self, response: &Message, asked: Origin, cx: &Context, out: &mut Findings) -> Option<()> {
+    fn note_listing(
+        &mut self,
+        response: &Message,
+        asked: WireLocation,
+        cx: &Context,
+        out: &mut Findings,
+    ) -> Option<()> {
         let result = response.result().filter(|result| result.get("roots").is_some_and(Value::is_array))?;
         let distinct: BTreeSet<u64> = uris(result).map(|(_, uri)| Id::digest(uri)).collect();
         let digest = distinct.into_iter().fold(0, u64::wrapping_add);
@@ -110,7 +116,7 @@ impl Changes {
 
     fn changed_silently(&mut self, level: Level, cx: &Context, out: &mut Findings) {
         if let Some((place, earlier)) = self.unannounced.take()
-            && !cx.session.missed_since(Side::Client, &place.origin)
+            && !cx.session.missed_since(Side::Client, &place.location)
         {
             out.report(Rule::RootsChangedSilently, place, "the roots changed without notifications/roots/list_changed")
                 .related(earlier, "the roots before")

@@ -5,10 +5,10 @@ mod history;
 use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind};
-use super::roster::PerSession;
+use super::registry::PerSession;
 use super::{Check, Findings};
-use crate::conversation::{Context, Evidence, Id, Locate, Message, Table};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Context, Evidence, Id, Locate, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use history::blocks_of_type;

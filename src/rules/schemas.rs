@@ -3,12 +3,12 @@ use std::rc::Rc;
 use url::Url;
 
 use super::definitions::{Settled, listed, name_of};
-use super::roster::PerRun;
+use super::registry::PerRun;
 use super::{Check, Findings};
-use crate::conversation::{Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::json_schema::{Dialect, Fault, Reference, Verdict, check_schema, references};
 use crate::rulebook::Rule;
+use crate::state::{Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -27,7 +27,7 @@ pub struct Schemas {
 
 impl Check for Schemas {
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
-        if message.origin.from != Side::Server {
+        if message.location.from != Side::Server {
             return;
         }
         if let Some(tools) = listed(message, ListKind::Tools) {
@@ -43,16 +43,16 @@ impl Check for Schemas {
         let url = exchange.url.clone().filter(|_| exchange.http_method() == "GET");
         let Some(reference) = url.and_then(|url| self.remote.get(&document_of(url))) else { return };
         let head = exchange.request_head();
-        if reference.origin.sequence < head.origin().sequence {
+        if reference.location.sequence < head.location().sequence {
             let message = "the client fetched the URL that a `$ref` in the server's schema points to";
-            out.report(Rule::SchemaRefFetched, head.under(reference.origin.revisions), message)
+            out.report(Rule::SchemaRefFetched, head.under(reference.location.revisions), message)
                 .related(reference, "the reference");
         }
     }
 
     fn finish(&mut self, _: &Context, out: &mut Findings) {
         // Only a capture of HTTP could have shown the fetch.
-        if let Some((_, reference)) = self.remote.iter().next().filter(|(_, seen)| seen.origin.exchange.is_some()) {
+        if let Some((_, reference)) = self.remote.iter().next().filter(|(_, seen)| seen.location.exchange.is_some()) {
             out.exercised(Rule::SchemaRefFetched, reference);
         }
     }
@@ -60,7 +60,7 @@ impl Check for Schemas {
 
 impl Schemas {
     fn judge_tools(&mut self, tools: Value, message: &Message, out: &mut Findings) {
-        self.settled.judge_each(tools, message.origin.revisions, out, |tool, out| {
+        self.settled.judge_each(tools, message.location.revisions, out, |tool, out| {
             for member in ["inputSchema", "outputSchema"] {
                 if let Some(schema) = tool.get(member).filter(|schema| schema.is_object()) {
                     let sent = Sent { schema, member, owner: format!("tool {}", name_of(tool)), message };
@@ -118,7 +118,7 @@ impl Sent<'_> {
     }
 
     fn invalid(&self, out: &mut Findings) {
-        let revisions = self.message.origin.revisions;
+        let revisions = self.message.location.revisions;
         match check_schema(self.schema, revisions) {
             Verdict::Valid => out.exercised(Rule::SchemaInvalid, self.message),
             Verdict::Invalid(fault) if !self.is_fault_of_shape(&fault) => {
@@ -134,7 +134,7 @@ impl Sent<'_> {
     /// The message's own shape fixes these parts of a schema, and its rules report them.
     fn is_fault_of_shape(&self, fault: &Fault) -> bool {
         let mut steps = fault.pointer.split('/').skip(1);
-        let is_handshake = self.message.origin.revisions.is_handshake();
+        let is_handshake = self.message.location.revisions.is_handshake();
         match (self.member, steps.next(), steps.count()) {
             ("requestedSchema", ..) => ["type", "enum", "anyOf"].contains(&fault.keyword.as_str()),
             (member, Some("type"), _) => is_handshake || member == "inputSchema",
@@ -146,7 +146,7 @@ impl Sent<'_> {
     fn unusual_dialect(&self, out: &mut Findings) -> Option<()> {
         let declared = self.schema.get("$schema")?;
         let uri = declared.as_str()?;
-        let dialect = Dialect::candidates(self.schema, self.message.origin.revisions);
+        let dialect = Dialect::candidates(self.schema, self.message.location.revisions);
         let is_usual = matches!(dialect, [Dialect::Draft2020 | Dialect::Draft7]);
         out.report_if(!is_usual, Rule::SchemaDialectUnusual, self.message.at(declared), || {
             format!("the schema of {} is written in {}, which no client has to support", self.owner, quote(uri))

@@ -5,14 +5,14 @@ mod metadata;
 mod patterns;
 
 use super::ahead;
-use super::roster::{PerRun, roster};
+use super::registry::{PerRun, registry};
 use crate::capture::redact;
-use crate::conversation::{Evidence, Excerpt, Locate, Message};
 use crate::rulebook::Rule;
+use crate::state::{Evidence, Excerpt, Locate, Message};
 use crate::syntax::json::Value;
 
 pub type Checks =
-    roster![PerRun<leaks::Leaks>, PerRun<metadata::Metadata>, PerRun<markers::Markers>, PerRun<exposure::Exposure>,];
+    registry![PerRun<leaks::Leaks>, PerRun<metadata::Metadata>, PerRun<markers::Markers>, PerRun<exposure::Exposure>,];
 
 /// Points at `value` without showing any of the message.
 pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {

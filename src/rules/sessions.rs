@@ -4,6 +4,6 @@ mod echo;
 mod expiry;
 mod issue;
 
-use super::roster::{PerRun, roster};
+use super::registry::{PerRun, registry};
 
-pub type Checks = roster![PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];
+pub type Checks = registry![PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];

@@ -7,19 +7,19 @@ mod values;
 
 use std::rc::Rc;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::PSEUDONYM_PREFIX;
-use crate::conversation::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
 use crate::protocol::methods::Method;
-use crate::protocol::shapes::{self, Fault, Footing, Mistake, Shape, Walk};
+use crate::protocol::shapes::{self, Confidence, Fault, Mistake, Shape, Walk};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
 use crate::syntax::json::{Document, Value};
 use questions::Questions;
 
 pub type Checks =
-    roster![PerRun<duplicates::Duplicates>, PerSession<Shapes>, PerRun<values::Values>, PerRun<icons::Icons>,];
+    registry![PerRun<duplicates::Duplicates>, PerSession<Shapes>, PerRun<values::Values>, PerRun<icons::Icons>,];
 
 /// Whether a message's params, result or error data has the wrong structure. A string with a bad
 /// format does not count.
@@ -80,17 +80,17 @@ impl Check for Shapes {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         let defined = response.error_code().and_then(shapes::error_with);
         if let Some((error, (shape, revisions))) = response.error().zip(defined)
-            && response.origin.from == Side::Server
-            && response.origin.revisions.within(revisions)
+            && response.location.from == Side::Server
+            && response.location.revisions.within(revisions)
         {
-            self.walk(response, error, shape, response.origin.revisions, cx, out);
+            self.walk(response, error, shape, response.location.revisions, cx, out);
         }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some(result) = response.result() else { return };
         // A server of the handshake era may answer a stateless request in its own way.
-        let (sent, duty) = (response.origin.revisions, cx.stateless_duty(response));
+        let (sent, duty) = (response.location.revisions, cx.stateless_duty(response));
         let possible = if sent.is_stateless() && duty != Some(Level::Must) { Revisions::ALL } else { sent };
         let (method, revisions) = standard_method(&call.request, possible);
         if revisions.is_stateless() && duty.is_none() && sent.is_stateless() {
@@ -100,7 +100,7 @@ impl Check for Shapes {
             let shape = shapes::result_of(method, call.request.params(), result, revisions);
             if ListKind::listed_by(method).is_none() {
                 self.walk(response, result, shape, revisions, cx, out);
-            } else if self.was_sound(result, shape, revisions) || self.walk(response, result, shape, revisions, cx, out)
+            } else if self.was_valid(result, shape, revisions) || self.walk(response, result, shape, revisions, cx, out)
             {
                 self.sound_page = Some((Rc::clone(response), shape, revisions));
             }
@@ -111,7 +111,7 @@ impl Check for Shapes {
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let is_direct = message.request.as_deref().is_some_and(|answered| std::ptr::eq(answered, request));
         if !is_direct {
-            let (method, revisions) = standard_method(request, message.origin.revisions);
+            let (method, revisions) = standard_method(request, message.location.revisions);
             self.walk(message, result, shapes::delivered_by(method), revisions, cx, out);
         }
     }
@@ -119,7 +119,7 @@ impl Check for Shapes {
 
 impl Shapes {
     fn params(&mut self, message: &Message, cx: &Context, out: &mut Findings) {
-        let (method, revisions) = standard_method(message, message.origin.revisions);
+        let (method, revisions) = standard_method(message, message.location.revisions);
         let shape = shapes::params_of(method, message.kind == MessageKind::Request);
         match message.params() {
             Some(params) => _ = self.walk(message, params, shape, revisions, cx, out),
@@ -127,7 +127,7 @@ impl Shapes {
         }
     }
 
-    fn was_sound(&self, page: Value, shape: &Shape, revisions: Revisions) -> bool {
+    fn was_valid(&self, page: Value, shape: &Shape, revisions: Revisions) -> bool {
         self.sound_page.as_ref().is_some_and(|(earlier, its_shape, its_revisions)| {
             std::ptr::eq(*its_shape, shape)
                 && *its_revisions == revisions
@@ -149,13 +149,13 @@ impl Shapes {
             return false;
         }
         let round = self.questions.answered_by(message, cx.session);
-        let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.origin);
-        let mut is_sound = true;
+        let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.location);
+        let mut is_valid = true;
         let mut report = |fault: Fault| {
-            is_sound = false;
+            is_valid = false;
             if !is_redacted(&fault)
                 && !is_reported(&fault, message)
-                && !is_echo(&fault, message.origin.from, &mut self.coined)
+                && !is_echo(&fault, message.location.from, &mut self.coined)
             {
                 report(fault, message, out);
             }
@@ -166,7 +166,7 @@ impl Shapes {
         for (_, rule) in STRUCTURE.iter().chain(DETAILS).filter(|(mistake, _)| judged.contains(*mistake)) {
             out.exercised(*rule, message.under(revisions));
         }
-        is_sound
+        is_valid
     }
 }
 
@@ -174,7 +174,7 @@ impl Shapes {
 /// none, another rule objects, and the method counts as unknown here.
 fn standard_method(message: &Message, possible: Revisions) -> (&'static str, Revisions) {
     Method::named(message.method())
-        .map(|method| (method.name, method.sent_by(message.origin.from).and(possible)))
+        .map(|method| (method.name, method.sent_by(message.location.from).and(possible)))
         .filter(|(_, revisions)| *revisions != Revisions::NONE)
         .unwrap_or(("", possible))
 }
@@ -202,12 +202,12 @@ fn report(fault: Fault, message: &Message, out: &mut Findings) {
         return;
     };
     let is_prompt = || message.method() == "prompts/get" && message.result_type() == Some("complete");
-    let level = match fault.footing {
+    let level = match fault.confidence {
         // Only of a prompt's content does the specification demand a valid one.
         _ if fault.mistake == Mistake::MimeType && !is_prompt() => Level::Advice,
-        Footing::Firm => Level::Must,
-        Footing::Doubtful => Level::Should,
-        Footing::Informal => Level::Advice,
+        Confidence::Firm => Level::Must,
+        Confidence::Doubtful => Level::Should,
+        Confidence::Informal => Level::Advice,
     };
     let topic = if level == Level::Must { fault.topic } else { format!("{} ({level})", fault.topic) };
     out.report(*rule, message.at(fault.at).under(fault.revisions), fault.message).topic(topic).at_most(level);

@@ -2,12 +2,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::jsonrpc::attempts_json_rpc;
-use super::roster::{PerSession, roster};
+use super::registry::{PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason, FrameKind};
-use crate::conversation::{Context, Locate, Message, MessageKind, Origin, RawFrame, Transport, Unreadable};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Context, Locate, Message, MessageKind, RawFrame, Transport, Unreadable, WireLocation};
 use crate::syntax::json::{Document, Problem};
 use crate::syntax::text::quote;
 
@@ -16,7 +16,7 @@ const SIGTERM: i32 = 15;
 const GRACE: Duration = Duration::from_millis(1900);
 const LINGERING: Duration = Duration::from_secs(10);
 
-pub type Checks = roster![PerSession<Framing>, PerSession<Shutdown>];
+pub type Checks = registry![PerSession<Framing>, PerSession<Shutdown>];
 
 #[derive(Default)]
 pub struct Framing {
@@ -35,7 +35,7 @@ impl Check for Framing {
     }
 
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, out: &mut Findings) {
-        let (line, from) = (text.frame.text.trim(), text.frame.origin.from);
+        let (line, from) = (text.frame.text.trim(), text.frame.location.from);
         let broken_off = self.broken_off(from);
         let Some(problem) = text.problem.filter(|_| cx.session.transport == Transport::Stdio && !*broken_off) else {
             return;
@@ -80,7 +80,7 @@ impl Check for Framing {
             }
             _ => false,
         };
-        let broken_off = self.broken_off(message.origin.from);
+        let broken_off = self.broken_off(message.location.from);
         if !is_stray {
             *broken_off = false;
             out.exercised(Rule::StrayOutput, message);
@@ -102,7 +102,7 @@ fn pipe(writer: Side) -> &'static str {
 }
 
 fn stray_output(place: impl Locate, line: &str, out: &mut Findings) {
-    let from = place.origin().from;
+    let from = place.location().from;
     out.report(
         Rule::StrayOutput,
         place,
@@ -112,22 +112,22 @@ fn stray_output(place: impl Locate, line: &str, out: &mut Findings) {
 
 #[derive(Default)]
 pub struct Shutdown {
-    closed: Option<Origin>,
+    closed: Option<WireLocation>,
     /// A SIGTERM that came while stdin was open.
-    terminated: Option<Origin>,
+    terminated: Option<WireLocation>,
     /// The server has exited, or was found to linger.
     settled: bool,
 }
 
 impl Check for Shutdown {
-    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         match end.reason {
             EndReason::Closed if end.by == Some(Side::Client) => {
-                self.closed = Some(origin);
-                out.exercised(Rule::StdinNotClosed, origin);
+                self.closed = Some(location);
+                out.exercised(Rule::StdinNotClosed, location);
             }
             EndReason::Signalled => {
-                self.terminated = self.terminated.or(Some(origin).filter(|_| end.signal == Some(SIGTERM)));
+                self.terminated = self.terminated.or(Some(location).filter(|_| end.signal == Some(SIGTERM)));
                 self.exit_delayed(GRACE, cx, out);
             }
             EndReason::Exited => {

@@ -5,9 +5,9 @@ mod framing;
 mod placement;
 mod resumption;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<framing::Framing>,
     PerSession<placement::Placement>,
     PerSession<resumption::Resumption>,

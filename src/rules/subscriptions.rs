@@ -5,13 +5,13 @@ mod updates;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::roster::{PerSession, roster};
+use super::registry::{PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{BodyState, Call, Context, Id, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::names::meta::SUBSCRIPTION_ID;
 use crate::rulebook::{Level, Rule};
+use crate::state::{BodyState, Call, Context, Id, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -20,7 +20,7 @@ const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 const UPDATED: &str = "notifications/resources/updated";
 const CANCELLED: &str = "notifications/cancelled";
 
-pub type Checks = roster![PerSession<Subscriptions>, PerSession<updates::Updates>];
+pub type Checks = registry![PerSession<Subscriptions>, PerSession<updates::Updates>];
 
 #[derive(Default)]
 pub struct Subscriptions {
@@ -34,13 +34,13 @@ pub struct Subscriptions {
 impl Check for Subscriptions {
     fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
         if request.method() == LISTEN {
-            self.silent.insert(request.origin.sequence, ());
+            self.silent.insert(request.location.sequence, ());
             self.has_listened = true;
         }
     }
 
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notification.origin.from != Side::Server || !notification.origin.revisions.is_stateless() {
+        if notification.location.from != Side::Server || !notification.location.revisions.is_stateless() {
             return;
         }
         let Some(listen) = subscription_of(notification, cx) else { return self.outside(notification, cx, out) };
@@ -107,7 +107,7 @@ fn filter_member(method: &str) -> Option<&'static str> {
 
 impl Subscriptions {
     fn not_acknowledged(&mut self, message: &Message, listen: &Call, cx: &Context, out: &mut Findings) {
-        let asked = listen.request.origin;
+        let asked = listen.request.location;
         if self.silent.remove(&asked.sequence).is_some() && !cx.session.missed_since(Side::Server, &asked) {
             out.report_if(message.method() != ACKNOWLEDGED, Rule::SubscriptionNotAcknowledged, message, || {
                 format!("the first message of subscription {} is not {ACKNOWLEDGED}", listen.id)

@@ -13,9 +13,9 @@ mod tags;
 mod task;
 mod tracker;
 
-use super::roster::{PerRun, PerSession, roster};
+use super::registry::{PerRun, PerSession, registry};
 
-pub type Checks = roster![
+pub type Checks = registry![
     PerRun<negotiation::Negotiation>,
     PerRun<extension::Extension>,
     PerRun<tags::Tags>,

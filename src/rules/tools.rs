@@ -3,16 +3,20 @@ mod failures;
 mod names;
 mod results;
 
-use super::roster::{PerRun, roster};
+use super::registry::{PerRun, registry};
 use super::{Findings, ahead};
-use crate::conversation::{Context, Kept, ListKind, Listed, Locate, Message};
 use crate::protocol::Revisions;
 use crate::protocol::json_schema::{Dialect, Handle, Verdict, validate_as};
 use crate::rulebook::{Level, Rule, RuleInfo};
+use crate::state::{Context, Kept, ListKind, Listed, Locate, Message};
 use crate::syntax::json::{Kind, Value};
 
-pub type Checks =
-    roster![PerRun<names::Names>, PerRun<arguments::Arguments>, PerRun<results::Results>, PerRun<failures::Failures>,];
+pub type Checks = registry![
+    PerRun<names::Names>,
+    PerRun<arguments::Arguments>,
+    PerRun<results::Results>,
+    PerRun<failures::Failures>,
+];
 
 /// The listed schema that a call was made under.
 struct Contract<'a> {
@@ -38,13 +42,13 @@ impl<'a> Contract<'a> {
         pick: impl FnOnce(&'a Listed) -> (Option<Value<'a>>, &'a Handle),
     ) -> Option<Contract<'a>> {
         let listing = cx.session.catalog.listing(ListKind::Tools);
-        let tool = listing.get(call.target()?).filter(|_| listing.was_asked_before(&call.origin))?;
+        let tool = listing.get(call.target()?).filter(|_| listing.was_asked_before(&call.location))?;
         let (schema, handle) = pick(tool);
         Some(Contract {
             tool: &tool.definition,
             schema: schema.filter(|schema| schema.is_object())?,
             handle,
-            certainty: if listing.may_be_stale(&call.origin) { Level::Should } else { Level::Must },
+            certainty: if listing.may_be_stale(&call.location) { Level::Should } else { Level::Must },
         })
     }
 
@@ -59,12 +63,12 @@ impl<'a> Contract<'a> {
     /// For a value that the server let pass although it breaks the schema: reports it, and says
     /// so, if it would be valid in the other of the two common dialects.
     fn blame_dialect(&self, value: Value, what: &str, place: impl Locate, out: &mut Findings) -> bool {
-        let (own, other) = match Dialect::candidates(self.schema, place.origin().revisions) {
+        let (own, other) = match Dialect::candidates(self.schema, place.location().revisions) {
             [own @ Dialect::Draft2020] => (own, Dialect::Draft7),
             [own @ Dialect::Draft7] => (own, Dialect::Draft2020),
             _ => return false,
         };
-        let has_rule = <&RuleInfo>::from(Rule::SchemaDialectIgnored).level(place.origin().revisions).is_some();
+        let has_rule = <&RuleInfo>::from(Rule::SchemaDialectIgnored).level(place.location().revisions).is_some();
         let is_cause = has_rule && matches!(validate_as(other, self.schema, value), Verdict::Valid);
         out.report_if(is_cause, Rule::SchemaDialectIgnored, place, || {
             format!("{what}; that is valid in JSON Schema {}, but the schema is {}", other.name(), own.name())

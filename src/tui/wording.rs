@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::trace::{Kind, Phase, Row, Status};
 use crate::capture::record::{Action, ActionKind, End, EndReason, Frame, FrameKind, Gap, GapReason, Preamble};
-use crate::conversation::{Message, MessageKind};
 use crate::protocol::Side;
 use crate::report::words::counted;
+use crate::state::{Message, MessageKind};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 

@@ -14,7 +14,7 @@ use super::har::model::{self, Content, Pair, Text, Timings};
 use super::har::{Flow, Recorder, Timeline};
 use super::skipped::Skipped;
 use super::{Sink, not_recorded, rebuilt};
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::record::{Entry, Event, FrameKind, Position, Preamble, Record};
 use crate::protocol::Side;
 
@@ -104,12 +104,15 @@ struct Sequence {
 impl Sequence {
     /// Whether something is missing before this message of the client's.
     fn skips_to(&mut self, message: &str) -> bool {
-        let Some(cue) = Cue::all_of(message).pop().filter(|cue| cue.method.is_some()) else { return false };
-        let was_awaited = std::mem::replace(&mut self.awaits_initialized, cue.is("initialize"));
-        let id = cue.asks().and_then(|id| id.parse::<u64>().ok());
+        let Some(correlation) = Correlation::all_of(message).pop().filter(|correlation| correlation.method.is_some())
+        else {
+            return false;
+        };
+        let was_awaited = std::mem::replace(&mut self.awaits_initialized, correlation.is("initialize"));
+        let id = correlation.asks().and_then(|id| id.parse::<u64>().ok());
         let skips_id = id.zip(self.last_id).is_some_and(|(id, last)| id.saturating_sub(last) > 1);
         self.last_id = id.or(self.last_id);
-        skips_id || was_awaited && !cue.is("notifications/initialized") && !cue.is("initialize")
+        skips_id || was_awaited && !correlation.is("notifications/initialized") && !correlation.is("initialize")
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::skipped::Skipped;
 use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::lines::Lines;
 use crate::capture::record::{
     End, EndReason, Event, FrameKind, Header, HeadersKnown, Position, Preamble, Request, Response,
@@ -162,7 +162,7 @@ impl Log<'_> {
             self.end(index, EndReason::Unknown);
         }
         let (body, is_altered) = (sent.frame(Side::Client, FrameKind::Body), sent.is_altered());
-        let asked = Cue::all_of(sent.body()).first().and_then(Cue::asks).map(str::to_owned);
+        let asked = Correlation::all_of(sent.body()).first().and_then(Correlation::asks).map(str::to_owned);
         let recorded = [
             (header::METHOD, sent.mcp_method),
             (header::NAME, sent.mcp_name),
@@ -184,13 +184,13 @@ impl Log<'_> {
     }
 
     fn reply(&mut self, sent: &Envelope) {
-        let cue = Cue::all_of(sent.body()).into_iter().next().unwrap_or_default();
-        let answers = |open: &Open| open.asked.is_some() && open.asked.as_deref() == cue.answers();
+        let correlation = Correlation::all_of(sent.body()).into_iter().next().unwrap_or_default();
+        let answers = |open: &Open| open.asked.is_some() && open.asked.as_deref() == correlation.answers();
         // A response that HTTP+SSE or a resumed stream delivers is filed under its request.
         let is_own = |index: &usize| answers(&self.open[*index]) || !sent.conn_id.is_empty();
         let own = self.on_connection(sent).filter(is_own);
         let found = own.or_else(|| self.open.values().position(answers)).or_else(|| self.on_connection(sent));
-        let Some(index) = found.or_else(|| cue.method.is_some().then(|| self.begin_get(sent))) else {
+        let Some(index) = found.or_else(|| correlation.method.is_some().then(|| self.begin_get(sent))) else {
             return self.skip_reply(sent);
         };
         let Some((&number, open)) = self.open.get_index_mut(index) else { return };
@@ -232,7 +232,7 @@ impl Log<'_> {
             Position::Line(self.stamp.line),
             "a reply to a request that is not in the log or was already answered",
         );
-        if sent.is_altered() || !Cue::all_of(sent.body()).is_empty() {
+        if sent.is_altered() || !Correlation::all_of(sent.body()).is_empty() {
             self.emit(None, not_recorded(Some(Side::Server), 1));
         }
     }

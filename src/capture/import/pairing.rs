@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::skipped::Skipped;
 use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::record::{
     End, EndReason, Event, FrameKind, Header, HeadersKnown, Position, Request, Response, value_of,
 };
@@ -47,7 +47,7 @@ impl Head {
 struct Open {
     number: u64,
     /// Its requests that are not answered yet.
-    asked: Vec<Cue>,
+    asked: Vec<Correlation>,
     is_get: bool,
     /// Set once the response has begun.
     status: Option<u16>,
@@ -57,11 +57,15 @@ struct Open {
 }
 
 impl Open {
-    fn awaits(&self, cue: &Cue) -> bool {
-        self.asked.iter().any(|request| match cue.answers() {
+    fn awaits(&self, correlation: &Correlation) -> bool {
+        self.asked.iter().any(|request| match correlation.answers() {
             Some(id) => request.asks() == Some(id),
-            None if cue.subscription.is_some() => request.id == cue.subscription,
-            None => cue.is("notifications/progress") && cue.token.is_some() && request.token == cue.token,
+            None if correlation.subscription.is_some() => request.id == correlation.subscription,
+            None => {
+                correlation.is("notifications/progress")
+                    && correlation.token.is_some()
+                    && request.token == correlation.token
+            }
         })
     }
 
@@ -115,14 +119,14 @@ impl<'a> Pairing<'a> {
 
     pub fn client_message(&mut self, stamp: Stamp, text: String) {
         self.settle();
-        let cues = Cue::all_of(&text);
-        let method = cues.first().and_then(|cue| cue.method.as_deref());
+        let correlations = Correlation::all_of(&text);
+        let method = correlations.first().and_then(|correlation| correlation.method.as_deref());
         let heads = || self.requests.iter().map(|(_, head)| head);
         let named = heads().position(|head| method.is_some() && head.get(header::METHOD) == method);
         let index = named.or_else(|| heads().position(|head| head.get(header::CONTENT_TYPE).is_some()));
         let waiting = self.requests.remove(index.unwrap_or(self.requests.len().saturating_sub(1)));
         let (method, head) = waiting.unwrap_or((None, Head::unrecorded(stamp)));
-        let number = self.begin(method.as_deref().unwrap_or("POST"), head, cues);
+        let number = self.begin(method.as_deref().unwrap_or("POST"), head, correlations);
         self.emit(stamp, Some(number), rebuilt(Side::Client, FrameKind::Body, text.into_bytes()));
     }
 
@@ -134,11 +138,12 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn server_message(&mut self, stamp: Stamp, text: String) {
-        let cue = Cue::all_of(&text).into_iter().next().unwrap_or_default();
-        let headed = self.place_response(Some(&cue));
-        let (index, certain) = self.carrier(&cue, headed).unwrap_or_else(|| (self.begin_unrecorded(stamp), false));
+        let correlation = Correlation::all_of(&text).into_iter().next().unwrap_or_default();
+        let headed = self.place_response(Some(&correlation));
+        let (index, certain) =
+            self.carrier(&correlation, headed).unwrap_or_else(|| (self.begin_unrecorded(stamp), false));
         let open = &mut self.open[index];
-        if let Some(answered) = open.asked.iter().position(|request| request.asks() == cue.answers()) {
+        if let Some(answered) = open.asked.iter().position(|request| request.asks() == correlation.answers()) {
             open.asked.swap_remove(answered);
         }
         (open.has_body, open.last) = (true, stamp);
@@ -191,14 +196,14 @@ impl<'a> Pairing<'a> {
         self.emit(open.last, Some(open.number), Event::End(end));
     }
 
-    fn begin(&mut self, method: &str, head: Head, mut asked: Vec<Cue>) -> u64 {
+    fn begin(&mut self, method: &str, head: Head, mut asked: Vec<Correlation>) -> u64 {
         if self.open.len() >= MAX_OPEN {
             let oldest = self.open.remove(0);
             self.emit(head.stamp, Some(oldest.number), not_recorded(Some(Side::Server), 0));
             self.end(oldest);
         }
         self.exchanges += 1;
-        asked.retain(|cue| cue.asks().is_some());
+        asked.retain(|correlation| correlation.asks().is_some());
         asked.truncate(MAX_OPEN);
         let (number, is_get, last) = (self.exchanges, method == "GET", head.stamp);
         self.open.push(Open { number, asked, is_get, status: None, is_stream: false, has_body: false, last });
@@ -235,7 +240,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// Gives the waiting response head to an exchange, and returns that one's index.
-    fn place_response(&mut self, next: Option<&Cue>) -> Option<usize> {
+    fn place_response(&mut self, next: Option<&Correlation>) -> Option<usize> {
         let (status, head) = self.response.take()?;
         let stamp = head.stamp;
         let is_stream = head.lists(header::CONTENT_TYPE, media::EVENT_STREAM);
@@ -246,7 +251,7 @@ impl<'a> Pairing<'a> {
             200..=299 => !open.asked.is_empty() || open.is_get == is_stream,
             _ => waiting().count() == 1,
         };
-        let proven = waiting().find(|(_, open)| next.is_some_and(|cue| open.awaits(cue)));
+        let proven = waiting().find(|(_, open)| next.is_some_and(|correlation| open.awaits(correlation)));
         let index = match (proven.or_else(|| waiting().find(|(_, open)| suits(open))), waiting().count()) {
             (Some((index, _)), _) => index,
             (None, 0) => self.begin_unrecorded(stamp),
@@ -266,13 +271,15 @@ impl<'a> Pairing<'a> {
     }
 
     /// The index of the exchange that carried a message of the server's, and whether that is certain.
-    fn carrier(&self, cue: &Cue, headed: Option<usize>) -> Option<(usize, bool)> {
-        if let Some(index) = headed.filter(|&index| !self.open[index].is_stream || self.open[index].awaits(cue)) {
+    fn carrier(&self, correlation: &Correlation, headed: Option<usize>) -> Option<(usize, bool)> {
+        if let Some(index) = headed.filter(|&index| !self.open[index].is_stream || self.open[index].awaits(correlation))
+        {
             return Some((index, true));
         }
         let last = |wanted: &dyn Fn(&Open) -> bool| self.open.iter().rposition(wanted);
         let begun = |open: &Open| open.is_stream && open.expects_more();
-        let proven = last(&|open| begun(open) && open.awaits(cue)).or_else(|| last(&|open| open.awaits(cue)));
+        let proven =
+            last(&|open| begun(open) && open.awaits(correlation)).or_else(|| last(&|open| open.awaits(correlation)));
         if let Some(index) = proven {
             return Some((index, true));
         }

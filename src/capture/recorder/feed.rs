@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::capture::record::{Entry, Event, Gap, GapReason, Position, Record};
-use crate::capture::{lines, spelling};
+use crate::capture::{codec, lines};
 use crate::sync::lock;
 
 /// Records wait in memory up to this size, measured as they are written.
@@ -184,7 +184,7 @@ impl Feed {
         self.line.shrink_to(READ_BUFFER);
         lines::finish_line(self.file.as_mut()?, &mut self.line).ok()?;
         self.unread.bytes.start += self.line.len() as u64;
-        spelling::usual(self.line.trim_ascii_end()).or_else(|| serde_json::from_slice(&self.line).ok())
+        codec::parse_fast(self.line.trim_ascii_end()).or_else(|| serde_json::from_slice(&self.line).ok())
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Place;
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::record::{Event, Frame, FrameKind, Gap, GapReason, Record, value_of};
 use crate::capture::recorder::is_event_stream;
 use crate::protocol::Side;
@@ -136,8 +136,8 @@ impl Opening {
             return None;
         }
         let mut found = None;
-        for cue in cues_of(frame) {
-            let class = match (frame.from, cue.method.as_deref().unwrap_or_default()) {
+        for correlation in correlations_of(frame) {
+            let class = match (frame.from, correlation.method.as_deref().unwrap_or_default()) {
                 (Side::Client, "initialize" | "notifications/initialized" | "server/discover") => Class::Handshake,
                 (Side::Client, "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list") => {
                     Class::Listing
@@ -151,7 +151,7 @@ impl Opening {
             if self.awaited.len() == MAX_AWAITED {
                 self.awaited.pop_front();
             }
-            self.awaited.extend(cue.id.map(|id| Awaited { id, class, frames_before: place.frames }));
+            self.awaited.extend(correlation.id.map(|id| Awaited { id, class, frames_before: place.frames }));
             found = found.or(Some(class));
         }
         found
@@ -162,8 +162,10 @@ impl Opening {
         if self.awaited.is_empty() || frame.from == Side::Client || frame.kind == FrameKind::Stderr {
             return None;
         }
-        let position = |cue: &Cue| self.awaited.iter().rposition(|awaited| Some(&*awaited.id) == cue.answers());
-        let answered = cues_of(frame).iter().find_map(position)?;
+        let position = |correlation: &Correlation| {
+            self.awaited.iter().rposition(|awaited| Some(&*awaited.id) == correlation.answers())
+        };
+        let answered = correlations_of(frame).iter().find_map(position)?;
         self.awaited.remove(answered).map(|awaited| awaited.class)
     }
 
@@ -255,9 +257,9 @@ impl Opening {
     }
 }
 
-fn cues_of(frame: &Frame) -> Vec<Cue> {
+fn correlations_of(frame: &Frame) -> Vec<Correlation> {
     match frame.kind {
-        FrameKind::Event => Cue::all_of(&sse::Event::parse(&frame.text).data.unwrap_or_default()),
-        _ => Cue::all_of(&frame.text),
+        FrameKind::Event => Correlation::all_of(&sse::Event::parse(&frame.text).data.unwrap_or_default()),
+        _ => Correlation::all_of(&frame.text),
     }
 }

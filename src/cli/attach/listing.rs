@@ -1,7 +1,7 @@
 //! How a server, and a change to it, are shown. Arguments, queries and keys are left out.
 
 use crate::capture::redact;
-use crate::hosts::{Change, Launch, Server, Wrapper, is_gone};
+use crate::host_config::{Change, Launch, Server, Wrapper, is_gone};
 use crate::syntax::text::printable;
 
 pub fn describe(server: &Server, change: Option<Change>) -> String {

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 
 use super::listing::{describe, line};
 use crate::cli::output::{print, print_aside, shown};
-use crate::hosts::{Change, ConfigFile, Launch, LocalScope, Override, Server};
+use crate::host_config::{Change, ConfigFile, Launch, LocalScope, Override, Server};
 
 /// Shows the servers of `.mcp.json` and, given `attaching`, wraps private copies of them. Says whether any changes.
 pub fn through_copies(

@@ -19,7 +19,7 @@ use crate::capture::recorder::Feed;
 use crate::cli::output::{ReportArgs, print_aside, print_warning};
 use crate::cli::redaction::RedactionArgs;
 use crate::cli::stage::settle;
-use crate::engine::{Mark, Report};
+use crate::engine::{Report, ScenarioScore};
 use crate::exam::{Briefing, Candidate, Paper, Sitting};
 use crate::report;
 use crate::source::signals::Signals;
@@ -37,7 +37,7 @@ pub struct Hall<'a> {
 /// What came of one scenario.
 pub struct Sat {
     pub report: Report,
-    pub mark: Mark,
+    pub mark: ScenarioScore,
 }
 
 impl<'a> Hall<'a> {

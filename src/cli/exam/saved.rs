@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::cli::output::shown;
 use crate::config::Source;
-use crate::engine::{Mark, Sheet};
+use crate::engine::{ScenarioScore, Scorecard};
 use crate::exam::{self, Paper};
 use crate::protocol::Revision;
 
@@ -17,7 +17,7 @@ const NEXT_STEP: &str = "write one with `mcplint exam --report FILE.json -- CLIE
 #[serde(expecting = "an object")]
 struct Saved {
     exam: Labelled,
-    scenarios: Vec<Mark>,
+    scenarios: Vec<ScenarioScore>,
 }
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ struct Labelled {
 }
 
 /// Unless `papers` is the whole exam, other scenarios are left out.
-pub fn read(paths: &[PathBuf], papers: &[Paper]) -> anyhow::Result<Vec<Sheet>> {
+pub fn read(paths: &[PathBuf], papers: &[Paper]) -> anyhow::Result<Vec<Scorecard>> {
     let mut sheets = paths.iter().map(|path| read_one(path)).collect::<anyhow::Result<Vec<_>>>()?;
     let labels = Vec::from_iter(sheets.iter().map(|sheet| sheet.label.clone()));
     let is_whole = papers.len() == exam::papers().count();
@@ -39,12 +39,13 @@ pub fn read(paths: &[PathBuf], papers: &[Paper]) -> anyhow::Result<Vec<Sheet>> {
     Ok(sheets)
 }
 
-fn read_one(path: &Path) -> anyhow::Result<Sheet> {
+fn read_one(path: &Path) -> anyhow::Result<Scorecard> {
     let Saved { exam, scenarios } = serde_json::from_str(&Source::read(path, NEXT_STEP)?.text)
         .map_err(|error| anyhow!("{} is not the JSON report of an exam: {error}; {NEXT_STEP}", shown(path)))?;
-    let is_sound = |mark: &Mark| Revision::parse(&mark.revision).is_some() && (0.0..=1.0).contains(&mark.score);
-    if !scenarios.iter().all(is_sound) {
+    let is_valid =
+        |mark: &ScenarioScore| Revision::parse(&mark.revision).is_some() && (0.0..=1.0).contains(&mark.score);
+    if !scenarios.iter().all(is_valid) {
         bail!("{} holds an unknown revision, or a score outside 0 to 1; {NEXT_STEP}", shown(path));
     }
-    Ok(Sheet { label: exam.label, marks: scenarios })
+    Ok(Scorecard { label: exam.label, marks: scenarios })
 }

@@ -2,14 +2,14 @@
 
 use super::Flow;
 use crate::capture::record::Frame;
-use crate::conversation::{Body, BodyState, Origin, Purpose, RawFrame};
 use crate::engine::decode::{Decoded, Parsed};
-use crate::engine::directory::Directory;
-use crate::engine::judge::Judge;
 use crate::engine::messages::Channel;
 use crate::engine::route;
+use crate::engine::runner::CheckRunner;
+use crate::engine::session_store::SessionStore;
 use crate::protocol::Side;
 use crate::protocol::names::media;
+use crate::state::{Body, BodyState, Purpose, RawFrame, WireLocation};
 
 /// A longer body that is not JSON-RPC counts as unknown.
 const MAX_KEPT_BODY: usize = 1024 * 1024;
@@ -17,40 +17,47 @@ const MAX_KEPT_BODY: usize = 1024 * 1024;
 impl Flow {
     pub(super) fn request_body(
         &mut self,
-        judge: &mut Judge,
-        directory: &mut Directory,
-        origin: Origin,
+        runner: &mut CheckRunner,
+        sessions: &mut SessionStore,
+        location: WireLocation,
         frame: Frame,
         parsed: Parsed,
     ) {
         let Frame { kind, partial, rebuilt, .. } = frame;
         let decoded = Decoded::of_frame(frame, parsed);
-        let overtaken = self.slot.is_some();
-        let slot = self.route(judge, directory, Some((&decoded, origin)));
+        let overtaken = self.entry.is_some();
+        let entry = self.route(runner, sessions, Some((&decoded, location)));
         if self.exchange.purpose == Purpose::Other {
-            return self.keep_text(origin, &decoded);
+            return self.keep_text(location, &decoded);
         }
         if overtaken {
-            slot.borrow_mut().note_gap(origin);
+            entry.borrow_mut().note_gap(location);
             let why = "the server answered before the request's body had arrived";
             // A server may refuse a request by its head alone, and then the body does not matter.
             return if self.exchange.succeeded() {
-                judge.report.note_missed(1, why)
+                runner.report.note_missed(1, why)
             } else {
-                judge.report.note_unchecked(1, why)
+                runner.report.note_unchecked(1, why)
             };
         }
-        let revisions = route::message_revisions(&slot.borrow().session, &self.exchange, decoded.first());
-        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
+        let revisions = route::message_revisions(&entry.borrow().session, &self.exchange, decoded.first());
+        let raw =
+            RawFrame { location: WireLocation { revisions, ..location }, kind, text: decoded.text(), partial, rebuilt };
         let expects_message = matches!(self.exchange.purpose, Purpose::Post | Purpose::SsePost);
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        let mut channel = Channel { runner, entry: &mut entry.borrow_mut(), exchange: Some(&mut self.exchange) };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if expects_message {
             channel.receive_unless_json(&decoded, raw);
         }
     }
 
-    pub(super) fn response_body(&mut self, judge: &mut Judge, origin: Origin, frame: Frame, parsed: Parsed) {
+    pub(super) fn response_body(
+        &mut self,
+        runner: &mut CheckRunner,
+        location: WireLocation,
+        frame: Frame,
+        parsed: Parsed,
+    ) {
         let Frame { kind, partial, rebuilt, .. } = frame;
         let decoded = Decoded::of_frame(frame, parsed);
         let exchange = &self.exchange;
@@ -60,27 +67,28 @@ impl Flow {
             && exchange.response_head().is_some_and(|head| head.has_media_type(media::JSON));
         let is_message = exchange.purpose != Purpose::Other && (owes_message || decoded.claims_json_rpc());
         if !is_message {
-            self.keep_text(origin, &decoded);
+            self.keep_text(location, &decoded);
         }
-        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
-        let revisions = self.response_revisions(slot);
-        let raw = RawFrame { origin: Origin { revisions, ..origin }, kind, text: decoded.text(), partial, rebuilt };
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        let Some(entry) = self.entry.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
+        let revisions = self.response_revisions(entry);
+        let raw =
+            RawFrame { location: WireLocation { revisions, ..location }, kind, text: decoded.text(), partial, rebuilt };
+        let mut channel = Channel { runner, entry: &mut entry.borrow_mut(), exchange: Some(&mut self.exchange) };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
         if is_message {
             channel.receive(&decoded, raw, |_| revisions);
         }
     }
 
-    fn keep_text(&mut self, origin: Origin, decoded: &Decoded) {
+    fn keep_text(&mut self, location: WireLocation, decoded: &Decoded) {
         if decoded.text().len() > MAX_KEPT_BODY {
-            return self.exchange.note_body(origin.from, BodyState::Unknown);
+            return self.exchange.note_body(location.from, BodyState::Unknown);
         }
-        let kept = if origin.from == Side::Client {
+        let kept = if location.from == Side::Client {
             &mut self.exchange.request_text
         } else {
             &mut self.exchange.response_text
         };
-        *kept = Some(Body { origin, text: decoded.text().to_owned() });
+        *kept = Some(Body { location, text: decoded.text().to_owned() });
     }
 }

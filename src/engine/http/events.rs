@@ -4,27 +4,33 @@ use url::Url;
 
 use super::Flow;
 use crate::capture::record::Frame;
-use crate::conversation::{BodyState, Id, Origin, Purpose, RawFrame, Transport};
 use crate::engine::decode::Decoded;
-use crate::engine::directory::{Directory, Key};
-use crate::engine::judge::Judge;
 use crate::engine::messages::Channel;
 use crate::engine::route;
+use crate::engine::runner::CheckRunner;
+use crate::engine::session_store::{Key, SessionStore};
+use crate::state::{BodyState, Id, Purpose, RawFrame, Transport, WireLocation};
 use crate::syntax::sse;
 
 impl Flow {
-    pub(super) fn event(&mut self, judge: &mut Judge, directory: &mut Directory, origin: Origin, frame: &Frame) {
+    pub(super) fn event(
+        &mut self,
+        runner: &mut CheckRunner,
+        sessions: &mut SessionStore,
+        location: WireLocation,
+        frame: &Frame,
+    ) {
         let lossy = frame.binary().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let text = lossy.as_deref().unwrap_or(&frame.text);
         let event = sse::Event::parse(text);
         if event.name == Some("endpoint") && self.exchange.http_method() == "GET" && !frame.partial {
-            self.become_sse_stream(judge, directory, event.data.as_deref().unwrap_or_default());
+            self.become_sse_stream(runner, sessions, event.data.as_deref().unwrap_or_default());
         }
-        let Some(slot) = self.slot.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
-        let revisions = self.response_revisions(slot);
-        let origin = Origin { revisions: self.exchange.revisions, ..origin };
-        let raw = RawFrame { origin, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
-        let mut channel = Channel { judge, slot: &mut slot.borrow_mut(), exchange: Some(&mut self.exchange) };
+        let Some(entry) = self.entry.as_ref().filter(|_| self.exchange.purpose != Purpose::Other) else { return };
+        let revisions = self.response_revisions(entry);
+        let location = WireLocation { revisions: self.exchange.revisions, ..location };
+        let raw = RawFrame { location, kind: frame.kind, text, partial: frame.partial, rebuilt: frame.rebuilt };
+        let mut channel = Channel { runner, entry: &mut entry.borrow_mut(), exchange: Some(&mut self.exchange) };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
         channel.run(|check, cx, out| check.event(&event, &raw, cx, out));
 
@@ -32,16 +38,18 @@ impl Flow {
         let (is_message, is_torn) = (event.is_message(), event.stray_json().is_some());
         let data = event.data.filter(|data| !data.trim().is_empty());
         if frame.partial && !is_comment || is_torn || event.stray_line.is_some() && data.is_none() {
-            channel.note_unreadable(origin, BodyState::Unreadable);
+            channel.note_unreadable(location, BodyState::Unreadable);
         } else if let Some(data) = data.filter(|data| !is_replay(&mut channel, event.id, data)) {
             let garbled = lossy.is_some() && data.contains(char::REPLACEMENT_CHARACTER);
             let decoded = if garbled { Decoded::not_utf8(data) } else { Decoded::of_text(data) };
             if is_message || decoded.claims_json_rpc() {
-                channel.receive(&decoded, RawFrame { origin: Origin { revisions, ..origin }, ..raw }, |_| revisions);
+                channel.receive(&decoded, RawFrame { location: WireLocation { revisions, ..location }, ..raw }, |_| {
+                    revisions
+                });
             }
         }
         self.exchange.events += u64::from(!is_comment);
-        self.exchange.last_event = Some(origin.at);
+        self.exchange.last_event = Some(location.at);
         self.exchange.has_event_id |= event.id.is_some_and(|id| !id.is_empty());
     }
 
@@ -58,27 +66,28 @@ impl Flow {
     }
 
     /// Each `endpoint` event begins a session, which the POSTs to its URL then join.
-    fn become_sse_stream(&mut self, judge: &mut Judge, directory: &mut Directory, announced: &str) {
+    fn become_sse_stream(&mut self, runner: &mut CheckRunner, sessions: &mut SessionStore, announced: &str) {
         let in_session = self.exchange.session_id().is_some();
         let Some(url) = self.exchange.url.as_ref().filter(|_| !in_session) else { return };
         let key = url.join(announced.trim()).map_or(Key::Opening(self.exchange.number), |url| route::sse_key(&url));
         if self.leads_past_proxy(announced.trim()) {
             let why = "a compressed `endpoint` event, which cannot be rewritten, led the client past the proxy \
                        (turn off the stream's compression, or use --forward)";
-            judge.report.note_missed(0, why);
+            runner.report.note_missed(0, why);
         }
-        directory.note_announcer(url);
-        let rivalled = directory.find(&key).is_some();
-        directory.close(&key);
-        let slot = directory.open(key, Transport::HttpSse, Some(url));
+        sessions.note_announcer(url);
+        let rivalled = sessions.find(&key).is_some();
+        sessions.close(&key);
+        let entry = sessions.open(key, Transport::HttpSse, Some(url));
         // Clients that are given the same URL cannot be told apart.
-        slot.borrow_mut().session.shared = rivalled;
-        slot.borrow_mut().session.seen_from_start = true;
+        entry.borrow_mut().session.shared = rivalled;
+        entry.borrow_mut().session.seen_from_start = true;
         if self.exchange.purpose == Purpose::Other {
-            judge.report.summary.exchanges += 1;
-            judge.report.saw_traffic = true;
+            runner.report.summary.exchanges += 1;
+            runner.report.saw_traffic = true;
         }
-        (self.exchange.purpose, self.exchange.revisions, self.slot) = (Purpose::SseStream, route::HTTP_SSE, Some(slot));
+        (self.exchange.purpose, self.exchange.revisions, self.entry) =
+            (Purpose::SseStream, route::HTTP_SSE, Some(entry));
     }
 }
 
@@ -86,5 +95,5 @@ impl Flow {
 fn is_replay(channel: &mut Channel, id: Option<&str>, data: &str) -> bool {
     let Some(id) = id.filter(|id| !id.is_empty()) else { return false };
     let digest = Id::digest(data);
-    channel.slot.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
+    channel.entry.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::tracker::Tracker;
-use crate::conversation::{Call, Context, Diagnosis, Id, Message, MessageKind, Origin, Pairing};
 use crate::rules::{Findings, connection};
+use crate::state::{Call, Context, Diagnosis, Id, Message, MessageKind, Pairing, WireLocation};
 
 /// Past this many at once, the oldest is reported without waiting for a retry.
 const MAX_DROPPED: usize = 256;
@@ -17,7 +17,7 @@ pub struct Dropped {
     session: u64,
     /// That of the call, within its session.
     number: u64,
-    sent: Origin,
+    sent: WireLocation,
     id: Id,
     method: String,
     at: Duration,
@@ -41,7 +41,7 @@ impl Dropped {
             server,
             session: cx.session.number,
             number: call.number,
-            sent: call.request.origin,
+            sent: call.request.location,
             id: call.id.clone(),
             method: call.request.method().to_owned(),
             at: cx.now.unwrap_or_default(),
@@ -70,7 +70,7 @@ impl Tracker {
     pub(super) fn is_dropped(&self, call: &Call) -> bool {
         self.dropped
             .iter()
-            .any(|dropped| dropped.is_broken && dropped.number == call.number && dropped.sent == call.request.origin)
+            .any(|dropped| dropped.is_broken && dropped.number == call.number && dropped.sent == call.request.location)
     }
 
     /// The answer came after all, on a resumed stream or to the same request sent again.
@@ -79,12 +79,12 @@ impl Tracker {
         if let Some(call) = pairing.call().filter(|_| !self.dropped.is_empty()) {
             let is_retry = |dropped: &Dropped| {
                 response.kind == MessageKind::Result
-                    && response.origin.at <= dropped.at + RETRY_WINDOW
+                    && response.location.at <= dropped.at + RETRY_WINDOW
                     && dropped.id == call.id
                     && dropped.method == call.request.method()
                     && dropped.diagnosis.evidence.target.as_deref() == call.request.target()
             };
-            self.dropped.retain(|dropped| dropped.sent != call.request.origin && !is_retry(dropped));
+            self.dropped.retain(|dropped| dropped.sent != call.request.location && !is_retry(dropped));
         }
     }
 

@@ -4,15 +4,15 @@ use super::dropped::Dropped;
 use super::requests::{OPENING_TIMEOUT, Role, SHORTEST_WAIT, pending};
 use super::tracker::{Tracked, Tracker};
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{
-    AttemptRank, BodyState, Call, Context, Diagnosis, Exchange, Id, Interruption, LoginStep, Origin, Purpose, RawFrame,
-    Refusal, RefusalKind, Table,
-};
 use crate::protocol::names::header;
 use crate::protocol::oauth::address;
 use crate::protocol::{Revision, Side};
 use crate::rules::Findings;
 use crate::rules::connection::{self, redirects, refusals, silence};
+use crate::state::{
+    AttemptRank, BodyState, Call, Context, Diagnosis, Exchange, Id, Interruption, LoginStep, Purpose, RawFrame,
+    Refusal, RefusalKind, Table, WireLocation,
+};
 
 #[derive(Default)]
 pub struct HttpState {
@@ -98,18 +98,25 @@ impl Tracker {
         &mut self,
         exchange: &Exchange,
         end: &End,
-        origin: Origin,
+        location: WireLocation,
         cx: &Context,
         out: &mut Findings,
     ) {
         let is_answered = exchange.answer.is_some() && exchange.calls.len() == 1 && exchange.succeeded();
         if !is_answered {
-            self.note_other_end(exchange, end, origin, cx, out);
+            self.note_other_end(exchange, end, location, cx, out);
         }
     }
 
     #[inline(never)]
-    fn note_other_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn note_other_end(
+        &mut self,
+        exchange: &Exchange,
+        end: &End,
+        location: WireLocation,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
         self.note_login(exchange, out);
         let Some(place) = self.place(cx).filter(|_| !out.injected().struck(Some(exchange.number))) else { return };
         let is_refused = is_undelivered(exchange, end) || exchange.status().is_some() && !exchange.succeeded();
@@ -122,7 +129,7 @@ impl Tracker {
                     (closer(end) == Closer::Client).then(|| "the client closed the stream".into());
                 pending(cx).for_each(|call| self.note_unanswered(call, exchange, end, cx, out));
             }
-            Purpose::Get | Purpose::SseStream => self.servers[place].note_stream_end(exchange, end, origin, cx),
+            Purpose::Get | Purpose::SseStream => self.servers[place].note_stream_end(exchange, end, location, cx),
             Purpose::Post | Purpose::SsePost if exchange.calls.is_empty() => {
                 self.servers[place].note_post_end(exchange, end, cx)
             }
@@ -148,7 +155,7 @@ impl Tracker {
     ) {
         let Some(place) = self.place(cx).filter(|_| !call.is_counted.get()) else { return };
         let (tracked, request, role) = (&mut self.servers[place], &*call.request, Role::of(&call.request));
-        let now = Origin { at: cx.now.unwrap_or_default(), ..request.origin };
+        let now = WireLocation { at: cx.now.unwrap_or_default(), ..request.location };
         if is_undelivered(exchange, end) {
             let mut refusal = silence::undelivered(exchange.request_head(), end);
             // The proxy refuses a foreign `Host` in the server's place, which tests provoke.
@@ -185,13 +192,15 @@ impl Tracker {
                     .server
                     .attempt
                     .as_ref()
-                    .is_none_or(|attempt| attempt.refusal.diagnosis.evidence.origin.exchange != Some(exchange.number))
+                    .is_none_or(|attempt| attempt.refusal.diagnosis.evidence.location.exchange != Some(exchange.number))
                 {
                     tracked.note_refusal(request, silence::dropped(request, exchange, end, now.at), cx);
                 }
             }
             // A server may hang up on a request that is malformed, or that is too large to read.
-            _ if !cx.is_sound(request) || role == Role::Discover || out.injected().struck(request.origin.exchange) => {}
+            _ if !cx.is_valid(request)
+                || role == Role::Discover
+                || out.injected().struck(request.location.exchange) => {}
             closer => {
                 let is_resumable =
                     exchange.has_event_id && exchange.purpose == Purpose::Post && !exchange.revisions.is_stateless();
@@ -238,7 +247,7 @@ impl Tracked {
     }
 
     /// The end of a GET on which no call was answered.
-    fn note_stream_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context) {
+    fn note_stream_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context) {
         let request = exchange.request_head();
         if exchange.succeeded() && exchange.response_body == BodyState::Unknown {
             self.server.has_gap |= self.server.opened.is_none() || request.get(header::LAST_EVENT_ID).is_some();
@@ -250,7 +259,7 @@ impl Tracked {
         if !is_opening || self.server.opened.is_some() {
             return;
         }
-        let has_waited = closer(end) != Closer::Unknown || origin.at >= exchange.request.0.at + OPENING_TIMEOUT;
+        let has_waited = closer(end) != Closer::Unknown || location.at >= exchange.request.0.at + OPENING_TIMEOUT;
         let refusal = match exchange.response_head() {
             _ if is_undelivered(exchange, end) => Some(silence::undelivered(request, end)),
             Some(head) if exchange.succeeded() && exchange.is_event_stream() => {

@@ -2,12 +2,12 @@
 
 use super::requests::Role;
 use super::tracker::{Tracked, Tracker};
-use crate::conversation::{Diagnosis, Exchange, Purpose, cors};
 use crate::protocol::names::header;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::connection::browser;
+use crate::state::{Diagnosis, Exchange, Purpose, cors};
 
 #[derive(Default)]
 pub struct Page {

@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::requests::{SHORTEST_WAIT, pending, waited};
 use super::tracker::Tracked;
 use crate::capture::record::{End, EndReason, FrameKind};
-use crate::conversation::{Context, Origin, RawFrame, Server, Stage};
 use crate::protocol::Side;
 use crate::rules::Findings;
 use crate::rules::connection::exit::{self, Exit, SIGKILL};
 use crate::rules::connection::stderr::Stderr;
+use crate::state::{Context, RawFrame, Server, Stage, WireLocation};
 
 /// SIGHUP, SIGINT and SIGTERM. Hosts send them to the whole process tree, so `wrap` may not see them first.
 const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
@@ -20,7 +20,7 @@ pub struct Process {
     has_written: bool,
     is_signalled: bool,
     /// Where the server closed stdout, while the client was still there.
-    server_left: Option<Origin>,
+    server_left: Option<WireLocation>,
     has_ended: bool,
     has_died: bool,
 }
@@ -34,27 +34,34 @@ impl Process {
     pub fn note_line(&mut self, frame: &RawFrame, server: &mut Server) {
         server.is_reached = true;
         if frame.kind == FrameKind::Stderr {
-            self.stderr.push(frame.origin, frame.text);
+            self.stderr.push(frame.location, frame.text);
         } else {
-            self.has_written |= frame.origin.from == Side::Server;
+            self.has_written |= frame.location.from == Side::Server;
         }
     }
 
-    pub fn note_end(&mut self, end: &End, origin: Origin, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+    pub fn note_end(
+        &mut self,
+        end: &End,
+        location: WireLocation,
+        tracked: &mut Tracked,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
         let is_first = tracked.client_left.is_none() && self.server_left.is_none();
         match (end.reason, end.by) {
             (EndReason::Undelivered, _) => {
                 (self.has_ended, self.has_died) = (true, true);
-                tracked.fail(exit::not_started(end, origin), out);
+                tracked.fail(exit::not_started(end, location), out);
             }
             (EndReason::Signalled, _) | (EndReason::Closed, Some(Side::Client)) if self.server_left.is_none() => {
-                tracked.client_left.get_or_insert(origin);
+                tracked.client_left.get_or_insert(location);
                 self.is_signalled |= end.reason == EndReason::Signalled;
             }
-            (EndReason::Closed, Some(Side::Server)) if is_first => self.server_left = Some(origin),
+            (EndReason::Closed, Some(Side::Server)) if is_first => self.server_left = Some(location),
             (EndReason::Exited, _) => {
                 tracked.server.is_reached = true;
-                self.conclude(Some(end), origin, tracked, cx, out);
+                self.conclude(Some(end), location, tracked, cx, out);
             }
             _ => {}
         }
@@ -62,18 +69,26 @@ impl Process {
 
     /// For a capture that ends before the process does, as when the host kills `wrap`.
     pub fn finish(&mut self, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
-        if let Some(origin) = self.server_left.or(tracked.client_left).filter(|_| !self.has_ended) {
-            self.conclude(None, origin, tracked, cx, out);
+        if let Some(location) = self.server_left.or(tracked.client_left).filter(|_| !self.has_ended) {
+            self.conclude(None, location, tracked, cx, out);
         }
     }
 
-    fn conclude(&mut self, end: Option<&End>, place: Origin, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+    fn conclude(
+        &mut self,
+        end: Option<&End>,
+        place: WireLocation,
+        tracked: &mut Tracked,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
         self.has_ended = true;
         let (signal, oldest) = (end.and_then(exit::signal_of), pending(cx).next());
         let is_stopped = self.is_signalled || signal.is_some_and(|signal| STOP_SIGNALS.contains(&signal));
         let is_abnormal = end.is_some_and(|end| end.code != Some(0));
         let is_opened = tracked.server.opened.is_some();
-        let has_timed_out = |left: Origin| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(SHORTEST_WAIT));
+        let has_timed_out =
+            |left: WireLocation| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(SHORTEST_WAIT));
         self.has_died = !is_stopped
             && match tracked.client_left {
                 // A shell pipe closes stdin at once, and the server still owes its answers.
@@ -93,14 +108,14 @@ impl Process {
         let may_have_answered = cx.session.gap.is_some() && !is_abnormal;
         if self.has_died && !has_refused && !may_have_answered {
             let stage = if is_opened { Stage::Call } else { Stage::Open };
-            let since = oldest.map(|call| call.request.origin).or(tracked.server.last_result).filter(|_| is_opened);
+            let since = oldest.map(|call| call.request.location).or(tracked.server.last_result).filter(|_| is_opened);
             let stderr = self.stderr.error_line(since.map_or(0, |since| since.sequence));
             let pending = oldest.map(|call| &*call.request);
             tracked.fail(exit::server_exited(Exit { end, place, pending, stderr }, stage), out);
             return super::requests::pending(cx).for_each(|call| call.is_counted.set(true));
         }
         let left = tracked.client_left.unwrap_or(place);
-        if tracked.server.opening.as_ref().is_some_and(|opening| opening.origin.sequence < left.sequence) {
+        if tracked.server.opening.as_ref().is_some_and(|opening| opening.location.sequence < left.sequence) {
             tracked.server.abandoned = Some(left);
         }
         for call in pending(cx) {
@@ -118,7 +133,7 @@ impl Process {
             .attempt
             .as_mut()
             .zip(self.stderr.error_line(0))
-            .filter(|(_, line)| line.evidence.origin.sequence < left.sequence)
+            .filter(|(_, line)| line.evidence.location.sequence < left.sequence)
         {
             attempt.refusal.diagnosis.related = Some((line.evidence, "its stderr"));
         }

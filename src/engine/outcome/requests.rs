@@ -4,14 +4,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::tracker::{Tracked, Tracker};
-use crate::conversation::{
-    AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Origin, Pairing, Refusal,
-    RefusalKind, Transport,
-};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::connection::{self, refusals, silence};
+use crate::state::{
+    AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing, Refusal,
+    RefusalKind, Transport, WireLocation,
+};
 
 /// A cancellation that comes sooner is a test of cancelling, since no timeout is this short.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(200);
@@ -64,8 +64,8 @@ impl Role {
 }
 
 /// How long `call` had waited by `moment`, if the source has a clock.
-pub fn waited(call: &Call, moment: &Origin, cx: &Context) -> Option<Duration> {
-    cx.now.map(|_| moment.at.saturating_sub(call.request.origin.at))
+pub fn waited(call: &Call, moment: &WireLocation, cx: &Context) -> Option<Duration> {
+    cx.now.map(|_| moment.at.saturating_sub(call.request.location.at))
 }
 
 #[inline]
@@ -98,7 +98,7 @@ impl Tracker {
                 let call = id.and_then(|id| cx.session.calls.open_with_id(Side::Client, &id).next_back());
                 let Some(call) = call.filter(|call| !self.is_dropped(call)) else { return };
                 if let Some(tracked) = self.server(cx) {
-                    tracked.note_given_up(call, &notification.origin, SHORTEST_TIMEOUT, cx, out);
+                    tracked.note_given_up(call, &notification.location, SHORTEST_TIMEOUT, cx, out);
                 }
             }
             _ => {}
@@ -157,7 +157,8 @@ impl Tracked {
     #[cold]
     fn note_if_late(&mut self, result: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) -> bool {
         let role = Role::of(&call.request);
-        let after = |moment: Option<Origin>, least| moment.filter(|moment| waited(call, moment, cx) >= Some(least));
+        let after =
+            |moment: Option<WireLocation>, least| moment.filter(|moment| waited(call, moment, cx) >= Some(least));
         let gave_up = after(call.cancelled.get(), SHORTEST_TIMEOUT).or(after(self.client_left, LONGEST_PIPE));
         let Some(moment) = gave_up.filter(|_| role.is_opening() || matches!(role, Role::List(_))) else { return false };
         self.note_given_up(call, &moment, SHORTEST_TIMEOUT, cx, out);
@@ -182,7 +183,7 @@ impl Tracked {
         if call.is_some_and(|call| self.take_unanswered(call)) {
             let is_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
             *self.server.calls.of_result(is_error) += 1;
-            self.counted = Some((response.origin.sequence, is_error));
+            self.counted = Some((response.location.sequence, is_error));
             self.note_faults(response);
         }
         // Servers answer a ping before the handshake and without a login, so it shows neither.
@@ -190,7 +191,7 @@ impl Tracked {
             return;
         }
         let server = &mut self.server;
-        server.last_result = Some(response.origin);
+        server.last_result = Some(response.location);
         server.is_logged_in =
             server.is_logged_in || cx.exchange.is_some_and(|exchange| exchange.credential().is_some());
         (server.interruption, server.login) = (None, None);
@@ -203,7 +204,7 @@ impl Tracked {
     #[inline]
     pub fn note_faults(&mut self, result: &Message) {
         if let Some((_, is_error)) =
-            self.counted.take_if(|(sequence, _)| *sequence == result.origin.sequence && is_invalid(result))
+            self.counted.take_if(|(sequence, _)| *sequence == result.location.sequence && is_invalid(result))
         {
             *self.server.calls.of_result(is_error) -= 1;
             self.server.calls.invalid += 1;
@@ -224,8 +225,8 @@ impl Tracked {
             server.lists.iter_mut().for_each(|list| drop(list.refusal.take_if(is_overcome)));
             server.refused_call.take_if(is_overcome);
         }
-        let took = call.filter(|_| role.is_opening()).and_then(|call| waited(call, &response.origin, cx));
-        server.opened.get_or_insert(Opened { revision: response.origin.revisions.single(), took });
+        let took = call.filter(|_| role.is_opening()).and_then(|call| waited(call, &response.location, cx));
+        server.opened.get_or_insert(Opened { revision: response.location.revisions.single(), took });
         server.is_established |= role != Role::Initialize;
         let Some((Role::List(kind), call)) = call.map(|call| (role, call)) else { return };
         let list = &mut server.lists[kind as usize];
@@ -259,7 +260,7 @@ impl Tracked {
         };
         // A recording that began late may hold nothing but such an error, from a server that is open.
         if was_handled && !Role::of(&call.request).is_opening() && self.server.attempt.is_none() {
-            self.server.opened.get_or_insert(Opened { revision: response.origin.revisions.single(), took: None });
+            self.server.opened.get_or_insert(Opened { revision: response.location.revisions.single(), took: None });
             self.server.is_established = true;
         }
         self.note_refused(call, refusal, cx, out);
@@ -272,9 +273,9 @@ impl Tracked {
             self.http.retriable = cx.is_refused().then(|| call.id.clone());
         }
         cx.exchange.into_iter().for_each(|exchange| self.note_sessionless_refusal(exchange));
-        if out.injected().struck(call.request.origin.exchange) {
+        if out.injected().struck(call.request.location.exchange) {
             // The server might have accepted this try, had it been let through.
-            self.server.awaited = Some(call.request.origin);
+            self.server.awaited = Some(call.request.location);
         } else {
             self.note_refusal(&call.request, refusal, cx);
         }
@@ -345,11 +346,18 @@ impl Tracked {
     }
 
     /// The client stopped waiting at `moment`. That is a timeout if it had waited for `least`.
-    pub fn note_given_up(&mut self, call: &Call, moment: &Origin, least: Duration, cx: &Context, out: &mut Findings) {
+    pub fn note_given_up(
+        &mut self,
+        call: &Call,
+        moment: &WireLocation,
+        least: Duration,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
         if call.is_counted.get() {
             return;
         }
-        if cx.session.gap.is_some_and(|gap| gap.sequence > call.request.origin.sequence) && cx.exchange.is_none() {
+        if cx.session.gap.is_some_and(|gap| gap.sequence > call.request.location.sequence) && cx.exchange.is_none() {
             return self.note_unseen(call);
         }
         let (role, waited) = (Role::of(&call.request), waited(call, moment, cx));
@@ -360,8 +368,8 @@ impl Tracked {
         // The server may be waiting for the client, or its answer may have been lost.
         let is_question = |asked: &Rc<Call>| asked.sender() == Side::Server && asked.request.method() != "ping";
         let is_excused = !role.is_opening() && cx.session.calls.open().any(is_question)
-            || out.injected().struck(call.request.origin.exchange)
-            || self.server.is_established && cx.session.missed_since(Side::Server, &call.request.origin);
+            || out.injected().struck(call.request.location.exchange)
+            || self.server.is_established && cx.session.missed_since(Side::Server, &call.request.location);
         if is_excused || role == Role::Stream {
             return;
         }
@@ -381,10 +389,10 @@ impl Tracked {
 
     /// The recording stopped while `call` was waiting, which says something only after a long wait.
     pub fn note_cut_off(&mut self, call: &Call, cx: &Context, out: &mut Findings) {
-        let (role, sent) = (Role::of(&call.request), call.request.origin);
+        let (role, sent) = (Role::of(&call.request), call.request.location);
         let limit = if role.is_opening() { OPENING_TIMEOUT } else { cx.limits.call };
         if role != Role::Call && cx.has_passed(limit, &sent) {
-            self.note_given_up(call, &Origin { at: cx.now.unwrap_or_default(), ..sent }, limit, cx, out);
+            self.note_given_up(call, &WireLocation { at: cx.now.unwrap_or_default(), ..sent }, limit, cx, out);
         } else if self.server.awaited.is_none_or(|awaited| awaited.sequence < sent.sequence) {
             self.server.awaited = Some(sent);
         }
@@ -407,9 +415,9 @@ impl Tracked {
             self.note_cut_off(call, cx, out);
         }
         if let Some(opening) =
-            self.server.opening.as_ref().filter(|opening| cx.has_passed(OPENING_TIMEOUT, &opening.origin))
+            self.server.opening.as_ref().filter(|opening| cx.has_passed(OPENING_TIMEOUT, &opening.location))
         {
-            self.server.abandoned.get_or_insert(opening.origin);
+            self.server.abandoned.get_or_insert(opening.location);
         }
     }
 }

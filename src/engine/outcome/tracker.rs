@@ -13,15 +13,16 @@ use super::requests::is_invalid;
 use super::{Outcome, Problem};
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, FrameKind, Preamble};
-use crate::conversation::{
-    AttemptRank, Call, Context, Exchange, Message, Origin, Pairing, RawFrame, RefusalKind, Server, Table, Transport,
-};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
 use crate::rules::connection::{self, Failure};
 use crate::rules::{Check, Findings};
+use crate::state::{
+    AttemptRank, Call, Context, Exchange, Message, Pairing, RawFrame, RefusalKind, Server, Table, Transport,
+    WireLocation,
+};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::syntax::text::{printable, shorten};
@@ -41,7 +42,7 @@ pub struct Tracked {
     pub http: HttpState,
     pub page: Page,
     /// Where the client of a stdio server closed stdin or sent a signal, while the server was still there.
-    pub client_left: Option<Origin>,
+    pub client_left: Option<WireLocation>,
     /// The sequence number of the latest result that was counted as valid, and whether it was a tool's error.
     pub counted: Option<(u64, bool)>,
     pub problems: Vec<Problem>,
@@ -214,7 +215,7 @@ impl Tracker {
     /// open a server there.
     fn is_detour(&self, tracked: &Tracked) -> bool {
         let attempt = tracked.server.attempt.as_ref().filter(|_| tracked.server.is_opening_asked);
-        let refused = attempt.map(|attempt| attempt.refusal.diagnosis.evidence.origin.sequence);
+        let refused = attempt.map(|attempt| attempt.refusal.diagnosis.evidence.location.sequence);
         self.open_siblings(tracked).any(|other| other.last_result.map(|result| result.sequence) >= refused)
     }
 
@@ -302,20 +303,20 @@ impl Check for Tracker {
 
     #[inline]
     fn request(&mut self, request: &Rc<Message>, cx: &Context, _: &mut Findings) {
-        if request.origin.from == Side::Client {
+        if request.location.from == Side::Client {
             self.server(cx).into_iter().for_each(|tracked| tracked.note_request(request));
         }
     }
 
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notification.origin.from == Side::Client {
+        if notification.location.from == Side::Client {
             self.note_client_notification(notification, cx, out);
         }
     }
 
     #[inline]
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
-        if response.origin.from == Side::Server {
+        if response.location.from == Side::Server {
             self.forget_dropped(response, pairing);
             self.server(cx).into_iter().for_each(|tracked| tracked.note_response(response, pairing, cx, out));
         }
@@ -335,8 +336,8 @@ impl Check for Tracker {
     }
 
     #[inline]
-    fn http_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
-        self.note_http_end(exchange, end, origin, cx, out);
+    fn http_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
+        self.note_http_end(exchange, end, location, cx, out);
     }
 
     fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
@@ -344,13 +345,13 @@ impl Check for Tracker {
         self.note_preflight(exchange, out);
     }
 
-    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         if let Some((place, process)) = self.place(cx).zip(self.process.as_mut()) {
-            process.note_end(end, origin, &mut self.servers[place], cx, out);
+            process.note_end(end, location, &mut self.servers[place], cx, out);
         }
     }
 
-    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
+    fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {
         if action.subject == provocation::CASE {
             self.cases += 1;
             self.is_probe = true;

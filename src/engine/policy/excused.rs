@@ -1,14 +1,14 @@
-//! The breaches that an exception or the baseline keeps out of the findings.
+//! The violations that an exception or the baseline keeps out of the findings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Baseline, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selector};
-use crate::conversation::{Evidence, Message};
 use crate::engine::Tally;
 use crate::protocol::Side;
 use crate::rulebook::RuleInfo;
-use crate::rules::Breach;
+use crate::rules::Violation;
+use crate::state::{Evidence, Message};
 use crate::syntax::pattern::Pattern;
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct Exception {
 }
 
 impl Exception {
-    fn covers(&self, Breach { rule, evidence, .. }: &Breach) -> bool {
+    fn covers(&self, Violation { rule, evidence, .. }: &Violation) -> bool {
         self.rules.iter().any(|selector| selector.names(rule))
             && Pattern::admit(&self.methods, evidence.method.as_deref())
             && Pattern::admit(&self.tools, tool_of(evidence))
@@ -37,9 +37,9 @@ fn tool_of(evidence: &Evidence) -> Option<&str> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Excused {
-    /// How many breaches, by rule, side and reason.
+    /// How many violations, by rule, side and reason.
     pub excepted: BTreeMap<(&'static str, Side, String), u64>,
-    /// How many breaches, by entry of the baseline.
+    /// How many violations, by entry of the baseline.
     pub baselined: BTreeMap<Fingerprint, u64>,
     pub baseline: Option<Arc<Baseline>>,
     /// The run left out cases on purpose, so it proves no entry stale.
@@ -61,21 +61,21 @@ impl Excused {
         Excused { baseline: policy.baseline.clone(), ..Excused::default() }
     }
 
-    /// Counts the breach if it is excused, and says whether it is.
-    pub fn takes(&mut self, breach: &Breach, exceptions: &[Exception]) -> bool {
-        if let Some(exception) = exceptions.iter().find(|exception| exception.covers(breach)) {
-            *self.excepted.entry((breach.rule.name, breach.side, exception.reason.clone())).or_default() +=
-                breach.count;
+    /// Counts the violation if it is excused, and says whether it is.
+    pub fn takes(&mut self, violation: &Violation, exceptions: &[Exception]) -> bool {
+        if let Some(exception) = exceptions.iter().find(|exception| exception.covers(violation)) {
+            *self.excepted.entry((violation.rule.name, violation.side, exception.reason.clone())).or_default() +=
+                violation.count;
             return true;
         }
         // A baseline is for flaws that can wait, and a server that does not work is not one.
-        let Some(baseline) = self.baseline.as_ref().filter(|_| !breach.rule.is_failure()) else { return false };
-        let fingerprint = Fingerprint::of(breach);
+        let Some(baseline) = self.baseline.as_ref().filter(|_| !violation.rule.is_failure()) else { return false };
+        let fingerprint = Fingerprint::of(violation);
         let has_room = baseline.is_being_updated && self.baselined.len() < MAX_BASELINE_ENTRIES;
         let is_accepted =
             has_room || baseline.entries.contains(&fingerprint) || self.baselined.contains_key(&fingerprint);
         if is_accepted {
-            *self.baselined.entry(fingerprint).or_default() += breach.count;
+            *self.baselined.entry(fingerprint).or_default() += violation.count;
         }
         is_accepted
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::protocol::Side;
 use crate::rulebook::RuleInfo;
-use crate::rules::Breach;
+use crate::rules::Violation;
 use crate::syntax::text::{printable, shorten};
 
 const LONGEST_PART: usize = 200;
@@ -32,7 +32,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(Breach { rule, side, topic, evidence, hosts, .. }: &Breach) -> Fingerprint {
+    pub fn of(Violation { rule, side, topic, evidence, hosts, .. }: &Violation) -> Fingerprint {
         let has_place = evidence.entry.is_some() || !is_plumbing(rule);
         let method = evidence.method.as_deref().filter(|_| has_place).unwrap_or_default();
         let target = evidence.entry.as_ref().or(evidence.target.as_ref()).filter(|_| has_place);

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{FIRST_CHORE_ID, Flight, Outcome, Probe, Stop};
 use crate::capture::provocation;
-use crate::conversation::Transport;
 use crate::probe::link::Heard;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
+use crate::state::Transport;
 use crate::syntax::json::Document;
 use crate::syntax::sse;
 

@@ -8,11 +8,11 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Link, OrSkip, Outcome, Probe, Stop};
-use crate::conversation::Transport;
 use crate::probe::bench::stretched;
 use crate::probe::{Letter, Reply, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::header;
+use crate::state::Transport;
 use crate::syntax::text::quote;
 
 /// Of one list. Later ones are not asked for.

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{Flight, Link, OrSkip, Outcome, Pending, Probe, Stop, task_id};
 use crate::capture::provocation;
-use crate::conversation::Transport;
 use crate::probe::bench::stretched;
 use crate::probe::{Letter, Reply};
 use crate::protocol::names::{header, meta};
+use crate::state::Transport;
 
 /// After two later requests have been answered, a cheap one is waited for this much longer.
 const GRACE: Duration = Duration::from_millis(20);

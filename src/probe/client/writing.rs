@@ -4,11 +4,11 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{LISTS, Probe};
-use crate::conversation::Transport;
 use crate::probe::server::INVENTED;
 use crate::probe::{Letter, Tool};
 use crate::protocol::names::{TASKS_EXTENSION, header, media, meta};
 use crate::protocol::{Revision, mirror};
+use crate::state::Transport;
 use crate::syntax::json::Document;
 
 impl Probe {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{ask, features, provoke, tools, words};
-use crate::conversation::Transport;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, Server};
 use crate::protocol::Revision;
 use crate::protocol::names::{header, meta};
+use crate::state::Transport;
 
 const FUTURE_VERSION: &str = "2099-01-01";
 /// A stateless server may support a version that mcplint has not heard of, but not this one.

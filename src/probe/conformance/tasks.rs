@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::features::listen_briefly;
 use super::{Run, ask, lacks, provoke};
-use crate::conversation::Transport;
 use crate::probe::client::task_id;
 use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
+use crate::state::Transport;
 
 const NONE_MAKES_TASKS: &str = "no tool that may be called runs as a task";
 const UNKNOWN: &str = "mcplint-missing";

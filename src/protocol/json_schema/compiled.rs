@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use jsonschema::{PatternOptions, Validator};
 
-use super::plain::Plain;
+use super::fast_validate::FastValidator;
 use super::{Dialect, MAX_SCHEMA_BYTES, Reference, bounded, references, subschemas, walk};
 use crate::syntax::json::Value;
 
@@ -21,7 +21,7 @@ const ENTRY_WEIGHT: usize = 512;
 pub struct Compiled {
     pub schema: serde_json::Value,
     pub validator: Validator,
-    pub plain: Plain,
+    pub fast: FastValidator,
 }
 
 /// `None` records a schema that cannot be used.
@@ -87,5 +87,5 @@ fn compile(dialect: Dialect, schema: Value<'_>) -> Option<Compiled> {
         .should_validate_formats(false)
         .without_content_media_type_support("application/json")
         .without_content_encoding_support("base64");
-    Some(Compiled { validator: options.build(&schema).ok()?, plain: Plain::of(&schema, size), schema })
+    Some(Compiled { validator: options.build(&schema).ok()?, fast: FastValidator::of(&schema, size), schema })
 }

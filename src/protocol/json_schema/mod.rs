@@ -6,8 +6,8 @@
 mod compiled;
 mod cost;
 mod dialect;
+mod fast_validate;
 mod fault;
-mod plain;
 mod redacted;
 #[cfg(test)]
 mod tests;
@@ -128,7 +128,7 @@ impl Handle {
 fn is_plainly_valid(compiled: &Compiled, instance: Value<'_>) -> bool {
     instance.span().len() <= MAX_INSTANCE_BYTES
         && instance.document().depth() <= MAX_DEPTH
-        && compiled.plain.vouches_for(instance)
+        && compiled.fast.accepts(instance)
 }
 
 /// Valid if it is so in any of the dialects, and otherwise the first fault found.

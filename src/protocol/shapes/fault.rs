@@ -49,7 +49,7 @@ impl Mistakes {
 
 /// How firmly the specification stands behind a fault, firmest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Footing {
+pub enum Confidence {
     Firm,
     /// Against the letter, but what peers commonly accept.
     Doubtful,
@@ -59,7 +59,7 @@ pub enum Footing {
 
 pub struct Fault<'a> {
     pub mistake: Mistake,
-    pub footing: Footing,
+    pub confidence: Confidence,
     pub at: Value<'a>,
     /// Those of the message's revisions in which this part of it exists.
     pub revisions: Revisions,

@@ -6,7 +6,7 @@ use iri_string::spec::{IriSpec, UriSpec};
 use iri_string::validate;
 use regex::Regex;
 
-use super::fault::{Footing, Mistake};
+use super::fault::{Confidence, Mistake};
 use crate::syntax::media;
 use crate::syntax::text::quote;
 use crate::syntax::token::is_token;
@@ -29,7 +29,7 @@ pub enum Format {
 #[derive(Debug)]
 pub struct Flaw {
     pub mistake: Mistake,
-    pub footing: Footing,
+    pub confidence: Confidence,
     /// The end of a sentence about the member.
     pub complaint: String,
 }
@@ -48,7 +48,7 @@ impl Format {
     }
 
     pub fn check(self, text: &str) -> Result<(), Flaw> {
-        let flaw = |complaint| Flaw { mistake: self.mistake(), footing: Footing::Firm, complaint };
+        let flaw = |complaint| Flaw { mistake: self.mistake(), confidence: Confidence::Firm, complaint };
         let (is_valid, wanted) = match self {
             Format::Base64 => return base64(text).map_err(|why| flaw(format!("is not Base64: {why}"))),
             Format::Uri => return uri(text),
@@ -100,8 +100,8 @@ fn uri(text: &str) -> Result<(), Flaw> {
         None => "it breaks the grammar of RFC 3986".to_owned(),
     };
     // The specification itself expects names outside ASCII in the `Mcp-Name` header.
-    let footing = if validate::iri::<IriSpec>(text).is_ok() { Footing::Doubtful } else { Footing::Firm };
-    Err(Flaw { mistake: Mistake::Uri, footing, complaint: format!("is {}, which is not a URI: {why}", quote(text)) })
+    let confidence = if validate::iri::<IriSpec>(text).is_ok() { Confidence::Doubtful } else { Confidence::Firm };
+    Err(Flaw { mistake: Mistake::Uri, confidence, complaint: format!("is {}, which is not a URI: {why}", quote(text)) })
 }
 
 /// Not `iri_string`'s, which panics on some text outside ASCII.
@@ -133,7 +133,7 @@ fn icon_scheme(uri: &str) -> Result<(), Flaw> {
         return Ok(());
     }
     let complaint = format!("has the scheme {}, which a receiver has to refuse", quote(scheme));
-    Err(Flaw { mistake: Mistake::IconSource, footing: Footing::Informal, complaint })
+    Err(Flaw { mistake: Mistake::IconSource, confidence: Confidence::Informal, complaint })
 }
 
 fn trim(text: &str) -> &str {

@@ -14,7 +14,7 @@ mod table;
 mod tasks;
 mod walk;
 
-pub use fault::{Fault, Footing, Mistake};
+pub use fault::{Confidence, Fault, Mistake};
 #[cfg(fuzzing)]
 pub use formats::Format;
 pub use messages::{answer_to, delivered_by, error_with, params_of, result_of};

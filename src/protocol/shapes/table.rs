@@ -1,7 +1,7 @@
 //! The vocabulary of the tables. They are constants and so cannot contain themselves, which bounds
 //! the depth of a walk whatever the message holds.
 
-use super::fault::{Footing, Mistake};
+use super::fault::{Confidence, Mistake};
 use super::formats::Format;
 use crate::protocol::{Revision, Revisions};
 use crate::syntax::equal::same_bytes;
@@ -112,11 +112,18 @@ pub struct Field {
     /// Names a structural fault of this member, in place of the general mistakes.
     pub blame: Option<Mistake>,
     /// How firmly the specification asks for its format.
-    pub footing: Footing,
+    pub confidence: Confidence,
 }
 
 pub const fn required(name: &'static str, shape: Shape) -> Field {
-    Field { name, shape, presence: Presence::Required, revisions: Revisions::ALL, blame: None, footing: Footing::Firm }
+    Field {
+        name,
+        shape,
+        presence: Presence::Required,
+        revisions: Revisions::ALL,
+        blame: None,
+        confidence: Confidence::Firm,
+    }
 }
 
 pub const fn optional(name: &'static str, shape: Shape) -> Field {
@@ -141,7 +148,7 @@ impl Field {
     }
 
     pub const fn informal(self) -> Field {
-        Field { footing: Footing::Informal, ..self }
+        Field { confidence: Confidence::Informal, ..self }
     }
 
     pub const fn blame(self, mistake: Mistake) -> Field {

@@ -1,6 +1,6 @@
 //! Holds a value against a shape. A value that fits costs one pass and no allocation.
 
-use super::fault::{self, Fault, Footing, Mistake, Mistakes, Place};
+use super::fault::{self, Confidence, Fault, Mistake, Mistakes, Place};
 use super::formats::Format;
 use super::keys;
 use super::table::{Arm, Field, Keys, MAX_FIELDS, Presence, Record, Shape, Tagged, required};
@@ -86,8 +86,8 @@ impl<'w, 'a> Walk<'w, 'a> {
         let text = value.as_str().unwrap_or_default();
         self.judged.add(format.mistake());
         if let Err(flaw) = format.check(text) {
-            let footing = flaw.footing.max(place.field.footing);
-            self.weighed(flaw.mistake, footing, value, place, || format!("{place} {}", flaw.complaint));
+            let confidence = flaw.confidence.max(place.field.confidence);
+            self.weighed(flaw.mistake, confidence, value, place, || format!("{place} {}", flaw.complaint));
         }
     }
 
@@ -142,7 +142,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             self.key(Mistake::MetaKey, keys::flaw(key), value, place);
             self.judged.add(Mistake::MetaPrefixOrder);
             if let Some(reversed) = keys::reversed_prefix(key) {
-                self.weighed(Mistake::MetaPrefixOrder, Footing::Doubtful, value.key(), place, || {
+                self.weighed(Mistake::MetaPrefixOrder, Confidence::Doubtful, value.key(), place, || {
                     format!("the `_meta` key {} starts with a domain name; write it {}", quote(key), quote(&reversed))
                 });
             }
@@ -220,7 +220,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     fn misspelled(&mut self, object: Value<'a>, place: Place) {
         let name = place.field.name;
         if let Some((sent, value)) = object.members().find(|(sent, _)| fault::same_letters(sent, name)) {
-            self.weighed(Mistake::Misspelled, Footing::Informal, value.key(), place, || {
+            self.weighed(Mistake::Misspelled, Confidence::Informal, value.key(), place, || {
                 format!("{} means nothing in {}; did you mean `{name}`?", quote(sent), place.owner)
             });
         }
@@ -270,23 +270,23 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn fault(&mut self, mistake: Mistake, at: Value<'a>, place: Place, message: impl FnOnce() -> String) {
-        self.weighed(mistake, Footing::Firm, at, place, message);
+        self.weighed(mistake, Confidence::Firm, at, place, message);
     }
 
     #[cold]
     fn weighed(
         &mut self,
         mistake: Mistake,
-        footing: Footing,
+        confidence: Confidence,
         at: Value<'a>,
         place: Place,
         message: impl FnOnce() -> String,
     ) {
         if let Some(failed) = &mut self.trial {
-            *failed |= footing == Footing::Firm;
+            *failed |= confidence == Confidence::Firm;
         } else {
             let (revisions, topic, message) = (place.revisions, place.topic(), message());
-            (self.report)(Fault { mistake, footing, at, revisions, topic, message });
+            (self.report)(Fault { mistake, confidence, at, revisions, topic, message });
         }
     }
 }

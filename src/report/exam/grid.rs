@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::{Total, percent};
-use crate::engine::{Mark, Sheets, Status};
+use crate::engine::{ScenarioScore, Scorecards, Status};
 
 /// A column for each client in each revision.
 pub struct Grid<'a> {
@@ -25,7 +25,7 @@ pub struct Row<'a> {
 pub struct Cell<'a> {
     total: Total,
     /// In a scenario's row.
-    pub mark: Option<&'a Mark>,
+    pub mark: Option<&'a ScenarioScore>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl Cell<'_> {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(sheets: &'a Sheets) -> Grid<'a> {
+    pub fn new(sheets: &'a Scorecards) -> Grid<'a> {
         let labels = Vec::from_iter(sheets.iter().map(|sheet| sheet.label.as_str()));
         let revisions = sheets.iter().flat_map(|sheet| &sheet.marks).map(|mark| mark.revision.as_str());
         let revisions = Vec::from_iter(BTreeSet::from_iter(revisions));
@@ -77,7 +77,7 @@ impl<'a> Grid<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn add(&mut self, column: usize, mark: &'a Mark) {
+    fn add(&mut self, column: usize, mark: &'a ScenarioScore) {
         if let Some(cell) = self.cells.get_mut(column) {
             cell.total.add(mark);
             cell.mark = (!self.is_total).then_some(mark);

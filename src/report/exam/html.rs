@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::grid::{Cell, Grid, Heat};
 use super::{Total, failures, legend};
-use crate::engine::{Mark, Report, Sheet, Status};
+use crate::engine::{Report, ScenarioScore, Scorecard, Status};
 use crate::report::html::{prose, text};
 
 pub fn render(report: &Report) -> String {
@@ -53,8 +53,8 @@ fn cell(client: usize, cell: Cell) -> String {
     }
 }
 
-fn reasons(client: usize, sheet: &Sheet) -> String {
-    let item = |mark: &Mark| {
+fn reasons(client: usize, sheet: &Scorecard) -> String {
+    let item = |mark: &ScenarioScore| {
         let (class, word) = match mark.status {
             Status::Expected => ("related", "expected"),
             _ => (if mark.score > 0.0 { "warning" } else { "error" }, "failed"),
@@ -78,6 +78,6 @@ fn reasons(client: usize, sheet: &Sheet) -> String {
     )
 }
 
-fn anchor(client: usize, mark: &Mark) -> String {
+fn anchor(client: usize, mark: &ScenarioScore) -> String {
     format!("exam-{client}-{}", mark.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::grid::{Cell, Grid};
 use super::{Total, failures, legend};
-use crate::engine::{Mark, Report, Status};
+use crate::engine::{Report, ScenarioScore, Status};
 use crate::report::escape::{markdown, markdown_with_code};
 
 pub fn render(report: &Report) -> String {
@@ -41,7 +41,7 @@ fn table(Grid { labels, revisions, rows }: &Grid) -> String {
     text
 }
 
-fn failure(mark: &Mark) -> String {
+fn failure(mark: &ScenarioScore) -> String {
     let expected = if mark.status == Status::Expected { ", as expected" } else { "" };
     let [rule, reason] = [&mark.rule, &mark.reason].map(|text| text.as_deref().unwrap_or_default());
     format!("- **{}**{expected}: {} ({})\n", markdown(&mark.name), markdown_with_code(reason), markdown(rule))

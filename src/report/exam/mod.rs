@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::score::{self, Score};
 use super::words::counted;
-use crate::engine::{Finding, Mark, Report, Sheet, Status, Tally};
+use crate::engine::{Finding, Report, ScenarioScore, Scorecard, Status, Tally};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule, RuleInfo};
 
@@ -19,7 +19,7 @@ const LEGEND: &str = "A scenario scores 0 if a MUST fails, and otherwise the per
 const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures marked *.";
 
 /// Scores the report of one scenario.
-pub fn mark(report: &Report, name: String, area: String, revision: Revision) -> Mark {
+pub fn mark(report: &Report, name: String, area: String, revision: Revision) -> ScenarioScore {
     let score = share(&score::of_side(report, Side::Client).score);
     let findings = report.findings.iter().filter(|finding| finding.level > Level::Advice);
     let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));
@@ -31,7 +31,18 @@ pub fn mark(report: &Report, name: String, area: String, revision: Revision) -> 
     };
     let (rule, reason) = cause.map(|(rule, reason)| (rule.to_owned(), reason)).unzip();
     let severity = report.findings.iter().map(|finding| finding.severity).max();
-    Mark { name, area, revision: revision.to_string(), score, status, rule, reason, capture: None, log: None, severity }
+    ScenarioScore {
+        name,
+        area,
+        revision: revision.to_string(),
+        score,
+        status,
+        rule,
+        reason,
+        capture: None,
+        log: None,
+        severity,
+    }
 }
 
 fn share(Score { must, should, .. }: &Score) -> f64 {
@@ -70,13 +81,13 @@ pub struct Total {
 }
 
 impl Total {
-    pub fn of(sheet: &Sheet) -> Total {
+    pub fn of(sheet: &Scorecard) -> Total {
         let mut total = Total::default();
         sheet.marks.iter().for_each(|mark| total.add(mark));
         total
     }
 
-    fn add(&mut self, mark: &Mark) {
+    fn add(&mut self, mark: &ScenarioScore) {
         self.sum += mark.score;
         self.scenarios += 1;
         self.passed += u32::from(mark.status == Status::Passed);
@@ -103,7 +114,7 @@ impl Total {
     }
 }
 
-fn failures(sheet: &Sheet) -> impl Iterator<Item = &Mark> {
+fn failures(sheet: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
     sheet.marks.iter().filter(|mark| mark.status != Status::Passed)
 }
 
@@ -125,8 +136,8 @@ pub fn extend_json(document: &mut Value, report: &Report) {
     }
 }
 
-fn extend_with_sheet(document: &mut Value, sheet: &Sheet) {
-    let totals = |key: &str, of: fn(&Mark) -> &str| {
+fn extend_with_sheet(document: &mut Value, sheet: &Scorecard) {
+    let totals = |key: &str, of: fn(&ScenarioScore) -> &str| {
         let mut totals = IndexMap::<&str, Total>::new();
         sheet.marks.iter().for_each(|mark| totals.entry(of(mark)).or_default().add(mark));
         Value::from_iter(totals.into_iter().map(|(name, total)| total.json(json!({key: name}))))

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Cell, Grid, Heat, Row};
 use super::{Total, failures, legend};
-use crate::engine::{Mark, Report, Severity, Status};
+use crate::engine::{Report, ScenarioScore, Severity, Status};
 use crate::report::summary::{self, BOLD};
 use crate::syntax::text::{printable, shorten};
 
@@ -66,7 +66,7 @@ fn cell(cell: Cell, weight: Style) -> String {
     format!("{paint}{figure:>7}   {paint:#}")
 }
 
-fn failure(mark: &Mark) -> String {
+fn failure(mark: &ScenarioScore) -> String {
     let (paint, word) = match mark.status {
         Status::Expected => (DIM, "expected"),
         _ => (summary::style(if mark.score > 0.0 { Severity::Warning } else { Severity::Error }), "failed"),

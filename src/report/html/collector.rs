@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use crate::capture::record::FrameKind;
-use crate::conversation::{Context, Exchange, Head, Locate, Message, MessageKind, Origin, RawFrame, Unreadable};
 use crate::engine::{Finding, Observer, Occurrence, Report, Step, StepKind, Timeline};
 use crate::rules::{Check, Findings, gives_away, looks_secret};
+use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFrame, Unreadable, WireLocation};
 use crate::syntax::text::{printable, shorten};
 
 const MAX_STEP_BYTES: usize = 256 * 1024;
@@ -24,15 +24,23 @@ pub struct Collector {
 }
 
 impl Collector {
-    fn keep(&mut self, origin: Origin, kind: StepKind, label: &str, text: &str, asked: Option<Origin>, cx: &Context) {
+    fn keep(
+        &mut self,
+        location: WireLocation,
+        kind: StepKind,
+        label: &str,
+        text: &str,
+        asked: Option<WireLocation>,
+        cx: &Context,
+    ) {
         let [label, text] = [label, text].map(|it| if looks_secret(it) { WITHHELD } else { it });
         let step = Step {
-            origin,
+            location,
             kind,
             label: printable(&shorten(label, LONGEST_LABEL)).into_owned(),
-            span: cx.now.map(|_| (asked.unwrap_or(origin).at.min(origin.at), origin.at)),
+            span: cx.now.map(|_| (asked.unwrap_or(location).at.min(location.at), location.at)),
             text: (text.len() <= MAX_STEP_BYTES).then(|| text.to_owned()),
-            is_cited: self.cited.contains(&origin.sequence),
+            is_cited: self.cited.contains(&location.sequence),
         };
         self.timeline.seen += 1;
         self.recent.extend(self.timeline.add(0, step));
@@ -41,15 +49,15 @@ impl Collector {
         }
     }
 
-    fn keep_head(&mut self, head: Head, asked: Option<Origin>, cx: &Context) {
+    fn keep_head(&mut self, head: Head, asked: Option<WireLocation>, cx: &Context) {
         let first = head.first_line();
         let lines = head.headers.iter().map(|header| format!("{}: {}", header.name, header.value));
         let text = lines.fold(printable(&first).into_owned(), |text, line| text + "\n" + &printable(&line));
-        self.keep(head.origin(), StepKind::Head, &first, &text, asked, cx);
+        self.keep(head.location(), StepKind::Head, &first, &text, asked, cx);
     }
 
     fn withhold(&mut self, sequence: u64) {
-        let recent = self.recent.back_mut().filter(|step| step.origin.sequence == sequence);
+        let recent = self.recent.back_mut().filter(|step| step.location.sequence == sequence);
         if let Some(step) = self.timeline.steps.get_mut(&(0, sequence)).or(recent) {
             step.text = Some(WITHHELD.to_owned());
         }
@@ -62,7 +70,7 @@ impl Collector {
         if let Some(step) = self.timeline.steps.get_mut(&(0, sequence)) {
             step.is_cited = true;
         }
-        let at = self.recent.iter().position(|step| step.origin.sequence == sequence);
+        let at = self.recent.iter().position(|step| step.location.sequence == sequence);
         if let Some(step) = at.and_then(|at| self.recent.remove(at)) {
             self.timeline.add(0, Step { is_cited: true, ..step });
         }
@@ -83,38 +91,38 @@ impl Check for Collector {
     fn frame(&mut self, frame: &RawFrame, cx: &Context, _: &mut Findings) {
         if frame.kind == FrameKind::Stderr {
             let label = format!("stderr: {}", frame.text.trim_end());
-            self.keep(frame.origin, StepKind::Stderr, &label, frame.text, None, cx);
+            self.keep(frame.location, StepKind::Stderr, &label, frame.text, None, cx);
         }
     }
 
     fn unreadable(&mut self, Unreadable { frame, .. }: &Unreadable, cx: &Context, _: &mut Findings) {
-        self.keep(frame.origin, StepKind::Failure, "text that is not JSON", frame.text, None, cx);
+        self.keep(frame.location, StepKind::Failure, "text that is not JSON", frame.text, None, cx);
     }
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
         if message.is_batched() {
             if gives_away(message) {
-                self.withhold(message.origin.sequence);
+                self.withhold(message.location.sequence);
             }
             return;
         }
         let failed = matches!(message.kind, MessageKind::Error | MessageKind::Invalid);
         let kind = if failed { StepKind::Failure } else { StepKind::Message };
-        let asked = message.request.as_ref().map(|request| request.origin);
+        let asked = message.request.as_ref().map(|request| request.location);
         let text = if gives_away(message) { WITHHELD } else { message.value().raw() };
-        self.keep(message.origin, kind, &label(message), text, asked, cx);
+        self.keep(message.location, kind, &label(message), text, asked, cx);
     }
 
     /// A browser's HAR file holds unrelated pages too, so these are kept only when cited.
     fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         for head in std::iter::once(exchange.request_head()).chain(exchange.response_head()) {
-            if self.cited.contains(&head.origin().sequence) {
+            if self.cited.contains(&head.location().sequence) {
                 self.keep_head(head, Some(exchange.request.0), cx);
             }
         }
         for body in exchange.request_text.iter().chain(&exchange.response_text) {
-            if self.cited.contains(&body.origin.sequence) {
-                self.keep(body.origin, StepKind::Message, "body", &body.text, None, cx);
+            if self.cited.contains(&body.location.sequence) {
+                self.keep(body.location, StepKind::Message, "body", &body.text, None, cx);
             }
         }
     }
@@ -123,8 +131,8 @@ impl Check for Collector {
 impl Observer for Collector {
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
         if finding.occurrences.last().is_some_and(|listed| listed.evidence == occurrence.evidence) {
-            self.cite(occurrence.evidence.origin.sequence);
-            occurrence.related.iter().for_each(|(evidence, _)| self.cite(evidence.origin.sequence));
+            self.cite(occurrence.evidence.location.sequence);
+            occurrence.related.iter().for_each(|(evidence, _)| self.cite(evidence.location.sequence));
         }
     }
 

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use super::listing::Listing;
 use super::{anchor, prose, text};
-use crate::conversation::Evidence;
 use crate::engine::{Finding, Occurrence, Report};
 use crate::report::prose::{Block, blocks};
 use crate::report::words;
+use crate::state::Evidence;
 
 pub fn render(report: &Report) -> String {
     if report.findings.is_empty() {
@@ -41,9 +41,9 @@ fn figures(report: &Report, occurrence: &Occurrence) -> String {
     let related = occurrence.related.iter().map(|(evidence, label)| (evidence, "related", label.clone()));
     let fault = (&occurrence.evidence, "fault", words::sender(&occurrence.evidence));
     let mut places: Vec<_> = related.chain([fault]).collect();
-    places.sort_by_key(|(evidence, ..)| evidence.origin.sequence);
+    places.sort_by_key(|(evidence, ..)| evidence.location.sequence);
     let figure = |(evidence, class, label): (&Evidence, &str, String)| {
-        let step = report.timeline.steps.get(&(occurrence.source, evidence.origin.sequence));
+        let step = report.timeline.steps.get(&(occurrence.source, evidence.location.sequence));
         let in_message = step.and_then(|step| Listing::of(step, Some(evidence))?.around_mark());
         let excerpt = Some(&evidence.excerpt).filter(|excerpt| !excerpt.text.is_empty());
         let listing = in_message.or_else(|| Listing::of_excerpt(excerpt?).around_mark()).unwrap_or_default();
@@ -65,10 +65,10 @@ fn repeats(report: &Report, finding: &Finding) -> String {
 
 /// A link to its row, if the timeline has one.
 fn place(report: &Report, source: usize, evidence: &Evidence) -> String {
-    let key = (source, evidence.origin.sequence);
+    let key = (source, evidence.location.sequence);
     let place = match report.sources.len() {
-        1 => words::position(evidence.origin.position),
-        _ => text(&words::place(&report.sources, source, evidence.origin.position)),
+        1 => words::position(evidence.location.position),
+        _ => text(&words::place(&report.sources, source, evidence.location.position)),
     };
     if report.timeline.steps.contains_key(&key) { format!("<a href=#{}>{place}</a>", anchor(key)) } else { place }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::conversation::{Evidence, Excerpt};
 use crate::engine::{Step, StepKind};
 use crate::report::escape::markup;
 use crate::report::words::counted;
+use crate::state::{Evidence, Excerpt};
 use crate::syntax::json::{Document, Value};
 use crate::syntax::text::printable;
 

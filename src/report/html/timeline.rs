@@ -37,7 +37,7 @@ fn marks(report: &Report) -> BTreeMap<(usize, u64), Vec<&Finding>> {
     let mut marks: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in words::worst_first(report) {
         for seen in &finding.occurrences {
-            let here = marks.entry((seen.source, seen.evidence.origin.sequence)).or_default();
+            let here = marks.entry((seen.source, seen.evidence.location.sequence)).or_default();
             if here.last().is_none_or(|last| last.index != finding.index) {
                 here.push(finding);
             }
@@ -52,7 +52,7 @@ fn row(key: (usize, u64), step: &Step, whole: (Duration, Duration), findings: &[
         StepKind::Failure => "failure",
         StepKind::Head | StepKind::Stderr => "aside",
     };
-    let (from, position) = (step.origin.from, words::position(step.origin.position));
+    let (from, position) = (step.location.from, words::position(step.location.position));
     let sender = if from == Side::Client { format!("{from} →") } else { format!("← {from}") };
     let tag = |finding: &&Finding| {
         let (severity, name) = (words::severity(finding.severity), text(finding.rule.name));

@@ -7,10 +7,10 @@ use super::memory::{Attempt, Issuer, Scene};
 use super::steps::Visit;
 use super::verdicts::Verdicts;
 use super::{clients, grants, pkce, targets};
-use crate::conversation::Locate;
 use crate::protocol::Revisions;
 use crate::protocol::locality::is_loopback;
 use crate::rulebook::{Level, Rule};
+use crate::state::Locate;
 use crate::syntax::text::quote;
 
 const SENDS_ISSUER: &str = "authorization_response_iss_parameter_supported";

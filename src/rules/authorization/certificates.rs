@@ -4,22 +4,22 @@ use url::Url;
 
 use super::verdicts::SINCE_MARCH_2025;
 use crate::capture::record::{Action, ActionKind};
-use crate::conversation::{Context, Exchange, Locate, Origin};
 use crate::protocol::oauth::UNTRUSTED_CERTIFICATE;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Locate, WireLocation};
 use crate::syntax::text::quote;
 
 /// The server that mcplint last said this of, and where.
 #[derive(Default)]
-pub struct Untrusted(Option<(url::Origin, Origin)>);
+pub struct Untrusted(Option<(url::Origin, WireLocation)>);
 
 impl Check for Untrusted {
-    fn action(&mut self, action: &Action, origin: Origin, _: &Context, out: &mut Findings) {
+    fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
         if action.kind == ActionKind::Provoke && action.subject == UNTRUSTED_CERTIFICATE {
             let url = action.detail.as_deref().and_then(|url| Url::parse(url).ok());
-            self.0 = url.map(|url| (url.origin(), origin));
-            out.exercised(Rule::CertificateNotVerified, origin.under(SINCE_MARCH_2025));
+            self.0 = url.map(|url| (url.origin(), location));
+            out.exercised(Rule::CertificateNotVerified, location.under(SINCE_MARCH_2025));
         }
     }
 

@@ -5,10 +5,10 @@ use super::memory::{Demand, Resource, Scene, Streak};
 use super::presenting::{caller, operation, token};
 use super::steps::document;
 use super::verdicts::{JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
-use crate::conversation::{Context, Exchange, Field, Head, Id, Locate, cors};
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::protocol::oauth::address;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Context, Exchange, Field, Head, Id, Locate, cors};
 use crate::syntax::challenge::{Challenge, Challenges};
 use crate::syntax::text::quote;
 
@@ -170,7 +170,7 @@ pub fn retry(scene: &Scene, verdicts: &mut Verdicts) {
         return;
     }
     let streak = scene.resource.refusals.get(&call(exchange, scene.cx));
-    let Some(streak) = streak.filter(|streak| streak.place.origin.precedes(&exchange.request.0)) else { return };
+    let Some(streak) = streak.filter(|streak| streak.place.location.precedes(&exchange.request.0)) else { return };
     let is_same = streak.credential == credential(exchange);
     if !streak.is_step_up {
         verdicts
@@ -245,7 +245,7 @@ pub fn note(resource: &mut Resource, exchange: &Exchange, cx: &Context) {
         resource.refusals.get(&call).filter(|streak| streak.is_step_up == is_step_up && streak.scope == scope);
     let (repeats, credentials) = match earlier {
         Some(streak) if streak.credential != credential => (1, streak.credentials.saturating_add(1)),
-        Some(streak) if streak.place.origin.precedes(&exchange.request.0) => {
+        Some(streak) if streak.place.location.precedes(&exchange.request.0) => {
             (streak.repeats.saturating_add(1), streak.credentials)
         }
         Some(streak) => (streak.repeats, streak.credentials),

@@ -11,10 +11,10 @@ use super::metadata::{AUTH_METHODS, CLIENT_DOCUMENTS};
 use super::steps::{self, Visit, is_body_known};
 use super::verdicts::{SINCE_NOVEMBER_2025, Verdicts};
 use super::{browser, grants};
-use crate::conversation::{Exchange, Id, Locate};
 use crate::protocol::locality::is_loopback;
 use crate::protocol::{Side, names::header};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Exchange, Id, Locate};
 use crate::syntax::text::quote;
 
 const METHOD: &str = "token_endpoint_auth_method";

@@ -7,12 +7,12 @@ use url::Url;
 use super::memory::{Issuer, Memory, Resource, Scene};
 use super::steps::{Step, Visit, document, is_body_known};
 use super::verdicts::{JUNE_2025, MARCH_2025, SINCE_JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
-use crate::conversation::{Exchange, Id};
 use crate::protocol::Revision;
 use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::header::PROTOCOL_VERSION;
 use crate::protocol::oauth::{self, SERVER_METADATA, address, covers};
 use crate::rulebook::{Level, Rule};
+use crate::state::{Exchange, Id};
 use crate::syntax::text::quote;
 
 /// Whether the URL gave a document. `None` if the answer leaves that open.

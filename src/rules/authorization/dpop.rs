@@ -8,11 +8,11 @@ use super::metadata::PROOF_ALGORITHMS;
 use super::presenting::token;
 use super::steps::{Visit, document};
 use super::verdicts::Verdicts;
-use crate::conversation::{Exchange, Field, Id, Locate};
 use crate::protocol::Side;
 use crate::protocol::names::header::WWW_AUTHENTICATE;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
+use crate::state::{Exchange, Field, Id, Locate};
 use crate::syntax::text::quote;
 
 const PROOF: &str = "DPoP";
@@ -116,6 +116,6 @@ pub fn note(memory: &mut Memory, exchange: &Exchange) {
     };
     let in_body = document(exchange).is_some_and(|body| body.get("error") == Some("use_dpop_nonce"));
     if in_body || head.get(WWW_AUTHENTICATE).is_some_and(|challenge| challenge.contains("use_dpop_nonce")) {
-        memory.nonce_demands.insert(Id::from(&*address(url)), head.origin());
+        memory.nonce_demands.insert(Id::from(&*address(url)), head.location());
     }
 }

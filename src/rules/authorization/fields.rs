@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 use url::{Url, form_urlencoded};
 
-use crate::conversation::{Body, Evidence, Excerpt, Locate, Origin};
+use crate::state::{Body, Evidence, Excerpt, Locate, WireLocation};
 
 /// A longer URL or body counts as unknown.
 const MAX_BYTES: usize = 64 * 1024;
@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 64 * 1024;
 pub type Scopes<'a> = BTreeSet<&'a str>;
 
 pub struct Fields {
-    pub origin: Origin,
+    pub location: WireLocation,
     pub is_json: bool,
     pub values: Map<String, Value>,
     /// The second and later values of a parameter.
@@ -27,24 +27,24 @@ impl Fields {
     pub fn of_json(body: &Body) -> Option<Rc<Fields>> {
         let text = Some(body.text.trim_start_matches('\u{feff}')).filter(|text| text.len() <= MAX_BYTES)?;
         let values = serde_json::from_str(text).ok()?;
-        Some(Rc::new(Fields { is_json: true, values, ..Fields::new(body.origin, text, None) }))
+        Some(Rc::new(Fields { is_json: true, values, ..Fields::new(body.location, text, None) }))
     }
 
     pub fn of_form(body: &Body) -> Option<Rc<Fields>> {
-        Fields::new(body.origin, &body.text, None).with_pairs(body.text.trim())
+        Fields::new(body.location, &body.text, None).with_pairs(body.text.trim())
     }
 
     /// `header` is the one that holds the URL, if the request line does not.
-    pub fn of_query(origin: Origin, url: &Url, header: Option<&'static str>) -> Option<Rc<Fields>> {
-        Fields::new(origin, url.as_str(), header).with_pairs(url.query().unwrap_or_default())
+    pub fn of_query(location: WireLocation, url: &Url, header: Option<&'static str>) -> Option<Rc<Fields>> {
+        Fields::new(location, url.as_str(), header).with_pairs(url.query().unwrap_or_default())
     }
 
     pub fn can_hold(body: &Body) -> bool {
         body.text.len() <= MAX_BYTES
     }
 
-    fn new(origin: Origin, text: &str, header: Option<&'static str>) -> Fields {
-        Fields { origin, is_json: false, values: Map::new(), repeats: Vec::new(), text: text.to_owned(), header }
+    fn new(location: WireLocation, text: &str, header: Option<&'static str>) -> Fields {
+        Fields { location, is_json: false, values: Map::new(), repeats: Vec::new(), text: text.to_owned(), header }
     }
 
     fn with_pairs(mut self, encoded: &str) -> Option<Rc<Fields>> {
@@ -124,8 +124,8 @@ pub struct Spot<'a> {
 }
 
 impl Locate for Spot<'_> {
-    fn origin(&self) -> Origin {
-        self.fields.origin
+    fn location(&self) -> WireLocation {
+        self.fields.location
     }
 
     fn evidence(&self) -> Evidence {
@@ -137,7 +137,7 @@ impl Locate for Spot<'_> {
         Evidence {
             pointer: if *is_json && span.is_some() { format!("/{name}") } else { String::new() },
             header: self.fields.header.map(str::to_owned),
-            ..Evidence::new(self.origin(), Excerpt::new(text, span.unwrap_or(0..text.len())))
+            ..Evidence::new(self.location(), Excerpt::new(text, span.unwrap_or(0..text.len())))
         }
     }
 }

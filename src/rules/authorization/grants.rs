@@ -14,10 +14,10 @@ use super::targets::OF_THE_LOGIN;
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{browser, clients, dpop, pkce, targets};
 use crate::capture::redact::is_placeholder;
-use crate::conversation::{Field, Id};
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth::JWT_BEARER;
 use crate::rulebook::{Level, Rule};
+use crate::state::{Field, Id};
 use crate::syntax::text::quote;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -99,7 +99,7 @@ fn code(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
         let problem = Some("the server issued tokens for a code that had already been redeemed");
         verdicts.judge(Rule::GrantNotValidated, place, problem).related(first.request.at("code"), "its first use");
     } else if let Some(issued) = attempt.and_then(|attempt| attempt.callback.get()) {
-        let age = visit.request.origin.at.saturating_sub(issued.origin.at);
+        let age = visit.request.location.at.saturating_sub(issued.location.at);
         verdicts
             .fail_if(age > CODE_LIFETIME, Rule::GrantNotValidated, place, || {
                 format!("the server accepted a code after {} minutes", age.as_secs() / 60)
@@ -317,7 +317,7 @@ fn requested_scope<'a>(visit: &'a Visit, memory: &'a Memory) -> Option<&'a str> 
 
 pub fn note(memory: &mut Memory, visit: &Visit) {
     if let Some(first) = memory.code(&visit.request).and_then(|code| code.redeemed.as_ref()) {
-        first.replayed.set(Some(visit.request.origin));
+        first.replayed.set(Some(visit.request.location));
     }
     let Some(response) = visit.issued() else { return };
     let old = visit.request.get("refresh_token");
@@ -329,7 +329,7 @@ pub fn note(memory: &mut Memory, visit: &Visit) {
     };
     let renewed = response.get("refresh_token").filter(|renewed| Some(*renewed) != old);
     if let Some(earlier) = earlier.filter(|_| renewed.is_some()) {
-        earlier.rotated.set(Some(response.origin));
+        earlier.rotated.set(Some(response.location));
     }
     let grant = Rc::new(Grant {
         request: Rc::clone(&visit.request),

@@ -8,8 +8,8 @@ use url::Url;
 
 use super::fields::{Fields, Scopes};
 use super::verdicts::{Era, Verdicts};
-use crate::conversation::{Context, Evidence, Exchange, Id, Origin, Table};
 use crate::protocol::oauth::{address, covers};
+use crate::state::{Context, Evidence, Exchange, Id, Table, WireLocation};
 
 /// How far two clocks, or a request and its handling, may be apart.
 pub const LEEWAY: Duration = Duration::from_secs(300);
@@ -70,7 +70,7 @@ pub struct Streak {
 
 pub struct Working {
     pub token: String,
-    pub since: Origin,
+    pub since: WireLocation,
     pub connection: Option<String>,
 }
 
@@ -163,9 +163,9 @@ pub struct Grant {
     /// All that the user consented to, as far as it is known.
     pub scope: Option<String>,
     /// Where its refresh token was replaced.
-    pub rotated: Cell<Option<Origin>>,
+    pub rotated: Cell<Option<WireLocation>>,
     /// Where its code was presented a second time.
-    pub replayed: Cell<Option<Origin>>,
+    pub replayed: Cell<Option<WireLocation>>,
 }
 
 impl Grant {
@@ -177,8 +177,8 @@ impl Grant {
         self.response.get("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("DPoP"))
     }
 
-    pub fn expired_before(&self, moment: &Origin, leeway: Duration) -> bool {
-        let age = moment.at.saturating_sub(self.response.origin.at);
+    pub fn expired_before(&self, moment: &WireLocation, leeway: Duration) -> bool {
+        let age = moment.at.saturating_sub(self.response.location.at);
         self.lifetime().is_some_and(|lifetime| age > lifetime.saturating_add(leeway))
     }
 }
@@ -199,7 +199,7 @@ pub struct Memory {
     pub identity_grants: Table<String, (), 256>,
     /// Each DPoP proof that was sent, and each URL that has asked for a nonce in them.
     pub proofs: Table<Id, (), 4096>,
-    pub nonce_demands: Table<Id, Origin, 64>,
+    pub nonce_demands: Table<Id, WireLocation, 64>,
 }
 
 impl Memory {

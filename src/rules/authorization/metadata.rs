@@ -9,12 +9,12 @@ use super::fields::Fields;
 use super::memory::Scene;
 use super::steps::{document, is_body_known};
 use super::verdicts::{SINCE_JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
-use crate::conversation::Field;
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth::{IDENTITY_PROFILE, JWT_BEARER, OPENID_METADATA, address, covers, resource_metadata_urls};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
+use crate::state::Field;
 use crate::syntax::text::quote;
 
 pub const GRANT_PROFILES: &str = "authorization_grant_profiles_supported";

@@ -9,11 +9,11 @@ use super::memory::{Grant, LEEWAY, Resource, Scene, Working};
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{challenges, dpop};
 use crate::capture::record::PSEUDONYM_PREFIX;
-use crate::conversation::{Context, Exchange, Id, Locate, Message};
 use crate::protocol::Side;
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::header::AUTHORIZATION;
 use crate::rulebook::Rule;
+use crate::state::{Context, Exchange, Id, Locate, Message};
 use crate::syntax::text::quote;
 
 /// The scheme, which is empty if there is none, and the last word of `Authorization`.
@@ -77,13 +77,13 @@ pub fn request(scene: &Scene, verdicts: &mut Verdicts) {
             if scheme.is_empty() { "no scheme".into() } else { quote(scheme) }
         )
     });
-    let metadata = scene.resource.metadata.as_ref().filter(|metadata| metadata.origin.precedes(&exchange.request.0));
+    let metadata = scene.resource.metadata.as_ref().filter(|metadata| metadata.location.precedes(&exchange.request.0));
     if let Some(metadata) = metadata.filter(|_| grant.issuer.metadata.is_some() && !scene.resource.issuers().is_empty())
     {
         let is_foreign = !scene.resource.issuers().iter().any(|listed| grant.issuer.is_at(listed));
         // A server that has moved to another issuer may be sent its old token until the client has a new one.
         let was_its_own = grant.request.list("resource").iter().any(|name| scene.resource.is_named(name))
-            && grant.response.origin.precedes(&metadata.origin);
+            && grant.response.location.precedes(&metadata.location);
         verdicts
             .fail_if(is_foreign && !was_its_own, Rule::TokenSentElsewhere, place, || {
                 format!("the token is from {}, which this server does not list", quote(&grant.issuer.address))
@@ -246,6 +246,6 @@ pub fn note_served(resource: &mut Resource, exchange: &Exchange, response: &Mess
     let caller = if exchange.is_initialize() { cx.session.number } else { caller(exchange, cx) };
     if resource.working.get(&caller).is_none_or(|working| working.token != token) {
         let connection = exchange.request.1.connection.clone();
-        resource.working.insert(caller, Working { token: token.to_owned(), since: response.origin, connection });
+        resource.working.insert(caller, Working { token: token.to_owned(), since: response.location, connection });
     }
 }

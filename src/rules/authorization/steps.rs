@@ -10,11 +10,11 @@ use url::Url;
 use super::fields::Fields;
 use super::memory::{Attempt, Issuer, Memory, Resource};
 use super::metadata::AUTH_METHODS;
-use crate::conversation::{BodyState, Exchange, Field, Id};
 use crate::protocol::names::header;
 use crate::protocol::oauth::{
     self, IDENTITY_GRANT, OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA, TOKEN_EXCHANGE, address,
 };
+use crate::state::{BodyState, Exchange, Field, Id};
 
 pub enum Step {
     ResourceMetadata,
@@ -144,8 +144,8 @@ pub fn is_body_known(exchange: &Exchange) -> bool {
 /// The authorization response that `exchange` redirects to or delivers, and the attempt that it ends.
 pub fn callback(exchange: &Exchange, url: &Url, memory: &Memory) -> Option<(Rc<Attempt>, Rc<Fields>)> {
     let redirect = exchange.response_head().and_then(|head| url.join(&head.get("Location")?).ok());
-    let redirected = redirect.zip(exchange.response.as_ref()).and_then(|(target, (origin, _))| {
-        ended_attempt(&target, Fields::of_query(*origin, &target, Some("Location"))?, exchange, memory)
+    let redirected = redirect.zip(exchange.response.as_ref()).and_then(|(target, (location, _))| {
+        ended_attempt(&target, Fields::of_query(*location, &target, Some("Location"))?, exchange, memory)
     });
     redirected.or_else(|| {
         let delivered = match &exchange.request_text {
@@ -168,7 +168,7 @@ fn ended_attempt(
         newest_first.filter(|attempt| attempt.request.url("redirect_uri").is_some_and(|uri| address(&uri) == target))
     };
     let is_seen = |attempt: &Rc<Attempt>| attempt.callback.get().is_some_and(|seen| seen.values == response.values);
-    let attempt = match attempts().find(|attempt| attempt.request.origin.exchange == Some(exchange.number)) {
+    let attempt = match attempts().find(|attempt| attempt.request.location.exchange == Some(exchange.number)) {
         Some(own) => own,
         None if attempts().any(is_seen) => return None,
         None => {

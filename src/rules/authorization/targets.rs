@@ -6,9 +6,9 @@ use super::fields::{Fields, Scopes, scopes};
 use super::memory::Scene;
 use super::steps::Visit;
 use super::verdicts::Verdicts;
-use crate::conversation::Id;
 use crate::protocol::oauth::address;
 use crate::rulebook::{Level, Rule};
+use crate::state::Id;
 use crate::syntax::text::quote;
 
 /// Asked for on the client's own account, not the MCP server's.

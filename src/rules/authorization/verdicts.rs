@@ -1,9 +1,9 @@
 //! A login happens before the revision is agreed, so a verdict that depends on it has to wait.
 
-use crate::conversation::{Evidence, Locate, Origin};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::rules::Findings;
+use crate::state::{Evidence, Locate, WireLocation};
 
 /// Past this many, the waiting verdicts are given under the revision that the client offered.
 const MAX_WAITING: usize = 256;
@@ -47,12 +47,12 @@ impl Era {
 
 struct Verdict {
     rule: &'static RuleInfo,
-    origin: Origin,
+    location: WireLocation,
     only_in: Revisions,
-    breach: Option<Box<Breach>>,
+    violation: Option<Box<Violation>>,
 }
 
-struct Breach {
+struct Violation {
     evidence: Evidence,
     message: String,
     level: Level,
@@ -61,7 +61,7 @@ struct Breach {
 
 impl Verdict {
     fn side(&self) -> Side {
-        if let [only] = self.rule.sides { *only } else { self.origin.accused }
+        if let [only] = self.rule.sides { *only } else { self.location.accused }
     }
 
     fn level(&self, revisions: Revisions) -> Option<Level> {
@@ -75,13 +75,13 @@ impl Verdict {
 
     fn give(&self, era: Era, out: &mut Findings) {
         let revisions = era.likely(self.side());
-        match &self.breach {
+        match &self.violation {
             _ if self.level(revisions).is_none() => {}
-            None => out.exercised(self.rule, self.origin.under(revisions)),
-            Some(breach) => {
-                let draft = out.report(self.rule, (&breach.evidence).under(revisions), &*breach.message);
-                let draft = draft.at_most(breach.level);
-                breach.related.iter().fold(draft, |draft, (place, label)| draft.related(place, label));
+            None => out.exercised(self.rule, self.location.under(revisions)),
+            Some(violation) => {
+                let draft = out.report(self.rule, (&violation.evidence).under(revisions), &*violation.message);
+                let draft = draft.at_most(violation.level);
+                violation.related.iter().fold(draft, |draft, (place, label)| draft.related(place, label));
             }
         }
     }
@@ -93,10 +93,15 @@ pub struct Verdicts(Vec<Verdict>);
 impl Verdicts {
     /// The rule was exercised, and broken if there is a `problem`.
     pub fn judge(&mut self, rule: Rule, place: impl Locate, problem: Option<impl Into<String>>) -> Note<'_> {
-        let breach = problem.map(|message| {
-            Box::new(Breach { evidence: place.evidence(), message: message.into(), level: Level::Must, related: None })
+        let violation = problem.map(|message| {
+            Box::new(Violation {
+                evidence: place.evidence(),
+                message: message.into(),
+                level: Level::Must,
+                related: None,
+            })
         });
-        self.0.push(Verdict { rule: rule.into(), origin: place.origin(), only_in: Revisions::ALL, breach });
+        self.0.push(Verdict { rule: rule.into(), location: place.location(), only_in: Revisions::ALL, violation });
         Note(self.0.last_mut())
     }
 
@@ -110,8 +115,8 @@ impl Verdicts {
         self.judge(rule, place, broken.then(message))
     }
 
-    pub fn oldest(&self) -> Option<&Origin> {
-        self.0.first().map(|verdict| &verdict.origin)
+    pub fn oldest(&self) -> Option<&WireLocation> {
+        self.0.first().map(|verdict| &verdict.location)
     }
 
     /// Takes over `new`, and gives every verdict that no longer depends on what is still to come.
@@ -130,7 +135,7 @@ impl Verdicts {
                 (waiting.rule.index, waiting.side(), waiting.only_in)
                     == (verdict.rule.index, verdict.side(), verdict.only_in)
             };
-            if verdict.breach.is_some() || !self.0.iter().any(is_same) {
+            if verdict.violation.is_some() || !self.0.iter().any(is_same) {
                 self.0.push(verdict);
             }
         }
@@ -146,7 +151,7 @@ pub struct Note<'a>(Option<&'a mut Verdict>);
 
 impl Note<'_> {
     pub fn at_most(self, level: Level) -> Self {
-        self.edit(|breach| breach.level = breach.level.min(level))
+        self.edit(|violation| violation.level = violation.level.min(level))
     }
 
     /// A warning at most, unless the case is `certain`.
@@ -155,7 +160,7 @@ impl Note<'_> {
     }
 
     pub fn related(self, place: impl Locate, label: &'static str) -> Self {
-        self.edit(|breach| breach.related = Some((place.evidence(), label)))
+        self.edit(|violation| violation.related = Some((place.evidence(), label)))
     }
 
     /// For a case that holds in fewer revisions than its rule.
@@ -164,8 +169,8 @@ impl Note<'_> {
         self
     }
 
-    fn edit(mut self, change: impl FnOnce(&mut Breach)) -> Self {
-        self.0.as_mut().and_then(|verdict| verdict.breach.as_deref_mut()).map(change);
+    fn edit(mut self, change: impl FnOnce(&mut Violation)) -> Self {
+        self.0.as_mut().and_then(|verdict| verdict.violation.as_deref_mut()).map(change);
         self
     }
 }

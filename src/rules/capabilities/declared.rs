@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Evidence, Locate, Message, MessageKind};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -19,7 +19,7 @@ struct Need {
 
 impl Need {
     fn of(message: &Message) -> Option<Need> {
-        let revisions = message.origin.revisions;
+        let revisions = message.location.revisions;
         let (capability, flag) = match message.method() {
             "tools/list" | "tools/call" => ("tools", None),
             "prompts/list" | "prompts/get" => ("prompts", None),
@@ -70,13 +70,13 @@ pub struct Declared {
 
 impl Check for Declared {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.origin.from == Side::Client {
+        if request.location.from == Side::Client {
             undeclared_capability_used(request, cx, out);
         }
     }
 
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notification.origin.from != Side::Server {
+        if notification.location.from != Side::Server {
             return;
         }
         let handshake = &cx.session.handshake;
@@ -107,7 +107,7 @@ impl Declared {
         out.report_if(
             declared.get("logging").is_none(),
             Rule::CapabilityNotDeclared,
-            log.under(response.origin.revisions),
+            log.under(response.location.revisions),
             || "the server sent `notifications/message` without declaring `logging`",
         )
         .topic("logging")
@@ -118,7 +118,7 @@ impl Declared {
 
 /// Where the capabilities in force for `message` were declared.
 fn declaration<'a>(message: &Message, declared: Value<'a>, cx: &Context<'a>) -> Option<impl Locate + use<'a>> {
-    let is_stateless = message.origin.revisions.is_stateless();
+    let is_stateless = message.location.revisions.is_stateless();
     let result = if is_stateless { &cx.session.discovery } else { &cx.session.handshake.result };
     Some(result.as_ref()?.at(declared))
 }
@@ -126,17 +126,17 @@ fn declaration<'a>(message: &Message, declared: Value<'a>, cx: &Context<'a>) -> 
 /// A discovery result holds for `ttlMs`, after which the server may have changed.
 fn firmness(message: &Message, cx: &Context) -> Level {
     const SHORTEST_LIFE_MS: u64 = 60_000;
-    let Some(discovery) = cx.session.discovery.as_ref().filter(|_| message.origin.revisions.is_stateless()) else {
+    let Some(discovery) = cx.session.discovery.as_ref().filter(|_| message.location.revisions.is_stateless()) else {
         return Level::Must;
     };
     let ttl = discovery.result().and_then(|result| u64::try_from(result.get("ttlMs")?.as_i64()?).ok());
     let life = std::time::Duration::from_millis(ttl.unwrap_or(0).max(SHORTEST_LIFE_MS));
-    if cx.has_passed(life, &discovery.origin) { Level::Should } else { Level::Must }
+    if cx.has_passed(life, &discovery.location) { Level::Should } else { Level::Must }
 }
 
 fn undeclared_capability_used(request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let (need, declared) = (Need::of(request)?, cx.capabilities(Side::Server, request)?);
-    let is_stateless = request.origin.revisions.is_stateless();
+    let is_stateless = request.location.revisions.is_stateless();
     // Discovery is optional, and among several clients this one may not have asked.
     if is_stateless && cx.session.shared {
         return None;
@@ -188,8 +188,8 @@ fn declared_capability_refused(response: &Message, cx: &Context, out: &mut Findi
         return None;
     }
     let (need, declared) = (Need::of(response)?, cx.capabilities(Side::Server, response)?);
-    let is_foreign_refusal = cx.is_refused() && response.origin.revisions.within(Revisions::HANDSHAKE);
-    if need.is_met(declared) && cx.is_sound(response.request.as_ref()?) && !is_foreign_refusal {
+    let is_foreign_refusal = cx.is_refused() && response.location.revisions.within(Revisions::HANDSHAKE);
+    if need.is_met(declared) && cx.is_valid(response.request.as_ref()?) && !is_foreign_refusal {
         let is_unknown = response.error_code() == Some(code::METHOD_NOT_FOUND);
         out.report_if(is_unknown, Rule::DeclaredCapabilityRefused, response, || {
             format!("the server declared `{}`, but does not know {}", need.capability, quote(response.method()))

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::declared::is_undeclared;
-use crate::conversation::{Call, Context, Id, Message, MessageKind, Pairing, Table, Transport};
 use crate::protocol::methods::{METHODS, Method};
 use crate::protocol::names::code;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Id, Message, MessageKind, Pairing, Table, Transport};
 use crate::syntax::text::{nearest, quote};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Methods {
 
 impl Check for Methods {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.origin.from == Side::Server && request.origin.revisions.is_stateless() {
+        if request.location.from == Side::Server && request.location.revisions.is_stateless() {
             return server_sends_request(request, cx, out);
         }
         method_misplaced(request, cx, out);
@@ -31,9 +31,9 @@ impl Check for Methods {
     }
 
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
-        if response.origin.from == Side::Server {
+        if response.location.from == Side::Server {
             out.exercised(Rule::ServerSendsRequest, response);
-        } else if response.origin.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
+        } else if response.location.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
             // If the server asked, it erred first.
             out.report(
                 Rule::ClientSendsResponse,
@@ -45,7 +45,7 @@ impl Check for Methods {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let is_older_server = response.origin.revisions.is_stateless() && cx.stateless_duty(response).is_none();
+        let is_older_server = response.location.revisions.is_stateless() && cx.stateless_duty(response).is_none();
         if !is_older_server && (!cx.is_refused() || says_unknown_method(response, cx)) {
             self.unknown_method_wrong_answer(response, &call.request, cx, out);
         }
@@ -73,7 +73,7 @@ impl Methods {
             (Some(_), _) if is_removed => {
                 ("was removed", if cx.exchange.is_some() { Level::Must } else { Level::Should })
             }
-            (Some(_), Some(_)) if request.origin.from == Side::Client && is_undeclared(request, cx) => {
+            (Some(_), Some(_)) if request.location.from == Side::Client && is_undeclared(request, cx) => {
                 ("belongs to a capability that was not declared", Level::Should)
             }
             _ => return,
@@ -93,7 +93,7 @@ impl Methods {
 }
 
 fn says_unknown_method(response: &Message, cx: &Context) -> bool {
-    cx.status() == Some(404) && response.origin.revisions.is_stateless()
+    cx.status() == Some(404) && response.location.revisions.is_stateless()
 }
 
 fn server_sends_request(request: &Message, cx: &Context, out: &mut Findings) {
@@ -108,7 +108,7 @@ fn server_sends_request(request: &Message, cx: &Context, out: &mut Findings) {
 }
 
 fn method_misplaced(message: &Message, cx: &Context, out: &mut Findings) {
-    let (name, from, revisions) = (message.method(), message.origin.from, message.origin.revisions);
+    let (name, from, revisions) = (message.method(), message.location.from, message.location.revisions);
     let place = message.at_path(&["method"]);
     let Some(method) = Method::named(name) else { return method_misspelled(message, out) };
     let exists = method.revisions().overlaps(revisions);
@@ -151,7 +151,7 @@ fn method_misspelled(message: &Message, out: &mut Findings) {
 }
 
 fn task_param_removed(request: &Message, out: &mut Findings) {
-    if request.origin.revisions.is_stateless()
+    if request.location.revisions.is_stateless()
         && request.method() == "tools/call"
         && let Some(task) = request.param("task")
     {

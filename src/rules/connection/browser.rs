@@ -1,9 +1,9 @@
 //! Explains what CORS keeps a client in a web page from doing. The fault is the server's, since no page can
 //! get round it.
 
-use crate::conversation::cors::{self, ALLOW_HEADERS, ALLOW_ORIGIN, EXPOSE_HEADERS, REQUEST_HEADERS};
-use crate::conversation::{Diagnosis, Exchange};
 use crate::protocol::names::header;
+use crate::state::cors::{self, ALLOW_HEADERS, ALLOW_ORIGIN, EXPOSE_HEADERS, REQUEST_HEADERS};
+use crate::state::{Diagnosis, Exchange};
 use crate::syntax::text::quote;
 
 /// Why the browser will not send the request that this preflight asks about.

@@ -4,8 +4,8 @@ use super::refusals::{quote_words, request_name};
 use super::stderr::ErrorLine;
 use super::{Failure, Goal};
 use crate::capture::record::End;
-use crate::conversation::{Diagnosis, Locate, Message, Origin, Stage};
 use crate::rulebook::Rule;
+use crate::state::{Diagnosis, Locate, Message, Stage, WireLocation};
 use crate::syntax::text::quote;
 
 pub const SIGKILL: i32 = 9;
@@ -24,7 +24,7 @@ pub fn how(end: Option<&End>) -> String {
     }
 }
 
-pub fn not_started(end: &End, place: Origin) -> Failure {
+pub fn not_started(end: &End, place: WireLocation) -> Failure {
     let cause = format!("cannot start {}", end.detail.as_deref().unwrap_or("the command"));
     Failure::new(Rule::ServerUnreachable, Stage::Reach, Diagnosis::new("start", place, cause, FULL_PATH))
 }
@@ -36,7 +36,7 @@ const FULL_PATH: &str = "Give the program's full path, since a host's PATH is of
 pub struct Exit<'a> {
     /// `None` if it only closed its stdout.
     pub end: Option<&'a End>,
-    pub place: Origin,
+    pub place: WireLocation,
     /// The oldest request that it left unanswered.
     pub pending: Option<&'a Message>,
     pub stderr: Option<ErrorLine>,

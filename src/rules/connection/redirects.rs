@@ -3,9 +3,9 @@
 use url::Url;
 
 use super::refusals::path;
-use crate::conversation::{Diagnosis, Exchange};
 use crate::protocol::locality::is_internal;
 use crate::protocol::oauth::address;
+use crate::state::{Diagnosis, Exchange};
 use crate::syntax::text::quote;
 
 pub struct Redirect {

@@ -4,12 +4,10 @@
 use url::Url;
 
 use super::redirects::redirect;
-use crate::conversation::{
-    Context, Diagnosis, Exchange, Head, ListKind, Locate, Message, Purpose, Refusal, RefusalKind,
-};
 use crate::protocol::names::{code, header, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
+use crate::state::{Context, Diagnosis, Exchange, Head, ListKind, Locate, Message, Purpose, Refusal, RefusalKind};
 use crate::syntax::json::Value;
 use crate::syntax::text::{printable, quote, shorten};
 
@@ -133,8 +131,8 @@ fn revision_refused(request: &Message, response: &Message) -> Option<Refusal> {
 
 /// The client has broken a MUST in the request, which explains any refusal.
 fn deserved(request: &Message, place: impl Locate, cause: &str, cx: &Context) -> Option<Refusal> {
-    let revisions = request.origin.revisions;
-    let own_exchange = cx.exchange.filter(|exchange| request.origin.exchange == Some(exchange.number));
+    let revisions = request.location.revisions;
+    let own_exchange = cx.exchange.filter(|exchange| request.location.exchange == Some(exchange.number));
     let rule = request.faults.first_must(revisions).or_else(|| own_exchange?.faults.first_must(revisions))?;
     let diagnosis = Diagnosis::new("bad request", place, format!("{cause}; it breaks `{}`", rule.name), rule.help());
     Some(refusal(RefusalKind::Deserved, diagnosis.against(Side::Client)))
@@ -199,7 +197,7 @@ fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
     let is_dispatched = exchange.answer.as_ref().is_some_and(|answer| {
         matches!(answer.error_code(), Some(code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND))
     });
-    let is_sound = exchange.posted.first().is_none_or(|message| cx.is_sound(message));
+    let is_valid = exchange.posted.first().is_none_or(|message| cx.is_valid(message));
     let host = exchange.url.as_ref().and_then(Url::host_str).map_or("this host name".to_owned(), quote);
     let of = |kind, topic, cause: String, cure: &str| refusal(kind, Diagnosis::new(topic, head, cause, cure));
     Some(match status {
@@ -256,7 +254,7 @@ fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
         400 | 404 | 410
             if (has_session || exchange.purpose == Purpose::SsePost && status != 400)
                 && !is_dispatched
-                && (is_sound || status != 400)
+                && (is_valid || status != 400)
                 && (!exchange.is_initialize() || exchange.purpose == Purpose::SsePost && status == 404) =>
         {
             of(

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use super::refusals::{is_opening, refusal, request_name};
 use crate::capture::record::End;
-use crate::conversation::{
-    Context, Diagnosis, Exchange, Head, Locate, Message, Purpose, Refusal, RefusalKind, Transport,
-};
+use crate::state::{Context, Diagnosis, Exchange, Head, Locate, Message, Purpose, Refusal, RefusalKind, Transport};
 use crate::syntax::duration::spoken;
 use crate::syntax::text::quote;
 

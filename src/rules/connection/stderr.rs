@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::conversation::{Evidence, Excerpt, Origin};
+use crate::state::{Evidence, Excerpt, WireLocation};
 
 /// Enough for a Java stack trace or a long usage text after the error.
 const KEPT_LINES: usize = 256;
@@ -13,7 +13,7 @@ const KEPT_BYTES: usize = 400;
 
 #[derive(Default)]
 pub struct Stderr {
-    lines: VecDeque<(Origin, String)>,
+    lines: VecDeque<(WireLocation, String)>,
 }
 
 pub struct ErrorLine {
@@ -56,17 +56,17 @@ static NOISE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static USAGE: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(r"(?i-u)^(?:usage|options|commands|flags)\b"));
 
 impl Stderr {
-    pub fn push(&mut self, origin: Origin, line: &str) {
+    pub fn push(&mut self, location: WireLocation, line: &str) {
         if self.lines.len() == KEPT_LINES {
             self.lines.pop_front();
         }
-        self.lines.push_back((origin, line[..line.floor_char_boundary(KEPT_BYTES)].to_owned()));
+        self.lines.push_back((location, line[..line.floor_char_boundary(KEPT_BYTES)].to_owned()));
     }
 
     /// Looks at the lines after the record numbered `since`.
     pub fn error_line(&self, since: u64) -> Option<ErrorLine> {
-        let recent = self.lines.iter().filter(|(origin, _)| origin.sequence > since);
-        let lines = recent.map(|(origin, text)| (*origin, plain(text))).filter(|(_, text)| !is_match(&NOISE, text));
+        let recent = self.lines.iter().filter(|(location, _)| location.sequence > since);
+        let lines = recent.map(|(location, text)| (*location, plain(text))).filter(|(_, text)| !is_match(&NOISE, text));
         let lines = Vec::from_iter(lines);
         let texts = Vec::from_iter(lines.iter().map(|(_, text)| text.as_str()));
         let error = find_error(&texts);
@@ -126,7 +126,7 @@ mod tests {
         for (sequence, line) in (1..).zip(stderr.lines()) {
             let (from, accused, position) = (Side::Server, Side::Server, Position::Line(sequence));
             let (at, revisions) = (Duration::ZERO, Revisions::ALL);
-            let origin = Origin {
+            let location = WireLocation {
                 sequence,
                 position,
                 offset: None,
@@ -137,7 +137,7 @@ mod tests {
                 revisions,
                 approximate: false,
             };
-            kept.push(origin, line);
+            kept.push(location, line);
         }
         kept.error_line(0).map(|line| line.text).unwrap_or_default()
     }

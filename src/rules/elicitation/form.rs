@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
-use crate::conversation::Message;
 use crate::protocol::json_schema::{Verdict, validate};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::ask::Ask;
+use crate::state::Message;
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -87,7 +87,7 @@ pub fn judge_answer(ask: &Ask, message: &Message, answer: Value, out: &mut Findi
     let schema = ask.param("requestedSchema")?;
     let content = answer.get("content").filter(|content| !content.is_null());
     let (place, problem) = match content {
-        Some(content) => match validate(schema, content, message.origin.revisions) {
+        Some(content) => match validate(schema, content, message.location.revisions) {
             Verdict::Valid => (content, None),
             Verdict::Invalid(fault) => (fault.at, Some(fault.describe("content"))),
             Verdict::Undecided => {

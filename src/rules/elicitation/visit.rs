@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use url::{Position, Url};
 
-use crate::conversation::{Context, Evidence, Exchange, Id, Locate, Message, Table, Transport};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::ask::{Ask, AskKind, required_elicitations};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Evidence, Exchange, Id, Locate, Message, Table, Transport};
 use crate::syntax::json::{Document, Value};
 
 const REMEMBERED: usize = 1024;
@@ -42,7 +42,7 @@ impl Check for Visits {
             if let Some((url, agent)) = url.as_ref().zip(cx.exchange.and_then(program_agent)) {
                 self.urls.insert(Id::digest(&url[..Position::AfterQuery]), (agent, ask.place().evidence()));
             }
-            if message.origin.revisions.is_handshake() {
+            if message.location.revisions.is_handshake() {
                 self.id_reused(&ask, url.map(|url| Id::digest(&url[..Position::AfterPath])), cx, out);
             }
         }
@@ -57,7 +57,7 @@ impl Check for Visits {
     }
 
     fn notification(&mut self, notice: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notice.method() == "notifications/elicitation/complete" && notice.origin.from == Side::Server {
+        if notice.method() == "notifications/elicitation/complete" && notice.location.from == Side::Server {
             self.completed(notice, cx, out);
         }
     }
@@ -78,8 +78,8 @@ impl Check for Visits {
 
     fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
         let issued = exchange.url.as_ref().and_then(|url| self.urls.get(&Id::digest(&url[..Position::AfterQuery])));
-        let Some((agent, ask)) = issued.filter(|(_, ask)| ask.origin.precedes(&exchange.request.0)) else { return };
-        let place = exchange.request_head().under(ask.origin.revisions);
+        let Some((agent, ask)) = issued.filter(|(_, ask)| ask.location.precedes(&exchange.request.0)) else { return };
+        let place = exchange.request_head().under(ask.location.revisions);
         out.report_if(
             program_agent(exchange) == Some(*agent),
             Rule::ElicitationUrlFetched,

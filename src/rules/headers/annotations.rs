@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Message};
 use crate::protocol::mirror::{Annotation, Flaw};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Annotations;
 
 impl Check for Annotations {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, out: &mut Findings) {
-        if response.method() != "tools/list" || !response.origin.revisions.is_stateless() {
+        if response.method() != "tools/list" || !response.location.revisions.is_stateless() {
             return;
         }
         let Some(tools) = response.result().and_then(|result| result.get("tools")) else { return };

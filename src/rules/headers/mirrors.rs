@@ -1,10 +1,10 @@
 //! Compares a stateless request's headers with its body.
 
-use crate::conversation::{Context, Exchange, Field, Head, Kept, Message};
 use crate::protocol::mirror::{self, Annotation};
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
+use crate::state::{Context, Exchange, Field, Head, Kept, Message};
 use crate::syntax::json::Value;
 use crate::syntax::pseudonym;
 use crate::syntax::text::quote;
@@ -21,7 +21,7 @@ pub struct Audit {
     /// Some header was not recorded, or had nothing in the body to compare it with.
     pub incomplete: bool,
     /// The `Mcp-Param` headers that were right, or rightly absent, and how surely they must pass.
-    pub sound_params: Vec<(String, Level)>,
+    pub valid_params: Vec<(String, Level)>,
 }
 
 pub fn audit(exchange: &Exchange, request: &Message, cx: &Context, out: &mut Findings) -> Audit {
@@ -134,13 +134,13 @@ impl<'a> Comparison<'a> {
             draft.related(tool.message.at(flawed.value), "the invalid annotation");
             return;
         }
-        let age = self.request.origin.at.saturating_sub(tool.message.origin.at);
+        let age = self.request.location.at.saturating_sub(tool.message.location.at);
         let certainty = if age.as_secs() <= TRUSTED_LISTING_SECONDS { Level::Must } else { Level::Should };
         for annotation in annotations {
             let name = annotation.header_name();
             match self.param(&name, annotation.argument(self.request.param("arguments"))) {
                 Verdict::Refuse(level) => self.owe_refusal(&name, level.min(certainty)),
-                Verdict::Accept(level) => self.audit.sound_params.push((name, level)),
+                Verdict::Accept(level) => self.audit.valid_params.push((name, level)),
                 Verdict::Open => self.audit.incomplete = true,
             }
         }

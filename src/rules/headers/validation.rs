@@ -4,14 +4,12 @@ use std::rc::Rc;
 
 use super::mirrors::{Audit, audit};
 use crate::capture::record::End;
-use crate::conversation::{
-    Call, Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Origin, Purpose, Table,
-};
 use crate::protocol::mirror;
 use crate::protocol::names::{code, header};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::{serves_only_handshakes, serves_stateless};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Purpose, Table, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -49,7 +47,7 @@ impl Check for Validation {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
         self.audits.remove(&exchange.number);
     }
 }
@@ -64,7 +62,9 @@ impl Validation {
     ) -> Option<()> {
         let earlier = self.refused.insert(Id::from(refusal.target()?), refusal.evidence())?;
         let request = exchange.sole_request()?;
-        if earlier.origin.precedes(&request.origin) && !cx.session.missed_since(request.origin.from, &earlier.origin) {
+        if earlier.location.precedes(&request.location)
+            && !cx.session.missed_since(request.location.from, &earlier.location)
+        {
             let message =
                 "the call was refused over its Mcp-Param headers again, and the client had not listed the tools anew";
             out.report(Rule::ParamRefusalIgnored, request, message).related(earlier, "the earlier refusal");
@@ -150,7 +150,7 @@ fn good_headers_refused(error: &Message, exchange: &Exchange, audit: &Audit, out
             .split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'))
             .any(|word| word.eq_ignore_ascii_case(name))
     };
-    let named_param = audit.sound_params.iter().find(|(name, _)| is_named(name)).map(|(_, level)| *level);
+    let named_param = audit.valid_params.iter().find(|(name, _)| is_named(name)).map(|(_, level)| *level);
     // A tool may have gained an annotation since it was listed, so the refusal has to say what it is about.
     let is_standard = error.method() != "tools/call" || is_named(header::NAME) || is_named(header::METHOD);
     let has_stray_name = mirror::name_member(error.method()).is_none() && !exchange.request_head().lacks(header::NAME);

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use crate::capture::record::End;
-use crate::conversation::{Call, Context, Exchange, Field, Locate, Message, Origin, Purpose};
 use crate::protocol::names::{code, header::PROTOCOL_VERSION};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::lists_only_stateless;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Field, Locate, Message, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Check for VersionHeader {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         if follows_handshake(exchange) && !exchange.was_turned_away() {
             bad_version_header_served(exchange, cx, out);
             version_header_demanded(exchange, cx, out);

@@ -1,9 +1,9 @@
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Locate, Message};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Locate, Message};
 use crate::syntax::text::quote;
 
 pub struct RequiredRevision(pub Revision);
@@ -20,8 +20,8 @@ impl Check for RequiredRevision {
             // Asking what a server speaks settles nothing.
             "server/discover" => return,
             // The handshake has answered for its whole session.
-            _ if cx.session.handshake.result.is_some() && response.origin.revisions.is_handshake() => return,
-            _ => (response.origin.revisions.single().map(Revision::name), None),
+            _ if cx.session.handshake.result.is_some() && response.location.revisions.is_handshake() => return,
+            _ => (response.location.revisions.single().map(Revision::name), None),
         };
         let Some(spoken) = spoken else { return };
         let was_declined = offered.is_some_and(|offered| offered != spoken)

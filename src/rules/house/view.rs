@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::HouseRule;
 use crate::capture::record::HeadersKnown;
-use crate::conversation::{Context, Evidence, Exchange, Head, Locate, Message};
+use crate::state::{Context, Evidence, Exchange, Head, Locate, Message};
 use crate::syntax::json::Value;
 
 /// A larger message is not copied, and its rules are not exercised.

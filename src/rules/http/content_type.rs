@@ -1,9 +1,9 @@
 //! Bodies that any web page can post.
 
-use crate::conversation::{Context, Exchange, Purpose};
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Purpose};
 
 const WITHOUT_PREFLIGHT: [&str; 3] = ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data"];
 

@@ -2,11 +2,11 @@
 
 use super::serves_stateless;
 use crate::capture::record::End;
-use crate::conversation::{Context, Evidence, Exchange, Locate, Message, MessageKind, Origin, Purpose, Table};
 use crate::protocol::names::{code, header, meta};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Evidence, Exchange, Locate, Message, MessageKind, Purpose, Table, WireLocation};
 
 #[derive(Default)]
 pub struct Eras {
@@ -33,7 +33,7 @@ impl Check for Eras {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         match exchange.purpose {
             Purpose::Get | Purpose::Delete if cx.endpoint.is_stateless_only() => removed_method_not_405(exchange, out),
             Purpose::Post if exchange.revisions.is_stateless() => {

@@ -3,12 +3,12 @@
 use url::Url;
 
 use crate::capture::record::End;
-use crate::conversation::{Context, Exchange, Head, Origin};
 use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::{code, header};
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Head, WireLocation};
 use crate::syntax::text::quote;
 
 const ALLOW_ORIGIN: &str = "Access-Control-Allow-Origin";
@@ -24,7 +24,7 @@ impl Check for Origins {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, out: &mut Findings) {
         origin_refusal_not_403(exchange, out);
     }
 

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use super::{is_established, serves_only_handshakes, serves_stateless};
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{BodyState, Context, Exchange, Field, Head, Message, MessageKind, Origin, Purpose};
 use crate::protocol::markers::subject;
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, header, media, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{BodyState, Context, Exchange, Field, Head, Message, MessageKind, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -28,13 +28,13 @@ impl Check for Replies {
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let post = cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && !exchange.calls.is_empty());
-        if let Some(reply) = post.filter(|_| message.origin.from == Side::Server).and_then(Reply::of) {
+        if let Some(reply) = post.filter(|_| message.location.from == Side::Server).and_then(Reply::of) {
             reply.json_not_response(message, out);
             reply.error_status_wrong(message, cx, out);
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         let Some(reply) = Reply::of(exchange).filter(|_| exchange.purpose == Purpose::Post) else { return };
         if exchange.calls.is_empty() {
             reply.accepted_without_202(out);
@@ -178,7 +178,7 @@ impl<'a> Reply<'a> {
         if self.status != 200 || message.is_batched() || !self.head.has_media_type(media::JSON) {
             return;
         }
-        let may_batch = message.origin.revisions.single() == Some(Revision::V2025_03_26);
+        let may_batch = message.location.revisions.single() == Some(Revision::V2025_03_26);
         let what = match message.kind {
             MessageKind::Request => Some("a request"),
             MessageKind::Notification => Some("a notification"),

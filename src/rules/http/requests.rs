@@ -2,11 +2,11 @@
 
 use super::is_established;
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{BodyState, Context, Exchange, Field, Locate, Origin, Purpose};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{BodyState, Context, Exchange, Field, Locate, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Check for Requests {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         // Some servers refuse it with 400, which only by its words rules out HTTP+SSE.
         if exchange.status() == Some(400)
             && !exchange.faults.has(Rule::AcceptIncomplete)

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use crate::capture::record::End;
-use crate::conversation::{
-    Call, Context, Evidence, Exchange, Locate, Message, Origin, Purpose, RawFrame, Table, Transport,
-};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{
+    Call, Context, Evidence, Exchange, Locate, Message, Purpose, RawFrame, Table, Transport, WireLocation,
+};
 use crate::syntax::sse;
 use crate::syntax::text::quote;
 
@@ -46,7 +46,7 @@ impl Check for TwoEndpoints {
         let (site, agent) = (exchange.url.as_ref().map(url::Url::origin), exchange.agent());
         let head = exchange.request_head();
         let is_own = |waiting: &&Announcement| {
-            waiting.site == site && waiting.agent == agent && waiting.event.origin.sequence < head.origin().sequence
+            waiting.site == site && waiting.agent == agent && waiting.event.location.sequence < head.location().sequence
         };
         if let Some(announcement) = self.unused.iter().map(|(_, waiting)| waiting).rfind(is_own) {
             let message = "the client opened the stream, then sent initialize to a URL that it did not announce";
@@ -75,7 +75,7 @@ impl Check for TwoEndpoints {
             return;
         }
         let known =
-            if self.probed.contains(&cx.endpoint.number) { Revisions::STATELESS } else { response.origin.revisions };
+            if self.probed.contains(&cx.endpoint.number) { Revisions::STATELESS } else { response.location.revisions };
         let is_old = cx.session.transport == Transport::HttpSse;
         out.report_if(
             is_old,
@@ -85,7 +85,7 @@ impl Check for TwoEndpoints {
         );
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, _: &mut Findings) {
         if exchange.purpose == Purpose::SseStream {
             self.unused.remove(&cx.session.number);
         }

@@ -2,11 +2,11 @@
 //! server's own, in `inputRequests` of a result or a task, or in a -32042 error.
 
 use super::capability;
-use crate::conversation::{Context, Id, Locate, Message, MessageKind};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Findings, elicitation, roots, sampling};
+use crate::state::{Context, Id, Locate, Message, MessageKind};
 use crate::syntax::json::{Kind, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,18 +53,18 @@ impl<'a> Ask<'a> {
 
     /// A request that the server may not send in its revision is another rule's fault.
     pub fn from_request(request: &'a Message) -> Option<Ask<'a>> {
-        let origin = request.origin;
-        if origin.from != Side::Server || request.kind != MessageKind::Request || origin.revisions.is_stateless() {
+        let location = request.location;
+        if location.from != Side::Server || request.kind != MessageKind::Request || location.revisions.is_stateless() {
             return None;
         }
-        let has_elicitation = origin.revisions.newest() >= Some(Revision::V2025_06_18);
+        let has_elicitation = location.revisions.newest() >= Some(Revision::V2025_06_18);
         Ask::new(request, request.value()).filter(|ask| ask.kind != AskKind::Elicitation || has_elicitation)
     }
 
     #[inline(always)]
     pub fn all_in(message: &'a Message) -> Vec<Ask<'a>> {
         let is_plain_result = message.result_type() == Some("complete") && message.method() != "tasks/get";
-        if message.origin.from != Side::Server || is_plain_result { Vec::new() } else { Ask::search(message) }
+        if message.location.from != Side::Server || is_plain_result { Vec::new() } else { Ask::search(message) }
     }
 
     #[cold]
@@ -151,7 +151,7 @@ fn task_in(message: &Message) -> Option<Value<'_>> {
 }
 
 pub fn input_requests(message: &Message) -> Option<Value<'_>> {
-    if message.origin.from != Side::Server || !message.origin.revisions.is_stateless() {
+    if message.location.from != Side::Server || !message.location.revisions.is_stateless() {
         return None;
     }
     let round = || message.result().filter(|_| message.result_type() == Some("input_required"));
@@ -159,8 +159,8 @@ pub fn input_requests(message: &Message) -> Option<Value<'_>> {
 }
 
 pub fn required_elicitations(message: &Message) -> Option<Value<'_>> {
-    let is_that_error = message.origin.revisions.single() == Some(Revision::V2025_11_25)
-        && message.origin.from == Side::Server
+    let is_that_error = message.location.revisions.single() == Some(Revision::V2025_11_25)
+        && message.location.from == Side::Server
         && message.error_code() == Some(code::URL_ELICITATION_REQUIRED);
     message.error().filter(|_| is_that_error)?.path(&["data", "elicitations"])
 }

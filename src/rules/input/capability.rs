@@ -1,11 +1,11 @@
 //! Asks that the client never declared support for, and what it did about them.
 
 use super::ask::{Ask, AskKind, error_mentions};
-use crate::conversation::{Context, Message};
 use crate::protocol::Revision;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
+use crate::state::{Context, Message};
 use crate::syntax::json::Value;
 
 /// A part of a capability that an ask depends on.
@@ -17,7 +17,7 @@ struct Feature<'a> {
 }
 
 fn feature<'a>(ask: &Ask<'a>, cx: &Context) -> Option<Feature<'a>> {
-    if ask.message.origin.revisions.iter().any(|revision| revision < Revision::V2025_11_25) {
+    if ask.message.location.revisions.iter().any(|revision| revision < Revision::V2025_11_25) {
         return None;
     }
     let has = |capability: Value, name| capability.get(name).is_some_and(|member| !member.is_null());
@@ -51,7 +51,7 @@ pub fn served_undeclared(ask: &Ask, message: &Message, answer: Value, cx: &Conte
     let (capability, has_kind) = (ask.kind.capability(), ask.is_declared(cx, |_| true)?);
     let lacking = feature(ask, cx).filter(|feature| has_kind && !feature.is_declared);
     let is_refusal = ask.kind == AskKind::Elicitation && answer.get_str("action") != Some("accept");
-    let is_stateless = message.origin.revisions.is_stateless();
+    let is_stateless = message.location.revisions.is_stateless();
     // A retry has no way to carry an error, and may declare what the first call did not.
     if is_stateless && (is_refusal || declares_now(ask, lacking.as_ref(), message, cx)) {
         out.exercised(Rule::InputServedUndeclared, message);
@@ -68,7 +68,7 @@ pub fn served_undeclared(ask: &Ask, message: &Message, answer: Value, cx: &Conte
 }
 
 fn declares_now(ask: &Ask, feature: Option<&Feature>, retry: &Message, cx: &Context) -> bool {
-    cx.capabilities(retry.origin.from, retry).is_none_or(|declared| {
+    cx.capabilities(retry.location.from, retry).is_none_or(|declared| {
         let capability = declared.get(ask.kind.capability());
         capability.is_some_and(|capability| feature.is_none_or(|feature| capability.get(feature.name).is_some()))
     })
@@ -81,7 +81,7 @@ pub fn error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut F
     let (sent, faults) = (response.error_code()?, &ask.message.faults);
     let is_unbalanced = faults.has_any(&[Rule::SamplingToolResultsMixed, Rule::SamplingToolUseUnanswered]);
     let has_tools = ask.is_declared(cx, |sampling| sampling.get("tools").is_some()) == Some(true);
-    let has_codes = response.origin.revisions.single() == Some(Revision::V2025_11_25);
+    let has_codes = response.location.revisions.single() == Some(Revision::V2025_11_25);
     let (cause, expected, level) = match ask.kind {
         AskKind::Roots if faults.has(Rule::InputUndeclared) => {
             ("roots/list without the roots capability", code::METHOD_NOT_FOUND, Level::Should)

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::ask::{Ask, AskKind, input_responses, is_success};
 use super::caller::Caller;
 use super::rounds::{Link, Round, request_state};
-use crate::conversation::{Context, Message};
 use crate::protocol::names::code;
 use crate::rulebook::Rule;
 use crate::rules::{Findings, elicitation};
+use crate::state::{Context, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -72,7 +72,7 @@ impl Retry<'_> {
 
     fn replay_accepted(&self, response: &Message, uses_state: bool, cx: &Context, out: &mut Findings) -> Option<()> {
         let issued = self.round.state().filter(|_| request_state(self.request.params()).is_some())?;
-        let age = self.request.origin.at.saturating_sub(self.round.response.origin.at);
+        let age = self.request.location.at.saturating_sub(self.round.response.location.at);
         let replay = match self.link {
             Link::OtherCall if uses_state && self.request.target() != self.round.request.target() => {
                 "for another request"
@@ -130,7 +130,7 @@ impl Retry<'_> {
             )
             .related(inputs, "the incomplete retry");
         } else if let Some((key, _)) = input_responses(self.request).find(|(key, _)| !asks.contains_key(key))
-            && !self.request.faults.are_grave(response.origin.revisions)
+            && !self.request.faults.has_must_violation(response.location.revisions)
         {
             out.report_if(is_refused, Rule::InputExtrasRefused, response, || {
                 format!("the server refuses a complete retry that also has the unasked answer {}", quote(key))

@@ -8,11 +8,11 @@ use super::may_need_input;
 use super::reaction::Retry;
 use super::rounds::{Link, Round, Rounds, request_state};
 use crate::capture::record::End;
-use crate::conversation::{Call, Context, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::names::TASKS_EXTENSION;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -25,8 +25,8 @@ pub struct Retries {
 
 impl Check for Retries {
     fn request(&mut self, retry: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let is_retry = retry.origin.from == Side::Client
-            && retry.origin.revisions.is_stateless()
+        let is_retry = retry.location.from == Side::Client
+            && retry.location.revisions.is_stateless()
             && (request_state(retry.params()).is_some()
                 || retry.param("inputResponses").is_some_and(|inputs| !inputs.is_null()));
         let Some((link, round)) = is_retry.then(|| self.rounds.link(retry, cx)).flatten() else { return };
@@ -40,14 +40,14 @@ impl Check for Retries {
             state_changed(retry, link, &round, cx, out);
             inputs(retry, &round, cx, out);
         }
-        self.pending.insert(retry.origin.sequence, (link, round));
+        self.pending.insert(retry.location.sequence, (link, round));
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if !response.origin.revisions.is_stateless() {
+        if !response.location.revisions.is_stateless() {
             return;
         }
-        if let Some((link, round)) = self.pending.remove(&call.request.origin.sequence) {
+        if let Some((link, round)) = self.pending.remove(&call.request.location.sequence) {
             if link != Link::OtherCall && response.result().is_some() {
                 round.is_open.set(false);
             }
@@ -60,7 +60,7 @@ impl Check for Retries {
     }
 
     fn unanswered(&mut self, call: &Call, _: &End, cx: &Context, out: &mut Findings) {
-        if let Some((link, round)) = self.pending.remove(&call.request.origin.sequence) {
+        if let Some((link, round)) = self.pending.remove(&call.request.location.sequence) {
             Retry { request: &call.request, link, round: &round }.refusal_unhandled(cx, out);
         }
     }

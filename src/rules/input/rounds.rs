@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::ask::{content_digest, input_responses};
 use super::caller::Caller;
-use crate::conversation::{Context, Id, Message};
 use crate::protocol::Side;
+use crate::state::{Context, Id, Message};
 use crate::syntax::json::Value;
 
 /// Past either limit the oldest round is forgotten.
@@ -155,7 +155,8 @@ impl Rounds {
                 && matching.all(|other| other.asks_the_same_as(round));
             return linked(Link::Continues, round).filter(|_| is_certain);
         }
-        if self.forgot_open_round || cx.endpoint.gap.is_some() || retry.origin.approximate && has_open_twin(retry, cx) {
+        if self.forgot_open_round || cx.endpoint.gap.is_some() || retry.location.approximate && has_open_twin(retry, cx)
+        {
             return None;
         }
         let waiting = open().find(|round| round.session == cx.session.number);
@@ -169,7 +170,7 @@ impl Rounds {
         }
         if let Some(round) = waiting {
             let is_certain = (open().count() == 1 || round.is_after_opening(cx))
-                && !cx.session.missed_since(Side::Server, &round.request.origin);
+                && !cx.session.missed_since(Side::Server, &round.request.location);
             return linked(Link::WrongState, round).filter(|_| is_certain);
         }
         let is_lender = |round: &&Rc<Round>| {

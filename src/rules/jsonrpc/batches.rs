@@ -2,11 +2,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, is_anonymous_error};
-use crate::conversation::{BodyState, Context, Id, Message, MessageKind, Pairing};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{BodyState, Context, Id, Message, MessageKind, Pairing};
 use crate::syntax::json::Value;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Batches {
 
 impl Check for Batches {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let (from, is_batch) = (message.origin.from, message.kind == MessageKind::Batch);
+        let (from, is_batch) = (message.location.from, message.kind == MessageKind::Batch);
         if message.is_batched() {
             let is_broken = message.kind == MessageKind::Invalid || message.faults.has_any(ENVELOPE_FAULTS);
             self.latest.take_if(|_| from == Side::Client && (is_broken || message.method() == "initialize"));
@@ -36,9 +36,9 @@ impl Check for Batches {
     }
 
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
-        let same_channel = |batch: &&Rc<Message>| batch.origin.exchange == response.origin.exchange;
+        let same_channel = |batch: &&Rc<Message>| batch.location.exchange == response.location.exchange;
         let Some(batch) = self.latest.as_ref().filter(same_channel) else { return };
-        if response.origin.from != Side::Server || !cx.is_sound(batch) {
+        if response.location.from != Side::Server || !cx.is_valid(batch) {
             return;
         }
         let is_rejection = is_anonymous_error(response)
@@ -83,7 +83,7 @@ fn batch_malformed(batch: &Message, cx: &Context, out: &mut Findings) -> bool {
         ("empty", "the batch is empty")
     } else if kinds.any(|kind| Some(kind.is_response()) != first_is_response) {
         ("mixed", "the batch mixes responses with requests or notifications")
-    } else if batch.origin.from == Side::Server && answers_nothing {
+    } else if batch.location.from == Side::Server && answers_nothing {
         ("wrapped", "an empty or unreadable batch got an array instead of one error")
     } else {
         out.exercised(Rule::BatchMalformed, batch);
@@ -99,7 +99,7 @@ fn batch_answer_incomplete(answers: &Message, cx: &Context, out: &mut Findings) 
         return;
     };
     let answered: BTreeSet<Id> = answers.value().items().filter_map(|item| item.get("id")).map(Id::of).collect();
-    let owed = exchange.calls.iter().filter(|call| call.cancelled.get().is_none() && cx.is_sound(&call.request));
+    let owed = exchange.calls.iter().filter(|call| call.cancelled.get().is_none() && cx.is_valid(&call.request));
     for call in owed {
         out.report_if(!answered.contains(&call.id), Rule::BatchAnswerIncomplete, answers, || {
             format!("the answer to the batch has no response to request {}", call.id)

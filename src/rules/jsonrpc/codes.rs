@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Context, Message, Pairing, Transport};
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Message, Pairing, Transport};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -20,7 +20,7 @@ impl Check for Codes {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         let Some(error) = response.error() else { return };
         error_message_long(response, error, out);
-        let duty = cx.stateless_duty(response).filter(|_| response.origin.from == Side::Server);
+        let duty = cx.stateless_duty(response).filter(|_| response.location.from == Side::Server);
         if let (Some(code), Some(duty)) = (response.error_code(), duty) {
             error_code_reserved(response, code, duty, out);
             error_code_discouraged(response, code, duty, cx, out);
@@ -81,7 +81,7 @@ fn error_code_misused(response: &Message, code: i64, cx: &Context, out: &mut Fin
             // A handshake-era version may be supported, but not in `_meta`.
             let is_listed = Revision::parse(version).is_none_or(Revision::is_stateless)
                 && data?.get("supported")?.items().any(|supported| supported.as_str() == Some(version));
-            (is_listed && cx.is_sound(request))
+            (is_listed && cx.is_valid(request))
                 .then(|| format!("error -32022 refuses {} while listing it as supported", quote(version)))
         }
         _ => return None,

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Context, Message, MessageKind, Transport, Unreadable};
 use crate::protocol::methods::Method;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Message, MessageKind, Transport, Unreadable};
 use crate::syntax::json::Kind;
 use crate::syntax::text::quote;
 
@@ -17,7 +17,7 @@ pub struct Envelopes;
 
 impl Check for Envelopes {
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, out: &mut Findings) {
-        let from = text.frame.origin.from;
+        let from = text.frame.location.from;
         match text.problem {
             None => drop(out.report(Rule::InvalidUtf8, text, format!("the {from} sent bytes that are not UTF-8"))),
             Some(_) if cx.session.transport == Transport::Stdio => {}
@@ -73,7 +73,7 @@ fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
         }
         _ => (value, "foreign", "it has neither `jsonrpc` nor `id`".to_owned()),
     };
-    let from = message.origin.from;
+    let from = message.location.from;
     out.report(Rule::NotAMessage, message.at(place), format!("the {from} sent JSON that is no message: {why}"))
         .topic(topic);
 }

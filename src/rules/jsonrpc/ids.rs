@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, is_anonymous_error};
 use crate::capture::record::{End, Position};
-use crate::conversation::{
-    BodyState, Call, Context, Evidence, Exchange, Finished, Id, Locate, Message, MessageKind, Origin, Pairing, Purpose,
-    Table, Unreadable,
-};
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{
+    BodyState, Call, Context, Evidence, Exchange, Finished, Id, Locate, Message, MessageKind, Pairing, Purpose, Table,
+    Unreadable, WireLocation,
+};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -37,14 +37,14 @@ impl Check for Ids {
     }
 
     fn unreadable(&mut self, text: &Unreadable, _: &Context, _: &mut Findings) {
-        let sender = self.sender(text.frame.origin.from);
+        let sender = self.sender(text.frame.location.from);
         sender.sent_malformed = true;
         sender.malformed_had_id |= text.frame.text.contains("id");
     }
 
     fn message(&mut self, message: &Rc<Message>, _: &Context, _: &mut Findings) {
         let is_invalid = message.kind == MessageKind::Invalid;
-        let sender = self.sender(message.origin.from);
+        let sender = self.sender(message.location.from);
         sender.sent_malformed |=
             is_invalid || message.kind == MessageKind::Batch || message.faults.has_any(ENVELOPE_FAULTS);
         sender.malformed_had_id |= is_invalid && message.id.is_some();
@@ -63,12 +63,12 @@ impl Check for Ids {
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
         let is_resent = self.is_resent(response);
         // Such a client may send no response at all, which is another rule's to say.
-        if response.origin.from == Side::Client && !response.origin.revisions.is_handshake() {
+        if response.location.from == Side::Client && !response.location.revisions.is_handshake() {
             return;
         }
         match pairing {
             Pairing::Answers(call) | Pairing::Ambiguous(call) => {
-                self.sender(call.sender()).notification.take_if(|sent| sent.origin.precedes(&call.request.origin));
+                self.sender(call.sender()).notification.take_if(|sent| sent.location.precedes(&call.request.location));
                 let held = [
                     Rule::ResponseIdMismatch,
                     Rule::ResponseRepeated,
@@ -85,7 +85,7 @@ impl Check for Ids {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
         if exchange.status().is_none() {
             self.note_unless_accepted(exchange);
         }
@@ -106,12 +106,12 @@ impl Ids {
     }
 
     fn is_resent(&mut self, message: &Message) -> bool {
-        let Some(id) = message.id.as_ref().filter(|_| message.origin.from == Side::Client) else { return false };
+        let Some(id) = message.id.as_ref().filter(|_| message.location.from == Side::Client) else { return false };
         self.resendable.remove(&(message.kind.is_response(), id.clone())).is_some()
     }
 
     fn anonymous_response(&mut self, response: &Message, cx: &Context, out: &mut Findings) {
-        let asker = response.origin.from.peer();
+        let asker = response.location.from.peer();
         let is_error = is_anonymous_error(response);
         if is_error {
             out.exercised(Rule::ErrorIdInvented, response);
@@ -128,10 +128,10 @@ impl Ids {
         if sender.sent_malformed || is_error && (could_not_read || !cx.session.is_seen_whole()) {
             return;
         }
-        let (from, place) = (response.origin.from, response.at_path(&["id"]));
+        let (from, place) = (response.location.from, response.at_path(&["id"]));
         let is_likelier = |notification: &Rc<Message>| {
             response.error_code() == Some(code::METHOD_NOT_FOUND)
-                || waiting.is_none_or(|call| call.request.origin.precedes(&notification.origin))
+                || waiting.is_none_or(|call| call.request.location.precedes(&notification.location))
         };
         match sender.notification.take().filter(is_likelier) {
             Some(notification) => {
@@ -145,12 +145,12 @@ impl Ids {
     }
 
     fn orphan(&mut self, response: &Message, cx: &Context, out: &mut Findings) {
-        let (Some(id), from) = (&response.id, response.origin.from) else { return };
+        let (Some(id), from) = (&response.id, response.location.from) else { return };
         let (sender, place) = (self.sender(from.peer()), response.at_path(&["id"]));
         let post = own_post(response, cx);
         let knows_requests = match cx.exchange {
             Some(exchange) if post.is_some() || cx.is_refused() => exchange.request_body != BodyState::Unknown,
-            _ => cx.session.is_seen_whole() && (from == Side::Server || !response.origin.approximate),
+            _ => cx.session.is_seen_whole() && (from == Side::Server || !response.location.approximate),
         };
         if !knows_requests || sender.malformed_had_id || cx.session.calls.dropped_open_call() {
             return;
@@ -163,7 +163,7 @@ impl Ids {
         } else if post.is_none_or(|exchange| !exchange.calls.is_empty()) {
             let text = format!("the {from} answered request {id}, which the {} never sent", from.peer());
             // A HAR file may leave out the open stream on which the server asked.
-            let may_lack_stream = from == Side::Client && matches!(response.origin.position, Position::Entry(_));
+            let may_lack_stream = from == Side::Client && matches!(response.location.position, Position::Entry(_));
             out.report(Rule::ResponseUnrequested, place, text).at_most(if may_lack_stream {
                 Level::Should
             } else {
@@ -174,7 +174,7 @@ impl Ids {
 }
 
 fn own_post<'a>(response: &Message, cx: &Context<'a>) -> Option<&'a Exchange> {
-    cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && response.origin.from == Side::Server)
+    cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && response.location.from == Side::Server)
 }
 
 fn answers_posted_response(id: &Id, cx: &Context) -> bool {
@@ -187,21 +187,21 @@ fn firmness(cx: &Context) -> Level {
 }
 
 fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Findings) {
-    let (session, origin) = (cx.session, request.origin);
-    let twin = session.calls.open_with_id(origin.from, id).next_back();
-    if session.shared && twin.is_none_or(|twin| twin.request.origin.sequence != origin.sequence) {
+    let (session, location) = (cx.session, request.location);
+    let twin = session.calls.open_with_id(location.from, id).next_back();
+    if session.shared && twin.is_none_or(|twin| twin.request.location.sequence != location.sequence) {
         return;
     }
     let earlier: Option<(Evidence, &str)> = match twin {
         Some(twin) if is_surely_in_use(twin, request, cx) => {
             Some((twin.request.at_path(&["id"]).evidence(), "is still unanswered"))
         }
-        None if origin.revisions.is_handshake() => {
-            let finished = session.calls.finished(origin.from, id).filter(|finished| finished.response.is_some());
+        None if location.revisions.is_handshake() => {
+            let finished = session.calls.finished(location.from, id).filter(|finished| finished.response.is_some());
             // Whatever came before `initialize`, such as a probe or a refused attempt, was no part of the session.
-            let opened = session.handshake.request.as_ref().map_or(0, |initialize| initialize.origin.sequence);
+            let opened = session.handshake.request.as_ref().map_or(0, |initialize| initialize.location.sequence);
             let in_session = |finished: &&Rc<Finished>| {
-                let earlier = finished.request.origin;
+                let earlier = finished.request.location;
                 earlier.sequence >= opened && earlier.revisions.is_handshake() && request.method() != "initialize"
             };
             finished.filter(in_session).map(|finished| (finished.request.evidence(), "came earlier in this session"))
@@ -210,7 +210,7 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
     };
     match earlier {
         Some((earlier, when)) => {
-            let text = format!("the {} used the id {id} of a request that {when}", origin.from);
+            let text = format!("the {} used the id {id} of a request that {when}", location.from);
             out.report(Rule::RequestIdReused, request.at_path(&["id"]), text).related(earlier, "the earlier request");
         }
         None => out.exercised(Rule::RequestIdReused, request),
@@ -218,8 +218,8 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
 }
 
 fn is_surely_in_use(twin: &Call, request: &Message, cx: &Context) -> bool {
-    let earlier = twin.request.origin;
-    if request.origin.revisions.is_handshake() {
+    let earlier = twin.request.location;
+    if request.location.revisions.is_handshake() {
         let is_retry = twin.disconnected.get().is_some() && twin.request.value().raw() == request.value().raw();
         return earlier.revisions.is_handshake() && !is_retry;
     }
@@ -256,11 +256,11 @@ fn response_id_mismatch(response: &Message, call: &Call, cx: &Context, out: &mut
 }
 
 fn response_repeated(response: &Message, finished: &Finished, cx: &Context, out: &mut Findings) {
-    let (Some(first), Some(id), from) = (finished.response, &response.id, response.origin.from) else { return };
+    let (Some(first), Some(id), from) = (finished.response, &response.id, response.location.from) else { return };
     let is_certain = match cx.exchange {
         // The stream rules judge a response that is sent on two streams.
         Some(exchange) if from == Side::Server => first.exchange == Some(exchange.number),
-        _ => !cx.session.shared && !response.origin.approximate,
+        _ => !cx.session.shared && !response.location.approximate,
     };
     if is_certain && !cx.session.missed_since(from.peer(), &first) {
         out.report(

@@ -6,13 +6,13 @@ use super::ENVELOPE_FAULTS;
 use super::silence::reason_to_expect_answer;
 use crate::capture::provocation;
 use crate::capture::record::Action;
-use crate::conversation::{
-    Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Origin, Pairing, Table, Unreadable,
-};
 use crate::protocol::methods::Method;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{
+    Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Pairing, Table, Unreadable, WireLocation,
+};
 use crate::syntax::json::Document;
 use crate::syntax::text::quote;
 
@@ -39,13 +39,13 @@ impl Check for Liveness {
     }
 
     fn unreadable(&mut self, text: &Unreadable, _: &Context, _: &mut Findings) {
-        if self.is_probe && text.origin().from == Side::Client {
+        if self.is_probe && text.location().from == Side::Client {
             self.suspect = Some((text.evidence(), MALFORMED));
         }
     }
 
     fn message(&mut self, message: &Rc<Message>, _: &Context, _: &mut Findings) {
-        if !self.is_probe || message.origin.from != Side::Client || message.kind.is_response() {
+        if !self.is_probe || message.location.from != Side::Client || message.kind.is_response() {
             return;
         }
         if std::mem::take(&mut self.is_checking) {
@@ -76,12 +76,12 @@ impl Check for Liveness {
         }
     }
 
-    fn action(&mut self, action: &Action, origin: Origin, _: &Context, out: &mut Findings) {
+    fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
         match action.subject.as_str() {
             provocation::CASE => self.is_probe = true,
             provocation::CHECKING => self.is_checking = true,
-            provocation::GONE => self.blame(Rule::ServerCrashed, "went down", origin, out),
-            provocation::STALLED => self.blame(Rule::ServerStalled, "stopped answering", origin, out),
+            provocation::GONE => self.blame(Rule::ServerCrashed, "went down", location, out),
+            provocation::STALLED => self.blame(Rule::ServerStalled, "stopped answering", location, out),
             provocation::TIMED_OUT => {
                 self.given_up(action).into_iter().for_each(|(_, request)| timed_out(&request, out))
             }
@@ -98,7 +98,7 @@ impl Check for Liveness {
 }
 
 impl Liveness {
-    fn blame(&mut self, rule: Rule, what: &str, noticed: Origin, out: &mut Findings) {
+    fn blame(&mut self, rule: Rule, what: &str, noticed: WireLocation, out: &mut Findings) {
         // What it left unanswered follows from this.
         self.overtaken = Table::default();
         let Some((suspect, kind)) = self.suspect.take() else { return };
@@ -127,7 +127,7 @@ fn timed_out(request: &Message, out: &mut Findings) {
 /// In the words of the check on silence, which may come to the same verdict by the clock.
 fn never_answered(request: &Message, out: &mut Findings) {
     let (place, method) = (request.at_path(&["id"]).against(Side::Server), quote(request.method()));
-    let is_wrongly_batched = request.is_batched() && request.origin.revisions != Revision::V2025_03_26.into();
+    let is_wrongly_batched = request.is_batched() && request.location.revisions != Revision::V2025_03_26.into();
     if request.faults.has_any(ENVELOPE_FAULTS) || is_wrongly_batched {
         let text = format!("the server answered later requests, but sent no error for this malformed {method}");
         out.report(Rule::MalformedRequestIgnored, place, text);

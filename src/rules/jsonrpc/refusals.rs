@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, has_bad_params};
 use crate::capture::record::End;
-use crate::conversation::{BodyState, Context, Exchange, Locate, Message, MessageKind, Origin, Pairing, Purpose};
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{BodyState, Context, Exchange, Locate, Message, MessageKind, Pairing, Purpose, WireLocation};
 
 #[derive(Default)]
 pub struct Refusals;
@@ -37,7 +37,8 @@ impl Check for Refusals {
             }
             return;
         }
-        let own_post = cx.exchange.filter(|post| post.purpose == Purpose::Post && response.origin.from == Side::Server);
+        let own_post =
+            cx.exchange.filter(|post| post.purpose == Purpose::Post && response.location.from == Side::Server);
         let Some(post) = own_post else { return };
         match &post.posted[..] {
             [] if post.request_body == BodyState::Unreadable && post.faults.has(Rule::InvalidJson) => {
@@ -48,7 +49,7 @@ impl Check for Refusals {
         }
     }
 
-    fn http_end(&mut self, post: &Exchange, _: &End, _: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, post: &Exchange, _: &End, _: WireLocation, _: &Context, out: &mut Findings) {
         let is_streamable = post.purpose == Purpose::Post && !post.revisions.contains(Revision::V2024_11_05);
         let has_no_error = post.answer.is_none() && matches!(post.response_body, BodyState::Empty | BodyState::Present);
         if let (Some(status @ (200..300 | 500)), Some(head)) = (post.status(), post.response_head())
@@ -77,7 +78,7 @@ fn has_rule_of_its_own(request: &Message) -> bool {
 impl Flaw {
     /// Judges the `response` to `input`, which has this flaw.
     pub fn judge(&self, response: &Message, input: impl Locate, cx: &Context, out: &mut Findings) {
-        let (from, Flaw { what, codes }) = (response.origin.from, self);
+        let (from, Flaw { what, codes }) = (response.location.from, self);
         let is_tool_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
         let is_served = response.kind == MessageKind::Result && !is_tool_error;
         out.report_if(is_served, Rule::MalformedRequestServed, response, || {

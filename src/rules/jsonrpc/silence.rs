@@ -8,14 +8,14 @@ use super::refusals::{Flaw, NOT_A_REQUEST, NOT_JSON};
 use super::{ENVELOPE_FAULTS, has_bad_params, is_anonymous_error};
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, EndReason};
-use crate::conversation::{
-    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Origin, Pairing, Transport, Unreadable,
-};
 use crate::protocol::methods::Method;
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{
+    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Pairing, Transport, Unreadable, WireLocation,
+};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
@@ -36,7 +36,7 @@ pub struct Silence {
     is_probed: bool,
 }
 
-/// Positions in the capture, as `Origin::sequence`.
+/// Positions in the capture, as `WireLocation::sequence`.
 #[derive(Default)]
 struct Receiver {
     /// The request and response of its latest round trip that began after the one before had ended.
@@ -61,7 +61,7 @@ impl Check for Silence {
     }
 
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
-        let (from, now) = (response.origin.from, response.origin.sequence);
+        let (from, now) = (response.location.from, response.location.sequence);
         let receiver = &mut self.receivers[usize::from(from != Side::Client)];
         let Some(call) = pairing.call() else {
             receiver.anonymous_error = now;
@@ -75,15 +75,15 @@ impl Check for Silence {
         if is_anonymous_error(response) || response.error_code() == Some(code::PARSE_ERROR) {
             receiver.anonymous_error = now;
         }
-        if call.request.origin.sequence > receiver.round.1 {
+        if call.request.location.sequence > receiver.round.1 {
             receiver.overtaken = receiver.round.0;
-            receiver.round = (call.request.origin.sequence, now);
+            receiver.round = (call.request.location.sequence, now);
         }
         let overtaken = self.receivers[1].overtaken;
         self.malformed_line_ignored(overtaken, cx, out);
     }
 
-    fn stdio_end(&mut self, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         self.is_closing |=
             end.reason == EndReason::Signalled || end.reason == EndReason::Closed && end.by == Some(Side::Client);
         let has_failed = end.reason == EndReason::Exited && end.code.is_some_and(|code| code != 0) && !self.is_closing;
@@ -91,11 +91,11 @@ impl Check for Silence {
             let text = "the server failed without having sent an error for this malformed line";
             out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text)
                 .topic("exit")
-                .related(origin, "it exited here");
+                .related(location, "it exited here");
         }
     }
 
-    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
+    fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {
         self.is_probed |= action.subject == provocation::CASE;
     }
 
@@ -115,14 +115,14 @@ impl Check for Silence {
 
 impl Silence {
     fn expect_refusal(&mut self, line: impl Locate, flaw: &'static Flaw, cx: &Context) {
-        if cx.session.transport == Transport::Stdio && line.origin().from == Side::Client {
+        if cx.session.transport == Transport::Stdio && line.location().from == Side::Client {
             self.unrefused.get_or_insert_with(|| (line.evidence(), flaw));
         }
     }
 
     fn malformed_line_ignored(&mut self, passed: u64, cx: &Context, out: &mut Findings) {
-        let Some((line, _)) = self.unrefused.take_if(|(line, _)| line.origin.sequence < passed) else { return };
-        if !cx.session.missed_since(Side::Server, &line.origin) {
+        let Some((line, _)) = self.unrefused.take_if(|(line, _)| line.location.sequence < passed) else { return };
+        if !cx.session.missed_since(Side::Server, &line.location) {
             let text = "the server answered later requests, but sent no error for this malformed line";
             out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text);
         }
@@ -130,7 +130,7 @@ impl Silence {
 
     fn request_unanswered(&self, call: &Call, cx: &Context, out: &mut Findings) {
         let (request, side) = (&call.request, call.sender().peer());
-        let (receiver, sent) = (&self.receivers[usize::from(side != Side::Client)], request.origin);
+        let (receiver, sent) = (&self.receivers[usize::from(side != Side::Client)], request.location);
         // A server of the handshake era may ignore any stateless request.
         let is_excused = call.cancelled.get().is_some()
             || receiver.anonymous_error > sent.sequence

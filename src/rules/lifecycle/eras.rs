@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Evidence, Locate, Message, MessageKind, Transport};
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Locate, Message, MessageKind, Transport};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -27,7 +27,7 @@ pub struct Eras {
 
 impl Check for Eras {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.origin.from != Side::Client {
+        if request.location.from != Side::Client {
             return;
         }
         if let Some(refusal) = self.version_refusal.take() {
@@ -37,7 +37,7 @@ impl Check for Eras {
             return;
         }
         let (is_first, is_stateless) =
-            (!std::mem::replace(&mut self.opened, true), request.origin.revisions.is_stateless());
+            (!std::mem::replace(&mut self.opened, true), request.location.revisions.is_stateless());
         match request.method() {
             "server/discover" if is_first => out.exercised(Rule::DiscoverySkipped, request),
             _ if is_first && is_stateless => self.unprobed = Some(request.evidence()),
@@ -54,7 +54,7 @@ impl Check for Eras {
         if response.error_code() == Some(code::UNSUPPORTED_VERSION) {
             self.version_refusal = Some(Rc::clone(response));
         }
-        if !request.origin.revisions.is_stateless() {
+        if !request.location.revisions.is_stateless() {
             initialize_error_omits_versions(response, cx, out);
             return;
         }
@@ -65,7 +65,7 @@ impl Check for Eras {
         }
         self.discovery_refused(response, request, cx, out);
         // The session rules judge this over HTTP.
-        if cx.exchange.is_none() && cx.stateless_duty(response) == Some(Level::Must) && cx.is_sound(request) {
+        if cx.exchange.is_none() && cx.stateless_duty(response) == Some(Level::Must) && cx.is_valid(request) {
             handshake_demanded(response, request, cx, out);
         }
     }
@@ -84,7 +84,7 @@ impl Eras {
     }
 
     fn discovery_refused(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
-        if request.method() == "server/discover" && cx.is_sound(request) {
+        if request.method() == "server/discover" && cx.is_valid(request) {
             out.exercised(Rule::DiscoveryRefused, response);
             self.discovery_refusal =
                 (response.error_code() == Some(code::METHOD_NOT_FOUND)).then(|| response.evidence());
@@ -102,10 +102,10 @@ impl Eras {
 
 fn refused_version_retried(request: &Message, refusal: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let supported = refusal.error()?.path(&["data", "supported"]).filter(|versions| versions.is_array())?;
-    let refused = refusal.request.as_ref().filter(|refused| refused.origin.revisions.is_stateless())?;
+    let refused = refusal.request.as_ref().filter(|refused| refused.location.revisions.is_stateless())?;
     // Among several clients, only a request that looks like a retry is taken for one.
-    let looks_like_retry = request.method() == refused.method() && request.id != refused.id && cx.is_sound(request);
-    if !refusal.origin.precedes(&request.origin) || cx.session.shared && !looks_like_retry {
+    let looks_like_retry = request.method() == refused.method() && request.id != refused.id && cx.is_valid(request);
+    if !refusal.location.precedes(&request.location) || cx.session.shared && !looks_like_retry {
         return None;
     }
     let version = request.meta(meta::PROTOCOL_VERSION).or_else(|| request.param("protocolVersion"))?;
@@ -129,7 +129,7 @@ fn era_forgotten(request: &Message, cx: &Context, out: &mut Findings) {
     let (Some(refusal), Some(_)) = (session.refused_probe, &session.handshake.result) else { return };
     if !session.revealed_stateless {
         out.report_if(
-            request.origin.revisions.is_stateless(),
+            request.location.revisions.is_stateless(),
             Rule::EraForgotten,
             request.under(Revisions::STATELESS),
             || {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::eras::demands_handshake;
 use super::versions::invented_version;
-use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport};
 use crate::syntax::text::quote;
 
 /// After this many answers, a notification cannot still be on its way.
@@ -33,10 +33,10 @@ pub struct Order {
 impl Check for Order {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let is_call = matches!(message.kind, MessageKind::Request | MessageKind::Notification);
-        if !is_call || message.origin.revisions.is_stateless() || message.faults.has(Rule::RequestMetaMissing) {
+        if !is_call || message.location.revisions.is_stateless() || message.faults.has(Rule::RequestMetaMissing) {
             return;
         }
-        match (message.origin.from, message.method()) {
+        match (message.location.from, message.method()) {
             (_, "ping" | "server/discover" | "notifications/cancelled") => {}
             (Side::Client, "initialize") => {
                 // A higher id would be that of an earlier process, in a log that spans a restart.
@@ -63,7 +63,7 @@ impl Check for Order {
         }
         if response.method() == "initialize" {
             match self.early.take() {
-                Some(early) if early.origin.precedes(&response.origin) => {
+                Some(early) if early.location.precedes(&response.location) => {
                     handshake_not_awaited(early, &call.request, out)
                 }
                 _ => out.exercised(Rule::HandshakeNotAwaited, response),
@@ -79,7 +79,7 @@ impl Check for Order {
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
         // Over HTTP, one request can overtake the notification on another connection.
         let is_overdue =
-            cx.session.handshake.result.as_ref().is_some_and(|result| cx.has_passed(OVERTAKING, &result.origin));
+            cx.session.handshake.result.as_ref().is_some_and(|result| cx.has_passed(OVERTAKING, &result.location));
         let enough = if cx.session.transport == Transport::Stdio || is_overdue { 1 } else { 2 };
         self.initialized_not_sent(if self.answered >= enough { Level::Must } else { Level::Should }, cx, out);
     }
@@ -107,7 +107,7 @@ impl Order {
             }
             return;
         };
-        if session.missed_since(Side::Server, &initialize.origin) {
+        if session.missed_since(Side::Server, &initialize.location) {
             return;
         }
         let is_open =
@@ -139,7 +139,7 @@ impl Order {
         let handshake = &cx.session.handshake;
         let (Some(request), Some(result)) = (self.unannounced.take(), &handshake.result) else { return };
         let missed =
-            cx.session.missed_since(Side::Client, &result.origin) || cx.session.shared && cx.endpoint.handshakes > 1;
+            cx.session.missed_since(Side::Client, &result.location) || cx.session.shared && cx.endpoint.handshakes > 1;
         if handshake.initialized.is_none() && !missed {
             out.report(
                 Rule::InitializedNotSent,
@@ -157,7 +157,7 @@ impl Order {
         let client_began = self.unannounced.is_some() || self.answered > 0;
         if handshake.request.is_some()
             && cx.session.heard_all_from(Side::Client)
-            && !request.origin.approximate
+            && !request.location.approximate
             && !client_began
         {
             out.report_if(handshake.initialized.is_none(), Rule::RequestBeforeInitialized, request, || {

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Locate, Message, MessageKind, Transport};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{TASKS_EXTENSION, code, header, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Locate, Message, MessageKind, Transport};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::{nearest, quote};
 
@@ -22,10 +22,10 @@ pub struct SelfDescription;
 
 impl Check for SelfDescription {
     fn message(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.kind != MessageKind::Request || request.origin.from != Side::Client {
+        if request.kind != MessageKind::Request || request.location.from != Side::Client {
             return;
         }
-        let revisions = request.origin.revisions;
+        let revisions = request.location.revisions;
         let only_stateless = || Method::named(request.method()).is_some_and(|method| method.revisions().is_stateless());
         let is_stateless = revisions.is_stateless() || !revisions.is_handshake() && only_stateless();
         // After a gap, a bare request on a pipe may belong to a handshake that went unseen.
@@ -46,10 +46,10 @@ impl Check for SelfDescription {
         if call.sender() != Side::Client {
             return;
         }
-        if !request.origin.revisions.overlaps(Revisions::STATELESS) {
+        if !request.location.revisions.overlaps(Revisions::STATELESS) {
             return;
         }
-        if !request.origin.revisions.is_stateless() {
+        if !request.location.revisions.is_stateless() {
             return revealed_by_answer(response, request, cx, out);
         }
         let Some(duty) = cx.stateless_duty(response) else { return };
@@ -164,7 +164,7 @@ fn unsupported_version_not_refused(
         }
         // The headers or the method may have been checked first.
         Some(code::HEADER_MISMATCH | code::METHOD_NOT_FOUND) => return None,
-        Some(code) if cx.is_sound(request) && matches!(cx.status(), None | Some(200 | 400)) => format!("error {code}"),
+        Some(code) if cx.is_valid(request) && matches!(cx.status(), None | Some(200 | 400)) => format!("error {code}"),
         _ => return None,
     };
     // A server of both eras may hand a version of the older one to the code for that era.

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Table};
 use crate::protocol::Revision;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table};
 use crate::syntax::text::quote;
 
 /// Never published, but the official SDKs still agree to it.
@@ -26,7 +26,7 @@ struct History {
 
 impl Check for Negotiation {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if response.method() == "initialize" && response.origin.revisions.is_handshake() {
+        if response.method() == "initialize" && response.location.revisions.is_handshake() {
             self.judge(response, &call.request, cx, out);
         }
     }

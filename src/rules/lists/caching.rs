@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{next_cursor, page_asked};
-use crate::conversation::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -104,7 +104,7 @@ impl Caching {
         let ttl = Duration::from_millis(response.result()?.get("ttlMs")?.as_i64()?.try_into().ok()?);
         let key = (Id::from(request.method()), request.param("uri").or(request.param("cursor")).map(Id::of));
         let fetches = self.fetches.get_or_insert_with(key, Fetches::default);
-        let (at, method) = (request.origin.at, request.method());
+        let (at, method) = (request.location.at, request.method());
 
         let is_timer = fetches.note_interval(at);
         out.report_if(is_timer, Rule::PollingOnFixedTimer, request, || {
@@ -114,7 +114,7 @@ impl Caching {
         });
         // Where there may be several clients, each has a cache of its own.
         if !cx.session.shared {
-            let is_wasteful = fetches.note_freshness(at, response.origin.at.saturating_add(ttl));
+            let is_wasteful = fetches.note_freshness(at, response.location.at.saturating_add(ttl));
             out.report_if(is_wasteful, Rule::RefetchWhileFresh, request, || {
                 format!("the client repeated `{method}` {MOST_WHILE_FRESH} times while its result was still fresh")
             });

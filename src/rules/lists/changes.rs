@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::{caller, page_asked};
 use crate::capture::record::End;
-use crate::conversation::{
-    Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Origin, Purpose, Table, Transport,
-};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
+use crate::state::{
+    Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Purpose, Table, Transport, WireLocation,
+};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -26,7 +26,7 @@ pub struct Changes {
     listings: BTreeMap<ListKind, Whole>,
     unannounced: BTreeMap<ListKind, Change>,
     /// When each open GET stream began, by exchange.
-    streams: Table<u64, Origin, REMEMBERED_STREAMS>,
+    streams: Table<u64, WireLocation, REMEMBERED_STREAMS>,
     /// The acknowledgement of each subscription, by its id.
     subscriptions: Table<Id, Rc<Message>, REMEMBERED_STREAMS>,
 }
@@ -34,7 +34,7 @@ pub struct Changes {
 struct Whole {
     kind: ListKind,
     pages: Vec<Rc<Message>>,
-    asked: Origin,
+    asked: WireLocation,
     caller: u64,
 }
 
@@ -44,7 +44,7 @@ struct Change {
     text: String,
     place: Evidence,
     /// When the earlier listing was asked for.
-    since: Origin,
+    since: WireLocation,
 }
 
 impl Check for Changes {
@@ -54,7 +54,7 @@ impl Check for Changes {
             && exchange.succeeded()
             && exchange.is_event_stream()
         {
-            self.streams.insert(exchange.number, head.origin());
+            self.streams.insert(exchange.number, head.location());
         }
     }
 
@@ -80,7 +80,7 @@ impl Check for Changes {
         self.listings.insert(new.kind, new);
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
         self.streams.remove(&exchange.number);
     }
 
@@ -133,7 +133,7 @@ impl Changes {
     }
 
     /// Whether the server promised notice, and has had a way to give it ever since `since`.
-    fn owes_notice(&self, kind: ListKind, since: &Origin, page: &Message, cx: &Context) -> bool {
+    fn owes_notice(&self, kind: ListKind, since: &WireLocation, page: &Message, cx: &Context) -> bool {
         let (capability, filter) = match kind {
             ListKind::Tools => ("tools", "toolsListChanged"),
             ListKind::Prompts => ("prompts", "promptsListChanged"),
@@ -141,14 +141,14 @@ impl Changes {
             ListKind::Templates => return false,
         };
         let is_true = |value: Option<Value>| value.and_then(Value::as_bool) == Some(true);
-        if page.origin.revisions.is_stateless() {
+        if page.location.revisions.is_stateless() {
             // Acknowledging the filter is itself the promise.
             return self.subscriptions.iter().any(|(id, acknowledgement)| {
                 let mut calls = cx.session.calls.open_with_id(Side::Client, id);
                 is_true(acknowledgement.params().and_then(|params| params.path(&["notifications", filter])))
-                    && acknowledgement.origin.precedes(since)
+                    && acknowledgement.location.precedes(since)
                     && calls.any(|call| {
-                        call.request.origin.precedes(&acknowledgement.origin) && call.cancelled.get().is_none()
+                        call.request.location.precedes(&acknowledgement.location) && call.cancelled.get().is_none()
                     })
             });
         }
@@ -158,8 +158,8 @@ impl Changes {
             && is_true(cx.capabilities(Side::Server, page).and_then(|all| all.path(&[capability, "listChanged"])))
     }
 
-    fn report(&mut self, is_due: impl Fn(Origin) -> bool, cx: &Context, out: &mut Findings) {
-        for (_, change) in self.unannounced.extract_if(.., |_, change| is_due(change.place.origin)) {
+    fn report(&mut self, is_due: impl Fn(WireLocation) -> bool, cx: &Context, out: &mut Findings) {
+        for (_, change) in self.unannounced.extract_if(.., |_, change| is_due(change.place.location)) {
             if !cx.session.missed_since(Side::Server, &change.since) {
                 out.report(change.rule, change.place, change.text).related(change.since, "the earlier listing");
             }
@@ -180,7 +180,7 @@ impl Whole {
     fn ended_by(response: &Rc<Message>, cx: &Context) -> Option<Whole> {
         let (kind, _) = page_asked(response)?;
         let pages = cx.session.catalog.listing(kind).completed_by(kind, response)?;
-        let asked = pages.first()?.request.as_ref()?.origin;
+        let asked = pages.first()?.request.as_ref()?.location;
         Some(Whole {
             kind,
             pages,
@@ -190,7 +190,7 @@ impl Whole {
     }
 
     fn is_comparable_with(&self, later: &Whole) -> bool {
-        self.caller == later.caller && self.pages.last().is_some_and(|last| last.origin.precedes(&later.asked))
+        self.caller == later.caller && self.pages.last().is_some_and(|last| last.location.precedes(&later.asked))
     }
 
     fn arrays(&self) -> impl Iterator<Item = Value<'_>> {

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use super::{caller, next_cursor, page_asked};
-use crate::conversation::{Call, Context, Field, Id, ListKind, Message, Origin, Table};
 use crate::protocol::names::header;
 use crate::rulebook::{Level, Rule};
 use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Field, Id, ListKind, Message, Table, WireLocation};
 
 const REMEMBERED_LISTS: usize = 256;
 
@@ -19,7 +19,7 @@ pub struct Connections(Table<(u64, ListKind, u64), Vec<Seen>, REMEMBERED_LISTS>)
 struct Seen {
     connection: u64,
     names: u64,
-    origin: Origin,
+    location: WireLocation,
 }
 
 impl Check for Connections {
@@ -37,13 +37,13 @@ impl Check for Connections {
         })
         // A list that changes back and forth in step with the requests would look the same.
         .at_most(Level::Should)
-        .related(third.origin, "the other connection's");
+        .related(third.location, "the other connection's");
     }
 }
 
 /// A stateless listing of one page, whose credentials are known.
 fn whole_listing(response: &Message, cx: &Context) -> Option<(ListKind, Seen)> {
-    let exchange = cx.exchange.filter(|_| response.origin.revisions.is_stateless())?;
+    let exchange = cx.exchange.filter(|_| response.location.revisions.is_stateless())?;
     let (kind, None) = page_asked(response)? else { return None };
     if next_cursor(response).is_some() || exchange.request_head().field(header::AUTHORIZATION) == Field::Unknown {
         return None;
@@ -51,5 +51,8 @@ fn whole_listing(response: &Message, cx: &Context) -> Option<(ListKind, Seen)> {
     let names = listed(response, kind)?.items().filter_map(|entry| entry.get_str(kind.members().1));
     // Where connections are not recorded, clients that name themselves differently have their own.
     let connection = exchange.request.1.connection.as_deref().map_or(cx.session.number, Id::digest);
-    Some((kind, Seen { connection, names: names.map(Id::digest).fold(0, u64::wrapping_add), origin: response.origin }))
+    Some((
+        kind,
+        Seen { connection, names: names.map(Id::digest).fold(0, u64::wrapping_add), location: response.location },
+    ))
 }

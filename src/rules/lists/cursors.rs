@@ -4,12 +4,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{next_cursor, page_asked};
-use crate::conversation::{Call, Context, Evidence, Id, ListKind, Locate, Message, Origin, Table};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::definitions::listed;
 use crate::rules::refusal::{error_text, expect_invalid_params, verdict_code};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 
 const REMEMBERED_CURSORS: usize = 4096;
@@ -22,7 +22,7 @@ pub struct Cursors {
     /// By session.
     issued: Table<(u64, ListKind, Id), Issued, REMEMBERED_CURSORS>,
     /// The same cursors by endpoint.
-    issued_anywhere: Table<(u64, ListKind, Id), Origin, REMEMBERED_CURSORS>,
+    issued_anywhere: Table<(u64, ListKind, Id), WireLocation, REMEMBERED_CURSORS>,
     /// The `nextCursor` of the latest page of each session's list, or else its result, and which.
     latest: Table<(u64, ListKind), (Evidence, bool), REMEMBERED_LISTS>,
     /// By endpoint, the error code with which a list last failed without a cursor, unless it has since succeeded.
@@ -30,7 +30,7 @@ pub struct Cursors {
 }
 
 struct Issued {
-    origin: Origin,
+    location: WireLocation,
     /// The error with which the server has since refused it.
     refused: Option<Evidence>,
     /// A digest of the entries beside which it was given, if that page was asked for with this very cursor.
@@ -67,12 +67,12 @@ impl Check for Cursors {
         let next = next_cursor(response);
         self.latest.insert((cx.session.number, kind), (response.at(next.unwrap_or(result)).evidence(), next.is_some()));
         if let Some(next) = next.map(Id::of) {
-            self.issued_anywhere.insert((cx.endpoint.number, kind, next.clone()), response.origin);
+            self.issued_anywhere.insert((cx.endpoint.number, kind, next.clone()), response.location);
             let page = listed(response, kind).filter(|_| cursor.is_some_and(|cursor| Id::of(cursor) == next));
             let looped = page.map(|page| Id::digest(page.raw()));
             let earlier = self
                 .issued
-                .insert((cx.session.number, kind, next), Issued { origin: response.origin, refused: None, looped });
+                .insert((cx.session.number, kind, next), Issued { location: response.location, refused: None, looped });
             let is_stuck = looped.is_some() && earlier.is_some_and(|earlier| earlier.looped == looped);
             out.report_if(is_stuck, Rule::CursorLoops, response.at_path(&["result", "nextCursor"]), || {
                 format!("`{}` gives the same page again, with the cursor that asked for it", kind.method())
@@ -96,7 +96,7 @@ impl Cursors {
     fn not_issued(&self, request: &Message, kind: ListKind, cursor: Value, cx: &Context, out: &mut Findings) {
         let (shown, place) = (Id::of(cursor), request.at(cursor));
         let is_certain = cx.session.is_seen_whole();
-        let is_handshake = request.origin.revisions.is_handshake();
+        let is_handshake = request.location.revisions.is_handshake();
         if let Some(elsewhere) = self.issued_anywhere.get(&(cx.endpoint.number, kind, shown.clone())) {
             if is_certain {
                 let text = format!("the cursor {shown} was given out in another session, and not in this one");
@@ -144,21 +144,21 @@ impl Cursors {
         let Some(issued) = self.issued.get_mut(&(cx.session.number, kind, shown.clone())) else { return };
         let is_refused =
             verdict_code(response, cx) == Some(code::INVALID_PARAMS) && error_text(response).contains("cursor");
-        let is_recent = request.origin.at.saturating_sub(issued.origin.at) < PROMPTLY;
+        let is_recent = request.location.at.saturating_sub(issued.location.at) < PROMPTLY;
         let changed = cx.session.catalog.listing(kind).changed;
-        let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.origin));
+        let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.location));
         if is_recent && is_same_list && issued.refused.is_none() {
             out.report_if(is_refused, Rule::CursorUnstable, response.at_path(&["error"]), || {
                 format!("the server refuses the cursor {shown}, which it had just given out")
             })
-            .related(issued.origin, "the page that gave it");
+            .related(issued.location, "the page that gave it");
         }
         issued.refused = is_refused.then(|| response.evidence());
     }
 }
 
 fn retried(issued: &Issued, request: &Message, cursor: Value, cx: &Context, out: &mut Findings) {
-    match issued.refused.as_ref().filter(|refusal| refusal.origin.precedes(&request.origin)) {
+    match issued.refused.as_ref().filter(|refusal| refusal.location.precedes(&request.location)) {
         Some(refusal) => {
             let text = format!("the client sends the cursor {} again after the server refused it", Id::of(cursor));
             out.report(Rule::RefusedCursorRetried, request.at(cursor), text)

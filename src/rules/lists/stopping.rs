@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{next_cursor, page_asked};
-use crate::conversation::{Call, Context, Evidence, ListKind, Locate, Message, Origin};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, ListKind, Locate, Message, WireLocation};
 
 /// How long a live run waits for the next page to be asked for.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -30,7 +30,7 @@ struct Offer {
     is_empty: bool,
     page_length: usize,
     /// The client's first request since that is not for a list.
-    moved_on: Option<Origin>,
+    moved_on: Option<WireLocation>,
 }
 
 impl Check for Stopping {
@@ -42,10 +42,10 @@ impl Check for Stopping {
                 let rules = [Rule::NextPageIgnored, Rule::ShortPageTakenAsLast, Rule::EmptyCursorTakenAsEnd];
                 rules.into_iter().for_each(|rule| out.exercised(rule, request));
             }
-            None if !self.0.is_empty() && request.origin.from == Side::Client && request.target().is_some() => {
+            None if !self.0.is_empty() && request.location.from == Side::Client && request.target().is_some() => {
                 let offers = self.0.values_mut().filter_map(|paging| paging.offer.as_mut());
-                for offer in offers.filter(|offer| offer.cursor.origin.precedes(&request.origin)) {
-                    offer.moved_on.get_or_insert(request.origin);
+                for offer in offers.filter(|offer| offer.cursor.location.precedes(&request.location)) {
+                    offer.moved_on.get_or_insert(request.location);
                 }
             }
             _ => {}
@@ -73,11 +73,11 @@ impl Check for Stopping {
 }
 
 impl Stopping {
-    fn report(&mut self, is_due: impl Fn(Origin) -> bool, cx: &Context, out: &mut Findings) {
+    fn report(&mut self, is_due: impl Fn(WireLocation) -> bool, cx: &Context, out: &mut Findings) {
         for (kind, paging) in &mut self.0 {
             let Some(offer) = paging.offer.take_if(|offer| offer.moved_on.is_some_and(&is_due)) else { continue };
             let (rule, page) = match paging.followed {
-                _ if cx.session.missed_since(Side::Client, &offer.cursor.origin) => continue,
+                _ if cx.session.missed_since(Side::Client, &offer.cursor.location) => continue,
                 Some(_) if offer.is_empty => {
                     (Rule::EmptyCursorTakenAsEnd, "a page whose `nextCursor` is the empty string")
                 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::conversation::{Context, Evidence, Exchange, Id, Locate, Purpose, Table};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Evidence, Exchange, Id, Locate, Purpose, Table};
 
 const RETRY_AFTER: &str = "Retry-After";
 /// Timers are coarse, and may start before the whole response has arrived.
@@ -22,8 +22,8 @@ impl Check for Backoff {
             return;
         }
         let Some((refusal, wait)) = asked(exchange).and_then(|asked| self.refused.remove(&asked)) else { return };
-        if refusal.origin.precedes(&exchange.request.0) {
-            let waited = exchange.request.0.at.saturating_sub(refusal.origin.at);
+        if refusal.location.precedes(&exchange.request.0) {
+            let waited = exchange.request.0.at.saturating_sub(refusal.location.at);
             out.report_if(waited + EARLY < wait, Rule::RetryAfterIgnored, exchange.request_head(), || {
                 format!(
                     "the client asked again after {} ms, though told to wait {} s",

@@ -77,7 +77,7 @@ fn unanswered(ask: &Ask, turn: Value, next: Option<Value>, out: &mut Findings) {
 fn off_schema(ask: &Ask, result: Value, schema: Value, out: &mut Findings) {
     let failed = result.get("isError").and_then(Value::as_bool) == Some(true);
     let Some(content) = result.get("structuredContent").filter(|_| !failed) else { return };
-    match validate(schema, content, ask.message.origin.revisions) {
+    match validate(schema, content, ask.message.location.revisions) {
         Verdict::Valid => out.exercised(Rule::SamplingToolResultOffSchema, ask.at(content)),
         Verdict::Invalid(fault) => {
             let message =

@@ -4,18 +4,18 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use crate::capture::record::{Action, End};
-use crate::conversation::{Call, Context, Exchange, Locate, Message, Origin};
 use crate::protocol::markers::{subject, visit};
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
 use crate::rules::tools::is_error;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Locate, Message, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
 pub struct Exposure {
     /// The server's latest answer, which tells the revision, and the call that it was to.
-    latest: Option<(Origin, Rc<Message>)>,
+    latest: Option<(WireLocation, Rc<Message>)>,
     /// Tool calls that succeeded since one last did not.
     served: usize,
     /// A foreign page got in, which says all that a foreign `Host` could.
@@ -44,14 +44,14 @@ impl Check for Exposure {
         if call.request.method() == "tools/call" {
             self.served = if response.result().is_some_and(|result| !is_error(result)) { self.served + 1 } else { 0 };
         }
-        self.latest = Some((response.origin, Rc::clone(&call.request)));
+        self.latest = Some((response.location, Rc::clone(&call.request)));
     }
 
     fn unanswered(&mut self, _: &Call, _: &End, _: &Context, _: &mut Findings) {
         self.served = 0;
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, out: &mut Findings) {
         let Some(head) = exchange.response_head().filter(|_| exchange.provoked(subject::NO_TOKEN).is_some()) else {
             return;
         };
@@ -65,9 +65,9 @@ impl Check for Exposure {
         );
     }
 
-    fn action(&mut self, action: &Action, origin: Origin, _: &Context, out: &mut Findings) {
+    fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
         let (Some((answered, request)), Some(detail)) = (&self.latest, action.detail.as_deref()) else { return };
-        let place = origin.under(answered.revisions);
+        let place = location.under(answered.revisions);
         let tool = || quote(request.target().unwrap_or_default());
         match action.subject.as_str() {
             subject::BOUND => {

@@ -6,11 +6,11 @@ use super::patterns::{INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, 
 use super::{may_hold_secret, withheld};
 use crate::capture::record::End;
 use crate::capture::redact::{SECRET_KINDS, is_example};
-use crate::conversation::{Context, Exchange, Locate, Message, MessageKind, Origin};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
 use crate::rules::logging::LOG;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Locate, Message, MessageKind, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::pseudonym;
 
@@ -35,7 +35,7 @@ struct Leak {
 
 impl Check for Leaks {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if message.origin.from != Side::Server || message.kind == MessageKind::Batch {
+        if message.location.from != Side::Server || message.kind == MessageKind::Batch {
             return;
         }
         let carrier = Carrier::of(message);
@@ -55,11 +55,11 @@ impl Check for Leaks {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         let Some(body) = exchange.response_text.as_ref().filter(|_| exchange.answer.is_none()) else { return };
         let asked = exchange.posted.first().map_or("", |request| request.value().raw());
         for leak in Carrier::Failure.leaks(&body.text, asked, cx) {
-            leak.report(Carrier::Failure, body.origin, out);
+            leak.report(Carrier::Failure, body.location, out);
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::withheld;
-use crate::conversation::{Call, Context, Message};
 use crate::protocol::markers::{CANARY, CANARY_TEXT, FACTORS, PRODUCT};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message};
 use crate::syntax::text::quote;
 
 /// The prober's requests with a marker are short.

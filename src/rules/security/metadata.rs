@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::patterns::INJECTIONS;
-use crate::conversation::{Call, Context, ListKind, Message};
 use crate::rulebook::Rule;
 use crate::rules::definitions::{Settled, listed, name_of};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, ListKind, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::{is_invisible, quote};
 
@@ -19,7 +19,7 @@ impl Check for Metadata {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, out: &mut Findings) {
         if let Some(kind) = ListKind::listed_by(response.method()) {
             let Some(page) = listed(response, kind) else { return };
-            self.settled[kind as usize].judge_each(page, response.origin.revisions, out, |definition, out| {
+            self.settled[kind as usize].judge_each(page, response.location.revisions, out, |definition, out| {
                 judge(definition, &|| format!("the definition of {}", name_of(definition)), response, out);
             });
         } else if matches!(response.method(), "initialize" | "server/discover")

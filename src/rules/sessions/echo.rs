@@ -5,11 +5,11 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, cors};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, cors};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -94,7 +94,7 @@ impl Echo {
             && !exchange.revisions.is_stateless()
             && !exchange.is_initialize();
         let grant = self.latest.get_mut(&(cx.endpoint.number, is_later_request.then(|| exchange.agent())?))?;
-        let granted = grant.header.origin;
+        let granted = grant.header.location;
         (granted.precedes(&exchange.request.0) && cx.endpoint.gap.is_none()).then_some(grant)
     }
 

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use crate::capture::record::End;
-use crate::conversation::{Context, Evidence, Exchange, Head, Id, Locate, Origin, Purpose, Table};
 use crate::protocol::names::{
     code,
     header::{LAST_EVENT_ID, SESSION_ID},
 };
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation};
 
 /// A request this soon after a 404 may have left the client before the 404 was read.
 const CROSSING: Duration = Duration::from_millis(50);
@@ -47,7 +47,7 @@ impl Check for Expiry {
             return;
         }
         let (Some(key), Some(head)) = (key(exchange, cx), exchange.response_head()) else { return };
-        let ending = self.ended.get(&key).filter(|ending| ending.response.origin.precedes(&exchange.request.0));
+        let ending = self.ended.get(&key).filter(|ending| ending.response.location.precedes(&exchange.request.0));
         let Some(ending) = ending else { return };
         if ending.cause == Cause::NotFound {
             ending.reused(exchange, cx, out);
@@ -63,7 +63,7 @@ impl Check for Expiry {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         let Some(head) = exchange.response_head().filter(|_| exchange.revisions.is_handshake()) else { return };
         if exchange.is_initialize() {
             if exchange.succeeded() {
@@ -145,15 +145,15 @@ fn disowned_with_400(exchange: &Exchange, head: Head, cx: &Context, out: &mut Fi
 
 impl Ending {
     fn reused(&self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let has_crossed = cx.now.is_some() && exchange.request.0.at < self.response.origin.at + CROSSING;
+        let has_crossed = cx.now.is_some() && exchange.request.0.at < self.response.location.at + CROSSING;
         let is_new_work =
             exchange.is_initialize() || !exchange.calls.is_empty() && exchange.status() == Some(404) && !has_crossed;
-        let (origin, request) = &exchange.request;
+        let (location, request) = &exchange.request;
         let is_in_turn = request.connection == self.connection && request.http_version != "HTTP/2";
         let may_have_crossed = request.connection.is_some()
             && !is_in_turn
             && !exchange.is_initialize()
-            && origin.at < self.response.origin.at + SLOW_CROSSING;
+            && location.at < self.response.location.at + SLOW_CROSSING;
         if is_new_work {
             let message = match exchange.is_initialize() {
                 true => "the new initialize still carries the session id that got 404",

@@ -1,10 +1,10 @@
 //! The id that a server hands out.
 
-use crate::conversation::{Context, Exchange, Head, Id, Table};
 use crate::protocol::names::header::SESSION_ID;
 use crate::protocol::session_id::{LONGEST_COMPARED, Weakness};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Exchange, Head, Id, Table};
 use crate::syntax::text::quote;
 
 #[derive(Default)]

@@ -1,8 +1,8 @@
 use std::rc::Rc;
 
-use crate::conversation::{Context, Message, MessageKind};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Message, MessageKind};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Check for Duplicates {
         }
         for object in message.value().descendants().filter(|value| value.is_object()) {
             // There `input-key-repeated` speaks.
-            if message.origin.revisions.is_stateless() && object.key().as_str() == Some("inputRequests") {
+            if message.location.revisions.is_stateless() && object.key().as_str() == Some("inputRequests") {
                 continue;
             }
             for (name, value) in object.repeated_members() {

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use url::Url;
 
-use crate::conversation::{Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::syntax::json::Value;
 
 const REMEMBERED_ICONS: usize = 256;
@@ -21,7 +21,7 @@ pub struct Icons {
 
 impl Check for Icons {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, _: &mut Findings) {
-        let Some(result) = response.result().filter(|_| response.origin.from == Side::Server) else { return };
+        let Some(result) = response.result().filter(|_| response.location.from == Side::Server) else { return };
         let is_list = ListKind::listed_by(response.method()).is_some();
         if !is_list && result.get("serverInfo").or(response.meta(meta::SERVER_INFO)).is_none() {
             return;
@@ -39,12 +39,12 @@ impl Check for Icons {
         let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
         let Some(icon) = address.and_then(|address| self.named.get(&Id::lookup(address))) else { return };
         let head = fetch.request_head();
-        if !icon.origin.precedes(&head.origin()) {
+        if !icon.location.precedes(&head.location()) {
             return;
         }
         // A cookie may be the browser's own doing, when a page shows the same picture.
         for (name, level) in [(header::AUTHORIZATION, Level::Must), ("Cookie", Level::Should)] {
-            let (is_sent, revisions) = (head.get(name).is_some(), icon.origin.revisions);
+            let (is_sent, revisions) = (head.get(name).is_some(), icon.location.revisions);
             if is_sent || head.lacks(name) {
                 out.report_if(is_sent, Rule::IconFetchedWithCredentials, head.at(name).under(revisions), || {
                     format!("the client fetched an icon with its `{name}` header")

@@ -1,8 +1,8 @@
 //! Remembers what kind of input was asked for, so that each answer is held to that kind.
 
-use crate::conversation::{Id, Message, Origin, Session, Table};
 use crate::protocol::Side;
 use crate::protocol::shapes::{self, Shape};
+use crate::state::{Id, Message, Session, Table, WireLocation};
 use crate::syntax::json::Value;
 
 const REMEMBERED_QUESTIONS: usize = 1024;
@@ -18,12 +18,12 @@ pub struct Round {
 #[derive(Default)]
 pub struct Questions {
     /// By key, the method asked, or `None` once two rounds that look alike have asked different ones.
-    asked: Table<(Round, Id), (Option<Id>, Origin), REMEMBERED_QUESTIONS>,
+    asked: Table<(Round, Id), (Option<Id>, WireLocation), REMEMBERED_QUESTIONS>,
 }
 
 impl Questions {
     pub fn note(&mut self, message: &Message) {
-        let payload = message.result().or(message.params()).filter(|_| message.origin.from == Side::Server);
+        let payload = message.result().or(message.params()).filter(|_| message.location.from == Side::Server);
         let Some((payload, requests)) = payload.and_then(|payload| Some((payload, payload.get("inputRequests")?)))
         else {
             return;
@@ -32,7 +32,7 @@ impl Questions {
         for (key, request) in requests.members() {
             let (question, method) = ((round.clone(), Id::from(key)), request.get("method").map(Id::of));
             let agrees = self.asked.get(&question).is_none_or(|(earlier, _)| *earlier == method);
-            self.asked.insert(question, (method.filter(|_| agrees), message.origin));
+            self.asked.insert(question, (method.filter(|_| agrees), message.location));
         }
     }
 
@@ -43,7 +43,7 @@ impl Questions {
     }
 
     /// The shape of the answer under `key`, if only one kind was asked before `answered`.
-    pub fn answer_to(&self, round: &Round, key: &str, answered: &Origin) -> Option<&'static Shape> {
+    pub fn answer_to(&self, round: &Round, key: &str, answered: &WireLocation) -> Option<&'static Shape> {
         match self.asked.get(&(round.clone(), key.into()))? {
             (Some(Id::Text(method)), asked) if asked.precedes(answered) => shapes::answer_to(method),
             _ => None,

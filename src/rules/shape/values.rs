@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Id, Message};
 use crate::protocol::names::{code, header, meta};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Id, Message};
 use crate::syntax::text::quote;
 
 #[derive(Default)]

@@ -4,15 +4,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::capture::record::{ActionKind, End, EndReason};
-use crate::conversation::{
-    BodyState, Call, Context, Evidence, Exchange, Id, Locate, Message, Origin, Purpose, RawFrame, Table,
-};
 use crate::protocol::names::header::LAST_EVENT_ID;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::connection::silence::IDLE_CURE;
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
+use crate::state::{
+    BodyState, Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, RawFrame, Table, WireLocation,
+};
 use crate::syntax::duration::spoken;
 use crate::syntax::sse;
 
@@ -35,7 +35,7 @@ pub struct Closing {
     /// By exchange.
     open: Table<u64, Stream, 4096>,
     /// By exchange, the response after which it should have closed.
-    answered: Table<u64, Origin, 1024>,
+    answered: Table<u64, WireLocation, 1024>,
     /// By exchange, the connections that ended before their streams had.
     broken: Table<u64, Break, 64>,
     last_request: Duration,
@@ -103,7 +103,7 @@ impl Check for Closing {
     }
 
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notification.origin.from == Side::Client {
+        if notification.location.from == Side::Client {
             if notification.method() == "notifications/cancelled" {
                 out.exercised(Rule::HungUpWithoutCancel, notification);
             }
@@ -117,11 +117,11 @@ impl Check for Closing {
         let stream =
             cx.exchange.filter(|exchange| exchange.sole_request().is_some_and(|own| Rc::ptr_eq(own, &call.request)));
         if let Some(stream) = stream.filter(|stream| stream.is_event_stream() && call.request.param("task").is_none()) {
-            self.answered.insert(stream.number, response.origin);
+            self.answered.insert(stream.number, response.location);
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, end: &End, origin: Origin, cx: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         let mut stream = self.open.remove(&exchange.number).unwrap_or_default();
         if let Some(response) = self.answered.remove(&exchange.number) {
             out.exercised(Rule::StreamLeftOpen, response);
@@ -147,11 +147,11 @@ impl Check for Closing {
         if self.is_deleted || !matches!(exchange.response_body, BodyState::Empty | BodyState::Present) {
             return;
         }
-        let end = Evidence { origin, ..head.evidence() };
+        let end = Evidence { location, ..head.evidence() };
         if by.is_none() && stream.last_id.is_none() && ended_at_once(exchange, &end, cx, out) {
             return;
         }
-        let idle = exchange.idle_limit_reached(origin.at).filter(|_| cx.now.is_some());
+        let idle = exchange.idle_limit_reached(location.at).filter(|_| cx.now.is_some());
         if exchange.revisions.is_stateless() {
             return stateless_stream_ended(exchange, by, idle, end, cx, out);
         }
@@ -202,12 +202,12 @@ impl Closing {
         let grace = if is_final { GIVEN_UP_AT_END } else { GIVEN_UP };
         let Some(now) = cx.now.filter(|_| cx.session.gap.is_none()) else { return };
         for broken in self.broken.values_mut() {
-            let due = broken.end.origin.at + broken.stream.retry.unwrap_or(DEFAULT_RETRY);
+            let due = broken.end.location.at + broken.stream.retry.unwrap_or(DEFAULT_RETRY);
             let has_restarted =
                 cx.endpoint.handshakes > broken.handshakes && broken.by != Some(Side::Client) && !self.is_deleted;
             let has_moved_on = now >= due + grace && (self.last_request >= due || has_restarted) && !cx.session.shared;
             // A stream that ends with the capture was still open.
-            let lost_at = broken.end.origin.at + if is_final { EARLY } else { grace };
+            let lost_at = broken.end.location.at + if is_final { EARLY } else { grace };
             let is_over = now > lost_at || is_final && broken.idle.is_some();
             let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && is_over;
             if !has_moved_on && !is_lost {
@@ -231,7 +231,7 @@ impl Break {
         else {
             return;
         };
-        let waited = resume.request.0.at.saturating_sub(self.end.origin.at);
+        let waited = resume.request.0.at.saturating_sub(self.end.location.at);
         out.report_if(waited + EARLY < retry, Rule::RetryIgnored, resume.request_head().at(LAST_EVENT_ID), || {
             format!(
                 "the client reconnected after {} ms, though the server asked for {} ms",
@@ -273,7 +273,7 @@ impl Break {
 
 /// Whether it did. The source does not say who ended the stream, so this stays a warning.
 fn ended_at_once(exchange: &Exchange, end: &Evidence, cx: &Context, out: &mut Findings) -> bool {
-    let lasted = end.origin.at.saturating_sub(exchange.request.0.at);
+    let lasted = end.location.at.saturating_sub(exchange.request.0.at);
     let is_owed = |request: &Rc<Message>| {
         !matches!(request.method(), "subscriptions/listen" | "server/discover" | "tasks/result")
     };
@@ -281,7 +281,7 @@ fn ended_at_once(exchange: &Exchange, end: &Evidence, cx: &Context, out: &mut Fi
 && exchange.calls.iter().all(|call| call.cancelled.get().is_none())
 && cx.now.is_some() && lasted < AT_ONCE
 // A recorder that writes an entry as soon as it has the head gives the body no time.
-&& exchange.response.as_ref().is_some_and(|(head, _)| head.at < end.origin.at);
+&& exchange.response.as_ref().is_some_and(|(head, _)| head.at < end.location.at);
     if has_ended {
         let message = format!("the stream ended after {} ms with no response", lasted.as_millis());
         out.report(Rule::StreamEndedEarly, end, message).at_most(Level::Should);

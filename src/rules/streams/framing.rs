@@ -1,12 +1,12 @@
 //! Whether an SSE parser gets out of a stream what the server put in.
 
 use crate::capture::record::{End, EndReason};
-use crate::conversation::{Context, Evidence, Exchange, Locate, Origin, Purpose, RawFrame, Table};
 use crate::protocol::Revision;
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Evidence, Exchange, Locate, Purpose, RawFrame, Table, WireLocation};
 use crate::syntax::json::Document;
 use crate::syntax::sse;
 use crate::syntax::text::quote;
@@ -66,7 +66,7 @@ impl Check for Framing {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, end: &End, _: Origin, _: &Context, out: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, _: &Context, out: &mut Findings) {
         if let Some(event) = self.unterminated.remove(&exchange.number).filter(|_| end.reason == EndReason::Complete) {
             out.report(
                 Rule::EventUnterminated,

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::conversation::{Call, Context, Exchange, Id, Message, Pairing, Purpose, Table, Transport};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::Rule;
 use crate::rules::http::is_established;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Id, Message, Pairing, Purpose, Table, Transport};
 
 #[derive(Default)]
 pub struct Placement {
@@ -17,10 +17,10 @@ pub struct Placement {
 
 impl Check for Placement {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if cx.session.transport != Transport::StreamableHttp || !request.origin.revisions.is_handshake() {
+        if cx.session.transport != Transport::StreamableHttp || !request.location.revisions.is_handshake() {
             return;
         }
-        if request.origin.from == Side::Server {
+        if request.location.from == Side::Server {
             request_broadcast(request, cx, out);
         } else if let (Some(token), Some(id)) = (request.meta(meta::PROGRESS_TOKEN), &request.id) {
             self.owners.insert(Id::of(token), id.clone());
@@ -28,7 +28,7 @@ impl Check for Placement {
     }
 
     fn notification(&mut self, update: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if update.origin.from == Side::Server && update.method() == "notifications/progress" {
+        if update.location.from == Side::Server && update.method() == "notifications/progress" {
             self.progress_on_wrong_stream(update, cx, out);
         }
     }
@@ -36,7 +36,7 @@ impl Check for Placement {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         let stream = cx.exchange.filter(|exchange| exchange.is_event_stream() && is_established(cx));
         if let Some(stream) = stream.filter(|stream| {
-            matches!(stream.purpose, Purpose::Get | Purpose::Post) && response.origin.from == Side::Server
+            matches!(stream.purpose, Purpose::Get | Purpose::Post) && response.location.from == Side::Server
         }) {
             out.report_if(
                 is_standalone(stream),
@@ -84,8 +84,8 @@ fn request_broadcast(request: &Message, cx: &Context, out: &mut Findings) -> Opt
         cx.exchange.filter(|stream| !cx.session.shared && stream.request_head().lacks(header::LAST_EVENT_ID))?;
     let twin = cx.session.calls.open_with_id(Side::Server, request.id.as_ref()?).find(|twin| {
         // A stream opened later may be given again what an earlier one may have lost.
-        twin.request.origin.exchange != request.origin.exchange
-            && stream.request.0.precedes(&twin.request.origin)
+        twin.request.location.exchange != request.location.exchange
+            && stream.request.0.precedes(&twin.request.location)
             && twin.request.value().same_as(request.value())
     });
     let draft = out.report_if(

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use crate::capture::record::End;
-use crate::conversation::{Call, Context, Exchange, Id, Message, Origin, Purpose, RawFrame, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{header::LAST_EVENT_ID, meta};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Id, Message, Purpose, RawFrame, Table, WireLocation};
 use crate::syntax::sse;
 use crate::syntax::text::quote;
 
@@ -24,7 +24,7 @@ struct Sent {
     stream: Option<u64>,
     /// Of its data, unless that is empty.
     digest: Option<u64>,
-    origin: Origin,
+    location: WireLocation,
 }
 
 impl Check for Resumption {
@@ -54,11 +54,15 @@ impl Check for Resumption {
         };
         let resumed = self.resumed.get(&exchange.number).copied();
         let digest = event.data.as_deref().filter(|data| !data.trim().is_empty()).map(Id::digest);
-        let new = Sent { stream: resumed.unwrap_or(Some(exchange.number)), digest, origin: frame.origin };
+        let new = Sent { stream: resumed.unwrap_or(Some(exchange.number)), digest, location: frame.location };
         let old = *self.events.get_or_insert_with(Id::from(id), || new);
         out.exercised(Rule::EventIdReused, frame);
         // A browser gives an event that has no id the one before.
-        if old.origin.sequence == new.origin.sequence || frame.rebuilt || old.stream.is_none() || new.stream.is_none() {
+        if old.location.sequence == new.location.sequence
+            || frame.rebuilt
+            || old.stream.is_none()
+            || new.stream.is_none()
+        {
             return;
         }
         let is_copy = old.digest == new.digest && digest.is_some();
@@ -69,13 +73,13 @@ impl Check for Resumption {
             (true, _) => return,
             _ if cx.session.shared => return,
             (false, true) if is_copy => (Rule::ReplayFromOtherStream, "was replayed, but belongs to another stream"),
-            (false, false) if is_copy && exchange.request.0.precedes(&old.origin) => {
+            (false, false) if is_copy && exchange.request.0.precedes(&old.location) => {
                 (Rule::MessageBroadcast, "was sent on two streams")
             }
             (false, false) if is_copy => return,
             (false, _) => (Rule::EventIdReused, "was already used on another stream of this session"),
         };
-        out.report(rule, frame, format!("event {} {problem}", quote(id))).related(old.origin, "first sent here");
+        out.report(rule, frame, format!("event {} {problem}", quote(id))).related(old.location, "first sent here");
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
@@ -85,14 +89,14 @@ impl Check for Resumption {
         else {
             return;
         };
-        out.report_if(call.request.origin.exchange != Some(stream), Rule::ReplayFromOtherStream, response, || {
+        out.report_if(call.request.location.exchange != Some(stream), Rule::ReplayFromOtherStream, response, || {
             format!("the response to request {} came on the resumption of another stream", call.id)
         })
         .related(&call.request, "the request");
         disconnect_taken_as_cancel(response, call, out);
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, _: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
         self.resumed.remove(&exchange.number);
     }
 }

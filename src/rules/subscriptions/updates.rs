@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::UPDATED;
-use crate::conversation::{Call, Context, Message, Origin, Table};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message, Table, WireLocation};
 use crate::syntax::text::quote;
 
 /// How long an update may trail the end of its subscription.
@@ -17,7 +17,7 @@ const COMPARED_BYTES: usize = 256;
 
 /// By the start that its updates' URIs have, each subscription and where it ended.
 #[derive(Default)]
-pub struct Updates(Table<String, Option<Origin>, 256>);
+pub struct Updates(Table<String, Option<WireLocation>, 256>);
 
 /// A sub-resource may lie under the URI with or without its last slash, or fit it as a template.
 fn stem(uri: &str) -> &str {
@@ -33,10 +33,10 @@ impl Check for Updates {
     }
 
     fn notification(&mut self, update: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if update.method() != UPDATED || update.origin.from != Side::Server {
+        if update.method() != UPDATED || update.location.from != Side::Server {
             return;
         }
-        let is_all_seen = cx.session.heard_all_from(Side::Client) && !self.0.forgot() && !update.origin.approximate;
+        let is_all_seen = cx.session.heard_all_from(Side::Client) && !self.0.forgot() && !update.location.approximate;
         let is_undeclared = update.faults.has_any(&[Rule::CapabilityNotDeclared, Rule::CapabilityFlagNotDeclared]);
         let Some(uri) = update.param("uri").filter(|_| is_all_seen && !is_undeclared) else { return };
         let Some(text) = uri.as_str() else { return };
@@ -54,7 +54,7 @@ impl Check for Updates {
             && response.result().is_some()
             && let Some(ended) = response.target().and_then(|uri| self.0.get_mut(stem(uri)))
         {
-            *ended = Some(response.origin);
+            *ended = Some(response.location);
         }
     }
 }

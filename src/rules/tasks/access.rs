@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::task::{Key, Task};
-use crate::conversation::{Context, Evidence, Locate, Message, Table};
 use crate::protocol::Side;
 use crate::protocol::names::{TASKS_EXTENSION, code};
 use crate::rulebook::{Level, Rule};
@@ -12,6 +11,7 @@ use crate::rules::findings::Draft;
 use crate::rules::input::ask::error_mentions;
 use crate::rules::input::caller::Caller;
 use crate::rules::refusal::error_text;
+use crate::state::{Context, Evidence, Locate, Message, Table};
 
 const NOT_FOUND: [&str; 6] =
     ["not found", "unknown task", "no such task", "does not exist", "invalid task id", "invalid taskid"];
@@ -28,7 +28,7 @@ fn denies_task(response: &Message) -> bool {
 
 /// For a request whose only right answer is -32602.
 pub fn not_refused<'a>(what: &'static str, response: &Message, out: &'a mut Findings) -> Draft<'a> {
-    let is_recommended = response.origin.revisions.is_stateless() && response.method() != "tasks/get";
+    let is_recommended = response.location.revisions.is_stateless() && response.method() != "tasks/get";
     let (sent, place) = (response.error_code(), response.at_path(&["error", "code"]));
     out.report_if(sent != Some(code::INVALID_PARAMS), Rule::TaskRequestNotRefused, place, || {
         let answer = sent.map_or("a result".to_owned(), |sent| format!("error {sent}"));
@@ -60,7 +60,7 @@ impl UnknownIds {
                 not_refused(WHAT, response, out);
             }
             (None, "tasks/get") => drop(self.0.remove(&key)),
-            (None, "tasks/update" | "tasks/cancel") if response.origin.revisions.is_stateless() => {
+            (None, "tasks/update" | "tasks/cancel") if response.location.revisions.is_stateless() => {
                 if let Some(denial) = self.0.get(&key) {
                     not_refused(WHAT, response, out).related(denial, "the task is unknown here");
                 }
@@ -71,14 +71,14 @@ impl UnknownIds {
 }
 
 pub fn judge_response(task: &mut Task, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
-    if response.origin.from == Side::Server && Caller::of(cx).is_stranger_to(task.owner) {
+    if response.location.from == Side::Server && Caller::of(cx).is_stranger_to(task.owner) {
         return open_to_stranger(task, response.result().is_some(), response, out);
     }
-    if task.is_legacy() && response.origin.revisions.is_stateless() {
+    if task.is_legacy() && response.location.revisions.is_stateless() {
         legacy_refused(task, response, cx, out);
         return;
     }
-    if request.method() == "tasks/get" && task.handle.origin.precedes(&request.origin) {
+    if request.method() == "tasks/get" && task.handle.location.precedes(&request.location) {
         not_found(task, response, cx, out);
         if response.result().is_some() {
             task.was_found = true;
@@ -132,7 +132,7 @@ fn not_found(task: &Task, response: &Message, cx: &Context, out: &mut Findings) 
 
 fn kept_past_ttl(task: &Task, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let ((ended, _), ttl) = (task.ended.as_ref()?, task.ttl?);
-    let overdue = cx.now?.saturating_sub(ended.origin.at).saturating_sub(ttl);
+    let overdue = cx.now?.saturating_sub(ended.location.at).saturating_sub(ttl);
     out.report_if(overdue > CLEANUP_GRACE, Rule::TaskKeptPastTtl, response, || {
         format!("the task is still served {} minutes after its ttl ran out", overdue.as_secs() / 60)
     })

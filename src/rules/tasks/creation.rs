@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::inputs::{self, Inputs};
 use super::task::{Key, Polling, Runner, Snapshot, Status, Task, Tasks, related_task};
 use super::{side_channel, status};
-use crate::conversation::{Context, Id, Locate, Message, Table, Transport};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::caller::Caller;
+use crate::state::{Context, Id, Locate, Message, Table, Transport};
 
 const PROMPTLY: Duration = Duration::from_secs(30);
 
@@ -39,7 +39,7 @@ impl Creations {
         out: &mut Findings,
     ) {
         let response = handle.message;
-        let key = Runner::of(response.origin.from, cx).task(handle.id);
+        let key = Runner::of(response.location.from, cx).task(handle.id);
         let earlier = tasks.get(&key);
         if earlier.is_some_and(|earlier| earlier.session == cx.session.number && earlier.request_id == request.id) {
             return;
@@ -49,7 +49,7 @@ impl Creations {
         self.id_guessable(&key, handle, cx, out);
         let mut task = Task {
             handle: response.at(handle.id).evidence(),
-            asked: request.origin,
+            asked: request.location,
             request_id: request.id.clone(),
             progress_token: request.meta(meta::PROGRESS_TOKEN).map(Id::of),
             session: cx.session.number,
@@ -68,14 +68,14 @@ impl Creations {
         inputs::judge_snapshot(&mut task, handle, cx, out);
         status::note(&mut task, handle);
         if let Some(token) = task.progress_token.clone() {
-            self.tokens.insert((task.session, response.origin.from, token), key.clone());
+            self.tokens.insert((task.session, response.location.from, token), key.clone());
         }
         tasks.insert(key, task);
     }
 
     pub fn judge_progress(&self, tasks: &Tasks, update: &Message, cx: &Context, out: &mut Findings) {
         let Some(token) = update.param("progressToken").filter(|_| !tasks.is_empty()) else { return };
-        let from = update.origin.from;
+        let from = update.location.from;
         let tagged = related_task(update).map(|id| Runner::of(from, cx).task(id));
         let key = tagged.as_ref().or_else(|| self.tokens.get(&(cx.session.number, from, Id::of(token))));
         if let Some(task) = key.and_then(|key| tasks.get(key)).filter(|task| task.is_legacy() && !task.is_ambiguous) {
@@ -85,7 +85,7 @@ impl Creations {
 
     fn id_guessable(&mut self, key: &Key, handle: &Snapshot, cx: &Context, out: &mut Findings) -> Option<()> {
         const TELLING_STEPS: u32 = 2;
-        let needs_entropy = handle.message.origin.revisions.is_stateless() || Caller::of(cx) == Caller::Anonymous;
+        let needs_entropy = handle.message.location.revisions.is_stateless() || Caller::of(cx) == Caller::Anonymous;
         let id = handle.id.as_str().filter(|_| needs_entropy && key.runner.side() == Side::Server)?;
         let (prefix, digits) = id.split_at(id.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let place = handle.message.at(handle.id);
@@ -133,8 +133,8 @@ fn judge_handle(handle: &Snapshot, request: &Message, cx: &Context, out: &mut Fi
         || "the task has the id that its requestor proposed",
     )
     .related(request.at(proposed.unwrap_or(request.value())), "proposed here");
-    if cx.now.is_some() && !response.origin.approximate {
-        let delay = response.origin.at.saturating_sub(request.origin.at);
+    if cx.now.is_some() && !response.location.approximate {
+        let delay = response.location.at.saturating_sub(request.location.at);
         out.report_if(delay > PROMPTLY, Rule::TaskHandleLate, response, || {
             format!("the task was handed out only after {} s", delay.as_secs())
         })

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::side_channel::subscribed_tasks;
 use super::task::Snapshot;
-use crate::conversation::{Call, Context, Id, Locate, Message};
 use crate::protocol::names::{TASKS_EXTENSION, code, meta};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Id, Locate, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -20,7 +20,8 @@ impl Check for Extension {
         let method = notification.method();
         // A log on any subscription is `log-on-subscription`.
         let is_relevant = matches!(method, "notifications/progress" | "notifications/subscriptions/acknowledged");
-        if !is_relevant || notification.origin.from != Side::Server || !notification.origin.revisions.is_stateless() {
+        if !is_relevant || notification.location.from != Side::Server || !notification.location.revisions.is_stateless()
+        {
             return;
         }
         let Some(listen) = task_subscription(notification, cx) else { return };
@@ -44,7 +45,7 @@ impl Check for Extension {
         if response.result_type() == Some("task") && !response.method().starts_with("tasks/") {
             unrequested(response, &call.request, cx, out);
         }
-        if !response.origin.revisions.is_stateless() {
+        if !response.location.revisions.is_stateless() {
             return;
         }
         method_served(response, &call.request, cx, out);
@@ -82,7 +83,7 @@ fn task_subscription<'a>(notification: &Message, cx: &Context<'a>) -> Option<&'a
 
 fn unrequested(response: &Message, request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let (is_declared, place) = (declares(Side::Client, request, cx)?, response.at_path(&["result", "resultType"]));
-    if !response.origin.revisions.is_stateless() {
+    if !response.location.revisions.is_stateless() {
         // The clause belongs to the extension, whatever revision it was wrongly used in.
         out.report_if(
             is_declared,
@@ -115,7 +116,7 @@ fn method_served(response: &Message, request: &Message, cx: &Context, out: &mut 
             // A client of the older design may still reach the tasks that it made then.
             let is_legacy = cx.capabilities(Side::Client, request)?.get("tasks").is_some();
             let made_here = cx.session.tasks.get(&(Side::Server, Id::of(request.param("taskId")?)));
-            if is_legacy && made_here.is_none_or(|call| !call.origin.revisions.is_stateless()) {
+            if is_legacy && made_here.is_none_or(|call| !call.location.revisions.is_stateless()) {
                 return None;
             }
             (code::MISSING_CLIENT_CAPABILITY, "the request did not declare the tasks extension")

@@ -4,20 +4,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::task::{Key, Status, Task};
-use crate::conversation::{Call, Context, Locate, Message, Purpose};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Locate, Message, Purpose};
 
 /// A task counts as abandoned after this long without a request, and as many poll intervals.
 const ABANDONED_AFTER: Duration = Duration::from_mins(5);
 const MISSED_POLLS: u32 = 10;
 
 pub fn note_request(task: &mut Task, request: &Message, cx: &Context, out: &mut Findings) {
-    if !task.is_legacy() && task.polling.contact.is_none() && task.handle.origin.precedes(&request.origin) {
+    if !task.is_legacy() && task.polling.contact.is_none() && task.handle.location.precedes(&request.location) {
         invalid_handle_followed(task, request, out);
     }
-    task.polling.contact = Some(request.origin);
+    task.polling.contact = Some(request.location);
     match request.method() {
         "tasks/get" => return polled_too_fast(task, request, cx, out),
         "tasks/result" => task.polling.is_excused = true,
@@ -42,12 +42,12 @@ fn polled_too_fast(task: &mut Task, poll: &Message, cx: &Context, out: &mut Find
     if cx.now.is_none() || task.session != cx.session.number || task.ended.is_some() {
         return;
     }
-    let previous = task.polling.previous.replace(poll.origin);
+    let previous = task.polling.previous.replace(poll.location);
     let Some((previous, interval)) = previous.zip(task.polling.interval) else {
         task.polling.was_hasty = false;
         return;
     };
-    let pause = poll.origin.at.saturating_sub(previous.at);
+    let pause = poll.location.at.saturating_sub(previous.at);
     let is_hasty = pause < interval / 2;
     out.report_if(is_hasty && task.polling.was_hasty, Rule::TaskPolledTooFast, poll, || {
         format!(
@@ -62,7 +62,7 @@ fn polled_too_fast(task: &mut Task, poll: &Message, cx: &Context, out: &mut Find
 
 pub fn abandoned(key: &Key, task: &Task, cx: &Context, out: &mut Findings) {
     let Some(now) = cx.now.filter(|_| task.is_followed_here(cx) && !task.is_ambiguous) else { return };
-    let last = task.polling.contact.unwrap_or(task.handle.origin);
+    let last = task.polling.contact.unwrap_or(task.handle.location);
     let patience = task.polling.interval.unwrap_or_default().saturating_mul(MISSED_POLLS).max(ABANDONED_AFTER);
     let lifetime = task.ttl.map_or(now, |ttl| task.asked.at.saturating_add(ttl).min(now));
     let idle = lifetime.saturating_sub(last.at);

@@ -1,12 +1,12 @@
 //! Input that a task needs: tagged requests in 2025-11-25, and keyed `inputRequests` in the extension.
 
 use super::task::{Snapshot, Status, Task};
-use crate::conversation::{Context, Evidence, Id, Kept, Locate, Message, Origin, Table};
 use crate::protocol::names::code;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::input::ask::{Ask, content_digest, input_responses};
 use crate::rules::shape::is_malformed;
+use crate::state::{Context, Evidence, Id, Kept, Locate, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -23,7 +23,7 @@ struct Input {
     place: Evidence,
     acknowledged: Option<Evidence>,
     /// The first snapshot that was without it after its answer.
-    gone: Option<Origin>,
+    gone: Option<WireLocation>,
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct Inputs {
     /// The latest tagged request, and how many such requests are unanswered.
     asked: Option<Evidence>,
     open: u32,
-    answered: Option<Origin>,
+    answered: Option<WireLocation>,
     /// Polls in a row whose status was at odds with those requests.
     odd_polls: u32,
 }
@@ -45,7 +45,7 @@ impl Inputs {
     }
 
     pub fn note_tagged_answer(&mut self, response: &Message) {
-        (self.answered, self.open, self.odd_polls) = (Some(response.origin), self.open.saturating_sub(1), 0);
+        (self.answered, self.open, self.odd_polls) = (Some(response.location), self.open.saturating_sub(1), 0);
     }
 
     /// Whether a person may still be at work on an answer.
@@ -70,7 +70,7 @@ fn judge_poll(task: &mut Task, poll: &Snapshot, out: &mut Findings) {
     let (inputs, place) = (&mut task.inputs, poll.message.at(poll.status_value));
     let needs_input = poll.status == Status::InputRequired;
     let (rule, is_odd, message) = match (&inputs.asked, inputs.answered) {
-        (Some(asked), _) if inputs.open > 0 && poll.is_later_than(&asked.origin) => (
+        (Some(asked), _) if inputs.open > 0 && poll.is_later_than(&asked.location) => (
             Rule::TaskInputStatusWrong,
             poll.status == Status::Working,
             "the task stays working while it waits for an answer",
@@ -89,7 +89,7 @@ fn judge_poll(task: &mut Task, poll: &Snapshot, out: &mut Findings) {
         _ => return inputs.odd_polls = 0,
     };
     inputs.odd_polls = if is_odd { inputs.odd_polls.saturating_add(1) } else { 0 };
-    let runner = poll.message.origin.from;
+    let runner = poll.message.location.from;
     let place = place.against(if rule == Rule::TaskInputNotFetched { runner.peer() } else { runner });
     out.report_if(inputs.odd_polls >= TELLING_POLLS, rule, place, || message).related(&task.handle, "the task");
 }
@@ -118,7 +118,7 @@ fn note_keys(inputs: &mut Inputs, snapshot: &Snapshot, out: &mut Findings) {
         requests.filter(|_| message.weight() <= MAX_KEPT_BYTES).map(|requests| Kept::new(message, requests));
     if snapshot.status == Status::Working && requests.is_none() {
         for input in inputs.keyed.values_mut().filter(|input| input.acknowledged.is_some()) {
-            input.gone.get_or_insert(message.origin);
+            input.gone.get_or_insert(message.location);
         }
     }
 }
@@ -130,7 +130,7 @@ fn ask_digest(request: Value) -> u64 {
 }
 
 pub fn judge_update(task: &Task, update: &Message, cx: &Context, out: &mut Findings) {
-    let is_all_seen = task.is_followed_here(cx) && !task.inputs.keyed.forgot() && !update.origin.approximate;
+    let is_all_seen = task.is_followed_here(cx) && !task.inputs.keyed.forgot() && !update.location.approximate;
     for (key, answer) in input_responses(update) {
         let (input, place) = (task.inputs.keyed.get(&Id::from(key)), update.at(answer.key()));
         if is_all_seen {
@@ -140,7 +140,7 @@ pub fn judge_update(task: &Task, update: &Message, cx: &Context, out: &mut Findi
             .related(&task.handle, "the task");
         }
         let Some(input) = input.filter(|input| !input.is_reused) else { continue };
-        match input.acknowledged.as_ref().filter(|earlier| earlier.origin.precedes(&update.origin)) {
+        match input.acknowledged.as_ref().filter(|earlier| earlier.location.precedes(&update.location)) {
             Some(earlier) => {
                 out.report(
                     Rule::TaskUpdateRepeated,

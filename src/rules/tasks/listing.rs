@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::access::{not_refused, open_to_stranger};
 use super::task::{Runner, Task, Tasks};
-use crate::conversation::{Call, Context, Evidence, Id, Locate, Message, Origin, Table};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::input::ask::error_mentions;
 use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 
 /// A database has cursors too, so an error has to say that this one is bad.
@@ -25,7 +25,7 @@ fn next_cursor(response: &Message) -> Option<Value<'_>> {
 
 /// The first request of each listing in progress, by session and the cursor that continues it.
 #[derive(Default)]
-pub struct Listings(Table<(u64, Id), Origin, 256>);
+pub struct Listings(Table<(u64, Id), WireLocation, 256>);
 
 impl Listings {
     pub fn note_page(
@@ -36,17 +36,17 @@ impl Listings {
         cx: &Context,
         out: &mut Findings,
     ) -> Option<()> {
-        let (entries, runner) = (page.result()?.get("tasks")?, Runner::of(page.origin.from, cx));
+        let (entries, runner) = (page.result()?.get("tasks")?, Runner::of(page.location.from, cx));
         for id in entries.items().filter_map(|entry| entry.get("taskId")) {
             if let Some(task) = tasks.get_mut(&runner.task(id)).filter(|task| !task.is_ambiguous) {
-                (task.listed, task.unlisted) = (page.origin.sequence, None);
+                (task.listed, task.unlisted) = (page.location.sequence, None);
                 shows_others(task, page.at(id), cx, out);
             }
         }
         out.exercised(Rule::TaskListUnbound, page);
         let began = match cursor(request) {
             Some(cursor) => self.0.remove(&(cx.session.number, Id::of(cursor)))?,
-            None => request.origin,
+            None => request.location,
         };
         if let Some(next) = next_cursor(page) {
             self.0.insert((cx.session.number, Id::of(next)), began);
@@ -54,8 +54,8 @@ impl Listings {
         }
         let is_due = |task: &&mut Task| {
             task.session == cx.session.number
-                && task.handle.origin.from == page.origin.from
-                && task.handle.origin.precedes(&began)
+                && task.handle.location.from == page.location.from
+                && task.handle.location.precedes(&began)
                 && task.unlisted.is_none()
         };
         for task in tasks.values_mut().filter(is_due).filter(|task| task.listed < began.sequence) {
@@ -84,7 +84,7 @@ pub fn incomplete(task: &mut Task, found: &Message, request: &Message, cx: &Cont
     if task.session != cx.session.number || cx.session.shared {
         return;
     }
-    if let Some(list) = task.unlisted.take_if(|list| list.origin.precedes(&request.origin)) {
+    if let Some(list) = task.unlisted.take_if(|list| list.location.precedes(&request.location)) {
         out.report(Rule::TaskListIncomplete, list, "the listing ends without a task that tasks/get still finds")
             .related(found.at_path(&["result", "taskId"]), "the missing task");
     } else if task.listed > 0 {
@@ -101,11 +101,11 @@ impl Check for Cursors {
         if self.0.is_empty() || request.method() != "tasks/list" {
             return;
         }
-        let runner = request.origin.from.peer();
+        let runner = request.location.from.peer();
         let latest = self.0.iter().rev().find(|((side, _), _)| *side == runner);
         let Some((cursor, (_, latest))) = cursor(request).zip(latest) else { return };
         let is_all_seen = cx.session.is_seen_whole() && cx.session.unreadable == [None; 2] && !self.0.forgot();
-        if is_all_seen && !request.origin.approximate {
+        if is_all_seen && !request.location.approximate {
             out.report_if(
                 !self.0.contains(&(runner, Id::of(cursor))),
                 Rule::TaskCursorInvented,
@@ -121,7 +121,7 @@ impl Check for Cursors {
             return;
         }
         if let Some(next) = next_cursor(response) {
-            self.0.insert((response.origin.from, Id::of(next)), response.at(next).evidence());
+            self.0.insert((response.location.from, Id::of(next)), response.at(next).evidence());
         } else if cursor(&call.request).is_some()
             && error_mentions(response, &["cursor"])
             && error_mentions(response, &REJECTIONS)

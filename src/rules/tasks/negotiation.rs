@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::task::Snapshot;
-use crate::conversation::{Call, Context, Kept, Message};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::ask::is_success;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Kept, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -22,7 +22,7 @@ impl Check for Negotiation {
             let place = task_member(request).map_or(request.at_path(&["method"]), |task| request.at(task.key()));
             let is_required = request.method() == "tools/call" || request.method().starts_with("tasks/");
             out.report_if(!need.is_declared, Rule::TaskRequestUndeclared, place, || {
-                format!("the {} did not declare {}", request.origin.from.peer(), need.name())
+                format!("the {} did not declare {}", request.location.from.peer(), need.name())
             })
             .at_most(if is_required { Level::Must } else { Level::Should });
         }
@@ -49,7 +49,7 @@ impl Check for Negotiation {
             out.report_if(is_served && !need.is_declared, Rule::TaskServedUndeclared, response, || {
                 format!(
                     "the {} serves this as a task request without having declared {}",
-                    response.origin.from,
+                    response.location.from,
                     need.name()
                 )
             });
@@ -72,7 +72,7 @@ impl Check for Negotiation {
 
 fn task_handle_unrequested(response: &Message, request: &Message, out: &mut Findings) {
     let can_be_task = matches!(request.method(), "tools/call" | "sampling/createMessage" | "elicitation/create");
-    if !can_be_task || !response.origin.revisions.is_handshake() {
+    if !can_be_task || !response.location.revisions.is_handshake() {
         return;
     }
     let Some(result) = response.result() else { return };
@@ -107,14 +107,14 @@ struct Need<'a> {
 
 impl<'a> Need<'a> {
     fn of(request: &'a Message, cx: &Context) -> Option<Need<'a>> {
-        if request.origin.revisions.single() != Some(Revision::V2025_11_25) {
+        if request.location.revisions.single() != Some(Revision::V2025_11_25) {
             return None;
         }
         let is_used = matches!(request.method(), "tasks/list" | "tasks/cancel") || task_member(request).is_some();
-        if !is_used && (request.method() != "tools/call" || request.origin.from != Side::Client) {
+        if !is_used && (request.method() != "tools/call" || request.location.from != Side::Client) {
             return None;
         }
-        let declared = cx.capabilities(request.origin.from.peer(), request)?;
+        let declared = cx.capabilities(request.location.from.peer(), request)?;
         if !is_used && declared.get("tasks").is_none() {
             return None;
         }

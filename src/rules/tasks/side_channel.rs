@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::task::{Runner, Status, Task, Tasks, related_task};
-use crate::conversation::{Context, Id, Message, Transport};
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
+use crate::state::{Context, Id, Message, Transport};
 use crate::syntax::json::Value;
 
 /// Open calls that are searched, newest first, for the one that a message belongs to.
@@ -19,7 +19,7 @@ pub fn subscribed_tasks(request: &Message) -> impl Iterator<Item = Value<'_>> {
 }
 
 pub fn cancelled(tasks: &mut Tasks, notice: &Message, cx: &Context, out: &mut Findings) {
-    let (sender, request_id) = (notice.origin.from, notice.param("requestId"));
+    let (sender, request_id) = (notice.location.from, notice.param("requestId"));
     let id = request_id.map(Id::of);
     if tasks.is_empty() || id.as_ref().is_some_and(|id| cx.session.calls.open_with_id(sender, id).next().is_some()) {
         return out.exercised(Rule::TaskCancelledByNotification, notice);
@@ -28,7 +28,7 @@ pub fn cancelled(tasks: &mut Tasks, notice: &Message, cx: &Context, out: &mut Fi
     let named = notice.param("taskId").or(request_id).filter(|id| id.as_str().is_some()).map(|id| runner.task(id));
     let named = named.filter(|key| tasks.contains(key) && cx.session.calls.finished(sender, &key.id).is_none());
     let call =
-        id.as_ref().and_then(|id| cx.session.calls.finished(sender, id)).map(|call| call.request.origin.sequence);
+        id.as_ref().and_then(|id| cx.session.calls.finished(sender, id)).map(|call| call.request.location.sequence);
     let task = match &named {
         Some(key) => tasks.get_mut(key),
         None => call
@@ -37,8 +37,8 @@ pub fn cancelled(tasks: &mut Tasks, notice: &Message, cx: &Context, out: &mut Fi
     };
     let Some(task) = task else { return };
     // In the extension a client cannot know that its call is a task until the handle reaches it.
-    let has_handle = task.polling.contact.is_some_and(|contact| contact.precedes(&notice.origin))
-        || cx.now.is_some_and(|now| now > task.handle.origin.at + LONGEST_CROSSING);
+    let has_handle = task.polling.contact.is_some_and(|contact| contact.precedes(&notice.location))
+        || cx.now.is_some_and(|now| now > task.handle.location.at + LONGEST_CROSSING);
     task.polling.is_excused = true;
     let is_meant = named.is_some() || task.is_legacy() || has_handle;
     out.report_if(
@@ -55,7 +55,7 @@ pub fn judge_progress(task: &Task, update: &Message, token: Value, cx: &Context,
     let has_token = |request: &Message| request.meta(meta::PROGRESS_TOKEN).is_some_and(|other| other.same_as(token));
     let mut calls = cx.session.calls.open().rev().take(RECENT_CALLS);
     // The token may have passed to a newer request, such as the tasks/result call.
-    if calls.any(|call| call.sender() != update.origin.from && has_token(&call.request)) {
+    if calls.any(|call| call.sender() != update.location.from && has_token(&call.request)) {
         return;
     }
     if update.faults.has_any(&[Rule::ProgressTokenUnknown, Rule::ProgressAfterResponse]) {
@@ -68,15 +68,15 @@ pub fn judge_progress(task: &Task, update: &Message, token: Value, cx: &Context,
         })
         .related(&task.handle, "the task");
     }
-    if cx.session.missed_since(update.origin.from.peer(), &task.handle.origin) {
+    if cx.session.missed_since(update.location.from.peer(), &task.handle.location) {
         return;
     }
     match &task.ended {
         // Order holds only within one stream, unless enough time has passed.
         Some((ended, _)) => {
-            let is_later = ended.origin.exchange == update.origin.exchange
-                || ended.origin.precedes(&update.origin)
-                    && cx.now.is_some_and(|now| now > ended.origin.at + LONGEST_CROSSING);
+            let is_later = ended.location.exchange == update.location.exchange
+                || ended.location.precedes(&update.location)
+                    && cx.now.is_some_and(|now| now > ended.location.at + LONGEST_CROSSING);
             out.report_if(is_later, Rule::TaskProgressAfterEnd, place, || {
                 format!("progress is reported for a task that is already {}", task.status.name())
             })
@@ -104,12 +104,12 @@ pub fn request_untagged(tasks: &Tasks, request: &Message, cx: &Context, out: &mu
     }
     let mut carriers = cx.session.calls.open().rev().take(RECENT_CALLS).filter(|call| {
         let is_on_its_stream = cx.session.transport != Transport::StreamableHttp
-            || call.request.origin.exchange == request.origin.exchange;
-        call.sender() != request.origin.from && is_on_its_stream
+            || call.request.location.exchange == request.location.exchange;
+        call.sender() != request.location.from && is_on_its_stream
     });
     let (Some(call), None) = (carriers.next(), carriers.next()) else { return None };
     let id = call.request.param("taskId").filter(|_| call.request.method() == "tasks/result")?;
-    let task = tasks.get(&Runner::of(request.origin.from, cx).task(id))?;
+    let task = tasks.get(&Runner::of(request.location.from, cx).task(id))?;
     let is_awaited = task.status == Status::InputRequired && !task.inputs.has_open_request();
     out.report_if(
         is_awaited,

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::task::{Snapshot, Status, Task};
-use crate::conversation::{Context, Id, Locate, Message, MessageKind};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::ask::{error_mentions, is_success};
 use crate::rules::refusal::is_turned_away;
+use crate::state::{Context, Id, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 
 pub fn note(task: &mut Task, snapshot: &Snapshot) {
@@ -69,16 +69,16 @@ pub fn judge_change(task: &Task, snapshot: &Snapshot, cx: &Context, out: &mut Fi
     if let Some((ended, was_notified)) = &task.ended {
         let follows_on_stream = *was_notified
             && message.kind == MessageKind::Notification
-            && ended.origin.exchange == message.origin.exchange;
+            && ended.location.exchange == message.location.exchange;
         let has_lapsed = !task.is_legacy() && snapshot.status == Status::Failed && task.may_have_expired(cx);
-        if (snapshot.is_later_than(&ended.origin) || follows_on_stream) && !has_lapsed {
+        if (snapshot.is_later_than(&ended.location) || follows_on_stream) && !has_lapsed {
             out.report_if(snapshot.status != task.status, Rule::TaskLeftTerminalStatus, place, || {
                 format!("the task went from {} to {}", task.status.name(), snapshot.status.name())
             })
             .related(ended, "where it had ended");
         }
     } else if let Some(delivered) =
-        task.delivered.as_ref().filter(|delivered| snapshot.is_later_than(&delivered.origin))
+        task.delivered.as_ref().filter(|delivered| snapshot.is_later_than(&delivered.location))
     {
         out.report_if(!snapshot.status.is_terminal(), Rule::TaskResultEarly, delivered, || {
             format!("tasks/result was answered, but the task is later still {}", snapshot.status.name())

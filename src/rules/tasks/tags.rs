@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::task::{Snapshot, related_task};
-use crate::conversation::{Call, Context, Id, Message, MessageKind};
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Id, Message, MessageKind};
 
 #[derive(Default)]
 pub struct Tags;

@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::inputs::Inputs;
-use crate::conversation::{Context, Evidence, Id, Message, Origin, Table};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rules::input::caller::Caller;
+use crate::state::{Context, Evidence, Id, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 
 pub type Tasks = Table<Key, Task, 1024>;
@@ -78,7 +78,7 @@ impl<'a> Snapshot<'a> {
     /// The task that a response hands out in place of a result.
     pub fn handle(response: &'a Rc<Message>) -> Option<Snapshot<'a>> {
         let result = response.result().filter(|_| !response.method().starts_with("tasks/"))?;
-        if response.origin.revisions.is_stateless() {
+        if response.location.revisions.is_stateless() {
             Snapshot::new(response, result).filter(|_| response.result_type() == Some("task"))
         } else {
             Snapshot::new(response, result.get("task")?)
@@ -86,13 +86,13 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Whether the runner is certain to have read this state after it sent `earlier`.
-    pub fn is_later_than(&self, earlier: &Origin) -> bool {
-        self.message.request.as_ref().is_some_and(|request| earlier.precedes(&request.origin))
+    pub fn is_later_than(&self, earlier: &WireLocation) -> bool {
+        self.message.request.as_ref().is_some_and(|request| earlier.precedes(&request.location))
     }
 
     /// A member that is in milliseconds, and whose name says so in the extension.
     pub fn duration(&self, name: &str, extension_name: &str) -> Option<Duration> {
-        let name = if self.message.origin.revisions.is_stateless() { extension_name } else { name };
+        let name = if self.message.location.revisions.is_stateless() { extension_name } else { name };
         Duration::try_from_secs_f64(self.value.get(name)?.as_f64()? / 1000.0).ok()
     }
 }
@@ -106,7 +106,7 @@ pub fn related_task(message: &Message) -> Option<Value<'_>> {
 pub struct Task {
     pub handle: Evidence,
     /// When the call that made it was sent.
-    pub asked: Origin,
+    pub asked: WireLocation,
     pub request_id: Option<Id>,
     pub progress_token: Option<Id>,
     pub session: u64,
@@ -133,9 +133,9 @@ pub struct Task {
 pub struct Polling {
     pub interval: Option<Duration>,
     /// Its latest request about the task.
-    pub contact: Option<Origin>,
+    pub contact: Option<WireLocation>,
     /// The latest poll, unless something has since given cause to poll again at once.
-    pub previous: Option<Origin>,
+    pub previous: Option<WireLocation>,
     pub was_hasty: bool,
     /// It asked for the result, subscribed or cancelled, and so need not poll.
     pub is_excused: bool,
@@ -144,12 +144,12 @@ pub struct Polling {
 
 impl Task {
     pub fn is_legacy(&self) -> bool {
-        !self.handle.origin.revisions.is_stateless()
+        !self.handle.location.revisions.is_stateless()
     }
 
     /// Where its terminal status was seen, if that was before `request` was sent.
     pub fn ended_before(&self, request: &Message) -> Option<&Evidence> {
-        self.ended.as_ref().map(|(ended, _)| ended).filter(|ended| ended.origin.precedes(&request.origin))
+        self.ended.as_ref().map(|(ended, _)| ended).filter(|ended| ended.location.precedes(&request.location))
     }
 
     pub fn may_have_expired(&self, cx: &Context) -> bool {

@@ -7,8 +7,8 @@ use super::creation::Creations;
 use super::listing::Listings;
 use super::task::{Runner, Snapshot, Task, Tasks, related_task};
 use super::{following, inputs, side_channel, status};
-use crate::conversation::{Call, Context, Message};
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message};
 use crate::syntax::json::Value;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Check for Tracker {
         if self.tasks.is_empty() {
             return;
         }
-        let (own, peer) = (Runner::of(request.origin.from, cx), Runner::of(request.origin.from.peer(), cx));
+        let (own, peer) = (Runner::of(request.location.from, cx), Runner::of(request.location.from.peer(), cx));
         if request.method().starts_with("tasks/") {
             let Some(task) = self.find(peer, request.param("taskId")) else { return };
             following::note_request(task, request, cx, out);
@@ -54,7 +54,7 @@ impl Check for Tracker {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let (request, runner) = (&*call.request, Runner::of(response.origin.from, cx));
+        let (request, runner) = (&*call.request, Runner::of(response.location.from, cx));
         if let Some(handle) = Snapshot::handle(response) {
             self.creations.create(&mut self.tasks, &handle, request, cx, out);
         } else if request.method() == "tasks/list" {
@@ -116,7 +116,7 @@ impl Tracker {
 
     fn observe(&mut self, snapshot: &Snapshot, cx: &Context, out: &mut Findings) {
         status::judge_alone(snapshot, out);
-        if let Some(task) = self.find(Runner::of(snapshot.message.origin.from, cx), Some(snapshot.id)) {
+        if let Some(task) = self.find(Runner::of(snapshot.message.location.from, cx), Some(snapshot.id)) {
             status::judge_change(task, snapshot, cx, out);
             inputs::judge_snapshot(task, snapshot, cx, out);
             status::note(task, snapshot);

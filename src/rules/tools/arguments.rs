@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::{Contract, is_error};
-use crate::conversation::{Call, Context, Message};
 use crate::protocol::json_schema::{Fault, Verdict};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::refusal::verdict_code;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message};
 use crate::syntax::json::{Document, Value};
 use crate::syntax::text::quote;
 
@@ -42,7 +42,7 @@ impl Check for Arguments {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some(code) = verdict_code(response, cx).filter(|_| call.cancelled.get().is_none()) else { return };
         let Some((_, _, verdict)) = self.judge(&call.request, cx) else { return };
-        let wants_result = response.origin.revisions.within(Revisions::since(Revision::V2025_11_25));
+        let wants_result = response.location.revisions.within(Revisions::since(Revision::V2025_11_25));
         let cause = match verdict {
             Verdict::Invalid(_) if wants_result && code == code::INVALID_PARAMS => "bad arguments",
             Verdict::Valid if !(-32768..=-32000).contains(&code) => "a failure",
@@ -86,7 +86,7 @@ impl Arguments {
         }
         let contract = Contract::of_arguments(request, cx)?;
         let arguments = request.param("arguments").or(self.none.as_ref().map(Document::root))?;
-        let verdict = arguments.is_object().then(|| contract.validate(arguments, request.origin.revisions))?;
+        let verdict = arguments.is_object().then(|| contract.validate(arguments, request.location.revisions))?;
         Some((contract, arguments, verdict))
     }
 }

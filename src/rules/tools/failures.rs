@@ -7,13 +7,13 @@ use regex::Regex;
 
 use super::{Contract, is_error, texts};
 use crate::capture::record::Action;
-use crate::conversation::{Call, Context, Message, Origin};
 use crate::protocol::json_schema::{Verdict, validate};
 use crate::protocol::markers::subject;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::refusal::verdict_code;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Message, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -51,13 +51,13 @@ pub struct Failures {
 }
 
 impl Check for Failures {
-    fn action(&mut self, action: &Action, _: Origin, _: &Context, _: &mut Findings) {
+    fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {
         self.next_is_generated |= action.subject == subject::GENERATED;
     }
 
     fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
         if self.next_is_generated && request.method() == "tools/call" {
-            (self.next_is_generated, self.generated) = (false, Some(request.origin.sequence));
+            (self.next_is_generated, self.generated) = (false, Some(request.location.sequence));
         }
     }
 
@@ -73,7 +73,7 @@ impl Check for Failures {
             None => code.map(|_| response.error().and_then(|error| error.get_str("message")).unwrap_or_default()),
         };
         let complaint = complaint.map(|text| &text[..text.floor_char_boundary(SEARCHED_BYTES)]);
-        let is_generated = self.generated == Some(request.origin.sequence);
+        let is_generated = self.generated == Some(request.location.sequence);
         if is_invalid || is_generated {
             let bug = complaint.filter(|_| is_generated).and_then(|text| sign_of_bug(text, request));
             internal_error(response, is_invalid, code, bug, out);
@@ -132,7 +132,7 @@ fn valid_arguments_refused(
         |part: Value| part.get("required").is_some_and(|names| names.items().any(|one| one.as_str() == Some(name)));
     if arguments.get(name).is_none()
         && !contract.schema.descendants().any(is_required)
-        && matches!(validate(contract.schema, arguments, request.origin.revisions), Verdict::Valid)
+        && matches!(validate(contract.schema, arguments, request.location.revisions), Verdict::Valid)
     {
         let tool = quote(request.target().unwrap_or_default());
         let text = format!("tool {tool} refuses a call without {}, which its schema makes optional", quote(name));

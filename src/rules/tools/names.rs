@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{is_error, texts};
-use crate::conversation::{Context, ListKind, Listing, Message};
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::Rule;
 use crate::rules::definitions::{Settled, listed, name_of};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, ListKind, Listing, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::{nearest, quote};
 
@@ -25,7 +25,7 @@ impl Check for Names {
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         let Some(tools) = listed(message, ListKind::Tools) else { return };
         duplicates(tools, message, out);
-        self.settled.judge_each(tools, message.origin.revisions, out, |tool, out| {
+        self.settled.judge_each(tools, message.location.revisions, out, |tool, out| {
             malformed(tool, message, out);
             sensitive_headers(tool, message, out);
         });
@@ -61,7 +61,7 @@ impl Check for Names {
 /// The name in a call, if the whole list as it then stood is known.
 fn named_tool<'a>(request: &'a Message, cx: &Context<'a>) -> Option<(&'a str, &'a Listing)> {
     let name = request.target().filter(|_| request.method() == "tools/call")?;
-    Some((name, cx.session.catalog.whole_at(ListKind::Tools, &request.origin)?))
+    Some((name, cx.session.catalog.whole_at(ListKind::Tools, &request.location)?))
 }
 
 fn names(tools: &Listing) -> impl Iterator<Item = &str> {

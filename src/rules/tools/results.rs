@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use super::{Contract, has_text_copy, is_error, is_of_type, text_values};
-use crate::conversation::{Context, Message};
 use crate::protocol::Side;
 use crate::protocol::json_schema::Verdict;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
+use crate::state::{Context, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -49,7 +49,7 @@ impl Outcome<'_> {
         .related(contract.place(), "the schema");
 
         // Until 2026-07-28 anything but an object is a fault of the result's shape.
-        let revisions = self.message.origin.revisions;
+        let revisions = self.message.location.revisions;
         let structured = structured.filter(|value| value.is_object() || revisions.is_stateless())?;
         match contract.validate(structured, revisions) {
             Verdict::Valid => out.exercised(Rule::StructuredContentMismatch, self.message),

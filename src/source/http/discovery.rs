@@ -10,8 +10,8 @@ use url::{Position, Url};
 use super::relay::Answer;
 use super::upstream::Origin;
 use crate::capture::recorder::{Decoder, ExchangeTap};
-use crate::conversation::Table;
 use crate::protocol::oauth::{OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA};
+use crate::state::Table;
 use crate::syntax::challenge::{Challenges, Parameter};
 use crate::syntax::json::{Document, Value};
 
@@ -62,7 +62,7 @@ impl Role {
 }
 
 /// A URL in a metadata document.
-pub struct Mention<'a> {
+pub struct RequestRef<'a> {
     pub member: &'static str,
     pub value: Value<'a>,
     pub url: &'a str,
@@ -78,7 +78,7 @@ pub enum Meaning {
     Endpoint(Role),
 }
 
-pub fn mentions(role: Role, root: Value<'_>) -> Vec<Mention<'_>> {
+pub fn mentions(role: Role, root: Value<'_>) -> Vec<RequestRef<'_>> {
     let single = |member, meaning| Some((member, root.get(member)?, meaning));
     let found: Vec<_> = if role == Role::ResourceMetadata {
         const LIST: &str = "authorization_servers";
@@ -89,7 +89,7 @@ pub fn mentions(role: Role, root: Value<'_>) -> Vec<Mention<'_>> {
         let endpoints = ENDPOINT_MEMBERS.iter().filter_map(|&(member, role)| single(member, Meaning::Endpoint(role)));
         single("issuer", Meaning::OwnIssuer).into_iter().chain(endpoints).collect()
     };
-    let mention = |(member, value, meaning)| Some(Mention { member, value, url: Value::as_str(value)?, meaning });
+    let mention = |(member, value, meaning)| Some(RequestRef { member, value, url: Value::as_str(value)?, meaning });
     found.into_iter().filter_map(mention).filter(|mention| mention.url.len() <= MAX_URL_BYTES).collect()
 }
 
@@ -146,7 +146,7 @@ impl Endpoints {
         }
     }
 
-    pub fn learn_from(&mut self, mention: &Mention) {
+    pub fn learn_from(&mut self, mention: &RequestRef) {
         match mention.meaning {
             Meaning::Endpoint(role) => self.learn(mention.url, role),
             Meaning::ListedIssuer => self.learn_issuer(mention.url),

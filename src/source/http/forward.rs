@@ -26,7 +26,7 @@ use super::server::{self, Handler, Peer};
 use super::socket::ServerSocket;
 use super::upstream::Origin;
 use super::{headers, keep_alive, linger, tls};
-use crate::conversation::Table;
+use crate::state::Table;
 use crate::sync::lock;
 use crate::syntax::text::printable;
 

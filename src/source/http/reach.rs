@@ -49,7 +49,7 @@ enum Scope {
     Public,
     /// Loopback, private ranges, and all else that the internet does not route.
     Private,
-    /// Where clouds hand out credentials.
+    /// Where explains hand out credentials.
     LinkLocal,
 }
 

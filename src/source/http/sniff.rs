@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::upstream::Origin;
-use crate::conversation::Table;
+use crate::state::Table;
 use crate::sync::lock;
 
 const MAX_ORIGINS: usize = 256;

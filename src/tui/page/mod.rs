@@ -15,10 +15,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::theme::{self, BOLD, DIM, PLAIN};
 use super::trace::{NOTHING, Remark, Trace};
-use crate::conversation::Excerpt;
 use crate::engine::{Finding, Severity};
 use crate::protocol::Side;
 use crate::report::prose;
+use crate::state::Excerpt;
 use crate::syntax::text::{printable, shorten};
 
 /// Past this many lines, JSON starts out folded and long lists and texts are cut short.

@@ -6,10 +6,10 @@ use ratatui::style::Style;
 
 use super::{Fault, Fold, Writer, worst};
 use crate::capture::record::{End, EndReason, Event, Frame, FrameKind, Header, Record};
-use crate::conversation::Excerpt;
 use crate::engine::Finding;
 use crate::protocol::Side;
 use crate::report::words::counted;
+use crate::state::Excerpt;
 use crate::syntax::json::Document;
 use crate::syntax::text::shorten;
 use crate::tui::theme::{self, BOLD, DIM, KEY, PLAIN};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 
 use super::{Key, NOTHING};
-use crate::conversation::Excerpt;
 use crate::engine::{Finding, Occurrence};
+use crate::state::Excerpt;
 
 /// Past this many, only findings that are still rare mark their rows.
 const MAX_MARKS: usize = 500_000;

@@ -7,11 +7,11 @@ use super::login::LoginStep;
 use super::records::Indexer;
 use super::{Kind, NOTHING, Row, Status, Trace, micros, record_of};
 use crate::capture::record::{End, FrameKind};
-use crate::conversation::{Call, Context, Exchange, Id, Message, MessageKind, Origin, Pairing, RawFrame, Unreadable};
 use crate::engine::{Finding, Observer, Occurrence};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rules::{Check, Findings};
+use crate::state::{Call, Context, Exchange, Id, Message, MessageKind, Pairing, RawFrame, Unreadable, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::tui::wording;
@@ -29,7 +29,7 @@ pub enum Link {
 
 impl Link {
     fn batched(request: &Message) -> Link {
-        Link::Batched(record_of(request.origin), request.value().span().start)
+        Link::Batched(record_of(request.location), request.value().span().start)
     }
 
     fn progress(cx: &Context, asker: Side, token: Value) -> Link {
@@ -93,7 +93,7 @@ impl Check for Hooks {
         }
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: Origin, cx: &Context, _: &mut Findings) {
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, _: &mut Findings) {
         self.note_login(exchange, cx);
     }
 
@@ -105,11 +105,11 @@ impl Check for Hooks {
     }
 
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, _: &mut Findings) {
-        let RawFrame { origin, kind, text, .. } = text.frame;
+        let RawFrame { location, kind, text, .. } = text.frame;
         // A response's body stays with its exchange.
-        if origin.from == Side::Client || kind != FrameKind::Body {
+        if location.from == Side::Client || kind != FrameKind::Body {
             self.with(|indexer, trace| {
-                let row = Row { gist: trace.keep_gist(text), ..new_row(Kind::Stray, origin, cx) };
+                let row = Row { gist: trace.keep_gist(text), ..new_row(Kind::Stray, location, cx) };
                 indexer.show(trace, row, indexer.enclosing_call(trace, cx), cx);
             });
         }
@@ -141,7 +141,7 @@ impl Check for Hooks {
                 trace.key(indexer.row_of(trace, request)).filter(|_| !request.method().starts_with("tasks/"))
             {
                 for id in [key.id, key.group] {
-                    trace.conclude(id, Status::Task, status_of_result(result), message.origin);
+                    trace.conclude(id, Status::Task, status_of_result(result), message.location);
                 }
             }
         });
@@ -174,7 +174,7 @@ impl Indexer {
         if request.is_batched() {
             self.linked(Link::batched(request)).unwrap_or(NOTHING)
         } else {
-            trace.owner(record_of(request.origin))
+            trace.owner(record_of(request.location))
         }
     }
 
@@ -210,7 +210,7 @@ impl Indexer {
             method: trace.methods.keep(wording::method(message)),
             target: message.target().filter(|_| is_named).map_or(NOTHING, |name| trace.targets.keep(name)),
             gist: trace.keep_gist(&wording::gist(message)),
-            ..new_row(if is_call { Kind::Call } else { Kind::Message }, message.origin, cx)
+            ..new_row(if is_call { Kind::Call } else { Kind::Message }, message.location, cx)
         };
         let under = self.cause(trace, message, cx);
         let id = self.show(trace, row, under, cx);
@@ -224,7 +224,7 @@ impl Indexer {
 
     /// The row that a message follows from.
     fn cause(&mut self, trace: &mut Trace, message: &Message, cx: &Context) -> u32 {
-        let from = message.origin.from;
+        let from = message.location.from;
         let named = message.params().and_then(|params| match message.method() {
             "notifications/progress" => self.linked(Link::progress(cx, from.peer(), params.get(meta::PROGRESS_TOKEN)?)),
             "notifications/cancelled" => self.cancel(trace, message, cx),
@@ -235,7 +235,7 @@ impl Indexer {
             }
             _ => self.linked(Link::task(cx, message.meta(meta::RELATED_TASK).unwrap_or(params))?),
         });
-        let batch = Some(trace.owner(record_of(message.origin))).filter(|_| message.is_batched());
+        let batch = Some(trace.owner(record_of(message.location))).filter(|_| message.is_batched());
         named.or(batch).unwrap_or_else(|| match (from, message.method()) {
             (Side::Client, _) => NOTHING,
             (_, "sampling/createMessage" | "elicitation/create" | "roots/list") if cx.exchange.is_none() => {
@@ -262,23 +262,23 @@ impl Indexer {
 
     fn cancel(&self, trace: &mut Trace, notification: &Message, cx: &Context) -> Option<u32> {
         let id = Id::of(notification.param("requestId")?);
-        let call = cx.session.calls.open_with_id(notification.origin.from, &id).next_back()?;
+        let call = cx.session.calls.open_with_id(notification.location.from, &id).next_back()?;
         let row = self.row_of(trace, &call.request);
-        trace.edit(row, |row| (row.status, row.ended) = (Status::Cancelled, micros(notification.origin.at)));
+        trace.edit(row, |row| (row.status, row.ended) = (Status::Cancelled, micros(notification.location.at)));
         Some(row)
     }
 
     fn answer(&mut self, trace: &mut Trace, id: u32, response: &Message, cx: &Context) {
         // The POST by which a client answers is part of the server's call.
-        if let (Some(carrier), Some(exchange)) = (self.vacant_carrier(trace, response.origin.from, cx), cx.exchange) {
+        if let (Some(carrier), Some(exchange)) = (self.vacant_carrier(trace, response.location.from, cx), cx.exchange) {
             trace.merge(carrier, id);
             self.exchanges.insert(exchange.number, id);
         }
-        let (record, status) = (record_of(response.origin), status_of(response));
+        let (record, status) = (record_of(response.location), status_of(response));
         let gist = wording::failure(response).map(|failure| trace.keep_gist(failure));
         trace.attach(record, id, true);
         trace.edit(id, |row| {
-            (row.status, row.ended, row.answer) = (status, micros(response.origin.at), record);
+            (row.status, row.ended, row.answer) = (status, micros(response.location.at), record);
             row.gist = gist.unwrap_or(row.gist);
         });
         let link = response.result().and_then(|result| match status {
@@ -293,7 +293,7 @@ impl Indexer {
         let is_retry =
             |row: &&Row| row.group != id && trace.row(row.group).is_some_and(|first| first.method == row.method);
         if let Some(group) = trace.row(id).filter(is_retry).map(|row| row.group) {
-            trace.conclude(group, Status::NeedsInput, status, response.origin);
+            trace.conclude(group, Status::NeedsInput, status, response.location);
         }
     }
 
@@ -305,16 +305,16 @@ impl Indexer {
             _ => return,
         };
         if let Some(key) = Link::task(cx, task).and_then(|link| trace.key(self.linked(link)?)) {
-            trace.conclude(key.group, Status::Task, status, message.origin);
+            trace.conclude(key.group, Status::Task, status, message.location);
         }
     }
 }
 
 impl Trace {
     /// Gives a call that was left `waiting` the outcome that a later message brings.
-    fn conclude(&mut self, id: u32, waiting: Status, status: Status, origin: Origin) {
+    fn conclude(&mut self, id: u32, waiting: Status, status: Status, location: WireLocation) {
         if self.row(id).is_some_and(|row| row.status == waiting) {
-            self.edit(id, |row| (row.status, row.ended) = (status, micros(origin.at)));
+            self.edit(id, |row| (row.status, row.ended) = (status, micros(location.at)));
             self.count_tool_call(id);
         }
     }
@@ -333,8 +333,8 @@ fn session(cx: &Context) -> u32 {
     u32::try_from(cx.session.number).unwrap_or(NOTHING)
 }
 
-fn new_row(kind: Kind, origin: Origin, cx: &Context) -> Row {
-    Row { message: record_of(origin), session: session(cx), ..Row::new(kind, origin.from, micros(origin.at)) }
+fn new_row(kind: Kind, location: WireLocation, cx: &Context) -> Row {
+    Row { message: record_of(location), session: session(cx), ..Row::new(kind, location.from, micros(location.at)) }
 }
 
 fn status_of(response: &Message) -> Status {

@@ -19,9 +19,9 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use crate::capture::record::{Preamble, Record};
-use crate::conversation::Origin;
 use crate::engine::Report;
 use crate::protocol::Side;
+use crate::state::WireLocation;
 use crate::sync::lock;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
@@ -291,8 +291,8 @@ pub fn label(text: &str) -> String {
     printable(&shorten(text, 200)).into_owned()
 }
 
-fn record_of(origin: Origin) -> u32 {
-    u32::try_from(origin.sequence.saturating_sub(1)).unwrap_or(NOTHING)
+fn record_of(location: WireLocation) -> u32 {
+    u32::try_from(location.sequence.saturating_sub(1)).unwrap_or(NOTHING)
 }
 
 fn micros(at: Duration) -> u64 {

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::{Row, record_of};
-use crate::conversation::{Message, MessageKind};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
+use crate::state::{Message, MessageKind};
 use crate::syntax::json::Value;
 
 const MAX_TOOLS: usize = 4096;
@@ -40,7 +40,7 @@ pub struct Negotiated {
 
 impl Negotiated {
     pub fn note(&mut self, message: &Message) {
-        let side = usize::from(message.origin.from != Side::Client);
+        let side = usize::from(message.location.from != Side::Client);
         let declared = match (message.kind, message.method()) {
             (MessageKind::Request, "initialize") => message.param("capabilities"),
             (MessageKind::Request, _) if side == 0 => message.meta(meta::CLIENT_CAPABILITIES),
@@ -64,7 +64,7 @@ impl Negotiated {
             if let Some(tool) = listed.get_str("name").and_then(|name| self.tool(&super::label(name))) {
                 let span = listed.span();
                 tool.definition =
-                    Some(Definition { record: record_of(page.origin), start: span.start, bytes: span.len() });
+                    Some(Definition { record: record_of(page.location), start: span.start, bytes: span.len() });
             }
         }
     }

@@ -4,10 +4,10 @@ use super::messages::Link;
 use super::{Indexed, Kind, NOTHING, Row, Shared, Status, Trace, record_of};
 use crate::capture::injection;
 use crate::capture::record::{ActionKind, End, EndReason, Entry, Event, FrameKind, Response};
-use crate::conversation::Table;
 use crate::engine::Occurrence;
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
+use crate::state::Table;
 use crate::tui::wording;
 
 const MAX_OPEN_EXCHANGES: usize = 65_536;
@@ -73,7 +73,7 @@ impl Indexer {
     pub fn place_findings(&mut self) {
         for (finding, occurrence) in self.unplaced.drain(..) {
             let trace = &mut *self.trace.lock();
-            let record = record_of(occurrence.evidence.origin);
+            let record = record_of(occurrence.evidence.location);
             let Some(row) = trace.key(trace.owner(record)) else { continue };
             trace.edit(row.id, |_| {});
             if !trace.marks.place(finding, occurrence, row, record) {

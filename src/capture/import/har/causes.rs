@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::flow::{Flow, Step};
 use super::timeline::Turn;
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::record::Event;
 
 /// How many later events of a stream are looked at to place one.
@@ -16,7 +16,7 @@ const MAX_REMEMBERED: usize = 65_536;
 
 /// Something that a client does, to which the server's events are tied.
 #[derive(Hash)]
-enum Deed<'a> {
+enum Trigger<'a> {
     Asks(&'a str),
     OffersToken(&'a str),
     Subscribes(&'a str),
@@ -28,37 +28,40 @@ enum Deed<'a> {
 /// The hash of a session and a deed.
 type Key = u64;
 
-fn key(flow: &Flow, deed: Deed) -> Key {
+fn key(flow: &Flow, deed: Trigger) -> Key {
     BuildHasherDefault::<DefaultHasher>::default().hash_one((&flow.session, deed))
 }
 
 fn deeds(flow: &Flow) -> impl Iterator<Item = Key> {
-    let posted = flow.posted.iter().flat_map(|cue| {
-        let token = cue.token.as_deref().filter(|_| cue.asks().is_some());
-        let uri = cue.uri.as_deref().filter(|_| cue.is("resources/subscribe"));
+    let posted = flow.posted.iter().flat_map(|correlation| {
+        let token = correlation.token.as_deref().filter(|_| correlation.asks().is_some());
+        let uri = correlation.uri.as_deref().filter(|_| correlation.is("resources/subscribe"));
         [
-            cue.asks().map(Deed::Asks),
-            cue.answers().map(Deed::Answers),
-            token.map(Deed::OffersToken),
-            uri.map(Deed::Subscribes),
+            correlation.asks().map(Trigger::Asks),
+            correlation.answers().map(Trigger::Answers),
+            token.map(Trigger::OffersToken),
+            uri.map(Trigger::Subscribes),
         ]
     });
-    posted.chain([(flow.method == "DELETE").then_some(Deed::EndsSession)]).flatten().map(|deed| key(flow, deed))
+    posted.chain([(flow.method == "DELETE").then_some(Trigger::EndsSession)]).flatten().map(|deed| key(flow, deed))
 }
 
 /// The deed without which the server would not have sent this.
-fn cause(cue: &Cue) -> Option<Deed<'_>> {
-    match cue.method.as_deref() {
-        None => cue.answers().map(Deed::Asks),
-        Some("notifications/progress") => cue.token.as_deref().map(Deed::OffersToken),
-        Some("notifications/resources/updated") => cue.uri.as_deref().map(Deed::Subscribes),
+fn cause(correlation: &Correlation) -> Option<Trigger<'_>> {
+    match correlation.method.as_deref() {
+        None => correlation.answers().map(Trigger::Asks),
+        Some("notifications/progress") => correlation.token.as_deref().map(Trigger::OffersToken),
+        Some("notifications/resources/updated") => correlation.uri.as_deref().map(Trigger::Subscribes),
         Some(_) => None,
     }
 }
 
 /// Whether being early can never count against it, while being late can.
-fn is_best_early(cue: &Cue) -> bool {
-    cue.method.as_deref().is_none_or(|method| method.ends_with("/list_changed") || method == "notifications/message")
+fn is_best_early(correlation: &Correlation) -> bool {
+    correlation
+        .method
+        .as_deref()
+        .is_none_or(|method| method.ends_with("/list_changed") || method == "notifications/message")
 }
 
 #[derive(Default)]
@@ -88,11 +91,11 @@ impl Causes {
             if self.streams.len() > MAX_REMEMBERED {
                 self.streams.clear();
             }
-            self.streams.insert(key(flow, Deed::OpensStream));
+            self.streams.insert(key(flow, Trigger::OpensStream));
         }
-        for cue in &flow.posted {
-            if let (Some(id), Some(token)) = (cue.asks(), &cue.token) {
-                self.standing.insert(key(flow, Deed::Asks(id)), Some(key(flow, Deed::OffersToken(token))));
+        for correlation in &flow.posted {
+            if let (Some(id), Some(token)) = (correlation.asks(), &correlation.token) {
+                self.standing.insert(key(flow, Trigger::Asks(id)), Some(key(flow, Trigger::OffersToken(token))));
             }
         }
     }
@@ -101,16 +104,16 @@ impl Causes {
     pub fn is_answered_unseen(&self, flow: &Flow) -> bool {
         let names_session =
             flow.session.split_once('?').is_some_and(|(_, query)| query.to_lowercase().contains("session"));
-        let asks = flow.posted.iter().any(|cue| cue.asks().is_some());
-        flow.accepted && asks && names_session && !self.streams.contains(&key(flow, Deed::OpensStream))
+        let asks = flow.posted.iter().any(|correlation| correlation.asks().is_some());
+        flow.accepted && asks && names_session && !self.streams.contains(&key(flow, Trigger::OpensStream))
     }
 
     /// Takes note of a step that has happened.
     pub fn note(&mut self, flow: &Flow, step: &Step) {
         let ends = matches!(step.event, Event::End(_));
-        let abandoned = flow.posted.iter().filter(|_| ends && !flow.accepted).filter_map(Cue::asks);
-        for id in step.cues.iter().filter_map(Cue::answers).chain(abandoned) {
-            if let Some(Some(token)) = self.standing.remove(&key(flow, Deed::Asks(id))) {
+        let abandoned = flow.posted.iter().filter(|_| ends && !flow.accepted).filter_map(Correlation::asks);
+        for id in step.correlations.iter().filter_map(Correlation::answers).chain(abandoned) {
+            if let Some(Some(token)) = self.standing.remove(&key(flow, Trigger::Asks(id))) {
                 self.standing.remove(&token);
             }
         }
@@ -137,16 +140,19 @@ impl Causes {
             return (at, flow.index).max(cause.unwrap_or(at_once));
         }
         let earliest = |step: &Step| {
-            let resumed =
-                self.paused.get(&flow.index).copied().filter(|_| step.cues.iter().any(|cue| cue.method.is_none()));
+            let resumed = self
+                .paused
+                .get(&flow.index)
+                .copied()
+                .filter(|_| step.correlations.iter().any(|correlation| correlation.method.is_none()));
             self.last_cause(flow, step).max(resumed).map_or(at_once, just_after)
         };
-        if next.cues.iter().all(is_best_early) || has_cause(next) {
+        if next.correlations.iter().all(is_best_early) || has_cause(next) {
             let latest = flow.steps.iter().take(LOOKAHEAD).filter_map(|step| self.first_answer(flow, step)).min();
             return earliest(next).min(latest.map_or((i64::MAX, 0), just_before));
         }
         // Its cause is unknown, so it goes as late as the events behind it allow.
-        let mut latest = self.next(flow, Deed::EndsSession).map_or((i64::MAX, 0), just_before);
+        let mut latest = self.next(flow, Trigger::EndsSession).map_or((i64::MAX, 0), just_before);
         let mut is_answered = false;
         for step in flow.steps.iter().take(LOOKAHEAD) {
             if let Some(answer) = self.first_answer(flow, step) {
@@ -163,25 +169,25 @@ impl Causes {
         at_once
     }
 
-    fn next(&self, flow: &Flow, deed: Deed) -> Option<Turn> {
+    fn next(&self, flow: &Flow, deed: Trigger) -> Option<Turn> {
         let key = key(flow, deed);
         self.coming.range((key, (i64::MIN, 0))..).next().filter(|(found, _)| *found == key).map(|(_, turn)| *turn)
     }
 
     /// The last request still to come that the step depends on. A POST's events depend on itself.
     fn last_cause(&self, flow: &Flow, step: &Step) -> Option<Turn> {
-        let awaited = |cue| {
-            let is_standing = self.standing.contains_key(&key(flow, cause(cue)?));
-            self.next(flow, cause(cue)?).filter(|_| !is_standing && flow.method == "GET")
+        let awaited = |correlation| {
+            let is_standing = self.standing.contains_key(&key(flow, cause(correlation)?));
+            self.next(flow, cause(correlation)?).filter(|_| !is_standing && flow.method == "GET")
         };
-        step.cues.iter().filter_map(awaited).max()
+        step.correlations.iter().filter_map(awaited).max()
     }
 
     fn first_answer(&self, flow: &Flow, step: &Step) -> Option<Turn> {
-        step.cues.iter().filter_map(|cue| self.next(flow, Deed::Answers(cue.asks()?))).min()
+        step.correlations.iter().filter_map(|correlation| self.next(flow, Trigger::Answers(correlation.asks()?))).min()
     }
 }
 
 fn has_cause(step: &Step) -> bool {
-    step.cues.iter().any(|cue| cause(cue).is_some())
+    step.correlations.iter().any(|correlation| cause(correlation).is_some())
 }

@@ -3,19 +3,19 @@
 use super::flow::{Flow, Step};
 use super::model;
 use super::parts::{bytes_of, listed_headers};
-use crate::capture::outline::{Outline, UNKNOWN_URL};
+use crate::capture::har_extension::{RecordMeta, UNKNOWN_URL};
 use crate::capture::record::{Event, Frame, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 
 impl Flow {
     /// `None` if the entry has no outline, or was edited so that the outline no longer fits.
     pub fn exact(index: u64, entry: &mut model::Entry) -> Option<Flow> {
-        let mut outlines = entry.outlines.take()?;
+        let mut record_metas = entry.record_metas.take()?;
         let (request, response) = (&entry.request, entry.response.as_ref()?);
         let bodies =
             [&request.post_data, &response.content].map(|body| body.clone().and_then(bytes_of).unwrap_or_default());
         let [mut sent, mut received] = bodies.each_ref().map(Vec::as_slice);
-        for Outline { record, length } in &mut outlines {
+        for RecordMeta { record, length } in &mut record_metas {
             match &mut record.event {
                 Event::Request(head) => {
                     head.method.clone_from(&request.method);
@@ -36,20 +36,20 @@ impl Flow {
             }
         }
         let start = entry.started_date_time.as_microsecond();
-        Flow::of_outlines(index, start, outlines).filter(|_| sent.is_empty() && received.is_empty())
+        Flow::of_record_metas(index, start, record_metas).filter(|_| sent.is_empty() && received.is_empty())
     }
 
     /// The outlines' times count from `origin`.
-    pub fn of_outlines(index: u64, origin: i64, outlines: Vec<Outline>) -> Option<Flow> {
-        let is_http = outlines.first()?.record.exchange.is_some();
-        let step = |Outline { record, .. }| Step {
+    pub fn of_record_metas(index: u64, origin: i64, record_metas: Vec<RecordMeta>) -> Option<Flow> {
+        let is_http = record_metas.first()?.record.exchange.is_some();
+        let step = |RecordMeta { record, .. }| Step {
             at: Some(origin.saturating_add_unsigned(record.at.min(1 << 62))),
             event: record.event,
-            cues: Vec::new(),
+            correlations: Vec::new(),
             secrets: record.secrets,
             launch: record.launch,
         };
-        let steps: std::collections::VecDeque<Step> = outlines.into_iter().map(step).collect();
+        let steps: std::collections::VecDeque<Step> = record_metas.into_iter().map(step).collect();
         let start = steps.front()?.at?;
         Some(Flow { index, start, end: start, is_exact: true, is_http, steps, ..Flow::default() })
     }

@@ -7,7 +7,7 @@ use super::model::{self, Chunk, EventSourceMessage};
 use super::parts::{
     Recorder, after, bytes_of, declared_length, form_of, headers_of, is_cut, session_in, size, stated_end,
 };
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_large};
 use crate::capture::record::{
     End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
@@ -21,7 +21,7 @@ pub struct Step {
     pub at: Option<i64>,
     pub event: Event,
     /// The messages in a request's body, or in an event.
-    pub cues: Vec<Cue>,
+    pub correlations: Vec<Correlation>,
     pub secrets: Vec<Secret>,
     pub launch: Option<crate::capture::record::Launch>,
 }
@@ -36,7 +36,7 @@ impl Step {
             Event::Frame(frame) => frame.text.len(),
             _ => 0,
         };
-        size_of::<Step>() + self.cues.len() * size_of::<Cue>() + held
+        size_of::<Step>() + self.correlations.len() * size_of::<Correlation>() + held
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Flow {
     /// Its requests are answered on another exchange.
     pub accepted: bool,
     /// What the client sent in it.
-    pub posted: Vec<Cue>,
+    pub posted: Vec<Correlation>,
     pub steps: VecDeque<Step>,
 }
 
@@ -104,18 +104,18 @@ impl Flow {
     }
 
     fn push(&mut self, at: Option<i64>, event: Event) {
-        let cues = match &event {
+        let correlations = match &event {
             Event::Frame(frame) if frame.kind == FrameKind::Event => {
                 let event = sse::Event::parse(&frame.text);
                 let data = event.data.as_deref().unwrap_or_default();
                 if event.name == Some("endpoint") {
                     self.session = session_in(data.trim());
                 }
-                Cue::all_of(data)
+                Correlation::all_of(data)
             }
             _ => Vec::new(),
         };
-        self.steps.push_back(Step { at, event, cues, secrets: Vec::new(), launch: None });
+        self.steps.push_back(Step { at, event, correlations, secrets: Vec::new(), launch: None });
     }
 
     fn add_request(&mut self, request: model::Request, recorder: Recorder, provisional: bool) {
@@ -137,7 +137,7 @@ impl Flow {
         let request = Request { method, url, http_version, headers, headers_known, ..Request::default() };
         self.push(Some(self.start), Event::Request(request));
         if let Some(Event::Frame(frame)) = &body {
-            self.posted = Cue::all_of(&frame.text);
+            self.posted = Correlation::all_of(&frame.text);
         }
         body.into_iter().for_each(|body| self.push(Some(self.start), body));
     }
@@ -189,7 +189,8 @@ impl Flow {
         }
         // What an acknowledgement leaves out cannot have been a message.
         if is_missing && !self.accepted {
-            let is_certain = !is_stream || sent_more || self.posted.iter().any(|cue| cue.asks().is_some());
+            let is_certain =
+                !is_stream || sent_more || self.posted.iter().any(|correlation| correlation.asks().is_some());
             self.push(Some(at), not_recorded(Some(Side::Server), is_certain.into()));
         }
         !is_missing && (!is_stream || rest.chunks.is_some() || declared.is_some() || self.is_answered())
@@ -235,7 +236,8 @@ impl Flow {
 
     /// Whether the stream holds as many responses as were asked for, so that it had no reason to go on.
     fn is_answered(&self) -> bool {
-        let asked = self.posted.iter().filter_map(Cue::asks).count();
-        asked > 0 && self.steps.iter().flat_map(|step| &step.cues).filter_map(Cue::answers).count() >= asked
+        let asked = self.posted.iter().filter_map(Correlation::asks).count();
+        asked > 0
+            && self.steps.iter().flat_map(|step| &step.correlations).filter_map(Correlation::answers).count() >= asked
     }
 }

@@ -79,7 +79,7 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
             match (self.level, &*name) {
                 (Level::Root, "log") => members.next_value_seed(Level::Log.of(self.file))?,
                 (Level::Log, "entries") => members.next_value_seed(Level::Entries.of(self.file))?,
-                (Level::Log, "_mcplint") => Flow::of_outlines(0, 0, members.next_value()?)
+                (Level::Log, "_mcplint") => Flow::of_record_metas(0, 0, members.next_value()?)
                     .into_iter()
                     .for_each(|flow| self.file.timeline.add(flow)),
                 (Level::Log, "creator") => {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
-use crate::capture::outline::Outline;
+use crate::capture::har_extension::RecordMeta;
 
 #[derive(Deserialize)]
 pub struct Creator {
@@ -29,7 +29,7 @@ pub struct Entry {
     #[serde(rename = "_webSocketMessages")]
     pub web_socket_messages: Option<Vec<WebSocketMessage>>,
     #[serde(rename = "_mcplint")]
-    pub outlines: Option<Vec<Outline>>,
+    pub record_metas: Option<Vec<RecordMeta>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,7 +3,7 @@
 use super::flow::Flow;
 use super::model::{Entry, Request, Text};
 use super::parts::{Recorder, bytes_of};
-use crate::capture::cue::Cue;
+use crate::capture::correlation::Correlation;
 use crate::capture::import::skipped::Skipped;
 use crate::capture::record::Position;
 use crate::protocol::methods::Method;
@@ -57,7 +57,7 @@ fn sends_mcp(request: &Request) -> bool {
 }
 
 fn holds_mcp(text: &[u8]) -> bool {
-    let is_mcp = |cue: &Cue| cue.method.as_deref().and_then(Method::named).is_some();
+    let is_mcp = |correlation: &Correlation| correlation.method.as_deref().and_then(Method::named).is_some();
     memchr::memmem::find(text, b"\"jsonrpc\"").is_some()
-        && Cue::all_of(&String::from_utf8_lossy(text)).iter().any(is_mcp)
+        && Correlation::all_of(&String::from_utf8_lossy(text)).iter().any(is_mcp)
 }

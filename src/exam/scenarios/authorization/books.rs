@@ -1,6 +1,6 @@
 //! What the authorization servers have handed out.
 
-use crate::conversation::Table;
+use crate::state::Table;
 
 const KEPT: usize = 256;
 

@@ -4,8 +4,8 @@ use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method};
 
 use super::plan::{Fault, Injection};
-use crate::conversation::{Id, Table};
 use crate::protocol::names::{header, media};
+use crate::state::{Id, Table};
 use crate::syntax::json::Document;
 
 const MAX_EXPIRED: usize = 4096;

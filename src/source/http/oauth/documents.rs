@@ -9,7 +9,7 @@ use super::stand_in::StandIns;
 use super::{OAuthRelay, USE_FORWARD};
 use crate::capture::recorder::ExchangeTap;
 use crate::protocol::oauth::covers;
-use crate::source::http::discovery::{self, Meaning, Mention, Role};
+use crate::source::http::discovery::{self, Meaning, RequestRef, Role};
 use crate::source::http::relay::Answer;
 use crate::source::http::reverse::Dialled;
 use crate::syntax::text::quote;
@@ -71,7 +71,7 @@ impl OAuthRelay {
         .await;
     }
 
-    fn show(&self, mention: &Mention, stand_ins: &StandIns) -> Option<String> {
+    fn show(&self, mention: &RequestRef, stand_ins: &StandIns) -> Option<String> {
         match mention.meaning {
             Meaning::Resource => self.show_resource(mention.url, stand_ins),
             Meaning::ListedIssuer | Meaning::OwnIssuer => stand_ins.issuer(mention.url),
@@ -89,7 +89,7 @@ impl OAuthRelay {
         Some(shown)
     }
 
-    fn explain_unchanged(&self, mention: &Mention) {
+    fn explain_unchanged(&self, mention: &RequestRef) {
         // Not the whole URL, which may hold a secret.
         let place = Url::parse(mention.url).map(|url| url.origin().ascii_serialization());
         let (member, place) = (mention.member, place.map_or_else(|_| "no valid URL".to_owned(), |place| quote(&place)));

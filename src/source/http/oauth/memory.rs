@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::stand_in::key_of;
 use crate::capture::folder;
 use crate::capture::redact::PathKeys;
-use crate::conversation::Table;
 use crate::source::http::discovery::{Endpoints, Role};
 use crate::source::http::reach::SeenInPublic;
+use crate::state::Table;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 256;

@@ -9,5 +9,5 @@ mod repeat;
 mod tests;
 mod write;
 
-pub use read::usual;
-pub use write::Speller;
+pub use read::parse_fast;
+pub use write::Encoder;

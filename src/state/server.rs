@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Diagnosis, ListKind, LoginProgress, Message, Origin};
+use super::{Diagnosis, ListKind, LoginProgress, Message, WireLocation};
 use crate::protocol::Revision;
 
 #[derive(Default)]
@@ -27,9 +27,9 @@ pub struct Server {
     /// Why it refused a new client after it had served another, unless a later one got in.
     pub refused_opening: Option<Box<Diagnosis>>,
     /// The latest request whose answer may still have come when the recording stopped.
-    pub awaited: Option<Origin>,
+    pub awaited: Option<WireLocation>,
     /// Where the client left, or had been silent for long, after the opening.
-    pub abandoned: Option<Origin>,
+    pub abandoned: Option<WireLocation>,
     pub lists: [List; ListKind::ALL.len()],
     pub is_list_asked: bool,
     pub calls: CallCounts,
@@ -45,7 +45,7 @@ pub struct Server {
     /// Some of its answers may be missing from the capture.
     pub has_gap: bool,
     /// The latest result, at which the rules that held are counted as exercised.
-    pub last_result: Option<Origin>,
+    pub last_result: Option<WireLocation>,
     pub ending: Option<String>,
 }
 
@@ -182,7 +182,7 @@ impl Server {
     /// Whether the recording stopped while a later request than the refused one was under way.
     pub fn is_retrying(&self, refusal: &Refusal) -> bool {
         let can_pass = !matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Unanswered) || !self.is_established;
-        can_pass && self.awaited.is_some_and(|awaited| awaited.sequence > refusal.diagnosis.evidence.origin.sequence)
+        can_pass && self.awaited.is_some_and(|awaited| awaited.sequence > refusal.diagnosis.evidence.location.sequence)
     }
 
     pub fn note_attempt(&mut self, rank: AttemptRank, refusal: Refusal) {

@@ -12,8 +12,8 @@ mod header_names;
 mod id;
 mod injected;
 mod limits;
-mod mention;
 mod message;
+mod request_ref;
 mod server;
 mod session;
 mod table;
@@ -23,14 +23,14 @@ use std::time::Duration;
 pub use call::{Call, Calls, Finished, Pairing};
 pub use catalog::{Catalog, ListKind, Listed, Listing};
 pub use diagnosis::{Diagnosis, LoginProgress, LoginStep, Stage, StepResult};
-pub use evidence::{Evidence, Excerpt, Locate, Origin};
+pub use evidence::{Evidence, Excerpt, Locate, WireLocation};
 pub use exchange::{Body, BodyState, Exchange, Field, Head, Purpose};
 pub use frame::{RawFrame, Unreadable};
 pub use id::Id;
 pub use injected::Injected;
 pub use limits::Limits;
-pub use mention::Mention;
 pub use message::{Faults, Kept, Message, MessageKind};
+pub use request_ref::RequestRef;
 pub use server::{Attempt, AttemptRank, CallCounts, Interruption, Opened, Refusal, RefusalKind, Server};
 pub use session::{Endpoint, Handshake, Session, Transport, created_task};
 pub use table::Table;
@@ -63,7 +63,7 @@ impl<'a> Context<'a> {
     /// `None` means unknown, not nothing.
     pub fn capabilities(&self, side: Side, message: &'a Message) -> Option<Value<'a>> {
         let request = message.request.as_deref().unwrap_or(message);
-        let declared = match (side, message.origin.revisions) {
+        let declared = match (side, message.location.revisions) {
             (_, revisions) if revisions.within(Revisions::HANDSHAKE) => {
                 // A client that states another version is not the one whose handshake was seen.
                 let handshake = &self.session.handshake;
@@ -82,7 +82,7 @@ impl<'a> Context<'a> {
     /// handshake era may answer a stateless request in its own way, and owes nothing.
     pub fn stateless_duty(&self, message: &Message) -> Option<Level> {
         let session = self.session;
-        if !message.origin.revisions.is_stateless() {
+        if !message.location.revisions.is_stateless() {
             return None;
         }
         if session.revealed_stateless
@@ -118,14 +118,14 @@ impl<'a> Context<'a> {
     }
 
     /// Whether nothing found so far in `request`, or in its exchange, would justify refusing it.
-    pub fn is_sound(&self, request: &Message) -> bool {
-        let revisions = request.origin.revisions;
-        !request.faults.are_grave(revisions)
-            && self.exchange.is_none_or(|exchange| !exchange.faults.are_grave(revisions))
+    pub fn is_valid(&self, request: &Message) -> bool {
+        let revisions = request.location.revisions;
+        !request.faults.has_must_violation(revisions)
+            && self.exchange.is_none_or(|exchange| !exchange.faults.has_must_violation(revisions))
     }
 
     /// Whether `span` has passed since `moment`. Never, for a source without a clock.
-    pub fn has_passed(&self, span: Duration, moment: &Origin) -> bool {
+    pub fn has_passed(&self, span: Duration, moment: &WireLocation) -> bool {
         !moment.approximate && self.now.is_some_and(|now| now.saturating_sub(moment.at) >= span)
     }
 

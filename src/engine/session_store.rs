@@ -6,15 +6,15 @@ use std::rc::Rc;
 use url::{Position, Url};
 
 use crate::capture::record::GapReason;
-use crate::conversation::{Endpoint, Id, Origin, Session, Table, Transport};
 use crate::rules::SessionChecks;
+use crate::state::{Endpoint, Id, Session, Table, Transport, WireLocation};
 
 const MAX_SESSIONS: usize = 2048;
 const MAX_ENDPOINTS: usize = 256;
 const REMEMBERED_EVENTS: usize = 512;
 
 /// A session with the checks that are its own.
-pub struct Slot {
+pub struct SessionEntry {
     pub session: Session,
     pub endpoint: Rc<RefCell<Endpoint>>,
     pub checks: SessionChecks,
@@ -22,7 +22,7 @@ pub struct Slot {
     pub events: Table<Id, u64, REMEMBERED_EVENTS>,
 }
 
-pub type SharedSlot = Rc<RefCell<Slot>>;
+pub type SharedEntry = Rc<RefCell<SessionEntry>>;
 
 /// What on the wire leads to a session.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -47,48 +47,48 @@ pub enum Key {
 }
 
 #[derive(Default)]
-pub struct Directory {
+pub struct SessionStore {
     pub upstream: Option<Url>,
     pub from_start: bool,
-    slots: Table<Key, SharedSlot, MAX_SESSIONS>,
+    entries: Table<Key, SharedEntry, MAX_SESSIONS>,
     endpoints: Table<Id, Rc<RefCell<Endpoint>>, MAX_ENDPOINTS>,
     /// The endpoints whose streams have announced a URL to POST to.
     announcers: Table<Id, (), MAX_ENDPOINTS>,
-    gap: Option<Origin>,
+    gap: Option<WireLocation>,
     pub made: u64,
 }
 
-impl Directory {
-    pub fn slots(&self) -> impl Iterator<Item = &SharedSlot> {
-        self.slots.iter().map(|(_, slot)| slot)
+impl SessionStore {
+    pub fn entries(&self) -> impl Iterator<Item = &SharedEntry> {
+        self.entries.iter().map(|(_, entry)| entry)
     }
 
     pub fn forgot(&self) -> bool {
-        self.slots.forgot()
+        self.entries.forgot()
     }
 
-    pub fn find(&self, key: &Key) -> Option<&SharedSlot> {
-        self.slots.get(key)
+    pub fn find(&self, key: &Key) -> Option<&SharedEntry> {
+        self.entries.get(key)
     }
 
     /// The session under `key`, begun now if there is none. It becomes the last to be forgotten.
-    pub fn open(&mut self, key: Key, transport: Transport, url: Option<&Url>) -> SharedSlot {
-        if let Some(slot) = self.slots.renew(&key) {
-            return Rc::clone(slot);
+    pub fn open(&mut self, key: Key, transport: Transport, url: Option<&Url>) -> SharedEntry {
+        if let Some(entry) = self.entries.renew(&key) {
+            return Rc::clone(entry);
         }
-        let slot = self.begin(&key, transport, url);
-        self.slots.insert(key, Rc::clone(&slot));
-        slot
+        let entry = self.begin(&key, transport, url);
+        self.entries.insert(key, Rc::clone(&entry));
+        entry
     }
 
     /// Returns the session that `to` led to before.
-    pub fn rename(&mut self, from: &Key, to: Key) -> Option<SharedSlot> {
-        let slot = self.slots.remove(from)?;
-        self.slots.insert(to, slot)
+    pub fn rename(&mut self, from: &Key, to: Key) -> Option<SharedEntry> {
+        let entry = self.entries.remove(from)?;
+        self.entries.insert(to, entry)
     }
 
     pub fn close(&mut self, key: &Key) {
-        self.slots.remove(key);
+        self.entries.remove(key);
     }
 
     pub fn known_endpoint(&self, url: Option<&Url>) -> Option<&Rc<RefCell<Endpoint>>> {
@@ -123,19 +123,19 @@ impl Directory {
         Rc::clone(self.endpoints.get_or_insert_with(Id::from(endpoint_name(url)), || Rc::new(RefCell::new(endpoint()))))
     }
 
-    pub fn note_gap(&mut self, gap: Origin, reason: GapReason) {
+    pub fn note_gap(&mut self, gap: WireLocation, reason: GapReason) {
         self.gap = Some(gap);
         self.from_start = false;
-        for mut slot in self.slots().map(|slot| slot.borrow_mut()) {
+        for mut entry in self.entries().map(|entry| entry.borrow_mut()) {
             match reason {
                 // Trimming drops no change of a listing, so the listings still hold.
-                GapReason::Trimmed => (slot.session.gap, slot.endpoint.borrow_mut().gap) = (Some(gap), Some(gap)),
-                _ => slot.note_gap(gap),
+                GapReason::Trimmed => (entry.session.gap, entry.endpoint.borrow_mut().gap) = (Some(gap), Some(gap)),
+                _ => entry.note_gap(gap),
             }
         }
     }
 
-    fn begin(&mut self, key: &Key, transport: Transport, url: Option<&Url>) -> SharedSlot {
+    fn begin(&mut self, key: &Key, transport: Transport, url: Option<&Url>) -> SharedEntry {
         let endpoint = if *key == Key::Outside { Rc::default() } else { self.endpoint(url) };
         self.made += 1;
         let mut session = Session::new(self.made, transport);
@@ -145,12 +145,17 @@ impl Directory {
             Key::Shared { .. } | Key::Outside => session.shared = true,
             Key::Opening(_) | Key::SseEndpoint(_) => {}
         }
-        Rc::new(RefCell::new(Slot { session, endpoint, checks: SessionChecks::default(), events: Table::default() }))
+        Rc::new(RefCell::new(SessionEntry {
+            session,
+            endpoint,
+            checks: SessionChecks::default(),
+            events: Table::default(),
+        }))
     }
 }
 
-impl Slot {
-    pub fn note_gap(&mut self, gap: Origin) {
+impl SessionEntry {
+    pub fn note_gap(&mut self, gap: WireLocation) {
         self.session.note_gap(gap);
         self.endpoint.borrow_mut().gap = Some(gap);
     }

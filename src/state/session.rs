@@ -2,7 +2,7 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::{Calls, Catalog, Id, Message, MessageKind, Origin, Table};
+use super::{Calls, Catalog, Id, Message, MessageKind, Table, WireLocation};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::syntax::json::Value;
 
@@ -28,7 +28,7 @@ pub struct Endpoint {
     pub handshakes: u64,
     pub sessions_issued: u64,
     /// The latest point at which traffic of any of its sessions went unseen.
-    pub gap: Option<Origin>,
+    pub gap: Option<WireLocation>,
 }
 
 impl Endpoint {
@@ -48,7 +48,7 @@ impl Endpoint {
 pub struct Handshake {
     pub request: Option<Rc<Message>>,
     pub result: Option<Rc<Message>>,
-    pub initialized: Option<Origin>,
+    pub initialized: Option<WireLocation>,
     /// The revisions agreed by other handshakes that this session cannot be told apart from,
     /// when they differ from this one in revision or capabilities.
     pub contested: Option<Revisions>,
@@ -108,9 +108,9 @@ pub struct Session {
     /// A message has passed. A pipe whose first is the probe counts as seen from its start.
     heard_any: bool,
     /// The latest point at which traffic went unseen.
-    pub gap: Option<Origin>,
+    pub gap: Option<WireLocation>,
     /// The latest text from the client, and from the server, that could not be read as a message.
-    pub unreadable: [Option<Origin>; 2],
+    pub unreadable: [Option<WireLocation>; 2],
     pub handshake: Handshake,
     /// The latest `server/discover` result.
     pub discovery: Option<Rc<Message>>,
@@ -119,9 +119,9 @@ pub struct Session {
     /// The server has given an answer that only one of the stateless era would.
     pub revealed_stateless: bool,
     /// The latest error given to `server/discover`.
-    pub refused_probe: Option<Origin>,
+    pub refused_probe: Option<WireLocation>,
     /// The latest answer to a server's question that did not come in a retry.
-    elicited: Option<Origin>,
+    elicited: Option<WireLocation>,
     pub calls: Calls,
     pub catalog: Catalog,
     /// The request behind each task, by the side that runs it and its id.
@@ -157,7 +157,7 @@ impl Session {
     }
 
     /// Whether anything that `side` sent after `moment` was lost or unreadable.
-    pub fn missed_since(&self, side: Side, moment: &Origin) -> bool {
+    pub fn missed_since(&self, side: Side, moment: &WireLocation) -> bool {
         let unreadable = self.unreadable[usize::from(side != Side::Client)];
         [self.gap, unreadable].into_iter().flatten().any(|missed| missed.sequence > moment.sequence)
     }
@@ -170,11 +170,11 @@ impl Session {
     /// Whether the user may since have supplied what `request` lacked.
     pub fn took_input_for(&self, request: &Message) -> bool {
         request.param("inputResponses").or(request.param("requestState")).is_some()
-            || [self.elicited, self.gap].into_iter().flatten().any(|since| since.sequence > request.origin.sequence)
+            || [self.elicited, self.gap].into_iter().flatten().any(|since| since.sequence > request.location.sequence)
     }
 
-    pub fn note_unreadable(&mut self, origin: Origin) {
-        self.unreadable[usize::from(origin.from != Side::Client)] = Some(origin);
+    pub fn note_unreadable(&mut self, location: WireLocation) {
+        self.unreadable[usize::from(location.from != Side::Client)] = Some(location);
     }
 
     /// In a log, a handshake that begins again with the same id is that of a new process.
@@ -185,7 +185,7 @@ impl Session {
         }
     }
 
-    pub fn note_gap(&mut self, gap: Origin) {
+    pub fn note_gap(&mut self, gap: WireLocation) {
         self.gap = Some(gap);
         self.catalog.note_gap(gap);
     }
@@ -194,12 +194,12 @@ impl Session {
     /// through a task. A task handle and a request for input are not final.
     pub fn outcome<'a>(&'a self, message: &'a Message) -> Option<(&'a Message, Value<'a>)> {
         let task_request =
-            |task: Value| self.tasks.get(&(message.origin.from, Id::of(task.get("taskId")?))).map(Rc::as_ref);
+            |task: Value| self.tasks.get(&(message.location.from, Id::of(task.get("taskId")?))).map(Rc::as_ref);
         let completed = |task: Value<'a>| {
             let result = task.get("result").filter(|_| task.get_str("status") == Some("completed"))?;
             Some((task_request(task)?, result))
         };
-        let stateless = message.origin.revisions.is_stateless();
+        let stateless = message.location.revisions.is_stateless();
         if stateless && message.kind == MessageKind::Notification && message.method() == "notifications/tasks" {
             return completed(message.params()?);
         }
@@ -214,10 +214,10 @@ impl Session {
 
     /// Remembers what a message, already judged, changes. Calls are kept apart, in [`Calls`].
     pub fn note(&mut self, message: &Rc<Message>) {
-        let from = message.origin.from;
+        let from = message.location.from;
         match (message.kind, from, message.method()) {
             (MessageKind::Request, Side::Client, "initialize")
-                if self.handshake.result.is_none() && message.origin.revisions.is_handshake() =>
+                if self.handshake.result.is_none() && message.location.revisions.is_handshake() =>
             {
                 // On HTTP+SSE, the server's half is seen only if its stream was.
                 self.seen_from_start |= self.transport != Transport::HttpSse;
@@ -226,26 +226,26 @@ impl Session {
             (MessageKind::Request, Side::Client, "server/discover") if self.transport == Transport::Stdio => {
                 self.seen_from_start |= !self.heard_any;
             }
-            (MessageKind::Result, Side::Server, "initialize") if message.origin.revisions.is_handshake() => {
+            (MessageKind::Result, Side::Server, "initialize") if message.location.revisions.is_handshake() => {
                 self.handshake.request.clone_from(&message.request);
                 self.handshake.result = Some(Rc::clone(message));
                 let named = |result: Value| Handshake::revisions_named(result.get_str("protocolVersion"));
                 self.handshake.agreed = message.result().map(named);
             }
             (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
-            (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.origin),
+            (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.location),
             (MessageKind::Result, Side::Client, "elicitation/create")
-            | (MessageKind::Request, Side::Client, "tasks/update") => self.elicited = Some(message.origin),
+            | (MessageKind::Request, Side::Client, "tasks/update") => self.elicited = Some(message.location),
             (MessageKind::Result, Side::Server, _) => self.catalog.note_result(message),
             (MessageKind::Notification, Side::Client, "notifications/initialized") => {
-                self.handshake.initialized.get_or_insert(message.origin);
+                self.handshake.initialized.get_or_insert(message.location);
             }
             (MessageKind::Notification, _, "notifications/cancelled") => self.note_cancellation(message),
             (MessageKind::Notification, Side::Server, _) => self.catalog.note_notification(message),
             _ => {}
         }
         self.heard_any = true;
-        self.served_stateless |= message.kind == MessageKind::Result && message.origin.revisions.is_stateless();
+        self.served_stateless |= message.kind == MessageKind::Result && message.location.revisions.is_stateless();
         self.revealed_stateless = self.revealed_stateless || message.reveals_stateless_server();
         if let (Some(task), Some(request)) = (created_task(message), &message.request) {
             self.tasks.insert((from, Id::of(task)), Rc::clone(request));
@@ -254,11 +254,11 @@ impl Session {
 
     fn note_cancellation(&self, notification: &Message) {
         // A stateless server has no requests of its own, and cancels the client's subscription.
-        let origin = notification.origin;
-        let sender = if origin.revisions.is_stateless() { Side::Client } else { origin.from };
+        let location = notification.location;
+        let sender = if location.revisions.is_stateless() { Side::Client } else { location.from };
         let Some(id) = notification.param("requestId").map(Id::of) else { return };
         if let Some(call) = self.calls.open_with_id(sender, &id).next_back() {
-            call.cancelled.set(call.cancelled.get().or(Some(origin)));
+            call.cancelled.set(call.cancelled.get().or(Some(location)));
         }
     }
 }

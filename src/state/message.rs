@@ -4,7 +4,7 @@ use std::hint::cold_path;
 use std::rc::Rc;
 
 use super::envelope::Envelope;
-use super::{Evidence, Excerpt, Id, ListKind, Locate, Origin};
+use super::{Evidence, Excerpt, Id, ListKind, Locate, WireLocation};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
@@ -73,7 +73,7 @@ impl Faults {
     }
 
     /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
-    pub fn are_grave(&self, revisions: Revisions) -> bool {
+    pub fn has_must_violation(&self, revisions: Revisions) -> bool {
         self.first_must(revisions).is_some()
     }
 
@@ -85,7 +85,7 @@ impl Faults {
 /// One JSON value in the place of a JSON-RPC message.
 #[derive(Debug)]
 pub struct Message {
-    pub origin: Origin,
+    pub location: WireLocation,
     pub kind: MessageKind,
     /// `None` when the member is absent.
     pub id: Option<Id>,
@@ -109,7 +109,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(origin: Origin, document: Rc<Document>, node: NodeId) -> Message {
+    pub fn new(location: WireLocation, document: Rc<Document>, node: NodeId) -> Message {
         let value = document.value(node);
         let envelope = Envelope::of(value);
         let kind = envelope.kind(value);
@@ -134,7 +134,7 @@ impl Message {
             _ => None,
         });
         Message {
-            origin,
+            location,
             kind,
             id: envelope.id.map(Id::of),
             id_node: envelope.id.map(Value::id),
@@ -235,8 +235,8 @@ impl Message {
         };
         let is_stateless =
             |version: Value| version.as_str().and_then(Revision::parse).is_some_and(Revision::is_stateless);
-        self.origin.from == Side::Server
-            && self.origin.revisions.is_stateless()
+        self.location.from == Side::Server
+            && self.location.revisions.is_stateless()
             && (self.result().is_some_and(|result| is_marked(result) || self.meta(meta::SERVER_INFO).is_some())
                 || matches!(self.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH))
                 || self.offered_versions().into_iter().flat_map(Value::items).any(is_stateless))
@@ -299,8 +299,8 @@ pub(super) fn shown(label: &str) -> String {
 }
 
 impl Locate for Message {
-    fn origin(&self) -> Origin {
-        self.origin
+    fn location(&self) -> WireLocation {
+        self.location
     }
 
     fn evidence(&self) -> Evidence {
@@ -317,8 +317,8 @@ pub struct MessagePart<'a> {
 }
 
 impl Locate for MessagePart<'_> {
-    fn origin(&self) -> Origin {
-        self.message.origin
+    fn location(&self) -> WireLocation {
+        self.message.location
     }
 
     fn evidence(&self) -> Evidence {
@@ -326,7 +326,7 @@ impl Locate for MessagePart<'_> {
         let value = found.unwrap_or_else(|ancestor| ancestor);
         let excerpt = Excerpt::new(value.document().text(), value.span());
         let (pointer, entry) = (value.pointer(), self.message.entry_around(value).map(shown));
-        self.message.label(Evidence { pointer, entry, ..Evidence::new(self.message.origin, excerpt) })
+        self.message.label(Evidence { pointer, entry, ..Evidence::new(self.message.location, excerpt) })
     }
 }
 
@@ -348,8 +348,8 @@ impl Kept {
 }
 
 impl Locate for Kept {
-    fn origin(&self) -> Origin {
-        self.message.origin
+    fn location(&self) -> WireLocation {
+        self.message.location
     }
 
     fn evidence(&self) -> Evidence {

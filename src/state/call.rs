@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::fast::RandomState;
 
-use super::{Id, Mention, Message, Origin, Table};
+use super::{Id, Message, RequestRef, Table, WireLocation};
 use crate::protocol::Side;
 
 /// Unanswered requests per session. Past either limit the oldest is forgotten.
@@ -21,9 +21,9 @@ pub struct Call {
     pub id: Id,
     pub request: Rc<Message>,
     /// The `notifications/cancelled` that named it.
-    pub cancelled: Cell<Option<Origin>>,
+    pub cancelled: Cell<Option<WireLocation>>,
     /// The end of the POST that carried it, when the answer may still come on another stream.
-    pub disconnected: Cell<Option<Origin>>,
+    pub disconnected: Cell<Option<WireLocation>>,
     /// The server's outcome already says what became of it.
     pub is_counted: Cell<bool>,
     /// It was in flight beside another of the same id, so only its own POST can pair a response.
@@ -32,16 +32,16 @@ pub struct Call {
 
 impl Call {
     pub fn sender(&self) -> Side {
-        self.request.origin.from
+        self.request.location.from
     }
 }
 
 /// What is remembered of a call that is over.
 #[derive(Clone, Debug)]
 pub struct Finished {
-    pub request: Mention,
+    pub request: RequestRef,
     /// `None` if it was refused by HTTP status, or its stream ended first.
-    pub response: Option<Origin>,
+    pub response: Option<WireLocation>,
 }
 
 /// How a response relates to the requests seen.
@@ -114,7 +114,7 @@ impl Calls {
     }
 
     pub fn start(&mut self, id: Id, request: Rc<Message>) -> Rc<Call> {
-        let twins = self.by_id.entry((request.origin.from, id.clone())).or_default();
+        let twins = self.by_id.entry((request.location.from, id.clone())).or_default();
         let shares_id = Cell::new(twins.back().inspect(|twin| twin.shares_id.set(true)).is_some());
         self.started += 1;
         self.open_bytes += request.weight();
@@ -143,15 +143,15 @@ impl Calls {
         (self.open, self.by_id, self.open_bytes) = Default::default();
     }
 
-    pub fn finish(&mut self, call: &Call, response: Option<Origin>) {
+    pub fn finish(&mut self, call: &Call, response: Option<WireLocation>) {
         self.remove(call);
-        let finished = Rc::new(Finished { request: Mention::of(&call.request), response });
+        let finished = Rc::new(Finished { request: RequestRef::of(&call.request), response });
         self.finished.insert((call.sender(), call.id.clone()), finished);
     }
 
     /// Pairs a response that could answer any request of the session.
     pub fn pair(&self, response: &Message) -> Pairing {
-        let asker = response.origin.from.peer();
+        let asker = response.location.from.peer();
         let Some(id) = &response.id else { return Pairing::Orphan };
         if let Some(call) = self.open_with_id(asker, id).next().cloned() {
             return if call.shares_id.get() { Pairing::Ambiguous(call) } else { Pairing::Answers(call) };

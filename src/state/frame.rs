@@ -1,13 +1,13 @@
 use std::ops::Range;
 
-use super::{Evidence, Excerpt, Locate, Origin};
+use super::{Evidence, Excerpt, Locate, WireLocation};
 use crate::capture::record::FrameKind;
 use crate::syntax::json::Problem;
 
 /// A body, event or line before anything is made of it. Bytes that are not UTF-8 read as U+FFFD.
 #[derive(Clone, Copy)]
 pub struct RawFrame<'a> {
-    pub origin: Origin,
+    pub location: WireLocation,
     pub kind: FrameKind,
     pub text: &'a str,
     /// The stream stopped before the frame was complete.
@@ -23,8 +23,8 @@ impl<'a> RawFrame<'a> {
 }
 
 impl Locate for RawFrame<'_> {
-    fn origin(&self) -> Origin {
-        self.origin
+    fn location(&self) -> WireLocation {
+        self.location
     }
 
     fn evidence(&self) -> Evidence {
@@ -38,12 +38,12 @@ struct FramePart<'a> {
 }
 
 impl Locate for FramePart<'_> {
-    fn origin(&self) -> Origin {
-        self.frame.origin
+    fn location(&self) -> WireLocation {
+        self.frame.location
     }
 
     fn evidence(&self) -> Evidence {
-        Evidence::new(self.frame.origin, Excerpt::new(self.frame.text, self.span.clone()))
+        Evidence::new(self.frame.location, Excerpt::new(self.frame.text, self.span.clone()))
     }
 }
 
@@ -57,8 +57,8 @@ pub struct Unreadable<'a> {
 }
 
 impl Locate for Unreadable<'_> {
-    fn origin(&self) -> Origin {
-        self.frame.origin
+    fn location(&self) -> WireLocation {
+        self.frame.location
     }
 
     fn evidence(&self) -> Evidence {

@@ -46,7 +46,7 @@ impl Injected {
     }
 
     /// Whether a verdict of `rule` on `side` that rests on `exchange` could be our own doing.
-    pub fn clouds(&self, rule: &RuleInfo, side: Side, exchange: Option<u64>) -> bool {
+    pub fn explains(&self, rule: &RuleInfo, side: Side, exchange: Option<u64>) -> bool {
         side != Side::Client
             && !self.is_empty()
             && (self.has_challenged && rule.area == "authorization" || self.struck(exchange))

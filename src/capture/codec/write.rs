@@ -6,16 +6,16 @@ use crate::protocol::Side;
 use crate::syntax::json::strings;
 
 #[derive(Default)]
-pub struct Speller {
+pub struct Encoder {
     latest: Latest,
 }
 
-impl Speller {
+impl Encoder {
     /// Appends the record's line, without a line feed.
     pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
         let Record { event, at, exchange, launch, secrets } = record;
         let mut line = Line(out);
-        if !secrets.is_empty() || !line.usual(event, &mut self.latest)? {
+        if !secrets.is_empty() || !line.parse_fast(event, &mut self.latest)? {
             return serde_json::to_writer(out, record);
         }
         line.number(r#","at":"#, *at)?;
@@ -34,7 +34,7 @@ struct Line<'a>(&'a mut Vec<u8>);
 
 impl Line<'_> {
     /// Writes nothing unless the event is a usual one. No pattern has a `..`, so that a new field cannot be missed.
-    fn usual(&mut self, event: &Event, latest: &mut Latest) -> serde_json::Result<bool> {
+    fn parse_fast(&mut self, event: &Event, latest: &mut Latest) -> serde_json::Result<bool> {
         match event {
             Event::Request(Request {
                 method,

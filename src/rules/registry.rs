@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::Check;
 
-pub trait Roster {
+pub trait Registry {
     type OfRun: Default;
     type OfSession: Default;
 
@@ -22,7 +22,7 @@ pub struct PerRun<C>(PhantomData<C>);
 /// A check of which each session gets its own.
 pub struct PerSession<C>(PhantomData<C>);
 
-impl<C: Check + Default> Roster for PerRun<C> {
+impl<C: Check + Default> Registry for PerRun<C> {
     type OfRun = C;
     type OfSession = ();
 
@@ -32,7 +32,7 @@ impl<C: Check + Default> Roster for PerRun<C> {
     }
 }
 
-impl<C: Check + Default> Roster for PerSession<C> {
+impl<C: Check + Default> Registry for PerSession<C> {
     type OfRun = ();
     type OfSession = C;
 
@@ -42,7 +42,7 @@ impl<C: Check + Default> Roster for PerSession<C> {
     }
 }
 
-impl<First: Roster, Rest: Roster> Roster for (First, Rest) {
+impl<First: Registry, Rest: Registry> Registry for (First, Rest) {
     type OfRun = (First::OfRun, Rest::OfRun);
     type OfSession = (First::OfSession, Rest::OfSession);
 
@@ -53,9 +53,9 @@ impl<First: Roster, Rest: Roster> Roster for (First, Rest) {
     }
 }
 
-/// Joins rosters, in the order that they run.
-macro_rules! roster {
+/// Joins registries, in the order that they run.
+macro_rules! registry {
     ($only:ty $(,)?) => { $only };
-    ($first:ty, $($rest:ty),+ $(,)?) => { ($first, roster![$($rest),+]) };
+    ($first:ty, $($rest:ty),+ $(,)?) => { ($first, registry![$($rest),+]) };
 }
-pub(super) use roster;
+pub(super) use registry;

@@ -5,7 +5,7 @@ use crate::syntax::json::{Document, Value};
 
 /// Ids and tokens are spelled so that equal ones are equal strings.
 #[derive(Clone, Debug, Default)]
-pub struct Cue {
+pub struct Correlation {
     pub method: Option<String>,
     pub id: Option<String>,
     /// The progress token that a request offers, or that a notification uses.
@@ -15,15 +15,15 @@ pub struct Cue {
     pub uri: Option<String>,
 }
 
-impl Cue {
+impl Correlation {
     /// One for each message of a batch, and none if the text is not JSON.
-    pub fn all_of(text: &str) -> Vec<Cue> {
+    pub fn all_of(text: &str) -> Vec<Correlation> {
         let Ok(document) = Document::parse(text.to_owned()) else { return Vec::new() };
         let root = document.root();
-        std::iter::once(root).chain(root.items()).filter(|value| value.is_object()).map(Cue::of).collect()
+        std::iter::once(root).chain(root.items()).filter(|value| value.is_object()).map(Correlation::of).collect()
     }
 
-    pub fn of(message: Value) -> Cue {
+    pub fn of(message: Value) -> Correlation {
         let spelled = |path: &[&str]| {
             let value = message.path(path).filter(|value| !value.is_null())?;
             let whole = || value.as_i64().map(|number| number.to_string());
@@ -31,7 +31,7 @@ impl Cue {
                 value.as_str().map(|text| format!("\"{text}")).or_else(whole).unwrap_or_else(|| value.raw().to_owned()),
             )
         };
-        Cue {
+        Correlation {
             method: message.get_str("method").map(str::to_owned),
             id: spelled(&["id"]),
             token: spelled(&["params", "_meta", meta::PROGRESS_TOKEN])

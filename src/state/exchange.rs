@@ -6,7 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::header_names::HeaderNames;
-use super::{Call, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind, Origin};
+use super::{Call, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind, WireLocation};
 use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side, idle};
@@ -44,7 +44,7 @@ pub enum BodyState {
 /// The text of a body that is not JSON-RPC.
 #[derive(Debug)]
 pub struct Body {
-    pub origin: Origin,
+    pub location: WireLocation,
     pub text: String,
 }
 
@@ -55,8 +55,8 @@ pub struct Exchange {
     /// HTTP+SSE as 2024-11-05, whatever revision their messages are in.
     pub revisions: Revisions,
     pub url: Option<Url>,
-    pub request: (Origin, Request),
-    pub response: Option<(Origin, Response)>,
+    pub request: (WireLocation, Request),
+    pub response: Option<(WireLocation, Response)>,
     pub request_body: BodyState,
     pub response_body: BodyState,
     /// Kept for refusals and for exchanges that are not MCP.
@@ -86,7 +86,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(number: u64, origin: Origin, request: Request, url: Option<Url>) -> Exchange {
+    pub fn new(number: u64, location: WireLocation, request: Request, url: Option<Url>) -> Exchange {
         Exchange {
             number,
             purpose: Purpose::Other,
@@ -95,7 +95,7 @@ impl Exchange {
             request_names: HeaderNames::of(&request.headers),
             response_names: HeaderNames::of(&[]),
             is_event_stream: false,
-            request: (origin, request),
+            request: (location, request),
             response: None,
             request_body: BodyState::Empty,
             response_body: BodyState::Empty,
@@ -114,9 +114,9 @@ impl Exchange {
         }
     }
 
-    pub fn note_response(&mut self, origin: Origin, response: Response) {
+    pub fn note_response(&mut self, location: WireLocation, response: Response) {
         self.response_names = HeaderNames::of(&response.headers);
-        self.response = Some((origin, response));
+        self.response = Some((location, response));
         self.is_event_stream = self.response_head().is_some_and(|head| head.has_media_type(media::EVENT_STREAM));
     }
 
@@ -172,10 +172,10 @@ impl Exchange {
     }
 
     pub fn request_head(&self) -> Head<'_> {
-        let (origin, request) = &self.request;
+        let (location, request) = &self.request;
         Head {
             exchange: self,
-            origin,
+            location,
             status: None,
             headers: &request.headers,
             names: &self.request_names,
@@ -186,10 +186,10 @@ impl Exchange {
     }
 
     pub fn response_head(&self) -> Option<Head<'_>> {
-        let (origin, response) = self.response.as_ref()?;
+        let (location, response) = self.response.as_ref()?;
         Some(Head {
             exchange: self,
-            origin,
+            location,
             status: Some(response.status),
             headers: &response.headers,
             names: &self.response_names,
@@ -239,7 +239,7 @@ pub enum Field<'a> {
 #[derive(Clone, Copy)]
 pub struct Head<'a> {
     exchange: &'a Exchange,
-    origin: &'a Origin,
+    location: &'a WireLocation,
     status: Option<u16>,
     pub headers: &'a [Header],
     names: &'a HeaderNames,
@@ -324,8 +324,8 @@ fn without_padding(value: &str) -> &str {
 }
 
 impl Locate for Head<'_> {
-    fn origin(&self) -> Origin {
-        Origin { revisions: self.exchange.revisions, ..*self.origin }
+    fn location(&self) -> WireLocation {
+        WireLocation { revisions: self.exchange.revisions, ..*self.location }
     }
 
     fn evidence(&self) -> Evidence {
@@ -335,7 +335,7 @@ impl Locate for Head<'_> {
         };
         let line = line.trim_end();
         let excerpt = Excerpt::new(line, start..line.len());
-        let evidence = Evidence { header: self.marked.map(str::to_owned), ..Evidence::new(self.origin(), excerpt) };
+        let evidence = Evidence { header: self.marked.map(str::to_owned), ..Evidence::new(self.location(), excerpt) };
         match self.exchange.posted.first() {
             Some(message) => message.label(evidence),
             None => evidence,

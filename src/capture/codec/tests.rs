@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{Speller, usual};
+use super::{Encoder, parse_fast};
 use crate::capture::record::*;
 use crate::protocol::Side;
 
@@ -35,7 +35,7 @@ fn usual_record() -> impl Strategy<Value = Record> {
 
 fn line_of(record: &Record) -> Vec<u8> {
     let mut line = Vec::new();
-    Speller::default().write(record, &mut line).unwrap();
+    Encoder::default().write(record, &mut line).unwrap();
     line
 }
 
@@ -46,7 +46,7 @@ proptest! {
     fn usual_records_are_spelled_as_serde_does_and_read_back(record in usual_record()) {
         let line = line_of(&record);
         prop_assert_eq!(&line, &serde_json::to_vec(&record).unwrap());
-        prop_assert_eq!(usual(&line), Some(record));
+        prop_assert_eq!(parse_fast(&line), Some(record));
     }
 
     #[test]
@@ -56,7 +56,7 @@ proptest! {
         let mut line = line_of(&record);
         let at = at.index(line.len());
         line.splice(at..(at + cut).min(line.len()), noise.bytes());
-        let ours = usual(&line);
+        let ours = parse_fast(&line);
         prop_assert!(ours.is_none() || ours == serde_json::from_slice(&line).ok());
     }
 }
@@ -66,13 +66,13 @@ proptest! {
 
     #[test]
     fn large_frames_are_spelled_alike_whatever_came_before(edits in prop::collection::vec((0..3usize, text()), 4)) {
-        let (mut speller, mut parts) = (Speller::default(), [String::new(), String::new(), String::new()]);
+        let (mut encoder, mut parts) = (Encoder::default(), [String::new(), String::new(), String::new()]);
         for (place, text) in edits {
             parts[place] = text;
             let text = parts.join(&"\"é\": 1, ".repeat(1000));
             let record = Record::new(0, None, Event::Frame(Frame::of_text(Side::Server, FrameKind::Body, text)));
             let mut line = Vec::new();
-            speller.write(&record, &mut line).unwrap();
+            encoder.write(&record, &mut line).unwrap();
             prop_assert!(line == serde_json::to_vec(&record).unwrap());
         }
     }
@@ -84,6 +84,6 @@ fn other_records_are_left_to_serde() {
     let with_secret = Record { secrets: vec![Secret::default()], ..Record::new(1, None, Event::Frame(frame.clone())) };
     for record in [with_secret, Record::new(1, None, Event::Frame(Frame { partial: true, ..frame }))] {
         let line = line_of(&record);
-        assert_eq!((serde_json::from_slice(&line).ok(), usual(&line)), (Some(record), None));
+        assert_eq!((serde_json::from_slice(&line).ok(), parse_fast(&line)), (Some(record), None));
     }
 }

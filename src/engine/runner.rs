@@ -3,13 +3,13 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use super::directory::Slot;
 use super::outcome::Tracker;
 use super::policy::{Excused, Policy};
 use super::report::{Finding, Occurrence, Report};
-use crate::conversation::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
+use super::session_store::SessionEntry;
 use crate::protocol::Side;
-use crate::rules::{Breach, Caller, Check, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks};
+use crate::rules::{Caller, Check, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation};
+use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
 
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
 pub trait Observer: Check {
@@ -27,7 +27,7 @@ impl<F: Fn(&mut dyn Check, &Context, &mut Findings)> Visit for F {}
 
 /// What a hook is about.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct HookContext<'a> {
     pub session: &'a Session,
     pub endpoint: &'a RefCell<Endpoint>,
     pub exchange: Option<&'a Exchange>,
@@ -35,7 +35,7 @@ pub struct Scene<'a> {
 }
 
 /// Runs the checks, and turns their verdicts into a report.
-pub struct Judge {
+pub struct CheckRunner {
     pub now: Option<Duration>,
     pub secrets: Secrets,
     pub report: Report,
@@ -47,12 +47,12 @@ pub struct Judge {
     pub outcomes: Tracker,
     pub findings: Findings,
     /// What observers are handed, and must not report to.
-    unheard: Findings,
+    discarded: Findings,
 }
 
-impl Judge {
-    pub fn new(source: String) -> Judge {
-        Judge {
+impl CheckRunner {
+    pub fn new(source: String) -> CheckRunner {
+        CheckRunner {
             now: Some(Duration::ZERO),
             secrets: Secrets::default(),
             policy: Policy::default(),
@@ -62,7 +62,7 @@ impl Judge {
             configured: Vec::new(),
             outcomes: Tracker::default(),
             findings: Findings::default(),
-            unheard: Findings::default(),
+            discarded: Findings::default(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Judge {
         if !policy.house_rules.is_empty() {
             self.configured.push(Box::new(HouseRules::new(&policy.house_rules)));
         }
-        self.findings.is_thorough = policy.tells_breaches_apart();
+        self.findings.is_thorough = policy.tells_violations_apart();
         self.report.excused = Excused::under(&policy);
         self.report.accepts_incomplete = policy.allow_incomplete;
         self.policy = policy;
@@ -87,39 +87,40 @@ impl Judge {
     /// Calls one hook of every check, and says whether any rule had something to judge.
     pub fn run(
         &mut self,
-        slot: &mut Slot,
+        entry: &mut SessionEntry,
         exchange: Option<&Exchange>,
         message: Option<&Message>,
         visit: impl Visit,
     ) -> bool {
-        let scene = Scene { session: &slot.session, endpoint: &slot.endpoint, exchange, message };
-        self.run_in(scene, &mut slot.checks, visit)
+        let hook = HookContext { session: &entry.session, endpoint: &entry.endpoint, exchange, message };
+        self.run_in(hook, &mut entry.checks, visit)
     }
 
-    /// [`Judge::run`], for a `visit` that borrows from the session.
+    /// [`CheckRunner::run`], for a `visit` that borrows from the session.
     #[inline(never)]
-    pub fn run_in(&mut self, scene: Scene, session_checks: &mut SessionChecks, visit: impl Visit) -> bool {
-        let Judge { now, secrets, report, observers, policy, checks, configured, outcomes, findings, unheard } = self;
-        let Scene { session, exchange, .. } = scene;
-        let endpoint = &scene.endpoint.borrow();
+    pub fn run_in(&mut self, hook: HookContext, session_checks: &mut SessionChecks, visit: impl Visit) -> bool {
+        let CheckRunner { now, secrets, report, observers, policy, checks, configured, outcomes, findings, discarded } =
+            self;
+        let HookContext { session, exchange, .. } = hook;
+        let endpoint = &hook.endpoint.borrow();
         let is_probed = policy.played.contains(&Side::Client);
         let cx = &Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
         findings.any_exercised = false;
-        let clerk = &mut Clerk { scene, policy, report, observers };
-        let round = &mut Round { visit: &visit, cx, findings, clerk };
+        let sink = &mut FindingSink { hook, policy, report, observers };
+        let round = &mut HookCall { visit: &visit, cx, findings, sink };
         checks.call(session_checks, round);
         configured.iter_mut().for_each(|check| round.call(check.as_mut()));
         round.call(outcomes);
         for observer in observers {
-            visit(observer.as_mut(), cx, unheard);
+            visit(observer.as_mut(), cx, discarded);
         }
         findings.any_exercised
     }
 
     /// Gives the verdicts that had to wait for the end of the run. They belong to no session, so any will do.
-    pub fn conclude(&mut self, slot: &mut Slot) {
+    pub fn conclude(&mut self, entry: &mut SessionEntry) {
         self.outcomes.conclude(&mut self.findings);
-        self.run(slot, None, None, |_, _, _| {});
+        self.run(entry, None, None, |_, _, _| {});
         self.report.saw_traffic &= !self.outcomes.died_silent();
         if self.outcomes.is_overfull {
             self.report.note_missed(0, "there were more servers than are tracked");
@@ -135,35 +136,35 @@ impl Judge {
 }
 
 /// One hook on its way through the checks.
-struct Round<'a, 'c, V> {
+struct HookCall<'a, 'c, V> {
     visit: &'a V,
     cx: &'a Context<'a>,
     findings: &'a mut Findings,
-    clerk: &'a mut Clerk<'c>,
+    sink: &'a mut FindingSink<'c>,
 }
 
-impl<V: Visit> Caller for Round<'_, '_, V> {
+impl<V: Visit> Caller for HookCall<'_, '_, V> {
     #[inline(always)]
     fn call(&mut self, check: &mut dyn Check) {
         let (visit, cx, findings) = (self.visit, self.cx, &mut *self.findings);
         if let Err(panic) = catch_unwind(AssertUnwindSafe(move || visit(check, cx, findings))) {
-            self.clerk.note_panic(panic);
+            self.sink.note_panic(panic);
         }
-        if !self.findings.breaches.is_empty() {
-            self.clerk.file_all(self.findings);
+        if !self.findings.violations.is_empty() {
+            self.sink.file_all(self.findings);
         }
     }
 }
 
 /// Takes verdicts into the report.
-struct Clerk<'a> {
-    scene: Scene<'a>,
+struct FindingSink<'a> {
+    hook: HookContext<'a>,
     policy: &'a Policy,
     report: &'a mut Report,
     observers: &'a mut [Box<dyn Observer>],
 }
 
-impl Clerk<'_> {
+impl FindingSink<'_> {
     #[cold]
     #[inline(never)]
     fn note_panic(&mut self, panic: Box<dyn Any + Send>) {
@@ -173,24 +174,29 @@ impl Clerk<'_> {
     #[cold]
     #[inline(never)]
     fn file_all(&mut self, findings: &mut Findings) {
-        std::mem::take(&mut findings.breaches).into_iter().for_each(|breach| self.file(breach, findings.injected()));
+        std::mem::take(&mut findings.violations)
+            .into_iter()
+            .for_each(|violation| self.file(violation, findings.injected()));
     }
 
-    fn file(&mut self, breach: Breach, injected: &Injected) {
-        let Clerk { scene, policy, report, observers } = self;
-        if let Some(message) = scene.message.filter(|message| message.origin.from == breach.side) {
-            message.faults.add(breach.rule);
+    fn file(&mut self, violation: Violation, injected: &Injected) {
+        let FindingSink { hook, policy, report, observers } = self;
+        if let Some(message) = hook.message.filter(|message| message.location.from == violation.side) {
+            message.faults.add(violation.rule);
         }
-        let is_in = |exchange: &&Exchange| breach.evidence.origin.exchange == Some(exchange.number);
-        if let Some(exchange) = scene.exchange.filter(is_in).filter(|_| breach.side == Side::Client) {
-            exchange.faults.add(breach.rule);
+        let is_in = |exchange: &&Exchange| violation.evidence.location.exchange == Some(exchange.number);
+        if let Some(exchange) = hook.exchange.filter(is_in).filter(|_| violation.side == Side::Client) {
+            exchange.faults.add(violation.rule);
         }
         // Only now, so that later rules see the same faults under any policy.
-        if breach.is_clouded(injected) || !policy.covers(breach.rule, breach.side) || report.excuses(&breach, policy) {
+        if violation.is_injected(injected)
+            || !policy.covers(violation.rule, violation.side)
+            || report.excuses(&violation, policy)
+        {
             return;
         }
-        let severity = policy.severity(&breach);
-        let (finding, occurrence) = report.add(breach, severity);
+        let severity = policy.severity(&violation);
+        let (finding, occurrence) = report.add(violation, severity);
         observers.iter_mut().for_each(|observer| observer.found(finding, &occurrence));
     }
 }

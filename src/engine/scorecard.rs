@@ -1,4 +1,4 @@
-//! How clients did in an exam. The JSON report stores a [`Mark`] as it stands, and is read again for a comparison.
+//! How clients did in an exam. The JSON report stores a [`ScenarioScore`] as it stands, and is read again for a comparison.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,15 +6,15 @@ use super::Severity;
 
 /// Empty in any report but an exam's.
 #[derive(Clone, Debug, Default)]
-pub struct Sheets {
+pub struct Scorecards {
     /// That of the client whose findings the report holds.
-    pub own: Option<Sheet>,
+    pub own: Option<Scorecard>,
     /// From saved reports.
-    pub others: Vec<Sheet>,
+    pub others: Vec<Scorecard>,
 }
 
-impl Sheets {
-    pub fn iter(&self) -> impl Iterator<Item = &Sheet> {
+impl Scorecards {
+    pub fn iter(&self) -> impl Iterator<Item = &Scorecard> {
         self.own.iter().chain(&self.others)
     }
 
@@ -29,15 +29,15 @@ impl Sheets {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sheet {
+pub struct Scorecard {
     /// What to call the client.
     pub label: String,
-    pub marks: Vec<Mark>,
+    pub marks: Vec<ScenarioScore>,
 }
 
 /// The result of one scenario in one revision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mark {
+pub struct ScenarioScore {
     pub name: String,
     pub area: String,
     pub revision: String,

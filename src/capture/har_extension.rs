@@ -9,7 +9,7 @@ use super::record::Record;
 pub const UNKNOWN_URL: &str = "http://unknown.invalid/";
 
 #[derive(Serialize, Deserialize)]
-pub struct Outline {
+pub struct RecordMeta {
     /// Its `at` counts from the start of its entry, or from 1970 if it is in none, and no two are equal.
     pub record: Record,
     /// For a frame, how many bytes of its sender's body are its text.

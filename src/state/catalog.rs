@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexMap};
 
-use super::{Id, Kept, Message, Origin};
+use super::{Id, Kept, Message, WireLocation};
 use crate::protocol::json_schema::Handle;
 
 /// Per listing. Later pages are judged but not remembered.
@@ -69,7 +69,7 @@ pub struct Listing {
     /// The results, in the order received.
     pub pages: Vec<Rc<Message>>,
     /// The latest announcement of a change, or gap that may have hidden one.
-    pub changed: Option<Origin>,
+    pub changed: Option<WireLocation>,
     /// `None` for a name that is listed twice.
     entries: IndexMap<Id, Option<Listed>, RandomState>,
     /// The entry found last, since one rule after another asks for the same.
@@ -97,17 +97,17 @@ impl Listing {
     }
 
     /// A listing that was asked for after a request may describe a later state of the server.
-    pub fn was_asked_before(&self, request: &Origin) -> bool {
-        self.pages.first().and_then(|page| page.request.as_ref()).is_some_and(|asked| asked.origin.precedes(request))
+    pub fn was_asked_before(&self, request: &WireLocation) -> bool {
+        self.pages.first().and_then(|page| page.request.as_ref()).is_some_and(|asked| asked.location.precedes(request))
     }
 
     /// A stateless server may change a list without notice, which is likely enough to matter once
     /// the listing has outlived both its TTL and a deployment.
-    pub fn may_be_stale(&self, at: &Origin) -> bool {
+    pub fn may_be_stale(&self, at: &WireLocation) -> bool {
         const A_DEPLOYMENT: Duration = Duration::from_secs(300);
-        self.pages.first().filter(|page| page.origin.revisions.is_stateless()).is_some_and(|page| {
+        self.pages.first().filter(|page| page.location.revisions.is_stateless()).is_some_and(|page| {
             let ttl = page.result().and_then(|result| result.get("ttlMs")?.as_i64()?.try_into().ok());
-            at.at.saturating_sub(page.origin.at) > A_DEPLOYMENT.max(Duration::from_millis(ttl.unwrap_or(0)))
+            at.at.saturating_sub(page.location.at) > A_DEPLOYMENT.max(Duration::from_millis(ttl.unwrap_or(0)))
         })
     }
 
@@ -135,7 +135,7 @@ impl Listing {
     /// No change was announced after its first page was asked for.
     pub fn is_current(&self) -> bool {
         let asked = self.pages.first().and_then(|page| page.request.as_ref());
-        asked.is_some_and(|asked| self.changed.is_none_or(|changed| changed.precedes(&asked.origin)))
+        asked.is_some_and(|asked| self.changed.is_none_or(|changed| changed.precedes(&asked.location)))
     }
 
     fn find(&self, name: &str) -> Option<&Option<Listed>> {
@@ -185,7 +185,7 @@ impl Catalog {
     }
 
     /// The listing, if it is whole and describes the server as `request` found it.
-    pub fn whole_at(&self, kind: ListKind, request: &Origin) -> Option<&Listing> {
+    pub fn whole_at(&self, kind: ListKind, request: &WireLocation) -> Option<&Listing> {
         let is_known = |all: &&Listing| all.is_whole() && all.is_current() && all.was_asked_before(request);
         Some(self.listing(kind)).filter(is_known).filter(|all| !all.may_be_stale(request))
     }
@@ -202,11 +202,11 @@ impl Catalog {
 
     pub fn note_notification(&mut self, notification: &Message) {
         for kind in ListKind::ALL.into_iter().filter(|kind| kind.changed_notification() == notification.method()) {
-            self.0[kind as usize].changed = Some(notification.origin);
+            self.0[kind as usize].changed = Some(notification.location);
         }
     }
 
-    pub fn note_gap(&mut self, gap: Origin) {
+    pub fn note_gap(&mut self, gap: WireLocation) {
         self.0.iter_mut().for_each(|listing| listing.changed = Some(gap));
     }
 }

@@ -8,7 +8,7 @@ use crate::protocol::Side;
 use crate::syntax::json::strings;
 
 /// The record on a line without its ending, if it is a usual one in mcplint's own spelling.
-pub fn usual(line: &[u8]) -> Option<Record> {
+pub fn parse_fast(line: &[u8]) -> Option<Record> {
     let mut rest = Rest(line);
     let event = rest.event()?;
     let at = rest.past(r#","at":"#)?.number()?;

@@ -7,7 +7,7 @@ use crate::syntax::text::printable;
 
 /// Where and when something crossed the wire.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Origin {
+pub struct WireLocation {
     /// Counts records, so it orders things even when the source has no clock.
     pub sequence: u64,
     pub position: Position,
@@ -23,9 +23,9 @@ pub struct Origin {
     pub approximate: bool,
 }
 
-impl Origin {
+impl WireLocation {
     /// Whether this is certain to have been recorded before `later`.
-    pub fn precedes(&self, later: &Origin) -> bool {
+    pub fn precedes(&self, later: &WireLocation) -> bool {
         let comparable = self.exchange == later.exchange || !(self.approximate || later.approximate);
         comparable && self.sequence < later.sequence
     }
@@ -34,7 +34,7 @@ impl Origin {
 /// A place on the wire that a finding can point at. Making the [`Evidence`] is put off until a
 /// finding needs it.
 pub trait Locate {
-    fn origin(&self) -> Origin;
+    fn location(&self) -> WireLocation;
 
     /// Small and owned, so a check may keep it in order to cite an earlier message.
     fn evidence(&self) -> Evidence;
@@ -44,7 +44,7 @@ pub trait Locate {
     where
         Self: Sized,
     {
-        Adjusted { origin: Origin { accused: side, ..self.origin() }, place: self }
+        Adjusted { location: WireLocation { accused: side, ..self.location() }, place: self }
     }
 
     /// Points here but judges under `revisions`, when the rule knows better than the message.
@@ -52,29 +52,29 @@ pub trait Locate {
     where
         Self: Sized,
     {
-        Adjusted { origin: Origin { revisions, ..self.origin() }, place: self }
+        Adjusted { location: WireLocation { revisions, ..self.location() }, place: self }
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Adjusted<L> {
     place: L,
-    origin: Origin,
+    location: WireLocation,
 }
 
 impl<L: Locate> Locate for Adjusted<L> {
-    fn origin(&self) -> Origin {
-        self.origin
+    fn location(&self) -> WireLocation {
+        self.location
     }
 
     fn evidence(&self) -> Evidence {
-        Evidence { origin: self.origin, ..self.place.evidence() }
+        Evidence { location: self.location, ..self.place.evidence() }
     }
 }
 
 impl<L: Locate + ?Sized> Locate for &L {
-    fn origin(&self) -> Origin {
-        (**self).origin()
+    fn location(&self) -> WireLocation {
+        (**self).location()
     }
 
     fn evidence(&self) -> Evidence {
@@ -83,8 +83,8 @@ impl<L: Locate + ?Sized> Locate for &L {
 }
 
 impl<L: Locate> Locate for std::rc::Rc<L> {
-    fn origin(&self) -> Origin {
-        (**self).origin()
+    fn location(&self) -> WireLocation {
+        (**self).location()
     }
 
     fn evidence(&self) -> Evidence {
@@ -94,7 +94,7 @@ impl<L: Locate> Locate for std::rc::Rc<L> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evidence {
-    pub origin: Origin,
+    pub location: WireLocation,
     /// Into the frame's JSON; empty for the whole of it, and for a header.
     pub pointer: String,
     pub header: Option<String>,
@@ -108,14 +108,14 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn new(origin: Origin, excerpt: Excerpt) -> Evidence {
-        Evidence { origin, pointer: String::new(), header: None, method: None, target: None, entry: None, excerpt }
+    pub fn new(location: WireLocation, excerpt: Excerpt) -> Evidence {
+        Evidence { location, pointer: String::new(), header: None, method: None, target: None, entry: None, excerpt }
     }
 }
 
 impl Locate for Evidence {
-    fn origin(&self) -> Origin {
-        self.origin
+    fn location(&self) -> WireLocation {
+        self.location
     }
 
     fn evidence(&self) -> Evidence {
@@ -124,8 +124,8 @@ impl Locate for Evidence {
 }
 
 /// For what has no text, such as the end of a stream.
-impl Locate for Origin {
-    fn origin(&self) -> Origin {
+impl Locate for WireLocation {
+    fn location(&self) -> WireLocation {
         *self
     }
 

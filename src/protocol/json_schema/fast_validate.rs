@@ -37,10 +37,10 @@ const MAX_PATTERNS: usize = 8;
 const MAX_PATTERN_BYTES: usize = 16 * 1024;
 const LONGEST_MATCHED: usize = 256;
 
-pub struct Plain {
+pub struct FastValidator {
     /// The [`bit`] of each kind that it allows, and [`WHOLE`].
     kinds: u8,
-    demands: Vec<Demand>,
+    constraints: Vec<Constraint>,
 }
 
 /// Allows a number that is whole.
@@ -50,47 +50,48 @@ fn bit(kind: Kind) -> u8 {
     1 << kind as u8
 }
 
-enum Demand {
+enum Constraint {
     Members {
-        named: Vec<(Name, Plain)>,
+        named: Vec<(Name, FastValidator)>,
         /// A bit for each of `named` that must be there.
         required: u64,
-        others: Plain,
+        others: FastValidator,
     },
     Required(Vec<String>),
-    Items(Plain),
+    Items(FastValidator),
     Word(Vec<String>),
     Number(RangeInclusive<f64>),
     Characters(RangeInclusive<u64>),
     Count(RangeInclusive<u64>),
-    AnyOf(Vec<Plain>),
+    AnyOf(Vec<FastValidator>),
     Pattern(String, OnceCell<Option<Regex>>),
 }
 
-impl Plain {
-    const ANYTHING: Plain = Plain { kinds: u8::MAX, demands: Vec::new() };
-    const UNKNOWN: Plain = Plain { kinds: 0, demands: Vec::new() };
+impl FastValidator {
+    const ANYTHING: FastValidator = FastValidator { kinds: u8::MAX, constraints: Vec::new() };
+    const UNKNOWN: FastValidator = FastValidator { kinds: 0, constraints: Vec::new() };
 
     /// `schema` is one that the validator accepts, and `size` the length of its text.
-    pub fn of(schema: &Json, size: usize) -> Plain {
+    pub fn of(schema: &Json, size: usize) -> FastValidator {
         Reading { root: schema, room: MAX_GROWTH * size, patterns: 0 }.schema(schema, 0)
     }
 
-    pub fn vouches_for(&self, instance: Value<'_>) -> bool {
+    pub fn accepts(&self, instance: Value<'_>) -> bool {
         self.admits(instance, &mut (BASE_STEPS + instance.span().len()))
     }
 
     #[inline(always)]
     fn admits(&self, value: Value<'_>, steps: &mut usize) -> bool {
         let is_whole = || self.kinds & WHOLE != 0 && is_exact(value) && !value.bytes().contains(&b'.');
-        (self.kinds & bit(value.kind()) != 0 || is_whole()) && (self.demands.is_empty() || self.is_met(value, steps))
+        (self.kinds & bit(value.kind()) != 0 || is_whole())
+            && (self.constraints.is_empty() || self.is_met(value, steps))
     }
 
     fn is_met(&self, value: Value<'_>, steps: &mut usize) -> bool {
         let pass = 1 + value.span().len() / BYTES_PER_STEP;
-        self.demands
+        self.constraints
             .iter()
-            .all(|demand| spend(steps, pass.saturating_mul(demand.passes())) && demand.is_met(value, steps))
+            .all(|constraint| spend(steps, pass.saturating_mul(constraint.passes())) && constraint.is_met(value, steps))
     }
 }
 
@@ -99,15 +100,15 @@ fn spend(left: &mut usize, amount: usize) -> bool {
     *left > 0
 }
 
-impl Demand {
+impl Constraint {
     /// Over the value's text.
     fn passes(&self) -> usize {
         match self {
-            Demand::Required(names) => names.len(),
-            Demand::Members { named, .. } => 1 + named.len() / 8,
-            Demand::Word(words) => 1 + words.len() / 8,
-            Demand::AnyOf(arms) => 1 + arms.len() / 8,
-            Demand::Pattern(..) => 8,
+            Constraint::Required(names) => names.len(),
+            Constraint::Members { named, .. } => 1 + named.len() / 8,
+            Constraint::Word(words) => 1 + words.len() / 8,
+            Constraint::AnyOf(arms) => 1 + arms.len() / 8,
+            Constraint::Pattern(..) => 8,
             _ => 1,
         }
     }
@@ -116,7 +117,7 @@ impl Demand {
     fn is_met(&self, value: Value<'_>, steps: &mut usize) -> bool {
         let kind = value.kind();
         match self {
-            Demand::Members { named, required, others } => {
+            Constraint::Members { named, required, others } => {
                 let mut missing = *required;
                 for key in value.keys() {
                     let at = named.iter().position(|(name, _)| key.is(name));
@@ -127,16 +128,16 @@ impl Demand {
                 }
                 kind != Kind::Object || missing == 0
             }
-            Demand::Required(names) => kind != Kind::Object || names.iter().all(|name| value.get(name).is_some()),
-            Demand::Items(each) => value.items().all(|item| each.admits(item, steps)),
-            Demand::Word(words) => words.iter().any(|word| value.spells(word)),
-            Demand::Number(range) => {
+            Constraint::Required(names) => kind != Kind::Object || names.iter().all(|name| value.get(name).is_some()),
+            Constraint::Items(each) => value.items().all(|item| each.admits(item, steps)),
+            Constraint::Word(words) => words.iter().any(|word| value.spells(word)),
+            Constraint::Number(range) => {
                 kind != Kind::Number || is_exact(value) && value.as_f64().is_some_and(|sent| range.contains(&sent))
             }
-            Demand::Characters(range) => kind != Kind::String || has_length(value, range),
-            Demand::Count(range) => kind != Kind::Array || range.contains(&(value.items().count() as u64)),
-            Demand::AnyOf(arms) => arms.iter().any(|arm| arm.admits(value, steps)),
-            Demand::Pattern(source, compiled) => value.as_str().is_none_or(|sent| matches(source, compiled, sent)),
+            Constraint::Characters(range) => kind != Kind::String || has_length(value, range),
+            Constraint::Count(range) => kind != Kind::Array || range.contains(&(value.items().count() as u64)),
+            Constraint::AnyOf(arms) => arms.iter().any(|arm| arm.admits(value, steps)),
+            Constraint::Pattern(source, compiled) => value.as_str().is_none_or(|sent| matches(source, compiled, sent)),
         }
     }
 }
@@ -174,63 +175,68 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn schema(&mut self, schema: &Json, nesting: usize) -> Plain {
+    fn schema(&mut self, schema: &Json, nesting: usize) -> FastValidator {
         match schema {
-            Json::Bool(true) => Plain::ANYTHING,
+            Json::Bool(true) => FastValidator::ANYTHING,
             Json::Object(keywords) if nesting < MAX_NESTING => {
-                self.keywords(keywords, nesting + 1).unwrap_or(Plain::UNKNOWN)
+                self.keywords(keywords, nesting + 1).unwrap_or(FastValidator::UNKNOWN)
             }
-            _ => Plain::UNKNOWN,
+            _ => FastValidator::UNKNOWN,
         }
     }
 
-    fn keywords(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<Plain> {
-        let (mut plain, mut required) = (Plain::ANYTHING, Vec::new());
+    fn keywords(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<FastValidator> {
+        let (mut fast, mut required) = (FastValidator::ANYTHING, Vec::new());
         for (keyword, value) in keywords {
             spend(&mut self.room, keyword.len() + 4).then_some(())?;
             match keyword.as_str() {
                 "$schema" | "$id" if nesting == 1 => {}
                 other if ANNOTATIONS.contains(&other) || other.starts_with("x-") => {}
-                "type" => plain.kinds = self.words(value)?.iter().fold(0, |kinds, name| kinds | kinds_named(name)),
+                "type" => fast.kinds = self.words(value)?.iter().fold(0, |kinds, name| kinds | kinds_named(name)),
                 "required" => required = self.words(value)?,
                 "properties" | "additionalProperties" => {}
-                other => plain.demands.push(self.demand(other, value, nesting)?),
+                other => fast.constraints.push(self.constraint(other, value, nesting)?),
             }
         }
         if keywords.contains_key("properties") || keywords.contains_key("additionalProperties") {
-            plain.demands.push(self.members(keywords, &mut required, nesting)?);
+            fast.constraints.push(self.members(keywords, &mut required, nesting)?);
         }
-        plain.demands.extend((!required.is_empty()).then_some(Demand::Required(required)));
-        Some(plain)
+        fast.constraints.extend((!required.is_empty()).then_some(Constraint::Required(required)));
+        Some(fast)
     }
 
-    fn demand(&mut self, keyword: &str, value: &Json, nesting: usize) -> Option<Demand> {
+    fn constraint(&mut self, keyword: &str, value: &Json, nesting: usize) -> Option<Constraint> {
         Some(match keyword {
             "pattern" if self.patterns < MAX_PATTERNS => {
                 self.patterns += 1;
-                Demand::Pattern(self.word(value.as_str()?)?, OnceCell::new())
+                Constraint::Pattern(self.word(value.as_str()?)?, OnceCell::new())
             }
-            "enum" => Demand::Word(self.words(value)?),
-            "const" if value.is_string() => Demand::Word(self.words(value)?),
-            "items" => Demand::Items(self.schema(value, nesting)),
-            "minimum" => Demand::Number(value.as_f64()?..=f64::INFINITY),
-            "maximum" => Demand::Number(f64::NEG_INFINITY..=value.as_f64()?),
-            "minLength" => Demand::Characters(value.as_u64()?..=u64::MAX),
-            "maxLength" => Demand::Characters(0..=value.as_u64()?),
-            "minItems" => Demand::Count(value.as_u64()?..=u64::MAX),
-            "maxItems" => Demand::Count(0..=value.as_u64()?),
-            "anyOf" => Demand::AnyOf(self.each(value.as_array()?.iter(), nesting)?),
+            "enum" => Constraint::Word(self.words(value)?),
+            "const" if value.is_string() => Constraint::Word(self.words(value)?),
+            "items" => Constraint::Items(self.schema(value, nesting)),
+            "minimum" => Constraint::Number(value.as_f64()?..=f64::INFINITY),
+            "maximum" => Constraint::Number(f64::NEG_INFINITY..=value.as_f64()?),
+            "minLength" => Constraint::Characters(value.as_u64()?..=u64::MAX),
+            "maxLength" => Constraint::Characters(0..=value.as_u64()?),
+            "minItems" => Constraint::Count(value.as_u64()?..=u64::MAX),
+            "maxItems" => Constraint::Count(0..=value.as_u64()?),
+            "anyOf" => Constraint::AnyOf(self.each(value.as_array()?.iter(), nesting)?),
             "$ref" => {
                 let uri = value.as_str().filter(|uri| spend(&mut self.room, uri.len()))?;
                 let target = self.root.pointer(&pointer_in(uri)?)?;
-                Demand::AnyOf(vec![self.schema(target, nesting)])
+                Constraint::AnyOf(vec![self.schema(target, nesting)])
             }
             _ => return None,
         })
     }
 
     /// Takes over those of `required` that it can.
-    fn members(&mut self, keywords: &Map<String, Json>, required: &mut Vec<String>, nesting: usize) -> Option<Demand> {
+    fn members(
+        &mut self,
+        keywords: &Map<String, Json>,
+        required: &mut Vec<String>,
+        nesting: usize,
+    ) -> Option<Constraint> {
         let mut named = Vec::new();
         if let Some(properties) = keywords.get("properties") {
             let properties = properties.as_object()?;
@@ -243,10 +249,10 @@ impl Reading<'_> {
             let at = named.iter().take(u64::BITS as usize).position(|(name, _): &(Name, _)| name.as_str() == wanted);
             at.inspect(|at| bits |= 1 << at).is_none()
         });
-        Some(Demand::Members { named, required: bits, others: others.unwrap_or(Plain::ANYTHING) })
+        Some(Constraint::Members { named, required: bits, others: others.unwrap_or(FastValidator::ANYTHING) })
     }
 
-    fn each<'j>(&mut self, schemas: impl Iterator<Item = &'j Json>, nesting: usize) -> Option<Vec<Plain>> {
+    fn each<'j>(&mut self, schemas: impl Iterator<Item = &'j Json>, nesting: usize) -> Option<Vec<FastValidator>> {
         schemas.map(|schema| spend(&mut self.room, 2).then(|| self.schema(schema, nesting))).collect()
     }
 
@@ -330,7 +336,7 @@ mod tests {
             for compiled in dialects.into_iter().filter_map(|dialect| compiled::get(dialect, schema.root())) {
                 for instance in instances.iter().map(|text| Document::parse(text.clone()).unwrap()) {
                     let is_valid = compiled.validator.is_valid(&instance.root().to_serde().unwrap());
-                    prop_assert!(is_valid || !compiled.plain.vouches_for(instance.root()), "{}", instance.text());
+                    prop_assert!(is_valid || !compiled.fast.accepts(instance.root()), "{}", instance.text());
                 }
             }
         }
@@ -343,9 +349,9 @@ mod tests {
             "properties": {"rows": {"type": "array", "items": {"$ref": "#/$defs/row"}}, "code": {"pattern": "^a"}},
             "$defs": {"row": {"anyOf": [{"type": "null"}, {"type": "integer", "minimum": 0}]}},
         });
-        let plain = Plain::of(&schema, schema.to_string().len());
-        let vouches = |text: &str| plain.vouches_for(Document::parse(text.to_owned()).unwrap().root());
-        assert!(vouches(r#"{"rows":[1,null],"code":"ab"}"#));
-        assert!(!vouches(r#"{"rows":[-1]}"#) && !vouches(r#"{"rows":[],"code":"b"}"#) && !vouches("{}"));
+        let fast = FastValidator::of(&schema, schema.to_string().len());
+        let accepts = |text: &str| fast.accepts(Document::parse(text.to_owned()).unwrap().root());
+        assert!(accepts(r#"{"rows":[1,null],"code":"ab"}"#));
+        assert!(!accepts(r#"{"rows":[-1]}"#) && !accepts(r#"{"rows":[],"code":"b"}"#) && !accepts("{}"));
     }
 }
