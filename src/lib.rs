@@ -14,39 +14,53 @@
 //! ```
 
 #![forbid(unsafe_code)]
-// A fuzzer builds much sooner without `main`, which leaves most of the crate unused.
-#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+// Much of the engine is used only by the commands. A fuzzer builds sooner without `main`, and so leaves more unused.
+#![cfg_attr(any(fuzzing, not(feature = "cli")), allow(dead_code, unused_imports))]
 
-mod atomic_file;
 mod capture;
-mod cli;
-mod config;
-mod demo;
-mod diff;
 mod engine;
-mod exam;
-mod export;
 mod failpoint;
-#[cfg(fuzzing)]
-pub mod fuzzing;
-mod host_config;
 mod library;
-mod migration;
 #[cfg(test)]
 mod page_tests;
-mod probe;
 mod protocol;
 mod report;
 mod rulebook;
 mod rules;
-mod source;
 mod state;
 mod sync;
 mod syntax;
+
+#[cfg(feature = "cli")]
+mod atomic_file;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod config;
+#[cfg(feature = "cli")]
+mod demo;
+#[cfg(feature = "cli")]
+mod diff;
+#[cfg(feature = "cli")]
+mod exam;
+#[cfg(feature = "cli")]
+mod export;
+#[cfg(feature = "cli")]
+mod host_config;
+#[cfg(feature = "cli")]
+mod migration;
+#[cfg(feature = "cli")]
+mod probe;
+#[cfg(feature = "cli")]
+mod source;
+#[cfg(feature = "cli")]
 mod tui;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 #[doc(hidden)]
-#[cfg(not(fuzzing))]
+#[cfg(all(feature = "cli", not(fuzzing)))]
 pub use cli::main;
 pub use library::{Error, Report, lint};
 

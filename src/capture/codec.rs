@@ -1,13 +1,12 @@
 //! Writes and reads the usual records several times faster than `serde` does.
 //!
-//! The derives in [`super::record`] define the format. Only the one spelling that they give to an
+//! The derives in [`super::record`] define the format. Only the one form that they give to an
 //! everyday record is known here, and anything else is left to them.
 
 mod read;
-mod repeat;
 #[cfg(test)]
 mod tests;
 mod write;
 
 pub use read::parse_fast;
-pub use write::Encoder;
+pub use write::write;

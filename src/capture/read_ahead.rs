@@ -1,28 +1,30 @@
-//! Makes records on one thread while another judges them.
+//! Reads and parses records on one thread while another judges them.
 
 use std::sync::mpsc;
 use std::thread;
 
-use super::record::Entry;
+use super::record::{Entry, Event, FrameKind};
+use crate::syntax::json::Index;
 
 /// Small enough to stay in the processor's cache.
 const BATCH_BYTES: usize = 128 * 1024;
 /// So that neither thread waits for the other at each hiccup.
 const WAITING_BATCHES: usize = 4;
 
-/// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one, as an `E` made there.
-pub fn read<E: From<Entry> + Send, T: Send>(
+/// Runs `read` on a thread of its own, and hands each of its entries to `sink` on this one.
+pub fn read<T: Send>(
     read: impl FnOnce(&mut dyn FnMut(Entry)) -> anyhow::Result<T> + Send,
-    sink: &mut dyn FnMut(E),
+    sink: &mut dyn FnMut(Entry),
 ) -> anyhow::Result<T> {
     let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
     let make_batches = move || {
         let (mut batch, mut size) = (Vec::new(), 0);
-        let outcome = read(&mut |entry| {
+        let outcome = read(&mut |mut entry| {
+            index_json(&mut entry.record.event);
             // Facts of secrets are rare, and end a batch rather than being weighed.
-            size += size_of::<E>() + entry.record.event.weight();
+            size += size_of::<Entry>() + entry.record.event.weight();
             let is_full = size >= BATCH_BYTES || !entry.record.secrets.is_empty();
-            batch.push(E::from(entry));
+            batch.push(entry);
             if is_full {
                 let next = Vec::with_capacity(batch.len());
                 let _ = sender.send(std::mem::replace(&mut batch, next));
@@ -37,4 +39,14 @@ pub fn read<E: From<Entry> + Send, T: Send>(
         batches.into_iter().flatten().for_each(sink);
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// Parsing needs no state, so it is done here to spare the engine's thread.
+fn index_json(event: &mut Event) {
+    if let Event::Frame(frame) = event
+        && matches!(frame.kind, FrameKind::Body | FrameKind::Line)
+        && frame.index.is_none()
+    {
+        frame.index = Index::of(&frame.text);
+    }
 }

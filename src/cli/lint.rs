@@ -95,7 +95,7 @@ fn judge(path: &Path, flags: &ReportArgs, redaction: &RedactionArgs, progress: &
     let mut launches = Launches::new(|| flags.engine(name_of(path)));
     let notes = read_ahead::read(
         |sink| input::read_without_offsets(progress.wrap_read(open(path)?), redaction.redactor(), sink),
-        &mut |entry| launches.feed_prepared(entry),
+        &mut |entry| launches.feed(entry),
     )?;
     let mut report = launches.finish();
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));

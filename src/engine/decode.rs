@@ -1,42 +1,9 @@
-use std::cell::Cell;
+//! Reads the text of a frame as JSON.
+
 use std::rc::Rc;
 
-use crate::capture::record::{Entry, Event, Frame, FrameKind};
-use crate::rules::work_ahead;
-use crate::syntax::json::{Document, REPEATED_BYTES, SyntaxError, Value};
-
-thread_local! {
-    /// It saves work and never changes a verdict.
-    static LATEST_LARGE: Cell<Option<Rc<Document>>> = const { Cell::new(None) };
-}
-
-/// A record with the work done that needs no state, and so can be done on another thread.
-pub struct Prepared {
-    pub(super) entry: Entry,
-    /// Of a body or a line, whose text has then moved here.
-    pub(super) parsed: Parsed,
-}
-
-pub type Parsed = Option<Result<Document, SyntaxError>>;
-
-impl From<Entry> for Prepared {
-    fn from(mut entry: Entry) -> Prepared {
-        let parsed = match &mut entry.record.event {
-            Event::Frame(Frame {
-                from, kind: FrameKind::Body | FrameKind::Line, encoding: None, text, index, ..
-            }) if !text.is_empty() => {
-                let text = std::mem::take(text);
-                let parsed = match index.take() {
-                    Some(index) => Ok(Document::indexed(text, index)),
-                    None => Document::parse(text),
-                };
-                Some(parsed.inspect(|document| work_ahead(document, *from)))
-            }
-            _ => None,
-        };
-        Prepared { entry, parsed }
-    }
-}
+use crate::capture::record::Frame;
+use crate::syntax::json::{Document, SyntaxError, Value};
 
 /// A frame's text, read as JSON if it can be.
 pub enum Decoded {
@@ -53,10 +20,7 @@ impl From<Result<Document, SyntaxError>> for Decoded {
 
 impl Decoded {
     #[inline]
-    pub fn of_frame(frame: Frame, parsed: Parsed) -> Decoded {
-        if let Some(parsed) = parsed {
-            return parsed.into();
-        }
+    pub fn of_frame(frame: Frame) -> Decoded {
         match (frame.binary(), frame.index) {
             (Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
             (None, Some(index)) => Ok(Document::indexed(frame.text, index)).into(),
@@ -65,17 +29,7 @@ impl Decoded {
     }
 
     pub fn of_text(text: String) -> Decoded {
-        if !REPEATED_BYTES.contains(&text.len()) {
-            return Document::parse(text).into();
-        }
-        let decoded = Decoded::from(match LATEST_LARGE.take().and_then(|latest| latest.index_of_repeat(&text)) {
-            Some(index) => Ok(Document::indexed(text, index)),
-            None => Document::parse(text),
-        });
-        if let Decoded::Json(document) = &decoded {
-            LATEST_LARGE.set(Some(Rc::clone(document)));
-        }
-        decoded
+        Document::parse(text).into()
     }
 
     pub fn not_utf8(lossy: String) -> Decoded {

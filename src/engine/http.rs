@@ -7,12 +7,11 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::decode::{Decoded, Parsed};
+use super::decode::Decoded;
 use super::messages::{Channel, each_message};
-use super::route;
 use super::runner::CheckRunner;
 use super::session_store::{Key, SessionStore, SharedEntry};
-use super::{Engine, Report};
+use super::{Engine, Report, route};
 use crate::capture::record::{Action, End, EndReason, Frame, FrameKind, Gap, GapReason, Request, Response};
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
@@ -116,14 +115,14 @@ impl Engine {
         }
     }
 
-    pub(super) fn http_frame(&mut self, number: u64, location: WireLocation, frame: Frame, parsed: Parsed) {
+    pub(super) fn http_frame(&mut self, number: u64, location: WireLocation, frame: Frame) {
         let Some(flow) = self.exchanges.open.get_mut(&number) else {
             if frame.text.contains("list_changed") {
                 self.sessions.note_gap(location, GapReason::NotRecorded);
             }
             return self.runner.report.note_unchecked(1, "the request that began its exchange was not seen");
         };
-        if parsed.is_none() && frame.text.is_empty() && !frame.partial {
+        if frame.text.is_empty() && !frame.partial {
             return;
         }
         flow.exchange.note_body(
@@ -131,12 +130,12 @@ impl Engine {
             if frame.partial && frame.kind == FrameKind::Body { BodyState::Unknown } else { BodyState::Present },
         );
         if frame.from == Side::Client {
-            return flow.request_body(&mut self.runner, &mut self.sessions, location, frame, parsed);
+            return flow.request_body(&mut self.runner, &mut self.sessions, location, frame);
         }
         flow.route(&mut self.runner, &mut self.sessions, None);
         match frame.kind {
             FrameKind::Event => flow.event(&mut self.runner, &mut self.sessions, location, &frame),
-            _ => flow.response_body(&mut self.runner, location, frame, parsed),
+            _ => flow.response_body(&mut self.runner, location, frame),
         }
         self.exchanges.has_recorded_reply |= flow.exchange.purpose != Purpose::Other && flow.exchange.succeeded();
         flow.note_handshake(&mut self.sessions, location);

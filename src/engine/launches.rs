@@ -4,7 +4,7 @@ mod test_runs;
 
 use jiff::Timestamp;
 
-use super::{Engine, Prepared, Report};
+use super::{Engine, Report};
 use crate::capture::record::{EndReason, Entry, Event, Gap, Launch, Preamble, Record};
 use test_runs::TestRuns;
 
@@ -38,10 +38,6 @@ impl<F: FnMut() -> Engine> Launches<F> {
 
     pub fn feed(&mut self, entry: Entry) {
         self.engine_for(&entry.record).feed(entry);
-    }
-
-    pub fn feed_prepared(&mut self, prepared: Prepared) {
-        self.engine_for(&prepared.entry.record).feed_prepared(prepared);
     }
 
     /// The findings so far.

@@ -24,7 +24,6 @@ use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, 
 use crate::protocol::{Revisions, Side};
 use crate::state::{Transport, WireLocation};
 pub use cases::{CaseName, CaseStatus, Probed, ToolCalls};
-pub use decode::Prepared;
 use http::Exchanges;
 pub use launches::Launches;
 pub use outcome::{Outcome, OutcomeStatus, Problem};
@@ -67,17 +66,10 @@ impl Engine {
         self
     }
 
+    /// Judges one record. A record that the engine crashes on becomes a gap, so that a live run goes on.
     pub fn feed(&mut self, entry: Entry) {
-        self.guard(entry.position, entry.record.at, |engine| engine.take(Prepared { entry, parsed: None }));
-    }
-
-    pub fn feed_prepared(&mut self, prepared: Prepared) {
-        self.guard(prepared.entry.position, prepared.entry.record.at, |engine| engine.take(prepared));
-    }
-
-    /// A record that the engine crashes on becomes a gap, so that a live run goes on.
-    fn guard(&mut self, position: Position, at: u64, work: impl FnOnce(&mut Engine)) {
-        if catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
+        let (position, at) = (entry.position, entry.record.at);
+        if catch_unwind(AssertUnwindSafe(|| self.dispatch(entry))).is_err() {
             let location = self.location_of(position, None, &Record::new(at, None, Event::Tick));
             self.general_gap(location, &Gap::CRASH);
         }
@@ -97,7 +89,7 @@ impl Engine {
         }
     }
 
-    fn take(&mut self, Prepared { entry: Entry { position, offset, record }, parsed }: Prepared) {
+    fn dispatch(&mut self, Entry { position, offset, record }: Entry) {
         self.sequence += 1;
         crate::failpoint::reach("engine");
         let here = self.location_of(position, offset, &record);
@@ -113,8 +105,8 @@ impl Engine {
             (Event::Frame(frame), number) => {
                 let location = WireLocation { approximate: frame.approximate, ..location(frame.from) };
                 match number {
-                    Some(number) => self.http_frame(number, location, frame, parsed),
-                    None => self.stdio_frame(location, frame, parsed),
+                    Some(number) => self.http_frame(number, location, frame),
+                    None => self.stdio_frame(location, frame),
                 }
             }
             (Event::End(end), Some(number)) => self.http_end(number, location(end.by.unwrap_or(Side::Server)), &end),

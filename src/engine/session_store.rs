@@ -92,7 +92,7 @@ impl SessionStore {
     }
 
     pub fn known_endpoint(&self, url: Option<&Url>) -> Option<&Rc<RefCell<Endpoint>>> {
-        self.endpoints.get(&Id::lookup(endpoint_name(url)))
+        self.endpoints.get(&Id::from(endpoint_name(url)))
     }
 
     pub fn is_upstream(&self, url: Option<&Url>) -> bool {
@@ -109,9 +109,7 @@ impl SessionStore {
             let endpoint = endpoint.borrow();
             endpoint.handshakes > 0 || endpoint.discovery.is_some()
         });
-        has_served
-            || url.is_none()
-            || self.is_upstream(url) && !self.announcers.contains(&Id::lookup(endpoint_name(url)))
+        has_served || url.is_none() || self.is_upstream(url) && !self.announcers.contains(&Id::from(endpoint_name(url)))
     }
 
     pub fn endpoint(&mut self, url: Option<&Url>) -> Rc<RefCell<Endpoint>> {

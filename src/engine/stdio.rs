@@ -1,5 +1,5 @@
 use super::Engine;
-use super::decode::{Decoded, Parsed};
+use super::decode::Decoded;
 use super::messages::Channel;
 use super::route::{describes_itself, opening_revisions};
 use super::session_store::Key;
@@ -13,12 +13,12 @@ use crate::syntax::json::Value;
 const LARGE_LINE: usize = 1 << 20;
 
 impl Engine {
-    pub(super) fn stdio_frame(&mut self, location: WireLocation, frame: Frame, parsed: Parsed) {
+    pub(super) fn stdio_frame(&mut self, location: WireLocation, frame: Frame) {
         let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
         let mut channel = Channel { runner: &mut self.runner, entry: &mut entry.borrow_mut(), exchange: None };
         let eras = Eras::of(&channel.entry.session);
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame, parsed);
+        let decoded = Decoded::of_frame(frame);
         let location = WireLocation { revisions: eras.any(), ..location };
         let raw = RawFrame { location, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));

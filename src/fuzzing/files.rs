@@ -23,10 +23,10 @@ pub fn capture(file: &[u8]) {
         1 => Box::new(Messages),
         _ => Box::new(Otlp::new(jiff::Timestamp::UNIX_EPOCH)),
     };
-    let (mut exported, mut encoder) = (Vec::new(), codec::Encoder::default());
+    let mut exported = Vec::new();
     let _ = input::read(file, &mut |entry| {
         let mut line = Vec::new();
-        encoder.write(&entry.record, &mut line).expect("a record can be written");
+        codec::write(&entry.record, &mut line).expect("a record can be written");
         let again: Record = serde_json::from_slice(&line).expect("a record can be read again");
         assert_eq!(serde_json::to_value(&again.event).ok(), serde_json::to_value(&entry.record.event).ok());
         exporter.add(entry, &mut exported).expect("a record can be exported");

@@ -2,7 +2,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Serde;
 
-use crate::syntax::json::{Document, Index, Kind, Value, strings};
+use crate::syntax::json::{Document, Kind, Value, strings};
 
 /// Finding a value's pointer takes a walk from the root, so only so many are tried.
 const LOCATED_VALUES: usize = 64;
@@ -19,14 +19,6 @@ pub fn json(input: &[u8]) {
     assert!(is_json);
     if let Ok(theirs) = serde_json::from_str::<Serde>(&text) {
         assert_agree(document.root(), &theirs);
-    }
-    if let Some(id) = document.root().get("id") {
-        let mut again = text.to_string();
-        again.replace_range(
-            id.span(),
-            &text[text.floor_char_boundary(text.len() / 2)..text.floor_char_boundary(text.len() / 2 + 3)],
-        );
-        assert!(document.index_of_repeat(&again).is_none_or(|index| Some(index) == Index::of(&again)));
     }
     let has_repeats = document.root().descendants().any(|value| value.repeated_members().next().is_some());
     assert!(document.may_repeat_names() || !has_repeats);

@@ -8,8 +8,10 @@ pub mod exam;
 pub mod excused;
 pub mod explanation;
 pub mod github;
+#[cfg(feature = "cli")]
 pub mod html;
 pub mod json;
+#[cfg(feature = "cli")]
 pub mod junit;
 pub mod markdown;
 pub mod outcomes;

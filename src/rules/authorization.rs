@@ -20,7 +20,6 @@ mod targets;
 mod verdicts;
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use url::Url;
 
@@ -30,14 +29,12 @@ use crate::capture::record::End;
 use crate::capture::redact::is_placeholder;
 use crate::protocol::Revision;
 use crate::protocol::oauth::{self, RESOURCE_METADATA, address};
-use crate::state::{Call, Context, Exchange, Id, LoginProgress, Message, Table, WireLocation};
+use crate::state::{Call, Context, Exchange, Id, LoginProgress, Message, Table, WireLocation, timing};
 use fields::Fields;
 use memory::{Attempt, Code, Memory, Resource, Scene};
 use steps::{Step, Visit};
 use verdicts::Verdicts;
 
-/// How long a verdict waits for the revision to be agreed.
-const PATIENCE: Duration = Duration::from_secs(120);
 /// The key of the server that a login is for, until MCP traffic shows which that is.
 const UNSEEN: u64 = u64::MAX;
 
@@ -136,7 +133,7 @@ impl Check for Logins {
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
         for resource in self.resources.values_mut() {
-            if resource.waiting.oldest().is_some_and(|since| cx.has_passed(PATIENCE, since)) {
+            if resource.waiting.oldest().is_some_and(|since| cx.has_passed(timing::REVISION_WAIT, since)) {
                 resource.waiting.give_all(resource.era, out);
             }
         }

@@ -1,5 +1,4 @@
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::registry::{PerSession, registry};
 use super::{Check, Findings};
@@ -7,11 +6,9 @@ use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, Transport, WireLocation};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, Transport, WireLocation, timing};
 use crate::syntax::json::{Kind, Value};
 
-/// Longer than two messages take to cross.
-const CROSSING: Duration = Duration::from_secs(5);
 /// What LSP, and the SDKs that borrow from it, answer to a cancelled request.
 const REQUEST_CANCELLED: i64 = -32800;
 
@@ -56,7 +53,7 @@ impl Check for Cancelling {
         for ((from, id), cancel) in self.unmatched.iter() {
             // The capture may have ended while the request was on its way, and a server's request is lost
             // if it has no stream to travel on.
-            let is_certain = *from == Side::Client && cx.has_passed(CROSSING, &cancel.location);
+            let is_certain = *from == Side::Client && cx.has_passed(timing::CROSSING, &cancel.location);
             let level = if is_certain { Level::Must } else { Level::Should };
             cancel_unknown_request(cancel, id, level, cx, out);
         }
@@ -73,10 +70,14 @@ impl Cancelling {
             let Some(response) = finished.response.filter(|response| !cx.session.missed_since(from, response)) else {
                 return;
             };
-            let is_late =
-                cx.has_passed(CROSSING, &response) && !cancel.location.approximate && cx.session.tasks.is_empty();
+            let is_late = cx.has_passed(timing::CROSSING, &response)
+                && !cancel.location.approximate
+                && cx.session.tasks.is_empty();
             out.report_if(is_late, Rule::CancelAfterResponse, place, || {
-                format!("the {from} cancelled request {id} more than {} s after its response", CROSSING.as_secs())
+                format!(
+                    "the {from} cancelled request {id} more than {} s after its response",
+                    timing::CROSSING.as_secs()
+                )
             })
             .related(&finished.request, "the request");
         } else if cx.session.transport == Transport::Stdio {
@@ -209,7 +210,9 @@ impl Check for Reacting {
         }
         let Some((cancel, crossed)) = self.last_word.take() else { return };
         let Some(code) = end.code.filter(|code| end.reason == EndReason::Exited && *code != 0) else { return };
-        if !cx.has_passed(CROSSING, &cancel.location) && !cx.session.missed_since(Side::Client, &cancel.location) {
+        if !cx.has_passed(timing::CROSSING, &cancel.location)
+            && !cx.session.missed_since(Side::Client, &cancel.location)
+        {
             out.report(
                 Rule::CrashOnCancel,
                 location,
@@ -237,7 +240,7 @@ impl Reacting {
         let (Some(cancel), from) = (call.cancelled.get(), message.location.from) else { return };
         let was_read = cx.session.transport == Transport::Stdio
             && self.read_up_to[usize::from(from != Side::Client)] > cancel.sequence
-            || !message.location.approximate && cx.has_passed(CROSSING, &cancel);
+            || !message.location.approximate && cx.has_passed(timing::CROSSING, &cancel);
         // A newer request may have taken over the progress token.
         let token = call.request.meta(meta::PROGRESS_TOKEN).filter(|_| !message.kind.is_response());
         let is_taken_over = |token: Value| {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::definitions::{Settled, listed, name_of};
 use super::registry::PerRun;
-use super::{Check, Findings, ahead};
+use super::{Check, Findings};
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::hosts::{Host, Trait};
 use crate::rulebook::{Rule, RuleInfo};
@@ -34,7 +34,7 @@ impl Check for Hosts {
 
     fn outcome(&mut self, _: &Message, result: Value, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         let Some(structured) = result.get("structuredContent") else { return };
-        let rounded = has_rounded_integer(structured).then(|| first_rounded(structured)).flatten();
+        let rounded = first_rounded(structured);
         let describe = || "`structuredContent` holds an integer that a double cannot".to_owned();
         judge(
             Trait::IntegerBeyondDouble,
@@ -129,10 +129,6 @@ fn input_schema(tool: Value, message: &Message, out: &mut Findings) -> Option<()
 
 fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
     name.matches(|c: char| !c.is_ascii_alphanumeric() && !allowed.contains(c)).next()
-}
-
-pub(super) fn has_rounded_integer(structured: Value) -> bool {
-    structured.remembered(ahead::ROUNDED, |structured| first_rounded(structured).is_some())
 }
 
 fn first_rounded(structured: Value) -> Option<Value> {

@@ -1,6 +1,5 @@
 //! The checks, one module per area. `docs/adding-a-rule.md` says how to write one.
 
-mod ahead;
 mod check;
 mod definitions;
 mod findings;
@@ -39,7 +38,6 @@ mod subscriptions;
 mod tasks;
 mod tools;
 
-pub use ahead::work_ahead;
 pub use check::Check;
 pub use findings::{Findings, Violation};
 pub use house::{HouseRule, HouseRules, Part, RequiredRevision};

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -11,12 +10,9 @@ use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Evidence, Id, Locate, Message, Transport, WireLocation};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, Transport, WireLocation, timing};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
-
-/// How long a notification may trail the listing that shows its change.
-const GRACE: Duration = Duration::from_secs(5);
 
 pub type Checks = PerSession<Changes>;
 
@@ -76,7 +72,8 @@ impl Check for Changes {
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        let is_overdue = |(place, _): &(Evidence, _)| cx.now.is_some_and(|now| now > place.location.at + GRACE);
+        let is_overdue =
+            |(place, _): &(Evidence, _)| cx.now.is_some_and(|now| now > place.location.at + timing::CHANGE_NOTICE);
         if self.unannounced.as_ref().is_some_and(is_overdue) {
             self.changed_silently(Level::Must, cx, out);
         }

@@ -4,9 +4,7 @@ mod markers;
 mod metadata;
 mod patterns;
 
-use super::ahead;
 use super::registry::{PerRun, registry};
-use crate::capture::redact;
 use crate::rulebook::Rule;
 use crate::state::{Evidence, Excerpt, Locate, Message};
 use crate::syntax::json::Value;
@@ -28,11 +26,6 @@ pub fn gives_away(message: &Message) -> bool {
         Rule::ResourcePathTraversal,
         Rule::ResourceUriUnchecked,
     ])
-}
-
-/// Whether its text may hold a pseudonym, or the likeness of a key.
-pub(super) fn may_hold_secret(message: Value<'_>) -> bool {
-    message.remembered(ahead::SECRET, |message| redact::may_hold_secret(message.bytes()))
 }
 
 /// Whether it holds the likeness of a well-known kind of key.

@@ -7,14 +7,11 @@ use super::{Check, Findings};
 use crate::capture::record::{End, EndReason, FrameKind};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Context, Locate, Message, MessageKind, RawFrame, Transport, Unreadable, WireLocation};
+use crate::state::{Context, Locate, Message, MessageKind, RawFrame, Transport, Unreadable, WireLocation, timing};
 use crate::syntax::json::{Document, Problem};
 use crate::syntax::text::quote;
 
 const SIGTERM: i32 = 15;
-/// Just under the two seconds that the official SDKs wait before they signal.
-const GRACE: Duration = Duration::from_millis(1900);
-const LINGERING: Duration = Duration::from_secs(10);
 
 pub type Checks = registry![PerSession<Framing>, PerSession<Shutdown>];
 
@@ -128,7 +125,7 @@ impl Check for Shutdown {
             }
             EndReason::Signalled => {
                 self.terminated = self.terminated.or(Some(location).filter(|_| end.signal == Some(SIGTERM)));
-                self.exit_delayed(GRACE, cx, out);
+                self.exit_delayed(timing::EXIT_GRACE, cx, out);
             }
             EndReason::Exited => {
                 self.settled = true;
@@ -152,7 +149,7 @@ impl Check for Shutdown {
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
         // The prober signals once it has waited long enough for this server on this machine.
         if !cx.is_probed {
-            self.exit_delayed(LINGERING, cx, out);
+            self.exit_delayed(timing::EXIT_OVERDUE, cx, out);
         }
     }
 }

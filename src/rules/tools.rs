@@ -3,8 +3,8 @@ mod failures;
 mod names;
 mod results;
 
+use super::Findings;
 use super::registry::{PerRun, registry};
-use super::{Findings, ahead};
 use crate::protocol::Revisions;
 use crate::protocol::json_schema::{Dialect, Handle, Verdict, validate_as};
 use crate::rulebook::{Level, Rule, RuleInfo};
@@ -102,9 +102,7 @@ fn text_values(result: Value<'_>) -> impl Iterator<Item = Value<'_>> {
 
 /// Whether a text block holds the result's `structuredContent` as JSON.
 pub(super) fn has_text_copy(result: Value<'_>) -> bool {
-    result.remembered(ahead::TEXT_COPY, |result| {
-        result
-            .get("structuredContent")
-            .is_some_and(|structured| text_values(result).any(|text| text.holds_json_of(structured)))
-    })
+    result
+        .get("structuredContent")
+        .is_some_and(|structured| text_values(result).any(|text| text.holds_json_of(structured)))
 }

@@ -7,6 +7,7 @@ use indexmap::{Equivalent, IndexMap};
 
 use super::{Id, Kept, Message, WireLocation};
 use crate::protocol::json_schema::Handle;
+use crate::state::timing;
 
 /// Per listing. Later pages are judged but not remembered.
 const MAX_LISTING_BYTES: usize = 32 * 1024 * 1024;
@@ -104,10 +105,9 @@ impl Listing {
     /// A stateless server may change a list without notice, which is likely enough to matter once
     /// the listing has outlived both its TTL and a deployment.
     pub fn may_be_stale(&self, at: &WireLocation) -> bool {
-        const A_DEPLOYMENT: Duration = Duration::from_secs(300);
         self.pages.first().filter(|page| page.location.revisions.is_stateless()).is_some_and(|page| {
             let ttl = page.result().and_then(|result| result.get("ttlMs")?.as_i64()?.try_into().ok());
-            at.at.saturating_sub(page.location.at) > A_DEPLOYMENT.max(Duration::from_millis(ttl.unwrap_or(0)))
+            at.at.saturating_sub(page.location.at) > timing::DEPLOYMENT.max(Duration::from_millis(ttl.unwrap_or(0)))
         })
     }
 

@@ -17,6 +17,7 @@ mod request_ref;
 mod server;
 mod session;
 mod table;
+pub mod timing;
 
 use std::time::Duration;
 

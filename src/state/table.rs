@@ -1,28 +1,21 @@
+//! The bounded map in which trackers and rules remember things.
+
+use std::borrow::Borrow;
 use std::hash::Hash;
 
 use foldhash::fast::RandomState;
-use indexmap::map::Entry;
-use indexmap::{Equivalent, IndexMap};
+use hashlink::linked_hash_map::{Entry, LinkedHashMap};
 
 /// A map that forgets its oldest entry rather than grow past `LIMIT`. Nothing about it depends on the order of hashes.
 #[derive(Clone, Debug)]
-pub struct Table<K, V, const LIMIT: usize> {
-    entries: IndexMap<K, Aged<V>, RandomState>,
-    /// The entries form a ring by age, in which this one follows the newest.
-    oldest: u32,
+pub struct Table<K: Hash + Eq, V, const LIMIT: usize> {
+    entries: LinkedHashMap<K, V, RandomState>,
     forgot: bool,
 }
 
-#[derive(Clone, Debug)]
-struct Aged<V> {
-    value: V,
-    older: u32,
-    newer: u32,
-}
-
-impl<K, V, const LIMIT: usize> Default for Table<K, V, LIMIT> {
+impl<K: Hash + Eq, V, const LIMIT: usize> Default for Table<K, V, LIMIT> {
     fn default() -> Self {
-        Table { entries: IndexMap::default(), oldest: 0, forgot: false }
+        Table { entries: LinkedHashMap::default(), forgot: false }
     }
 }
 
@@ -36,138 +29,62 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.entries.is_empty()
     }
 
-    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<&V> {
-        self.entries.get(key).map(|aged| &aged.value)
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
+        if self.is_empty() { None } else { self.entries.get(key) }
     }
 
-    pub fn get_mut<Q: Hash + Equivalent<K> + ?Sized>(&mut self, key: &Q) -> Option<&mut V> {
-        self.entries.get_mut(key).map(|aged| &mut aged.value)
+    pub fn get_mut<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<&mut V>
+    where
+        K: Borrow<Q>,
+    {
+        if self.is_empty() { None } else { self.entries.get_mut(key) }
     }
 
-    pub fn contains<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
-        self.entries.contains_key(key)
+    pub fn contains<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        self.get(key).is_some()
     }
 
     /// Makes `key` the newest, if it is there.
     pub fn renew(&mut self, key: &K) -> Option<&V> {
-        let at = self.entries.get_index_of(key)?;
-        self.make_newest(at as u32);
-        Some(&self.entries[at].value)
+        self.entries.to_back(key).map(|value| &*value)
     }
 
     /// Makes `key` the newest, and returns the value it had.
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
-        match self.entries.entry(key) {
-            Entry::Occupied(mut known) => {
-                let (at, replaced) = (known.index(), std::mem::replace(&mut known.get_mut().value, value));
-                self.make_newest(at as u32);
-                Some(replaced)
-            }
-            Entry::Vacant(room) => {
-                room.insert(Aged { value, older: 0, newer: 0 });
-                self.admit_last();
-                None
-            }
-        }
+        let replaced = self.entries.insert(key, value);
+        self.forgot |= self.entries.len() > LIMIT && self.entries.pop_front().is_some();
+        replaced
     }
 
     pub fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
-        let at = self.entries.get_index_of(&key).unwrap_or_else(|| {
-            self.insert(key, make());
-            self.newest() as usize
-        });
-        &mut self.entries[at].value
+        self.forgot |= self.entries.len() == LIMIT && !self.contains(&key) && self.entries.pop_front().is_some();
+        match self.entries.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) => room.insert(make()),
+        }
     }
 
-    pub fn remove<Q: Hash + Equivalent<K> + ?Sized>(&mut self, key: &Q) -> Option<V> {
-        self.remove_at(self.entries.get_index_of(key)? as u32)
+    pub fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+    {
+        if self.is_empty() { None } else { self.entries.remove(key) }
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&K, &V)> {
-        Ring { entries: &self.entries, oldest: self.oldest, newest: self.newest(), left: self.entries.len() }
+        self.entries.iter()
     }
 
-    /// In an order that means nothing, but is the same in every run.
+    /// Oldest first.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.entries.values_mut().map(|aged| &mut aged.value)
-    }
-
-    fn newest(&self) -> u32 {
-        self.entries.get_index(self.oldest as usize).map_or(0, |(_, oldest)| oldest.older)
-    }
-
-    fn admit_last(&mut self) {
-        self.link_as_newest(self.entries.len() as u32 - 1);
-        if self.entries.len() > LIMIT {
-            self.remove_at(self.oldest);
-            self.forgot = true;
-        }
-    }
-
-    fn make_newest(&mut self, at: u32) {
-        if at != self.newest() {
-            self.unlink(at);
-            self.link_as_newest(at);
-        }
-    }
-
-    /// The last entry takes its place.
-    fn remove_at(&mut self, at: u32) -> Option<V> {
-        self.unlink(at);
-        let last = self.entries.len() as u32 - 1;
-        if at != last {
-            let Aged { older, newer, .. } = self.entries[last as usize];
-            (self.entries[older as usize].newer, self.entries[newer as usize].older) = (at, at);
-        }
-        if self.oldest == last {
-            self.oldest = at;
-        }
-        self.entries.swap_remove_index(at as usize).map(|(_, aged)| aged.value)
-    }
-
-    fn unlink(&mut self, at: u32) {
-        let Aged { older, newer, .. } = self.entries[at as usize];
-        self.join(older, newer);
-        if self.oldest == at {
-            self.oldest = newer;
-        }
-    }
-
-    fn link_as_newest(&mut self, at: u32) {
-        self.join(self.newest(), at);
-        self.join(at, self.oldest);
-    }
-
-    fn join(&mut self, older: u32, newer: u32) {
-        (self.entries[older as usize].newer, self.entries[newer as usize].older) = (newer, older);
-    }
-}
-
-struct Ring<'a, K, V> {
-    entries: &'a IndexMap<K, Aged<V>, RandomState>,
-    oldest: u32,
-    newest: u32,
-    left: usize,
-}
-
-impl<'a, K, V> Iterator for Ring<'a, K, V> {
-    type Item = (&'a K, &'a V);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.left = self.left.checked_sub(1)?;
-        let (key, aged) = self.entries.get_index(self.oldest as usize)?;
-        self.oldest = aged.newer;
-        Some((key, &aged.value))
-    }
-}
-
-impl<K, V> DoubleEndedIterator for Ring<'_, K, V> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.left = self.left.checked_sub(1)?;
-        let (key, aged) = self.entries.get_index(self.newest as usize)?;
-        self.newest = aged.older;
-        Some((key, &aged.value))
+        self.entries.values_mut()
     }
 }
 

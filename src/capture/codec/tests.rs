@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{Encoder, parse_fast};
+use super::{parse_fast, write};
 use crate::capture::record::*;
 use crate::protocol::Side;
 
@@ -35,7 +35,7 @@ fn usual_record() -> impl Strategy<Value = Record> {
 
 fn line_of(record: &Record) -> Vec<u8> {
     let mut line = Vec::new();
-    Encoder::default().write(record, &mut line).unwrap();
+    write(record, &mut line).unwrap();
     line
 }
 
@@ -58,23 +58,6 @@ proptest! {
         line.splice(at..(at + cut).min(line.len()), noise.bytes());
         let ours = parse_fast(&line);
         prop_assert!(ours.is_none() || ours == serde_json::from_slice(&line).ok());
-    }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(32))]
-
-    #[test]
-    fn large_frames_are_spelled_alike_whatever_came_before(edits in prop::collection::vec((0..3usize, text()), 4)) {
-        let (mut encoder, mut parts) = (Encoder::default(), [String::new(), String::new(), String::new()]);
-        for (place, text) in edits {
-            parts[place] = text;
-            let text = parts.join(&"\"é\": 1, ".repeat(1000));
-            let record = Record::new(0, None, Event::Frame(Frame::of_text(Side::Server, FrameKind::Body, text)));
-            let mut line = Vec::new();
-            encoder.write(&record, &mut line).unwrap();
-            prop_assert!(line == serde_json::to_vec(&record).unwrap());
-        }
     }
 }
 

@@ -1,40 +1,32 @@
-use super::repeat::Latest;
 use crate::capture::record::{
     Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, HeadersKnown, Record, Request, Response,
 };
 use crate::protocol::Side;
 use crate::syntax::json::strings;
 
-#[derive(Default)]
-pub struct Encoder {
-    latest: Latest,
-}
-
-impl Encoder {
-    /// Appends the record's line, without a line feed.
-    pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        let Record { event, at, exchange, launch, secrets } = record;
-        let mut line = Line(out);
-        if !secrets.is_empty() || !line.parse_fast(event, &mut self.latest)? {
-            return serde_json::to_writer(out, record);
-        }
-        line.number(r#","at":"#, *at)?;
-        if let Some(exchange) = exchange {
-            line.number(r#","exchange":"#, *exchange)?;
-        }
-        if let Some(launch) = launch {
-            line.number(r#","launch":"#, launch.get().into())?;
-        }
-        line.put("}");
-        Ok(())
+/// Appends the record's line, without a line feed.
+pub fn write(record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
+    let Record { event, at, exchange, launch, secrets } = record;
+    let mut line = Line(out);
+    if !secrets.is_empty() || !line.event(event)? {
+        return serde_json::to_writer(out, record);
     }
+    line.number(r#","at":"#, *at)?;
+    if let Some(exchange) = exchange {
+        line.number(r#","exchange":"#, *exchange)?;
+    }
+    if let Some(launch) = launch {
+        line.number(r#","launch":"#, launch.get().into())?;
+    }
+    line.put("}");
+    Ok(())
 }
 
 struct Line<'a>(&'a mut Vec<u8>);
 
 impl Line<'_> {
     /// Writes nothing unless the event is a usual one. No pattern has a `..`, so that a new field cannot be missed.
-    fn parse_fast(&mut self, event: &Event, latest: &mut Latest) -> serde_json::Result<bool> {
+    fn event(&mut self, event: &Event) -> serde_json::Result<bool> {
         match event {
             Event::Request(Request {
                 method,
@@ -75,7 +67,7 @@ impl Line<'_> {
                 self.put(r#"","kind":""#);
                 self.put(name_of(*kind));
                 self.put(r#"","text":"#);
-                latest.write(text, self.0);
+                strings::write(text, self.0);
             }
             Event::End(End {
                 reason: EndReason::Complete,

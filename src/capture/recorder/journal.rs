@@ -6,12 +6,11 @@ use std::sync::{Arc, mpsc};
 use anyhow::bail;
 
 use super::feed::{Feeder, Run};
-use crate::capture::codec::Encoder;
 use crate::capture::file::CaptureFile;
 use crate::capture::record::{Entry, Event, Gap, Launch, Position, Record};
 use crate::capture::redact::Redactor;
-use crate::capture::retention;
 use crate::capture::trim::Trimmer;
+use crate::capture::{codec, retention};
 
 /// A batch is written in parts of about this size.
 const WRITE_BYTES: usize = 256 * 1024;
@@ -24,7 +23,6 @@ struct Output {
 
 pub struct Journal {
     redactor: Redactor,
-    encoder: Encoder,
     /// Each gets every record. The first is the one that is read back, and trimmed.
     outputs: Vec<Output>,
     reader: Option<Arc<File>>,
@@ -47,7 +45,6 @@ impl Journal {
         let first = files.first();
         Journal {
             redactor,
-            encoder: Encoder::default(),
             reader: first.and_then(CaptureFile::reopen).map(Arc::new),
             trimmer: first.filter(|file| file.is_default()).and_then(|_| retention::limit_in_bytes()).map(Trimmer::new),
             is_trimmed: false,
@@ -67,7 +64,7 @@ impl Journal {
         self.redactor.redact(&mut record);
         (record.launch, self.at) = (self.launch, record.at);
         let start = self.text.len();
-        if let Err(error) = self.encoder.write(&record, &mut self.text) {
+        if let Err(error) = codec::write(&record, &mut self.text) {
             let error = error.into();
             (0..self.outputs.len()).for_each(|index| self.fail(index, &error));
         }

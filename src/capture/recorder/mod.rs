@@ -24,7 +24,6 @@ use anyhow::{Context, anyhow};
 use super::file::CaptureFile;
 use super::record::{Action, Event, FORMAT_VERSION, Preamble, Record, Request};
 use super::redact::Redactor;
-use crate::syntax::json::REPEATED_BYTES;
 use assembler::Assembler;
 pub use coding::Decoder;
 pub use feed::Feed;
@@ -75,7 +74,7 @@ fn record_until_closed(queue: &Queue, mut journal: Journal) -> anyhow::Result<()
         let mut emit = |record: Record| {
             if let Event::Frame(frame) = &record.event
                 && wants_model
-                && REPEATED_BYTES.contains(&frame.text.len())
+                && repeat::MODEL_BYTES.contains(&frame.text.len())
             {
                 queue.expect_repeats_of(frame.text.as_bytes());
                 wants_model = false;

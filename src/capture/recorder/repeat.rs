@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
+/// The sizes at which a body is worth comparing later ones with.
+pub const MODEL_BYTES: Range<usize> = 16 * 1024..2 * 1024 * 1024;
 /// A smaller chunk is simply copied.
 pub const SMALLEST_BYTES: usize = 4 * 1024;
 /// At each end of a chunk, where it may differ.

@@ -2,7 +2,7 @@
 
 use super::Flow;
 use crate::capture::record::Frame;
-use crate::engine::decode::{Decoded, Parsed};
+use crate::engine::decode::Decoded;
 use crate::engine::messages::Channel;
 use crate::engine::route;
 use crate::engine::runner::CheckRunner;
@@ -21,10 +21,9 @@ impl Flow {
         sessions: &mut SessionStore,
         location: WireLocation,
         frame: Frame,
-        parsed: Parsed,
     ) {
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame, parsed);
+        let decoded = Decoded::of_frame(frame);
         let overtaken = self.entry.is_some();
         let entry = self.route(runner, sessions, Some((&decoded, location)));
         if self.exchange.purpose == Purpose::Other {
@@ -51,15 +50,9 @@ impl Flow {
         }
     }
 
-    pub(super) fn response_body(
-        &mut self,
-        runner: &mut CheckRunner,
-        location: WireLocation,
-        frame: Frame,
-        parsed: Parsed,
-    ) {
+    pub(super) fn response_body(&mut self, runner: &mut CheckRunner, location: WireLocation, frame: Frame) {
         let Frame { kind, partial, rebuilt, .. } = frame;
-        let decoded = Decoded::of_frame(frame, parsed);
+        let decoded = Decoded::of_frame(frame);
         let exchange = &self.exchange;
         let owes_message = exchange.purpose == Purpose::Post
             && exchange.status() == Some(200)

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use super::tracker::Tracker;
 use crate::rules::{Findings, connection};
-use crate::state::{Call, Context, Diagnosis, Id, Message, MessageKind, Pairing, WireLocation};
+use crate::state::{Call, Context, Diagnosis, Id, Message, MessageKind, Pairing, WireLocation, timing};
 
 /// Past this many at once, the oldest is reported without waiting for a retry.
 const MAX_DROPPED: usize = 256;
-/// A client that lost a race with the closing of an idle connection has sent its request again by then.
-const RETRY_WINDOW: Duration = Duration::from_secs(5);
 
 /// A request whose connection the server ended before the answer.
 pub struct Dropped {
@@ -79,7 +77,7 @@ impl Tracker {
         if let Some(call) = pairing.call().filter(|_| !self.dropped.is_empty()) {
             let is_retry = |dropped: &Dropped| {
                 response.kind == MessageKind::Result
-                    && response.location.at <= dropped.at + RETRY_WINDOW
+                    && response.location.at <= dropped.at + timing::RETRY_WINDOW
                     && dropped.id == call.id
                     && dropped.method == call.request.method()
                     && dropped.diagnosis.evidence.target.as_deref() == call.request.target()
@@ -90,8 +88,9 @@ impl Tracker {
 
     /// Reports the dropped requests that nothing can save by `now`, or all of them when the run is over.
     pub(super) fn report_dropped(&mut self, now: Option<Duration>, out: &mut Findings) {
-        let is_due =
-            |dropped: &mut Dropped| now.is_none_or(|now| !dropped.is_resumable && now > dropped.at + RETRY_WINDOW);
+        let is_due = |dropped: &mut Dropped| {
+            now.is_none_or(|now| !dropped.is_resumable && now > dropped.at + timing::RETRY_WINDOW)
+        };
         Vec::from_iter(self.dropped.extract_if(.., is_due))
             .into_iter()
             .for_each(|dropped| self.fail_dropped(dropped, out));

@@ -1,7 +1,7 @@
 //! What HTTP adds to a server's outcome: statuses, the ends of exchanges, redirects and logins.
 
 use super::dropped::Dropped;
-use super::requests::{OPENING_TIMEOUT, Role, SHORTEST_WAIT, pending};
+use super::requests::{Role, pending};
 use super::tracker::{Tracked, Tracker};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::names::header;
@@ -11,7 +11,7 @@ use crate::rules::Findings;
 use crate::rules::connection::{self, redirects, refusals, silence};
 use crate::state::{
     AttemptRank, BodyState, Call, Context, Diagnosis, Exchange, Id, Interruption, LoginStep, Purpose, RawFrame,
-    Refusal, RefusalKind, Table, WireLocation,
+    Refusal, RefusalKind, Table, WireLocation, timing,
 };
 
 #[derive(Default)]
@@ -184,7 +184,7 @@ impl Tracker {
                 if exchange.has_event_id && exchange.purpose == Purpose::Post && !exchange.revisions.is_stateless() => {
             }
             Closer::Client if tracked.server.is_established && cx.now.is_none() => {}
-            Closer::Client => tracked.note_given_up(call, &now, SHORTEST_WAIT, cx, out),
+            Closer::Client => tracked.note_given_up(call, &now, timing::SHORTEST_WAIT, cx, out),
             Closer::Unknown => tracked.note_cut_off(call, cx, out),
             _ if exchange.response_body == BodyState::Unreadable && closer(end) == Closer::Server => {}
             _ if !tracked.server.is_established => {
@@ -259,7 +259,8 @@ impl Tracked {
         if !is_opening || self.server.opened.is_some() {
             return;
         }
-        let has_waited = closer(end) != Closer::Unknown || location.at >= exchange.request.0.at + OPENING_TIMEOUT;
+        let has_waited =
+            closer(end) != Closer::Unknown || location.at >= exchange.request.0.at + timing::OPENING_TIMEOUT;
         let refusal = match exchange.response_head() {
             _ if is_undelivered(exchange, end) => Some(silence::undelivered(request, end)),
             Some(head) if exchange.succeeded() && exchange.is_event_stream() => {

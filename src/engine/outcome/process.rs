@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::requests::{SHORTEST_WAIT, pending, waited};
+use super::requests::{pending, waited};
 use super::tracker::Tracked;
 use crate::capture::record::{End, EndReason, FrameKind};
 use crate::protocol::Side;
 use crate::rules::Findings;
 use crate::rules::connection::exit::{self, Exit, SIGKILL};
 use crate::rules::connection::stderr::Stderr;
-use crate::state::{Context, RawFrame, Server, Stage, WireLocation};
+use crate::state::{Context, RawFrame, Server, Stage, WireLocation, timing};
 
 /// SIGHUP, SIGINT and SIGTERM. Hosts send them to the whole process tree, so `wrap` may not see them first.
 const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
@@ -88,7 +88,7 @@ impl Process {
         let is_abnormal = end.is_some_and(|end| end.code != Some(0));
         let is_opened = tracked.server.opened.is_some();
         let has_timed_out =
-            |left: WireLocation| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(SHORTEST_WAIT));
+            |left: WireLocation| oldest.is_some_and(|call| waited(call, &left, cx) >= Some(timing::SHORTEST_WAIT));
         self.has_died = !is_stopped
             && match tracked.client_left {
                 // A shell pipe closes stdin at once, and the server still owes its answers.
@@ -122,9 +122,9 @@ impl Process {
             // Without a clock, a call that is open at the end may just have been sent.
             if !is_opened
                 || cx.session.gap.is_some()
-                || waited(call, &left, cx).unwrap_or(Duration::ZERO) >= SHORTEST_WAIT
+                || waited(call, &left, cx).unwrap_or(Duration::ZERO) >= timing::SHORTEST_WAIT
             {
-                tracked.note_given_up(call, &left, SHORTEST_WAIT, cx, out);
+                tracked.note_given_up(call, &left, timing::SHORTEST_WAIT, cx, out);
             }
             call.is_counted.set(true);
         }

@@ -10,17 +10,8 @@ use crate::rules::Findings;
 use crate::rules::connection::{self, refusals, silence};
 use crate::state::{
     AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing, Refusal,
-    RefusalKind, Transport, WireLocation,
+    RefusalKind, Transport, WireLocation, timing,
 };
-
-/// A cancellation that comes sooner is a test of cancelling, since no timeout is this short.
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(200);
-/// A client that leaves sooner after a request was leaving anyway.
-pub const SHORTEST_WAIT: Duration = Duration::from_millis(900);
-/// A shell pipe closes stdin sooner than this and still reads the answers. No host gives up sooner.
-const LONGEST_PIPE: Duration = Duration::from_secs(8);
-/// Hosts wait about this long for a server to open.
-pub const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The faults for which an SDK throws a result away.
 const INVALIDATING: [Rule; 6] = [
@@ -98,7 +89,7 @@ impl Tracker {
                 let call = id.and_then(|id| cx.session.calls.open_with_id(Side::Client, &id).next_back());
                 let Some(call) = call.filter(|call| !self.is_dropped(call)) else { return };
                 if let Some(tracked) = self.server(cx) {
-                    tracked.note_given_up(call, &notification.location, SHORTEST_TIMEOUT, cx, out);
+                    tracked.note_given_up(call, &notification.location, timing::SHORTEST_TIMEOUT, cx, out);
                 }
             }
             _ => {}
@@ -159,9 +150,10 @@ impl Tracked {
         let role = Role::of(&call.request);
         let after =
             |moment: Option<WireLocation>, least| moment.filter(|moment| waited(call, moment, cx) >= Some(least));
-        let gave_up = after(call.cancelled.get(), SHORTEST_TIMEOUT).or(after(self.client_left, LONGEST_PIPE));
+        let gave_up =
+            after(call.cancelled.get(), timing::SHORTEST_TIMEOUT).or(after(self.client_left, timing::LONGEST_PIPE));
         let Some(moment) = gave_up.filter(|_| role.is_opening() || matches!(role, Role::List(_))) else { return false };
-        self.note_given_up(call, &moment, SHORTEST_TIMEOUT, cx, out);
+        self.note_given_up(call, &moment, timing::SHORTEST_TIMEOUT, cx, out);
         if role.is_opening() {
             self.server.opening.get_or_insert_with(|| Rc::clone(result));
         }
@@ -390,7 +382,7 @@ impl Tracked {
     /// The recording stopped while `call` was waiting, which says something only after a long wait.
     pub fn note_cut_off(&mut self, call: &Call, cx: &Context, out: &mut Findings) {
         let (role, sent) = (Role::of(&call.request), call.request.location);
-        let limit = if role.is_opening() { OPENING_TIMEOUT } else { cx.limits.call };
+        let limit = if role.is_opening() { timing::OPENING_TIMEOUT } else { cx.limits.call };
         if role != Role::Call && cx.has_passed(limit, &sent) {
             self.note_given_up(call, &WireLocation { at: cx.now.unwrap_or_default(), ..sent }, limit, cx, out);
         } else if self.server.awaited.is_none_or(|awaited| awaited.sequence < sent.sequence) {
@@ -415,7 +407,7 @@ impl Tracked {
             self.note_cut_off(call, cx, out);
         }
         if let Some(opening) =
-            self.server.opening.as_ref().filter(|opening| cx.has_passed(OPENING_TIMEOUT, &opening.location))
+            self.server.opening.as_ref().filter(|opening| cx.has_passed(timing::OPENING_TIMEOUT, &opening.location))
         {
             self.server.abandoned.get_or_insert(opening.location);
         }

@@ -1,6 +1,7 @@
 //! An exam's results: the scoring, and the heat map in each format.
 
 mod grid;
+#[cfg(feature = "cli")]
 pub mod html;
 pub mod markdown;
 pub mod text;

@@ -4,13 +4,14 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::fields::{Fields, Scopes, strings};
-use super::memory::{LEEWAY, Scene};
+use super::memory::Scene;
 use super::metadata::GRANT_PROFILES;
 use super::steps::Visit;
 use super::targets;
 use super::verdicts::Verdicts;
 use crate::protocol::oauth::{IDENTITY_GRANT, IDENTITY_PROFILE, JWT_BEARER, address};
 use crate::rulebook::{Level, Rule};
+use crate::state::timing;
 use crate::syntax::text::quote;
 
 const CLIENT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -60,7 +61,7 @@ impl<'a> Jwt<'a> {
 
     /// Why nobody may accept it, whoever it is for.
     fn defect(self, scene: &Scene) -> Option<&'static str> {
-        let is_expired = self.age("exp", scene).is_some_and(|age| age > LEEWAY.as_secs_f64());
+        let is_expired = self.age("exp", scene).is_some_and(|age| age > timing::CLOCK_SKEW.as_secs_f64());
         (self.get("alg") == Some("none")).then_some("is not signed").or(is_expired.then_some("has expired"))
     }
 

@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::assertions::Jwt;
-use super::memory::{LEEWAY, Memory, Scene};
+use super::memory::{Memory, Scene};
 use super::metadata::PROOF_ALGORITHMS;
 use super::presenting::token;
 use super::steps::{Visit, document};
@@ -12,7 +12,7 @@ use crate::protocol::Side;
 use crate::protocol::names::header::WWW_AUTHENTICATE;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
-use crate::state::{Exchange, Field, Id, Locate};
+use crate::state::{Exchange, Field, Id, Locate, timing};
 use crate::syntax::text::quote;
 
 const PROOF: &str = "DPoP";
@@ -68,7 +68,7 @@ pub fn served(place: impl Locate, scene: &Scene, verdicts: &mut Verdicts) {
     }
     let age =
         Jwt::behind(scene.exchange.request_head().get(PROOF).as_deref(), scene).and_then(|jwt| jwt.age("iat", scene));
-    let is_stale = age.is_some_and(|age| age.abs() > LEEWAY.as_secs_f64() + 60.0);
+    let is_stale = age.is_some_and(|age| age.abs() > timing::CLOCK_SKEW.as_secs_f64() + 60.0);
     let fault =
         fault(true, scene).or(is_stale.then(|| "is dated more than five minutes from the server's clock".into()));
     verdicts.judge(

@@ -11,9 +11,6 @@ use super::verdicts::{Era, Verdicts};
 use crate::protocol::oauth::{address, covers};
 use crate::state::{Context, Evidence, Exchange, Id, Table, WireLocation};
 
-/// How far two clocks, or a request and its handling, may be apart.
-pub const LEEWAY: Duration = Duration::from_secs(300);
-
 /// All that the rules of one step may read.
 pub struct Scene<'a> {
     pub exchange: &'a Exchange,

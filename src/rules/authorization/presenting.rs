@@ -5,7 +5,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::fields::strings;
-use super::memory::{Grant, LEEWAY, Resource, Scene, Working};
+use super::memory::{Grant, Resource, Scene, Working};
 use super::verdicts::{SINCE_JUNE_2025, Verdicts};
 use super::{challenges, dpop};
 use crate::capture::record::PSEUDONYM_PREFIX;
@@ -13,7 +13,7 @@ use crate::protocol::Side;
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::header::AUTHORIZATION;
 use crate::rulebook::Rule;
-use crate::state::{Context, Exchange, Id, Locate, Message};
+use crate::state::{Context, Exchange, Id, Locate, Message, timing};
 use crate::syntax::text::quote;
 
 /// The scheme, which is empty if there is none, and the last word of `Authorization`.
@@ -173,7 +173,7 @@ pub fn answer(response: &Message, scene: &Scene, verdicts: &mut Verdicts) {
     let Some(head) = exchange.response_head().filter(|_| exchange.succeeded()) else { return };
     let token = token(exchange).map(|(_, token)| token);
     let grant = token.and_then(|token| scene.memory.access_tokens.get(token));
-    let is_expired = grant.is_some_and(|grant| grant.expired_before(&exchange.request.0, LEEWAY));
+    let is_expired = grant.is_some_and(|grant| grant.expired_before(&exchange.request.0, timing::CLOCK_SKEW));
     if let Some(error) = response.error() {
         let message = error.get_str("message").filter(|_| is_expired).unwrap_or_default().to_lowercase();
         if message.contains("token") && (message.contains("expired") || message.contains("invalid")) {

@@ -15,13 +15,11 @@ use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 use crate::state::{
     Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Pairing, Transport, Unreadable, WireLocation,
+    timing,
 };
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
-const INSTANT: Duration = Duration::from_secs(1);
-/// A gateway may have to fetch a list from elsewhere.
-const QUICK: Duration = Duration::from_secs(30);
 /// Common parsers give up at 128 levels, and some sooner.
 const DEEP: usize = 100;
 
@@ -163,15 +161,16 @@ pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static 
     let (method, why) = (request.method(), if request.is_batched() { ", which came in a batch" } else { "" });
     if let Some(why) = parser_trap(request.value()) {
         // The line may have been read after all, by a tool that takes its time.
-        Some((QUICK, why))
+        Some((timing::QUICK_ANSWER, why))
     } else if has_bad_params(request) {
-        Some((INSTANT, ", whose params call for an error"))
+        Some((timing::INSTANT_ANSWER, ", whose params call for an error"))
     } else if matches!(method, "ping" | "logging/setLevel") {
-        Some((INSTANT, why))
+        Some((timing::INSTANT_ANSWER, why))
     } else if ListKind::listed_by(method).is_some() || matches!(method, "initialize" | "server/discover") {
-        Some((QUICK, why))
+        Some((timing::QUICK_ANSWER, why))
     } else {
-        (Method::named(method).is_none() && request.is_bare()).then_some((QUICK, ", a method that it may not know"))
+        (Method::named(method).is_none() && request.is_bare())
+            .then_some((timing::QUICK_ANSWER, ", a method that it may not know"))
     }
 }
 

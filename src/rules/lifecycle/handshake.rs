@@ -1,20 +1,17 @@
 //! The order of `initialize`, its result, `notifications/initialized` and everything else.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::eras::demands_handshake;
 use super::versions::invented_version;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport};
+use crate::state::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport, timing};
 use crate::syntax::text::quote;
 
 /// After this many answers, a notification cannot still be on its way.
 const ANSWERS_BEYOND_DOUBT: u8 = 3;
-/// How far one request may get ahead of another that was sent before it.
-const OVERTAKING: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Order {
@@ -78,8 +75,12 @@ impl Check for Order {
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
         // Over HTTP, one request can overtake the notification on another connection.
-        let is_overdue =
-            cx.session.handshake.result.as_ref().is_some_and(|result| cx.has_passed(OVERTAKING, &result.location));
+        let is_overdue = cx
+            .session
+            .handshake
+            .result
+            .as_ref()
+            .is_some_and(|result| cx.has_passed(timing::OVERTAKING, &result.location));
         let enough = if cx.session.transport == Transport::Stdio || is_overdue { 1 } else { 2 };
         self.initialized_not_sent(if self.answered >= enough { Level::Must } else { Level::Should }, cx, out);
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::{caller, page_asked};
 use crate::capture::record::End;
@@ -12,13 +11,11 @@ use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
 use crate::state::{
-    Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Purpose, Table, Transport, WireLocation,
+    Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Purpose, Table, Transport, WireLocation, timing,
 };
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-/// How long a notification may trail the listing that shows its change.
-const GRACE: Duration = Duration::from_secs(5);
 const REMEMBERED_STREAMS: usize = 64;
 
 #[derive(Default)]
@@ -85,7 +82,7 @@ impl Check for Changes {
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        self.report(|seen| cx.has_passed(GRACE, &seen), cx, out);
+        self.report(|seen| cx.has_passed(timing::CHANGE_NOTICE, &seen), cx, out);
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {

@@ -1,7 +1,6 @@
 //! Where a cursor came from, and what the server made of it.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::{next_cursor, page_asked};
 use crate::protocol::names::code;
@@ -9,13 +8,11 @@ use crate::rulebook::{Level, Rule};
 use crate::rules::definitions::listed;
 use crate::rules::refusal::{error_text, expect_invalid_params, verdict_code};
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table, WireLocation};
+use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table, WireLocation, timing};
 use crate::syntax::json::Value;
 
 const REMEMBERED_CURSORS: usize = 4096;
 const REMEMBERED_LISTS: usize = 1024;
-/// A cursor that is refused this soon has not expired.
-const PROMPTLY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Cursors {
@@ -144,7 +141,7 @@ impl Cursors {
         let Some(issued) = self.issued.get_mut(&(cx.session.number, kind, shown.clone())) else { return };
         let is_refused =
             verdict_code(response, cx) == Some(code::INVALID_PARAMS) && error_text(response).contains("cursor");
-        let is_recent = request.location.at.saturating_sub(issued.location.at) < PROMPTLY;
+        let is_recent = request.location.at.saturating_sub(issued.location.at) < timing::CURSOR_LIFE;
         let changed = cx.session.catalog.listing(kind).changed;
         let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.location));
         if is_recent && is_same_list && issued.refused.is_none() {

@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::{next_cursor, page_asked};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, ListKind, Locate, Message, WireLocation};
-
-/// How long a live run waits for the next page to be asked for.
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::state::{Call, Context, Evidence, ListKind, Locate, Message, WireLocation, timing};
 
 #[derive(Default)]
 pub struct Stopping(BTreeMap<ListKind, Paging>);
@@ -64,7 +60,7 @@ impl Check for Stopping {
     }
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
-        self.report(|moved_on| cx.has_passed(PATIENCE, &moved_on), cx, out);
+        self.report(|moved_on| cx.has_passed(timing::NEXT_PAGE, &moved_on), cx, out);
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {

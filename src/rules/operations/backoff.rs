@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Evidence, Exchange, Id, Locate, Purpose, Table};
+use crate::state::{Context, Evidence, Exchange, Id, Locate, Purpose, Table, timing};
 
 const RETRY_AFTER: &str = "Retry-After";
-/// Timers are coarse, and may start before the whole response has arrived.
-const EARLY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Backoff {
@@ -24,13 +22,18 @@ impl Check for Backoff {
         let Some((refusal, wait)) = asked(exchange).and_then(|asked| self.refused.remove(&asked)) else { return };
         if refusal.location.precedes(&exchange.request.0) {
             let waited = exchange.request.0.at.saturating_sub(refusal.location.at);
-            out.report_if(waited + EARLY < wait, Rule::RetryAfterIgnored, exchange.request_head(), || {
-                format!(
-                    "the client asked again after {} ms, though told to wait {} s",
-                    waited.as_millis(),
-                    wait.as_secs()
-                )
-            })
+            out.report_if(
+                waited + timing::BACKOFF_SLACK < wait,
+                Rule::RetryAfterIgnored,
+                exchange.request_head(),
+                || {
+                    format!(
+                        "the client asked again after {} ms, though told to wait {} s",
+                        waited.as_millis(),
+                        wait.as_secs()
+                    )
+                },
+            )
             .related(&refusal, "the refusal");
         }
     }

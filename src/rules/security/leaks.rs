@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::patterns::{INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, is_impersonal, pseudonyms};
-use super::{may_hold_secret, withheld};
+use super::withheld;
 use crate::capture::record::End;
-use crate::capture::redact::{SECRET_KINDS, is_example};
+use crate::capture::redact::{SECRET_KINDS, is_example, may_hold_secret};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
 use crate::rules::logging::LOG;
@@ -40,7 +40,7 @@ impl Check for Leaks {
         }
         let carrier = Carrier::of(message);
         carrier.rules().iter().for_each(|rule| out.exercised(*rule, message));
-        if carrier == Carrier::Result && !may_hold_secret(message.value()) {
+        if carrier == Carrier::Result && !may_hold_secret(message.value().bytes()) {
             return;
         }
         let asked = message.request.as_ref().map_or("", |request| request.value().raw());

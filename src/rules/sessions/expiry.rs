@@ -1,7 +1,5 @@
 //! What follows a DELETE, or a 404 for a session.
 
-use std::time::Duration;
-
 use crate::capture::record::End;
 use crate::protocol::names::{
     code,
@@ -9,12 +7,7 @@ use crate::protocol::names::{
 };
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation};
-
-/// A request this soon after a 404 may have left the client before the 404 was read.
-const CROSSING: Duration = Duration::from_millis(50);
-/// The same for a client on a slow network, unless its connection shows that it read the 404.
-const SLOW_CROSSING: Duration = Duration::from_secs(1);
+use crate::state::{Context, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation, timing};
 
 #[derive(Default)]
 pub struct Expiry {
@@ -145,7 +138,8 @@ fn disowned_with_400(exchange: &Exchange, head: Head, cx: &Context, out: &mut Fi
 
 impl Ending {
     fn reused(&self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let has_crossed = cx.now.is_some() && exchange.request.0.at < self.response.location.at + CROSSING;
+        let has_crossed =
+            cx.now.is_some() && exchange.request.0.at < self.response.location.at + timing::LOCAL_CROSSING;
         let is_new_work =
             exchange.is_initialize() || !exchange.calls.is_empty() && exchange.status() == Some(404) && !has_crossed;
         let (location, request) = &exchange.request;
@@ -153,7 +147,7 @@ impl Ending {
         let may_have_crossed = request.connection.is_some()
             && !is_in_turn
             && !exchange.is_initialize()
-            && location.at < self.response.location.at + SLOW_CROSSING;
+            && location.at < self.response.location.at + timing::NETWORK_CROSSING;
         if is_new_work {
             let message = match exchange.is_initialize() {
                 true => "the new initialize still carries the session id that got 404",

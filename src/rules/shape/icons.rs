@@ -37,7 +37,7 @@ impl Check for Icons {
 
     fn other_exchange(&mut self, fetch: &Exchange, _: &Context, out: &mut Findings) {
         let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
-        let Some(icon) = address.and_then(|address| self.named.get(&Id::lookup(address))) else { return };
+        let Some(icon) = address.and_then(|address| self.named.get(&Id::from(address))) else { return };
         let head = fetch.request_head();
         if !icon.location.precedes(&head.location()) {
             return;

@@ -11,24 +11,10 @@ use crate::rules::connection::silence::IDLE_CURE;
 use crate::rules::http::serves_stateless;
 use crate::rules::{Check, Findings};
 use crate::state::{
-    BodyState, Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, RawFrame, Table, WireLocation,
+    BodyState, Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, RawFrame, Table, WireLocation, timing,
 };
 use crate::syntax::duration::spoken;
 use crate::syntax::sse;
-
-/// How long a stream may stay open after its response.
-const LINGER: Duration = Duration::from_secs(10);
-/// How early a reconnection may seem, given timers and two trips over the network.
-const EARLY: Duration = Duration::from_millis(50);
-/// The wait that a client is allowed when the server names none.
-const DEFAULT_RETRY: Duration = Duration::from_secs(3);
-/// How long after that wait a client that is still running has surely given up.
-const GIVEN_UP: Duration = Duration::from_secs(30);
-/// The same, when the capture ends sooner.
-const GIVEN_UP_AT_END: Duration = Duration::from_millis(500);
-
-/// Sooner than anyone cancels a request, or saves a capture.
-const AT_ONCE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Closing {
@@ -170,14 +156,14 @@ impl Check for Closing {
 
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
         let Some(now) = cx.now else { return };
-        let lingering = self.answered.iter().take_while(|(_, response)| now > response.at + LINGER);
+        let lingering = self.answered.iter().take_while(|(_, response)| now > response.at + timing::STREAM_LINGER);
         for (number, response) in lingering.map(|(number, response)| (*number, *response)).collect::<Vec<_>>() {
             self.answered.remove(&number);
             if !response.approximate && cx.session.gap.is_none() {
                 out.report(
                     Rule::StreamLeftOpen,
                     response,
-                    format!("the stream was still open {} s after this response", LINGER.as_secs()),
+                    format!("the stream was still open {} s after this response", timing::STREAM_LINGER.as_secs()),
                 );
             }
         }
@@ -199,15 +185,15 @@ impl Closing {
 
     /// Judges each break whose client has neither resumed nor cancelled in time, yet carries on.
     fn judge_breaks(&mut self, is_final: bool, cx: &Context, out: &mut Findings) {
-        let grace = if is_final { GIVEN_UP_AT_END } else { GIVEN_UP };
+        let grace = if is_final { timing::RECONNECT_GRACE_AT_END } else { timing::RECONNECT_GRACE };
         let Some(now) = cx.now.filter(|_| cx.session.gap.is_none()) else { return };
         for broken in self.broken.values_mut() {
-            let due = broken.end.location.at + broken.stream.retry.unwrap_or(DEFAULT_RETRY);
+            let due = broken.end.location.at + broken.stream.retry.unwrap_or(timing::DEFAULT_RETRY);
             let has_restarted =
                 cx.endpoint.handshakes > broken.handshakes && broken.by != Some(Side::Client) && !self.is_deleted;
             let has_moved_on = now >= due + grace && (self.last_request >= due || has_restarted) && !cx.session.shared;
             // A stream that ends with the capture was still open.
-            let lost_at = broken.end.location.at + if is_final { EARLY } else { grace };
+            let lost_at = broken.end.location.at + if is_final { timing::RECONNECT_SLACK } else { grace };
             let is_over = now > lost_at || is_final && broken.idle.is_some();
             let is_lost = broken.by.is_none() && broken.stream.last_id.is_none() && is_over;
             if !has_moved_on && !is_lost {
@@ -232,13 +218,18 @@ impl Break {
             return;
         };
         let waited = resume.request.0.at.saturating_sub(self.end.location.at);
-        out.report_if(waited + EARLY < retry, Rule::RetryIgnored, resume.request_head().at(LAST_EVENT_ID), || {
-            format!(
-                "the client reconnected after {} ms, though the server asked for {} ms",
-                waited.as_millis(),
-                retry.as_millis()
-            )
-        })
+        out.report_if(
+            waited + timing::RECONNECT_SLACK < retry,
+            Rule::RetryIgnored,
+            resume.request_head().at(LAST_EVENT_ID),
+            || {
+                format!(
+                    "the client reconnected after {} ms, though the server asked for {} ms",
+                    waited.as_millis(),
+                    retry.as_millis()
+                )
+            },
+        )
         .related(&self.end, "the server closed this stream");
     }
 
@@ -279,7 +270,7 @@ fn ended_at_once(exchange: &Exchange, end: &Evidence, cx: &Context, out: &mut Fi
     };
     let has_ended = exchange.events > 0 && exchange.answer.is_none() && exchange.sole_request().is_some_and(is_owed)
 && exchange.calls.iter().all(|call| call.cancelled.get().is_none())
-&& cx.now.is_some() && lasted < AT_ONCE
+&& cx.now.is_some() && lasted < timing::IMMEDIATE_CLOSE
 // A recorder that writes an entry as soon as it has the head gives the body no time.
 && exchange.response.as_ref().is_some_and(|(head, _)| head.at < end.location.at);
     if has_ended {

@@ -1,17 +1,14 @@
 //! `resources/subscribe`, by which the handshake era asks for updates.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::UPDATED;
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Message, Table, WireLocation};
+use crate::state::{Call, Context, Message, Table, WireLocation, timing};
 use crate::syntax::text::quote;
 
-/// How long an update may trail the end of its subscription.
-const CROSSING: Duration = Duration::from_secs(5);
 /// Of a URI, enough to tell resources apart.
 const COMPARED_BYTES: usize = 256;
 
@@ -40,10 +37,9 @@ impl Check for Updates {
         let is_undeclared = update.faults.has_any(&[Rule::CapabilityNotDeclared, Rule::CapabilityFlagNotDeclared]);
         let Some(uri) = update.param("uri").filter(|_| is_all_seen && !is_undeclared) else { return };
         let Some(text) = uri.as_str() else { return };
-        let is_subscribed = self
-            .0
-            .iter()
-            .any(|(stem, ended)| text.starts_with(stem) && ended.is_none_or(|ended| !cx.has_passed(CROSSING, &ended)));
+        let is_subscribed = self.0.iter().any(|(stem, ended)| {
+            text.starts_with(stem) && ended.is_none_or(|ended| !cx.has_passed(timing::CROSSING, &ended))
+        });
         out.report_if(!is_subscribed, Rule::ResourceUpdateUnsubscribed, update.at(uri), || {
             format!("the server announced an update of {}, to which the client is not subscribed", quote(text))
         });

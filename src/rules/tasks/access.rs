@@ -1,7 +1,5 @@
 //! Who can reach a task, for how long, and what the others are told.
 
-use std::time::Duration;
-
 use super::task::{Key, Task};
 use crate::protocol::Side;
 use crate::protocol::names::{TASKS_EXTENSION, code};
@@ -11,12 +9,10 @@ use crate::rules::findings::Draft;
 use crate::rules::input::ask::error_mentions;
 use crate::rules::input::caller::Caller;
 use crate::rules::refusal::error_text;
-use crate::state::{Context, Evidence, Locate, Message, Table};
+use crate::state::{Context, Evidence, Locate, Message, Table, timing};
 
 const NOT_FOUND: [&str; 6] =
     ["not found", "unknown task", "no such task", "does not exist", "invalid task id", "invalid taskid"];
-/// Past its time to live, counted from its end since some runners restart the clock there.
-const CLEANUP_GRACE: Duration = Duration::from_hours(1);
 
 /// Whether an error says that the task does not exist, rather than something that its runner needs.
 fn denies_task(response: &Message) -> bool {
@@ -115,9 +111,8 @@ fn legacy_refused(task: &Task, response: &Message, cx: &Context, out: &mut Findi
 }
 
 fn not_found(task: &Task, response: &Message, cx: &Context, out: &mut Findings) {
-    /// Without a clock, a first poll is taken to come within this time.
-    const FIRST_POLL: Duration = Duration::from_mins(1);
-    let is_fresh = cx.now.is_none() && !task.polling.was_cancelled && task.ttl.is_none_or(|ttl| ttl >= FIRST_POLL);
+    let is_fresh =
+        cx.now.is_none() && !task.polling.was_cancelled && task.ttl.is_none_or(|ttl| ttl >= timing::FIRST_POLL);
     if !task.was_found && task.ended.is_none() && task.is_followed_here(cx) && (task.is_retained(cx) || is_fresh) {
         let is_denied = denies_task(response) && response.error_code() != Some(code::METHOD_NOT_FOUND);
         out.report_if(
@@ -133,7 +128,7 @@ fn not_found(task: &Task, response: &Message, cx: &Context, out: &mut Findings) 
 fn kept_past_ttl(task: &Task, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let ((ended, _), ttl) = (task.ended.as_ref()?, task.ttl?);
     let overdue = cx.now?.saturating_sub(ended.location.at).saturating_sub(ttl);
-    out.report_if(overdue > CLEANUP_GRACE, Rule::TaskKeptPastTtl, response, || {
+    out.report_if(overdue > timing::TASK_CLEANUP, Rule::TaskKeptPastTtl, response, || {
         format!("the task is still served {} minutes after its ttl ran out", overdue.as_secs() / 60)
     })
     .related(ended, "where it ended");

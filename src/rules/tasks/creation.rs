@@ -1,7 +1,5 @@
 //! The handle that begins a task, and the id in it.
 
-use std::time::Duration;
-
 use super::inputs::{self, Inputs};
 use super::task::{Key, Polling, Runner, Snapshot, Status, Task, Tasks, related_task};
 use super::{side_channel, status};
@@ -10,9 +8,7 @@ use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::caller::Caller;
-use crate::state::{Context, Id, Locate, Message, Table, Transport};
-
-const PROMPTLY: Duration = Duration::from_secs(30);
+use crate::state::{Context, Id, Locate, Message, Table, Transport, timing};
 
 /// The latest id of a runner that ended in a number.
 struct Counter {
@@ -135,7 +131,7 @@ fn judge_handle(handle: &Snapshot, request: &Message, cx: &Context, out: &mut Fi
     .related(request.at(proposed.unwrap_or(request.value())), "proposed here");
     if cx.now.is_some() && !response.location.approximate {
         let delay = response.location.at.saturating_sub(request.location.at);
-        out.report_if(delay > PROMPTLY, Rule::TaskHandleLate, response, || {
+        out.report_if(delay > timing::TASK_HANDLE, Rule::TaskHandleLate, response, || {
             format!("the task was handed out only after {} s", delay.as_secs())
         })
         .related(request, "the request");

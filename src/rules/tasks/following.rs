@@ -1,16 +1,13 @@
 //! How a requestor polls.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::task::{Key, Status, Task};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Locate, Message, Purpose};
+use crate::state::{Call, Context, Locate, Message, Purpose, timing};
 
-/// A task counts as abandoned after this long without a request, and as many poll intervals.
-const ABANDONED_AFTER: Duration = Duration::from_mins(5);
 const MISSED_POLLS: u32 = 10;
 
 pub fn note_request(task: &mut Task, request: &Message, cx: &Context, out: &mut Findings) {
@@ -63,7 +60,7 @@ fn polled_too_fast(task: &mut Task, poll: &Message, cx: &Context, out: &mut Find
 pub fn abandoned(key: &Key, task: &Task, cx: &Context, out: &mut Findings) {
     let Some(now) = cx.now.filter(|_| task.is_followed_here(cx) && !task.is_ambiguous) else { return };
     let last = task.polling.contact.unwrap_or(task.handle.location);
-    let patience = task.polling.interval.unwrap_or_default().saturating_mul(MISSED_POLLS).max(ABANDONED_AFTER);
+    let patience = task.polling.interval.unwrap_or_default().saturating_mul(MISSED_POLLS).max(timing::TASK_ABANDONED);
     let lifetime = task.ttl.map_or(now, |ttl| task.asked.at.saturating_add(ttl).min(now));
     let idle = lifetime.saturating_sub(last.at);
     let awaits_user = task.status == Status::InputRequired && task.inputs.is_waiting();

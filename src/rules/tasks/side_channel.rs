@@ -1,17 +1,14 @@
 //! Messages that are about a task without being task methods: cancellations, progress and requests for input.
 
-use std::time::Duration;
-
 use super::task::{Runner, Status, Task, Tasks, related_task};
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::state::{Context, Id, Message, Transport};
+use crate::state::{Context, Id, Message, Transport, timing};
 use crate::syntax::json::Value;
 
 /// Open calls that are searched, newest first, for the one that a message belongs to.
 const RECENT_CALLS: usize = 64;
-const LONGEST_CROSSING: Duration = Duration::from_secs(5);
 
 pub fn subscribed_tasks(request: &Message) -> impl Iterator<Item = Value<'_>> {
     let filter = request.param("notifications").filter(|_| request.method() == "subscriptions/listen");
@@ -38,7 +35,7 @@ pub fn cancelled(tasks: &mut Tasks, notice: &Message, cx: &Context, out: &mut Fi
     let Some(task) = task else { return };
     // In the extension a client cannot know that its call is a task until the handle reaches it.
     let has_handle = task.polling.contact.is_some_and(|contact| contact.precedes(&notice.location))
-        || cx.now.is_some_and(|now| now > task.handle.location.at + LONGEST_CROSSING);
+        || cx.now.is_some_and(|now| now > task.handle.location.at + timing::CROSSING);
     task.polling.is_excused = true;
     let is_meant = named.is_some() || task.is_legacy() || has_handle;
     out.report_if(
@@ -76,7 +73,7 @@ pub fn judge_progress(task: &Task, update: &Message, token: Value, cx: &Context,
         Some((ended, _)) => {
             let is_later = ended.location.exchange == update.location.exchange
                 || ended.location.precedes(&update.location)
-                    && cx.now.is_some_and(|now| now > ended.location.at + LONGEST_CROSSING);
+                    && cx.now.is_some_and(|now| now > ended.location.at + timing::CROSSING);
             out.report_if(is_later, Rule::TaskProgressAfterEnd, place, || {
                 format!("progress is reported for a task that is already {}", task.status.name())
             })

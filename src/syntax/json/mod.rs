@@ -6,17 +6,15 @@
 mod compare;
 mod names;
 mod parse;
-mod repeat;
 pub mod strings;
 #[cfg(test)]
 mod tests;
 mod value;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 
 pub use names::{Name, NameFilter};
 pub use parse::{Problem, SyntaxError};
-pub use repeat::REPEATED_BYTES;
 pub use value::Value;
 
 /// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB.
@@ -93,8 +91,6 @@ pub struct Document {
     index: Index,
     /// In order.
     escaped: OnceCell<Vec<Escaped>>,
-    /// See [`Value::remembered`].
-    memos: [Cell<Option<(NodeId, bool)>>; 3],
 }
 
 impl Document {
@@ -108,7 +104,7 @@ impl Document {
 
     /// `index` must be that of `text`.
     pub fn indexed(text: String, index: Index) -> Document {
-        Document { text, index, escaped: OnceCell::new(), memos: Default::default() }
+        Document { text, index, escaped: OnceCell::new() }
     }
 
     pub fn text(&self) -> &str {

@@ -103,18 +103,12 @@ pub(super) fn past_usual_escapes(bytes: &[u8], mut at: usize) -> usize {
 /// Appends `text` in quotes, exactly as `serde_json` spells it.
 pub fn write(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
-    write_inside(text, out);
-    out.push(b'"');
-}
-
-/// The same without the quotes.
-#[inline]
-pub fn write_inside(text: &str, out: &mut Vec<u8>) {
     let (plain, rest) = text.as_bytes().split_at(next_special(text.as_bytes(), 0));
     out.extend_from_slice(plain);
     if !rest.is_empty() {
         escape(rest, out);
     }
+    out.push(b'"');
 }
 
 #[inline(never)]

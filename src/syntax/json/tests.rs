@@ -51,19 +51,6 @@ proptest! {
     }
 
     #[test]
-    fn a_repeat_is_indexed_as_if_it_were_parsed(
-        original in any_json(), ids in [r#"1|20|"a"|"\\n"|null|\[\]| 1|1,"a":2|"#; 2], is_id_last: bool,
-    ) {
-        let [first, second] = ids.each_ref().map(|id| match is_id_last {
-            true => format!(r#"{{"result":{original},"id":{id}}} "#),
-            false => format!(r#"{{"id":{id},"result":{original}}}"#),
-        });
-        let reused = Document::parse(first).ok().and_then(|first| first.index_of_repeat(&second));
-        prop_assert!(reused.is_some() || ids.iter().any(|id| id.is_empty() || id.contains(['[', ' ', ','])));
-        prop_assert!(reused.is_none_or(|reused| reused == parse(&second).index));
-    }
-
-    #[test]
     fn strings_are_spelled_and_read_as_serde_does(text in "[ !#a\\]/\"\\\\\u{0}-\u{1f}\u{7f}¢é😀]{0,200}") {
         let mut spelled = Vec::new();
         strings::write(&text, &mut spelled);

@@ -229,16 +229,6 @@ impl<'a> Value<'a> {
         self.members().take_while(move |_| may_repeat).filter(move |(name, _)| !seen.insert(*name))
     }
 
-    /// What `question` says of it, which is asked only once if no other value takes that one of the document's memos.
-    #[inline]
-    pub fn remembered(self, memo: usize, question: impl FnOnce(Value<'a>) -> bool) -> bool {
-        let memo = &self.document.memos[memo];
-        let known = memo.get().filter(|(node, _)| *node == self.id());
-        let answer = known.map_or_else(|| question(self), |(_, answer)| answer);
-        memo.set(Some((self.id(), answer)));
-        answer
-    }
-
     /// How many keys and values it is made of.
     pub(super) fn size(self) -> u32 {
         self.after() - self.index

@@ -4,7 +4,6 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::support::mcp::{self, CALL_HEADERS, JSON};
 use crate::support::proxy::{OK, Rig};
@@ -24,7 +23,7 @@ fn compress(coding: &str, plain: &[u8]) -> Vec<u8> {
             let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(plain).and_then(|()| encoder.finish()).unwrap()
         }
-        "zstd" => compress_to_vec(plain, CompressionLevel::Fastest),
+        "zstd" => zstd::encode_all(plain, 1).unwrap(),
         // One stored meta-block, then an empty last one.
         _ => [&((plain.len() as u32 - 1) << 4 | 1 << 20).to_le_bytes()[..3], plain, &[3]].concat(),
     }

@@ -41,7 +41,7 @@ impl Decoder {
                 "gzip" | "x-gzip" => Box::new(flate::Gzip::new()),
                 "deflate" => Box::new(flate::Deflate::default()),
                 "br" => Box::new(brotli::Brotli::new()),
-                "zstd" => Box::new(zstd::Zstd::default()),
+                "zstd" => Box::new(zstd::Zstd::new()?),
                 _ => return Err(GapReason::Undecodable),
             });
         }

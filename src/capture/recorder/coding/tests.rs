@@ -5,7 +5,6 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use proptest::prelude::*;
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use super::*;
 
@@ -81,7 +80,7 @@ fn chunk_boundaries_do_not_matter_and_a_missing_end_is_noticed() {
 #[test]
 fn long_bodies_members_and_stacked_codings_are_read() {
     let long: Vec<u8> = (0..60_000).flat_map(|number: u32| number.pow(2).to_string().into_bytes()).collect();
-    let zstd = compress_to_vec(&long[..], CompressionLevel::Fastest);
+    let zstd = ::zstd::encode_all(&long[..], 1).unwrap();
     let skippable = b"\x50\x2a\x4d\x18\x02\0\0\0hi";
     for (names, bytes) in [
         ("deflate", flushed!(ZlibEncoder, [&long, &long]).concat()),
