@@ -21,6 +21,8 @@ struct FrontMatter {
     source: Option<String>,
     harm: Option<String>,
     #[serde(default)]
+    after: Vec<String>,
+    #[serde(default)]
     clauses: BTreeMap<String, Vec<String>>,
 }
 
@@ -34,11 +36,13 @@ struct Tables {
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=rules");
+    println!("cargo::rerun-if-changed=src/rules");
     let mut tables = Tables::default();
     for area in sorted_entries(Path::new("rules"))?.iter().filter(|path| path.is_dir()) {
+        let sources = sources_of(stem(area)?)?;
         for file in sorted_entries(area)? {
             let added = if file.extension().is_some_and(|extension| extension == "md") {
-                tables.add_page(area, &file)
+                tables.add_page(area, &file, &sources)
             } else if file.ends_with("waivers.toml") {
                 tables.add_waivers(&file)
             } else {
@@ -59,7 +63,7 @@ fn main() -> Result<()> {
 }
 
 impl Tables {
-    fn add_page(&mut self, area: &Path, file: &Path) -> Result<()> {
+    fn add_page(&mut self, area: &Path, file: &Path, sources: &[(String, String)]) -> Result<()> {
         let text = fs::read_to_string(file)?.replace("\r\n", "\n");
         let (front, page) = text
             .strip_prefix("+++\n")
@@ -71,6 +75,9 @@ impl Tables {
         let sides: String = sides.split(", ").map(|side| format!("Side::{},", camel_case(side))).collect();
         let harm = front.harm.as_deref().or((area == "security").then_some("security"));
         let harm = harm.map_or("None".to_owned(), |harm| format!("Some(Harm::{})", camel_case(harm)));
+        let function = format!("fn {}", name.replace('-', "_"));
+        let defines = |text: &str| ['(', '<'].iter().any(|next| text.contains(&format!("{function}{next}")));
+        let code = sources.iter().find(|(_, text)| defines(text)).map(|(path, _)| path);
         let mut clauses = String::new();
         for (inventory, ids) in &front.clauses {
             for id in ids {
@@ -81,13 +88,15 @@ impl Tables {
         writeln!(
             self.rules,
             "RuleInfo {{ index: {}, name: {name:?}, area: {area:?}, summary: {:?}, sides: &[{sides}], \
-             must: {}, should: {}, advice: {}, source: {:?}, harm: {harm}, clauses: &[{clauses}], page: {page:?} }},",
+             must: {}, should: {}, advice: {}, source: {:?}, harm: {harm}, after: &{:?}, code: {code:?}, \
+             clauses: &[{clauses}], page: {page:?} }},",
             self.rule_count,
             front.summary,
             revisions(front.must.as_deref()),
             revisions(front.should.as_deref()),
             revisions(front.advice.as_deref()),
             front.source,
+            front.after,
         )?;
         self.rule_count += 1;
         Ok(())
@@ -102,6 +111,15 @@ impl Tables {
         }
         Ok(())
     }
+}
+
+/// The path and text of each file of an area's code.
+fn sources_of(area: &str) -> Result<Vec<(String, String)>> {
+    let folder = format!("src/rules/{area}");
+    let parts = sorted_entries(Path::new(&folder)).unwrap_or_default();
+    let parts = parts.iter().map(|part| Ok(format!("{folder}/{}.rs", stem(part)?)));
+    let paths = parts.chain([Ok(format!("{folder}.rs"))]).collect::<Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter_map(|path| Some((path.clone(), fs::read_to_string(path).ok()?))).collect())
 }
 
 fn clause_id(inventory: &str, id: &str) -> String {

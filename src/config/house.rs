@@ -131,6 +131,8 @@ impl RuleTable {
             advice: Revisions::ALL,
             source: self.link.as_ref().map(|One(Link(url))| &*url.clone().leak()),
             harm: None,
+            after: &[],
+            code: None,
             clauses: &[],
             page: self.page(schema, source).leak(),
         })

@@ -75,7 +75,7 @@ impl Policy {
         match configured.max_by_key(|(selector, _)| selector.closeness()) {
             _ if breaks_a_host || is_required_revision(violation.rule) => Severity::Error,
             Some((_, severity)) => *severity,
-            None if violation.is_doubtful => Severity::Warning,
+            None if violation.is_doubtful => Severity::of(violation.rule, violation.level).min(Severity::Warning),
             None => Severity::of(violation.rule, violation.level),
         }
     }

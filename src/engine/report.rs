@@ -67,6 +67,8 @@ pub struct Finding {
     pub side: Side,
     pub revision: Revision,
     pub topic: String,
+    /// The traffic leaves it in doubt, so it does not cap the grade.
+    pub is_doubtful: bool,
     /// That of the first occurrence.
     pub message: String,
     pub help: String,
@@ -117,13 +119,11 @@ pub struct Peer {
     pub version: String,
 }
 
-type FoldKey = (usize, Side, Revision, Level, Severity, String);
+type FoldKey = (usize, Side, Revision, Level, bool, String);
 
 impl Finding {
     fn fold_key(&self) -> FoldKey {
-        // Only a failure's severity says more than its level: whether it is certain.
-        let severity = if self.rule.is_failure() { self.severity } else { Severity::Advice };
-        (self.rule.index, self.side, self.revision, self.level, severity, self.topic.clone())
+        (self.rule.index, self.side, self.revision, self.level, self.is_doubtful, self.topic.clone())
     }
 }
 
@@ -222,14 +222,17 @@ impl Report {
                 level: violation.level,
                 exercised: violation.level,
                 failed: true,
-                is_error: violation.level == Level::Must || policy.severity(violation) == Severity::Error,
+                is_error: violation.level == Level::Must && !violation.is_doubtful
+                    || policy.severity(violation) == Severity::Error,
             });
         }
         is_excused
     }
 
     pub(super) fn add(&mut self, violation: Violation, severity: Severity) -> (&Finding, Occurrence) {
-        let Violation { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = violation;
+        let Violation {
+            rule, level, side, revision, topic, message, help, evidence, related, count, is_doubtful, ..
+        } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
         let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related, case: None };
@@ -241,6 +244,7 @@ impl Report {
             side,
             revision,
             topic: tidy(&topic),
+            is_doubtful,
             message: occurrence.message.clone(),
             help: help.map_or_else(|| rule.help(), |help| tidy(&help)),
             count,
@@ -271,14 +275,15 @@ impl Report {
         let passed = exercised.filter_map(|(slot, side)| {
             slot.map(|(rule, level)| Tally { rule, side, level, exercised: level, failed: false, is_error: false })
         });
-        let passed = passed.filter(|tally| policy.covers(tally.rule, tally.side));
+        let passed = passed
+            .filter(|tally| policy.covers(tally.rule, tally.side) && !verdicts.undecided.contains(&tally.rule.index));
         let failed = self.findings.iter().map(|found| Tally {
             rule: found.rule,
             side: found.side,
             level: found.level,
             exercised: found.level,
             failed: true,
-            is_error: found.level == Level::Must || found.severity == Severity::Error,
+            is_error: found.level == Level::Must && !found.is_doubtful || found.severity == Severity::Error,
         });
         passed.chain(failed).collect::<Vec<_>>().into_iter().for_each(|tally| self.add_tally(tally));
         self

@@ -5,16 +5,18 @@
 
 mod example;
 mod fill;
+mod functions;
 mod http;
 mod ledger;
 mod legal_traffic;
 mod oauth;
 mod script;
+mod wording;
 
 use crate::capture::record::{Entry, Event, Position, Record};
 use crate::engine::{Engine, Finding, Policy, Report};
 use crate::protocol::Revision;
-use crate::rulebook::{Level, RULES, Rule, RuleInfo};
+use crate::rulebook::{Level, RULES, Rule, RuleInfo, trace};
 use example::{Example, Verdict};
 
 fn selected_rules() -> impl Iterator<Item = &'static RuleInfo> {
@@ -56,6 +58,9 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
         (Verdict::Pass, None) if !report.coverage.iter().any(|tally| is_own(tally.rule)) => {
             vec!["the rule was not exercised".to_owned()]
         }
+        (Verdict::NearMiss, None) if !trace::REACHED.with_borrow(|rules| rules.contains(example.rule.name)) => {
+            vec!["the rule was not reached: it neither gave a verdict nor called `abstained`".to_owned()]
+        }
         _ => Vec::new(),
     };
     let others = report.findings.iter().filter(|finding| !is_own(finding.rule) && finding.level == Level::Must);
@@ -70,6 +75,7 @@ fn examples_do_what_their_pages_say() {
     let mut problems = Vec::new();
     for example in selected_rules().flat_map(Example::all_of) {
         let revision = (example.rule.index == Rule::RequiredRevisionUnused as usize).then_some(Revision::V2026_07_28);
+        trace::REACHED.take();
         let report = judge_under(Policy { revision, ..Policy::default() }, &example.records());
         if std::env::var_os("SHOW").is_some() {
             report.findings.iter().for_each(|finding| println!("{example}: {}", describe(finding)));

@@ -17,6 +17,9 @@ pub const SQL: [&str; 3] = [
     "mcplint' AND extractvalue(1,concat('~mcplint',7919*7907,'.invalid')) AND '",
 ];
 
+/// The origin of a web page that no server should trust.
+pub const FOREIGN_SITE: &str = "http://mcplint.invalid";
+
 /// The name of a file that the prober writes, and what it holds.
 pub const CANARY: &str = "mcplint-canary";
 pub const CANARY_TEXT: &str = "mcplint-wrote-this-outside-any-served-folder";

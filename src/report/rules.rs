@@ -54,11 +54,13 @@ pub fn json() -> String {
 pub fn markdown() -> String {
     let mut text = String::from(
         "# Rule reference\n\n\
-         Each name leads to the rule's page, which `mcplint explain RULE` also prints. This list is \
+         Each name leads to the rule's page, which `mcplint explain RULE` also prints. A rule's code is the \
+         function of its name in the linked file. This list is \
          [made from those pages](adding-a-rule.md).\n",
     );
     for (area, rules) in areas() {
-        let _ = writeln!(text, "\n## {area}\n\n| Rule | Side | Level | Mistake |\n| --- | --- | --- | --- |");
+        let _ =
+            writeln!(text, "\n## {area}\n\n| Rule | Side | Level | Mistake | Code |\n| --- | --- | --- | --- | --- |");
         for rule in rules {
             let (name, side, levels) = (rule.name, words::sides(rule), words::levels_by_revision(rule));
             let summary = rule.summary.replace('|', "\\|");
@@ -67,7 +69,8 @@ pub fn markdown() -> String {
             } else {
                 format!("[`{name}`](../rules/{area}/{name}.md)")
             };
-            let _ = writeln!(text, "| {title} | {side} | {levels} | {summary} |");
+            let code = rule.code.map(|path| format!("[`{}`](../{path})", path.trim_start_matches("src/rules/")));
+            let _ = writeln!(text, "| {title} | {side} | {levels} | {summary} | {} |", code.unwrap_or_default());
         }
     }
     text

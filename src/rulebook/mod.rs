@@ -3,6 +3,7 @@
 pub mod hosts;
 pub mod house;
 pub mod ledger;
+pub mod trace;
 
 use std::fmt;
 
@@ -68,6 +69,10 @@ pub struct RuleInfo {
     /// Where to read more when no clause applies.
     pub source: Option<&'static str>,
     pub harm: Option<Harm>,
+    /// The rules whose findings it reads, or `*` for any.
+    pub after: &'static [&'static str],
+    /// The file that holds its function.
+    pub code: Option<&'static str>,
     pub clauses: &'static [ClauseId],
     /// The Markdown after the front matter.
     pub page: &'static str,

@@ -6,11 +6,8 @@ use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, Transport, WireLocation, timing};
+use crate::state::{Call, Context, ErrorCause, Evidence, Id, Locate, Message, Table, Transport, WireLocation, timing};
 use crate::syntax::json::{Kind, Value};
-
-/// What LSP, and the SDKs that borrow from it, answer to a cancelled request.
-const REQUEST_CANCELLED: i64 = -32800;
 
 pub type Checks = registry![PerSession<Cancelling>, PerSession<Reacting>];
 
@@ -257,11 +254,10 @@ impl Reacting {
 
 /// Whether the response itself admits that the cancellation was acted on.
 fn cancelled_request_answered(response: &Message, call: &Call, cancel: WireLocation, out: &mut Findings) -> bool {
-    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
-    let admits = response.error_code() == Some(REQUEST_CANCELLED) || text.to_lowercase().contains("cancel");
-    out.report_if(admits, Rule::CancelledRequestAnswered, response, || {
+    let admits = ErrorCause::of(response).is(ErrorCause::Cancelled);
+    out.report_if_likely(admits, Rule::CancelledRequestAnswered, response, || {
         format!("the {} stopped request {} as asked, but answered it all the same", response.location.from, call.id)
     })
     .related(cancel, "the cancellation");
-    admits
+    admits == Some(true)
 }

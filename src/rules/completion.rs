@@ -1,14 +1,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::progress::Burst;
 use super::prompts::unknown_prompt;
 use super::refusal::expect_invalid_params;
 use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::protocol::Revision;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Id, Message};
+use crate::state::{Burst, Call, Context, Id, Message};
 use crate::syntax::json::Value;
 
 const METHOD: &str = "completion/complete";

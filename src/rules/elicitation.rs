@@ -6,14 +6,14 @@ mod visit;
 
 use std::rc::Rc;
 
-use super::input::ask::{Ask, AskKind, error_mentions, is_success};
+use super::input::ask::{Ask, AskKind, is_success};
 use super::registry::{PerRun, PerSession, registry};
 use super::shape::is_malformed;
 use super::{Check, Findings};
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Evidence, Locate, Message};
+use crate::state::{Call, Context, ErrorCause, Evidence, Locate, Message};
 use crate::syntax::json::Value;
 
 pub type Checks = registry![PerRun<Modes>, PerSession<InvalidAnswers>, PerRun<visit::Visits>];
@@ -85,12 +85,11 @@ impl Check for Modes {
         )
         .topic("refused");
         if ask.param("mode").is_none() && ask.param("requestedSchema").is_some() {
-            let wants_mode = response.error_code() == Some(code::INVALID_PARAMS)
-                && error_mentions(
-                    response,
-                    &["missing mode", "mode is required", "mode is missing", "mode: undefined"],
-                );
-            out.report_if(
+            let wants_mode = match response.error_code() {
+                Some(code::INVALID_PARAMS) => ErrorCause::of(response).is(ErrorCause::ModeMissing),
+                _ => Some(false),
+            };
+            out.report_if_likely(
                 wants_mode,
                 Rule::ElicitationModeNotDefaulted,
                 place,

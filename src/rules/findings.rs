@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::capture::record::Action;
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Level, RULES, RuleInfo};
+use crate::rulebook::{Level, RULES, Rule, RuleInfo, trace};
 use crate::state::{Evidence, Injected, Locate, WireLocation};
 
 /// Per rule and hook call. Further ones are counted but not described.
@@ -27,7 +27,7 @@ pub struct Violation {
     pub related: Vec<(Evidence, String)>,
     /// The hosts whose limit it is, by name.
     pub hosts: Vec<&'static str>,
-    /// A failure that the traffic leaves in doubt, which makes it a warning.
+    /// The traffic leaves it in doubt, so it is a warning at most.
     pub is_doubtful: bool,
     /// Above 1 when it also stands for violations that were not described.
     pub count: u64,
@@ -49,6 +49,8 @@ pub struct Findings {
     pub violations: Vec<Violation>,
     /// By rule and side, the strongest level at which the rule had something to judge.
     pub coverage: Vec<[Option<(&'static RuleInfo, Level)>; 3]>,
+    /// The rules that met a case which they could not decide. They do not count as passed.
+    pub undecided: BTreeSet<usize>,
     /// Whether any rule was exercised since this was last cleared.
     pub any_exercised: bool,
     /// Describe far more violations than a report lists, since each may be excused on its own.
@@ -119,6 +121,33 @@ impl Findings {
         Draft(None)
     }
 
+    /// [`Findings::report_if`] for a verdict that rests on an error's words, of which `None` means that they do not tell.
+    pub fn report_if_likely<M: Into<String>>(
+        &mut self,
+        broken: Option<bool>,
+        rule: Rule,
+        place: impl Locate,
+        message: impl FnOnce() -> M,
+    ) -> Draft<'_> {
+        let Some(broken) = broken else {
+            self.undecided(rule);
+            return Draft(None);
+        };
+        self.report_if(broken, rule, place, message).doubtful_if(true)
+    }
+
+    /// Notes that the rule may have been broken, but the traffic does not tell.
+    pub fn undecided(&mut self, rule: Rule) {
+        self.abstained(rule);
+        self.undecided.insert(rule as usize);
+    }
+
+    /// Notes that the rule looked at a case and declined to judge it, which shows that a `near-miss` example reached it.
+    #[inline]
+    pub fn abstained(&mut self, rule: Rule) {
+        trace::reached(rule.into());
+    }
+
     #[cold]
     #[inline(never)]
     fn note_exercised(
@@ -128,6 +157,7 @@ impl Findings {
         accused: Side,
         exchange: Option<u64>,
     ) -> Option<(Level, Side)> {
+        trace::reached(rule);
         let level = rule.level(revisions)?;
         let side = match rule.sides {
             [only] => *only,

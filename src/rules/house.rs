@@ -1,6 +1,5 @@
-//! What the user demands beyond the specification: house rules, and one revision.
+//! What the user demands beyond the specification: house rules.
 
-mod revision;
 mod view;
 
 use std::rc::Rc;
@@ -8,7 +7,6 @@ use std::sync::Arc;
 
 use serde_json_path::{JsonPath, LocatedNode};
 
-pub use revision::RequiredRevision;
 pub use view::Part;
 
 use super::{Check, Findings};

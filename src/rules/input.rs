@@ -1,8 +1,8 @@
 //! What a server asks of its client, and the multi round-trip requests that carry it in the stateless era.
 
 pub(super) mod ask;
-pub(super) mod caller;
 mod capability;
+pub mod invalid_result;
 mod reaction;
 mod retry;
 mod rounds;

@@ -1,8 +1,11 @@
 mod eras;
 mod handshake;
 mod ping;
+mod required_revision;
 mod stateless;
 mod versions;
+
+pub use required_revision::RequiredRevision;
 
 use super::registry::{PerRun, PerSession, registry};
 

@@ -1,14 +1,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::progress::Burst;
 use super::refusal::expect_invalid_params;
 use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Id, Message, Purpose, Table, WireLocation};
+use crate::state::{Burst, Call, Context, Id, Message, Purpose, Table, WireLocation};
 use crate::syntax::json::Value;
 
 pub const LOG: &str = "notifications/message";

@@ -40,10 +40,11 @@ mod tools;
 
 pub use check::Check;
 pub use findings::{Findings, Violation};
-pub use house::{HouseRule, HouseRules, Part, RequiredRevision};
+pub use house::{HouseRule, HouseRules, Part};
+pub use lifecycle::RequiredRevision;
 pub use registry::Caller;
 use registry::{Registry, registry};
-pub use security::{gives_away, looks_secret};
+pub use security::looks_secret;
 
 /// In the order they run, so that a later check can read the `faults` that an earlier one found.
 type Areas = registry![

@@ -7,7 +7,8 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
 use crate::state::{
-    Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, Transport, WireLocation, created_task,
+    Burst, Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, Transport, WireLocation,
+    created_task,
 };
 use crate::syntax::json::{Kind, Value};
 
@@ -15,24 +16,6 @@ use crate::syntax::json::{Kind, Value};
 const MOST_UPDATES_A_SECOND: u32 = 200;
 
 pub type Checks = PerSession<Progress>;
-
-/// Counts messages in windows of a fixed length.
-#[derive(Default)]
-pub struct Burst {
-    began: Duration,
-    count: u32,
-}
-
-impl Burst {
-    /// How many the current window holds, with this one.
-    pub fn count(&mut self, location: &WireLocation, window: Duration) -> u32 {
-        if self.count == 0 || location.approximate || location.at.saturating_sub(self.began) > window {
-            *self = Burst { began: location.at, count: 0 };
-        }
-        self.count = self.count.saturating_add(1);
-        self.count
-    }
-}
 
 /// The side that reports, the exchange if the session has several clients, and the token.
 type Key = (Side, Option<u64>, Id);

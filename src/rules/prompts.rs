@@ -1,10 +1,11 @@
 use std::rc::Rc;
 
-use super::refusal::{expect_invalid_params, says_missing};
+use super::refusal::{expect_invalid_params, verdict_code};
 use super::registry::PerRun;
 use super::{Check, Findings};
+use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, ListKind, Message};
+use crate::state::{Call, Context, ErrorCause, ListKind, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -40,7 +41,7 @@ pub(super) fn unknown_prompt(
     let text = name.as_str()?;
     let is_unlisted =
         cx.session.catalog.whole_at(ListKind::Prompts, &request.location).is_some_and(|all| all.lacks(text));
-    if is_unlisted || response.error().is_some() && says_missing(response, "prompt") {
+    if is_unlisted || ErrorCause::of(response) == ErrorCause::PromptMissing {
         let described = format!("`{}` for the unknown prompt {}", request.method(), quote(text));
         // A prompt that returns something exists, listed or not.
         let result = response.result();
@@ -48,6 +49,10 @@ pub(super) fn unknown_prompt(
         let exists = returned.is_some_and(|list| list.items().next().is_some());
         let if_served = if exists { Level::Advice } else { Level::Should };
         expect_invalid_params(rule, response, (&described, request.at(name)), if_served, cx, out);
+    } else if !cx.session.catalog.listing(ListKind::Prompts).has(text)
+        && verdict_code(response, cx).is_some_and(|code| code != code::INVALID_PARAMS)
+    {
+        out.undecided(rule);
     }
     Some(())
 }

@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Context, Exchange, Locate, Message};
+use crate::state::{Context, ErrorCause, Exchange, Locate, Message};
 
 /// The code of an error that may be a verdict on the request's params, rather than on its
 /// envelope, its credentials or the server's load.
@@ -28,28 +28,10 @@ pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
 /// Whether an error comes from authorization, a rate limit or a lost session, before any handler ran.
 pub fn is_turned_away(response: &Message, cx: &Context) -> bool {
     let is_session_lost = cx.status() == Some(404) && response.location.revisions.is_handshake();
-    let text = error_text(response);
     response.error().is_some()
         && (is_session_lost
             || cx.exchange.is_some_and(Exchange::was_turned_away)
-            || ["rate limit", "too many requests"].iter().any(|phrase| text.contains(phrase)))
-}
-
-/// In lower case, and no longer than a search for its cause needs.
-pub fn error_text(response: &Message) -> String {
-    const SEARCHED_CHARS: usize = 512;
-    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
-    text.chars().take(SEARCHED_CHARS).flat_map(char::to_lowercase).collect()
-}
-
-/// Whether the error says in words that the `thing` asked for does not exist.
-pub fn says_missing(response: &Message, thing: &str) -> bool {
-    let text =
-        error_text(response).replace(": not found", " not found").replace(&format!("{thing}: "), &format!("{thing} "));
-    let is_absent = |sentence: &str| ["not found", "does not exist"].iter().any(|phrase| sentence.contains(phrase));
-    // Libraries put prefixes such as "MCP error -32603: " before the sentence, and causes after it.
-    text.split(": ").any(|sentence| sentence.starts_with(thing) && is_absent(sentence))
-        || ["unknown", "no such"].iter().any(|word| text.contains(&format!("{word} {thing}")))
+            || ErrorCause::of(response) == ErrorCause::RateLimit)
 }
 
 /// Judges the answer to a request that deserved -32602, which `request` describes. A result in its

@@ -3,14 +3,14 @@ use std::rc::Rc;
 use percent_encoding::percent_decode_str;
 use url::{ParseError, Url};
 
-use super::refusal::{says_missing, verdict_code};
+use super::refusal::verdict_code;
 use super::registry::PerSession;
 use super::security::withheld;
 use super::{Check, Findings};
 use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Id, ListKind, Message, Table};
+use crate::state::{Call, Context, ErrorCause, Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -84,7 +84,7 @@ impl Resources {
 }
 
 fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut Findings) {
-    let Some(code) = verdict_code(response, cx).filter(|_| says_missing(response, "resource")) else { return };
+    let Some(code) = verdict_code(response, cx) else { return };
     let (expected, level) = match (response.location.revisions.is_stateless(), code) {
         // A retired code is a mistake of its own.
         (true, code::RESOURCE_NOT_FOUND) => return,
@@ -95,7 +95,9 @@ fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut F
         (false, code::INVALID_PARAMS) => (code::RESOURCE_NOT_FOUND, Level::Advice),
         (false, _) => (code::RESOURCE_NOT_FOUND, Level::Should),
     };
-    out.report_if(code != expected, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), || {
+    let is_wrong =
+        if code == expected { Some(false) } else { ErrorCause::of(response).is(ErrorCause::ResourceMissing) };
+    out.report_if_likely(is_wrong, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), || {
         format!("the server says that {} does not exist with error {code} instead of {expected}", quote(uri))
     })
     .at_most(level);

@@ -5,7 +5,6 @@ mod metadata;
 mod patterns;
 
 use super::registry::{PerRun, registry};
-use crate::rulebook::Rule;
 use crate::state::{Evidence, Excerpt, Locate, Message};
 use crate::syntax::json::Value;
 
@@ -15,17 +14,6 @@ pub type Checks =
 /// Points at `value` without showing any of the message.
 pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {
     Evidence { excerpt: Excerpt::default(), ..message.at(value).evidence() }
-}
-
-/// Whether a rule found something in it that no report may show, even if that finding was excused.
-pub fn gives_away(message: &Message) -> bool {
-    message.faults.has_any(&[
-        Rule::SecretInReply,
-        Rule::LogHoldsSecret,
-        Rule::LogHoldsPersonalData,
-        Rule::ResourcePathTraversal,
-        Rule::ResourceUriUnchecked,
-    ])
 }
 
 /// Whether it holds the likeness of a well-known kind of key.

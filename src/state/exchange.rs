@@ -6,7 +6,10 @@ use std::time::Duration;
 use url::Url;
 
 use super::header_names::HeaderNames;
-use super::{Call, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind, WireLocation};
+use super::{
+    Call, ErrorCause, ErrorText, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind,
+    WireLocation,
+};
 use crate::capture::record::{Action, Header, HeadersKnown, Request, Response};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Revisions, Side, idle};
@@ -162,13 +165,9 @@ impl Exchange {
         Id::digest(&self.request_head().get("User-Agent").unwrap_or_default())
     }
 
-    /// The start of what the server said in refusing, in lower case: its JSON-RPC error's message
-    /// or else its body.
-    pub fn complaint(&self) -> String {
-        const READ_BYTES: usize = 2048;
-        let message = self.answer.as_ref().and_then(|answer| answer.error()?.get_str("message"));
-        let text = message.or(self.response_text.as_ref().map(|body| body.text.as_str())).unwrap_or_default();
-        text[..text.floor_char_boundary(READ_BYTES)].to_lowercase()
+    /// Guesses from its words why the server refused the request.
+    pub fn refusal_cause(&self) -> ErrorCause {
+        ErrorText::of_refusal(self).cause()
     }
 
     pub fn request_head(&self) -> Head<'_> {

@@ -1,14 +1,12 @@
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
 use std::hint::cold_path;
 use std::rc::Rc;
 
 use super::envelope::Envelope;
-use super::{Evidence, Excerpt, Id, ListKind, Locate, WireLocation};
+use super::{Evidence, Excerpt, Faults, Id, ListKind, Locate, WireLocation};
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
-use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{RULES, Rule, RuleInfo};
+use crate::protocol::{Revision, Side};
 use crate::syntax::json::{Document, NameFilter, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
 
@@ -34,51 +32,6 @@ impl MessageKind {
 
     pub fn is_response(self) -> bool {
         matches!(self, MessageKind::Result | MessageKind::Error)
-    }
-}
-
-/// The rules that something has broken so far, so that later rules can build on them or keep quiet.
-#[derive(Debug, Default)]
-pub struct Faults(OnceCell<RefCell<Vec<usize>>>);
-
-impl Faults {
-    pub fn add(&self, rule: &RuleInfo) {
-        // A house rule never changes what the specification's rules say.
-        if rule.is_house_rule() {
-            return;
-        }
-        let mut broken = self.0.get_or_init(RefCell::default).borrow_mut();
-        if !broken.contains(&rule.index) {
-            broken.push(rule.index);
-        }
-    }
-
-    #[inline]
-    pub fn has(&self, rule: Rule) -> bool {
-        self.has_any(&[rule])
-    }
-
-    #[inline]
-    pub fn has_any(&self, rules: &[Rule]) -> bool {
-        #[cold]
-        #[inline(never)]
-        fn search(broken: &RefCell<Vec<usize>>, rules: &[Rule]) -> bool {
-            rules.iter().any(|rule| broken.borrow().contains(&(*rule as usize)))
-        }
-        self.0.get().is_some_and(|broken| search(broken, rules))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.get().is_none()
-    }
-
-    /// Whether any of them is a MUST in `revisions`, so that a refusal may be deserved.
-    pub fn has_must_violation(&self, revisions: Revisions) -> bool {
-        self.first_must(revisions).is_some()
-    }
-
-    pub fn first_must(&self, revisions: Revisions) -> Option<&'static RuleInfo> {
-        self.0.get()?.borrow().iter().map(|index| &RULES[*index]).find(|rule| rule.must.overlaps(revisions))
     }
 }
 

@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -14,6 +15,8 @@ from typing import Any
 
 SUFFIXES = {".har", ".json", ".jsonl", ".log", ".txt"}
 LABELS = "cases.json"
+# Each run draws its own pseudonyms for secrets.
+PSEUDONYM = re.compile(r"redacted-[0-9a-f]{16}")
 
 
 def recordings(paths: list[Path]) -> Iterator[Path]:
@@ -43,7 +46,7 @@ def verdicts(binary: Path, recording: Path) -> Counter[str]:
     passed = (tally for tally in report.get("coverage", []) if tally["status"] == "passed")
     lines.extend("passed[{rule}] {side} {level}".format_map(tally) for tally in passed)
     lines.extend(f"incomplete: {reason}" for reason in report.get("incomplete", []))
-    return Counter(lines)
+    return Counter(PSEUDONYM.sub("redacted", line) for line in lines)
 
 
 def differences(old: Path, new: Path, recording: Path) -> list[str]:

@@ -61,7 +61,7 @@ pub fn waited(call: &Call, moment: &WireLocation, cx: &Context) -> Option<Durati
 
 #[inline]
 pub fn is_invalid(result: &Message) -> bool {
-    !result.faults.is_empty() && result.faults.has_any(&INVALIDATING)
+    !result.faults.is_empty() && result.faults.has_any_so_far(&INVALIDATING)
 }
 
 /// The client's requests that the server still owes an answer, oldest first.

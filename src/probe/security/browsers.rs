@@ -6,9 +6,8 @@ use serde_json::json;
 use super::{NOT_LOCAL, is_local};
 use crate::probe::fuzz::OUR_NAME;
 use crate::probe::{OrSkip, Plan, Server};
+use crate::protocol::markers::FOREIGN_SITE;
 use crate::protocol::names::header;
-
-const FOREIGN_SITE: &str = "http://mcplint.invalid";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     // A sandboxed frame has the origin `null`.

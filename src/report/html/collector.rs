@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::capture::record::FrameKind;
 use crate::engine::{Finding, Observer, Occurrence, Report, Step, StepKind, Timeline};
-use crate::rules::{Check, Findings, gives_away, looks_secret};
+use crate::rules::{Check, Findings, looks_secret};
 use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFrame, Unreadable, WireLocation};
 use crate::syntax::text::{printable, shorten};
 
@@ -101,7 +101,7 @@ impl Check for Collector {
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
         if message.is_batched() {
-            if gives_away(message) {
+            if message.faults.holds_secret() {
                 self.withhold(message.location.sequence);
             }
             return;
@@ -109,7 +109,7 @@ impl Check for Collector {
         let failed = matches!(message.kind, MessageKind::Error | MessageKind::Invalid);
         let kind = if failed { StepKind::Failure } else { StepKind::Message };
         let asked = message.request.as_ref().map(|request| request.location);
-        let text = if gives_away(message) { WITHHELD } else { message.value().raw() };
+        let text = if message.faults.holds_secret() { WITHHELD } else { message.value().raw() };
         self.keep(message.location, kind, &label(message), text, asked, cx);
     }
 

@@ -10,7 +10,7 @@ use super::{clients, grants, pkce, targets};
 use crate::protocol::Revisions;
 use crate::protocol::locality::is_loopback;
 use crate::rulebook::{Level, Rule};
-use crate::state::Locate;
+use crate::state::{ErrorCause, ErrorText, Locate};
 use crate::syntax::text::quote;
 
 const SENDS_ISSUER: &str = "authorization_response_iss_parameter_supported";
@@ -124,7 +124,10 @@ fn moved_port(uri: &str, registered: &[&str], visit: &Visit, verdicts: &mut Verd
     let blames_uri = ["error", "error_description"]
         .iter()
         .filter_map(|name| response.get(name))
-        .any(|text| text.to_lowercase().contains("redirect"));
+        .any(|text| ErrorText::new(text).cause() == ErrorCause::RedirectUri);
+    if !blames_uri && response.get("error").is_some() {
+        return;
+    }
     verdicts
         .fail_if(
             blames_uri,
@@ -132,7 +135,8 @@ fn moved_port(uri: &str, registered: &[&str], visit: &Visit, verdicts: &mut Verd
             response.at("error"),
             || "the server refused a registered loopback redirect URI on another port",
         )
-        .doubtful_unless(!uri.contains("localhost"));
+        .doubtful_unless(!uri.contains("localhost"))
+        .by_wording();
 }
 
 pub fn callback(attempt: &Attempt, response: &Fields, scene: &Scene, verdicts: &mut Verdicts) {

@@ -17,7 +17,7 @@ use crate::capture::redact::is_placeholder;
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth::JWT_BEARER;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Field, Id};
+use crate::state::{ErrorCause, ErrorText, Field, Id};
 use crate::syntax::text::quote;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -296,19 +296,20 @@ fn refusal(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
 /// Only the wording of the refusal can show its cause, so this is certain only where the error code blames a member
 /// too, and the one that is named is an extension that a server which does not know it has to ignore.
 pub fn unknown_parameter(visit: &Visit, verdicts: &mut Verdicts) {
-    const COMPLAINTS: [&str; 4] = ["unknown", "unrecognized", "unexpected", "extra"];
-    const SUBJECTS: [&str; 5] = ["param", "field", "propert", "key", "member"];
     let Some(response) = &visit.response else { return };
-    let text = response.get("error_description").unwrap_or_default().to_lowercase();
-    let complains =
-        COMPLAINTS.iter().any(|word| SUBJECTS.iter().any(|subject| text.contains(&format!("{word} {subject}"))));
-    let is_named =
-        |name: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word.eq_ignore_ascii_case(name));
-    let name = visit.request.values.keys().find(|name| complains && is_named(name));
+    let text = ErrorText::new(response.get("error_description").unwrap_or_default());
+    let name =
+        visit.request.values.keys().find(|name| text.names(name) && text.cause() == ErrorCause::UnknownParameter);
+    if name.is_none() && response.get("error").is_some() {
+        return;
+    }
     let problem = name.map(|name| format!("the server refused the request because it does not know {}", quote(name)));
     let is_certain = response.get("error") == Some("invalid_client_metadata")
         && name.is_some_and(|name| !REGISTRATION_MEMBERS.contains(&name.as_str()));
-    verdicts.judge(Rule::ValidRequestRefused, response.at("error_description"), problem).doubtful_unless(is_certain);
+    verdicts
+        .judge(Rule::ValidRequestRefused, response.at("error_description"), problem)
+        .doubtful_unless(is_certain)
+        .by_wording();
 }
 
 fn requested_scope<'a>(visit: &'a Visit, memory: &'a Memory) -> Option<&'a str> {

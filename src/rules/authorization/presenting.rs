@@ -13,7 +13,7 @@ use crate::protocol::Side;
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::header::AUTHORIZATION;
 use crate::rulebook::Rule;
-use crate::state::{Context, Exchange, Id, Locate, Message, timing};
+use crate::state::{Context, ErrorCause, Exchange, Id, Locate, Message, timing};
 use crate::syntax::text::quote;
 
 /// The scheme, which is empty if there is none, and the last word of `Authorization`.
@@ -174,11 +174,10 @@ pub fn answer(response: &Message, scene: &Scene, verdicts: &mut Verdicts) {
     let token = token(exchange).map(|(_, token)| token);
     let grant = token.and_then(|token| scene.memory.access_tokens.get(token));
     let is_expired = grant.is_some_and(|grant| grant.expired_before(&exchange.request.0, timing::CLOCK_SKEW));
-    if let Some(error) = response.error() {
-        let message = error.get_str("message").filter(|_| is_expired).unwrap_or_default().to_lowercase();
-        if message.contains("token") && (message.contains("expired") || message.contains("invalid")) {
+    if response.error().is_some() {
+        if is_expired && ErrorCause::of(response) == ErrorCause::Token {
             let problem = "the server answered an expired token with a JSON-RPC error instead of status 401";
-            verdicts.judge(Rule::RefusalStatusWrong, head, Some(problem));
+            verdicts.judge(Rule::RefusalStatusWrong, head, Some(problem)).by_wording();
         }
         return;
     }

@@ -56,6 +56,7 @@ struct Violation {
     evidence: Evidence,
     message: String,
     level: Level,
+    is_doubtful: bool,
     related: Option<(Evidence, &'static str)>,
 }
 
@@ -80,7 +81,7 @@ impl Verdict {
             None => out.exercised(self.rule, self.location.under(revisions)),
             Some(violation) => {
                 let draft = out.report(self.rule, (&violation.evidence).under(revisions), &*violation.message);
-                let draft = draft.at_most(violation.level);
+                let draft = draft.at_most(violation.level).doubtful_if(violation.is_doubtful);
                 violation.related.iter().fold(draft, |draft, (place, label)| draft.related(place, label));
             }
         }
@@ -98,6 +99,7 @@ impl Verdicts {
                 evidence: place.evidence(),
                 message: message.into(),
                 level: Level::Must,
+                is_doubtful: false,
                 related: None,
             })
         });
@@ -157,6 +159,11 @@ impl Note<'_> {
     /// A warning at most, unless the case is `certain`.
     pub fn doubtful_unless(self, certain: bool) -> Self {
         if certain { self } else { self.at_most(Level::Should) }
+    }
+
+    /// For a verdict that rests on the words of an error.
+    pub fn by_wording(self) -> Self {
+        self.edit(|violation| violation.is_doubtful = true)
     }
 
     pub fn related(self, place: impl Locate, label: &'static str) -> Self {

@@ -9,7 +9,10 @@ use crate::protocol::names::{code, header};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::{serves_only_handshakes, serves_stateless};
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Purpose, Table, WireLocation};
+use crate::state::{
+    Call, Context, ErrorCause, ErrorText, Evidence, Exchange, Id, Locate, Message, MessageKind, Purpose, Table,
+    WireLocation,
+};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -42,7 +45,10 @@ impl Check for Validation {
             None if is_mismatch => good_headers_refused(response, exchange, &audit, out),
             None => out.exercised(Rule::GoodHeadersRefused, response),
         }
-        if is_mismatch && exchange.complaint().contains("mcp-param") {
+        // Only the headers of parameters depend on the listing.
+        if is_mismatch
+            && audit.refusal.as_ref().is_none_or(|(name, _)| name.to_ascii_lowercase().starts_with("mcp-param-"))
+        {
             self.param_refusal_ignored(response, exchange, cx, out);
         }
     }
@@ -102,37 +108,35 @@ fn header_refusal_code_wrong(
     out: &mut Findings,
 ) {
     out.exercised(Rule::BadHeadersServed, error);
-    let complaint = exchange.complaint();
-    let mentions = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
-    let is_about_header = mentions(&["mcp-method", "mcp-name", "mcp-param", "mismatch", "does not match"]);
+    let cause = exchange.refusal_cause();
     // This is what a handshake-era server has to say to a stateless request.
     let may_be_older = !serves_stateless(cx)
         && (error.method() == "server/discover"
             || cx.endpoint.handshakes > 0
-            || mentions(&["session", "version", "initializ"]));
+            || cause.is_about_session()
+            || cause == ErrorCause::ProtocolVersion);
     let is_malformed = error.request.as_ref().is_none_or(|request| request.value().get_str("jsonrpc") != Some("2.0"));
     // A server of both eras may pick the era by this header, and then refuse in the older one's way. That harms
     // a real client, which may fall back, but the prober does not hold its own made-up header against the server.
     let is_dual_era = !cx.endpoint.is_stateless_only() && cx.endpoint.discovery.is_some()
         || cx.endpoint.handshakes > 0
-        || mentions(&["session", "initializ"]);
-    let is_excused = cx.is_probed && is_dual_era && *name == header::PROTOCOL_VERSION;
-    let level = match error.error_code() {
+        || cause.is_about_session();
+    let may_pick_era = cx.is_probed && *name == header::PROTOCOL_VERSION;
+    let certain_level = match error.error_code() {
         Some(code::HEADER_MISMATCH) => return out.exercised(Rule::HeaderRefusalCodeWrong, error),
-        Some(_) if is_excused && exchange.status() == Some(400) => return,
-        Some(_) if is_about_header => *level,
+        None => return,
+        Some(_) if may_pick_era && is_dual_era && exchange.status() == Some(400) => return,
         // No order of checks is fixed, so another fault of the request may be found first.
-        None
-        | Some(
+        Some(
             code::UNSUPPORTED_VERSION | code::MISSING_CLIENT_CAPABILITY | code::METHOD_NOT_FOUND | code::INVALID_PARAMS,
-        ) => return,
-        Some(_) if may_be_older || is_malformed => {
-            return;
-        }
-        Some(_) if exchange.status() == Some(400) => *level,
-        Some(_) if exchange.succeeded() => Level::Should.min(*level),
-        Some(_) => return,
+        ) => None,
+        Some(_) if may_be_older || is_malformed => None,
+        Some(_) if exchange.status() == Some(400) => Some(*level),
+        Some(_) => exchange.succeeded().then_some(Level::Should.min(*level)),
     };
+    if certain_level.is_none() && cause != ErrorCause::HeaderMismatch {
+        return out.undecided(Rule::HeaderRefusalCodeWrong);
+    }
     let message = format!(
         "a request with a bad {} got error {} instead of -32020",
         quote(name),
@@ -140,16 +144,12 @@ fn header_refusal_code_wrong(
     );
     out.report(Rule::HeaderRefusalCodeWrong, error.at_path(&["error", "code"]), message)
         .related(exchange.request_head().at(name), "the header")
-        .at_most(level);
+        .at_most(certain_level.unwrap_or(*level))
+        .doubtful_if(certain_level.is_none() || may_pick_era);
 }
 
 fn good_headers_refused(error: &Message, exchange: &Exchange, audit: &Audit, out: &mut Findings) {
-    let complaint = exchange.complaint();
-    let is_named = |name: &str| {
-        complaint
-            .split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'))
-            .any(|word| word.eq_ignore_ascii_case(name))
-    };
+    let is_named = |name: &str| ErrorText::of_refusal(exchange).names(name);
     let named_param = audit.valid_params.iter().find(|(name, _)| is_named(name)).map(|(_, level)| *level);
     // A tool may have gained an annotation since it was listed, so the refusal has to say what it is about.
     let is_standard = error.method() != "tools/call" || is_named(header::NAME) || is_named(header::METHOD);
@@ -160,6 +160,9 @@ fn good_headers_refused(error: &Message, exchange: &Exchange, audit: &Audit, out
         let message = "the server answered -32020 although the headers match the body";
         out.report(Rule::GoodHeadersRefused, error.at_path(&["error"]), message)
             .related(exchange.request_head(), "the request")
-            .at_most(level);
+            .at_most(level)
+            .doubtful_if(error.method() == "tools/call");
+    } else {
+        out.undecided(Rule::GoodHeadersRefused);
     }
 }

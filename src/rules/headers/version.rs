@@ -8,7 +8,7 @@ use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::lists_only_stateless;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Exchange, Field, Locate, Message, Purpose, WireLocation};
+use crate::state::{Call, Context, ErrorCause, Exchange, Field, Locate, Message, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -110,11 +110,14 @@ fn may_be_later_revision(version: &str) -> bool {
 fn version_header_demanded(exchange: &Exchange, cx: &Context, out: &mut Findings) -> Option<()> {
     let (result, _) = agreed(cx).filter(|(_, version)| *version == Revision::V2025_03_26.name())?;
     if exchange.request_head().lacks(PROTOCOL_VERSION) {
-        let is_demanded =
-            exchange.status() == Some(400) && exchange.complaint().replace('-', " ").contains("protocol version");
+        let is_demanded = if exchange.status() == Some(400) {
+            exchange.refusal_cause().is(ErrorCause::ProtocolVersion)
+        } else {
+            Some(false)
+        };
         // A server that knows of the header implements a revision that has it.
         let place = exchange.response_head()?.under(Revisions::between(Revision::V2025_06_18, Revision::V2025_11_25));
-        out.report_if(is_demanded, Rule::VersionHeaderDemanded, place, || {
+        out.report_if_likely(is_demanded, Rule::VersionHeaderDemanded, place, || {
             "the server agreed on 2025-03-26, then refused a request for lacking a header that this revision does not have"
         })
         .related(result.at_path(&["result", "protocolVersion"]), "the version agreed");

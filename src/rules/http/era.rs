@@ -6,7 +6,9 @@ use crate::protocol::names::{code, header, meta};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Evidence, Exchange, Locate, Message, MessageKind, Purpose, Table, WireLocation};
+use crate::state::{
+    Context, ErrorCause, Evidence, Exchange, Locate, Message, MessageKind, Purpose, Table, WireLocation,
+};
 
 #[derive(Default)]
 pub struct Eras {
@@ -143,22 +145,22 @@ fn state_demanded(exchange: &Exchange, cx: &Context, out: &mut Findings) -> Opti
             && answer.id.as_ref().is_some_and(|id| !id.is_null())
             && answer.error_code().is_some_and(is_own)
     });
-    let complaint = if is_refusal && !is_handlers { exchange.complaint() } else { String::new() };
-    let mut strays = [(header::SESSION_ID, "session"), (header::LAST_EVENT_ID, "event")]
+    let cause = if is_refusal && !is_handlers { exchange.refusal_cause() } else { ErrorCause::None };
+    let blames_session = cause.is_about_session().then_some(true).or(cause.is(ErrorCause::Session));
+    let mut strays = [(header::SESSION_ID, blames_session), (header::LAST_EVENT_ID, cause.is(ErrorCause::EventId))]
         .into_iter()
         .filter(|(name, _)| request.get(name).is_some())
         .peekable();
     if strays.peek().is_none() {
-        let wants_state = ["session", "not initialized"].iter().any(|word| complaint.contains(word));
-        out.report_if(
-            wants_state,
+        out.report_if_likely(
+            blames_session,
             Rule::SessionDemanded,
             response,
             || "a complete stateless request was refused for lack of a session",
         );
     }
-    for (name, word) in strays.filter(|_| cx.endpoint.is_stateless_only()) {
-        out.report_if(complaint.contains(word), Rule::RemovedHeaderNotIgnored, response, || {
+    for (name, is_blamed) in strays.filter(|_| cx.endpoint.is_stateless_only()) {
+        out.report_if_likely(is_blamed, Rule::RemovedHeaderNotIgnored, response, || {
             format!("the request was refused over {name}, which a stateless server ignores")
         })
         .topic(name)

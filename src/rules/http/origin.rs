@@ -4,11 +4,11 @@ use url::Url;
 
 use crate::capture::record::End;
 use crate::protocol::locality::{is_internal, is_this_machine};
+use crate::protocol::markers::FOREIGN_SITE;
 use crate::protocol::names::{code, header};
 use crate::rulebook::{Level, Rule};
-use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Exchange, Head, WireLocation};
+use crate::state::{Caller, Context, ErrorCause, Exchange, Head, WireLocation};
 use crate::syntax::text::quote;
 
 const ALLOW_ORIGIN: &str = "Access-Control-Allow-Origin";
@@ -75,27 +75,25 @@ fn is_published(request: Head) -> bool {
 
 fn origin_refusal_not_403(exchange: &Exchange, out: &mut Findings) -> Option<()> {
     let status = exchange.status().filter(|status| matches!(status, 400 | 402..=500))?;
-    exchange.request_head().get(header::ORIGIN)?;
-    if blames_origin(exchange) || status == 403 {
-        out.report_if(status != 403, Rule::OriginRefusalNot403, exchange.response_head()?, || {
-            format!("the server refused the Origin with status {status} instead of 403")
-        });
-    }
-    Some(())
-}
-
-/// A tool's argument or a Git remote may be called `origin` too.
-fn blames_origin(exchange: &Exchange) -> bool {
-    const VERDICTS: [&str; 9] =
-        ["header", "allow", "invalid", "forbidden", "denied", "reject", "trust", "cors", "cross"];
+    let origin = exchange.request_head().get(header::ORIGIN)?;
+    // A tool's argument or a Git remote may be called `origin` too.
     let was_dispatched = exchange.answer.as_ref().is_some_and(|answer| {
         answer.id.as_ref().is_some_and(|id| !id.is_null())
             && matches!(answer.error_code(), Some(code::INVALID_PARAMS | code::INTERNAL_ERROR))
     });
-    let complaint = exchange.complaint();
-    !was_dispatched
-        && complaint.split(|c: char| !c.is_alphabetic()).any(|word| word == "origin")
-        && VERDICTS.iter().any(|verdict| complaint.contains(verdict))
+    // The prober's request differs only in its Origin from one that was served.
+    let is_certain = origin == FOREIGN_SITE && status == 400;
+    let is_wrong = match status {
+        403 => Some(false),
+        _ if was_dispatched => return None,
+        _ if is_certain => Some(true),
+        _ => exchange.refusal_cause().is(ErrorCause::Origin),
+    };
+    out.report_if_likely(is_wrong, Rule::OriginRefusalNot403, exchange.response_head()?, || {
+        format!("the server refused the Origin with status {status} instead of 403")
+    })
+    .doubtful_if(!is_certain);
+    Some(())
 }
 
 fn cors_wildcard(exchange: &Exchange, head: Head, cx: &Context, out: &mut Findings) {

@@ -6,7 +6,7 @@ use crate::protocol::names::{header, media};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{BodyState, Context, Exchange, Field, Locate, Purpose, WireLocation};
+use crate::state::{BodyState, Context, ErrorCause, Exchange, Field, Locate, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub struct Requests;
 
 impl Check for Requests {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        accept_incomplete(exchange, exchange.revisions, cx, out);
+        accept_incomplete(exchange, exchange.revisions, false, cx, out);
         if !exchange.posted.is_empty() {
             let is_wrong = exchange.purpose == Purpose::WrongMethod;
             out.report_if(is_wrong, Rule::MessageNotPosted, exchange.request_head(), || {
@@ -26,7 +26,7 @@ impl Check for Requests {
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         // Only the response may have shown that this is Streamable HTTP.
         if !exchange.faults.has(Rule::AcceptIncomplete) && !exchange.request_head().accepts(media::EVENT_STREAM) {
-            accept_incomplete(exchange, exchange.revisions, cx, out);
+            accept_incomplete(exchange, exchange.revisions, false, cx, out);
         }
     }
 
@@ -34,9 +34,9 @@ impl Check for Requests {
         // Some servers refuse it with 400, which only by its words rules out HTTP+SSE.
         if exchange.status() == Some(400)
             && !exchange.faults.has(Rule::AcceptIncomplete)
-            && exchange.complaint().contains(media::EVENT_STREAM)
+            && exchange.refusal_cause() == ErrorCause::Accept
         {
-            accept_incomplete(exchange, exchange.revisions.and(Revisions::since(Revision::V2025_03_26)), cx, out);
+            accept_incomplete(exchange, exchange.revisions.and(Revisions::since(Revision::V2025_03_26)), true, cx, out);
         }
         // An empty POST is a common way to ask for the authorization challenge.
         if exchange.purpose == Purpose::Post && end.reason == EndReason::Complete && !exchange.was_turned_away() {
@@ -49,7 +49,7 @@ impl Check for Requests {
     }
 }
 
-fn accept_incomplete(exchange: &Exchange, revisions: Revisions, cx: &Context, out: &mut Findings) {
+fn accept_incomplete(exchange: &Exchange, revisions: Revisions, by_wording: bool, cx: &Context, out: &mut Findings) {
     let needed: &[&str] = match exchange.purpose {
         Purpose::Post if exchange.request_body != BodyState::Empty => &[media::JSON, media::EVENT_STREAM],
         Purpose::Get if is_established(cx) && exchange.revisions.is_handshake() => &[media::EVENT_STREAM],
@@ -61,7 +61,9 @@ fn accept_incomplete(exchange: &Exchange, revisions: Revisions, cx: &Context, ou
         Field::Absent => {
             let message =
                 format!("the {} has no Accept header; it must list {}", exchange.http_method(), needed.join(" and "));
-            out.report(Rule::AcceptIncomplete, head.under(revisions), message).topic(exchange.http_method());
+            out.report(Rule::AcceptIncomplete, head.under(revisions), message)
+                .topic(exchange.http_method())
+                .doubtful_if(by_wording);
             return;
         }
         Field::Unknown => return,
@@ -76,6 +78,7 @@ fn accept_incomplete(exchange: &Exchange, revisions: Revisions, cx: &Context, ou
         format!("Accept is {}, which {how} {}", quote(&list), missing.join(" and "))
     })
     .topic(exchange.http_method())
+    .doubtful_if(by_wording)
     .at_most(if is_admitted { Level::Should } else { Level::Must });
 }
 

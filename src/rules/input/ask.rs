@@ -179,12 +179,6 @@ pub fn content_digest(value: Value) -> u64 {
     value.descendants().map(scalar).fold(0, u64::wrapping_add)
 }
 
-/// Whether the `message` of an error response has one of `phrases`, which are in lower case.
-pub fn error_mentions(response: &Message, phrases: &[&str]) -> bool {
-    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default().to_lowercase();
-    phrases.iter().any(|phrase| text.contains(phrase))
-}
-
 /// A final result that does not report a tool's failure.
 pub fn is_success(response: &Message) -> bool {
     let failed = response.result().and_then(|result| result.get("isError")?.as_bool());

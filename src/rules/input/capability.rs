@@ -1,11 +1,11 @@
 //! Asks that the client never declared support for, and what it did about them.
 
-use super::ask::{Ask, AskKind, error_mentions};
+use super::ask::{Ask, AskKind};
 use crate::protocol::Revision;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::state::{Context, Message};
+use crate::state::{Context, ErrorCause, Message};
 use crate::syntax::json::Value;
 
 /// A part of a capability that an ask depends on.
@@ -76,8 +76,6 @@ fn declares_now(ask: &Ask, feature: Option<&Feature>, retry: &Message, cx: &Cont
 
 pub fn error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     const USER_REJECTED: i64 = -1;
-    const REJECTIONS: [&str; 6] =
-        ["user rejected", "user denied", "user declined", "rejected by user", "denied by user", "declined by user"];
     let (sent, faults) = (response.error_code()?, &ask.message.faults);
     let is_unbalanced = faults.has_any(&[Rule::SamplingToolResultsMixed, Rule::SamplingToolUseUnanswered]);
     let has_tools = ask.is_declared(cx, |sampling| sampling.get("tools").is_some()) == Some(true);
@@ -89,11 +87,19 @@ pub fn error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut F
         AskKind::Elicitation if faults.has(Rule::ElicitationModeUndeclared) => {
             ("an elicitation in an undeclared mode", code::INVALID_PARAMS, Level::Must)
         }
-        AskKind::Sampling if has_codes && error_mentions(response, &REJECTIONS) => {
+        AskKind::Sampling if has_codes && ErrorCause::of(response) == ErrorCause::UserRejected => {
             ("a sampling request that the user rejected", USER_REJECTED, Level::Should)
         }
         AskKind::Sampling if is_unbalanced && has_tools && sent != USER_REJECTED => {
             ("a history with missing or mixed tool results", code::INVALID_PARAMS, Level::Should)
+        }
+        AskKind::Sampling if has_codes => {
+            if sent == USER_REJECTED {
+                out.exercised(Rule::InputErrorCodeWrong, response)
+            } else {
+                out.undecided(Rule::InputErrorCodeWrong)
+            }
+            return None;
         }
         _ => return None,
     };

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use super::ask::{Ask, AskKind, input_responses, is_success};
-use super::caller::Caller;
 use super::rounds::{Link, Round, request_state};
 use crate::protocol::names::code;
 use crate::rulebook::Rule;
 use crate::rules::{Findings, elicitation};
-use crate::state::{Context, Message};
+use crate::state::{Caller, Context, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 

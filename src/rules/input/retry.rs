@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::ask::{Ask, input_responses};
+use super::invalid_result::{Basis, invalid_result_acted_on};
 use super::may_need_input;
 use super::reaction::Retry;
 use super::rounds::{Link, Round, Rounds, request_state};
@@ -31,11 +32,11 @@ impl Check for Retries {
                 || retry.param("inputResponses").is_some_and(|inputs| !inputs.is_null()));
         let Some((link, round)) = is_retry.then(|| self.rounds.link(retry, cx)).flatten() else { return };
         if round.response.result_type() != Some("input_required") {
-            return invalid_result_acted_on(retry, &round, out);
+            return invalid_result_acted_on(retry, Basis::Retried(&round.response), out);
         }
         on_other_request(retry, link, &round, cx, out);
         if link != Link::OtherCall {
-            out.exercised(Rule::InvalidResultActedOn, retry);
+            invalid_result_acted_on(retry, Basis::Retried(&round.response), out);
             reuses_id(retry, &round, out);
             state_changed(retry, link, &round, cx, out);
             inputs(retry, &round, cx, out);
@@ -77,13 +78,6 @@ fn asks_for_retry(response: &Message, cx: &Context) -> bool {
         None | Some("complete" | "task") => false,
         Some(_) => request_state(response.result()).is_some() && !has_other_extension(),
     }
-}
-
-fn invalid_result_acted_on(retry: &Message, round: &Round, out: &mut Findings) {
-    let kind = quote(round.response.result_type().unwrap_or_default());
-    let message = format!("the client retries after a result of the unknown type {kind}");
-    out.report(Rule::InvalidResultActedOn, retry.at_path(&["params", "requestState"]), message)
-        .related(round.response.at_path(&["result", "resultType"]), "the result");
 }
 
 fn on_other_request(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use super::ask::{content_digest, input_responses};
-use super::caller::Caller;
 use crate::protocol::Side;
-use crate::state::{Context, Id, Message};
+use crate::state::{Caller, Context, Id, Message};
 use crate::syntax::json::Value;
 
 /// Past either limit the oldest round is forgotten.

@@ -6,7 +6,7 @@ use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{BodyState, Context, Id, Message, MessageKind, Pairing};
+use crate::state::{BodyState, Context, ErrorCause, Id, Message, MessageKind, Pairing};
 use crate::syntax::json::Value;
 
 #[derive(Default)]
@@ -46,15 +46,22 @@ impl Check for Batches {
             && !matches!(pairing, Pairing::Answers(_))
             && matches!(response.error_code(), Some(code::INVALID_REQUEST | code::PARSE_ERROR))
             && matches!(cx.status(), None | Some(200 | 400))
-            && (cx.exchange.is_some() || cx.session.heard_all_from(Side::Client))
-            && !blames_the_session(response);
+            && (cx.exchange.is_some() || cx.session.heard_all_from(Side::Client));
+        // Some servers refuse a lost session in the same way.
+        let may_be_session = cx.status() == Some(400)
+            && response.error_code() == Some(code::INVALID_REQUEST)
+            && cx.exchange.is_some_and(|exchange| exchange.session_id().is_some());
+        if is_rejection && ErrorCause::of(response).is_about_session() {
+            return out.undecided(Rule::BatchRefused);
+        }
         out.report_if(
             is_rejection,
             Rule::BatchRefused,
             response,
             || "the server refused a well-formed batch as a whole",
         )
-        .related(batch, "the batch");
+        .related(batch, "the batch")
+        .doubtful_if(may_be_session);
     }
 }
 
@@ -64,11 +71,6 @@ fn is_plain_ping(message: &Message) -> bool {
         && message.method() == "ping"
         && message.is_bare()
         && !message.faults.has_any(ENVELOPE_FAULTS)
-}
-
-fn blames_the_session(response: &Message) -> bool {
-    let text = response.error().and_then(|error| error.get_str("message")).unwrap_or_default();
-    text.to_lowercase().contains("session")
 }
 
 /// Whether the batch is well-formed.

@@ -6,13 +6,11 @@ use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Locate, Message, MessageKind, Transport};
+use crate::state::{Call, Context, ErrorCause, Evidence, Locate, Message, MessageKind, Transport};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
 /// How servers say that they miss a handshake. A tool's own notion of a session is not among them.
-const DEMANDS_FOR_HANDSHAKE: &[&str] =
-    &["server not initialized", "session not initialized", "initialize first", "before initializ"];
 
 #[derive(Default)]
 pub struct Eras {
@@ -167,7 +165,7 @@ fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: 
     if response.error().is_some() && cx.endpoint.supported_versions().is_some_and(is_unlisted) {
         return;
     }
-    out.report_if(
+    out.report_if_likely(
         demands_handshake(response),
         Rule::HandshakeDemanded,
         response.at_path(&["error", "message"]),
@@ -176,13 +174,12 @@ fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: 
     .related(request, "the request");
 }
 
-pub fn demands_handshake(response: &Message) -> bool {
-    let is_protocol_error =
-        matches!(response.error_code(), Some(code::INVALID_PARAMS | code::INVALID_REQUEST | -32002..=-32000));
-    let text = response
-        .error()
-        .filter(|_| is_protocol_error)
-        .and_then(|error| error.get_str("message"))
-        .map(str::to_lowercase);
-    text.is_some_and(|text| DEMANDS_FOR_HANDSHAKE.iter().any(|phrase| text.contains(phrase)))
+/// Returns `None` for an error whose code allows that cause, and whose words do not show it.
+pub fn demands_handshake(response: &Message) -> Option<bool> {
+    match response.error_code() {
+        Some(code::INVALID_PARAMS | code::INVALID_REQUEST | -32002..=-32000) => {
+            ErrorCause::of(response).is(ErrorCause::NotInitialized)
+        }
+        _ => Some(false),
+    }
 }

@@ -6,6 +6,7 @@ use super::eras::demands_handshake;
 use super::versions::invented_version;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
+use crate::rules::findings::Draft;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport, timing};
 use crate::syntax::text::quote;
@@ -25,6 +26,7 @@ pub struct Order {
     reacted: bool,
     /// The request with which a pipe began, when the source does not say that this was its start.
     unopened: Option<Rc<Message>>,
+    first_answer: Option<Rc<Message>>,
 }
 
 impl Check for Order {
@@ -41,7 +43,7 @@ impl Check for Order {
                     // So may an id that the handshake's own goes back from.
                     let has_rewound = matches!((&first.id, &message.id), (Some(Id::Integer(1)), Some(Id::Integer(0))));
                     let level = if has_rewound { Level::Should } else { Level::Must };
-                    came_first(&first, message, "`initialize` came only here", level, out);
+                    came_first(&first, message, "`initialize` came only here", out).at_most(level);
                 }
                 initialize(message, cx, out);
             }
@@ -53,10 +55,8 @@ impl Check for Order {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if let Some(first) =
-            self.unopened.take_if(|first| Rc::ptr_eq(first, &call.request) && demands_handshake(response))
-        {
-            came_first(&first, response, "the server had had no handshake", Level::Must, out);
+        if self.unopened.as_ref().is_some_and(|first| Rc::ptr_eq(first, &call.request)) {
+            self.first_answer = Some(Rc::clone(response));
         }
         if response.method() == "initialize" {
             match self.early.take() {
@@ -74,6 +74,13 @@ impl Check for Order {
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
+        if let Some((first, answer)) = self.unopened.as_ref().zip(self.first_answer.as_ref()) {
+            match demands_handshake(answer) {
+                Some(true) => drop(came_first(first, answer, "the server had had no handshake", out).doubtful_if(true)),
+                Some(false) => {}
+                None => out.undecided(Rule::InitializeNotFirst),
+            }
+        }
         // Over HTTP, one request can overtake the notification on another connection.
         let is_overdue = cx
             .session
@@ -184,11 +191,9 @@ fn initialize(request: &Message, cx: &Context, out: &mut Findings) {
     }
 }
 
-fn came_first(request: &Message, proof: &Message, label: &str, level: Level, out: &mut Findings) {
+fn came_first<'a>(request: &Message, proof: &Message, label: &str, out: &'a mut Findings) -> Draft<'a> {
     let text = format!("the client sent {} without `initialize` before it", quote(request.method()));
-    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text)
-        .related(proof, label)
-        .at_most(level);
+    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text).related(proof, label)
 }
 
 fn handshake_not_awaited(early: Evidence, initialize: &Message, out: &mut Findings) {

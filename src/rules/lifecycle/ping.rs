@@ -4,9 +4,8 @@ use std::time::Duration;
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::rules::progress::Burst;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Message};
+use crate::state::{Burst, Call, Context, Message};
 use crate::syntax::text::quote;
 
 const MOST_PINGS: u32 = 60;

@@ -6,7 +6,7 @@ use super::{next_cursor, page_asked};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::definitions::listed;
-use crate::rules::refusal::{error_text, expect_invalid_params, verdict_code};
+use crate::rules::refusal::{expect_invalid_params, verdict_code};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table, WireLocation, timing};
 use crate::syntax::json::Value;
@@ -139,8 +139,8 @@ impl Cursors {
             return expect_invalid_params(Rule::InvalidCursorNotRefused, response, cause, if_served, cx, out);
         }
         let Some(issued) = self.issued.get_mut(&(cx.session.number, kind, shown.clone())) else { return };
-        let is_refused =
-            verdict_code(response, cx) == Some(code::INVALID_PARAMS) && error_text(response).contains("cursor");
+        // The cursor is the only param of a list request.
+        let is_refused = verdict_code(response, cx) == Some(code::INVALID_PARAMS) && cx.is_valid(request);
         let is_recent = request.location.at.saturating_sub(issued.location.at) < timing::CURSOR_LIFE;
         let changed = cx.session.catalog.listing(kind).changed;
         let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.location));

@@ -7,7 +7,7 @@ use crate::protocol::names::{
 };
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation, timing};
+use crate::state::{Context, ErrorCause, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation, timing};
 
 #[derive(Default)]
 pub struct Expiry {
@@ -68,15 +68,18 @@ impl Check for Expiry {
             }
             return;
         }
+        let is_deleted = |key| self.ended.get(&key).is_some_and(|ending| ending.cause == Cause::Deleted);
+        if (exchange.purpose, exchange.status()) == (Purpose::Post, Some(400))
+            && key(exchange, cx).is_some_and(|key| !is_deleted(key))
+        {
+            disowned_with_400(exchange, head, cx, out);
+        }
         let Some((cause, key)) = cause(exchange).and_then(|cause| Some((cause, key(exchange, cx)?))) else {
             if cx.session.id.is_some() && exchange.succeeded() {
                 out.exercised(Rule::SessionSometimesUnknown, head);
             }
             return;
         };
-        if cause == Cause::Disowned && self.ended.get(&key).is_none_or(|ending| ending.cause != Cause::Deleted) {
-            disowned_with_400(exchange, head, cx, out);
-        }
         let is_settled = |ending: &Ending| ending.cause == Cause::Deleted || ending.cause == cause;
         if !self.ended.get(&key).is_some_and(is_settled) {
             let connection = exchange.request.1.connection.clone();
@@ -100,37 +103,27 @@ fn cause(exchange: &Exchange) -> Option<Cause> {
     match (exchange.purpose, exchange.status()?) {
         (Purpose::Delete, 200..300) => Some(Cause::Deleted),
         (Purpose::Get, 404)
-            if exchange.request_head().lacks(LAST_EVENT_ID) && !exchange.complaint().contains("session") =>
+            if exchange.request_head().lacks(LAST_EVENT_ID) && !exchange.refusal_cause().is_about_session() =>
         {
             Some(Cause::GetUnrouted)
         }
         (Purpose::Get, 404) => Some(Cause::GetNotFound),
         (Purpose::Post, 404) if !is_about_request(exchange) => Some(Cause::NotFound),
-        (Purpose::Post, 400) if exchange.complaint().contains("session") => Some(Cause::Disowned),
+        (Purpose::Post, 400) if exchange.refusal_cause().is_about_session() => Some(Cause::Disowned),
         _ => None,
     }
 }
 
 /// The server's own word that it no longer has a session that it was seen to open.
 fn disowned_with_400(exchange: &Exchange, head: Head, cx: &Context, out: &mut Findings) {
-    const GONE: [&str; 7] = [
-        "no valid session",
-        "invalid session",
-        "unknown session",
-        "session not found",
-        "session expired",
-        "session has expired",
-        "invalid or expired session",
-    ];
-    let complaint = exchange.complaint();
     if let Some(opening) = &cx.session.handshake.result
-        && GONE.iter().any(|phrase| complaint.contains(phrase))
         && !is_about_request(exchange)
     {
-        out.report(
+        out.report_if_likely(
+            exchange.refusal_cause().is(ErrorCause::SessionGone),
             Rule::EndedSessionNot404,
             head,
-            "the server no longer knows a session that it opened, but said so with 400 instead of 404",
+            || "the server no longer knows a session that it opened, but said so with 400 instead of 404",
         )
         .related(opening, "the session began here");
     }

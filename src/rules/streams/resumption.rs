@@ -7,7 +7,7 @@ use crate::protocol::Side;
 use crate::protocol::names::{header::LAST_EVENT_ID, meta};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Exchange, Id, Message, Purpose, RawFrame, Table, WireLocation};
+use crate::state::{Call, Context, ErrorCause, Exchange, Id, Message, Purpose, RawFrame, Table, WireLocation};
 use crate::syntax::sse;
 use crate::syntax::text::quote;
 
@@ -107,12 +107,17 @@ fn disconnect_taken_as_cancel(response: &Message, call: &Call, out: &mut Finding
     else {
         return;
     };
-    let says_cancelled = response.error().and_then(|error| error.get_str("message")).is_some_and(|message| {
-        let message = message.to_lowercase();
-        message.contains("cancel") && !message.contains("user")
-    });
-    out.report_if(says_cancelled, Rule::DisconnectTakenAsCancel, response.at_path(&["error", "message"]), || {
-        format!("request {} was given up when its connection dropped, though the client never cancelled it", call.id)
-    })
+    let says_cancelled = ErrorCause::of(response).is(ErrorCause::Cancelled);
+    out.report_if_likely(
+        says_cancelled,
+        Rule::DisconnectTakenAsCancel,
+        response.at_path(&["error", "message"]),
+        || {
+            format!(
+                "request {} was given up when its connection dropped, though the client never cancelled it",
+                call.id
+            )
+        },
+    )
     .related(disconnect, "the connection dropped here");
 }

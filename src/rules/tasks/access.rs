@@ -6,21 +6,8 @@ use crate::protocol::names::{TASKS_EXTENSION, code};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::findings::Draft;
-use crate::rules::input::ask::error_mentions;
-use crate::rules::input::caller::Caller;
-use crate::rules::refusal::error_text;
-use crate::state::{Context, Evidence, Locate, Message, Table, timing};
-
-const NOT_FOUND: [&str; 6] =
-    ["not found", "unknown task", "no such task", "does not exist", "invalid task id", "invalid taskid"];
-
-/// Whether an error says that the task does not exist, rather than something that its runner needs.
-fn denies_task(response: &Message) -> bool {
-    let denies = |sentence: &str| {
-        NOT_FOUND.iter().any(|phrase| sentence == *phrase || sentence.contains(phrase) && sentence.contains("task"))
-    };
-    response.error().is_some() && error_text(response).split(": ").any(denies)
-}
+use crate::rules::refusal::{is_turned_away, verdict_code};
+use crate::state::{Caller, Context, ErrorCause, ErrorText, Evidence, Locate, Message, Table, timing};
 
 /// For a request whose only right answer is -32602.
 pub fn not_refused<'a>(what: &'static str, response: &Message, out: &'a mut Findings) -> Draft<'a> {
@@ -39,21 +26,29 @@ pub fn not_refused<'a>(what: &'static str, response: &Message, out: &'a mut Find
 pub struct UnknownIds(Table<Key, Evidence, 256>);
 
 impl UnknownIds {
-    pub fn judge(&mut self, key: Key, response: &Message, request: &Message, out: &mut Findings) {
+    pub fn judge(&mut self, key: Key, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
         const WHAT: &str = "a request for an unknown task";
-        let is_denied = denies_task(response);
         match (response.error_code(), request.method()) {
             (Some(code::INVALID_PARAMS), method) => {
                 not_refused(WHAT, response, out);
-                if is_denied && method == "tasks/get" {
+                if method == "tasks/get" && cx.is_valid(request) {
                     self.0.insert(key, response.evidence());
                 }
             }
-            (Some(code::METHOD_NOT_FOUND), _) if !error_mentions(response, &["task not found"]) => {}
-            // Its error may be that of the underlying request.
-            (Some(_), "tasks/result") if !error_mentions(response, &["task"]) => {}
-            (Some(_), _) if is_denied && !error_mentions(response, &["session"]) => {
+            (Some(_), _) if is_turned_away(response, cx) => {}
+            // The prober asks only for tasks that it was handed, and for ids that it made up.
+            (Some(_), "tasks/get" | "tasks/cancel") if cx.is_probed && verdict_code(response, cx).is_some() => {
                 not_refused(WHAT, response, out);
+            }
+            // The error of `tasks/result` may be that of the underlying request.
+            (Some(code), method) => {
+                let may_be_other = method == "tasks/result" || code == code::METHOD_NOT_FOUND;
+                let names_task = ErrorText::of(response).is_some_and(|text| text.names("task"));
+                if ErrorCause::of(response) == ErrorCause::TaskMissing && (names_task || !may_be_other) {
+                    not_refused(WHAT, response, out).doubtful_if(true);
+                } else {
+                    out.undecided(Rule::TaskRequestNotRefused);
+                }
             }
             (None, "tasks/get") => drop(self.0.remove(&key)),
             (None, "tasks/update" | "tasks/cancel") if response.location.revisions.is_stateless() => {
@@ -75,7 +70,7 @@ pub fn judge_response(task: &mut Task, response: &Message, request: &Message, cx
         return;
     }
     if request.method() == "tasks/get" && task.handle.location.precedes(&request.location) {
-        not_found(task, response, cx, out);
+        not_found(task, response, request, cx, out);
         if response.result().is_some() {
             task.was_found = true;
             kept_past_ttl(task, response, cx, out);
@@ -110,17 +105,24 @@ fn legacy_refused(task: &Task, response: &Message, cx: &Context, out: &mut Findi
     Some(())
 }
 
-fn not_found(task: &Task, response: &Message, cx: &Context, out: &mut Findings) {
+fn not_found(task: &Task, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
     let is_fresh =
         cx.now.is_none() && !task.polling.was_cancelled && task.ttl.is_none_or(|ttl| ttl >= timing::FIRST_POLL);
     if !task.was_found && task.ended.is_none() && task.is_followed_here(cx) && (task.is_retained(cx) || is_fresh) {
-        let is_denied = denies_task(response) && response.error_code() != Some(code::METHOD_NOT_FOUND);
-        out.report_if(
+        // The specification gives an unknown task this code, and a valid `tasks/get` has no other param to refuse.
+        let is_certain = response.error_code() == Some(code::INVALID_PARAMS) && cx.is_valid(request);
+        let is_denied = match response.error_code() {
+            Some(code::METHOD_NOT_FOUND) => return,
+            _ if is_certain => Some(true),
+            _ => ErrorCause::of(response).is(ErrorCause::TaskMissing),
+        };
+        out.report_if_likely(
             is_denied,
             Rule::TaskNotDurable,
             response,
             || "tasks/get does not find a task that was just handed out",
         )
+        .doubtful_if(!is_certain)
         .related(&task.handle, "the handle");
     }
 }

@@ -7,8 +7,7 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::rules::input::caller::Caller;
-use crate::state::{Context, Id, Locate, Message, Table, Transport, timing};
+use crate::state::{Caller, Context, Id, Locate, Message, Table, Transport, timing};
 
 /// The latest id of a runner that ended in a number.
 struct Counter {

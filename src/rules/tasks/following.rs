@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::task::{Key, Status, Task};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
+use crate::rules::input::invalid_result::{Basis, invalid_result_acted_on};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Locate, Message, Purpose, timing};
 
@@ -12,7 +13,7 @@ const MISSED_POLLS: u32 = 10;
 
 pub fn note_request(task: &mut Task, request: &Message, cx: &Context, out: &mut Findings) {
     if !task.is_legacy() && task.polling.contact.is_none() && task.handle.location.precedes(&request.location) {
-        invalid_handle_followed(task, request, out);
+        invalid_result_acted_on(request, Basis::TaskHandle(&task.handle), out);
     }
     task.polling.contact = Some(request.location);
     match request.method() {
@@ -22,16 +23,6 @@ pub fn note_request(task: &mut Task, request: &Message, cx: &Context, out: &mut 
         _ => {}
     }
     task.polling.previous = None;
-}
-
-fn invalid_handle_followed(task: &Task, request: &Message, out: &mut Findings) {
-    let method = task.handle.method.as_deref().unwrap_or_default();
-    let is_followed = method != "tools/call" && request.method() != "tasks/cancel";
-    out.report_if(is_followed, Rule::InvalidResultActedOn, request.at_path(&["params", "taskId"]), || {
-        format!("the client follows a task that was returned for {method}, which cannot have one")
-    })
-    .related(&task.handle, "the handle")
-    .topic("task");
 }
 
 /// One early poll may be a user's refresh or a re-send, so it takes two in a row.

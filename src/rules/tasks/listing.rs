@@ -5,15 +5,13 @@ use std::rc::Rc;
 use super::access::{not_refused, open_to_stranger};
 use super::task::{Runner, Task, Tasks};
 use crate::protocol::Side;
+use crate::protocol::names::code;
 use crate::rulebook::Rule;
-use crate::rules::input::ask::error_mentions;
-use crate::rules::input::caller::Caller;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Id, Locate, Message, Table, WireLocation};
+use crate::state::{Call, Caller, Context, ErrorCause, Evidence, Id, Locate, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 
 /// A database has cursors too, so an error has to say that this one is bad.
-const REJECTIONS: [&str; 6] = ["invalid", "unknown", "malformed", "bad", "expired", "not found"];
 
 fn cursor(request: &Message) -> Option<Value<'_>> {
     request.param("cursor").filter(|cursor| cursor.as_str().is_some())
@@ -122,11 +120,12 @@ impl Check for Cursors {
         }
         if let Some(next) = next_cursor(response) {
             self.0.insert((response.location.from, Id::of(next)), response.at(next).evidence());
-        } else if cursor(&call.request).is_some()
-            && error_mentions(response, &["cursor"])
-            && error_mentions(response, &REJECTIONS)
-        {
-            not_refused("a request with an invalid cursor", response, out);
+        } else if let Some(code) = response.error_code().filter(|_| cursor(&call.request).is_some()) {
+            if code == code::INVALID_PARAMS || ErrorCause::of(response) == ErrorCause::Cursor {
+                not_refused("a request with an invalid cursor", response, out).doubtful_if(true);
+            } else {
+                out.undecided(Rule::TaskRequestNotRefused);
+            }
         }
     }
 }

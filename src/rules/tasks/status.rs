@@ -6,9 +6,9 @@ use super::task::{Snapshot, Status, Task};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::rules::input::ask::{error_mentions, is_success};
+use crate::rules::input::ask::is_success;
 use crate::rules::refusal::is_turned_away;
-use crate::state::{Context, Id, Locate, Message, MessageKind};
+use crate::state::{Context, ErrorCause, Id, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 
 pub fn note(task: &mut Task, snapshot: &Snapshot) {
@@ -103,19 +103,11 @@ pub fn judge_response(task: &mut Task, response: &Rc<Message>, request: &Message
 }
 
 fn result_early(task: &mut Task, response: &Rc<Message>, out: &mut Findings) {
-    const NOT_YET: [&str; 6] = [
-        "still working",
-        "still running",
-        "not yet complete",
-        "not completed yet",
-        "not finished",
-        "not in a terminal",
-    ];
     let placeholder =
         response.result().and_then(|result| Snapshot::new(response, result.get("task").unwrap_or(result)));
     let is_early = placeholder.is_some_and(|snapshot| !snapshot.status.is_terminal());
     // The error may be the underlying request's own, which happens to read this way.
-    if is_early || task.ended.is_none() && error_mentions(response, &NOT_YET) {
+    if is_early || task.ended.is_none() && ErrorCause::of(response) == ErrorCause::TaskUnfinished {
         out.report(
             Rule::TaskResultEarly,
             response,
@@ -124,6 +116,8 @@ fn result_early(task: &mut Task, response: &Rc<Message>, out: &mut Findings) {
         .at_most(if is_early { Level::Must } else { Level::Should });
     } else if response.result().is_some() && task.delivered.is_none() {
         task.delivered = Some(response.evidence());
+    } else if task.ended.is_none() && response.error().is_some() {
+        out.undecided(Rule::TaskResultEarly);
     }
 }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::inputs::Inputs;
 use crate::protocol::Side;
 use crate::protocol::names::meta;
-use crate::rules::input::caller::Caller;
-use crate::state::{Context, Evidence, Id, Message, Table, WireLocation};
+use crate::state::{Caller, Context, Evidence, Id, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 
 pub type Tasks = Table<Key, Task, 1024>;

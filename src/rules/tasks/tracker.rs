@@ -99,7 +99,7 @@ impl Tracker {
             return;
         }
         match self.tasks.get_mut(&runner.task(id)) {
-            None => self.unknown_ids.judge(runner.task(id), response, request, out),
+            None => self.unknown_ids.judge(runner.task(id), response, request, cx, out),
             Some(task) if task.is_ambiguous => {}
             Some(task) => {
                 access::judge_response(task, response, request, cx, out);

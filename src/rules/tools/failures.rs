@@ -1,9 +1,6 @@
 //! Calls that failed in a way that their arguments did not deserve.
 
 use std::rc::Rc;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::{Contract, is_error, texts};
 use crate::capture::record::Action;
@@ -13,35 +10,9 @@ use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::refusal::verdict_code;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Message, WireLocation};
+use crate::state::{Call, Context, ErrorText, Message, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
-
-const SEARCHED_BYTES: usize = 2048;
-
-/// What runtimes say of a bug, and no tool says on purpose.
-const BUGS: [&str; 8] = [
-    "Cannot read properties of ",
-    "is not a function",
-    "'NoneType' object ",
-    "list index out of range",
-    "cannot access local variable",
-    "NullPointerException",
-    "nil pointer dereference",
-    "Object reference not set",
-];
-
-/// How pydantic, jsonschema, Ajv and two generations of zod name a missing member.
-static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-    let spellings = [
-        r"\n([A-Za-z0-9_-]+)\n +(?:Field required|Missing required argument)",
-        r"'([A-Za-z0-9_-]+)' is a required property",
-        r"must have required property '([A-Za-z0-9_-]+)'",
-        r"(?:Required|received undefined) at ([A-Za-z0-9_-]+)(?:[\n,;]|$)",
-        r#""path": \[[ \n]*"([A-Za-z0-9_-]+)"[ \n]*\],[ \n]*"message": "(?:Required|[^"]*received undefined)"#,
-    ];
-    Regex::new(&spellings.join("|")).expect("the rule's page runs this pattern")
-});
 
 #[derive(Default)]
 pub struct Failures {
@@ -72,10 +43,10 @@ impl Check for Failures {
             Some(result) => is_error(result).then(|| texts(result).next().unwrap_or_default()),
             None => code.map(|_| response.error().and_then(|error| error.get_str("message")).unwrap_or_default()),
         };
-        let complaint = complaint.map(|text| &text[..text.floor_char_boundary(SEARCHED_BYTES)]);
+        let complaint = complaint.map(ErrorText::new);
         let is_generated = self.generated == Some(request.location.sequence);
         if is_invalid || is_generated {
-            let bug = complaint.filter(|_| is_generated).and_then(|text| sign_of_bug(text, request));
+            let bug = complaint.filter(|_| is_generated).and_then(|text| text.unhandled_exception(request.target()?));
             internal_error(response, is_invalid, code, bug, out);
         }
         match complaint {
@@ -85,13 +56,6 @@ impl Check for Failures {
             None => {}
         }
     }
-}
-
-fn sign_of_bug(complaint: &str, request: &Message) -> Option<&'static str> {
-    // All that the Python SDK says, from version 2, of an exception that the tool did not mean to raise.
-    const MASKED: &str = "Error executing tool ";
-    let is_masked = complaint.strip_prefix(MASKED).is_some_and(|rest| Some(rest) == request.target());
-    is_masked.then_some(MASKED).or_else(|| BUGS.into_iter().find(|bug| complaint.contains(bug)))
 }
 
 fn internal_error(response: &Message, is_invalid: bool, code: Option<i64>, bug: Option<&str>, out: &mut Findings) {
@@ -117,13 +81,12 @@ fn internal_error(response: &Message, is_invalid: bool, code: Option<i64>, bug: 
 fn valid_arguments_refused(
     response: &Message,
     request: &Message,
-    complaint: &str,
+    complaint: ErrorText,
     cx: &Context,
     out: &mut Findings,
 ) -> Option<()> {
-    let is_about_arguments = response.error_code() == Some(code::INVALID_PARAMS)
-        || ["rguments", "Input validation", "call["].iter().any(|sign| complaint.contains(sign));
-    let name = MISSING.captures(complaint).filter(|_| is_about_arguments)?.iter().skip(1).flatten().next()?.as_str();
+    let is_about_arguments = response.error_code() == Some(code::INVALID_PARAMS) || complaint.blames_arguments();
+    let name = complaint.missing_member().filter(|_| is_about_arguments)?;
     let contract = Contract::of_arguments(request, cx).filter(|contract| contract.certainty == Level::Must)?;
     let arguments = request.param("arguments")?;
     contract.schema.path(&["properties", name])?;
@@ -136,7 +99,9 @@ fn valid_arguments_refused(
     {
         let tool = quote(request.target().unwrap_or_default());
         let text = format!("tool {tool} refuses a call without {}, which its schema makes optional", quote(name));
-        out.report(Rule::ValidArgumentsRefused, response, text).related(contract.place(), "the schema");
+        out.report(Rule::ValidArgumentsRefused, response, text)
+            .related(contract.place(), "the schema")
+            .doubtful_if(true);
     }
     Some(())
 }

@@ -1,7 +1,7 @@
 //! What the wire proves about who made a request.
 
+use super::Context;
 use crate::protocol::names::header;
-use crate::state::Context;
 
 /// Two tokens can belong to one user, so only having credentials and having none are told apart.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,0 +1,104 @@
+//! What a rule is given beside the message at hand.
+
+use std::time::Duration;
+
+use super::{Endpoint, Exchange, Limits, Message, Session, Table, WireLocation};
+use crate::capture::record::Secret;
+use crate::protocol::{Revisions, Side, names::meta};
+use crate::rulebook::Level;
+use crate::syntax::json::Value;
+
+/// By pseudonym.
+pub type Secrets = Table<String, Secret, 4096>;
+
+/// The conversation as it stood before the message at hand.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Since the capture started; `None` if its source has no clock.
+    pub now: Option<Duration>,
+    pub session: &'a Session,
+    pub endpoint: &'a Endpoint,
+    /// The HTTP exchange that carried the message.
+    pub exchange: Option<&'a Exchange>,
+    pub secrets: &'a Secrets,
+    pub limits: &'a Limits,
+    /// The client is mcplint's prober.
+    pub is_probed: bool,
+}
+
+impl<'a> Context<'a> {
+    /// What `side` declared for `message` or, if that is a response, for its request.
+    /// `None` means unknown, not nothing.
+    pub fn capabilities(&self, side: Side, message: &'a Message) -> Option<Value<'a>> {
+        let request = message.request.as_deref().unwrap_or(message);
+        let declared = match (side, message.location.revisions) {
+            (_, revisions) if revisions.within(Revisions::HANDSHAKE) => {
+                // A client that states another version is not the one whose handshake was seen.
+                let handshake = &self.session.handshake;
+                let is_other =
+                    self.session.shared && handshake.revisions().is_some_and(|agreed| !agreed.overlaps(revisions));
+                handshake.capabilities(side).filter(|_| !is_other)
+            }
+            (_, revisions) if !revisions.is_stateless() => None,
+            (Side::Client, _) => request.meta(meta::CLIENT_CAPABILITIES),
+            _ => self.session.discovery.as_ref()?.result()?.get("capabilities"),
+        };
+        declared.filter(|capabilities| capabilities.is_object())
+    }
+
+    /// How firmly the server can be held to the stateless era's rules in `message`. A server of the
+    /// handshake era may answer a stateless request in its own way, and owes nothing.
+    pub fn stateless_duty(&self, message: &Message) -> Option<Level> {
+        let session = self.session;
+        if !message.location.revisions.is_stateless() {
+            return None;
+        }
+        if session.revealed_stateless
+            || self.endpoint.supported_versions().is_some()
+            || message.reveals_stateless_server()
+        {
+            return Some(Level::Must);
+        }
+        let looks_older = message.method() == "server/discover"
+            || session.refused_probe.is_some()
+            || session.handshake.result.is_some()
+            || self.endpoint.handshakes > 0;
+        match self.exchange {
+            _ if looks_older => None,
+            // An older server has to refuse the version header.
+            Some(exchange) => exchange.succeeded().then_some(Level::Must),
+            None => Some(Level::Should),
+        }
+    }
+
+    /// [`Context::stateless_duty`] for what a server may send before any answer has shown its era.
+    pub fn presumed_stateless_duty(&self, message: &Message) -> Level {
+        match self.stateless_duty(message) {
+            None => Level::Advice,
+            Some(duty) if self.session.served_stateless => duty,
+            Some(_) => Level::Must,
+        }
+    }
+
+    /// Whether the exchange has a status other than 2xx.
+    pub fn is_refused(&self) -> bool {
+        self.status().is_some_and(|status| !(200..300).contains(&status))
+    }
+
+    /// Whether nothing found so far in `request`, or in its exchange, would justify refusing it.
+    pub fn is_valid(&self, request: &Message) -> bool {
+        let revisions = request.location.revisions;
+        !request.faults.has_must_violation(revisions)
+            && self.exchange.is_none_or(|exchange| !exchange.faults.has_must_violation(revisions))
+    }
+
+    /// Whether `span` has passed since `moment`. Never, for a source without a clock.
+    pub fn has_passed(&self, span: Duration, moment: &WireLocation) -> bool {
+        !moment.approximate && self.now.is_some_and(|now| now.saturating_sub(moment.at) >= span)
+    }
+
+    /// The HTTP status of the exchange, once its response has begun.
+    pub fn status(&self) -> Option<u16> {
+        self.exchange?.status()
+    }
+}

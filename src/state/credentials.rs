@@ -1,0 +1,1 @@
+//! What logins have issued, and to whom.
