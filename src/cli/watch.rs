@@ -15,7 +15,7 @@ use super::{Exit, logging};
 use crate::capture::folder;
 use crate::capture::follow::{Following, follow};
 use crate::engine::Report;
-use crate::tui::{self, Feed, Shelf};
+use crate::tui::{self, CaptureList, Feed};
 
 const IF_SILENT: &str = "start a server under `mcplint wrap` or `mcplint proxy`, and let its client talk to it";
 
@@ -32,7 +32,8 @@ pub struct Args {
 pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
     live.report.check()?;
     let stop = live::interruption();
-    let shelf = |folder: PathBuf| Shelf::new(folder, live.new_engine(), RedactionArgs::default().options());
+    let capture_list =
+        |folder: PathBuf| CaptureList::new(folder, live.new_engine(), RedactionArgs::default().options());
     let report = match file {
         Some(path) if !path.is_dir() => {
             live.report.spare(path)?;
@@ -41,9 +42,9 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
         _ => {
             let folder = file.clone().map_or_else(folder::captures, Ok)?;
             if live.is_headless() {
-                Some(stream_all(shelf(folder), live, &stop))
+                Some(stream_all(capture_list(folder), live, &stop))
             } else {
-                browse(shelf(folder), &stop)?
+                browse(capture_list(folder), &stop)?
             }
         }
     };
@@ -81,26 +82,26 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
     Ok(report)
 }
 
-fn browse(mut shelf: Shelf, stop: &AtomicBool) -> anyhow::Result<Option<Report>> {
+fn browse(mut capture_list: CaptureList, stop: &AtomicBool) -> anyhow::Result<Option<Report>> {
     let held = logging::hold();
-    tui::browse(&mut shelf, stop)?;
+    tui::browse(&mut capture_list, stop)?;
     drop(held);
-    Ok(shelf.finish().map(|(path, report)| {
+    Ok(capture_list.finish().map(|(path, report)| {
         live::print_capture(&path);
         report
     }))
 }
 
 /// Prints the findings of the running captures, and of each that starts, until it is interrupted.
-fn stream_all(mut shelf: Shelf, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Report {
-    output::print_aside(&format!("Watching {}; Ctrl-C ends with a report\n", shown(&shelf.folder)));
+fn stream_all(mut capture_list: CaptureList, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Report {
+    output::print_aside(&format!("Watching {}; Ctrl-C ends with a report\n", shown(&capture_list.folder)));
     let (reports, finished) = mpsc::channel();
     let mut is_first_look = true;
     while !stop.load(Ordering::Relaxed) {
-        let new = shelf.scan().unwrap_or_default();
+        let new = capture_list.scan().unwrap_or_default();
         for capture in new
             .iter()
-            .filter_map(|number| shelf.captures.get(number))
+            .filter_map(|number| capture_list.captures.get(number))
             .filter(|found| found.is_running || !is_first_look)
         {
             output::print_aside(&format!("Following {} in {}\n", capture.title, shown(&capture.path)));
@@ -124,5 +125,5 @@ fn stream_all(mut shelf: Shelf, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Repo
         merged.merge(report);
         merged
     });
-    merged.unwrap_or_else(|| Report::new(shown(&shelf.folder)))
+    merged.unwrap_or_else(|| Report::new(shown(&capture_list.folder)))
 }

@@ -9,7 +9,7 @@ use anyhow::Context;
 use tokio::process::Child;
 
 use super::Briefing;
-use crate::source::stdio::Family;
+use crate::source::stdio::ProcessTree;
 use crate::syntax::text::quote;
 
 const PLACEHOLDER: &str = "{url}";
@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// To drop it kills whatever is left of its process group.
 pub struct Candidate {
     child: Child,
-    family: Family,
+    process_tree: ProcessTree,
 }
 
 impl Candidate {
@@ -43,13 +43,13 @@ impl Candidate {
             let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
             Ok((child.id(), child))
         };
-        let (family, child) = Family::spawn_by(command, start).with_context(|| {
+        let (process_tree, child) = ProcessTree::spawn_by(command, start).with_context(|| {
             format!(
                 "cannot start the client {} (check the name and PATH; the words after -- are not read by a shell)",
                 quote(&program.to_string_lossy())
             )
         })?;
-        Ok(Candidate { child, family })
+        Ok(Candidate { child, process_tree })
     }
 
     pub async fn exit(&mut self) -> std::io::Result<ExitStatus> {
@@ -58,7 +58,7 @@ impl Candidate {
 
     /// Asks it, and all that it started, to end.
     pub async fn dismiss(mut self) {
-        self.family.dismiss();
+        self.process_tree.terminate();
         let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
     }
 }

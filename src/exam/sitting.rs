@@ -15,7 +15,7 @@ use crate::capture::recorder::{self, Feed, Recorder, Recording};
 use crate::capture::redact::Redactor;
 use crate::protocol::{Side, exam};
 use crate::source::Notices;
-use crate::source::http::Authority;
+use crate::source::http::CertificateAuthority;
 
 const SUBMISSION: &str = " Then call the tool submit with all the text that you got.";
 
@@ -107,7 +107,7 @@ fn trust_variables() -> anyhow::Result<Vec<(&'static str, OsString)>> {
     static KEPT: Mutex<Vec<(&'static str, OsString)>> = Mutex::new(Vec::new());
     let mut kept = lock(&KEPT);
     if kept.is_empty() {
-        *kept = Authority::open()?.trust_variables()?;
+        *kept = CertificateAuthority::open()?.trust_variables()?;
     }
     Ok(kept.clone())
 }

@@ -12,7 +12,7 @@ use crate::capture::record::{Action, ActionKind};
 use crate::capture::recorder::Recorder;
 use crate::protocol::{Revision, exam};
 use crate::source::Notices;
-use crate::source::http::{Authority, ListenAddress, Listener, self_signed_acceptor};
+use crate::source::http::{CertificateAuthority, ListenAddress, Listener, self_signed_acceptor};
 
 pub struct Stage {
     pub revision: Revision,
@@ -131,7 +131,8 @@ fn fresh_value() -> String {
 pub(super) fn bind(port: u16, secure: bool) -> anyhow::Result<Listener> {
     let mut listener = Listener::bind(&ListenAddress { host: None, port })?;
     if secure {
-        listener.tls = Some(Authority::open()?.acceptor(["localhost", "127.0.0.1", "::1"].map(String::from).into())?);
+        listener.tls =
+            Some(CertificateAuthority::open()?.acceptor(["localhost", "127.0.0.1", "::1"].map(String::from).into())?);
     }
     Ok(listener)
 }

@@ -1,13 +1,13 @@
 //! The screen. Keys become actions (`keys`), actions update the model (`model`), and one small
 //! function draws each pane (`draw`) from an index of the capture (`trace`).
 
+mod capture_list;
 mod draw;
 mod export;
 mod filter;
 mod keys;
 mod model;
 mod page;
-mod shelf;
 mod terminal;
 mod theme;
 mod trace;
@@ -19,10 +19,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+pub use capture_list::CaptureList;
 #[cfg(fuzzing)]
 pub use filter::Filter;
 use model::App;
-pub use shelf::Shelf;
 use terminal::Screen;
 pub use trace::{Feed, Followed, NewEngine};
 
@@ -39,8 +39,8 @@ pub fn show(followed: &Followed, linger: bool, interrupted: &AtomicBool) -> anyh
 }
 
 /// Shows the captures on a shelf. Its current one is then the one that was on the screen last.
-pub fn browse(shelf: &mut Shelf, interrupted: &AtomicBool) -> anyhow::Result<()> {
-    run(&mut App::of_shelf(shelf), &|| interrupted.load(Ordering::Relaxed))
+pub fn browse(capture_list: &mut CaptureList, interrupted: &AtomicBool) -> anyhow::Result<()> {
+    run(&mut App::of_capture_list(capture_list), &|| interrupted.load(Ordering::Relaxed))
 }
 
 fn run(app: &mut App, is_over: &dyn Fn() -> bool) -> anyhow::Result<()> {

@@ -8,8 +8,8 @@ use anyhow::Context;
 use crate::capture::redact::without_keys;
 use crate::cli::live::IF_SILENT;
 use crate::source::http::{
-    AddedHeader, Authority, Forward, HostGuard, ListenAddress, Listener, NamedHost, OAuthRelay, PrivateAddresses,
-    Relay, Reverse, Upstream, acceptor_from_files, proxy_variables,
+    AddedHeader, CertificateAuthority, Forward, HostGuard, ListenAddress, Listener, NamedHost, OAuthRelay,
+    PrivateAddresses, Relay, Reverse, Upstream, acceptor_from_files, proxy_variables,
 };
 use crate::syntax::text::printable;
 
@@ -49,7 +49,7 @@ pub struct ModeArgs {
 
 pub enum Mode {
     Reverse { upstream: Upstream, added: Vec<AddedHeader>, guard: HostGuard, login: Option<PrivateAddresses> },
-    Forward { upstream: Option<Upstream>, named: Vec<NamedHost>, authority: Box<Authority> },
+    Forward { upstream: Option<Upstream>, named: Vec<NamedHost>, authority: Box<CertificateAuthority> },
 }
 
 /// How a client finds its way through the proxy.
@@ -71,7 +71,7 @@ impl ModeArgs {
             named
                 .first()
                 .context("--forward reads only the hosts that you name; add --upstream URL or --decrypt HOST")?;
-            return Ok(Mode::Forward { upstream, named, authority: Box::new(Authority::open()?) });
+            return Ok(Mode::Forward { upstream, named, authority: Box::new(CertificateAuthority::open()?) });
         }
         let added = self.header.iter().map(|text| AddedHeader::parse(text, |name| std::env::var(name).ok()));
         let mut guard = HostGuard::default();
@@ -111,7 +111,7 @@ impl ModeArgs {
         if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
             listener.tls = Some(acceptor_from_files(certificate, key)?);
         } else if self.tls {
-            let authority = Authority::open()?;
+            let authority = CertificateAuthority::open()?;
             let own = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);
             listener.tls = Some(authority.acceptor([&own, guard.allowed()].concat())?);
             return authority.trust_variables();

@@ -11,7 +11,7 @@ use super::{Ear, Heard};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
-use crate::source::stdio::{Family, signal_of};
+use crate::source::stdio::{ProcessTree, signal_of};
 
 const SIGTERM: i32 = 15;
 /// For pipes that outlive the server to run dry, and for the server to heed SIGTERM.
@@ -20,7 +20,7 @@ const READ_BYTES: usize = 64 * 1024;
 
 /// Dropping it ends the server and all that the server started.
 pub struct Process {
-    family: Family,
+    process_tree: ProcessTree,
     stdin: Option<Sender<Vec<u8>>>,
     tap: PipeTap,
     /// Hangs up when the server has exited.
@@ -38,7 +38,7 @@ impl Process {
         let mut command = Command::new(program);
         command.args(arguments).env_clear().envs(environment.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (family, mut server) = Family::spawn(command)?;
+        let (process_tree, mut server) = ProcessTree::spawn(command)?;
         let pipes = server.stdin.take().zip(server.stdout.take()).zip(server.stderr.take());
         let ((mut to_server, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
 
@@ -63,7 +63,7 @@ impl Process {
             exit_tap.end(End { code, signal, ..End::new(EndReason::Exited, Some(Side::Server)) });
             ear.tell(Heard::Exit);
         })?;
-        Ok(Process { family, stdin: Some(stdin), tap, running })
+        Ok(Process { process_tree, stdin: Some(stdin), tap, running })
     }
 
     /// Returns at once, whether or not the server reads.
@@ -82,13 +82,13 @@ impl Process {
 
     pub fn terminate(&self) {
         self.tap.end(End { signal: Some(SIGTERM), ..End::new(EndReason::Signalled, Some(Side::Client)) });
-        self.family.dismiss();
+        self.process_tree.terminate();
     }
 
     /// Gives it a moment to tidy up.
     pub fn dismiss(&mut self) {
         self.stdin = None;
-        self.family.dismiss();
+        self.process_tree.terminate();
         let _ = self.running.recv_timeout(LINGER);
     }
 }

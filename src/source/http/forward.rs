@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio_rustls::TlsAcceptor;
 use url::Url;
 
-use super::authority::Authority;
+use super::ca::CertificateAuthority;
 use super::client::{self, Pool};
 use super::discovery::{self, Endpoints, Role};
 use super::relay::{self, Answer, Relay, own_answer};
@@ -76,7 +76,7 @@ pub fn proxy_variables(url: &str) -> Vec<(&'static str, OsString)> {
 
 pub struct Forward {
     named: Vec<NamedHost>,
-    authority: Authority,
+    authority: CertificateAuthority,
     relay: Relay,
     endpoints: Mutex<Endpoints>,
     acceptors: Mutex<Table<String, TlsAcceptor, MAX_CERTIFICATES>>,
@@ -107,7 +107,7 @@ impl Handler for Forward {
 }
 
 impl Forward {
-    pub fn new(named: Vec<NamedHost>, authority: Authority, relay: Relay) -> Forward {
+    pub fn new(named: Vec<NamedHost>, authority: CertificateAuthority, relay: Relay) -> Forward {
         Forward { named, authority, relay, endpoints: Mutex::default(), acceptors: Mutex::default() }
     }
 

@@ -4,8 +4,8 @@
 //! carries the everyday exchanges, and hyper the rest.
 
 mod added_header;
-mod authority;
 mod body;
+mod ca;
 pub mod client;
 mod discovery;
 mod endpoint;
@@ -32,7 +32,7 @@ mod upstream;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use added_header::AddedHeader;
-pub use authority::Authority;
+pub use ca::CertificateAuthority;
 pub use failure::Failure;
 pub use forward::{Forward, NamedHost, proxy_variables};
 pub use guard::HostGuard;

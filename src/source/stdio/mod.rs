@@ -1,10 +1,10 @@
 //! Stands between a host and the stdio server that it would have launched.
 
-#[cfg(unix)]
-mod family;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+#[cfg(unix)]
+mod process_tree;
 #[cfg(unix)]
 mod processes;
 mod pump;
@@ -20,7 +20,7 @@ use std::time::Duration;
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
-pub use platform::{Family, exit_as, signal_of};
+pub use platform::{ProcessTree, exit_as, signal_of};
 use pump::Pump;
 
 /// Pipes that outlive the server are checked this often.
@@ -37,9 +37,9 @@ struct Patience {
     ticks: u32,
 }
 
-impl Family {
-    pub fn spawn(command: Command) -> io::Result<(Family, Child)> {
-        Family::spawn_by(command, |mut command| command.spawn().map(|child| (Some(child.id()), child)))
+impl ProcessTree {
+    pub fn spawn(command: Command) -> io::Result<(ProcessTree, Child)> {
+        ProcessTree::spawn_by(command, |mut command| command.spawn().map(|child| (Some(child.id()), child)))
     }
 }
 
@@ -60,7 +60,7 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
 
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut family, mut server) = Family::spawn_sharing_terminal(command).inspect_err(|error| {
+    let (mut tree, mut server) = ProcessTree::spawn_sharing_terminal(command).inspect_err(|error| {
         let detail = Some(format!("{}: {error}", program.to_string_lossy()));
         record(End { detail, ..End::new(EndReason::Undelivered, None) });
     })?;
@@ -76,7 +76,7 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
         Pump::start(Pipe::Stdout, from_server, stdout, tap.cloned(), drained())?,
         Pump::start(Pipe::Stderr, errors, stderr, tap.cloned(), drained())?,
     ];
-    let wait = family.waiter(server);
+    let wait = tree.waiter(server);
     std::thread::Builder::new().spawn(move || tell.send(Happening::Exit(wait())))?;
 
     let mut flowing = outputs.len();
@@ -85,17 +85,17 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
             Happening::Signal(signal, is_typed) => {
                 record(End { signal: Some(signal), ..End::new(EndReason::Signalled, Some(Side::Client)) });
                 // Many programs take a second Ctrl-C to mean "at once".
-                if !(is_typed && family.shares_terminal()) {
-                    family.pass_on(signal);
+                if !(is_typed && tree.shares_terminal()) {
+                    tree.pass_on(signal);
                 }
             }
             Happening::Drained => flowing -= 1,
             Happening::Exit(status) => break status?,
         }
     };
-    family.note_exit();
+    tree.note_exit();
     drain(&happenings, &outputs, &mut flowing, &BEFORE_DISMISSAL);
-    family.dismiss();
+    tree.terminate();
     drain(&happenings, &outputs, &mut flowing, &AFTER_DISMISSAL);
     record(End {
         code: status.code(),

@@ -46,13 +46,8 @@ pub fn descendants(ancestor: Pid, mut others: Vec<Process>) -> Vec<Process> {
 
 /// Those that read the stdout or stderr of another, as `tee` does in `server | tee log`. Our own child is the
 /// server, whatever it reads.
-pub fn filters(family: &[Process]) -> Vec<Pid> {
-    let outputs: Vec<_> = family.iter().flat_map(|process| [process.pipe(1), process.pipe(2)]).flatten().collect();
+pub fn filters(tree: &[Process]) -> Vec<Pid> {
+    let outputs: Vec<_> = tree.iter().flat_map(|process| [process.pipe(1), process.pipe(2)]).flatten().collect();
     let is_filter = |process: &&Process| process.pipe(0).is_some_and(|input| outputs.contains(&input));
-    family
-        .iter()
-        .filter(|process| process.parent != Some(getpid()))
-        .filter(is_filter)
-        .map(|process| process.id)
-        .collect()
+    tree.iter().filter(|process| process.parent != Some(getpid())).filter(is_filter).map(|process| process.id).collect()
 }

@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-pub use super::family::Family;
+pub use super::process_tree::ProcessTree;
 pub use super::terminal::yielding_to_prompts;
 
 /// Linux's `si_code` for a signal that no process sent.

@@ -4,18 +4,18 @@ use std::os::windows::io::AsHandle;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 /// The console sends its events to the server itself, and the server's stdin closes when we end.
-pub struct Family;
+pub struct ProcessTree;
 
-impl Family {
+impl ProcessTree {
     pub fn spawn_by<C>(
         command: Command,
         start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
-    ) -> io::Result<(Family, C)> {
-        start(command).map(|(_, child)| (Family, child))
+    ) -> io::Result<(ProcessTree, C)> {
+        start(command).map(|(_, child)| (ProcessTree, child))
     }
 
-    pub(super) fn spawn_sharing_terminal(command: Command) -> io::Result<(Family, Child)> {
-        Family::spawn(command)
+    pub(super) fn spawn_sharing_terminal(command: Command) -> io::Result<(ProcessTree, Child)> {
+        ProcessTree::spawn(command)
     }
 
     pub(super) fn waiter(&self, mut server: Child) -> impl FnOnce() -> io::Result<ExitStatus> + use<> {
@@ -30,7 +30,7 @@ impl Family {
 
     pub(super) fn pass_on(&self, _: i32) {}
 
-    pub fn dismiss(&self) {}
+    pub fn terminate(&self) {}
 }
 
 pub fn catch_signals(_: impl FnMut(i32, bool) + Send + 'static) -> io::Result<()> {

@@ -88,7 +88,7 @@ pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect
         let count = match tab {
             Tab::Findings => app.heard(trace).count(),
             Tab::Stderr => trace.stderr.len(),
-            Tab::Captures => app.shelf.as_ref().map_or(0, |shelf| shelf.captures.len()),
+            Tab::Captures => app.capture_list.as_ref().map_or(0, |capture_list| capture_list.captures.len()),
             _ => 0,
         };
         let count = match count {
@@ -104,7 +104,7 @@ pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect
             Span::styled(count, DIM),
         ]);
         let place = Rect { x, width: line.width() as u16, ..area }.intersection(area);
-        x = place.right() + u16::from(area.width >= 90 || app.shelf.is_none());
+        x = place.right() + u16::from(area.width >= 90 || app.capture_list.is_none());
         frame.render_widget(line, place);
         place
     };

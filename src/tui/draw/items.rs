@@ -43,9 +43,9 @@ pub fn title(app: &App, trace: &Trace) -> String {
                 .join(", ")
         }
         Tab::Captures => app
-            .shelf
+            .capture_list
             .as_ref()
-            .map(|shelf| label(&format!("Captures in {}", shelf.folder.display())))
+            .map(|capture_list| label(&format!("Captures in {}", capture_list.folder.display())))
             .unwrap_or_default(),
         tab => tab.name().to_owned(),
     }
@@ -219,7 +219,8 @@ fn rule(rule: &'static RuleInfo, app: &App, trace: &Trace) -> Sides {
 }
 
 pub fn captures(app: &App) -> Captures {
-    let listed = app.shelf.iter().filter(|_| app.tab == Tab::Captures).flat_map(|shelf| &shelf.captures);
+    let listed =
+        app.capture_list.iter().filter(|_| app.tab == Tab::Captures).flat_map(|capture_list| &capture_list.captures);
     let counts = |trace: &Trace| match trace.phase {
         Phase::Loading => vec![span("  reading", DIM)],
         _ if !trace.report.saw_traffic && trace.marks.found.is_empty() => vec![span("  no traffic", DIM)],
@@ -229,8 +230,8 @@ pub fn captures(app: &App) -> Captures {
 }
 
 fn capture(number: u32, app: &App, captures: &Captures) -> Option<Sides> {
-    let shelf = app.shelf.as_ref()?;
-    let capture = shelf.captures.get(&number)?;
+    let capture_list = app.capture_list.as_ref()?;
+    let capture = capture_list.captures.get(&number)?;
     let state = match capture {
         _ if capture.is_deleted => span("deleted  ", BAD),
         _ if capture.is_running => span("running  ", GOOD),
@@ -238,7 +239,7 @@ fn capture(number: u32, app: &App, captures: &Captures) -> Option<Sides> {
     };
     let started = capture.preamble.started_date_time.map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
     let left = vec![
-        span(if number == shelf.current { "▸ " } else { "  " }, theme::ACCENT),
+        span(if number == capture_list.current { "▸ " } else { "  " }, theme::ACCENT),
         state,
         span(format!("{:<14}", started.map(|time| time.strftime("%b %d %H:%M").to_string()).unwrap_or_default()), DIM),
         span(&capture.title, PLAIN),

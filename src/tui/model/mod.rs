@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 
 use ratatui::layout::Rect;
 
-use super::Shelf;
+use super::CaptureList;
 use super::trace::{Key, Phase, Shared, Trace};
 use crate::engine::Finding;
 use crate::rulebook::RuleInfo;
@@ -56,7 +56,7 @@ pub struct Areas {
 
 pub struct App<'a> {
     pub trace: Shared,
-    pub shelf: Option<&'a mut Shelf>,
+    pub capture_list: Option<&'a mut CaptureList>,
     pub tab: Tab,
     pub cursors: [Cursor; Tab::ALL.len()],
     searches: [Search; Tab::ALL.len()],
@@ -85,14 +85,14 @@ pub struct App<'a> {
 struct Seen {
     version: u64,
     notices: usize,
-    shelf: u64,
+    capture_list: u64,
 }
 
 impl<'a> App<'a> {
     pub fn of_trace(trace: Shared) -> App<'a> {
         let mut app = App {
             trace: trace.clone(),
-            shelf: None,
+            capture_list: None,
             tab: Tab::Timeline,
             cursors: Default::default(),
             searches: Default::default(),
@@ -115,10 +115,10 @@ impl<'a> App<'a> {
         app
     }
 
-    pub fn of_shelf(shelf: &'a mut Shelf) -> App<'a> {
+    pub fn of_capture_list(capture_list: &'a mut CaptureList) -> App<'a> {
         let nothing = Shared::new(Trace::new(String::new(), Phase::Ended));
         let mut app = App::of_trace(nothing);
-        (app.shelf, app.tab) = (Some(shelf), Tab::Captures);
+        (app.capture_list, app.tab) = (Some(capture_list), Tab::Captures);
         app
     }
 
@@ -135,9 +135,12 @@ impl<'a> App<'a> {
     }
 
     fn choose_capture(&mut self, number: u32) {
-        let Some(shelf) = self.shelf.as_mut().filter(|shelf| shelf.current != number) else { return };
-        let group = u32::from(shelf.captures.get(&number).is_some_and(|capture| !capture.is_running));
-        if let Some(trace) = shelf.choose(number) {
+        let Some(capture_list) = self.capture_list.as_mut().filter(|capture_list| capture_list.current != number)
+        else {
+            return;
+        };
+        let group = u32::from(capture_list.captures.get(&number).is_some_and(|capture| !capture.is_running));
+        if let Some(trace) = capture_list.choose(number) {
             self.cursors[Tab::Captures as usize].at = Key { group, id: number };
             self.show(trace);
         }
@@ -145,12 +148,12 @@ impl<'a> App<'a> {
 
     /// Takes in what has happened meanwhile, and says whether the screen has to be drawn again.
     pub fn refresh(&mut self) -> bool {
-        let shelf = self.refresh_shelf();
+        let capture_list = self.refresh_capture_list();
         let outcome = self.outcomes.1.try_recv().ok();
         let shared = self.trace.clone();
         let trace = &*shared.lock();
         let was_searching = self.advance_search(trace);
-        let seen = Seen { version: trace.version, notices: trace.notices.len(), shelf };
+        let seen = Seen { version: trace.version, notices: trace.notices.len(), capture_list };
         let notice = trace.notices.last().filter(|_| seen.notices > self.seen.notices);
         let news = outcome.or(notice.cloned());
         let is_stale =
@@ -159,24 +162,24 @@ impl<'a> App<'a> {
         is_stale
     }
 
-    fn refresh_shelf(&mut self) -> u64 {
-        let Some(shelf) = &mut self.shelf else { return 0 };
-        if let Some(new) = shelf.scan() {
-            let (first, is_alone) = (shelf.order().first().copied(), shelf.captures.len() == 1);
-            let newest = new.last().and_then(|number| shelf.captures.get(number));
-            if shelf.captures.contains_key(&shelf.current) {
+    fn refresh_capture_list(&mut self) -> u64 {
+        let Some(capture_list) = &mut self.capture_list else { return 0 };
+        if let Some(new) = capture_list.scan() {
+            let (first, is_alone) = (capture_list.order().first().copied(), capture_list.captures.len() == 1);
+            let newest = new.last().and_then(|number| capture_list.captures.get(number));
+            if capture_list.captures.contains_key(&capture_list.current) {
                 let news = newest.map(|capture| format!("{} has started; 6 lists the captures", capture.title));
                 self.message = news.filter(|_| self.tab != Tab::Captures).or(self.message.take());
             } else if let Some(first) = first {
                 self.choose_capture(first);
                 self.tab = if is_alone { Tab::Timeline } else { Tab::Captures };
             }
-            self.shelf.iter_mut().for_each(|shelf| shelf.judge_the_first());
+            self.capture_list.iter_mut().for_each(|capture_list| capture_list.judge_the_first());
         }
-        let shown = |shelf: &&mut Shelf| {
-            if self.tab == Tab::Captures { shelf.fingerprint() } else { shelf.captures.len() as u64 }
+        let shown = |capture_list: &&mut CaptureList| {
+            if self.tab == Tab::Captures { capture_list.fingerprint() } else { capture_list.captures.len() as u64 }
         };
-        self.shelf.as_ref().map_or(0, shown)
+        self.capture_list.as_ref().map_or(0, shown)
     }
 
     /// Says whether there was anything to do.

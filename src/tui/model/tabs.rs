@@ -81,7 +81,7 @@ pub fn finding_key(finding: &Finding) -> Key {
 
 impl App<'_> {
     pub fn tabs(&self) -> &'static [Tab] {
-        &Tab::ALL[..Tab::ALL.len() - usize::from(self.shelf.is_none())]
+        &Tab::ALL[..Tab::ALL.len() - usize::from(self.capture_list.is_none())]
     }
 
     pub fn list<'a>(&'a self, trace: &'a Trace) -> List<'a> {
@@ -113,7 +113,7 @@ impl App<'_> {
                 admits_rule(filter, rule, outcome).then_some(Key { group: outcome as u32, id: rule.index as u32 })
             })),
             Tab::Captures => {
-                let captures = self.shelf.iter().flat_map(|shelf| &shelf.captures);
+                let captures = self.capture_list.iter().flat_map(|capture_list| &capture_list.captures);
                 let admitted = captures.filter(|(_, capture)| admits_name(filter, &capture.title));
                 List::of(admitted.map(|(id, capture)| Key { group: u32::from(!capture.is_running), id: *id }))
             }

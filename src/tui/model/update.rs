@@ -45,7 +45,10 @@ impl App<'_> {
             Action::Tab(at) => self.turn_to(*self.tabs().get(at)?),
             Action::TurnTab(by) => self.turn_to(*turned(self.tabs(), &self.tab, by)?),
             Action::TurnCapture(by) => {
-                return self.shelf.as_ref().and_then(|shelf| turned(&shelf.order(), &shelf.current, by).copied());
+                return self
+                    .capture_list
+                    .as_ref()
+                    .and_then(|capture_list| turned(&capture_list.order(), &capture_list.current, by).copied());
             }
             Action::Move(motion) if self.detail.is_focused => {
                 self.detail.shift(motion, self.areas.detail.height.into())

@@ -18,7 +18,7 @@ const TREE_GUARD: &str = "read -r server group || exit; read _ && exit
 end() { kill -s STOP $1; for child in $(pgrep -g $group -P $1); do end $child; done; kill -s KILL $1; }
 end $server";
 
-pub struct Family {
+pub struct ProcessTree {
     members: Members,
     guard: Option<Child>,
 }
@@ -30,33 +30,33 @@ enum Members {
     Descendants { server: Option<Pid> },
 }
 
-impl Family {
+impl ProcessTree {
     /// `start` gives the process's id beside whatever kind of child it makes.
     pub fn spawn_by<C>(
         mut command: Command,
         start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
-    ) -> io::Result<(Family, C)> {
+    ) -> io::Result<(ProcessTree, C)> {
         let guard = spawn_guard(GROUP_GUARD);
         let leader = guard.as_ref().map(Pid::from_child);
         command.process_group(Pid::as_raw(leader));
         let (id, child) = start(command)?;
         let group = leader.or_else(|| Pid::from_raw(id?.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
-        Ok((Family { members: Members::Group(group), guard }, child))
+        Ok((ProcessTree { members: Members::Group(group), guard }, child))
     }
 
     /// For this process's only child. It stays in our process group if that has the terminal, since the system
     /// stops any other group that prompts there.
-    pub(super) fn spawn_sharing_terminal(mut command: Command) -> io::Result<(Family, Child)> {
+    pub(super) fn spawn_sharing_terminal(mut command: Command) -> io::Result<(ProcessTree, Child)> {
         if !terminal::is_foreground() {
-            return Family::spawn(command);
+            return ProcessTree::spawn(command);
         }
         // Orphans then stay our descendants.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_child_subreaper(Some(getpid()));
         let (guard, server) = (spawn_guard(TREE_GUARD), command.spawn()?);
-        let mut family = Family { members: Members::Descendants { server: Some(Pid::from_child(&server)) }, guard };
-        family.tell_guard(&format!("{} {}\n", server.id(), getpgrp().as_raw_pid()));
-        Ok((family, server))
+        let mut tree = ProcessTree { members: Members::Descendants { server: Some(Pid::from_child(&server)) }, guard };
+        tree.tell_guard(&format!("{} {}\n", server.id(), getpgrp().as_raw_pid()));
+        Ok((tree, server))
     }
 
     /// Gives the function that waits for the server. It also reaps any orphans that we adopt meanwhile.
@@ -98,7 +98,7 @@ impl Family {
     }
 
     /// Asks all of it to end.
-    pub fn dismiss(&self) {
+    pub fn terminate(&self) {
         self.send_to_all(Signal::TERM);
     }
 
@@ -132,7 +132,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         self.send_to_all(Signal::KILL);
         self.note_exit();

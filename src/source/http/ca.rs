@@ -25,16 +25,16 @@ const DAY: Duration = Duration::from_hours(24);
 /// Node adds the file to its roots, while the others replace theirs with it.
 const TRUST_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
 
-pub struct Authority {
+pub struct CertificateAuthority {
     issuer: Issuer<'static, KeyPair>,
     certificate: PathBuf,
 }
 
-impl Authority {
+impl CertificateAuthority {
     /// Made on first use, in the per-user folder.
-    pub fn open() -> anyhow::Result<Authority> {
+    pub fn open() -> anyhow::Result<CertificateAuthority> {
         let folder = std::path::absolute(folder::home()?)?.join("ca");
-        Authority::open_in(&folder).with_context(|| {
+        CertificateAuthority::open_in(&folder).with_context(|| {
             format!(
                 "cannot use the certificate authority in {} (delete the folder, or set MCPLINT_HOME)",
                 folder.display()
@@ -42,7 +42,7 @@ impl Authority {
         })
     }
 
-    fn open_in(folder: &Path) -> anyhow::Result<Authority> {
+    fn open_in(folder: &Path) -> anyhow::Result<CertificateAuthority> {
         let (key_file, certificate) = (folder.join("key.pem"), folder.join("certificate.pem"));
         let is_new = !key_file.exists() && create(&key_file, &KeyPair::generate()?.serialize_pem())?;
         if is_open_to_others(&key_file)? {
@@ -56,7 +56,7 @@ impl Authority {
         if is_new || !certificate.exists() {
             folder::stage(&certificate, params.self_signed(&key)?.pem().as_bytes())?.persist(&certificate)?;
         }
-        Ok(Authority { issuer: Issuer::new(params, key), certificate })
+        Ok(CertificateAuthority { issuer: Issuer::new(params, key), certificate })
     }
 
     /// Answers handshakes with a new certificate for these host names and addresses.

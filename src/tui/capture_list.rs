@@ -100,7 +100,7 @@ impl Capture {
     }
 }
 
-pub struct Shelf {
+pub struct CaptureList {
     pub folder: PathBuf,
     /// Numbered downwards, so that the newest comes first.
     pub captures: BTreeMap<u32, Capture>,
@@ -113,10 +113,10 @@ pub struct Shelf {
     redaction: Options,
 }
 
-impl Shelf {
-    pub fn new(folder: PathBuf, new_engine: NewEngine, redaction: Options) -> Shelf {
+impl CaptureList {
+    pub fn new(folder: PathBuf, new_engine: NewEngine, redaction: Options) -> CaptureList {
         let (captures, known) = Default::default();
-        Shelf {
+        CaptureList {
             folder,
             captures,
             current: NOTHING,
