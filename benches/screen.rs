@@ -19,7 +19,7 @@ use terminal::Terminal;
 const ROUNDS: usize = 30;
 
 /// Each key is timed from its press to the end of the frame that follows.
-const SCENES: [(&str, &[&str]); 6] = [
+const SCENARIOS: [(&str, &[&str]); 6] = [
     ("move", &["j", "j", "k"]),
     ("page", &["\x1b[6~", "\x1b[6~", "\x1b[5~"]),
     ("jump to an end", &["G", "g"]),
@@ -38,7 +38,7 @@ fn main() -> std::io::Result<()> {
     terminal.shows(&format!(" {messages} messages"));
     println!("{messages} messages judged and indexed in {:.1?}", started.elapsed());
 
-    for (name, keys) in SCENES {
+    for (name, keys) in SCENARIOS {
         let mut times: Vec<Duration> = keys.repeat(ROUNDS).into_iter().map(|key| time(&mut terminal, key)).collect();
         times.sort();
         let at = |percent: usize| times[(times.len() - 1) * percent / 100];

@@ -29,7 +29,7 @@ class Exchange:
     key: str
     call: Call
     as_event: bool = False
-    # It has a header that keeps it out of mcplint's lane.
+    # It has a header that keeps it off mcplint's fast path.
     is_unusual: bool = False
 
     def request(self) -> str:

@@ -67,7 +67,7 @@ def idle_streams(wanted: int, is_unusual: bool) -> Iterator[Figure]:
             open_stream(number, is_unusual, proxy, listener, stack)
         each = (settled_memory(proxy) - base) / total
         proxy.confirm_judged(total)
-    what, target = (" outside the lane", inf) if is_unusual else ("", 35)
+    what, target = (" outside the fast path", inf) if is_unusual else ("", 35)
     yield Figure(f"Memory for each of {total:,} idle streams{what}", each / 1000, " KB", at_most=target)
 
 

@@ -78,7 +78,7 @@ def calls() -> Iterator[Figure]:
     yield Figure("1 KB call: peak memory", ours.peak_memory / 1e6, " MB", at_most=40)
     unusual = [replace(call, is_unusual=True) for call in CALLS]
     ours, nginx = compare(unusual, Load(100, 1.5), ["mcplint", "nginx"]).values()
-    yield ratio("1 KB call outside the lane: CPU, mcplint / nginx", ours.cpu, nginx.cpu)
+    yield ratio("1 KB call outside the fast path: CPU, mcplint / nginx", ours.cpu, nginx.cpu)
 
 
 def lists() -> Iterator[Figure]:

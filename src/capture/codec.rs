@@ -1,7 +1,7 @@
-//! Writes and reads the usual records several times faster than `serde` does.
+//! Writes and reads the common records several times faster than `serde` does.
 //!
 //! The derives in [`super::record`] define the format. Only the one form that they give to an
-//! everyday record is known here, and anything else is left to them.
+//! common record is known here, and anything else is left to them.
 
 mod read;
 #[cfg(test)]

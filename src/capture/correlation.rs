@@ -1,9 +1,9 @@
-//! What a message says about which others it belongs with.
+//! The ids and tokens that tie a message to others.
 
 use crate::protocol::names::meta;
 use crate::syntax::json::{Document, Value};
 
-/// Ids and tokens are spelled so that equal ones are equal strings.
+/// Ids and tokens are normalized so that equal ones are equal strings.
 #[derive(Clone, Debug, Default)]
 pub struct Correlation {
     pub method: Option<String>,
@@ -24,7 +24,7 @@ impl Correlation {
     }
 
     pub fn of(message: Value) -> Correlation {
-        let spelled = |path: &[&str]| {
+        let normalized = |path: &[&str]| {
             let value = message.path(path).filter(|value| !value.is_null())?;
             let whole = || value.as_i64().map(|number| number.to_string());
             Some(
@@ -33,11 +33,11 @@ impl Correlation {
         };
         Correlation {
             method: message.get_str("method").map(str::to_owned),
-            id: spelled(&["id"]),
-            token: spelled(&["params", "_meta", meta::PROGRESS_TOKEN])
-                .or_else(|| spelled(&["params", meta::PROGRESS_TOKEN])),
-            subscription: spelled(&["params", "_meta", meta::SUBSCRIPTION_ID]),
-            uri: spelled(&["params", "uri"]),
+            id: normalized(&["id"]),
+            token: normalized(&["params", "_meta", meta::PROGRESS_TOKEN])
+                .or_else(|| normalized(&["params", meta::PROGRESS_TOKEN])),
+            subscription: normalized(&["params", "_meta", meta::SUBSCRIPTION_ID]),
+            uri: normalized(&["params", "uri"]),
         }
     }
 

@@ -1,7 +1,7 @@
 //! A capture file, open for writing.
 
 mod join;
-mod spare;
+mod reserve;
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Seek, Write};
@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use super::record::Launch;
 use super::{folder, unrecorded};
 pub use join::wait_for_launches;
-use spare::Spare;
+use reserve::Reserve;
 
 /// Private to the user, and locked for as long as it is open, which marks the capture as running.
 pub struct CaptureFile {
@@ -23,7 +23,7 @@ pub struct CaptureFile {
     /// In the per-user folder, where retention bounds it.
     is_default: bool,
     shared: Option<Shared>,
-    spare: Spare,
+    reserve: Reserve,
 }
 
 /// What a file needs that several launches may write at once.
@@ -65,8 +65,8 @@ impl CaptureFile {
     fn open(path: &Path) -> anyhow::Result<CaptureFile> {
         let file = private_options().open(path).with_context(|| unwritable(path))?;
         let is_regular = file.metadata().with_context(|| unwritable(path))?.is_file();
-        let spare = Spare::default();
-        Ok(CaptureFile { path: path.to_owned(), file, is_regular, is_default: false, shared: None, spare })
+        let reserve = Reserve::default();
+        Ok(CaptureFile { path: path.to_owned(), file, is_regular, is_default: false, shared: None, reserve })
     }
 
     fn length(&self) -> anyhow::Result<u64> {
@@ -109,7 +109,7 @@ impl CaptureFile {
             let _ = self.file.lock_shared();
         }
         let (count, end) = written?;
-        self.spare.note(&lines[..count], end);
+        self.reserve.note(&lines[..count], end);
         // The rest is not tried again, as another launch's lines might come in between.
         if count < lines.len() {
             return Err(io::Error::other("the disk is full, or the file has reached its size limit"));
@@ -119,7 +119,7 @@ impl CaptureFile {
 
     /// Leaves evidence that the capture ends early, although nothing more can be appended.
     pub(super) fn mark_cut(&mut self, gap_line: &[u8], cause: &str) {
-        if self.is_regular && self.spare.overwrite(&self.file, gap_line).is_err() {
+        if self.is_regular && self.reserve.overwrite(&self.file, gap_line).is_err() {
             unrecorded::mark(&self.path, cause);
         }
     }
@@ -127,7 +127,7 @@ impl CaptureFile {
     /// Goes on in `successor`, which takes this file's name.
     pub(super) fn replace_with(&mut self, successor: CaptureFile) -> io::Result<()> {
         std::fs::rename(&successor.path, &self.path)?;
-        (self.file, self.spare) = (successor.file, Spare::default());
+        (self.file, self.reserve) = (successor.file, Reserve::default());
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub fn is_running(file: &File) -> bool {
     age.is_ok_and(|age| age < std::time::Duration::from_secs(120))
 }
 
-/// The same for whichever file has this name, which trimming may replace at any moment.
+/// Like [`is_running`], for whichever file has this name, which trimming may replace at any moment.
 pub fn is_running_at(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| is_running(&file) || !super::file::is_at(&file, path))
 }

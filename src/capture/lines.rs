@@ -89,7 +89,7 @@ impl<'a> Line<'a> {
         })
     }
 
-    /// Whether its writer was stopped in the middle of this line of JSON.
+    /// Returns true if the writer was stopped in the middle of this line of JSON.
     pub fn is_torn(&self) -> bool {
         self.unfinished && serde_json::from_slice::<serde::de::IgnoredAny>(self.bytes).is_err()
     }

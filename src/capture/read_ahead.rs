@@ -41,7 +41,7 @@ pub fn read<T: Send>(
     })
 }
 
-/// Parsing needs no state, so it is done here to spare the engine's thread.
+/// Parsing needs no state, so it is done here instead of on the engine's thread.
 fn index_json(event: &mut Event) {
     if let Event::Frame(frame) = event
         && matches!(frame.kind, FrameKind::Body | FrameKind::Line)

@@ -268,7 +268,7 @@ pub struct Frame {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoding: Option<Encoding>,
     pub text: String,
-    /// That of `text`, if an importer had to parse it anyway.
+    /// The JSON index of `text`, if an importer had to parse it anyway.
     #[serde(skip)]
     pub index: Option<Index>,
 }
@@ -446,7 +446,7 @@ pub enum Alphabet {
     Hex,
     /// Letters, digits and `-._~`.
     Unreserved,
-    /// Those, `+`, `/` and trailing `=`: what a bearer token may hold.
+    /// The unreserved characters, `+`, `/` and trailing `=`: what a bearer token may hold.
     Token68,
     #[default]
     Other,

@@ -84,7 +84,7 @@ pub fn prune() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// That of the whole folder. `None` if the settings cannot be read.
+/// The limit of the whole folder. `None` if the settings cannot be read.
 pub(super) fn limit_in_bytes() -> Option<u64> {
     Retention::read().ok().map(|limits| limits.bytes())
 }

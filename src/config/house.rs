@@ -62,7 +62,7 @@ pub fn adopt(files: &[PathBuf]) -> anyhow::Result<Vec<(HouseRule, Severity)>> {
                 bail!("there are more than {MAX_RULES} house rules; join some, since one schema can ask many things");
             }
             let is_taken = rules.iter().any(|(rule, _)| rule.info.name == table.name.get_ref());
-            check_name(table.name.get_ref(), is_taken).map_err(|problem| source.complain(&table.name, problem))?;
+            check_name(table.name.get_ref(), is_taken).map_err(|problem| source.error_in(&table.name, problem))?;
             let severity = table.severity.as_ref().map_or(Severity::Error, |One(severity)| *severity);
             rules.push((table.into_rule(RULES.len() + rules.len(), &source)?, severity));
         }
@@ -85,11 +85,11 @@ fn check_name(name: &str, is_taken: bool) -> Result<(), String> {
 impl RuleTable {
     fn into_rule(self, index: usize, source: &Source) -> anyhow::Result<HouseRule> {
         if self.on.get_ref().0.is_empty() {
-            return Err(source.complain(&self.on, "the rule would never apply; name a kind of message"));
+            return Err(source.error_in(&self.on, "the rule would never apply; name a kind of message"));
         }
         let One(path) = &self.path;
         let schema = house_schema::checked(self.schema.get_ref(), path.text.starts_with("$.headers"))
-            .map_err(|problem| source.complain(&self.schema, problem))?;
+            .map_err(|problem| source.error_in(&self.schema, problem))?;
         let info = Box::leak(Box::new(self.info(index, &schema, source)?));
         let (One(path), when) = (self.path, self.when.map(|One(Condition(query))| query));
         let queries = || when.iter().chain([&path]);
@@ -117,7 +117,7 @@ impl RuleTable {
             Some((_, Side::Client)) => &[Side::Client],
             Some((_, Side::Server)) => &[Side::Server],
             Some((side, Side::AuthServer)) => {
-                return Err(source.complain(side, "house rules judge MCP messages; use `client` or `server`"));
+                return Err(source.error_in(side, "house rules judge MCP messages; use `client` or `server`"));
             }
         };
         Ok(RuleInfo {

@@ -52,14 +52,14 @@ impl Source {
         }
         match self.parse_any_version::<Versioned>()?.version {
             Some(version) if *version.get_ref() != VERSION => {
-                Err(self.complain(&version, other_version(*version.get_ref())))
+                Err(self.error_in(&version, other_version(*version.get_ref())))
             }
             _ => self.parse_any_version(),
         }
     }
 
-    pub fn complain<T>(&self, about: &Spanned<T>, problem: impl Display) -> anyhow::Error {
-        self.complain_at(about.span().start, problem)
+    pub fn error_in<T>(&self, about: &Spanned<T>, problem: impl Display) -> anyhow::Error {
+        self.error_at(about.span().start, problem)
     }
 
     /// A path that the file names, which counts from its folder.
@@ -79,11 +79,11 @@ impl Source {
                 problem if problem.contains("escape") => "; put text with backslashes in 'single quotes'",
                 _ => "",
             };
-            self.complain_at(offset, reworded(error.message()) + hint)
+            self.error_at(offset, reworded(error.message()) + hint)
         })
     }
 
-    fn complain_at(&self, offset: usize, problem: impl Display) -> anyhow::Error {
+    fn error_at(&self, offset: usize, problem: impl Display) -> anyhow::Error {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let line = before.split('\n').count();
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;

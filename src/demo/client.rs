@@ -19,19 +19,19 @@ const ACCEPT_BOTH: (&str, &str) = (header::ACCEPT, "application/json, text/event
 /// Talks to the server at `url`, pausing for `pace` before each request.
 pub async fn converse(url: &str, pace: Duration) -> anyhow::Result<()> {
     let client = Client::new(&Trust::default(), false)?;
-    let caller = Caller { client, pool: Pool::default(), server: Upstream::parse(url)?, pace };
-    caller.in_a_session().await?;
-    caller.statelessly().await
+    let demo = DemoClient { client, pool: Pool::default(), server: Upstream::parse(url)?, pace };
+    demo.in_a_session().await?;
+    demo.statelessly().await
 }
 
-struct Caller {
+struct DemoClient {
     client: Client,
     pool: Pool<Full<Bytes>>,
     server: Upstream,
     pace: Duration,
 }
 
-impl Caller {
+impl DemoClient {
     async fn in_a_session(&self) -> anyhow::Result<()> {
         let params = json!({"protocolVersion": HANDSHAKE_VERSION, "capabilities": {}, "clientInfo": identity()});
         let answer = self.post(&[ACCEPT_BOTH], request(1, "initialize", params)).await?;

@@ -22,8 +22,8 @@ impl Exporter for Messages {
                 write!(out, r#","exchange":{exchange}"#)?;
             }
             // In JSON a line break can only be white space.
-            let spelled = message.raw().replace(['\n', '\r'], " ");
-            writeln!(out, r#","at":{},"from":"{from}","message":{spelled}}}"#, record.at)?;
+            let raw = message.raw().replace(['\n', '\r'], " ");
+            writeln!(out, r#","at":{},"from":"{from}","message":{raw}}}"#, record.at)?;
         }
         Ok(())
     }

@@ -18,8 +18,8 @@ fn challenge(header: &str) {
     let found = Challenges::parse(header);
     assert!(found.fault.is_none_or(|at| header.is_char_boundary(at)));
     for parameter in found.list.iter().flat_map(|challenge| &challenge.parameters) {
-        let spelled = &header[parameter.span.clone()];
-        assert!(spelled.contains('\\') || spelled.trim_matches('"') == parameter.value);
+        let raw = &header[parameter.span.clone()];
+        assert!(raw.contains('\\') || raw.trim_matches('"') == parameter.value);
     }
     let quoted = format!("Bearer realm=\"{}\"", header.replace('\\', "\\\\").replace('"', "\\\""));
     assert_eq!(Challenges::parse(&quoted).of_scheme("bearer").and_then(|bearer| bearer.get("realm")), Some(header));

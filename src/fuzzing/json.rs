@@ -35,10 +35,10 @@ pub fn json(input: &[u8]) {
 }
 
 fn strings(input: &[u8], text: &str) {
-    let mut spelled = Vec::new();
-    strings::write(text, &mut spelled);
-    assert_eq!(strings::read(&mut &spelled[1..], 0).as_deref(), Some(text));
-    assert_eq!(serde_json::to_vec(text).ok(), Some(spelled));
+    let mut raw = Vec::new();
+    strings::write(text, &mut raw);
+    assert_eq!(strings::read(&mut &raw[1..], 0).as_deref(), Some(text));
+    assert_eq!(serde_json::to_vec(text).ok(), Some(raw));
     let quoted = [b"\"", input].concat();
     let theirs = String::deserialize(&mut serde_json::Deserializer::from_slice(&quoted));
     assert_eq!(strings::read(&mut &*input, 0).map(String::from), theirs.ok());

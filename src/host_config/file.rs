@@ -1,3 +1,5 @@
+//! Reads one host's configuration file, and replaces it safely.
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -172,8 +172,8 @@ impl<'a> Server<'a> {
     fn restore(&self, command: &Node, text: &str, syntax: Syntax) -> Option<[Edit; 2]> {
         let (arguments, index) = self.wrapped_program()?;
         let (list, program) = (self.node.get("args")?, &arguments[index]);
-        let spelling = &text[program.span.clone()];
-        let as_added = added_list(spelling) + &self.separator(command, text, syntax);
+        let raw = &text[program.span.clone()];
+        let as_added = added_list(raw) + &self.separator(command, text, syntax);
         let was_added = text.get(list.span.start..command.key_start) == Some(&as_added);
         let removed = match arguments.get(index + 1) {
             _ if was_added => list.key_start..command.key_start,
@@ -184,7 +184,7 @@ impl<'a> Server<'a> {
                 arguments[0].span.start..text.len() - after_comma.len()
             }
         };
-        Some([(command.span.clone(), spelling.to_owned()), (removed, String::new())])
+        Some([(command.span.clone(), raw.to_owned()), (removed, String::new())])
     }
 }
 

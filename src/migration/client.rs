@@ -1,6 +1,8 @@
+//! The changes that a client has to make.
+
 use serde_json::json;
 
-use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, deprecated, required, sketch};
+use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required};
 use crate::protocol::Side;
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
 use crate::state::{Context, Exchange, Locate, Message, MessageKind, Purpose, Transport};
@@ -42,7 +44,7 @@ const APPLICATION_TYPE: Step =
 const ROOTS: Step = deprecated("roots", "Roots are deprecated; pass folders as tool arguments or configuration");
 
 pub fn message(list: &mut Checklist, message: &Message, cx: &Context) {
-    let param = |name| sketch::of_optional(message.param(name));
+    let param = |name| abridge::of_optional(message.param(name));
     match (message.kind, message.method()) {
         (MessageKind::Request, "initialize") => list.rewrite(&NO_HANDSHAKE, message, |before| {
             json!({"jsonrpc": "2.0", "id": before["id"], "method": "server/discover", "params": {"_meta": "…"}})
@@ -57,7 +59,7 @@ pub fn message(list: &mut Checklist, message: &Message, cx: &Context) {
             list.rewrite(&LISTEN, message, |_| listen(&json!({"resourceSubscriptions": [param("uri")]})));
         }
         (MessageKind::Request, "tasks/result" | "tasks/list") => {
-            list.rewrite(&POLL_TASKS, message, |before| sketch::with(before, json!({"method": "tasks/get"})));
+            list.rewrite(&POLL_TASKS, message, |before| abridge::with(before, json!({"method": "tasks/get"})));
         }
         (MessageKind::Request, _) => request(list, message, cx),
         (MessageKind::Notification, "notifications/cancelled") if cx.session.transport != Transport::Stdio => {
@@ -83,18 +85,18 @@ pub fn message(list: &mut Checklist, message: &Message, cx: &Context) {
 fn request(list: &mut Checklist, request: &Message, cx: &Context) {
     list.rewrite(&REQUEST_META, request, |before| {
         let info = cx.session.handshake.request.as_ref().and_then(|initialize| initialize.param("clientInfo"));
-        let capabilities = sketch::capabilities(cx.capabilities(Side::Client, request));
+        let capabilities = abridge::capabilities(cx.capabilities(Side::Client, request));
         let fields = json!({
             meta::PROTOCOL_VERSION: TARGET,
             meta::CLIENT_CAPABILITIES: capabilities,
-            meta::CLIENT_INFO: info.map(sketch::of),
+            meta::CLIENT_INFO: info.map(abridge::of),
         });
-        sketch::with(before, json!({"params": {"_meta": fields}}))
+        abridge::with(before, json!({"params": {"_meta": fields}}))
     });
     if request.param("task").is_some() {
         let declared = json!({meta::CLIENT_CAPABILITIES: {"extensions": {TASKS_EXTENSION: {}}}});
         list.rewrite(&TASKS, request, |before| {
-            sketch::with(before, json!({"params": {"task": null, "_meta": declared}}))
+            abridge::with(before, json!({"params": {"task": null, "_meta": declared}}))
         });
     }
     if let Some(head) = cx.exchange.map(Exchange::request_head) {
@@ -146,8 +148,8 @@ pub fn registration(list: &mut Checklist, exchange: &Exchange) {
     };
     list.add(&APPLICATION_TYPE, body.location, || {
         let is_web = uris.items().all(|uri| uri.as_str().is_some_and(|uri| uri.starts_with("https://")));
-        let before = json!({"redirect_uris": sketch::of(uris)});
-        (before.to_string(), sketch::with(before, json!({"application_type": if is_web { "web" } else { "native" }})))
+        let before = json!({"redirect_uris": abridge::of(uris)});
+        (before.to_string(), abridge::with(before, json!({"application_type": if is_web { "web" } else { "native" }})))
     });
 }
 

@@ -1,9 +1,9 @@
 //! Turns handshake-era traffic into what each side has to change for 2026-07-28.
 
+mod abridge;
 mod client;
 mod render;
 mod server;
-mod sketch;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -91,7 +91,7 @@ impl Checklist {
     /// For a message that is shown as it was, and as `after` makes it.
     fn rewrite(&mut self, step: &Step, message: &Message, after: impl FnOnce(serde_json::Value) -> String) {
         self.add(step, message.location, || {
-            (sketch::of(message.value()).to_string(), after(sketch::of(message.value())))
+            (abridge::of(message.value()).to_string(), after(abridge::of(message.value())))
         });
     }
 

@@ -1,6 +1,8 @@
+//! The changes that a server has to make.
+
 use serde_json::{Value as Json, json};
 
-use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, deprecated, required, sketch};
+use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required};
 use crate::protocol::names::{code, header, meta};
 use crate::state::{Context, Exchange, ListKind, Locate, Message, MessageKind, Purpose};
 
@@ -80,21 +82,21 @@ fn request(list: &mut Checklist, request: &Message) {
         "roots/list" => list.replace(&ROOTS, request, "the folder as an argument of the tool that needs it"),
         "elicitation/create" if request.param("elicitationId").is_some() => {
             list.rewrite(&NO_ELICITATION_ID, request, |before| {
-                sketch::with(before, json!({"params": {"elicitationId": null}}))
+                abridge::with(before, json!({"params": {"elicitationId": null}}))
             });
         }
         "elicitation/create" => {}
         _ => return,
     }
     list.rewrite(&INPUT_REQUIRED, request, |before| {
-        input_required(&before["method"], &sketch::of_optional(request.params()))
+        input_required(&before["method"], &abridge::of_optional(request.params()))
     });
 }
 
 fn notification(list: &mut Checklist, notification: &Message) {
     let method = notification.method();
     let tagged = |before| {
-        sketch::with(before, json!({"params": {"_meta": {meta::SUBSCRIPTION_ID: "<the listen request's id>"}}}))
+        abridge::with(before, json!({"params": {"_meta": {meta::SUBSCRIPTION_ID: "<the listen request's id>"}}}))
     };
     match method {
         "notifications/message" => {
@@ -123,8 +125,8 @@ fn result(list: &mut Checklist, response: &Message) {
     match (method, result.get("task").filter(|_| is_task)) {
         ("initialize", _) => list.rewrite(&DISCOVER, response, |before| {
             let discovery = json!({
-                "resultType": "complete", "supportedVersions": [TARGET], "capabilities": sketch::capabilities(result.get("capabilities")),
-                "ttlMs": 0, "cacheScope": "private", "_meta": {meta::SERVER_INFO: sketch::of_optional(result.get("serverInfo"))},
+                "resultType": "complete", "supportedVersions": [TARGET], "capabilities": abridge::capabilities(result.get("capabilities")),
+                "ttlMs": 0, "cacheScope": "private", "_meta": {meta::SERVER_INFO: abridge::of_optional(result.get("serverInfo"))},
             });
             json!({"jsonrpc": "2.0", "id": before["id"], "result": discovery}).to_string()
         }),
@@ -134,25 +136,25 @@ fn result(list: &mut Checklist, response: &Message) {
         }),
         (_, Some(task)) => list.add(&TASKS, response.location, || {
             let renamed = json!({
-                "resultType": "task", "ttl": null, "ttlMs": task.get("ttl").map(sketch::of),
-                "pollInterval": null, "pollIntervalMs": task.get("pollInterval").map(sketch::of),
+                "resultType": "task", "ttl": null, "ttlMs": task.get("ttl").map(abridge::of),
+                "pollInterval": null, "pollIntervalMs": task.get("pollInterval").map(abridge::of),
             });
-            (json!({"task": sketch::of(task)}).to_string(), sketch::with(sketch::of(task), renamed))
+            (json!({"task": abridge::of(task)}).to_string(), abridge::with(abridge::of(task), renamed))
         }),
         _ => {
             let lacks = |name| result.get(name).is_none();
             if lacks("resultType") {
-                list.rewrite(&RESULT_TYPE, response, |before| sketch::with(before, json!({"result": {"resultType": "complete"}})));
+                list.rewrite(&RESULT_TYPE, response, |before| abridge::with(before, json!({"result": {"resultType": "complete"}})));
             }
             if (ListKind::listed_by(method).is_some() || method == "resources/read") && (lacks("ttlMs") || lacks("cacheScope")) {
-                list.rewrite(&CACHE_HINTS, response, |before| sketch::with(before, json!({"result": {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}})));
+                list.rewrite(&CACHE_HINTS, response, |before| abridge::with(before, json!({"result": {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}})));
             }
         }
     }
 }
 
 fn error(list: &mut Checklist, response: &Message, cx: &Context) {
-    let recoded = |code: Json| move |before| sketch::with(before, json!({"error": {"code": code}}));
+    let recoded = |code: Json| move |before| abridge::with(before, json!({"error": {"code": code}}));
     match response.error_code() {
         Some(code::RESOURCE_NOT_FOUND) if response.method() == "resources/read" => {
             list.rewrite(&NOT_FOUND_CODE, response, recoded(json!(code::INVALID_PARAMS)));

@@ -83,7 +83,7 @@ impl Capture {
         Ok(self.opened.insert(Opened { followed: Followed::start(feed, new_engine), stop }).followed.trace.clone())
     }
 
-    fn look_again(&mut self) {
+    fn refresh(&mut self) {
         let found = self.path.metadata();
         let was_deleted = std::mem::replace(&mut self.is_deleted, found.is_err());
         let bytes = found.map_or(self.bytes, |found| found.len());
@@ -144,7 +144,7 @@ impl CaptureList {
             .filter_map(|path| Capture::at(path))
             .collect();
         new.sort_by_key(|capture| capture.preamble.started_date_time);
-        self.captures.values_mut().for_each(Capture::look_again);
+        self.captures.values_mut().for_each(Capture::refresh);
         let newest_before = self.next_number;
         for capture in new {
             self.known.insert(capture.path.clone());

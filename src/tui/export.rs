@@ -10,7 +10,7 @@ use super::trace::{Kind, Shared, Trace};
 use crate::capture::record::{Event, Frame, Preamble, Record, Request};
 use crate::syntax::text::is_invisible;
 
-/// Those that curl works out for itself. The capture holds bodies decompressed.
+/// The headers that curl works out for itself. The capture holds bodies decompressed.
 const LEFT_TO_CURL: [&str; 7] =
     ["host", "content-length", "content-encoding", "accept-encoding", "transfer-encoding", "connection", "keep-alive"];
 /// How many records are loaded before the screen has its turn again.

@@ -1,4 +1,4 @@
-//! The screen. Keys become actions (`keys`), actions update the model (`model`), and one small
+//! The TUI. Keys become actions (`keys`), actions update the model (`model`), and one small
 //! function draws each pane (`draw`) from an index of the capture (`trace`).
 
 mod capture_list;
@@ -23,13 +23,13 @@ pub use capture_list::CaptureList;
 #[cfg(fuzzing)]
 pub use filter::Filter;
 use model::App;
-use terminal::Screen;
+use terminal::Tui;
 pub use trace::{Feed, Followed, NewEngine};
 
 /// How often the screen looks for news. It draws only if there is some.
 const REFRESH: Duration = Duration::from_millis(100);
 /// Between the slices of a search, for the judging thread to have its turn.
-const BREATH: Duration = Duration::from_millis(1);
+const SEARCH_PAUSE: Duration = Duration::from_millis(1);
 
 /// Shows one capture until the user leaves, `interrupted` is set or, unless it is to `linger`, the
 /// capture ends.
@@ -38,32 +38,32 @@ pub fn show(followed: &Followed, linger: bool, interrupted: &AtomicBool) -> anyh
     run(&mut App::of_trace(followed.trace.clone()), &is_over)
 }
 
-/// Shows the captures on a shelf. Its current one is then the one that was on the screen last.
+/// Shows the captures of a folder. The list's current one is then the one that was on the screen last.
 pub fn browse(capture_list: &mut CaptureList, interrupted: &AtomicBool) -> anyhow::Result<()> {
     run(&mut App::of_capture_list(capture_list), &|| interrupted.load(Ordering::Relaxed))
 }
 
 fn run(app: &mut App, is_over: &dyn Fn() -> bool) -> anyhow::Result<()> {
-    let mut screen = Screen::enter().context("cannot take over the terminal; try --headless")?;
+    let mut tui = Tui::enter().context("cannot take over the terminal; try --headless")?;
     let mut is_stale = true;
     while !app.has_quit && !is_over() {
         is_stale |= app.refresh();
         // A terminal that has gone away is the same as a user who has left.
-        if is_stale && screen.draw(|frame| draw::screen(frame, app)).is_err() {
+        if is_stale && tui.draw(|frame| draw::screen(frame, app)).is_err() {
             break;
         }
         is_stale = false;
-        let first = match screen.events.recv_timeout(if app.is_searching() { BREATH } else { REFRESH }) {
+        let first = match tui.events.recv_timeout(if app.is_searching() { SEARCH_PAUSE } else { REFRESH }) {
             Ok(event) => event,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => break,
         };
-        for event in std::iter::once(first).chain(screen.events.try_iter()).collect::<Vec<_>>() {
+        for event in std::iter::once(first).chain(tui.events.try_iter()).collect::<Vec<_>>() {
             let Some(action) = keys::action(&event, app.is_typing) else { continue };
             crate::failpoint::reach("key");
             is_stale = true;
             if let Some(text) = app.update(action) {
-                screen.copy(&text);
+                tui.copy(&text);
             }
         }
     }

@@ -20,19 +20,19 @@ use ratatui::{Frame, Terminal};
 /// Holds a whole frame, so that the terminal never shows half of one.
 const BUFFER_BYTES: usize = 256 * 1024;
 
-pub struct Screen {
+pub struct Tui {
     pub events: Receiver<Event>,
     /// Its own clean-up panics when the terminal has gone away.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     is_plain: bool,
 }
 
-impl Screen {
-    pub fn enter() -> io::Result<Screen> {
+impl Tui {
+    pub fn enter() -> io::Result<Tui> {
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout())))?;
         let (sender, events) = mpsc::channel();
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let screen = Screen { events, terminal: ManuallyDrop::new(terminal), is_plain };
+        let tui = Tui { events, terminal: ManuallyDrop::new(terminal), is_plain };
         terminal::enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableMouseCapture)?;
         // Older Windows consoles lack it.
@@ -40,7 +40,7 @@ impl Screen {
         // Listens for a change of size from now on, rather than from the thread's first read.
         event::poll(std::time::Duration::ZERO)?;
         std::thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
-        Ok(screen)
+        Ok(tui)
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
@@ -63,7 +63,7 @@ impl Screen {
 }
 
 /// Also runs when a panic unwinds.
-impl Drop for Screen {
+impl Drop for Tui {
     fn drop(&mut self) {
         let _ = execute!(io::stdout(), DisableBracketedPaste);
         let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);

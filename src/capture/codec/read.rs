@@ -1,3 +1,5 @@
+//! Parses common records without `serde`.
+
 use std::borrow::Cow;
 
 use super::write::name_of;
@@ -7,67 +9,67 @@ use crate::capture::record::{
 use crate::protocol::Side;
 use crate::syntax::json::strings;
 
-/// The record on a line without its ending, if it is a usual one in mcplint's own spelling.
+/// Parses a line without its ending. Returns `None` unless it is a common record, exactly as mcplint writes it.
 pub fn parse_fast(line: &[u8]) -> Option<Record> {
-    let mut rest = Rest(line);
+    let mut rest = Parser(line);
     let event = rest.event()?;
-    let at = rest.past(r#","at":"#)?.number()?;
-    let exchange = match rest.past(r#","exchange":"#) {
+    let at = rest.eat(r#","at":"#)?.number()?;
+    let exchange = match rest.eat(r#","exchange":"#) {
         Some(rest) => Some(rest.number()?),
         None => None,
     };
-    let launch = match rest.past(r#","launch":"#) {
+    let launch = match rest.eat(r#","launch":"#) {
         Some(rest) => Some(Launch::new(rest.number()?.try_into().ok()?)?),
         None => None,
     };
     (rest.0 == b"}").then(|| Record { event, at, exchange, launch, secrets: Vec::new() })
 }
 
-struct Rest<'a>(&'a [u8]);
+struct Parser<'a>(&'a [u8]);
 
-impl Rest<'_> {
+impl Parser<'_> {
     fn event(&mut self) -> Option<Event> {
-        self.past(r#"{"type":""#)?;
-        if self.past(r#"frame","from":""#).is_some() {
+        self.eat(r#"{"type":""#)?;
+        if self.eat(r#"frame","from":""#).is_some() {
             self.frame().map(Event::Frame)
-        } else if self.past(r#"request""#).is_some() {
+        } else if self.eat(r#"request""#).is_some() {
             self.request().map(Event::Request)
-        } else if self.past(r#"response""#).is_some() {
+        } else if self.eat(r#"response""#).is_some() {
             self.response().map(Event::Response)
-        } else if self.past(r#"action","kind":"rewrite""#).is_some() {
+        } else if self.eat(r#"action","kind":"rewrite""#).is_some() {
             self.rewrite().map(Event::Action)
         } else {
-            self.past(r#"end","reason":"complete","by":"server""#)?;
+            self.eat(r#"end","reason":"complete","by":"server""#)?;
             Some(Event::End(End::new(EndReason::Complete, Some(Side::Server))))
         }
     }
 
     fn frame(&mut self) -> Option<Frame> {
         const KINDS: [FrameKind; 4] = [FrameKind::Body, FrameKind::Event, FrameKind::Line, FrameKind::Stderr];
-        let from = Side::ALL.into_iter().find(|side| self.past(side.name()).is_some())?;
-        self.past(r#"","kind":""#)?;
-        let kind = KINDS.into_iter().find(|kind| self.past(name_of(*kind)).is_some())?;
-        let rest = &mut self.past(r#"","text":""#)?.0;
+        let from = Side::ALL.into_iter().find(|side| self.eat(side.name()).is_some())?;
+        self.eat(r#"","kind":""#)?;
+        let kind = KINDS.into_iter().find(|kind| self.eat(name_of(*kind)).is_some())?;
+        let rest = &mut self.eat(r#"","text":""#)?.0;
         Some(Frame::of_text(from, kind, strings::read(rest, rest.len())?.into()))
     }
 
     fn request(&mut self) -> Option<Request> {
         Some(Request {
-            method: self.past(r#","method":""#)?.text()?,
-            url: self.past(r#","url":""#)?.text()?,
-            http_version: self.past(r#","httpVersion":""#)?.text()?,
-            headers: self.past(r#","headers":["#)?.headers()?,
-            added_headers: self.past(r#","addedHeaders":["#).map_or(Some(Vec::new()), Rest::headers)?,
-            connection: Some(self.past(r#","connection":""#)?.text()?),
+            method: self.eat(r#","method":""#)?.text()?,
+            url: self.eat(r#","url":""#)?.text()?,
+            http_version: self.eat(r#","httpVersion":""#)?.text()?,
+            headers: self.eat(r#","headers":["#)?.headers()?,
+            added_headers: self.eat(r#","addedHeaders":["#).map_or(Some(Vec::new()), Parser::headers)?,
+            connection: Some(self.eat(r#","connection":""#)?.text()?),
             ..Request::default()
         })
     }
 
     fn response(&mut self) -> Option<Response> {
         Some(Response {
-            status: self.past(r#","status":"#)?.number()?.try_into().ok()?,
-            http_version: self.past(r#","httpVersion":""#)?.text()?,
-            headers: self.past(r#","headers":["#)?.headers()?,
+            status: self.eat(r#","status":"#)?.number()?.try_into().ok()?,
+            http_version: self.eat(r#","httpVersion":""#)?.text()?,
+            headers: self.eat(r#","headers":["#)?.headers()?,
             ..Response::default()
         })
     }
@@ -75,23 +77,23 @@ impl Rest<'_> {
     fn rewrite(&mut self) -> Option<Action> {
         Some(Action {
             kind: ActionKind::Rewrite,
-            subject: self.past(r#","subject":""#)?.text()?,
-            before: Some(self.past(r#","before":""#)?.text()?),
-            after: Some(self.past(r#","after":""#)?.text()?),
+            subject: self.eat(r#","subject":""#)?.text()?,
+            before: Some(self.eat(r#","before":""#)?.text()?),
+            after: Some(self.eat(r#","after":""#)?.text()?),
             detail: None,
         })
     }
 
     fn headers(&mut self) -> Option<Vec<Header>> {
-        const USUAL_HEADERS: usize = 12;
-        let mut headers = Vec::with_capacity(USUAL_HEADERS);
-        while self.past("]").is_none() {
+        const TYPICAL_HEADERS: usize = 12;
+        let mut headers = Vec::with_capacity(TYPICAL_HEADERS);
+        while self.eat("]").is_none() {
             if !headers.is_empty() {
-                self.past(",")?;
+                self.eat(",")?;
             }
-            let name = self.past(r#"{"name":""#)?.text()?;
-            headers.push(Header { name, value: self.past(r#","value":""#)?.text()? });
-            self.past("}")?;
+            let name = self.eat(r#"{"name":""#)?.text()?;
+            headers.push(Header { name, value: self.eat(r#","value":""#)?.text()? });
+            self.eat("}")?;
         }
         Some(headers)
     }
@@ -111,7 +113,7 @@ impl Rest<'_> {
 
     /// Takes `literal` if it comes next.
     #[inline]
-    fn past(&mut self, literal: &str) -> Option<&mut Self> {
+    fn eat(&mut self, literal: &str) -> Option<&mut Self> {
         self.0 = self.0.strip_prefix(literal.as_bytes())?;
         Some(self)
     }

@@ -1,3 +1,5 @@
+//! Writes common records without `serde`.
+
 use crate::capture::record::{
     Action, ActionKind, End, EndReason, Event, Frame, FrameKind, Header, HeadersKnown, Record, Request, Response,
 };
@@ -25,7 +27,7 @@ pub fn write(record: &Record, out: &mut Vec<u8>) -> serde_json::Result<()> {
 struct Line<'a>(&'a mut Vec<u8>);
 
 impl Line<'_> {
-    /// Writes nothing unless the event is a usual one. No pattern has a `..`, so that a new field cannot be missed.
+    /// Writes nothing unless the event is a common one. No pattern has a `..`, so that a new field cannot be missed.
     fn event(&mut self, event: &Event) -> serde_json::Result<bool> {
         match event {
             Event::Request(Request {

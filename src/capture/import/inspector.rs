@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::document::Allowance;
+use super::document::ReadBudget;
 use super::har::model::{self, Content, Pair, Text, Timings};
 use super::har::{Flow, Recorder, Timeline};
 use super::skipped::Skipped;
@@ -41,7 +41,7 @@ struct Item {
 }
 
 pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
-    let items: Vec<Item> = Allowance::new().read(text, "an Inspector export", PhantomData)?;
+    let items: Vec<Item> = ReadBudget::new().read(text, "an Inspector export", PhantomData)?;
     if items.iter().all(|item| item.url.is_some()) {
         let (mut timeline, mut skipped) = (Timeline::new(sink, "inspector"), Skipped::default());
         let flow = |(index, item): (u64, Item)| Flow::of_entry(index, item.into_har(), Recorder::Script, &mut skipped);

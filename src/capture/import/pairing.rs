@@ -110,7 +110,7 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn request(&mut self, method: Option<String>, head: Head) {
-        self.settle();
+        self.end_finished();
         self.requests.push_back((method, head));
         if self.requests.len() > MAX_OPEN {
             self.begin_bodiless(|_| true);
@@ -118,7 +118,7 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn client_message(&mut self, stamp: Stamp, text: String) {
-        self.settle();
+        self.end_finished();
         let correlations = Correlation::all_of(&text);
         let method = correlations.first().and_then(|correlation| correlation.method.as_deref());
         let heads = || self.requests.iter().map(|(_, head)| head);
@@ -131,7 +131,7 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn response(&mut self, status: u16, head: Head) {
-        self.settle();
+        self.end_finished();
         let nobody_waits = self.open.iter().all(|open| open.status.is_some());
         self.begin_bodiless(|method| nobody_waits || method != "POST");
         self.response = Some((status, head));
@@ -160,7 +160,7 @@ impl<'a> Pairing<'a> {
 
     /// One side closed a stream, but the source does not say which stream.
     pub fn close(&mut self, stamp: Stamp, by: Side, orderly: bool) {
-        self.settle();
+        self.end_finished();
         if let [only] = &self.open[..] {
             let finished = orderly && by == Side::Server && only.status.is_some();
             let end = End::new(if finished { EndReason::Complete } else { EndReason::Aborted }, Some(by));
@@ -172,14 +172,14 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn finish(mut self) -> Skipped {
-        self.settle();
+        self.end_finished();
         self.begin_bodiless(|_| true);
         std::mem::take(&mut self.open).into_iter().for_each(|open| self.end(open));
         self.skipped
     }
 
     /// Ends the exchanges that have nothing more to carry.
-    fn settle(&mut self) {
+    fn end_finished(&mut self) {
         self.place_response(None);
         let done: Vec<Open> = self.open.extract_if(.., |open| !open.expects_more()).collect();
         done.into_iter().for_each(|open| self.end(open));

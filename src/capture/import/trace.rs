@@ -99,7 +99,7 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
     Ok(pairing.finish().note(note))
 }
 
-/// The usual line of a long trace, parsed once for both the importer and the engine.
+/// Parses the most common line of a long trace once, for both the importer and the engine.
 fn stdio_message(line: &[u8]) -> Option<Frame> {
     let rest = line.strip_prefix(br#"{"seq":"#).filter(|_| line.len() <= MAX_FRAME_BYTES)?;
     let rest = &rest[rest.iter().position(|byte| !byte.is_ascii_digit()).filter(|digits| *digits > 0)?..];
@@ -139,11 +139,11 @@ impl Step<'_> {
         })
     }
 
-    /// The payload as it is spelled; a string holds a line that was not JSON.
+    /// The payload as it was written; a string holds a line that was not JSON.
     fn text(&self) -> String {
-        let spelled = self.payload.map_or("null", RawValue::get);
-        let quoted = spelled.starts_with('"').then(|| Document::parse(spelled.to_owned()).ok()).flatten();
-        quoted.as_ref().and_then(|line| line.root().as_str()).unwrap_or(spelled).to_owned()
+        let raw = self.payload.map_or("null", RawValue::get);
+        let quoted = raw.starts_with('"').then(|| Document::parse(raw.to_owned()).ok()).flatten();
+        quoted.as_ref().and_then(|line| line.root().as_str()).unwrap_or(raw).to_owned()
     }
 
     fn on_pipe(&self) -> Option<Event> {

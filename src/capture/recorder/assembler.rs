@@ -1,4 +1,4 @@
-//! Makes records of the queue's notes.
+//! Makes records of the queue's items.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::framer::Framer;
 use super::loss::Loss;
 use super::pipes::{Line, Pipe};
-use super::queue::{NO_EXCHANGE, Note, What};
+use super::queue::{NO_EXCHANGE, Payload, QueueItem};
 use crate::capture::record::{End, EndReason, Event, Gap, GapReason, Record};
 use crate::protocol::Side;
 
@@ -28,13 +28,13 @@ pub struct Assembler {
 
 impl Assembler {
     /// How long it can go without a batch before a tick is due.
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn timeout(&self) -> Option<Duration> {
         (!self.open.is_empty()).then_some(TICK).or(self.stdio_tick)
     }
 
-    pub fn digest(&mut self, batch: &mut Vec<Note>, now: u64, emit: &mut dyn FnMut(Record)) {
+    pub fn process(&mut self, batch: &mut Vec<QueueItem>, now: u64, emit: &mut dyn FnMut(Record)) {
         let mut last_record_at = self.last_record_at;
-        for Note { at, exchange, what } in batch.drain(..) {
+        for QueueItem { at, exchange, payload } in batch.drain(..) {
             let pipe = Pipe::numbered(exchange);
             let owner = (pipe.is_none() && exchange != NO_EXCHANGE).then_some(exchange);
             let own = &mut |event| {
@@ -43,11 +43,11 @@ impl Assembler {
                 emit(Record::new(at, owner, event));
             };
             // The proxy ends with its recorder, which a crash in a decoder or in redaction must not cause.
-            if catch_unwind(AssertUnwindSafe(|| self.route(pipe, exchange, what, own))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| self.route(pipe, exchange, payload, own))).is_err() {
                 emit(Record::new(at, None, Event::Gap(Gap::CRASH)));
             }
         }
-        if self.patience().is_some_and(|due| Duration::from_micros(now.saturating_sub(last_record_at)) >= due) {
+        if self.timeout().is_some_and(|due| Duration::from_micros(now.saturating_sub(last_record_at)) >= due) {
             self.stdio_tick = self.stdio_tick.map(|waited| waited.saturating_mul(2));
             last_record_at = now;
             emit(Record::new(now, None, Event::Tick));
@@ -64,34 +64,34 @@ impl Assembler {
         }
     }
 
-    fn route(&mut self, pipe: Option<Pipe>, exchange: u64, what: What, emit: &mut dyn FnMut(Event)) {
-        let Some(pipe) = pipe else { return self.note(exchange, what, emit) };
+    fn route(&mut self, pipe: Option<Pipe>, exchange: u64, payload: Payload, emit: &mut dyn FnMut(Event)) {
+        let Some(pipe) = pipe else { return self.handle(exchange, payload, emit) };
         self.stdio_tick = Some(TICK);
-        self.lines[pipe as usize].note(pipe, what, emit);
+        self.lines[pipe as usize].handle(pipe, payload, emit);
     }
 
-    fn note(&mut self, exchange: u64, what: What, emit: &mut dyn FnMut(Event)) {
-        match what {
-            What::Event(Event::Request(request)) => {
+    fn handle(&mut self, exchange: u64, payload: Payload, emit: &mut dyn FnMut(Event)) {
+        match payload {
+            Payload::Event(Event::Request(request)) => {
                 self.open.insert(exchange, [Some(Box::new(Framer::new(Side::Client, &request.headers))), None]);
                 emit(Event::Request(request));
             }
-            What::Event(Event::Response(response)) => {
+            Payload::Event(Event::Response(response)) => {
                 if let Some(body) = self.body(exchange, Side::Server) {
                     *body = Some(Box::new(Framer::new(Side::Server, &response.headers)));
                 }
                 emit(Event::Response(response));
             }
-            What::Event(Event::End(end)) => self.end(exchange, end, emit),
-            What::Event(event) => emit(event),
-            What::Chunk(from, chunk) if self.unfinished_bytes + chunk.len() > MAX_UNFINISHED_BYTES => {
+            Payload::Event(Event::End(end)) => self.end(exchange, end, emit),
+            Payload::Event(event) => emit(event),
+            Payload::Chunk(from, chunk) if self.unfinished_bytes + chunk.len() > MAX_UNFINISHED_BYTES => {
                 self.advance(exchange, from, |framer| framer.lose(&Loss::of(&chunk), emit));
             }
-            What::Chunk(from, chunk) => self.advance(exchange, from, |framer| framer.push(chunk, emit)),
-            What::Repeat(from, repeat) => self.note(exchange, What::Chunk(from, repeat.into_chunk()), emit),
-            What::Lost(from, loss) => self.advance(exchange, from, |framer| framer.lose(&loss, emit)),
-            What::BodyEnd(from) => self.finish_body(exchange, from, true, emit),
-            What::Unrecorded(frames) => {
+            Payload::Chunk(from, chunk) => self.advance(exchange, from, |framer| framer.push(chunk, emit)),
+            Payload::Repeat(from, repeat) => self.handle(exchange, Payload::Chunk(from, repeat.into_chunk()), emit),
+            Payload::Lost(from, loss) => self.advance(exchange, from, |framer| framer.lose(&loss, emit)),
+            Payload::BodyEnd(from) => self.finish_body(exchange, from, true, emit),
+            Payload::Unrecorded(frames) => {
                 emit(Event::Gap(Gap { reason: GapReason::Overload, from: None, frames, size: None }));
             }
         }
@@ -135,21 +135,21 @@ mod tests {
 
     const LIMIT: usize = 8192;
 
-    struct Bench {
+    struct Fixture {
         recorder: Recorder,
         assembler: Assembler,
     }
 
-    impl Bench {
-        fn new() -> Bench {
-            Bench { recorder: Recorder(Arc::new(Queue::new(LIMIT))), assembler: Assembler::default() }
+    impl Fixture {
+        fn new() -> Fixture {
+            Fixture { recorder: Recorder(Arc::new(Queue::new(LIMIT))), assembler: Assembler::default() }
         }
 
         /// What the recorder makes of the queue, `later` seconds from now.
         fn drain(&mut self, later: u64) -> Vec<String> {
             let (mut batch, mut seen) = (Vec::new(), Vec::new());
             let now = self.recorder.0.take(&mut batch, Some(Duration::ZERO)).at + later * 1_000_000;
-            self.assembler.digest(&mut batch, now, &mut |record| {
+            self.assembler.process(&mut batch, now, &mut |record| {
                 seen.push(match record.event {
                     Event::Frame(frame) => frame.text.chars().take(9).collect(),
                     Event::Gap(gap) => format!("{:?} {} {:?}", gap.reason, gap.frames, record.exchange),
@@ -164,8 +164,8 @@ mod tests {
 
     #[test]
     fn a_stream_that_overflows_has_a_gap_and_then_goes_on() {
-        let mut bench = Bench::new();
-        let tap = bench.recorder.begin(Request::default());
+        let mut fixture = Fixture::new();
+        let tap = fixture.recorder.begin(Request::default());
         tap.response(Response {
             headers: vec![Header::new("content-type", "text/event-stream")],
             ..Response::default()
@@ -174,74 +174,77 @@ mod tests {
         body.chunk(format!("data: 1\n\ndata: {}", "x".repeat(LIMIT)).as_bytes());
         body.chunk(b"\n\ndata: 3");
         body.chunk(b"3");
-        assert_eq!(bench.drain(0)[..4], ["head", "head", "data: 1\n\n", "Overload 2 Some(1)"]);
+        assert_eq!(fixture.drain(0)[..4], ["head", "head", "data: 1\n\n", "Overload 2 Some(1)"]);
 
         body.chunk(b"3\n\ndata: 4\n\n");
         drop(tap);
-        assert_eq!(bench.drain(0), ["Overload 0 Some(1)", "data: 4\n\n", "Aborted"]);
+        assert_eq!(fixture.drain(0), ["Overload 0 Some(1)", "data: 4\n\n", "Aborted"]);
     }
 
     #[test]
     fn repeats_of_a_large_body_fit_where_its_copies_would_not() {
-        let mut bench = Bench::new();
+        let mut fixture = Fixture::new();
         let list: String = (0..2000).map(|number| format!("tool {number},")).collect();
-        bench.recorder.0.expect_repeats_of(format!("1 {list}").as_bytes());
+        fixture.recorder.0.expect_repeats_of(format!("1 {list}").as_bytes());
         for id in ["22", "333"] {
-            let tap = bench.recorder.begin(Request::default());
+            let tap = fixture.recorder.begin(Request::default());
             tap.response(Response::default());
             tap.body(Side::Server).chunk(format!("{id} {list}").as_bytes());
             tap.end(End::new(EndReason::Complete, None));
         }
-        assert_eq!(bench.drain(0), ["head", "head", "22 tool 0", "Complete", "head", "head", "333 tool ", "Complete"]);
+        assert_eq!(
+            fixture.drain(0),
+            ["head", "head", "22 tool 0", "Complete", "head", "head", "333 tool ", "Complete"]
+        );
     }
 
     #[test]
     fn exchanges_that_do_not_fit_are_counted_for_as_long_as_they_last() {
-        let mut bench = Bench::new();
-        drop(bench.recorder.begin(Request { url: "u".repeat(2 * LIMIT), ..Request::default() }));
-        let taps = [bench.recorder.begin(Request::default()), bench.recorder.begin(Request::default())];
-        assert_eq!(bench.drain(0), ["head", "Aborted", "Overload 2 None"]);
+        let mut fixture = Fixture::new();
+        drop(fixture.recorder.begin(Request { url: "u".repeat(2 * LIMIT), ..Request::default() }));
+        let taps = [fixture.recorder.begin(Request::default()), fixture.recorder.begin(Request::default())];
+        assert_eq!(fixture.drain(0), ["head", "Aborted", "Overload 2 None"]);
 
         taps[0].body(Side::Server).chunk(b"unseen");
         taps[0].body(Side::Client).chunk(b"counted with its head");
-        assert_eq!(bench.drain(0), ["Overload 1 None"]);
+        assert_eq!(fixture.drain(0), ["Overload 1 None"]);
     }
 
     #[test]
     fn every_event_that_is_lost_is_counted_once() {
-        let mut bench = Bench::new();
-        let tap = bench.recorder.begin(Request::default());
+        let mut fixture = Fixture::new();
+        let tap = fixture.recorder.begin(Request::default());
         let headers = vec![Header::new("content-type", "text/event-stream")];
         tap.response(Response { headers, ..Response::default() });
         let (mut body, filler) = (tap.body(Side::Server), format!("data: {}\n\n", "x".repeat(LIMIT)));
         body.chunk(filler.as_bytes());
         body.chunk("data: 1\r\n\r\n".repeat(500).as_bytes());
-        assert_eq!(bench.drain(0)[2..], ["data: xxx", "Overload 500 Some(1)"]);
+        assert_eq!(fixture.drain(0)[2..], ["data: xxx", "Overload 500 Some(1)"]);
         body.chunk(b"data: 2\n\n");
-        assert_eq!(bench.drain(0), ["data: 2\n\n"]);
+        assert_eq!(fixture.drain(0), ["data: 2\n\n"]);
     }
 
     #[test]
     fn every_line_that_is_lost_is_counted_once() {
-        let mut bench = Bench::new();
-        let pipes = bench.recorder.pipes();
+        let mut fixture = Fixture::new();
+        let pipes = fixture.recorder.pipes();
         let mut overflow = |chunks: &[&str]| {
             pipes.chunk(Pipe::Stdin, ("x".repeat(LIMIT) + "\n").as_bytes());
             chunks.iter().for_each(|chunk| pipes.chunk(Pipe::Stdout, chunk.as_bytes()));
-            bench.drain(0).split_off(1)
+            fixture.drain(0).split_off(1)
         };
         assert_eq!(overflow(&[&"{}\n".repeat(500), "{", "}\n\n{"]), ["Overload 502 None"]);
         assert_eq!(overflow(&["}\n{}\n{"]), ["Overload 2 None"]);
         pipes.chunk(Pipe::Stdout, b"}\nwhole\n");
-        assert_eq!(bench.drain(0), ["Overload 0 None", "whole"]);
+        assert_eq!(fixture.drain(0), ["Overload 0 None", "whole"]);
     }
 
     #[test]
     fn time_is_recorded_only_while_something_is_open() {
-        let mut bench = Bench::new();
-        let tap = bench.recorder.begin(Request::default());
-        assert_eq!(bench.drain(2), ["head", "tick"]);
+        let mut fixture = Fixture::new();
+        let tap = fixture.recorder.begin(Request::default());
+        assert_eq!(fixture.drain(2), ["head", "tick"]);
         drop(tap);
-        assert_eq!(bench.drain(9), ["Aborted"]);
+        assert_eq!(fixture.drain(9), ["Aborted"]);
     }
 }

@@ -19,7 +19,7 @@ const MAX_REPLACED_BYTES: u64 = 4 << 30;
 
 /// Where consecutive records are in the file.
 #[derive(Default)]
-pub struct Run {
+pub struct FileRange {
     /// `None` if they cannot be read back.
     pub file: Option<Arc<File>>,
     /// Whether a view can load them from their offsets, which holds only for the capture's first file.
@@ -30,11 +30,11 @@ pub struct Run {
 
 enum Part {
     Held { entries: Vec<Entry>, size: u64 },
-    Written(Run),
+    Written(FileRange),
 }
 
-impl Run {
-    fn is_followed_by(&self, next: &Run) -> bool {
+impl FileRange {
+    fn is_followed_by(&self, next: &FileRange) -> bool {
         self.file.as_ref().map(Arc::as_ptr) == next.file.as_ref().map(Arc::as_ptr)
     }
 
@@ -77,7 +77,7 @@ pub fn channel(limit: u64) -> (Feeder, Feed) {
     let shared = Arc::new(Shared::default());
     let feeder = Feeder { shared: Arc::clone(&shared), limit };
     let held = Vec::new().into_iter();
-    (feeder, Feed { shared, file: None, held, unread: Run::default(), line: Vec::new(), at: 0 })
+    (feeder, Feed { shared, file: None, held, unread: FileRange::default(), line: Vec::new(), at: 0 })
 }
 
 pub struct Feeder {
@@ -87,26 +87,26 @@ pub struct Feeder {
 
 impl Feeder {
     /// With no file to leave them in, this waits for the engine, and the wire's queue takes the strain.
-    pub fn send(&self, entries: Vec<Entry>, run: Run) {
+    pub fn send(&self, entries: Vec<Entry>, range: FileRange) {
         let can_leave = |state: &State| {
             let has_room = state.parts.len() < MAX_WAITING_PARTS && state.replaced < MAX_REPLACED_BYTES;
-            run.file.is_some() && (run.has_offsets || has_room)
+            range.file.is_some() && (range.has_offsets || has_room)
         };
         let mut state = self.shared.wait_while(|state| state.held >= self.limit && !can_leave(state));
         if state.hung_up {
             return;
         }
         if state.held < self.limit {
-            let size = run.bytes.end - run.bytes.start;
+            let size = range.bytes.end - range.bytes.start;
             state.held += size;
             state.parts.push_back(Part::Held { entries, size });
         } else {
-            state.replaced += run.replaced_bytes();
+            state.replaced += range.replaced_bytes();
             match state.parts.back_mut() {
-                Some(Part::Written(last)) if last.is_followed_by(&run) => {
-                    (last.lines.end, last.bytes.end) = (run.lines.end, run.bytes.end);
+                Some(Part::Written(last)) if last.is_followed_by(&range) => {
+                    (last.lines.end, last.bytes.end) = (range.lines.end, range.bytes.end);
                 }
-                _ => state.parts.push_back(Part::Written(run)),
+                _ => state.parts.push_back(Part::Written(range)),
             }
         }
         drop(state);
@@ -125,7 +125,7 @@ pub struct Feed {
     shared: Arc<Shared>,
     file: Option<BufReader<Arc<File>>>,
     held: std::vec::IntoIter<Entry>,
-    unread: Run,
+    unread: FileRange,
     line: Vec<u8>,
     at: u64,
 }
@@ -142,11 +142,11 @@ impl Iterator for Feed {
             self.file = None;
             match self.next_part()? {
                 Part::Held { entries, .. } => self.held = entries.into_iter(),
-                Part::Written(mut run) => {
-                    give_way();
-                    self.file = run.file.take().map(|file| BufReader::with_capacity(READ_BUFFER, file));
-                    self.file.take_if(|file| file.seek(SeekFrom::Start(run.bytes.start)).is_err());
-                    self.unread = run;
+                Part::Written(mut range) => {
+                    lower_priority();
+                    self.file = range.file.take().map(|file| BufReader::with_capacity(READ_BUFFER, file));
+                    self.file.take_if(|file| file.seek(SeekFrom::Start(range.bytes.start)).is_err());
+                    self.unread = range;
                 }
             }
         }
@@ -159,7 +159,7 @@ impl Feed {
         let part = state.parts.pop_front()?;
         match &part {
             Part::Held { size, .. } => state.held -= size,
-            Part::Written(run) => state.replaced -= run.replaced_bytes(),
+            Part::Written(range) => state.replaced -= range.replaced_bytes(),
         }
         self.shared.changed.notify_all();
         Some(part)
@@ -172,7 +172,7 @@ impl Feed {
         Some(match self.read_record() {
             Some(record) => Entry { position, offset, record },
             None => {
-                self.unread = Run::default();
+                self.unread = FileRange::default();
                 let gap = Gap { reason: GapReason::Overload, from: None, frames: 1, size: None };
                 Entry { position, offset: None, record: Record::new(self.at, None, Event::Gap(gap)) }
             }
@@ -189,7 +189,7 @@ impl Feed {
 }
 
 /// An engine that lags is short of CPU, and so are the wire and the recorder. It can catch up later, and they cannot.
-fn give_way() {
+fn lower_priority() {
     // Elsewhere this would lower the whole process, and not this thread alone.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, 10);
@@ -206,24 +206,24 @@ mod tests {
     use std::path::Path;
     use std::sync::mpsc;
 
-    use super::super::journal::Journal;
+    use super::super::writer::RecordWriter;
     use super::*;
     use crate::capture::file::CaptureFile;
     use crate::capture::record::{Frame, FrameKind};
     use crate::capture::redact::Redactor;
     use crate::protocol::Side;
 
-    fn journal_and_feed(path: Option<&Path>, limit: u64) -> (Journal, Feed) {
+    fn writer_and_feed(path: Option<&Path>, limit: u64) -> (RecordWriter, Feed) {
         let file = path.map(|path| CaptureFile::create(path, false).unwrap());
         let (feeder, feed) = channel(limit);
-        (Journal::new(Vec::from_iter(file), Redactor::new(), feeder, mpsc::channel().0), feed)
+        (RecordWriter::new(Vec::from_iter(file), Redactor::new(), feeder, mpsc::channel().0), feed)
     }
 
-    fn write(journal: &mut Journal, times: Range<u64>) {
+    fn write(writer: &mut RecordWriter, times: Range<u64>) {
         for at in times {
             let frame = Frame::new(Side::Server, FrameKind::Line, format!("\"é\" {at}").into_bytes());
-            journal.append(Record::new(at, None, Event::Frame(frame)));
-            journal.flush();
+            writer.append(Record::new(at, None, Event::Frame(frame)));
+            writer.flush();
         }
     }
 
@@ -232,11 +232,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [lagging, prompt] = [200, u64::MAX].map(|limit| {
             let path = folder.path().join(limit.to_string());
-            let (mut journal, mut feed) = journal_and_feed(Some(&path), limit);
-            write(&mut journal, 0..20);
+            let (mut writer, mut feed) = writer_and_feed(Some(&path), limit);
+            write(&mut writer, 0..20);
             let mut entries: Vec<Entry> = feed.by_ref().take(9).collect();
-            write(&mut journal, 20..40);
-            drop(journal);
+            write(&mut writer, 20..40);
+            drop(writer);
             entries.extend(feed);
             entries
         });
@@ -246,13 +246,13 @@ mod tests {
 
     #[cfg(target_os = "linux")]
     #[test]
-    fn only_an_engine_that_lags_gives_way() {
+    fn only_an_engine_that_lags_is_deprioritized() {
         let niceness = || rustix::process::getpriority_process(None).unwrap();
         let after_feeding = |limit| {
             let file = tempfile::NamedTempFile::new().unwrap();
-            let (mut journal, feed) = journal_and_feed(Some(file.path()), limit);
-            write(&mut journal, 0..5);
-            drop(journal);
+            let (mut writer, feed) = writer_and_feed(Some(file.path()), limit);
+            write(&mut writer, 0..5);
+            drop(writer);
             std::thread::spawn(move || feed.last().map(|_| niceness())).join().unwrap().unwrap()
         };
         let before = niceness();
@@ -262,9 +262,9 @@ mod tests {
     #[test]
     fn records_that_vanish_from_the_file_become_a_gap() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let (mut journal, feed) = journal_and_feed(Some(file.path()), 1);
-        write(&mut journal, 0..5);
-        drop(journal);
+        let (mut writer, feed) = writer_and_feed(Some(file.path()), 1);
+        write(&mut writer, 0..5);
+        drop(writer);
         file.as_file().set_len(0).unwrap();
         let events: Vec<Event> = feed.map(|entry| entry.record.event).collect();
         assert!(matches!(events[..], [Event::Frame(_), Event::Gap(_)]), "{events:?}");
@@ -272,8 +272,8 @@ mod tests {
 
     #[test]
     fn without_a_file_nothing_is_dropped() {
-        let (mut journal, feed) = journal_and_feed(None, 1);
-        std::thread::spawn(move || write(&mut journal, 0..50));
+        let (mut writer, feed) = writer_and_feed(None, 1);
+        std::thread::spawn(move || write(&mut writer, 0..50));
         let seen: Vec<_> = feed.map(|entry| (entry.record.at, entry.offset)).collect();
         assert_eq!(seen, (0..50).map(|at| (at, None)).collect::<Vec<_>>());
     }

@@ -1,7 +1,7 @@
 //! Turns live traffic into capture records without ever making it wait.
 //!
 //! ```text
-//! taps ─▶ queue ─▶ assembler (decode, frame) ─▶ journal (redact, write) ─▶ feed
+//! taps ─▶ queue ─▶ assembler (decode, frame) ─▶ writer (redact, append) ─▶ feed
 //! wire's thread │            the recorder's thread                       │ the engine's thread
 //! ```
 
@@ -9,12 +9,12 @@ mod assembler;
 mod coding;
 mod feed;
 mod framer;
-mod journal;
 mod loss;
 mod pipes;
 mod queue;
 mod repeat;
 mod tap;
+mod writer;
 
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -28,10 +28,10 @@ use assembler::Assembler;
 pub use coding::Decoder;
 pub use feed::Feed;
 pub use framer::is_event_stream;
-use journal::Journal;
 pub use pipes::{Pipe, PipeTap};
-use queue::{NO_EXCHANGE, Queue, What};
+use queue::{NO_EXCHANGE, Payload, Queue};
 pub use tap::{BodyTap, ExchangeTap};
+use writer::RecordWriter;
 
 /// The three ends of a recording, each for a thread of its own.
 pub struct Recording {
@@ -57,36 +57,36 @@ pub fn start(
     let recorder = Recorder(Arc::clone(&queue));
     let (feeder, feed) = feed::channel(feed::MAX_HELD_BYTES);
     let work = move || {
-        let mut journal = Journal::new(files, redactor, feeder, notices);
-        journal.append(Record::new(0, None, Event::Capture(Box::new(preamble))));
-        journal.flush();
-        record_until_closed(&queue, journal)
+        let mut writer = RecordWriter::new(files, redactor, feeder, notices);
+        writer.append(Record::new(0, None, Event::Capture(Box::new(preamble))));
+        writer.flush();
+        record_until_closed(&queue, writer)
     };
     let thread = std::thread::Builder::new().name("recorder".into()).spawn(work).context("cannot start a thread")?;
     Ok(Recording { recorder, feed, writer: Writer(thread) })
 }
 
-fn record_until_closed(queue: &Queue, mut journal: Journal) -> anyhow::Result<()> {
-    let (mut assembler, mut batch, mut wants_model) = (Assembler::default(), Vec::new(), false);
+fn record_until_closed(queue: &Queue, mut writer: RecordWriter) -> anyhow::Result<()> {
+    let (mut assembler, mut batch, mut wants_base) = (Assembler::default(), Vec::new(), false);
     loop {
-        let taken = queue.take(&mut batch, assembler.patience());
-        wants_model |= taken.wants_model;
+        let taken = queue.take(&mut batch, assembler.timeout());
+        wants_base |= taken.wants_base;
         let mut emit = |record: Record| {
             if let Event::Frame(frame) = &record.event
-                && wants_model
-                && repeat::MODEL_BYTES.contains(&frame.text.len())
+                && wants_base
+                && repeat::BASE_BYTES.contains(&frame.text.len())
             {
                 queue.expect_repeats_of(frame.text.as_bytes());
-                wants_model = false;
+                wants_base = false;
             }
-            journal.append(record);
+            writer.append(record);
         };
-        assembler.digest(&mut batch, taken.at, &mut emit);
+        assembler.process(&mut batch, taken.at, &mut emit);
         if taken.is_last {
             assembler.abandon_all(taken.at, &mut emit);
-            return journal.close();
+            return writer.close();
         }
-        journal.flush();
+        writer.flush();
     }
 }
 
@@ -102,7 +102,7 @@ impl Recorder {
 
     /// Records an action that belongs to no exchange.
     pub fn action(&self, action: Action) {
-        self.0.push(Some(NO_EXCHANGE), What::Event(Event::Action(action)));
+        self.0.push(Some(NO_EXCHANGE), Payload::Event(Event::Action(action)));
     }
 
     pub fn pipes(&self) -> PipeTap {

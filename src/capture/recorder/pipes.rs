@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::loss::Loss;
-use super::queue::{Queue, What};
+use super::queue::{Payload, Queue};
 use crate::capture::record::{End, Event, Frame, FrameKind, Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 
@@ -31,7 +31,7 @@ impl Pipe {
     }
 }
 
-/// The wire's hold on a stdio server.
+/// Records the traffic of a stdio server.
 #[derive(Clone)]
 pub struct PipeTap(pub(super) Arc<Queue>);
 
@@ -43,11 +43,11 @@ impl PipeTap {
 
     /// Records the pipe's last line, if it had no line feed.
     pub fn finish(&self, pipe: Pipe) {
-        self.0.push(pipe.number(), What::BodyEnd(pipe.writer()));
+        self.0.push(pipe.number(), Payload::BodyEnd(pipe.writer()));
     }
 
     pub fn end(&self, end: End) {
-        self.0.push(Pipe::Stdout.number(), What::Event(Event::End(end)));
+        self.0.push(Pipe::Stdout.number(), Payload::Event(Event::End(end)));
     }
 }
 
@@ -61,9 +61,9 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub fn note(&mut self, pipe: Pipe, what: What, emit: &mut dyn FnMut(Event)) {
-        match what {
-            What::Chunk(_, chunk) => {
+    pub fn handle(&mut self, pipe: Pipe, payload: Payload, emit: &mut dyn FnMut(Event)) {
+        match payload {
+            Payload::Chunk(_, chunk) => {
                 let mut rest = &chunk[..];
                 while let Some(end) = memchr::memchr(b'\n', rest) {
                     self.keep(&rest[..end]);
@@ -72,10 +72,10 @@ impl Line {
                 }
                 self.keep(rest);
             }
-            What::Lost(_, loss) => self.lose(pipe, &loss, emit),
-            What::BodyEnd(_) if self.size > 0 => self.finish(pipe, true, emit),
-            What::Event(event) => emit(event),
-            What::BodyEnd(_) | What::Repeat(..) | What::Unrecorded(_) => {}
+            Payload::Lost(_, loss) => self.lose(pipe, &loss, emit),
+            Payload::BodyEnd(_) if self.size > 0 => self.finish(pipe, true, emit),
+            Payload::Event(event) => emit(event),
+            Payload::BodyEnd(_) | Payload::Repeat(..) | Payload::Unrecorded(_) => {}
         }
     }
 

@@ -13,22 +13,22 @@ use crate::sync::lock;
 
 /// Past this, bodies are dropped; past a quarter more, so are new exchanges.
 pub const MAX_QUEUED_BYTES: usize = 48 * 1024 * 1024;
-/// Under load the recorder wakes for this much, or after `GATHER`, rather than for each note.
+/// Under load the recorder wakes for this much, or after `GATHER`, rather than for each item.
 const WAKE_BYTES: usize = 256 * 1024;
 const GATHER: Duration = Duration::from_millis(5);
-/// How many notes a batch keeps room for after a burst.
-const KEPT_NOTES: usize = 4096;
+/// How many items a batch keeps room for after a burst.
+const KEPT_ITEMS: usize = 4096;
 /// Exchanges are numbered from 1.
 pub const NO_EXCHANGE: u64 = 0;
 
-pub struct Note {
+pub struct QueueItem {
     /// Microseconds since the recording began.
     pub at: u64,
     pub exchange: u64,
-    pub what: What,
+    pub payload: Payload,
 }
 
-pub enum What {
+pub enum Payload {
     Event(Event),
     /// The next part of a body. A copy, because a slice would pin the buffer that it was read into.
     Chunk(Side, Vec<u8>),
@@ -43,8 +43,8 @@ pub enum What {
 pub struct Taken {
     pub at: u64,
     pub is_last: bool,
-    /// A large chunk was no repeat of the model.
-    pub wants_model: bool,
+    /// A large chunk was no repeat of the base.
+    pub wants_base: bool,
 }
 
 pub struct Queue {
@@ -56,15 +56,15 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    batch: Vec<Note>,
+    batch: Vec<QueueItem>,
     size: usize,
-    /// The note that counts the loss of each body, and of the exchanges without a number.
+    /// The item that counts the loss of each body, and of the exchanges without a number.
     losses: HashMap<Option<(u64, Side)>, usize>,
     /// While the recorder sleeps, the size at which to wake it.
     wake_at: Option<usize>,
     /// What large chunks are compared with. It changes once in a batch at most, so few are ever held.
-    model: Option<Arc<[u8]>>,
-    wants_model: bool,
+    base: Option<Arc<[u8]>>,
+    wants_base: bool,
     exchanges: u64,
     open: usize,
     closed: bool,
@@ -85,16 +85,17 @@ impl Queue {
         state.exchanges += 1;
         state.open += 1;
         let exchange = state.exchanges;
-        self.add(state, exchange, What::Event(request));
+        self.add(state, exchange, Payload::Event(request));
         Some(exchange)
     }
 
-    /// For the few notes that an exchange has besides its bodies, which always fit.
-    pub fn push(&self, exchange: Option<u64>, what: What) {
+    /// For the few items that an exchange has besides its bodies, which always fit.
+    pub fn push(&self, exchange: Option<u64>, payload: Payload) {
         let mut state = self.lock();
         let Some(exchange) = exchange else { return self.count_unrecorded(state, 0) };
-        state.open -= usize::from(matches!(what, What::Event(Event::End(_))) && Pipe::numbered(exchange).is_none());
-        self.add(state, exchange, what);
+        state.open -=
+            usize::from(matches!(payload, Payload::Event(Event::End(_))) && Pipe::numbered(exchange).is_none());
+        self.add(state, exchange, payload);
     }
 
     /// `offset` is that of the chunk in its body, if it is part of one.
@@ -103,20 +104,21 @@ impl Queue {
         let Some(exchange) = exchange else {
             return self.count_unrecorded(state, u64::from(from != Side::Client && offset == Some(0)));
         };
-        // A full batch stays full, so no chunk can follow the note that counts a body's loss.
+        // A full batch stays full, so no chunk can follow the item that counts a body's loss.
         if state.size >= self.limit {
             return self.count_loss(state, exchange, from, chunk);
         }
         let offset = offset.filter(|_| chunk.len() >= repeat::SMALLEST_BYTES);
-        let repeat = offset.and_then(|offset| Repeat::of(chunk, offset, state.model.clone()?));
-        state.wants_model |= offset.is_some() && repeat.is_none();
-        let what = repeat.map_or_else(|| What::Chunk(from, chunk.to_vec()), |repeat| What::Repeat(from, repeat));
-        self.add(state, exchange, what);
+        let repeat = offset.and_then(|offset| Repeat::of(chunk, offset, state.base.clone()?));
+        state.wants_base |= offset.is_some() && repeat.is_none();
+        let payload =
+            repeat.map_or_else(|| Payload::Chunk(from, chunk.to_vec()), |repeat| Payload::Repeat(from, repeat));
+        self.add(state, exchange, payload);
     }
 
     pub fn expect_repeats_of(&self, body: &[u8]) {
-        let model = Some(body.into());
-        self.lock().model = model;
+        let base = Some(body.into());
+        self.lock().base = base;
     }
 
     pub fn open_exchanges(&self) -> usize {
@@ -128,16 +130,16 @@ impl Queue {
         self.wake.notify_one();
     }
 
-    /// Swaps `batch` for what has gathered. Comes back empty-handed after `patience`, if given.
-    pub fn take(&self, batch: &mut Vec<Note>, patience: Option<Duration>) -> Taken {
+    /// Swaps `batch` for what has gathered. Returns an empty batch after `timeout`, if given.
+    pub fn take(&self, batch: &mut Vec<QueueItem>, timeout: Option<Duration>) -> Taken {
         batch.clear();
-        batch.shrink_to(KEPT_NOTES);
+        batch.shrink_to(KEPT_ITEMS);
         let state = self.wait_for(self.lock(), WAKE_BYTES, GATHER);
-        let mut state = self.wait_for(state, 1, patience.unwrap_or(Duration::MAX));
+        let mut state = self.wait_for(state, 1, timeout.unwrap_or(Duration::MAX));
         std::mem::swap(batch, &mut state.batch);
         state.size = 0;
         state.losses.clear();
-        Taken { at: self.now(), is_last: state.closed, wants_model: std::mem::take(&mut state.wants_model) }
+        Taken { at: self.now(), is_last: state.closed, wants_base: std::mem::take(&mut state.wants_base) }
     }
 
     fn wait_for<'a>(&self, mut state: MutexGuard<'a, State>, size: usize, longest: Duration) -> MutexGuard<'a, State> {
@@ -149,12 +151,12 @@ impl Queue {
     }
 
     /// The clock is read under the lock, so that times never decrease.
-    fn add(&self, mut state: MutexGuard<State>, exchange: u64, what: What) {
+    fn add(&self, mut state: MutexGuard<State>, exchange: u64, payload: Payload) {
         if state.closed {
             return;
         }
-        state.size += size_of::<Note>() + what.weight();
-        state.batch.push(Note { at: self.now(), exchange, what });
+        state.size += size_of::<QueueItem>() + payload.weight();
+        state.batch.push(QueueItem { at: self.now(), exchange, payload });
         let size = state.size;
         if state.wake_at.take_if(|wanted| size >= *wanted).is_some() {
             drop(state);
@@ -163,16 +165,16 @@ impl Queue {
     }
 
     fn count_loss(&self, mut state: MutexGuard<State>, exchange: u64, from: Side, chunk: &[u8]) {
-        match state.note_of_loss(Some((exchange, from))) {
-            Some(What::Lost(_, loss)) => loss.add(chunk),
-            _ => self.add(state, exchange, What::Lost(from, Loss::of(chunk))),
+        match state.loss_item(Some((exchange, from))) {
+            Some(Payload::Lost(_, loss)) => loss.add(chunk),
+            _ => self.add(state, exchange, Payload::Lost(from, Loss::of(chunk))),
         }
     }
 
     fn count_unrecorded(&self, mut state: MutexGuard<State>, frames: u64) {
-        match state.note_of_loss(None) {
-            Some(What::Unrecorded(total)) => *total += frames,
-            _ => self.add(state, NO_EXCHANGE, What::Unrecorded(frames)),
+        match state.loss_item(None) {
+            Some(Payload::Unrecorded(total)) => *total += frames,
+            _ => self.add(state, NO_EXCHANGE, Payload::Unrecorded(frames)),
         }
     }
 
@@ -186,20 +188,20 @@ impl Queue {
 }
 
 impl State {
-    /// Returns `None` the first time, and then takes the next note to be the one.
-    fn note_of_loss(&mut self, body: Option<(u64, Side)>) -> Option<&mut What> {
+    /// Returns `None` the first time, and then takes the next item to be the one.
+    fn loss_item(&mut self, body: Option<(u64, Side)>) -> Option<&mut Payload> {
         let index = *self.losses.entry(body).or_insert(self.batch.len());
-        self.batch.get_mut(index).map(|note| &mut note.what)
+        self.batch.get_mut(index).map(|item| &mut item.payload)
     }
 }
 
-impl What {
-    /// Roughly the bytes that it holds outside its note.
+impl Payload {
+    /// Roughly the bytes that it holds outside its item.
     fn weight(&self) -> usize {
         match self {
-            What::Chunk(_, chunk) => chunk.len(),
-            What::Repeat(_, repeat) => repeat.weight(),
-            What::Event(event) => event.weight(),
+            Payload::Chunk(_, chunk) => chunk.len(),
+            Payload::Repeat(_, repeat) => repeat.weight(),
+            Payload::Event(event) => event.weight(),
             _ => 0,
         }
     }

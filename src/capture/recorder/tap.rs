@@ -1,8 +1,8 @@
-//! The wire's hold on one exchange.
+//! The handles through which a source records one exchange.
 
 use std::sync::Arc;
 
-use super::queue::{Queue, What};
+use super::queue::{Payload, Queue};
 use crate::capture::record::{Action, ActionKind, End, EndReason, Event, Request, Response};
 use crate::protocol::Side;
 
@@ -42,7 +42,7 @@ impl ExchangeTap {
     }
 
     fn record(&self, event: Event) {
-        self.queue.push(self.exchange, What::Event(event));
+        self.queue.push(self.exchange, Payload::Event(event));
     }
 }
 
@@ -72,6 +72,6 @@ impl BodyTap {
     }
 
     pub fn end(self) {
-        self.queue.push(self.exchange, What::BodyEnd(self.from));
+        self.queue.push(self.exchange, Payload::BodyEnd(self.from));
     }
 }

@@ -6,8 +6,8 @@ use super::custom::json_of;
 use super::edits::Edits;
 use super::members::{self, Found};
 use super::names::{self, Credential};
+use super::store::SecretStore;
 use super::values;
-use super::vault::Vault;
 use crate::capture::record::{FrameKind, Header};
 use crate::protocol::mirror::{self, Annotation};
 use crate::protocol::names::header::PARAM_PREFIX;
@@ -25,21 +25,21 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn find_members(&self, bytes: &[u8], from: Side, vault: &mut Vault, edits: &mut Edits) {
+    pub fn find_members(&self, bytes: &[u8], from: Side, store: &mut SecretStore, edits: &mut Edits) {
         members::find(bytes, &mut |Found { span, value, credential, is_number }| {
             if self.is_probe && from == Side::Client {
-                vault.note_public(value);
+                store.note_public(value);
             } else if is_number {
-                edits.push(span, vault.numeric_pseudonym(value));
-            } else if !self.is_made_up(value, vault) {
-                edits.push(span, hide(value, credential, vault));
+                edits.push(span, store.numeric_pseudonym(value));
+            } else if !self.is_made_up(value, store) {
+                edits.push(span, hide(value, credential, store));
             }
         });
     }
 
-    pub fn is_made_up(&self, value: &str, vault: &Vault) -> bool {
+    pub fn is_made_up(&self, value: &str, store: &SecretStore) -> bool {
         let is_proof = || [markers::PRODUCT, markers::CANARY_TEXT].iter().any(|proof| value.contains(proof));
-        self.is_probe && (vault.is_public(value) || is_proof())
+        self.is_probe && (store.is_public(value) || is_proof())
     }
 
     /// Reads a list of tools. A header is recorded before the argument that it mirrors, so its name has to be known.
@@ -58,7 +58,7 @@ impl Content {
         }
     }
 
-    pub fn hide_in_mirror(&self, Header { name, value }: &mut Header, vault: &mut Vault) {
+    pub fn hide_in_mirror(&self, Header { name, value }: &mut Header, store: &mut SecretStore) {
         let is_param = name.get(..PARAM_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PARAM_PREFIX));
         if !is_param || self.is_probe {
             return;
@@ -67,17 +67,17 @@ impl Content {
         let text = mirror::decode(value.trim()).unwrap_or(value.as_str().into()).into_owned();
         let mut named = listed.into_iter().chain(names::of_member(name));
         if let Some(credential) = named.find(|credential| members::is_secret(&text, *credential)) {
-            *value = hide(&text, credential, vault).into();
-        } else if let Some(pseudonym) = vault.member_values.get(&text) {
+            *value = hide(&text, credential, store).into();
+        } else if let Some(pseudonym) = store.member_values.get(&text) {
             *value = pseudonym.into();
         }
     }
 }
 
-fn hide(value: &str, credential: Credential, vault: &mut Vault) -> String {
+fn hide(value: &str, credential: Credential, store: &mut SecretStore) -> String {
     let is_searchable = match credential {
         Credential::Password => values::is_searchable_password(value),
         Credential::Key | Credential::Possible => values::is_distinctive(value),
     };
-    vault.hide_member(value, is_searchable)
+    store.hide_member(value, is_searchable)
 }

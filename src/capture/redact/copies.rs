@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::custom::json_of;
 use super::edits::Edits;
+use super::store::SecretStore;
 use super::values;
-use super::vault::Vault;
 use crate::capture::record::{FrameKind, Header};
 use crate::protocol::names::header;
 use crate::syntax::json::{Document, Value};
@@ -47,23 +47,23 @@ const DEFINITIONS: [&str; 5] = ["inputSchema", "outputSchema", "requestedSchema"
 const LONGEST_NAME: usize = 256;
 
 /// The secrets from settings, headers and URLs.
-pub fn of_learned(bytes: &[u8], kind: FrameKind, vault: &Vault, edits: &mut Edits) {
+pub fn of_learned(bytes: &[u8], kind: FrameKind, store: &SecretStore, edits: &mut Edits) {
     let mut copies = Edits::default();
-    vault.find_learned(bytes, &mut copies);
-    spare_words(bytes, kind, &mut copies);
+    store.find_learned(bytes, &mut copies);
+    keep_words(bytes, kind, &mut copies);
     edits.append(copies);
 }
 
 /// The values that earlier members held.
-pub fn of_members(bytes: &[u8], kind: FrameKind, vault: &Vault, edits: &mut Edits) {
+pub fn of_members(bytes: &[u8], kind: FrameKind, store: &SecretStore, edits: &mut Edits) {
     let mut copies = Edits::default();
-    vault.member_values.find(bytes, &mut copies);
+    store.member_values.find(bytes, &mut copies);
     if copies.is_empty() {
         return;
     }
     let compared = spans_in(bytes, kind, |message| COMPARED.iter().filter_map(|path| message.path(path)).collect());
     copies.retain(|copy| !covers(&compared, copy));
-    spare_words(bytes, kind, &mut copies);
+    keep_words(bytes, kind, &mut copies);
     edits.append(copies);
 }
 
@@ -73,7 +73,7 @@ pub fn mirrors_name(Header { name, value }: &Header) -> bool {
 }
 
 /// In a name or a schema, a secret that reads like a word is just that word.
-fn spare_words(bytes: &[u8], kind: FrameKind, copies: &mut Edits) {
+fn keep_words(bytes: &[u8], kind: FrameKind, copies: &mut Edits) {
     let is_word = |copy: &Range<usize>| values::is_wordlike(&bytes[copy.clone()]);
     if copies.spans().any(|copy| is_word(&copy)) {
         let kept = spans_in(bytes, kind, names_and_schemas);

@@ -5,7 +5,7 @@ use serde_json_path::JsonPath;
 
 use super::edits::Edits;
 use super::escapes;
-use super::vault::{Trust, Vault};
+use super::store::{SecretStore, Trust};
 use crate::capture::record::{FrameKind, Header, HeadersKnown, Request};
 use crate::protocol::names::header;
 use crate::syntax::json::{Document, Kind, Value};
@@ -51,7 +51,7 @@ impl Options {
         }
     }
 
-    pub(super) fn find_patterns(&self, bytes: &[u8], vault: &mut Vault, edits: &mut Edits) {
+    pub(super) fn find_patterns(&self, bytes: &[u8], store: &mut SecretStore, edits: &mut Edits) {
         if self.patterns.is_empty() {
             return;
         }
@@ -60,7 +60,7 @@ impl Options {
             for found in matches.filter_map(|found| found.get(1).or(found.get(0))).filter(|found| !found.is_empty()) {
                 edits.push(
                     found.range(),
-                    vault.hide(&String::from_utf8_lossy(found.as_bytes()), "pattern", Trust::Certain),
+                    store.hide(&String::from_utf8_lossy(found.as_bytes()), "pattern", Trust::Certain),
                 );
             }
         };
@@ -69,24 +69,24 @@ impl Options {
     }
 
     /// In JSON a pattern is matched within each string, so that it cannot eat a quote or a brace.
-    pub(super) fn find_in_frame(&self, bytes: &[u8], kind: FrameKind, vault: &mut Vault, edits: &mut Edits) {
+    pub(super) fn find_in_frame(&self, bytes: &[u8], kind: FrameKind, store: &mut SecretStore, edits: &mut Edits) {
         if self.paths.is_empty() && self.patterns.is_empty() {
             return;
         }
         let Ok(document) = Document::parse(json_of(bytes, kind)) else {
-            return self.find_patterns(bytes, vault, edits);
+            return self.find_patterns(bytes, store, edits);
         };
         let root = document.root();
         for message in std::iter::once(root).chain(root.items()).filter(|_| !self.paths.is_empty()) {
             let copy = to_serde(message, DEEPEST);
             for found in self.paths.iter().flat_map(|path| path.query_located(&copy)) {
                 let selected = message.resolve(&found.location().to_json_pointer());
-                selected.into_iter().for_each(|value| hide_within(value, vault, edits));
+                selected.into_iter().for_each(|value| hide_within(value, store, edits));
             }
         }
         for (string, text) in root.descendants().filter_map(|value| Some((value, value.as_str()?))) {
             let mut inner = Edits::default();
-            self.find_patterns(text.as_bytes(), vault, &mut inner);
+            self.find_patterns(text.as_bytes(), store, &mut inner);
             if !inner.is_empty() {
                 let edited = inner.applied_to(text.as_bytes());
                 edits.push(string.span(), serde_json::Value::from(String::from_utf8_lossy(&edited)).to_string());
@@ -120,12 +120,12 @@ fn to_serde(value: Value, depth: usize) -> serde_json::Value {
 }
 
 /// Every string and number in the value. Names and structure stay, for the rules.
-fn hide_within(value: Value, vault: &mut Vault, edits: &mut Edits) {
+fn hide_within(value: Value, store: &mut SecretStore, edits: &mut Edits) {
     let mut pending = vec![value];
     while let Some(value) = pending.pop() {
         pending.extend(value.items().chain(value.members().map(|(_, member)| member)));
         if matches!(value.kind(), Kind::String | Kind::Number) {
-            let pseudonym = vault.hide(value.as_str().unwrap_or(value.raw()), "path", Trust::Certain);
+            let pseudonym = store.hide(value.as_str().unwrap_or(value.raw()), "path", Trust::Certain);
             edits.push(value.span(), serde_json::Value::from(pseudonym).to_string());
         }
     }

@@ -1,3 +1,5 @@
+//! Collects replacements for spans of a text, and applies them at once.
+
 use std::cmp::Reverse;
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The spellings under which a secret can hide: JSON escapes, percent-encoding and encoded headers.
+//! The encodings under which a secret can hide: JSON escapes, percent-encoding and encoded headers.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -27,11 +27,11 @@ impl Unescaped {
     pub fn of(source: &[u8], sign: u8) -> Unescaped {
         let (mut bytes, mut marks, mut done) = (Vec::with_capacity(source.len()), Vec::new(), 0);
         for at in memchr_iter(sign, source) {
-            let Some((meant, length)) = escape_at(&source[at..]).filter(|_| at >= done) else { continue };
+            let Some((decoded, length)) = escape_at(&source[at..]).filter(|_| at >= done) else { continue };
             bytes.extend_from_slice(&source[done..at]);
-            match meant {
-                Meant::Byte(byte) => bytes.push(byte),
-                Meant::Char(c) => bytes.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            match decoded {
+                Decoded::Byte(byte) => bytes.push(byte),
+                Decoded::Char(c) => bytes.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
             }
             done = at + length;
             marks.push((bytes.len() as u32, done as u32));
@@ -53,8 +53,8 @@ impl Unescaped {
 pub fn may_hide(source: &[u8], sign: u8, wanted: &[bool; 256]) -> bool {
     static UNICODE_ESCAPE: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(r"\u"));
     let reveals = |at| match escape_at(&source[at..]) {
-        Some((Meant::Byte(byte), length)) => wanted[usize::from(byte)] || length > 2 && matches!(byte, b'%' | b'\\'),
-        Some((Meant::Char(c), _)) => wanted[usize::from(c.encode_utf8(&mut [0; 4]).as_bytes()[0])],
+        Some((Decoded::Byte(byte), length)) => wanted[usize::from(byte)] || length > 2 && matches!(byte, b'%' | b'\\'),
+        Some((Decoded::Char(c), _)) => wanted[usize::from(c.encode_utf8(&mut [0; 4]).as_bytes()[0])],
         None => false,
     };
     // Messages are full of the short escapes, which seldom stand for part of a secret.
@@ -73,31 +73,31 @@ pub fn begins_word(bytes: &[u8], at: usize) -> bool {
     }
 }
 
-enum Meant {
+enum Decoded {
     Byte(u8),
     Char(char),
 }
 
 /// What the escape at the start of `bytes` means, and how long it is.
-fn escape_at(bytes: &[u8]) -> Option<(Meant, usize)> {
+fn escape_at(bytes: &[u8]) -> Option<(Decoded, usize)> {
     let hex = |span: Range<usize>| {
         bytes.get(span)?.iter().try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)?))
     };
     let byte = match bytes {
-        [b'%', ..] => return Some((Meant::Byte(hex(1..3)? as u8), 3)),
+        [b'%', ..] => return Some((Decoded::Byte(hex(1..3)? as u8), 3)),
         [_, b'u', ..] => {
             return Some(match hex(2..6)? {
-                ascii @ ..0x80 => (Meant::Byte(ascii as u8), 6),
+                ascii @ ..0x80 => (Decoded::Byte(ascii as u8), 6),
                 high @ 0xd800..0xdc00 if bytes.get(6..8) == Some(b"\\u") => {
-                    (Meant::Char(char::decode_utf16([high as u16, hex(8..12)? as u16]).next()?.ok()?), 12)
+                    (Decoded::Char(char::decode_utf16([high as u16, hex(8..12)? as u16]).next()?.ok()?), 12)
                 }
-                unit => (Meant::Char(char::from_u32(unit)?), 6),
+                unit => (Decoded::Char(char::from_u32(unit)?), 6),
             });
         }
         [_, letter, ..] => short_escape(*letter)?,
         _ => return None,
     };
-    Some((Meant::Byte(byte), 2))
+    Some((Decoded::Byte(byte), 2))
 }
 
 /// Takes base64 in either alphabet, padded or not.

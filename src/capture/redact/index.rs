@@ -1,7 +1,7 @@
 //! Finds any of thousands of strings in one pass, and takes a new one without being rebuilt.
 //!
-//! A string is filed under the overlapping windows of one stretch of it. A search then looks only
-//! at every fourth window of the text, since one of those lies within the stretch.
+//! A string is filed under the overlapping windows of one segment of it. A search then looks only
+//! at every fourth window of the text, since one of those lies within the segment.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use memchr::memmem::{self, Finder};
 
 const WINDOW: usize = 5;
 const STRIDE: usize = 4;
-/// The length of a stretch, and so of the shortest string.
+/// The length of a segment, and so of the shortest string.
 pub const SHORTEST: usize = WINDOW + STRIDE - 1;
 /// So few strings are found sooner one by one.
 const FEW: usize = 4;
@@ -27,7 +27,7 @@ pub struct Index {
     finders: Vec<Finder<'static>>,
     /// To an entry, and the window's offset in it.
     windows: HashMap<Window, Vec<(usize, usize)>>,
-    /// A bit for each hash of a filed window, to spare most lookups.
+    /// A bit for each hash of a filed window, to avoid most lookups.
     filter: Vec<u64>,
 }
 
@@ -38,7 +38,7 @@ impl Index {
         let crowding = |start: &usize| -> usize {
             windows_at(*start).filter_map(|(_, window)| self.windows.get(&window)).map(Vec::len).sum()
         };
-        // Tokens share prefixes and suffixes, so take the stretch that the fewest others have.
+        // Tokens share prefixes and suffixes, so take the segment that the fewest others have.
         let Some(last) = string.len().checked_sub(SHORTEST) else { return };
         let starts = (0..=last).rev().step_by(SHORTEST.max(last / 16)).chain([0]);
         let start = starts.min_by_key(crowding).unwrap_or(0);

@@ -28,11 +28,11 @@ struct Generation {
 pub struct Learned {
     generations: [Generation; 2],
     generation_size: usize,
-    /// Those that are too short for the index.
+    /// The secrets that are too short for the index.
     short: Vec<(Finder<'static>, String)>,
     /// The bytes that occur in any secret that is searched for.
     alphabet: [bool; 256],
-    /// The length of the shortest. No spelling of a secret is shorter than itself.
+    /// The length of the shortest. No encoding of a secret is shorter than itself.
     shortest: usize,
 }
 

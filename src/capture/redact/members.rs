@@ -10,8 +10,8 @@ use super::escapes::{self, Unescaped};
 use super::headers::after_scheme;
 use super::names::{self, Credential};
 use super::places::json_string;
-use super::vault::is_no_secret;
-use super::{screen, values};
+use super::store::is_no_secret;
+use super::{prefilter, values};
 use crate::syntax::pseudonym;
 
 const LONGEST_NAME: usize = 96;
@@ -33,7 +33,7 @@ pub fn find(text: &[u8], found: &mut dyn FnMut(Found)) {
 fn find_escaped(text: &[u8], layers: usize, found: &mut dyn FnMut(Found)) {
     let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     let mut done = 0;
-    while let Some(end) = screen::next_name(text, done) {
+    while let Some(end) = prefilter::next_name(text, done) {
         let start = end - text[done..end].iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
         let member = Member { text, name: start..end };
         let from = std::mem::replace(&mut done, end);
@@ -202,10 +202,10 @@ fn read_string(text: &[u8], opening: usize, credential: Credential, found: &mut 
     let mut start = opening + 1;
     // Bytes that are not UTF-8 stay, since they are a fault of the message.
     for chunk in text[start..end].utf8_chunks() {
-        let (spelled, chunk_end) = (chunk.valid(), start + chunk.valid().len());
-        let unschemed = if credential == Credential::Password { spelled } else { after_scheme(spelled).0 };
-        let scheme = spelled.trim_end().strip_suffix(unschemed).map_or(0, str::len);
-        let value = json_string(&spelled.as_bytes()[scheme..]);
+        let (raw, chunk_end) = (chunk.valid(), start + chunk.valid().len());
+        let unschemed = if credential == Credential::Password { raw } else { after_scheme(raw).0 };
+        let scheme = raw.trim_end().strip_suffix(unschemed).map_or(0, str::len);
+        let value = json_string(&raw.as_bytes()[scheme..]);
         let credential = if scheme > 0 { Credential::Key } else { credential };
         if is_secret(&value, credential) {
             found(Found { span: start + scheme..chunk_end, value: &value, credential, is_number: false });
@@ -221,7 +221,7 @@ pub fn is_secret(value: &str, credential: Credential) -> bool {
     const TYPES: [&str; 7] = ["string", "str", "boolean", "number", "integer", "object", "array"];
     let is_template = |(opening, closing): (&str, char)| value.starts_with(opening) && value.ends_with(closing);
     // A value with a pseudonym in it holds a secret that rules look for by that pseudonym.
-    let is_stand_in = is_no_secret(value)
+    let is_placeholder = is_no_secret(value)
         || pseudonym::is_in(value)
         || [("${", '}'), ("{{", '}'), ("<", '>')].into_iter().any(is_template);
     // A schema may map a member's name to a type or a reference.
@@ -231,7 +231,7 @@ pub fn is_secret(value: &str, credential: Credential) -> bool {
         let is_sentence = value.contains(' ') && !value.contains('=');
         (values::is_distinctive(value) || value.len() >= 16) && !is_address && !is_sentence
     };
-    !is_stand_in && !is_description && (credential != Credential::Possible || is_plausible())
+    !is_placeholder && !is_description && (credential != Credential::Possible || is_plausible())
 }
 
 /// The offset of the closing quote. A string ends with its line at the latest, and with any JSON string around it.

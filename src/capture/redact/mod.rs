@@ -16,15 +16,15 @@ mod learned;
 mod members;
 mod names;
 mod places;
+mod prefilter;
 mod prose;
-mod screen;
 mod session_ids;
 mod settings;
+mod store;
 #[cfg(test)]
 mod tests;
 mod url_keys;
 mod values;
-mod vault;
 mod well_known;
 
 use std::io::{self, BufRead, Read, Write};
@@ -39,17 +39,17 @@ use content::Content;
 pub use custom::Options;
 use edits::{Edits, Text};
 use names::Place;
-pub use screen::may_hold_secret;
+pub use prefilter::may_hold_secret;
 pub use settings::mask;
+pub use store::is_placeholder;
+use store::{SecretStore, Trust};
 pub use url_keys::{PathKeys, without_keys};
-pub use vault::is_placeholder;
-use vault::{Trust, Vault};
 use well_known::KeyFile;
 pub use well_known::{SECRET_KINDS, is_example};
 
 pub struct Redactor {
     options: Options,
-    vault: Vault,
+    store: SecretStore,
     content: Content,
     issued: session_ids::Issued,
     /// On stdout and on stderr.
@@ -67,13 +67,21 @@ impl Redactor {
 
     pub fn with(options: Options) -> Redactor {
         let (content, issued, key_files, variables, endpoint) = Default::default();
-        Redactor { vault: Vault::new(options.keep_secrets), options, content, issued, key_files, variables, endpoint }
+        Redactor {
+            store: SecretStore::new(options.keep_secrets),
+            options,
+            content,
+            issued,
+            key_files,
+            variables,
+            endpoint,
+        }
     }
 
     /// Treats the value of a header as secret from now on, whatever the header is called.
     pub fn learn(&mut self, header: &str, value: &str) {
         self.options.headers.push(header.to_owned());
-        headers::hide(header, &mut value.to_owned(), &self.options, &mut self.vault);
+        headers::hide(header, &mut value.to_owned(), &self.options, &mut self.store);
     }
 
     /// Learns the secrets among the variables, which is how a stdio server gets its keys.
@@ -83,17 +91,17 @@ impl Redactor {
 
     pub fn redact(&mut self, record: &mut Record) {
         if !self.variables.is_empty() {
-            record.secrets.append(&mut self.vault.take_facts());
+            record.secrets.append(&mut self.store.take_facts());
             self.learn_variables();
         }
         if self.options.keep_secrets {
             // Rules still need the facts, which are then filed under the secrets themselves.
             self.redact_event(&mut record.event.clone());
-            return record.secrets.append(&mut self.vault.take_facts());
+            return record.secrets.append(&mut self.store.take_facts());
         }
         record.secrets.retain(|secret| pseudonym::is_whole(&secret.pseudonym));
         self.redact_event(&mut record.event);
-        record.secrets.append(&mut self.vault.take_facts());
+        record.secrets.append(&mut self.store.take_facts());
         record.secrets.iter_mut().for_each(|secret| self.scrub_claims(secret));
     }
 
@@ -126,9 +134,9 @@ impl Redactor {
     }
 
     fn learn_variables(&mut self) {
-        self.variables.drain(..).for_each(|(name, value)| settings::learn_variable(&name, &value, &mut self.vault));
+        self.variables.drain(..).for_each(|(name, value)| settings::learn_variable(&name, &value, &mut self.store));
         // The capture should not even list what never crossed the wire.
-        self.vault.take_facts();
+        self.store.take_facts();
     }
 
     fn redact_event(&mut self, event: &mut Event) {
@@ -136,7 +144,7 @@ impl Redactor {
             Event::Capture(preamble) => self.redact_preamble(preamble),
             Event::Request(request) => self.redact_request(request),
             Event::Response(response) => {
-                self.issued.hide_in(&mut response.headers, true, &mut self.vault);
+                self.issued.hide_in(&mut response.headers, true, &mut self.store);
                 self.hide_in_headers(&mut response.headers);
                 self.scrub_headers(&mut response.headers);
             }
@@ -150,12 +158,12 @@ impl Redactor {
     fn redact_preamble(&mut self, Preamble { upstream, listen, command, plays, .. }: &mut Preamble) {
         self.content.is_probe = plays.contains(&Side::Client);
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
-        texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.vault));
+        texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.store));
         let mut previous = String::new();
         for word in command.iter_mut() {
             let before = std::mem::replace(&mut previous, word.clone());
             if let Some((name, secret)) = settings::secret_in(&before, &previous) {
-                let hidden = self.vault.hide(secret, name, settings::trust_in(name));
+                let hidden = self.store.hide(secret, name, settings::trust_in(name));
                 word.replace_range(word.len() - secret.len().., &hidden);
             } else {
                 let name = word.split('=').next().unwrap_or_default();
@@ -171,7 +179,7 @@ impl Redactor {
 
     fn redact_request(&mut self, request: &mut Request) {
         self.learn_endpoint(request);
-        self.issued.hide_in(&mut request.headers, false, &mut self.vault);
+        self.issued.hide_in(&mut request.headers, false, &mut self.store);
         self.hide_in_urls(&mut request.url);
         self.hide_in_headers(&mut request.headers);
         self.hide_in_headers(&mut request.added_headers);
@@ -179,7 +187,7 @@ impl Redactor {
         self.scrub(&mut request.url);
         self.scrub_headers(&mut request.headers);
         self.scrub_headers(&mut request.added_headers);
-        request.headers.iter_mut().for_each(|sent| self.content.hide_in_mirror(sent, &mut self.vault));
+        request.headers.iter_mut().for_each(|sent| self.content.hide_in_mirror(sent, &mut self.store));
     }
 
     /// The same URL is read again now and then, since only use keeps a secret from being forgotten.
@@ -187,7 +195,7 @@ impl Redactor {
         let (url, uses_left) = &mut self.endpoint;
         if *url == request.url && *uses_left > 0 {
             *uses_left -= 1;
-        } else if url_keys::learn_from(request, &mut self.vault) {
+        } else if url_keys::learn_from(request, &mut self.store) {
             url.clone_from(&request.url);
             *uses_left = u8::MAX;
         }
@@ -196,12 +204,12 @@ impl Redactor {
     fn redact_action(&mut self, action: &mut Action) {
         for value in [&mut action.before, &mut action.after].into_iter().flatten() {
             if names::is_secret(&action.subject, Place::Parameter) {
-                *value = self.vault.hide(value, &action.subject, Trust::Certain);
+                *value = self.store.hide(value, &action.subject, Trust::Certain);
             }
             if action.subject == "endpoint event" {
-                url_keys::learn(value, &mut self.vault);
+                url_keys::learn(value, &mut self.store);
             }
-            headers::hide(&action.subject, value, &self.options, &mut self.vault);
+            headers::hide(&action.subject, value, &self.options, &mut self.store);
             self.redact_prose(value, Trust::Guessed);
         }
         if let Some(detail) = &mut action.detail {
@@ -212,39 +220,39 @@ impl Redactor {
     fn redact_frame(&mut self, frame: &mut Frame) {
         let (kind, from, mut may_name_secret, mut is_message) = (frame.kind, frame.from, false, false);
         edit(frame, |bytes, edits| {
-            let suspects = if self.options.keep_secrets { Default::default() } else { screen::scan(bytes) };
-            may_name_secret = suspects.member;
+            let candidates = if self.options.keep_secrets { Default::default() } else { prefilter::scan(bytes) };
+            may_name_secret = candidates.member;
             is_message = kind != FrameKind::Stderr && places::is_message(bytes);
             if !is_message {
                 self.find_outside_message(bytes, kind, from, edits);
             }
-            self.options.find_in_frame(bytes, kind, &mut self.vault, edits);
+            self.options.find_in_frame(bytes, kind, &mut self.store, edits);
             // Of two edits of one span the first is made. A token's label matters in a message, and
             // elsewhere it matters that the token stays equal to its earlier copies.
             if !is_message {
-                self.vault.find_learned(bytes, edits);
+                self.store.find_learned(bytes, edits);
             }
-            if suspects.well_known {
-                well_known::find(bytes, &mut self.vault, edits);
+            if candidates.well_known {
+                well_known::find(bytes, &mut self.store, edits);
             }
             if is_message {
-                copies::of_learned(bytes, kind, &self.vault, edits);
+                copies::of_learned(bytes, kind, &self.store, edits);
             }
         });
         if !self.options.patterns.is_empty() {
             // A pattern's edit rewrites a whole string, with any other secret in it.
             edit(frame, |bytes, edits| {
-                well_known::find(bytes, &mut self.vault, edits);
-                copies::of_learned(bytes, kind, &self.vault, edits);
+                well_known::find(bytes, &mut self.store, edits);
+                copies::of_learned(bytes, kind, &self.store, edits);
             });
         }
-        if may_name_secret || self.vault.member_values.may_be_in(frame.text.as_bytes()) {
+        if may_name_secret || self.store.member_values.may_be_in(frame.text.as_bytes()) {
             edit(frame, |bytes, edits| {
                 if may_name_secret {
                     self.content.note_mirrors(bytes, kind);
-                    self.content.find_members(bytes, from, &mut self.vault, edits);
+                    self.content.find_members(bytes, from, &mut self.store, edits);
                 }
-                copies::of_members(bytes, kind, &self.vault, edits);
+                copies::of_members(bytes, kind, &self.store, edits);
             });
         }
         let is_body = || from == Side::Server && matches!(kind, FrameKind::Body | FrameKind::Event);
@@ -259,43 +267,43 @@ impl Redactor {
         if is_message && memchr::memmem::find(bytes, b"rror\"").is_none() {
             return;
         }
-        prose::find_in_errors(bytes, kind, is_message, &mut self.vault, edits);
+        prose::find_in_errors(bytes, kind, is_message, &mut self.store, edits);
         edits.retain(|span| {
             let value = String::from_utf8_lossy(&bytes[span.clone()]);
-            !pseudonym::is_in(&value) && !self.content.is_made_up(&value, &self.vault)
+            !pseudonym::is_in(&value) && !self.content.is_made_up(&value, &self.store)
         });
     }
 
     fn find_outside_message(&mut self, bytes: &[u8], kind: FrameKind, from: Side, edits: &mut Edits) {
         match (kind, from) {
             (FrameKind::Stderr | FrameKind::Line, _) => {
-                self.key_files[usize::from(kind == FrameKind::Stderr)].find_in_line(bytes, &self.vault, edits);
-                prose::find(bytes, Trust::Guessed, &mut self.vault, edits);
+                self.key_files[usize::from(kind == FrameKind::Stderr)].find_in_line(bytes, &self.store, edits);
+                prose::find(bytes, Trust::Guessed, &mut self.store, edits);
             }
-            (_, Side::Client) => places::in_request_body(bytes, &mut self.vault, edits),
+            (_, Side::Client) => places::in_request_body(bytes, &mut self.store, edits),
             _ => {
-                url_keys::learn_from_response(str::from_utf8(bytes).unwrap_or_default(), &mut self.vault);
-                places::in_response_body(bytes, &mut self.vault, edits);
+                url_keys::learn_from_response(str::from_utf8(bytes).unwrap_or_default(), &mut self.store);
+                places::in_response_body(bytes, &mut self.store, edits);
             }
         }
     }
 
     fn hide_in_headers(&mut self, listed: &mut [Header]) {
         for Header { name, value } in listed {
-            headers::hide(name, value, &self.options, &mut self.vault);
+            headers::hide(name, value, &self.options, &mut self.store);
         }
     }
 
     fn scrub_headers(&mut self, listed: &mut [Header]) {
-        listed.iter_mut().for_each(|sent| self.scrub_sparing(copies::mirrors_name(sent), &mut sent.value));
+        listed.iter_mut().for_each(|sent| self.scrub_with(copies::mirrors_name(sent), &mut sent.value));
     }
 
     fn hide_in_urls(&mut self, text: &mut String) {
-        Edits::make(text, |bytes, edits| places::in_urls(bytes, Trust::Certain, &mut self.vault, edits));
+        Edits::make(text, |bytes, edits| places::in_urls(bytes, Trust::Certain, &mut self.store, edits));
     }
 
     fn redact_prose(&mut self, text: &mut String, trust: Trust) {
-        Edits::make(text, |bytes, edits| prose::find(bytes, trust, &mut self.vault, edits));
+        Edits::make(text, |bytes, edits| prose::find(bytes, trust, &mut self.store, edits));
         self.scrub(text);
     }
 
@@ -305,7 +313,7 @@ impl Redactor {
             let items = if let serde_json::Value::Array(items) = claim { items } else { std::slice::from_mut(claim) };
             for item in items {
                 if let serde_json::Value::String(text) = item {
-                    Edits::make(text, |bytes, edits| self.vault.find_learned(bytes, edits));
+                    Edits::make(text, |bytes, edits| self.store.find_learned(bytes, edits));
                 }
             }
         }
@@ -313,23 +321,23 @@ impl Redactor {
 
     /// Replaces learned and well-known secrets, and the user's patterns.
     fn scrub(&mut self, text: &mut impl Text) {
-        self.scrub_sparing(false, text);
+        self.scrub_with(false, text);
     }
 
-    fn scrub_sparing(&mut self, spares_words: bool, text: &mut impl Text) {
+    fn scrub_with(&mut self, keeps_words: bool, text: &mut impl Text) {
         let bytes = text.as_ref().as_bytes();
-        let is_suspect = bytes.len() >= well_known::SHORTEST_TOKEN && screen::may_hold_well_known(bytes);
-        if !is_suspect && self.options.patterns.is_empty() && !self.vault.may_be_in(bytes) {
+        let is_candidate = bytes.len() >= well_known::SHORTEST_TOKEN && prefilter::may_hold_well_known(bytes);
+        if !is_candidate && self.options.patterns.is_empty() && !self.store.may_be_in(bytes) {
             return;
         }
         Edits::make(text, |bytes, edits| {
-            self.options.find_patterns(bytes, &mut self.vault, edits);
+            self.options.find_patterns(bytes, &mut self.store, edits);
             let mut copies = Edits::default();
-            self.vault.find_learned(bytes, &mut copies);
-            copies.retain(|copy| !(spares_words && values::is_wordlike(&bytes[copy.clone()])));
+            self.store.find_learned(bytes, &mut copies);
+            copies.retain(|copy| !(keeps_words && values::is_wordlike(&bytes[copy.clone()])));
             edits.append(copies);
-            if is_suspect {
-                well_known::find(bytes, &mut self.vault, edits);
+            if is_candidate {
+                well_known::find(bytes, &mut self.store, edits);
             }
         });
     }

@@ -31,7 +31,7 @@ pub fn is_secret(name: &str, place: Place) -> bool {
         "devicecode",
         "authorizationcode",
     ];
-    if is_everyday(name) {
+    if is_common_header(name) {
         return false;
     }
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
@@ -171,7 +171,7 @@ fn ends_with_any(letters: &[u8], endings: &str) -> bool {
 }
 
 /// In most exchanges, and so worth knowing at a glance.
-fn is_everyday(name: &str) -> bool {
+fn is_common_header(name: &str) -> bool {
     matches!(
         name,
         "accept"

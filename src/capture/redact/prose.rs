@@ -8,7 +8,7 @@ use super::custom::json_of;
 use super::edits::Edits;
 use super::escapes::Unescaped;
 use super::places::{self, pattern};
-use super::vault::{Trust, Vault};
+use super::store::{SecretStore, Trust};
 use super::{names, values};
 use crate::capture::record::FrameKind;
 use crate::syntax::json::{Document, Value};
@@ -25,12 +25,12 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"(?i){name}\\?["']?[ \t]*[:=][ \t]*{value}|{flag} +{value}|{others}"#))
 });
 
-pub fn find(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
-    places::in_urls(bytes, trust, vault, edits);
-    find_labelled(bytes, trust, vault, edits);
+pub fn find(bytes: &[u8], trust: Trust, store: &mut SecretStore, edits: &mut Edits) {
+    places::in_urls(bytes, trust, store, edits);
+    find_labelled(bytes, trust, store, edits);
 }
 
-fn find_labelled(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edits) {
+fn find_labelled(bytes: &[u8], trust: Trust, store: &mut SecretStore, edits: &mut Edits) {
     // Most words of a command have nothing that could follow a label, and then `wrap` need not compile the pattern.
     if memchr::memchr3(b':', b'=', b' ', bytes).is_none() || !LABELLED.is_match(bytes) {
         return;
@@ -46,7 +46,7 @@ fn find_labelled(bytes: &[u8], trust: Trust, vault: &mut Vault, edits: &mut Edit
             // It may be the next label.
             done = value.start();
         } else {
-            places::hide(value, &text, "command", trust, vault, edits);
+            places::hide(value, &text, "command", trust, store, edits);
             done = whole.end();
         }
     }
@@ -76,12 +76,12 @@ fn is_ordinary(label: &str, value: &str, trust: Trust) -> bool {
 }
 
 /// Reads a server's body that is no message, or the errors in a message. JSON is edited only within its strings.
-pub fn find_in_errors(bytes: &[u8], kind: FrameKind, is_message: bool, vault: &mut Vault, edits: &mut Edits) {
+pub fn find_in_errors(bytes: &[u8], kind: FrameKind, is_message: bool, store: &mut SecretStore, edits: &mut Edits) {
     if !LABELLED.is_match(bytes) && memchr::memchr(b'\\', bytes).is_none() {
         return;
     }
     let Ok(document) = Document::parse(json_of(bytes, kind)) else {
-        return find_labelled(bytes, Trust::Guessed, vault, edits);
+        return find_labelled(bytes, Trust::Guessed, store, edits);
     };
     let root = document.root();
     let mut pending = if is_message { root.items().chain([root]).filter_map(error_in).collect() } else { vec![root] };
@@ -92,7 +92,7 @@ pub fn find_in_errors(bytes: &[u8], kind: FrameKind, is_message: bool, vault: &m
         if value.as_str().is_some_and(|text| text.contains(' ') || text.contains('=') && !text.contains("://")) {
             let inside = value.span().start + 1..value.span().end - 1;
             let (plain, mut inner) = (Unescaped::of(&bytes[inside.clone()], b'\\'), Edits::default());
-            find_labelled(&plain.bytes, Trust::Guessed, vault, &mut inner);
+            find_labelled(&plain.bytes, Trust::Guessed, store, &mut inner);
             for (span, replacement) in inner {
                 let span = plain.source_of(span);
                 edits.push(inside.start + span.start..inside.start + span.end, replacement);

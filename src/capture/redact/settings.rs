@@ -2,38 +2,38 @@
 
 use super::edits::Edits;
 use super::names::{self, Credential, Place};
-use super::vault::{Trust, Vault, is_no_secret};
+use super::store::{SecretStore, Trust, is_no_secret};
 use super::{headers, members, places, prose, url_keys, values, well_known};
 
 /// A shorter text is too likely to be a word of the message that it is looked for in.
 const SHORTEST_MASKED: usize = 4;
 
-pub fn learn_variable(name: &str, value: &str, vault: &mut Vault) {
+pub fn learn_variable(name: &str, value: &str, store: &mut SecretStore) {
     if let Some(credential) = names::of_setting(name) {
         // `AUTH_HEADER` holds `Bearer X`, perhaps after the header's name.
         let credentials = value.split_once(": ").filter(|(header, _)| !header.contains([' ', '"']));
         let bare = headers::after_scheme(credentials.map_or(value, |(_, credentials)| credentials)).0;
         if credential == Credential::Password {
-            learn(value, credential, vault);
+            learn(value, credential, store);
         }
-        learn(bare, credential, vault);
+        learn(bare, credential, store);
         if name.ends_with(['s', 'S']) {
-            bare.split([',', ';', ' ', '\n']).for_each(|item| learn(item, credential, vault));
+            bare.split([',', ';', ' ', '\n']).for_each(|item| learn(item, credential, store));
         }
     }
     if value.contains("://") {
-        places::in_urls(value.as_bytes(), Trust::Configured, vault, &mut Edits::default());
-        url_keys::urls_in(value).for_each(|url| url_keys::learn(url, vault));
+        places::in_urls(value.as_bytes(), Trust::Configured, store, &mut Edits::default());
+        url_keys::urls_in(value).for_each(|url| url_keys::learn(url, store));
     }
     // As Go's MySQL driver takes it: `user:password@tcp(host)/database`.
     let login = ["@tcp(", "@unix("].iter().find_map(|network| value.rsplit_once(network));
     if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
-        learn(password, Credential::Password, vault);
+        learn(password, Credential::Password, store);
     }
     if name.to_ascii_lowercase().contains("header") {
         let fields = value.split([',', ';', '\n']).filter_map(|field| field.split_once([':', '=']));
         for (_, credentials) in fields.filter(|(header, _)| names::is_secret(header.trim(), Place::Header)) {
-            learn(headers::after_scheme(credentials).0, Credential::Key, vault);
+            learn(headers::after_scheme(credentials).0, Credential::Key, store);
         }
     }
     // JSON, or a connection string, whose parts a semicolon or a space divides.
@@ -42,17 +42,17 @@ pub fn learn_variable(name: &str, value: &str, vault: &mut Vault) {
         members::find(fields.as_bytes(), &mut |found| {
             // Its value has looked the part already.
             let credential = if found.credential == Credential::Possible { Credential::Key } else { found.credential };
-            learn(found.value, credential, vault);
+            learn(found.value, credential, store);
         });
     }
 }
 
-fn learn(value: &str, credential: Credential, vault: &mut Vault) {
+fn learn(value: &str, credential: Credential, store: &mut SecretStore) {
     /// A shorter number is too likely to be a count or a date.
     const FEWEST_DIGITS: usize = 9;
     let is_number = value.len() >= FEWEST_DIGITS && value.bytes().all(|byte| byte.is_ascii_digit());
     if credential == Credential::Password && is_number {
-        return vault.learn_always(value, &vault.numeric_pseudonym(value));
+        return store.learn_always(value, &store.numeric_pseudonym(value));
     }
     let is_searchable = match credential {
         Credential::Password => values::is_searchable_password(value),
@@ -65,7 +65,7 @@ fn learn(value: &str, credential: Credential, vault: &mut Vault) {
     if is_searchable && !is_no_secret(value) {
         // The search for a longer value would otherwise cover the token in it, which a rule reports.
         let label = if value.len() >= well_known::SHORTEST_TOKEN { well_known::label_in(value) } else { "" };
-        vault.learn_always(value, &(vault.pseudonym(value) + label));
+        store.learn_always(value, &(store.pseudonym(value) + label));
     }
 }
 
@@ -98,9 +98,9 @@ fn secret_of<'a>(name: &'a str, value: &'a str) -> Option<(&'a str, &'a str)> {
 
 /// The text with an ellipsis in place of each secret among `words`, even if the text quotes only its start.
 pub fn mask(text: &str, words: &[String]) -> String {
-    let (line, mut edits, vault) = (words.join(" "), Edits::default(), &mut Vault::new(false));
-    prose::find(line.as_bytes(), Trust::Certain, vault, &mut edits);
-    well_known::find(line.as_bytes(), vault, &mut edits);
+    let (line, mut edits, store) = (words.join(" "), Edits::default(), &mut SecretStore::new(false));
+    prose::find(line.as_bytes(), Trust::Certain, store, &mut edits);
+    well_known::find(line.as_bytes(), store, &mut edits);
     let mut secrets = Vec::from_iter(edits.spans().filter_map(|span| line.get(span)));
     // An error may also name the URL that a server redirects to.
     secrets.extend([&line, text].into_iter().flat_map(url_keys::urls_in).flat_map(url_keys::keys_in));

@@ -46,16 +46,16 @@ fn message(text: &str) -> String {
 }
 
 #[test]
-fn a_learned_secret_is_found_in_every_spelling() {
+fn a_learned_secret_is_found_in_every_encoding() {
     let (mut redactor, pseudonym) = knowing(TOKEN);
-    for spelled in [
+    for raw in [
         r#"tok/En+4711é\"x"#,
         r"\u0074ok\/En\u002b4711\u00e9\u0022x",
         "tok%2FEn%2B4711%C3%A9%22x",
         r#"tok\\/En+4711\\u00e9\\\"x"#,
         "tok%252FEn%252B4711%25C3%25A9%2522x",
     ] {
-        assert_eq!(body(&mut redactor, &message(&format!(r"\n{spelled}%41"))), message(&format!(r"\n{pseudonym}%41")));
+        assert_eq!(body(&mut redactor, &message(&format!(r"\n{raw}%41"))), message(&format!(r"\n{pseudonym}%41")));
     }
     let wrapped = |text: &str| format!("=?base64?{}?=", BASE64.encode(format!(" {text}")));
     let (request, _) = head(&mut redactor, "", &[("Mcp-Param-Key", &wrapped(TOKEN))]);
@@ -65,8 +65,8 @@ fn a_learned_secret_is_found_in_every_spelling() {
 #[test]
 fn a_secret_of_letters_and_digits_is_found_behind_unicode_escapes() {
     let (mut redactor, pseudonym) = knowing("tokEn4711x");
-    for spelled in [r"tok\u0045n4711x", r"tok\\u0045n4711x", r"tok\u002545n4711x"] {
-        assert_eq!(body(&mut redactor, &message(spelled)), message(&pseudonym), "{spelled}");
+    for raw in [r"tok\u0045n4711x", r"tok\\u0045n4711x", r"tok\u002545n4711x"] {
+        assert_eq!(body(&mut redactor, &message(raw)), message(&pseudonym), "{raw}");
     }
 }
 
@@ -178,8 +178,8 @@ fn paths_and_patterns_leave_valid_json_and_withhold_mirrors() {
 fn a_secret_in_use_outlives_any_number_of_others() {
     let (mut redactor, pseudonym) = knowing("long-lived-1");
     for round in 0..20_000 {
-        redactor.vault.hide(&format!("{round}-shared-suffix"), "code", Trust::Certain);
-        redactor.vault.hide("long-lived-1", "authorization", Trust::Certain);
+        redactor.store.hide(&format!("{round}-shared-suffix"), "code", Trust::Certain);
+        redactor.store.hide("long-lived-1", "authorization", Trust::Certain);
     }
     assert_eq!(body(&mut redactor, &message("long-lived-1")), message(&pseudonym));
     assert!(!body(&mut redactor, &message("12000-shared-suffix")).contains("shared"));
@@ -205,7 +205,7 @@ fn a_header_can_be_declared_secret() {
 }
 
 #[test]
-fn the_screen_passes_every_name_of_a_credential_at_any_offset() {
+fn the_prefilter_passes_every_name_of_a_credential_at_any_offset() {
     let names = [names::PASSWORDS, names::KEYS, names::POSSIBLE].join(" ");
     for (offset, name) in names.split(' ').flat_map(|name| [name.to_owned(), name.to_uppercase() + "_2"]).enumerate() {
         for member in [format!(r#""{name}":"Zq81LmW4xT0c""#), format!(r#""a":"{{\"{name}\" : \"Zq81LmW4xT0c\"}}""#)] {
@@ -266,11 +266,11 @@ fn a_value_learned_late_changes_no_name_and_nothing_that_rules_compare() {
             r#"{{"jsonrpc":"2.0","id":"sunflower","params":{{"name":"sunflower","arguments":{{"sunflower":"{text}"}}}}}}"#
         )
     };
-    assert_eq!(body(&mut redactor, &call("sunflower")), call(&redactor.vault.pseudonym("sunflower")));
+    assert_eq!(body(&mut redactor, &call("sunflower")), call(&redactor.store.pseudonym("sunflower")));
 }
 
 #[test]
-fn a_pattern_spares_no_other_secret_in_its_string() {
+fn a_pattern_leaves_no_other_secret_in_its_string() {
     let patterns = vec![regex::bytes::Regex::new(r"pin (\d+)").unwrap()];
     let mut redactor = Redactor::with(Options { patterns, ..Options::default() });
     redactor.learn("X-Key", "learned-4711");

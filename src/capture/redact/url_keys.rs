@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 
 use super::index::SHORTEST;
+use super::store::SecretStore;
 use super::values;
-use super::vault::Vault;
 use crate::capture::record::{Request, value_of};
 use crate::protocol::names::{header, media};
 use crate::syntax::pseudonym;
@@ -68,9 +68,9 @@ fn decoded(segment: &str) -> Cow<'_, str> {
     percent_decode_str(segment).decode_utf8_lossy()
 }
 
-pub fn learn(url: &str, vault: &mut Vault) {
+pub fn learn(url: &str, store: &mut SecretStore) {
     for key in keys_in(url).map(decoded) {
-        vault.learn_always(&key, &vault.pseudonym(&key));
+        store.learn_always(&key, &store.pseudonym(&key));
     }
 }
 
@@ -80,7 +80,7 @@ pub fn urls_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Returns false if the request is not known to be for an endpoint.
-pub fn learn_from(request: &Request, vault: &mut Vault) -> bool {
+pub fn learn_from(request: &Request, store: &mut SecretStore) -> bool {
     let keys = Vec::from_iter(keys_in(&request.url).map(decoded));
     let has = |name, part| value_of(&request.headers, name).is_some_and(|value| value.contains(part));
     let path = request.url.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
@@ -92,8 +92,8 @@ pub fn learn_from(request: &Request, vault: &mut Vault) -> bool {
         || matches!(path.rsplit('/').next(), Some("mcp" | "sse"));
     let is_likely = request.method == "POST" && has(header::CONTENT_TYPE, media::JSON);
     for key in keys {
-        if is_certain || is_likely && !vault.is_public(&key) {
-            vault.learn_always(&key, &vault.pseudonym(&key));
+        if is_certain || is_likely && !store.is_public(&key) {
+            store.learn_always(&key, &store.pseudonym(&key));
         }
     }
     is_certain
@@ -101,11 +101,11 @@ pub fn learn_from(request: &Request, vault: &mut Vault) -> bool {
 
 /// Reads a server's text that is no message. An HTTP+SSE server announces an endpoint there, and an authorization
 /// server lists URLs that take JSON too, but are not MCP's.
-pub fn learn_from_response(text: &str, vault: &mut Vault) {
+pub fn learn_from_response(text: &str, store: &mut SecretStore) {
     let field = |name: &str| text.split(['\r', '\n']).find_map(|line| Some(line.strip_prefix(name)?.trim()));
     if field("event:") == Some("endpoint") {
-        learn(field("data:").unwrap_or_default(), vault);
+        learn(field("data:").unwrap_or_default(), store);
     } else if text.contains("_endpoint\"") {
-        urls_in(&text.replace("\\/", "/")).flat_map(keys_in).for_each(|key| vault.note_public(&decoded(key)));
+        urls_in(&text.replace("\\/", "/")).flat_map(keys_in).for_each(|key| store.note_public(&decoded(key)));
     }
 }

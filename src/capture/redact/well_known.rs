@@ -13,14 +13,14 @@ use regex::bytes::Regex;
 use super::edits::Edits;
 use super::escapes::{self, Unescaped};
 use super::places::pattern;
+use super::store::{SecretStore, is_no_secret};
 use super::values;
-use super::vault::{Vault, is_no_secret};
 use crate::syntax::pseudonym;
 
 pub struct SecretKind {
     /// As a finding calls it.
     pub name: &'static str,
-    /// Holds nothing that JSON must escape, and starts with something that `screen` knows.
+    /// Holds nothing that JSON must escape, and starts with something that `prefilter` knows.
     pub pattern: &'static str,
     /// Captures store these.
     pub label: &'static str,
@@ -63,7 +63,7 @@ const UNREPORTED: SecretKind = kind(
     "",
 );
 
-/// That of an AWS key.
+/// The length of an AWS key.
 pub const SHORTEST_TOKEN: usize = 20;
 
 fn token_kinds() -> impl Iterator<Item = &'static SecretKind> {
@@ -92,15 +92,15 @@ pub fn label_in(text: &str) -> &'static str {
     reported.find(|(span, _)| !is_example(&text[span.clone()])).map_or("", |(_, kind)| kind.label)
 }
 
-pub fn find(bytes: &[u8], vault: &mut Vault, edits: &mut Edits) {
-    find_escaped(bytes, escapes::LAYERS, vault, &mut |span, replacement| edits.push(span, replacement));
+pub fn find(bytes: &[u8], store: &mut SecretStore, edits: &mut Edits) {
+    find_escaped(bytes, escapes::LAYERS, store, &mut |span, replacement| edits.push(span, replacement));
 }
 
-fn find_escaped(bytes: &[u8], layers: usize, vault: &mut Vault, found: &mut dyn FnMut(Range<usize>, String)) {
+fn find_escaped(bytes: &[u8], layers: usize, store: &mut SecretStore, found: &mut dyn FnMut(Range<usize>, String)) {
     // The deepest layer goes first, since only there is a secret whole and spelled in one way.
     if layers > 0 && has_needless_escape(bytes) {
         let plain = Unescaped::of(bytes, b'\\');
-        find_escaped(&plain.bytes, layers - 1, vault, &mut |span, text| found(plain.source_of(span), text));
+        find_escaped(&plain.bytes, layers - 1, store, &mut |span, text| found(plain.source_of(span), text));
     }
     for (span, kind) in tokens(bytes) {
         let token = String::from_utf8_lossy(&bytes[span.clone()]);
@@ -109,11 +109,11 @@ fn find_escaped(bytes: &[u8], layers: usize, vault: &mut Vault, found: &mut dyn 
             // The rule looks only at the start of a key file, in whose rest any word may turn up.
             let start = &token[..token.floor_char_boundary(if is_key_file { 60 } else { token.len().min(48) })];
             let label = if is_example(start) { "" } else { kind.label };
-            found(span, vault.pseudonym(&if is_key_file { on_one_line(&token) } else { token.to_string() }) + label);
+            found(span, store.pseudonym(&if is_key_file { on_one_line(&token) } else { token.to_string() }) + label);
         }
     }
     if memchr::memchr(b'@', bytes).is_some() {
-        url_passwords(bytes, vault, found);
+        url_passwords(bytes, store, found);
     }
 }
 
@@ -126,9 +126,9 @@ fn tokens(bytes: &[u8]) -> impl Iterator<Item = (Range<usize>, &'static SecretKi
     })
 }
 
-fn url_passwords(bytes: &[u8], vault: &mut Vault, found: &mut dyn FnMut(Range<usize>, String)) {
-    for (whole, spelled) in USERINFO.captures_iter(bytes).filter_map(|groups| groups.get(0).zip(groups.get(1))) {
-        let text = String::from_utf8_lossy(spelled.as_bytes());
+fn url_passwords(bytes: &[u8], store: &mut SecretStore, found: &mut dyn FnMut(Range<usize>, String)) {
+    for (whole, raw) in USERINFO.captures_iter(bytes).filter_map(|groups| groups.get(0).zip(groups.get(1))) {
+        let text = String::from_utf8_lossy(raw.as_bytes());
         let reported = REPORTED_USERINFO.find(whole.as_bytes()).map(|part| String::from_utf8_lossy(part.as_bytes()));
         let is_reported = reported.is_some_and(|part| !is_example(&part));
         let after_port =
@@ -138,8 +138,8 @@ fn url_passwords(bytes: &[u8], vault: &mut Vault, found: &mut dyn FnMut(Range<us
             || ["password", "pass", "passwd", "pwd", "secret"].iter().any(|word| word.eq_ignore_ascii_case(&text));
         if !is_port && !is_no_secret(&text) && !pseudonym::is_in(&text) && (is_reported || !is_sample) {
             let password = percent_decode_str(&text).decode_utf8_lossy();
-            let pseudonym = vault.hide_member(&password, values::is_searchable_password(&password));
-            found(spelled.range(), pseudonym + if is_reported { URL_PASSWORD.label } else { "" });
+            let pseudonym = store.hide_member(&password, values::is_searchable_password(&password));
+            found(raw.range(), pseudonym + if is_reported { URL_PASSWORD.label } else { "" });
         }
     }
 }
@@ -162,7 +162,7 @@ pub struct KeyFile {
 }
 
 impl KeyFile {
-    pub fn find_in_line(&mut self, line: &[u8], vault: &Vault, edits: &mut Edits) {
+    pub fn find_in_line(&mut self, line: &[u8], store: &SecretStore, edits: &mut Edits) {
         let text = line.trim_ascii_end();
         if !self.is_open {
             self.is_open = text.ends_with(b"PRIVATE KEY-----") && memmem::find(text, b"-----END").is_none();
@@ -172,7 +172,7 @@ impl KeyFile {
         // A logger may put its prefix before each line, and the longest lines have 64 characters or more.
         if body >= 64 || body > 0 && body == text.trim_ascii_start().len() {
             let span = text.len() - body..text.len();
-            edits.push(span.clone(), vault.pseudonym(&String::from_utf8_lossy(&text[span])));
+            edits.push(span.clone(), store.pseudonym(&String::from_utf8_lossy(&text[span])));
         } else {
             self.is_open = text.is_empty() || text.starts_with(b"Proc-Type:") || text.starts_with(b"DEK-Info:");
         }

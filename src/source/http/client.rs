@@ -19,11 +19,11 @@ use super::Stream;
 use super::failure::Failure;
 use super::headers::{self, CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
 use super::keep_alive;
-use super::ragged::Ragged;
-use super::reach::{PrivateAddresses, SeenInPublic};
 use super::sniff::Protocols;
 use super::socket::ServerSocket;
+use super::ssrf_guard::{PrivateAddresses, SeenInPublic};
 use super::tls::Trust;
+use super::tls_eof::LenientEof;
 use super::upstream::Origin;
 use crate::sync::lock;
 
@@ -48,7 +48,7 @@ pub struct Client {
     seen_in_public: SeenInPublic,
     protocols: Protocols,
     /// Set if it is the upstream, and not the user, that says where to go.
-    fence: Option<PrivateAddresses>,
+    policy: Option<PrivateAddresses>,
 }
 
 /// A request that got no response.
@@ -72,14 +72,14 @@ impl Client {
             always_http2,
             seen_in_public: SeenInPublic::default(),
             protocols: Protocols::default(),
-            fence: None,
+            policy: None,
         })
     }
 
     /// A client for the URLs that this one's server names. It checks the address of every
     /// connection, and so takes none from a pool.
-    pub(super) fn fenced(&self, fence: PrivateAddresses) -> Client {
-        Client { fence: Some(fence), always_http2: false, ..self.clone() }
+    pub(super) fn guarded(&self, policy: PrivateAddresses) -> Client {
+        Client { policy: Some(policy), always_http2: false, ..self.clone() }
     }
 
     pub(super) fn seen_in_public(&self) -> SeenInPublic {
@@ -96,7 +96,7 @@ impl Client {
     ) -> Result<(Response<Incoming>, Option<Lease<B>>), Unanswered<B>> {
         let wants_http2 = self.always_http2 || request.version() == Version::HTTP_2;
         let unshared = Pool::default();
-        let pool = if self.fence.is_some() { &unshared } else { pool };
+        let pool = if self.policy.is_some() { &unshared } else { pool };
         loop {
             let pooled = pool.take(origin);
             let is_fresh = pooled.is_none();
@@ -109,7 +109,7 @@ impl Client {
             };
             let mut error = match sender.send(origin, request).await {
                 Ok(response) => {
-                    let lease = sender.lease(origin, response.headers()).filter(|_| self.fence.is_none());
+                    let lease = sender.lease(origin, response.headers()).filter(|_| self.policy.is_none());
                     return Ok((response, lease));
                 }
                 Err(error) => error,
@@ -140,9 +140,9 @@ impl Client {
 
     /// A connection on which no HTTP has been sent, and whether it is one for HTTP/2.
     pub(super) async fn open(&self, origin: &Origin, wants_http2: bool) -> Result<(Stream, bool), Failure> {
-        let admits = |address| self.fence.is_none_or(|fence| fence.admits(address, self.seen_in_public.get()));
+        let admits = |address| self.policy.is_none_or(|policy| policy.admits(address, self.seen_in_public.get()));
         let (stream, address) = dial_if(origin, admits).await?;
-        if self.fence.is_none() {
+        if self.policy.is_none() {
             self.seen_in_public.note(address);
         }
         let stream = ServerSocket::new(stream, (!origin.is_https()).then(|| self.protocols.sniffer(origin)));
@@ -155,7 +155,7 @@ impl Client {
         let agreed = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(name, stream)).await;
         let stream = agreed.map_err(|_| Failure::Timeout)?.map_err(Failure::Tls)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok((Box::new(Ragged(stream)), is_http2))
+        Ok((Box::new(LenientEof(stream)), is_http2))
     }
 
     pub(super) fn is_always_http2(&self) -> bool {
@@ -172,9 +172,9 @@ pub async fn dial(origin: &Origin) -> Result<TcpStream, Failure> {
 async fn dial_if(origin: &Origin, admits: impl Fn(IpAddr) -> bool) -> Result<(TcpStream, IpAddr), Failure> {
     let connect = async {
         let addresses = tokio::net::lookup_host((origin.host(), origin.port())).await.map_err(Failure::Resolve)?;
-        let (addresses, barred): (Vec<_>, Vec<_>) = addresses.partition(|address| admits(address.ip()));
-        if let ([], [barred, ..]) = (&addresses[..], &barred[..]) {
-            return Err(Failure::Barred(barred.ip()));
+        let (addresses, blocked): (Vec<_>, Vec<_>) = addresses.partition(|address| admits(address.ip()));
+        if let ([], [blocked, ..]) = (&addresses[..], &blocked[..]) {
+            return Err(Failure::Blocked(blocked.ip()));
         }
         let mut failure = None;
         for address in addresses {

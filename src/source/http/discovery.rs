@@ -62,15 +62,15 @@ impl Role {
 }
 
 /// A URL in a metadata document.
-pub struct RequestRef<'a> {
+pub struct MetadataUrl<'a> {
     pub member: &'static str,
     pub value: Value<'a>,
     pub url: &'a str,
-    pub meaning: Meaning,
+    pub kind: UrlKind,
 }
 
 #[derive(Clone, Copy)]
-pub enum Meaning {
+pub enum UrlKind {
     Resource,
     /// One that the resource accepts tokens from.
     ListedIssuer,
@@ -78,19 +78,19 @@ pub enum Meaning {
     Endpoint(Role),
 }
 
-pub fn mentions(role: Role, root: Value<'_>) -> Vec<RequestRef<'_>> {
-    let single = |member, meaning| Some((member, root.get(member)?, meaning));
+pub fn urls_in(role: Role, root: Value<'_>) -> Vec<MetadataUrl<'_>> {
+    let single = |member, kind| Some((member, root.get(member)?, kind));
     let found: Vec<_> = if role == Role::ResourceMetadata {
         const LIST: &str = "authorization_servers";
         let issuers = root.get(LIST).into_iter().flat_map(Value::items).take(MAX_ISSUERS);
-        let issuers = issuers.map(|issuer| (LIST, issuer, Meaning::ListedIssuer));
-        single("resource", Meaning::Resource).into_iter().chain(issuers).collect()
+        let issuers = issuers.map(|issuer| (LIST, issuer, UrlKind::ListedIssuer));
+        single("resource", UrlKind::Resource).into_iter().chain(issuers).collect()
     } else {
-        let endpoints = ENDPOINT_MEMBERS.iter().filter_map(|&(member, role)| single(member, Meaning::Endpoint(role)));
-        single("issuer", Meaning::OwnIssuer).into_iter().chain(endpoints).collect()
+        let endpoints = ENDPOINT_MEMBERS.iter().filter_map(|&(member, role)| single(member, UrlKind::Endpoint(role)));
+        single("issuer", UrlKind::OwnIssuer).into_iter().chain(endpoints).collect()
     };
-    let mention = |(member, value, meaning)| Some(RequestRef { member, value, url: Value::as_str(value)?, meaning });
-    found.into_iter().filter_map(mention).filter(|mention| mention.url.len() <= MAX_URL_BYTES).collect()
+    let link = |(member, value, kind)| Some(MetadataUrl { member, value, url: Value::as_str(value)?, kind });
+    found.into_iter().filter_map(link).filter(|link| link.url.len() <= MAX_URL_BYTES).collect()
 }
 
 pub fn may_challenge(status: StatusCode) -> bool {
@@ -119,7 +119,7 @@ impl Endpoints {
     }
 
     /// Also if the client has percent-encoded more or less of the path than the server did.
-    pub fn role_in_any_spelling(&self, url: &Url) -> Option<Role> {
+    pub fn role_in_any_encoding(&self, url: &Url) -> Option<Role> {
         let segments =
             |url: &str| url.split('/').map(|part| percent_decode_str(part).collect()).collect::<Vec<Vec<u8>>>();
         self.role_of(url).or_else(|| {
@@ -146,11 +146,11 @@ impl Endpoints {
         }
     }
 
-    pub fn learn_from(&mut self, mention: &RequestRef) {
-        match mention.meaning {
-            Meaning::Endpoint(role) => self.learn(mention.url, role),
-            Meaning::ListedIssuer => self.learn_issuer(mention.url),
-            Meaning::Resource | Meaning::OwnIssuer => {}
+    pub fn learn_from(&mut self, link: &MetadataUrl) {
+        match link.kind {
+            UrlKind::Endpoint(role) => self.learn(link.url, role),
+            UrlKind::ListedIssuer => self.learn_issuer(link.url),
+            UrlKind::Resource | UrlKind::OwnIssuer => {}
         }
     }
 

@@ -1,4 +1,4 @@
-//! Why a request got no response, in words that name the cure.
+//! Why a request got no response, in words that say how to fix it.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
@@ -19,7 +19,7 @@ pub const CLOSED_EARLY: &str = "the connection closed too early";
 pub enum Failure {
     Resolve(io::Error),
     /// Its address is one that the upstream may not lead the proxy to.
-    Barred(IpAddr),
+    Blocked(IpAddr),
     Connect(io::Error),
     Tls(io::Error),
     /// It took too long to connect, or to agree on TLS.
@@ -34,7 +34,7 @@ pub enum Failure {
         may_expect_tls: bool,
     },
     /// What came back is not valid HTTP, for that reason.
-    Garbled(String),
+    Malformed(String),
     /// The request was sent, but the connection ended without an answer.
     Silent {
         cause: String,
@@ -48,7 +48,7 @@ impl From<hyper::Error> for Failure {
     fn from(error: hyper::Error) -> Failure {
         let broken = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
         if error.is_parse() {
-            Failure::Garbled(error.to_string())
+            Failure::Malformed(error.to_string())
         } else if error.is_user() {
             Failure::BrokeOff(root_cause(&error))
         } else if error.is_incomplete_message() || error.is_canceled() && broken.is_none() {
@@ -85,8 +85,8 @@ impl Failure {
     /// The same failure at an `http://` origin, given the protocol that the origin last answered in.
     pub(super) fn given(mut self, seen: Option<Protocol>) -> Failure {
         match (&mut self, seen) {
-            (Failure::Garbled(_) | Failure::Silent { .. }, Some(Protocol::Tls)) => return Failure::ExpectsTls,
-            (Failure::Garbled(_), Some(Protocol::Http2)) => return Failure::ExpectsHttp2,
+            (Failure::Malformed(_) | Failure::Silent { .. }, Some(Protocol::Tls)) => return Failure::ExpectsTls,
+            (Failure::Malformed(_), Some(Protocol::Http2)) => return Failure::ExpectsHttp2,
             (Failure::Silent { may_expect_tls, .. } | Failure::NotTaken { may_expect_tls, .. }, None) => {
                 *may_expect_tls = true;
             }
@@ -98,7 +98,7 @@ impl Failure {
     /// How the exchange ended, for the capture.
     pub fn end(&self, origin: &Origin) -> End {
         let end = match self {
-            Failure::Garbled(_) | Failure::Silent { .. } => End::new(EndReason::Aborted, Some(Side::Server)),
+            Failure::Malformed(_) | Failure::Silent { .. } => End::new(EndReason::Aborted, Some(Side::Server)),
             Failure::BrokeOff(_) => End::new(EndReason::Aborted, Some(Side::Client)),
             _ => End::new(EndReason::Undelivered, None),
         };
@@ -106,13 +106,13 @@ impl Failure {
     }
 
     pub fn explain(&self, origin: &Origin) -> String {
-        let cure = |may_expect_tls: bool| match may_expect_tls {
+        let advice = |may_expect_tls: bool| match may_expect_tls {
             true => "look in the server's log, or try https://, as it has never answered in plain HTTP",
             false => "look in the server's log",
         };
         let explanation = match self {
             Failure::Resolve(error) => format!("cannot resolve {} ({error}); check the URL's spelling", origin.host()),
-            Failure::Barred(address) => format!(
+            Failure::Blocked(address) => format!(
                 "refused to follow the server's metadata to {origin}, as {address} is not a public address; \
                  if you trust the server, add --private-addresses allow"
             ),
@@ -130,13 +130,13 @@ impl Failure {
             Failure::ExpectsTls => format!("{origin} did not answer in HTTP but in TLS; try https:// instead"),
             Failure::ExpectsHttp2 => format!("{origin} did not answer in HTTP/1 but in HTTP/2; add --upstream-http2"),
             Failure::NotTaken { cause, may_expect_tls } => {
-                format!("{origin} did not take the request ({cause}); {}", cure(*may_expect_tls))
+                format!("{origin} did not take the request ({cause}); {}", advice(*may_expect_tls))
             }
-            Failure::Garbled(cause) => {
+            Failure::Malformed(cause) => {
                 format!("{origin} did not answer in valid HTTP ({cause}); check the URL's port, and the server's log")
             }
             Failure::Silent { cause, may_expect_tls } => {
-                format!("{origin} was sent the request but gave no answer ({cause}); {}", cure(*may_expect_tls))
+                format!("{origin} was sent the request but gave no answer ({cause}); {}", advice(*may_expect_tls))
             }
             Failure::BrokeOff(cause) => format!("the body of a request to {origin} broke off ({cause})"),
         };

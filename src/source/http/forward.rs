@@ -20,7 +20,7 @@ use url::Url;
 use super::ca::CertificateAuthority;
 use super::client::{self, Pool};
 use super::discovery::{self, Endpoints, Role};
-use super::relay::{self, Answer, Relay, own_answer};
+use super::relay::{self, Answer, Relay, local_answer};
 use super::reverse::Reverse;
 use super::server::{self, Handler, Peer};
 use super::socket::ServerSocket;
@@ -99,7 +99,7 @@ impl Handler for Forward {
             let reason = "a client took the forward proxy for a server; give it the server's own URL, \
                           and this one in HTTPS_PROXY and HTTP_PROXY";
             self.relay.notices.say(reason.to_owned());
-            return own_answer(StatusCode::BAD_REQUEST, reason).map(Either::Left);
+            return local_answer(StatusCode::BAD_REQUEST, reason).map(Either::Left);
         };
         request.headers_mut().remove(PROXY_AUTHORIZATION);
         self.pass(&origin, request, peer).await
@@ -124,7 +124,7 @@ impl Forward {
         } else {
             let mut server = match client::dial(&secure).await {
                 Ok(server) => ServerSocket::new(server, None),
-                Err(failure) => return own_answer(StatusCode::BAD_GATEWAY, &failure.explain(&secure)),
+                Err(failure) => return local_answer(StatusCode::BAD_GATEWAY, &failure.explain(&secure)),
             };
             tracing::debug!("passing a tunnel to {} unread", secure.authority);
             tokio::spawn(async move {
@@ -214,7 +214,7 @@ impl Forward {
                 response.map(Either::Right)
             }
             Err(unanswered) => {
-                own_answer(StatusCode::BAD_GATEWAY, &unanswered.failure.explain(origin)).map(Either::Left)
+                local_answer(StatusCode::BAD_GATEWAY, &unanswered.failure.explain(origin)).map(Either::Left)
             }
         }
     }
@@ -232,7 +232,7 @@ impl Forward {
             lock(&self.endpoints).learn(target.as_str(), role);
         }
         discovery::read_document(answer, |root, _| {
-            discovery::mentions(role, root).iter().for_each(|mention| lock(&self.endpoints).learn_from(mention));
+            discovery::urls_in(role, root).iter().for_each(|link| lock(&self.endpoints).learn_from(link));
             None
         })
         .await;

@@ -82,7 +82,7 @@ pub fn join_cookies(headers: &mut HeaderMap) {
     }
 }
 
-/// Names are in lower case: hyper forwards their spelling, but does not reveal it.
+/// Names are in lower case: hyper forwards their letter case, but does not reveal it.
 pub fn recorded(headers: &HeaderMap) -> Vec<Header> {
     headers.iter().map(|(name, value)| recorded_line(name.as_str(), value.as_bytes())).collect()
 }

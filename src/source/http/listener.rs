@@ -41,7 +41,7 @@ impl FromStr for ListenAddress {
 
 pub struct Listener {
     sockets: Vec<TcpListener>,
-    /// That of the first socket.
+    /// The address of the first socket.
     address: SocketAddr,
     pub tls: Option<TlsAcceptor>,
 }

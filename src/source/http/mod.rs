@@ -1,7 +1,7 @@
 //! HTTP traffic. A [`Listener`] accepts clients, a [`client::Client`] reaches servers, `relay`
 //! carries one exchange between them through the recorder, and [`Reverse`] or [`Forward`] decides where to.
-//! [`OAuthRelay`] stands before a [`Reverse`], so that clients can log in through it. For those two, `lane`
-//! carries the everyday exchanges, and hyper the rest.
+//! [`OAuthRelay`] stands before a [`Reverse`], so that clients can log in through it. For those two, `fast_path`
+//! carries the simple exchanges, and hyper the rest.
 
 mod added_header;
 mod body;
@@ -10,23 +10,23 @@ pub mod client;
 mod discovery;
 mod endpoint;
 mod failure;
+mod fast_path;
 mod forward;
 mod guard;
 mod headers;
 mod inject;
 mod keep_alive;
-mod lane;
 mod linger;
 mod listener;
 mod oauth;
-mod ragged;
-mod reach;
 mod relay;
 mod reverse;
 mod server;
 mod sniff;
 mod socket;
+mod ssrf_guard;
 mod tls;
+mod tls_eof;
 mod upstream;
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -34,18 +34,18 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub use added_header::AddedHeader;
 pub use ca::CertificateAuthority;
 pub use failure::Failure;
+#[cfg(fuzzing)]
+pub use fast_path::test_harness::assert_cuts_do_not_matter;
 pub use forward::{Forward, NamedHost, proxy_variables};
 pub use guard::HostGuard;
 pub use headers::{recorded, version_name};
 pub use inject::{Injection, Injector};
-#[cfg(fuzzing)]
-pub use lane::rehearsal::assert_cuts_do_not_matter;
 pub use listener::{ListenAddress, Listener};
 pub use oauth::OAuthRelay;
-pub use reach::PrivateAddresses;
 pub use relay::Relay;
 pub use reverse::Reverse;
 pub use server::{Handler, Peer};
+pub use ssrf_guard::PrivateAddresses;
 pub use tls::{Trust, acceptor_from_files, self_signed_acceptor};
 pub use upstream::{Origin, Upstream};
 

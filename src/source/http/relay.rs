@@ -112,7 +112,7 @@ impl Relay {
 
     /// Answers in the server's place, and tells the user why.
     pub fn refuse(&self, exchange: ExchangeTap, status: StatusCode, reason: String) -> Answer {
-        let answer = own_answer(status, &reason);
+        let answer = local_answer(status, &reason);
         self.notices.say(reason.clone());
         exchange.end(End { detail: Some(reason), ..End::new(EndReason::Undelivered, None) });
         answer
@@ -131,7 +131,7 @@ impl Relay {
     /// Answers in the place of a server that gave no response, and tells the user why.
     pub fn fail(&self, origin: &Origin, failure: &Failure, exchange: ExchangeTap) -> Answer {
         let reason = failure.explain(origin);
-        let answer = own_answer(StatusCode::BAD_GATEWAY, &reason);
+        let answer = local_answer(StatusCode::BAD_GATEWAY, &reason);
         self.notices.say(reason);
         exchange.end(failure.end(origin));
         answer
@@ -174,7 +174,7 @@ pub fn note_hop_by_hop(dropped: Option<String>, exchange: &ExchangeTap) {
 }
 
 /// Lets `revise` change the headers. It gets the exchange, unless that has ended.
-pub fn revise_headers(answer: &mut Answer, revise: impl FnOnce(&mut HeaderMap, Option<&ExchangeTap>)) {
+pub fn rewrite_headers(answer: &mut Answer, revise: impl FnOnce(&mut HeaderMap, Option<&ExchangeTap>)) {
     let mut headers = std::mem::take(answer.headers_mut());
     revise(&mut headers, if let Either::Left(body) = answer.body() { body.exchange() } else { None });
     *answer.headers_mut() = headers;
@@ -188,10 +188,10 @@ pub fn announce_close<B>(response: &mut Response<B>) {
 
 pub fn broke_off(exchange: ExchangeTap) -> Answer {
     exchange.end(End::new(EndReason::Aborted, Some(Side::Client)));
-    own_answer(StatusCode::BAD_REQUEST, "the request's body broke off")
+    local_answer(StatusCode::BAD_REQUEST, "the request's body broke off")
 }
 
-pub fn own_answer(status: StatusCode, reason: &str) -> Answer {
+pub fn local_answer(status: StatusCode, reason: &str) -> Answer {
     let mut answer = Response::new(Either::Right(Full::from(format!("mcplint: {reason}\n"))));
     *answer.status_mut() = status;
     answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));

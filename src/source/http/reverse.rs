@@ -15,9 +15,9 @@ use url::Url;
 use super::added_header::AddedHeader;
 use super::body::ResponseBody;
 use super::endpoint::EndpointRewriter;
+use super::fast_path::FastPathHandler;
 use super::guard::HostGuard;
 use super::headers::text_of;
-use super::lane::Shortcut;
 use super::relay::{self, Answer, Relay};
 use super::server::{Handler, Peer};
 use super::upstream::Upstream;
@@ -33,15 +33,15 @@ pub struct Reverse {
 }
 
 /// How the client addressed the proxy.
-pub struct Dialled {
+pub struct RequestTarget {
     pub scheme: &'static str,
     pub host: Option<String>,
     pub target: PathAndQuery,
 }
 
-/// Where that leads.
+/// Where a [`RequestTarget`] leads on the server.
 pub struct Route {
-    pub dialled: Dialled,
+    pub requested: RequestTarget,
     /// What the server is asked for, if that is not what the client asked for.
     moved: Option<PathAndQuery>,
     pub url: String,
@@ -52,30 +52,30 @@ impl Handler for Reverse {
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
         let (mut head, body) = request.into_parts();
-        let route = self.route(Dialled::of(&head, &peer));
+        let route = self.route(RequestTarget::of(&head, &peer));
         let is_announcer = may_announce_endpoint(head.method.as_str(), head.headers.contains_key(SESSION_ID));
         let exchange = self.relay.begin(&head, route.url.clone(), &self.added, &peer);
-        if let Some((status, reason)) = self.objection(&head, &peer) {
+        if let Some((status, reason)) = self.rejection(&head, &peer) {
             return self.relay.refuse(exchange, status, reason);
         }
         self.readdress(&mut head, &route, &exchange);
         let request = Request::from_parts(head, body);
         let mut answer = self.relay.forward(&self.upstream.origin, request, exchange, peer).await;
-        relay::revise_headers(&mut answer, |headers, exchange| {
-            self.rewrite_location(headers, &route.dialled, exchange)
+        relay::rewrite_headers(&mut answer, |headers, exchange| {
+            self.rewrite_location(headers, &route.requested, exchange)
         });
         if is_announcer {
-            self.watch_for_endpoint(&mut answer, &route.dialled);
+            self.watch_for_endpoint(&mut answer, &route.requested);
         }
         answer
     }
 
-    fn shortcut(&self) -> Option<&dyn Shortcut> {
+    fn fast_path(&self) -> Option<&dyn FastPathHandler> {
         (self.relay.injector.is_none() && !self.relay.client.is_always_http2()).then_some(self)
     }
 }
 
-impl Shortcut for Reverse {
+impl FastPathHandler for Reverse {
     fn reverse(&self) -> &Reverse {
         self
     }
@@ -84,13 +84,13 @@ impl Shortcut for Reverse {
         true
     }
 
-    fn revise(&self, _: StatusCode, headers: &mut HeaderMap, dialled: &Dialled, exchange: &ExchangeTap) {
-        self.rewrite_location(headers, dialled, Some(exchange));
+    fn rewrite(&self, _: StatusCode, headers: &mut HeaderMap, requested: &RequestTarget, exchange: &ExchangeTap) {
+        self.rewrite_location(headers, requested, Some(exchange));
     }
 }
 
 impl Reverse {
-    pub(super) fn objection(&self, head: &Parts, peer: &Peer) -> Option<(StatusCode, String)> {
+    pub(super) fn rejection(&self, head: &Parts, peer: &Peer) -> Option<(StatusCode, String)> {
         if head.method == Method::CONNECT {
             let reason = "refused a CONNECT request; give the client this proxy's URL as its server's, not as a proxy, \
                           or start mcplint with --forward";
@@ -106,19 +106,19 @@ impl Reverse {
         Some((StatusCode::FORBIDDEN, reason))
     }
 
-    pub(super) fn route(&self, dialled: Dialled) -> Route {
-        let (origin, target) = (&self.upstream.origin, self.upstream.target_for(dialled.target.as_str()));
+    pub(super) fn route(&self, requested: RequestTarget) -> Route {
+        let (origin, target) = (&self.upstream.origin, self.upstream.target_for(requested.target.as_str()));
         let url = format!("{origin}{}", if target.starts_with('/') { &*target } else { "" });
         let moved = if let Cow::Owned(target) = target { target.parse().ok() } else { None };
-        Route { dialled, moved, url }
+        Route { requested, moved, url }
     }
 
     /// Records how a request is readdressed.
-    pub(super) fn note_route(&self, Route { dialled, moved, .. }: &Route, exchange: &ExchangeTap) {
-        exchange.rewrite("Host", dialled.host.clone(), Some(self.upstream.origin.authority.as_str().to_owned()));
+    pub(super) fn note_route(&self, Route { requested, moved, .. }: &Route, exchange: &ExchangeTap) {
+        exchange.rewrite("Host", requested.host.clone(), Some(self.upstream.origin.authority.as_str().to_owned()));
         if let Some(moved) = moved {
             // Without the queries, which may hold secrets.
-            exchange.rewrite("path", Some(dialled.target.path().to_owned()), Some(moved.path().to_owned()));
+            exchange.rewrite("path", Some(requested.target.path().to_owned()), Some(moved.path().to_owned()));
         }
     }
 
@@ -132,9 +132,9 @@ impl Reverse {
         set_headers(&mut head.headers, &self.added);
     }
 
-    fn rewrite_location(&self, headers: &mut HeaderMap, dialled: &Dialled, exchange: Option<&ExchangeTap>) {
+    fn rewrite_location(&self, headers: &mut HeaderMap, requested: &RequestTarget, exchange: Option<&ExchangeTap>) {
         if let Some(before) = headers.get(LOCATION).map(|location| text_of(location.as_bytes()))
-            && let Some(after) = dialled.url().and_then(|url| self.upstream.lead_back(&before, &url))
+            && let Some(after) = requested.url().and_then(|url| self.upstream.proxy_url_for(&before, &url))
             && let Ok(location) = HeaderValue::from_bytes(after.as_bytes())
         {
             headers.insert(LOCATION, location);
@@ -142,13 +142,13 @@ impl Reverse {
         }
     }
 
-    fn watch_for_endpoint(self: Arc<Self>, answer: &mut Answer, dialled: &Dialled) {
+    fn watch_for_endpoint(self: Arc<Self>, answer: &mut Answer, requested: &RequestTarget) {
         let headers = answer.headers();
         let is_readable_stream =
             headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(is_event_stream)
                 && headers.get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
-        if is_readable_stream && let (Some(url), Either::Left(body)) = (dialled.url(), answer.body_mut()) {
-            body.rewrite_endpoint(EndpointRewriter::new(move |announced| self.upstream.lead_back(announced, &url)));
+        if is_readable_stream && let (Some(url), Either::Left(body)) = (requested.url(), answer.body_mut()) {
+            body.rewrite_endpoint(EndpointRewriter::new(move |announced| self.upstream.proxy_url_for(announced, &url)));
             answer.headers_mut().remove(CONTENT_LENGTH);
         }
     }
@@ -173,14 +173,14 @@ pub(super) fn may_announce_endpoint(method: &str, is_in_session: bool) -> bool {
 impl Route {
     /// What the server is asked for.
     pub fn target(&self) -> &PathAndQuery {
-        self.moved.as_ref().unwrap_or(&self.dialled.target)
+        self.moved.as_ref().unwrap_or(&self.requested.target)
     }
 }
 
-impl Dialled {
-    pub fn of(head: &Parts, peer: &Peer) -> Dialled {
+impl RequestTarget {
+    pub fn of(head: &Parts, peer: &Peer) -> RequestTarget {
         let in_header = || head.headers.get(HOST).map(|host| text_of(host.as_bytes()));
-        Dialled {
+        RequestTarget {
             scheme: peer.scheme,
             host: head.uri.authority().map(|authority| authority.as_str().to_owned()).or_else(in_header),
             target: head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),

@@ -18,8 +18,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::Stream;
 use super::body::RequestBody;
 use super::client::{Outgoing, Pool};
+use super::fast_path::{self, FastPathHandler};
 use super::headers::{CONNECTION_WINDOW, MAX_HEAD_BYTES, MAX_HEADERS, STREAM_WINDOW};
-use super::lane::{self, Shortcut};
 use super::linger;
 use crate::source::Notices;
 use crate::sync::lock;
@@ -36,8 +36,8 @@ pub trait Handler: Send + Sync + 'static {
         peer: Arc<Peer>,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
 
-    /// If it has one, everyday requests never reach `handle`.
-    fn shortcut(&self) -> Option<&dyn Shortcut> {
+    /// If there is one, simple requests never reach `handle`.
+    fn fast_path(&self) -> Option<&dyn FastPathHandler> {
         None
     }
 }
@@ -93,15 +93,15 @@ pub(super) async fn serve(
 ) {
     let peer = Arc::new(Peer::new(local, scheme));
     let mut unread = Bytes::new();
-    if let Some(shortcut) = handler.shortcut() {
-        let Some(left) = lane::serve(stream, shortcut, &peer).await else { return };
+    if let Some(fast_path) = handler.fast_path() {
+        let Some(left) = fast_path::serve(stream, fast_path, &peer).await else { return };
         (stream, unread) = left;
     }
-    // Boxed, so that a connection in the lane does not keep room for it.
-    Box::pin(serve_with_hyper(Watched { stream, unread, peer, is_shut_down: false }, handler, notices)).await;
+    // Boxed, so that a connection on the fast path does not keep room for it.
+    Box::pin(serve_with_hyper(ClientStream { stream, unread, peer, is_shut_down: false }, handler, notices)).await;
 }
 
-async fn serve_with_hyper(stream: Watched, handler: Arc<impl Handler>, notices: Notices) {
+async fn serve_with_hyper(stream: ClientStream, handler: Arc<impl Handler>, notices: Notices) {
     let (number, peer) = (stream.peer.number, Arc::clone(&stream.peer));
     let service = hyper::service::service_fn(move |request| {
         // Boxed, so that an idle stream does not keep the room that its request needed.
@@ -133,15 +133,15 @@ fn builder() -> auto::Builder<TokioExecutor> {
 }
 
 /// Tells the peer of each flush, which hyper asks for only once its own buffer is empty.
-struct Watched {
+struct ClientStream {
     stream: Stream,
-    /// What the lane read and left.
+    /// What the fast path read and left.
     unread: Bytes,
     peer: Arc<Peer>,
     is_shut_down: bool,
 }
 
-impl Drop for Watched {
+impl Drop for ClientStream {
     /// hyper closes a connection as soon as it has answered, even if the client is still sending.
     fn drop(&mut self) {
         if let (true, Ok(runtime)) = (self.is_shut_down, tokio::runtime::Handle::try_current()) {
@@ -150,7 +150,7 @@ impl Drop for Watched {
     }
 }
 
-impl AsyncRead for Watched {
+impl AsyncRead for ClientStream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
             return Pin::new(&mut self.stream).poll_read(cx, buffer);
@@ -161,7 +161,7 @@ impl AsyncRead for Watched {
     }
 }
 
-impl AsyncWrite for Watched {
+impl AsyncWrite for ClientStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

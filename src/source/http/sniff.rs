@@ -1,4 +1,4 @@
-//! What each server's first bytes have shown it to speak, so that a failure suggests a cure only on evidence.
+//! What each server's first bytes have shown it to speak, so that a failure suggests a fix only on evidence.
 
 use std::sync::{Arc, Mutex};
 

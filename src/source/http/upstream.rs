@@ -109,17 +109,17 @@ impl Upstream {
     }
 
     /// What to hand a client in place of `reference`, if that is meant for the server but would not
-    /// reach it through the proxy. The client dialled the URL `dialled`.
-    pub fn lead_back(&self, reference: &str, dialled: &Url) -> Option<String> {
-        let asked = self.target_for(&dialled[Position::BeforePath..Position::AfterQuery]);
+    /// reach it through the proxy. The client dialled the URL `requested`.
+    pub fn proxy_url_for(&self, reference: &str, requested: &Url) -> Option<String> {
+        let asked = self.target_for(&requested[Position::BeforePath..Position::AfterQuery]);
         let meant = Url::parse(&format!("{}{asked}", self.origin)).ok()?.join(reference).ok()?;
-        let followed = dialled.join(reference).ok()?;
+        let followed = requested.join(reference).ok()?;
         let target = &meant[Position::BeforePath..Position::AfterQuery];
-        let arrives = followed.origin() == dialled.origin()
+        let arrives = followed.origin() == requested.origin()
             && self.target_for(&followed[Position::BeforePath..Position::AfterQuery]) == target;
         let is_reachable = self.origin.is_same_server(&Origin::of(&meant)?) && self.target_for(target) == target;
         let rest = after_authority(reference).unwrap_or(&meant[Position::BeforePath..]);
-        (is_reachable && !arrives).then(|| format!("{}{rest}", &dialled[..Position::BeforePath]))
+        (is_reachable && !arrives).then(|| format!("{}{rest}", &requested[..Position::BeforePath]))
     }
 }
 
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn references_change_only_if_they_would_miss_the_proxy() {
         let upstream = Upstream::parse("http://localhost:3000/a/sse").unwrap();
-        for (dialled, reference, expected) in [
+        for (requested, reference, expected) in [
             ("/a/sse", "http://localhost:3000/m/../n?s=%2f'#f", Some("/m/../n?s=%2f'#f")),
             ("/a/sse", "HTTP://0.0.0.0:3000/m", Some("/m")),
             ("/a/sse", "//localhost:3000/m", Some("/m")),
@@ -157,9 +157,9 @@ mod tests {
             ("/a/sse", "http://localhost:3000@other.invalid/m", None),
             ("/a/sse", "http://localhost:3000/", None),
         ] {
-            let dialled = Url::parse(&format!("http://127.0.0.1:9000{dialled}")).unwrap();
+            let requested = Url::parse(&format!("http://127.0.0.1:9000{requested}")).unwrap();
             let expected = expected.map(|rest| format!("http://127.0.0.1:9000{rest}"));
-            assert_eq!(upstream.lead_back(reference, &dialled), expected, "{reference}");
+            assert_eq!(upstream.proxy_url_for(reference, &requested), expected, "{reference}");
         }
     }
 }

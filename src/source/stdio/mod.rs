@@ -26,11 +26,11 @@ use pump::Pump;
 /// Pipes that outlive the server are checked this often.
 const TICK: Duration = Duration::from_millis(250);
 /// What the server left running may still hold its last lines, as `tee` does, so it is asked to end only after this.
-const BEFORE_DISMISSAL: Patience = Patience { silent_ticks: 8, ticks: 40 };
-const AFTER_DISMISSAL: Patience = Patience { silent_ticks: 2, ticks: 8 };
+const BEFORE_TERMINATE: DrainTimeout = DrainTimeout { silent_ticks: 8, ticks: 40 };
+const AFTER_TERMINATE: DrainTimeout = DrainTimeout { silent_ticks: 2, ticks: 8 };
 
 /// How long to wait for the server's stdout and stderr to end.
-struct Patience {
+struct DrainTimeout {
     /// In a row, without output.
     silent_ticks: u32,
     /// In all, but for those in which the host is slow to read.
@@ -43,8 +43,8 @@ impl ProcessTree {
     }
 }
 
-enum Happening {
-    /// With whether it was typed on the terminal.
+enum Event {
+    /// The signal, and whether it was typed on the terminal.
     Signal(i32, bool),
     Exit(io::Result<ExitStatus>),
     /// The server's stdout or stderr has been passed on to its end.
@@ -54,9 +54,9 @@ enum Happening {
 /// Relays until the server has exited and all that it wrote has been passed on.
 pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) -> io::Result<ExitStatus> {
     let record = |end: End| tap.into_iter().for_each(|tap| tap.end(end.clone()));
-    let (tell, happenings) = mpsc::channel();
+    let (tell, events) = mpsc::channel();
     let on_signal = tell.clone();
-    platform::catch_signals(move |signal, is_typed| drop(on_signal.send(Happening::Signal(signal, is_typed))))?;
+    platform::catch_signals(move |signal, is_typed| drop(on_signal.send(Event::Signal(signal, is_typed))))?;
 
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -69,7 +69,7 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     let ((to_server, from_server), errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let drained = || {
         let tell = tell.clone();
-        move || drop(tell.send(Happening::Drained))
+        move || drop(tell.send(Event::Drained))
     };
     Pump::start(Pipe::Stdin, platform::yielding_to_prompts(stdin), to_server, tap.cloned(), || {})?;
     let outputs = [
@@ -77,26 +77,26 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
         Pump::start(Pipe::Stderr, errors, stderr, tap.cloned(), drained())?,
     ];
     let wait = tree.waiter(server);
-    std::thread::Builder::new().spawn(move || tell.send(Happening::Exit(wait())))?;
+    std::thread::Builder::new().spawn(move || tell.send(Event::Exit(wait())))?;
 
     let mut flowing = outputs.len();
     let status = loop {
-        match happenings.recv().map_err(io::Error::other)? {
-            Happening::Signal(signal, is_typed) => {
+        match events.recv().map_err(io::Error::other)? {
+            Event::Signal(signal, is_typed) => {
                 record(End { signal: Some(signal), ..End::new(EndReason::Signalled, Some(Side::Client)) });
                 // Many programs take a second Ctrl-C to mean "at once".
                 if !(is_typed && tree.shares_terminal()) {
                     tree.pass_on(signal);
                 }
             }
-            Happening::Drained => flowing -= 1,
-            Happening::Exit(status) => break status?,
+            Event::Drained => flowing -= 1,
+            Event::Exit(status) => break status?,
         }
     };
     tree.note_exit();
-    drain(&happenings, &outputs, &mut flowing, &BEFORE_DISMISSAL);
+    drain(&events, &outputs, &mut flowing, &BEFORE_TERMINATE);
     tree.terminate();
-    drain(&happenings, &outputs, &mut flowing, &AFTER_DISMISSAL);
+    drain(&events, &outputs, &mut flowing, &AFTER_TERMINATE);
     record(End {
         code: status.code(),
         signal: platform::signal_of(status),
@@ -105,13 +105,13 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     Ok(status)
 }
 
-/// Waits until no output is `flowing`, patience runs out, or a signal comes.
-fn drain(happenings: &Receiver<Happening>, outputs: &[Pump; 2], flowing: &mut usize, patience: &Patience) {
+/// Waits until no output is `flowing`, the timeout passes, or a signal comes.
+fn drain(events: &Receiver<Event>, outputs: &[Pump; 2], flowing: &mut usize, timeout: &DrainTimeout) {
     let (mut silent_ticks, mut ticks) = (0, 0);
-    while *flowing > 0 && silent_ticks < patience.silent_ticks && ticks < patience.ticks {
+    while *flowing > 0 && silent_ticks < timeout.silent_ticks && ticks < timeout.ticks {
         let before = outputs.each_ref().map(Pump::idle_mark);
-        match happenings.recv_timeout(TICK) {
-            Ok(Happening::Drained) => *flowing -= 1,
+        match events.recv_timeout(TICK) {
+            Ok(Event::Drained) => *flowing -= 1,
             Err(RecvTimeoutError::Timeout) => {
                 let after = outputs.each_ref().map(Pump::idle_mark);
                 // The host is slow to read, which is no reason to drop the server's last words.

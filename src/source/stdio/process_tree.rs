@@ -89,7 +89,7 @@ impl ProcessTree {
         matches!(self.members, Members::Descendants { .. })
     }
 
-    /// Spares those that filter another's output. They end when their input does, with its last lines passed on.
+    /// Skips the processes that filter another's output. They end when their input does, with its last lines passed on.
     pub(super) fn pass_on(&self, signal: i32) {
         if let Some(signal) = Signal::from_named_raw(signal) {
             let members = self.list();
@@ -97,7 +97,7 @@ impl ProcessTree {
         }
     }
 
-    /// Asks all of it to end.
+    /// Asks every process of the tree to end.
     pub fn terminate(&self) {
         self.send_to_all(Signal::TERM);
     }
@@ -140,7 +140,7 @@ impl Drop for ProcessTree {
     }
 }
 
-/// Some containers have no shell; the family is then ended by `drop` alone.
+/// Some containers have no shell; the tree is then ended by `drop` alone.
 fn spawn_guard(script: &str) -> Option<Child> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", script]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -44,7 +44,7 @@ pub fn descendants(ancestor: Pid, mut others: Vec<Process>) -> Vec<Process> {
     found
 }
 
-/// Those that read the stdout or stderr of another, as `tee` does in `server | tee log`. Our own child is the
+/// The processes that read the stdout or stderr of another, as `tee` does in `server | tee log`. Our own child is the
 /// server, whatever it reads.
 pub fn filters(tree: &[Process]) -> Vec<Pid> {
     let outputs: Vec<_> = tree.iter().flat_map(|process| [process.pipe(1), process.pipe(2)]).flatten().collect();

@@ -1,3 +1,5 @@
+//! Copies one pipe and records it.
+
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 
 /// How long a typed line is left for a prompt to take.
 const HEAD_START: Duration = Duration::from_millis(50);
-/// The same while the terminal does not echo, when the line is probably a password.
+/// The head start while the terminal does not echo, when the line is probably a password.
 const HEAD_START_WITHOUT_ECHO: Duration = Duration::from_secs(1);
 const RECHECK_TIME: Duration = Duration::from_millis(20);
 

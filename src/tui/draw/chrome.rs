@@ -50,7 +50,7 @@ pub fn title(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
 }
 
 pub fn peers(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
-    let of = |side: Side| app.heard(trace).filter(move |finding| finding.side == side);
+    let of = |side: Side| app.unmuted(trace).filter(move |finding| finding.side == side);
     let has_part = |side: &Side| {
         (trace.report.saw_traffic || of(*side).next().is_some())
             && (*side != Side::AuthServer || of(*side).next().is_some())
@@ -86,9 +86,9 @@ pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect
     let mut x = area.x;
     let draw = |(number, tab): (usize, &Tab)| {
         let count = match tab {
-            Tab::Findings => app.heard(trace).count(),
+            Tab::Findings => app.unmuted(trace).count(),
             Tab::Stderr => trace.stderr.len(),
-            Tab::Captures => app.capture_list.as_ref().map_or(0, |capture_list| capture_list.captures.len()),
+            Tab::Captures => app.capture_list.as_ref().map_or(0, |list| list.captures.len()),
             _ => 0,
         };
         let count = match count {

@@ -23,8 +23,8 @@ fn lines(app: &App, trace: &Trace) -> Vec<Line<'static>> {
     let said = |headline: &'static str, more: &'static str| {
         vec![Line::styled(headline, BOLD), Line::default(), Line::raw(more)]
     };
-    if let Some(capture_list) = app.capture_list.as_ref().filter(|capture_list| capture_list.captures.is_empty()) {
-        return no_captures(&capture_list.folder.to_string_lossy());
+    if let Some(list) = app.capture_list.as_ref().filter(|list| list.captures.is_empty()) {
+        return no_captures(&list.folder.to_string_lossy());
     }
     match app.tab {
         _ if app.search_progress(trace).is_some() => said("Searching…", ""),

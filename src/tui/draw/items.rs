@@ -45,7 +45,7 @@ pub fn title(app: &App, trace: &Trace) -> String {
         Tab::Captures => app
             .capture_list
             .as_ref()
-            .map(|capture_list| label(&format!("Captures in {}", capture_list.folder.display())))
+            .map(|list| label(&format!("Captures in {}", list.folder.display())))
             .unwrap_or_default(),
         tab => tab.name().to_owned(),
     }
@@ -83,7 +83,7 @@ pub fn item(key: Key, app: &App, trace: &Trace, captures: &Captures, width: usiz
     spread(left, right, width)
 }
 
-/// Whether its time runs on the screen.
+/// Returns true if the row shows a timer that is running.
 pub fn ticks(key: Key, app: &App, trace: &Trace) -> bool {
     trace.phase == Phase::Live && app.paused.is_none() && trace.row(key.id).is_some_and(is_waiting)
 }
@@ -162,14 +162,14 @@ fn log_line(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
 fn finding(index: usize, app: &App, trace: &Trace) -> Option<Sides> {
     let finding = &trace.marks.found.get(index)?.finding;
     let is_muted = app.muted.has(finding.rule);
-    let heard = |style| if is_muted { DIM } else { style };
+    let unmuted = |style| if is_muted { DIM } else { style };
     let left = vec![
         theme::mark(Some(finding.severity).filter(|_| !is_muted)),
-        span(format!("{:<7} ", finding.side), heard(theme::side(finding.side))),
-        span(finding.rule.name, heard(BOLD)),
-        span(format!("  {}", finding.message), heard(PLAIN)),
+        span(format!("{:<7} ", finding.side), unmuted(theme::side(finding.side))),
+        span(finding.rule.name, unmuted(BOLD)),
+        span(format!("  {}", finding.message), unmuted(PLAIN)),
     ];
-    Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), heard(PLAIN))]))
+    Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), unmuted(PLAIN))]))
 }
 
 fn login(trace: &Trace) -> Sides {
@@ -219,19 +219,18 @@ fn rule(rule: &'static RuleInfo, app: &App, trace: &Trace) -> Sides {
 }
 
 pub fn captures(app: &App) -> Captures {
-    let listed =
-        app.capture_list.iter().filter(|_| app.tab == Tab::Captures).flat_map(|capture_list| &capture_list.captures);
+    let listed = app.capture_list.iter().filter(|_| app.tab == Tab::Captures).flat_map(|list| &list.captures);
     let counts = |trace: &Trace| match trace.phase {
         Phase::Loading => vec![span("  reading", DIM)],
         _ if !trace.report.saw_traffic && trace.marks.found.is_empty() => vec![span("  no traffic", DIM)],
-        _ => chrome::counts(app.heard(trace), false),
+        _ => chrome::counts(app.unmuted(trace), false),
     };
     listed.filter_map(|(number, capture)| Some((*number, counts(&capture.trace()?.lock())))).collect()
 }
 
 fn capture(number: u32, app: &App, captures: &Captures) -> Option<Sides> {
-    let capture_list = app.capture_list.as_ref()?;
-    let capture = capture_list.captures.get(&number)?;
+    let list = app.capture_list.as_ref()?;
+    let capture = list.captures.get(&number)?;
     let state = match capture {
         _ if capture.is_deleted => span("deleted  ", BAD),
         _ if capture.is_running => span("running  ", GOOD),
@@ -239,7 +238,7 @@ fn capture(number: u32, app: &App, captures: &Captures) -> Option<Sides> {
     };
     let started = capture.preamble.started_date_time.map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
     let left = vec![
-        span(if number == capture_list.current { "▸ " } else { "  " }, theme::ACCENT),
+        span(if number == list.current { "▸ " } else { "  " }, theme::ACCENT),
         state,
         span(format!("{:<14}", started.map(|time| time.strftime("%b %d %H:%M").to_string()).unwrap_or_default()), DIM),
         span(&capture.title, PLAIN),

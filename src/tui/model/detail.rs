@@ -50,7 +50,7 @@ impl Detail {
             self.top = self.top.saturating_add_signed(lines);
         }
         self.cursor = self.cursor.saturating_add_signed(lines);
-        self.settle(height);
+        self.clamp(height);
     }
 
     pub fn scroll(&mut self, lines: isize, height: usize) {
@@ -68,7 +68,7 @@ impl Detail {
         self.invalidate();
     }
 
-    pub fn settle(&mut self, height: usize) {
+    pub fn clamp(&mut self, height: usize) {
         self.cursor = self.cursor.min(self.page.lines.len().saturating_sub(1));
         let highest = (self.cursor + 1).saturating_sub(height);
         self.top = self.top.min(self.page.lines.len().saturating_sub(height)).max(highest).min(self.cursor);
@@ -112,7 +112,7 @@ impl App<'_> {
                 self.detail.open(height);
             }
         }
-        self.detail.settle(height);
+        self.detail.clamp(height);
     }
 
     fn build_page(&self, trace: &Trace, width: usize) -> Page {

@@ -1,10 +1,10 @@
 //! Everything that the user has chosen: the view, the selection, the filter.
 
+mod copy;
 mod detail;
 mod list;
 mod search;
 pub mod tabs;
-mod take;
 mod update;
 
 use std::collections::BTreeSet;
@@ -115,10 +115,10 @@ impl<'a> App<'a> {
         app
     }
 
-    pub fn of_capture_list(capture_list: &'a mut CaptureList) -> App<'a> {
+    pub fn of_capture_list(list: &'a mut CaptureList) -> App<'a> {
         let nothing = Shared::new(Trace::new(String::new(), Phase::Ended));
         let mut app = App::of_trace(nothing);
-        (app.capture_list, app.tab) = (Some(capture_list), Tab::Captures);
+        (app.capture_list, app.tab) = (Some(list), Tab::Captures);
         app
     }
 
@@ -135,12 +135,11 @@ impl<'a> App<'a> {
     }
 
     fn choose_capture(&mut self, number: u32) {
-        let Some(capture_list) = self.capture_list.as_mut().filter(|capture_list| capture_list.current != number)
-        else {
+        let Some(list) = self.capture_list.as_mut().filter(|list| list.current != number) else {
             return;
         };
-        let group = u32::from(capture_list.captures.get(&number).is_some_and(|capture| !capture.is_running));
-        if let Some(trace) = capture_list.choose(number) {
+        let group = u32::from(list.captures.get(&number).is_some_and(|capture| !capture.is_running));
+        if let Some(trace) = list.choose(number) {
             self.cursors[Tab::Captures as usize].at = Key { group, id: number };
             self.show(trace);
         }
@@ -163,21 +162,21 @@ impl<'a> App<'a> {
     }
 
     fn refresh_capture_list(&mut self) -> u64 {
-        let Some(capture_list) = &mut self.capture_list else { return 0 };
-        if let Some(new) = capture_list.scan() {
-            let (first, is_alone) = (capture_list.order().first().copied(), capture_list.captures.len() == 1);
-            let newest = new.last().and_then(|number| capture_list.captures.get(number));
-            if capture_list.captures.contains_key(&capture_list.current) {
+        let Some(list) = &mut self.capture_list else { return 0 };
+        if let Some(new) = list.scan() {
+            let (first, is_alone) = (list.order().first().copied(), list.captures.len() == 1);
+            let newest = new.last().and_then(|number| list.captures.get(number));
+            if list.captures.contains_key(&list.current) {
                 let news = newest.map(|capture| format!("{} has started; 6 lists the captures", capture.title));
                 self.message = news.filter(|_| self.tab != Tab::Captures).or(self.message.take());
             } else if let Some(first) = first {
                 self.choose_capture(first);
                 self.tab = if is_alone { Tab::Timeline } else { Tab::Captures };
             }
-            self.capture_list.iter_mut().for_each(|capture_list| capture_list.judge_the_first());
+            self.capture_list.iter_mut().for_each(|list| list.judge_the_first());
         }
-        let shown = |capture_list: &&mut CaptureList| {
-            if self.tab == Tab::Captures { capture_list.fingerprint() } else { capture_list.captures.len() as u64 }
+        let shown = |list: &&mut CaptureList| {
+            if self.tab == Tab::Captures { list.fingerprint() } else { list.captures.len() as u64 }
         };
         self.capture_list.as_ref().map_or(0, shown)
     }
@@ -218,7 +217,7 @@ impl<'a> App<'a> {
     }
 
     /// The findings that are not muted.
-    pub fn heard<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Finding> + Clone {
+    pub fn unmuted<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Finding> + Clone {
         trace.marks.found.iter().map(|found| &found.finding).filter(|finding| !self.muted.has(finding.rule))
     }
 

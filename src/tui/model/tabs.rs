@@ -113,7 +113,7 @@ impl App<'_> {
                 admits_rule(filter, rule, outcome).then_some(Key { group: outcome as u32, id: rule.index as u32 })
             })),
             Tab::Captures => {
-                let captures = self.capture_list.iter().flat_map(|capture_list| &capture_list.captures);
+                let captures = self.capture_list.iter().flat_map(|list| &list.captures);
                 let admitted = captures.filter(|(_, capture)| admits_name(filter, &capture.title));
                 List::of(admitted.map(|(id, capture)| Key { group: u32::from(!capture.is_running), id: *id }))
             }

@@ -42,13 +42,10 @@ impl App<'_> {
         match action {
             Action::Quit | Action::Interrupt => self.has_quit = true,
             Action::Help => self.shows_help = true,
-            Action::Tab(at) => self.turn_to(*self.tabs().get(at)?),
-            Action::TurnTab(by) => self.turn_to(*turned(self.tabs(), &self.tab, by)?),
-            Action::TurnCapture(by) => {
-                return self
-                    .capture_list
-                    .as_ref()
-                    .and_then(|capture_list| turned(&capture_list.order(), &capture_list.current, by).copied());
+            Action::Tab(at) => self.switch_to(*self.tabs().get(at)?),
+            Action::CycleTab(by) => self.switch_to(*cycled(self.tabs(), &self.tab, by)?),
+            Action::CycleCapture(by) => {
+                return self.capture_list.as_ref().and_then(|list| cycled(&list.order(), &list.current, by).copied());
             }
             Action::Move(motion) if self.detail.is_focused => {
                 self.detail.shift(motion, self.areas.detail.height.into())
@@ -81,7 +78,7 @@ impl App<'_> {
         None
     }
 
-    fn turn_to(&mut self, tab: Tab) {
+    fn switch_to(&mut self, tab: Tab) {
         (self.tab, self.detail.is_focused, self.is_typing) = (tab, false, false);
     }
 
@@ -106,7 +103,7 @@ impl App<'_> {
 
     fn open_capture(&mut self, trace: &Trace) -> Option<u32> {
         let number = self.selected(trace)?.id;
-        self.turn_to(Tab::Timeline);
+        self.switch_to(Tab::Timeline);
         Some(number)
     }
 
@@ -114,7 +111,7 @@ impl App<'_> {
         let Some(found) = self.selected(trace).and_then(|key| trace.marks.found.get(key.id as usize)) else { return };
         let Some(first) = self.shown_row(trace) else { return self.focus_detail(trace) };
         self.muted.0.remove(&found.finding.rule.index);
-        self.turn_to(tab_of(first, trace));
+        self.switch_to(tab_of(first, trace));
         self.set_query(&format!("rule:{} side:{}", found.finding.rule.name, found.finding.side), trace);
         self.select(first);
         (self.came_from, self.paused) = (Some(Tab::Findings), None);
@@ -127,7 +124,7 @@ impl App<'_> {
         }
         self.set_query("", trace);
         if let Some(tab) = self.came_from.take().filter(|_| self.tab.lists_rows()) {
-            self.turn_to(tab);
+            self.switch_to(tab);
         }
     }
 
@@ -143,7 +140,7 @@ impl App<'_> {
             return self.move_in_list(Motion::Lines(if forward { 1 } else { -1 }), trace);
         }
         if !self.tab.lists_rows() {
-            self.turn_to(Tab::Timeline);
+            self.switch_to(Tab::Timeline);
         }
         let search = self.search();
         let is_wanted = |(mark, finding): &(Mark, &Finding)| {
@@ -193,7 +190,7 @@ impl App<'_> {
         self.detail.is_focused = false;
     }
 
-    fn rule_at_hand(&self, trace: &Trace) -> Option<&'static RuleInfo> {
+    fn current_rule(&self, trace: &Trace) -> Option<&'static RuleInfo> {
         let selected = self.selected(trace)?;
         match self.tab {
             Tab::Timeline | Tab::Stderr => self.worst(trace, selected, selected).map(|finding| finding.rule),
@@ -204,7 +201,7 @@ impl App<'_> {
     }
 
     fn toggle_mute(&mut self, trace: &Trace) {
-        let Some(rule) = self.rule_at_hand(trace) else { return self.say("Select a finding or a rule to mute it.") };
+        let Some(rule) = self.current_rule(trace) else { return self.say("Select a finding or a rule to mute it.") };
         if self.muted.0.remove(&rule.index) {
             self.say(&format!("Unmuted {}.", rule.name));
         } else {
@@ -246,7 +243,7 @@ fn tab_of(row: Key, trace: &Trace) -> Tab {
 }
 
 /// The item `by` places from `current`, going round.
-fn turned<'a, T: PartialEq>(items: &'a [T], current: &T, by: isize) -> Option<&'a T> {
+fn cycled<'a, T: PartialEq>(items: &'a [T], current: &T, by: isize) -> Option<&'a T> {
     let at = items.iter().position(|item| item == current)?;
     items.get((at as isize + by).rem_euclid(items.len() as isize) as usize)
 }

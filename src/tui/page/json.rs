@@ -60,7 +60,7 @@ impl Writer<'_> {
                 let inline =
                     (!holds_fault && depth > 0 || value.raw().len() == 2).then(|| on_one_line(value, room)).flatten();
                 self.fold = Some(fold).filter(|_| inline.is_none());
-                is_open = inline.is_none() && !self.is_folded(fold, !self.is_roomy() && !holds_fault && depth > 0);
+                is_open = inline.is_none() && !self.is_folded(fold, !self.has_room() && !holds_fault && depth > 0);
                 parts.extend(inline.unwrap_or_else(|| opening(value, is_open)));
             }
             _ if span.len() > FOLDED_CHARS => {
@@ -79,7 +79,7 @@ impl Writer<'_> {
         let comma = (Cow::from(if is_last { "" } else { "," }), PLAIN);
         let first = self.page.lines.len();
         self.wrapped(depth * INDENT, INDENT, parts.into_iter().chain((!is_open).then(|| comma.clone())));
-        self.blame(first, depth * INDENT, &own);
+        self.annotate(first, depth * INDENT, &own);
         if is_open {
             self.children(item, placed);
             self.fold = None;
@@ -88,11 +88,11 @@ impl Writer<'_> {
     }
 
     fn children(&mut self, parent: Item, placed: &Placed) {
-        let (depth, was_roomy) = (parent.depth + 1, self.is_roomy());
+        let (depth, had_room) = (parent.depth + 1, self.has_room());
         let mut children = children(parent.value).enumerate().peekable();
         let mut passed_over = 0;
         while let Some((at, (name, value))) = children.next() {
-            let shown = if was_roomy { SHOWN_CHILDREN } else { SHOWN_CHILDREN / 10 };
+            let shown = if had_room { SHOWN_CHILDREN } else { SHOWN_CHILDREN / 10 };
             if at >= shown && !placed.iter().any(|(start, _)| value.span().contains(start)) {
                 passed_over += 1;
                 continue;

@@ -22,7 +22,7 @@ use crate::state::Excerpt;
 use crate::syntax::text::{printable, shorten};
 
 /// Past this many lines, JSON starts out folded and long lists and texts are cut short.
-const ROOMY_LINES: usize = 1500;
+const MAX_UNFOLDED_LINES: usize = 1500;
 /// A part of a line moves to the next one rather than break within this many columns.
 const UNBROKEN: usize = 16;
 /// The columns for a finding's mark.
@@ -112,8 +112,8 @@ impl<'a> Writer<'a> {
         self.page
     }
 
-    fn is_roomy(&self) -> bool {
-        self.page.lines.len() < ROOMY_LINES
+    fn has_room(&self) -> bool {
+        self.page.lines.len() < MAX_UNFOLDED_LINES
     }
 
     fn is_folded(&self, fold: Fold, at_first: bool) -> bool {
@@ -173,7 +173,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Marks the lines from `first` on, and says under them what is wrong.
-    fn blame(&mut self, first: usize, indent: usize, faults: &[Fault]) {
+    fn annotate(&mut self, first: usize, indent: usize, faults: &[Fault]) {
         if faults.is_empty() {
             return;
         }

@@ -20,7 +20,7 @@ use crate::tui::wording;
 const SHOWN_FAULTS: usize = 100;
 /// Of a header's value, and of text that is not JSON.
 const SHOWN_CHARS: usize = 20_000;
-const LAST_WORDS: usize = 12;
+const LAST_STDERR_LINES: usize = 12;
 
 impl<'a> Writer<'a> {
     pub fn row(&mut self, key: Key, is_shown: &dyn Fn(&Finding) -> bool) {
@@ -44,7 +44,7 @@ impl<'a> Writer<'a> {
         }
         self.record = NOTHING;
         if row.kind == Kind::Ending {
-            self.last_words(key);
+            self.last_stderr(key);
         }
         let mut explained = BTreeSet::new();
         for fault in faults.values().flatten().filter(|fault| explained.insert(fault.finding.rule.index)) {
@@ -80,7 +80,7 @@ impl<'a> Writer<'a> {
         let first = self.page.lines.len();
         self.fold = None;
         self.wrapped(0, 2, [(text, worst(faults).map_or(style, theme::fault))]);
-        self.blame(first, 0, faults);
+        self.annotate(first, 0, faults);
     }
 
     fn loaded(&mut self, row: &Row, record: &Record, faults: &[Fault]) {
@@ -137,13 +137,13 @@ impl<'a> Writer<'a> {
                 (&count, DIM),
             ],
         );
-        self.blame(first, 2, &on_line);
+        self.annotate(first, 2, &on_line);
         for header in headers.iter().filter(|_| !is_folded) {
             let own: Vec<Fault> = on_headers.extract_if(.., |fault| names(fault, header)).collect();
             let first = self.page.lines.len();
             let value = (&*shorten(&header.value, SHOWN_CHARS), worst(&own).map_or(PLAIN, theme::fault));
             self.wrapped(2, 2, [(&*header.name, KEY), (": ", PLAIN), value]);
-            self.blame(first, 2, &own);
+            self.annotate(first, 2, &own);
         }
         self.fold = None;
     }
@@ -178,7 +178,7 @@ impl<'a> Writer<'a> {
             Some(_) => self.raw_lines(text.lines().filter(|line| !line.starts_with("data:")), DIM),
             None => self.raw_lines(shorten(&text, SHOWN_CHARS).lines(), worst(&in_text).map_or(PLAIN, |_| BOLD)),
         }
-        self.blame_text(first, &text, &in_text);
+        self.annotate_text(first, &text, &in_text);
         document.iter().for_each(|document| self.json(document.root(), &in_json));
         if frame.partial {
             self.note("The stream stopped here.", theme::WAITING, &[]);
@@ -186,28 +186,28 @@ impl<'a> Writer<'a> {
     }
 
     fn raw_lines<'t>(&mut self, lines: impl Iterator<Item = &'t str>, style: Style) {
-        for line in lines.filter(|line| !line.is_empty()).take(super::ROOMY_LINES) {
+        for line in lines.filter(|line| !line.is_empty()).take(super::MAX_UNFOLDED_LINES) {
             self.text(0, &shorten(line, SHOWN_CHARS), style);
         }
     }
 
     /// Shows which part of `text` is meant, where that is not all of it.
-    fn blame_text(&mut self, first: usize, text: &str, faults: &[Fault]) {
+    fn annotate_text(&mut self, first: usize, text: &str, faults: &[Fault]) {
         for fault in faults {
             let is_part = |excerpt: &&Excerpt| excerpt.text.get(excerpt.marked.clone()) != Some(text.trim_end());
             let excerpt =
                 fault.remark.map(|remark| &remark.excerpt).filter(is_part).filter(|excerpt| !excerpt.text.is_empty());
             let first = if excerpt.is_some() { self.page.lines.len() } else { first };
             excerpt.into_iter().for_each(|excerpt| self.excerpt(0, excerpt, theme::fault(fault.finding.severity)));
-            self.blame(first, 0, &[*fault]);
+            self.annotate(first, 0, &[*fault]);
         }
     }
 
     /// Why a server ended is usually in what it wrote last.
-    fn last_words(&mut self, ending: Key) {
+    fn last_stderr(&mut self, ending: Key) {
         let trace = self.trace;
         let lines: Vec<&Row> =
-            trace.stderr.range(..ending).rev().take(LAST_WORDS).filter_map(|key| trace.row(key.id)).collect();
+            trace.stderr.range(..ending).rev().take(LAST_STDERR_LINES).filter_map(|key| trace.row(key.id)).collect();
         if !lines.is_empty() {
             self.heading("Last on stderr");
         }

@@ -22,7 +22,7 @@ impl Writer<'_> {
             self.text(0, "Nothing in this traffic has put it to the test.", PLAIN);
         }
         let revisions = rule.must.or(rule.should).or(rule.advice);
-        self.lesson(rule, None, revisions.and(self.trace.report.revisions).newest().or(revisions.newest()));
+        self.explanation(rule, None, revisions.and(self.trace.report.revisions).newest().or(revisions.newest()));
     }
 
     pub(super) fn meaning(&mut self, finding: &Finding) {
@@ -33,11 +33,11 @@ impl Writer<'_> {
             0,
             [(&*title, theme::severity(finding.severity)), (": ", PLAIN), (&words::verdict(finding), BOLD)],
         );
-        self.lesson(finding.rule, Some(&finding.help), Some(finding.revision));
+        self.explanation(finding.rule, Some(&finding.help), Some(finding.revision));
     }
 
     /// `help` is a finding's own, which may be more to the point than the page's.
-    fn lesson(&mut self, rule: &RuleInfo, help: Option<&str>, revision: Option<Revision>) {
+    fn explanation(&mut self, rule: &RuleInfo, help: Option<&str>, revision: Option<Revision>) {
         self.gap();
         self.markdown(rule.explanation());
         self.heading("Fix");

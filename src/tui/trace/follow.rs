@@ -17,7 +17,7 @@ use super::{Phase, Shared, Trace};
 use crate::capture::record::Entry;
 use crate::engine::{Engine, Launches, Report};
 
-/// Entries are handed over this many at a time, to spare the threads a switch for each.
+/// Entries are handed over this many at a time, to avoid a thread switch for each.
 const BATCH: usize = 64;
 /// Copying the report has a cost, so it is done no more often than this.
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -32,7 +32,7 @@ pub struct Feed {
     pub capture: Option<PathBuf>,
     pub entries: Box<dyn Iterator<Item = Entry> + Send>,
     pub notices: Receiver<String>,
-    /// Whether it is still being recorded.
+    /// True while the capture is still being recorded.
     pub live: bool,
 }
 
@@ -82,9 +82,9 @@ fn judge(
         is_stale |= !batch.is_empty();
         for entry in batch {
             let take = AssertUnwindSafe(|| {
-                let receipt = indexer.borrow_mut().before(&entry);
+                let pending = indexer.borrow_mut().before(&entry);
                 engine.feed(entry);
-                indexer.borrow_mut().after(receipt);
+                indexer.borrow_mut().after(pending);
             });
             // The traffic must not end with the screen's index.
             if catch_unwind(take).is_err() {

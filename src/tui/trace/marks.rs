@@ -118,7 +118,7 @@ impl Marks {
         }
     }
 
-    /// Those of the rows from `first` to `last`.
+    /// The marks of the rows from `first` to `last`.
     pub fn between(&self, first: Key, last: Key) -> impl DoubleEndedIterator<Item = (Mark, &Finding)> {
         self.within(Mark::before(first)..=Mark::after(last))
     }

@@ -61,13 +61,13 @@ impl Hooks {
     fn note_login(&self, exchange: &Exchange, cx: &Context) {
         let Some(name) = exchange.login_step.get() else { return };
         self.with(|indexer, trace| {
-            trace.login.note(LoginStep { name, row: indexer.carrier(cx), status: exchange.status() });
+            trace.login.note(LoginStep { name, row: indexer.exchange_row(cx), status: exchange.status() });
             trace.version += 1;
         });
     }
 
     fn note_session(&self, cx: &Context) {
-        self.with(|indexer, trace| trace.edit(indexer.carrier(cx), |row| row.session = session(cx)));
+        self.with(|indexer, trace| trace.edit(indexer.exchange_row(cx), |row| row.session = session(cx)));
     }
 }
 
@@ -100,7 +100,7 @@ impl Check for Hooks {
     fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         self.note_login(exchange, cx);
         self.with(|indexer, trace| {
-            trace.edit(indexer.carrier(cx), |row| (row.kind, row.session) = (Kind::Other, session(cx)))
+            trace.edit(indexer.exchange_row(cx), |row| (row.kind, row.session) = (Kind::Other, session(cx)))
         });
     }
 
@@ -160,14 +160,14 @@ impl Check for Hooks {
 
 impl Indexer {
     /// The row of the HTTP exchange at hand.
-    fn carrier(&self, cx: &Context) -> u32 {
+    fn exchange_row(&self, cx: &Context) -> u32 {
         cx.exchange.and_then(|exchange| self.exchanges.get(&exchange.number)).copied().unwrap_or(NOTHING)
     }
 
     /// The exchange's row, while it stands for nothing else and `from` is about to say what it is.
-    fn vacant_carrier(&self, trace: &Trace, from: Side, cx: &Context) -> Option<u32> {
-        let carrier = self.carrier(cx);
-        trace.row(carrier).filter(|row| row.kind == Kind::Http && from == Side::Client).map(|_| carrier)
+    fn unclaimed_row(&self, trace: &Trace, from: Side, cx: &Context) -> Option<u32> {
+        let exchange_row = self.exchange_row(cx);
+        trace.row(exchange_row).filter(|row| row.kind == Kind::Http && from == Side::Client).map(|_| exchange_row)
     }
 
     fn row_of(&self, trace: &Trace, request: &Message) -> u32 {
@@ -183,7 +183,7 @@ impl Indexer {
     }
 
     fn show(&self, trace: &mut Trace, row: Row, under: u32, cx: &Context) -> u32 {
-        let id = match self.vacant_carrier(trace, row.from, cx) {
+        let id = match self.unclaimed_row(trace, row.from, cx) {
             Some(id) => {
                 trace.edit(id, |old| {
                     *old = Row { began: old.began, group: old.group, latest: old.latest, chained: old.chained, ..row }
@@ -247,9 +247,10 @@ impl Indexer {
 
     /// The call whose response stream is at hand. What a subscription delivers stands alone.
     fn enclosing_call(&self, trace: &Trace, cx: &Context) -> u32 {
-        let carrier = self.carrier(cx);
-        let is_call = trace.row(carrier).is_some_and(|row| row.kind == Kind::Call && row.status != Status::Streaming);
-        if is_call { carrier } else { NOTHING }
+        let exchange_row = self.exchange_row(cx);
+        let is_call =
+            trace.row(exchange_row).is_some_and(|row| row.kind == Kind::Call && row.status != Status::Streaming);
+        if is_call { exchange_row } else { NOTHING }
     }
 
     fn only_open_call(&self, trace: &Trace, cx: &Context) -> u32 {
@@ -270,8 +271,10 @@ impl Indexer {
 
     fn answer(&mut self, trace: &mut Trace, id: u32, response: &Message, cx: &Context) {
         // The POST by which a client answers is part of the server's call.
-        if let (Some(carrier), Some(exchange)) = (self.vacant_carrier(trace, response.location.from, cx), cx.exchange) {
-            trace.merge(carrier, id);
+        if let (Some(exchange_row), Some(exchange)) =
+            (self.unclaimed_row(trace, response.location.from, cx), cx.exchange)
+        {
+            trace.merge(exchange_row, id);
             self.exchanges.insert(exchange.number, id);
         }
         let (record, status) = (record_of(response.location), status_of(response));

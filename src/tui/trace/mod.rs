@@ -1,4 +1,4 @@
-//! What the screen knows of one capture: a compact index, which the judging thread writes and the
+//! What the TUI knows of one capture: a compact index, which the judging thread writes and the
 //! drawing thread reads.
 
 mod archive;
@@ -7,8 +7,8 @@ mod login;
 mod marks;
 mod messages;
 mod negotiated;
-mod pile;
 mod records;
+mod ring;
 mod row;
 
 use std::collections::BTreeSet;
@@ -29,8 +29,8 @@ pub use follow::{Feed, Followed, NewEngine};
 use login::Login;
 pub use marks::{Mark, Marks, Remark};
 pub use negotiated::{Negotiated, Tool};
-pub use pile::NOTHING;
-use pile::Pile;
+use ring::ChunkedRing;
+pub use ring::NOTHING;
 pub use row::{Key, Kind, Row, Status};
 
 /// Past these the oldest leave the timeline. They stay in the capture and in the report.
@@ -91,13 +91,13 @@ pub struct Trace {
     pub negotiated: Negotiated,
     pub login: Login,
     pub notices: Vec<String>,
-    /// Those of the notices that came from the source.
+    /// The notices that came from the source.
     pub warnings: Vec<String>,
     /// The rows that changed, for whoever keeps a selection of them.
-    pub changes: Pile<u32, MAX_CHANGES>,
-    rows: Pile<Row, MAX_ROWS>,
-    records: Pile<Indexed, MAX_RECORDS>,
-    gists: Pile<Box<str>, MAX_GISTS>,
+    pub changes: ChunkedRing<u32, MAX_CHANGES>,
+    rows: ChunkedRing<Row, MAX_ROWS>,
+    records: ChunkedRing<Indexed, MAX_RECORDS>,
+    gists: ChunkedRing<Box<str>, MAX_GISTS>,
     methods: Names,
     targets: Names,
     archive: Archive,
@@ -120,10 +120,10 @@ impl Trace {
             login: Login::default(),
             notices: Vec::new(),
             warnings: Vec::new(),
-            changes: Pile::default(),
-            rows: Pile::default(),
-            records: Pile::default(),
-            gists: Pile::default(),
+            changes: ChunkedRing::default(),
+            rows: ChunkedRing::default(),
+            records: ChunkedRing::default(),
+            gists: ChunkedRing::default(),
             methods: Names::default(),
             targets: Names::default(),
             archive: Archive::default(),
@@ -155,7 +155,7 @@ impl Trace {
         self.gists.get(row.gist).map(Box::as_ref)
     }
 
-    /// Those that make up a row, oldest first.
+    /// The records that make up a row, oldest first.
     pub fn records_of(&self, row: &Row) -> BTreeSet<u32> {
         let chain = std::iter::successors(Some(row.latest), |record| Some(self.records.get(*record)?.previous));
         chain.chain([row.message, row.answer]).filter(|record| *record != NOTHING).collect()
@@ -235,12 +235,12 @@ impl Trace {
         self.changes.push(id);
     }
 
-    /// Gives a record to a row, unless it has one. A `vital` record is shown even in a full row.
-    fn attach(&mut self, record: u32, id: u32, vital: bool) {
+    /// Gives a record to a row, unless it has one. A `is_required` record is shown even in a full row.
+    fn attach(&mut self, record: u32, id: u32, is_required: bool) {
         let unowned = self.records.get_mut(record).filter(|indexed| indexed.row == NOTHING);
         let (Some(indexed), Some(row)) = (unowned, self.rows.get_mut(id)) else { return };
         indexed.row = id;
-        if row.chained < MAX_CHAINED || vital && row.chained < u8::MAX {
+        if row.chained < MAX_CHAINED || is_required && row.chained < u8::MAX {
             indexed.previous = std::mem::replace(&mut row.latest, record);
             row.chained += 1;
             self.edit(id, |_| {});

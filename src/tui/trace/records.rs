@@ -23,7 +23,7 @@ pub struct Indexer {
 }
 
 /// What is left to do for a record once the engine has had it.
-pub struct Receipt {
+pub struct PendingRecord {
     record: u32,
     exchange: Option<u64>,
     at: u64,
@@ -37,7 +37,7 @@ impl Indexer {
         Indexer { trace, exchanges: Table::default(), links: Table::default(), unplaced: Vec::new() }
     }
 
-    pub fn before(&mut self, entry: &Entry) -> Receipt {
+    pub fn before(&mut self, entry: &Entry) -> PendingRecord {
         let trace = &mut *self.trace.lock();
         let address = trace.archive.keep(entry);
         let record = trace.records.push(Indexed { address, row: NOTHING, previous: NOTHING });
@@ -53,14 +53,14 @@ impl Indexer {
         }
         let from = if let Event::Frame(frame) = event { Some(frame.from) } else { None };
         let (is_frame, is_end) = (from.is_some(), matches!(event, Event::End(_)));
-        Receipt { record, exchange, at, from: from.unwrap_or(Side::Server), is_frame, is_end }
+        PendingRecord { record, exchange, at, from: from.unwrap_or(Side::Server), is_frame, is_end }
     }
 
-    pub fn after(&mut self, Receipt { record, exchange, at, from, is_frame, is_end }: Receipt) {
+    pub fn after(&mut self, PendingRecord { record, exchange, at, from, is_frame, is_end }: PendingRecord) {
         let mut trace = self.trace.lock();
         if is_frame && trace.owner(record) == NOTHING {
-            let carrier = exchange.and_then(|number| self.exchanges.get(&number).copied());
-            let row = carrier.unwrap_or_else(|| trace.add(Row::new(Kind::Stray, from, at), NOTHING));
+            let exchange_row = exchange.and_then(|number| self.exchanges.get(&number).copied());
+            let row = exchange_row.unwrap_or_else(|| trace.add(Row::new(Kind::Stray, from, at), NOTHING));
             trace.attach(record, row, false);
         }
         if let Some(number) = exchange.filter(|_| is_end) {

@@ -49,7 +49,7 @@ impl Login {
         format!("http://{}/tenant{path}", self.issuer.address())
     }
 
-    fn stand_in(&self, path: &str) -> String {
+    fn mapped(&self, path: &str) -> String {
         format!("/.mcplint/http/{}/tenant{path}", self.issuer.address())
     }
 
@@ -93,7 +93,7 @@ impl Login {
     }
 
     fn ask_for_server_metadata(&self) -> Wire {
-        self.send("GET", &format!("/.well-known/oauth-authorization-server{}", self.stand_in("")), "", "")
+        self.send("GET", &format!("/.well-known/oauth-authorization-server{}", self.mapped("")), "", "")
     }
 
     /// It comes compressed and in chunks.
@@ -116,7 +116,7 @@ impl Login {
 
     fn register(&mut self) {
         let body = json!({"redirect_uris": [REDIRECT_URI]}).to_string();
-        let mut client = self.send("POST", &self.stand_in("/register"), JSON, &body);
+        let mut client = self.send("POST", &self.mapped("/register"), JSON, &body);
         let mut server = self.issuer.caller();
         let uris = json_of(&server.message())["redirect_uris"].take();
         assert_eq!(uris[0], REDIRECT_URI);
@@ -131,7 +131,7 @@ impl Login {
     /// Returns where the browser is sent.
     fn authorize(&self, client_id: &str, redirect_uri: &str, resource: &str) -> String {
         let query = form(&[("client_id", client_id), ("redirect_uri", redirect_uri), ("resource", resource)]);
-        self.visit(&self.stand_in(&format!("/authorize?{query}"))).header("Location").unwrap().to_owned()
+        self.visit(&self.mapped(&format!("/authorize?{query}"))).header("Location").unwrap().to_owned()
     }
 
     fn callback(&self) -> String {
@@ -140,7 +140,7 @@ impl Login {
 
     /// Returns what the authorization server received.
     fn token(&mut self, headers: &str, pairs: &[(&str, &str)]) -> Message {
-        let mut client = self.send("POST", &self.stand_in("/token"), &format!("{FORM}{headers}"), &form(pairs));
+        let mut client = self.send("POST", &self.mapped("/token"), &format!("{FORM}{headers}"), &form(pairs));
         let asked = self.issuer.answer(sized(OK, "Set-Cookie: issuers=1\r\n", "{ }"));
         let answered = client.message();
         assert_eq!((answered.text(), answered.header("Set-Cookie")), ("{ }", None));
@@ -151,7 +151,7 @@ impl Login {
 #[test]
 fn a_login_is_relayed_and_recorded_as_if_there_were_no_proxy() {
     let mut login = Login::new(&[]);
-    let (real, shown, issuer) = (login.rig.server.url(), login.on_proxy("/mcp"), login.on_proxy(&login.stand_in("")));
+    let (real, shown, issuer) = (login.rig.server.url(), login.on_proxy("/mcp"), login.on_proxy(&login.mapped("")));
     assert_eq!(login.resource_metadata(&real), json!({"resource": shown, "authorization_servers": [issuer]}));
     let metadata = login.server_metadata(&login.real(""));
     assert_eq!([&metadata["issuer"], &metadata["token_endpoint"]], [&issuer, &format!("{issuer}/token")]);
@@ -188,7 +188,7 @@ fn a_login_is_relayed_and_recorded_as_if_there_were_no_proxy() {
 #[test]
 fn a_wrong_issuer_stays_wrong() {
     let mut login = Login::registered(&[]);
-    let (right, callback) = (login.on_proxy(&login.stand_in("")), login.callback());
+    let (right, callback) = (login.on_proxy(&login.mapped("")), login.callback());
     for wrong in
         [login.real("/"), login.real("").replace("http", "HTTP"), "https://other.invalid".into(), right.clone()]
     {
@@ -226,21 +226,21 @@ fn only_endpoints_that_the_metadata_named_are_reached() {
     let (mut login, mut stranger) = (Login::new(&[]), Server::new());
     assert_eq!(login.ask_for_server_metadata().message().status(), 403);
     login.fetch_resource_metadata(METADATA, &login.rig.server.url());
-    assert_eq!(login.visit(&login.stand_in("/token")).status(), 403);
+    assert_eq!(login.visit(&login.mapped("/token")).status(), 403);
     login.server_metadata(&login.real(""));
 
     let strangers = format!("/.mcplint/http/{}/tenant/token", stranger.address());
     let as_user = format!("/.mcplint/http/{}@{}/tenant/token", login.issuer.address(), stranger.address());
-    for target in [login.stand_in("/admin"), login.stand_in("/token/../admin"), strangers.clone(), as_user] {
+    for target in [login.mapped("/admin"), login.mapped("/token/../admin"), strangers.clone(), as_user] {
         assert_eq!(login.visit(&target).status(), 403, "{target}");
     }
     let mut rebound = Wire::dial(login.rig.address);
-    rebound.send(format!("GET {} HTTP/1.1\r\nHost: rebound.invalid\r\n\r\n", login.stand_in("/token")));
+    rebound.send(format!("GET {} HTTP/1.1\r\nHost: rebound.invalid\r\n\r\n", login.mapped("/token")));
     assert_eq!(rebound.message().status(), 403);
 
     let away = format!("http://{}/tenant/token", stranger.address());
-    for (sent, expected) in [("token2", login.on_proxy(&login.stand_in("/token2"))), (&away, away.clone())] {
-        let mut client = login.send("POST", &login.stand_in("/token"), FORM, "");
+    for (sent, expected) in [("token2", login.on_proxy(&login.mapped("/token2"))), (&away, away.clone())] {
+        let mut client = login.send("POST", &login.mapped("/token"), FORM, "");
         login.issuer.answer(sized("HTTP/1.1 307 Moved", &format!("Location: {sent}\r\n"), ""));
         assert_eq!(client.message().header("Location"), Some(&*expected));
     }
@@ -334,7 +334,7 @@ fn a_stand_in_works_however_the_client_encodes_it_and_never_reaches_the_upstream
     let mut login = Login::registered(&[]);
     let query = form(&[("client_id", "known"), ("redirect_uri", REDIRECT_URI)]);
     for (colon, path) in [("%3A", "/authorize"), ("%3a", "/%61uthorize")] {
-        let sent = login.visit(&format!("{}?{query}", login.stand_in(path).replace(':', colon)));
+        let sent = login.visit(&format!("{}?{query}", login.mapped(path).replace(':', colon)));
         assert!(sent.header("Location").unwrap().starts_with(&login.real(path)), "{sent:?}");
     }
     for target in ["/.mcplint/", "/.mcplint/http/a%20b/token", "/.mcplint/http/127.0.0.1%253A1/authorize"] {

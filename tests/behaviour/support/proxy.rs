@@ -136,7 +136,7 @@ impl Rig {
         Rig::of(Proxy::launch(&server.url(), arguments), server)
     }
 
-    /// One whose requests take the lane, and one whose requests are unusual enough to go through hyper.
+    /// One whose requests take the fast path, and one whose requests are unusual enough to go through hyper.
     pub fn each_way(arguments: &[&str]) -> [Rig; 2] {
         [Rig::new(arguments), Rig { extra: "\r\nTE: trailers", ..Rig::new(arguments) }]
     }

@@ -25,14 +25,14 @@ enum Trigger<'a> {
     OpensStream,
 }
 
-/// The hash of a session and a deed.
+/// The hash of a session and a trigger.
 type Key = u64;
 
-fn key(flow: &Flow, deed: Trigger) -> Key {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((&flow.session, deed))
+fn key(flow: &Flow, trigger: Trigger) -> Key {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((&flow.session, trigger))
 }
 
-fn deeds(flow: &Flow) -> impl Iterator<Item = Key> {
+fn triggers(flow: &Flow) -> impl Iterator<Item = Key> {
     let posted = flow.posted.iter().flat_map(|correlation| {
         let token = correlation.token.as_deref().filter(|_| correlation.asks().is_some());
         let uri = correlation.uri.as_deref().filter(|_| correlation.is("resources/subscribe"));
@@ -43,10 +43,13 @@ fn deeds(flow: &Flow) -> impl Iterator<Item = Key> {
             uri.map(Trigger::Subscribes),
         ]
     });
-    posted.chain([(flow.method == "DELETE").then_some(Trigger::EndsSession)]).flatten().map(|deed| key(flow, deed))
+    posted
+        .chain([(flow.method == "DELETE").then_some(Trigger::EndsSession)])
+        .flatten()
+        .map(|trigger| key(flow, trigger))
 }
 
-/// The deed without which the server would not have sent this.
+/// The trigger without which the server would not have sent this.
 fn cause(correlation: &Correlation) -> Option<Trigger<'_>> {
     match correlation.method.as_deref() {
         None => correlation.answers().map(Trigger::Asks),
@@ -56,7 +59,7 @@ fn cause(correlation: &Correlation) -> Option<Trigger<'_>> {
     }
 }
 
-/// Whether being early can never count against it, while being late can.
+/// Returns true if no rule faults this message for coming early, while one may for coming late.
 fn is_best_early(correlation: &Correlation) -> bool {
     correlation
         .method
@@ -67,8 +70,8 @@ fn is_best_early(correlation: &Correlation) -> bool {
 #[derive(Default)]
 pub struct Causes {
     coming: BTreeSet<(Key, Turn)>,
-    /// Deeds still in force; a request maps to its progress token.
-    standing: HashMap<Key, Option<Key>>,
+    /// Triggers still in force; a request maps to its progress token.
+    active: HashMap<Key, Option<Key>>,
     /// For a POST's stream, by its entry: when the client answers the server's latest request on it.
     paused: HashMap<u64, Turn>,
     streams: HashSet<Key>,
@@ -76,16 +79,16 @@ pub struct Causes {
 
 impl Causes {
     pub fn expect(&mut self, flow: &Flow) {
-        self.coming.extend(deeds(flow).map(|deed| (deed, (flow.start, flow.index))));
+        self.coming.extend(triggers(flow).map(|trigger| (trigger, (flow.start, flow.index))));
     }
 
     pub fn begin(&mut self, flow: &Flow) {
-        if self.standing.len() > MAX_REMEMBERED {
-            self.standing.clear();
+        if self.active.len() > MAX_REMEMBERED {
+            self.active.clear();
         }
-        for deed in deeds(flow) {
-            self.coming.remove(&(deed, (flow.start, flow.index)));
-            self.standing.insert(deed, None);
+        for trigger in triggers(flow) {
+            self.coming.remove(&(trigger, (flow.start, flow.index)));
+            self.active.insert(trigger, None);
         }
         if flow.method == "GET" {
             if self.streams.len() > MAX_REMEMBERED {
@@ -95,7 +98,7 @@ impl Causes {
         }
         for correlation in &flow.posted {
             if let (Some(id), Some(token)) = (correlation.asks(), &correlation.token) {
-                self.standing.insert(key(flow, Trigger::Asks(id)), Some(key(flow, Trigger::OffersToken(token))));
+                self.active.insert(key(flow, Trigger::Asks(id)), Some(key(flow, Trigger::OffersToken(token))));
             }
         }
     }
@@ -113,8 +116,8 @@ impl Causes {
         let ends = matches!(step.event, Event::End(_));
         let abandoned = flow.posted.iter().filter(|_| ends && !flow.accepted).filter_map(Correlation::asks);
         for id in step.correlations.iter().filter_map(Correlation::answers).chain(abandoned) {
-            if let Some(Some(token)) = self.standing.remove(&key(flow, Trigger::Asks(id))) {
-                self.standing.remove(&token);
+            if let Some(Some(token)) = self.active.remove(&key(flow, Trigger::Asks(id))) {
+                self.active.remove(&token);
             }
         }
         if ends {
@@ -169,16 +172,16 @@ impl Causes {
         at_once
     }
 
-    fn next(&self, flow: &Flow, deed: Trigger) -> Option<Turn> {
-        let key = key(flow, deed);
+    fn next(&self, flow: &Flow, trigger: Trigger) -> Option<Turn> {
+        let key = key(flow, trigger);
         self.coming.range((key, (i64::MIN, 0))..).next().filter(|(found, _)| *found == key).map(|(_, turn)| *turn)
     }
 
     /// The last request still to come that the step depends on. A POST's events depend on itself.
     fn last_cause(&self, flow: &Flow, step: &Step) -> Option<Turn> {
         let awaited = |correlation| {
-            let is_standing = self.standing.contains_key(&key(flow, cause(correlation)?));
-            self.next(flow, cause(correlation)?).filter(|_| !is_standing && flow.method == "GET")
+            let is_active = self.active.contains_key(&key(flow, cause(correlation)?));
+            self.next(flow, cause(correlation)?).filter(|_| !is_active && flow.method == "GET")
         };
         step.correlations.iter().filter_map(awaited).max()
     }

@@ -8,7 +8,7 @@ use crate::capture::record::{Event, Frame, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 
 impl Flow {
-    /// `None` if the entry has no outline, or was edited so that the outline no longer fits.
+    /// `None` if the entry has no `_mcplint` member, or was edited so that the member no longer fits.
     pub fn exact(index: u64, entry: &mut model::Entry) -> Option<Flow> {
         let mut record_metas = entry.record_metas.take()?;
         let (request, response) = (&entry.request, entry.response.as_ref()?);
@@ -39,7 +39,7 @@ impl Flow {
         Flow::of_record_metas(index, start, record_metas).filter(|_| sent.is_empty() && received.is_empty())
     }
 
-    /// The outlines' times count from `origin`.
+    /// The records' times count from `origin`.
     pub fn of_record_metas(index: u64, origin: i64, record_metas: Vec<RecordMeta>) -> Option<Flow> {
         let is_http = record_metas.first()?.record.exchange.is_some();
         let step = |RecordMeta { record, .. }| Step {

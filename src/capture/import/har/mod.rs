@@ -15,17 +15,17 @@ use anyhow::bail;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::Sink;
-use super::document::Allowance;
+use super::document::ReadBudget;
 use super::skipped::Skipped;
 pub use flow::Flow;
 pub use parts::Recorder;
 pub use timeline::Timeline;
 
 pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
-    let allowance = &Allowance::new();
+    let budget = &ReadBudget::new();
     let (timeline, skipped) = (Timeline::new(sink, "har"), Skipped::default());
-    let mut file = File { timeline, skipped, recorder: Recorder::Other, entries: None, allowance };
-    allowance.read(text, "valid HAR", Level::Root.of(&mut file))?;
+    let mut file = File { timeline, skipped, recorder: Recorder::Other, entries: None, budget };
+    budget.read(text, "valid HAR", Level::Root.of(&mut file))?;
     if file.entries.is_none() {
         bail!("it is JSON, but has no `log.entries` as a HAR file does; `mcplint lint --help` lists the formats");
     }
@@ -38,7 +38,7 @@ struct File<'a> {
     recorder: Recorder,
     /// How many were read, once their list has begun.
     entries: Option<u64>,
-    allowance: &'a Allowance,
+    budget: &'a ReadBudget,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,7 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let index = self.file.entries.get_or_insert(0);
         while let Some(entry) = entries.next_element::<model::Entry>()? {
-            self.file.allowance.renew();
+            self.file.budget.renew();
             if let Some(flow) = Flow::of_entry(*index, entry, self.file.recorder, &mut self.file.skipped) {
                 self.file.timeline.add(flow);
             }

@@ -12,7 +12,7 @@ use crate::protocol::Side;
 
 /// How much is read ahead, to put entries in order and to find what an untimed event answers.
 const MAX_WAITING_BYTES: usize = 64 * 1024 * 1024;
-/// The same, with what is left of the entries that have begun.
+/// The limit on what is read ahead plus what is left of the entries that have begun.
 const MAX_HELD_BYTES: usize = 512 * 1024 * 1024;
 
 /// A moment, and an entry's index to order those that share it.

@@ -25,7 +25,7 @@ use crate::syntax::json::Document;
 pub use cut::Cut;
 use plan::Fault;
 pub use plan::Injection;
-use schedule::{Asked, Schedule};
+use schedule::{RequestInfo, Schedule};
 
 /// A request with a longer body passes without being matched.
 const MAX_READ_AHEAD: usize = 4 * 1024 * 1024;
@@ -70,9 +70,9 @@ impl Injector {
                 exchange.action(action);
                 return relay.send_with_delay(origin, request, exchange, peer, time).await;
             }
-            Fault::Expire => relay::own_answer(StatusCode::NOT_FOUND, "session not found (injected)"),
+            Fault::Expire => relay::local_answer(StatusCode::NOT_FOUND, "session not found (injected)"),
             Fault::Unauthorized => self.challenge(request.headers()),
-            Fault::Unavailable { .. } => relay::own_answer(StatusCode::SERVICE_UNAVAILABLE, "unavailable (injected)"),
+            Fault::Unavailable { .. } => relay::local_answer(StatusCode::SERVICE_UNAVAILABLE, "unavailable (injected)"),
         };
         if let Fault::Unavailable { retry_after: Some(seconds) } = injection.fault {
             refusal.headers_mut().insert(RETRY_AFTER, seconds.into());
@@ -86,7 +86,7 @@ impl Injector {
     /// Also gives the events that a drop lets through, unless it names a number.
     fn due(&self, request: &Request<RequestBody>, body: Option<Vec<u8>>) -> Option<(Injection, u64)> {
         let message = body.and_then(|body| Document::parse(String::from_utf8(body).ok()?).ok());
-        let asked = Asked::of(request.method(), request.headers(), message.as_ref());
+        let asked = RequestInfo::of(request.method(), request.headers(), message.as_ref());
         Some((lock(&self.schedule).due(&asked)?, asked.events_before_drop()))
     }
 
@@ -96,7 +96,7 @@ impl Injector {
         let error = if sent.is_some() { r#", error="invalid_token""# } else { "" };
         let metadata = lock(&self.metadata).as_ref().map(|url| format!(", resource_metadata={url}"));
         let challenge = format!(r#"{scheme} realm="mcplint"{error}{}"#, metadata.unwrap_or_default());
-        let mut answer = relay::own_answer(StatusCode::UNAUTHORIZED, "unauthorized (injected)");
+        let mut answer = relay::local_answer(StatusCode::UNAUTHORIZED, "unauthorized (injected)");
         answer.headers_mut().extend(HeaderValue::try_from(challenge).ok().map(|value| (WWW_AUTHENTICATE, value)));
         answer
     }

@@ -11,7 +11,7 @@ use crate::syntax::json::Document;
 const MAX_EXPIRED: usize = 4096;
 
 /// What is known of a request before it is sent on.
-pub struct Asked<'a> {
+pub struct RequestInfo<'a> {
     /// The JSON-RPC method, that of a batch's first message, or `GET` or `DELETE`. `None` if it is not MCP.
     method: Option<&'a str>,
     tool: Option<&'a str>,
@@ -20,8 +20,8 @@ pub struct Asked<'a> {
     credential: Option<u64>,
 }
 
-impl<'a> Asked<'a> {
-    pub fn of(verb: &Method, headers: &HeaderMap, body: Option<&'a Document>) -> Asked<'a> {
+impl<'a> RequestInfo<'a> {
+    pub fn of(verb: &Method, headers: &HeaderMap, body: Option<&'a Document>) -> RequestInfo<'a> {
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let session = headers.get(header::SESSION_ID).map(|id| Id::digest(&text(id)));
         let message = body.map(|body| body.root().items().next().unwrap_or(body.root()));
@@ -31,7 +31,7 @@ impl<'a> Asked<'a> {
             Method::DELETE => session.is_some().then_some("DELETE"),
             _ => message.and_then(|message| message.get_str("method")),
         };
-        Asked {
+        RequestInfo {
             method,
             tool: message.filter(|_| method == Some("tools/call")).and_then(|call| call.get("params")?.get_str("name")),
             awaits_answer: verb == Method::GET || message.is_some_and(|message| message.get("id").is_some()),
@@ -74,19 +74,19 @@ impl Schedule {
     }
 
     /// Of several that are due, the first.
-    pub fn due(&mut self, asked: &Asked) -> Option<Injection> {
-        if let Some(injection) = asked.credential.iter().chain(&asked.session).find_map(|key| self.expired.get(key)) {
+    pub fn due(&mut self, info: &RequestInfo) -> Option<Injection> {
+        if let Some(injection) = info.credential.iter().chain(&info.session).find_map(|key| self.expired.get(key)) {
             return Some(injection.clone());
         }
         let mut due = None;
-        for (injection, seen) in self.injections.iter_mut().filter(|(injection, _)| asked.could_meet(injection)) {
+        for (injection, seen) in self.injections.iter_mut().filter(|(injection, _)| info.could_meet(injection)) {
             *seen += 1;
             due = due.or_else(|| injection.nth.contains(seen).then(|| injection.clone()));
         }
         let due = due?;
         let expiring = match due.fault {
-            Fault::Expire => asked.session,
-            Fault::Unauthorized => asked.credential,
+            Fault::Expire => info.session,
+            Fault::Unauthorized => info.credential,
             _ => None,
         };
         if let Some(key) = expiring {

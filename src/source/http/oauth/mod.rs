@@ -6,9 +6,9 @@
 mod browser;
 mod documents;
 mod edits;
-mod memory;
 mod requests;
-mod stand_in;
+mod state;
+mod url_map;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -20,31 +20,31 @@ use url::{Position, Url};
 
 use super::added_header::AddedHeader;
 use super::discovery::{self, Role};
-use super::lane::Shortcut;
-use super::reach::PrivateAddresses;
-use super::relay::{Answer, Relay, revise_headers};
-use super::reverse::{Dialled, Reverse};
+use super::fast_path::FastPathHandler;
+use super::relay::{Answer, Relay, rewrite_headers};
+use super::reverse::{RequestTarget, Reverse};
 use super::server::{Handler, Peer};
+use super::ssrf_guard::PrivateAddresses;
 use crate::capture::record;
 use crate::capture::recorder::ExchangeTap;
 use crate::sync::lock;
 use crate::syntax::text::quote;
-use memory::Memory;
-use stand_in::{StandIns, Target};
+use state::State;
+use url_map::{Target, UrlMap};
 
 const USE_FORWARD: &str = "use `mcplint proxy --forward`, which rewrites nothing";
 
 pub struct OAuthRelay {
     reverse: Arc<Reverse>,
     /// For the URLs that the upstream chose.
-    fenced: Relay,
-    memory: Mutex<Memory>,
+    guarded: Relay,
+    state: Mutex<State>,
 }
 
 /// One request to a URL of the relay's own.
-struct Visit<'a> {
+struct RelayCall<'a> {
     head: Parts,
-    stand_ins: StandIns<'a>,
+    urls: UrlMap<'a>,
     peer: Arc<Peer>,
 }
 
@@ -53,30 +53,30 @@ impl Handler for OAuthRelay {
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
         let (head, body) = request.into_parts();
-        let dialled = Dialled::of(&head, &peer);
-        if let Some((own, stand_ins)) = Target::of(dialled.target.as_str()).zip(self.stand_ins(&dialled)) {
-            return Box::pin(self.serve(own, Visit { head, stand_ins, peer }, body)).await;
+        let requested = RequestTarget::of(&head, &peer);
+        if let Some((own, urls)) = Target::of(requested.target.as_str()).zip(self.urls(&requested)) {
+            return Box::pin(self.serve(own, RelayCall { head, urls, peer }, body)).await;
         }
-        let document = (head.method == Method::GET).then(|| Role::of_well_known(dialled.target.path())).flatten();
+        let document = (head.method == Method::GET).then(|| Role::of_well_known(requested.target.path())).flatten();
         let mut answer = Arc::clone(&self.reverse).handle(Request::from_parts(head, body), peer).await;
-        if let Some((role, stand_ins)) = document.zip(self.stand_ins(&dialled)) {
-            self.explain_departure(&answer, &stand_ins);
-            Box::pin(self.rewrite_metadata(role, &mut answer, &stand_ins)).await;
+        if let Some((role, urls)) = document.zip(self.urls(&requested)) {
+            self.warn_of_redirect(&answer, &urls);
+            Box::pin(self.rewrite_metadata(role, &mut answer, &urls)).await;
         } else {
             let status = answer.status();
-            revise_headers(&mut answer, |headers, exchange| {
-                self.rewrite_challenge(status, headers, &dialled, exchange)
+            rewrite_headers(&mut answer, |headers, exchange| {
+                self.rewrite_challenge(status, headers, &requested, exchange)
             });
         }
         answer
     }
 
-    fn shortcut(&self) -> Option<&dyn Shortcut> {
-        self.reverse.shortcut().and(Some(self))
+    fn fast_path(&self) -> Option<&dyn FastPathHandler> {
+        self.reverse.fast_path().and(Some(self))
     }
 }
 
-impl Shortcut for OAuthRelay {
+impl FastPathHandler for OAuthRelay {
     fn reverse(&self) -> &Reverse {
         &self.reverse
     }
@@ -85,83 +85,83 @@ impl Shortcut for OAuthRelay {
         Target::of(target.as_str()).is_none() && Role::of_well_known(target.path()).is_none()
     }
 
-    fn revise(&self, status: StatusCode, headers: &mut HeaderMap, dialled: &Dialled, exchange: &ExchangeTap) {
-        self.reverse.revise(status, headers, dialled, exchange);
-        self.rewrite_challenge(status, headers, dialled, Some(exchange));
+    fn rewrite(&self, status: StatusCode, headers: &mut HeaderMap, requested: &RequestTarget, exchange: &ExchangeTap) {
+        self.reverse.rewrite(status, headers, requested, exchange);
+        self.rewrite_challenge(status, headers, requested, Some(exchange));
     }
 }
 
 impl OAuthRelay {
     pub fn new(reverse: Reverse, private_addresses: PrivateAddresses) -> OAuthRelay {
         let Relay { client, recorder, notices, .. } = &reverse.relay;
-        let memory = Memory::load(reverse.upstream.endpoint(), client.seen_in_public());
-        let fenced = Relay {
-            client: client.fenced(private_addresses),
+        let state = State::load(reverse.upstream.endpoint(), client.seen_in_public());
+        let guarded = Relay {
+            client: client.guarded(private_addresses),
             recorder: recorder.clone(),
             notices: notices.clone(),
             injector: None,
         };
-        OAuthRelay { reverse: Arc::new(reverse), fenced, memory: Mutex::new(memory) }
+        OAuthRelay { reverse: Arc::new(reverse), guarded, state: Mutex::new(state) }
     }
 
-    async fn serve(&self, target: Target, visit: Visit<'_>, body: Incoming) -> Answer {
-        if let Some((status, reason)) = self.reverse.objection(&visit.head, &visit.peer) {
-            return self.refuse(&visit, status, reason);
+    async fn serve(&self, target: Target, call: RelayCall<'_>, body: Incoming) -> Answer {
+        if let Some((status, reason)) = self.reverse.rejection(&call.head, &call.peer) {
+            return self.refuse(&call, status, reason);
         }
         let url = match target {
-            Target::Callback(key) => return self.call_back(&key, &visit),
-            Target::StandIn(url) => url,
+            Target::Callback(key) => return self.call_back(&key, &call),
+            Target::Mapped(url) => url,
             Target::Invalid => {
                 let reason = "refused a request under /.mcplint/ that stands for no URL; make the client log in afresh";
-                return self.refuse(&visit, StatusCode::NOT_FOUND, reason.to_owned());
+                return self.refuse(&call, StatusCode::NOT_FOUND, reason.to_owned());
             }
         };
-        let role = self.memory().endpoints.role_in_any_spelling(&url);
+        let role = self.state().endpoints.role_in_any_encoding(&url);
         match role {
-            Some(Role::Authorization) => self.authorize(&url, &visit),
-            Some(role) => self.pass_on(role, &url, visit, body).await,
+            Some(Role::Authorization) => self.authorize(&url, &call),
+            Some(role) => self.pass_on(role, &url, call, body).await,
             None => {
                 let reason = format!(
                     "refused to relay to {}, which the server's metadata has not named; \
                      if the client remembers it from before, make it log in afresh",
                     quote(&url[Position::BeforeHost..Position::AfterPath])
                 );
-                self.refuse(&visit, StatusCode::FORBIDDEN, reason)
+                self.refuse(&call, StatusCode::FORBIDDEN, reason)
             }
         }
     }
 
-    fn stand_ins(&self, Dialled { scheme, host, .. }: &Dialled) -> Option<StandIns<'_>> {
-        Some(StandIns { proxy: format!("{scheme}://{}", host.as_ref()?), upstream: &self.reverse.upstream.origin })
+    fn urls(&self, RequestTarget { scheme, host, .. }: &RequestTarget) -> Option<UrlMap<'_>> {
+        Some(UrlMap { proxy: format!("{scheme}://{}", host.as_ref()?), upstream: &self.reverse.upstream.origin })
     }
 
     /// Records a request as one for `url`.
-    fn begin(&self, visit: &Visit, url: String, added: &[AddedHeader]) -> ExchangeTap {
-        let request = Relay::describe(&visit.head, url, added, &visit.peer);
-        self.fenced.recorder.begin(record::Request { relayed: true, ..request })
+    fn begin(&self, call: &RelayCall, url: String, added: &[AddedHeader]) -> ExchangeTap {
+        let request = Relay::describe(&call.head, url, added, &call.peer);
+        self.guarded.recorder.begin(record::Request { relayed: true, ..request })
     }
 
-    fn refuse(&self, visit: &Visit, status: StatusCode, reason: String) -> Answer {
-        self.fenced.refuse(self.begin(visit, visit.dialled(), &[]), status, reason)
+    fn refuse(&self, call: &RelayCall, status: StatusCode, reason: String) -> Answer {
+        self.guarded.refuse(self.begin(call, call.requested(), &[]), status, reason)
     }
 
-    fn explain_departure(&self, answer: &Answer, stand_ins: &StandIns) {
-        let Ok(proxy) = Url::parse(&stand_ins.proxy) else { return };
+    fn warn_of_redirect(&self, answer: &Answer, urls: &UrlMap) {
+        let Ok(proxy) = Url::parse(&urls.proxy) else { return };
         if discovery::redirect_target(answer, &proxy).is_some_and(|target| target.origin() != proxy.origin()) {
             self.say(format!("a step of the login redirects to another origin, past the proxy; {USE_FORWARD}"));
         }
     }
 
-    fn real_resource(&self, shown: &str, stand_ins: &StandIns) -> Option<String> {
-        self.memory().resources.get(shown).cloned().or_else(|| stand_ins.real_resource(shown))
+    fn real_resource(&self, shown: &str, urls: &UrlMap) -> Option<String> {
+        self.state().resources.get(shown).cloned().or_else(|| urls.real_resource(shown))
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        lock(&self.memory)
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
     }
 
-    fn remember(&self) {
-        if let Err(error) = self.memory().save() {
+    fn save(&self) {
+        if let Err(error) = self.state().save() {
             self.say(format!(
                 "cannot save the login's endpoints ({error}), so clients will have to log in afresh after a restart; \
                  set MCPLINT_HOME to a folder that mcplint may write in"
@@ -170,13 +170,13 @@ impl OAuthRelay {
     }
 
     fn say(&self, notice: String) {
-        self.fenced.notices.say(notice);
+        self.guarded.notices.say(notice);
     }
 }
 
-impl Visit<'_> {
+impl RelayCall<'_> {
     /// Without the query.
-    fn dialled(&self) -> String {
-        format!("{}{}", self.stand_ins.proxy, self.head.uri.path())
+    fn requested(&self) -> String {
+        format!("{}{}", self.urls.proxy, self.head.uri.path())
     }
 }

@@ -9,8 +9,8 @@ use hyper::body::Incoming;
 use url::{Position, Url};
 
 use super::edits::{Changes, parameter, quoted, spliced};
-use super::stand_in::{StandIns, key_of};
-use super::{OAuthRelay, USE_FORWARD, Visit};
+use super::url_map::{UrlMap, key_of};
+use super::{OAuthRelay, RelayCall, USE_FORWARD};
 use crate::capture::recorder::ExchangeTap;
 use crate::protocol::Side;
 use crate::source::http::added_header::AddedHeader;
@@ -28,63 +28,63 @@ const REDIRECT_URIS: &str = "redirect_uris";
 
 /// A request's body, on its way.
 #[derive(Default)]
-struct Revised {
+struct RewrittenBody {
     /// As the client would have sent it without the proxy.
-    meant: Bytes,
+    original: Bytes,
     sent: Bytes,
     changes: Changes,
-    /// Those added to a registration.
+    /// The redirect URIs added to a registration.
     callbacks: Vec<String>,
 }
 
 impl OAuthRelay {
-    pub(super) async fn pass_on(&self, role: Role, url: &Url, visit: Visit<'_>, body: Incoming) -> Answer {
+    pub(super) async fn pass_on(&self, role: Role, url: &Url, call: RelayCall<'_>, body: Incoming) -> Answer {
         let collected = Limited::new(body, MAX_DOCUMENT_BYTES).collect().await.map(|body| body.to_bytes()).ok();
         let (Some(body), Some(origin)) = (collected, Origin::of(url)) else {
             let reason = format!("a request to the authorization server broke off or is over 1 MiB; {USE_FORWARD}");
-            return self.refuse(&visit, StatusCode::PAYLOAD_TOO_LARGE, reason);
+            return self.refuse(&call, StatusCode::PAYLOAD_TOO_LARGE, reason);
         };
-        let Revised { meant, sent, changes, callbacks } = self.revise(role, body, &visit);
-        let is_foreign = origin != *visit.stand_ins.upstream;
+        let RewrittenBody { original, sent, changes, callbacks } = self.rewrite_body(role, body, &call);
+        let is_foreign = origin != *call.urls.upstream;
         // The user's headers are for the upstream's host, but its token endpoint wants the client's own credentials.
         let is_added = |header: &&AddedHeader| !is_foreign && (role.is_metadata() || header.name != AUTHORIZATION);
         let added: Vec<_> = self.reverse.added.iter().filter(is_added).cloned().collect();
 
-        let exchange = self.begin(&visit, url.to_string(), &added);
+        let exchange = self.begin(&call, url.to_string(), &added);
         let mut tap = exchange.body(Side::Client);
-        tap.chunk(&meant);
+        tap.chunk(&original);
         tap.end();
-        exchange.rewrite("URL", Some(visit.dialled()), Some(url[..Position::AfterPath].to_owned()));
+        exchange.rewrite("URL", Some(call.requested()), Some(url[..Position::AfterPath].to_owned()));
         changes.record(&exchange);
 
-        let Visit { mut head, stand_ins, peer } = visit;
+        let RelayCall { mut head, urls, peer } = call;
         readdress(&mut head, url, &origin, sent.len(), &exchange);
         if is_foreign {
             withhold_credentials(&mut head, role, &exchange);
         }
         set_headers(&mut head.headers, &added);
         let request = Request::from_parts(head, RequestBody::whole(sent));
-        let mut answer = self.fenced.send(&origin, request, exchange, peer).await;
-        self.revise_head(role, url, is_foreign, &mut answer, &stand_ins);
-        self.explain_departure(&answer, &stand_ins);
+        let mut answer = self.guarded.send(&origin, request, exchange, peer).await;
+        self.rewrite_head(role, url, is_foreign, &mut answer, &urls);
+        self.warn_of_redirect(&answer, &urls);
         if role.is_metadata() {
-            self.rewrite_metadata(role, &mut answer, &stand_ins).await;
+            self.rewrite_metadata(role, &mut answer, &urls).await;
         } else if !callbacks.is_empty() {
             self.rewrite_registration(&mut answer, &callbacks).await;
         }
         answer
     }
 
-    fn revise(&self, role: Role, body: Bytes, visit: &Visit) -> Revised {
-        let revised = str::from_utf8(&body).ok().and_then(|text| match role {
-            Role::Registration => add_callbacks(text, &visit.stand_ins),
-            Role::Token | Role::Auxiliary => Some(self.revise_form(role, text, visit)),
+    fn rewrite_body(&self, role: Role, body: Bytes, call: &RelayCall) -> RewrittenBody {
+        let rewritten = str::from_utf8(&body).ok().and_then(|text| match role {
+            Role::Registration => add_callbacks(text, &call.urls),
+            Role::Token | Role::Auxiliary => Some(self.rewrite_form(role, text, call)),
             _ => None,
         });
-        revised.unwrap_or_else(|| Revised { meant: body.clone(), sent: body, ..Revised::default() })
+        rewritten.unwrap_or_else(|| RewrittenBody { original: body.clone(), sent: body, ..RewrittenBody::default() })
     }
 
-    fn revise_form(&self, role: Role, form: &str, Visit { head, stand_ins, .. }: &Visit) -> Revised {
+    fn rewrite_form(&self, role: Role, form: &str, RelayCall { head, urls, .. }: &RelayCall) -> RewrittenBody {
         let is_signed = ["client_assertion", "assertion"].iter().any(|name| parameter(form, name).is_some());
         if is_signed || head.headers.contains_key("DPoP") {
             self.say(format!(
@@ -92,22 +92,22 @@ impl OAuthRelay {
             ));
         }
         let mut changes = Changes::default();
-        let meant = changes.in_form(form, "resource", |shown| self.real_resource(shown, stand_ins));
-        let took_detour = |uri: &str| role == Role::Token && self.memory().awaited.contains(&key_of(uri));
-        let sent = changes.in_form(&meant, "redirect_uri", |uri| took_detour(uri).then(|| stand_ins.callback(uri)));
-        Revised { meant: meant.into(), sent: sent.into(), changes, callbacks: Vec::new() }
+        let original = changes.in_form(form, "resource", |shown| self.real_resource(shown, urls));
+        let was_intercepted = |uri: &str| role == Role::Token && self.state().awaited.contains(&key_of(uri));
+        let sent = changes.in_form(&original, "redirect_uri", |uri| was_intercepted(uri).then(|| urls.callback(uri)));
+        RewrittenBody { original: original.into(), sent: sent.into(), changes, callbacks: Vec::new() }
     }
 
-    fn revise_head(&self, role: Role, url: &Url, is_foreign: bool, answer: &mut Answer, stand_ins: &StandIns) {
+    fn rewrite_head(&self, role: Role, url: &Url, is_foreign: bool, answer: &mut Answer, urls: &UrlMap) {
         let mut changes = Changes::default();
         // The client would send it to the upstream, which shares the proxy's origin.
         if is_foreign && answer.headers_mut().remove(SET_COOKIE).is_some() {
             changes.note("withheld headers", Some(SET_COOKIE.as_str()), None);
         }
         if let Some(target) = discovery::redirect_target(answer, url) {
-            let shown = stand_ins.endpoint(target.as_str()).filter(|_| target.origin() == url.origin());
+            let shown = urls.endpoint(target.as_str()).filter(|_| target.origin() == url.origin());
             if shown.is_some() {
-                self.memory().endpoints.learn(target.as_str(), role);
+                self.state().endpoints.learn(target.as_str(), role);
             }
             let after = shown.unwrap_or_else(|| target.into());
             let before =
@@ -134,9 +134,9 @@ impl OAuthRelay {
             let is_granted =
                 |callback: &&String| list.is_none_or(|list| list.items().any(|uri| uri.as_str() == Some(callback)));
             for callback in callbacks.iter().filter(is_granted) {
-                self.memory().registered.insert((client_id.to_owned(), callback.clone()), ());
+                self.state().registered.insert((client_id.to_owned(), callback.clone()), ());
             }
-            self.remember();
+            self.save();
             let list = list?;
             let is_clients = |uri: &Value| !callbacks.iter().any(|callback| uri.as_str() == Some(callback));
             let shown = format!("[{}]", list.items().filter(is_clients).map(Value::raw).collect::<Vec<_>>().join(","));
@@ -148,17 +148,17 @@ impl OAuthRelay {
 }
 
 /// The client's own redirect URIs stay in the list, so that the server still refuses a bad one.
-fn add_callbacks(text: &str, stand_ins: &StandIns) -> Option<Revised> {
+fn add_callbacks(text: &str, urls: &UrlMap) -> Option<RewrittenBody> {
     let document = Document::parse(text.to_owned()).ok()?;
     let list = document.root().get(REDIRECT_URIS).filter(|list| list.is_array())?;
     let uris = list.items().filter_map(Value::as_str).filter(|uri| uri.len() <= MAX_URL_BYTES);
-    let callbacks: Vec<_> = uris.take(MAX_REDIRECT_URIS).map(|uri| stand_ins.callback(uri)).collect();
+    let callbacks: Vec<_> = uris.take(MAX_REDIRECT_URIS).map(|uri| urls.callback(uri)).collect();
     let added: String = callbacks.iter().map(|callback| format!(",{}", quoted(callback))).collect();
     let longer = format!("{}{added}]", list.raw().strip_suffix(']').filter(|_| !callbacks.is_empty())?);
     let mut changes = Changes::default();
     changes.note(REDIRECT_URIS, Some(list.raw()), Some(&longer));
     let sent = spliced(text, vec![(list.span(), longer)])?;
-    Some(Revised { meant: text.to_owned().into(), sent: sent.into(), changes, callbacks })
+    Some(RewrittenBody { original: text.to_owned().into(), sent: sent.into(), changes, callbacks })
 }
 
 fn readdress(head: &mut Parts, url: &Url, origin: &Origin, length: usize, exchange: &ExchangeTap) {
@@ -172,7 +172,7 @@ fn readdress(head: &mut Parts, url: &Url, origin: &Origin, length: usize, exchan
     }
 }
 
-/// To the client every stand-in is on the upstream's origin, so it may send them what is the upstream's alone.
+/// To the client every mapped URL is on the upstream's origin, so it may send them what is the upstream's alone.
 fn withhold_credentials(head: &mut Parts, role: Role, exchange: &ExchangeTap) {
     let names = [COOKIE].into_iter().chain(role.is_metadata().then_some(AUTHORIZATION));
     for name in names.filter(|name| head.headers.remove(name).is_some()) {

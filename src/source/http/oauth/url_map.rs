@@ -1,4 +1,4 @@
-//! The proxy's URLs that stand in for real ones.
+//! Maps the login's real URLs to URLs of the proxy, and back.
 //!
 //! `https://login.example/t` becomes `/.mcplint/https/login.example/t`, spelling and all. So URLs
 //! that differed still differ, and a client finds the same issuer after the proxy has restarted.
@@ -17,7 +17,7 @@ const CALLBACK: &str = "/.mcplint/callback/";
 pub enum Target {
     /// With the key of the client's redirect URI.
     Callback(String),
-    StandIn(Url),
+    Mapped(Url),
     /// It is under the proxy's own path, but stands for no URL.
     Invalid,
 }
@@ -31,25 +31,25 @@ impl Target {
         let (name, rest) = ["", SERVER_METADATA, OPENID_METADATA]
             .into_iter()
             .find_map(|name| Some((name, path_and_query.strip_prefix(name)?.strip_prefix(PREFIX)?)))?;
-        Some(real_url(name, rest).map_or(Target::Invalid, Target::StandIn))
+        Some(real_url(name, rest).map_or(Target::Invalid, Target::Mapped))
     }
 }
 
-fn real_url(document_name: &str, stand_in: &str) -> Option<Url> {
-    let (scheme, rest) = stand_in.split_once('/')?;
+fn real_url(document_name: &str, url_map: &str) -> Option<Url> {
+    let (scheme, rest) = url_map.split_once('/')?;
     let (authority, path) = split_authority(rest);
     let at = |authority: &str| Url::parse(&format!("{scheme}://{authority}{document_name}{path}")).ok();
     // To a client the authority is a part of the path, so it may encode the colon of a port, as mcp-remote does.
     at(authority).or_else(|| at(&percent_decode_str(authority).decode_utf8().ok()?))
 }
 
-pub struct StandIns<'a> {
+pub struct UrlMap<'a> {
     /// The proxy's origin, as the client dialled it.
     pub proxy: String,
     pub upstream: &'a Origin,
 }
 
-impl StandIns<'_> {
+impl UrlMap<'_> {
     /// `None` for a URL that a client ought to refuse, and would not if it led to this machine.
     pub fn endpoint(&self, real: &str) -> Option<String> {
         let origin = Origin::of(&Url::parse(real).ok()?)?;
@@ -115,26 +115,26 @@ mod tests {
 
         #[test]
         fn issuers_that_differ_still_differ(first in ISSUER, second in ISSUER) {
-            let stand_ins = StandIns { proxy: PROXY.into(), upstream: &upstream() };
-            let shown = |real: &String| stand_ins.issuer(real).unwrap_or(real.clone());
+            let urls = UrlMap { proxy: PROXY.into(), upstream: &upstream() };
+            let shown = |real: &String| urls.issuer(real).unwrap_or(real.clone());
             prop_assert_eq!(shown(&first) == shown(&second), first == second);
         }
 
         #[test]
-        fn a_stand_in_leads_back(real in "https://(login\\.invalid|\\[::1\\])(:1)?(/|/a|/%2f){0,3}(\\?a=/b)?") {
-            let shown = StandIns { proxy: PROXY.into(), upstream: &upstream() }.endpoint(&real).unwrap();
-            prop_assert_eq!(Target::of(&shown[PROXY.len()..]), Some(Target::StandIn(real.parse().unwrap())));
+        fn a_mapped_url_maps_back(real in "https://(login\\.invalid|\\[::1\\])(:1)?(/|/a|/%2f){0,3}(\\?a=/b)?") {
+            let shown = UrlMap { proxy: PROXY.into(), upstream: &upstream() }.endpoint(&real).unwrap();
+            prop_assert_eq!(Target::of(&shown[PROXY.len()..]), Some(Target::Mapped(real.parse().unwrap())));
             let encoded = shown[PROXY.len()..].replace(':', "%3A").replace('[', "%5b").replace(']', "%5D");
-            prop_assert_eq!(Target::of(&encoded), Some(Target::StandIn(real.parse().unwrap())));
+            prop_assert_eq!(Target::of(&encoded), Some(Target::Mapped(real.parse().unwrap())));
         }
     }
 
     #[test]
-    fn what_is_wrong_is_not_given_a_stand_in() {
-        let stand_ins = StandIns { proxy: PROXY.into(), upstream: &upstream() };
-        assert_eq!(stand_ins.endpoint("http://login.invalid/token"), None);
-        assert_eq!(stand_ins.endpoint("javascript://login.invalid"), None);
-        assert_eq!(stand_ins.resource("https://mcp.invalid.invalid/mcp"), None);
-        assert_eq!(stand_ins.real_resource("http://127.0.0.1:90001/mcp"), None);
+    fn an_invalid_url_is_not_mapped() {
+        let urls = UrlMap { proxy: PROXY.into(), upstream: &upstream() };
+        assert_eq!(urls.endpoint("http://login.invalid/token"), None);
+        assert_eq!(urls.endpoint("javascript://login.invalid"), None);
+        assert_eq!(urls.resource("https://mcp.invalid.invalid/mcp"), None);
+        assert_eq!(urls.real_resource("http://127.0.0.1:90001/mcp"), None);
     }
 }

@@ -1,4 +1,4 @@
-//! Tells an everyday request from any other, and sends it on its way.
+//! Tells a simple request from any other, and sends it on its way.
 
 use std::task::Context;
 
@@ -6,69 +6,69 @@ use http::Version;
 use http::uri::PathAndQuery;
 use httparse::Status;
 
-use super::Shortcut;
+use super::FastPathHandler;
 use super::body::{Body, Framing};
+use super::conn::BufferedConn;
 use super::exchange::Exchange;
-use super::head::{self, Search, write_line};
-use super::leg::Leg;
+use super::head::{self, HeadScanner, write_line};
 use crate::capture::record::Header;
 use crate::protocol::Side;
-use crate::source::http::reverse::{self, Dialled, Reverse, Route};
+use crate::source::http::reverse::{self, RequestTarget, Reverse, Route};
 use crate::source::http::server::Peer;
 use crate::source::http::{headers, relay};
 use crate::syntax::chunked::Chunked;
 
-/// The lane waits for no more of a head than this.
+/// The fast path waits for no more of a head than this.
 const MAX_WAITING_BYTES: usize = 64 * 1024;
 
-pub enum Opening {
-    Begun(Exchange),
-    /// None of it was taken.
-    Unusual,
+pub enum Dispatch {
+    Started(Exchange),
+    /// The request is left unread for hyper.
+    Fallback,
 }
 
 /// `None` until the head is whole. `route` is that of the request before, and becomes this one's.
 pub fn open(
     bytes: &mut &[u8],
-    search: &mut Search,
-    shortcut: &dyn Shortcut,
+    scanner: &mut HeadScanner,
+    handler: &dyn FastPathHandler,
     peer: &Peer,
     route: &mut Option<Route>,
-    server: &mut Leg,
+    server: &mut BufferedConn,
     cx: &mut Context,
-) -> Option<Opening> {
-    let (mut room, mut parsed) = (head::room_for_fields(), httparse::Request::new(&mut []));
-    let size = match search.is_worth_parsing(bytes).then(|| parsed.parse_with_uninit_headers(bytes, &mut room)) {
+) -> Option<Dispatch> {
+    let (mut buffer, mut parsed) = (head::field_buffer(), httparse::Request::new(&mut []));
+    let size = match scanner.is_worth_parsing(bytes).then(|| parsed.parse_with_uninit_headers(bytes, &mut buffer)) {
         Some(Ok(Status::Complete(size))) => size,
         Some(Ok(Status::Partial)) | None if bytes.len() < MAX_WAITING_BYTES => return None,
-        _ => return Some(Opening::Unusual),
+        _ => return Some(Dispatch::Fallback),
     };
     let recorded = head::recorded(parsed.headers);
-    let Some(everyday) = Everyday::of(&parsed, &recorded) else { return Some(Opening::Unusual) };
-    let Some(route) = everyday.route(route, shortcut, peer) else { return Some(Opening::Unusual) };
-    let Everyday { method, framing, .. } = everyday;
+    let Some(simple) = SimpleRequest::of(&parsed, &recorded) else { return Some(Dispatch::Fallback) };
+    let Some(route) = simple.route(route, handler, peer) else { return Some(Dispatch::Fallback) };
+    let SimpleRequest { method, framing, .. } = simple;
 
-    let reverse = shortcut.reverse();
-    let onward = onward_head(method, route, parsed.headers, &recorded, reverse, size);
+    let reverse = handler.reverse();
+    let outgoing = outgoing_head(method, route, parsed.headers, &recorded, reverse, size);
     let request = relay::describe_request(method, Version::HTTP_11, recorded, route.url.clone(), &reverse.added, peer);
     let tap = reverse.relay.recorder.begin(request);
     reverse.note_route(route, &tap);
     let mut exchange = Exchange::new(Body { framing, tap: tap.body(Side::Client) }, tap);
     *bytes = &bytes[size..];
-    exchange.pass_request(&onward, bytes, server, cx);
-    Some(Opening::Begun(exchange))
+    exchange.pass_request(&outgoing, bytes, server, cx);
+    Some(Dispatch::Started(exchange))
 }
 
-struct Everyday<'a> {
+struct SimpleRequest<'a> {
     method: &'static str,
     host: &'a str,
     target: &'a str,
     framing: Framing,
 }
 
-impl<'a> Everyday<'a> {
+impl<'a> SimpleRequest<'a> {
     /// It has one host, leaves no doubt where its body ends, and asks nothing of the connection but to stay open.
-    fn of(parsed: &httparse::Request<'_, 'a>, recorded: &'a [Header]) -> Option<Everyday<'a>> {
+    fn of(parsed: &httparse::Request<'_, 'a>, recorded: &'a [Header]) -> Option<SimpleRequest<'a>> {
         let method = ["POST", "GET", "DELETE"].into_iter().find(|method| parsed.method == Some(method))?;
         let (mut host, mut framing, mut is_in_session) = (None, None, false);
         for Header { name, value } in recorded {
@@ -87,24 +87,30 @@ impl<'a> Everyday<'a> {
         }
         let is_plain = parsed.version == Some(1) && !reverse::may_announce_endpoint(method, is_in_session);
         let target = parsed.path.filter(|target| is_plain && target.starts_with('/'))?;
-        Some(Everyday { method, host: host?, target, framing: framing.unwrap_or(Framing::Sized(0)) })
+        Some(SimpleRequest { method, host: host?, target, framing: framing.unwrap_or(Framing::Sized(0)) })
     }
 
-    fn route<'r>(&self, latest: &'r mut Option<Route>, shortcut: &dyn Shortcut, peer: &Peer) -> Option<&'r Route> {
-        let Everyday { host, target, .. } = *self;
-        let is_same = |Route { dialled, .. }: &Route| dialled.target == target && dialled.host.as_deref() == Some(host);
+    fn route<'r>(
+        &self,
+        latest: &'r mut Option<Route>,
+        handler: &dyn FastPathHandler,
+        peer: &Peer,
+    ) -> Option<&'r Route> {
+        let SimpleRequest { host, target, .. } = *self;
+        let is_same =
+            |Route { requested, .. }: &Route| requested.target == target && requested.host.as_deref() == Some(host);
         if !latest.as_ref().is_some_and(is_same) {
-            let reverse = shortcut.reverse();
-            let is_relayed = |parsed: &PathAndQuery| *parsed == target && shortcut.only_relays(parsed);
+            let reverse = handler.reverse();
+            let is_relayed = |parsed: &PathAndQuery| *parsed == target && handler.only_relays(parsed);
             let target = target.parse().ok().filter(is_relayed)?;
             let host = reverse.guard.admits(host.as_bytes(), peer.local.ip()).then(|| host.to_owned())?;
-            *latest = Some(reverse.route(Dialled { scheme: peer.scheme, host: Some(host), target }));
+            *latest = Some(reverse.route(RequestTarget { scheme: peer.scheme, host: Some(host), target }));
         }
         latest.as_ref()
     }
 }
 
-fn onward_head(
+fn outgoing_head(
     method: &str,
     route: &Route,
     fields: &[httparse::Header],

@@ -1,4 +1,4 @@
-//! One connection of the two. It holds bytes only while they cannot be understood or sent, so an idle one has no buffer.
+//! A connection to the client or the server. It holds bytes only while they cannot be understood or sent, so an idle one has no buffer.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::source::http::{Stream, linger};
 
-/// Of one read, and so about the most that waits for a slow reader.
+/// The size of one read, and so about the most that waits for a slow reader.
 const READ_BYTES: usize = 256 * 1024;
 
 thread_local! {
@@ -18,7 +18,7 @@ thread_local! {
 }
 
 #[derive(Default)]
-pub struct Leg {
+pub struct BufferedConn {
     /// Until there is one, nothing arrives and what is sent waits.
     stream: Option<Stream>,
     unread: BytesMut,
@@ -30,13 +30,13 @@ pub struct Leg {
     is_broken: bool,
 }
 
-impl Leg {
-    pub fn on(stream: Stream) -> Leg {
-        Leg { stream: Some(stream), ..Leg::default() }
+impl BufferedConn {
+    pub fn on(stream: Stream) -> BufferedConn {
+        BufferedConn { stream: Some(stream), ..BufferedConn::default() }
     }
 
-    pub fn broken() -> Leg {
-        Leg { is_broken: true, ..Leg::default() }
+    pub fn broken() -> BufferedConn {
+        BufferedConn { is_broken: true, ..BufferedConn::default() }
     }
 
     pub fn open(&mut self, stream: Stream) {
@@ -66,9 +66,9 @@ impl Leg {
         cx: &mut Context,
         take: impl FnOnce(&mut Context, &mut &[u8]) -> T,
     ) -> Poll<io::Result<Option<T>>> {
-        READ.with_borrow_mut(|room| {
+        READ.with_borrow_mut(|buffer| {
             let Some(stream) = &mut self.stream else { return Poll::Pending };
-            let mut read = ReadBuf::new(room);
+            let mut read = ReadBuf::new(buffer);
             if !std::mem::take(&mut self.is_unread_due) {
                 ready!(Pin::new(stream).poll_read(cx, &mut read))?;
                 if read.filled().is_empty() {
@@ -85,7 +85,7 @@ impl Leg {
             left = &self.unread;
             let taken = take(cx, &mut left);
             let size = self.unread.len() - left.len();
-            use_up(&mut self.unread, size);
+            consume(&mut self.unread, size);
             Poll::Ready(Ok(Some(taken)))
         })
     }
@@ -99,7 +99,7 @@ impl Leg {
         let mut written = match stream.map(|stream| Pin::new(stream).poll_write_vectored(cx, &parts.map(IoSlice::new)))
         {
             Some(Poll::Ready(Ok(written))) => written,
-            Some(Poll::Ready(Err(_))) => return self.break_down(),
+            Some(Poll::Ready(Err(_))) => return self.mark_broken(),
             Some(Poll::Pending) | None => 0,
         };
         for part in parts {
@@ -123,8 +123,8 @@ impl Leg {
                 self.needs_flush = false;
             } else {
                 match ready!(stream.poll_write(cx, &self.unsent)) {
-                    Ok(written @ 1..) => use_up(&mut self.unsent, written),
-                    _ => self.break_down(),
+                    Ok(written @ 1..) => consume(&mut self.unsent, written),
+                    _ => self.mark_broken(),
                 }
             }
         }
@@ -141,12 +141,12 @@ impl Leg {
         Some((self.stream?, self.unread.freeze()))
     }
 
-    fn break_down(&mut self) {
+    fn mark_broken(&mut self) {
         (self.is_broken, self.needs_flush, self.unsent) = (true, false, BytesMut::new());
     }
 }
 
-fn use_up(buffer: &mut BytesMut, size: usize) {
+fn consume(buffer: &mut BytesMut, size: usize) {
     buffer.advance(size);
     if buffer.is_empty() {
         *buffer = BytesMut::new();

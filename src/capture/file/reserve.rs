@@ -9,7 +9,7 @@ use std::ops::Range;
 const RESERVED_BYTES: usize = 112;
 
 #[derive(Default)]
-pub struct Spare {
+pub struct Reserve {
     /// The latest of this writer's lines that are long enough together. Never the header.
     lines: Option<Range<u64>>,
     /// The start of a line that the writer could not finish.
@@ -17,7 +17,7 @@ pub struct Spare {
     has_header: bool,
 }
 
-impl Spare {
+impl Reserve {
     /// `written` went into the file just before the offset `end`.
     pub fn note(&mut self, written: &[u8], end: u64) {
         let offset_of = |index: usize| end.saturating_sub((written.len() - index) as u64);
@@ -33,7 +33,7 @@ impl Spare {
         }
     }
 
-    /// Puts `line` in place of the spare lines, and leaves no torn line behind.
+    /// Puts `line` in place of the reserved lines, and leaves no torn line behind.
     pub fn overwrite(&mut self, file: &File, line: &[u8]) -> io::Result<()> {
         let lines = self.lines.take().ok_or(io::ErrorKind::StorageFull)?;
         if let Some(torn) = self.torn.take().filter(|torn| torn.end != lines.end) {
@@ -74,10 +74,10 @@ mod tests {
             batches in prop::collection::vec((prop::collection::vec(1..200usize, 1..4), any::<bool>()), 1..6),
             cut: prop::sample::Index,
         ) {
-            let (mut file, mut spare, mut foreign) = (tempfile::NamedTempFile::new().unwrap(), Spare::default(), 0);
+            let (mut file, mut reserve, mut foreign) = (tempfile::NamedTempFile::new().unwrap(), Reserve::default(), 0);
             let mut write = |text: &str, is_own: bool| {
                 file.write_all(text.as_bytes()).unwrap();
-                is_own.then(|| spare.note(text.as_bytes(), file.stream_position().unwrap()));
+                is_own.then(|| reserve.note(text.as_bytes(), file.stream_position().unwrap()));
             };
             write("header\n", true);
             write(&format!("<{}>\n", "x".repeat(RESERVED_BYTES)), true);
@@ -89,7 +89,7 @@ mod tests {
                 let text: String = lengths.iter().map(|length| format!("<{}>\n", "x".repeat(*length))).collect();
                 write(if index + 1 == batches.len() { &text[..cut.index(text.len())] } else { &text }, true);
             }
-            spare.overwrite(file.as_file(), b"gap\n").unwrap();
+            reserve.overwrite(file.as_file(), b"gap\n").unwrap();
 
             let text = std::fs::read_to_string(file.path()).unwrap();
             let count = |wanted: &str| text.lines().filter(|line| line.trim() == wanted).count();

@@ -8,18 +8,18 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::stand_in::key_of;
+use super::url_map::key_of;
 use crate::capture::folder;
 use crate::capture::redact::PathKeys;
 use crate::source::http::discovery::{Endpoints, Role};
-use crate::source::http::reach::SeenInPublic;
+use crate::source::http::ssrf_guard::SeenInPublic;
 use crate::state::Table;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 256;
 
 #[derive(Default)]
-pub struct Memory {
+pub struct State {
     pub endpoints: Endpoints,
     /// The real resource behind each that a client was shown.
     pub resources: Table<String, String, MAX_ENTRIES>,
@@ -45,25 +45,25 @@ struct Saved {
     registered: Vec<(String, String)>,
 }
 
-impl Memory {
+impl State {
     /// A file that cannot be read is as good as none.
-    pub fn load(upstream: &str, seen_in_public: SeenInPublic) -> Memory {
+    pub fn load(upstream: &str, seen_in_public: SeenInPublic) -> State {
         let path = folder::home().ok().map(|home| home.join("oauth").join(format!("{}.json", key_of(upstream))));
         let keys = PathKeys::of(upstream);
         let text = path.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
         let saved = text.and_then(|text| serde_json::from_str::<Saved>(&keys.restore(text)).ok());
         let saved = saved.filter(|saved| saved.version == FORMAT_VERSION).unwrap_or_default();
         seen_in_public.note_if(saved.upstream_is_public);
-        let mut memory = Memory { seen_in_public, path, keys, ..Memory::default() };
-        saved.endpoints.iter().for_each(|(url, role)| memory.endpoints.learn(url, *role));
+        let mut state = State { seen_in_public, path, keys, ..State::default() };
+        saved.endpoints.iter().for_each(|(url, role)| state.endpoints.learn(url, *role));
         for (shown, real) in saved.resources {
-            memory.resources.insert(shown, real);
+            state.resources.insert(shown, real);
         }
         for registration in saved.registered {
-            memory.registered.insert(registration, ());
+            state.registered.insert(registration, ());
         }
-        memory.saved = memory.to_saved();
-        memory
+        state.saved = state.to_saved();
+        state
     }
 
     /// Writes only if something has changed.

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use httparse::{ParserConfig, Status};
 
 use super::body::Framing;
-use super::head::{self, Search, write_line};
+use super::head::{self, HeadScanner, write_line};
 use crate::capture::record::Header;
 use crate::capture::recorder::ExchangeTap;
 use crate::source::http::failure::Failure;
@@ -18,14 +18,14 @@ use crate::source::http::relay::{self, Answer};
 use crate::source::http::{discovery, keep_alive};
 use crate::syntax::chunked::Chunked;
 
-const REVISABLE: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
+const REWRITTEN: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
 
-/// [`super::Shortcut::revise`], for the request at hand.
-pub type Revise<'a> = &'a dyn Fn(StatusCode, &mut HeaderMap, &ExchangeTap);
+/// [`super::FastPathHandler::rewrite`], for the request at hand.
+pub type Rewrite<'a> = &'a dyn Fn(StatusCode, &mut HeaderMap, &ExchangeTap);
 
 pub struct Head {
-    /// For the client.
-    pub onward: Vec<u8>,
+    /// The head that the client gets.
+    pub outgoing: Vec<u8>,
     pub framing: Framing,
     /// Until when the server will take another request on this connection, if at all.
     pub reuse_deadline: Option<Instant>,
@@ -37,34 +37,35 @@ pub struct Head {
 /// With `is_early`, the client has not yet sent its whole request.
 pub fn read(
     bytes: &mut &[u8],
-    search: &mut Search,
+    scanner: &mut HeadScanner,
     tap: &ExchangeTap,
-    revise: Revise,
+    rewrite: Rewrite,
     is_early: bool,
 ) -> Result<Option<Head>, Failure> {
     let mut config = ParserConfig::default();
     config.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
     loop {
-        let (mut room, mut parsed) = (head::room_for_fields(), httparse::Response::new(&mut []));
-        let is_worth_parsing = search.is_worth_parsing(bytes);
-        let size =
-            match is_worth_parsing.then(|| config.parse_response_with_uninit_headers(&mut parsed, bytes, &mut room)) {
-                Some(Ok(Status::Complete(size))) => size,
-                Some(Err(error)) => return Err(garbled(error)),
-                _ if bytes.len() > MAX_HEAD_BYTES as usize => return Err(garbled("its head is too large")),
-                _ => return Ok(None),
-            };
+        let (mut buffer, mut parsed) = (head::field_buffer(), httparse::Response::new(&mut []));
+        let is_worth_parsing = scanner.is_worth_parsing(bytes);
+        let size = match is_worth_parsing
+            .then(|| config.parse_response_with_uninit_headers(&mut parsed, bytes, &mut buffer))
+        {
+            Some(Ok(Status::Complete(size))) => size,
+            Some(Err(error)) => return Err(malformed(error)),
+            _ if bytes.len() > MAX_HEAD_BYTES as usize => return Err(malformed("its head is too large")),
+            _ => return Ok(None),
+        };
         *bytes = &bytes[size..];
-        match StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(garbled)? {
-            StatusCode::SWITCHING_PROTOCOLS => return Err(garbled("it switched protocols unasked")),
-            status if status.is_informational() => *search = Search::default(),
-            status => return pass(status, &parsed, size, tap, revise, is_early).map(Some),
+        match StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(malformed)? {
+            StatusCode::SWITCHING_PROTOCOLS => return Err(malformed("it switched protocols unasked")),
+            status if status.is_informational() => *scanner = HeadScanner::default(),
+            status => return pass(status, &parsed, size, tap, rewrite, is_early).map(Some),
         }
     }
 }
 
-fn garbled(cause: impl ToString) -> Failure {
-    Failure::Garbled(cause.to_string())
+fn malformed(cause: impl ToString) -> Failure {
+    Failure::Malformed(cause.to_string())
 }
 
 fn pass(
@@ -72,7 +73,7 @@ fn pass(
     parsed: &httparse::Response,
     size: usize,
     tap: &ExchangeTap,
-    revise: Revise,
+    rewrite: Rewrite,
     is_early: bool,
 ) -> Result<Head, Failure> {
     let version = if parsed.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
@@ -81,7 +82,7 @@ fn pass(
         parsed.headers.iter().zip(&values).map(|(field, value)| httparse::Header { name: field.name, value }).collect();
     let recorded = head::recorded(&fields);
     let has_no_body = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-    let framing = if has_no_body { Framing::Sized(0) } else { framing_of(&recorded, version).map_err(garbled)? };
+    let framing = if has_no_body { Framing::Sized(0) } else { framing_of(&recorded, version).map_err(malformed)? };
     let is_coded = head::values(&recorded, TRANSFER_ENCODING.as_str()).next().is_some();
     // A server that describes a body where none belongs may send it too.
     let may_send_more = has_no_body && (is_coded || head::values(&recorded, "content-length").any(|size| size != "0"));
@@ -98,24 +99,24 @@ fn pass(
         }
     }
     let dropped = hop.notable();
-    let is_revisable = discovery::may_challenge(status) || head::values(&recorded, LOCATION.as_str()).next().is_some();
+    let is_rewritten = discovery::may_challenge(status) || head::values(&recorded, LOCATION.as_str()).next().is_some();
     tap.response(relay::describe_response(status, version, recorded));
     relay::note_hop_by_hop(dropped, tap);
 
-    let mut onward = status_line(status, parsed.reason.unwrap_or_default(), size);
-    if is_revisable {
-        write_revised(&kept, |headers| revise(status, headers, tap), &mut onward);
+    let mut outgoing = status_line(status, parsed.reason.unwrap_or_default(), size);
+    if is_rewritten {
+        write_rewritten(&kept, |headers| rewrite(status, headers, tap), &mut outgoing);
     } else {
-        kept.iter().for_each(|field| write_line(field.name, field.value, &mut onward));
+        kept.iter().for_each(|field| write_line(field.name, field.value, &mut outgoing));
     }
     if closes_client {
-        write_line(CONNECTION.as_str(), b"close", &mut onward);
+        write_line(CONNECTION.as_str(), b"close", &mut outgoing);
     }
     if framing == Framing::UntilClose {
-        write_line(TRANSFER_ENCODING.as_str(), b"chunked", &mut onward);
+        write_line(TRANSFER_ENCODING.as_str(), b"chunked", &mut outgoing);
     }
-    onward.extend_from_slice(b"\r\n");
-    Ok(Head { onward, framing, reuse_deadline, closes_client })
+    outgoing.extend_from_slice(b"\r\n");
+    Ok(Head { outgoing, framing, reuse_deadline, closes_client })
 }
 
 fn framing_of(recorded: &[Header], version: Version) -> Result<Framing, &'static str> {
@@ -148,27 +149,28 @@ fn status_line(status: StatusCode, reason: &str, size: usize) -> Vec<u8> {
 }
 
 /// Each revised value stands where its original did.
-fn write_revised(fields: &[httparse::Header], revise: impl FnOnce(&mut HeaderMap), head: &mut Vec<u8>) {
-    let kind_of = |field: &httparse::Header| REVISABLE.iter().position(|name| name == field.name);
+fn write_rewritten(fields: &[httparse::Header], rewrite: impl FnOnce(&mut HeaderMap), head: &mut Vec<u8>) {
+    let kind_of = |field: &httparse::Header| REWRITTEN.iter().position(|name| name == field.name);
     let line_of = |field: &httparse::Header| {
-        Some((REVISABLE.into_iter().nth(kind_of(field)?)?, HeaderValue::from_bytes(field.value).ok()?))
+        Some((REWRITTEN.into_iter().nth(kind_of(field)?)?, HeaderValue::from_bytes(field.value).ok()?))
     };
     let mut headers: HeaderMap = fields.iter().filter_map(line_of).collect();
-    revise(&mut headers);
-    let mut revised = REVISABLE.map(|name| headers.get_all(name).into_iter());
+    rewrite(&mut headers);
+    let mut rewritten = REWRITTEN.map(|name| headers.get_all(name).into_iter());
     for field in fields {
-        if let Some(value) = kind_of(field).map_or(Some(field.value), |kind| revised[kind].next().map(AsRef::as_ref)) {
+        if let Some(value) = kind_of(field).map_or(Some(field.value), |kind| rewritten[kind].next().map(AsRef::as_ref))
+        {
             write_line(field.name, value, head);
         }
     }
 }
 
-/// The whole of an answer that is mcplint's own.
-pub async fn spell_own(answer: Answer) -> Vec<u8> {
+/// Returns the bytes of a response that mcplint made itself.
+pub async fn serialize(answer: Answer) -> Vec<u8> {
     let (parts, body) = answer.into_parts();
-    let words = body.collect().await.map(|words| words.to_bytes()).unwrap_or_default();
+    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let mut head = status_line(parts.status, parts.status.canonical_reason().unwrap_or_default(), 0);
     parts.headers.iter().for_each(|(name, value)| write_line(name.as_str(), value.as_bytes(), &mut head));
-    write_line(CONTENT_LENGTH.as_str(), words.len().to_string().as_bytes(), &mut head);
-    [&head, &b"\r\n"[..], &words].concat()
+    write_line(CONTENT_LENGTH.as_str(), body.len().to_string().as_bytes(), &mut head);
+    [&head, &b"\r\n"[..], &body].concat()
 }

@@ -1,4 +1,4 @@
-//! Clears most text of holding a secret in one quick pass, since every message comes through here.
+//! Rules out secrets in most text with one quick pass, since every message comes through here.
 //!
 //! A credential's name is followed by `:` or `=`, and each well-known secret has an `_`, `-`, `@` or `A` at a fixed
 //! place. Vector instructions find those bytes, and only their neighbours are read.
@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use wide::u8x16;
 
 const BLOCK: usize = 16;
-const STRETCH: usize = 4 * BLOCK;
+const CHUNK: usize = 4 * BLOCK;
 const FILTER_BITS: u32 = 11;
 
 /// How the names of credentials end.
@@ -67,22 +67,22 @@ static FILTER: [bool; 1 << FILTER_BITS] = {
 
 /// What a text may hold.
 #[derive(Clone, Copy, Default)]
-pub struct Suspects {
+pub struct Candidates {
     /// A credential's name, or an error, which may quote one.
     pub member: bool,
     pub well_known: bool,
 }
 
-pub fn scan(text: &[u8]) -> Suspects {
-    let mut suspects = Suspects { member: false, well_known: has_google_token(text) };
+pub fn scan(text: &[u8]) -> Candidates {
+    let mut candidates = Candidates { member: false, well_known: has_google_token(text) };
     find_mark(text, 0, b':', |at| {
         match text[at] {
-            b':' | b'=' => suspects.member |= name_before(text, at).is_some(),
-            _ => suspects.well_known |= is_in_well_known(text, at),
+            b':' | b'=' => candidates.member |= name_before(text, at).is_some(),
+            _ => candidates.well_known |= is_in_well_known(text, at),
         }
         None::<()>
     });
-    suspects
+    candidates
 }
 
 pub fn may_hold_well_known(text: &[u8]) -> bool {
@@ -111,8 +111,8 @@ pub fn next_name(text: &[u8], from: usize) -> Option<usize> {
 /// Visits each `_`, each `-`, and each byte from `lowest` to `A`, until `visit` gives something.
 #[inline(always)]
 fn find_mark<T>(text: &[u8], from: usize, lowest: u8, mut visit: impl FnMut(usize) -> Option<T>) -> Option<T> {
-    let marks_in = |stretch: &[u8; STRETCH]| {
-        stretch.as_chunks::<BLOCK>().0.iter().rev().fold(0, |marks: u64, block| {
+    let marks_in = |chunk: &[u8; CHUNK]| {
+        chunk.as_chunks::<BLOCK>().0.iter().rev().fold(0, |marks: u64, block| {
             let bytes = u8x16::from_array(*block);
             let above = bytes - u8x16::splat(lowest);
             let is_in_range = above.min(u8x16::splat(b'A' - lowest)).simd_eq(above);
@@ -120,13 +120,13 @@ fn find_mark<T>(text: &[u8], from: usize, lowest: u8, mut visit: impl FnMut(usiz
             marks << BLOCK | u64::from(is_mark.to_bitmask())
         })
     };
-    let (stretches, rest) = text.get(from..)?.as_chunks::<STRETCH>();
-    let mut last = [0; STRETCH];
+    let (chunks, rest) = text.get(from..)?.as_chunks::<CHUNK>();
+    let mut last = [0; CHUNK];
     last[..rest.len()].copy_from_slice(rest);
-    for number in 0..=stretches.len() {
-        let mut marks = marks_in(stretches.get(number).unwrap_or(&last));
+    for number in 0..=chunks.len() {
+        let mut marks = marks_in(chunks.get(number).unwrap_or(&last));
         while marks != 0 {
-            if let Some(found) = visit(from + number * STRETCH + marks.trailing_zeros() as usize) {
+            if let Some(found) = visit(from + number * CHUNK + marks.trailing_zeros() as usize) {
                 return Some(found);
             }
             marks &= marks - 1;

@@ -1,4 +1,4 @@
-//! Everyday requests take the lane and all others go through hyper, which neither peer should notice.
+//! Simple requests take the fast path and all others go through hyper, which neither peer should notice.
 
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ fn both_ways_relay_and_record_alike() {
          Content-Length: 0\r\n\r\n",
         "HTTP/1.1 304 Same\r\nETag: \"a\"\r\n\r\n",
     ];
-    let [lane, hyper] =
+    let [fast, hyper] =
         Rig::each_way(&["--header", "X-Set: 1", "--header", "x-set: 2", "--header", "X-New: 3"]).map(|mut rig| {
             let mut seen = Vec::new();
             for response in responses {
@@ -50,8 +50,8 @@ fn both_ways_relay_and_record_alike() {
             seen.extend(records.iter().map(|record| told(&rig, Value::to_string(record))));
             seen
         });
-    assert_eq!(lane.len(), hyper.len());
-    lane.iter().zip(&hyper).for_each(|(lane, hyper)| assert_eq!(lane, hyper));
+    assert_eq!(fast.len(), hyper.len());
+    fast.iter().zip(&hyper).for_each(|(fast, hyper)| assert_eq!(fast, hyper));
 }
 
 #[test]

@@ -49,7 +49,7 @@ enum Scope {
     Public,
     /// Loopback, private ranges, and all else that the internet does not route.
     Private,
-    /// Where explains hand out credentials.
+    /// Cloud metadata services hand out credentials here.
     LinkLocal,
 }
 

@@ -10,7 +10,7 @@ use crate::tui::{export, wording};
 const MAX_COPIED_BYTES: usize = 750_000;
 
 impl App<'_> {
-    fn row_at_hand<'t>(&self, trace: &'t Trace) -> Option<&'t Row> {
+    fn current_row<'t>(&self, trace: &'t Trace) -> Option<&'t Row> {
         trace.row(self.shown_row(trace)?.id)
     }
 
@@ -18,7 +18,7 @@ impl App<'_> {
     pub(super) fn copy_message(&mut self, trace: &Trace) -> Option<String> {
         self.prepare_detail(trace);
         let pointed = self.detail.page.lines.get(self.detail.cursor).map(|line| line.record);
-        let own = self.row_at_hand(trace).map(|row| row.message);
+        let own = self.current_row(trace).map(|row| row.message);
         let on_page = self.detail.page.lines.iter().map(|line| line.record);
         let mut records: Vec<u32> = pointed.into_iter().chain(own).chain(on_page).collect();
         records.dedup();
@@ -41,7 +41,7 @@ impl App<'_> {
             });
             export::curl(&request, body.as_ref())
         };
-        let row = self.row_at_hand(trace);
+        let row = self.current_row(trace);
         let command = row.and_then(|row| command(row).or_else(|| command(trace.row(row.group)?)));
         let what = "a curl command, with any secrets as pseudonyms".to_owned();
         self.copy(command.zip(Some(what)), "curl needs an HTTP request, and there is none here; y copies the message.")
@@ -62,7 +62,7 @@ impl App<'_> {
     }
 
     pub(super) fn save_conversation(&mut self, trace: &Trace) {
-        let Some(session) = self.row_at_hand(trace).map(|row| row.session).filter(|session| *session != NOTHING) else {
+        let Some(session) = self.current_row(trace).map(|row| row.session).filter(|session| *session != NOTHING) else {
             return self.say("Select a message in the timeline to save its conversation.");
         };
         self.say("Saving…");

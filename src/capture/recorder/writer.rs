@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::bail;
 
-use super::feed::{Feeder, Run};
+use super::feed::{Feeder, FileRange};
 use crate::capture::file::CaptureFile;
 use crate::capture::record::{Entry, Event, Gap, Launch, Position, Record};
 use crate::capture::redact::Redactor;
@@ -21,7 +21,7 @@ struct Output {
     failure: Option<String>,
 }
 
-pub struct Journal {
+pub struct RecordWriter {
     redactor: Redactor,
     /// Each gets every record. The first is the one that is read back, and trimmed.
     outputs: Vec<Output>,
@@ -40,10 +40,15 @@ pub struct Journal {
     offset: u64,
 }
 
-impl Journal {
-    pub fn new(files: Vec<CaptureFile>, redactor: Redactor, feeder: Feeder, notices: mpsc::Sender<String>) -> Journal {
+impl RecordWriter {
+    pub fn new(
+        files: Vec<CaptureFile>,
+        redactor: Redactor,
+        feeder: Feeder,
+        notices: mpsc::Sender<String>,
+    ) -> RecordWriter {
         let first = files.first();
-        Journal {
+        RecordWriter {
             redactor,
             reader: first.and_then(CaptureFile::reopen).map(Arc::new),
             trimmer: first.filter(|file| file.is_default()).and_then(|_| retention::limit_in_bytes()).map(Trimmer::new),
@@ -97,7 +102,7 @@ impl Journal {
         self.offset += self.text.len() as u64;
         let lines = self.lines + 1 - entries.len() as u64..self.lines + 1;
         let file = self.reader.clone().filter(|_| is_written);
-        self.feeder.send(entries, Run { file, lines, bytes: start..self.offset, has_offsets });
+        self.feeder.send(entries, FileRange { file, lines, bytes: start..self.offset, has_offsets });
         self.text.clear();
         self.text.shrink_to(4 * WRITE_BYTES);
         self.trim();

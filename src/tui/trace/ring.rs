@@ -1,26 +1,26 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// The number of no item: no [`Pile`] ever has it.
+/// The number of no item: no [`ChunkedRing`] ever has it.
 pub const NOTHING: u32 = u32::MAX;
 
 const CHUNK: usize = 4096;
 
 /// Items numbered in the order of their arrival. It grows without moving them, and forgets the
 /// oldest once it holds more than `LIMIT`.
-pub struct Pile<T, const LIMIT: usize> {
+pub struct ChunkedRing<T, const LIMIT: usize> {
     chunks: VecDeque<Vec<T>>,
     numbers: Range<u32>,
 }
 
-impl<T, const LIMIT: usize> Default for Pile<T, LIMIT> {
+impl<T, const LIMIT: usize> Default for ChunkedRing<T, LIMIT> {
     fn default() -> Self {
-        Pile { chunks: VecDeque::new(), numbers: 0..0 }
+        ChunkedRing { chunks: VecDeque::new(), numbers: 0..0 }
     }
 }
 
-impl<T, const LIMIT: usize> Pile<T, LIMIT> {
-    /// Those of the items that it still holds.
+impl<T, const LIMIT: usize> ChunkedRing<T, LIMIT> {
+    /// The numbers of the items that it still holds.
     pub fn numbers(&self) -> Range<u32> {
         self.numbers.clone()
     }
@@ -58,10 +58,10 @@ mod tests {
 
     #[test]
     fn keeps_numbers_while_it_forgets_the_oldest() {
-        let mut pile = Pile::<u32, CHUNK>::default();
-        assert!((0..20_000).all(|item| pile.push(item) == item));
-        assert!((CHUNK..=2 * CHUNK).contains(&pile.numbers().len()));
-        assert!(pile.numbers().all(|number| pile.get(number) == Some(&number)));
-        assert_eq!([pile.get(0), pile.get(20_000), pile.get(NOTHING)], [None; 3]);
+        let mut ring = ChunkedRing::<u32, CHUNK>::default();
+        assert!((0..20_000).all(|item| ring.push(item) == item));
+        assert!((CHUNK..=2 * CHUNK).contains(&ring.numbers().len()));
+        assert!(ring.numbers().all(|number| ring.get(number) == Some(&number)));
+        assert_eq!([ring.get(0), ring.get(20_000), ring.get(NOTHING)], [None; 3]);
     }
 }

@@ -27,11 +27,11 @@ pub enum Trust {
     Guessed,
 }
 
-pub struct Vault {
+pub struct SecretStore {
     /// `None` when secrets stand for themselves.
     key: Option<hmac::Key>,
     secrets: Learned,
-    /// Those of a message's members. Earlier messages may have held them under other names.
+    /// The secrets found in messages' members. Earlier messages may have held them under other names.
     pub member_values: Learned,
     pub session_ids: Learned,
     /// Hashes of identifiers that were written in the clear, in two generations.
@@ -51,12 +51,12 @@ pub fn is_no_secret(text: &str) -> bool {
     matches!(text, "" | "undefined" | "null" | "None") || pseudonym::is_whole(text) || is_placeholder(text)
 }
 
-impl Vault {
-    pub fn new(keep_secrets: bool) -> Vault {
+impl SecretStore {
+    pub fn new(keep_secrets: bool) -> SecretStore {
         // The standard library seeds these from the system's randomness, and cannot fail to.
         let hasher = RandomState::new();
         let key = [0, 1, 2, 3].map(|part| RandomState::new().hash_one(part).to_le_bytes());
-        Vault {
+        SecretStore {
             key: (!keep_secrets).then(|| hmac::Key::new(hmac::HMAC_SHA256, key.as_flattened())),
             secrets: Learned::new(SECRETS),
             member_values: Learned::new(MEMBER_VALUES),
@@ -134,12 +134,12 @@ impl Vault {
         self.public.iter().any(|seen| seen.contains(&hash))
     }
 
-    /// Those of the secrets that were new since the last call.
+    /// Returns the facts about the secrets that are new since the last call.
     pub fn take_facts(&mut self) -> Vec<Secret> {
         std::mem::take(&mut self.facts)
     }
 
-    /// Returns true if there is room in `bytes` for something that [`Vault::find_learned`] finds.
+    /// Returns true if there is room in `bytes` for something that [`SecretStore::find_learned`] finds.
     pub fn may_be_in(&self, bytes: &[u8]) -> bool {
         self.secrets.may_be_in(bytes) || self.session_ids.may_be_in(bytes)
     }

@@ -2,7 +2,7 @@
 
 use std::task::Context;
 
-use super::leg::Leg;
+use super::conn::BufferedConn;
 use crate::capture::recorder::BodyTap;
 use crate::syntax::chunked::Chunked;
 
@@ -30,7 +30,7 @@ impl Body {
     }
 
     /// Records the part of `bytes` that is this body's, and takes it off them.
-    pub fn take<'a>(&mut self, bytes: &mut &'a [u8]) -> Piece<'a> {
+    pub fn take<'a>(&mut self, bytes: &mut &'a [u8]) -> Slice<'a> {
         let size = match &mut self.framing {
             Framing::Sized(left) => {
                 let size = (*left).min(bytes.len() as u64);
@@ -44,19 +44,19 @@ impl Body {
         if !matches!(self.framing, Framing::Chunked(_)) {
             self.tap.chunk(own);
         }
-        Piece { bytes: own, needs_framing: self.framing == Framing::UntilClose && size > 0 }
+        Slice { bytes: own, needs_framing: self.framing == Framing::UntilClose && size > 0 }
     }
 }
 
 #[must_use]
-pub struct Piece<'a> {
+pub struct Slice<'a> {
     bytes: &'a [u8],
     needs_framing: bool,
 }
 
-impl Piece<'_> {
+impl Slice<'_> {
     /// In one write with `head`, which may be empty.
-    pub fn send_after(self, head: &[u8], to: &mut Leg, cx: &mut Context) {
+    pub fn send_after(self, head: &[u8], to: &mut BufferedConn, cx: &mut Context) {
         if self.needs_framing {
             to.send(cx, [head, format!("{:x}\r\n", self.bytes.len()).as_bytes(), self.bytes, b"\r\n"]);
         } else {

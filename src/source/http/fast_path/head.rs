@@ -7,17 +7,17 @@ use memchr::memchr_iter;
 use crate::capture::record::Header;
 use crate::source::http::headers::{self, HopByHop, MAX_HEADERS};
 
-pub fn room_for_fields<'a>() -> [MaybeUninit<httparse::Header<'a>>; MAX_HEADERS] {
+pub fn field_buffer<'a>() -> [MaybeUninit<httparse::Header<'a>>; MAX_HEADERS] {
     [const { MaybeUninit::uninit() }; MAX_HEADERS]
 }
 
-/// Spares a head that trickles in from being parsed at each of its bytes.
+/// Looks for the end of a head, so that one which trickles in is not parsed at each of its bytes.
 #[derive(Default)]
-pub struct Search {
+pub struct HeadScanner {
     searched: usize,
 }
 
-impl Search {
+impl HeadScanner {
     /// Drops any blank lines before the head. Its start is always worth parsing, as it may not be HTTP at all.
     pub fn is_worth_parsing(&mut self, bytes: &mut &[u8]) -> bool {
         while let [b'\r' | b'\n', rest @ ..] = bytes {

@@ -1,4 +1,4 @@
-//! Plays one exchange through the lane without sockets, for property tests and the fuzzer.
+//! Plays one exchange through the fast path without sockets, for property tests and the fuzzer.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{Lane, Opening, Search};
+use super::{Dispatch, FastPath, HeadScanner};
 use crate::capture::record::Preamble;
 use crate::capture::recorder;
 use crate::capture::redact::Redactor;
@@ -37,15 +37,15 @@ pub fn assert_cuts_do_not_matter(request: &[u8], response: &[u8], cut: usize) ->
         [usize::MAX, cut].map(|cut| play(request, response, cut));
     assert_eq!(asked.escape_ascii().to_string(), asked_in_cuts.escape_ascii().to_string());
     assert!(answered == answered_in_cuts || unchunked(&answered) == unchunked(&answered_in_cuts));
-    let mut room = [httparse::EMPTY_HEADER; 512];
-    assert!(asked.is_empty() || httparse::Request::new(&mut room).parse(&asked).unwrap().is_complete());
+    let mut buffer = [httparse::EMPTY_HEADER; 512];
+    assert!(asked.is_empty() || httparse::Request::new(&mut buffer).parse(&asked).unwrap().is_complete());
     !answered.is_empty()
 }
 
 /// A body that ended with its connection is sent in as many chunks as it came in.
 fn unchunked(response: &[u8]) -> (&[u8], Vec<u8>) {
-    let mut room = [httparse::EMPTY_HEADER; 512];
-    let (head, body) = response.split_at(httparse::Response::new(&mut room).parse(response).unwrap().unwrap());
+    let mut buffer = [httparse::EMPTY_HEADER; 512];
+    let (head, body) = response.split_at(httparse::Response::new(&mut buffer).parse(response).unwrap().unwrap());
     let (mut chunked, mut data) = (Chunked::Start, Vec::new());
     chunked.push(body, |found| data.extend(found));
     assert_eq!(chunked, Chunked::Done);
@@ -55,37 +55,39 @@ fn unchunked(response: &[u8]) -> (&[u8], Vec<u8>) {
 /// What the server got, and what the client did.
 fn play(request: &[u8], response: &[u8], cut: usize) -> (Vec<u8>, Vec<u8>) {
     let ((to_server, asked), (to_client, answered)) = (mpsc::channel(), mpsc::channel());
-    let script = |says: &[u8], heard, hangs_up| Box::new(Script { says: says.to_vec().into(), heard, cut, hangs_up });
+    let mock =
+        |input: &[u8], output, hangs_up| Box::new(MockPeer { input: input.to_vec().into(), output, cut, hangs_up });
     let (peer, cx) = (Peer::new((Ipv4Addr::LOCALHOST, 2).into(), "http"), &mut Context::from_waker(Waker::noop()));
-    let mut lane = Lane::new(script(request, to_client, false), &*REVERSE, &peer);
-    if let Poll::Ready(Some(Opening::Begun(mut exchange))) = lane.poll_opening(cx, &mut Search::default()) {
-        lane.server.open(script(response, to_server, true));
-        let _ = lane.poll_exchange(cx, &mut exchange);
-        let _ = lane.client.poll_sent(cx);
+    let mut fast_path = FastPath::new(mock(request, to_client, false), &*REVERSE, &peer);
+    if let Poll::Ready(Some(Dispatch::Started(mut exchange))) = fast_path.poll_dispatch(cx, &mut HeadScanner::default())
+    {
+        fast_path.server.open(mock(response, to_server, true));
+        let _ = fast_path.poll_exchange(cx, &mut exchange);
+        let _ = fast_path.client.poll_sent(cx);
     }
     (asked.try_iter().flatten().collect(), answered.try_iter().flatten().collect())
 }
 
 /// A peer that reads and writes `cut` bytes at a time.
-struct Script {
-    says: bytes::Bytes,
-    heard: mpsc::Sender<Vec<u8>>,
+struct MockPeer {
+    input: bytes::Bytes,
+    output: mpsc::Sender<Vec<u8>>,
     cut: usize,
     hangs_up: bool,
 }
 
-impl AsyncRead for Script {
+impl AsyncRead for MockPeer {
     fn poll_read(mut self: Pin<&mut Self>, _: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let size = self.says.len().min(self.cut).min(buffer.remaining());
-        buffer.put_slice(&self.says.split_to(size));
+        let size = self.input.len().min(self.cut).min(buffer.remaining());
+        buffer.put_slice(&self.input.split_to(size));
         if size > 0 || self.hangs_up { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 }
 
-impl AsyncWrite for Script {
+impl AsyncWrite for MockPeer {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let size = bytes.len().min(self.cut);
-        Poll::Ready(self.heard.send(bytes[..size].to_vec()).map(|()| size).map_err(io::Error::other))
+        Poll::Ready(self.output.send(bytes[..size].to_vec()).map(|()| size).map_err(io::Error::other))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

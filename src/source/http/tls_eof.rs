@@ -8,9 +8,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// Reads such a close as the end of the stream, as Node and Python do. rustls makes it an error, which
 /// would break off a response that runs until the close. HTTP's framing still shows any other that is cut short.
-pub struct Ragged<S>(pub S);
+pub struct LenientEof<S>(pub S);
 
-impl<S: AsyncRead + Unpin> AsyncRead for Ragged<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for LenientEof<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         match Pin::new(&mut self.0).poll_read(cx, buffer) {
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
@@ -19,7 +19,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Ragged<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Ragged<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for LenientEof<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(cx, bytes)
     }
