@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use http::{HeaderName, HeaderValue};
 
-use super::headers;
+use super::header_policy::{belongs_to_connection, frames_body};
 use crate::syntax::text::quote;
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ impl AddedHeader {
         let parts = text.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, value)));
         let (name, mut rest): (HeaderName, _) =
             parts.context("--header takes a name, a colon and a value, as in 'Authorization: Bearer ${TOKEN}'")?;
-        if headers::belongs_to_connection(name.as_str()) || headers::frames_body(name.as_str()) {
+        if belongs_to_connection(name.as_str()) || frames_body(name.as_str()) {
             bail!("--header cannot set `{name}`, which belongs to the connection; leave it out");
         }
         let (mut value, mut secrets) = (String::new(), Vec::new());

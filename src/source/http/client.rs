@@ -242,12 +242,8 @@ impl<B: Outgoing> Sender<B> {
 
     /// An HTTP/2 connection never leaves its pool.
     fn lease(self, origin: &Origin, response: &HeaderMap) -> Option<Lease<B>> {
-        let hints = response.get_all(keep_alive::HEADER).iter().filter_map(|value| value.to_str().ok());
-        matches!(self, Sender::Http1(_)).then(|| Lease {
-            origin: origin.clone(),
-            sender: self,
-            deadline: keep_alive::deadline(hints),
-        })
+        let deadline = keep_alive::deadline(headers::values(response, keep_alive::HEADER));
+        matches!(self, Sender::Http1(_)).then(|| Lease { origin: origin.clone(), sender: self, deadline })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Follows a protected server's challenge and metadata to the endpoints that they name.
 
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, LAST_MODIFIED, LOCATION, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use http_body_util::{Either, Full};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
+use super::headers;
 use super::relay::Answer;
 use super::upstream::Origin;
 use crate::capture::recorder::{Decoder, ExchangeTap};
@@ -173,8 +174,9 @@ fn key(url: &Url) -> &str {
 /// Holds a successful answer back until `read` has seen its JSON, and sends what `read` returns in
 /// its place. Any other answer, and one that is too large, passes as it is.
 pub async fn read_document(answer: &mut Answer, read: impl FnOnce(Value, &ExchangeTap) -> Option<String>) {
-    let (is_success, decoder) = (answer.status().is_success(), decoder_for(answer.headers()));
-    let (true, Some(decoder), Either::Left(body)) = (is_success, decoder, answer.body_mut()) else { return };
+    let codings = headers::values(answer.headers(), CONTENT_ENCODING).flat_map(|list| list.split(','));
+    let (is_success, decoder) = (answer.status().is_success(), Decoder::new(codings));
+    let (true, Ok(decoder), Either::Left(body)) = (is_success, decoder, answer.body_mut()) else { return };
     let Some(sent) = body.read_ahead(MAX_DOCUMENT_BYTES).await else { return };
     let plain = match decoder {
         Some(mut decoder) => decoder.decode(sent.to_vec()).ok(),
@@ -195,10 +197,4 @@ pub async fn read_document(answer: &mut Answer, read: impl FnOnce(Value, &Exchan
         headers.insert(CONTENT_LENGTH, revised.len().into());
         *answer.body_mut() = Either::Right(Full::from(revised));
     }
-}
-
-/// `None` if the coding is unknown.
-fn decoder_for(headers: &HeaderMap) -> Option<Option<Decoder>> {
-    let lists = headers.get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
-    Decoder::new(lists.flat_map(|list| list.split(','))).ok()
 }

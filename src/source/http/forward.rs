@@ -20,6 +20,7 @@ use url::Url;
 use super::ca::CertificateAuthority;
 use super::client::{self, Pool};
 use super::discovery::{self, Endpoints, Role};
+use super::header_policy::HeaderPolicy;
 use super::relay::{self, Answer, Relay, local_answer};
 use super::reverse::Reverse;
 use super::server::{self, Handler, Peer};
@@ -178,14 +179,10 @@ impl Forward {
         let url = format!("{origin}{}", if target == "*" { "" } else { target.as_str() });
         let is_named = self.is_named(origin);
         let step = self.step_of_login(&url, is_named);
-        if !is_named && step.is_none() {
-            headers::strip_hop_by_hop(&mut head.headers);
-            address_to_server(&mut head, origin, target);
-            return self.pass_unread(origin, Request::from_parts(head, body)).await;
-        }
-        let exchange = self.relay.begin(&head, url, &[], &peer);
-        relay::strip_hop_by_hop(&mut head.headers, &exchange);
+        let exchange = (is_named || step.is_some()).then(|| self.relay.begin(&head, url, &[], &peer));
+        HeaderPolicy::default().apply_to_map(&mut head.headers, exchange.as_ref());
         address_to_server(&mut head, origin, target);
+        let Some(exchange) = exchange else { return self.pass_unread(origin, Request::from_parts(head, body)).await };
         let mut answer = self.relay.forward(origin, Request::from_parts(head, body), exchange, peer).await;
         match step {
             Some((role, url)) if role.is_metadata() => Box::pin(self.learn_metadata(role, &url, &mut answer)).await,
@@ -205,12 +202,7 @@ impl Forward {
         let version = request.version();
         match self.relay.client.send(&Pool::default(), origin, request).await {
             Ok((mut response, _)) => {
-                let closes = keep_alive::closes_connection(response.version(), response.headers());
-                headers::strip_hop_by_hop(response.headers_mut());
-                if closes && version != Version::HTTP_2 {
-                    relay::announce_close(&mut response);
-                }
-                *response.version_mut() = version;
+                relay::adapt_response(&mut response, version, version != Version::HTTP_2, None);
                 response.map(Either::Right)
             }
             Err(unanswered) => {
@@ -220,8 +212,7 @@ impl Forward {
     }
 
     fn learn_challenge(&self, answer: &Answer) {
-        let lines = answer.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|line| line.to_str().ok());
-        for pointer in lines.flat_map(discovery::metadata_pointers) {
+        for pointer in headers::values(answer.headers(), WWW_AUTHENTICATE).flat_map(discovery::metadata_pointers) {
             lock(&self.endpoints).learn(&pointer.value, Role::ResourceMetadata);
         }
     }

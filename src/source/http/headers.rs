@@ -1,10 +1,10 @@
-//! What happens to a message's head between two connections.
+//! The limits on a message's head, and how its headers are read and recorded.
 
-use http::header::{CONNECTION, COOKIE};
+use http::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, COOKIE};
 use http::{HeaderMap, HeaderValue, Version};
 
 use crate::capture::record::Header;
-use crate::syntax::equal::same_in_any_case;
+use crate::capture::recorder::is_event_stream;
 
 /// In one HTTP/1 head.
 pub const MAX_HEADERS: usize = 256;
@@ -15,61 +15,15 @@ pub const STREAM_WINDOW: u32 = 1024 * 1024;
 /// Large, so that stalled streams do not hold up the others.
 pub const CONNECTION_WINDOW: u32 = 256 * 1024 * 1024;
 
-/// Of a name in lower case. `Transfer-Encoding` is left to whoever frames the body.
-pub fn belongs_to_connection(name: &str) -> bool {
-    is_routine(name) || matches!(name, "upgrade" | "te" | "proxy-connection")
+/// The values of a header that are visible ASCII.
+pub fn values(headers: &HeaderMap, name: impl AsHeaderName) -> impl Iterator<Item = &str> {
+    headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
 }
 
-pub fn frames_body(name: &str) -> bool {
-    matches!(name, "content-length" | "transfer-encoding")
-}
-
-fn is_routine(name: &str) -> bool {
-    matches!(name, "connection" | "keep-alive")
-}
-
-/// Picks out the headers of one head that were meant for one connection only.
-pub struct HopByHop<'a> {
-    /// What `Connection` lists.
-    options: Vec<&'a str>,
-    dropped: Vec<&'a str>,
-}
-
-impl<'a> HopByHop<'a> {
-    pub fn new(connection: impl Iterator<Item = &'a str>) -> HopByHop<'a> {
-        HopByHop { options: connection.flat_map(|list| list.split(',')).map(str::trim).collect(), dropped: Vec::new() }
-    }
-
-    pub fn lists(&self, option: &str) -> bool {
-        self.options.iter().any(|listed| same_in_any_case(listed, option))
-    }
-
-    /// `name` is in lower case.
-    pub fn drops(&mut self, name: &'a str, value: &[u8]) -> bool {
-        let is_dropped = (belongs_to_connection(name) || self.lists(name))
-            && !(frames_body(name) || name == "te" && value == b"trailers");
-        self.dropped.extend((is_dropped && !is_routine(name)).then_some(name));
-        is_dropped
-    }
-
-    /// The names of those dropped that said more than whether to keep the connection open.
-    pub fn notable(self) -> Option<String> {
-        (!self.dropped.is_empty()).then(|| self.dropped.join(", "))
-    }
-}
-
-/// Returns [`HopByHop::notable`].
-pub fn strip_hop_by_hop(headers: &mut HeaderMap) -> Option<String> {
-    if !headers.keys().any(|name| belongs_to_connection(name.as_str())) {
-        return None;
-    }
-    let mut hop = HopByHop::new(headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok()));
-    // `HeaderMap::remove` would reorder the rest.
-    let kept = headers.iter().filter(|(name, value)| !hop.drops(name.as_str(), value.as_bytes()));
-    let kept = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let notable = hop.notable();
-    *headers = kept;
-    notable
+/// Returns true for an event stream without a content coding.
+pub fn is_plain_event_stream(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(is_event_stream)
+        && headers.get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity")
 }
 
 /// HTTP/2 may split the one `Cookie` line that HTTP/1 allows.

@@ -5,11 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-use http::header::CONNECTION;
-use http::{HeaderMap, Version};
-
-use super::headers::HopByHop;
-
 pub const HEADER: &str = "keep-alive";
 /// For a server that names no timeout. Gunicorn's is two seconds, and one second is the least that most can be set to.
 const DEFAULT_IDLE: Duration = Duration::from_millis(750);
@@ -17,15 +12,6 @@ const DEFAULT_IDLE: Duration = Duration::from_millis(750);
 const MAX_IDLE: Duration = Duration::from_secs(4);
 /// Covers the response's and the next request's time in transit.
 const MARGIN: Duration = Duration::from_secs(1);
-
-/// Whether a response of that version, with those `Connection` options, leaves its connection open.
-pub fn stays_open(version: Version, options: &HopByHop) -> bool {
-    !options.lists("close") && (version != Version::HTTP_10 || options.lists("keep-alive"))
-}
-
-pub fn closes_connection(version: Version, headers: &HeaderMap) -> bool {
-    !stays_open(version, &HopByHop::new(headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok())))
-}
 
 /// When to stop using a connection on which a response's head, with these `Keep-Alive` values, has just arrived.
 ///

@@ -13,6 +13,7 @@ mod failure;
 mod fast_path;
 mod forward;
 mod guard;
+mod header_policy;
 mod headers;
 mod inject;
 mod keep_alive;

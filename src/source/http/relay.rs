@@ -15,10 +15,11 @@ use super::added_header::AddedHeader;
 use super::body::{RequestBody, ResponseBody};
 use super::client::{Client, Unanswered};
 use super::failure::Failure;
+use super::header_policy::{HeaderPolicy, HopByHop};
+use super::headers;
 use super::inject::Injector;
 use super::server::Peer;
 use super::upstream::Origin;
-use super::{headers, keep_alive};
 use crate::capture::record::{self, End, EndReason, Header};
 use crate::capture::recorder::{ExchangeTap, Recorder};
 use crate::protocol::Side;
@@ -58,22 +59,12 @@ impl Relay {
         let request = request.map(|body| RequestBody::new(body, &exchange, &peer));
         match &self.injector {
             Some(injector) => Box::pin(injector.send(self, origin, request, exchange, peer)).await,
-            None => self.send(origin, request, exchange, peer).await,
+            None => self.send(origin, request, exchange, peer, Duration::ZERO).await,
         }
     }
 
-    pub(super) fn send(
-        &self,
-        origin: &Origin,
-        request: Request<RequestBody>,
-        exchange: ExchangeTap,
-        peer: Arc<Peer>,
-    ) -> impl Future<Output = Answer> {
-        self.send_with_delay(origin, request, exchange, peer, Duration::ZERO)
-    }
-
     /// Records the response as the server sent it, once it has been held for `delay`.
-    pub(super) async fn send_with_delay(
+    pub(super) async fn send(
         &self,
         origin: &Origin,
         request: Request<RequestBody>,
@@ -96,17 +87,9 @@ impl Relay {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        exchange.response(describe_response(
-            response.status(),
-            response.version(),
-            headers::recorded(response.headers()),
-        ));
-        let closes_client = is_early() && keep_alive::closes_connection(response.version(), response.headers());
-        strip_hop_by_hop(response.headers_mut(), &exchange);
-        if closes_client {
-            announce_close(&mut response);
-        }
-        *response.version_mut() = version;
+        let recorded = headers::recorded(response.headers());
+        exchange.response(describe_response(response.status(), response.version(), recorded));
+        adapt_response(&mut response, version, is_early(), Some(&exchange));
         response.map(|body| Either::Left(ResponseBody::new(body, exchange, lease, peer, version == Version::HTTP_2)))
     }
 
@@ -163,14 +146,20 @@ pub fn describe_response(status: StatusCode, version: Version, headers: Vec<Head
     record::Response { status: status.as_u16(), http_version, headers, ..record::Response::default() }
 }
 
-pub fn strip_hop_by_hop(headers: &mut HeaderMap, exchange: &ExchangeTap) {
-    note_hop_by_hop(headers::strip_hop_by_hop(headers), exchange);
-}
-
-pub fn note_hop_by_hop(dropped: Option<String>, exchange: &ExchangeTap) {
-    if dropped.is_some() {
-        exchange.rewrite("hop-by-hop headers", dropped, None);
+/// Readies a server's response for a client of this `version`. With `may_close`, the client's
+/// connection ends if the server's does.
+pub fn adapt_response<B>(
+    response: &mut Response<B>,
+    version: Version,
+    may_close: bool,
+    exchange: Option<&ExchangeTap>,
+) {
+    let closes_client = may_close && !HopByHop::of_map(response.headers()).stays_open(response.version());
+    HeaderPolicy::default().apply_to_map(response.headers_mut(), exchange);
+    if closes_client {
+        announce_close(response);
     }
+    *response.version_mut() = version;
 }
 
 /// Lets `revise` change the headers. It gets the exchange, unless that has ended.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
+use http::header::{CONTENT_LENGTH, HOST, LOCATION};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
@@ -17,11 +17,12 @@ use super::body::ResponseBody;
 use super::endpoint::EndpointRewriter;
 use super::fast_path::FastPathHandler;
 use super::guard::HostGuard;
-use super::headers::text_of;
+use super::header_policy::HeaderPolicy;
+use super::headers::{is_plain_event_stream, text_of};
 use super::relay::{self, Answer, Relay};
 use super::server::{Handler, Peer};
 use super::upstream::Upstream;
-use crate::capture::recorder::{ExchangeTap, is_event_stream};
+use crate::capture::recorder::ExchangeTap;
 use crate::protocol::names::header::SESSION_ID;
 use crate::syntax::text::quote;
 
@@ -58,7 +59,9 @@ impl Handler for Reverse {
         if let Some((status, reason)) = self.rejection(&head, &peer) {
             return self.relay.refuse(exchange, status, reason);
         }
-        self.readdress(&mut head, &route, &exchange);
+        self.header_policy().apply_to_map(&mut head.headers, Some(&exchange));
+        self.note_route(&route, &exchange);
+        head.uri = Uri::from(route.target().clone());
         let request = Request::from_parts(head, body);
         let mut answer = self.relay.forward(&self.upstream.origin, request, exchange, peer).await;
         relay::rewrite_headers(&mut answer, |headers, exchange| {
@@ -122,14 +125,8 @@ impl Reverse {
         }
     }
 
-    fn readdress(&self, head: &mut Parts, route: &Route, exchange: &ExchangeTap) {
-        relay::strip_hop_by_hop(&mut head.headers, exchange);
-        self.note_route(route, exchange);
-        if let Ok(host) = HeaderValue::from_str(self.upstream.origin.authority.as_str()) {
-            head.headers.insert(HOST, host);
-        }
-        head.uri = Uri::from(route.target().clone());
-        set_headers(&mut head.headers, &self.added);
+    pub(super) fn header_policy(&self) -> HeaderPolicy<'_> {
+        HeaderPolicy { host: Some(self.upstream.origin.authority.as_str()), added: &self.added }
     }
 
     fn rewrite_location(&self, headers: &mut HeaderMap, requested: &RequestTarget, exchange: Option<&ExchangeTap>) {
@@ -143,24 +140,10 @@ impl Reverse {
     }
 
     fn watch_for_endpoint(self: Arc<Self>, answer: &mut Answer, requested: &RequestTarget) {
-        let headers = answer.headers();
-        let is_readable_stream =
-            headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(is_event_stream)
-                && headers.get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
+        let is_readable_stream = is_plain_event_stream(answer.headers());
         if is_readable_stream && let (Some(url), Either::Left(body)) = (requested.url(), answer.body_mut()) {
             body.rewrite_endpoint(EndpointRewriter::new(move |announced| self.upstream.proxy_url_for(announced, &url)));
             answer.headers_mut().remove(CONTENT_LENGTH);
-        }
-    }
-}
-
-/// Each takes the place of the client's headers of that name.
-pub(super) fn set_headers(headers: &mut HeaderMap, added: &[AddedHeader]) {
-    for (index, header) in added.iter().enumerate() {
-        if added.iter().take(index).any(|earlier| earlier.name == header.name) {
-            headers.append(&header.name, header.value.clone());
-        } else {
-            headers.insert(&header.name, header.value.clone());
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::mem::MaybeUninit;
 
+use httparse::Header as Field;
 use memchr::memchr_iter;
 
 use crate::capture::record::Header;
-use crate::source::http::headers::{self, HopByHop, MAX_HEADERS};
+use crate::source::http::headers::{self, MAX_HEADERS};
 
-pub fn field_buffer<'a>() -> [MaybeUninit<httparse::Header<'a>>; MAX_HEADERS] {
+pub fn field_buffer<'a>() -> [MaybeUninit<Field<'a>>; MAX_HEADERS] {
     [const { MaybeUninit::uninit() }; MAX_HEADERS]
 }
 
@@ -34,12 +35,16 @@ pub fn values<'a>(recorded: &'a [Header], name: &'a str) -> impl Iterator<Item =
     recorded.iter().filter(move |header| header.name == name).map(|header| header.value.as_str())
 }
 
-pub fn recorded(fields: &[httparse::Header]) -> Vec<Header> {
+pub fn recorded(fields: &[Field]) -> Vec<Header> {
     fields.iter().map(|field| headers::recorded_line(field.name, field.value)).collect()
 }
 
-pub fn hop_by_hop(recorded: &[Header]) -> HopByHop<'_> {
-    HopByHop::new(values(recorded, "connection"))
+/// The lines as `HeaderPolicy::apply` takes them.
+pub fn lines<'a, 'f>(
+    fields: &'a [Field<'f>],
+    recorded: &'a [Header],
+) -> impl Iterator<Item = (&'a str, &'a [u8], Field<'f>)> {
+    fields.iter().zip(recorded).map(|(field, header)| (header.name.as_str(), field.value, *field))
 }
 
 /// `parse` would also take a sign.

@@ -13,9 +13,10 @@ use super::exchange::Exchange;
 use super::head::{self, HeadScanner, write_line};
 use crate::capture::record::Header;
 use crate::protocol::Side;
-use crate::source::http::reverse::{self, RequestTarget, Reverse, Route};
+use crate::source::http::header_policy::{HeaderPolicy, HopByHop, Line, belongs_to_connection, frames_body};
+use crate::source::http::relay;
+use crate::source::http::reverse::{self, RequestTarget, Route};
 use crate::source::http::server::Peer;
-use crate::source::http::{headers, relay};
 use crate::syntax::chunked::Chunked;
 
 /// The fast path waits for no more of a head than this.
@@ -49,7 +50,7 @@ pub fn open(
     let SimpleRequest { method, framing, .. } = simple;
 
     let reverse = handler.reverse();
-    let outgoing = outgoing_head(method, route, parsed.headers, &recorded, reverse, size);
+    let outgoing = outgoing_head(method, route, parsed.headers, &recorded, reverse.header_policy(), size);
     let request = relay::describe_request(method, Version::HTTP_11, recorded, route.url.clone(), &reverse.added, peer);
     let tap = reverse.relay.recorder.begin(request);
     reverse.note_route(route, &tap);
@@ -81,7 +82,7 @@ impl<'a> SimpleRequest<'a> {
                 "connection" if value.eq_ignore_ascii_case("keep-alive") => {}
                 "mcp-session-id" => is_in_session = true,
                 "host" | "expect" => return None,
-                name if headers::belongs_to_connection(name) || headers::frames_body(name) => return None,
+                name if belongs_to_connection(name) || frames_body(name) => return None,
                 _ => {}
             }
         }
@@ -115,29 +116,20 @@ fn outgoing_head(
     route: &Route,
     fields: &[httparse::Header],
     recorded: &[Header],
-    Reverse { upstream, added, .. }: &Reverse,
+    policy: HeaderPolicy,
     size: usize,
 ) -> Vec<u8> {
     let mut head = Vec::with_capacity(size + route.url.len());
     for part in [method, " ", route.target().as_str(), " HTTP/1.1\r\n"] {
         head.extend_from_slice(part.as_bytes());
     }
-    let is_among = |name: &str, headers: &[Header]| head::values(headers, name).next().is_some();
-    for (index, (field, Header { name, .. })) in fields.iter().zip(recorded).enumerate() {
-        let mut instead = added.iter().filter(|added| added.name.as_str() == name).peekable();
-        match name.as_str() {
-            "connection" => {}
-            name if instead.peek().is_some() && is_among(name, &recorded[..index]) => {}
-            _ if instead.peek().is_some() => {
-                instead.for_each(|added| write_line(field.name, added.value.as_bytes(), &mut head));
-            }
-            "host" => write_line(field.name, upstream.origin.authority.as_str().as_bytes(), &mut head),
-            _ => write_line(field.name, field.value, &mut head),
-        }
-    }
-    for added in added.iter().filter(|added| !is_among(added.name.as_str(), recorded)) {
-        write_line(added.name.as_str(), added.value.as_bytes(), &mut head);
-    }
+    let write = |line: Line<httparse::Header>| match line {
+        Line::Kept(field) => write_line(field.name, field.value, &mut head),
+        Line::Replaced(field, own) => write_line(field.name, own.value, &mut head),
+        Line::Appended(own) => write_line(own.name.as_str(), own.value, &mut head),
+    };
+    // The `Connection` header of a simple request names no other header.
+    policy.apply(&HopByHop::default(), || head::lines(fields, recorded), write);
     head.extend_from_slice(b"\r\n");
     head
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, HeaderName, LOCATION, TRANSFER_ENCODING, WWW_AUTHENTICATE};
+use http::header::{CONNECTION, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use http_body_util::BodyExt;
 use httparse::{ParserConfig, Status};
@@ -13,12 +13,11 @@ use super::head::{self, HeadScanner, write_line};
 use crate::capture::record::Header;
 use crate::capture::recorder::ExchangeTap;
 use crate::source::http::failure::Failure;
+use crate::source::http::header_policy::{self, HeaderPolicy, HopByHop, Line, REWRITTEN};
 use crate::source::http::headers::MAX_HEAD_BYTES;
 use crate::source::http::relay::{self, Answer};
 use crate::source::http::{discovery, keep_alive};
 use crate::syntax::chunked::Chunked;
-
-const REWRITTEN: [HeaderName; 2] = [LOCATION, WWW_AUTHENTICATE];
 
 /// [`super::FastPathHandler::rewrite`], for the request at hand.
 pub type Rewrite<'a> = &'a dyn Fn(StatusCode, &mut HeaderMap, &ExchangeTap);
@@ -87,21 +86,19 @@ fn pass(
     // A server that describes a body where none belongs may send it too.
     let may_send_more = has_no_body && (is_coded || head::values(&recorded, "content-length").any(|size| size != "0"));
 
-    let mut hop = head::hop_by_hop(&recorded);
-    let stays_open = keep_alive::stays_open(version, &hop);
+    let hop = HopByHop::new(head::values(&recorded, "connection"));
+    let stays_open = hop.stays_open(version);
     let reuse_deadline =
         (stays_open && !may_send_more).then(|| keep_alive::deadline(head::values(&recorded, keep_alive::HEADER)));
     let closes_client = is_early && !stays_open;
     let mut kept = Vec::with_capacity(fields.len());
-    for (field, Header { name, .. }) in fields.iter().zip(&recorded) {
-        if !(hop.drops(name, field.value) || is_coded && name == CONTENT_LENGTH.as_str()) {
-            kept.push(*field);
-        }
-    }
-    let dropped = hop.notable();
+    let keep = |line| kept.extend(if let Line::Kept(field) = line { Some(field) } else { None });
+    // `Transfer-Encoding` overrides `Content-Length`.
+    let lines = || head::lines(&fields, &recorded).filter(|(name, ..)| !(is_coded && *name == "content-length"));
+    let dropped = HeaderPolicy::default().apply(&hop, lines, keep);
     let is_rewritten = discovery::may_challenge(status) || head::values(&recorded, LOCATION.as_str()).next().is_some();
     tap.response(relay::describe_response(status, version, recorded));
-    relay::note_hop_by_hop(dropped, tap);
+    header_policy::record_dropped(dropped, tap);
 
     let mut outgoing = status_line(status, parsed.reason.unwrap_or_default(), size);
     if is_rewritten {
@@ -148,7 +145,7 @@ fn status_line(status: StatusCode, reason: &str, size: usize) -> Vec<u8> {
     head
 }
 
-/// Each revised value stands where its original did.
+/// Each rewritten value stands where its original did.
 fn write_rewritten(fields: &[httparse::Header], rewrite: impl FnOnce(&mut HeaderMap), head: &mut Vec<u8>) {
     let kind_of = |field: &httparse::Header| REWRITTEN.iter().position(|name| name == field.name);
     let line_of = |field: &httparse::Header| {

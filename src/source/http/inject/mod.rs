@@ -5,8 +5,9 @@ mod plan;
 mod schedule;
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Body;
@@ -18,7 +19,7 @@ use super::upstream::Origin;
 use super::{discovery, headers};
 use crate::capture::injection::PLAN;
 use crate::capture::record::{Action, ActionKind, End, EndReason};
-use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
+use crate::capture::recorder::{ExchangeTap, Recorder};
 use crate::protocol::Side;
 use crate::sync::lock;
 use crate::syntax::json::Document;
@@ -55,20 +56,20 @@ impl Injector {
     ) -> Answer {
         let Ok(body) = request.body_mut().read_ahead(MAX_READ_AHEAD).await else { return relay::broke_off(exchange) };
         let Some((injection, events_by_default)) = self.due(&request, body) else {
-            let answer = relay.send(origin, request, exchange, peer).await;
+            let answer = relay.send(origin, request, exchange, peer, Duration::ZERO).await;
             self.note_challenge(&answer);
             return answer;
         };
         let action = action(injection.fault.subject(), &injection);
         let mut refusal = match injection.fault {
             Fault::Drop { events } => {
-                let mut answer = relay.send(origin, request, exchange, peer).await;
+                let mut answer = relay.send(origin, request, exchange, peer, Duration::ZERO).await;
                 arrange_cut(&mut answer, events.unwrap_or(events_by_default), action);
                 return answer;
             }
             Fault::Delay(time) => {
                 exchange.action(action);
-                return relay.send_with_delay(origin, request, exchange, peer, time).await;
+                return relay.send(origin, request, exchange, peer, time).await;
             }
             Fault::Expire => relay::local_answer(StatusCode::NOT_FOUND, "session not found (injected)"),
             Fault::Unauthorized => self.challenge(request.headers()),
@@ -102,7 +103,7 @@ impl Injector {
     }
 
     fn note_challenge(&self, answer: &Answer) {
-        for line in answer.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|line| line.to_str().ok()) {
+        for line in headers::values(answer.headers(), WWW_AUTHENTICATE) {
             if let Some(pointer) = discovery::metadata_pointers(line).pop() {
                 *lock(&self.metadata) = line.get(pointer.span).map(str::to_owned);
             }
@@ -116,9 +117,7 @@ fn action(subject: &str, injection: &Injection) -> Action {
 
 /// A body whose events cannot be read is cut at its start. A refusal, or an empty body, is left alone.
 fn arrange_cut(answer: &mut Answer, events: u64, action: Action) {
-    let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok());
-    let is_readable = header(CONTENT_TYPE).is_some_and(is_event_stream)
-        && header(CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
+    let is_readable = headers::is_plain_event_stream(answer.headers());
     if answer.status() == StatusCode::OK
         && let Either::Left(body) = answer.body_mut()
         && !body.is_end_stream()

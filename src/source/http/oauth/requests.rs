@@ -1,5 +1,7 @@
 //! What the client itself asks of the authorization server: metadata, a registration, tokens.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
 use http::request::Parts;
@@ -16,9 +18,9 @@ use crate::protocol::Side;
 use crate::source::http::added_header::AddedHeader;
 use crate::source::http::body::RequestBody;
 use crate::source::http::discovery::{self, MAX_DOCUMENT_BYTES, MAX_URL_BYTES, Role};
+use crate::source::http::header_policy::HeaderPolicy;
 use crate::source::http::headers::text_of;
 use crate::source::http::relay::{self, Answer};
-use crate::source::http::reverse::set_headers;
 use crate::source::http::upstream::Origin;
 use crate::syntax::json::{Document, Value};
 
@@ -62,9 +64,9 @@ impl OAuthRelay {
         if is_foreign {
             withhold_credentials(&mut head, role, &exchange);
         }
-        set_headers(&mut head.headers, &added);
+        HeaderPolicy { host: None, added: &added }.apply_to_map(&mut head.headers, None);
         let request = Request::from_parts(head, RequestBody::whole(sent));
-        let mut answer = self.guarded.send(&origin, request, exchange, peer).await;
+        let mut answer = self.guarded.send(&origin, request, exchange, peer, Duration::ZERO).await;
         self.rewrite_head(role, url, is_foreign, &mut answer, &urls);
         self.warn_of_redirect(&answer, &urls);
         if role.is_metadata() {
@@ -162,10 +164,7 @@ fn add_callbacks(text: &str, urls: &UrlMap) -> Option<RewrittenBody> {
 }
 
 fn readdress(head: &mut Parts, url: &Url, origin: &Origin, length: usize, exchange: &ExchangeTap) {
-    relay::strip_hop_by_hop(&mut head.headers, exchange);
-    if let Ok(host) = HeaderValue::from_str(origin.authority.as_str()) {
-        head.headers.insert(HOST, host);
-    }
+    HeaderPolicy { host: Some(origin.authority.as_str()), added: &[] }.apply_to_map(&mut head.headers, Some(exchange));
     head.uri = url[Position::BeforePath..Position::AfterQuery].parse::<Uri>().unwrap_or_default();
     if head.headers.remove(TRANSFER_ENCODING).is_some() || length > 0 {
         head.headers.insert(CONTENT_LENGTH, length.into());
