@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Exporter;
+use super::pending::Pending;
 use crate::capture::correlation::Correlation;
 use crate::capture::har_extension::{RecordMeta, UNKNOWN_URL};
 use crate::capture::record::{Entry, Event, FrameKind, Header, Launch, Record, Request, Response, value_of};
@@ -21,18 +22,12 @@ const MAX_HELD_BYTES: usize = 512 * 1024 * 1024;
 /// What a record is reckoned to take, besides its text.
 const RECORD_BYTES: usize = 512;
 
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Exchange(u64),
-    /// A stdio request, by its launch, sender and id.
-    Call(Option<Launch>, Side, String),
-}
-
 pub struct Har {
     /// Microseconds since 1970 of each launch's start, and of the latest record.
     origins: HashMap<Option<Launch>, i64>,
     now: i64,
-    open: HashMap<Key, Draft>,
+    exchanges: HashMap<u64, Draft>,
+    calls: Pending<Draft>,
     /// Records that belong to no entry.
     loose: Vec<RecordMeta>,
     held_bytes: usize,
@@ -48,7 +43,8 @@ impl Har {
         Ok(Har {
             origins: HashMap::new(),
             now: -1,
-            open: HashMap::new(),
+            exchanges: HashMap::new(),
+            calls: Pending::default(),
             loose: Vec::new(),
             held_bytes: 0,
             spool,
@@ -56,29 +52,23 @@ impl Har {
         })
     }
 
-    /// The entry that a record belongs to, and whether it is that entry's last.
-    fn place(&mut self, record: &Record) -> io::Result<Option<(Key, bool)>> {
-        Ok(match (&record.event, record.exchange) {
-            (event, Some(number)) => Some((Key::Exchange(number), matches!(event, Event::End(_)))),
-            (Event::Frame(frame), None) => {
-                let correlations =
-                    if frame.kind == FrameKind::Line { Correlation::all_of(&frame.text) } else { Vec::new() };
-                let correlation = correlations.into_iter().next().unwrap_or_default();
-                let key = match correlation.answers() {
-                    Some(id) => Key::Call(record.launch, frame.from.peer(), id.to_owned()),
-                    None => Key::Call(record.launch, frame.from, correlation.asks().unwrap_or_default().to_owned()),
-                };
-                if correlation.asks().is_some() {
-                    self.close(&key)?;
-                }
-                Some((key, correlation.asks().is_none()))
-            }
-            _ => None,
-        })
+    /// A stdio request waits for its response, and any other line is an entry of its own.
+    fn add_line(&mut self, correlation: Correlation, from: Side, record: Record) -> io::Result<()> {
+        if let Some(key) = correlation.asks().map(|id| (record.launch, from, id.to_owned())) {
+            let draft = self.extend(None, record);
+            self.calls.insert(key.clone(), draft);
+            return self.calls.evict_duplicate(&key, 1).map_or(Ok(()), |unanswered| self.write(unanswered));
+        }
+        let key = correlation.answers().map(|id| (record.launch, from.peer(), id.to_owned()));
+        let request = key.and_then(|key| self.calls.answer(&key, |_| ()));
+        let draft = self.extend(request, record);
+        self.write(draft)
     }
 
-    fn close(&mut self, key: &Key) -> io::Result<()> {
-        self.open.remove(key).map_or(Ok(()), |draft| self.write(draft))
+    fn extend(&mut self, draft: Option<Draft>, record: Record) -> Draft {
+        let mut draft = draft.unwrap_or_else(|| Draft { start: self.now, ..Draft::default() });
+        self.held_bytes += draft.add(Record { at: self.now.abs_diff(draft.start), ..record });
+        draft
     }
 
     fn write(&mut self, draft: Draft) -> io::Result<()> {
@@ -91,7 +81,7 @@ impl Har {
 }
 
 impl Exporter for Har {
-    fn add(&mut self, Entry { mut record, .. }: Entry, _: &mut dyn Write) -> io::Result<()> {
+    fn add(&mut self, Entry { record, .. }: Entry, _: &mut dyn Write) -> io::Result<()> {
         if let Event::Capture(preamble) = &record.event {
             self.origins.insert(record.launch, preamble.started_date_time.map_or(0, Timestamp::as_microsecond));
         }
@@ -99,16 +89,18 @@ impl Exporter for Har {
         // Times are all that keeps the order, so no two may be equal.
         self.now = origin.saturating_add_unsigned(record.at).min(Timestamp::MAX.as_microsecond()).max(self.now + 1);
         self.held_bytes += RECORD_BYTES;
-        match self.place(&record)? {
-            Some((key, is_last)) => {
-                let mut draft = self.open.remove(&key).unwrap_or_else(|| Draft { start: self.now, ..Draft::default() });
-                record.at = self.now.abs_diff(draft.start);
-                self.held_bytes += draft.add(record);
-                if is_last { self.write(draft)? } else { drop(self.open.insert(key, draft)) }
+        match (&record.event, record.exchange) {
+            (event, Some(number)) => {
+                let (is_last, open) = (matches!(event, Event::End(_)), self.exchanges.remove(&number));
+                let draft = self.extend(open, record);
+                if is_last { self.write(draft)? } else { drop(self.exchanges.insert(number, draft)) }
             }
-            None => {
-                self.loose.push(RecordMeta { record: Record { at: self.now.unsigned_abs(), ..record }, length: None })
+            (Event::Frame(frame), None) => {
+                let messages =
+                    if frame.kind == FrameKind::Line { Correlation::all_of(&frame.text) } else { Vec::new() };
+                self.add_line(messages.into_iter().next().unwrap_or_default(), frame.from, record)?;
             }
+            _ => self.loose.push(RecordMeta { record: Record { at: self.now.unsigned_abs(), ..record }, length: None }),
         }
         if self.held_bytes > MAX_HELD_BYTES {
             let limit = MAX_HELD_BYTES >> 20;
@@ -120,7 +112,10 @@ impl Exporter for Har {
     }
 
     fn finish(mut self: Box<Self>, out: &mut dyn Write) -> io::Result<()> {
-        std::mem::take(&mut self.open).into_values().try_for_each(|draft| self.write(draft))?;
+        std::mem::take(&mut self.exchanges).into_values().try_for_each(|draft| self.write(draft))?;
+        while let Some(unanswered) = self.calls.evict(0) {
+            self.write(unanswered)?;
+        }
         let creator = json!({ "name": "mcplint", "version": env!("CARGO_PKG_VERSION") });
         write!(out, r#"{{"log":{{"version":"1.2","creator":{creator},"_mcplint":"#)?;
         serde_json::to_writer(&mut *out, &self.loose)?;

@@ -3,6 +3,7 @@
 mod har;
 mod messages;
 mod otlp;
+mod pending;
 
 use std::io::{self, Write};
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::pending::Pending;
 use super::{Exporter, message_in};
 use crate::capture::correlation::Correlation;
 use crate::capture::record::{Entry, Event, Launch, value_of};
@@ -17,15 +18,12 @@ use crate::syntax::text::shorten;
 
 /// Past this many unanswered requests, or open exchanges, the oldest is given up.
 const MAX_PENDING: usize = 65_536;
-/// The same for requests that share an id.
-const MAX_NAMESAKES: usize = 256;
+/// Past this many unanswered requests that share an id, the oldest of them is given up.
+const MAX_DUPLICATES: usize = 256;
 const LONGEST_ATTRIBUTE: usize = 1024;
 const KIND_CLIENT: u8 = 3;
 const STATUS_ERROR: u8 = 2;
 const OPENING: &str = r#"{"resourceSpans":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"mcplint"}}]},"scopeSpans":[{"scope":{"name":"mcplint"},"spans":["#;
-
-/// The launch, the sender and the id of a request.
-type Call = (Option<Launch>, Side, String);
 
 /// What the head of an HTTP request, or the launch of a stdio server, says about its messages.
 #[derive(Clone, Default)]
@@ -36,24 +34,24 @@ struct Context {
     traceparent: Option<String>,
 }
 
+#[derive(Default)]
 struct Span {
     name: String,
-    call: Option<Call>,
+    serial: u64,
     context: Context,
     start: u64,
     attributes: Vec<(&'static str, String)>,
     error: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Otlp {
     started: Timestamp,
     /// How many microseconds after the first each launch began.
     launches: HashMap<Option<Launch>, u64>,
     now: u64,
     exchanges: BTreeMap<u64, Context>,
-    /// By serial number.
-    pending: BTreeMap<u64, Span>,
-    calls: HashMap<Call, Vec<u64>>,
+    pending: Pending<Span>,
     spans: u64,
     written: bool,
 }
@@ -61,70 +59,40 @@ pub struct Otlp {
 impl Otlp {
     /// `started` is used if the capture does not say when it began.
     pub fn new(started: Timestamp) -> Otlp {
-        Otlp {
-            started,
-            launches: HashMap::new(),
-            now: 0,
-            exchanges: BTreeMap::new(),
-            pending: BTreeMap::new(),
-            calls: HashMap::new(),
-            spans: 0,
-            written: false,
+        Otlp { started, ..Otlp::default() }
+    }
+
+    fn add_message(&mut self, message: Value, from: Side, context: &Context, out: &mut dyn Write) -> io::Result<()> {
+        let correlation = Correlation::of(message);
+        if let Some(id) = correlation.answers() {
+            let closeness =
+                |span: &Span| (span.context.exchange == context.exchange, span.context.session == context.session);
+            let answered = self.pending.answer(&(context.launch, from.peer(), id.to_owned()), closeness);
+            return answered.map_or(Ok(()), |span| self.write(span.with_outcome(message), out));
         }
-    }
-
-    fn begin(
-        &mut self,
-        message: Value,
-        correlation: &Correlation,
-        from: Side,
-        context: Context,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let call = correlation.asks().map(|id| (context.launch, from, id.to_owned()));
-        let span = Span { call: call.clone(), start: self.now, ..Span::of(message, from, context) };
-        self.spans += 1;
-        self.pending.insert(self.spans, span);
-        let Some(call) = call else { return self.write(self.spans, out) };
-        let namesakes = self.calls.entry(call).or_default();
-        namesakes.push(self.spans);
-        let crowded = namesakes.first().filter(|_| namesakes.len() > MAX_NAMESAKES);
-        let oldest = crowded.or(self.pending.keys().next().filter(|_| self.pending.len() > MAX_PENDING)).copied();
-        oldest.map_or(Ok(()), |serial| self.abandon(serial, out))
-    }
-
-    fn answer(&mut self, response: Value, call: &Call, context: &Context, out: &mut dyn Write) -> io::Result<()> {
-        let closeness = |serial: &&u64| {
-            let asked = self.pending.get(serial).map(|span| &span.context);
-            asked.map(|asked| (asked.exchange == context.exchange, asked.session == context.session))
-        };
-        let Some(&serial) = self.calls.get(call).and_then(|serials| serials.iter().max_by_key(closeness)) else {
+        if correlation.method.is_none() {
             return Ok(());
-        };
-        if let Some(span) = self.pending.get_mut(&serial) {
-            span.note_outcome(response);
         }
-        self.write(serial, out)
+        self.spans += 1;
+        let span = Span { serial: self.spans, start: self.now, ..Span::of(message, from, context.clone()) };
+        let Some(id) = correlation.id else { return self.write(span, out) };
+        let key = (context.launch, from, id);
+        self.pending.insert(key.clone(), span);
+        let evicted = self.pending.evict_duplicate(&key, MAX_DUPLICATES).or_else(|| self.pending.evict(MAX_PENDING));
+        evicted.map_or(Ok(()), |span| self.write_unanswered(span, out))
     }
 
-    fn abandon(&mut self, serial: u64, out: &mut dyn Write) -> io::Result<()> {
-        if let Some(span) = self.pending.get_mut(&serial) {
-            span.attributes.push(("mcplint.outcome", "unanswered".into()));
-        }
-        self.write(serial, out)
+    fn write_unanswered(&mut self, mut span: Span, out: &mut dyn Write) -> io::Result<()> {
+        span.attributes.push(("mcplint.outcome", "unanswered".into()));
+        self.write(span, out)
     }
 
-    fn write(&mut self, serial: u64, out: &mut dyn Write) -> io::Result<()> {
-        let Some(span) = self.pending.remove(&serial) else { return Ok(()) };
-        if let Some((call, mut namesakes)) = span.call.as_ref().and_then(|call| self.calls.remove_entry(call)) {
-            namesakes.retain(|other| *other != serial);
-            self.calls.extend((!namesakes.is_empty()).then_some((call, namesakes)));
-        }
+    fn write(&mut self, span: Span, out: &mut dyn Write) -> io::Result<()> {
         let id = |seed: u64, bytes| fingerprint(format!("{} {seed}", self.started), bytes);
         let nanoseconds = |at: u64| (self.started.as_nanosecond() + i128::from(at) * 1000).max(0).to_string();
         let attribute = |(key, value): &(_, String)| json!({ "key": key, "value": { "stringValue": shorten(value, LONGEST_ATTRIBUTE) } });
         let mut fields = json!({
-            "traceId": id(0, 16), "spanId": id(serial, 8), "name": shorten(&span.name, LONGEST_ATTRIBUTE), "kind": KIND_CLIENT,
+            "traceId": id(0, 16), "spanId": id(span.serial, 8), "name": shorten(&span.name, LONGEST_ATTRIBUTE), "kind": KIND_CLIENT,
             "startTimeUnixNano": nanoseconds(span.start), "endTimeUnixNano": nanoseconds(self.now.max(span.start)),
             "attributes": Vec::from_iter(span.attributes.iter().map(attribute)),
         });
@@ -167,16 +135,7 @@ impl Exporter for Otlp {
                 let context = Context { launch: record.launch, ..context };
                 let root = document.root();
                 for message in std::iter::once(root).chain(root.items()) {
-                    let correlation = Correlation::of(message);
-                    match correlation.answers() {
-                        Some(id) => {
-                            self.answer(message, &(record.launch, from.peer(), id.to_owned()), &context, out)?
-                        }
-                        None if correlation.method.is_some() => {
-                            self.begin(message, &correlation, from, context.clone(), out)?
-                        }
-                        None => {}
-                    }
+                    self.add_message(message, from, &context, out)?;
                 }
             }
             _ => {}
@@ -185,8 +144,8 @@ impl Exporter for Otlp {
     }
 
     fn finish(mut self: Box<Self>, out: &mut dyn Write) -> io::Result<()> {
-        while let Some(&serial) = self.pending.keys().next() {
-            self.abandon(serial, out)?;
+        while let Some(span) = self.pending.evict(0) {
+            self.write_unanswered(span, out)?;
         }
         writeln!(out, "{}]}}]}}]}}", if self.written { "" } else { OPENING })
     }
@@ -212,10 +171,10 @@ impl Span {
             ("mcplint.sender", Some(from.name().to_owned())),
         ];
         let attributes = attributes.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        Span { name, call: None, context, start: 0, attributes, error: None }
+        Span { name, context, attributes, ..Span::default() }
     }
 
-    fn note_outcome(&mut self, response: Value) {
+    fn with_outcome(mut self, response: Value) -> Span {
         if let Some(error) = response.get("error").filter(|error| !error.is_null()) {
             self.attributes.push(("error.type", error.get("code").map_or("_OTHER", Value::raw).to_owned()));
             self.error = Some(error.get_str("message").unwrap_or_default().to_owned());
@@ -223,6 +182,7 @@ impl Span {
             self.attributes.push(("error.type", "tool_error".into()));
             self.error = Some(String::new());
         }
+        self
     }
 }
 
