@@ -37,7 +37,8 @@ use crate::protocol::Side;
 use crate::syntax::pseudonym;
 use content::Content;
 pub use custom::Options;
-use edits::{Edits, Text};
+pub use edits::Edits;
+use edits::Text;
 use names::Place;
 pub use prefilter::may_hold_secret;
 pub use settings::mask;
@@ -56,8 +57,6 @@ pub struct Redactor {
     key_files: [KeyFile; 2],
     /// Learned with the first record, so that the server's launch does not wait for it.
     variables: Vec<(String, String)>,
-    /// The latest URL whose keys were learned, and for how many more requests that holds.
-    endpoint: (String, u8),
 }
 
 impl Redactor {
@@ -66,16 +65,8 @@ impl Redactor {
     }
 
     pub fn with(options: Options) -> Redactor {
-        let (content, issued, key_files, variables, endpoint) = Default::default();
-        Redactor {
-            store: SecretStore::new(options.keep_secrets),
-            options,
-            content,
-            issued,
-            key_files,
-            variables,
-            endpoint,
-        }
+        let (content, issued, key_files, variables) = Default::default();
+        Redactor { store: SecretStore::new(options.keep_secrets), options, content, issued, key_files, variables }
     }
 
     /// Treats the value of a header as secret from now on, whatever the header is called.
@@ -178,7 +169,7 @@ impl Redactor {
     }
 
     fn redact_request(&mut self, request: &mut Request) {
-        self.learn_endpoint(request);
+        url_keys::learn_from(request, &mut self.store);
         self.issued.hide_in(&mut request.headers, false, &mut self.store);
         self.hide_in_urls(&mut request.url);
         self.hide_in_headers(&mut request.headers);
@@ -188,17 +179,6 @@ impl Redactor {
         self.scrub_headers(&mut request.headers);
         self.scrub_headers(&mut request.added_headers);
         request.headers.iter_mut().for_each(|sent| self.content.hide_in_mirror(sent, &mut self.store));
-    }
-
-    /// The same URL is read again now and then, since only use keeps a secret from being forgotten.
-    fn learn_endpoint(&mut self, request: &Request) {
-        let (url, uses_left) = &mut self.endpoint;
-        if *url == request.url && *uses_left > 0 {
-            *uses_left -= 1;
-        } else if url_keys::learn_from(request, &mut self.store) {
-            url.clone_from(&request.url);
-            *uses_left = u8::MAX;
-        }
     }
 
     fn redact_action(&mut self, action: &mut Action) {

@@ -99,7 +99,7 @@ impl SecretStore {
 
     /// What to write in place of a credential inside a message. Rules get no facts about it.
     pub fn hide_member(&mut self, secret: &str, is_searchable: bool) -> String {
-        let pseudonym = self.member_values.recent(secret).cloned().unwrap_or_else(|| self.pseudonym(secret));
+        let pseudonym = self.pseudonym(secret);
         if is_searchable && secret.len() >= SHORTEST && !self.is_public(secret) {
             self.member_values.insert(secret, &pseudonym, true);
         }

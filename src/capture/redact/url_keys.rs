@@ -79,13 +79,15 @@ pub fn urls_in(text: &str) -> impl Iterator<Item = &str> {
     text.split([' ', '"', '\'', ',', '`', '…']).filter(|word| word.contains("://"))
 }
 
-/// Returns false if the request is not known to be for an endpoint.
-pub fn learn_from(request: &Request, store: &mut SecretStore) -> bool {
+/// Learns the keys in the URL of a request that is for an MCP endpoint.
+pub fn learn_from(request: &Request, store: &mut SecretStore) {
     let keys = Vec::from_iter(keys_in(&request.url).map(decoded));
+    if keys.is_empty() {
+        return;
+    }
     let has = |name, part| value_of(&request.headers, name).is_some_and(|value| value.contains(part));
     let path = request.url.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
-    let is_certain = keys.is_empty()
-        || has(header::ACCEPT, media::EVENT_STREAM)
+    let is_certain = has(header::ACCEPT, media::EVENT_STREAM)
         || has(header::SESSION_ID, "")
         || has(header::METHOD, "")
         || path.contains("/.well-known/oauth-protected-resource")
@@ -96,7 +98,6 @@ pub fn learn_from(request: &Request, store: &mut SecretStore) -> bool {
             store.learn_always(&key, &store.pseudonym(&key));
         }
     }
-    is_certain
 }
 
 /// Reads a server's text that is no message. An HTTP+SSE server announces an endpoint there, and an authorization
