@@ -2,7 +2,6 @@
 
 mod tail;
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -72,9 +71,9 @@ fn read_all(
     redactor: Redactor,
     sink: &mut dyn FnMut(Entry),
 ) -> anyhow::Result<Vec<String>> {
-    let (first_end, mut last, mut is_known_cut) = (Cell::new(None), None, false);
-    let outcome = input::read_with(tail.stream(&first_end), redactor, &mut |mut entry| {
-        entry.offset.take_if(|offset| first_end.get().is_some_and(|end| *offset >= end));
+    let (first_end, mut last, mut is_known_cut) = (Arc::clone(&tail.first_end), None, false);
+    let outcome = input::read_with(&mut *tail, redactor, &mut |mut entry| {
+        entry.offset.take_if(|offset| first_end.get().is_some_and(|end| *offset >= *end));
         is_known_cut |= matches!(&entry.record.event, Event::Gap(gap) if gap.reason == GapReason::Unsaved);
         last = Some((entry.position, entry.record.at, entry.record.launch));
         sink(entry);

@@ -9,7 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use super::import::{har, inspector, mcpsnoop, trace, transcript};
 use super::lines::Lines;
-use super::reader::Reader;
+use super::reader;
 use super::record::Entry;
 use super::redact::Redactor;
 
@@ -66,7 +66,7 @@ fn read_entries(
         sink(Entry { offset: entry.offset.filter(|_| on_disk.as_ref() == Some(&entry.record.event)), ..entry });
     };
     let note = match format {
-        Format::Capture => Reader::new(text).read_all(sink)?,
+        Format::Capture => reader::read(Lines::new(text), sink)?,
         Format::Har => har::read(text, sink)?,
         Format::Inspector => inspector::read(text, sink)?,
         Format::Mcpsnoop => mcpsnoop::read(Lines::new(text), sink)?,

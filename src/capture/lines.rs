@@ -13,8 +13,6 @@ pub const MAX_LINE_BYTES: usize = 8 * MAX_FRAME_BYTES;
 pub struct Lines<R> {
     input: R,
     buffer: Vec<u8>,
-    /// The buffer holds a line that was handed out, rather than the start of the next.
-    spent: bool,
     number: u64,
     offset: u64,
 }
@@ -30,38 +28,28 @@ pub struct Line<'a> {
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Lines<R> {
-        Lines { input, buffer: Vec::new(), spent: false, number: 1, offset: 0 }
+        Lines { input, buffer: Vec::new(), number: 0, offset: 0 }
     }
 
     /// The next line that is not blank, even a last one that has no line feed.
     pub fn next(&mut self) -> anyhow::Result<Option<Line<'_>>> {
-        self.spent = self.advance()? || !self.buffer.trim_ascii().is_empty();
-        Ok(self.spent.then(|| self.current()))
-    }
-
-    fn advance(&mut self) -> anyhow::Result<bool> {
         loop {
-            if std::mem::take(&mut self.spent) {
-                self.number += 1;
-                self.offset += self.buffer.len() as u64;
-                self.buffer.clear();
-            }
+            self.number += 1;
+            self.offset += self.buffer.len() as u64;
+            self.buffer.clear();
             finish_line(&mut self.input, &mut self.buffer).with_context(|| format!("line {}", self.number))?;
             if self.buffer.len() > MAX_LINE_BYTES {
                 bail!("line {} is longer than {} MiB; remove it and try again", self.number, MAX_LINE_BYTES >> 20);
-            }
-            self.spent = self.buffer.ends_with(b"\n");
-            if !self.spent || !self.buffer.trim_ascii().is_empty() {
-                return Ok(self.spent);
+            } else if !self.buffer.trim_ascii().is_empty() {
+                break;
+            } else if !self.buffer.ends_with(b"\n") {
+                return Ok(None);
             }
         }
-    }
-
-    fn current(&self) -> Line<'_> {
         let finished = self.buffer.strip_suffix(b"\n");
         let bytes = finished.unwrap_or(&self.buffer);
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
-        Line { number: self.number, offset: self.offset, bytes, unfinished: finished.is_none() }
+        Ok(Some(Line { number: self.number, offset: self.offset, bytes, unfinished: finished.is_none() }))
     }
 }
 

@@ -25,6 +25,8 @@ pub fn parent_of_launch(command: &[OsString]) -> Option<String> {
 
 pub struct Status {
     pub parent: u32,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    pub group: u32,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub is_zombie: bool,
     /// In clock ticks since the system booted.
@@ -39,7 +41,7 @@ impl Status {
         let fields = std::str::from_utf8(&bytes[memchr::memrchr(b')', &bytes)? + 1..]).ok()?;
         let fields = Vec::from_iter(fields.split_ascii_whitespace());
         let (parent, started) = (fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?);
-        Some(Status { parent, is_zombie: fields[0] == "Z", started })
+        Some(Status { parent, group: fields[2].parse().unwrap_or(0), is_zombie: fields[0] == "Z", started })
     }
 }
 

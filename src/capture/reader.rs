@@ -15,44 +15,33 @@ const MAX_HEADER_BYTES: u64 = 4 * 1024 * 1024;
 /// No string in a record holds this, as its quotes would be escaped.
 const RECORD_START: &[u8] = br#"{"type":""#;
 
-/// Gives each record as soon as its line is complete, so it can follow a file that is growing.
-pub struct Reader<R> {
-    lines: Lines<R>,
-    headers: Headers,
+/// Gives each record as soon as its line is complete, so it can follow a file that is growing. Returns a note
+/// if a line was torn.
+pub fn read(mut lines: Lines<impl BufRead>, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Option<String>> {
+    let (mut headers, mut note) = (Headers::default(), None);
+    while let Some(line) = lines.next()? {
+        match headers.entry_of(&line) {
+            Ok(entry) => sink(entry),
+            Err(_) if headers.is_run_together(&line) => {
+                for piece in pieces_of(&line) {
+                    match piece.is_torn() {
+                        true => note = note.or(Some(piece.torn_note())),
+                        false => sink(Entry { offset: None, ..headers.entry_of(&piece)? }),
+                    }
+                }
+            }
+            Err(_) if line.is_torn() => return Ok(Some(line.torn_note())),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(note)
 }
 
-/// Those that were read so far.
+/// Which kinds of capture header have been read so far.
 #[derive(Default)]
 struct Headers {
     has_unnumbered: bool,
     has_numbered: bool,
-}
-
-impl<R: BufRead> Reader<R> {
-    pub fn new(input: R) -> Reader<R> {
-        Reader { lines: Lines::new(input), headers: Headers::default() }
-    }
-
-    /// Reads to the end of a file that is no longer written, and returns a note if it was torn.
-    pub fn read_all(mut self, sink: &mut dyn FnMut(Entry)) -> anyhow::Result<Option<String>> {
-        let mut note = None;
-        while let Some(line) = self.lines.next()? {
-            match self.headers.entry_of(&line) {
-                Ok(entry) => sink(entry),
-                Err(_) if self.headers.is_run_together(&line) => {
-                    for piece in pieces_of(&line) {
-                        match piece.is_torn() {
-                            true => note = note.or(Some(piece.torn_note())),
-                            false => sink(Entry { offset: None, ..self.headers.entry_of(&piece)? }),
-                        }
-                    }
-                }
-                Err(_) if line.is_torn() => return Ok(Some(line.torn_note())),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(note)
-    }
 }
 
 impl Headers {

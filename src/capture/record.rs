@@ -96,7 +96,7 @@ impl Event {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preamble {
     pub version: u32,
@@ -148,21 +148,12 @@ impl Preamble {
             version: PLAIN_VERSION,
             creator: Creator { name: "mcplint".into(), version: env!("CARGO_PKG_VERSION").into() },
             source: source.into(),
-            started_date_time: None,
-            untimed: false,
-            from_start: false,
-            upstream: None,
-            listen: None,
-            command: Vec::new(),
-            plays: Vec::new(),
-            case: None,
-            parent: None,
-            trimmed: None,
+            ..Preamble::default()
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Creator {
     pub name: String,
     pub version: String,

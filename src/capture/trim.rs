@@ -34,6 +34,7 @@ struct Place {
     at: u64,
 }
 
+#[derive(Default)]
 pub struct Trimmer {
     /// For the running captures together. The other half of the limit is left to the finished ones.
     budget: u64,
@@ -52,16 +53,7 @@ impl Trimmer {
     /// `limit` is that of the whole folder, in bytes.
     pub fn new(limit: u64) -> Trimmer {
         let budget = (limit / 2).max(MIN_SHARE_BYTES);
-        Trimmer {
-            budget,
-            share: budget,
-            next_review: budget / 16,
-            header: None,
-            opening: Opening::new(budget),
-            cuts: VecDeque::new(),
-            end: Place::default(),
-            length: 0,
-        }
+        Trimmer { budget, share: budget, next_review: budget / 16, opening: Opening::new(budget), ..Trimmer::default() }
     }
 
     /// `line` is the record as it is written, with its line feed.

@@ -73,6 +73,14 @@ struct RedactTable {
 
 pub fn read(source: &Source) -> anyhow::Result<Config> {
     let file: File = source.parse()?;
+    let exception = |ExceptionTable { rule, method, tool, reason }| Exception {
+        rules: rule.0,
+        methods: method.0,
+        tools: tool.0,
+        reason: reason.0,
+    };
+    let RedactTable { headers, paths, patterns } = file.redact;
+    let headers = headers.0.into_iter().map(|HeaderName(name)| name).collect();
     let policy = Policy {
         selection: Selection { sides: file.side.0, select: file.select.0, ignore: file.ignore.0 },
         severities: file.severity,
@@ -80,7 +88,7 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
         revision: file.revision.map(|One(revision)| revision),
         allow_incomplete: file.allow_incomplete,
         limits: file.limits.into(),
-        exceptions: file.exception.into_iter().map(Exception::from).collect(),
+        exceptions: file.exception.into_iter().map(exception).collect(),
         ..Policy::default()
     };
     Ok(Config {
@@ -88,15 +96,9 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
         baseline: file.baseline.map(|One(path)| source.beside(&path)),
         fail_on: file.fail_on.map(|One(fail_on)| fail_on),
         min_score: file.min_score.map(|Score(score)| score),
-        redaction: file.redact.into(),
+        redaction: redact::Options { headers, paths: paths.0, patterns: patterns.0, keep_secrets: false },
         files: Vec::new(),
     })
-}
-
-impl From<ExceptionTable> for Exception {
-    fn from(ExceptionTable { rule, method, tool, reason }: ExceptionTable) -> Exception {
-        Exception { rules: rule.0, methods: method.0, tools: tool.0, reason: reason.0 }
-    }
 }
 
 impl From<LimitsTable> for Limits {
@@ -109,13 +111,6 @@ impl From<LimitsTable> for Limits {
             tool_list_bytes: table.tool_list_bytes.map_or(usual.tool_list_bytes, NonZero::get),
             tools: table.tools.map_or(usual.tools, NonZero::get),
         }
-    }
-}
-
-impl From<RedactTable> for redact::Options {
-    fn from(RedactTable { headers, paths, patterns }: RedactTable) -> redact::Options {
-        let headers = headers.0.into_iter().map(|HeaderName(name)| name).collect();
-        redact::Options { headers, paths: paths.0, patterns: patterns.0, keep_secrets: false }
     }
 }
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-use super::servers::{Change, Edit, Launch, Server};
+use super::servers::{Change, Launch, Server};
 use super::tree::{Node, Syntax};
 use super::{git, members};
+use crate::capture::redact::Edits;
 
 const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -76,16 +77,9 @@ impl ConfigFile {
 
     /// The whole text, after any byte order mark, with `change` made to `servers`.
     pub fn changed(&self, servers: &[&Server], change: Change) -> anyhow::Result<String> {
-        let mut edits: Vec<Edit> =
-            servers.iter().flat_map(|server| server.edits(change, self.text(), self.syntax)).collect();
-        edits.sort_by_key(|(span, _)| span.start);
-        let (mut text, mut copied) = (String::with_capacity(self.original.len()), 0);
-        for (span, replacement) in edits {
-            text.extend([self.text().get(copied..span.start).unwrap_or_default(), &replacement]);
-            copied = span.end;
-        }
-        text.push_str(&self.text()[copied..]);
-
+        let edits = Edits(servers.iter().flat_map(|server| server.edits(change, self.text(), self.syntax)).collect());
+        let mut text = self.text().to_owned();
+        edits.apply(&mut text);
         let programs = |root: &Node| -> Vec<Option<String>> {
             let program = |server: &Server| {
                 if let Launch::Program { program, .. } = server.launch() { Some(program) } else { None }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::trace::{Feed, Followed, NOTHING, NewEngine, Phase, Shared, Trace, label};
 use super::wording;
+use crate::capture::folder;
 use crate::capture::follow::{self, follow};
 use crate::capture::record::{Event, Preamble, Record};
 use crate::capture::redact::{Options, Redactor};
@@ -134,7 +135,7 @@ impl CaptureList {
             return None;
         }
         self.scanned = Some(Instant::now());
-        let paths = std::fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|found| found.path());
+        let paths = folder::paths_in(&self.folder);
         let present: BTreeSet<PathBuf> =
             paths.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
         self.known.retain(|path| present.contains(path));

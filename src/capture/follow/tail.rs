@@ -1,13 +1,12 @@
 //! The bytes of a file that may still be growing, as one stream even when trimming replaces the file.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::is_running;
@@ -33,6 +32,8 @@ pub struct Tail {
     pub notify: Sender<String>,
     /// Why reading ended before the file did.
     pub cut: Option<&'static str>,
+    /// The length of the first file, once reading has left it.
+    pub first_end: Arc<OnceLock<u64>>,
 }
 
 impl Tail {
@@ -53,50 +54,8 @@ impl Tail {
             stop,
             notify,
             cut: None,
+            first_end: Arc::default(),
         })
-    }
-
-    /// `first_end` is set to the length of the first file when the stream leaves it.
-    pub fn stream<'a>(&'a mut self, first_end: &'a Cell<Option<u64>>) -> impl Read + 'a {
-        Stream { tail: self, first_end }
-    }
-
-    fn read(&mut self, buffer: &mut [u8], first_end: &Cell<Option<u64>>) -> io::Result<usize> {
-        while self.cut.is_none() && !buffer.is_empty() {
-            // Asked first, so that nothing written between the last read and the writer's end is lost.
-            let is_running = is_running(&self.file);
-            let length = if self.is_regular { self.file.metadata()?.len() } else { self.position };
-            if self.stop.load(Ordering::Relaxed) {
-                let is_behind = length > self.position || !is_running && self.move_to_successor()?;
-                self.cut = is_behind.then_some("watching stopped before the end of the file");
-                break;
-            }
-            if !self.is_regular {
-                return self.file.read(buffer);
-            }
-            if length < self.position {
-                self.cut = Some("the capture was truncated while it was watched; what had been read is kept");
-                break;
-            }
-            if !self.gap.is_empty() {
-                return self.gap.read(buffer);
-            }
-            let end = if is_running { self.find_lines_end(length)? } else { length };
-            if end > self.position {
-                self.file.seek(SeekFrom::Start(self.position))?;
-                let count = (&self.file).take(end - self.position).read(buffer)?;
-                self.position += count as u64;
-                return Ok(count);
-            }
-            if is_running {
-                self.wait();
-            } else if self.move_to_successor()? {
-                first_end.set(first_end.get().or(Some(length)));
-            } else {
-                break;
-            }
-        }
-        Ok(0)
     }
 
     fn wait(&mut self) {
@@ -141,14 +100,43 @@ impl Tail {
     }
 }
 
-struct Stream<'a> {
-    tail: &'a mut Tail,
-    first_end: &'a Cell<Option<u64>>,
-}
-
-impl Read for Stream<'_> {
+impl Read for Tail {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.tail.read(buffer, self.first_end)
+        while self.cut.is_none() && !buffer.is_empty() {
+            // Asked first, so that nothing written between the last read and the writer's end is lost.
+            let is_running = is_running(&self.file);
+            let length = if self.is_regular { self.file.metadata()?.len() } else { self.position };
+            if self.stop.load(Ordering::Relaxed) {
+                let is_behind = length > self.position || !is_running && self.move_to_successor()?;
+                self.cut = is_behind.then_some("watching stopped before the end of the file");
+                break;
+            }
+            if !self.is_regular {
+                return self.file.read(buffer);
+            }
+            if length < self.position {
+                self.cut = Some("the capture was truncated while it was watched; what had been read is kept");
+                break;
+            }
+            if !self.gap.is_empty() {
+                return self.gap.read(buffer);
+            }
+            let end = if is_running { self.find_lines_end(length)? } else { length };
+            if end > self.position {
+                self.file.seek(SeekFrom::Start(self.position))?;
+                let count = (&self.file).take(end - self.position).read(buffer)?;
+                self.position += count as u64;
+                return Ok(count);
+            }
+            if is_running {
+                self.wait();
+            } else if self.move_to_successor()? {
+                self.first_end.get_or_init(|| length);
+            } else {
+                break;
+            }
+        }
+        Ok(0)
     }
 }
 

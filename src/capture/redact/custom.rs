@@ -87,9 +87,8 @@ impl Options {
         for (string, text) in root.descendants().filter_map(|value| Some((value, value.as_str()?))) {
             let mut inner = Edits::default();
             self.find_patterns(text.as_bytes(), store, &mut inner);
-            if !inner.is_empty() {
-                let edited = inner.applied_to(text.as_bytes());
-                edits.push(string.span(), serde_json::Value::from(String::from_utf8_lossy(&edited)).to_string());
+            if let Some(edited) = inner.edited(text) {
+                edits.push(string.span(), serde_json::Value::from(edited).to_string());
             }
         }
     }

@@ -11,7 +11,7 @@ impl<T: AsRef<str> + From<String>> Text for T {}
 /// Replacements for parts of one text. Of two that overlap, the earlier and then the longer is
 /// written, and nothing that either covers survives.
 #[derive(Default)]
-pub struct Edits(Vec<(Range<usize>, String)>);
+pub struct Edits(pub Vec<(Range<usize>, String)>);
 
 impl Edits {
     /// Applies the edits that `find` gives.
@@ -42,9 +42,14 @@ impl Edits {
     }
 
     pub fn apply(self, text: &mut impl Text) {
-        if !self.is_empty() {
-            *text = String::from_utf8_lossy(&self.applied_to(text.as_ref().as_bytes())).into_owned().into();
+        if let Some(edited) = self.edited(text.as_ref()) {
+            *text = edited.into();
         }
+    }
+
+    /// Returns the edited text, or `None` if there are no edits.
+    pub fn edited(self, text: &str) -> Option<String> {
+        (!self.is_empty()).then(|| String::from_utf8_lossy(&self.applied_to(text.as_bytes())).into_owned())
     }
 
     pub fn applied_to(mut self, bytes: &[u8]) -> Vec<u8> {
@@ -59,14 +64,5 @@ impl Edits {
         }
         edited.extend_from_slice(bytes.get(done..).unwrap_or_default());
         edited
-    }
-}
-
-impl IntoIterator for Edits {
-    type Item = (Range<usize>, String);
-    type IntoIter = std::vec::IntoIter<Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
     }
 }

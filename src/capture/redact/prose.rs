@@ -93,7 +93,7 @@ pub fn find_in_errors(bytes: &[u8], kind: FrameKind, is_message: bool, store: &m
             let inside = value.span().start + 1..value.span().end - 1;
             let (plain, mut inner) = (Unescaped::of(&bytes[inside.clone()], b'\\'), Edits::default());
             find_labelled(&plain.bytes, Trust::Guessed, store, &mut inner);
-            for (span, replacement) in inner {
+            for (span, replacement) in inner.0 {
                 let span = plain.source_of(span);
                 edits.push(inside.start + span.start..inside.start + span.end, replacement);
             }

@@ -23,7 +23,6 @@ use super::sniff::Protocols;
 use super::socket::ServerSocket;
 use super::ssrf_guard::{PrivateAddresses, SeenInPublic};
 use super::tls::Trust;
-use super::tls_eof::LenientEof;
 use super::upstream::Origin;
 use crate::sync::lock;
 
@@ -145,7 +144,7 @@ impl Client {
         if self.policy.is_none() {
             self.seen_in_public.note(address);
         }
-        let stream = ServerSocket::new(stream, (!origin.is_https()).then(|| self.protocols.sniffer(origin)));
+        let stream = ServerSocket { stream, sniffer: (!origin.is_https()).then(|| self.protocols.sniffer(origin)) };
         if !origin.is_https() {
             return Ok((Box::new(stream), self.always_http2));
         }
@@ -155,7 +154,7 @@ impl Client {
         let agreed = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(name, stream)).await;
         let stream = agreed.map_err(|_| Failure::Timeout)?.map_err(Failure::Tls)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok((Box::new(LenientEof(stream)), is_http2))
+        Ok((Box::new(ServerSocket { stream, sniffer: None }), is_http2))
     }
 
     pub(super) fn is_always_http2(&self) -> bool {

@@ -26,7 +26,7 @@ use super::reverse::Reverse;
 use super::server::{self, Handler, Peer};
 use super::socket::ServerSocket;
 use super::upstream::Origin;
-use super::{headers, keep_alive, linger, tls};
+use super::{headers, linger, tls};
 use crate::state::Table;
 use crate::sync::lock;
 use crate::syntax::text::printable;
@@ -124,7 +124,7 @@ impl Forward {
             tokio::spawn(self.read_tunnel((secure, plain), tunnel, local));
         } else {
             let mut server = match client::dial(&secure).await {
-                Ok(server) => ServerSocket::new(server, None),
+                Ok(stream) => ServerSocket { stream, sniffer: None },
                 Err(failure) => return local_answer(StatusCode::BAD_GATEWAY, &failure.explain(&secure)),
             };
             tracing::debug!("passing a tunnel to {} unread", secure.authority);

@@ -27,7 +27,6 @@ mod sniff;
 mod socket;
 mod ssrf_guard;
 mod tls;
-mod tls_eof;
 mod upstream;
 
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -37,20 +37,14 @@ impl Protocols {
     }
 
     pub fn sniffer(&self, origin: &Origin) -> Sniffer {
-        Sniffer { protocols: self.clone(), authority: origin.authority.to_string() }
+        let (protocols, authority) = (Arc::clone(&self.0), origin.authority.to_string());
+        Box::new(move |first_bytes| {
+            if let Some(protocol) = Protocol::of(first_bytes) {
+                lock(&protocols).insert(authority, protocol);
+            }
+        })
     }
 }
 
-/// Notes the protocol of one connection.
-pub struct Sniffer {
-    protocols: Protocols,
-    authority: String,
-}
-
-impl Sniffer {
-    pub fn note(self, first_bytes: &[u8]) {
-        if let Some(protocol) = Protocol::of(first_bytes) {
-            lock(&self.protocols.0).insert(self.authority, protocol);
-        }
-    }
-}
+/// Notes the protocol of one connection, given its first bytes.
+pub type Sniffer = Box<dyn FnOnce(&[u8]) + Send>;

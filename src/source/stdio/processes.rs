@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, getpid};
 
+use crate::capture::folder;
+use crate::capture::process::Status;
+
 #[derive(Clone, Copy)]
 pub struct Process {
     pub id: Pid,
@@ -20,16 +23,13 @@ impl Process {
 }
 
 pub fn in_group(group: Pid) -> Vec<Process> {
-    let number = |text: &str| Pid::from_raw(text.parse().ok().filter(|number| *number > 0)?);
-    let member = |entry: fs::DirEntry| {
-        let id = number(entry.file_name().to_str()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name comes first, in parentheses, and may hold anything. The state, parent and group follow.
-        let mut fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().skip(1);
-        let parent = number(fields.next()?);
-        (number(fields.next()?)? == group).then_some(Process { id, parent })
+    let pid = |id: u32| Pid::from_raw(id.try_into().ok()?);
+    let member = |path: PathBuf| {
+        let id = path.file_name()?.to_str()?.parse().ok()?;
+        let status = Status::of(id).filter(|status| pid(status.group) == Some(group))?;
+        Some(Process { id: pid(id)?, parent: pid(status.parent) })
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(member).collect()
+    folder::paths_in("/proc".as_ref()).filter_map(member).collect()
 }
 
 /// Those of `others` that descend from `ancestor`.

@@ -162,14 +162,14 @@ fn log_line(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
 fn finding(index: usize, app: &App, trace: &Trace) -> Option<Sides> {
     let finding = &trace.marks.found.get(index)?.finding;
     let is_muted = app.muted.has(finding.rule);
-    let unmuted = |style| if is_muted { DIM } else { style };
+    let paint = |style| if is_muted { DIM } else { style };
     let left = vec![
         theme::mark(Some(finding.severity).filter(|_| !is_muted)),
-        span(format!("{:<7} ", finding.side), unmuted(theme::side(finding.side))),
-        span(finding.rule.name, unmuted(BOLD)),
-        span(format!("  {}", finding.message), unmuted(PLAIN)),
+        span(format!("{:<7} ", finding.side), paint(theme::side(finding.side))),
+        span(finding.rule.name, paint(BOLD)),
+        span(format!("  {}", finding.message), paint(PLAIN)),
     ];
-    Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), unmuted(PLAIN))]))
+    Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), paint(PLAIN))]))
 }
 
 fn login(trace: &Trace) -> Sides {

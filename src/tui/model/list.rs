@@ -76,17 +76,11 @@ impl<'a> List<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Cursor {
     /// Where the user left it. If that item is gone, a neighbour is selected.
     pub at: Key,
     top: Key,
-}
-
-impl Default for Cursor {
-    fn default() -> Cursor {
-        Cursor { at: Key::FIRST, top: Key::FIRST }
-    }
 }
 
 impl Cursor {

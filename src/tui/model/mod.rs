@@ -135,9 +135,7 @@ impl<'a> App<'a> {
     }
 
     fn choose_capture(&mut self, number: u32) {
-        let Some(list) = self.capture_list.as_mut().filter(|list| list.current != number) else {
-            return;
-        };
+        let Some(list) = self.capture_list.as_mut().filter(|list| list.current != number) else { return };
         let group = u32::from(list.captures.get(&number).is_some_and(|capture| !capture.is_running));
         if let Some(trace) = list.choose(number) {
             self.cursors[Tab::Captures as usize].at = Key { group, id: number };

@@ -2,7 +2,7 @@ use super::NOTHING;
 use crate::protocol::Side;
 
 /// An item's place in a list. In the timeline, `group` is the row that it is shown under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub group: u32,
     pub id: u32,

@@ -10,7 +10,7 @@ use super::parts::{
 use crate::capture::correlation::Correlation;
 use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_large};
 use crate::capture::record::{
-    End, EndReason, Event, FrameKind, Header, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
+    End, EndReason, Event, FrameKind, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
 };
 use crate::protocol::names::{header, media};
 use crate::protocol::{Side, idle};
@@ -28,15 +28,7 @@ pub struct Step {
 
 impl Step {
     pub fn weight(&self) -> usize {
-        let of_headers =
-            |headers: &[Header]| headers.iter().map(|sent| 64 + sent.name.len() + sent.value.len()).sum::<usize>();
-        let held = match &self.event {
-            Event::Request(request) => request.url.len() + of_headers(&request.headers),
-            Event::Response(response) => of_headers(&response.headers),
-            Event::Frame(frame) => frame.text.len(),
-            _ => 0,
-        };
-        size_of::<Step>() + self.correlations.len() * size_of::<Correlation>() + held
+        size_of::<Step>() + self.correlations.len() * size_of::<Correlation>() + self.event.weight()
     }
 }
 

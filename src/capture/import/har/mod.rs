@@ -25,7 +25,7 @@ pub fn read(text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>> {
     let budget = &ReadBudget::new();
     let (timeline, skipped) = (Timeline::new(sink, "har"), Skipped::default());
     let mut file = File { timeline, skipped, recorder: Recorder::Other, entries: None, budget };
-    budget.read(text, "valid HAR", Level::Root.of(&mut file))?;
+    budget.read(text, "valid HAR", Walk(Level::Root, &mut file))?;
     if file.entries.is_none() {
         bail!("it is JSON, but has no `log.entries` as a HAR file does; `mcplint lint --help` lists the formats");
     }
@@ -48,22 +48,14 @@ enum Level {
     Entries,
 }
 
-impl Level {
-    fn of<'f, 'a>(self, file: &'f mut File<'a>) -> Walk<'f, 'a> {
-        Walk { level: self, file }
-    }
-}
-
-struct Walk<'f, 'a> {
-    level: Level,
-    file: &'f mut File<'a>,
-}
+/// Reads one level of the file.
+struct Walk<'f, 'a>(Level, &'f mut File<'a>);
 
 impl<'de> DeserializeSeed<'de> for Walk<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        if self.level == Level::Entries { json.deserialize_seq(self) } else { json.deserialize_map(self) }
+        if self.0 == Level::Entries { json.deserialize_seq(self) } else { json.deserialize_map(self) }
     }
 }
 
@@ -71,19 +63,20 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if self.level == Level::Entries { "a list of entries" } else { "an object" })
+        f.write_str(if self.0 == Level::Entries { "a list of entries" } else { "an object" })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        let Walk(level, file) = self;
         while let Some(name) = members.next_key::<String>()? {
-            match (self.level, &*name) {
-                (Level::Root, "log") => members.next_value_seed(Level::Log.of(self.file))?,
-                (Level::Log, "entries") => members.next_value_seed(Level::Entries.of(self.file))?,
+            match (level, &*name) {
+                (Level::Root, "log") => members.next_value_seed(Walk(Level::Log, file))?,
+                (Level::Log, "entries") => members.next_value_seed(Walk(Level::Entries, file))?,
                 (Level::Log, "_mcplint") => Flow::of_record_metas(0, 0, members.next_value()?)
                     .into_iter()
-                    .for_each(|flow| self.file.timeline.add(flow)),
+                    .for_each(|flow| file.timeline.add(flow)),
                 (Level::Log, "creator") => {
-                    self.file.recorder = Recorder::named(&members.next_value::<model::Creator>()?.name)
+                    file.recorder = Recorder::named(&members.next_value::<model::Creator>()?.name)
                 }
                 _ => drop(members.next_value::<IgnoredAny>()?),
             }
@@ -92,11 +85,12 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let index = self.file.entries.get_or_insert(0);
+        let Walk(_, file) = self;
+        let index = file.entries.get_or_insert(0);
         while let Some(entry) = entries.next_element::<model::Entry>()? {
-            self.file.budget.renew();
-            if let Some(flow) = Flow::of_entry(*index, entry, self.file.recorder, &mut self.file.skipped) {
-                self.file.timeline.add(flow);
+            file.budget.renew();
+            if let Some(flow) = Flow::of_entry(*index, entry, file.recorder, &mut file.skipped) {
+                file.timeline.add(flow);
             }
             *index += 1;
         }

@@ -4,10 +4,11 @@ use http::header::{Entry, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use url::Url;
 
-use super::edits::{Changes, quoted, spliced};
+use super::edits::{Changes, quoted};
 use super::url_map::UrlMap;
 use super::{OAuthRelay, USE_FORWARD};
 use crate::capture::recorder::ExchangeTap;
+use crate::capture::redact::Edits;
 use crate::protocol::oauth::covers;
 use crate::source::http::discovery::{self, MetadataUrl, Role, UrlKind};
 use crate::source::http::relay::Answer;
@@ -42,32 +43,32 @@ impl OAuthRelay {
     }
 
     fn rewrite_challenge_line(&self, line: &str, urls: &UrlMap, changes: &mut Changes) -> Option<String> {
-        let mut replacements = Vec::new();
+        let mut edits = Edits::default();
         for pointer in discovery::metadata_pointers(line) {
             let Some(shown) = urls.endpoint(&pointer.value) else { continue };
             self.state().endpoints.learn(&pointer.value, Role::ResourceMetadata);
             changes.note("resource_metadata", Some(&pointer.value), Some(&shown));
             // Quotes that were missing stay missing.
             let is_quoted = line.as_bytes().get(pointer.span.start) == Some(&b'"');
-            replacements.push((pointer.span, if is_quoted { quoted(&shown) } else { shown }));
+            edits.push(pointer.span, if is_quoted { quoted(&shown) } else { shown });
         }
-        spliced(line, replacements)
+        edits.edited(line)
     }
 
     pub(super) async fn rewrite_metadata(&self, role: Role, answer: &mut Answer, urls: &UrlMap<'_>) {
         discovery::read_document(answer, |root, exchange| {
-            let mut replacements = Vec::new();
+            let mut edits = Edits::default();
             for link in discovery::urls_in(role, root) {
                 let Some(shown) = self.show(&link, urls) else {
                     self.explain_unchanged(&link);
                     continue;
                 };
                 self.state().endpoints.learn_from(&link);
-                replacements.push((link.value.span(), quoted(&shown)));
+                edits.push(link.value.span(), quoted(&shown));
                 exchange.rewrite(link.member, Some(link.url.to_owned()), Some(shown));
             }
             self.save();
-            spliced(root.document().text(), replacements)
+            edits.edited(root.document().text())
         })
         .await;
     }

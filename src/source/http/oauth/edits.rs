@@ -1,7 +1,5 @@
 //! Changes single values in forms and JSON, leaves every other byte, and keeps a list for the capture.
 
-use std::ops::Range;
-
 use url::form_urlencoded;
 
 use crate::capture::recorder::ExchangeTap;
@@ -33,17 +31,6 @@ impl Changes {
 /// The first of that name.
 pub fn parameter(form: &str, name: &str) -> Option<String> {
     form_urlencoded::parse(form.as_bytes()).find(|(found, _)| found == name).map(|(_, value)| value.into_owned())
-}
-
-/// The ranges must not overlap. `None` if there are none.
-pub fn spliced(text: &str, mut replacements: Vec<(Range<usize>, String)>) -> Option<String> {
-    replacements.sort_by_key(|(range, _)| range.start);
-    let (mut result, mut done) = (String::new(), 0);
-    for (range, replacement) in &replacements {
-        result.extend([text.get(done..range.start)?, replacement]);
-        done = range.end;
-    }
-    (!replacements.is_empty()).then_some(result + text.get(done..)?)
 }
 
 /// As a string of JSON, which is also how a header quotes visible ASCII.

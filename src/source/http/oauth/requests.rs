@@ -3,24 +3,25 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::Incoming;
 use url::{Position, Url};
 
-use super::edits::{Changes, parameter, quoted, spliced};
+use super::edits::{Changes, parameter, quoted};
 use super::url_map::{UrlMap, key_of};
 use super::{OAuthRelay, RelayCall, USE_FORWARD};
 use crate::capture::recorder::ExchangeTap;
+use crate::capture::redact::Edits;
 use crate::protocol::Side;
 use crate::source::http::added_header::AddedHeader;
 use crate::source::http::body::RequestBody;
 use crate::source::http::discovery::{self, MAX_DOCUMENT_BYTES, MAX_URL_BYTES, Role};
 use crate::source::http::header_policy::HeaderPolicy;
 use crate::source::http::headers::text_of;
-use crate::source::http::relay::{self, Answer};
+use crate::source::http::relay::Answer;
 use crate::source::http::upstream::Origin;
 use crate::syntax::json::{Document, Value};
 
@@ -143,7 +144,7 @@ impl OAuthRelay {
             let is_clients = |uri: &Value| !callbacks.iter().any(|callback| uri.as_str() == Some(callback));
             let shown = format!("[{}]", list.items().filter(is_clients).map(Value::raw).collect::<Vec<_>>().join(","));
             exchange.rewrite(REDIRECT_URIS, Some(list.raw().to_owned()), Some(shown.clone()));
-            spliced(root.document().text(), vec![(list.span(), shown)])
+            Edits(vec![(list.span(), shown)]).edited(root.document().text())
         })
         .await;
     }
@@ -159,7 +160,7 @@ fn add_callbacks(text: &str, urls: &UrlMap) -> Option<RewrittenBody> {
     let longer = format!("{}{added}]", list.raw().strip_suffix(']').filter(|_| !callbacks.is_empty())?);
     let mut changes = Changes::default();
     changes.note(REDIRECT_URIS, Some(list.raw()), Some(&longer));
-    let sent = spliced(text, vec![(list.span(), longer)])?;
+    let sent = Edits(vec![(list.span(), longer)]).edited(text)?;
     Some(RewrittenBody { original: text.to_owned().into(), sent: sent.into(), changes, callbacks })
 }
 
