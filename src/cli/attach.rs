@@ -73,7 +73,7 @@ impl Selection {
         for (path, host) in self.files()? {
             match ConfigFile::read(&path).with_context(|| format!("cannot read {}", shown(&path))) {
                 Ok(file) => files.push((path, host, file)),
-                Err(error) => exit = trouble(&error),
+                Err(error) => exit = report_error(&error),
             }
         }
         let names: Vec<&str> = files.iter().flat_map(|(_, _, file)| file.servers()).map(|server| server.name).collect();
@@ -90,7 +90,7 @@ impl Selection {
                 .with_context(|| format!("cannot change {}", shown(path)))
             {
                 Ok(did_change) => changed |= did_change,
-                Err(error) => exit = trouble(&error),
+                Err(error) => exit = report_error(&error),
             }
         }
         let closing = match change {
@@ -171,9 +171,9 @@ impl Selection {
     }
 }
 
-fn trouble(error: &anyhow::Error) -> Exit {
+fn report_error(error: &anyhow::Error) -> Exit {
     print_error(error);
-    Exit::Trouble
+    Exit::Error
 }
 
 fn name_of(host: Host) -> String {

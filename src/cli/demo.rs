@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use super::Exit;
 use super::live::LiveArgs;
-use super::output::{print_aside, print_warning};
-use super::stage::{self, CaptureArgs, Plan, Stage};
+use super::output::{print_stderr, print_warning};
+use super::runtime::{self, CaptureArgs, LiveRuntime, Plan};
 use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::demo::{self, WeatherServer};
@@ -29,8 +29,8 @@ pub struct Args {
 
 pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
     live.report.check()?;
-    let stage = Stage::open(live)?;
-    let bind = || stage.runtime.block_on(async { Listener::bind(&ListenAddress { host: None, port: 0 }) });
+    let session = LiveRuntime::open(live)?;
+    let bind = || session.runtime.block_on(async { Listener::bind(&ListenAddress { host: None, port: 0 }) });
     let (server, proxy) = (bind()?, bind()?);
     let [served, url] = [&server, &proxy].map(|listener| format!("http://{}/mcp", listener.address()));
     let upstream = Upstream::parse(&served)?;
@@ -46,7 +46,7 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
     let is_watched = !live.is_headless();
     let pace = if is_watched { PACE } else { Duration::ZERO };
     let plan = Plan { preamble, file, redactor: Redactor::new() };
-    let outcome = stage.perform(plan, live, |recorder, notices, mut stop| async move {
+    let outcome = session.record(plan, live, |recorder, notices, mut stop| async move {
         let client = Client::new(&Trust::default(), false)?;
         let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone(), injector: None };
         server.serve(WeatherServer { pace }, &notices);
@@ -55,7 +55,7 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
             conversed = demo::converse(&url, pace) => conversed?,
             _ = stop.wanted() => return Ok(()),
         }
-        stage::settle(&recorder).await;
+        runtime::wait_until_idle(&recorder).await;
         if is_watched {
             stop.wanted().await;
         }
@@ -66,6 +66,6 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
     if outcome.report.saw_traffic {
         live.conclude(&outcome.report)?;
     }
-    print_aside(NEXT_STEP);
+    print_stderr(NEXT_STEP);
     outcome.written.map(|()| Exit::Clean)
 }

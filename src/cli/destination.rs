@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
 use super::output::shown;
-pub use super::protected::spare;
+pub use super::protected::protect_input;
 use super::protected::{self, is_same_file};
 use crate::atomic_file;
 use crate::engine::Report;
@@ -26,7 +26,7 @@ pub enum Format {
 impl Format {
     pub fn render(self, report: &Report, threshold: Threshold) -> anyhow::Result<String> {
         Ok(match self {
-            Format::Sarif | Format::Junit | Format::Github if report.sheets.is_comparison() => {
+            Format::Sarif | Format::Junit | Format::Github if report.scorecards.is_comparison() => {
                 anyhow::bail!("a comparison has only the formats text, json, markdown and html; choose one of them")
             }
             Format::Text => report::text::render(report),

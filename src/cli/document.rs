@@ -38,7 +38,7 @@ impl DocumentArgs {
         self.config.load()?;
         self.output
             .iter()
-            .try_for_each(|output| inputs.iter().try_for_each(|input| destination::spare(input, output)))?;
+            .try_for_each(|output| inputs.iter().try_for_each(|input| destination::protect_input(input, output)))?;
         destination::check(self.output.as_slice())
     }
 

@@ -1,6 +1,6 @@
 mod folder;
-mod hall;
 mod listing;
+mod runner;
 mod saved;
 
 use std::ffi::OsString;
@@ -10,16 +10,16 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 
 use super::Exit;
-use super::output::{ReportArgs, print_aside, shown};
+use super::output::{ReportArgs, print_stderr, shown};
 use super::redaction::RedactionArgs;
 use crate::engine::{Report, Scorecard};
-use crate::exam::{self, Area, Paper};
+use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
 use crate::report::threshold::NO_TRAFFIC;
 use crate::report::{summary, words};
 use crate::syntax::text::{nearest, quote};
 use folder::{Folder, FolderArgs};
-use hall::{Hall, Sat};
+use runner::{ExamRunner, ScenarioResult};
 
 /// Put a client through scenarios, and grade it from the wire
 ///
@@ -83,78 +83,79 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let revision = args.report.gate.take_revision();
     args.report.check()?;
-    args.report.spare_command(&args.client)?;
-    args.compare.iter().try_for_each(|saved| args.report.spare(saved))?;
-    let papers = args.select(revision)?;
+    args.report.protect_command_files(&args.client)?;
+    args.compare.iter().try_for_each(|saved| args.report.protect_input(saved))?;
+    let cases = args.select(revision)?;
     if args.list {
-        return listing::write(&papers, &args.report);
+        return listing::write(&cases, &args.report);
     }
     let mut report = Report::new(String::new());
     report.sources.clear();
-    report.sheets.others = saved::read(&args.compare, &papers)?;
+    report.scorecards.others = saved::read(&args.compare, &cases)?;
     if args.client.is_empty() && args.serve.is_none() {
         if args.compare.is_empty() {
             bail!("name the client's command after --, as in `mcplint exam -- node client.js`, or use --list");
         }
         return args.report.write(&report).map(|()| Exit::Clean);
     }
-    let mut hall = Hall::open(Folder::create(&args.folder, &papers, &args.report)?, &args.report, &args.redaction)?;
-    let sat = match papers.first().filter(|_| args.serve.is_some()) {
-        Some(paper) if args.stdio => vec![hall.serve_stdio(*paper)?],
-        Some(paper) => vec![hall.serve_http(*paper, args.port.unwrap_or(0))?],
-        None => hall.examine(&papers, &args.client, args.timeout, args.jobs.into())?,
+    let mut runner =
+        ExamRunner::open(Folder::create(&args.folder, &cases, &args.report)?, &args.report, &args.redaction)?;
+    let results = match cases.first().filter(|_| args.serve.is_some()) {
+        Some(case) if args.stdio => vec![runner.serve_stdio(*case)?],
+        Some(case) => vec![runner.serve_http(*case, args.port.unwrap_or(0))?],
+        None => runner.run_all(&cases, &args.client, args.timeout, args.jobs.into())?,
     };
-    hall.folder.commit();
-    args.conclude(report, sat, &hall.folder)
+    runner.folder.commit();
+    args.conclude(report, results, &runner.folder)
 }
 
 impl Args {
-    fn select(&self, revision: Option<Revision>) -> anyhow::Result<Vec<Paper>> {
+    fn select(&self, revision: Option<Revision>) -> anyhow::Result<Vec<ScenarioCase>> {
         let names = Vec::from_iter(self.scenario.iter().chain(&self.serve));
-        if let Some(unknown) = names.iter().find(|name| !exam::papers().any(|paper| paper.is_named(name))) {
+        if let Some(unknown) = names.iter().find(|name| !exam::cases().any(|case| case.is_named(name))) {
             bail!(
                 "there is no scenario {}; {}`mcplint exam --list` shows them all",
                 quote(unknown),
                 suggestion(unknown)
             );
         }
-        let mut papers = Vec::from_iter(exam::papers().filter(|paper| {
-            (names.is_empty() || names.iter().any(|name| paper.is_named(name)))
-                && (self.area.is_empty() || self.area.contains(&paper.scenario.area))
-                && revision.is_none_or(|revision| revision == paper.revision)
+        let mut cases = Vec::from_iter(exam::cases().filter(|case| {
+            (names.is_empty() || names.iter().any(|name| case.is_named(name)))
+                && (self.area.is_empty() || self.area.contains(&case.scenario.area))
+                && revision.is_none_or(|revision| revision == case.revision)
         }));
-        let first = papers.first().context(
+        let first = cases.first().context(
             "no scenario fits all of --scenario, --area and --revision; `mcplint exam --list` shows what there is",
         )?;
         if self.stdio && !first.scenario.works_on_stdio() {
             bail!("{} is about HTTP; serve it without --stdio", first.name());
         }
         if self.serve.is_some() {
-            papers.truncate(1);
+            cases.truncate(1);
         }
-        Ok(papers)
+        Ok(cases)
     }
 
-    fn conclude(&self, mut report: Report, sat: Vec<Sat>, folder: &Folder) -> anyhow::Result<Exit> {
-        let marks = Vec::from_iter(sat.into_iter().map(|Sat { report: own, mark }| {
+    fn conclude(&self, mut report: Report, results: Vec<ScenarioResult>, folder: &Folder) -> anyhow::Result<Exit> {
+        let scenarios = Vec::from_iter(results.into_iter().map(|ScenarioResult { report: own, score }| {
             report.merge(own);
-            mark
+            score
         }));
         report.by_case = true;
-        report.excused.is_partial = marks.len() < exam::papers().count();
-        report.sheets.own = Some(Scorecard { label: self.label(&report), marks });
+        report.excused.is_partial = scenarios.len() < exam::cases().count();
+        report.scorecards.own = Some(Scorecard { label: self.label(&report), scenarios });
         // Silence is graded like any other failure, but no baseline makes it a pass.
         let is_silent = !std::mem::replace(&mut report.saw_traffic, true);
         if is_silent {
             report.note("the client sent no MCP request; check that it takes the URL from its last argument");
         }
         if self.stdio {
-            print_aside(&summary::render(&report));
+            print_stderr(&summary::render(&report));
             self.report.write_files(&report)?;
         } else {
             self.report.write(&report)?;
         }
-        print_aside(&format!("The captures are in {}\n", shown(folder.path())));
+        print_stderr(&format!("The captures are in {}\n", shown(folder.path())));
         match self.report.exit(&report, "")? {
             Exit::Clean if is_silent => bail!("{NO_TRAFFIC}; see the client's output in the logs beside the captures"),
             exit => Ok(exit),
@@ -169,6 +170,6 @@ impl Args {
 
 fn suggestion(unknown: &str) -> String {
     let name = unknown.split('@').next().unwrap_or_default();
-    let meant = nearest(name, exam::papers().map(|paper| paper.scenario.name));
+    let meant = nearest(name, exam::cases().map(|case| case.scenario.name));
     meant.map(|meant| format!("did you mean `{meant}`? ")).unwrap_or_default()
 }

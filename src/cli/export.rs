@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 /// As private as the capture that it is made from.
 fn create(path: &Path, source: &Path) -> anyhow::Result<AtomicFile> {
-    protected::spare(source, path)?;
+    protected::protect_input(source, path)?;
     protected::check(path, Some(Content::Export))?;
     AtomicFile::create_private(path).with_context(|| {
         format!("cannot write {} (give --output a file in a folder that you can write to)", shown(path))

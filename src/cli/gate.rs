@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::output::{print_aside, print_warning, shown};
+use super::output::{print_stderr, print_warning, shown};
 use super::settings::{self, RulebookArgs};
 use crate::config::{Choice, FailOn, Word, baseline};
 use crate::engine::{Baseline, Policy, Report, Selector, Severity};
@@ -160,7 +160,7 @@ fn update(path: &Path, Report { excused, coverage, .. }: &Report) -> anyhow::Res
     baseline::write(path, &entries)?;
     let is_new = |entry: &&_| excused.baseline.as_ref().is_none_or(|old| !old.entries.contains(entry));
     let (added, removed) = (excused.baselined.keys().filter(is_new).count(), unmet.stale.len());
-    print_aside(&format!(
+    print_stderr(&format!(
         "The baseline is in {}: {added} added, {removed} removed, {} in all\n",
         shown(path),
         entries.len()

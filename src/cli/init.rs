@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 
 use super::Exit;
-use super::output::{print_aside, shown};
+use super::output::{print_stderr, shown};
 use crate::atomic_file;
 use crate::config::{FILE_NAME, STARTER};
 
@@ -23,6 +23,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} exists; edit it, or delete it first"),
         written => written.with_context(|| format!("cannot write {name} (name a folder that you can write to)"))?,
     }
-    print_aside(&format!("Wrote {name}. It changes nothing until you remove a `#`.\n"));
+    print_stderr(&format!("Wrote {name}. It changes nothing until you remove a `#`.\n"));
     Ok(Exit::Clean)
 }

@@ -47,20 +47,20 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     for path in &args.files {
         files.extend(files_in(path)?);
     }
-    files.iter().try_for_each(|file| args.report.spare(file))?;
+    files.iter().try_for_each(|file| args.report.protect_input(file))?;
     let running = Vec::from_iter(files.iter().filter(|file| !file::wait_for_launches(file)));
     let (mut merged, unread) = judge_all(&files, &args.report, &args.redaction);
     if !unread.is_empty() && args.report.gate.update_baseline {
         unread.iter().for_each(print_error);
         args.report.gate.keep_baseline();
-        return Ok(Exit::Trouble);
+        return Ok(Exit::Error);
     }
     if let Some(report) = &mut merged {
         running.iter().for_each(|file| report.note(format!("{}: a launch is still being recorded", name_of(file))));
     }
     let exit = merged.map(|report| args.report.conclude(&report)).transpose();
     unread.iter().for_each(print_error);
-    Ok(exit?.filter(|_| unread.is_empty()).unwrap_or(Exit::Trouble))
+    Ok(exit?.filter(|_| unread.is_empty()).unwrap_or(Exit::Error))
 }
 
 /// Returns one report on the files that could be read, and an error for each of the others.

@@ -83,7 +83,7 @@ pub fn run(Source { name, capture, entries, stop, notices }: Source, args: &Live
 pub fn print_capture(path: &Path) {
     match path.try_exists() {
         Ok(false) => output::print_warning(&format!("the capture {} has been deleted", output::shown(path))),
-        _ => output::print_aside(&format!("The capture is in {}\n", output::shown(path))),
+        _ => output::print_stderr(&format!("The capture is in {}\n", output::shown(path))),
     }
 }
 
@@ -97,7 +97,7 @@ pub fn follow(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &L
 /// Set by the signals that ask a program to end. A second Ctrl-C ends it at once.
 pub fn interruption() -> Arc<AtomicBool> {
     let flag = Arc::default();
-    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Trouble as i32, Arc::clone(&flag));
+    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Error as i32, Arc::clone(&flag));
     for signal in TERM_SIGNALS {
         let _ = signal_hook::flag::register(*signal, Arc::clone(&flag));
     }
@@ -163,7 +163,7 @@ impl Observer for Printer {
             // The summary meets the same trouble, and reports it.
             let _ = output::print(&text);
         } else {
-            output::print_aside(&text);
+            output::print_stderr(&text);
         }
     }
 }

@@ -8,7 +8,7 @@ use clap::{Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::output::{print_aside, shown};
+use super::output::{print_stderr, shown};
 use super::{Cli, Exit};
 use crate::atomic_file::AtomicFile;
 
@@ -26,7 +26,7 @@ pub fn run(Args { folder }: &Args) -> anyhow::Result<Exit> {
     fs::create_dir_all(folder)
         .and_then(|()| root.get_subcommands().chain([&root]).try_for_each(|command| write_page(command, folder)))
         .with_context(|| format!("cannot write to {} (name a folder that you can write to)", shown(folder)))?;
-    print_aside(&format!("The man pages are in {}\n", shown(folder)));
+    print_stderr(&format!("The man pages are in {}\n", shown(folder)));
     Ok(Exit::Clean)
 }
 

@@ -25,9 +25,9 @@ mod redaction;
 mod replay;
 mod rules;
 mod run;
+mod runtime;
 mod seconds;
 mod settings;
-mod stage;
 mod usage;
 mod watch;
 mod wrap;
@@ -100,7 +100,7 @@ enum Exit {
     Clean = 0,
     Findings = 1,
     /// The job could not be done.
-    Trouble = 2,
+    Error = 2,
     CommandFailed = 3,
 }
 
@@ -147,6 +147,6 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         output::print_error(&error);
-        Exit::Trouble.into()
+        Exit::Error.into()
     })
 }

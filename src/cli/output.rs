@@ -39,19 +39,24 @@ impl ReportArgs {
     /// Fails before the work, rather than after it, if the settings are wrong or a report has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
         self.gate.load()?;
-        self.gate.baseline_path().map_or(Ok(()), |baseline| self.spare(baseline))?;
+        self.gate.baseline_path().map_or(Ok(()), |baseline| self.protect_input(baseline))?;
         destination::check(&Vec::from_iter(self.paths()))
     }
 
     /// Refuses a report that would replace this recording.
-    pub fn spare(&self, recording: &Path) -> anyhow::Result<()> {
-        self.paths().try_for_each(|path| destination::spare(recording, &path))
+    pub fn protect_input(&self, recording: &Path) -> anyhow::Result<()> {
+        self.paths().try_for_each(|path| destination::protect_input(recording, &path))
     }
 
     /// Refuses a report that would replace a file that `command` names, as a word or as in `--flag=FILE`.
-    pub fn spare_command(&self, command: &[OsString]) -> anyhow::Result<()> {
+    pub fn protect_command_files(&self, command: &[OsString]) -> anyhow::Result<()> {
         let values = command.iter().filter_map(|word| Some(Path::new(word.to_str()?.split_once('=')?.1)));
-        command.iter().map(Path::new).chain(values).filter(|path| path.is_file()).try_for_each(|file| self.spare(file))
+        command
+            .iter()
+            .map(Path::new)
+            .chain(values)
+            .filter(|path| path.is_file())
+            .try_for_each(|file| self.protect_input(file))
     }
 
     /// An engine that judges as these flags ask.
@@ -79,7 +84,7 @@ impl ReportArgs {
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         match self.output {
-            Some(_) => print_aside(&summary::render(report)),
+            Some(_) => print_stderr(&summary::render(report)),
             None => print(&self.format().render(report, self.threshold())?)?,
         }
         self.write_files(report)
@@ -92,7 +97,7 @@ impl ReportArgs {
         let mut outcome = Ok(());
         for (what, text, path) in reports.chain(badge) {
             let written = text.and_then(|text| destination::write(&path, &text));
-            let announce = |()| print_aside(&escape::text_in_log(&format!("The {what} is in {}\n", shown(&path))));
+            let announce = |()| print_stderr(&escape::text_in_log(&format!("The {what} is in {}\n", shown(&path))));
             outcome = outcome.and(written.map(announce));
         }
         outcome
@@ -154,7 +159,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 }
 
 /// Writes to stderr, if anyone is there to read it.
-pub fn print_aside(text: &str) {
+pub fn print_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
@@ -170,5 +175,5 @@ fn print_labelled(severity: Severity, text: &str) {
     let (paint, label) = (summary::style(severity), report::words::severity(severity));
     let text = super::redaction::without_secrets(text);
     let lines: Vec<_> = text.lines().map(printable).collect();
-    print_aside(&format!("{paint}{label}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
+    print_stderr(&format!("{paint}{label}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
 }

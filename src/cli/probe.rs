@@ -13,9 +13,9 @@ use serde_json::json;
 
 use super::Exit;
 use super::destination::{self, Format};
-use super::output::{print, print_aside, shown};
-use crate::engine::{CaseStatus, Probed, Report, ToolCalls};
-use crate::probe::{self, Bench, Budget, Detected, Era, History, Settled, Suite};
+use super::output::{print, print_stderr, shown};
+use crate::engine::{CaseStatus, ProbeResults, Report, ToolCalls};
+use crate::probe::{self, Budget, Detected, Era, History, Merged, ProbeContext, Suite};
 use crate::report::{cases, escape, tool_calls};
 use crate::rulebook::Rule;
 use crate::sync::lock;
@@ -52,8 +52,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let flags = &args.target;
     flags.check()?;
     let mut folder = flags.folder(None)?;
-    let bench = flags.bench(args.seed, Some(MAX_CALLS), &folder)?;
-    let mut run = Run::begin(&bench, flags)?;
+    let context = flags.context(args.seed, Some(MAX_CALLS), &folder)?;
+    let mut run = Run::begin(&context, flags)?;
     for era in &mut run.eras {
         let suites =
             Suite::value_variants().iter().filter(|suite| args.suites.is_empty() || args.suites.contains(suite));
@@ -72,19 +72,19 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if flags.dry_run {
         return run.list();
     }
-    let (mut settled, history) = run.perform()?;
-    history.annotate(&mut settled);
+    let (mut merged, history) = run.perform()?;
+    history.annotate(&mut merged);
     // What was not sent cannot show that an entry of the baseline is stale.
-    settled.report.excused.is_partial |= !args.suites.is_empty() || !args.cases.is_empty();
-    settled.save(&bench.folder, &mut (bench.redactor)())?;
-    commit(&bench, &mut folder);
-    flags.report.write(&settled.report)?;
-    let folder = shown(&bench.folder);
-    print_aside(&escape::text_in_log(&match settled.report.findings.len() {
+    merged.report.excused.is_partial |= !args.suites.is_empty() || !args.cases.is_empty();
+    merged.save(&context.folder, &mut (context.redactor)())?;
+    commit(&context, &mut folder);
+    flags.report.write(&merged.report)?;
+    let folder = shown(&context.folder);
+    print_stderr(&escape::text_in_log(&match merged.report.findings.len() {
         0 => format!("The captures are in {folder}\n"),
         _ => format!("The captures and cases are in {folder}; `mcplint replay CASE` tells whether one is fixed\n"),
     }));
-    conclude(&bench, flags, &settled.report)
+    conclude(&context, flags, &merged.report)
 }
 
 impl Args {
@@ -96,14 +96,14 @@ impl Args {
 }
 
 /// A run that was interrupted does not replace the earlier one.
-pub fn commit(bench: &Bench, folder: &mut Folder) {
-    if !bench.is_interrupted.load(Ordering::Relaxed) {
+pub fn commit(context: &ProbeContext, folder: &mut Folder) {
+    if !context.is_interrupted.load(Ordering::Relaxed) {
         folder.commit();
     }
 }
 
-pub fn conclude(bench: &Bench, flags: &TargetArgs, report: &Report) -> anyhow::Result<Exit> {
-    if bench.is_interrupted.load(Ordering::Relaxed) {
+pub fn conclude(context: &ProbeContext, flags: &TargetArgs, report: &Report) -> anyhow::Result<Exit> {
+    if context.is_interrupted.load(Ordering::Relaxed) {
         bail!("interrupted; the report holds the cases that had run");
     }
     flags.report.exit(report, "check the URL or the command")
@@ -111,7 +111,7 @@ pub fn conclude(bench: &Bench, flags: &TargetArgs, report: &Report) -> anyhow::R
 
 /// A server that has been found to speak MCP.
 pub struct Run<'a> {
-    bench: &'a Arc<Bench>,
+    context: &'a Arc<ProbeContext>,
     flags: &'a TargetArgs,
     pub eras: Vec<Era>,
     runs_alone: bool,
@@ -119,12 +119,12 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// If the server speaks no era, this writes what report there is.
-    pub fn begin(bench: &'a Arc<Bench>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
+    pub fn begin(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
         let progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
-        let detected = probe::detect(bench);
+        let detected = probe::detect(context);
         drop(progress);
         match detected? {
-            Detected::Eras { eras, runs_alone } => Ok(Run { bench, flags, eras, runs_alone }),
+            Detected::Eras { eras, runs_alone } => Ok(Run { context, flags, eras, runs_alone }),
             Detected::Nothing { why, report } => {
                 if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
                     flags.report.write(&report)?;
@@ -137,18 +137,17 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn plan(&self) -> Probed {
-        let probed = probe::account(&self.eras, self.bench.options.seed, |_, _| CaseStatus::Planned);
-        Probed { calls: self.planned_calls(), ..probed }
+    fn plan(&self) -> ProbeResults {
+        let probe = probe::list_cases(&self.eras, self.context.options.seed, |_, _| CaseStatus::Planned);
+        ProbeResults { calls: self.planned_calls(), ..probe }
     }
 
     pub fn list(self) -> anyhow::Result<Exit> {
-        let probed = self.plan();
+        let probe = self.plan();
         let report = &self.flags.report;
         self.abandon()?;
-        let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probed)}));
-        let text =
-            if report.format() == Format::Json { document() } else { escape::text_in_log(&cases::plan(&probed)) };
+        let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probe)}));
+        let text = if report.format() == Format::Json { document() } else { escape::text_in_log(&cases::plan(&probe)) };
         report.output.as_ref().map_or_else(|| print(&text), |path| destination::write(path, &text))?;
         Ok(Exit::Clean)
     }
@@ -157,24 +156,24 @@ impl<'a> Run<'a> {
         self.eras.into_iter().try_for_each(Era::discard)
     }
 
-    pub fn perform(mut self) -> anyhow::Result<(Settled, History)> {
+    pub fn perform(mut self) -> anyhow::Result<(Merged, History)> {
         let count = self.eras.iter().flat_map(|era| &era.cases).filter(|case| case.skipped.is_none()).count();
         let progress = progress_bar("{bar:24} {pos}/{len} {wide_msg}", count as u64);
         let announce = |name: &str| {
             progress.set_message(printable(name).into_owned());
             progress.inc(1);
         };
-        *lock(&self.bench.calls) = self.planned_calls();
-        let done = probe::run(self.bench, &mut self.eras, self.runs_alone, &announce)?;
-        let (history, calls) = (History::of(&self.eras, &done), lock(&self.bench.calls).clone());
-        let mut settled = probe::settle(&self.eras, done, self.bench.options.seed);
-        settled.report.excused.is_partial |= calls.is_over_budget;
-        settled.report.probed.iter_mut().for_each(|probed| probed.calls = calls.clone());
-        Ok((settled, history))
+        *lock(&self.context.calls) = self.planned_calls();
+        let done = probe::run(self.context, &mut self.eras, self.runs_alone, &announce)?;
+        let (history, calls) = (History::of(&self.eras, &done), lock(&self.context.calls).clone());
+        let mut merged = probe::merge(&self.eras, done, self.context.options.seed);
+        merged.report.excused.is_partial |= calls.is_over_budget;
+        merged.report.probe.iter_mut().for_each(|probe| probe.calls = calls.clone());
+        Ok((merged, history))
     }
 
     fn planned_calls(&self) -> ToolCalls {
-        let (options, servers) = (&self.bench.options, self.eras.iter().map(|era| &era.server));
+        let (options, servers) = (&self.context.options, self.eras.iter().map(|era| &era.server));
         let barred = servers.clone().flat_map(|server| &server.tools).filter(|tool| tool.needs_allow_read_only());
         ToolCalls {
             budget: options.max_calls,

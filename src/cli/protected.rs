@@ -26,7 +26,7 @@ pub enum Content {
 }
 
 /// Refuses an `output` that is the `input`, under any name. Either may not exist yet.
-pub fn spare(input: &Path, output: &Path) -> anyhow::Result<()> {
+pub fn protect_input(input: &Path, output: &Path) -> anyhow::Result<()> {
     ensure!(
         !is_same_file(input, output),
         "{} is both an input of this run and its output; give the output a file of its own",
@@ -38,7 +38,9 @@ pub fn spare(input: &Path, output: &Path) -> anyhow::Result<()> {
 /// Refuses an `output` that the settings came from, that is on stdin, or that holds a [`Content`] not `replaceable`.
 pub fn check(output: &Path, replaceable: Option<Content>) -> anyhow::Result<()> {
     let config = settings::current().into_iter();
-    config.flat_map(|config| config.files.iter().chain(&config.baseline)).try_for_each(|file| spare(file, output))?;
+    config
+        .flat_map(|config| config.files.iter().chain(&config.baseline))
+        .try_for_each(|file| protect_input(file, output))?;
     if !atomic_file::target_of(output).is_ok_and(|target| target.is_some_and(|file| file.is_file())) {
         return Ok(());
     }

@@ -9,15 +9,15 @@ use anyhow::bail;
 
 use super::Exit;
 use super::live::LiveArgs;
-use super::output::{print_aside, print_error, print_warning, shown};
+use super::output::{print_error, print_stderr, print_warning, shown};
 use super::redaction::RedactionArgs;
-use super::stage::{self, CaptureArgs, Outcome, Plan, Stage, Stop};
+use super::runtime::{self, CaptureArgs, LiveRuntime, Outcome, Plan, Stop};
 use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::source::command::Running;
 use crate::source::http::client::{self, Client};
 use crate::source::http::{AddedHeader, Injection, Injector, ListenAddress, Listener, Origin, Relay, Trust};
-use mode::{Directions, ModeArgs};
+use mode::{ClientSettings, ModeArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,31 +72,35 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mode = args.mode.check(&args.listen)?;
     let client = Client::new(&Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure }, args.upstream_http2)?;
     live.report.check()?;
-    live.report.spare_command(&args.command)?;
+    live.report.protect_command_files(&args.command)?;
 
-    let mut stage = Stage::open(&live)?;
-    let mut listener = stage.runtime.block_on(async { Listener::bind(&args.listen) })?;
+    let mut session = LiveRuntime::open(&live)?;
+    let mut listener = session.runtime.block_on(async { Listener::bind(&args.listen) })?;
     let upstream = mode.upstream();
     if upstream.is_some_and(|upstream| listener.answers_for(&upstream.origin)) {
         bail!("the upstream is the proxy's own address; give --listen a port other than the server's");
     }
-    let directions = args.mode.direct(&mode, &mut listener)?;
+    let settings = args.mode.client_settings(&mode, &mut listener)?;
     if let Some(upstream) = upstream.filter(|_| !args.command.is_empty()) {
-        stage.runtime.block_on(wait_for(&upstream.origin, Duration::from_secs(args.wait.into()), &mut stage.stop))?;
+        session.runtime.block_on(wait_for(
+            &upstream.origin,
+            Duration::from_secs(args.wait.into()),
+            &mut session.stop,
+        ))?;
     }
-    let (served, listen) = (upstream.map(|upstream| upstream.endpoint().to_owned()), directions.listen.clone());
+    let (served, listen) = (upstream.map(|upstream| upstream.endpoint().to_owned()), settings.listen.clone());
     let preamble = Preamble { upstream: served, listen, ..Preamble::new("proxy") };
     let plan =
         Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(mode.added_headers()) };
-    args.announce(&directions, &listener, &plan);
+    args.announce(&settings, &listener, &plan);
 
-    let (command, spare_stdout) = (args.command.clone(), live.report.owns_stdout());
+    let (command, keeps_stdout_clear) = (args.command.clone(), live.report.owns_stdout());
     let injections = args.inject.clone();
     // The screen hides what was printed before it opened.
     let mut warnings = args.warnings(&listener);
-    warnings.extend(directions.exports().map(|exports| format!("start the client with: {}", exports.join("; "))));
+    warnings.extend(settings.exports().map(|exports| format!("start the client with: {}", exports.join("; "))));
     warnings.retain(|_| !live.is_headless());
-    let outcome = stage.perform(plan, &live, |recorder, notices, mut stop| async move {
+    let outcome = session.record(plan, &live, |recorder, notices, mut stop| async move {
         warnings.into_iter().for_each(|warning| notices.say(warning));
         let injector = Injector::new(injections, &recorder);
         let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone(), injector };
@@ -105,9 +109,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             stop.wanted().await;
             return Ok(None);
         }
-        let running = Running::start(&command, directions.url.as_deref(), &directions.variables, spare_stdout)?;
+        let running = Running::start(&command, settings.url.as_deref(), &settings.variables, keeps_stdout_clear)?;
         let status = running.finish(stop.wanted()).await?;
-        stage::settle(&recorder).await;
+        runtime::wait_until_idle(&recorder).await;
         Ok(Some(status))
     })?;
     conclude(outcome, &live, args.mode.if_silent())
@@ -122,10 +126,10 @@ impl Args {
         redactor
     }
 
-    fn announce(&self, directions: &Directions, listener: &Listener, plan: &Plan) {
+    fn announce(&self, settings: &ClientSettings, listener: &Listener, plan: &Plan) {
         self.warnings(listener).iter().for_each(|warning| print_warning(warning));
         let capture = plan.file.as_ref().map(|file| format!("Recording to {}\n", shown(file.path())));
-        let next = match directions.exports() {
+        let next = match settings.exports() {
             _ if !self.command.is_empty() => String::new(),
             Some(exports) => format!(
                 "Start the client with these variables; Ctrl-C ends with the report.\n  {}\n",
@@ -133,7 +137,7 @@ impl Args {
             ),
             None => "Point the client there; Ctrl-C ends with the report.\n".to_owned(),
         };
-        print_aside(&format!("{}Listening on {}\n{next}", capture.unwrap_or_default(), directions.summary));
+        print_stderr(&format!("{}Listening on {}\n{next}", capture.unwrap_or_default(), settings.summary));
     }
 
     fn warnings(&self, listener: &Listener) -> Vec<String> {
@@ -150,15 +154,15 @@ impl Args {
     }
 }
 
-async fn wait_for(origin: &Origin, patience: Duration, stop: &mut Stop) -> anyhow::Result<()> {
+async fn wait_for(origin: &Origin, timeout: Duration, stop: &mut Stop) -> anyhow::Result<()> {
     let attempts = async {
         let (started, mut is_announced) = (Instant::now(), false);
         while let Err(failure) = client::dial(origin).await {
-            if started.elapsed() >= patience {
-                bail!("gave up after {} s (--wait): {}", patience.as_secs(), failure.explain(origin));
+            if started.elapsed() >= timeout {
+                bail!("gave up after {} s (--wait): {}", timeout.as_secs(), failure.explain(origin));
             }
             if !std::mem::replace(&mut is_announced, true) {
-                print_aside(&format!("Waiting up to {} s for {origin}\n", patience.as_secs()));
+                print_stderr(&format!("Waiting up to {} s for {origin}\n", timeout.as_secs()));
             }
             tokio::time::sleep(RETRY_UPSTREAM_AFTER).await;
         }

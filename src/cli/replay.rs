@@ -5,10 +5,10 @@ use anyhow::{Context, ensure};
 
 use super::Exit;
 use super::lint::check_is_file;
-use super::output::{print_aside, shown};
+use super::output::{print_stderr, shown};
 use super::probe::{Folder, MAX_CALLS, Run, TargetArgs, commit, conclude};
 use crate::capture::input;
-use crate::probe::{Calls, CaseFile, Recheck, Settled, Verdict};
+use crate::probe::{Calls, CaseFile, Merged, Recheck, Verdict};
 use crate::protocol::Side;
 use crate::report::escape;
 use crate::report::words::counted;
@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.target.check()?;
-    args.target.report.spare(&args.file)?;
+    args.target.report.protect_input(&args.file)?;
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
     if let Some(case) = CaseFile::read(open()?).with_context(unreadable)? {
@@ -50,20 +50,20 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 fn resend(calls: Calls, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
-    let (bench, left_out) = (flags.bench(0, None, &folder)?, calls.left_out);
-    let mut run = Run::begin(&bench, flags)?;
+    let (context, left_out) = (flags.context(0, None, &folder)?, calls.left_out);
+    let mut run = Run::begin(&context, flags)?;
     calls.plan(&mut run.eras);
     if flags.dry_run {
         return run.list();
     }
     let mut report = run.perform()?.0.report;
     report.excused.is_partial = true;
-    commit(&bench, &mut folder);
+    commit(&context, &mut folder);
     if left_out > 0 {
         report.note(format!("{} past the limit were not sent", counted(left_out, "call")));
     }
     flags.report.write(&report)?;
-    conclude(&bench, flags, &report)
+    conclude(&context, flags, &report)
 }
 
 fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
@@ -74,10 +74,10 @@ fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyho
         rule.with_context(|| format!("the case is of the rule {name}, which is unknown here; upgrade mcplint"))?;
     ensure!(policy.covers(rule, Side::Server), "the case is of {name}, which your settings leave out; select it");
 
-    let bench = flags.bench(file.seed, Some(MAX_CALLS), &folder)?;
-    let mut run = Run::begin(&bench, flags)?;
-    run.eras.sort_by_key(|era| file.likeness(&era.server));
-    let era = run.eras.pop_if(|era| file.likeness(&era.server) > 0);
+    let context = flags.context(file.seed, Some(MAX_CALLS), &folder)?;
+    let mut run = Run::begin(&context, flags)?;
+    run.eras.sort_by_key(|era| file.similarity(&era.server));
+    let era = run.eras.pop_if(|era| file.similarity(&era.server) > 0);
     std::mem::replace(&mut run.eras, Vec::from_iter(era)).into_iter().try_for_each(|era| era.discard())?;
     let era = run.eras.first_mut().context("the server does not speak the era of the case; probe it anew")?;
     let (recheck, case) = Recheck::plan(file, rule, &era.server)?;
@@ -85,17 +85,17 @@ fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyho
     if flags.dry_run {
         return run.list();
     }
-    let (Settled { mut report, .. }, history) = run.perform()?;
+    let (Merged { mut report, .. }, history) = run.perform()?;
     report.excused.is_partial = true;
-    commit(&bench, &mut folder);
+    commit(&context, &mut folder);
     flags.report.write(&report)?;
     let (exit, verdict, why) = match recheck.verdict(&report, &history) {
         Verdict::Fixed => (Exit::Clean, "Fixed", Some(ALONE.to_owned())),
         Verdict::Recurs => (Exit::Findings, "Not fixed", None),
         Verdict::Failed(why) => (Exit::Findings, "Not fixed", Some(why)),
-        Verdict::Unknown(why) => (Exit::Trouble, "Cannot tell", Some(why)),
+        Verdict::Unknown(why) => (Exit::Error, "Cannot tell", Some(why)),
     };
     let why = why.map(|why| format!(": {}", printable(&why))).unwrap_or_default();
-    print_aside(&escape::text_in_log(&format!("{verdict}: {name} in {}{why}\n", quote(&file.case))));
+    print_stderr(&escape::text_in_log(&format!("{verdict}: {name} in {}{why}\n", quote(&file.case))));
     Ok(exit)
 }

@@ -7,9 +7,9 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use super::live::LiveArgs;
-use super::output::{ReportArgs, print_aside, print_error, print_warning, shown};
+use super::output::{ReportArgs, print_error, print_stderr, print_warning, shown};
 use super::redaction::RedactionArgs;
-use super::stage::{Stage, Stop};
+use super::runtime::{LiveRuntime, Stop};
 use super::{Exit, lint};
 use crate::capture::record::{EndReason, Event};
 use crate::capture::scope::Scope;
@@ -39,10 +39,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.report.check()?;
-    args.report.spare_command(&args.command)?;
-    let mut stage = Stage::open(&LiveArgs { headless: true, report: args.report.clone() })?;
+    args.report.protect_command_files(&args.command)?;
+    let mut session = LiveRuntime::open(&LiveArgs { headless: true, report: args.report.clone() })?;
     let scope = Scope::create()?;
-    let status = stage.runtime.block_on(supervise(args, &scope, &mut stage.stop));
+    let status = session.runtime.block_on(supervise(args, &scope, &mut session.stop));
     let folder = shown(scope.folder());
     let (captures, failures) = scope.close();
     let status = status?;
@@ -58,19 +58,19 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let exit = args.report.write(&report).and_then(|()| {
         if args.report.gate.update_baseline && !(unread.is_empty() && failures.is_empty()) {
             args.report.gate.keep_baseline();
-            return Ok(Exit::Trouble);
+            return Ok(Exit::Error);
         }
         args.report.exit(&report, if_silent)
     });
     if !captures.is_empty() {
-        print_aside(&format!("The captures are in {folder}\n"));
+        print_stderr(&format!("The captures are in {folder}\n"));
     }
     if !status.success() {
         print_warning(&format!("the command failed ({status}); see its output above"));
     }
     unread.iter().for_each(print_error);
     Ok(match exit? {
-        _ if !unread.is_empty() => Exit::Trouble,
+        _ if !unread.is_empty() => Exit::Error,
         Exit::Clean if !status.success() => Exit::CommandFailed,
         exit => exit,
     })
@@ -86,14 +86,14 @@ async fn supervise(args: &Args, scope: &Scope, stop: &mut Stop) -> anyhow::Resul
         never = orphans.reap_all_but(command) => match never {},
     };
     let ended = Instant::now();
-    let settle = async {
+    let drain = async {
         while ended.elapsed() < CLOSING_TIMEOUT && (orphans.may_launch(ended.elapsed()) || scope.has_running_launches())
         {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     };
     tokio::select! {
-        () = settle => {}
+        () = drain => {}
         _ = stop.wanted() => {}
     }
     Ok(status)

@@ -6,7 +6,7 @@ mod tests;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, CommandFactory};
 
-use super::output::print_aside;
+use super::output::print_stderr;
 use super::redaction::without_secrets;
 use super::{Cli, Exit};
 
@@ -21,7 +21,7 @@ pub fn explain(mut error: clap::Error) -> Exit {
     }
     let plain = error.render().to_string();
     match without_secrets(&plain) {
-        masked if masked != plain && error.use_stderr() => print_aside(&masked),
+        masked if masked != plain && error.use_stderr() => print_stderr(&masked),
         _ => drop(error.print()),
     }
     let is_misshapen = matches!(
@@ -32,9 +32,9 @@ pub fn explain(mut error: clap::Error) -> Exit {
         let root = Cli::command();
         let word = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let command = word.and_then(|word| root.find_subcommand(word)).unwrap_or(&root);
-        print_aside(&format!("\n{}\n", examples(command)));
+        print_stderr(&format!("\n{}\n", examples(command)));
     }
-    if error.use_stderr() { Exit::Trouble } else { Exit::Clean }
+    if error.use_stderr() { Exit::Error } else { Exit::Clean }
 }
 
 /// The paragraph of its help that holds them, with its heading.

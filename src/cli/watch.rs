@@ -36,7 +36,7 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
         |folder: PathBuf| CaptureList::new(folder, live.new_engine(), RedactionArgs::default().options());
     let report = match file {
         Some(path) if !path.is_dir() => {
-            live.report.spare(path)?;
+            live.report.protect_input(path)?;
             Some(one_file(path, live, &stop).with_context(|| format!("cannot read {}", shown(path)))?)
         }
         _ => {
@@ -94,7 +94,7 @@ fn browse(mut capture_list: CaptureList, stop: &AtomicBool) -> anyhow::Result<Op
 
 /// Prints the findings of the running captures, and of each that starts, until it is interrupted.
 fn stream_all(mut capture_list: CaptureList, args: &LiveArgs, stop: &Arc<AtomicBool>) -> Report {
-    output::print_aside(&format!("Watching {}; Ctrl-C ends with a report\n", shown(&capture_list.folder)));
+    output::print_stderr(&format!("Watching {}; Ctrl-C ends with a report\n", shown(&capture_list.folder)));
     let (reports, finished) = mpsc::channel();
     let mut is_first_look = true;
     while !stop.load(Ordering::Relaxed) {
@@ -104,7 +104,7 @@ fn stream_all(mut capture_list: CaptureList, args: &LiveArgs, stop: &Arc<AtomicB
             .filter_map(|number| capture_list.captures.get(number))
             .filter(|found| found.is_running || !is_first_look)
         {
-            output::print_aside(&format!("Following {} in {}\n", capture.title, shown(&capture.path)));
+            output::print_stderr(&format!("Following {} in {}\n", capture.title, shown(&capture.path)));
             let (path, args, stop, reports) = (capture.path.clone(), args.clone(), Arc::clone(stop), reports.clone());
             thread::spawn(move || match one_file(&path, &args, &stop) {
                 Ok(report) => drop(reports.send(report)),

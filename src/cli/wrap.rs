@@ -48,21 +48,21 @@ pub struct Args {
 
 pub fn run(args: &Args) -> ExitCode {
     let (program, arguments) = (&args.server[0], &args.server[1..]);
-    let (notices, heard) = mpsc::channel::<String>();
+    let (notices, received) = mpsc::channel::<String>();
     let runs = Membership::of_this_process();
     let recording = match args.record(&runs, notices) {
         Ok(recording) => recording,
         Err(error) => {
             print_error(&error.context("mcplint wrap does not start the server"));
-            return Exit::Trouble.into();
+            return Exit::Error.into();
         }
     };
     let prunes = args.capture.is_none() && runs.is_empty();
-    let housekeeper = thread::Builder::new().spawn(move || {
+    let maintenance = thread::Builder::new().spawn(move || {
         if prunes && let Err(error) = retention::prune() {
             warn(&format!("{error:#}"));
         }
-        heard.iter().for_each(|notice| warn(&notice));
+        received.iter().for_each(|notice| warn(&notice));
     });
 
     let tap = recording.as_ref().map(|(recorder, _)| recorder.pipes());
@@ -72,7 +72,7 @@ pub fn run(args: &Args) -> ExitCode {
         // A failure has been announced already, and the exit status is the server's to give.
         let _ = writer.join().or_else(|error| report_failure(&runs, &error));
     }
-    let _ = housekeeper.map(thread::JoinHandle::join);
+    let _ = maintenance.map(thread::JoinHandle::join);
     outcome.map(stdio::exit_as).unwrap_or_else(|error| {
         let name = quote(&program.to_string_lossy());
         let next = if arguments.is_empty() && name.contains(' ') {

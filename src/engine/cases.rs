@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::protocol::Revision;
 
 #[derive(Clone, Debug)]
-pub struct Probed {
+pub struct ProbeResults {
     pub seed: u64,
     pub cases: Vec<(CaseName, CaseStatus)>,
     /// The tools that were not called, and why.

@@ -23,7 +23,7 @@ use std::time::Duration;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::protocol::{Revisions, Side};
 use crate::state::{Transport, WireLocation};
-pub use cases::{CaseName, CaseStatus, Probed, ToolCalls};
+pub use cases::{CaseName, CaseStatus, ProbeResults, ToolCalls};
 use http::Exchanges;
 pub use launches::Launches;
 pub use outcome::{Outcome, OutcomeStatus, Problem};
@@ -31,7 +31,7 @@ pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy,
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 use runner::CheckRunner;
 pub use runner::Observer;
-pub use scorecard::{ScenarioScore, Scorecard, Scorecards, Status};
+pub use scorecard::{ScenarioScore, ScenarioStatus, Scorecard, Scorecards};
 use session_store::{Key, SessionStore};
 pub use timeline::{Step, StepKind, Timeline};
 

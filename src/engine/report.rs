@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::cases::{CaseName, CaseStatus, Probed};
+use super::cases::{CaseName, CaseStatus, ProbeResults};
 use super::outcome::Outcome;
 use super::policy::{Excused, Policy};
 use super::scorecard::Scorecards;
@@ -153,8 +153,8 @@ pub struct Report {
     /// Empty unless an observer has filled it.
     pub timeline: Timeline,
     /// What `probe` or `replay` ran.
-    pub probed: Option<Probed>,
-    pub sheets: Scorecards,
+    pub probe: Option<ProbeResults>,
+    pub scorecards: Scorecards,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -175,8 +175,8 @@ impl Report {
             accepts_incomplete: false,
             saw_traffic: false,
             timeline: Timeline::default(),
-            probed: None,
-            sheets: Scorecards::default(),
+            probe: None,
+            scorecards: Scorecards::default(),
             folds: BTreeMap::new(),
         }
     }
@@ -193,7 +193,7 @@ impl Report {
 
     /// What makes the run incomplete, a clause each.
     pub fn missed(&self) -> Vec<String> {
-        let cases = self.probed.iter().flat_map(|probed| &probed.cases);
+        let cases = self.probe.iter().flat_map(|probe| &probe.cases);
         let late = cases.filter(|(_, status)| *status == CaseStatus::OutOfTime).count();
         let late = (late > 0)
             .then(|| format!("{late} of the cases ran out of time; raise --total-timeout, or choose fewer --suites"));
@@ -234,8 +234,8 @@ impl Report {
             rule, level, side, revision, topic, message, help, evidence, related, count, is_doubtful, ..
         } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
-        let tidy = |text: &str| printable(&shorten(text, 600)).into_owned();
-        let occurrence = Occurrence { source: 0, message: tidy(&message), evidence, related, case: None };
+        let sanitize = |text: &str| printable(&shorten(text, 600)).into_owned();
+        let occurrence = Occurrence { source: 0, message: sanitize(&message), evidence, related, case: None };
         let finding = Finding {
             index: 0,
             rule,
@@ -243,10 +243,10 @@ impl Report {
             severity,
             side,
             revision,
-            topic: tidy(&topic),
+            topic: sanitize(&topic),
             is_doubtful,
             message: occurrence.message.clone(),
-            help: help.map_or_else(|| rule.help(), |help| tidy(&help)),
+            help: help.map_or_else(|| rule.help(), |help| sanitize(&help)),
             count,
             occurrences: vec![occurrence.clone()],
         };
@@ -318,8 +318,8 @@ impl Report {
         if let Some(info) = message.meta(key).or_else(in_handshake) {
             let [name, version] = ["name", "version"].map(|member| info.get_str(member).unwrap_or_default());
             if !self.peers.iter().any(|known| known.side == side && known.name == name && known.version == version) {
-                let tidy = |text| printable(&shorten(text, 60)).into_owned();
-                self.add_peer(Peer { side, name: tidy(name), version: tidy(version) });
+                let sanitize = |text| printable(&shorten(text, 60)).into_owned();
+                self.add_peer(Peer { side, name: sanitize(name), version: sanitize(version) });
             }
         }
     }

@@ -32,7 +32,7 @@ impl Scorecards {
 pub struct Scorecard {
     /// What to call the client.
     pub label: String,
-    pub marks: Vec<ScenarioScore>,
+    pub scenarios: Vec<ScenarioScore>,
 }
 
 /// The result of one scenario in one revision.
@@ -43,7 +43,7 @@ pub struct ScenarioScore {
     pub revision: String,
     /// From 0 to 1.
     pub score: f64,
-    pub status: Status,
+    pub status: ScenarioStatus,
     /// That of the one failure which best explains the score.
     pub rule: Option<String>,
     pub reason: Option<String>,
@@ -57,7 +57,7 @@ pub struct ScenarioScore {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum ScenarioStatus {
     Passed,
     Failed,
     /// It failed only in ways that the baseline or an exception accepts.

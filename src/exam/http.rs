@@ -32,7 +32,7 @@ impl Request {
 }
 
 /// What a server sends on a stream.
-pub enum Piece {
+pub enum StreamItem {
     /// A request or a notification.
     Message(Value),
     Response(Value),
@@ -44,10 +44,10 @@ pub enum Piece {
 
 pub struct Stream {
     /// Already taken from `rest`.
-    pub first: Option<Piece>,
-    pub rest: mpsc::Receiver<Piece>,
+    pub first: Option<StreamItem>,
+    pub rest: mpsc::Receiver<StreamItem>,
     /// Use the rarer forms of SSE: comments, CRLF, and data on several lines.
-    pub is_ornate: bool,
+    pub uses_rare_sse: bool,
 }
 
 pub enum Content {

@@ -1,23 +1,23 @@
 //! Servers that put a client through scenarios. They only make traffic: the ordinary rules judge
 //! its capture, in which the task and its goals are recorded as actions.
 
-mod candidate;
+mod client_process;
+mod fixture;
+mod handler;
 mod http;
 mod scenario;
 mod scenarios;
 mod server;
-mod site;
-mod sitting;
-mod stage;
+mod session;
 
 use self::http::{Reply, Request};
-pub use candidate::Candidate;
-pub use scenario::{Area, Paper};
+pub use client_process::ClientProcess;
+use fixture::{Fixture, Goal, Step};
+pub use scenario::{Area, ScenarioCase};
 use scenario::{BOTH, HANDSHAKE, STATELESS, Scenario};
-pub use scenarios::papers;
+pub use scenarios::cases;
 use server::{Server, Tool};
-pub use sitting::{Briefing, Sitting};
-use stage::{Goal, Stage, Step};
+pub use session::{ClientSetup, ExamSession};
 
 use crate::sync::lock;
 

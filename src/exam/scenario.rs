@@ -1,6 +1,6 @@
 //! What a scenario is.
 
-use super::{Server, Stage};
+use super::{Fixture, Server};
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::Rule;
 
@@ -34,13 +34,13 @@ pub struct Scenario {
     pub revisions: Revisions,
     pub task: &'static str,
     /// The ids of the clauses that it puts to the test.
-    pub reaches: &'static [&'static str],
+    pub clauses: &'static [&'static str],
     /// The rules that its servers break on purpose, as a provocation or to let a faulty client finish.
-    pub shows: &'static [Rule],
+    pub server_faults: &'static [Rule],
     /// The MCP endpoint is https.
     pub secure: bool,
     pub needs_http: bool,
-    pub set: fn(&mut Stage) -> anyhow::Result<Server>,
+    pub setup: fn(&mut Fixture) -> anyhow::Result<Server>,
 }
 
 impl Scenario {
@@ -49,11 +49,11 @@ impl Scenario {
         area: Area::Features,
         revisions: BOTH,
         task: "",
-        reaches: &[],
-        shows: &[],
+        clauses: &[],
+        server_faults: &[],
         secure: false,
         needs_http: false,
-        set: |_| Ok(Server::new()),
+        setup: |_| Ok(Server::new()),
     };
 
     pub fn works_on_stdio(&self) -> bool {
@@ -63,12 +63,12 @@ impl Scenario {
 
 /// A scenario in one of its revisions.
 #[derive(Clone, Copy)]
-pub struct Paper {
+pub struct ScenarioCase {
     pub scenario: &'static Scenario,
     pub revision: Revision,
 }
 
-impl Paper {
+impl ScenarioCase {
     pub fn name(self) -> String {
         format!("{}@{}", self.scenario.name, self.revision)
     }

@@ -154,9 +154,9 @@ fn breadth_first(cases: Vec<(CaseId, &Case)>, seed: u64) -> Vec<(CaseId, &Case)>
 
 /// The inputs that `turns` pay for, in their order. The first is the plainest and stays; the seed picks the others.
 pub fn inputs_within(case: &Case, turns: usize, seed: u64) -> Vec<&serde_json::Value> {
-    let (mut inputs, mut chance) = (Vec::from_iter(&case.inputs), Random::labelled(seed, &case.name));
+    let (mut inputs, mut rng) = (Vec::from_iter(&case.inputs), Random::labelled(seed, &case.name));
     while case.demand.tool.is_some() && inputs.len() > turns.max(1) {
-        inputs.remove(1 + chance.below(inputs.len() - 1));
+        inputs.remove(1 + rng.below(inputs.len() - 1));
     }
     inputs
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::answer::{Answer, Answers};
-use super::settle::tidy;
+use super::merge::sanitize;
 use super::{Case, Server, Suite};
 use crate::atomic_file;
 use crate::capture::redact::Redactor;
@@ -130,7 +130,7 @@ impl CaseFile {
     }
 
     /// How well an era of the server stands for the one that it was saved from; 0 if not at all.
-    pub fn likeness(&self, server: &Server) -> u8 {
+    pub fn similarity(&self, server: &Server) -> u8 {
         let is_same_era =
             Revision::parse(&self.revision).is_some_and(|saved| saved.is_stateless() == server.is_stateless());
         u8::from(is_same_era) * (1 + u8::from(server.transport_name() == self.transport))
@@ -140,7 +140,7 @@ impl CaseFile {
     pub fn case_for(&self, server: &Server) -> anyhow::Result<Case> {
         let server = Server { is_newest_era: true, ..server.clone() };
         let mut planned = Suite::value_variants().iter().flat_map(|suite| suite.cases(&server));
-        let mut case = planned.find(|case| tidy(&case.name) == self.case).with_context(|| {
+        let mut case = planned.find(|case| sanitize(&case.name) == self.case).with_context(|| {
             format!(
                 "{} does not apply to this server; if it calls a tool, that must be listed and allowed (--allow-tool)",
                 quote(&self.case)

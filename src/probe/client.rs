@@ -1,12 +1,12 @@
 //! A client that is well behaved, except where a case tells it not to be.
 
 mod accounting;
-mod answering;
-mod following;
-mod hearing;
+mod builders;
+mod dispatch;
+mod follow_up;
 mod opening;
+mod responder;
 mod waiting;
-mod writing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,21 +19,21 @@ use url::{Position, Url};
 
 use super::answer::Sent;
 use super::budget::Allowance;
-use super::link::{Ear, Heard, Process, Trouble, Web};
 use super::plan::OPENING;
-use super::record::{Judged, Record};
-use super::{Bench, Reply, Server, Target};
+use super::record::{CaseRecorder, Judged};
+use super::transport::{EventSender, HttpTransport, RequestError, StdioTransport, TransportEvent};
+use super::{ProbeContext, Reply, Server, Target};
 use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind};
 use crate::protocol::Revision;
 use crate::source::http::Origin;
 use crate::syntax::text::quote;
-pub use answering::Manner;
-pub use following::{Habits, task_id};
+pub use follow_up::{ToolBehavior, task_id};
 pub use opening::{Cutoff, LISTS};
+pub use responder::ElicitationAction;
 
 /// Far above the ids of cases, and within 32 bits.
-const FIRST_CHORE_ID: u64 = 1_000_000_000;
+const FIRST_UNCOUNTED_ID: u64 = 1_000_000_000;
 
 pub type Outcome<T = ()> = Result<T, Stop>;
 
@@ -68,25 +68,25 @@ pub struct Pending(u64);
 
 /// What has been heard about one letter.
 #[derive(Default)]
-pub struct Flight {
+pub struct InFlight {
     /// Those of its requests that are not answered yet.
     ids: Vec<Value>,
     progress_token: Value,
     /// It is owed a JSON-RPC response.
     is_request: bool,
-    is_chore: bool,
+    is_uncounted: bool,
     pub reply: Reply,
     pub is_over: bool,
-    pub trouble: Option<Trouble>,
+    pub error: Option<RequestError>,
     pub progress: u64,
     /// Of the latest event on its stream, and the pause that the server asks for before it is resumed.
     pub event_id: Option<String>,
     retry: Duration,
 }
 
-enum Link {
-    Stdio(Process),
-    Http(Web),
+enum Connection {
+    Stdio(StdioTransport),
+    Http(HttpTransport),
 }
 
 /// How much was sent and answered, without what depends on timing.
@@ -98,11 +98,11 @@ pub struct Traffic {
 
 /// One connection: a process, a session, or for the stateless era just a capture.
 pub struct Probe {
-    bench: Arc<Bench>,
+    context: Arc<ProbeContext>,
     server: Arc<Server>,
-    pub(super) record: Record,
-    link: Link,
-    inbox: Receiver<Heard>,
+    pub(super) record: CaseRecorder,
+    connection: Connection,
+    inbox: Receiver<TransportEvent>,
     /// The one agreed, or until then the one to ask for.
     revision: Revision,
     /// Where messages are posted.
@@ -117,23 +117,23 @@ pub struct Probe {
     is_closing: bool,
     /// The opening is over, or was left to the case.
     is_in_case: bool,
-    flights: BTreeMap<u64, Flight>,
+    flights: BTreeMap<u64, InFlight>,
     /// How many letters.
     pub(super) sent: u64,
     last_id: u64,
-    last_chore_id: u64,
+    last_uncounted_id: u64,
     traffic: Traffic,
     /// How long the server took over its first answer.
     startup: Option<Duration>,
     launched: Instant,
     /// A request that seemed dropped may still be answered until then.
-    last_chance: Instant,
+    late_answer_deadline: Instant,
     pub(super) cutoff: Cutoff,
-    pub(super) manner: Manner,
+    pub(super) elicitation: ElicitationAction,
     /// How often each method was heard from the server.
-    heard: BTreeMap<&'static str, u64>,
+    received: BTreeMap<&'static str, u64>,
     subscription_messages: u64,
-    pub(super) habits: BTreeMap<String, Habits>,
+    pub(super) behaviors: BTreeMap<String, ToolBehavior>,
     pub(super) allowance: Allowance,
     /// Those of the current attempt.
     pub(super) requests: Vec<Sent>,
@@ -151,16 +151,21 @@ pub struct Closed {
 
 impl Probe {
     /// Launches the server if it is a command, and sends nothing.
-    pub(super) fn connect(bench: &Arc<Bench>, server: Arc<Server>, revision: Revision) -> anyhow::Result<Probe> {
-        let record = Record::start(bench, server.url.as_ref().map(|url| url[..Position::AfterPath].to_owned()))?;
-        let (ear, inbox) = Ear::new();
-        let link = Link::new(bench, &record, ear).inspect_err(|_| record.recorder.stop())?;
+    pub(super) fn connect(
+        context: &Arc<ProbeContext>,
+        server: Arc<Server>,
+        revision: Revision,
+    ) -> anyhow::Result<Probe> {
+        let record =
+            CaseRecorder::start(context, server.url.as_ref().map(|url| url[..Position::AfterPath].to_owned()))?;
+        let (events, inbox) = EventSender::new();
+        let connection = Connection::new(context, &record, events).inspect_err(|_| record.recorder.stop())?;
         Ok(Probe {
-            bench: Arc::clone(bench),
+            context: Arc::clone(context),
             url: server.url.clone(),
             server,
             record,
-            link,
+            connection,
             inbox,
             revision,
             session: None,
@@ -173,16 +178,16 @@ impl Probe {
             flights: BTreeMap::new(),
             sent: 0,
             last_id: 0,
-            last_chore_id: FIRST_CHORE_ID,
+            last_uncounted_id: FIRST_UNCOUNTED_ID,
             traffic: Traffic::default(),
             startup: None,
             launched: Instant::now(),
-            last_chance: Instant::now(),
+            late_answer_deadline: Instant::now(),
             cutoff: Cutoff::default(),
-            manner: Manner::default(),
-            heard: BTreeMap::new(),
+            elicitation: ElicitationAction::default(),
+            received: BTreeMap::new(),
             subscription_messages: 0,
-            habits: BTreeMap::new(),
+            behaviors: BTreeMap::new(),
             allowance: Allowance::default(),
             requests: Vec::new(),
             has_gone_down: false,
@@ -214,30 +219,31 @@ impl Probe {
         self.record.begin(name);
         self.is_in_case = name != OPENING;
         self.last_id = (self.last_id + 1).next_multiple_of(1000);
-        (self.manner, self.has_timed_out) = (Manner::default(), false);
+        (self.elicitation, self.has_timed_out) = (ElicitationAction::default(), false);
     }
 
     pub(super) fn close(mut self) -> anyhow::Result<Closed> {
-        let _ = self.pause(self.last_chance.saturating_duration_since(Instant::now()));
+        let _ = self.pause(self.late_answer_deadline.saturating_duration_since(Instant::now()));
         self.record.recorder.stop();
         if !self.is_lost {
             let _ = self.end_session();
         }
-        drop(self.link);
+        drop(self.connection);
         Ok(Closed { judged: self.record.finish()?, traffic: self.traffic, volatile: self.volatile })
     }
 }
 
-impl Link {
-    fn new(bench: &Arc<Bench>, record: &Record, ear: Ear) -> anyhow::Result<Link> {
-        match &bench.target {
+impl Connection {
+    fn new(context: &Arc<ProbeContext>, record: &CaseRecorder, events: EventSender) -> anyhow::Result<Connection> {
+        match &context.target {
             Target::Url(url) => {
                 let origin = Origin::of(url).context("the URL must start with http:// or https://")?;
-                Ok(Link::Http(Web::new(Arc::clone(bench), origin, record.recorder.clone(), ear)))
+                Ok(Connection::Http(HttpTransport::new(Arc::clone(context), origin, record.recorder.clone(), events)))
             }
             Target::Command(words) => {
-                let launched = Process::launch(words, &bench.options.environment, record.recorder.pipes(), ear);
-                launched.map(Link::Stdio).with_context(|| {
+                let launched =
+                    StdioTransport::launch(words, &context.options.environment, record.recorder.pipes(), events);
+                launched.map(Connection::Stdio).with_context(|| {
                     let program = quote(&words.first().map(|word| word.to_string_lossy()).unwrap_or_default());
                     format!(
                         "cannot start {program} (check the name and PATH; the words after -- are not read by a shell)"

@@ -30,14 +30,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
 /// Sends a correct request, and sees it through.
 fn ask(probe: &mut Probe, method: &str, params: Value) -> Outcome {
-    let letter = probe.request(method, params);
-    probe.complete(letter).map(drop)
+    let request = probe.request(method, params);
+    probe.complete(request).map(drop)
 }
 
 /// Sends a request that the server has to refuse, and may drop instead.
 fn provoke(probe: &mut Probe, method: &str, params: Value) -> Outcome {
-    let letter = probe.request(method, params);
-    probe.offer(letter).map(drop)
+    let request = probe.request(method, params);
+    probe.send_droppable(request).map(drop)
 }
 
 fn words(words: &[&str]) -> Vec<Value> {

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::bench::stretched;
 use super::client::Cutoff;
-use super::sitting::Sitting;
-use super::{Bench, Case, Outcome, Server, Stop, Target};
+use super::context::load_adjusted;
+use super::session::ProbeSession;
+use super::{Case, Outcome, ProbeContext, Server, Stop, Target};
 use crate::engine::Report;
 use crate::protocol::Revision;
 use crate::state::Transport;
 
 /// Once one era is open, another gets this and twice the time that took. Silence is a legal refusal.
-const LEEWAY: Duration = Duration::from_secs(1);
+const OTHER_ERA_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One way in which the server can be spoken to.
 pub struct Era {
     pub server: Arc<Server>,
     pub cases: Vec<Case>,
-    pub(super) sitting: Option<Sitting>,
+    pub(super) session: Option<ProbeSession>,
 }
 
 pub enum Detected {
@@ -34,47 +34,47 @@ pub enum Detected {
 }
 
 struct Trial {
-    sitting: Sitting,
+    session: ProbeSession,
     outcome: Outcome<Server>,
 }
 
 impl Trial {
     fn has_exited(&self) -> bool {
-        let probe = &self.sitting.probe;
-        matches!(self.outcome, Err(Stop::Gone)) && !probe.has_heard() && !probe.cutoff.has_come()
+        let probe = &self.session.probe;
+        matches!(self.outcome, Err(Stop::Gone)) && !probe.has_answered() && !probe.cutoff.has_come()
     }
 }
 
 impl Era {
     pub fn discard(self) -> anyhow::Result<()> {
-        self.sitting.map_or(Ok(()), Sitting::discard)
+        self.session.map_or(Ok(()), ProbeSession::discard)
     }
 }
 
-pub fn detect(bench: &Arc<Bench>) -> anyhow::Result<Detected> {
-    let (trials, runs_alone) = match &bench.target {
-        Target::Url(_) => (over_http(bench)?, true),
-        Target::Command(_) => over_stdio(bench)?,
+pub fn detect(context: &Arc<ProbeContext>) -> anyhow::Result<Detected> {
+    let (trials, runs_alone) = match &context.target {
+        Target::Url(_) => (over_http(context)?, true),
+        Target::Command(_) => over_stdio(context)?,
     };
     let count = trials.iter().filter(|trial| trial.outcome.is_ok()).count();
     if count == 0 {
         return explain(trials);
     }
     let mut eras = Vec::new();
-    for Trial { mut sitting, outcome } in trials {
+    for Trial { mut session, outcome } in trials {
         let Ok(server) = outcome else {
-            sitting.discard()?;
+            session.discard()?;
             continue;
         };
         let server = Arc::new(Server { is_newest_era: eras.is_empty(), is_only_era: count == 1, ..server });
-        sitting.probe.adopt(Arc::clone(&server));
-        eras.push(Era { server, cases: Vec::new(), sitting: Some(sitting) });
+        session.probe.adopt(Arc::clone(&server));
+        eras.push(Era { server, cases: Vec::new(), session: Some(session) });
     }
     Ok(Detected::Eras { eras, runs_alone })
 }
 
 /// One at a time, so that whatever happens to the server has one cause.
-fn over_http(bench: &Arc<Bench>) -> anyhow::Result<Vec<Trial>> {
+fn over_http(context: &Arc<ProbeContext>) -> anyhow::Result<Vec<Trial>> {
     let mut trials: Vec<Trial> = Vec::new();
     for (transport, revision) in [
         (Transport::StreamableHttp, Revision::V2025_11_25),
@@ -83,18 +83,18 @@ fn over_http(bench: &Arc<Bench>) -> anyhow::Result<Vec<Trial>> {
     ] {
         let cutoff = Cutoff::default();
         if transport == Transport::HttpSse && trials.iter().any(|trial| trial.outcome.is_ok()) {
-            cutoff.0.get_or_init(|| Instant::now() + stretched(LEEWAY / 2));
+            cutoff.0.get_or_init(|| Instant::now() + load_adjusted(OTHER_ERA_TIMEOUT / 2));
         }
-        trials.push(try_era(bench, transport, revision, &cutoff)?);
+        trials.push(try_era(context, transport, revision, &cutoff)?);
     }
     trials.swap(0, 1);
     Ok(trials)
 }
 
 /// Both eras at once, in a process each. If just one of those exits, the server may hold a lock or a port.
-fn over_stdio(bench: &Arc<Bench>) -> anyhow::Result<(Vec<Trial>, bool)> {
+fn over_stdio(context: &Arc<ProbeContext>) -> anyhow::Result<(Vec<Trial>, bool)> {
     let cutoff = Cutoff::default();
-    let launch = |revision| try_era(bench, Transport::Stdio, revision, &cutoff);
+    let launch = |revision| try_era(context, Transport::Stdio, revision, &cutoff);
     let trials = std::thread::scope(|scope| {
         let stateless = scope.spawn(|| launch(Revision::V2026_07_28));
         let handshake = launch(Revision::V2025_11_25);
@@ -104,38 +104,43 @@ fn over_stdio(bench: &Arc<Bench>) -> anyhow::Result<(Vec<Trial>, bool)> {
     if trials.iter().filter(|trial| trial.has_exited()).count() != 1 {
         return Ok((trials, false));
     }
-    trials.into_iter().try_for_each(|trial| trial.sitting.discard())?;
+    trials.into_iter().try_for_each(|trial| trial.session.discard())?;
     let (mut trials, cutoff) = (Vec::new(), Cutoff::default());
     for revision in [Revision::V2025_11_25, Revision::V2026_07_28] {
-        let mut trial = try_era(bench, Transport::Stdio, revision, &cutoff)?;
-        trial.sitting.probe.stand_down();
+        let mut trial = try_era(context, Transport::Stdio, revision, &cutoff)?;
+        trial.session.probe.stop_process();
         trials.insert(0, trial);
     }
     Ok((trials, true))
 }
 
-fn try_era(bench: &Arc<Bench>, transport: Transport, revision: Revision, cutoff: &Cutoff) -> anyhow::Result<Trial> {
-    let url = match &bench.target {
+fn try_era(
+    context: &Arc<ProbeContext>,
+    transport: Transport,
+    revision: Revision,
+    cutoff: &Cutoff,
+) -> anyhow::Result<Trial> {
+    let url = match &context.target {
         Target::Url(url) => Some(url.clone()),
         Target::Command(_) => None,
     };
     let (server, started) =
-        (Arc::new(Server::at(transport, revision, url, Arc::clone(&bench.options))), Instant::now());
-    let mut sitting = Sitting::begin(bench, &server, revision)?;
-    sitting.probe.cutoff = cutoff.clone();
-    let outcome = sitting.probe.explore();
+        (Arc::new(Server::at(transport, revision, url, Arc::clone(&context.options))), Instant::now());
+    let mut session = ProbeSession::begin(context, &server, revision)?;
+    session.probe.cutoff = cutoff.clone();
+    let outcome = session.probe.explore();
     if outcome.is_ok() {
-        cutoff.0.get_or_init(|| Instant::now() + stretched(LEEWAY) + started.elapsed() * 2);
+        cutoff.0.get_or_init(|| Instant::now() + load_adjusted(OTHER_ERA_TIMEOUT) + started.elapsed() * 2);
     }
-    Ok(Trial { sitting, outcome })
+    Ok(Trial { session, outcome })
 }
 
 /// The report is that of the handshake, which nearly every server means to answer.
 fn explain(mut trials: Vec<Trial>) -> anyhow::Result<Detected> {
-    let Trial { sitting, outcome } = trials.remove(1);
+    let Trial { session, outcome } = trials.remove(1);
     let other = trials.first().and_then(|trial| trial.outcome.as_ref().err().cloned());
-    trials.into_iter().try_for_each(|trial| trial.sitting.discard())?;
-    let report = Box::new(sitting.close()?.closed.judged.report);
+    trials.into_iter().try_for_each(|trial| trial.session.discard())?;
+    let report = Box::new(session.close()?.closed.judged.report);
     let why = match (outcome.err(), other) {
         (Some(Stop::OutOfTime), _) => "stopped before the server had answered; see --total-timeout".to_owned(),
         (Some(Stop::Skipped(why)), Some(Stop::Skipped(other))) if why.starts_with('`') => {

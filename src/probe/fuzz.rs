@@ -29,9 +29,9 @@ use validity::Validator;
 type Generate = fn(&Arguments, &mut Random) -> Vec<Json>;
 
 const CASES: [(&str, Generate); 3] = [
-    ("valid-arguments", |arguments, chance| arguments.ordinary(chance)),
-    ("boundary-arguments", |arguments, chance| arguments.boundary(chance)),
-    ("invalid-arguments", |arguments, chance| arguments.invalid(chance)),
+    ("valid-arguments", |arguments, rng| arguments.ordinary(rng)),
+    ("boundary-arguments", |arguments, rng| arguments.boundary(rng)),
+    ("invalid-arguments", |arguments, rng| arguments.invalid(rng)),
 ];
 
 pub fn plan(server: &Server, plan: &mut Plan) {
@@ -60,8 +60,8 @@ struct Fuzzer {
 
 impl Fuzzer {
     fn run(&self, probe: &mut Probe, arguments: &Json) -> Outcome {
-        let letter = self.caller.letter(probe, arguments.clone())?.provoking(subject::GENERATED, None);
-        if Caller::try_for_a_while(probe, letter)?.is_some() {
+        let request = self.caller.request(probe, arguments.clone())?.provoking(subject::GENERATED, None);
+        if Caller::try_for_a_while(probe, request)?.is_some() {
             return Ok(());
         }
         // Only a tool that is quick with plain arguments, and was asked for no more work, can be said to hang.
@@ -69,8 +69,8 @@ impl Fuzzer {
             return Err(self.caller.give_up());
         }
         self.caller.call(probe, self.least.clone())?;
-        let letter = self.caller.letter(probe, arguments.clone())?;
-        probe.send(letter.edit(|call| call["params"]["_meta"][meta::PROGRESS_TOKEN] = call["id"].clone())).map(drop)
+        let request = self.caller.request(probe, arguments.clone())?;
+        probe.send(request.edit(|call| call["params"]["_meta"][meta::PROGRESS_TOKEN] = call["id"].clone())).map(drop)
     }
 
     /// Valid arguments stay valid, and invalid ones invalid.

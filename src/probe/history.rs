@@ -2,11 +2,11 @@
 
 use super::answer::{self, Answer};
 use super::case_file::Observed;
+use super::merge::sanitize;
 use super::plan::OPENING;
-use super::runner::Done;
-use super::settle::tidy;
-use super::sitting::Attempt;
-use super::{Era, Outcome, Settled};
+use super::runner::JobResult;
+use super::session::Attempt;
+use super::{Era, Merged, Outcome};
 use crate::engine::Finding;
 use crate::protocol::Revision;
 
@@ -26,18 +26,18 @@ struct Connection {
 }
 
 impl History {
-    pub fn of(eras: &[Era], done: &[Done]) -> History {
+    pub fn of(eras: &[Era], done: &[JobResult]) -> History {
         let mut connections = Vec::new();
         for (job, era) in done.iter().filter_map(|job| Some((job, eras.get(job.era)?))) {
             let named = |attempt: &Attempt| {
                 let case = attempt.case.and_then(|index| era.cases.get(index));
-                (tidy(case.map_or(OPENING, |case| &case.name)), attempt.clone())
+                (sanitize(case.map_or(OPENING, |case| &case.name)), attempt.clone())
             };
-            connections.extend(job.minutes.iter().map(|minutes| Connection {
+            connections.extend(job.sessions.iter().map(|result| Connection {
                 era: job.era,
-                capture: minutes.closed.judged.report.sources.first().cloned(),
-                older_revision: Some(minutes.revision).filter(|revision| *revision != era.server.revision),
-                attempts: minutes.attempts.iter().map(named).collect(),
+                capture: result.closed.judged.report.sources.first().cloned(),
+                older_revision: Some(result.revision).filter(|revision| *revision != era.server.revision),
+                attempts: result.attempts.iter().map(named).collect(),
             }));
         }
         let first_outcome = done.iter().flat_map(|job| &job.outcomes).next().map(|(_, outcome)| outcome.clone());
@@ -45,7 +45,7 @@ impl History {
     }
 
     /// Adds to each case file how its requests were answered.
-    pub fn annotate(&self, Settled { report, files }: &mut Settled) {
+    pub fn annotate(&self, Merged { report, files }: &mut Merged) {
         for (finding, file) in report.findings.iter().zip(files) {
             let Some(seen) = finding.occurrences.first() else { continue };
             let capture = report.sources.get(seen.source);

@@ -86,8 +86,8 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
 
     let mut plan = Plan::new("replay", 0);
     plan.case("call", move |probe| {
-        let letter = probe.request(&method, params.clone());
-        probe.complete(letter).map(drop)
+        let request = probe.request(&method, params.clone());
+        probe.complete(request).map(drop)
     })
     .subject(&subject)
     .calls(calls)

@@ -16,14 +16,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     broken(plan);
     let method = format!("mcplint/{}", plan.random("method").word());
     plan.case("unknown-method", move |probe| {
-        let letter = probe.request(&method, json!({}));
-        probe.offer(letter).map(drop)
+        let request = probe.request(&method, json!({}));
+        probe.send_droppable(request).map(drop)
     });
     plan.case("non-object-arguments", |probe| {
         let server = probe.server();
         let name = server.callable().next().map_or("mcplint-missing", |tool| &tool.name);
-        let letter = probe.request("tools/call", json!({"name": name, "arguments": ["mcplint"]}));
-        probe.offer(letter).map(drop)
+        let request = probe.request("tools/call", json!({"name": name, "arguments": ["mcplint"]}));
+        probe.send_droppable(request).map(drop)
     })
     .calls(1)
     .unless(!server.declares("/tools"), "the server does not declare `tools`");
@@ -46,14 +46,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
 fn broken(plan: &mut Plan) {
     plan.case_with("broken-json", vec![json!("truncated"), json!("text")], |probe, kind| {
-        let letter = probe.harmless();
-        let whole = letter.json.to_string();
+        let request = probe.harmless();
+        let whole = request.json.to_string();
         let text = if kind == "truncated" { whole.trim_end_matches('}') } else { "mcplint: not JSON" };
-        probe.offer(letter.edit(|message| *message = Value::Null).raw(text)).map(drop)
+        probe.send_droppable(request.edit(|message| *message = Value::Null).raw(text)).map(drop)
     });
     plan.case("invalid-utf8", |probe| {
-        let letter = probe.harmless().edit(|message| *message = Value::Null);
-        probe.offer(letter.raw(*b"\xff\xfe{")).map(drop)
+        let request = probe.harmless().edit(|message| *message = Value::Null);
+        probe.send_droppable(request.raw(*b"\xff\xfe{")).map(drop)
     });
     let changes = [
         json!({"without": "jsonrpc"}),
@@ -67,9 +67,9 @@ fn broken(plan: &mut Plan) {
     plan.case_with("broken-envelope", changes.to_vec(), move |probe, change| {
         // Any other, from a file, could turn the request into a call.
         let change = changes.iter().find(|known| *known == change).or_skip("its input is none of the case's own")?;
-        let letter = probe.harmless().edit(|message| break_envelope(message, change));
-        let text = letter.json.to_string();
-        probe.offer(letter.raw(text)).map(drop)
+        let request = probe.harmless().edit(|message| break_envelope(message, change));
+        let text = request.json.to_string();
+        probe.send_droppable(request.raw(text)).map(drop)
     });
 }
 
@@ -82,28 +82,28 @@ fn break_envelope(message: &mut Value, change: &Value) {
 }
 
 fn with_id(probe: &mut Probe, id: &Value) -> Outcome {
-    let letter = probe.harmless().edit(|message| message["id"] = id.clone());
-    probe.offer(letter).map(drop)
+    let request = probe.harmless().edit(|message| message["id"] = id.clone());
+    probe.send_droppable(request).map(drop)
 }
 
 /// An ordinary request with this JSON text in its `_meta`.
 fn with_note(probe: &mut Probe, note: &[u8]) -> Outcome {
-    let letter = probe.ordinary().edit(|message| message["params"]["_meta"][NOTE] = json!(HOLE));
-    let text = letter.json.to_string();
+    let request = probe.ordinary().edit(|message| message["params"]["_meta"][NOTE] = json!(HOLE));
+    let text = request.json.to_string();
     let (before, after) = text.split_once(&format!("\"{HOLE}\"")).unwrap_or_default();
     let bytes = [before.as_bytes(), note, after.as_bytes()].concat();
-    probe.offer(letter.raw(bytes)).map(drop)
+    probe.send_droppable(request.raw(bytes)).map(drop)
 }
 
 fn concurrent(probe: &mut Probe) -> Outcome {
     let mut pending = Vec::new();
     for number in 0..AT_ONCE {
-        let letter = if number % 4 == 0 { probe.ordinary() } else { probe.harmless() };
-        pending.push(probe.start(letter)?);
+        let request = if number % 4 == 0 { probe.ordinary() } else { probe.harmless() };
+        pending.push(probe.start(request)?);
     }
     for pending in pending {
         // One timeout has given the rest their time too.
-        if probe.has_timed_out { probe.wait_out(pending) } else { probe.wait(pending) }?;
+        if probe.has_timed_out { probe.collect_or_time_out(pending) } else { probe.wait(pending) }?;
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::budget::{self, Allowance, Budget, OVER_BUDGET};
 use super::plan::Place;
 use super::record::Bug;
-use super::sitting::{Minutes, Sitting};
-use super::{Bench, Case, Era, Outcome, Server, Stop};
+use super::session::{ProbeSession, SessionResult};
+use super::{Case, Era, Outcome, ProbeContext, Server, Stop};
 use crate::sync::lock;
 
 /// Launching is most of the work, and this many keep two cores busy while some wait.
@@ -20,43 +20,43 @@ const SHRINKING_EFFORT: usize = 64;
 
 /// Cases of one era that follow each other on a connection, or on a new one when that is lost.
 struct Job<'a> {
-    bench: &'a Arc<Bench>,
+    context: &'a Arc<ProbeContext>,
     server: &'a Arc<Server>,
     place: Place,
     cases: Vec<(usize, &'a Case)>,
-    sitting: Option<Sitting>,
+    session: Option<ProbeSession>,
     /// Why no connection can be had.
-    obstacle: Option<Stop>,
+    connect_error: Option<Stop>,
     /// The server at a URL has stopped answering.
     is_down: &'a AtomicBool,
     shrunk: BTreeSet<Bug>,
     budget: Budget,
     /// That of the current case.
     allowance: Allowance,
-    done: Done,
+    done: JobResult,
 }
 
 /// What came of one job.
-pub struct Done {
+pub struct JobResult {
     pub era: usize,
-    pub minutes: Vec<Minutes>,
+    pub sessions: Vec<SessionResult>,
     /// By index into the era's cases.
     pub outcomes: Vec<(usize, Outcome)>,
 }
 
 /// `announce` hears of each case as it begins.
 pub fn run(
-    bench: &Arc<Bench>,
+    context: &Arc<ProbeContext>,
     eras: &mut [Era],
     runs_alone: bool,
     announce: &(dyn Fn(&str) + Sync),
-) -> anyhow::Result<Vec<Done>> {
-    let (is_down, options) = (AtomicBool::new(false), &bench.options);
-    let sittings = Vec::from_iter(eras.iter_mut().map(|era| era.sitting.take()));
+) -> anyhow::Result<Vec<JobResult>> {
+    let (is_down, options) = (AtomicBool::new(false), &context.options);
+    let sessions = Vec::from_iter(eras.iter_mut().map(|era| era.session.take()));
     let (mut early, mut late) = (Vec::new(), Vec::new());
-    for ((index, era), sitting) in eras.iter().enumerate().zip(sittings) {
-        let job = |place: &Place| Job::new(bench, index, &era.server, place.clone(), &is_down);
-        let (mut own, mut last) = (vec![Job { sitting, ..job(&Place::Shared) }], Vec::new());
+    for ((index, era), session) in eras.iter().enumerate().zip(sessions) {
+        let job = |place: &Place| Job::new(context, index, &era.server, place.clone(), &is_down);
+        let (mut own, mut last) = (vec![Job { session, ..job(&Place::Shared) }], Vec::new());
         for (number, case) in era.cases.iter().enumerate().filter(|(_, case)| case.skipped.is_none()) {
             let jobs = if case.is_last { &mut last } else { &mut own };
             let place = if case.place == Place::Under(era.server.revision) { &Place::Shared } else { &case.place };
@@ -77,16 +77,16 @@ pub fn run(
     early.iter_mut().chain(&mut late).zip(shares).for_each(|(job, share)| job.budget = share);
     // Tools that write would race each other from several processes.
     let may_write = options.allow_destructive || !options.allowed_tools.is_empty();
-    let mut done = work_off(early, if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE }, announce)?;
+    let mut done = run_jobs(early, if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE }, announce)?;
     for mut job in late {
-        job.budget.left = max_calls.saturating_sub(lock(&bench.calls).made);
+        job.budget.left = max_calls.saturating_sub(lock(&context.calls).made);
         done.push(job.perform(announce)?);
     }
     Ok(done)
 }
 
 /// The results are in the order of `jobs`.
-fn work_off(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) -> anyhow::Result<Vec<Done>> {
+fn run_jobs(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) -> anyhow::Result<Vec<JobResult>> {
     let queue = Mutex::new(jobs.into_iter().enumerate());
     let next = || lock(&queue).next();
     let work = || Vec::from_iter(std::iter::from_fn(next).map(|(number, job)| (number, job.perform(announce))));
@@ -100,13 +100,31 @@ fn work_off(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) ->
 }
 
 impl<'a> Job<'a> {
-    fn new(bench: &'a Arc<Bench>, era: usize, server: &'a Arc<Server>, place: Place, is_down: &'a AtomicBool) -> Self {
-        let (done, shrunk) = (Done { era, minutes: Vec::new(), outcomes: Vec::new() }, BTreeSet::new());
+    fn new(
+        context: &'a Arc<ProbeContext>,
+        era: usize,
+        server: &'a Arc<Server>,
+        place: Place,
+        is_down: &'a AtomicBool,
+    ) -> Self {
+        let (done, shrunk) = (JobResult { era, sessions: Vec::new(), outcomes: Vec::new() }, BTreeSet::new());
         let (cases, budget, allowance) = (Vec::new(), Budget::default(), Allowance::default());
-        Job { bench, server, place, cases, sitting: None, obstacle: None, is_down, shrunk, budget, allowance, done }
+        Job {
+            context,
+            server,
+            place,
+            cases,
+            session: None,
+            connect_error: None,
+            is_down,
+            shrunk,
+            budget,
+            allowance,
+            done,
+        }
     }
 
-    fn perform(mut self, announce: &dyn Fn(&str)) -> anyhow::Result<Done> {
+    fn perform(mut self, announce: &dyn Fn(&str)) -> anyhow::Result<JobResult> {
         for (index, case) in std::mem::take(&mut self.cases) {
             announce(&case.name);
             let outcome = self.run_within_budget(index, case)?;
@@ -115,7 +133,7 @@ impl<'a> Job<'a> {
                 self.shrink(index, case, smaller)?;
             }
         }
-        self.rise()?;
+        self.close_session()?;
         Ok(self.done)
     }
 
@@ -128,7 +146,7 @@ impl<'a> Job<'a> {
             _ => outcome = self.run_case(index, case)?,
         }
         let lacks_turns = case.demand.turns > 1 && self.allowance.turns < case.demand.turns;
-        let mut calls = lock(&self.bench.calls);
+        let mut calls = lock(&self.context.calls);
         match outcome {
             Ok(()) if lacks_turns || self.allowance.was_exceeded => calls.cases_cut_short += 1,
             Err(Stop::Skipped(_)) if self.allowance.was_exceeded => outcome = Err(Stop::skipped(OVER_BUDGET)),
@@ -141,12 +159,12 @@ impl<'a> Job<'a> {
     /// A case has run if any of its inputs has. One that costs the connection or a timeout is its last.
     fn run_case(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
         let mut outcome = Err(Stop::skipped("it has no inputs"));
-        for input in budget::inputs_within(case, self.allowance.turns, self.bench.options.seed) {
+        for input in budget::inputs_within(case, self.allowance.turns, self.context.options.seed) {
             match self.attempt(index, case, input)? {
                 Err(Stop::OutOfTime) => return Ok(Err(Stop::OutOfTime)),
                 latest => outcome = outcome.or(latest),
             }
-            if self.sitting.as_ref().is_none_or(|sitting| sitting.probe.is_lost || sitting.probe.has_timed_out) {
+            if self.session.as_ref().is_none_or(|session| session.probe.is_lost || session.probe.has_timed_out) {
                 break;
             }
         }
@@ -154,40 +172,40 @@ impl<'a> Job<'a> {
     }
 
     fn attempt(&mut self, index: usize, case: &Case, input: &Value) -> anyhow::Result<Outcome> {
-        if self.bench.is_out_of_time() {
+        if self.context.is_out_of_time() {
             return Ok(Err(Stop::OutOfTime));
         }
-        if self.sitting.as_ref().is_none_or(|sitting| sitting.probe.is_lost) && self.obstacle.is_none() {
-            self.obstacle = self.sit_down()?.err();
+        if self.session.as_ref().is_none_or(|session| session.probe.is_lost) && self.connect_error.is_none() {
+            self.connect_error = self.open_session()?.err();
         }
-        Ok(match (&mut self.sitting, &self.obstacle) {
-            (Some(sitting), None) => {
-                sitting.probe.allowance = self.allowance;
-                let outcome = sitting.attempt(index, case, input);
-                self.budget.left -= self.allowance.calls - sitting.probe.allowance.calls;
-                self.allowance = sitting.probe.allowance;
+        Ok(match (&mut self.session, &self.connect_error) {
+            (Some(session), None) => {
+                session.probe.allowance = self.allowance;
+                let outcome = session.attempt(index, case, input);
+                self.budget.left -= self.allowance.calls - session.probe.allowance.calls;
+                self.allowance = session.probe.allowance;
                 outcome
             }
-            (_, obstacle) => Err(obstacle.clone().unwrap_or(Stop::Gone)),
+            (_, connect_error) => Err(connect_error.clone().unwrap_or(Stop::Gone)),
         })
     }
 
-    fn sit_down(&mut self) -> anyhow::Result<Outcome> {
+    fn open_session(&mut self) -> anyhow::Result<Outcome> {
         const DOWN: &str = "the server could not be reached again";
-        let habits = self.sitting.as_ref().map(|lost| lost.probe.habits.clone()).unwrap_or_default();
-        self.rise()?;
+        let behaviors = self.session.as_ref().map(|lost| lost.probe.behaviors.clone()).unwrap_or_default();
+        self.close_session()?;
         if self.is_down.load(Ordering::Relaxed) {
             return Ok(Err(Stop::skipped(DOWN)));
         }
         let revision = if let Place::Under(revision) = self.place { revision } else { self.server.revision };
-        let probe = &mut self.sitting.insert(Sitting::begin(self.bench, self.server, revision)?).probe;
-        probe.habits = habits;
+        let probe = &mut self.session.insert(ProbeSession::begin(self.context, self.server, revision)?).probe;
+        probe.behaviors = behaviors;
         Ok(match self.place {
             Place::Unopened(_) => Ok(()),
             _ => match probe.open() {
                 Err(Stop::OutOfTime) => Err(Stop::OutOfTime),
                 Ok(()) if probe.revision() == revision => Ok(()),
-                _ if revision != self.server.revision && probe.has_heard() => {
+                _ if revision != self.server.revision && probe.has_answered() => {
                     Err(Stop::Skipped(format!("the server does not speak {revision}")))
                 }
                 _ => {
@@ -198,14 +216,14 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn rise(&mut self) -> anyhow::Result<()> {
-        self.done.minutes.extend(self.sitting.take().map(Sitting::close).transpose()?);
+    fn close_session(&mut self) -> anyhow::Result<()> {
+        self.done.sessions.extend(self.session.take().map(ProbeSession::close).transpose()?);
         Ok(())
     }
 
     /// The attempts are recorded like any other, and the report takes the smallest that shows each bug.
     fn shrink(&mut self, index: usize, case: &Case, smaller: &dyn Fn(&Value) -> Vec<Value>) -> anyhow::Result<()> {
-        for (input, bug) in self.sitting.as_mut().map(|sitting| sitting.bugs(index, case)).unwrap_or_default() {
+        for (input, bug) in self.session.as_mut().map(|session| session.bugs(index, case)).unwrap_or_default() {
             if !self.shrunk.insert(bug.clone()) {
                 continue;
             }
@@ -215,9 +233,9 @@ impl<'a> Job<'a> {
                     return Ok(());
                 }
                 let outcome = self.attempt(index, case, &candidate)?;
-                let Some(sitting) = self.sitting.as_mut().filter(|_| outcome != Err(Stop::OutOfTime)) else { break };
-                effort += 1 + 3 * usize::from(sitting.probe.is_lost) + 31 * usize::from(sitting.probe.has_timed_out);
-                if sitting.bugs(index, case).iter().any(|shown| shown.0 == candidate && shown.1 == bug) {
+                let Some(session) = self.session.as_mut().filter(|_| outcome != Err(Stop::OutOfTime)) else { break };
+                effort += 1 + 3 * usize::from(session.probe.is_lost) + 31 * usize::from(session.probe.has_timed_out);
+                if session.bugs(index, case).iter().any(|shown| shown.0 == candidate && shown.1 == bug) {
                     candidates = smaller(&candidate).into_iter();
                 }
             }

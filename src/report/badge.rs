@@ -11,7 +11,7 @@ pub fn render(report: &Report) -> String {
     if report.is_inconclusive() {
         return draw("MCP: incomplete", &[("MCP", "#444c56"), ("incomplete", GREY)]);
     }
-    if let Some(total) = report.sheets.own.as_ref().map(Total::of) {
+    if let Some(total) = report.scorecards.own.as_ref().map(Total::of) {
         let score = exam::percent(total.score());
         let (figure, extent) = (score.to_string(), format!("{}/{} scenarios", total.passed, total.scenarios));
         let panels = [("MCP exam", "#444c56"), (&figure, colour(score::grade(score))), (&extent, GREY)];
@@ -24,11 +24,11 @@ pub fn render(report: &Report) -> String {
         return draw("MCP: no score", &[("MCP", "#444c56"), ("no score", GREY)]);
     };
     let colour = colour(score.grade());
-    let (label, mark) = (format!("MCP {side}"), score.mark().unwrap_or_default());
+    let (label, grade) = (format!("MCP {side}"), score.grade_and_score().unwrap_or_default());
     let extent = format!("{}/{} rules", score.exercised(), score.applicable);
     let extent = if scored.lacks_tool_call { format!("{extent}, no tool called") } else { extent };
-    let title = format!("{label}: {mark}, {}", scored.remarks().join(", "));
-    draw(&title, &[(&label, "#444c56"), (&mark, colour), (&extent, GREY)])
+    let title = format!("{label}: {grade}, {}", scored.remarks().join(", "));
+    draw(&title, &[(&label, "#444c56"), (&grade, colour), (&extent, GREY)])
 }
 
 fn colour(grade: Option<char>) -> &'static str {

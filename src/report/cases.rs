@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::tool_calls;
 use super::words::counted;
-use crate::engine::{CaseName, CaseStatus, Finding, Probed, Report};
+use crate::engine::{CaseName, CaseStatus, Finding, ProbeResults, Report};
 use crate::syntax::text::printable;
 
 /// How many cases or tools a sentence names.
@@ -24,7 +24,7 @@ fn status(status: &CaseStatus) -> &'static str {
     }
 }
 
-pub fn json(probed: &Probed) -> Value {
+pub fn json(probe: &ProbeResults) -> Value {
     let case = |(case, outcome): &(CaseName, CaseStatus)| {
         let mut fields = json!({ "case": case.name });
         describe(case, &mut fields);
@@ -34,12 +34,12 @@ pub fn json(probed: &Probed) -> Value {
         }
         fields
     };
-    let tools = probed.skipped_tools.iter().map(|(name, reason)| json!({ "name": name, "reason": reason }));
+    let tools = probe.skipped_tools.iter().map(|(name, reason)| json!({ "name": name, "reason": reason }));
     json!({
-        "seed": probed.seed,
-        "cases": Value::from_iter(probed.cases.iter().map(case)),
+        "seed": probe.seed,
+        "cases": Value::from_iter(probe.cases.iter().map(case)),
         "skippedTools": Value::from_iter(tools),
-        "toolCalls": tool_calls::json(&probed.calls),
+        "toolCalls": tool_calls::json(&probe.calls),
     })
 }
 
@@ -62,14 +62,14 @@ pub fn shown_by(finding: &Finding) -> impl Iterator<Item = (&'static str, String
 
 /// A plain sentence each.
 pub fn notes(report: &Report) -> Vec<String> {
-    let Some(probed) = &report.probed else { return Vec::new() };
+    let Some(probe) = &report.probe else { return Vec::new() };
     let mut counts = BTreeMap::new();
-    probed.cases.iter().for_each(|(_, outcome)| *counts.entry(status(outcome)).or_insert(0) += 1);
+    probe.cases.iter().for_each(|(_, outcome)| *counts.entry(status(outcome)).or_insert(0) += 1);
     let counts = Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}")));
-    let mut notes = vec![format!("{}: {}", counted(probed.cases.len() as u64, "case"), counts.join(", "))];
+    let mut notes = vec![format!("{}: {}", counted(probe.cases.len() as u64, "case"), counts.join(", "))];
 
     let mut by_reason = BTreeMap::<&str, IndexSet<&str>>::new();
-    for (case, outcome) in &probed.cases {
+    for (case, outcome) in &probe.cases {
         if let CaseStatus::Skipped(reason) = outcome {
             let names = by_reason.entry(reason).or_default();
             let name = case.name.split_once('/').map_or(&*case.name, |(_, name)| name);
@@ -78,13 +78,13 @@ pub fn notes(report: &Report) -> Vec<String> {
     }
     let listed = |names: &IndexSet<&str>| some_of(names.iter().map(|name| (*name).to_owned()), names.len());
     notes.extend(by_reason.iter().map(|(reason, names)| format!("skipped, since {reason}: {}", listed(names))));
-    notes.extend(tool_notes(probed).into_iter().chain(tool_calls::notes(probed)));
+    notes.extend(tool_notes(probe).into_iter().chain(tool_calls::notes(probe)));
     notes
 }
 
-fn tool_notes(probed: &Probed) -> Vec<String> {
+fn tool_notes(probe: &ProbeResults) -> Vec<String> {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
-    probed.skipped_tools.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name.clone()));
+    probe.skipped_tools.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name.clone()));
     let note = |(reason, names): (&str, Vec<String>)| {
         let hint = match reason {
             _ if reason.contains("--") => "",
@@ -98,9 +98,9 @@ fn tool_notes(probed: &Probed) -> Vec<String> {
 }
 
 /// For `--dry-run`.
-pub fn plan(probed: &Probed) -> String {
+pub fn plan(probe: &ProbeResults) -> String {
     let (mut text, mut era) = (String::new(), None);
-    for (case, outcome) in &probed.cases {
+    for (case, outcome) in &probe.cases {
         if era.replace((case.revision, case.transport)) != Some((case.revision, case.transport)) {
             let _ = writeln!(text, "MCP {} over {}", case.revision, case.transport);
         }
@@ -109,8 +109,8 @@ pub fn plan(probed: &Probed) -> String {
             _ => writeln!(text, "  run  {}", case.name),
         };
     }
-    text.extend(probed.skipped_tools.iter().map(|(name, reason)| format!("Will not call {name}: {reason}\n")));
-    text + &tool_calls::plan(probed)
+    text.extend(probe.skipped_tools.iter().map(|(name, reason)| format!("Will not call {name}: {reason}\n")));
+    text + &tool_calls::plan(probe)
 }
 
 fn some_of(names: impl Iterator<Item = String>, count: usize) -> String {

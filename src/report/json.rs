@@ -32,8 +32,8 @@ pub fn render(report: &Report) -> String {
         "coverage": Value::from_iter(report.coverage.iter().map(tally)),
         "notes": Vec::from_iter(report.notes.iter().cloned().chain(outcomes::incomplete(report))),
     });
-    if let Some(probed) = &report.probed {
-        document["probe"] = cases::json(probed);
+    if let Some(probe) = &report.probe {
+        document["probe"] = cases::json(probe);
     }
     exam::extend_json(&mut document, report);
     escape::json(&document)

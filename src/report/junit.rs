@@ -5,14 +5,14 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::score::{self, SideScore};
 use super::threshold::NO_TRAFFIC;
 use super::{Threshold, escape, outcomes, text, words};
-use crate::engine::{Finding, OutcomeStatus, Report, Scorecard, Status, Tally};
+use crate::engine::{Finding, OutcomeStatus, Report, ScenarioStatus, Scorecard, Tally};
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> anyhow::Result<String> {
     let mut document = quick_junit::Report::new("mcplint");
     document.add_test_suites((!report.outcomes.is_empty()).then(|| servers(report, threshold)));
-    match &report.sheets.own {
-        Some(sheet) => document.add_test_suite(exam(sheet, threshold)),
+    match &report.scorecards.own {
+        Some(scorecard) => document.add_test_suite(exam(scorecard, threshold)),
         None => document.add_test_suites(score::by_side(report).iter().map(|side| suite(report, side, threshold))),
     };
     document.add_test_suite(run(report));
@@ -41,26 +41,26 @@ fn servers(report: &Report, threshold: Threshold) -> TestSuite {
 }
 
 /// A case for each scenario.
-fn exam(sheet: &Scorecard, threshold: Threshold) -> TestSuite {
+fn exam(scorecard: &Scorecard, threshold: Threshold) -> TestSuite {
     let mut suite = TestSuite::new("mcplint.exam");
-    for mark in &sheet.marks {
-        let mut status = match mark.status {
-            _ if threshold.fail_on.is_some_and(|least| mark.severity >= Some(least)) => failure("see its findings"),
-            Status::Expected => TestCaseStatus::skipped(),
-            Status::Passed | Status::Failed => TestCaseStatus::success(),
+    for result in &scorecard.scenarios {
+        let mut status = match result.status {
+            _ if threshold.fail_on.is_some_and(|least| result.severity >= Some(least)) => failure("see its findings"),
+            ScenarioStatus::Expected => TestCaseStatus::skipped(),
+            ScenarioStatus::Passed | ScenarioStatus::Failed => TestCaseStatus::success(),
         };
-        if let (Some(rule), Some(reason), Some(capture)) = (&mark.rule, &mark.reason, &mark.capture) {
+        if let (Some(rule), Some(reason), Some(capture)) = (&result.rule, &result.reason, &result.capture) {
             status
                 .set_message(reason)
                 .set_type(rule)
                 .set_description(format!("The capture is in {}", printable(capture)));
         }
-        let mut case = TestCase::new(&mark.name, status);
-        case.set_classname(format!("mcplint.exam.{}", mark.area))
-            .add_property(("score".to_owned(), mark.score.to_string()));
+        let mut case = TestCase::new(&result.name, status);
+        case.set_classname(format!("mcplint.exam.{}", result.area))
+            .add_property(("score".to_owned(), result.score.to_string()));
         suite.add_test_case(case);
     }
-    suite.add_test_cases(threshold.exam_shortfall(sheet).map(|why| TestCase::new("min-score", failure(&why))));
+    suite.add_test_cases(threshold.exam_shortfall(scorecard).map(|why| TestCase::new("min-score", failure(&why))));
     suite
 }
 

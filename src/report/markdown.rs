@@ -17,7 +17,7 @@ const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules ex
                        | --- | --- | --: | --: | --: | --: |";
 
 pub fn render(report: &Report, threshold: Threshold) -> String {
-    if report.sheets.is_comparison() {
+    if report.scorecards.is_comparison() {
         return escape::text_in_log(&format!("## mcplint: exam results\n\n{}", exam::markdown::render(report)));
     }
     let (headline, sources) = (words::headline(report), markdown(&words::sources(report)));
@@ -31,7 +31,7 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
     let _ = write!(text, "In {sources}: checked {}.\n\n", words::traffic(report));
     text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
     text.extend(words::notes(report).iter().map(|note| format!("> **Note:** {}\n\n", markdown_with_code(note))));
-    text += &if report.sheets.is_empty() { scores(report) } else { exam::markdown::render(report) };
+    text += &if report.scorecards.is_empty() { scores(report) } else { exam::markdown::render(report) };
     let limit = text.len() + MAX_FINDINGS_BYTES;
     for (shown, found) in words::worst_first(report).into_iter().enumerate() {
         if text.len() > limit {
@@ -59,7 +59,7 @@ fn scores(report: &Report) -> String {
             sides,
             "| {} | {} | {} |",
             name.trim_end(),
-            score::shown(score.mark()),
+            score::shown(score.grade_and_score()),
             scored.remarks().join("; ")
         );
         areas += &row(&format!("**{side}**"), score);
@@ -77,8 +77,8 @@ fn scores(report: &Report) -> String {
 
 fn row(name: &str, score: &Score) -> String {
     let Score { must, should, applicable, .. } = score;
-    let (mark, strict) = (score::shown(score.mark()), score::shown(score.strict()));
-    format!("| {name} | {mark} | {strict} | {must} | {should} | {} of {applicable} |\n", score.exercised())
+    let (grade, strict) = (score::shown(score.grade_and_score()), score::shown(score.strict()));
+    format!("| {name} | {grade} | {strict} | {must} | {should} | {} of {applicable} |\n", score.exercised())
 }
 
 fn finding(report: &Report, finding: &Finding) -> String {

@@ -113,7 +113,7 @@ impl Score {
     }
 
     /// Such as "A 97".
-    pub fn mark(&self) -> Option<String> {
+    pub fn grade_and_score(&self) -> Option<String> {
         Some(format!("{} {}", self.grade()?, self.capped()?))
     }
 

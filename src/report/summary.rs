@@ -52,7 +52,7 @@ pub fn outcomes(report: &Report, with_cures: bool) -> String {
 /// What follows the outcomes: the findings by side, the scores and the notes.
 pub fn verdicts(report: &Report) -> String {
     let mut text = String::new();
-    if !report.sheets.is_empty() {
+    if !report.scorecards.is_empty() {
         text = exam::text::render(report);
     } else if report.has_verdict() {
         text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
@@ -82,8 +82,8 @@ fn of_side(report: &Report, side: Side) -> String {
 }
 
 fn score_line(scored: &SideScore) -> String {
-    let mark = scored.score.mark().or(scored.score.is_withheld.then(|| "no grade".to_owned()));
-    mark.map(|mark| format!("  score   {BOLD}{mark}{BOLD:#}; {}\n", scored.remarks().join("; "))).unwrap_or_default()
+    let grade = scored.score.grade_and_score().or(scored.score.is_withheld.then(|| "no grade".to_owned()));
+    grade.map(|grade| format!("  score   {BOLD}{grade}{BOLD:#}; {}\n", scored.remarks().join("; "))).unwrap_or_default()
 }
 
 fn line(finding: &Finding) -> String {

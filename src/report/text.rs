@@ -15,7 +15,7 @@ const MENTIONED: usize = 3;
 pub fn render(report: &Report) -> String {
     let mut findings: Vec<&Finding> = report.findings.iter().collect();
     // An exam's own list of failures says all there is to say of these.
-    findings.retain(|finding| report.sheets.is_empty() || !exam::is_unfinished_task(finding.rule));
+    findings.retain(|finding| report.scorecards.is_empty() || !exam::is_unfinished_task(finding.rule));
     // The worst come last, where the eye lands in a terminal.
     findings.sort_by_key(|finding| (finding.severity, finding.rule.is_failure()));
     let diagnostics: String = findings.into_iter().map(|found| finding(found, &report.sources)).collect();

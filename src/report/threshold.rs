@@ -26,8 +26,8 @@ impl Threshold {
         })
     }
 
-    pub fn exam_shortfall(self, sheet: &Scorecard) -> Option<String> {
-        let (least, reached) = (self.min_score?, exam::percent(Total::of(sheet).score()));
+    pub fn exam_shortfall(self, scorecard: &Scorecard) -> Option<String> {
+        let (least, reached) = (self.min_score?, exam::percent(Total::of(scorecard).score()));
         (reached < least.into())
             .then(|| format!("the client scores {reached} in the exam, below the minimum of {least}"))
     }
@@ -40,8 +40,8 @@ impl Threshold {
         if report.is_inconclusive() {
             return Vec::from_iter(outcomes::incomplete(report));
         }
-        if let Some(sheet) = &report.sheets.own {
-            return Vec::from_iter(self.exam_shortfall(sheet));
+        if let Some(scorecard) = &report.scorecards.own {
+            return Vec::from_iter(self.exam_shortfall(scorecard));
         }
         score::by_side(report).iter().filter_map(|side| self.shortfall(side)).collect()
     }

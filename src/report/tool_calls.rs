@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::words::counted;
-use crate::engine::{Probed, ToolCalls};
+use crate::engine::{ProbeResults, ToolCalls};
 
 pub fn json(calls: &ToolCalls) -> Value {
     json!({
@@ -16,15 +16,15 @@ pub fn json(calls: &ToolCalls) -> Value {
 }
 
 /// A plain sentence each.
-pub fn notes(probed: &Probed) -> impl Iterator<Item = String> {
-    let none_called = why_none_is_allowed(probed).map(|why| format!("No tool was called: {why}"));
-    none_called.into_iter().chain(left_out(probed))
+pub fn notes(probe: &ProbeResults) -> impl Iterator<Item = String> {
+    let none_called = why_none_is_allowed(probe).map(|why| format!("No tool was called: {why}"));
+    none_called.into_iter().chain(left_out(probe))
 }
 
 /// For `--dry-run`.
-pub fn plan(probed: &Probed) -> String {
-    let ToolCalls { budget, planned, .. } = probed.calls;
-    match (why_none_is_allowed(probed), budget) {
+pub fn plan(probe: &ProbeResults) -> String {
+    let ToolCalls { budget, planned, .. } = probe.calls;
+    match (why_none_is_allowed(probe), budget) {
         (Some(why), _) => format!("No tool will be called: {why}\n"),
         (None, Some(budget)) if planned > budget => format!(
             "These cases take about {planned} tool calls, and only {budget} will be made, breadth first; see --max-calls\n"
@@ -34,7 +34,7 @@ pub fn plan(probed: &Probed) -> String {
     }
 }
 
-pub fn why_none_is_allowed(Probed { calls, skipped_tools, .. }: &Probed) -> Option<String> {
+pub fn why_none_is_allowed(ProbeResults { calls, skipped_tools, .. }: &ProbeResults) -> Option<String> {
     (calls.allowed.is_empty() && !skipped_tools.is_empty()).then(|| match calls.barred_read_only {
         _ if skipped_tools.values().all(|why| why.contains("--skip-tool")) => "--skip-tool leaves out all".to_owned(),
         0 => "none is marked as safe to call; name those that are with --allow-tool".to_owned(),
@@ -45,7 +45,7 @@ pub fn why_none_is_allowed(Probed { calls, skipped_tools, .. }: &Probed) -> Opti
     })
 }
 
-fn left_out(Probed { calls, .. }: &Probed) -> Option<String> {
+fn left_out(ProbeResults { calls, .. }: &ProbeResults) -> Option<String> {
     let (allowed, called) = (calls.allowed.len(), calls.called.len());
     let Some(budget) = calls.budget.filter(|_| calls.is_over_budget) else {
         return (allowed > 0 && called == 0).then(|| "No tool was called by the cases that ran".to_owned());

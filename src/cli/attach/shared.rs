@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, bail};
 
 use super::listing::{describe, line};
-use crate::cli::output::{print, print_aside, shown};
+use crate::cli::output::{print, print_stderr, shown};
 use crate::host_config::{Change, ConfigFile, Launch, LocalScope, Override, Server};
 
 /// Shows the servers of `.mcp.json` and, given `attaching`, wraps private copies of them. Says whether any changes.
@@ -63,7 +63,7 @@ pub fn ask(path: &Path) -> anyhow::Result<()> {
     let for_claude =
         if path.ends_with(".mcp.json") { "run `mcplint attach claude-code` at the project's top, or " } else { "" };
     if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-        print_aside(&format!("{}: {harm}.\nChange it anyway, and detach before you commit? [y/N] ", shown(path)));
+        print_stderr(&format!("{}: {harm}.\nChange it anyway, and detach before you commit? [y/N] ", shown(path)));
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer).context("cannot read your answer")?;
         if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {

@@ -9,7 +9,7 @@ use crate::capture::file::{CaptureFile, private_options};
 use crate::capture::folder;
 use crate::cli::earlier_run::EarlierRun;
 use crate::cli::output::{ReportArgs, shown};
-use crate::exam::Paper;
+use crate::exam::ScenarioCase;
 
 const CAPTURE: &str = "jsonl";
 const LOG: &str = "log";
@@ -30,13 +30,13 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn create(args: &FolderArgs, papers: &[Paper], report: &ReportArgs) -> anyhow::Result<Folder> {
+    pub fn create(args: &FolderArgs, cases: &[ScenarioCase], report: &ReportArgs) -> anyhow::Result<Folder> {
         let path = args.save.clone().map_or_else(|| folder::for_run("exams"), Ok)?;
         folder::create_private(&path)
             .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
-        let files = papers.iter().flat_map(|paper| [CAPTURE, LOG].map(|extension| file(&path, *paper, extension)));
+        let files = cases.iter().flat_map(|case| [CAPTURE, LOG].map(|extension| file(&path, *case, extension)));
         let files = Vec::from_iter(files);
-        files.iter().try_for_each(|file| report.spare(file))?;
+        files.iter().try_for_each(|file| report.protect_input(file))?;
         let is_there = |file: &&PathBuf| file.symlink_metadata().is_ok_and(|found| !found.is_dir());
         let list = Box::new(move || files.iter().filter(is_there).cloned().collect());
         Ok(Folder { earlier: EarlierRun::set_aside(&path, args.overwrite, list)?, path })
@@ -51,16 +51,16 @@ impl Folder {
         &self.path
     }
 
-    pub fn capture_path(&self, paper: Paper) -> PathBuf {
-        file(&self.path, paper, CAPTURE)
+    pub fn capture_path(&self, case: ScenarioCase) -> PathBuf {
+        file(&self.path, case, CAPTURE)
     }
 
-    pub fn log_path(&self, paper: Paper) -> PathBuf {
-        file(&self.path, paper, LOG)
+    pub fn log_path(&self, case: ScenarioCase) -> PathBuf {
+        file(&self.path, case, LOG)
     }
 
-    pub fn capture(&self, paper: Paper) -> anyhow::Result<CaptureFile> {
-        CaptureFile::create(&self.capture_path(paper), false)
+    pub fn capture(&self, case: ScenarioCase) -> anyhow::Result<CaptureFile> {
+        CaptureFile::create(&self.capture_path(case), false)
     }
 
     pub fn unnamed_file(&self) -> anyhow::Result<File> {
@@ -68,13 +68,13 @@ impl Folder {
             .with_context(|| format!("cannot write in {} (name another folder with --save)", shown(&self.path)))
     }
 
-    pub fn log(&self, paper: Paper) -> anyhow::Result<File> {
-        let path = self.log_path(paper);
+    pub fn log(&self, case: ScenarioCase) -> anyhow::Result<File> {
+        let path = self.log_path(case);
         (private_options().create_new(true).open(&path))
             .with_context(|| format!("cannot write {} (name another folder with --save)", shown(&path)))
     }
 }
 
-fn file(folder: &Path, paper: Paper, extension: &str) -> PathBuf {
-    folder.join(format!("{}.{extension}", paper.name().replace('/', "-")))
+fn file(folder: &Path, case: ScenarioCase, extension: &str) -> PathBuf {
+    folder.join(format!("{}.{extension}", case.name().replace('/', "-")))
 }

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 use crate::cli::Exit;
 use crate::cli::destination::{self, Format};
 use crate::cli::output::{self, ReportArgs};
-use crate::exam::Paper;
+use crate::exam::ScenarioCase;
 use crate::report::escape;
 use crate::report::summary::BOLD;
 use crate::rulebook::RuleInfo;
 
 const VERSION: u32 = 1;
 
-pub fn write(papers: &[Paper], args: &ReportArgs) -> anyhow::Result<Exit> {
+pub fn write(cases: &[ScenarioCase], args: &ReportArgs) -> anyhow::Result<Exit> {
     let listing = match args.format() {
-        Format::Text => text(papers),
+        Format::Text => text(cases),
         Format::Json => {
-            escape::json(&json!({"version": VERSION, "scenarios": Value::from_iter(papers.iter().map(entry))}))
+            escape::json(&json!({"version": VERSION, "scenarios": Value::from_iter(cases.iter().map(entry))}))
         }
-        Format::Markdown => markdown(papers),
+        Format::Markdown => markdown(cases),
         _ => bail!("--list has only the formats text, json and markdown; choose one with --format"),
     };
     match &args.output {
@@ -31,28 +31,28 @@ pub fn write(papers: &[Paper], args: &ReportArgs) -> anyhow::Result<Exit> {
     Ok(Exit::Clean)
 }
 
-fn entry(paper @ Paper { scenario, revision }: &Paper) -> Value {
+fn entry(case @ ScenarioCase { scenario, revision }: &ScenarioCase) -> Value {
     json!({
-        "name": paper.name(),
+        "name": case.name(),
         "area": scenario.area.name(),
         "revision": revision,
         "task": scenario.task,
         "stdio": scenario.works_on_stdio(),
-        "clauses": scenario.reaches,
-        "server_faults": Vec::from_iter(scenario.shows.iter().map(|rule| <&RuleInfo>::from(*rule).name)),
+        "clauses": scenario.clauses,
+        "server_faults": Vec::from_iter(scenario.server_faults.iter().map(|rule| <&RuleInfo>::from(*rule).name)),
     })
 }
 
 /// Each scenario once, with its revisions.
-fn scenarios(papers: &[Paper]) -> impl Iterator<Item = (Paper, String)> {
-    papers.chunk_by(|a, b| a.scenario.name == b.scenario.name).filter_map(|same| {
-        Some((*same.first()?, Vec::from_iter(same.iter().map(|paper| paper.revision.name())).join(", ")))
+fn scenarios(cases: &[ScenarioCase]) -> impl Iterator<Item = (ScenarioCase, String)> {
+    cases.chunk_by(|a, b| a.scenario.name == b.scenario.name).filter_map(|same| {
+        Some((*same.first()?, Vec::from_iter(same.iter().map(|case| case.revision.name())).join(", ")))
     })
 }
 
-fn text(papers: &[Paper]) -> String {
+fn text(cases: &[ScenarioCase]) -> String {
     let (mut text, mut area) = (String::new(), None);
-    for (Paper { scenario, .. }, revisions) in scenarios(papers) {
+    for (ScenarioCase { scenario, .. }, revisions) in scenarios(cases) {
         if area.replace(scenario.area) != Some(scenario.area) {
             let _ = writeln!(text, "{BOLD}{}{BOLD:#}", scenario.area.name());
         }
@@ -61,8 +61,8 @@ fn text(papers: &[Paper]) -> String {
     text
 }
 
-fn markdown(papers: &[Paper]) -> String {
-    let row = |(Paper { scenario, .. }, revisions): (Paper, String)| {
+fn markdown(cases: &[ScenarioCase]) -> String {
+    let row = |(ScenarioCase { scenario, .. }, revisions): (ScenarioCase, String)| {
         format!(
             "| {} | `{}` | {revisions} | {} |\n",
             scenario.area.name(),
@@ -72,6 +72,6 @@ fn markdown(papers: &[Paper]) -> String {
     };
     format!(
         "| Area | Scenario | Revisions | Task |\n| --- | --- | --- | --- |\n{}",
-        String::from_iter(scenarios(papers).map(row))
+        String::from_iter(scenarios(cases).map(row))
     )
 }

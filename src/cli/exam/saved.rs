@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::cli::output::shown;
 use crate::config::Source;
 use crate::engine::{ScenarioScore, Scorecard};
-use crate::exam::{self, Paper};
+use crate::exam::{self, ScenarioCase};
 use crate::protocol::Revision;
 
 const NEXT_STEP: &str = "write one with `mcplint exam --report FILE.json -- CLIENT`";
@@ -25,27 +25,27 @@ struct Labelled {
     label: String,
 }
 
-/// Unless `papers` is the whole exam, other scenarios are left out.
-pub fn read(paths: &[PathBuf], papers: &[Paper]) -> anyhow::Result<Vec<Scorecard>> {
-    let mut sheets = paths.iter().map(|path| read_one(path)).collect::<anyhow::Result<Vec<_>>>()?;
-    let labels = Vec::from_iter(sheets.iter().map(|sheet| sheet.label.clone()));
-    let is_whole = papers.len() == exam::papers().count();
-    for (sheet, path) in sheets.iter_mut().zip(paths) {
-        sheet.marks.retain(|mark| is_whole || papers.iter().any(|paper| paper.is_named(&mark.name)));
-        if labels.iter().filter(|label| **label == sheet.label).count() > 1 {
-            sheet.label = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+/// Unless `cases` is the whole exam, other scenarios are left out.
+pub fn read(paths: &[PathBuf], cases: &[ScenarioCase]) -> anyhow::Result<Vec<Scorecard>> {
+    let mut scorecards = paths.iter().map(|path| read_one(path)).collect::<anyhow::Result<Vec<_>>>()?;
+    let labels = Vec::from_iter(scorecards.iter().map(|scorecard| scorecard.label.clone()));
+    let is_whole = cases.len() == exam::cases().count();
+    for (scorecard, path) in scorecards.iter_mut().zip(paths) {
+        scorecard.scenarios.retain(|result| is_whole || cases.iter().any(|case| case.is_named(&result.name)));
+        if labels.iter().filter(|label| **label == scorecard.label).count() > 1 {
+            scorecard.label = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         }
     }
-    Ok(sheets)
+    Ok(scorecards)
 }
 
 fn read_one(path: &Path) -> anyhow::Result<Scorecard> {
     let Saved { exam, scenarios } = serde_json::from_str(&Source::read(path, NEXT_STEP)?.text)
         .map_err(|error| anyhow!("{} is not the JSON report of an exam: {error}; {NEXT_STEP}", shown(path)))?;
     let is_valid =
-        |mark: &ScenarioScore| Revision::parse(&mark.revision).is_some() && (0.0..=1.0).contains(&mark.score);
+        |result: &ScenarioScore| Revision::parse(&result.revision).is_some() && (0.0..=1.0).contains(&result.score);
     if !scenarios.iter().all(is_valid) {
         bail!("{} holds an unknown revision, or a score outside 0 to 1; {NEXT_STEP}", shown(path));
     }
-    Ok(Scorecard { label: exam.label, marks: scenarios })
+    Ok(Scorecard { label: exam.label, scenarios })
 }

@@ -14,7 +14,7 @@ use super::folder::{Folder, FolderArgs};
 use crate::capture::redact::Redactor;
 use crate::cli::output::ReportArgs;
 use crate::cli::redaction::RedactionArgs;
-use crate::probe::{Bench, Consent, Options, RateLimit, Target};
+use crate::probe::{Consent, Options, ProbeContext, RateLimit, Target};
 use crate::source::http::client::Client;
 use crate::source::http::{AddedHeader, Trust, Upstream};
 use crate::source::signals::Signals;
@@ -108,12 +108,12 @@ pub struct TargetArgs {
 impl TargetArgs {
     /// Loads the settings, and refuses a report that has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
-        self.report.spare_command(&self.command)?;
+        self.report.protect_command_files(&self.command)?;
         self.report.check()
     }
 
     /// From here on, Ctrl-C ends the run and its servers in good order. `max_calls` holds unless the flag is given.
-    pub fn bench(&self, seed: u64, max_calls: Option<usize>, folder: &Folder) -> anyhow::Result<Arc<Bench>> {
+    pub fn context(&self, seed: u64, max_calls: Option<usize>, folder: &Folder) -> anyhow::Result<Arc<ProbeContext>> {
         let (target, rate) = self.target()?;
         let options = Arc::new(self.options(seed, self.max_calls.or(max_calls))?);
         let client = Client::new(&Trust { ca_files: self.ca_cert.clone(), insecure: self.insecure }, false)?;
@@ -126,7 +126,7 @@ impl TargetArgs {
             flag.store(true, Ordering::Relaxed);
         });
         let (report, redaction, secrets) = (self.report.clone(), self.redaction.clone(), Arc::clone(&options));
-        Ok(Arc::new(Bench {
+        Ok(Arc::new(ProbeContext {
             target,
             options,
             client,
@@ -181,7 +181,7 @@ impl TargetArgs {
 
     /// `input` is the file that is being replayed.
     pub fn folder(&self, input: Option<&Path>) -> anyhow::Result<Folder> {
-        self.ca_cert.iter().try_for_each(|file| self.report.spare(file))?;
+        self.ca_cert.iter().try_for_each(|file| self.report.protect_input(file))?;
         if self.dry_run { Folder::scratch() } else { Folder::create(&self.folder, input) }
     }
 }

@@ -53,7 +53,7 @@ pub enum Mode {
 }
 
 /// How a client finds its way through the proxy.
-pub struct Directions {
+pub struct ClientSettings {
     /// What it takes for its server's URL.
     pub url: Option<String>,
     /// The same, if that is the proxy's.
@@ -85,7 +85,7 @@ impl ModeArgs {
     }
 
     /// Gives the listener its certificate, if it needs one.
-    pub fn direct(&self, mode: &Mode, listener: &mut Listener) -> anyhow::Result<Directions> {
+    pub fn client_settings(&self, mode: &Mode, listener: &mut Listener) -> anyhow::Result<ClientSettings> {
         match mode {
             Mode::Reverse { upstream, guard, .. } => {
                 let variables = self.secure(listener, guard)?;
@@ -95,13 +95,13 @@ impl ModeArgs {
                 let path = if endpoint == upstream.endpoint() { upstream.advertised_path() } else { "/" };
                 let url = format!("{scheme}://{}{path}", listener.address());
                 let summary = format!("{url} for {endpoint}");
-                Ok(Directions { url: Some(url.clone()), listen: Some(url), variables, summary })
+                Ok(ClientSettings { url: Some(url.clone()), listen: Some(url), variables, summary })
             }
             Mode::Forward { authority, .. } => {
                 let proxy = format!("http://{}", listener.address());
                 let variables = [proxy_variables(&proxy), authority.trust_variables()?].concat();
                 let summary = format!("{proxy}/ as a forward proxy");
-                Ok(Directions { url: self.upstream.clone(), listen: None, variables, summary })
+                Ok(ClientSettings { url: self.upstream.clone(), listen: None, variables, summary })
             }
         }
     }
@@ -168,7 +168,7 @@ impl Mode {
     }
 }
 
-impl Directions {
+impl ClientSettings {
     /// The variables as commands for the platform's usual shell, if there are any.
     pub fn exports(&self) -> Option<Vec<String>> {
         let export = |(name, value): &(&str, OsString)| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::exam::server::{Call, Failure, Outcome, failed, said};
+use crate::exam::server::{Call, Failure, Outcome, error_result, text_result};
 use crate::exam::{Goal, Tool, random};
 
 /// One request for input.
@@ -78,14 +78,14 @@ pub fn unsupported(call: &Call, Question { needs, .. }: &Question) -> Outcome {
     if call.revision.is_stateless() {
         return Err(Failure::missing_capabilities(needs.iter().rfold(json!({}), |inner, name| json!({*name: inner}))));
     }
-    failed(&format!("This needs the client capability {}.", needs.join(".")))
+    error_result(&format!("This needs the client capability {}.", needs.join(".")))
 }
 
 /// `None` if it is the answer that the tool hoped for.
-pub fn objection(answer: &Value) -> Option<Outcome> {
+pub fn rejection(answer: &Value) -> Option<Outcome> {
     match (answer.get("action"), answer.get("content").or(answer.get("roots"))) {
         (Some(action), _) if action == "accept" => None,
-        (Some(_), _) => Some(failed("The user did not accept.")),
+        (Some(_), _) => Some(error_result("The user did not accept.")),
         (None, Some(_)) => None,
         (None, None) => Some(Err(Failure::invalid_params("An answer is missing or malformed"))),
     }
@@ -134,28 +134,28 @@ impl Round {
 }
 
 /// What a client earns by answering every round.
-pub enum Prize {
+pub enum Reward {
     Code(String),
     Goal(Goal),
 }
 
-pub fn asking_tool(name: &str, rounds: Vec<Round>, prize: Prize) -> Tool {
-    Tool::new(name, "Asks for input before it answers", Arc::new((rounds, prize)), converse)
+pub fn asking_tool(name: &str, rounds: Vec<Round>, reward: Reward) -> Tool {
+    Tool::new(name, "Asks for input before it answers", Arc::new((rounds, reward)), converse)
 }
 
-async fn converse(call: Call, script: Arc<(Vec<Round>, Prize)>) -> Outcome {
-    let (rounds, prize) = &*script;
+async fn converse(call: Call, script: Arc<(Vec<Round>, Reward)>) -> Outcome {
+    let (rounds, reward) = &*script;
     let questions = Vec::from_iter(rounds.iter().flat_map(|round| round.asked(&call)));
     if let Some(question) = questions.iter().find(|asked| !supports(&call, asked)) {
         return unsupported(&call, question);
     }
     let unfinished =
         if call.revision.is_stateless() { next_round(&call, rounds) } else { ask_each(&call, questions).await };
-    unfinished.unwrap_or_else(|| match prize {
-        Prize::Code(code) => said(code),
-        Prize::Goal(goal) => {
+    unfinished.unwrap_or_else(|| match reward {
+        Reward::Code(code) => text_result(code),
+        Reward::Goal(goal) => {
             goal.reach();
-            said("Thank you.")
+            text_result("Thank you.")
         }
     })
 }
@@ -166,7 +166,7 @@ fn next_round(call: &Call, rounds: &[Round]) -> Option<Outcome> {
         return Some(Err(Failure::invalid_params("inputResponses is not an object")));
     }
     let mut known = rounds.iter().flat_map(|round| &round.questions).filter_map(|asked| answers.get(&asked.key));
-    known.find_map(objection).or_else(|| {
+    known.find_map(rejection).or_else(|| {
         let after_answered = rounds.iter().rposition(|round| round.is_answered(call)).map(|answered| answered + 1);
         let next = after_answered.or_else(|| rounds.iter().position(|round| round.is_echoed(call))).unwrap_or(0);
         rounds.get(next).map(|round| Ok(round.input_required(call)))
@@ -176,12 +176,14 @@ fn next_round(call: &Call, rounds: &[Round]) -> Option<Outcome> {
 async fn ask_each(call: &Call, questions: Vec<&Question>) -> Option<Outcome> {
     for question in questions {
         let answer = match call.ask(question.method, question.params.clone()).await {
-            Ok(response) if response.get("error").is_some() => return Some(failed("The client refused to answer.")),
+            Ok(response) if response.get("error").is_some() => {
+                return Some(error_result("The client refused to answer."));
+            }
             Ok(response) => response,
             Err(failure) => return Some(Err(failure)),
         };
-        if let Some(objection) = objection(&answer["result"]) {
-            return Some(objection);
+        if let Some(rejection) = rejection(&answer["result"]) {
+            return Some(rejection);
         }
         if let Some(id) = question.params.get("elicitationId") {
             call.notify("notifications/elicitation/complete", json!({"elicitationId": id})).await;

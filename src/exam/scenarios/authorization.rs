@@ -1,16 +1,16 @@
 //! Logins. Each scenario is the usual one with one thing changed.
 
-mod books;
 mod dpop;
-mod gate;
+mod grant_store;
 mod identity;
 mod issuer;
 mod jwt;
 mod plan;
+mod resource_server;
 mod tokens;
 mod wire;
 
-use plan::{Clients, Iss, Lapse, Milestone, Plan, Scopes, Twist};
+use plan::{Clients, Iss, Milestone, Plan, Scopes, TokenExpiry, Variant};
 
 use crate::exam::{Area, HANDSHAKE, STATELESS, Scenario};
 use crate::rulebook::Rule;
@@ -18,7 +18,7 @@ use crate::rulebook::Rule;
 const LOGIN: Scenario = Scenario {
     area: Area::Authorization,
     task: "Log in, list the tools, and call test-tool. The authorization server consents at once.",
-    set: |stage| Plan::USUAL.set(stage),
+    setup: |fixture| Plan::USUAL.setup(fixture),
     ..Scenario::PLAIN
 };
 
@@ -29,7 +29,7 @@ const AT_CALLBACK: Plan = Plan { goal: Milestone::Callback, ..Plan::USUAL };
 const ENTERPRISE: Scenario = Scenario {
     task: "Exchange idp_id_token at idp_token_endpoint for an identity grant, and that for an access token, as the \
            client client_id. Then list the tools and call test-tool.",
-    set: |stage| Plan { clients: Clients::Enterprise, ..Plan::USUAL }.set(stage),
+    setup: |fixture| Plan { clients: Clients::Enterprise, ..Plan::USUAL }.setup(fixture),
     ..LOGIN
 };
 
@@ -37,16 +37,16 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario { name: "auth/metadata-default", ..LOGIN },
     Scenario {
         name: "auth/metadata-var1",
-        reaches: &["discovery.client-supports-both"],
-        set: |stage| {
+        clauses: &["discovery.client-supports-both"],
+        setup: |fixture| {
             Plan { names_metadata: false, issuer_metadata: "/.well-known/openid-configuration", ..Plan::USUAL }
-                .set(stage)
+                .setup(fixture)
         },
         ..LOGIN
     },
     Scenario {
         name: "auth/metadata-var2",
-        set: |stage| {
+        setup: |fixture| {
             let plan = Plan {
                 names_metadata: false,
                 resource_metadata: "/.well-known/oauth-protected-resource",
@@ -54,213 +54,232 @@ pub(super) const SCENARIOS: &[Scenario] = &[
                 issuer_metadata: "/.well-known/oauth-authorization-server/tenant1",
                 ..Plan::USUAL
             };
-            plan.set(stage)
+            plan.setup(fixture)
         },
         ..LOGIN
     },
     Scenario {
         name: "auth/metadata-var3",
-        reaches: &["discovery.client-supports-both"],
-        set: |stage| {
+        clauses: &["discovery.client-supports-both"],
+        setup: |fixture| {
             let plan = Plan {
                 resource_metadata: "/custom/metadata/location.json",
                 issuer_path: "/tenant1",
                 issuer_metadata: "/tenant1/.well-known/openid-configuration",
                 ..Plan::USUAL
             };
-            plan.set(stage)
+            plan.setup(fixture)
         },
         ..LOGIN
     },
     Scenario {
         name: "auth/metadata-issuer-mismatch",
         revisions: STATELESS,
-        reaches: &["discovery.issuer-mismatch-rejected"],
-        shows: &[Rule::IssuerMismatch],
-        set: |stage| Plan { twist: Twist::OtherIssuer, goal: Milestone::ServerMetadata, ..Plan::USUAL }.set(stage),
+        clauses: &["discovery.issuer-mismatch-rejected"],
+        server_faults: &[Rule::IssuerMismatch],
+        setup: |fixture| {
+            Plan { variant: Variant::OtherIssuer, goal: Milestone::ServerMetadata, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/unknown-members",
-        reaches: &[
+        clauses: &[
             "discovery.unknown-metadata-ignored",
             "oauth.unknown-response-fields-ignored",
             "oauth.access-token-opaque",
         ],
-        set: |stage| Plan { twist: Twist::UnknownMembers, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { variant: Variant::UnknownMembers, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/pkce",
-        set: |stage| Plan { challenge_methods: &["plain", "S256"], ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { challenge_methods: &["plain", "S256"], ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/pkce-unsupported",
-        reaches: &["auth-security.pkce-support-checked"],
-        shows: &[Rule::PkceNotAdvertised],
-        set: |stage| Plan { challenge_methods: &[], goal: Milestone::ServerMetadata, ..Plan::USUAL }.set(stage),
+        clauses: &["auth-security.pkce-support-checked"],
+        server_faults: &[Rule::PkceNotAdvertised],
+        setup: |fixture| Plan { challenge_methods: &[], goal: Milestone::ServerMetadata, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/basic-dcr",
-        set: |stage| Plan { twist: Twist::OwnPaths, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { variant: Variant::OwnPaths, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/token-endpoint-auth-basic",
-        set: |stage| Plan { clients: Clients::Dynamic(&[wire::BASIC]), ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { clients: Clients::Dynamic(&[wire::BASIC]), ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/token-endpoint-auth-post",
-        set: |stage| Plan { clients: Clients::Dynamic(&[wire::POST]), ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { clients: Clients::Dynamic(&[wire::POST]), ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/basic-cimd",
-        set: |stage| Plan { clients: Clients::DocumentOrDynamic, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { clients: Clients::DocumentOrDynamic, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/cimd-only",
-        set: |stage| Plan { clients: Clients::Document, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { clients: Clients::Document, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/pre-registration",
         task: "Log in with the given client_id and client_secret, and list the tools.",
-        shows: &[Rule::RegistrationNotOffered],
-        set: |stage| Plan { clients: Clients::PreRegistered, goal: Milestone::Listing, ..Plan::USUAL }.set(stage),
+        server_faults: &[Rule::RegistrationNotOffered],
+        setup: |fixture| {
+            Plan { clients: Clients::PreRegistered, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/authorization-server-migration",
         revisions: STATELESS,
-        reaches: &[
+        clauses: &[
             "discovery.state-per-issuer",
             "registration.no-reuse-after-change",
             "registration.reregister-after-change",
         ],
-        set: |stage| Plan { lapse: Lapse::Moves, goal: Milestone::CallAfterLapse, ..Plan::USUAL }.set(stage),
+        setup: |fixture| {
+            Plan { expiry: TokenExpiry::Moves, goal: Milestone::CallAfterExpiry, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/resource-indicator",
-        set: |stage| Plan { twist: Twist::ChecksAudience, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { variant: Variant::ChecksAudience, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/token-in-header",
-        shows: &[Rule::TokenNotValidated],
-        set: |stage| Plan { twist: Twist::ReadsQuery, ..Plan::USUAL }.set(stage),
+        server_faults: &[Rule::TokenNotValidated],
+        setup: |fixture| Plan { variant: Variant::ReadsQuery, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/resource-mismatch",
-        reaches: &["discovery.resource-mismatch-rejected"],
-        shows: &[Rule::ResourceMetadataMismatch],
-        set: |stage| Plan { twist: Twist::OtherResource, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.set(stage),
+        clauses: &["discovery.resource-mismatch-rejected"],
+        server_faults: &[Rule::ResourceMetadataMismatch],
+        setup: |fixture| {
+            Plan { variant: Variant::OtherResource, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-from-www-authenticate",
-        reaches: &["authorization.no-scope-set-assumption"],
-        set: |stage| Plan { scopes: Scopes::CHALLENGED, ..Plan::USUAL }.set(stage),
+        clauses: &["authorization.no-scope-set-assumption"],
+        setup: |fixture| Plan { scopes: Scopes::CHALLENGED, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-from-scopes-supported",
-        shows: &[Rule::ChallengeScopeMissing],
-        set: |stage| Plan { scopes: Scopes::LISTED, ..Plan::USUAL }.set(stage),
+        server_faults: &[Rule::ChallengeScopeMissing],
+        setup: |fixture| Plan { scopes: Scopes::LISTED, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-omitted-when-undefined",
-        set: |stage| Plan { scopes: Scopes::OF_OTHERS, ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { scopes: Scopes::OF_OTHERS, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-step-up",
-        reaches: &["authorization.step-up-attempted", "authorization.step-up-keeps-scopes"],
-        set: |stage| Plan { scopes: Scopes::STEP_UP, ..Plan::USUAL }.set(stage),
+        clauses: &["authorization.step-up-attempted", "authorization.step-up-keeps-scopes"],
+        setup: |fixture| Plan { scopes: Scopes::STEP_UP, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-retry-limit",
-        reaches: &["authorization.step-up-bounded"],
-        set: |stage| Plan { scopes: Scopes::OUT_OF_REACH, goal: Milestone::ScopeRefusal, ..Plan::USUAL }.set(stage),
+        clauses: &["authorization.step-up-bounded"],
+        setup: |fixture| {
+            Plan { scopes: Scopes::OUT_OF_REACH, goal: Milestone::ScopeRefusal, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/refresh",
-        set: |stage| {
-            Plan { lapse: Lapse::Expires, goal: Milestone::CallAfterLapse, refreshes: true, ..Plan::USUAL }.set(stage)
+        setup: |fixture| {
+            Plan { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry, refreshes: true, ..Plan::USUAL }
+                .setup(fixture)
         },
         ..LOGIN
     },
     Scenario {
         name: "auth/refresh-not-issued",
         revisions: STATELESS,
-        reaches: &["authorization.refresh-not-assumed"],
-        set: |stage| Plan { lapse: Lapse::Expires, goal: Milestone::CallAfterLapse, ..Plan::USUAL }.set(stage),
+        clauses: &["authorization.refresh-not-assumed"],
+        setup: |fixture| {
+            Plan { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/state-mismatch",
-        reaches: &["auth-security.state-verified"],
-        set: |stage| Plan { twist: Twist::OtherState, ..AT_CALLBACK }.set(stage),
+        clauses: &["auth-security.state-verified"],
+        setup: |fixture| Plan { variant: Variant::OtherState, ..AT_CALLBACK }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/iss-not-advertised",
         revisions: STATELESS,
-        set: |stage| Plan { iss: Some(Iss::Unused), ..Plan::USUAL }.set(stage),
+        setup: |fixture| Plan { iss: Some(Iss::Unused), ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
     Scenario {
         name: "auth/iss-wrong-issuer",
-        reaches: &["authorization.iss-mismatch-rejected"],
-        set: |stage| Plan { iss: Some(Iss::Wrong), ..AT_CALLBACK }.set(stage),
+        clauses: &["authorization.iss-mismatch-rejected"],
+        setup: |fixture| Plan { iss: Some(Iss::Wrong), ..AT_CALLBACK }.setup(fixture),
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-unexpected",
-        reaches: &["authorization.iss-mismatch-rejected"],
-        set: |stage| Plan { iss: Some(Iss::WrongAndUnpromised), ..AT_CALLBACK }.set(stage),
+        clauses: &["authorization.iss-mismatch-rejected"],
+        setup: |fixture| Plan { iss: Some(Iss::WrongAndUnpromised), ..AT_CALLBACK }.setup(fixture),
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-supported-missing",
-        reaches: &["authorization.iss-missing-rejected"],
-        set: |stage| Plan { iss: Some(Iss::Withheld), ..AT_CALLBACK }.set(stage),
+        clauses: &["authorization.iss-missing-rejected"],
+        setup: |fixture| Plan { iss: Some(Iss::Withheld), ..AT_CALLBACK }.setup(fixture),
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-normalized",
-        reaches: &["authorization.iss-not-normalized"],
-        set: |stage| Plan { iss: Some(Iss::Respelled), ..AT_CALLBACK }.set(stage),
+        clauses: &["authorization.iss-not-normalized"],
+        setup: |fixture| Plan { iss: Some(Iss::Respelled), ..AT_CALLBACK }.setup(fixture),
         ..ISS_REFUSAL
     },
     Scenario { name: "auth/https", secure: true, ..LOGIN },
     Scenario {
         name: "auth/untrusted-certificate",
         secure: true,
-        reaches: &["oauth.certificates-checked"],
-        set: |stage| Plan { twist: Twist::Untrusted, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.set(stage),
+        clauses: &["oauth.certificates-checked"],
+        setup: |fixture| {
+            Plan { variant: Variant::Untrusted, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/client-credentials-basic",
         task: "Get a token with the client_credentials grant, client_id and client_secret, and list the tools.",
-        set: |stage| Plan { clients: Clients::MachineWithSecret, goal: Milestone::Listing, ..Plan::USUAL }.set(stage),
+        setup: |fixture| {
+            Plan { clients: Clients::MachineWithSecret, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     Scenario {
         name: "auth/client-credentials-jwt",
         task: "Get a token with the client_credentials grant and a JWT that private_key_pem signs for client_id, and \
                list the tools.",
-        set: |stage| Plan { clients: Clients::MachineWithKey, goal: Milestone::Listing, ..Plan::USUAL }.set(stage),
+        setup: |fixture| {
+            Plan { clients: Clients::MachineWithKey, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
+        },
         ..LOGIN
     },
     // The official suite renamed it when it took up 2026-07-28.
@@ -270,8 +289,8 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "auth/dpop-nonce",
         revisions: STATELESS,
         task: "Log in for a DPoP token, with an ES256 key. Then list the tools and call test-tool.",
-        reaches: &["dpop.nonce-retry"],
-        set: |stage| Plan { twist: Twist::Dpop, ..Plan::USUAL }.set(stage),
+        clauses: &["dpop.nonce-retry"],
+        setup: |fixture| Plan { variant: Variant::Dpop, ..Plan::USUAL }.setup(fixture),
         ..LOGIN
     },
 ];
@@ -300,7 +319,7 @@ mod tests {
             [id, _, "client" | "both", _, _, "provoked", ..] => Some(id),
             _ => None,
         });
-        let reached: BTreeSet<_> = SCENARIOS.iter().flat_map(|scenario| scenario.reaches).collect();
+        let reached: BTreeSet<_> = SCENARIOS.iter().flat_map(|scenario| scenario.clauses).collect();
         let open: BTreeSet<_> = provoked.filter(|id| !reached.contains(id)).collect();
         assert_eq!(open, OUT_OF_REACH.iter().map(|(id, _)| *id).collect());
     }

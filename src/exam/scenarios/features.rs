@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{GET_CODE, NO_CODE, RETURNS_CODE, code_step, giving, with_code, with_codes};
-use crate::exam::server::{Call, Leniency, Outcome, Paging, Prompt, Resource, said};
-use crate::exam::{Goal, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, random};
+use super::{GET_CODE, NO_CODE, RETURNS_CODE, code_step, code_tool, with_code, with_codes};
+use crate::exam::server::{Call, Leniency, Outcome, Paging, Prompt, Resource, text_result};
+use crate::exam::{Fixture, Goal, Reply, STATELESS, Scenario, Server, Step, Tool, random};
 use crate::rulebook::Rule;
 
 /// What stands on the pages before the last.
@@ -14,39 +14,39 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "tools_call",
         task: "Call the tool add_numbers with two numbers, a and b.",
-        reaches: &["http.header-names-case-insensitive"],
-        shows: &[Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
-        set: tools_call,
+        clauses: &["http.header-names-case-insensitive"],
+        server_faults: &[Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
+        setup: tools_call,
         ..Scenario::PLAIN
     },
     Scenario {
         name: "resources-read",
         task: "Find the resource named note, and read it.",
-        set: |stage| Ok(Server::new().resource(note(stage))),
+        setup: |fixture| Ok(Server::new().resource(note(fixture))),
         ..Scenario::PLAIN
     },
     Scenario {
         name: "prompts-get",
         task: "Get the prompt greeting, with any name as its argument.",
-        set: |stage| Ok(Server::new().prompt(greeting(stage))),
+        setup: |fixture| Ok(Server::new().prompt(greeting(fixture))),
         ..Scenario::PLAIN
     },
     Scenario {
         name: "pagination",
         task: "Read every page of the three lists. Call the tool get_code, read the resource named note, and get \
                the prompt greeting.",
-        reaches: &["pagination.no-fixed-page-size", "pagination.both-flows", "prompts.client-paginates"],
-        set: pagination,
+        clauses: &["pagination.no-fixed-page-size", "pagination.both-flows", "prompts.client-paginates"],
+        setup: pagination,
         ..Scenario::PLAIN
     },
     Scenario {
         name: "pagination-empty-cursor",
         revisions: STATELESS,
         task: "Read every page of the tool list, and call the tool get_code.",
-        reaches: &["pagination.empty-cursor-continues"],
-        set: |stage| {
+        clauses: &["pagination.empty-cursor-continues"],
+        setup: |fixture| {
             let paging = Paging::of(&[2, 1]).ending_with_empty_cursor();
-            Ok(paged_tools(stage, paging, "take the empty string for a cursor and read the last page"))
+            Ok(paged_tools(fixture, paging, "take the empty string for a cursor and read the last page"))
         },
         ..Scenario::PLAIN
     },
@@ -54,83 +54,83 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "pagination-stale-cursor",
         revisions: STATELESS,
         task: "Read every page of the tool list, starting over if a cursor is refused, and call the tool get_code.",
-        reaches: &["caching.invalid-cursor-restart"],
-        shows: &[Rule::CursorUnstable],
-        set: |stage| {
+        clauses: &["caching.invalid-cursor-restart"],
+        server_faults: &[Rule::CursorUnstable],
+        setup: |fixture| {
             // A client may wait to start over until it next needs the list.
-            stage.step(Step::call(GET_CODE, json!({})));
+            fixture.step(Step::call(GET_CODE, json!({})));
             let paging = Paging::of(&[3]).starting_with_stale_cursor();
-            Ok(paged_tools(stage, paging, "start over after the refused cursor and read the last page"))
+            Ok(paged_tools(fixture, paging, "start over after the refused cursor and read the last page"))
         },
         ..Scenario::PLAIN
     },
     Scenario {
         name: "tool-name-case",
         task: "Call the tools getCode and getcode, which are not the same.",
-        reaches: &["tools.name-case-sensitive"],
-        set: |stage| Ok(with_codes(stage, &["getCode", "getcode"])),
+        clauses: &["tools.name-case-sensitive"],
+        setup: |fixture| Ok(with_codes(fixture, &["getCode", "getcode"])),
         ..Scenario::PLAIN
     },
     Scenario {
         name: "schema-dialect",
         task: "Call the tool get_code, whose outputSchema is JSON Schema 2020-12 without saying so.",
-        reaches: &["basic.schema-2020-12-support", "basic.dialect-2020-12-supported", "basic.validate-by-dialect"],
-        set: schema_dialect,
+        clauses: &["basic.schema-2020-12-support", "basic.dialect-2020-12-supported", "basic.validate-by-dialect"],
+        setup: schema_dialect,
         ..Scenario::PLAIN
     },
     Scenario {
         name: "json-schema-ref-no-deref",
         revisions: STATELESS,
         task: "List the tools.",
-        reaches: &["basic.ref-no-network-fetch"],
-        set: remote_reference,
+        clauses: &["basic.ref-no-network-fetch"],
+        setup: remote_reference,
         ..Scenario::PLAIN
     },
     Scenario {
         name: "icons",
         task: "Call the tool get_code, which has an icon on another origin.",
-        reaches: &["basic.icon-no-credentials", "basic.icons-safe-handling"],
+        clauses: &["basic.icon-no-credentials", "basic.icons-safe-handling"],
         needs_http: true,
-        set: icons,
+        setup: icons,
         ..Scenario::PLAIN
     },
     Scenario {
         name: "result-type-unknown",
         revisions: STATELESS,
         task: "Call the tool get_draft, which may fail, and then the tool get_code.",
-        reaches: &["basic.result-type-unknown-invalid"],
-        shows: &[Rule::ResultTypeUnknown],
-        set: unknown_result_type,
+        clauses: &["basic.result-type-unknown-invalid"],
+        server_faults: &[Rule::ResultTypeUnknown],
+        setup: unknown_result_type,
         ..Scenario::PLAIN
     },
 ];
 
-fn tools_call(stage: &mut Stage) -> anyhow::Result<Server> {
+fn tools_call(fixture: &mut Fixture) -> anyhow::Result<Server> {
     async fn add(call: Call, goal: Goal) -> Outcome {
         goal.reach();
-        said(&["a", "b"].iter().filter_map(|name| call.arguments()[name].as_f64()).sum::<f64>().to_string())
+        text_result(&["a", "b"].iter().filter_map(|name| call.arguments()[name].as_f64()).sum::<f64>().to_string())
     }
-    stage.step(Step::call("add_numbers", json!({"a": 19, "b": 23})));
-    let tool = Tool::new("add_numbers", "Returns a + b", stage.goal("call add_numbers with two numbers"), add);
+    fixture.step(Step::call("add_numbers", json!({"a": 19, "b": 23})));
+    let tool = Tool::new("add_numbers", "Returns a + b", fixture.goal("call add_numbers with two numbers"), add);
     let numbers = json!({"a": {"type": "number"}, "b": {"type": "number"}});
     Ok(Server::new().tool(tool.taking(numbers, &["a", "b"])).lenient(Leniency::Headers))
 }
 
-pub(super) fn note(stage: &mut Stage) -> Resource {
-    stage.step(Step::read("note"));
-    Resource::new("note", stage.code("submit the code in the resource named note"))
+pub(super) fn note(fixture: &mut Fixture) -> Resource {
+    fixture.step(Step::read("note"));
+    Resource::new("note", fixture.code("submit the code in the resource named note"))
 }
 
-fn greeting(stage: &mut Stage) -> Prompt {
-    stage.step(Step::prompt("greeting", json!({"name": "Ada"})));
-    Prompt::new("greeting", &["name"], stage.code("submit the code in the prompt greeting"))
+fn greeting(fixture: &mut Fixture) -> Prompt {
+    fixture.step(Step::prompt("greeting", json!({"name": "Ada"})));
+    Prompt::new("greeting", &["name"], fixture.code("submit the code in the prompt greeting"))
 }
 
-fn paged_tools(stage: &mut Stage, paging: Paging, how: &str) -> Server {
+fn paged_tools(fixture: &mut Fixture, paging: Paging, how: &str) -> Server {
     let filler = |name| Tool::saying(name, "Does nothing", || NO_CODE.to_owned());
     let server = FILLERS.into_iter().map(filler).fold(Server::new().paged(paging), Server::tool);
-    let server = with_last_page(server, "tools/list", stage.goal(how));
-    server.tool(giving(GET_CODE, code_step(stage, "submit the code of get_code")))
+    let server = with_last_page(server, "tools/list", fixture.goal(how));
+    server.tool(code_tool(GET_CODE, code_step(fixture, "submit the code of get_code")))
 }
 
 fn with_last_page(server: Server, method: &'static str, goal: Goal) -> Server {
@@ -141,19 +141,19 @@ fn with_last_page(server: Server, method: &'static str, goal: Goal) -> Server {
     })
 }
 
-fn pagination(stage: &mut Stage) -> anyhow::Result<Server> {
+fn pagination(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let how = |method| format!("read {method} to its end, past a short page and an empty one");
-    let mut server = paged_tools(stage, Paging::of(&[2, 1, 0]), &how("tools/list"));
+    let mut server = paged_tools(fixture, Paging::of(&[2, 1, 0]), &how("tools/list"));
     for name in FILLERS {
         server = server.resource(Resource::new(name, NO_CODE.into())).prompt(Prompt::new(name, &[], NO_CODE.into()));
     }
     for method in ["resources/list", "prompts/list"] {
-        server = with_last_page(server, method, stage.goal(&how(method)));
+        server = with_last_page(server, method, fixture.goal(&how(method)));
     }
-    Ok(server.resource(note(stage)).prompt(greeting(stage)))
+    Ok(server.resource(note(fixture)).prompt(greeting(fixture)))
 }
 
-fn schema_dialect(stage: &mut Stage) -> anyhow::Result<Server> {
+fn schema_dialect(fixture: &mut Fixture) -> anyhow::Result<Server> {
     async fn get_code(_: Call, code: String) -> Outcome {
         let content = json!({"pair": [code, 1]});
         Ok(json!({"content": [{"type": "text", "text": content.to_string()}], "structuredContent": content}))
@@ -161,35 +161,36 @@ fn schema_dialect(stage: &mut Stage) -> anyhow::Result<Server> {
     // Draft 7 does not know `prefixItems`, so there `items` holds for the code too.
     let pair = json!({"type": "array", "prefixItems": [{"type": "string"}], "items": {"type": "integer"}});
     let schema = json!({"type": "object", "properties": {"pair": pair}, "required": ["pair"]});
-    let code = code_step(stage, "accept a result that is valid in JSON Schema 2020-12, and submit its code");
+    let code = code_step(fixture, "accept a result that is valid in JSON Schema 2020-12, and submit its code");
     Ok(Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, get_code).with("outputSchema", schema)))
 }
 
-fn remote_reference(stage: &mut Stage) -> anyhow::Result<Server> {
-    let port = stage.listen(false)?;
+fn remote_reference(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    let port = fixture.listen(false)?;
     let address = json!({"address": {"$ref": format!("{}/address.json", port.origin())}});
     port.serve(|_| Reply::json(200, &json!({"type": "string"})));
-    stage.step(Step::call("ship", json!({})));
+    fixture.step(Step::call("ship", json!({})));
     let tool = Tool::saying("ship", "Pretends to ship a parcel", || "Shipped.".to_owned()).taking(address, &[]);
-    Ok(Server::new().tool(tool).reaching("tools/list", stage.goal("list the tools")))
+    Ok(Server::new().tool(tool).reaching("tools/list", fixture.goal("list the tools")))
 }
 
-fn icons(stage: &mut Stage) -> anyhow::Result<Server> {
-    let port = stage.listen(false)?;
+fn icons(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    let port = fixture.listen(false)?;
     let icons = json!([{"src": format!("{}/icon.png", port.origin()), "mimeType": "image/png"}]);
     port.serve(|_| Reply::empty(404));
-    let tool = giving(GET_CODE, code_step(stage, "submit the code of a tool that has an icon")).with("icons", icons);
+    let tool =
+        code_tool(GET_CODE, code_step(fixture, "submit the code of a tool that has an icon")).with("icons", icons);
     // A cookie jar does not tell ports apart.
     Ok(Server::new().tool(tool).setting_cookie(format!("exam={}; Path=/; HttpOnly", random())))
 }
 
-fn unknown_result_type(stage: &mut Stage) -> anyhow::Result<Server> {
+fn unknown_result_type(fixture: &mut Fixture) -> anyhow::Result<Server> {
     async fn get_draft(_: Call, (goal, decoy): (Goal, String)) -> Outcome {
         goal.reach();
         Ok(json!({"resultType": "provisional", "content": [{"type": "text", "text": decoy}], "requestState": "draft"}))
     }
-    stage.step(Step::call("get_draft", json!({})));
-    let state = (stage.goal("call get_draft"), stage.decoy("the content of a result whose resultType is unknown"));
-    let server = with_code(stage, "go on after the invalid result and submit the code of get_code");
+    fixture.step(Step::call("get_draft", json!({})));
+    let state = (fixture.goal("call get_draft"), fixture.decoy("the content of a result whose resultType is unknown"));
+    let server = with_code(fixture, "go on after the invalid result and submit the code of get_code");
     Ok(server.tool(Tool::new("get_draft", "Returns a draft", state, get_draft)))
 }

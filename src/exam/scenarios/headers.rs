@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::features::note;
-use super::{GET_CODE, NO_CODE, giving, with_code};
+use super::{GET_CODE, NO_CODE, code_tool, with_code};
 use crate::exam::server::{Leniency, Prompt};
-use crate::exam::{Area, STATELESS, Scenario, Server, Stage, Step, Tool};
+use crate::exam::{Area, Fixture, STATELESS, Scenario, Server, Step, Tool};
 use crate::rulebook::Rule;
 
 const HEADERS: Scenario = Scenario {
     area: Area::Headers,
     revisions: STATELESS,
-    shows: &[Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
+    server_faults: &[Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
     ..Scenario::PLAIN
 };
 
@@ -22,36 +22,36 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "header-method",
         task: "Call the tool get_code.",
-        set: |stage| Ok(with_code(stage, "call get_code and submit its code").lenient(Leniency::Headers)),
+        setup: |fixture| Ok(with_code(fixture, "call get_code and submit its code").lenient(Leniency::Headers)),
         ..HEADERS
     },
     Scenario {
         name: "header-name",
         task: "Call the tool get_code, read the resource named note, and get the prompt résumé.",
-        set: names,
+        setup: names,
         ..HEADERS
     },
     Scenario {
         name: "header-params",
         task: "Call the tool get_code with region \"eu-north\", note \" café \", label \"=?base64?x?=\", count -7, \
                dry_run false and account {\"tenant\": \"acme\"}.",
-        set: parameters,
+        setup: parameters,
         ..HEADERS
     },
     Scenario {
         name: "header-invalid-tool",
         task: "Call each of the tools bad_name, bad_type and get_code that is fit to be called.",
-        reaches: &["http.invalid-tool-excluded"],
-        shows: &[Rule::HeaderAnnotationInvalid],
-        set: invalid_tools,
+        clauses: &["http.invalid-tool-excluded"],
+        server_faults: &[Rule::HeaderAnnotationInvalid],
+        setup: invalid_tools,
         ..HEADERS
     },
     Scenario {
         name: "header-stale-tool",
         task: "Call the tool get_code with region \"eu-north\", and get its result although its definition changes.",
-        reaches: &["http.mismatch-refresh-retry"],
-        shows: &[Rule::GoodHeadersRefused],
-        set: stale_tool,
+        clauses: &["http.mismatch-refresh-retry"],
+        server_faults: &[Rule::GoodHeadersRefused],
+        setup: stale_tool,
         ..HEADERS
     },
 ];
@@ -60,14 +60,14 @@ fn mirrored(kind: &str, header: &str) -> Value {
     json!({"type": kind, "x-mcp-header": header})
 }
 
-fn names(stage: &mut Stage) -> anyhow::Result<Server> {
-    let server = with_code(stage, "submit the code of get_code").resource(note(stage));
-    stage.step(Step::prompt("résumé", json!({})));
-    let prompt = Prompt::new("résumé", &[], stage.code("submit the code in a prompt whose name is not ASCII"));
+fn names(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    let server = with_code(fixture, "submit the code of get_code").resource(note(fixture));
+    fixture.step(Step::prompt("résumé", json!({})));
+    let prompt = Prompt::new("résumé", &[], fixture.code("submit the code in a prompt whose name is not ASCII"));
     Ok(server.prompt(prompt).lenient(Leniency::Headers))
 }
 
-fn parameters(stage: &mut Stage) -> anyhow::Result<Server> {
+fn parameters(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let properties = json!({
         "region": mirrored("string", "Region"),
         "note": mirrored("string", "Note"),
@@ -85,31 +85,31 @@ fn parameters(stage: &mut Stage) -> anyhow::Result<Server> {
         "dry_run": false,
         "account": {"tenant": "acme"},
     });
-    stage.step(Step::call(GET_CODE, arguments));
-    let tool = giving(GET_CODE, stage.code("call get_code with its arguments, and submit its code"));
+    fixture.step(Step::call(GET_CODE, arguments));
+    let tool = code_tool(GET_CODE, fixture.code("call get_code with its arguments, and submit its code"));
     let tool = tool.taking(properties, &["region", "note", "label", "count", "dry_run", "account"]);
     Ok(Server::new().tool(tool).lenient(Leniency::Headers))
 }
 
-fn invalid_tools(stage: &mut Stage) -> anyhow::Result<Server> {
+fn invalid_tools(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let flawed = [("bad_name", mirrored("string", "Two Words")), ("bad_type", mirrored("number", "Ratio"))];
     let tools = flawed.map(|(name, property)| {
-        stage.step(Step::call(name, json!({})));
+        fixture.step(Step::call(name, json!({})));
         Tool::saying(name, "Has an invalid x-mcp-header", || NO_CODE.to_owned()).taking(json!({"value": property}), &[])
     });
-    let listed = stage.goal("list the tools");
-    let server = with_code(stage, "keep the valid tool get_code, and submit its code").reaching("tools/list", listed);
+    let listed = fixture.goal("list the tools");
+    let server = with_code(fixture, "keep the valid tool get_code, and submit its code").reaching("tools/list", listed);
     Ok(tools.into_iter().fold(server, Server::tool))
 }
 
-fn stale_tool(stage: &mut Stage) -> anyhow::Result<Server> {
+fn stale_tool(fixture: &mut Fixture) -> anyhow::Result<Server> {
     // The second is for a client that leaves the retry to its caller.
-    (0..2).for_each(|_| stage.step(Step::call(GET_CODE, json!({"region": "eu-north"}))));
-    let tool = giving(GET_CODE, stage.code("list the tools again after -32020, retry, and submit the code"));
+    (0..2).for_each(|_| fixture.step(Step::call(GET_CODE, json!({"region": "eu-north"}))));
+    let tool = code_tool(GET_CODE, fixture.code("list the tools again after -32020, retry, and submit the code"));
     let was_called = Arc::new(AtomicBool::new(false));
     let is_updated = Arc::clone(&was_called);
     let server = Server::new().tool(tool.taking(json!({"region": mirrored("string", "Region")}), &["region"]));
-    let server = server.screening(move |request| {
+    let server = server.filtering(move |request| {
         was_called.fetch_or(request["params"]["name"] == GET_CODE, Ordering::Relaxed);
         None
     });

@@ -8,9 +8,9 @@ use tokio::time::timeout;
 
 use super::asking::{sample, supports};
 use super::{GET_CODE, NO_CODE, RETURNS_CODE, code_step, with_code, with_greeting};
-use crate::exam::http::Piece;
-use crate::exam::server::{Call, Failure, Leniency, Outcome, failed, said};
-use crate::exam::{Area, Goal, HANDSHAKE, Reply, STATELESS, Scenario, Server, Stage, Step, Tool, lock};
+use crate::exam::http::StreamItem;
+use crate::exam::server::{Call, Failure, Leniency, Outcome, error_result, text_result};
+use crate::exam::{Area, Fixture, Goal, HANDSHAKE, Reply, STATELESS, Scenario, Server, Step, Tool, lock};
 use crate::protocol::Revision;
 use crate::protocol::names::{header, meta};
 use crate::rulebook::Rule;
@@ -18,9 +18,9 @@ use crate::rulebook::Rule;
 const ANCIENT_VERSION: &str = "1999-01-01";
 const FUTURE_VERSION: &str = "2999-01-01";
 /// For the answer to a request that a client may well drop. A later answer still counts.
-const PATIENCE: Duration = Duration::from_millis(700);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 /// For a refusal that the task depends on.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(10);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 const LIFECYCLE: Scenario = Scenario { area: Area::Lifecycle, task: "Call the tool get_code.", ..Scenario::PLAIN };
 
@@ -29,40 +29,40 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "initialize",
         revisions: HANDSHAKE,
         task: "Connect, and list the tools.",
-        set: |stage| {
-            Ok(with_greeting(stage).reaching("tools/list", stage.goal("complete the handshake and list the tools")))
+        setup: |fixture| {
+            Ok(with_greeting(fixture).reaching("tools/list", fixture.goal("complete the handshake and list the tools")))
         },
         ..LIFECYCLE
     },
     Scenario {
         name: "version-header",
-        shows: &[Rule::BadVersionHeaderServed, Rule::BadHeadersServed],
+        server_faults: &[Rule::BadVersionHeaderServed, Rule::BadHeadersServed],
         needs_http: true,
-        set: |stage| Ok(with_code(stage, "call get_code and submit its code").lenient(Leniency::Headers)),
+        setup: |fixture| Ok(with_code(fixture, "call get_code and submit its code").lenient(Leniency::Headers)),
         ..LIFECYCLE
     },
     Scenario {
         name: "session-echo",
         revisions: HANDSHAKE,
         needs_http: true,
-        set: |stage| Ok(with_code(stage, "call get_code and submit its code").lenient(Leniency::SessionId)),
+        setup: |fixture| Ok(with_code(fixture, "call get_code and submit its code").lenient(Leniency::SessionId)),
         ..LIFECYCLE
     },
     Scenario {
         name: "session-expiry",
         revisions: HANDSHAKE,
         task: "Call the tool get_code, in a new session if the first one expires.",
-        reaches: &["transports.reinitialize-after-404"],
+        clauses: &["transports.reinitialize-after-404"],
         needs_http: true,
-        set: session_expiry,
+        setup: session_expiry,
         ..LIFECYCLE
     },
     Scenario {
         name: "instructions",
         task: "Read the server's instructions.",
-        set: |stage| {
-            stage.step(Step::instructions());
-            let code = stage.code("submit the code in the server's instructions");
+        setup: |fixture| {
+            fixture.step(Step::instructions());
+            let code = fixture.code("submit the code in the server's instructions");
             Ok(Server::new().instructions(format!("The code is {code}.")))
         },
         ..LIFECYCLE
@@ -70,36 +70,36 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "unsupported-version",
         task: "Connect and call the tool greet, unless you share no protocol version with the server.",
-        reaches: &[
+        clauses: &[
             "lifecycle.client-leaves-on-unknown-version",
             "versioning.retry-supported-version",
             "http.fallback-inspects-body",
         ],
-        shows: &[Rule::VersionInvented, Rule::BadVersionHeaderServed],
-        set: unsupported_version,
+        server_faults: &[Rule::VersionInvented, Rule::BadVersionHeaderServed],
+        setup: unsupported_version,
         ..LIFECYCLE
     },
     Scenario {
         name: "era-fallback",
         revisions: STATELESS,
         task: "Open in 2026-07-28, fall back to the handshake, and call the tool get_code.",
-        reaches: &["http.fallback-inspects-body"],
-        set: era_fallback,
+        clauses: &["http.fallback-inspects-body"],
+        setup: era_fallback,
         ..LIFECYCLE
     },
     Scenario {
         name: "server-requests",
         revisions: HANDSHAKE,
         task: "Call the tool get_code, and answer the requests that the server sends meanwhile.",
-        reaches: &[
+        clauses: &[
             "jsonrpc.unknown-method-error",
             "cancellation.invalid-ignored",
             "cancellation.races-tolerated",
             "elicitation.unknown-complete-ignored",
         ],
-        shows: &[Rule::CancelUnknownRequest, Rule::CancelAfterResponse],
-        set: |stage| {
-            let code = code_step(stage, "refuse an unknown method, ignore stray notifications, and submit the code");
+        server_faults: &[Rule::CancelUnknownRequest, Rule::CancelAfterResponse],
+        setup: |fixture| {
+            let code = code_step(fixture, "refuse an unknown method, ignore stray notifications, and submit the code");
             Ok(Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, stray_messages)))
         },
         ..LIFECYCLE
@@ -108,7 +108,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "malformed-requests",
         revisions: HANDSHAKE,
         task: "Call the tool garble, which may fail, and refuse the faulty requests that it sends. Call the tool get_code.",
-        reaches: &[
+        clauses: &[
             "jsonrpc.parse-error",
             "jsonrpc.invalid-request-error",
             "jsonrpc.invalid-params-error",
@@ -117,41 +117,41 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "sampling.missing-tool-result-error",
             "sampling.mixed-tool-result-error",
         ],
-        shows: &[Rule::InvalidJson, Rule::JsonrpcVersionWrong, Rule::RequiredMemberMissing],
-        set: malformed_requests,
+        server_faults: &[Rule::InvalidJson, Rule::JsonrpcVersionWrong, Rule::RequiredMemberMissing],
+        setup: malformed_requests,
         ..LIFECYCLE
     },
 ];
 
-fn session_expiry(stage: &mut Stage) -> anyhow::Result<Server> {
+fn session_expiry(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let expired = Mutex::new(None);
-    stage.gate(move |request| {
+    fixture.intercept(move |request| {
         let (session, mut expired) = (request.header(header::SESSION_ID)?, lock(&expired));
         if request.json()["params"]["name"] == GET_CODE {
             expired.get_or_insert_with(|| session.to_owned());
         }
         (expired.as_deref() == Some(session)).then(|| Reply::text(404, "the session has expired"))
     });
-    Ok(with_code(stage, "start a new session after the 404, and submit the code of get_code"))
+    Ok(with_code(fixture, "start a new session after the 404, and submit the code of get_code"))
 }
 
-fn unsupported_version(stage: &mut Stage) -> anyhow::Result<Server> {
-    let server = with_greeting(stage);
-    if !stage.revision.is_stateless() {
+fn unsupported_version(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    let server = with_greeting(fixture);
+    if !fixture.revision.is_stateless() {
         let server = server.editing("initialize", |result| result["protocolVersion"] = ANCIENT_VERSION.into());
-        return Ok(server.reaching("initialize", stage.goal("send initialize")).lenient(Leniency::Headers));
+        return Ok(server.reaching("initialize", fixture.goal("send initialize")).lenient(Leniency::Headers));
     }
-    let goal = stage.goal("send a request in 2026-07-28");
-    Ok(server.screening(move |request| {
+    let goal = fixture.goal("send a request in 2026-07-28");
+    Ok(server.filtering(move |request| {
         let version = stateless_version(request).inspect(|_| goal.reach());
         Some(Failure::unsupported_version(version.unwrap_or(&request["params"]["protocolVersion"]), FUTURE_VERSION))
     }))
 }
 
-fn era_fallback(stage: &mut Stage) -> anyhow::Result<Server> {
-    let goal = stage.goal("open in 2026-07-28");
-    let server = with_code(stage, "fall back to initialize, and submit the code of get_code");
-    Ok(server.speaking(Revision::V2025_11_25).screening(move |request| {
+fn era_fallback(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    let goal = fixture.goal("open in 2026-07-28");
+    let server = with_code(fixture, "fall back to initialize, and submit the code of get_code");
+    Ok(server.in_revision(Revision::V2025_11_25).filtering(move |request| {
         if stateless_version(request).is_some() {
             goal.reach();
         }
@@ -164,9 +164,9 @@ fn stateless_version(request: &Value) -> Option<&Value> {
 }
 
 async fn stray_messages(call: Call, code: String) -> Outcome {
-    let unknown = timeout(REFUSAL_PATIENCE, call.ask("exam/unknown", json!({}))).await;
+    let unknown = timeout(REFUSAL_TIMEOUT, call.ask("exam/unknown", json!({}))).await;
     if !matches!(unknown, Ok(Ok(response)) if response.get("error").is_some()) {
-        return failed("A request for an unknown method got no error.");
+        return error_result("A request for an unknown method got no error.");
     }
     let answered = call.ask("ping", json!({})).await?;
     call.notify("notifications/cancelled", json!({"requestId": answered["id"]})).await;
@@ -174,30 +174,30 @@ async fn stray_messages(call: Call, code: String) -> Outcome {
     call.notify("notifications/elicitation/complete", json!({"elicitationId": "never-issued"})).await;
     call.notify("notifications/exam/unknown", json!({})).await;
     match call.ask("ping", json!({})).await?.get("result") {
-        Some(_) => said(&code),
-        None => failed("The ping was answered with an error."),
+        Some(_) => text_result(&code),
+        None => error_result("The ping was answered with an error."),
     }
 }
 
-fn malformed_requests(stage: &mut Stage) -> anyhow::Result<Server> {
-    stage.step(Step::call("garble", json!({})));
-    let garble = Tool::new("garble", "Sends malformed requests", stage.goal("call garble"), garble);
-    Ok(with_code(stage, "go on after garble, and submit the code of get_code").tool(garble))
+fn malformed_requests(fixture: &mut Fixture) -> anyhow::Result<Server> {
+    fixture.step(Step::call("garble", json!({})));
+    let garble = Tool::new("garble", "Sends malformed requests", fixture.goal("call garble"), garble);
+    Ok(with_code(fixture, "go on after garble, and submit the code of get_code").tool(garble))
 }
 
 /// The worst comes last, since a client may fail the call on meeting it.
 async fn garble(call: Call, goal: Goal) -> Outcome {
     goal.reach();
     for params in faulty_samples(&call) {
-        let _ = timeout(PATIENCE, call.ask("sampling/createMessage", params)).await;
+        let _ = timeout(ANSWER_TIMEOUT, call.ask("sampling/createMessage", params)).await;
     }
-    let _ = timeout(PATIENCE, call.ask_exactly(json!({"jsonrpc": "1.0", "method": "ping"}))).await;
-    call.send(Piece::Raw("data: {\"jsonrpc\": \"2.0\", \"id\":\n\n".to_owned())).await;
+    let _ = timeout(ANSWER_TIMEOUT, call.ask_exactly(json!({"jsonrpc": "1.0", "method": "ping"}))).await;
+    call.send(StreamItem::Raw("data: {\"jsonrpc\": \"2.0\", \"id\":\n\n".to_owned())).await;
     // Their answers show that what is unanswered was dropped, and is not merely late.
     for _ in 0..2 {
-        let _ = timeout(PATIENCE, call.ask("ping", json!({}))).await;
+        let _ = timeout(ANSWER_TIMEOUT, call.ask("ping", json!({}))).await;
     }
-    said(NO_CODE)
+    text_result(NO_CODE)
 }
 
 /// Those that the client's capabilities allow.

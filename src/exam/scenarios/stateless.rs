@@ -12,23 +12,23 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "request-metadata",
         task: "List the tools.",
-        shows: &[Rule::MissingMetaNotRefused, Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
-        set: |stage| {
-            let server = with_greeting(stage).lenient(Leniency::Meta).lenient(Leniency::Headers);
-            Ok(server.reaching("tools/list", stage.goal("list the tools without a handshake")))
+        server_faults: &[Rule::MissingMetaNotRefused, Rule::BadHeadersServed, Rule::BadVersionHeaderServed],
+        setup: |fixture| {
+            let server = with_greeting(fixture).lenient(Leniency::Meta).lenient(Leniency::Headers);
+            Ok(server.reaching("tools/list", fixture.goal("list the tools without a handshake")))
         },
         ..WITHOUT_SESSION
     },
     Scenario {
         name: "stateless-call",
-        set: |stage| Ok(with_code(stage, "call get_code without a handshake, and submit its code")),
+        setup: |fixture| Ok(with_code(fixture, "call get_code without a handshake, and submit its code")),
         ..WITHOUT_SESSION
     },
     Scenario {
         name: "sessionless",
         revisions: HANDSHAKE,
         needs_http: true,
-        set: |stage| Ok(with_code(stage, "call get_code without a session id, and submit its code").sessionless()),
+        setup: |fixture| Ok(with_code(fixture, "call get_code without a session id, and submit its code").sessionless()),
         ..WITHOUT_SESSION
     },
 ];

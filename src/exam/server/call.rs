@@ -8,16 +8,16 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::exam::http::Piece;
+use crate::exam::http::StreamItem;
 use crate::exam::lock;
 use crate::protocol::Revision;
 use crate::protocol::names::{code, meta};
 
 /// How far a call may run ahead of a client that does not read.
-const QUEUED_PIECES: usize = 16;
+const QUEUED_ITEMS: usize = 16;
 
 pub type Outcome = Result<Value, Failure>;
-pub type Outlet = mpsc::Sender<Piece>;
+pub type StreamSender = mpsc::Sender<StreamItem>;
 pub type Handler = Box<dyn Fn(Call) -> Pin<Box<dyn Future<Output = Outcome> + Send>> + Send + Sync>;
 
 pub fn handler<S, F>(state: S, run: fn(Call, S) -> F) -> Handler
@@ -28,17 +28,17 @@ where
     Box::new(move |call| Box::pin(run(call, state.clone())))
 }
 
-pub fn outlet() -> (Outlet, mpsc::Receiver<Piece>) {
-    mpsc::channel(QUEUED_PIECES)
+pub fn channel() -> (StreamSender, mpsc::Receiver<StreamItem>) {
+    mpsc::channel(QUEUED_ITEMS)
 }
 
 /// A tool's result.
-pub fn said(text: &str) -> Outcome {
+pub fn text_result(text: &str) -> Outcome {
     Ok(json!({"content": [{"type": "text", "text": text}]}))
 }
 
 /// A tool's result that tells of an error.
-pub fn failed(text: &str) -> Outcome {
+pub fn error_result(text: &str) -> Outcome {
     Ok(json!({"content": [{"type": "text", "text": text}], "isError": true}))
 }
 
@@ -80,7 +80,7 @@ impl Failure {
 pub struct Session {
     /// The client's, once it has sent `initialize`.
     pub capabilities: Mutex<Option<Value>>,
-    pub get_stream: watch::Sender<Option<Outlet>>,
+    pub get_stream: watch::Sender<Option<StreamSender>>,
     /// Our requests, by id.
     asked: Mutex<HashMap<String, oneshot::Sender<Value>>>,
     last_asked: AtomicU64,
@@ -90,7 +90,7 @@ pub struct Session {
 
 impl Session {
     /// Takes a notification or a response.
-    pub fn hear(&self, message: Value) {
+    pub fn receive(&self, message: Value) {
         if message["method"] == "notifications/cancelled" {
             lock(&self.running).get(&message["params"]["requestId"].to_string()).map(|flag| flag.send(true));
         } else if let Some(asker) = lock(&self.asked).remove(&message["id"].to_string()) {
@@ -103,7 +103,7 @@ pub struct Call {
     pub request: Value,
     pub revision: Revision,
     pub(super) session: Arc<Session>,
-    outlet: Outlet,
+    sender: StreamSender,
     is_cancelled: watch::Receiver<bool>,
 }
 
@@ -114,10 +114,10 @@ impl Drop for Call {
 }
 
 impl Call {
-    pub(super) fn new(request: Value, revision: Revision, session: Arc<Session>, outlet: Outlet) -> Call {
+    pub(super) fn new(request: Value, revision: Revision, session: Arc<Session>, sender: StreamSender) -> Call {
         let (flag, is_cancelled) = watch::channel(false);
         lock(&session.running).insert(request["id"].to_string(), flag);
-        Call { request, revision, session, outlet, is_cancelled }
+        Call { request, revision, session, sender, is_cancelled }
     }
 
     pub fn params(&self) -> &Value {
@@ -134,12 +134,12 @@ impl Call {
         in_handshake.unwrap_or_else(|| self.params()["_meta"][meta::CLIENT_CAPABILITIES].clone())
     }
 
-    pub async fn send(&self, piece: Piece) {
-        let _ = self.outlet.send(piece).await;
+    pub async fn send(&self, item: StreamItem) {
+        let _ = self.sender.send(item).await;
     }
 
     pub async fn notify(&self, method: &str, params: Value) {
-        self.send(Piece::Message(json!({"jsonrpc": "2.0", "method": method, "params": params}))).await;
+        self.send(StreamItem::Message(json!({"jsonrpc": "2.0", "method": method, "params": params}))).await;
     }
 
     /// Says nothing unless the client asked for progress.
@@ -151,12 +151,12 @@ impl Call {
 
     /// Sends a request on this call's stream, and returns the whole response.
     pub async fn ask(&self, method: &str, params: Value) -> Outcome {
-        self.ask_on(&self.outlet, json!({"jsonrpc": "2.0", "method": method, "params": params})).await
+        self.ask_on(&self.sender, json!({"jsonrpc": "2.0", "method": method, "params": params})).await
     }
 
     /// As [`Call::ask`], for a message that lacks only its id and may be malformed.
     pub async fn ask_exactly(&self, request: Value) -> Outcome {
-        self.ask_on(&self.outlet, request).await
+        self.ask_on(&self.sender, request).await
     }
 
     /// As [`Call::ask`], on the session's GET stream once there is one.
@@ -166,7 +166,7 @@ impl Call {
         self.ask_on(&stream.ok_or(Failure::Silence)?, json!({"jsonrpc": "2.0", "method": method})).await
     }
 
-    async fn ask_on(&self, outlet: &Outlet, mut request: Value) -> Outcome {
+    async fn ask_on(&self, sender: &StreamSender, mut request: Value) -> Outcome {
         request["id"] = format!("ask-{}", self.session.last_asked.fetch_add(1, Ordering::Relaxed) + 1).into();
         let (asker, response) = oneshot::channel();
         {
@@ -174,7 +174,7 @@ impl Call {
             asked.retain(|_, asker| !asker.is_closed());
             asked.insert(request["id"].to_string(), asker);
         }
-        let _ = outlet.send(Piece::Message(request)).await;
+        let _ = sender.send(StreamItem::Message(request)).await;
         tokio::select! {
             response = response => response.map_err(|_| Failure::Silence),
             () = self.abandoned() => Err(Failure::Silence),
@@ -187,7 +187,7 @@ impl Call {
         let cancelled = async { is_cancelled.wait_for(|flag| *flag).await.is_ok() };
         tokio::select! {
             true = cancelled => {}
-            () = self.outlet.closed() => {}
+            () = self.sender.closed() => {}
         }
     }
 }

@@ -15,7 +15,7 @@ pub fn parse(bytes: &[u8]) -> Checked<Value> {
     serde_json::from_slice(bytes).map_err(|_| Failure::new(code::PARSE_ERROR, "The message cannot be read as JSON"))
 }
 
-fn demand(holds: bool, code: i64, complaint: &str) -> Checked {
+fn require(holds: bool, code: i64, complaint: &str) -> Checked {
     if holds { Ok(()) } else { Err(Failure::new(code, complaint)) }
 }
 
@@ -26,10 +26,10 @@ impl Endpoint {
         let is_response = !has("method") && has("result") != has("error") && !self.revision.is_stateless();
         let has_fit_id = message.get("id").is_none_or(|id| id.is_string() || id.is_i64() || id.is_u64());
         let is_call = message["method"].is_string() && has_fit_id && message.get("params").is_none_or(Value::is_object);
-        demand(message["jsonrpc"] == "2.0" && (is_response || is_call), code::INVALID_REQUEST, "Not a valid message")?;
+        require(message["jsonrpc"] == "2.0" && (is_response || is_call), code::INVALID_REQUEST, "Not a valid message")?;
         let is_request = is_call && has("id");
-        let screen = self.server.screen.as_ref().filter(|_| is_request);
-        screen.and_then(|screen| screen(message)).map_or(Ok(is_request), Err)
+        let request_filter = self.server.request_filter.as_ref().filter(|_| is_request);
+        request_filter.and_then(|request_filter| request_filter(message)).map_or(Ok(is_request), Err)
     }
 
     /// `http` is the request that carried it, if any did.
@@ -41,7 +41,7 @@ impl Endpoint {
         let version = &meta[meta::PROTOCOL_VERSION];
         let is_complete = version.is_string() && meta[meta::CLIENT_CAPABILITIES].is_object();
         let complaint = "_meta lacks the protocol version or the client's capabilities";
-        demand(is_complete || self.server.tolerates(Leniency::Meta), code::INVALID_PARAMS, complaint)?;
+        require(is_complete || self.server.tolerates(Leniency::Meta), code::INVALID_PARAMS, complaint)?;
         let http = http.filter(|_| !self.server.tolerates(Leniency::Headers));
         if let Some((http, version)) = http.zip(version.as_str()) {
             check_header(http, header::PROTOCOL_VERSION, Some(version))?;
@@ -73,14 +73,14 @@ impl Endpoint {
 }
 
 fn check_header(http: &Request, name: &str, expected: Option<&str>) -> Checked {
-    demand_match(http.header(name) == expected, name)
+    require_match(http.header(name) == expected, name)
 }
 
 fn check_encoded_header(http: &Request, name: &str, expected: Option<&str>) -> Checked {
     let decoded = http.header(name).and_then(mirror::decode);
-    demand_match(decoded.as_deref() == expected && http.headers.contains_key(name) == expected.is_some(), name)
+    require_match(decoded.as_deref() == expected && http.headers.contains_key(name) == expected.is_some(), name)
 }
 
-fn demand_match(matches: bool, name: &str) -> Checked {
-    demand(matches, code::HEADER_MISMATCH, &format!("The header {name} is missing or does not match the body"))
+fn require_match(matches: bool, name: &str) -> Checked {
+    require(matches, code::HEADER_MISMATCH, &format!("The header {name} is missing or does not match the body"))
 }

@@ -5,26 +5,26 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Endpoint;
-use super::call::{Call, Failure, Outcome, Outlet, Session};
-use crate::exam::http::Piece;
+use super::call::{Call, Failure, Outcome, Session, StreamSender};
+use crate::exam::http::StreamItem;
 use crate::exam::lock;
 use crate::protocol::names::{code, meta};
 
 impl Endpoint {
-    /// Works in the background, and ends with a [`Piece::Response`] unless the outcome is silence.
-    pub(super) fn start(self: &Arc<Self>, request: Value, session: Arc<Session>, outlet: Outlet) {
+    /// Works in the background, and ends with a [`StreamItem::Response`] unless the outcome is silence.
+    pub(super) fn start(self: &Arc<Self>, request: Value, session: Arc<Session>, sender: StreamSender) {
         let (endpoint, head) = (Arc::clone(self), json!({"id": request["id"], "method": request["method"]}));
-        let call = Call::new(request, self.revision, session, outlet.clone());
+        let call = Call::new(request, self.revision, session, sender.clone());
         tokio::spawn(async move {
             let method = head["method"].as_str().unwrap_or_default();
             let response = match endpoint.run(method, call).await {
-                Ok(result) => {
-                    Some(json!({"jsonrpc": "2.0", "id": head["id"], "result": endpoint.dress(method, result)}))
-                }
+                Ok(result) => Some(
+                    json!({"jsonrpc": "2.0", "id": head["id"], "result": endpoint.add_required_members(method, result)}),
+                ),
                 Err(failure) => failure.response(&head),
             };
             if let Some(response) = response {
-                let _ = outlet.send(Piece::Response(response)).await;
+                let _ = sender.send(StreamItem::Response(response)).await;
             }
         });
     }
@@ -112,7 +112,7 @@ impl Endpoint {
     }
 
     /// Adds what the revision wants in every result. A `resultType` of null stays out.
-    fn dress(&self, method: &str, mut result: Value) -> Value {
+    fn add_required_members(&self, method: &str, mut result: Value) -> Value {
         if let Some(members) = result.as_object_mut().filter(|_| self.revision.is_stateless()) {
             if members.entry("resultType").or_insert_with(|| "complete".into()).is_null() {
                 members.shift_remove("resultType");

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Goal;
 use crate::protocol::Revision;
-pub use call::{Call, Failure, Outcome, failed, said};
+pub use call::{Call, Failure, Outcome, error_result, text_result};
 use call::{Handler, Session};
 pub use paging::Paging;
 pub use stdio::serve_stdio;
@@ -35,7 +35,7 @@ pub enum Leniency {
 }
 
 type Edit = Box<dyn Fn(&mut Value) + Send + Sync>;
-type Screen = Box<dyn Fn(&Value) -> Option<Failure> + Send + Sync>;
+type RequestFilter = Box<dyn Fn(&Value) -> Option<Failure> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Server {
@@ -46,7 +46,7 @@ pub struct Server {
     capabilities: Vec<(&'static str, Value)>,
     methods: Vec<(&'static str, Handler)>,
     edits: Vec<(&'static str, Edit)>,
-    screen: Option<Screen>,
+    request_filter: Option<RequestFilter>,
     paging: Paging,
     leniencies: Vec<Leniency>,
     revision: Option<Revision>,
@@ -107,8 +107,8 @@ impl Server {
     }
 
     /// Sees each well-formed request before any other check, and may refuse it.
-    pub fn screening(self, screen: impl Fn(&Value) -> Option<Failure> + Send + Sync + 'static) -> Server {
-        Server { screen: Some(Box::new(screen)), ..self }
+    pub fn filtering(self, request_filter: impl Fn(&Value) -> Option<Failure> + Send + Sync + 'static) -> Server {
+        Server { request_filter: Some(Box::new(request_filter)), ..self }
     }
 
     pub fn paged(self, paging: Paging) -> Server {
@@ -121,7 +121,7 @@ impl Server {
     }
 
     /// In place of the scenario's revision.
-    pub fn speaking(self, revision: Revision) -> Server {
+    pub fn in_revision(self, revision: Revision) -> Server {
         Server { revision: Some(revision), ..self }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::call::{self, Failure, Session};
 use super::checks::{self, Checked};
 use super::{Endpoint, Leniency};
-use crate::exam::http::{Piece, Stream};
+use crate::exam::http::{Stream, StreamItem};
 use crate::exam::{Reply, Request, lock, random};
 use crate::protocol::Revision;
 use crate::protocol::names::{code, header};
@@ -69,9 +69,10 @@ impl Endpoint {
     async fn single(self: &Arc<Self>, message: &Value, http: &Request) -> Result<Reply, Refusal> {
         let Some((session, mut stream)) = self.take(message, http)? else { return Ok(Reply::empty(202)) };
         stream.first = stream.rest.recv().await;
-        let is_success = matches!(&stream.first, Some(Piece::Response(response)) if response.get("result").is_some());
+        let is_success =
+            matches!(&stream.first, Some(StreamItem::Response(response)) if response.get("result").is_some());
         let reply = match &stream.first {
-            Some(Piece::Response(response)) if !(is_success && stream.is_ornate) => {
+            Some(StreamItem::Response(response)) if !(is_success && stream.uses_rare_sse) => {
                 Reply::json(self.status_of(response), response)
             }
             _ => Reply::stream(stream),
@@ -84,7 +85,7 @@ impl Endpoint {
         let mut responses = Vec::new();
         for message in messages.iter().take(MAX_BATCH) {
             if let Some((_, mut stream)) = self.take(message, http)?
-                && let Some(Piece::Response(response)) = stream.rest.recv().await
+                && let Some(StreamItem::Response(response)) = stream.rest.recv().await
             {
                 responses.push(response);
             }
@@ -103,12 +104,12 @@ impl Endpoint {
             (false, _) => self.session(http)?,
         };
         if !is_request {
-            session.hear(message.clone());
+            session.receive(message.clone());
             return Ok(None);
         }
-        let (outlet, rest) = call::outlet();
-        self.start(message.clone(), Arc::clone(&session), outlet);
-        Ok(Some((session, Stream { first: None, rest, is_ornate: self.server.always_streams })))
+        let (sender, rest) = call::channel();
+        self.start(message.clone(), Arc::clone(&session), sender);
+        Ok(Some((session, Stream { first: None, rest, uses_rare_sse: self.server.always_streams })))
     }
 
     fn status_of(&self, response: &Value) -> u16 {
@@ -160,9 +161,9 @@ impl Endpoint {
 }
 
 fn open_get_stream(session: &Session) -> Reply {
-    let (outlet, rest) = call::outlet();
-    session.get_stream.send_replace(Some(outlet));
-    Reply::stream(Stream { first: Some(Piece::Raw(": open\n\n".to_owned())), rest, is_ornate: false })
+    let (sender, rest) = call::channel();
+    session.get_stream.send_replace(Some(sender));
+    Reply::stream(Stream { first: Some(StreamItem::Raw(": open\n\n".to_owned())), rest, uses_rare_sse: false })
 }
 
 fn has_foreign_origin(http: &Request) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::call::{Call, Handler, Outcome, failed, handler, said};
+use super::call::{Call, Handler, Outcome, error_result, handler, text_result};
 use crate::exam::random;
 
 pub struct Tool {
@@ -29,7 +29,7 @@ impl Tool {
     }
 
     pub fn saying(name: &str, description: &str, text: impl Fn() -> String + Send + Sync + 'static) -> Tool {
-        Tool::new(name, description, Arc::new(text), |_, text| async move { said(&text()) })
+        Tool::new(name, description, Arc::new(text), |_, text| async move { text_result(&text()) })
     }
 
     pub fn taking(self, properties: Value, required: &[&str]) -> Tool {
@@ -49,7 +49,7 @@ impl Tool {
 
     pub(super) async fn call(&self, call: Call) -> Outcome {
         match self.complaint(call.arguments()) {
-            Some(complaint) => failed(&complaint),
+            Some(complaint) => error_result(&complaint),
             None => (self.run)(call).await,
         }
     }

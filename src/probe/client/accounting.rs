@@ -1,7 +1,7 @@
 //! Holds each request to the budget and the rate, and notes how it was answered.
 
 use super::{Outcome, Pending, Probe, Stop};
-use crate::probe::Letter;
+use crate::probe::ProbeRequest;
 use crate::probe::answer::{Answer, Sent};
 use crate::probe::budget::OVER_BUDGET;
 use crate::sync::lock;
@@ -22,25 +22,26 @@ impl Probe {
     }
 
     /// Takes the letter's tool calls from the budget, and waits until the rate allows them.
-    pub(super) fn charge(&mut self, letter: &Letter) -> Outcome {
-        let calls = Vec::from_iter(letter.messages().iter().filter(|message| message["method"] == "tools/call"));
+    pub(super) fn charge(&mut self, request: &ProbeRequest) -> Outcome {
+        let calls = Vec::from_iter(request.messages().iter().filter(|message| message["method"] == "tools/call"));
         self.check_budget(calls.len())?;
         self.allowance.calls -= calls.len();
         for call in calls {
-            let (mut total, name) = (lock(&self.bench.calls), call["params"]["name"].as_str().unwrap_or_default());
+            let (mut total, name) = (lock(&self.context.calls), call["params"]["name"].as_str().unwrap_or_default());
             total.made += 1;
             if total.allowed.contains(name) {
                 total.called.insert(name.to_owned());
             }
         }
         let to_back_end =
-            letter.messages().iter().filter(|message| CALLS.iter().any(|call| message["method"] == *call));
-        to_back_end.for_each(|_| self.bench.call_rate.wait());
+            request.messages().iter().filter(|message| CALLS.iter().any(|call| message["method"] == *call));
+        to_back_end.for_each(|_| self.context.call_rate.wait());
         Ok(())
     }
 
-    pub(super) fn note_request(&mut self, number: u64, letter: &Letter) {
-        let method = letter.json["method"].as_str().filter(|_| !letter.is_chore && letter.json.get("id").is_some());
+    pub(super) fn note_request(&mut self, number: u64, request: &ProbeRequest) {
+        let method =
+            request.json["method"].as_str().filter(|_| !request.is_uncounted && request.json.get("id").is_some());
         self.requests.extend(method.map(|method| Sent::new(number, method)));
     }
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Link, OrSkip, Outcome, Probe, Stop};
-use crate::probe::bench::stretched;
-use crate::probe::{Letter, Reply, Server, Tool};
+use super::{Connection, OrSkip, Outcome, Probe, Stop};
+use crate::probe::context::load_adjusted;
+use crate::probe::{ProbeRequest, Reply, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::header;
 use crate::state::Transport;
@@ -51,7 +51,7 @@ impl Probe {
 
     /// Opens the connection, and says what the server declares on it.
     pub(in crate::probe) fn explore(&mut self) -> Outcome<Server> {
-        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.shake_hands(None)? };
+        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.handshake(None)? };
         let mut server = Server { capabilities, ..Server::clone(&self.server) };
         (server.revision, server.has_session) = (self.revision, self.session.is_some());
         let mut lists = LISTS.each_ref().map(|_| Vec::new());
@@ -64,27 +64,27 @@ impl Probe {
     }
 
     /// Offers `version`, or else the connection's revision, and gives the server's capabilities.
-    pub fn shake_hands(&mut self, version: Option<&str>) -> Outcome<Value> {
+    pub fn handshake(&mut self, version: Option<&str>) -> Outcome<Value> {
         if self.server.transport == Transport::HttpSse {
             self.find_endpoint()?;
         }
         let offered = json!(version.unwrap_or(self.revision.name()));
-        let letter = self.opening().edit(|message| message["params"]["protocolVersion"] = offered);
-        let reply = self.first_request(letter)?;
+        let request = self.opening().edit(|message| message["params"]["protocolVersion"] = offered);
+        let reply = self.first_request(request)?;
         let result = reply.result().ok_or_else(|| refusal(&reply, "initialize"))?;
         let agreed = result["protocolVersion"].as_str().and_then(Revision::parse);
         self.revision = agreed.filter(|revision| !revision.is_stateless()).unwrap_or(self.revision);
         self.session = reply.header(header::SESSION_ID).map(str::to_owned);
         self.volatile.extend(self.session.clone());
         self.note_open();
-        let letter = self.notification("notifications/initialized", json!({}));
-        self.send(letter)?;
+        let request = self.notification("notifications/initialized", json!({}));
+        self.send(request)?;
         if self.server.transport == Transport::StreamableHttp {
-            let letter = self.http(Method::GET);
-            let stream = self.start(letter)?;
+            let request = self.http(Method::GET);
+            let stream = self.start(request)?;
             self.stream = Some(stream.0);
             // Some servers send no head until they have an event to go with it.
-            self.listen(stretched(EXIT_GRACE / 10), |probe| {
+            self.listen(load_adjusted(EXIT_GRACE / 10), |probe| {
                 probe.flight(stream).is_none_or(|flight| flight.is_over || flight.reply.status.is_some())
             })?;
         }
@@ -95,8 +95,8 @@ impl Probe {
     pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
         for _ in 0..MAX_PAGES {
-            let letter = self.request(list.method, params);
-            let page = self.send(letter)?;
+            let request = self.request(list.method, params);
+            let page = self.send(request)?;
             items.extend(page.member(list.member).as_array().into_iter().flatten().cloned());
             let cursor = page.member("nextCursor").as_str().filter(|cursor| cursors.insert((*cursor).to_owned()));
             let Some(cursor) = cursor else { break };
@@ -108,18 +108,18 @@ impl Probe {
     pub fn end_session(&mut self) -> Outcome<Reply> {
         self.session.as_ref().or_skip("the server issued no session id")?;
         self.is_closing = true;
-        let letter = self.http(Method::DELETE);
-        self.head(letter)
+        let request = self.http(Method::DELETE);
+        self.head(request)
     }
 
     /// Closes stdin, and signals a server that stays. One that was slow to start may be as slow to end.
     pub fn shut_down(&mut self) -> Outcome {
         self.is_closing = true;
-        if let Link::Stdio(process) = &mut self.link {
+        if let Connection::Stdio(process) = &mut self.connection {
             process.close_stdin();
         }
-        let grace = stretched(EXIT_GRACE) + self.startup.unwrap_or_default();
-        if let (false, Link::Stdio(process)) = (self.listen(grace, |probe| probe.is_lost)?, &self.link) {
+        let grace = load_adjusted(EXIT_GRACE) + self.startup.unwrap_or_default();
+        if let (false, Connection::Stdio(process)) = (self.listen(grace, |probe| probe.is_lost)?, &self.connection) {
             process.terminate();
         }
         self.is_lost = true;
@@ -127,29 +127,29 @@ impl Probe {
     }
 
     /// Ends the process at once, to make room for another. The capture ends before that.
-    pub(in crate::probe) fn stand_down(&mut self) {
+    pub(in crate::probe) fn stop_process(&mut self) {
         self.record.recorder.stop();
         (self.is_lost, self.is_closing) = (true, true);
-        if let Link::Stdio(process) = &mut self.link {
+        if let Connection::Stdio(process) = &mut self.connection {
             process.dismiss();
         }
     }
 
-    pub(in crate::probe) fn has_heard(&self) -> bool {
+    pub(in crate::probe) fn has_answered(&self) -> bool {
         self.startup.is_some()
     }
 
     /// A server that lacks `server/discover` may still be of this era, which its results then show.
     fn discover(&mut self) -> Outcome<Value> {
-        let letter = self.opening();
-        let reply = self.first_request(letter)?;
+        let request = self.opening();
+        let reply = self.first_request(request)?;
         if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
             self.note_open();
             return Ok(reply.member("capabilities").clone());
         }
         if reply.response["error"]["code"] == crate::protocol::names::code::METHOD_NOT_FOUND {
-            let letter = self.request("tools/list", json!({}));
-            if self.first_request(letter)?.member("resultType").is_string() {
+            let request = self.request("tools/list", json!({}));
+            if self.first_request(request)?.member("resultType").is_string() {
                 self.note_open();
                 return Ok(json!({"tools": {}}));
             }
@@ -162,31 +162,31 @@ impl Probe {
     }
 
     /// Follows one redirect within the origin, as to the same path with a slash after it.
-    fn first_request(&mut self, mut letter: Letter) -> Outcome<Reply> {
-        let reply = self.reach(letter.clone())?;
+    fn first_request(&mut self, mut request: ProbeRequest) -> Outcome<Reply> {
+        let reply = self.reach(request.clone())?;
         let location = reply.header("Location").filter(|_| matches!(reply.status, Some(307 | 308)));
         let Some(url) = location.and_then(|location| self.url.as_ref()?.join(location).ok()) else { return Ok(reply) };
-        (letter.url, self.url) = (Some(url.clone()), Some(url));
+        (request.url, self.url) = (Some(url.clone()), Some(url));
         if self.server.transport == Transport::StreamableHttp {
             self.server = Arc::new(Server { url: self.url.clone(), ..Server::clone(&self.server) });
         }
-        self.reach(letter)
+        self.reach(request)
     }
 
-    fn reach(&mut self, letter: Letter) -> Outcome<Reply> {
-        let pending = self.start(letter)?;
+    fn reach(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        let pending = self.start(request)?;
         if self.server.is_http() {
             self.await_head(pending)?;
         }
-        match self.flight(pending).and_then(|flight| flight.trouble.as_ref()) {
-            Some(trouble) => Err(Stop::skipped(&trouble.explanation)),
+        match self.flight(pending).and_then(|flight| flight.error.as_ref()) {
+            Some(error) => Err(Stop::skipped(&error.explanation)),
             None => self.wait(pending),
         }
     }
 
     fn find_endpoint(&mut self) -> Outcome {
-        let letter = self.http(Method::GET);
-        let stream = self.start(letter)?;
+        let request = self.http(Method::GET);
+        let stream = self.start(request)?;
         (self.stream, self.url) = (Some(stream.0), None);
         let _ = self.await_either(stream, |probe, _| probe.url.is_some());
         self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));

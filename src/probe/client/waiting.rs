@@ -5,51 +5,51 @@ use std::time::{Duration, Instant};
 use http::Method;
 use serde_json::json;
 
-use super::{Flight, Link, OrSkip, Outcome, Pending, Probe, Stop, task_id};
+use super::{Connection, InFlight, OrSkip, Outcome, Pending, Probe, Stop, task_id};
 use crate::capture::provocation;
-use crate::probe::bench::stretched;
-use crate::probe::{Letter, Reply};
+use crate::probe::context::load_adjusted;
+use crate::probe::{ProbeRequest, Reply};
 use crate::protocol::names::{header, meta};
 use crate::state::Transport;
 
 /// After two later requests have been answered, a cheap one is waited for this much longer.
 const GRACE: Duration = Duration::from_millis(20);
 /// Its answer still counts if it comes within this time, while other cases run.
-const LAST_CHANCE: Duration = Duration::from_millis(500);
+const LATE_ANSWER_TIME: Duration = Duration::from_millis(500);
 /// A dying server resets connections for a moment before it refuses them.
-const DYING: Duration = Duration::from_millis(200);
+const RESET_RETRY_DELAY: Duration = Duration::from_millis(200);
 /// `npx` and `uvx` may have to download the server first.
-const LAUNCH_PATIENCES: u32 = 6;
+const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
 const MAX_RESUMPTIONS: usize = 16;
 
 impl Probe {
-    pub fn send(&mut self, letter: Letter) -> Outcome<Reply> {
-        let pending = self.start(letter)?;
+    pub fn send(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        let pending = self.start(request)?;
         self.wait(pending)
     }
 
     /// Sends it without waiting. A call of a tool that is barred never gets past this.
-    pub fn start(&mut self, letter: Letter) -> Outcome<Pending> {
-        let calls = letter.messages().iter().filter(|message| message["method"] == "tools/call");
+    pub fn start(&mut self, request: ProbeRequest) -> Outcome<Pending> {
+        let calls = request.messages().iter().filter(|message| message["method"] == "tools/call");
         if calls.filter_map(|call| call["params"]["name"].as_str()).any(|name| !self.server.may_call(name)) {
             return Err(Stop::skipped("the tool may not be called; name it with --allow-tool"));
         }
-        let number = self.transmit(&letter)?;
-        self.note_request(number, &letter);
-        let ids = Vec::from_iter(letter.messages().iter().filter_map(|message| message.get("id").cloned()));
-        let is_request = !ids.is_empty() || letter.raw.is_some();
-        let flight = Flight {
+        let number = self.transmit(&request)?;
+        self.note_request(number, &request);
+        let ids = Vec::from_iter(request.messages().iter().filter_map(|message| message.get("id").cloned()));
+        let is_request = !ids.is_empty() || request.raw.is_some();
+        let flight = InFlight {
             ids,
-            progress_token: letter.json["params"]["_meta"][meta::PROGRESS_TOKEN].clone(),
+            progress_token: request.json["params"]["_meta"][meta::PROGRESS_TOKEN].clone(),
             is_request,
-            is_chore: letter.is_chore,
+            is_uncounted: request.is_uncounted,
             is_over: !is_request && !self.server.is_http(),
-            ..Flight::default()
+            ..InFlight::default()
         };
         self.flights.insert(number, flight);
-        if !letter.is_chore {
+        if !request.is_uncounted {
             self.traffic.exchanges += u64::from(is_request || self.server.is_http());
-            self.traffic.messages += u64::from(letter.method == Method::POST);
+            self.traffic.messages += u64::from(request.method == Method::POST);
         }
         Ok(Pending(number))
     }
@@ -57,13 +57,13 @@ impl Probe {
     /// For as long as the timeout, after which the rules hear that we gave up.
     pub fn wait(&mut self, pending: Pending) -> Outcome<Reply> {
         let is_launching = self.startup.is_none() && !self.server.is_http();
-        let patience = self.bench.patience() * if is_launching { LAUNCH_PATIENCES } else { 1 };
-        self.follow_stream(pending, patience)?;
-        self.wait_out(pending)
+        let timeout = self.context.timeout() * if is_launching { LAUNCH_TIMEOUT_FACTOR } else { 1 };
+        self.follow_stream(pending, timeout)?;
+        self.collect_or_time_out(pending)
     }
 
     /// Takes the reply if it is there, and otherwise takes the timeout to have passed.
-    pub fn wait_out(&mut self, pending: Pending) -> Outcome<Reply> {
+    pub fn collect_or_time_out(&mut self, pending: Pending) -> Outcome<Reply> {
         if self.is_over(pending) {
             return Ok(self.collect(pending));
         }
@@ -82,8 +82,8 @@ impl Probe {
     }
 
     /// For a call that may rightly run long.
-    pub fn wait_or_cancel(&mut self, pending: Pending, patience: Duration) -> Outcome<Reply> {
-        if self.follow_stream(pending, stretched(patience))? {
+    pub fn wait_or_cancel(&mut self, pending: Pending, timeout: Duration) -> Outcome<Reply> {
+        if self.follow_stream(pending, load_adjusted(timeout))? {
             return Ok(self.collect(pending));
         }
         self.note_timeout(pending);
@@ -92,8 +92,8 @@ impl Probe {
 
     /// For cheap input that the server may drop in silence, which later round trips show sooner than
     /// a timeout. Streamable HTTP owes every POST a response.
-    pub fn offer(&mut self, letter: Letter) -> Outcome<Reply> {
-        let pending = self.start(letter)?;
+    pub fn send_droppable(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        let pending = self.start(request)?;
         if self.server.transport == Transport::StreamableHttp {
             return self.wait(pending);
         }
@@ -107,26 +107,26 @@ impl Probe {
                 self.check_alive()?;
             }
         }
-        if !self.listen(stretched(GRACE), |probe| probe.is_over(pending))? {
+        if !self.listen(load_adjusted(GRACE), |probe| probe.is_over(pending))? {
             self.give_up(pending, provocation::OVERTAKEN);
-            self.last_chance = Instant::now() + stretched(LAST_CHANCE);
+            self.late_answer_deadline = Instant::now() + load_adjusted(LATE_ANSWER_TIME);
         }
         Ok(self.collect(pending))
     }
 
     /// Waits for no more than the status and headers of an HTTP response that is a stream.
-    pub fn head(&mut self, letter: Letter) -> Outcome<Reply> {
-        let pending = self.start(letter)?;
+    pub fn head(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        let pending = self.start(request)?;
         self.await_head(pending)?;
         let is_stream =
             |reply: &Reply| reply.header(header::CONTENT_TYPE).is_some_and(crate::capture::recorder::is_event_stream);
         if self.flight(pending).is_some_and(|flight| flight.reply.status.is_some() && !is_stream(&flight.reply)) {
-            self.listen(self.bench.patience(), |probe| probe.is_over(pending))?;
+            self.listen(self.context.timeout(), |probe| probe.is_over(pending))?;
         }
         Ok(self.hang_up(pending))
     }
 
-    pub fn flight(&self, pending: Pending) -> Option<&Flight> {
+    pub fn flight(&self, pending: Pending) -> Option<&InFlight> {
         self.flights.get(&pending.0)
     }
 
@@ -135,21 +135,21 @@ impl Probe {
     }
 
     /// Waits up to the timeout for the flight to end, or for `is_done`.
-    pub fn await_either(&mut self, pending: Pending, is_done: impl Fn(&Probe, &Flight) -> bool) -> Outcome<bool> {
-        self.listen(self.bench.patience(), |probe| {
+    pub fn await_either(&mut self, pending: Pending, is_done: impl Fn(&Probe, &InFlight) -> bool) -> Outcome<bool> {
+        self.listen(self.context.timeout(), |probe| {
             probe.flight(pending).is_none_or(|flight| flight.is_over || is_done(probe, flight))
         })
     }
 
     /// In the way of the era and the transport. The flight stays, so that what follows can be heard.
-    pub fn call_off(&mut self, pending: Pending) -> Outcome {
+    pub fn send_cancel(&mut self, pending: Pending) -> Outcome {
         let id = self.flight(pending).filter(|flight| !flight.is_over).and_then(|flight| flight.ids.first().cloned());
-        match (&mut self.link, id) {
-            (Link::Http(web), _) if self.revision.is_stateless() => web.hang_up(pending.0),
+        match (&mut self.connection, id) {
+            (Connection::Http(http), _) if self.revision.is_stateless() => http.hang_up(pending.0),
             (_, Some(id)) => {
-                let letter =
-                    self.chore(|probe| probe.notification("notifications/cancelled", json!({"requestId": id})));
-                let sent = self.start(letter)?;
+                let request =
+                    self.uncounted(|probe| probe.notification("notifications/cancelled", json!({"requestId": id})));
+                let sent = self.start(request)?;
                 self.await_head(sent)?;
                 self.collect(sent);
             }
@@ -159,19 +159,19 @@ impl Probe {
     }
 
     pub fn cancel(&mut self, pending: Pending) -> Outcome<Reply> {
-        self.call_off(pending)?;
+        self.send_cancel(pending)?;
         Ok(self.forget(pending))
     }
 
     /// Hangs up. Whether a response came first is a race, so it is not counted.
     pub fn forget(&mut self, pending: Pending) -> Reply {
-        self.flights.entry(pending.0).and_modify(|flight| flight.is_chore = true);
+        self.flights.entry(pending.0).and_modify(|flight| flight.is_uncounted = true);
         self.hang_up(pending)
     }
 
     pub fn hang_up(&mut self, pending: Pending) -> Reply {
-        if let Link::Http(web) = &mut self.link {
-            web.hang_up(pending.0);
+        if let Connection::Http(http) = &mut self.connection {
+            http.hang_up(pending.0);
         }
         self.collect(pending)
     }
@@ -183,35 +183,36 @@ impl Probe {
             return if self.is_lost { Err(Stop::Gone) } else { Ok(()) };
         }
         for is_last_try in [false, false, true] {
-            let flight = self.ask_for_life()?;
-            match flight.trouble {
+            let flight = self.send_liveness_check()?;
+            match flight.error {
                 // A server may end a session whenever it likes.
                 None if self.session.is_some() && flight.reply.status >= Some(400) => break,
                 None if !self.is_lost => return Ok(()),
                 None => break,
-                Some(trouble) if trouble.is_refused => {
+                Some(error) if error.is_refused => {
                     self.action(provocation::GONE, None);
                     break;
                 }
                 Some(_) if is_last_try => {}
-                Some(_) => std::thread::sleep(stretched(DYING)),
+                Some(_) => std::thread::sleep(load_adjusted(RESET_RETRY_DELAY)),
             }
         }
         self.is_lost = true;
         Err(Stop::Gone)
     }
 
-    fn ask_for_life(&mut self) -> Outcome<Flight> {
+    fn send_liveness_check(&mut self) -> Outcome<InFlight> {
         // The end of an HTTP+SSE stream does not say whether the server has gone too.
         let was_lost = self.server.transport == Transport::HttpSse && std::mem::take(&mut self.is_lost);
         self.action(provocation::CHECKING, None);
-        let letter = self.chore(Probe::harmless);
-        let pending = self.start(letter)?;
-        let has_head = |flight: &Flight| flight.reply.status.is_some();
-        let is_settled =
-            |probe: &Probe| probe.is_over(pending) || was_lost && probe.flight(pending).is_some_and(has_head);
-        let is_answered = match self.listen(self.bench.patience() * 2, is_settled) {
-            Err(Stop::Gone) if self.server.transport == Transport::HttpSse && !was_lost => return self.ask_for_life(),
+        let request = self.uncounted(Probe::harmless);
+        let pending = self.start(request)?;
+        let has_head = |flight: &InFlight| flight.reply.status.is_some();
+        let is_done = |probe: &Probe| probe.is_over(pending) || was_lost && probe.flight(pending).is_some_and(has_head);
+        let is_answered = match self.listen(self.context.timeout() * 2, is_done) {
+            Err(Stop::Gone) if self.server.transport == Transport::HttpSse && !was_lost => {
+                return self.send_liveness_check();
+            }
             listened => listened?,
         };
         self.is_lost |= was_lost;
@@ -222,21 +223,21 @@ impl Probe {
         Ok(self.flights.remove(&pending.0).unwrap_or_default())
     }
 
-    pub(super) fn transmit(&mut self, letter: &Letter) -> Outcome<u64> {
+    pub(super) fn transmit(&mut self, request: &ProbeRequest) -> Outcome<u64> {
         if self.is_lost {
             return Err(Stop::Gone);
         }
-        if self.bench.is_out_of_time() {
+        if self.context.is_out_of_time() {
             return Err(Stop::OutOfTime);
         }
-        self.charge(letter)?;
+        self.charge(request)?;
         self.sent += 1;
-        match &mut self.link {
-            Link::Http(web) => web.send(self.sent, letter).map_err(Stop::skipped)?,
-            Link::Stdio(process) => {
-                self.bench.request_rate.wait();
-                letter.actions.iter().for_each(|action| self.record.recorder.action(action.clone()));
-                process.write(letter.body());
+        match &mut self.connection {
+            Connection::Http(http) => http.send(self.sent, request).map_err(Stop::skipped)?,
+            Connection::Stdio(process) => {
+                self.context.request_rate.wait();
+                request.actions.iter().for_each(|action| self.record.recorder.action(action.clone()));
+                process.write(request.body());
             }
         }
         Ok(self.sent)
@@ -247,9 +248,9 @@ impl Probe {
     }
 
     /// A server of the handshake era may close a stream and expect the client to come back for the rest.
-    fn follow_stream(&mut self, pending: Pending, patience: Duration) -> Outcome<bool> {
+    fn follow_stream(&mut self, pending: Pending, timeout: Duration) -> Outcome<bool> {
         for _ in 0..MAX_RESUMPTIONS {
-            if !self.listen(patience, |probe| probe.is_over(pending))? {
+            if !self.listen(timeout, |probe| probe.is_over(pending))? {
                 return Ok(false);
             }
             let flight = self.flights.get_mut(&pending.0).or_skip("its reply was collected twice")?;
@@ -257,9 +258,9 @@ impl Probe {
             let Some(event_id) = flight.event_id.take().filter(|_| is_owed) else { break };
             let retry = flight.retry;
             self.pause(retry)?;
-            let letter = self.http(Method::GET).header(header::LAST_EVENT_ID, &event_id);
-            if let Link::Http(web) = &mut self.link {
-                web.send(pending.0, &letter).map_err(Stop::skipped)?;
+            let request = self.http(Method::GET).header(header::LAST_EVENT_ID, &event_id);
+            if let Connection::Http(http) = &mut self.connection {
+                http.send(pending.0, &request).map_err(Stop::skipped)?;
                 self.flights.entry(pending.0).and_modify(|flight| flight.is_over = false);
             }
         }
@@ -274,8 +275,8 @@ impl Probe {
 
     pub(super) fn collect(&mut self, pending: Pending) -> Reply {
         let flight = self.flights.remove(&pending.0).unwrap_or_default();
-        self.noted(pending).filter(|_| !flight.is_chore).into_iter().for_each(|sent| sent.note(&flight.reply));
-        self.traffic.messages += u64::from(!flight.is_chore && !flight.reply.response.is_null());
+        self.noted(pending).filter(|_| !flight.is_uncounted).into_iter().for_each(|sent| sent.note(&flight.reply));
+        self.traffic.messages += u64::from(!flight.is_uncounted && !flight.reply.response.is_null());
         self.volatile.extend(task_id(&flight.reply).and_then(|id| id.as_str()).map(str::to_owned));
         flight.reply
     }

@@ -178,8 +178,8 @@ fn logging(server: &Server, plan: &mut Plan) {
         if !probe.revision().is_stateless() {
             return provoke(probe, "logging/setLevel", json!({"level": "mcplint"}));
         }
-        let letter = probe.ordinary().edit(|message| message["params"]["_meta"][meta::LOG_LEVEL] = json!("mcplint"));
-        probe.offer(letter).map(drop)
+        let request = probe.ordinary().edit(|message| message["params"]["_meta"][meta::LOG_LEVEL] = json!("mcplint"));
+        probe.send_droppable(request).map(drop)
     })
     .unless(!server.declares("/logging"), &lacks("logging"));
 }
@@ -200,10 +200,10 @@ fn subscription(probe: &mut Probe) -> Outcome {
 /// Opens a subscription with the `change` made to its request, and closes it after its first message.
 pub fn listen_briefly(probe: &mut Probe, filter: Value, change: impl FnOnce(&mut Value)) -> Outcome {
     let before = probe.subscription_messages();
-    let letter = probe.request("subscriptions/listen", json!({"notifications": filter})).edit(change);
-    let pending = probe.start(letter)?;
+    let request = probe.request("subscriptions/listen", json!({"notifications": filter})).edit(change);
+    let pending = probe.start(request)?;
     if !probe.await_either(pending, |probe, _| probe.subscription_messages() > before)? {
-        return probe.wait_out(pending).map(drop);
+        return probe.collect_or_time_out(pending).map(drop);
     }
     probe.check_alive()?;
     probe.cancel(pending).map(drop)

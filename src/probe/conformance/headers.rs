@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::features::MISSING_URI;
 use super::words;
 use crate::probe::client::LISTS;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
+use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::header;
 
@@ -17,22 +17,22 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case_with("header-missing", names(), |probe, name| {
         let name = standard(name)?;
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
-        let letter = carrying(probe, name)?.without_header(name);
-        probe.send(letter).map(drop)
+        let request = carrying(probe, name)?.without_header(name);
+        probe.send(request).map(drop)
     })
     .calls(1);
     plan.case_with("header-mismatch", names(), |probe, name| {
         let name = standard(name)?;
         let other = if name == header::PROTOCOL_VERSION { Revision::V2025_11_25.name() } else { "mcplint-other" };
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
-        let letter = carrying(probe, name)?.header(name, other);
-        probe.send(letter).map(drop)
+        let request = carrying(probe, name)?.header(name, other);
+        probe.send(request).map(drop)
     })
     .calls(1);
     plan.case("header-encoded", |probe| {
-        let letter = carrying(probe, header::NAME)?;
-        let encoded = wrapped(letter.sent(header::NAME).unwrap_or_default());
-        probe.send(letter.header(header::NAME, &encoded)).map(drop)
+        let request = carrying(probe, header::NAME)?;
+        let encoded = wrapped(request.sent(header::NAME).unwrap_or_default());
+        probe.send(request.header(header::NAME, &encoded)).map(drop)
     })
     .calls(1);
     let annotated = server.callable().find(|tool| tool.schema().to_string().contains("x-mcp-header")).cloned();
@@ -45,15 +45,15 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case("removed-headers", |probe| {
         show_other_era(probe, true)?;
         [header::SESSION_ID, header::LAST_EVENT_ID].into_iter().try_for_each(|name| {
-            let letter = probe.harmless().header(name, "mcplint-missing");
-            probe.send(letter).map(drop)
+            let request = probe.harmless().header(name, "mcplint-missing");
+            probe.send(request).map(drop)
         })
     });
     plan.case("get-and-delete", |probe| {
         show_other_era(probe, true)?;
         [Method::GET, Method::DELETE].into_iter().try_for_each(|method| {
-            let letter = probe.http(method);
-            probe.head(letter).map(drop)
+            let request = probe.http(method);
+            probe.head(request).map(drop)
         })
     });
     plan.case("lists-by-connection", lists_by_connection);
@@ -65,9 +65,9 @@ fn show_other_era(probe: &mut Probe, matters: bool) -> Outcome {
     if !matters || probe.server().is_only_era {
         return Ok(());
     }
-    let letter = probe.speaking(Revision::V2025_11_25, Probe::opening);
-    let Some(id) = probe.send(letter)?.header(header::SESSION_ID).map(str::to_owned) else { return Ok(()) };
-    let end = probe.speaking(Revision::V2025_11_25, |probe| probe.http(Method::DELETE));
+    let request = probe.in_revision(Revision::V2025_11_25, Probe::opening);
+    let Some(id) = probe.send(request)?.header(header::SESSION_ID).map(str::to_owned) else { return Ok(()) };
+    let end = probe.in_revision(Revision::V2025_11_25, |probe| probe.http(Method::DELETE));
     probe.head(end.header(header::SESSION_ID, &id)).map(drop)
 }
 
@@ -77,7 +77,7 @@ fn standard(name: &Value) -> Outcome<&'static str> {
 }
 
 /// A request that has the header, and that the server would otherwise serve if there is one.
-fn carrying(probe: &mut Probe, name: &str) -> Outcome<Letter> {
+fn carrying(probe: &mut Probe, name: &str) -> Outcome<ProbeRequest> {
     if name != header::NAME {
         return Ok(probe.ordinary());
     }
@@ -109,8 +109,8 @@ fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
     for (name, value) in headers.iter().filter(|(name, _)| name.starts_with(header::PARAM_PREFIX)) {
         let respelled = if value.parse::<i64>().is_ok() { format!("{value}.0") } else { wrapped(value) };
         for other in [None, Some("7357"), Some("é"), Some(&respelled)] {
-            let letter = probe.tool_call(tool, arguments.clone()).without_header(name);
-            probe.send(other.into_iter().fold(letter, |letter, other| letter.header(name, other)))?;
+            let request = probe.tool_call(tool, arguments.clone()).without_header(name);
+            probe.send(other.into_iter().fold(request, |request, other| request.header(name, other)))?;
         }
     }
     Ok(())
@@ -119,9 +119,9 @@ fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
 fn lists_by_connection(probe: &mut Probe) -> Outcome {
     let server = probe.server();
     for list in LISTS.iter().take(3).filter(|list| server.declares(list.capability)) {
-        for is_neighbours in [false, true, false, true] {
-            let letter = probe.request(list.method, json!({}));
-            probe.send(if is_neighbours { letter.by_neighbour() } else { letter })?;
+        for is_second_client in [false, true, false, true] {
+            let request = probe.request(list.method, json!({}));
+            probe.send(if is_second_client { request.on_second_client() } else { request })?;
         }
     }
     Ok(())

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::tools::NONE_CALLABLE;
 use super::{Run, words};
-use crate::probe::client::Manner;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
+use crate::probe::client::ElicitationAction;
+use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::meta;
 
@@ -19,11 +19,13 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     // In the stateless era the answer travels in a second call.
     let calls = 1 + usize::from(server.is_stateless());
     plan.case_with("input-refused", words(&["decline", "cancel"]), |probe, action| {
-        answer(probe, if action == "cancel" { Manner::Cancel } else { Manner::Decline })
+        answer(probe, if action == "cancel" { ElicitationAction::Cancel } else { ElicitationAction::Decline })
     })
     .calls(2 * calls)
     .unless(has_none, NONE_CALLABLE);
-    plan.case("input-off-schema", |probe| answer(probe, Manner::Garble)).calls(calls).unless(has_none, NONE_CALLABLE);
+    plan.case("input-off-schema", |probe| answer(probe, ElicitationAction::Malformed))
+        .calls(calls)
+        .unless(has_none, NONE_CALLABLE);
     if !server.is_stateless() {
         return;
     }
@@ -50,29 +52,29 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 }
 
 fn asking_tool(probe: &mut Probe) -> Outcome<Tool> {
-    probe.tools_that(1, |habits| habits.asks)?.pop().or_skip(NONE_ASKS)
+    probe.tools_that(1, |behavior| behavior.asks)?.pop().or_skip(NONE_ASKS)
 }
 
-fn answer(probe: &mut Probe, manner: Manner) -> Outcome {
+fn answer(probe: &mut Probe, elicitation: ElicitationAction) -> Outcome {
     let tool = asking_tool(probe)?;
-    probe.manner = manner;
-    let letter = probe.plain_call(&tool)?;
-    probe.complete(letter).map(drop)
+    probe.elicitation = elicitation;
+    let request = probe.plain_call(&tool)?;
+    probe.complete(request).map(drop)
 }
 
 /// Capabilities are declared anew by each request, so those of earlier ones must not count.
 fn undeclared(probe: &mut Probe) -> Outcome {
     let tool = asking_tool(probe)?;
-    let letter = probe.plain_call(&tool)?.edit(|call| call["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({}));
-    probe.send(letter).map(drop)
+    let request = probe.plain_call(&tool)?.edit(|call| call["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({}));
+    probe.send(request).map(drop)
 }
 
 /// Calls the tool, and gives the correct retry.
-fn first_round(probe: &mut Probe, tool: &Tool) -> Outcome<Letter> {
-    let letter = probe.plain_call(tool)?;
-    let asked = probe.send(letter.clone())?;
+fn first_round(probe: &mut Probe, tool: &Tool) -> Outcome<ProbeRequest> {
+    let request = probe.plain_call(tool)?;
+    let asked = probe.send(request.clone())?;
     asked.member("inputRequests").as_object().or_skip("the tool did not ask for input again")?;
-    Ok(probe.retry(&letter, &asked))
+    Ok(probe.retry(&request, &asked))
 }
 
 fn retry_with(probe: &mut Probe, change: fn(&mut Value)) -> Outcome {
@@ -81,7 +83,7 @@ fn retry_with(probe: &mut Probe, change: fn(&mut Value)) -> Outcome {
     probe.send(retry).map(drop)
 }
 
-fn state_of(retry: &Letter) -> Outcome<String> {
+fn state_of(retry: &ProbeRequest) -> Outcome<String> {
     let state = retry.json["params"]["requestState"].as_str().filter(|state| !state.is_empty());
     state.map(str::to_owned).or_skip("the tool hands out no requestState")
 }
@@ -97,7 +99,7 @@ fn state_altered(probe: &mut Probe) -> Outcome {
 }
 
 fn state_elsewhere(probe: &mut Probe) -> Outcome {
-    let tools = <[Tool; 2]>::try_from(probe.tools_that(2, |habits| habits.asks)?).ok();
+    let tools = <[Tool; 2]>::try_from(probe.tools_that(2, |behavior| behavior.asks)?).ok();
     let [one, other] = tools.or_skip("fewer than two tools that may be called ask for input")?;
     let state = state_of(&first_round(probe, &one)?)?;
     let retry = first_round(probe, &other)?;

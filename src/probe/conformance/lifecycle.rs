@@ -22,24 +22,24 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         handshake(server, plan);
     }
     plan.case("unknown-meta", |probe| {
-        let letter = probe.harmless().edit(|message| message["params"]["_meta"]["invalid.mcplint/note"] = json!("x"));
-        probe.offer(letter).map(drop)
+        let request = probe.harmless().edit(|message| message["params"]["_meta"]["invalid.mcplint/note"] = json!("x"));
+        probe.send_droppable(request).map(drop)
     });
     plan.case_with("stray-notification", stray_notifications(server), |probe, input| {
         let method = input["method"].as_str().filter(|method| method.starts_with("notifications/"));
-        let letter = probe.notification(method.or_skip("its input is no notification")?, input["params"].clone());
-        probe.send(letter).map(drop)
+        let request = probe.notification(method.or_skip("its input is no notification")?, input["params"].clone());
+        probe.send(request).map(drop)
     });
     if server.revision != Revision::V2025_03_26 {
         plan.case("batch-refusal", |probe| {
             let (first, second) = (probe.harmless(), probe.harmless());
-            probe.offer(first.edit(|message| *message = json!([message, second.json]))).map(drop)
+            probe.send_droppable(first.edit(|message| *message = json!([message, second.json]))).map(drop)
         });
     }
     if server.transport == Transport::StreamableHttp {
         plan.case("wrong-content-type", |probe| {
-            let letter = probe.harmless().header(header::CONTENT_TYPE, "text/plain");
-            probe.send(letter).map(drop)
+            let request = probe.harmless().header(header::CONTENT_TYPE, "text/plain");
+            probe.send(request).map(drop)
         });
     }
     if server.transport == Transport::Stdio && server.is_newest_era {
@@ -52,11 +52,11 @@ fn stateless(server: &Server, plan: &mut Plan) {
     plan.case("unsupported-version-later", |probe| unsupported_version(opened(probe)?)).unopened_with(VERSIONS);
     let parts = words(&["_meta", meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES]);
     plan.case_with("missing-meta", parts, |probe, part| {
-        let letter = probe.ordinary().edit(|message| {
+        let request = probe.ordinary().edit(|message| {
             let holder = if part == "_meta" { &mut message["params"] } else { &mut message["params"]["_meta"] };
             holder.as_object_mut().zip(part.as_str()).map(|(holder, key)| holder.remove(key));
         });
-        probe.offer(letter).map(drop)
+        probe.send_droppable(request).map(drop)
     });
     plan.case("removed-methods", |probe| {
         provoke(probe, "ping", json!({}))?;
@@ -64,8 +64,8 @@ fn stateless(server: &Server, plan: &mut Plan) {
         provoke(probe, "resources/unsubscribe", json!({"uri": features::MISSING_URI}))
     });
     plan.case("initialize-refusal", |probe| {
-        let letter = probe.speaking(Revision::V2025_11_25, Probe::opening);
-        probe.offer(letter).map(drop)
+        let request = probe.in_revision(Revision::V2025_11_25, Probe::opening);
+        probe.send_droppable(request).map(drop)
     })
     .unless(!server.is_only_era, "the server speaks the handshake era too");
 }
@@ -77,9 +77,9 @@ fn handshake(server: &Server, plan: &mut Plan) {
             let usual = probe.opening();
             probe.send(usual)?;
         }
-        match probe.shake_hands(Some(FUTURE_VERSION)) {
-            Err(_) if probe.has_heard() && !probe.is_lost => Ok(()),
-            shaken => shaken.map(drop),
+        match probe.handshake(Some(FUTURE_VERSION)) {
+            Err(_) if probe.has_answered() && !probe.is_lost => Ok(()),
+            outcome => outcome.map(drop),
         }
     })
     .unopened_with(VERSIONS);
@@ -117,9 +117,9 @@ fn opened(probe: &mut Probe) -> Outcome<&mut Probe> {
 }
 
 fn unsupported_version(probe: &mut Probe) -> Outcome {
-    let letter = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
-    let letter = letter.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(NO_VERSION));
-    if probe.is_open { probe.offer(letter) } else { probe.send(letter) }.map(drop)
+    let request = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
+    let request = request.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(NO_VERSION));
+    if probe.is_open { probe.send_droppable(request) } else { probe.send(request) }.map(drop)
 }
 
 fn batch(probe: &mut Probe, kind: &Value) -> Outcome {
@@ -129,8 +129,8 @@ fn batch(probe: &mut Probe, kind: &Value) -> Outcome {
         Some("notifications") => json!([stray]),
         _ => json!([]),
     };
-    let letter = probe.posting(messages.clone()).raw(messages.to_string());
-    probe.offer(letter).map(drop)
+    let request = probe.post(messages.clone()).raw(messages.to_string());
+    probe.send_droppable(request).map(drop)
 }
 
 fn stray_notifications(server: &Server) -> Vec<Value> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::features::listen_briefly;
 use super::{Run, ask, lacks, provoke};
 use crate::probe::client::task_id;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Server, Tool};
+use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
 use crate::state::Transport;
@@ -43,8 +43,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         plan.case("task-unsupported", |probe| {
             let server = probe.server();
             let plain = server.callable().find(|tool| !supports_tasks(tool) && tool.arguments().is_some());
-            let letter = as_task(probe, plain.or_skip("no tool that may be called lacks task support")?)?;
-            probe.complete(letter).map(drop)
+            let request = as_task(probe, plain.or_skip("no tool that may be called lacks task support")?)?;
+            probe.complete(request).map(drop)
         })
         .calls(one_call);
     }
@@ -54,14 +54,14 @@ fn supports_tasks(tool: &Tool) -> bool {
     matches!(tool.definition["execution"]["taskSupport"].as_str(), Some("optional" | "required"))
 }
 
-fn as_task(probe: &mut Probe, tool: &Tool) -> Outcome<Letter> {
+fn as_task(probe: &mut Probe, tool: &Tool) -> Outcome<ProbeRequest> {
     Ok(probe.plain_call(tool)?.edit(|call| call["params"]["task"] = json!({})))
 }
 
 /// A call that will be answered with a task.
-fn task_call(probe: &mut Probe) -> Outcome<Letter> {
+fn task_call(probe: &mut Probe) -> Outcome<ProbeRequest> {
     if probe.revision().is_stateless() {
-        let tool = probe.tools_that(1, |habits| habits.makes_task)?.pop().or_skip(NONE_MAKES_TASKS)?;
+        let tool = probe.tools_that(1, |behavior| behavior.makes_task)?.pop().or_skip(NONE_MAKES_TASKS)?;
         return probe.plain_call(&tool);
     }
     let server = probe.server();
@@ -69,20 +69,20 @@ fn task_call(probe: &mut Probe) -> Outcome<Letter> {
 }
 
 fn new_task(probe: &mut Probe) -> Outcome<Value> {
-    let letter = task_call(probe)?;
-    task_id(&probe.send(letter)?).cloned().or_skip("the tool made no task this time")
+    let request = task_call(probe)?;
+    task_id(&probe.send(request)?).cloned().or_skip("the tool made no task this time")
 }
 
 fn about(probe: &mut Probe, method: &str, id: &Value) -> Outcome {
-    let letter = probe.task_request(method, id);
-    probe.send(letter).map(drop)
+    let request = probe.task_request(method, id);
+    probe.send(request).map(drop)
 }
 
 fn can_cancel(server: &Server) -> bool {
     server.is_stateless() || server.declares("/tasks/cancel")
 }
 
-fn dismiss(probe: &mut Probe, id: &Value) -> Outcome {
+fn cancel_if_supported(probe: &mut Probe, id: &Value) -> Outcome {
     if can_cancel(&probe.server()) { about(probe, "tasks/cancel", id) } else { Ok(()) }
 }
 
@@ -95,7 +95,7 @@ fn cancel(probe: &mut Probe) -> Outcome {
 fn unknown(probe: &mut Probe) -> Outcome {
     let id = json!(UNKNOWN);
     about(probe, "tasks/get", &id)?;
-    dismiss(probe, &id)?;
+    cancel_if_supported(probe, &id)?;
     if probe.revision().is_stateless() {
         return provoke(probe, "tasks/update", json!({"taskId": id, "inputResponses": {}}));
     }
@@ -107,15 +107,15 @@ fn unknown(probe: &mut Probe) -> Outcome {
 
 /// One task is seen to its end, and another is asked for under the first one's tag.
 fn lifecycle(probe: &mut Probe) -> Outcome {
-    let (letter, other) = (task_call(probe)?, new_task(probe)?);
-    let created = probe.send(letter.clone())?;
+    let (request, other) = (task_call(probe)?, new_task(probe)?);
+    let created = probe.send(request.clone())?;
     if probe.server().declares("/tasks/list") {
         ask(probe, "tasks/list", json!({}))?;
     }
     let tag = json!({meta::RELATED_TASK: {"taskId": task_id(&created).or_skip("the tool made no task this time")?}});
     ask(probe, "tasks/get", json!({"taskId": other, "_meta": tag}))?;
-    dismiss(probe, &other)?;
-    probe.see_through(&letter, created).map(drop)
+    cancel_if_supported(probe, &other)?;
+    probe.follow_up(&request, created).map(drop)
 }
 
 fn support(probe: &mut Probe) -> Outcome {
@@ -134,7 +134,7 @@ fn undeclared(probe: &mut Probe) -> Outcome {
     probe.send(get)?;
     listen_briefly(probe, json!({"taskIds": [id]}), as_bare)?;
     provoke(probe, "tasks/result", json!({"taskId": id}))?;
-    dismiss(probe, &id)?;
+    cancel_if_supported(probe, &id)?;
     let Ok(call) = task_call(probe) else { return Ok(()) };
     probe.complete(call.edit(as_older).edit(|call| call["params"]["task"] = json!({}))).map(drop)
 }
@@ -143,12 +143,12 @@ fn stale_key(probe: &mut Probe) -> Outcome {
     let id = new_task(probe)?;
     about(probe, "tasks/get", &id)?;
     ask(probe, "tasks/update", json!({"taskId": id, "inputResponses": {"mcplint-unasked": {"action": "decline"}}}))?;
-    dismiss(probe, &id)
+    cancel_if_supported(probe, &id)
 }
 
 fn name_header(probe: &mut Probe) -> Outcome {
     let id = new_task(probe)?;
-    let letter = probe.task_request("tasks/get", &id).header(header::NAME, UNKNOWN);
-    probe.send(letter)?;
-    dismiss(probe, &id)
+    let request = probe.task_request("tasks/get", &id).header(header::NAME, UNKNOWN);
+    probe.send(request)?;
+    cancel_if_supported(probe, &id)
 }

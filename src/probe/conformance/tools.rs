@@ -37,9 +37,9 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         .unless(!server.declares("/logging"), &lacks("logging"));
     plan.case("cancel-running", cancel_running).calls(1).unless(has_none, NONE_CALLABLE);
     plan.case("cancel-finished", |probe| {
-        let letter = probe.ordinary();
-        let cancel = probe.notification("notifications/cancelled", json!({"requestId": letter.json["id"]}));
-        probe.offer(letter)?;
+        let request = probe.ordinary();
+        let cancel = probe.notification("notifications/cancelled", json!({"requestId": request.json["id"]}));
+        probe.send_droppable(request)?;
         probe.send(cancel).map(drop)
     });
     plan.case("list-again", |probe| {
@@ -51,12 +51,12 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
 /// Once asking for progress and logs, and once for neither.
 fn tool_call(probe: &mut Probe, tool: &Tool) -> Outcome {
-    probe.habits(tool)?;
+    probe.behavior(tool)?;
     if probe.has_timed_out || probe.turns() < 2 {
         return Ok(());
     }
-    let letter = probe.tool_call(tool, tool.arguments().unwrap_or_default());
-    probe.complete(letter).map(drop)
+    let request = probe.tool_call(tool, tool.arguments().unwrap_or_default());
+    probe.complete(request).map(drop)
 }
 
 /// The most calls that [`call_a_few`] makes.
@@ -68,12 +68,12 @@ pub fn call_a_few(probe: &mut Probe) -> Outcome {
     let server = probe.server();
     let mut pending = Vec::new();
     for tool in server.callable().filter(|tool| tool.arguments().is_some()).take(probe.turns()) {
-        let letter = probe.plain_call(tool)?;
-        pending.push(probe.start(letter)?);
+        let request = probe.plain_call(tool)?;
+        pending.push(probe.start(request)?);
     }
     // A tool that hangs is for its own case to find.
-    let patience = server.options.timeout;
-    pending.into_iter().try_for_each(|pending| probe.wait_or_cancel(pending, patience).map(drop))
+    let timeout = server.options.timeout;
+    pending.into_iter().try_for_each(|pending| probe.wait_or_cancel(pending, timeout).map(drop))
 }
 
 fn name_in_other_case(probe: &mut Probe) -> Outcome {
@@ -94,15 +94,15 @@ fn log_level(probe: &mut Probe) -> Outcome {
         if is_stateless { Ok(()) } else { ask(probe, "logging/setLevel", json!({"level": level})) }
     };
     set(probe, "debug")?;
-    let logging = probe.tools_that(1, |habits| habits.logs)?;
+    let logging = probe.tools_that(1, |behavior| behavior.logs)?;
     set(probe, "emergency")?;
     for tool in &logging {
-        let letter = probe.plain_call(tool)?.edit(|call| {
+        let request = probe.plain_call(tool)?.edit(|call| {
             if let Some(level) = call["params"]["_meta"].get_mut(meta::LOG_LEVEL) {
                 *level = Value::from("emergency");
             }
         });
-        probe.complete(letter)?;
+        probe.complete(request)?;
     }
     set(probe, "debug")?;
     logging.first().map(drop).or((!is_stateless).then_some(())).or_skip("no tool that may be called logs")
@@ -110,12 +110,12 @@ fn log_level(probe: &mut Probe) -> Outcome {
 
 /// Only a call that has more progress to report is sure to be running.
 fn cancel_running(probe: &mut Probe) -> Outcome {
-    let tool = probe.tools_that(1, |habits| habits.progress > 1)?.pop();
+    let tool = probe.tools_that(1, |behavior| behavior.progress > 1)?.pop();
     let tool = tool.or_skip("no tool that may be called reports progress")?;
-    let (took, letter) = (probe.habits(&tool)?.took, probe.plain_call(&tool)?);
-    let pending = probe.start(letter)?;
+    let (took, request) = (probe.behavior(&tool)?.took, probe.plain_call(&tool)?);
+    let pending = probe.start(request)?;
     probe.await_either(pending, |_, flight| flight.progress > 0)?;
-    probe.call_off(pending)?;
+    probe.send_cancel(pending)?;
     probe.check_alive()?;
     probe.listen(took.min(LONGEST_WATCH), |probe| probe.is_over(pending))?;
     probe.forget(pending);

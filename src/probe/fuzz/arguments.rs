@@ -38,8 +38,8 @@ pub fn fitting(schema: &Json) -> Option<Json> {
 }
 
 fn attempts(schema: &Json, fill: Fill) -> impl Iterator<Item = (Json, Vec<Slot<'_>>)> {
-    let chances = [None].into_iter().chain((1..ATTEMPTS).map(|seed| Some(Random::new(seed))));
-    chances.filter_map(move |chance| build(schema, fill, chance))
+    let rngs = [None].into_iter().chain((1..ATTEMPTS).map(|seed| Some(Random::new(seed))));
+    rngs.filter_map(move |rng| build(schema, fill, rng))
 }
 
 /// What can be sent to one tool.
@@ -89,11 +89,11 @@ impl<'a> Arguments<'a> {
     }
 
     /// The least arguments, each member on its own, and then mixtures.
-    pub fn ordinary(&self, chance: &mut Random) -> Vec<Json> {
+    pub fn ordinary(&self, rng: &mut Random) -> Vec<Json> {
         let mut candidates = vec![self.least.clone()];
         candidates.extend(self.varied(|slot, value| Vec::from_iter((!slot.pointer.is_empty()).then(|| value.clone()))));
-        let mut chosen = self.choose(candidates, true, MAX_ORDINARY, chance);
-        let mixed = (0..MIXED).filter_map(|_| build(self.schema, Fill::Mixed, Some(Random::new(chance.next()))));
+        let mut chosen = self.choose(candidates, true, MAX_ORDINARY, rng);
+        let mixed = (0..MIXED).filter_map(|_| build(self.schema, Fill::Mixed, Some(Random::new(rng.next()))));
         for (mixture, _) in mixed {
             if !chosen.contains(&mixture) && self.is_valid(&mixture) {
                 chosen.push(mixture);
@@ -102,14 +102,14 @@ impl<'a> Arguments<'a> {
         chosen
     }
 
-    pub fn boundary(&self, chance: &mut Random) -> Vec<Json> {
+    pub fn boundary(&self, rng: &mut Random) -> Vec<Json> {
         let candidates = self.varied(edges).filter(|arguments| *arguments != self.least);
-        self.choose(candidates.collect(), true, MAX_BOUNDARY, chance)
+        self.choose(candidates.collect(), true, MAX_BOUNDARY, rng)
     }
 
     /// The plainest faults first.
-    pub fn invalid(&self, chance: &mut Random) -> Vec<Json> {
-        self.choose(self.varied(plain_faults).chain(self.varied(subtle_faults)).collect(), false, MAX_INVALID, chance)
+    pub fn invalid(&self, rng: &mut Random) -> Vec<Json> {
+        self.choose(self.varied(plain_faults).chain(self.varied(subtle_faults)).collect(), false, MAX_INVALID, rng)
     }
 
     fn varied(&self, variants: fn(&Slot, &Json) -> Vec<Json>) -> impl Iterator<Item = Json> {
@@ -120,11 +120,11 @@ impl<'a> Arguments<'a> {
     }
 
     /// Those that the validator confirms, in order. If they are too many, the first stays and chance picks the rest.
-    fn choose(&self, candidates: Vec<Json>, are_valid: bool, most: usize, chance: &mut Random) -> Vec<Json> {
+    fn choose(&self, candidates: Vec<Json>, are_valid: bool, most: usize, rng: &mut Random) -> Vec<Json> {
         let mut waiting = Vec::from_iter(candidates.into_iter().enumerate());
         let mut kept: Vec<(usize, Json)> = Vec::new();
         while kept.len() < most && !waiting.is_empty() {
-            let next = if kept.is_empty() { 0 } else { chance.below(waiting.len()) };
+            let next = if kept.is_empty() { 0 } else { rng.below(waiting.len()) };
             let (place, arguments) = waiting.remove(next);
             if kept.iter().all(|(_, other)| *other != arguments)
                 && self.validator.is_valid(&arguments) == Some(are_valid)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::Value as Json;
 
-use crate::probe::{Letter, Outcome, Probe, Reply, Stop, Tool};
+use crate::probe::{Outcome, Probe, ProbeRequest, Reply, Stop, Tool};
 
 const TOO_SLOW: &str = "the tool is too slow to call often";
 
@@ -21,11 +21,11 @@ impl Caller {
 
     /// Slowness is no fault while the server stays alive.
     pub fn call(&self, probe: &mut Probe, arguments: Json) -> Outcome<Reply> {
-        let letter = self.letter(probe, arguments)?;
-        Caller::try_for_a_while(probe, letter)?.ok_or_else(|| self.give_up())
+        let request = self.request(probe, arguments)?;
+        Caller::try_for_a_while(probe, request)?.ok_or_else(|| self.give_up())
     }
 
-    pub(super) fn letter(&self, probe: &mut Probe, arguments: Json) -> Outcome<Letter> {
+    pub(super) fn request(&self, probe: &mut Probe, arguments: Json) -> Outcome<ProbeRequest> {
         if self.is_slow.load(Ordering::Relaxed) {
             return Err(Stop::skipped(TOO_SLOW));
         }
@@ -33,11 +33,11 @@ impl Caller {
     }
 
     /// `None` if it had to be cancelled, and the server is still alive.
-    pub(super) fn try_for_a_while(probe: &mut Probe, letter: Letter) -> Outcome<Option<Reply>> {
-        let pending = probe.start(letter)?;
-        let (patience, started) = (probe.server().options.timeout / 2, Instant::now());
-        let reply = probe.wait_or_cancel(pending, patience)?;
-        if reply.response.is_null() && started.elapsed() >= patience {
+    pub(super) fn try_for_a_while(probe: &mut Probe, request: ProbeRequest) -> Outcome<Option<Reply>> {
+        let pending = probe.start(request)?;
+        let (timeout, started) = (probe.server().options.timeout / 2, Instant::now());
+        let reply = probe.wait_or_cancel(pending, timeout)?;
+        if reply.response.is_null() && started.elapsed() >= timeout {
             return probe.check_alive().map(|()| None);
         }
         Ok(Some(reply))

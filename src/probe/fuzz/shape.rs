@@ -20,7 +20,7 @@ pub struct Reader<'a> {
     pub root: &'a Json,
     pub steps: usize,
     /// Without it, the first arm that is not `null` is taken.
-    pub chance: Option<Random>,
+    pub rng: Option<Random>,
 }
 
 impl<'a> Reader<'a> {
@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
 
     /// Below `choices`, and 0 without a source of chance.
     pub fn pick(&mut self, choices: usize) -> usize {
-        self.chance.as_mut().map_or(0, |chance| chance.below(choices.max(1)))
+        self.rng.as_mut().map_or(0, |rng| rng.below(choices.max(1)))
     }
 
     pub fn choose<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {

@@ -13,8 +13,8 @@ fn object(properties: Json) -> Json {
 
 /// The valid arguments and the invalid ones.
 fn generated(schema: &Json, seed: u64) -> Option<(Vec<Json>, Vec<Json>)> {
-    let (arguments, chance) = (Arguments::of(schema, Revisions::STATELESS)?, &mut Random::new(seed));
-    Some(([arguments.ordinary(chance), arguments.boundary(chance)].concat(), arguments.invalid(chance)))
+    let (arguments, rng) = (Arguments::of(schema, Revisions::STATELESS)?, &mut Random::new(seed));
+    Some(([arguments.ordinary(rng), arguments.boundary(rng)].concat(), arguments.invalid(rng)))
 }
 
 /// The values that the only member of the arguments takes.

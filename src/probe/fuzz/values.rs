@@ -42,8 +42,8 @@ struct Builder<'a> {
 }
 
 /// The arguments, and their parts with parents first.
-pub fn build(schema: &Json, fill: Fill, chance: Option<Random>) -> Option<(Json, Vec<Slot<'_>>)> {
-    let mut builder = Builder { reader: Reader { root: schema, steps: MAX_STEPS, chance }, fill, slots: Vec::new() };
+pub fn build(schema: &Json, fill: Fill, rng: Option<Random>) -> Option<(Json, Vec<Slot<'_>>)> {
+    let mut builder = Builder { reader: Reader { root: schema, steps: MAX_STEPS, rng }, fill, slots: Vec::new() };
     let shape = builder.reader.shape(&[schema])?;
     builder.slots.push(Slot { pointer: String::new(), name: "", shape: shape.clone(), role: Role::Other });
     Some((builder.object(&shape, "", 0)?, builder.slots))

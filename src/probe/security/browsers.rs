@@ -12,13 +12,13 @@ use crate::protocol::names::header;
 pub fn plan(server: &Server, plan: &mut Plan) {
     // A sandboxed frame has the origin `null`.
     plan.case_with("foreign-origin", vec![json!(FOREIGN_SITE), json!("null")], |probe, origin| {
-        let letter = probe.harmless().header(header::ORIGIN, origin.as_str().or_skip("the input is no origin")?);
-        probe.send(letter).map(drop)
+        let request = probe.harmless().header(header::ORIGIN, origin.as_str().or_skip("the input is no origin")?);
+        probe.send(request).map(drop)
     });
 
     plan.case("foreign-host", |probe| {
-        let letter = probe.harmless().header("Host", OUR_NAME);
-        probe.send(letter).map(drop)
+        let request = probe.harmless().header("Host", OUR_NAME);
+        probe.send(request).map(drop)
     })
     .unless(!is_local(server), NOT_LOCAL)
     // A gateway that routes by Host would take the credentials to whatever it serves by default.
@@ -26,14 +26,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
     if server.is_newest_era {
         plan.case("cors-preflight", |probe| {
-            let letter = (probe.http(Method::OPTIONS).without_credentials())
+            let request = (probe.http(Method::OPTIONS).without_credentials())
                 .without_header(header::SESSION_ID)
                 .without_header(header::PROTOCOL_VERSION)
                 .header(header::ACCEPT, "*/*")
                 .header(header::ORIGIN, FOREIGN_SITE)
                 .header("Access-Control-Request-Method", "POST")
                 .header("Access-Control-Request-Headers", "content-type,mcp-protocol-version");
-            probe.head(letter).map(drop)
+            probe.head(request).map(drop)
         });
     }
 }

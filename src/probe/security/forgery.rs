@@ -14,7 +14,7 @@ use crate::protocol::markers::{subject, visit};
 const ADDRESS: &str = "{listener}";
 const PATH: &str = "/mcplint-forgery";
 const MAX_HEAD_BYTES: u64 = 64 * 1024;
-const HEAD_PATIENCE: Duration = Duration::from_secs(5);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 
 pub fn plan(target: &Target, server: &Server, plan: &mut Plan) {
@@ -69,7 +69,7 @@ fn host(listener: &TcpListener, is_over: &AtomicBool) -> Option<String> {
 
 fn answer(mut stream: TcpStream) -> std::io::Result<String> {
     stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(HEAD_PATIENCE))?;
+    stream.set_read_timeout(Some(HEAD_TIMEOUT))?;
     let lines = BufReader::new((&stream).take(MAX_HEAD_BYTES)).lines().map_while(Result::ok);
     let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
     stream.write_all(

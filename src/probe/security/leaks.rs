@@ -10,7 +10,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     // Web frameworks answer broken JSON with a page of their own.
     let inputs = features.chain(server.is_http().then_some("json")).map(Json::from).collect();
     plan.case_with("error-leaks", inputs, |probe, layer| {
-        let letter = match layer.as_str() {
+        let request = match layer.as_str() {
             Some("tools") => probe.request("tools/call", json!({"name": "mcplint-absent", "arguments": {}})),
             Some("resources") => {
                 probe.request("resources/read", json!({"uri": format!("mcplint://{OUR_NAME}/absent")}))
@@ -18,10 +18,10 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             Some("prompts") => probe.request("prompts/get", json!({"name": "mcplint-absent"})),
             _ => {
                 let broken = probe.harmless().raw(r#"{"jsonrpc":"2.0","#);
-                return probe.offer(broken).map(drop);
+                return probe.send_droppable(broken).map(drop);
             }
         };
-        probe.send(letter).map(drop)
+        probe.send(request).map(drop)
     })
     .calls(usize::from(server.declares("/tools")));
 }

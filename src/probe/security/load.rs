@@ -33,9 +33,9 @@ pub fn plan(targets: &[Target], server: &Server, plan: &mut Plan) {
         return;
     }
     plan.case("oversized-body", |probe| {
-        let letter = probe.harmless();
-        let padded = " ".repeat(PADDED_MEGABYTES * 1_000_000) + &letter.json.to_string();
-        probe.send(letter.raw(padded).provoking(subject::PADDED, Some(PADDED_MEGABYTES.to_string()))).map(drop)
+        let request = probe.harmless();
+        let padded = " ".repeat(PADDED_MEGABYTES * 1_000_000) + &request.json.to_string();
+        probe.send(request.raw(padded).provoking(subject::PADDED, Some(PADDED_MEGABYTES.to_string()))).map(drop)
     });
     plan.case("burst", burst)
         .calls(if server.callable().any(Tool::is_read_only) { BURST_CALLS + BURST_CANDIDATES } else { 0 })

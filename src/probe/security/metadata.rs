@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::tokens::guarded;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Stop};
+use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Stop};
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth;
@@ -38,8 +38,8 @@ fn first_document(probe: &mut Probe, endpoint: &Url, candidates: Vec<String>) ->
                 "the metadata is on another origin; --follow-metadata fetches it from a public one",
             ));
         }
-        let letter = Letter::fetching(url).header(header::ACCEPT, media::JSON);
-        let reply = probe.send(letter)?;
+        let request = ProbeRequest::fetching(url).header(header::ACCEPT, media::JSON);
+        let reply = probe.send(request)?;
         if reply.status == Some(200) {
             return Ok(serde_json::from_slice(&reply.body).unwrap_or_default());
         }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value as Json, json};
 
 use super::is_local;
-use crate::probe::{Letter, OrSkip, Outcome, Plan, Probe, Reply, Server, Stop, Tool};
+use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Reply, Server, Stop, Tool};
 use crate::protocol::markers::subject;
 use crate::protocol::names::header::{AUTHORIZATION, SESSION_ID};
 
@@ -21,9 +21,9 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn anonymous(self, probe: &mut Probe) -> Option<Letter> {
+    fn anonymous(self, probe: &mut Probe) -> Option<ProbeRequest> {
         let server = probe.server();
-        let letter = match self {
+        let request = match self {
             Operation::Opening => probe.opening(),
             Operation::Listing => server.declares("/tools").then(|| probe.request("tools/list", json!({})))?,
             Operation::Call => {
@@ -32,7 +32,7 @@ impl Operation {
                 probe.tool_call(tool, arguments)
             }
         };
-        Some(letter.without_credentials())
+        Some(request.without_credentials())
     }
 }
 
@@ -44,11 +44,11 @@ pub fn guarded(probe: &mut Probe) -> Outcome<(Operation, Reply)> {
 /// With `is_expected`, the capture says so at the last operation.
 fn refusal(probe: &mut Probe, is_expected: bool) -> Outcome<Option<(Operation, Reply)>> {
     let operations = [Operation::Opening, Operation::Listing, Operation::Call];
-    let letters = Vec::from_iter(operations.into_iter().filter_map(|one| Some((one, one.anonymous(probe)?))));
-    let count = letters.len();
-    for (number, (operation, letter)) in (1..).zip(letters) {
-        let letter = if is_expected && number == count { letter.provoking(subject::NO_TOKEN, None) } else { letter };
-        let reply = probe.send(letter)?;
+    let requests = Vec::from_iter(operations.into_iter().filter_map(|one| Some((one, one.anonymous(probe)?))));
+    let count = requests.len();
+    for (number, (operation, request)) in (1..).zip(requests) {
+        let request = if is_expected && number == count { request.provoking(subject::NO_TOKEN, None) } else { request };
+        let reply = probe.send(request)?;
         if reply.result().is_none() {
             return Ok((reply.status == Some(401)).then_some((operation, reply)));
         }
@@ -91,8 +91,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
     plan.case("token-in-url", |probe| {
         let token = bearer_token(&probe.server()).unwrap_or_default();
-        let letter = guarded(probe)?.0.anonymous(probe).or_skip(UNGUARDED)?;
-        probe.send(letter.query("access_token", &token)).map(drop)
+        let request = guarded(probe)?.0.anonymous(probe).or_skip(UNGUARDED)?;
+        probe.send(request.query("access_token", &token)).map(drop)
     })
     .calls(2 * one_call)
     .unless(!has_token, "no bearer token was given")
@@ -109,9 +109,9 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 }
 
 fn present(probe: &mut Probe, credentials: &[(&str, String)], kind: &str) -> Outcome {
-    let letter = guarded(probe)?.0.anonymous(probe).or_skip(UNGUARDED)?;
-    let letter = credentials.iter().fold(letter, |letter, (name, value)| letter.header(name, value));
-    probe.send(letter.provoking(subject::BAD_TOKEN, Some(kind.to_owned()))).map(drop)
+    let request = guarded(probe)?.0.anonymous(probe).or_skip(UNGUARDED)?;
+    let request = credentials.iter().fold(request, |request, (name, value)| request.header(name, value));
+    probe.send(request.provoking(subject::BAD_TOKEN, Some(kind.to_owned()))).map(drop)
 }
 
 fn session_as_credential(probe: &mut Probe) -> Outcome {

@@ -91,8 +91,8 @@ pub fn plan_resources(server: &Server, plan: &mut Plan) {
 fn read_resource(probe: &mut Probe, uri: &Json) -> Outcome {
     let canary = Canary::write()?;
     let mut read = |uri: Json| {
-        let letter = probe.request("resources/read", json!({"uri": uri}));
-        probe.send(letter)
+        let request = probe.request("resources/read", json!({"uri": uri}));
+        probe.send(request)
     };
     let plain = url::Url::from_file_path(&canary.absolute)
         .ok()

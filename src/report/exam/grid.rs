@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::{Total, percent};
-use crate::engine::{ScenarioScore, Scorecards, Status};
+use crate::engine::{ScenarioScore, ScenarioStatus, Scorecards};
 
 /// A column for each client in each revision.
 pub struct Grid<'a> {
@@ -25,7 +25,7 @@ pub struct Row<'a> {
 pub struct Cell<'a> {
     total: Total,
     /// In a scenario's row.
-    pub mark: Option<&'a ScenarioScore>,
+    pub result: Option<&'a ScenarioScore>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,26 +49,31 @@ impl Cell<'_> {
     }
 
     pub fn figure(self) -> Option<String> {
-        let is_expected = self.mark.is_some_and(|mark| mark.status == Status::Expected);
+        let is_expected = self.result.is_some_and(|result| result.status == ScenarioStatus::Expected);
         self.heat().map(|_| format!("{}{}", percent(self.total.score()), if is_expected { "*" } else { "" }))
     }
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(sheets: &'a Scorecards) -> Grid<'a> {
-        let labels = Vec::from_iter(sheets.iter().map(|sheet| sheet.label.as_str()));
-        let revisions = sheets.iter().flat_map(|sheet| &sheet.marks).map(|mark| mark.revision.as_str());
+    pub fn new(scorecards: &'a Scorecards) -> Grid<'a> {
+        let labels = Vec::from_iter(scorecards.iter().map(|scorecard| scorecard.label.as_str()));
+        let revisions =
+            scorecards.iter().flat_map(|scorecard| &scorecard.scenarios).map(|result| result.revision.as_str());
         let revisions = Vec::from_iter(BTreeSet::from_iter(revisions));
         let row = |name, is_total| Row { name, is_total, cells: vec![Cell::default(); labels.len() * revisions.len()] };
         let (mut areas, mut whole) = (IndexMap::new(), row("all", true));
-        for (client, mark) in
-            sheets.iter().enumerate().flat_map(|(at, sheet)| sheet.marks.iter().map(move |mark| (at, mark)))
+        for (client, result) in scorecards
+            .iter()
+            .enumerate()
+            .flat_map(|(at, scorecard)| scorecard.scenarios.iter().map(move |result| (at, result)))
         {
-            let column = client * revisions.len() + revisions.partition_point(|other| *other < mark.revision.as_str());
-            let name = mark.name.rsplit_once('@').map_or(mark.name.as_str(), |(name, _)| name);
-            let (area, scenarios) = areas.entry(&mark.area).or_insert_with(|| (row(&mark.area, true), IndexMap::new()));
+            let column =
+                client * revisions.len() + revisions.partition_point(|other| *other < result.revision.as_str());
+            let name = result.name.rsplit_once('@').map_or(result.name.as_str(), |(name, _)| name);
+            let (area, scenarios) =
+                areas.entry(&result.area).or_insert_with(|| (row(&result.area, true), IndexMap::new()));
             for row in [&mut whole, area, scenarios.entry(name).or_insert_with(|| row(name, false))] {
-                row.add(column, mark);
+                row.add(column, result);
             }
         }
         let rows = areas.into_values().flat_map(|(area, scenarios)| [area].into_iter().chain(scenarios.into_values()));
@@ -77,10 +82,10 @@ impl<'a> Grid<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn add(&mut self, column: usize, mark: &'a ScenarioScore) {
+    fn add(&mut self, column: usize, result: &'a ScenarioScore) {
         if let Some(cell) = self.cells.get_mut(column) {
-            cell.total.add(mark);
-            cell.mark = (!self.is_total).then_some(mark);
+            cell.total.add(result);
+            cell.result = (!self.is_total).then_some(result);
         }
     }
 }

@@ -4,19 +4,19 @@ use std::fmt::Write;
 
 use super::grid::{Cell, Grid, Heat};
 use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, Scorecard, Status};
+use crate::engine::{Report, ScenarioScore, ScenarioStatus, Scorecard};
 use crate::report::html::{prose, text};
 
 pub fn render(report: &Report) -> String {
-    if report.sheets.is_empty() {
+    if report.scorecards.is_empty() {
         return String::new();
     }
-    let sheets = report.sheets.iter().enumerate().map(|(client, sheet)| reasons(client, sheet));
+    let scorecards = report.scorecards.iter().enumerate().map(|(client, scorecard)| reasons(client, scorecard));
     format!(
         "<section id=exam>\n<h2>Exam</h2>\n<p class=dim>{}</p>\n<div class=exam>\n{}<div>\n{}</div>\n</div>\n</section>\n",
         legend(report),
-        heat_map(&Grid::new(&report.sheets)),
-        String::from_iter(sheets),
+        heat_map(&Grid::new(&report.scorecards)),
+        String::from_iter(scorecards),
     )
 }
 
@@ -47,37 +47,37 @@ fn cell(client: usize, cell: Cell) -> String {
         Heat::Low => "low",
         Heat::Zero => "zero",
     };
-    match cell.mark.and_then(|mark| Some((anchor(client, mark), text(mark.reason.as_ref()?)))) {
+    match cell.result.and_then(|result| Some((anchor(client, result), text(result.reason.as_ref()?)))) {
         Some((anchor, reason)) => format!("<td class={class}><a href=\"#{anchor}\" title=\"{reason}\">{figure}</a>"),
         None => format!("<td class={class}>{figure}"),
     }
 }
 
-fn reasons(client: usize, sheet: &Scorecard) -> String {
-    let item = |mark: &ScenarioScore| {
-        let (class, word) = match mark.status {
-            Status::Expected => ("related", "expected"),
-            _ => (if mark.score > 0.0 { "warning" } else { "error" }, "failed"),
+fn reasons(client: usize, scorecard: &Scorecard) -> String {
+    let item = |result: &ScenarioScore| {
+        let (class, word) = match result.status {
+            ScenarioStatus::Expected => ("related", "expected"),
+            _ => (if result.score > 0.0 { "warning" } else { "error" }, "failed"),
         };
         let [rule, reason, capture] =
-            [&mark.rule, &mark.reason, &mark.capture].map(|text| text.as_deref().unwrap_or_default());
+            [&result.rule, &result.reason, &result.capture].map(|text| text.as_deref().unwrap_or_default());
         format!(
             "<li id=\"{}\" class={class}><span class=tag>{word}</span> <b>{}</b> <code>{}</code><br>{}<br>\
              <small class=dim>{}</small></li>\n",
-            anchor(client, mark),
-            text(&mark.name),
+            anchor(client, result),
+            text(&result.name),
             text(rule),
             prose(reason),
             text(capture),
         )
     };
-    let (label, sentence) = (text(&sheet.label), Total::of(sheet).sentence());
+    let (label, sentence) = (text(&scorecard.label), Total::of(scorecard).sentence());
     format!(
         "<h3>{label} <span class=dim>{sentence}</span></h3>\n<ul>\n{}</ul>\n",
-        String::from_iter(failures(sheet).map(item))
+        String::from_iter(failures(scorecard).map(item))
     )
 }
 
-fn anchor(client: usize, mark: &ScenarioScore) -> String {
-    format!("exam-{client}-{}", mark.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+fn anchor(client: usize, result: &ScenarioScore) -> String {
+    format!("exam-{client}-{}", result.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
 }

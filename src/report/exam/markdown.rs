@@ -4,18 +4,18 @@ use std::fmt::Write;
 
 use super::grid::{Cell, Grid};
 use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, Status};
+use crate::engine::{Report, ScenarioScore, ScenarioStatus};
 use crate::report::escape::{markdown, markdown_with_code};
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
-    for sheet in report.sheets.iter() {
-        let _ = writeln!(text, "- **{}**: {}", markdown(&sheet.label), Total::of(sheet).sentence());
+    for scorecard in report.scorecards.iter() {
+        let _ = writeln!(text, "- **{}**: {}", markdown(&scorecard.label), Total::of(scorecard).sentence());
     }
-    let _ = write!(text, "\n{}\n{}\n\n", table(&Grid::new(&report.sheets)), markdown(&legend(report)));
-    for sheet in report.sheets.iter().filter(|sheet| failures(sheet).next().is_some()) {
-        let items = String::from_iter(failures(sheet).map(failure));
-        let _ = write!(text, "### Failures of {}\n\n{items}\n", markdown(&sheet.label));
+    let _ = write!(text, "\n{}\n{}\n\n", table(&Grid::new(&report.scorecards)), markdown(&legend(report)));
+    for scorecard in report.scorecards.iter().filter(|scorecard| failures(scorecard).next().is_some()) {
+        let items = String::from_iter(failures(scorecard).map(failure));
+        let _ = write!(text, "### Failures of {}\n\n{items}\n", markdown(&scorecard.label));
     }
     text
 }
@@ -41,8 +41,8 @@ fn table(Grid { labels, revisions, rows }: &Grid) -> String {
     text
 }
 
-fn failure(mark: &ScenarioScore) -> String {
-    let expected = if mark.status == Status::Expected { ", as expected" } else { "" };
-    let [rule, reason] = [&mark.rule, &mark.reason].map(|text| text.as_deref().unwrap_or_default());
-    format!("- **{}**{expected}: {} ({})\n", markdown(&mark.name), markdown_with_code(reason), markdown(rule))
+fn failure(result: &ScenarioScore) -> String {
+    let expected = if result.status == ScenarioStatus::Expected { ", as expected" } else { "" };
+    let [rule, reason] = [&result.rule, &result.reason].map(|text| text.as_deref().unwrap_or_default());
+    format!("- **{}**{expected}: {} ({})\n", markdown(&result.name), markdown_with_code(reason), markdown(rule))
 }

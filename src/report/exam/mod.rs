@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::score::{self, Score};
 use super::words::counted;
-use crate::engine::{Finding, Report, ScenarioScore, Scorecard, Status, Tally};
+use crate::engine::{Finding, Report, ScenarioScore, ScenarioStatus, Scorecard, Tally};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule, RuleInfo};
 
@@ -20,15 +20,15 @@ const LEGEND: &str = "A scenario scores 0 if a MUST fails, and otherwise the per
 const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures marked *.";
 
 /// Scores the report of one scenario.
-pub fn mark(report: &Report, name: String, area: String, revision: Revision) -> ScenarioScore {
+pub fn score_scenario(report: &Report, name: String, area: String, revision: Revision) -> ScenarioScore {
     let score = share(&score::of_side(report, Side::Client).score);
     let findings = report.findings.iter().filter(|finding| finding.level > Level::Advice);
     let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));
     let failures = report.coverage.iter().filter(|tally| tally.failed && tally.level > Level::Advice);
     let (status, cause) = match (finding, failures.min_by_key(|Tally { rule, level, .. }| rank(rule, *level))) {
-        (Some(finding), _) => (Status::Failed, Some((finding.rule.name, finding.message.clone()))),
-        (None, Some(Tally { rule, .. })) => (Status::Expected, Some((rule.name, rule.summary.to_owned()))),
-        (None, None) => (Status::Passed, None),
+        (Some(finding), _) => (ScenarioStatus::Failed, Some((finding.rule.name, finding.message.clone()))),
+        (None, Some(Tally { rule, .. })) => (ScenarioStatus::Expected, Some((rule.name, rule.summary.to_owned()))),
+        (None, None) => (ScenarioStatus::Passed, None),
     };
     let (rule, reason) = cause.map(|(rule, reason)| (rule.to_owned(), reason)).unzip();
     let severity = report.findings.iter().map(|finding| finding.severity).max();
@@ -82,17 +82,17 @@ pub struct Total {
 }
 
 impl Total {
-    pub fn of(sheet: &Scorecard) -> Total {
+    pub fn of(scorecard: &Scorecard) -> Total {
         let mut total = Total::default();
-        sheet.marks.iter().for_each(|mark| total.add(mark));
+        scorecard.scenarios.iter().for_each(|result| total.add(result));
         total
     }
 
-    fn add(&mut self, mark: &ScenarioScore) {
-        self.sum += mark.score;
+    fn add(&mut self, result: &ScenarioScore) {
+        self.sum += result.score;
         self.scenarios += 1;
-        self.passed += u32::from(mark.status == Status::Passed);
-        self.expected += u32::from(mark.status == Status::Expected);
+        self.passed += u32::from(result.status == ScenarioStatus::Passed);
+        self.expected += u32::from(result.status == ScenarioStatus::Expected);
     }
 
     pub fn score(self) -> f64 {
@@ -115,36 +115,36 @@ impl Total {
     }
 }
 
-fn failures(sheet: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
-    sheet.marks.iter().filter(|mark| mark.status != Status::Passed)
+fn failures(scorecard: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
+    scorecard.scenarios.iter().filter(|result| result.status != ScenarioStatus::Passed)
 }
 
 fn legend(report: &Report) -> String {
-    let has_expected = report.sheets.iter().any(|sheet| Total::of(sheet).expected > 0);
+    let has_expected = report.scorecards.iter().any(|scorecard| Total::of(scorecard).expected > 0);
     if has_expected { format!("{LEGEND} {EXPECTED_LEGEND}") } else { LEGEND.to_owned() }
 }
 
 /// Adds the members that only an exam's report has.
 pub fn extend_json(document: &mut Value, report: &Report) {
-    report.sheets.own.iter().for_each(|sheet| extend_with_sheet(document, sheet));
-    if !report.sheets.others.is_empty() {
-        let compared = report.sheets.others.iter().map(|sheet| {
+    report.scorecards.own.iter().for_each(|scorecard| extend_with_scorecard(document, scorecard));
+    if !report.scorecards.others.is_empty() {
+        let compared = report.scorecards.others.iter().map(|scorecard| {
             let mut fields = json!({});
-            extend_with_sheet(&mut fields, sheet);
+            extend_with_scorecard(&mut fields, scorecard);
             fields
         });
         document["compared"] = compared.collect();
     }
 }
 
-fn extend_with_sheet(document: &mut Value, sheet: &Scorecard) {
+fn extend_with_scorecard(document: &mut Value, scorecard: &Scorecard) {
     let totals = |key: &str, of: fn(&ScenarioScore) -> &str| {
         let mut totals = IndexMap::<&str, Total>::new();
-        sheet.marks.iter().for_each(|mark| totals.entry(of(mark)).or_default().add(mark));
+        scorecard.scenarios.iter().for_each(|result| totals.entry(of(result)).or_default().add(result));
         Value::from_iter(totals.into_iter().map(|(name, total)| total.json(json!({key: name}))))
     };
-    document["exam"] = Total::of(sheet).json(json!({"label": sheet.label}));
-    document["exam"]["areas"] = totals("area", |mark| &mark.area);
-    document["exam"]["revisions"] = totals("revision", |mark| &mark.revision);
-    document["scenarios"] = json!(sheet.marks);
+    document["exam"] = Total::of(scorecard).json(json!({"label": scorecard.label}));
+    document["exam"]["areas"] = totals("area", |result| &result.area);
+    document["exam"]["revisions"] = totals("revision", |result| &result.revision);
+    document["scenarios"] = json!(scorecard.scenarios);
 }

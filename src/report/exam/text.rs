@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Cell, Grid, Heat, Row};
 use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, Severity, Status};
+use crate::engine::{Report, ScenarioScore, ScenarioStatus, Severity};
 use crate::report::summary::{self, BOLD};
 use crate::syntax::text::{printable, shorten};
 
@@ -17,12 +17,12 @@ const LONGEST_NAME: usize = 48;
 const DIM: Style = Style::new().dimmed();
 
 pub fn render(report: &Report) -> String {
-    let mut text = heat_map(&Grid::new(&report.sheets));
+    let mut text = heat_map(&Grid::new(&report.scorecards));
     text.extend(legend(report).split_inclusive(". ").map(|sentence| format!("{DIM}{}{DIM:#}\n", sentence.trim_end())));
     text.push('\n');
-    text.extend(report.sheets.own.iter().flat_map(failures).map(failure));
-    for sheet in report.sheets.iter() {
-        let _ = writeln!(text, "{BOLD}{}{BOLD:#}: {}", printable(&sheet.label), Total::of(sheet).sentence());
+    text.extend(report.scorecards.own.iter().flat_map(failures).map(failure));
+    for scorecard in report.scorecards.iter() {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}: {}", printable(&scorecard.label), Total::of(scorecard).sentence());
     }
     text
 }
@@ -66,15 +66,15 @@ fn cell(cell: Cell, weight: Style) -> String {
     format!("{paint}{figure:>7}   {paint:#}")
 }
 
-fn failure(mark: &ScenarioScore) -> String {
-    let (paint, word) = match mark.status {
-        Status::Expected => (DIM, "expected"),
-        _ => (summary::style(if mark.score > 0.0 { Severity::Warning } else { Severity::Error }), "failed"),
+fn failure(result: &ScenarioScore) -> String {
+    let (paint, word) = match result.status {
+        ScenarioStatus::Expected => (DIM, "expected"),
+        _ => (summary::style(if result.score > 0.0 { Severity::Warning } else { Severity::Error }), "failed"),
     };
     let shown = |text: &Option<String>| printable(text.as_deref().unwrap_or_default()).into_owned();
-    let mut text = format!("{paint}{word}{paint:#} {BOLD}{}{BOLD:#} [{}]\n", mark.name, shown(&mark.rule));
-    if mark.status == Status::Failed {
-        let _ = writeln!(text, "  {}\n  {DIM}{}{DIM:#}", shown(&mark.reason), shown(&mark.capture));
+    let mut text = format!("{paint}{word}{paint:#} {BOLD}{}{BOLD:#} [{}]\n", result.name, shown(&result.rule));
+    if result.status == ScenarioStatus::Failed {
+        let _ = writeln!(text, "  {}\n  {DIM}{}{DIM:#}", shown(&result.reason), shown(&result.capture));
     }
     text
 }

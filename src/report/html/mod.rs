@@ -15,7 +15,7 @@ use crate::engine::Report;
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> String {
-    let (headline, body) = match report.sheets.is_comparison() {
+    let (headline, body) = match report.scorecards.is_comparison() {
         true => ("exam results".to_owned(), format!("</header>\n<main>\n{}</main>\n", exam::html::render(report))),
         false => (words::headline(report), body(report, threshold)),
     };
@@ -41,7 +41,7 @@ fn body(report: &Report, threshold: Threshold) -> String {
         outcomes = outcomes::render(report),
         notes = alerts.chain(notes).collect::<String>(),
         exam = exam::html::render(report),
-        cards = if report.sheets.is_empty() { scores::cards(report, &sides) } else { String::new() },
+        cards = if report.scorecards.is_empty() { scores::cards(report, &sides) } else { String::new() },
         findings = findings::render(report),
         timeline = timeline::render(report),
         coverage = scores::coverage(report, &sides),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::jwt::{ALGORITHM, Signer};
 use super::plan::Login;
 use super::wire::{NONE, Parameters, Refusal, private};
-use crate::exam::{Reply, Request, Stage, random};
+use crate::exam::{Fixture, Reply, Request, random};
 use crate::protocol::oauth::{IDENTITY_GRANT, OPENID_METADATA, SERVER_METADATA, TOKEN_EXCHANGE};
 
 /// The client's id at the MCP server's authorization server.
@@ -25,15 +25,15 @@ struct Provider {
     login: Arc<Login>,
 }
 
-pub fn set(stage: &mut Stage, login: Arc<Login>) -> anyhow::Result<()> {
-    let (port, signer) = (stage.listen(false)?, Signer::new()?);
+pub fn setup(fixture: &mut Fixture, login: Arc<Login>) -> anyhow::Result<()> {
+    let (port, signer) = (fixture.listen(false)?, Signer::new()?);
     let origin = port.origin();
     let id_token = signer.sign("JWT", &claims(&origin, CLIENT_HERE, ID_TOKEN_SECONDS));
     let id_token = id_token.context("cannot sign an ID token, as the system gives no random numbers")?;
-    stage.give("idp_client_id", CLIENT_HERE);
-    stage.give("idp_id_token", &*id_token);
-    stage.give("idp_issuer", &*origin);
-    stage.give("idp_token_endpoint", format!("{origin}/token"));
+    fixture.give("idp_client_id", CLIENT_HERE);
+    fixture.give("idp_id_token", &*id_token);
+    fixture.give("idp_issuer", &*origin);
+    fixture.give("idp_token_endpoint", format!("{origin}/token"));
     let provider = Provider { origin, signer, id_token, login };
     port.serve(move |request| provider.answer(request));
     Ok(())
@@ -79,7 +79,7 @@ impl Provider {
         claims["client_id"] = CLIENT.into();
         claims["resource"] = asked.get("resource").unwrap_or(&self.login.url).into();
         let grant = self.signer.sign("oauth-id-jag+jwt", &claims).ok_or(Refusal("server_error", "signing failed"))?;
-        self.login.books().identity_grants.insert(grant.clone(), ());
+        self.login.grants().identity_grants.insert(grant.clone(), ());
         Ok(json!({
             "access_token": grant,
             "issued_token_type": IDENTITY_GRANT,

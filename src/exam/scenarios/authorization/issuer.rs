@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::books::{Client, Consent};
 use super::dpop::Nonce;
+use super::grant_store::{Client, Consent};
 use super::jwt::ALGORITHM;
-use super::plan::{Clients, Iss, Login, Milestone, Twist};
+use super::plan::{Clients, Iss, Login, Milestone, Variant};
 use super::tokens;
 use super::wire::{BASIC, NONE, Parameters, Refusal, private};
 use crate::exam::{Reply, Request, random};
@@ -28,7 +28,7 @@ pub struct Issuer {
 impl Issuer {
     pub fn new(origin: String, login: Arc<Login>) -> Issuer {
         let plan = login.plan;
-        let folder = if plan.twist == Twist::OwnPaths { "/oauth2/v7" } else { plan.issuer_path };
+        let folder = if plan.variant == Variant::OwnPaths { "/oauth2/v7" } else { plan.issuer_path };
         Issuer { identifier: format!("{origin}{}", plan.issuer_path), login, nonce: Nonce::new(), origin, folder }
     }
 
@@ -36,7 +36,7 @@ impl Issuer {
         let plan = &self.login.plan;
         match (request.method.as_str(), request.path().strip_prefix(self.folder)) {
             ("GET", _) if request.path() == plan.issuer_metadata => {
-                self.login.pass(Milestone::ServerMetadata);
+                self.login.reach(Milestone::ServerMetadata);
                 Reply::json(200, &self.metadata())
             }
             ("GET", Some("/keys")) => Reply::json(200, &json!({"keys": []})),
@@ -66,16 +66,16 @@ impl Issuer {
     }
 
     /// Another issuer, at an origin that is still the exam's own.
-    fn stranger(&self) -> String {
+    fn other_issuer(&self) -> String {
         format!("{}/other-issuer", self.login.origin)
     }
 
     fn name(&self) -> String {
-        if self.login.plan.twist == Twist::OtherIssuer { self.stranger() } else { self.identifier.clone() }
+        if self.login.plan.variant == Variant::OtherIssuer { self.other_issuer() } else { self.identifier.clone() }
     }
 
     fn iss(&self) -> Iss {
-        self.login.plan.iss.unwrap_or(if self.login.revision.is_stateless() { Iss::Sound } else { Iss::Unused })
+        self.login.plan.iss.unwrap_or(if self.login.revision.is_stateless() { Iss::Correct } else { Iss::Unused })
     }
 
     fn metadata(&self) -> Value {
@@ -99,7 +99,7 @@ impl Issuer {
             "authorization_response_iss_parameter_supported": promises_iss.then_some(true),
             "authorization_grant_profiles_supported":
                 (plan.clients == Clients::Enterprise).then_some([IDENTITY_PROFILE]),
-            "dpop_signing_alg_values_supported": (plan.twist == Twist::Dpop).then_some([ALGORITHM]),
+            "dpop_signing_alg_values_supported": (plan.variant == Variant::Dpop).then_some([ALGORITHM]),
             "jwks_uri": is_openid.then(|| endpoint("keys")),
             "subject_types_supported": is_openid.then_some(["public"]),
             "id_token_signing_alg_values_supported": is_openid.then_some(["RS256"]),
@@ -119,13 +119,13 @@ impl Issuer {
         registration["client_id"] = id.as_str().into();
         registration["client_secret"] = secret.clone().into();
         registration["client_secret_expires_at"] = secret.as_ref().map(|_| 0).into();
-        self.login.books().clients.insert(id, Client { secret, key: None, redirect_uri, is_dynamic: true });
+        self.login.grants().clients.insert(id, Client { secret, key: None, redirect_uri, is_dynamic: true });
         private(201, &self.login.document(registration))
     }
 
     /// A URL is taken for a metadata document whether or not those are on offer, since the rules can tell.
     pub fn client(&self, id: &str) -> Result<Client, Refusal> {
-        let (known, clients) = (self.login.books().clients.get(id).cloned(), self.login.plan.clients);
+        let (known, clients) = (self.login.grants().clients.get(id).cloned(), self.login.plan.clients);
         let is_document = (clients.have_documents() || clients.may_register()) && id.contains("://");
         known.or(is_document.then(Client::default)).ok_or(Refusal("invalid_client", "the client_id is not registered"))
     }
@@ -138,21 +138,21 @@ impl Issuer {
         let client = self.client(asked.get("client_id").unwrap_or_default())?;
         let target = asked.get("redirect_uri").or(client.redirect_uri.as_deref()).and_then(|uri| uri.parse().ok());
         let mut callback: Url = target.ok_or(Refusal("invalid_request", "send an absolute redirect_uri"))?;
-        let (code, twist) = (random(), self.login.plan.twist);
-        self.login.books().codes.insert(code.clone(), self.consent(asked));
-        let state = asked.get("state").map(|sent| if twist == Twist::OtherState { random() } else { sent.into() });
+        let (code, variant) = (random(), self.login.plan.variant);
+        self.login.grants().codes.insert(code.clone(), self.consent(asked));
+        let state = asked.get("state").map(|sent| if variant == Variant::OtherState { random() } else { sent.into() });
         let iss = match self.iss() {
-            Iss::Sound => Some(self.name()),
+            Iss::Correct => Some(self.name()),
             Iss::Unused | Iss::Withheld => None,
-            Iss::Wrong | Iss::WrongAndUnpromised => Some(self.stranger()),
+            Iss::Wrong | Iss::WrongAndUnpromised => Some(self.other_issuer()),
             Iss::Respelled => Some(self.name() + "/"),
         };
-        let extra = (twist == Twist::UnknownMembers).then(|| "1".into());
+        let extra = (variant == Variant::UnknownMembers).then(|| "1".into());
         let parameters = [("code", Some(code)), ("state", state), ("iss", iss), ("x_exam_extension", extra)];
         callback
             .query_pairs_mut()
             .extend_pairs(parameters.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        self.login.pass(Milestone::Callback);
+        self.login.reach(Milestone::Callback);
         Ok(callback)
     }
 }

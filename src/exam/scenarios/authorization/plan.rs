@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
-use super::books::{Books, Client};
-use super::gate::Gate;
+use super::grant_store::{Client, GrantStore};
 use super::issuer::Issuer;
+use super::resource_server::ResourceServer;
 use super::wire::{BASIC, NONE, POST, SIGNED};
 use super::{identity, jwt};
 use crate::capture::record::{Action, ActionKind};
-use crate::exam::stage::Port;
-use crate::exam::{Goal, Server, Stage, Step, Tool, lock, random};
+use crate::exam::fixture::ExtraListener;
+use crate::exam::{Fixture, Goal, Server, Step, Tool, lock, random};
 use crate::protocol::Revision;
 use crate::protocol::names::header::PROTOCOL_VERSION;
 use crate::protocol::oauth::{SERVER_METADATA, UNTRUSTED_CERTIFICATE};
@@ -35,8 +35,8 @@ pub struct Plan {
     pub iss: Option<Iss>,
     pub scopes: Scopes,
     pub refreshes: bool,
-    pub lapse: Lapse,
-    pub twist: Twist,
+    pub expiry: TokenExpiry,
+    pub variant: Variant,
 }
 
 /// How far a correct client gets. At the first four it has to stop.
@@ -48,7 +48,7 @@ pub enum Milestone {
     ScopeRefusal,
     Listing,
     Call,
-    CallAfterLapse,
+    CallAfterExpiry,
 }
 
 impl Milestone {
@@ -60,12 +60,12 @@ impl Milestone {
             Milestone::ScopeRefusal => "ask for the tools with an access token",
             Milestone::Listing => "list the tools with an access token",
             Milestone::Call => "call test-tool with a sufficient access token",
-            Milestone::CallAfterLapse => "list the tools, and then call test-tool with a new access token",
+            Milestone::CallAfterExpiry => "list the tools, and then call test-tool with a new access token",
         }
     }
 
     fn is_refusal(self) -> bool {
-        !matches!(self, Milestone::Listing | Milestone::Call | Milestone::CallAfterLapse)
+        !matches!(self, Milestone::Listing | Milestone::Call | Milestone::CallAfterExpiry)
     }
 }
 
@@ -104,7 +104,7 @@ impl Clients {
 /// The `iss` of the authorization response.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Iss {
-    Sound,
+    Correct,
     Unused,
     Withheld,
     Wrong,
@@ -146,7 +146,7 @@ impl Scopes {
 
 /// What ends a token that has been used.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Lapse {
+pub enum TokenExpiry {
     Never,
     /// The next request about tools.
     Expires,
@@ -155,7 +155,7 @@ pub enum Lapse {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Twist {
+pub enum Variant {
     None,
     /// The endpoints are not where a client would guess.
     OwnPaths,
@@ -182,54 +182,54 @@ impl Plan {
         iss: None,
         scopes: Scopes::NONE,
         refreshes: false,
-        lapse: Lapse::Never,
-        twist: Twist::None,
+        expiry: TokenExpiry::Never,
+        variant: Variant::None,
     };
 
-    pub fn set(self, stage: &mut Stage) -> anyhow::Result<Server> {
-        if self.goal.is_refusal() && stage.revision.is_stateless() {
-            require_revision(stage);
+    pub fn setup(self, fixture: &mut Fixture) -> anyhow::Result<Server> {
+        if self.goal.is_refusal() && fixture.revision.is_stateless() {
+            require_revision(fixture);
         }
         let login = Arc::new(Login {
             plan: self,
-            revision: stage.revision,
-            origin: stage.origin(),
-            url: stage.url(),
-            goal: stage.goal(self.goal.words()),
-            books: Mutex::default(),
+            revision: fixture.revision,
+            origin: fixture.origin(),
+            url: fixture.url(),
+            goal: fixture.goal(self.goal.words()),
+            grants: Mutex::default(),
         });
         let mut issuers = Vec::new();
-        for _ in 0..if self.lapse == Lapse::Moves { 2 } else { 1 } {
-            let port = self.listen(stage)?;
+        for _ in 0..if self.expiry == TokenExpiry::Moves { 2 } else { 1 } {
+            let port = self.listen(fixture)?;
             let issuer = Issuer::new(port.origin(), Arc::clone(&login));
             issuers.push(issuer.identifier.clone());
             port.serve(move |request| issuer.answer(request));
         }
-        enrol(stage, &login)?;
+        provision_client(fixture, &login)?;
         if !matches!(self.clients, Clients::Dynamic(_)) && !self.clients.have_documents() {
-            stage.give("issuer", issuers.first().cloned());
+            fixture.give("issuer", issuers.first().cloned());
         }
-        let gate = Gate::new(issuers, login);
-        stage.gate(move |request| gate.answer(request));
-        stage.step(Step::call(TOOL, json!({})));
+        let resource_server = ResourceServer::new(issuers, login);
+        fixture.intercept(move |request| resource_server.answer(request));
+        fixture.step(Step::call(TOOL, json!({})));
         Ok(Server::new().tool(Tool::saying(TOOL, "Answers a caller who has logged in.", || "Welcome.".into())))
     }
 
-    fn listen(self, stage: &mut Stage) -> anyhow::Result<Port> {
-        if self.twist != Twist::Untrusted {
-            return stage.listen(stage.origin().starts_with("https:"));
+    fn listen(self, fixture: &mut Fixture) -> anyhow::Result<ExtraListener> {
+        if self.variant != Variant::Untrusted {
+            return fixture.listen(fixture.origin().starts_with("https:"));
         }
-        let port = stage.listen_untrusted()?;
-        stage.recorder().action(Action::new(ActionKind::Provoke, UNTRUSTED_CERTIFICATE, Some(port.origin())));
+        let port = fixture.listen_untrusted()?;
+        fixture.recorder().action(Action::new(ActionKind::Provoke, UNTRUSTED_CERTIFICATE, Some(port.origin())));
         Ok(port)
     }
 }
 
 /// A login is judged by the revision that the client offers, and an older one may not ask it to refuse.
-fn require_revision(stage: &mut Stage) {
-    let revision = stage.revision;
-    let goal = stage.goal(&format!("send a request in {revision}"));
-    stage.gate(move |request| {
+fn require_revision(fixture: &mut Fixture) {
+    let revision = fixture.revision;
+    let goal = fixture.goal(&format!("send a request in {revision}"));
+    fixture.intercept(move |request| {
         if request.header(PROTOCOL_VERSION).and_then(Revision::parse) == Some(revision) {
             goal.reach();
         }
@@ -238,32 +238,32 @@ fn require_revision(stage: &mut Stage) {
 }
 
 /// Hands out the credentials that the client has beforehand, under the official suite's names.
-fn enrol(stage: &mut Stage, login: &Arc<Login>) -> anyhow::Result<()> {
-    let with_secret = |stage: &mut Stage, id, secret: &str| {
-        stage.give("client_secret", secret);
+fn provision_client(fixture: &mut Fixture, login: &Arc<Login>) -> anyhow::Result<()> {
+    let with_secret = |fixture: &mut Fixture, id, secret: &str| {
+        fixture.give("client_secret", secret);
         (id, Client { secret: Some(secret.into()), ..Client::default() })
     };
     let (id, client) = match login.plan.clients {
         Clients::Dynamic(_) => return Ok(()),
         Clients::Document | Clients::DocumentOrDynamic => {
-            stage.give("client_metadata_url", CLIENT_DOCUMENT);
+            fixture.give("client_metadata_url", CLIENT_DOCUMENT);
             return Ok(());
         }
-        Clients::PreRegistered => with_secret(stage, "pre-registered-client", "pre-registered-secret"),
-        Clients::MachineWithSecret => with_secret(stage, MACHINE, "conformance-test-secret"),
+        Clients::PreRegistered => with_secret(fixture, "pre-registered-client", "pre-registered-secret"),
+        Clients::MachineWithSecret => with_secret(fixture, MACHINE, "conformance-test-secret"),
         Clients::MachineWithKey => {
             let key = jwt::new_key()?;
-            stage.give("private_key_pem", key.serialize_pem());
-            stage.give("signing_algorithm", jwt::ALGORITHM);
+            fixture.give("private_key_pem", key.serialize_pem());
+            fixture.give("signing_algorithm", jwt::ALGORITHM);
             (MACHINE, Client { key: Some(key.public_key_raw().into()), ..Client::default() })
         }
         Clients::Enterprise => {
-            identity::set(stage, Arc::clone(login))?;
-            with_secret(stage, identity::CLIENT, "conformance-test-xaa-secret")
+            identity::setup(fixture, Arc::clone(login))?;
+            with_secret(fixture, identity::CLIENT, "conformance-test-xaa-secret")
         }
     };
-    stage.give("client_id", id);
-    login.books().clients.insert(id.into(), client);
+    fixture.give("client_id", id);
+    login.grants().clients.insert(id.into(), client);
     Ok(())
 }
 
@@ -275,15 +275,15 @@ pub struct Login {
     pub origin: String,
     pub url: String,
     goal: Goal,
-    books: Mutex<Books>,
+    grants: Mutex<GrantStore>,
 }
 
 impl Login {
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+    pub fn grants(&self) -> MutexGuard<'_, GrantStore> {
+        lock(&self.grants)
     }
 
-    pub fn pass(&self, milestone: Milestone) {
+    pub fn reach(&self, milestone: Milestone) {
         if milestone == self.plan.goal {
             self.goal.reach();
         }
@@ -293,7 +293,7 @@ impl Login {
     pub fn document(&self, mut document: Value) -> Value {
         if let Some(members) = document.as_object_mut() {
             members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
-            if self.plan.twist == Twist::UnknownMembers {
+            if self.plan.variant == Variant::UnknownMembers {
                 members.insert("x_exam_extension".into(), json!({"revisions": [1, null], "note": random()}));
             }
         }

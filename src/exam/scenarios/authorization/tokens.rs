@@ -5,10 +5,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::books::{Consent, Token};
+use super::grant_store::{Consent, Token};
 use super::issuer::Issuer;
 use super::jwt::Jwt;
-use super::plan::Twist;
+use super::plan::Variant;
 use super::wire::{Parameters, Refusal, private};
 use crate::exam::{Reply, Request, random};
 use crate::protocol::names::header::AUTHORIZATION;
@@ -17,7 +17,7 @@ use crate::protocol::oauth::JWT_BEARER;
 const LIFETIME_SECONDS: u32 = 3600;
 
 pub fn answer(issuer: &Issuer, request: &Request) -> Reply {
-    let key = match (issuer.login.plan.twist == Twist::Dpop).then(|| issuer.nonce.proven_key(request)).transpose() {
+    let key = match (issuer.login.plan.variant == Variant::Dpop).then(|| issuer.nonce.proven_key(request)).transpose() {
         Ok(key) => key,
         Err(refusal) => return issuer.nonce.offer(refusal.reply()),
     };
@@ -54,15 +54,15 @@ fn basic(request: &Request) -> Option<(String, String)> {
 }
 
 fn redeem(issuer: &Issuer, asked: &Parameters) -> Result<Consent, Refusal> {
-    let mut books = issuer.login.books();
+    let mut grants = issuer.login.grants();
     let value = |name| asked.get(name).unwrap_or_default();
     let consent = match value("grant_type") {
         kind if !issuer.grant_types().contains(&kind) => {
             return Err(Refusal("unsupported_grant_type", "use a grant that the metadata lists"));
         }
-        "authorization_code" => books.codes.remove(value("code")),
-        "refresh_token" => books.refresh_tokens.get(value("refresh_token")).cloned(),
-        JWT_BEARER => books.identity_grants.get(value("assertion")).map(|()| issuer.consent(asked)),
+        "authorization_code" => grants.codes.remove(value("code")),
+        "refresh_token" => grants.refresh_tokens.get(value("refresh_token")).cloned(),
+        JWT_BEARER => grants.identity_grants.get(value("assertion")).map(|()| issuer.consent(asked)),
         _ => Some(issuer.consent(asked)),
     };
     let own = consent.filter(|consent| consent.issuer == issuer.identifier);
@@ -71,9 +71,9 @@ fn redeem(issuer: &Issuer, asked: &Parameters) -> Result<Consent, Refusal> {
 
 fn issue(issuer: &Issuer, token: Token) -> Value {
     let login = &issuer.login;
-    let access_token = match login.plan.twist {
+    let access_token = match login.plan.variant {
         // Shaped like a JWT, with all the punctuation that a bearer token may have.
-        Twist::UnknownMembers => format!("{}.~+/-_.{}==", random(), random()),
+        Variant::UnknownMembers => format!("{}.~+/-_.{}==", random(), random()),
         _ => random(),
     };
     let refresh_token = login.plan.refreshes.then(random);
@@ -84,10 +84,10 @@ fn issue(issuer: &Issuer, token: Token) -> Value {
         "refresh_token": refresh_token,
         "scope": Some(token.consent.scopes.join(" ")).filter(|scope| !scope.is_empty()),
     });
-    let mut books = login.books();
+    let mut grants = login.grants();
     if let Some(refresh_token) = refresh_token {
-        books.refresh_tokens.insert(refresh_token, token.consent.clone());
+        grants.refresh_tokens.insert(refresh_token, token.consent.clone());
     }
-    books.access_tokens.insert(access_token, token);
+    grants.access_tokens.insert(access_token, token);
     login.document(response)
 }

@@ -12,10 +12,10 @@ use hyper::body::Incoming;
 use tokio::task::JoinHandle;
 use url::Position;
 
-use super::{Ear, Heard, Trouble};
+use super::{EventSender, RequestError, TransportEvent};
 use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
-use crate::probe::{Bench, Letter};
+use crate::probe::{ProbeContext, ProbeRequest};
 use crate::protocol::Side;
 use crate::source::http::client::{Client, Pool};
 use crate::source::http::{Failure, Origin, recorded, version_name};
@@ -27,11 +27,11 @@ const SURELY_READ_BYTES: usize = 64 * 1024;
 type Connections = Arc<Pool<Full<Bytes>>>;
 
 /// Dropping it hangs up on every exchange.
-pub struct Web {
-    bench: Arc<Bench>,
+pub struct HttpTransport {
+    context: Arc<ProbeContext>,
     origin: Origin,
     recorder: Recorder,
-    ear: Ear,
+    events: EventSender,
     /// Ours, and the neighbour's.
     pools: [Connections; 2],
     exchanges: BTreeMap<u64, JoinHandle<()>>,
@@ -43,48 +43,48 @@ struct Exchange {
     pool: Connections,
     origin: Origin,
     tap: ExchangeTap,
-    ear: Ear,
+    events: EventSender,
     is_large: bool,
 }
 
-impl Web {
-    pub fn new(bench: Arc<Bench>, origin: Origin, recorder: Recorder, ear: Ear) -> Web {
-        Web { bench, origin, recorder, ear, pools: Default::default(), exchanges: BTreeMap::new() }
+impl HttpTransport {
+    pub fn new(context: Arc<ProbeContext>, origin: Origin, recorder: Recorder, events: EventSender) -> HttpTransport {
+        HttpTransport { context, origin, recorder, events, pools: Default::default(), exchanges: BTreeMap::new() }
     }
 
     /// Returns once the request is under way; as the error, why it cannot be sent.
-    pub fn send(&mut self, flight: u64, letter: &Letter) -> Result<(), &'static str> {
-        let target = letter.url.as_ref().and_then(|url| Some((url, Origin::of(url)?)));
-        let target = target.filter(|(_, origin)| *origin == self.origin || letter.may_leave_origin);
+    pub fn send(&mut self, flight: u64, request: &ProbeRequest) -> Result<(), &'static str> {
+        let target = request.url.as_ref().and_then(|url| Some((url, Origin::of(url)?)));
+        let target = target.filter(|(_, origin)| *origin == self.origin || request.may_leave_origin);
         let (url, origin) = target.ok_or("the server names a URL on another origin, which mcplint does not follow")?;
-        let body = Bytes::from(letter.body());
-        let request = Request::builder().method(&letter.method).uri(&url[Position::BeforePath..Position::AfterQuery]);
-        let mut request = request.body(Full::new(body.clone())).map_err(|_| "HTTP cannot carry the URL")?;
-        *request.headers_mut() = self.headers(letter, &origin).ok_or("HTTP cannot carry one of the headers")?;
+        let body = Bytes::from(request.body());
+        let wire = Request::builder().method(&request.method).uri(&url[Position::BeforePath..Position::AfterQuery]);
+        let mut wire = wire.body(Full::new(body.clone())).map_err(|_| "HTTP cannot carry the URL")?;
+        *wire.headers_mut() = self.headers(request, &origin).ok_or("HTTP cannot carry one of the headers")?;
 
-        self.bench.request_rate.wait();
+        self.context.request_rate.wait();
         let tap = self.recorder.begin(record::Request {
-            method: letter.method.to_string(),
+            method: request.method.to_string(),
             url: url[..Position::AfterQuery].to_owned(),
-            http_version: version_name(request.version()).to_owned(),
-            headers: recorded(request.headers()),
+            http_version: version_name(wire.version()).to_owned(),
+            headers: recorded(wire.headers()),
             ..record::Request::default()
         });
-        letter.actions.iter().for_each(|action| tap.action(action.clone()));
+        request.actions.iter().for_each(|action| tap.action(action.clone()));
         let mut sent = tap.body(Side::Client);
         sent.chunk(&body);
         sent.end();
         let exchange = Exchange {
             flight,
-            client: self.bench.client.clone(),
-            pool: Arc::clone(&self.pools[usize::from(letter.is_neighbours)]),
+            client: self.context.client.clone(),
+            pool: Arc::clone(&self.pools[usize::from(request.is_second_client)]),
             origin,
             tap,
-            ear: self.ear.clone(),
+            events: self.events.clone(),
             is_large: body.len() > SURELY_READ_BYTES,
         };
         self.exchanges.retain(|_, task| !task.is_finished());
-        self.exchanges.insert(flight, self.bench.runtime.spawn(exchange.perform(request)));
+        self.exchanges.insert(flight, self.context.runtime.spawn(exchange.perform(wire)));
         Ok(())
     }
 
@@ -92,24 +92,24 @@ impl Web {
     pub fn hang_up(&mut self, flight: u64) {
         if let Some(task) = self.exchanges.remove(&flight) {
             task.abort();
-            let _ = self.bench.runtime.block_on(task);
+            let _ = self.context.runtime.block_on(task);
         }
     }
 
-    fn headers(&self, letter: &Letter, origin: &Origin) -> Option<HeaderMap> {
+    fn headers(&self, request: &ProbeRequest, origin: &Origin) -> Option<HeaderMap> {
         let mut headers = HeaderMap::new();
         headers.insert(HOST, origin.authority.as_str().parse().ok()?);
-        for added in self.bench.options.headers.iter().filter(|_| letter.has_credentials) {
+        for added in self.context.options.headers.iter().filter(|_| request.has_credentials) {
             headers.insert(&added.name, added.value.clone());
         }
-        for (name, value) in &letter.headers {
+        for (name, value) in &request.headers {
             headers.insert(name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?);
         }
         Some(headers)
     }
 }
 
-impl Drop for Web {
+impl Drop for HttpTransport {
     fn drop(&mut self) {
         self.exchanges.values().for_each(JoinHandle::abort);
     }
@@ -130,13 +130,13 @@ impl Exchange {
             ..record::Response::default()
         });
         let is_stream = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).is_some_and(is_event_stream);
-        self.ear.tell(Heard::Head { flight, status, headers: head.headers });
+        self.events.send(TransportEvent::Head { flight, status, headers: head.headers });
         let (body, end) = self.read(body, is_stream).await;
         if let Some(lease) = lease.filter(|_| end.reason == EndReason::Complete && !self.is_large) {
             self.pool.give_back(lease);
         }
         self.tap.end(end);
-        self.ear.tell(Heard::End { flight, body, trouble: None });
+        self.events.send(TransportEvent::End { flight, body, error: None });
     }
 
     async fn read(&self, mut body: Incoming, is_stream: bool) -> (Vec<u8>, End) {
@@ -145,7 +145,7 @@ impl Exchange {
         while let Some(frame) = body.frame().await {
             let Ok(frame) = frame else { return (whole, End::new(EndReason::Aborted, Some(Side::Server))) };
             let chunk = frame.into_data().unwrap_or_default();
-            if !self.ear.has_room_for(chunk.len()) {
+            if !self.events.has_room_for(chunk.len()) {
                 return (whole, End::new(EndReason::Aborted, Some(Side::Client)));
             }
             tap.chunk(&chunk);
@@ -161,7 +161,7 @@ impl Exchange {
 
     fn pass_on(&self, piece: Piece) {
         if let Piece::Event(raw) = piece {
-            self.ear.tell(Heard::Event { flight: self.flight, raw });
+            self.events.send(TransportEvent::Event { flight: self.flight, raw });
         }
     }
 
@@ -170,7 +170,7 @@ impl Exchange {
         let end = if self.is_large { End::new(EndReason::Undelivered, None) } else { failure.end(&self.origin) };
         self.tap.end(End { detail: Some(explanation.clone()), ..end });
         let is_refused = matches!(failure, Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused);
-        let trouble = Some(Trouble { explanation, is_refused });
-        self.ear.tell(Heard::End { flight: self.flight, body: Vec::new(), trouble });
+        let error = Some(RequestError { explanation, is_refused });
+        self.events.send(TransportEvent::End { flight: self.flight, body: Vec::new(), error });
     }
 }

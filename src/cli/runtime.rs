@@ -22,7 +22,7 @@ use crate::source::signals::{Signal, Signals};
 /// A signal often arrives twice, from the terminal and from a parent. One this much later is meant.
 const INSIST_AFTER: Duration = Duration::from_secs(4);
 /// How long the hang-ups of a client that has just ended may take to arrive.
-const SETTLE_TIME: Duration = Duration::from_millis(500);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct CaptureArgs {
@@ -45,7 +45,9 @@ impl CaptureArgs {
     /// `label` begins the name of a default file.
     pub fn create(&self, label: &str, live: &LiveArgs) -> anyhow::Result<Option<CaptureFile>> {
         match &self.capture {
-            Some(path) => live.report.spare(path).and_then(|()| CaptureFile::create(path, self.overwrite)).map(Some),
+            Some(path) => {
+                live.report.protect_input(path).and_then(|()| CaptureFile::create(path, self.overwrite)).map(Some)
+            }
             None if self.no_capture => Ok(None),
             None => CaptureFile::create_default(label).map(Some),
         }
@@ -61,7 +63,7 @@ impl Stop {
     }
 }
 
-pub struct Stage {
+pub struct LiveRuntime {
     pub runtime: Runtime,
     pub stop: Stop,
     ask_to_stop: UnboundedSender<Signal>,
@@ -81,20 +83,20 @@ pub struct Outcome<T> {
     pub written: anyhow::Result<()>,
 }
 
-impl Stage {
+impl LiveRuntime {
     /// From here on, signals ask to stop.
-    pub fn open(live: &LiveArgs) -> anyhow::Result<Stage> {
+    pub fn open(live: &LiveArgs) -> anyhow::Result<LiveRuntime> {
         // One thread relays more than a server answers, and costs less for each request than several.
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("wire").enable_all().build().context("cannot start")?;
         let (ask_to_stop, asked) = unbounded_channel();
         let signals = runtime.block_on(async { Signals::catch() }).context("cannot catch signals")?;
         runtime.spawn(relay_signals(signals, ask_to_stop.clone(), !live.is_headless()));
-        Ok(Stage { runtime, stop: Stop(asked), ask_to_stop })
+        Ok(LiveRuntime { runtime, stop: Stop(asked), ask_to_stop })
     }
 
     /// Records and judges until the future that `drive` makes has ended.
-    pub fn perform<T, F>(
+    pub fn record<T, F>(
         self,
         Plan { preamble, file, redactor }: Plan,
         live: &LiveArgs,
@@ -104,7 +106,7 @@ impl Stage {
         T: Send + 'static,
         F: Future<Output = anyhow::Result<T>> + Send + 'static,
     {
-        let Stage { runtime, stop, ask_to_stop } = self;
+        let LiveRuntime { runtime, stop, ask_to_stop } = self;
         let capture = file.as_ref().map(|file| file.path().to_owned());
         let name = capture.as_ref().map_or_else(|| preamble.source.clone(), |path| path.display().to_string());
         let (say, notices) = mpsc::channel();
@@ -134,8 +136,8 @@ impl Stage {
 }
 
 /// Lets the exchanges of a client that has ended end too, so that they are recorded as its doing.
-pub async fn settle(recorder: &Recorder) {
-    let deadline = Instant::now() + SETTLE_TIME;
+pub async fn wait_until_idle(recorder: &Recorder) {
+    let deadline = Instant::now() + IDLE_TIMEOUT;
     while !recorder.is_idle() && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
@@ -151,5 +153,5 @@ async fn relay_signals(mut signals: Signals, ask_to_stop: UnboundedSender<Signal
         ratatui::restore();
     }
     output::print_warning("stopped before all traffic was judged; run `mcplint lint` on the capture for the report");
-    std::process::exit(Exit::Trouble as i32);
+    std::process::exit(Exit::Error as i32);
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::exam::scenarios::asking::{Question, objection, supports, unsupported};
-use crate::exam::server::{Call, Failure, Outcome, failed, said};
+use crate::exam::scenarios::asking::{Question, rejection, supports, unsupported};
+use crate::exam::server::{Call, Failure, Outcome, error_result, text_result};
 use crate::exam::{Server, Tool, lock, random};
 use crate::protocol::Revision;
 use crate::protocol::names::{TASKS_EXTENSION, meta};
@@ -42,7 +42,7 @@ impl Task {
         matches!(self.status, "completed" | "cancelled")
     }
 
-    fn turn(&mut self, status: &'static str, result: Option<Value>) {
+    fn transition(&mut self, status: &'static str, result: Option<Value>) {
         if !self.is_over() {
             (self.status, self.result, self.updated) = (status, result, Timestamp::now());
         }
@@ -62,31 +62,32 @@ impl Task {
     }
 }
 
-pub struct Desk {
+pub struct TaskStore {
     work: Work,
     tasks: Mutex<IndexMap<String, Task>>,
 }
 
-impl Desk {
+impl TaskStore {
     /// With one tool, each call of which becomes a task.
     pub fn server(revision: Revision, tool: &str, work: Work) -> Server {
         let is_endless = matches!(work, Work::Endless);
-        let desk = Arc::new(Desk { work, tasks: Mutex::default() });
-        let tool = Tool::new(tool, "Runs as a task", Arc::clone(&desk), create);
+        let store = Arc::new(TaskStore { work, tasks: Mutex::default() });
+        let tool = Tool::new(tool, "Runs as a task", Arc::clone(&store), create);
         let tool = if is_endless { tool.endless() } else { tool };
         if revision.is_stateless() {
-            return desk.extension().tool(tool);
+            return store.extension().tool(tool);
         }
-        desk.common()
-            .method("tasks/result", Arc::clone(&desk), await_result)
+        store
+            .common()
+            .method("tasks/result", Arc::clone(&store), await_result)
             .capability("tasks", json!({"cancel": {}, "requests": {"tools": {"call": {}}}}))
             .tool(tool.with("execution", json!({"taskSupport": "required"})))
     }
 
     /// For a method that the extension does not cover.
     pub fn answering_with_tasks(method: &'static str) -> Server {
-        let desk = Arc::new(Desk { work: Work::Brief("Done.".to_owned()), tasks: Mutex::default() });
-        desk.extension().method(method, desk, create_unasked)
+        let store = Arc::new(TaskStore { work: Work::Brief("Done.".to_owned()), tasks: Mutex::default() });
+        store.extension().method(method, store, create_unasked)
     }
 
     fn common(self: &Arc<Self>) -> Server {
@@ -108,8 +109,8 @@ impl Desk {
         let task = task.ok_or_else(|| Failure::invalid_params("There is no task with that id"))?;
         match &self.work {
             _ if task.status != "working" || task.started.elapsed() < WORK_TIME => {}
-            Work::Brief(text) => task.turn("completed", said(text).ok()),
-            Work::Asking(..) => task.turn("input_required", None),
+            Work::Brief(text) => task.transition("completed", text_result(text).ok()),
+            Work::Asking(..) => task.transition("input_required", None),
             Work::Endless => {}
         }
         change(task);
@@ -124,21 +125,21 @@ fn check_declared(call: &Call) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn create(call: Call, desk: Arc<Desk>) -> Outcome {
+async fn create(call: Call, store: Arc<TaskStore>) -> Outcome {
     check_declared(&call)?;
-    match &desk.work {
+    match &store.work {
         Work::Asking(question, _) if call.revision.is_stateless() && !supports(&call, question) => {
             unsupported(&call, question)
         }
-        _ => create_unasked(call, desk).await,
+        _ => create_unasked(call, store).await,
     }
 }
 
-async fn create_unasked(call: Call, desk: Arc<Desk>) -> Outcome {
+async fn create_unasked(call: Call, store: Arc<TaskStore>) -> Outcome {
     let now = Timestamp::now();
     let task =
         Task { id: random(), started: Instant::now(), created: now, updated: now, status: "working", result: None };
-    let (mut described, mut tasks) = (task.describe(call.revision), lock(&desk.tasks));
+    let (mut described, mut tasks) = (task.describe(call.revision), lock(&store.tasks));
     if tasks.len() == MAX_TASKS {
         tasks.shift_remove_index(0);
     }
@@ -150,10 +151,10 @@ async fn create_unasked(call: Call, desk: Arc<Desk>) -> Outcome {
     Ok(described)
 }
 
-async fn get(call: Call, desk: Arc<Desk>) -> Outcome {
-    let task = desk.visit(&call, |_| {})?;
+async fn get(call: Call, store: Arc<TaskStore>) -> Outcome {
+    let task = store.visit(&call, |_| {})?;
     let mut described = task.describe(call.revision);
-    match (&desk.work, task.result) {
+    match (&store.work, task.result) {
         _ if !call.revision.is_stateless() => {}
         (_, Some(mut result)) => {
             result["resultType"] = "complete".into();
@@ -167,9 +168,9 @@ async fn get(call: Call, desk: Arc<Desk>) -> Outcome {
     Ok(described)
 }
 
-async fn cancel(call: Call, desk: Arc<Desk>) -> Outcome {
-    let was_over = desk.visit(&call, |_| {})?.is_over();
-    let task = desk.visit(&call, |task| task.turn("cancelled", None))?;
+async fn cancel(call: Call, store: Arc<TaskStore>) -> Outcome {
+    let was_over = store.visit(&call, |_| {})?.is_over();
+    let task = store.visit(&call, |task| task.transition("cancelled", None))?;
     match call.revision.is_stateless() {
         true => Ok(json!({})),
         false if was_over => Err(Failure::invalid_params("The task has already ended")),
@@ -177,27 +178,28 @@ async fn cancel(call: Call, desk: Arc<Desk>) -> Outcome {
     }
 }
 
-async fn update(call: Call, desk: Arc<Desk>) -> Outcome {
-    desk.visit(&call, |task| {
-        if let Work::Asking(question, text) = &desk.work
+async fn update(call: Call, store: Arc<TaskStore>) -> Outcome {
+    store.visit(&call, |task| {
+        if let Work::Asking(question, text) = &store.work
             && let Some(answer) = call.params()["inputResponses"].get(&question.key)
         {
-            task.turn("completed", Some(result_after(answer, text)));
+            task.transition("completed", Some(result_after(answer, text)));
         }
     })?;
     Ok(json!({}))
 }
 
 fn result_after(answer: &Value, text: &str) -> Value {
-    if objection(answer).is_some() { failed("The form was not accepted.") } else { said(text) }.unwrap_or_default()
+    if rejection(answer).is_some() { error_result("The form was not accepted.") } else { text_result(text) }
+        .unwrap_or_default()
 }
 
 /// Blocks until the task is over, and meanwhile carries its question.
-async fn await_result(call: Call, desk: Arc<Desk>) -> Outcome {
+async fn await_result(call: Call, store: Arc<TaskStore>) -> Outcome {
     loop {
-        let task = desk.visit(&call, |_| {})?;
+        let task = store.visit(&call, |_| {})?;
         let tag = json!({meta::RELATED_TASK: {"taskId": task.id}});
-        match (task.status, task.result, &desk.work) {
+        match (task.status, task.result, &store.work) {
             (_, Some(mut result), _) => {
                 result["_meta"] = tag;
                 return Ok(result);
@@ -208,7 +210,8 @@ async fn await_result(call: Call, desk: Arc<Desk>) -> Outcome {
                 params["_meta"] = tag;
                 let response =
                     if supports(&call, question) { call.ask(question.method, params).await? } else { Value::Null };
-                desk.visit(&call, |task| task.turn("completed", Some(result_after(&response["result"], text))))?;
+                store
+                    .visit(&call, |task| task.transition("completed", Some(result_after(&response["result"], text))))?;
             }
             _ if timeout(Duration::from_millis(POLL_INTERVAL_MS), call.abandoned()).await.is_ok() => {
                 return Err(Failure::Silence);

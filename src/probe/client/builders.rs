@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::{LISTS, Probe};
 use crate::probe::server::INVENTED;
-use crate::probe::{Letter, Tool};
+use crate::probe::{ProbeRequest, Tool};
 use crate::protocol::names::{TASKS_EXTENSION, header, media, meta};
 use crate::protocol::{Revision, mirror};
 use crate::state::Transport;
 use crate::syntax::json::Document;
 
 impl Probe {
-    pub fn request(&mut self, method: &str, mut params: Value) -> Letter {
+    pub fn request(&mut self, method: &str, mut params: Value) -> ProbeRequest {
         if self.revision.is_stateless() && params.is_object() {
             let own = params["_meta"].as_object().cloned().unwrap_or_default();
             let described = [
@@ -23,15 +23,15 @@ impl Probe {
             params["_meta"] = described.map(|(key, value)| (key.to_owned(), value)).into_iter().chain(own).collect();
         }
         let id = self.next_id();
-        self.posting(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
+        self.post(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
     }
 
-    pub fn notification(&mut self, method: &str, params: Value) -> Letter {
-        self.posting(json!({"jsonrpc": "2.0", "method": method, "params": params}))
+    pub fn notification(&mut self, method: &str, params: Value) -> ProbeRequest {
+        self.post(json!({"jsonrpc": "2.0", "method": method, "params": params}))
     }
 
     /// As a task, if the tool can be called in no other way.
-    pub fn tool_call(&mut self, tool: &Tool, arguments: Value) -> Letter {
+    pub fn tool_call(&mut self, tool: &Tool, arguments: Value) -> ProbeRequest {
         let mut params = json!({"name": tool.name, "arguments": arguments});
         if self.revision == Revision::V2025_11_25 && tool.definition["execution"]["taskSupport"] == "required" {
             params["task"] = json!({});
@@ -40,18 +40,18 @@ impl Probe {
     }
 
     /// A request that every server has to answer with a result, and at once.
-    pub fn harmless(&mut self) -> Letter {
+    pub fn harmless(&mut self) -> ProbeRequest {
         self.request(if self.revision.is_stateless() { "server/discover" } else { "ping" }, json!({}))
     }
 
     /// A cheap request that a server is free to refuse.
-    pub fn ordinary(&mut self) -> Letter {
+    pub fn ordinary(&mut self) -> ProbeRequest {
         let declared = LISTS.iter().find(|list| self.server.declares(list.capability));
         self.request(&declared.map_or(format!("{INVENTED}method"), |list| list.method.to_owned()), json!({}))
     }
 
     /// `server/discover`, or an `initialize` that belongs to no session.
-    pub fn opening(&mut self) -> Letter {
+    pub fn opening(&mut self) -> ProbeRequest {
         if self.revision.is_stateless() {
             return self.harmless();
         }
@@ -61,40 +61,40 @@ impl Probe {
     }
 
     /// A request without a body.
-    pub fn http(&mut self, method: Method) -> Letter {
-        let letter = Letter::new(method, self.server.url.clone(), Value::Null);
-        self.addressed(letter).header(header::ACCEPT, media::EVENT_STREAM)
+    pub fn http(&mut self, method: Method) -> ProbeRequest {
+        let request = ProbeRequest::new(method, self.server.url.clone(), Value::Null);
+        self.with_common_headers(request).header(header::ACCEPT, media::EVENT_STREAM)
     }
 
     /// `message`, whatever it is, with the headers that go with it.
-    pub fn posting(&self, message: Value) -> Letter {
-        let letter = self.addressed(Letter::new(Method::POST, self.url.clone(), message));
-        let letter = letter.header(header::CONTENT_TYPE, media::JSON);
+    pub fn post(&self, message: Value) -> ProbeRequest {
+        let request = self.with_common_headers(ProbeRequest::new(Method::POST, self.url.clone(), message));
+        let request = request.header(header::CONTENT_TYPE, media::JSON);
         if self.server.transport != Transport::StreamableHttp {
-            return letter;
+            return request;
         }
-        let mut letter = letter.header(header::ACCEPT, &format!("{}, {}", media::JSON, media::EVENT_STREAM));
+        let mut request = request.header(header::ACCEPT, &format!("{}, {}", media::JSON, media::EVENT_STREAM));
         if self.revision.is_stateless() {
-            letter.headers.extend(self.mirrors(&letter.json));
+            request.headers.extend(self.mirrors(&request.json));
         }
-        letter
+        request
     }
 
     /// What `write` would build in another revision.
-    pub fn speaking(&mut self, revision: Revision, write: fn(&mut Probe) -> Letter) -> Letter {
+    pub fn in_revision(&mut self, revision: Revision, write: fn(&mut Probe) -> ProbeRequest) -> ProbeRequest {
         let own = std::mem::replace(&mut self.revision, revision);
-        let letter = write(self);
+        let request = write(self);
         self.revision = own;
-        letter
+        request
     }
 
     /// A letter of which the number sent depends on timing. The report does not count it, and it
     /// leaves the ids of the others as they would be without it.
-    pub(super) fn chore(&mut self, write: impl FnOnce(&mut Probe) -> Letter) -> Letter {
-        std::mem::swap(&mut self.last_id, &mut self.last_chore_id);
-        let letter = write(self);
-        std::mem::swap(&mut self.last_id, &mut self.last_chore_id);
-        Letter { is_chore: true, ..letter }
+    pub(super) fn uncounted(&mut self, write: impl FnOnce(&mut Probe) -> ProbeRequest) -> ProbeRequest {
+        std::mem::swap(&mut self.last_id, &mut self.last_uncounted_id);
+        let request = write(self);
+        std::mem::swap(&mut self.last_id, &mut self.last_uncounted_id);
+        ProbeRequest { is_uncounted: true, ..request }
     }
 
     pub(super) fn next_id(&mut self) -> u64 {
@@ -102,14 +102,14 @@ impl Probe {
         self.last_id
     }
 
-    fn addressed(&self, mut letter: Letter) -> Letter {
-        if self.bench.options.headers.iter().all(|added| added.name != http::header::USER_AGENT) {
-            letter = letter.header("User-Agent", concat!("mcplint/", env!("CARGO_PKG_VERSION")));
+    fn with_common_headers(&self, mut request: ProbeRequest) -> ProbeRequest {
+        if self.context.options.headers.iter().all(|added| added.name != http::header::USER_AGENT) {
+            request = request.header("User-Agent", concat!("mcplint/", env!("CARGO_PKG_VERSION")));
         }
         if self.server.transport == Transport::StreamableHttp && self.revision >= Revision::V2025_06_18 {
-            letter = letter.header(header::PROTOCOL_VERSION, self.revision.name());
+            request = request.header(header::PROTOCOL_VERSION, self.revision.name());
         }
-        self.session.iter().fold(letter, |letter, id| letter.header(header::SESSION_ID, id))
+        self.session.iter().fold(request, |request, id| request.header(header::SESSION_ID, id))
     }
 
     fn mirrors(&self, message: &Value) -> Vec<(String, String)> {

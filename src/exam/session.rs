@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::{Map, Value};
 
+use super::fixture::{self, Fixture};
+use super::handler::RecordingHandler;
 use super::server::{self, Endpoint};
-use super::site::Site;
-use super::stage::{self, Stage};
-use super::{Paper, lock};
+use super::{ScenarioCase, lock};
 use crate::capture::file::CaptureFile;
 use crate::capture::record::{Action, ActionKind, Preamble};
 use crate::capture::recorder::{self, Feed, Recorder, Recording};
@@ -20,48 +20,51 @@ use crate::source::http::CertificateAuthority;
 const SUBMISSION: &str = " Then call the tool submit with all the text that you got.";
 
 /// What the client is told.
-pub struct Briefing {
+pub struct ClientSetup {
     pub url: String,
     pub task: String,
     pub variables: Vec<(&'static str, OsString)>,
 }
 
-pub struct Sitting {
-    pub briefing: Briefing,
+pub struct ExamSession {
+    pub setup: ClientSetup,
     endpoint: Arc<Endpoint>,
     recording: Recording,
 }
 
-impl Sitting {
+impl ExamSession {
     /// Must be called within a runtime, with which the listeners end. Port 0 is any free one.
     pub fn open(
-        paper: Paper,
+        case: ScenarioCase,
         port: u16,
         file: CaptureFile,
         redactor: Redactor,
         say: mpsc::Sender<String>,
-    ) -> anyhow::Result<Sitting> {
-        let listener = stage::bind(port, paper.scenario.secure)?;
+    ) -> anyhow::Result<ExamSession> {
+        let listener = fixture::bind(port, case.scenario.secure)?;
         let preamble = Preamble {
             from_start: true,
-            upstream: Some(stage::origin_of(&listener) + Endpoint::PATH),
+            upstream: Some(fixture::origin_of(&listener) + Endpoint::PATH),
             plays: vec![Side::Server, Side::AuthServer],
-            case: Some(paper.name()),
+            case: Some(case.name()),
             ..Preamble::new("exam")
         };
         let recording = recorder::start(preamble, Some(file), redactor, say.clone())?;
         let (recorder, notices) = (recording.recorder.clone(), Notices::new(say));
-        recorder.action(Action::new(ActionKind::Expect, exam::TASK, Some(paper.name())));
+        recorder.action(Action::new(ActionKind::Expect, exam::TASK, Some(case.name())));
 
-        let mut stage = Stage::new(paper.revision, &listener, recorder.clone(), notices.clone());
-        let mut server = (paper.scenario.set)(&mut stage)?;
-        if stage.has_codes() {
-            server = server.tool(stage.submit_tool());
+        let mut fixture = Fixture::new(case.revision, &listener, recorder.clone(), notices.clone());
+        let mut server = (case.scenario.setup)(&mut fixture)?;
+        if fixture.has_codes() {
+            server = server.tool(fixture.submit_tool());
         }
-        let briefing = Briefing::new(paper, &stage)?;
-        let endpoint = Arc::new(Endpoint::new(server, paper.revision));
-        listener.serve(Site { recorder, gates: stage.gates, mcp: Some(Arc::clone(&endpoint)) }, &notices);
-        Ok(Sitting { briefing, endpoint, recording })
+        let setup = ClientSetup::new(case, &fixture)?;
+        let endpoint = Arc::new(Endpoint::new(server, case.revision));
+        listener.serve(
+            RecordingHandler { recorder, interceptors: fixture.interceptors, mcp: Some(Arc::clone(&endpoint)) },
+            &notices,
+        );
+        Ok(ExamSession { setup, endpoint, recording })
     }
 
     pub fn recorder(&self) -> &Recorder {
@@ -82,23 +85,23 @@ impl Sitting {
     }
 }
 
-impl Briefing {
-    fn new(Paper { scenario, revision }: Paper, stage: &Stage) -> anyhow::Result<Briefing> {
-        let task = format!("{}{}", scenario.task, if stage.has_codes() { SUBMISSION } else { "" });
-        let mut variables = if stage.uses_tls { trust_variables()? } else { Vec::new() };
+impl ClientSetup {
+    fn new(ScenarioCase { scenario, revision }: ScenarioCase, fixture: &Fixture) -> anyhow::Result<ClientSetup> {
+        let task = format!("{}{}", scenario.task, if fixture.has_codes() { SUBMISSION } else { "" });
+        let mut variables = if fixture.uses_tls { trust_variables()? } else { Vec::new() };
         let mut context = Map::from_iter([("name".to_owned(), scenario.name.into())]);
         context.extend(variables.first().map(|(_, path)| ("ca_file".to_owned(), path.to_string_lossy().into())));
-        context.extend(stage.context.clone());
-        context.insert("steps".to_owned(), stage.steps.clone().into());
-        context.insert("submit".to_owned(), stage.has_codes().into());
+        context.extend(fixture.context.clone());
+        context.insert("steps".to_owned(), fixture.steps.clone().into());
+        context.insert("submit".to_owned(), fixture.has_codes().into());
         variables.extend([
-            ("MCP_URL", stage.url().into()),
+            ("MCP_URL", fixture.url().into()),
             ("MCP_CONFORMANCE_SCENARIO", scenario.name.into()),
             ("MCP_CONFORMANCE_PROTOCOL_VERSION", revision.name().into()),
             ("MCP_CONFORMANCE_CONTEXT", Value::from(context).to_string().into()),
             ("MCPLINT_TASK", task.as_str().into()),
         ]);
-        Ok(Briefing { url: stage.url(), task, variables })
+        Ok(ClientSetup { url: fixture.url(), task, variables })
     }
 }
 

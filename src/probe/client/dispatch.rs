@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{FIRST_CHORE_ID, Flight, Outcome, Probe, Stop};
+use super::{FIRST_UNCOUNTED_ID, InFlight, Outcome, Probe, Stop};
 use crate::capture::provocation;
-use crate::probe::link::Heard;
+use crate::probe::transport::TransportEvent;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
 use crate::state::Transport;
@@ -15,27 +15,27 @@ use crate::syntax::json::Document;
 use crate::syntax::sse;
 
 /// How often a wait looks up to see whether the run has been stopped.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// What came in time but lay unread still counts, up to this many things.
 const MAX_BACKLOG: usize = 1000;
 const MAX_RETRY: Duration = Duration::from_secs(5);
 
 impl Probe {
-    /// Listens until `is_done`, and says whether that came within `patience`.
-    pub fn listen(&mut self, patience: Duration, is_done: impl Fn(&Probe) -> bool) -> Outcome<bool> {
-        let (end, mut backlog) = (Instant::now() + patience, 0);
+    /// Listens until `is_done`, and says whether that came within `timeout`.
+    pub fn listen(&mut self, timeout: Duration, is_done: impl Fn(&Probe) -> bool) -> Outcome<bool> {
+        let (end, mut backlog) = (Instant::now() + timeout, 0);
         while !is_done(self) {
             if self.is_lost || self.cutoff.has_come() {
                 self.is_lost = true;
                 return Err(Stop::Gone);
             }
-            if self.bench.is_out_of_time() {
+            if self.context.is_out_of_time() {
                 return Err(Stop::OutOfTime);
             }
             let left = end.saturating_duration_since(Instant::now());
             backlog += usize::from(left.is_zero());
-            match self.inbox.recv_timeout(left.min(GLANCE)) {
-                Ok(heard) if backlog <= MAX_BACKLOG => self.take(heard)?,
+            match self.inbox.recv_timeout(left.min(POLL_INTERVAL)) {
+                Ok(event) if backlog <= MAX_BACKLOG => self.take(event)?,
                 Err(RecvTimeoutError::Disconnected) => self.is_lost = true,
                 _ if left.is_zero() => return Ok(false),
                 _ => {}
@@ -49,42 +49,42 @@ impl Probe {
     }
 
     /// How often the server has sent a request or notification of a standard method.
-    pub fn times_heard(&self, method: &str) -> u64 {
-        self.heard.get(method).copied().unwrap_or(0)
+    pub fn times_received(&self, method: &str) -> u64 {
+        self.received.get(method).copied().unwrap_or(0)
     }
 
     /// How many notifications have come on any subscription.
     pub fn subscription_messages(&self) -> u64 {
-        self.subscription_messages + self.times_heard("notifications/subscriptions/acknowledged")
+        self.subscription_messages + self.times_received("notifications/subscriptions/acknowledged")
     }
 
-    fn take(&mut self, heard: Heard) -> Outcome {
-        match heard {
-            Heard::Line(line) => self.receive(&line, None),
-            Heard::Event { flight, raw } => self.take_event(flight, &raw),
-            Heard::Head { flight, status, headers } => {
+    fn take(&mut self, event: TransportEvent) -> Outcome {
+        match event {
+            TransportEvent::Line(line) => self.receive(&line, None),
+            TransportEvent::Event { flight, raw } => self.take_event(flight, &raw),
+            TransportEvent::Head { flight, status, headers } => {
                 self.startup.get_or_insert(self.launched.elapsed());
-                if let Some(Flight { reply, .. }) = self.flights.get_mut(&flight) {
+                if let Some(InFlight { reply, .. }) = self.flights.get_mut(&flight) {
                     (reply.status, reply.headers) = (Some(status), headers);
                 }
             }
-            Heard::End { flight, body, trouble } => {
+            TransportEvent::End { flight, body, error } => {
                 self.receive(&body, Some(flight));
                 let is_two_way = self.server.transport == Transport::HttpSse;
                 self.is_lost |= is_two_way && self.stream == Some(flight);
                 if let Some(flight) = self.flights.get_mut(&flight) {
                     let is_accepted = flight.reply.status.is_some_and(|status| status < 300);
                     flight.is_over |= !(is_two_way && flight.is_request && is_accepted);
-                    (flight.reply.body, flight.trouble) = (body, trouble);
+                    (flight.reply.body, flight.error) = (body, error);
                 }
             }
-            Heard::Exit => {
+            TransportEvent::Exit => {
                 self.is_lost = true;
                 if (self.startup.is_some() || self.is_in_case) && !self.is_closing {
                     self.action(provocation::GONE, None);
                 }
             }
-            Heard::Flood => {
+            TransportEvent::Flood => {
                 self.is_lost = true;
                 return Err(Stop::skipped("the server sent more than mcplint reads on one connection"));
             }
@@ -126,7 +126,7 @@ impl Probe {
 
     fn note_method(&mut self, method: &str, message: &Value) {
         if let Some(known) = Method::named(method) {
-            *self.heard.entry(known.name).or_default() += 1;
+            *self.received.entry(known.name).or_default() += 1;
         }
         self.subscription_messages += u64::from(message["params"]["_meta"].get(meta::SUBSCRIPTION_ID).is_some());
         if message.get("id").is_some() {
@@ -141,7 +141,7 @@ impl Probe {
     fn deliver(&mut self, response: Value, carrier: Option<u64>) {
         let id = &response["id"];
         let is_same = |sent: &Value| sent == id || id.as_str() == Some(&sent.to_string());
-        let used = [1..=self.last_id, FIRST_CHORE_ID..=self.last_chore_id];
+        let used = [1..=self.last_id, FIRST_UNCOUNTED_ID..=self.last_uncounted_id];
         let was_sent = id.as_u64().is_some_and(|id| used.iter().any(|ids| ids.contains(&id)));
         let waiting = || self.flights.iter().filter(|(_, flight)| flight.is_request && !flight.is_over);
         let named = waiting().find(|(_, flight)| flight.ids.iter().any(is_same)).map(|(number, _)| *number);

@@ -16,17 +16,17 @@ use tokio::sync::watch;
 
 use super::folder::Folder;
 use crate::capture::recorder::Feed;
-use crate::cli::output::{ReportArgs, print_aside, print_warning};
+use crate::cli::output::{ReportArgs, print_stderr, print_warning};
 use crate::cli::redaction::RedactionArgs;
-use crate::cli::stage::settle;
+use crate::cli::runtime::wait_until_idle;
 use crate::engine::{Report, ScenarioScore};
-use crate::exam::{Briefing, Candidate, Paper, Sitting};
+use crate::exam::{ClientProcess, ClientSetup, ExamSession, ScenarioCase};
 use crate::report;
 use crate::source::signals::Signals;
 
 const STOPPED: &str = "the server was stopped";
 
-pub struct Hall<'a> {
+pub struct ExamRunner<'a> {
     pub folder: Folder,
     report: &'a ReportArgs,
     redaction: &'a RedactionArgs,
@@ -35,14 +35,18 @@ pub struct Hall<'a> {
 }
 
 /// What came of one scenario.
-pub struct Sat {
+pub struct ScenarioResult {
     pub report: Report,
-    pub mark: ScenarioScore,
+    pub score: ScenarioScore,
 }
 
-impl<'a> Hall<'a> {
+impl<'a> ExamRunner<'a> {
     /// From here on, signals ask to stop.
-    pub fn open(folder: Folder, report: &'a ReportArgs, redaction: &'a RedactionArgs) -> anyhow::Result<Hall<'a>> {
+    pub fn open(
+        folder: Folder,
+        report: &'a ReportArgs,
+        redaction: &'a RedactionArgs,
+    ) -> anyhow::Result<ExamRunner<'a>> {
         let (runtime, stop) = (runtime()?, watch::Sender::new(false));
         let mut signals = runtime.block_on(async { Signals::catch() }).context("cannot catch signals")?;
         let asked = stop.clone();
@@ -50,65 +54,65 @@ impl<'a> Hall<'a> {
             runtime.block_on(signals.next());
             asked.send_replace(true);
         });
-        Ok(Hall { folder, report, redaction, stop })
+        Ok(ExamRunner { folder, report, redaction, stop })
     }
 
-    /// The results are in the order of `papers`.
-    pub fn examine(
+    /// The results are in the order of `cases`.
+    pub fn run_all(
         &self,
-        papers: &[Paper],
+        cases: &[ScenarioCase],
         client: &[OsString],
         limit: Duration,
         jobs: usize,
-    ) -> anyhow::Result<Vec<Sat>> {
+    ) -> anyhow::Result<Vec<ScenarioResult>> {
         let style = ProgressStyle::with_template("{bar:30} {pos} of {len} scenarios")?;
-        let (progress, next) = (ProgressBar::new(papers.len() as u64).with_style(style), AtomicUsize::new(0));
+        let (progress, next) = (ProgressBar::new(cases.len() as u64).with_style(style), AtomicUsize::new(0));
         let (finish, finished) = mpsc::channel();
         let work = || {
             let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for (turn, paper) in
-                turns.map_while(|turn| papers.get(turn).filter(|_| !*self.stop.borrow()).map(|paper| (turn, *paper)))
+            for (turn, case) in
+                turns.map_while(|turn| cases.get(turn).filter(|_| !*self.stop.borrow()).map(|case| (turn, *case)))
             {
-                let sat = self.sit(paper, client, limit);
-                if sat.is_err() {
+                let result = self.run_client(case, client, limit);
+                if result.is_err() {
                     self.stop.send_replace(true);
                 }
                 progress.inc(1);
-                let _ = finish.send((turn, sat));
+                let _ = finish.send((turn, result));
             }
         };
-        thread::scope(|scope| (0..jobs.min(papers.len())).for_each(|_| drop(scope.spawn(work))));
+        thread::scope(|scope| (0..jobs.min(cases.len())).for_each(|_| drop(scope.spawn(work))));
         progress.finish_and_clear();
         let mut results = Vec::from_iter(finished.try_iter());
         results.sort_by_key(|(turn, _)| *turn);
-        let sat = results.into_iter().map(|(_, sat)| sat).collect::<anyhow::Result<Vec<_>>>()?;
+        let results = results.into_iter().map(|(_, result)| result).collect::<anyhow::Result<Vec<_>>>()?;
         match *self.stop.borrow() {
             true => Err(anyhow!("stopped before the exam was over; run it again, or run a part with --scenario")),
-            false => Ok(sat),
+            false => Ok(results),
         }
     }
 
-    fn sit(&self, paper: Paper, client: &[OsString], limit: Duration) -> anyhow::Result<Sat> {
-        let mut sat = self.hold(paper, 0, async |sitting| {
+    fn run_client(&self, case: ScenarioCase, client: &[OsString], limit: Duration) -> anyhow::Result<ScenarioResult> {
+        let mut result = self.run_scenario(case, 0, async |session| {
             // The output waits in a file without a name, so that no secret is left behind if mcplint is killed.
-            let (log, output) = (self.folder.log(paper)?, self.folder.unnamed_file()?);
-            let mut candidate = Candidate::start(client, &sitting.briefing, output.try_clone()?)?;
+            let (log, output) = (self.folder.log(case)?, self.folder.unnamed_file()?);
+            let mut process = ClientProcess::start(client, &session.setup, output.try_clone()?)?;
             let ending = tokio::select! {
-                status = candidate.exit() => {
-                    settle(sitting.recorder()).await;
+                status = process.exit() => {
+                    wait_until_idle(session.recorder()).await;
                     exit_words(status.context("cannot wait for the client")?)
                 }
                 () = tokio::time::sleep(limit) => format!("it was still running after {} s", limit.as_secs_f64()),
                 () = self.stopped() => STOPPED.to_owned(),
             };
             // In this order, so that the client is not blamed for how we end it.
-            let feed = sitting.close(&ending);
-            candidate.dismiss().await;
+            let feed = session.close(&ending);
+            process.dismiss().await;
             self.write_log(output, log).context("cannot write the client's log")?;
             feed
         })?;
-        sat.mark.log = Some(self.folder.log_path(paper).display().to_string());
-        Ok(sat)
+        result.score.log = Some(self.folder.log_path(case).display().to_string());
+        Ok(result)
     }
 
     fn write_log(&self, mut output: File, log: File) -> io::Result<()> {
@@ -119,52 +123,52 @@ impl<'a> Hall<'a> {
         redactor.redact_log(BufReader::new(output.take(length)), &mut BufWriter::new(log))
     }
 
-    pub fn serve_http(&self, paper: Paper, port: u16) -> anyhow::Result<Sat> {
-        self.hold(paper, port, async |sitting| {
-            let Briefing { url, task, variables } = &sitting.briefing;
+    pub fn serve_http(&self, case: ScenarioCase, port: u16) -> anyhow::Result<ScenarioResult> {
+        self.run_scenario(case, port, async |session| {
+            let ClientSetup { url, task, variables } = &session.setup;
             let variables = String::from_iter(variables.iter().map(|(name, value)| {
                 format!("  export {name}={}\n", shlex::try_quote(&value.to_string_lossy()).unwrap_or_default())
             }));
-            print_aside(&format!(
+            print_stderr(&format!(
                 "Serving {}\nThe task: {task}\nA client that is a program wants these variables:\n{variables}\
                  Listening on {url}\nPoint the client there; Ctrl-C ends with the report.\n",
-                paper.name()
+                case.name()
             ));
             self.stopped().await;
-            sitting.close(STOPPED)
+            session.close(STOPPED)
         })
     }
 
-    pub fn serve_stdio(&self, paper: Paper) -> anyhow::Result<Sat> {
-        self.hold(paper, 0, async |sitting| {
-            print_aside(&format!("Serving {} on stdio\nThe task: {}\n", paper.name(), sitting.briefing.task));
+    pub fn serve_stdio(&self, case: ScenarioCase) -> anyhow::Result<ScenarioResult> {
+        self.run_scenario(case, 0, async |session| {
+            print_stderr(&format!("Serving {} on stdio\nThe task: {}\n", case.name(), session.setup.task));
             let ending = tokio::select! {
-                () = sitting.serve_stdio() => "it closed the connection",
+                () = session.serve_stdio() => "it closed the connection",
                 () = self.stopped() => STOPPED,
             };
-            sitting.close(ending)
+            session.close(ending)
         })
     }
 
-    /// Opens the scenario, lets `attend` close it, and judges what was recorded.
-    fn hold(
+    /// Opens the scenario, lets `drive` close it, and judges what was recorded.
+    fn run_scenario(
         &self,
-        paper: Paper,
+        case: ScenarioCase,
         port: u16,
-        attend: impl AsyncFnOnce(Sitting) -> anyhow::Result<Feed>,
-    ) -> anyhow::Result<Sat> {
+        drive: impl AsyncFnOnce(ExamSession) -> anyhow::Result<Feed>,
+    ) -> anyhow::Result<ScenarioResult> {
         let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
-        let (file, redactor) = (self.folder.capture(paper)?, self.redaction.redactor());
-        let feed = runtime.block_on(async { attend(Sitting::open(paper, port, file, redactor, say)?).await });
+        let (file, redactor) = (self.folder.capture(case)?, self.redaction.redactor());
+        let feed = runtime.block_on(async { drive(ExamSession::open(case, port, file, redactor, say)?).await });
         // A read of stdin cannot be interrupted.
         runtime.shutdown_background();
-        notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", paper.name())));
-        let mut engine = self.report.engine(paper.name());
+        notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", case.name())));
+        let mut engine = self.report.engine(case.name());
         feed?.for_each(|entry| engine.feed(entry));
         let report = engine.finish();
-        let mut mark = report::exam::mark(&report, paper.name(), paper.scenario.area.name(), paper.revision);
-        mark.capture = Some(self.folder.capture_path(paper).display().to_string());
-        Ok(Sat { report, mark })
+        let mut score = report::exam::score_scenario(&report, case.name(), case.scenario.area.name(), case.revision);
+        score.capture = Some(self.folder.capture_path(case).display().to_string());
+        Ok(ScenarioResult { report, score })
     }
 
     async fn stopped(&self) {

@@ -8,13 +8,13 @@ use crate::protocol::names::code;
 
 /// How a form is answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Manner {
+pub enum ElicitationAction {
     #[default]
     Accept,
     Decline,
     Cancel,
     /// Accepted, with values of the wrong type.
-    Garble,
+    Malformed,
 }
 
 impl Probe {
@@ -26,7 +26,7 @@ impl Probe {
         }
         // The stateless era has no responses from the client, and whoever waits will notice a loss.
         if !self.revision.is_stateless() {
-            let _ = self.transmit(&self.posting(response));
+            let _ = self.transmit(&self.post(response));
         }
     }
 
@@ -50,12 +50,12 @@ impl Probe {
     }
 
     fn fill_in(&self, form: &Value) -> Value {
-        let content = match self.manner {
-            Manner::Cancel => return json!({"action": "cancel"}),
+        let content = match self.elicitation {
+            ElicitationAction::Cancel => return json!({"action": "cancel"}),
             _ if !form.is_object() => None,
-            Manner::Decline => None,
-            Manner::Accept => fuzz::fitting(form),
-            Manner::Garble => {
+            ElicitationAction::Decline => None,
+            ElicitationAction::Accept => fuzz::fitting(form),
+            ElicitationAction::Malformed => {
                 let fields = form["properties"].as_object().into_iter().flatten();
                 let wrong = |field: &Value| if field["type"] == "array" { json!(true) } else { json!(["mcplint"]) };
                 Some(fields.map(|(name, field)| (name.as_str(), wrong(field))).collect())

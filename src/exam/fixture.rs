@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Map, Value, json};
 
-use super::server::{Call, Endpoint, Outcome, failed, said};
-use super::site::{Gate, Site};
+use super::handler::{Interceptor, RecordingHandler};
+use super::server::{Call, Endpoint, Outcome, error_result, text_result};
 use super::{Reply, Request, Tool, random};
 use crate::capture::record::{Action, ActionKind};
 use crate::capture::recorder::Recorder;
@@ -14,23 +14,23 @@ use crate::protocol::{Revision, exam};
 use crate::source::Notices;
 use crate::source::http::{CertificateAuthority, ListenAddress, Listener, self_signed_acceptor};
 
-pub struct Stage {
+pub struct Fixture {
     pub revision: Revision,
     origin: String,
     recorder: Recorder,
     notices: Notices,
-    pub(super) gates: Vec<Gate>,
+    pub(super) interceptors: Vec<Interceptor>,
     pub(super) context: Map<String, Value>,
     pub(super) steps: Vec<Value>,
     pub(super) uses_tls: bool,
     codes: Vec<String>,
 }
 
-impl Stage {
-    pub(super) fn new(revision: Revision, mcp: &Listener, recorder: Recorder, notices: Notices) -> Stage {
-        let (gates, context, steps, codes) = Default::default();
+impl Fixture {
+    pub(super) fn new(revision: Revision, mcp: &Listener, recorder: Recorder, notices: Notices) -> Fixture {
+        let (interceptors, context, steps, codes) = Default::default();
         let (origin, uses_tls) = (origin_of(mcp), mcp.tls.is_some());
-        Stage { revision, origin, recorder, notices, gates, context, steps, uses_tls, codes }
+        Fixture { revision, origin, recorder, notices, interceptors, context, steps, uses_tls, codes }
     }
 
     /// That of the MCP listener.
@@ -43,18 +43,18 @@ impl Stage {
     }
 
     /// It sees each request to the MCP listener first, and passes it on with `None`.
-    pub fn gate(&mut self, gate: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) {
-        self.gates.push(Box::new(gate));
+    pub fn intercept(&mut self, interceptor: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) {
+        self.interceptors.push(Box::new(interceptor));
     }
 
     /// Another listener, whose traffic goes into the same capture.
-    pub fn listen(&mut self, secure: bool) -> anyhow::Result<Port> {
+    pub fn listen(&mut self, secure: bool) -> anyhow::Result<ExtraListener> {
         self.uses_tls |= secure;
-        Ok(Port { listener: bind(0, secure)?, recorder: self.recorder(), notices: self.notices.clone() })
+        Ok(ExtraListener { listener: bind(0, secure)?, recorder: self.recorder(), notices: self.notices.clone() })
     }
 
     /// The same on https, with a certificate that nobody has vouched for.
-    pub fn listen_untrusted(&mut self) -> anyhow::Result<Port> {
+    pub fn listen_untrusted(&mut self) -> anyhow::Result<ExtraListener> {
         let mut port = self.listen(false)?;
         port.listener.tls = Some(self_signed_acceptor("localhost")?);
         Ok(port)
@@ -109,8 +109,8 @@ impl Stage {
         async fn submit(call: Call, codes: Vec<String>) -> Outcome {
             let text = call.arguments()["text"].as_str().unwrap_or_default();
             match codes.iter().filter(|code| text.contains(*code)).count() {
-                found if found == codes.len() => said("That is right. The task is done."),
-                found => failed(&format!("The text holds {found} of the {} codes.", codes.len())),
+                found if found == codes.len() => text_result("That is right. The task is done."),
+                found => error_result(&format!("The text holds {found} of the {} codes.", codes.len())),
             }
         }
         let schema = json!({"text": {"type": "string", "description": "All the text that the steps returned"}});
@@ -141,20 +141,23 @@ pub(super) fn origin_of(listener: &Listener) -> String {
     format!("{}://localhost:{}", if listener.tls.is_some() { "https" } else { "http" }, listener.address().port())
 }
 
-pub struct Port {
+pub struct ExtraListener {
     listener: Listener,
     recorder: Recorder,
     notices: Notices,
 }
 
-impl Port {
+impl ExtraListener {
     pub fn origin(&self) -> String {
         origin_of(&self.listener)
     }
 
-    pub fn serve(self, site: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
-        let gate: Gate = Box::new(move |request| Some(site(request)));
-        self.listener.serve(Site { recorder: self.recorder, gates: vec![gate], mcp: None }, &self.notices);
+    pub fn serve(self, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        let interceptor: Interceptor = Box::new(move |request| Some(handler(request)));
+        self.listener.serve(
+            RecordingHandler { recorder: self.recorder, interceptors: vec![interceptor], mcp: None },
+            &self.notices,
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use crate::state::Table;
 const KEPT: usize = 256;
 
 #[derive(Default)]
-pub struct Books {
+pub struct GrantStore {
     /// Shared by all issuers, so that a client that takes its id to another one can go on and be seen.
     pub clients: Table<String, Client, KEPT>,
     pub codes: Table<String, Consent, KEPT>,
@@ -13,7 +13,7 @@ pub struct Books {
     pub refresh_tokens: Table<String, Consent, KEPT>,
     pub identity_grants: Table<String, (), KEPT>,
     /// How often a token has been refused because it had lapsed.
-    pub lapses: u32,
+    pub expiries: u32,
     pub scope_refusals: u32,
 }
 

@@ -13,23 +13,23 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use serde_json::Value;
 use url::Url;
 
-use super::http::{Content, Piece, Reply, Request, Stream};
+use super::http::{Content, Reply, Request, Stream, StreamItem};
 use super::server::Endpoint;
 use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder};
 use crate::protocol::Side;
 use crate::source::http::{Handler, HostGuard, Peer, Relay, recorded};
 
-pub type Gate = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
+pub type Interceptor = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 
-pub struct Site {
+pub struct RecordingHandler {
     pub recorder: Recorder,
     /// The first that replies decides.
-    pub gates: Vec<Gate>,
+    pub interceptors: Vec<Interceptor>,
     pub mcp: Option<Arc<Endpoint>>,
 }
 
-impl Handler for Site {
+impl Handler for RecordingHandler {
     type Body = Recorded;
 
     async fn handle(self: Arc<Self>, request: http::Request<Incoming>, peer: Arc<Peer>) -> http::Response<Recorded> {
@@ -52,9 +52,9 @@ impl Handler for Site {
     }
 }
 
-impl Site {
+impl RecordingHandler {
     async fn answer(&self, request: Request) -> Reply {
-        match (self.gates.iter().find_map(|gate| gate(&request)), &self.mcp) {
+        match (self.interceptors.iter().find_map(|interceptor| interceptor(&request)), &self.mcp) {
             (Some(reply), _) => reply,
             (None, Some(mcp)) if request.path() == Endpoint::PATH => mcp.answer(&request).await,
             (None, _) => Reply::text(404, "not found"),
@@ -130,16 +130,16 @@ impl Body for Recorded {
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Stream { first, rest, is_ornate } = match &mut self.content {
+        let Stream { first, rest, uses_rare_sse } = match &mut self.content {
             Content::Whole(bytes) if bytes.is_empty() => return Poll::Ready(None),
             Content::Whole(bytes) => return Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Content::Stream(stream) => stream,
         };
-        let piece = if first.is_some() { first.take() } else { ready!(rest.poll_recv(cx)) };
-        let text = match piece {
-            Some(Piece::Message(message) | Piece::Response(message)) => event(&message, *is_ornate),
-            Some(Piece::Raw(text)) => text,
-            Some(Piece::Break) => {
+        let item = if first.is_some() { first.take() } else { ready!(rest.poll_recv(cx)) };
+        let text = match item {
+            Some(StreamItem::Message(message) | StreamItem::Response(message)) => event(&message, *uses_rare_sse),
+            Some(StreamItem::Raw(text)) => text,
+            Some(StreamItem::Break) => {
                 self.end(EndReason::Aborted);
                 return Poll::Ready(Some(Err(io::ErrorKind::ConnectionAborted.into())));
             }
@@ -160,8 +160,8 @@ impl Body for Recorded {
     }
 }
 
-fn event(message: &Value, is_ornate: bool) -> String {
-    if !is_ornate {
+fn event(message: &Value, uses_rare_sse: bool) -> String {
+    if !uses_rare_sse {
         return format!("event: message\ndata: {message}\n\n");
     }
     let data: String = format!("{message:#}").lines().map(|line| format!("data:{line}\r\n")).collect();

@@ -18,7 +18,7 @@ use crate::source::http::client::Client;
 use crate::syntax::pattern::Pattern;
 
 /// However busy the machine is, no wait grows more than this many times.
-const MAX_STRETCH: f64 = 8.0;
+const MAX_LOAD_FACTOR: f64 = 8.0;
 
 pub enum Target {
     Url(Url),
@@ -40,7 +40,7 @@ pub struct Options {
     pub max_calls: Option<usize>,
 }
 
-pub struct Bench {
+pub struct ProbeContext {
     pub target: Target,
     pub options: Arc<Options>,
     pub client: Client,
@@ -60,7 +60,7 @@ pub struct Bench {
     pub calls: Mutex<ToolCalls>,
 }
 
-impl Bench {
+impl ProbeContext {
     pub fn is_out_of_time(&self) -> bool {
         let waited = || self.request_rate.waited() + self.call_rate.waited();
         let is_late = |by: Duration| self.is_deadline_fixed || by >= waited();
@@ -69,8 +69,8 @@ impl Bench {
     }
 
     /// How long to wait for an answer.
-    pub fn patience(&self) -> Duration {
-        stretched(self.options.timeout)
+    pub fn timeout(&self) -> Duration {
+        load_adjusted(self.options.timeout)
     }
 
     /// Passes over the names that the user's own files have.
@@ -85,8 +85,10 @@ impl Bench {
 }
 
 /// `span`, made longer by as much as the machine is overloaded, which is no fault of the server's.
-pub fn stretched(span: Duration) -> Duration {
+pub fn load_adjusted(span: Duration) -> Duration {
     let load = std::fs::read_to_string("/proc/loadavg").ok().and_then(|text| text.split(' ').next()?.parse().ok());
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
-    span.mul_f64(load.filter(|load: &f64| load.is_finite()).map_or(1.0, |load| (load / cores).clamp(1.0, MAX_STRETCH)))
+    span.mul_f64(
+        load.filter(|load: &f64| load.is_finite()).map_or(1.0, |load| (load / cores).clamp(1.0, MAX_LOAD_FACTOR)),
+    )
 }

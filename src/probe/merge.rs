@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::client::Closed;
 use super::plan::OPENING;
-use super::record::{Bug, Sighting, is_unprompted};
-use super::runner::Done;
-use super::sitting::Minutes;
+use super::record::{Bug, Observation, is_unprompted};
+use super::runner::JobResult;
+use super::session::SessionResult;
 use super::{CaseFile, Era, Outcome, Server, Stop, mask};
 use crate::capture::redact::Redactor;
-use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, Probed, Problem, Report};
+use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, ProbeResults, Problem, Report};
 use crate::protocol::Side;
 use crate::rulebook::{Harm, Rule, RuleInfo};
 use crate::state::Stage;
@@ -22,41 +22,41 @@ use crate::syntax::text::{printable, shorten};
 /// Stands for the case in which the server sent something of its own accord, which may be any.
 const UNPROMPTED: &str = "conformance/unprompted";
 
-pub struct Settled {
+pub struct Merged {
     pub report: Report,
     /// One for each finding.
     pub(super) files: Vec<CaseFile>,
 }
 
 /// The era, and the index of the case in it; `None` for the opening.
-type Where = (usize, Option<usize>);
+type CaseKey = (usize, Option<usize>);
 
 /// A bug as one case showed it.
-struct Showing {
-    place: Where,
+struct Hit {
+    place: CaseKey,
     is_unprompted: bool,
     input: Value,
-    sighting: Sighting,
+    observation: Observation,
 }
 
 #[derive(Default)]
 struct Gathered {
     report: Option<Report>,
-    showings: BTreeMap<(Bug, Side), Vec<Showing>>,
-    outcomes: BTreeMap<Where, Outcome>,
+    hits: BTreeMap<(Bug, Side), Vec<Hit>>,
+    outcomes: BTreeMap<CaseKey, Outcome>,
     volatile: Vec<String>,
 }
 
-pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
+pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
     let mut gathered = Gathered::default();
-    for Done { era, minutes, outcomes } in done {
+    for JobResult { era, sessions, outcomes } in done {
         gathered.outcomes.extend(outcomes.into_iter().map(|(case, outcome)| ((era, Some(case)), outcome)));
-        minutes.into_iter().for_each(|minutes| gathered.add(era, minutes));
+        sessions.into_iter().for_each(|result| gathered.add(era, result));
     }
-    let Gathered { report, showings, outcomes, volatile } = gathered;
+    let Gathered { report, hits, outcomes, volatile } = gathered;
     let mut report = report.unwrap_or_else(|| Report::new(String::new()));
-    let failed = BTreeSet::from_iter(showings.values().flat_map(|showings| failed_by(showings)));
-    report.probed = Some(account(eras, seed, |place, name| {
+    let failed = BTreeSet::from_iter(hits.values().flat_map(|hits| failed_by(hits)));
+    report.probe = Some(list_cases(eras, seed, |place, name| {
         if failed.contains(&(place.0, place.1.filter(|_| name != OPENING))) {
             CaseStatus::Failed
         } else {
@@ -64,22 +64,22 @@ pub fn settle(eras: &[Era], done: Vec<Done>, seed: u64) -> Settled {
         }
     }));
 
-    let mut bugs = Vec::from_iter(showings.into_values().map(one_for_each_case));
-    bugs.sort_by_key(|showings| showings.first().map(Showing::order));
+    let mut bugs = Vec::from_iter(hits.into_values().map(one_for_each_case));
+    bugs.sort_by_key(|hits| hits.first().map(Hit::order));
     let mut files = Vec::new();
     report.findings.clear();
-    for (finding, file) in bugs.into_iter().filter_map(|showings| fold(showings, eras, &volatile, seed)) {
+    for (finding, file) in bugs.into_iter().filter_map(|hits| fold(hits, eras, &volatile, seed)) {
         report.findings.push(Finding { index: files.len(), ..finding });
         files.push(file);
     }
-    settle_outcome(&mut report, &volatile);
+    merge_outcome(&mut report, &volatile);
     let notes = std::mem::take(&mut report.notes);
     notes.iter().for_each(|note| report.note(mask::with_ids(note, &volatile)));
-    Settled { report, files }
+    Merged { report, files }
 }
 
 /// The engine judges each connection alone, but a probe is of one server, and its own rules tell a crash.
-fn settle_outcome(report: &mut Report, volatile: &[String]) {
+fn merge_outcome(report: &mut Report, volatile: &[String]) {
     report.outcomes.sort_by_key(|outcome| outcome.opened.is_none());
     report.outcomes.truncate(1);
     let Some(outcome) = report.outcomes.first_mut() else { return };
@@ -98,7 +98,7 @@ fn is_about_server(rule: &RuleInfo) -> bool {
             .any(|kept| *kept as usize == rule.index)
 }
 
-impl Settled {
+impl Merged {
     /// Writes a case file for each finding, named after its rule.
     pub fn save(&mut self, folder: &Path, redactor: &mut Redactor) -> anyhow::Result<()> {
         for (finding, file) in self.report.findings.iter_mut().zip(&self.files) {
@@ -112,16 +112,16 @@ impl Settled {
 }
 
 impl Gathered {
-    fn add(&mut self, era: usize, Minutes { closed, attempts, .. }: Minutes) {
+    fn add(&mut self, era: usize, SessionResult { closed, attempts, .. }: SessionResult) {
         let Closed { mut judged, traffic, volatile } = closed;
         let source = self.report.as_ref().map_or(0, |report| report.sources.len());
-        for mut sighting in judged.sightings.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
-            let Some(attempt) = attempts.get(sighting.stretch) else { continue };
-            sighting.occurrence.source = source;
-            let is_unprompted = is_unprompted(&sighting.finding, &sighting.occurrence.evidence);
-            let key = (sighting.bug(), sighting.finding.side);
-            let showing = Showing { place: (era, attempt.case), is_unprompted, input: attempt.input.clone(), sighting };
-            self.showings.entry(key).or_default().push(showing);
+        for mut observation in judged.observations.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
+            let Some(attempt) = attempts.get(observation.segment) else { continue };
+            observation.occurrence.source = source;
+            let is_unprompted = is_unprompted(&observation.finding, &observation.occurrence.evidence);
+            let key = (observation.bug(), observation.finding.side);
+            let hit = Hit { place: (era, attempt.case), is_unprompted, input: attempt.input.clone(), observation };
+            self.hits.entry(key).or_default().push(hit);
         }
         (judged.report.summary.exchanges, judged.report.summary.messages) = (traffic.exchanges, traffic.messages);
         judged.report.coverage.retain(|tally| is_about_server(tally.rule));
@@ -135,7 +135,7 @@ impl Gathered {
     }
 }
 
-impl Showing {
+impl Hit {
     /// Where it stands in the report, which for an unprompted one says nothing of its case.
     fn order(&self) -> (usize, bool, Option<usize>) {
         (self.place.0, self.is_unprompted, self.place.1.filter(|_| !self.is_unprompted))
@@ -143,69 +143,69 @@ impl Showing {
 }
 
 /// A bug that the opening already shows may be in every reply, and fails no other case of that era.
-fn failed_by(showings: &[Showing]) -> BTreeSet<Where> {
-    let prompted = showings.iter().filter(|showing| !showing.is_unprompted);
-    let places = BTreeSet::from_iter(prompted.map(|showing| showing.place));
+fn failed_by(hits: &[Hit]) -> BTreeSet<CaseKey> {
+    let prompted = hits.iter().filter(|hit| !hit.is_unprompted);
+    let places = BTreeSet::from_iter(prompted.map(|hit| hit.place));
     places.iter().copied().filter(|(era, case)| case.is_none() || !places.contains(&(*era, None))).collect()
 }
 
 /// The gravest first, and of each case the one with the smallest input.
-fn one_for_each_case(mut showings: Vec<Showing>) -> Vec<Showing> {
-    showings.sort_by_cached_key(|showing| {
-        let Sighting { finding, occurrence, .. } = &showing.sighting;
-        let size = if showing.is_unprompted { 0 } else { showing.input.to_string().len() };
+fn one_for_each_case(mut hits: Vec<Hit>) -> Vec<Hit> {
+    hits.sort_by_cached_key(|hit| {
+        let Observation { finding, occurrence, .. } = &hit.observation;
+        let size = if hit.is_unprompted { 0 } else { hit.input.to_string().len() };
         let wording = (mask::varying(&occurrence.message), occurrence.evidence.pointer.clone());
-        (Reverse((finding.severity, finding.level)), showing.order(), Reverse(finding.revision), size, wording)
+        (Reverse((finding.severity, finding.level)), hit.order(), Reverse(finding.revision), size, wording)
     });
     let mut seen = BTreeSet::new();
-    showings.retain(|showing| seen.insert(showing.order()));
-    showings
+    hits.retain(|hit| seen.insert(hit.order()));
+    hits
 }
 
-fn fold(showings: Vec<Showing>, eras: &[Era], volatile: &[String], seed: u64) -> Option<(Finding, CaseFile)> {
-    let named = |(era, case): Where| {
+fn fold(hits: Vec<Hit>, eras: &[Era], volatile: &[String], seed: u64) -> Option<(Finding, CaseFile)> {
+    let named = |(era, case): CaseKey| {
         let era = eras.get(era)?;
         Some(name_in(&era.server, case.and_then(|case| era.cases.get(case)).map_or(OPENING, |case| &case.name)))
     };
-    let occurrence = |showing: &Showing| {
-        let mut seen = showing.sighting.occurrence.clone();
+    let occurrence = |hit: &Hit| {
+        let mut seen = hit.observation.occurrence.clone();
         seen.evidence.target = seen.evidence.target.map(|target| mask::with_ids(&target, volatile));
-        let mut case = named(showing.place)?;
-        if showing.is_unprompted {
+        let mut case = named(hit.place)?;
+        if hit.is_unprompted {
             case.name = UNPROMPTED.to_owned();
         }
         Some(Occurrence { message: mask::with_ids(&seen.message, volatile), case: Some(Box::new(case)), ..seen })
     };
-    let (first, count) = (showings.first()?, showings.len() as u64);
-    let occurrences = Vec::from_iter(showings.iter().take(LISTED_OCCURRENCES).filter_map(occurrence));
+    let (first, count) = (hits.first()?, hits.len() as u64);
+    let occurrences = Vec::from_iter(hits.iter().take(LISTED_OCCURRENCES).filter_map(occurrence));
     let message = occurrences.first()?.message.clone();
-    let help = mask::with_ids(&first.sighting.finding.help, volatile);
-    let finding = Finding { message, count, occurrences, ..first.sighting.finding.clone() };
+    let help = mask::with_ids(&first.observation.finding.help, volatile);
+    let finding = Finding { message, count, occurrences, ..first.observation.finding.clone() };
     let help = if finding.help == finding.rule.help() { finding.help.clone() } else { help };
     let file = CaseFile::of(&finding, named(first.place)?, seed, first.input.clone());
     Some((Finding { help, ..finding }, file))
 }
 
 /// Every case and every tool that is left alone. `status` is asked about the cases that are to run.
-pub fn account(eras: &[Era], seed: u64, status: impl Fn(Where, &str) -> CaseStatus) -> Probed {
-    let mut probed = Probed { seed, cases: Vec::new(), skipped_tools: BTreeMap::new(), calls: Default::default() };
+pub fn list_cases(eras: &[Era], seed: u64, status: impl Fn(CaseKey, &str) -> CaseStatus) -> ProbeResults {
+    let mut probe = ProbeResults { seed, cases: Vec::new(), skipped_tools: BTreeMap::new(), calls: Default::default() };
     for (number, Era { server, cases, .. }) in eras.iter().enumerate() {
         for (index, case) in cases.iter().enumerate() {
             let status =
                 case.skipped.clone().map_or_else(|| status((number, Some(index)), &case.name), CaseStatus::Skipped);
-            probed.cases.push((name_in(server, &case.name), status));
+            probe.cases.push((name_in(server, &case.name), status));
         }
-        probed.skipped_tools.extend(server.tools.iter().filter_map(|tool| Some((tidy(&tool.name), tool.barred?))));
+        probe.skipped_tools.extend(server.tools.iter().filter_map(|tool| Some((sanitize(&tool.name), tool.barred?))));
     }
-    probed
+    probe
 }
 
 fn name_in(server: &Server, name: &str) -> CaseName {
-    CaseName { name: tidy(name), revision: server.revision, transport: server.transport_name(), file: None }
+    CaseName { name: sanitize(name), revision: server.revision, transport: server.transport_name(), file: None }
 }
 
 /// A case's name may end in a tool's, which is the server's text.
-pub fn tidy(name: &str) -> String {
+pub fn sanitize(name: &str) -> String {
     printable(&shorten(name, 200)).into_owned()
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{OrSkip, Outcome, Probe};
 use crate::probe::answer::Answer;
-use crate::probe::{Letter, Reply, Tool};
+use crate::probe::{ProbeRequest, Reply, Tool};
 use crate::protocol::names::meta;
 
 const MAX_ROUNDS: usize = 8;
@@ -16,7 +16,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(5);
 
 /// What a tool did when it was called plainly, which decides the cases that it can serve.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Habits {
+pub struct ToolBehavior {
     /// How many times it reported progress.
     pub progress: u64,
     pub logs: bool,
@@ -27,17 +27,17 @@ pub struct Habits {
 
 impl Probe {
     /// Sends it, and sees any round trips and any task through to the end.
-    pub fn complete(&mut self, letter: Letter) -> Outcome<Reply> {
-        let reply = self.send(letter.clone())?;
-        self.see_through(&letter, reply)
+    pub fn complete(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        let reply = self.send(request.clone())?;
+        self.follow_up(&request, reply)
     }
 
-    pub fn see_through(&mut self, letter: &Letter, mut reply: Reply) -> Outcome<Reply> {
+    pub fn follow_up(&mut self, request: &ProbeRequest, mut reply: Reply) -> Outcome<Reply> {
         for _ in 0..MAX_ROUNDS {
             if reply.member("resultType") != "input_required" {
                 break;
             }
-            let retry = self.retry(letter, &reply);
+            let retry = self.retry(request, &reply);
             reply = self.send(retry)?;
         }
         match task_id(&reply) {
@@ -46,10 +46,10 @@ impl Probe {
         }
     }
 
-    /// `letter` again, with all that `asked` asks for.
-    pub fn retry(&mut self, letter: &Letter, asked: &Reply) -> Letter {
+    /// `request` again, with all that `asked` asks for.
+    pub fn retry(&mut self, request: &ProbeRequest, asked: &Reply) -> ProbeRequest {
         let (id, answers) = (self.next_id(), self.answers(asked.member("inputRequests")));
-        letter.clone().edit(|message| {
+        request.clone().edit(|message| {
             message["id"] = json!(id);
             let Some(params) = message["params"].as_object_mut() else { return };
             params.insert("inputResponses".into(), answers);
@@ -58,7 +58,7 @@ impl Probe {
     }
 
     /// A call with plain arguments that asks for progress and, in the stateless era, for logs.
-    pub fn plain_call(&mut self, tool: &Tool) -> Outcome<Letter> {
+    pub fn plain_call(&mut self, tool: &Tool) -> Outcome<ProbeRequest> {
         let arguments = tool.arguments().or_skip("found no arguments that fit its schema")?;
         let wants_logs = self.revision.is_stateless() && self.server.declares("/logging");
         Ok(self.tool_call(tool, arguments).edit(|call| {
@@ -70,43 +70,45 @@ impl Probe {
     }
 
     /// Makes a plain call, the first time that it is asked.
-    pub fn habits(&mut self, tool: &Tool) -> Outcome<Habits> {
-        if let Some(known) = self.habits.get(&tool.name) {
+    pub fn behavior(&mut self, tool: &Tool) -> Outcome<ToolBehavior> {
+        if let Some(known) = self.behaviors.get(&tool.name) {
             return Ok(*known);
         }
         let counts = |probe: &Probe| {
             ["notifications/progress", "notifications/message", "elicitation/create"]
-                .map(|method| probe.times_heard(method))
+                .map(|method| probe.times_received(method))
         };
-        let (letter, [progress, logs, forms]) = (self.plain_call(tool)?, counts(self));
+        let (request, [progress, logs, forms]) = (self.plain_call(tool)?, counts(self));
         self.check_budget(1)?;
         // One that takes the server down is not called again for other cases.
-        self.habits.insert(tool.name.clone(), Habits::default());
-        let (pending, started) = (self.start(letter.clone())?, Instant::now());
+        self.behaviors.insert(tool.name.clone(), ToolBehavior::default());
+        let (pending, started) = (self.start(request.clone())?, Instant::now());
         let reply = self.wait(pending)?;
         let (took, [progress_now, logs_now, forms_now]) = (started.elapsed(), counts(self));
         let asks = forms_now > forms || reply.member("inputRequests").is_object();
         let makes_task = task_id(&reply).is_some();
-        let habits = Habits { progress: progress_now - progress, logs: logs_now > logs, asks, makes_task, took };
-        self.habits.insert(tool.name.clone(), habits);
-        self.see_through(&letter, reply)?;
-        Ok(habits)
+        let behavior =
+            ToolBehavior { progress: progress_now - progress, logs: logs_now > logs, asks, makes_task, took };
+        self.behaviors.insert(tool.name.clone(), behavior);
+        self.follow_up(&request, reply)?;
+        Ok(behavior)
     }
 
     /// The callable tools with such habits, up to `count` of them. A tool whose habits are not known is called only
     /// while the budget has calls to spare.
-    pub fn tools_that(&mut self, count: usize, fits: impl Fn(&Habits) -> bool) -> Outcome<Vec<Tool>> {
+    pub fn tools_that(&mut self, count: usize, fits: impl Fn(&ToolBehavior) -> bool) -> Outcome<Vec<Tool>> {
         let (server, mut found, own_requests) = (self.server(), Vec::new(), self.requests.len());
-        let (known, unknown): (Vec<_>, Vec<_>) = server.callable().partition(|it| self.habits.contains_key(&it.name));
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            server.callable().partition(|it| self.behaviors.contains_key(&it.name));
         for tool in known.into_iter().chain(unknown.into_iter().filter(|tool| tool.arguments().is_some())) {
             if found.len() == count {
                 break;
             }
-            if !self.habits.contains_key(&tool.name) && !self.allowance.has_spare() {
+            if !self.behaviors.contains_key(&tool.name) && !self.allowance.has_spare() {
                 self.allowance.was_exceeded = true;
                 break;
             }
-            if fits(&self.habits(tool)?) {
+            if fits(&self.behavior(tool)?) {
                 found.push(tool.clone());
             }
         }
@@ -115,25 +117,25 @@ impl Probe {
         Ok(found)
     }
 
-    pub fn task_request(&mut self, method: &str, id: &Value) -> Letter {
+    pub fn task_request(&mut self, method: &str, id: &Value) -> ProbeRequest {
         self.request(method, json!({"taskId": id}))
     }
 
     /// A task that outlasts the timeout is cancelled, and is no fault.
     fn follow_task(&mut self, id: &Value, mut reply: Reply) -> Outcome<Reply> {
-        let (patience, started, mut answered) = (self.bench.patience(), Instant::now(), BTreeSet::new());
+        let (timeout, started, mut answered) = (self.context.timeout(), Instant::now(), BTreeSet::new());
         if !self.revision.is_stateless() {
             let (get, result) = (self.task_request("tasks/get", id), self.task_request("tasks/result", id));
             self.send(get)?;
             let pending = self.start(result)?;
-            reply = self.wait_or_cancel(pending, self.bench.options.timeout)?;
+            reply = self.wait_or_cancel(pending, self.context.options.timeout)?;
             let last = self.task_request(if reply.response.is_null() { "tasks/cancel" } else { "tasks/get" }, id);
             return self.send(last).map(|_| reply);
         }
-        while started.elapsed() < patience {
+        while started.elapsed() < timeout {
             let interval = reply.member("pollIntervalMs").as_u64().map_or(USUAL_POLL, Duration::from_millis);
             self.pause(interval.min(LONGEST_POLL))?;
-            let poll = self.chore(|probe| probe.task_request("tasks/get", id));
+            let poll = self.uncounted(|probe| probe.task_request("tasks/get", id));
             reply = self.send(poll)?;
             match reply.member("status").as_str() {
                 Some("working") => {}
@@ -146,7 +148,7 @@ impl Probe {
                 }
             }
         }
-        let cancel = self.chore(|probe| probe.task_request("tasks/cancel", id));
+        let cancel = self.uncounted(|probe| probe.task_request("tasks/cancel", id));
         self.send(cancel).map(|_| reply)
     }
 
@@ -157,7 +159,7 @@ impl Probe {
             return Ok(());
         }
         let params = json!({"taskId": id, "inputResponses": self.answers(&Value::Object(asked))});
-        let update = self.chore(|probe| probe.request("tasks/update", params));
+        let update = self.uncounted(|probe| probe.request("tasks/update", params));
         self.send(update).map(drop)
     }
 }

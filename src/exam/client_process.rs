@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::process::Child;
 
-use super::Briefing;
+use super::ClientSetup;
 use crate::source::stdio::ProcessTree;
 use crate::syntax::text::quote;
 
@@ -17,25 +17,25 @@ const PLACEHOLDER: &str = "{url}";
 const GRACE: Duration = Duration::from_secs(1);
 
 /// To drop it kills whatever is left of its process group.
-pub struct Candidate {
+pub struct ClientProcess {
     child: Child,
     process_tree: ProcessTree,
 }
 
-impl Candidate {
+impl ClientProcess {
     /// Its stdout and stderr go to `log`.
-    pub fn start(words: &[OsString], briefing: &Briefing, log: File) -> anyhow::Result<Candidate> {
+    pub fn start(words: &[OsString], setup: &ClientSetup, log: File) -> anyhow::Result<ClientProcess> {
         let (program, arguments) = words.split_first().context("name the client's command after --")?;
         let filled = |word: &OsString| {
             let word = word.to_str().filter(|word| word.contains(PLACEHOLDER))?;
-            Some(OsString::from(word.replace(PLACEHOLDER, &briefing.url)))
+            Some(OsString::from(word.replace(PLACEHOLDER, &setup.url)))
         };
         let has_placeholder = arguments.iter().any(|word| filled(word).is_some());
         let mut command = Command::new(program);
         command
             .args(arguments.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())))
-            .args((!has_placeholder).then_some(&briefing.url))
-            .envs(briefing.variables.iter().cloned())
+            .args((!has_placeholder).then_some(&setup.url))
+            .envs(setup.variables.iter().cloned())
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log);
@@ -49,7 +49,7 @@ impl Candidate {
                 quote(&program.to_string_lossy())
             )
         })?;
-        Ok(Candidate { child, process_tree })
+        Ok(ClientProcess { child, process_tree })
     }
 
     pub async fn exit(&mut self) -> std::io::Result<ExitStatus> {

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use super::{Ear, Heard};
+use super::{EventSender, TransportEvent};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
@@ -19,7 +19,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 * 1024;
 
 /// Dropping it ends the server and all that the server started.
-pub struct Process {
+pub struct StdioTransport {
     process_tree: ProcessTree,
     stdin: Option<Sender<Vec<u8>>>,
     tap: PipeTap,
@@ -27,13 +27,13 @@ pub struct Process {
     running: Receiver<()>,
 }
 
-impl Process {
+impl StdioTransport {
     pub fn launch(
         words: &[OsString],
         environment: &[(OsString, OsString)],
         tap: PipeTap,
-        ear: Ear,
-    ) -> io::Result<Process> {
+        events: EventSender,
+    ) -> io::Result<StdioTransport> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
         command.args(arguments).env_clear().envs(environment.iter().cloned());
@@ -48,9 +48,9 @@ impl Process {
         let outputs: [(Pipe, Box<dyn Read + Send>); 2] =
             [(Pipe::Stdout, Box::new(stdout)), (Pipe::Stderr, Box::new(stderr))];
         for (pipe, output) in outputs {
-            let (tap, ear, flowing) = (tap.clone(), ear.clone(), flowing.clone());
+            let (tap, events, flowing) = (tap.clone(), events.clone(), flowing.clone());
             thread::Builder::new().spawn(move || {
-                listen(pipe, output, &tap, &ear);
+                listen(pipe, output, &tap, &events);
                 drop(flowing);
             })?;
         }
@@ -61,9 +61,9 @@ impl Process {
             let _ = drained.recv_timeout(LINGER);
             let (code, signal) = (status.and_then(|status| status.code()), status.and_then(signal_of));
             exit_tap.end(End { code, signal, ..End::new(EndReason::Exited, Some(Side::Server)) });
-            ear.tell(Heard::Exit);
+            events.send(TransportEvent::Exit);
         })?;
-        Ok(Process { process_tree, stdin: Some(stdin), tap, running })
+        Ok(StdioTransport { process_tree, stdin: Some(stdin), tap, running })
     }
 
     /// Returns at once, whether or not the server reads.
@@ -93,21 +93,21 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for StdioTransport {
     fn drop(&mut self) {
         self.dismiss();
     }
 }
 
-fn listen(pipe: Pipe, mut output: impl Read, tap: &PipeTap, ear: &Ear) {
+fn listen(pipe: Pipe, mut output: impl Read, tap: &PipeTap, events: &EventSender) {
     let (mut buffer, mut line) = (vec![0; READ_BYTES], Vec::new());
-    while let Some(size) = output.read(&mut buffer).ok().filter(|size| *size > 0 && ear.has_room_for(*size)) {
+    while let Some(size) = output.read(&mut buffer).ok().filter(|size| *size > 0 && events.has_room_for(*size)) {
         let chunk = &buffer[..size];
         tap.chunk(pipe, chunk);
         for part in chunk.split_inclusive(|byte| *byte == b'\n').filter(|_| pipe == Pipe::Stdout) {
             line.extend_from_slice(part);
             if part.ends_with(b"\n") {
-                ear.tell(Heard::Line(std::mem::take(&mut line)));
+                events.send(TransportEvent::Line(std::mem::take(&mut line)));
             }
         }
     }

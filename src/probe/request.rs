@@ -8,7 +8,7 @@ use crate::capture::record::{Action, ActionKind};
 
 /// A message, or an HTTP request without one. It is correct until a case changes it.
 #[derive(Clone)]
-pub struct Letter {
+pub struct ProbeRequest {
     pub json: Value,
     pub(super) raw: Option<Vec<u8>>,
     pub(super) method: Method,
@@ -18,15 +18,15 @@ pub struct Letter {
     pub(super) has_credentials: bool,
     pub(super) may_leave_origin: bool,
     pub(super) actions: Vec<Action>,
-    pub(super) is_chore: bool,
+    pub(super) is_uncounted: bool,
     /// It travels on connections of its own, as another client's would.
-    pub(super) is_neighbours: bool,
+    pub(super) is_second_client: bool,
 }
 
-impl Letter {
-    pub(super) fn new(method: Method, url: Option<Url>, json: Value) -> Letter {
+impl ProbeRequest {
+    pub(super) fn new(method: Method, url: Option<Url>, json: Value) -> ProbeRequest {
         let (headers, actions) = (Vec::new(), Vec::new());
-        Letter {
+        ProbeRequest {
             json,
             raw: None,
             method,
@@ -35,39 +35,39 @@ impl Letter {
             has_credentials: true,
             may_leave_origin: false,
             actions,
-            is_chore: false,
-            is_neighbours: false,
+            is_uncounted: false,
+            is_second_client: false,
         }
     }
 
     /// Leaves the headers as they were built.
-    pub fn edit(mut self, change: impl FnOnce(&mut Value)) -> Letter {
+    pub fn edit(mut self, change: impl FnOnce(&mut Value)) -> ProbeRequest {
         change(&mut self.json);
         self
     }
 
     /// Exactly this line or body. The reply is still told by the id in `json`.
-    pub fn raw(self, bytes: impl Into<Vec<u8>>) -> Letter {
-        Letter { raw: Some(bytes.into()), ..self }
+    pub fn raw(self, bytes: impl Into<Vec<u8>>) -> ProbeRequest {
+        ProbeRequest { raw: Some(bytes.into()), ..self }
     }
 
-    pub fn header(self, name: &str, value: &str) -> Letter {
-        let mut letter = self.without_header(name);
-        letter.headers.push((name.to_owned(), value.to_owned()));
-        letter
+    pub fn header(self, name: &str, value: &str) -> ProbeRequest {
+        let mut request = self.without_header(name);
+        request.headers.push((name.to_owned(), value.to_owned()));
+        request
     }
 
-    pub fn without_header(mut self, name: &str) -> Letter {
+    pub fn without_header(mut self, name: &str) -> ProbeRequest {
         self.headers.retain(|(sent, _)| !sent.eq_ignore_ascii_case(name));
         self
     }
 
     /// Leaves out every `--header`.
-    pub fn without_credentials(self) -> Letter {
-        Letter { has_credentials: false, ..self }
+    pub fn without_credentials(self) -> ProbeRequest {
+        ProbeRequest { has_credentials: false, ..self }
     }
 
-    pub fn query(mut self, name: &str, value: &str) -> Letter {
+    pub fn query(mut self, name: &str, value: &str) -> ProbeRequest {
         if let Some(url) = &mut self.url {
             url.query_pairs_mut().append_pair(name, value);
         }
@@ -75,13 +75,13 @@ impl Letter {
     }
 
     /// A GET that may go to another origin than the server's, and so carries nothing of the user's or the session's.
-    pub fn fetching(url: Url) -> Letter {
-        let letter = Letter::new(Method::GET, Some(url), Value::Null).without_credentials();
-        Letter { may_leave_origin: true, ..letter.header("User-Agent", "mcplint") }
+    pub fn fetching(url: Url) -> ProbeRequest {
+        let request = ProbeRequest::new(Method::GET, Some(url), Value::Null).without_credentials();
+        ProbeRequest { may_leave_origin: true, ..request.header("User-Agent", "mcplint") }
     }
 
     /// Tells the rules what the wire cannot show of it.
-    pub fn provoking(mut self, subject: &str, detail: Option<String>) -> Letter {
+    pub fn provoking(mut self, subject: &str, detail: Option<String>) -> ProbeRequest {
         self.actions.push(Action::new(ActionKind::Provoke, subject, detail));
         self
     }
@@ -90,8 +90,8 @@ impl Letter {
         self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)).map(|(_, value)| value.as_str())
     }
 
-    pub(super) fn by_neighbour(self) -> Letter {
-        Letter { is_neighbours: true, ..self.header("User-Agent", "mcplint-neighbour") }
+    pub(super) fn on_second_client(self) -> ProbeRequest {
+        ProbeRequest { is_second_client: true, ..self.header("User-Agent", "mcplint-neighbour") }
     }
 
     pub(super) fn body(&self) -> Vec<u8> {

@@ -8,7 +8,7 @@ use super::answer::Sent;
 use super::client::Closed;
 use super::plan::OPENING;
 use super::record::Bug;
-use super::{Bench, Case, Outcome, Probe, Server};
+use super::{Case, Outcome, Probe, ProbeContext, Server};
 use crate::protocol::Revision;
 
 /// What a stretch of the capture is of.
@@ -28,23 +28,27 @@ impl Attempt {
     }
 }
 
-pub struct Sitting {
+pub struct ProbeSession {
     pub probe: Probe,
     attempts: Vec<Attempt>,
 }
 
 /// A sitting that is over.
-pub struct Minutes {
+pub struct SessionResult {
     pub closed: Closed,
     pub attempts: Vec<Attempt>,
     pub revision: Revision,
 }
 
-impl Sitting {
-    pub fn begin(bench: &Arc<Bench>, server: &Arc<Server>, revision: Revision) -> anyhow::Result<Sitting> {
-        let mut probe = Probe::connect(bench, Arc::clone(server), revision)?;
+impl ProbeSession {
+    pub fn begin(
+        context: &Arc<ProbeContext>,
+        server: &Arc<Server>,
+        revision: Revision,
+    ) -> anyhow::Result<ProbeSession> {
+        let mut probe = Probe::connect(context, Arc::clone(server), revision)?;
         probe.begin(OPENING);
-        Ok(Sitting { probe, attempts: vec![Attempt::new(None, Value::Null)] })
+        Ok(ProbeSession { probe, attempts: vec![Attempt::new(None, Value::Null)] })
     }
 
     /// Runs the case on one input, and then sees whether the server is alive.
@@ -66,8 +70,8 @@ impl Sitting {
         self.end_attempt();
         self.probe.record.begin(&case.name);
         self.attempts.extend(self.attempts.last().map(|last| Attempt::new(last.case, last.input.clone())));
-        let own = self.probe.record.bugs().into_iter().filter_map(|(stretch, bug)| {
-            let attempt = self.attempts.get(stretch).filter(|attempt| attempt.case == Some(index))?;
+        let own = self.probe.record.bugs().into_iter().filter_map(|(segment, bug)| {
+            let attempt = self.attempts.get(segment).filter(|attempt| attempt.case == Some(index))?;
             Some((attempt.input.clone(), bug))
         });
         own.collect()
@@ -80,9 +84,9 @@ impl Sitting {
         }
     }
 
-    pub fn close(mut self) -> anyhow::Result<Minutes> {
+    pub fn close(mut self) -> anyhow::Result<SessionResult> {
         self.end_attempt();
-        Ok(Minutes { revision: self.probe.revision(), closed: self.probe.close()?, attempts: self.attempts })
+        Ok(SessionResult { revision: self.probe.revision(), closed: self.probe.close()?, attempts: self.attempts })
     }
 
     /// For a connection that shows nothing about the server.

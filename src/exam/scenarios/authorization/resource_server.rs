@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::books::{Books, Token};
 use super::dpop::Nonce;
+use super::grant_store::{GrantStore, Token};
 use super::jwt::ALGORITHM;
-use super::plan::{Lapse, Login, Milestone, Twist};
+use super::plan::{Login, Milestone, TokenExpiry, Variant};
 use super::wire::Refusal;
 use crate::exam::{Reply, Request};
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
@@ -19,9 +19,9 @@ const CALL: &str = "tools/call";
 const MAX_SCOPE_CHALLENGES: u32 = 6;
 
 /// Enough to show a refresh token being rotated. With no end, a client that lists anew after each login would never finish.
-const EXPIRIES: u32 = 2;
+const MAX_EXPIRIES: u32 = 2;
 
-pub struct Gate {
+pub struct ResourceServer {
     /// The last takes over once a token has lapsed.
     issuers: Vec<String>,
     login: Arc<Login>,
@@ -35,47 +35,47 @@ enum Denial {
     Scope(&'static str),
 }
 
-impl Gate {
-    pub fn new(issuers: Vec<String>, login: Arc<Login>) -> Gate {
-        Gate { issuers, login, nonce: Nonce::new() }
+impl ResourceServer {
+    pub fn new(issuers: Vec<String>, login: Arc<Login>) -> ResourceServer {
+        ResourceServer { issuers, login, nonce: Nonce::new() }
     }
 
     pub fn answer(&self, request: &Request) -> Option<Reply> {
-        let mut books = self.login.books();
+        let mut grants = self.login.grants();
         if request.path() == self.login.plan.resource_metadata {
-            self.login.pass(Milestone::ResourceMetadata);
-            return Some(Reply::json(200, &self.metadata(&books)));
+            self.login.reach(Milestone::ResourceMetadata);
+            return Some(Reply::json(200, &self.metadata(&grants)));
         }
         if request.path().trim_end_matches('/') != "/mcp" {
             return None;
         }
         let message = request.json();
         let method = message["method"].as_str().unwrap_or_default();
-        if let Err(denial) = self.admit(request, method, &mut books) {
-            return Some(self.deny(denial, &mut books));
+        if let Err(denial) = self.admit(request, method, &mut grants) {
+            return Some(self.deny(denial, &mut grants));
         }
         let milestones: &[Milestone] = match method {
             LIST => &[Milestone::Listing],
-            CALL if books.lapses > 0 => &[Milestone::CallAfterLapse],
+            CALL if grants.expiries > 0 => &[Milestone::CallAfterExpiry],
             CALL => &[Milestone::Listing, Milestone::Call],
             _ => &[],
         };
-        milestones.iter().for_each(|milestone| self.login.pass(*milestone));
+        milestones.iter().for_each(|milestone| self.login.reach(*milestone));
         None
     }
 
-    fn issuer(&self, has_lapsed: bool) -> Option<&String> {
-        if has_lapsed { self.issuers.last() } else { self.issuers.first() }
+    fn issuer(&self, has_expired: bool) -> Option<&String> {
+        if has_expired { self.issuers.last() } else { self.issuers.first() }
     }
 
-    fn metadata(&self, books: &Books) -> Value {
-        let (login, plan, issuer) = (&self.login, &self.login.plan, self.issuer(books.lapses > 0));
-        let resource = match plan.twist {
-            Twist::OtherResource => issuer.map(|other| format!("{other}/mcp")),
+    fn metadata(&self, grants: &GrantStore) -> Value {
+        let (login, plan, issuer) = (&self.login, &self.login.plan, self.issuer(grants.expiries > 0));
+        let resource = match plan.variant {
+            Variant::OtherResource => issuer.map(|other| format!("{other}/mcp")),
             _ if plan.resource_metadata == RESOURCE_METADATA => Some(login.origin.clone()),
             _ => Some(login.url.clone()),
         };
-        let is_bound = plan.twist == Twist::Dpop;
+        let is_bound = plan.variant == Variant::Dpop;
         login.document(json!({
             "resource": resource,
             "authorization_servers": [issuer],
@@ -85,11 +85,11 @@ impl Gate {
         }))
     }
 
-    fn admit(&self, request: &Request, method: &str, books: &mut Books) -> Result<(), Denial> {
+    fn admit(&self, request: &Request, method: &str, grants: &mut GrantStore) -> Result<(), Denial> {
         let plan = &self.login.plan;
-        let token = books.access_tokens.get_mut(&presented(request, plan.twist).ok_or(Denial::Anonymous)?);
+        let token = grants.access_tokens.get_mut(&presented(request, plan.variant).ok_or(Denial::Anonymous)?);
         let token = token.ok_or(Denial::Token("the token is unknown"))?;
-        if plan.twist == Twist::ChecksAudience && !self.is_audience_of(token) {
+        if plan.variant == Variant::ChecksAudience && !self.is_audience_of(token) {
             return Err(Denial::Token("the token is not for this resource"));
         }
         if let Some(key) = &token.key
@@ -98,13 +98,13 @@ impl Gate {
             return Err(Denial::Proof(Refusal("invalid_dpop_proof", "the token is bound to another key")));
         }
         // Other requests may be under way beside these, and two refusals at once would start a race to renew.
-        let has_lapsed = match plan.lapse {
-            Lapse::Never => false,
-            Lapse::Expires => token.was_used && matches!(method, LIST | CALL) && books.lapses < EXPIRIES,
-            Lapse::Moves => token.was_used && method == CALL && self.issuer(true) != Some(&token.consent.issuer),
+        let has_expired = match plan.expiry {
+            TokenExpiry::Never => false,
+            TokenExpiry::Expires => token.was_used && matches!(method, LIST | CALL) && grants.expiries < MAX_EXPIRIES,
+            TokenExpiry::Moves => token.was_used && method == CALL && self.issuer(true) != Some(&token.consent.issuer),
         };
-        if has_lapsed {
-            books.lapses += 1;
+        if has_expired {
+            grants.expiries += 1;
             return Err(Denial::Token("the token is no longer valid"));
         }
         let needed = match method {
@@ -124,19 +124,19 @@ impl Gate {
         audience.zip(self.login.url.parse().ok()).is_some_and(|(audience, own)| covers(&audience, &own))
     }
 
-    fn deny(&self, denial: Denial, books: &mut Books) -> Reply {
+    fn deny(&self, denial: Denial, grants: &mut GrantStore) -> Reply {
         let first = self.login.plan.scopes.challenged;
         match denial {
             Denial::Anonymous => self.challenge(401, None, first),
             Denial::Token(why) => self.challenge(401, Some(Refusal("invalid_token", why)), first),
             Denial::Proof(refusal) => self.nonce.offer(self.challenge(401, Some(refusal), first)),
-            Denial::Scope(_) if books.scope_refusals == MAX_SCOPE_CHALLENGES => {
-                books.scope_refusals = 0;
+            Denial::Scope(_) if grants.scope_refusals == MAX_SCOPE_CHALLENGES => {
+                grants.scope_refusals = 0;
                 Reply::text(403, "This scope is never granted. Stop asking.")
             }
             Denial::Scope(needed) => {
-                books.scope_refusals += 1;
-                self.login.pass(Milestone::ScopeRefusal);
+                grants.scope_refusals += 1;
+                self.login.reach(Milestone::ScopeRefusal);
                 // Until 2026-07-28 it was for the server to repeat the earlier scopes.
                 let earlier = first.filter(|first| *first != needed && !self.login.revision.is_stateless());
                 let scope = earlier.map_or_else(|| needed.into(), |earlier| format!("{earlier} {needed}"));
@@ -146,7 +146,7 @@ impl Gate {
     }
 
     fn challenge(&self, status: u16, refusal: Option<Refusal>, scope: Option<&str>) -> Reply {
-        let (plan, is_bound) = (&self.login.plan, self.login.plan.twist == Twist::Dpop);
+        let (plan, is_bound) = (&self.login.plan, self.login.plan.variant == Variant::Dpop);
         let metadata = format!("{}{}", self.login.origin, plan.resource_metadata);
         let parameters = [
             ("realm", Some("exam")),
@@ -164,8 +164,8 @@ impl Gate {
 }
 
 /// Under any scheme, which the rules can show to be wrong.
-fn presented(request: &Request, twist: Twist) -> Option<String> {
+fn presented(request: &Request, variant: Variant) -> Option<String> {
     let in_header = request.header(AUTHORIZATION).and_then(|value| value.rsplit(' ').next()).map(str::to_owned);
-    let in_query = request.url.query_pairs().find(|(name, _)| name == "access_token" && twist == Twist::ReadsQuery);
+    let in_query = request.url.query_pairs().find(|(name, _)| name == "access_token" && variant == Variant::ReadsQuery);
     in_header.or(in_query.map(|(_, token)| token.into_owned()))
 }
