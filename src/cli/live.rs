@@ -160,7 +160,7 @@ impl Observer for Printer {
         self.printed = finding.index + 1;
         let text = text::finding(finding, &self.sources);
         if self.on_stdout {
-            // The summary meets the same trouble, and reports it.
+            // Printing the summary will fail in the same way, and reports the error.
             let _ = output::print(&text);
         } else {
             output::print_stderr(&text);

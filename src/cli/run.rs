@@ -99,7 +99,7 @@ async fn supervise(args: &Args, scope: &Scope, stop: &mut Stop) -> anyhow::Resul
     Ok(status)
 }
 
-/// A server that merely lingers has said all that a client heard. One that still has a client has not.
+/// The capture of a server that still has a client is incomplete. That of one which is only slow to exit is not.
 fn note_running(capture: &Path, report: &mut Report) {
     let mut has_client = true;
     let _ = File::open(capture).map(|file| {

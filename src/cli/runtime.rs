@@ -1,4 +1,4 @@
-//! What the subcommands that record HTTP traffic share: a runtime, signals, the recorder, the live view.
+//! What the subcommands that record HTTP traffic share: a runtime, signals, the recorder and the live view.
 
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -19,7 +19,7 @@ use crate::engine::Report;
 use crate::source::Notices;
 use crate::source::signals::{Signal, Signals};
 
-/// A signal often arrives twice, from the terminal and from a parent. One this much later is meant.
+/// A signal often arrives twice, from the terminal and from a parent. Only one this much later forces an exit.
 const INSIST_AFTER: Duration = Duration::from_secs(4);
 /// How long the hang-ups of a client that has just ended may take to arrive.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -54,7 +54,7 @@ impl CaptureArgs {
     }
 }
 
-/// Hears that the user wants to stop, by a signal or by leaving the screen.
+/// Receives the user's request to stop, by a signal or by leaving the screen.
 pub struct Stop(UnboundedReceiver<Signal>);
 
 impl Stop {

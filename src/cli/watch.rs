@@ -50,7 +50,7 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
     };
     let Some(report) = report else { return Ok(Exit::Clean) };
     live.write(&report)?;
-    // Someone who only looked has gated nothing.
+    // A user who only browsed gets no failing exit code.
     let gates = live.is_headless() || live.report.gate.update_baseline;
     if gates { live.report.exit(&report, IF_SILENT) } else { Ok(Exit::Clean) }
 }

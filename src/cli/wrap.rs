@@ -19,7 +19,7 @@ use crate::capture::{process, retention, unrecorded};
 use crate::source::stdio;
 use crate::syntax::text::quote;
 
-/// As shells have it.
+/// The exit codes that shells use for a program that is missing, and for one that cannot be run.
 const NOT_FOUND: u8 = 127;
 const NOT_RUNNABLE: u8 = 126;
 

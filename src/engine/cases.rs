@@ -36,7 +36,7 @@ pub struct ToolCalls {
 #[derive(Clone, Debug)]
 pub struct CaseName {
     pub name: String,
-    /// The newest that the server speaks in that era.
+    /// The newest revision that the server speaks in that era.
     pub revision: Revision,
     pub transport: &'static str,
     /// Where it is saved for replay.

@@ -46,7 +46,7 @@ impl From<Level> for Severity {
 }
 
 impl Severity {
-    /// That of a violation of `rule` at `level`, unless the settings say otherwise.
+    /// The severity of a violation of `rule` at `level`, unless the settings say otherwise.
     pub fn of(rule: &RuleInfo, level: Level) -> Severity {
         match rule.harm {
             Some(Harm::Failure) => Severity::Error,
@@ -69,7 +69,7 @@ pub struct Finding {
     pub topic: String,
     /// The traffic leaves it in doubt, so it does not cap the grade.
     pub is_doubtful: bool,
-    /// That of the first occurrence.
+    /// The message of the first occurrence.
     pub message: String,
     pub help: String,
     pub count: u64,
@@ -181,7 +181,7 @@ impl Report {
         }
     }
 
-    /// Findings, not occurrences.
+    /// Counts the findings of this severity, and not their occurrences.
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }

@@ -7,9 +7,9 @@ use super::Severity;
 /// Empty in any report but an exam's.
 #[derive(Clone, Debug, Default)]
 pub struct Scorecards {
-    /// That of the client whose findings the report holds.
+    /// The scorecard of the client whose findings the report holds.
     pub own: Option<Scorecard>,
-    /// From saved reports.
+    /// The scorecards of saved reports.
     pub others: Vec<Scorecard>,
 }
 
@@ -22,7 +22,7 @@ impl Scorecards {
         self.iter().next().is_none()
     }
 
-    /// No client ran, so the report has nothing but saved sheets.
+    /// No client ran, so the report has nothing but saved scorecards.
     pub fn is_comparison(&self) -> bool {
         self.own.is_none() && !self.others.is_empty()
     }
@@ -44,13 +44,13 @@ pub struct ScenarioScore {
     /// From 0 to 1.
     pub score: f64,
     pub status: ScenarioStatus,
-    /// That of the one failure which best explains the score.
+    /// The rule of the failure that best explains the score.
     pub rule: Option<String>,
     pub reason: Option<String>,
     pub capture: Option<String>,
     /// The file that holds the client's output.
     pub log: Option<String>,
-    /// That of its worst finding.
+    /// The severity of its worst finding.
     #[serde(skip)]
     pub severity: Option<Severity>,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::state::WireLocation;
 
-/// Each holds once for the steps that findings cite, and once for the others.
+/// These limits apply separately to the steps that findings cite, and to the others.
 const MAX_STEPS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 2 * 1024 * 1024;
 
@@ -25,7 +25,7 @@ pub struct Step {
     pub location: WireLocation,
     pub kind: StepKind,
     pub label: String,
-    /// From its request, or itself if it answers none, to itself. `None` without a clock.
+    /// When its request was sent, and when it arrived; the same time if it answers none. `None` without a clock.
     pub span: Option<(Duration, Duration)>,
     /// `None` if there was no room for it.
     pub text: Option<String>,
@@ -38,7 +38,7 @@ pub struct Timeline {
     pub steps: BTreeMap<(usize, u64), Step>,
     /// How many there were, kept or not.
     pub seen: u64,
-    /// Steps and bytes, of the uncited and of the cited.
+    /// The number of steps and of bytes kept: first of the uncited steps, then of the cited.
     used: [(usize, usize); 2],
 }
 

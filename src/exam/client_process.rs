@@ -1,4 +1,4 @@
-//! The client that sits the exam: a command, started once for each scenario.
+//! The client under test: a command, started once for each scenario.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -16,7 +16,7 @@ const PLACEHOLDER: &str = "{url}";
 /// How long it has to end by itself once it has been asked to.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// To drop it kills whatever is left of its process group.
+/// Dropping it kills whatever is left of its process group.
 pub struct ClientProcess {
     child: Child,
     process_tree: ProcessTree,

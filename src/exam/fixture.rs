@@ -33,7 +33,7 @@ impl Fixture {
         Fixture { revision, origin, recorder, notices, interceptors, context, steps, uses_tls, codes }
     }
 
-    /// That of the MCP listener.
+    /// The origin of the MCP listener.
     pub fn origin(&self) -> String {
         self.origin.clone()
     }

@@ -24,7 +24,7 @@ pub type Interceptor = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 
 pub struct RecordingHandler {
     pub recorder: Recorder,
-    /// The first that replies decides.
+    /// The first interceptor that returns a reply answers the request.
     pub interceptors: Vec<Interceptor>,
     pub mcp: Option<Arc<Endpoint>>,
 }
@@ -109,7 +109,7 @@ fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Resp
 
 pub struct Recorded {
     content: Content,
-    /// Until the exchange has ended.
+    /// `None` once the exchange has ended.
     exchange: Option<ExchangeTap>,
 }
 

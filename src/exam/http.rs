@@ -43,7 +43,7 @@ pub enum StreamItem {
 }
 
 pub struct Stream {
-    /// Already taken from `rest`.
+    /// An item that has already been taken from `rest`.
     pub first: Option<StreamItem>,
     pub rest: mpsc::Receiver<StreamItem>,
     /// Use the rarer forms of SSE: comments, CRLF, and data on several lines.

@@ -28,7 +28,7 @@ impl Area {
 }
 
 pub struct Scenario {
-    /// As the client sees it.
+    /// The name that the client is given.
     pub name: &'static str,
     pub area: Area,
     pub revisions: Revisions,

@@ -27,7 +27,7 @@ pub type Answers = BTreeMap<String, BTreeMap<Answer, usize>>;
 /// One request of a case.
 #[derive(Clone)]
 pub struct Sent {
-    /// The number of its letter on the connection.
+    /// Its position among the requests of the connection.
     pub number: u64,
     pub method: String,
     /// Absent if the case did not wait for it, or the server went down first.

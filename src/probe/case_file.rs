@@ -48,12 +48,12 @@ pub struct CaseFile {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Observed {
-    /// Of the requests that showed the finding.
+    /// The answers to the requests that showed the finding.
     pub answers: Answers,
     /// What the case's tool answered to plain arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plain_call: Option<Answer>,
-    /// Of the rule's other findings in this case, which have files of their own.
+    /// The topics of the rule's other findings in this case, which have files of their own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_topics: Vec<String>,
     /// For a finding that only the opening in an older revision showed.

@@ -62,14 +62,14 @@ impl<T> OrSkip<T> for Option<T> {
     }
 }
 
-/// A letter whose reply has not been collected.
+/// A request whose reply has not been collected.
 #[derive(Clone, Copy)]
 pub struct Pending(u64);
 
-/// What has been heard about one letter.
+/// What has arrived so far in reply to one request.
 #[derive(Default)]
 pub struct InFlight {
-    /// Those of its requests that are not answered yet.
+    /// The JSON-RPC ids in it that are not answered yet.
     ids: Vec<Value>,
     progress_token: Value,
     /// It is owed a JSON-RPC response.
@@ -79,7 +79,7 @@ pub struct InFlight {
     pub is_over: bool,
     pub error: Option<RequestError>,
     pub progress: u64,
-    /// Of the latest event on its stream, and the pause that the server asks for before it is resumed.
+    /// The id of the latest event on its stream. `retry` is how long the server asks us to wait before resuming.
     pub event_id: Option<String>,
     retry: Duration,
 }
@@ -103,22 +103,22 @@ pub struct Probe {
     pub(super) record: CaseRecorder,
     connection: Connection,
     inbox: Receiver<TransportEvent>,
-    /// The one agreed, or until then the one to ask for.
+    /// The agreed revision or, before the handshake, the one to ask for.
     revision: Revision,
     /// Where messages are posted.
     url: Option<Url>,
     session: Option<String>,
-    /// The flight of the stream that the server's own messages come on.
+    /// The number of the GET request whose stream carries the server's own messages.
     stream: Option<u64>,
     pub(super) is_open: bool,
     pub(super) is_lost: bool,
-    /// Something took the whole timeout.
+    /// A request of the current case has timed out.
     pub(super) has_timed_out: bool,
     is_closing: bool,
     /// The opening is over, or was left to the case.
     is_in_case: bool,
     flights: BTreeMap<u64, InFlight>,
-    /// How many letters.
+    /// How many requests have been sent.
     pub(super) sent: u64,
     last_id: u64,
     last_uncounted_id: u64,
@@ -130,12 +130,12 @@ pub struct Probe {
     late_answer_deadline: Instant,
     pub(super) cutoff: Cutoff,
     pub(super) elicitation: ElicitationAction,
-    /// How often each method was heard from the server.
+    /// How often the server has sent each method.
     received: BTreeMap<&'static str, u64>,
     subscription_messages: u64,
     pub(super) behaviors: BTreeMap<String, ToolBehavior>,
     pub(super) allowance: Allowance,
-    /// Those of the current attempt.
+    /// The requests of the current attempt.
     pub(super) requests: Vec<Sent>,
     /// The server has exited unasked, or stopped answering.
     pub(super) has_gone_down: bool,

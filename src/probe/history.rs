@@ -21,7 +21,7 @@ struct Connection {
     capture: Option<String>,
     /// Set if it was opened in an older revision than its era's newest.
     older_revision: Option<Revision>,
-    /// With the name of the case.
+    /// Each attempt, with the name of its case.
     attempts: Vec<(String, Attempt)>,
 }
 

@@ -24,14 +24,14 @@ const UNPROMPTED: &str = "conformance/unprompted";
 
 pub struct Merged {
     pub report: Report,
-    /// One for each finding.
+    /// A case file for each finding.
     pub(super) files: Vec<CaseFile>,
 }
 
 /// The era, and the index of the case in it; `None` for the opening.
 type CaseKey = (usize, Option<usize>);
 
-/// A bug as one case showed it.
+/// One case's reproduction of a bug.
 struct Hit {
     place: CaseKey,
     is_unprompted: bool,

@@ -1,9 +1,9 @@
 //! Makes the traffic that a client would not think of. The rules judge it, as they would any other.
 //!
 //! ```text
-//! detect ─▶ plan ─▶ runner ─▶ client ─▶ link ─▶ record ─▶ settle
-//! eras and  suites  shares    speaks    stdio,  capture   one report, the
-//! listings  → cases processes MCP       HTTP    + engine  same on every run
+//! detect ─▶ plan ─▶ runner ─▶ client ─▶ transport ─▶ record ─▶ merge
+//! eras and  suites  shares    speaks    stdio,       capture   one report, the
+//! listings  → cases processes MCP       HTTP         + engine  same on every run
 //! ```
 
 mod answer;

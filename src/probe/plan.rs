@@ -15,11 +15,11 @@ type Smaller = dyn Fn(&Value) -> Vec<Value> + Send + Sync;
 /// Which connection a case runs on. Cases that name the same one share it, in the order planned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Place {
-    /// The one that found the era.
+    /// The connection that detected the era.
     Shared,
-    /// One that was opened in this revision.
+    /// A connection that was opened in this revision.
     Under(Revision),
-    /// One on which nothing has been sent but what the cases of this group send.
+    /// A connection on which nothing has been sent but what the cases of this group send.
     Unopened(String),
 }
 

@@ -18,14 +18,14 @@ use crate::rules::Check;
 use crate::state::Evidence;
 use crate::sync::lock;
 
-/// A rule's name and a topic: what one bug is told from another by.
+/// A rule's name and a topic, which together identify a bug.
 pub type Bug = (&'static str, String);
 
-/// A finding, as it showed during one stretch of the capture.
+/// A finding, as it showed in one segment of the capture. Each attempt at a case is a segment.
 pub struct Observation {
-    /// How many stretches began before its own.
+    /// The index of that segment.
     pub segment: usize,
-    /// Its occurrences are left out.
+    /// The finding without its occurrences.
     pub finding: Finding,
     pub occurrence: Occurrence,
 }
@@ -57,11 +57,11 @@ struct CaseIndex {
 
 #[derive(Default)]
 struct Segments {
-    /// The sequence number at which each stretch begins.
+    /// The sequence number at which each segment begins.
     starts: Vec<u64>,
-    /// The same for each exchange, which belongs to the stretch that it began in.
+    /// The sequence number at which each exchange begins. An exchange belongs to the segment that it began in.
     exchanges: BTreeMap<u64, u64>,
-    /// By stretch, finding and whether it was unprompted.
+    /// By segment, finding and whether it was unprompted.
     observations: BTreeMap<(usize, usize, bool), Observation>,
     is_closed: bool,
 }
@@ -91,7 +91,7 @@ impl CaseRecorder {
         self.segment_count += 1;
     }
 
-    /// Waits until all before the latest stretch is judged, and says what each stretch showed.
+    /// Waits until every segment but the latest is judged, and returns the bugs of each.
     pub fn bugs(&self) -> BTreeSet<(usize, Bug)> {
         let is_behind = |segments: &mut Segments| segments.starts.len() < self.segment_count && !segments.is_closed;
         let segments =
@@ -115,7 +115,7 @@ impl CaseIndex {
     }
 }
 
-/// Keeps the book on the engine's thread. However that ends, nobody is left waiting.
+/// Fills the index on the engine's thread. Dropping it wakes all waiters, even if the engine has crashed.
 struct Indexer(Arc<CaseIndex>);
 
 impl Indexer {
@@ -164,7 +164,7 @@ impl Observer for Indexer {
     }
 }
 
-/// Whether it may have come from a timer of the server's, and so during any case.
+/// Returns true if the finding may have come from a timer in the server, and so during any case.
 pub fn is_unprompted(finding: &Finding, evidence: &Evidence) -> bool {
     let is_tied =
         |method: &str| matches!(method, "notifications/progress" | "notifications/subscriptions/acknowledged");

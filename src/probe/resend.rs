@@ -12,7 +12,7 @@ use crate::syntax::{pseudonym, sse};
 const MAX_CALLS: usize = 10_000;
 const MAX_BYTES: usize = 256 * 1024 * 1024;
 
-/// Each is a message, whole.
+/// The requests of a recording that can be sent again.
 #[derive(Default)]
 pub struct Calls {
     messages: Vec<Value>,

@@ -31,7 +31,7 @@ struct Job<'a> {
     is_down: &'a AtomicBool,
     shrunk: BTreeSet<Bug>,
     budget: Budget,
-    /// That of the current case.
+    /// What the current case may spend.
     allowance: Allowance,
     done: JobResult,
 }
@@ -44,7 +44,7 @@ pub struct JobResult {
     pub outcomes: Vec<(usize, Outcome)>,
 }
 
-/// `announce` hears of each case as it begins.
+/// `announce` is called as each case begins.
 pub fn run(
     context: &Arc<ProbeContext>,
     eras: &mut [Era],

@@ -11,7 +11,7 @@ use super::record::Bug;
 use super::{Case, Outcome, Probe, ProbeContext, Server};
 use crate::protocol::Revision;
 
-/// What a stretch of the capture is of.
+/// One run of a case on one input, which is one segment of the capture.
 #[derive(Clone)]
 pub struct Attempt {
     /// An index into the era's cases; `None` for the opening.
@@ -33,7 +33,7 @@ pub struct ProbeSession {
     attempts: Vec<Attempt>,
 }
 
-/// A sitting that is over.
+/// What a closed session leaves behind.
 pub struct SessionResult {
     pub closed: Closed,
     pub attempts: Vec<Attempt>,
@@ -89,7 +89,7 @@ impl ProbeSession {
         Ok(SessionResult { revision: self.probe.revision(), closed: self.probe.close()?, attempts: self.attempts })
     }
 
-    /// For a connection that shows nothing about the server.
+    /// Closes a connection that shows nothing about the server, and deletes its capture.
     pub fn discard(self) -> anyhow::Result<()> {
         let report = self.close()?.closed.judged.report;
         report.sources.iter().for_each(|path| drop(std::fs::remove_file(path)));

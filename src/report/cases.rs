@@ -60,7 +60,7 @@ pub fn shown_by(finding: &Finding) -> impl Iterator<Item = (&'static str, String
     shown.into_iter().chain(file.map(|file| ("saved", printable(&file.to_string_lossy()).into_owned())))
 }
 
-/// A plain sentence each.
+/// Returns notes of one plain sentence each.
 pub fn notes(report: &Report) -> Vec<String> {
     let Some(probe) = &report.probe else { return Vec::new() };
     let mut counts = BTreeMap::new();

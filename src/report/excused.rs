@@ -7,7 +7,7 @@ use crate::engine::Report;
 
 const LISTED_STALE: usize = 20;
 
-/// A plain sentence each.
+/// Returns notes of one plain sentence each.
 pub fn notes(Report { excused, coverage, .. }: &Report) -> Vec<String> {
     let excepted = excused.excepted.iter().map(|((rule, side, reason), count)| {
         format!("an exception covers {} of {rule} by the {side}: {reason}", counted(*count, "occurrence"))

@@ -145,7 +145,7 @@ pub fn grade(score: u32) -> Option<char> {
 pub struct SideScore {
     pub side: Side,
     pub score: Score,
-    /// Also those that were not exercised.
+    /// The score of each area, including those that were not exercised.
     pub areas: BTreeMap<&'static str, Score>,
     /// A server was judged without a call of any tool.
     pub lacks_tool_call: bool,

@@ -15,7 +15,7 @@ pub fn json(calls: &ToolCalls) -> Value {
     })
 }
 
-/// A plain sentence each.
+/// Returns notes of one plain sentence each.
 pub fn notes(probe: &ProbeResults) -> impl Iterator<Item = String> {
     let none_called = why_none_is_allowed(probe).map(|why| format!("No tool was called: {why}"));
     none_called.into_iter().chain(left_out(probe))

@@ -61,7 +61,7 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         if self.is_new {
-            // It stays if it holds anything.
+            // This removes only an empty folder.
             let _ = fs::remove_dir(&self.path);
         }
     }

@@ -144,7 +144,7 @@ impl TargetArgs {
         }))
     }
 
-    /// With the rate that suits it.
+    /// Returns the target and its default request rate.
     fn target(&self) -> anyhow::Result<(Target, NonZero<u32>)> {
         let Some(text) = &self.url else {
             if self.command.is_empty() {

@@ -1,4 +1,4 @@
-//! A tool that needs the client's input, in the manner of either era.
+//! A tool that needs the client's input, in either era.
 
 use std::sync::Arc;
 

@@ -200,7 +200,7 @@ async fn garble(call: Call, goal: Goal) -> Outcome {
     text_result(NO_CODE)
 }
 
-/// Those that the client's capabilities allow.
+/// Returns the malformed sampling requests that the client's capabilities allow.
 fn faulty_samples(call: &Call) -> Vec<Value> {
     let tool_use = json!({"type": "tool_use", "id": "u1", "name": "add", "input": {}});
     let result = json!({"type": "tool_result", "toolUseId": "u1", "content": []});

@@ -1,4 +1,4 @@
-//! Event streams, and what becomes of a call whose stream or patience ends.
+//! Event streams, and what becomes of a call whose stream ends or whose client times out.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};

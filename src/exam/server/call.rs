@@ -1,4 +1,4 @@
-//! One request at work, and its way back to the client.
+//! One request that is being handled, and the stream that carries its replies to the client.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -78,7 +78,7 @@ impl Failure {
 
 #[derive(Default)]
 pub struct Session {
-    /// The client's, once it has sent `initialize`.
+    /// The client's capabilities, once it has sent `initialize`.
     pub capabilities: Mutex<Option<Value>>,
     pub get_stream: watch::Sender<Option<StreamSender>>,
     /// Our requests, by id.
@@ -128,7 +128,7 @@ impl Call {
         &self.params()["arguments"]
     }
 
-    /// The client's. Null if it has not said, which only a lenient server lets pass.
+    /// The client's capabilities. Null if it has declared none, which only a lenient server lets pass.
     pub fn capabilities(&self) -> Value {
         let in_handshake = lock(&self.session.capabilities).clone();
         in_handshake.unwrap_or_else(|| self.params()["_meta"][meta::CLIENT_CAPABILITIES].clone())

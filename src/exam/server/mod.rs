@@ -159,13 +159,13 @@ impl Server {
     }
 }
 
-/// A server at work.
+/// A running server.
 pub struct Endpoint {
     server: Server,
     revision: Revision,
     /// By id, oldest first.
     sessions: Mutex<IndexMap<String, Arc<Session>>>,
-    /// That of all who have no session id.
+    /// The session of all clients that have no session id.
     common: Arc<Session>,
 }
 

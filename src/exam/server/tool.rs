@@ -42,7 +42,7 @@ impl Tool {
         self
     }
 
-    /// For one that never ends by itself, so that nothing which tries harmless tools waits for it.
+    /// Marks a tool that never ends by itself, so that nothing which tries harmless tools waits for it.
     pub fn endless(self) -> Tool {
         self.with("annotations", json!({"readOnlyHint": false, "openWorldHint": false}))
     }

@@ -21,7 +21,7 @@ impl Probe {
         if is_over { Err(Stop::skipped(OVER_BUDGET)) } else { Ok(()) }
     }
 
-    /// Takes the letter's tool calls from the budget, and waits until the rate allows them.
+    /// Takes the request's tool calls from the budget, and waits until the rate allows them.
     pub(super) fn charge(&mut self, request: &ProbeRequest) -> Outcome {
         let calls = Vec::from_iter(request.messages().iter().filter(|message| message["method"] == "tools/call"));
         self.check_budget(calls.len())?;

@@ -88,7 +88,7 @@ impl Probe {
         request
     }
 
-    /// A letter of which the number sent depends on timing. The report does not count it, and it
+    /// Builds a request, such as a poll, whose count depends on timing. The report does not count it, and it
     /// leaves the ids of the others as they would be without it.
     pub(super) fn uncounted(&mut self, write: impl FnOnce(&mut Probe) -> ProbeRequest) -> ProbeRequest {
         std::mem::swap(&mut self.last_id, &mut self.last_uncounted_id);

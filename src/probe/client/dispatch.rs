@@ -1,4 +1,4 @@
-//! Sorts what the server sends among the letters that wait for it.
+//! Dispatches what the server sends to the requests that wait for it.
 
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
@@ -108,7 +108,7 @@ impl Probe {
         }
     }
 
-    /// `carrier` is the flight in whose HTTP response the text came.
+    /// `carrier` is the request in whose HTTP response the text came.
     fn receive(&mut self, text: &[u8], carrier: Option<u64>) {
         let messages = match serde_json::from_slice(text).ok().or_else(|| outline(text)) {
             Some(Value::Array(batch)) => batch,

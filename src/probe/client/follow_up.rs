@@ -94,7 +94,7 @@ impl Probe {
         Ok(behavior)
     }
 
-    /// The callable tools with such habits, up to `count` of them. A tool whose habits are not known is called only
+    /// The callable tools whose behavior `fits`, up to `count` of them. A tool that has not been tried is called only
     /// while the budget has calls to spare.
     pub fn tools_that(&mut self, count: usize, fits: impl Fn(&ToolBehavior) -> bool) -> Outcome<Vec<Tool>> {
         let (server, mut found, own_requests) = (self.server(), Vec::new(), self.requests.len());
@@ -164,7 +164,7 @@ impl Probe {
     }
 }
 
-/// Of the task that a reply hands out, in either era.
+/// Returns the id of the task that a reply hands out, in either era.
 pub fn task_id(reply: &Reply) -> Option<&Value> {
     let id =
         if reply.member("resultType") == "task" { reply.member("taskId") } else { &reply.member("task")["taskId"] };

@@ -15,7 +15,7 @@ use crate::protocol::names::header;
 use crate::state::Transport;
 use crate::syntax::text::quote;
 
-/// Of one list. Later ones are not asked for.
+/// The most pages of one list that are asked for.
 const MAX_PAGES: usize = 100;
 /// What the official SDKs give a server to exit in, once its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -91,7 +91,7 @@ impl Probe {
         Ok(result["capabilities"].clone())
     }
 
-    /// All of its pages.
+    /// Fetches every page of a list.
     pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
         for _ in 0..MAX_PAGES {

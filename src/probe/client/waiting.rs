@@ -1,4 +1,4 @@
-//! Sends letters and waits for their replies, and tells a slow answer from a dead server.
+//! Sends requests and waits for their replies, and tells a slow answer from a dead server.
 
 use std::time::{Duration, Instant};
 
@@ -54,7 +54,7 @@ impl Probe {
         Ok(Pending(number))
     }
 
-    /// For as long as the timeout, after which the rules hear that we gave up.
+    /// Waits for the reply up to the timeout, after which the capture records that we gave up.
     pub fn wait(&mut self, pending: Pending) -> Outcome<Reply> {
         let is_launching = self.startup.is_none() && !self.server.is_http();
         let timeout = self.context.timeout() * if is_launching { LAUNCH_TIMEOUT_FACTOR } else { 1 };
@@ -81,7 +81,7 @@ impl Probe {
         self.cancel(pending)
     }
 
-    /// For a call that may rightly run long.
+    /// Waits for a call that may rightly run long, and cancels it without blame after `timeout`.
     pub fn wait_or_cancel(&mut self, pending: Pending, timeout: Duration) -> Outcome<Reply> {
         if self.follow_stream(pending, load_adjusted(timeout))? {
             return Ok(self.collect(pending));
@@ -134,14 +134,14 @@ impl Probe {
         self.flight(pending).is_none_or(|flight| flight.is_over)
     }
 
-    /// Waits up to the timeout for the flight to end, or for `is_done`.
+    /// Waits up to the timeout for the request to end, or for `is_done`.
     pub fn await_either(&mut self, pending: Pending, is_done: impl Fn(&Probe, &InFlight) -> bool) -> Outcome<bool> {
         self.listen(self.context.timeout(), |probe| {
             probe.flight(pending).is_none_or(|flight| flight.is_over || is_done(probe, flight))
         })
     }
 
-    /// In the way of the era and the transport. The flight stays, so that what follows can be heard.
+    /// Cancels the request as its era and transport require. It stays in flight, so that a late reply still arrives.
     pub fn send_cancel(&mut self, pending: Pending) -> Outcome {
         let id = self.flight(pending).filter(|flight| !flight.is_over).and_then(|flight| flight.ids.first().cloned());
         match (&mut self.connection, id) {

@@ -9,7 +9,7 @@ use crate::protocol::Revision;
 use crate::protocol::names::meta;
 
 pub const MISSING_URI: &str = "mcplint-missing://mcplint.invalid/none";
-/// Of resources, templates and prompts, so many of each are fetched.
+/// How many resources, templates and prompts are fetched, of each.
 const SAMPLED: usize = 10;
 const HOST: &str = "mcplint.invalid";
 
@@ -94,7 +94,7 @@ fn expand(template: &str) -> Option<String> {
     Some(uri)
 }
 
-/// Servers often read one as a number.
+/// A harmless value for an argument. The default is a digit, since servers often parse the value as a number.
 fn argument(name: &str) -> &'static str {
     let mentions = |words: &[&str]| words.iter().any(|word| name.to_ascii_lowercase().contains(word));
     if mentions(&["url", "uri", "link", "endpoint"]) {

@@ -88,7 +88,7 @@ fn state_of(retry: &ProbeRequest) -> Outcome<String> {
     state.map(str::to_owned).or_skip("the tool hands out no requestState")
 }
 
-/// In the middle, where no padding or version prefix can hide the change.
+/// Alters the state in the middle, where no padding or version prefix can hide the change.
 fn state_altered(probe: &mut Probe) -> Outcome {
     let tool = asking_tool(probe)?;
     let retry = first_round(probe, &tool)?;

@@ -10,7 +10,7 @@ use crate::probe::{OrSkip, Outcome, Plan, Probe, Server, Tool};
 use crate::protocol::names::meta;
 
 pub const NONE_CALLABLE: &str = "no tool may be called";
-/// Under each older revision.
+/// How many tools are called under each older revision.
 const A_FEW: usize = 20;
 /// For how long a cancelled call is watched, at most.
 const LONGEST_WATCH: Duration = Duration::from_secs(2);
@@ -87,7 +87,7 @@ fn name_in_other_case(probe: &mut Probe) -> Outcome {
     ask(probe, "tools/call", respelled.or_skip("no tool's name has another letter case")?)
 }
 
-/// Asks for the gravest level alone, and calls what was heard to log.
+/// Asks for the gravest level alone, and calls a tool that is known to log.
 fn log_level(probe: &mut Probe) -> Outcome {
     let is_stateless = probe.revision().is_stateless();
     let set = |probe: &mut Probe, level: &str| {

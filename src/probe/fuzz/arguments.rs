@@ -119,7 +119,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// Those that the validator confirms, in order. If they are too many, the first stays and chance picks the rest.
+    /// Those that the validator confirms, in order. If they are too many, the first stays and `rng` picks the rest.
     fn choose(&self, candidates: Vec<Json>, are_valid: bool, most: usize, rng: &mut Random) -> Vec<Json> {
         let mut waiting = Vec::from_iter(candidates.into_iter().enumerate());
         let mut kept: Vec<(usize, Json)> = Vec::new();

@@ -19,7 +19,7 @@ pub struct Shape<'a> {
 pub struct Reader<'a> {
     pub root: &'a Json,
     pub steps: usize,
-    /// Without it, the first arm that is not `null` is taken.
+    /// Without a generator, the first arm that is not `null` is taken.
     pub rng: Option<Random>,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Reader<'a> {
         (self.steps > 0).then_some(())
     }
 
-    /// Below `choices`, and 0 without a source of chance.
+    /// Returns a number below `choices`, which is 0 without `rng`.
     pub fn pick(&mut self, choices: usize) -> usize {
         self.rng.as_mut().map_or(0, |rng| rng.below(choices.max(1)))
     }

@@ -29,7 +29,7 @@ pub enum Fill {
 /// A part of the arguments.
 pub struct Slot<'a> {
     pub pointer: String,
-    /// Of the member that it is, or that it is an item of.
+    /// The name of the member, or of the array that holds the item.
     pub name: &'a str,
     pub shape: Shape<'a>,
     pub role: Role,

@@ -19,7 +19,7 @@ const FOLDER: &str = "mcplint-probe-for-path-traversal-safe-to-delete-afterwards
 const LEVELS: usize = 16;
 const MAX_BASES: usize = 4;
 
-/// Gone when dropped.
+/// A temporary file for the server to find. Dropping this deletes it.
 struct Canary {
     _folder: TempDir,
     absolute: String,

@@ -32,7 +32,7 @@ pub struct HttpTransport {
     origin: Origin,
     recorder: Recorder,
     events: EventSender,
-    /// Ours, and the neighbour's.
+    /// The connection pools of the first and the second client.
     pools: [Connections; 2],
     exchanges: BTreeMap<u64, JoinHandle<()>>,
 }
@@ -88,7 +88,7 @@ impl HttpTransport {
         Ok(())
     }
 
-    /// Returns once that is recorded.
+    /// Aborts the exchange, and returns once its end is recorded.
     pub fn hang_up(&mut self, flight: u64) {
         if let Some(task) = self.exchanges.remove(&flight) {
             task.abort();

@@ -1,4 +1,4 @@
-//! Moves and records bytes, and tells the client what it hears.
+//! The stdio and HTTP transports. They move and record bytes, and pass what arrives to the client as events.
 
 mod http;
 mod stdio;
@@ -10,10 +10,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 pub use self::http::HttpTransport;
 pub use stdio::StdioTransport;
 
-/// On one connection. The rest is not read.
+/// The most that is read on one connection.
 const MAX_RECEIVED_BYTES: usize = 256 * 1024 * 1024;
 
-/// A `flight` is the number under which the letter was sent.
+/// `flight` is the number of the request in flight that the event belongs to.
 pub enum TransportEvent {
     Line(Vec<u8>),
     Head { flight: u64, status: u16, headers: ::http::HeaderMap },

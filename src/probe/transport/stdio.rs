@@ -85,7 +85,7 @@ impl StdioTransport {
         self.process_tree.terminate();
     }
 
-    /// Gives it a moment to tidy up.
+    /// Asks the server to exit, and waits a moment for it.
     pub fn dismiss(&mut self) {
         self.stdin = None;
         self.process_tree.terminate();

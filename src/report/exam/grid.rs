@@ -24,7 +24,7 @@ pub struct Row<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Cell<'a> {
     total: Total,
-    /// In a scenario's row.
+    /// The scenario's score; `None` in a row of totals.
     pub result: Option<&'a ScenarioScore>,
 }
 

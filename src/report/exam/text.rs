@@ -11,7 +11,7 @@ use crate::engine::{Report, ScenarioScore, ScenarioStatus, Severity};
 use crate::report::summary::{self, BOLD};
 use crate::syntax::text::{printable, shorten};
 
-/// That of a revision's name.
+/// A cell is as wide as a revision's name.
 const CELL: usize = 10;
 const LONGEST_NAME: usize = 48;
 const DIM: Style = Style::new().dimmed();

@@ -12,7 +12,7 @@ pub struct GrantStore {
     pub access_tokens: Table<String, Token, KEPT>,
     pub refresh_tokens: Table<String, Consent, KEPT>,
     pub identity_grants: Table<String, (), KEPT>,
-    /// How often a token has been refused because it had lapsed.
+    /// How often a token has been refused because it had expired.
     pub expiries: u32,
     pub scope_refusals: u32,
 }

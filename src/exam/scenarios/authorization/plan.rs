@@ -1,4 +1,4 @@
-//! What sets one login apart from another, and how its servers are put on the stage.
+//! What sets one login apart from another, and how its servers are added to the fixture.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -72,7 +72,7 @@ impl Milestone {
 /// How a client comes by its id, and which grant it uses.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Clients {
-    /// With the authentication methods on offer.
+    /// Dynamic registration, with the authentication methods on offer.
     Dynamic(&'static [&'static str]),
     DocumentOrDynamic,
     Document,
@@ -109,13 +109,13 @@ pub enum Iss {
     Withheld,
     Wrong,
     WrongAndUnpromised,
-    /// Equal to the issuer once a URL parser has been at both.
+    /// Equal to the issuer only after URL normalization.
     Respelled,
 }
 
 #[derive(Clone, Copy)]
 pub struct Scopes {
-    /// In the 401.
+    /// The scope that the 401 challenge names.
     pub challenged: Option<&'static str>,
     pub of_resource: &'static [&'static str],
     /// All that the authorization server lists, and all that it grants.
@@ -144,13 +144,13 @@ impl Scopes {
         Scopes { to_list: Some("mcp:admin"), to_call: Some("mcp:admin"), ..Scopes::STEP_UP };
 }
 
-/// What ends a token that has been used.
+/// When a token that has been used stops being valid.
 #[derive(Clone, Copy, PartialEq)]
 pub enum TokenExpiry {
     Never,
-    /// The next request about tools.
+    /// At the next request about tools.
     Expires,
-    /// The tool call, at which the MCP server changes to another authorization server.
+    /// At the tool call, when the MCP server changes to another authorization server.
     Moves,
 }
 
@@ -271,7 +271,7 @@ fn provision_client(fixture: &mut Fixture, login: &Arc<Login>) -> anyhow::Result
 pub struct Login {
     pub plan: Plan,
     pub revision: Revision,
-    /// Of the MCP server.
+    /// The origin and the URL of the MCP server.
     pub origin: String,
     pub url: String,
     goal: Goal,
@@ -289,7 +289,7 @@ impl Login {
         }
     }
 
-    /// Leaves out what is null or empty, and adds what the twist calls for.
+    /// Leaves out what is null or empty, and adds what the variant calls for.
     pub fn document(&self, mut document: Value) -> Value {
         if let Some(members) = document.as_object_mut() {
             members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));

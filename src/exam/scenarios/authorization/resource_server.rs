@@ -22,7 +22,7 @@ const MAX_SCOPE_CHALLENGES: u32 = 6;
 const MAX_EXPIRIES: u32 = 2;
 
 pub struct ResourceServer {
-    /// The last takes over once a token has lapsed.
+    /// The last issuer takes over once a token has expired.
     issuers: Vec<String>,
     login: Arc<Login>,
     nonce: Nonce,
@@ -163,7 +163,7 @@ impl ResourceServer {
     }
 }
 
-/// Under any scheme, which the rules can show to be wrong.
+/// Returns the request's token under any scheme, since the rules report a wrong scheme.
 fn presented(request: &Request, variant: Variant) -> Option<String> {
     let in_header = request.header(AUTHORIZATION).and_then(|value| value.rsplit(' ').next()).map(str::to_owned);
     let in_query = request.url.query_pairs().find(|(name, _)| name == "access_token" && variant == Variant::ReadsQuery);
