@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Read;
 
 use crate::capture::input;
-use crate::engine::{self, Engine, Launches, Severity};
+use crate::engine::{Engine, Launches, Severity};
 use crate::report;
 use crate::report::threshold::NO_TRAFFIC;
 
@@ -15,12 +15,12 @@ pub fn lint(recording: impl Read) -> Result<Report, Error> {
     let notes = input::read(recording, &mut |entry| engine.feed(entry)).map_err(Error)?;
     let mut report = engine.finish();
     notes.into_iter().for_each(|note| report.note(note));
-    Ok(Report(report))
+    Ok(Report(report.into()))
 }
 
 /// What [`lint`] found. It displays as the text report, without colour.
 #[derive(Debug)]
-pub struct Report(engine::Report);
+pub struct Report(report::Report);
 
 impl Report {
     /// Whether the recording holds MCP traffic, all of it could be judged, and no finding in it is an error.

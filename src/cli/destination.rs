@@ -9,8 +9,7 @@ use super::output::shown;
 pub use super::protected::protect_input;
 use super::protected::{self, is_same_file};
 use crate::atomic_file;
-use crate::engine::Report;
-use crate::report::{self, Threshold};
+use crate::report::{self, Report, Threshold};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {

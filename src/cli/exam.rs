@@ -12,11 +12,12 @@ use anyhow::{Context, bail};
 use super::Exit;
 use super::output::{ReportArgs, print_stderr, shown};
 use super::redaction::RedactionArgs;
-use crate::engine::{Report, Scorecard};
+use crate::engine;
 use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
+use crate::report::exam::Scorecard;
 use crate::report::threshold::NO_TRAFFIC;
-use crate::report::{summary, words};
+use crate::report::{Report, summary, words};
 use crate::syntax::text::{nearest, quote};
 use folder::{Folder, FolderArgs};
 use runner::{ExamRunner, ScenarioResult};
@@ -89,8 +90,9 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     if args.list {
         return listing::write(&cases, &args.report);
     }
-    let mut report = Report::new(String::new());
+    let mut report = Report::from(engine::Report::new(String::new()));
     report.sources.clear();
+    report.source_ids.clear();
     report.scorecards.others = saved::read(&args.compare, &cases)?;
     if args.client.is_empty() && args.serve.is_none() {
         if args.compare.is_empty() {
@@ -141,7 +143,7 @@ impl Args {
             report.merge(own);
             score
         }));
-        report.by_case = true;
+        let mut report = self.report.with_timeline(report);
         report.excused.is_partial = scenarios.len() < exam::cases().count();
         report.scorecards.own = Some(Scorecard { label: self.label(&report), scenarios });
         // Silence is graded like any other failure, but no baseline makes it a pass.

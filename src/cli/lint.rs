@@ -12,7 +12,8 @@ use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
 use crate::capture::{file, input, read_ahead, unrecorded};
-use crate::engine::{Launches, Report};
+use crate::engine::Launches;
+use crate::report::Report;
 
 /// What a folder is searched for.
 const EXTENSIONS: [&str; 3] = ["jsonl", "har", "txt"];
@@ -78,7 +79,7 @@ pub fn judge_all(
             }
             unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));
             match &mut merged {
-                Some(merged) => merged.merge(report),
+                Some(merged) => merged.append(report),
                 None => merged = Some(report),
             }
         }
@@ -92,12 +93,15 @@ pub fn judge_all(
 }
 
 fn judge(path: &Path, flags: &ReportArgs, redaction: &RedactionArgs, progress: &ProgressBar) -> anyhow::Result<Report> {
+    // Files are judged in parallel, and none may use up the room for another's timeline.
+    let mut flags = flags.clone();
+    flags.timelines = Default::default();
     let mut launches = Launches::new(|| flags.engine(name_of(path)));
     let notes = read_ahead::read(
         |sink| input::read_without_offsets(progress.wrap_read(open(path)?), redaction.redactor(), sink),
         &mut |entry| launches.feed(entry),
     )?;
-    let mut report = launches.finish();
+    let mut report = flags.with_timeline(launches.finish());
     notes.into_iter().for_each(|note| report.note(format!("{}: {note}", name_of(path))));
     Ok(report)
 }

@@ -16,7 +16,7 @@ use super::output::{self, ReportArgs};
 use super::{Exit, logging};
 use crate::capture::record::Entry;
 use crate::engine::{Finding, Launches, Observer, Occurrence, Report};
-use crate::report::{summary, text};
+use crate::report::{self, summary, text};
 use crate::rules::Check;
 use crate::tui::{self, Feed, Followed, NewEngine};
 
@@ -57,13 +57,13 @@ impl LiveArgs {
     }
 
     /// Ends a [`run`], and says how to exit.
-    pub fn conclude(&self, report: &Report) -> anyhow::Result<Exit> {
+    pub fn conclude(&self, report: &report::Report) -> anyhow::Result<Exit> {
         self.write(report)?;
         self.report.exit(report, IF_SILENT)
     }
 
     /// Text on stdout has shown the findings already, so it gets only their summary.
-    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
+    pub fn write(&self, report: &report::Report) -> anyhow::Result<()> {
         if self.report.is_text_on_stdout() {
             output::print(&summary::render(report))?;
             self.report.write_files(report)
@@ -158,7 +158,7 @@ impl Observer for Printer {
             return;
         }
         self.printed = finding.index + 1;
-        let text = text::finding(finding, &self.sources);
+        let text = text::finding(finding, &self.sources, &[]);
         if self.on_stdout {
             // Printing the summary will fail in the same way, and reports the error.
             let _ = output::print(&text);

@@ -9,9 +9,10 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::destination::{self, Destination, Format};
 use super::gate::GateArgs;
 use super::{Exit, settings};
-use crate::engine::{Engine, Report, Severity};
+use crate::engine::{Engine, Severity};
+use crate::report::html::Timelines;
 use crate::report::threshold::NO_TRAFFIC;
-use crate::report::{self, Threshold, escape, outcomes, score, summary};
+use crate::report::{self, Report, Threshold, escape, outcomes, score, summary};
 use crate::syntax::text::printable;
 
 #[derive(Clone, clap::Args)]
@@ -33,6 +34,8 @@ pub struct ReportArgs {
     min_score: Option<u8>,
     #[command(flatten)]
     pub gate: GateArgs,
+    #[arg(skip)]
+    pub timelines: Timelines,
 }
 
 impl ReportArgs {
@@ -51,19 +54,22 @@ impl ReportArgs {
     /// Refuses a report that would replace a file that `command` names, as a word or as in `--flag=FILE`.
     pub fn protect_command_files(&self, command: &[OsString]) -> anyhow::Result<()> {
         let values = command.iter().filter_map(|word| Some(Path::new(word.to_str()?.split_once('=')?.1)));
-        command
-            .iter()
-            .map(Path::new)
-            .chain(values)
-            .filter(|path| path.is_file())
-            .try_for_each(|file| self.protect_input(file))
+        let paths = command.iter().map(Path::new).chain(values);
+        paths.filter(|path| path.is_file()).try_for_each(|file| self.protect_input(file))
     }
 
     /// An engine that judges as these flags ask.
     pub fn engine(&self, source: String) -> Engine {
         let engine = Engine::new(source).with_policy(self.gate.policy().clone());
         let shows_traffic = self.format() == Format::Html || self.files().any(|file| file.format == Format::Html);
-        if shows_traffic { engine.observed_by(report::html::Collector::default()) } else { engine }
+        if shows_traffic { self.timelines.observe(engine) } else { engine }
+    }
+
+    /// Adds the traffic that the engines kept for the report.
+    pub fn with_timeline(&self, report: impl Into<Report>) -> Report {
+        let mut report = report.into();
+        report.timeline = self.timelines.of(&report);
+        report
     }
 
     /// Whether stdout is for people, so that findings may be streamed to it.

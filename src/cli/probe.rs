@@ -14,9 +14,9 @@ use serde_json::json;
 use super::Exit;
 use super::destination::{self, Format};
 use super::output::{print, print_stderr, shown};
-use crate::engine::{CaseStatus, ProbeResults, Report, ToolCalls};
 use crate::probe::{self, Budget, Detected, Era, History, Merged, ProbeContext, Suite};
-use crate::report::{cases, escape, tool_calls};
+use crate::report::probe::{CaseStatus, ProbeResults, ToolCalls};
+use crate::report::{Report, cases, escape, tool_calls};
 use crate::rulebook::Rule;
 use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
@@ -126,6 +126,7 @@ impl<'a> Run<'a> {
         match detected? {
             Detected::Eras { eras, runs_alone } => Ok(Run { context, flags, eras, runs_alone }),
             Detected::Nothing { why, report } => {
+                let report = flags.report.with_timeline(*report);
                 if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
                     flags.report.write(&report)?;
                 }
@@ -167,6 +168,7 @@ impl<'a> Run<'a> {
         let done = probe::run(self.context, &mut self.eras, self.runs_alone, &announce)?;
         let (history, calls) = (History::of(&self.eras, &done), lock(&self.context.calls).clone());
         let mut merged = probe::merge(&self.eras, done, self.context.options.seed);
+        merged.report = self.flags.report.with_timeline(merged.report);
         merged.report.excused.is_partial |= calls.is_over_budget;
         merged.report.probe.iter_mut().for_each(|probe| probe.calls = calls.clone());
         Ok((merged, history))

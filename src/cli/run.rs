@@ -14,8 +14,8 @@ use super::{Exit, lint};
 use crate::capture::record::{EndReason, Event};
 use crate::capture::scope::Scope;
 use crate::capture::{follow, input};
-use crate::engine::Report;
 use crate::protocol::Side;
+use crate::report::Report;
 use crate::source::command::Running;
 use orphans::Orphans;
 
@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
     let running = Vec::from_iter(captures.iter().filter(|path| cfg!(unix) && follow::is_running_at(path)));
     let (report, unread) = lint::judge_all(&captures, &args.report, &RedactionArgs::default());
-    let mut report = report.unwrap_or_else(|| args.report.engine(folder.clone()).finish());
+    let mut report = report.unwrap_or_else(|| args.report.engine(folder.clone()).finish().into());
     unread.iter().for_each(|error| report.note_unsaved(format!("{error:#}")));
     failures.iter().for_each(|cause| report.note_unsaved(format!("a launch could not record: {cause}")));
     running.into_iter().for_each(|path| note_running(path, &mut report));

@@ -15,7 +15,7 @@ use crate::capture::record::Preamble;
 use crate::capture::recorder::{self, Recorder};
 use crate::capture::redact::Redactor;
 use crate::capture::{folder, retention};
-use crate::engine::Report;
+use crate::report::Report;
 use crate::source::Notices;
 use crate::source::signals::{Signal, Signals};
 
@@ -131,7 +131,7 @@ impl LiveRuntime {
         let written = writer.join();
         // A name lookup that hangs must not hold up the report.
         runtime.shutdown_background();
-        Ok(Outcome { report: report?, driven, written })
+        Ok(Outcome { report: live.report.with_timeline(report?), driven, written })
     }
 }
 

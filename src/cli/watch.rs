@@ -48,7 +48,7 @@ pub fn run(Args { file, live }: &Args) -> anyhow::Result<Exit> {
             }
         }
     };
-    let Some(report) = report else { return Ok(Exit::Clean) };
+    let Some(report) = report.map(|report| live.report.with_timeline(report)) else { return Ok(Exit::Clean) };
     live.write(&report)?;
     // A user who only browsed gets no failing exit code.
     let gates = live.is_headless() || live.report.gate.update_baseline;

@@ -2,7 +2,6 @@
 //! the same records always give the same report.
 
 mod actions;
-mod cases;
 mod decode;
 mod http;
 mod launches;
@@ -12,10 +11,8 @@ mod policy;
 mod report;
 mod route;
 mod runner;
-mod scorecard;
 mod session_store;
 mod stdio;
-mod timeline;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -23,7 +20,6 @@ use std::time::Duration;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::protocol::{Revisions, Side};
 use crate::state::{Transport, WireLocation};
-pub use cases::{CaseName, CaseStatus, ProbeResults, ToolCalls};
 use http::Exchanges;
 pub use launches::Launches;
 pub use outcome::{Outcome, OutcomeStatus, Problem};
@@ -31,9 +27,7 @@ pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy,
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 use runner::CheckRunner;
 pub use runner::Observer;
-pub use scorecard::{ScenarioScore, ScenarioStatus, Scorecard, Scorecards};
 use session_store::{Key, SessionStore};
-pub use timeline::{Step, StepKind, Timeline};
 
 /// Judges one capture.
 pub struct Engine {
@@ -58,6 +52,12 @@ impl Engine {
 
     pub fn with_policy(mut self, policy: Policy) -> Engine {
         self.runner.adopt(policy);
+        self
+    }
+
+    /// Gives the capture a number, which the report keeps in [`Report::source_ids`].
+    pub fn with_id(mut self, id: usize) -> Engine {
+        self.runner.report.source_ids = vec![id];
         self
     }
 
@@ -151,7 +151,6 @@ impl Engine {
         self.exchanges.conclude(&mut self.runner.report);
         let mut report = self.runner.report(true);
         self.runner.findings.injected().notes().for_each(|note| report.note(note));
-        self.runner.observers.iter_mut().for_each(|observer| observer.conclude(&mut report));
         report
     }
 

@@ -1,4 +1,4 @@
-//! What the engine concluded. Every view is drawn from this.
+//! What the engine concluded: findings, each server's outcome, coverage and notes.
 
 mod merge;
 
@@ -7,11 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::cases::{CaseName, CaseStatus, ProbeResults};
 use super::outcome::Outcome;
 use super::policy::{Excused, Policy};
-use super::scorecard::Scorecards;
-use super::timeline::Timeline;
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
@@ -84,8 +81,6 @@ pub struct Occurrence {
     pub message: String,
     pub evidence: Evidence,
     pub related: Vec<(Evidence, String)>,
-    /// The probe case that showed it.
-    pub case: Option<Box<CaseName>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -130,8 +125,8 @@ impl Finding {
 #[derive(Clone, Debug)]
 pub struct Report {
     pub sources: Vec<String>,
-    /// The sources are probe cases or exam scenarios, not files.
-    pub by_case: bool,
+    /// The id of each source. It tells apart sources of one name, such as the launches in a capture.
+    pub source_ids: Vec<usize>,
     pub summary: Summary,
     /// One for each server, in the order they were first seen.
     pub outcomes: Vec<Outcome>,
@@ -150,11 +145,6 @@ pub struct Report {
     pub accepts_incomplete: bool,
     /// Some MCP or authorization traffic reached its peer. A report without any never passes.
     pub saw_traffic: bool,
-    /// Empty unless an observer has filled it.
-    pub timeline: Timeline,
-    /// What `probe` or `replay` ran.
-    pub probe: Option<ProbeResults>,
-    pub scorecards: Scorecards,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -162,7 +152,7 @@ impl Report {
     pub fn new(source: String) -> Report {
         Report {
             sources: vec![source],
-            by_case: false,
+            source_ids: vec![0],
             summary: Summary::default(),
             outcomes: Vec::new(),
             findings: Vec::new(),
@@ -174,9 +164,6 @@ impl Report {
             missed: Vec::new(),
             accepts_incomplete: false,
             saw_traffic: false,
-            timeline: Timeline::default(),
-            probe: None,
-            scorecards: Scorecards::default(),
             folds: BTreeMap::new(),
         }
     }
@@ -193,16 +180,12 @@ impl Report {
 
     /// What makes the run incomplete, a clause each.
     pub fn missed(&self) -> Vec<String> {
-        let cases = self.probe.iter().flat_map(|probe| &probe.cases);
-        let late = cases.filter(|(_, status)| *status == CaseStatus::OutOfTime).count();
-        let late = (late > 0)
-            .then(|| format!("{late} of the cases ran out of time; raise --total-timeout, or choose fewer --suites"));
-        self.missed.iter().cloned().chain(late).collect()
+        self.missed.clone()
     }
 
     /// Whether the run is incomplete, and the user has not accepted that.
     pub fn is_inconclusive(&self) -> bool {
-        !self.accepts_incomplete && !self.missed().is_empty()
+        !self.accepts_incomplete && !self.missed.is_empty()
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
@@ -235,7 +218,7 @@ impl Report {
         } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let sanitize = |text: &str| printable(&shorten(text, 600)).into_owned();
-        let occurrence = Occurrence { source: 0, message: sanitize(&message), evidence, related, case: None };
+        let occurrence = Occurrence { source: 0, message: sanitize(&message), evidence, related };
         let finding = Finding {
             index: 0,
             rule,

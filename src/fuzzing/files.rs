@@ -5,10 +5,10 @@ use serde::de::IgnoredAny;
 use crate::capture::record::Record;
 use crate::capture::{codec, input};
 use crate::diff::{self, Profiler};
-use crate::engine::{Engine, Report, Severity};
+use crate::engine::{Engine, Severity};
 use crate::export::{Exporter, Har, Messages, Otlp};
 use crate::migration::{self, Migration};
-use crate::report::{self, Threshold};
+use crate::report::{self, Report, Threshold};
 use crate::syntax::text::is_invisible;
 
 const THRESHOLD: Threshold = Threshold { fail_on: Some(Severity::Error), min_score: Some(90) };
@@ -49,7 +49,12 @@ pub fn engine(file: &[u8]) {
         2 => report::junit::render(&judge(file, engine), THRESHOLD).expect("JUnit can be written"),
         3 => unstyled(&report::github::render(&judge(file, engine), THRESHOLD)),
         4 => report::markdown::render(&judge(file, engine), THRESHOLD),
-        5 => report::html::render(&judge(file, engine.observed_by(report::html::Collector::default())), THRESHOLD),
+        5 => {
+            let timelines = report::html::Timelines::default();
+            let mut report = judge(file, timelines.observe(engine));
+            report.timeline = timelines.of(&report);
+            report::html::render(&report, THRESHOLD)
+        }
         6 => unstyled(&report::text::render(&judge(file, engine))),
         7 => {
             let checklist = Migration::default();
@@ -64,14 +69,14 @@ pub fn engine(file: &[u8]) {
 
 fn judge(file: &[u8], mut engine: Engine) -> Report {
     let _ = input::read(file, &mut |entry| engine.feed(entry));
-    engine.finish()
+    engine.finish().into()
 }
 
 fn compare(before: &[u8], after: &[u8]) -> diff::Comparison {
     let profile = |file| {
         let profiler = Profiler::default();
         let report = judge(file, Engine::new("input".into()).observed_by(profiler.clone()));
-        (profiler.0.take(), report)
+        (profiler.0.take(), report.to_owned())
     };
     diff::compare(profile(before), profile(after))
 }

@@ -14,8 +14,9 @@ use super::merge::sanitize;
 use super::{Case, Server, Suite};
 use crate::atomic_file;
 use crate::capture::redact::Redactor;
-use crate::engine::{CaseName, Finding};
+use crate::engine::Finding;
 use crate::protocol::Revision;
+use crate::report::probe::CaseName;
 use crate::rulebook::RuleInfo;
 use crate::syntax::text::quote;
 

@@ -12,7 +12,8 @@ use url::Url;
 
 use super::{Consent, RateLimit};
 use crate::capture::redact::Redactor;
-use crate::engine::{Engine, ToolCalls};
+use crate::engine::Engine;
+use crate::report::probe::ToolCalls;
 use crate::source::http::AddedHeader;
 use crate::source::http::client::Client;
 use crate::syntax::pattern::Pattern;

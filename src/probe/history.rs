@@ -7,8 +7,8 @@ use super::plan::OPENING;
 use super::runner::JobResult;
 use super::session::Attempt;
 use super::{Era, Merged, Outcome};
-use crate::engine::Finding;
 use crate::protocol::Revision;
+use crate::report::probe::CaseName;
 
 pub struct History {
     connections: Vec<Connection>,
@@ -56,7 +56,7 @@ impl History {
                 answers.retain(|other, _| other == method);
             }
             let siblings = report.findings.iter().filter(|other| file.is_of(other.rule) && !file.is_shown_by(other));
-            let siblings = siblings.filter(|other| is_shown_in(other, &[&file.case, OPENING]));
+            let siblings = siblings.filter(|other| has_any(report.cases_of(other), &[&file.case, OPENING]));
             file.observed = Some(Observed {
                 answers,
                 plain_call: file.case.split_once(':').and_then(|(_, tool)| self.plain_call(connection.era, tool)),
@@ -82,6 +82,6 @@ impl History {
     }
 }
 
-pub fn is_shown_in(finding: &Finding, cases: &[&str]) -> bool {
-    finding.occurrences.iter().filter_map(|seen| seen.case.as_ref()).any(|case| cases.contains(&case.name.as_str()))
+pub fn has_any(cases: &[CaseName], names: &[&str]) -> bool {
+    cases.iter().any(|case| names.contains(&case.name.as_str()))
 }

@@ -13,8 +13,10 @@ use super::runner::JobResult;
 use super::session::SessionResult;
 use super::{CaseFile, Era, Outcome, Server, Stop, mask};
 use crate::capture::redact::Redactor;
-use crate::engine::{CaseName, CaseStatus, Finding, LISTED_OCCURRENCES, Occurrence, ProbeResults, Problem, Report};
+use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report};
 use crate::protocol::Side;
+use crate::report;
+use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
 use crate::rulebook::{Harm, Rule, RuleInfo};
 use crate::state::Stage;
 use crate::syntax::text::{printable, shorten};
@@ -23,7 +25,7 @@ use crate::syntax::text::{printable, shorten};
 const UNPROMPTED: &str = "conformance/unprompted";
 
 pub struct Merged {
-    pub report: Report,
+    pub report: report::Report,
     /// A case file for each finding.
     pub(super) files: Vec<CaseFile>,
 }
@@ -56,25 +58,33 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
     let Gathered { report, hits, outcomes, volatile } = gathered;
     let mut report = report.unwrap_or_else(|| Report::new(String::new()));
     let failed = BTreeSet::from_iter(hits.values().flat_map(|hits| failed_by(hits)));
-    report.probe = Some(list_cases(eras, seed, |place, name| {
+    let mut results = list_cases(eras, seed, |place, name| {
         if failed.contains(&(place.0, place.1.filter(|_| name != OPENING))) {
             CaseStatus::Failed
         } else {
             status(outcomes.get(&place))
         }
-    }));
+    });
+    let late = results.cases.iter().filter(|(_, status)| *status == CaseStatus::OutOfTime).count();
+    if late > 0 {
+        let advice = "raise --total-timeout, or choose fewer --suites";
+        report.note_missed(0, &format!("{late} of the cases ran out of time; {advice}"));
+    }
 
     let mut bugs = Vec::from_iter(hits.into_values().map(one_for_each_case));
     bugs.sort_by_key(|hits| hits.first().map(Hit::order));
     let mut files = Vec::new();
     report.findings.clear();
-    for (finding, file) in bugs.into_iter().filter_map(|hits| fold(hits, eras, &volatile, seed)) {
+    for (finding, cases, file) in bugs.into_iter().filter_map(|hits| fold(hits, eras, &volatile, seed)) {
         report.findings.push(Finding { index: files.len(), ..finding });
+        results.cases_by_finding.push(cases);
         files.push(file);
     }
     merge_outcome(&mut report, &volatile);
     let notes = std::mem::take(&mut report.notes);
     notes.iter().for_each(|note| report.note(mask::with_ids(note, &volatile)));
+    let mut report = report::Report::from(report);
+    report.probe = Some(results);
     Merged { report, files }
 }
 
@@ -101,11 +111,9 @@ fn is_about_server(rule: &RuleInfo) -> bool {
 impl Merged {
     /// Writes a case file for each finding, named after its rule.
     pub fn save(&mut self, folder: &Path, redactor: &mut Redactor) -> anyhow::Result<()> {
-        for (finding, file) in self.report.findings.iter_mut().zip(&self.files) {
-            let path = file.save(folder, redactor)?;
-            if let Some(case) = finding.occurrences.first_mut().and_then(|first| first.case.as_mut()) {
-                case.file = Some(path);
-            }
+        let first_cases = self.report.probe.iter_mut().flat_map(|probe| &mut probe.cases_by_finding);
+        for (case, file) in first_cases.filter_map(|cases| cases.first_mut()).zip(&self.files) {
+            case.file = Some(file.save(folder, redactor)?);
         }
         Ok(())
     }
@@ -162,7 +170,7 @@ fn one_for_each_case(mut hits: Vec<Hit>) -> Vec<Hit> {
     hits
 }
 
-fn fold(hits: Vec<Hit>, eras: &[Era], volatile: &[String], seed: u64) -> Option<(Finding, CaseFile)> {
+fn fold(hits: Vec<Hit>, eras: &[Era], volatile: &[String], seed: u64) -> Option<(Finding, Vec<CaseName>, CaseFile)> {
     let named = |(era, case): CaseKey| {
         let era = eras.get(era)?;
         Some(name_in(&era.server, case.and_then(|case| era.cases.get(case)).map_or(OPENING, |case| &case.name)))
@@ -174,21 +182,21 @@ fn fold(hits: Vec<Hit>, eras: &[Era], volatile: &[String], seed: u64) -> Option<
         if hit.is_unprompted {
             case.name = UNPROMPTED.to_owned();
         }
-        Some(Occurrence { message: mask::with_ids(&seen.message, volatile), case: Some(Box::new(case)), ..seen })
+        Some((Occurrence { message: mask::with_ids(&seen.message, volatile), ..seen }, case))
     };
     let (first, count) = (hits.first()?, hits.len() as u64);
-    let occurrences = Vec::from_iter(hits.iter().take(LISTED_OCCURRENCES).filter_map(occurrence));
+    let (occurrences, cases): (Vec<_>, _) = hits.iter().take(LISTED_OCCURRENCES).filter_map(occurrence).unzip();
     let message = occurrences.first()?.message.clone();
     let help = mask::with_ids(&first.observation.finding.help, volatile);
     let finding = Finding { message, count, occurrences, ..first.observation.finding.clone() };
     let help = if finding.help == finding.rule.help() { finding.help.clone() } else { help };
     let file = CaseFile::of(&finding, named(first.place)?, seed, first.input.clone());
-    Some((Finding { help, ..finding }, file))
+    Some((Finding { help, ..finding }, cases, file))
 }
 
 /// Every case and every tool that is left alone. `status` is asked about the cases that are to run.
 pub fn list_cases(eras: &[Era], seed: u64, status: impl Fn(CaseKey, &str) -> CaseStatus) -> ProbeResults {
-    let mut probe = ProbeResults { seed, cases: Vec::new(), skipped_tools: BTreeMap::new(), calls: Default::default() };
+    let mut probe = ProbeResults { seed, ..ProbeResults::default() };
     for (number, Era { server, cases, .. }) in eras.iter().enumerate() {
         for (index, case) in cases.iter().enumerate() {
             let status =

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use super::answer::{self, Answer, Answers, Sent};
 use super::fuzz::{Arguments, Caller};
-use super::history::{History, is_shown_in};
+use super::history::{History, has_any};
 use super::plan::OPENING;
 use super::{Case, CaseFile, Outcome, Probe, Server, Stop, Tool};
-use crate::engine::Report;
+use crate::report::Report;
 use crate::rulebook::{Rule, RuleInfo};
 use crate::syntax::text::quote;
 use kinds::{ATTACK_CASES, CORRECT_CASES, FIXED_BY_OMISSION, FIXED_BY_REFUSAL, SHOWN_BY_FAILURE};
@@ -87,7 +87,7 @@ impl<'a> Recheck<'a> {
             Some(observed) => !observed.other_topics.contains(topic),
             None => file.case != OPENING,
         };
-        if let Some(other) = found.iter().find(|it| is_new(&it.topic) && is_shown_in(it, &[&file.case])) {
+        if let Some(other) = found.iter().find(|it| is_new(&it.topic) && has_any(report.cases_of(it), &[&file.case])) {
             return Verdict::Failed(format!("the rule is now broken in another way: {}", other.message));
         }
         if report.summary.unchecked > 0 || !report.missed().is_empty() {

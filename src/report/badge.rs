@@ -1,8 +1,8 @@
 //! `--badge`: the grade of the side that did worst, as an SVG image for a README.
 
+use super::Report;
 use super::exam::{self, Total};
 use super::score::{self, SideScore};
-use crate::engine::Report;
 
 const PADDING: usize = 6;
 const GREY: &str = "#6e7781";

@@ -6,9 +6,10 @@ use std::fmt::Write;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::tool_calls;
+use super::probe::{CaseName, CaseStatus, ProbeResults};
 use super::words::counted;
-use crate::engine::{CaseName, CaseStatus, Finding, ProbeResults, Report};
+use super::{Report, tool_calls};
+use crate::engine::Finding;
 use crate::syntax::text::printable;
 
 /// How many cases or tools a sentence names.
@@ -52,8 +53,7 @@ pub fn describe(case: &CaseName, fields: &mut Value) {
 }
 
 /// Labelled lines for under a finding.
-pub fn shown_by(finding: &Finding) -> impl Iterator<Item = (&'static str, String)> {
-    let cases = Vec::from_iter(finding.occurrences.iter().filter_map(|seen| seen.case.as_deref()));
+pub fn shown_by(finding: &Finding, cases: &[CaseName]) -> impl Iterator<Item = (&'static str, String)> {
     let names = cases.iter().map(|case| format!("{} ({})", case.name, case.revision));
     let shown = cases.first().map(|_| ("case", some_of(names, finding.count as usize)));
     let file = cases.first().and_then(|case| case.file.as_ref());

@@ -1,8 +1,8 @@
 //! `--format github`: workflow commands, which GitHub Actions shows as annotations.
 
-use super::{Threshold, summary, words};
+use super::{Report, Threshold, summary, words};
 use crate::capture::record::Position;
-use crate::engine::{Finding, Report, Severity};
+use crate::engine::{Finding, Severity};
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> String {

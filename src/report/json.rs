@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::probe::CaseName;
 use super::score::{self, Score, SideScore};
-use super::{cases, escape, exam, excused, outcomes};
+use super::{Report, cases, escape, exam, excused, outcomes};
 use crate::capture::record::Position;
-use crate::engine::{Finding, Occurrence, Report, Severity, Tally};
+use crate::engine::{Finding, Occurrence, Severity, Tally};
 use crate::state::Evidence;
 
 const VERSION: u32 = 1;
@@ -63,6 +64,8 @@ fn figures(mut fields: Value, score: &Score) -> Value {
 }
 
 fn finding(report: &Report, finding: &Finding) -> Value {
+    let occurrences = finding.occurrences.iter().enumerate();
+    let occurrences = occurrences.map(|(at, seen)| occurrence(report, seen, report.cases_of(finding).get(at)));
     json!({
         "rule": finding.rule.name,
         "area": finding.rule.area,
@@ -74,18 +77,18 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "help": finding.help,
         "spec": finding.rule.link(finding.revision),
         "count": finding.count,
-        "occurrences": Value::from_iter(finding.occurrences.iter().map(|seen| occurrence(report, seen))),
+        "occurrences": Value::from_iter(occurrences),
     })
 }
 
-fn occurrence(report: &Report, occurrence: &Occurrence) -> Value {
+fn occurrence(report: &Report, occurrence: &Occurrence, probe_case: Option<&CaseName>) -> Value {
     let source = report.sources.get(occurrence.source);
-    let case = occurrence.case.as_ref().map(|case| &case.name).or(source.filter(|_| report.by_case));
+    let case = probe_case.map(|case| &case.name).or(source.filter(|_| report.is_exam()));
     let mut fields = place(&occurrence.evidence, case);
     if report.sources.len() > 1 && case.is_none() {
         fields["file"] = json!(source);
     }
-    occurrence.case.iter().for_each(|case| cases::describe(case, &mut fields));
+    probe_case.iter().for_each(|case| cases::describe(case, &mut fields));
     fields["message"] = json!(occurrence.message);
     if !occurrence.related.is_empty() {
         let related = occurrence.related.iter().map(|(evidence, label)| {

@@ -2,10 +2,11 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::exam::{ScenarioStatus, Scorecard};
 use super::score::{self, SideScore};
 use super::threshold::NO_TRAFFIC;
-use super::{Threshold, escape, outcomes, text, words};
-use crate::engine::{Finding, OutcomeStatus, Report, ScenarioStatus, Scorecard, Tally};
+use super::{Report, Threshold, escape, outcomes, text, words};
+use crate::engine::{Finding, OutcomeStatus, Tally};
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> anyhow::Result<String> {
@@ -123,11 +124,11 @@ fn case(report: &Report, Tally { rule, side, failed, .. }: &Tally, threshold: Th
         if threshold.is_met_by(worst) {
             status = failure(&worst.message);
         }
-        let details: String = findings.iter().map(|finding| text::finding(finding, &report.sources)).collect();
+        let details = findings.iter().map(|finding| text::finding(finding, &report.sources, report.cases_of(finding)));
         status
             .set_message(&worst.message)
             .set_type(words::severity(worst.severity))
-            .set_description(details.trim_end());
+            .set_description(String::from_iter(details).trim_end());
     } else if *failed {
         status.set_message("broken, but accepted by the baseline or an exception");
     }

@@ -6,8 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Threshold, exam, outcomes, words};
-use crate::engine::{Finding, Outcome, Report};
+use super::{Report, Threshold, exam, outcomes, words};
+use crate::engine::{Finding, Outcome};
 use crate::state::Evidence;
 
 /// GitHub refuses a job summary of more than 1 MiB.

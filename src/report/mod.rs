@@ -1,4 +1,4 @@
-//! The formats that a report, and the rule book, can be written in.
+//! The report of a run, and the formats that it and the rule book can be written in.
 
 pub mod badge;
 pub mod cases;
@@ -15,6 +15,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod outcomes;
+pub mod probe;
 pub mod prose;
 pub mod rules;
 pub mod sarif;
@@ -22,7 +23,60 @@ pub mod score;
 pub mod summary;
 pub mod text;
 pub mod threshold;
+pub mod timeline;
 pub mod tool_calls;
 pub mod words;
 
+use std::ops::{Deref, DerefMut};
+
+use crate::engine::{self, Finding};
 pub use threshold::Threshold;
+
+/// The engine's report, to which it dereferences, and what only the command that ran can add to it.
+#[derive(Debug)]
+pub struct Report {
+    engine: engine::Report,
+    /// Empty unless a format shows the traffic.
+    pub timeline: timeline::Timeline,
+    /// What `probe` or `replay` ran.
+    pub probe: Option<probe::ProbeResults>,
+    pub scorecards: exam::Scorecards,
+}
+
+impl Report {
+    /// Adds the findings and the timeline of another recording.
+    pub fn append(&mut self, other: Report) {
+        self.timeline.merge(other.timeline, self.engine.sources.len());
+        self.engine.merge(other.engine);
+    }
+
+    /// The probe case that showed each occurrence of the finding. Empty in any report but a probe's.
+    pub fn cases_of(&self, finding: &Finding) -> &[probe::CaseName] {
+        self.probe.as_ref().and_then(|probe| probe.cases_by_finding.get(finding.index)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns true if the sources are an exam's scenarios, and not files.
+    fn is_exam(&self) -> bool {
+        self.scorecards.own.is_some()
+    }
+}
+
+impl From<engine::Report> for Report {
+    fn from(engine: engine::Report) -> Report {
+        Report { engine, timeline: Default::default(), probe: None, scorecards: Default::default() }
+    }
+}
+
+impl Deref for Report {
+    type Target = engine::Report;
+
+    fn deref(&self) -> &engine::Report {
+        &self.engine
+    }
+}
+
+impl DerefMut for Report {
+    fn deref_mut(&mut self) -> &mut engine::Report {
+        &mut self.engine
+    }
+}

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::threshold::NO_TRAFFIC;
-use super::{escape, json as report_json, outcomes, words};
+use super::{Report, escape, json as report_json, outcomes, words};
 use crate::capture::record::Position;
-use crate::engine::{Finding, Report, Severity};
+use crate::engine::{Finding, Severity};
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
 use crate::state::Evidence;

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use super::score::{self, SideScore};
-use super::{escape, exam, outcomes, words};
-use crate::engine::{Finding, OutcomeStatus, Report, Severity};
+use super::{Report, escape, exam, outcomes, words};
+use crate::engine::{Finding, OutcomeStatus, Severity};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
 

@@ -3,9 +3,10 @@
 
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
-use super::{cases, escape, exam, summary, words};
+use super::probe::CaseName;
+use super::{Report, cases, escape, exam, summary, words};
 use crate::capture::record::Position;
-use crate::engine::{Finding, Occurrence, Report, Severity};
+use crate::engine::{Finding, Occurrence, Severity};
 use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
@@ -18,14 +19,15 @@ pub fn render(report: &Report) -> String {
     findings.retain(|finding| report.scorecards.is_empty() || !exam::is_unfinished_task(finding.rule));
     // The worst come last, where the eye lands in a terminal.
     findings.sort_by_key(|finding| (finding.severity, finding.rule.is_failure()));
-    let diagnostics: String = findings.into_iter().map(|found| finding(found, &report.sources)).collect();
+    let diagnostics: String =
+        findings.into_iter().map(|found| finding(found, &report.sources, report.cases_of(found))).collect();
     let outcomes = summary::outcomes(report, false);
     let gap = if outcomes.is_empty() || diagnostics.is_empty() { "" } else { "\n" };
     [outcomes, gap.to_owned(), diagnostics, summary::verdicts(report)].concat()
 }
 
 /// One finding, shown at its first occurrence, and a blank line.
-pub fn finding(finding: &Finding, sources: &[String]) -> String {
+pub fn finding(finding: &Finding, sources: &[String], cases: &[CaseName]) -> String {
     let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
     if let Some(first) = finding.occurrences.first() {
         let place = words::place(sources, first.source, first.evidence.location.position);
@@ -34,8 +36,8 @@ pub fn finding(finding: &Finding, sources: &[String]) -> String {
     let labelled = |label, text: String| snippets::Level::NOTE.with_name(label).message(text);
     let group = group
         .element(labelled("note", words::verdict(finding)))
-        .elements(repeats(finding, sources).map(|text| labelled("note", text)))
-        .elements(cases::shown_by(finding).map(|(label, text)| labelled(label, text)))
+        .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
+        .elements(cases::shown_by(finding, cases).map(|(label, text)| labelled(label, text)))
         .element(snippets::Level::HELP.message(&finding.help))
         .elements(finding.rule.link(finding.revision).map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.
@@ -69,8 +71,7 @@ fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippe
 }
 
 fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
-    let (first, later) =
-        finding.occurrences.split_first().filter(|(first, _)| finding.count > 1 && first.case.is_none())?;
+    let (first, later) = finding.occurrences.split_first().filter(|_| finding.count > 1)?;
     let place = |seen: &Occurrence| match words::position(seen.evidence.location.position) {
         position if seen.source == first.source => position,
         position => format!("{position} of {}", words::source(sources, seen.source)),

@@ -1,9 +1,9 @@
 //! What fails a run, for the formats that have to agree with its exit code.
 
-use super::exam::{self, Total};
-use super::outcomes;
+use super::exam::{self, Scorecard, Total};
 use super::score::{self, SideScore};
-use crate::engine::{Finding, Report, Scorecard, Severity};
+use super::{Report, outcomes};
+use crate::engine::{Finding, Severity};
 
 pub const NO_TRAFFIC: &str = "no MCP traffic was seen, so nothing was checked";
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::probe::{ProbeResults, ToolCalls};
 use super::words::counted;
-use crate::engine::{ProbeResults, ToolCalls};
 
 pub fn json(calls: &ToolCalls) -> Value {
     json!({

@@ -64,7 +64,7 @@ pub fn traffic(report: &Report) -> String {
 }
 
 /// What was kept out of the findings, and what limited the judging.
-pub fn notes(report: &Report) -> Vec<String> {
+pub fn notes(report: &super::Report) -> Vec<String> {
     [super::cases::notes(report), super::excused::notes(report), report.notes.clone()].concat()
 }
 
@@ -114,10 +114,11 @@ pub fn source(sources: &[String], index: usize) -> String {
 }
 
 /// The one file that was judged, or how many.
-pub fn sources(Report { sources, by_case, .. }: &Report) -> String {
-    let noun = if *by_case { "case" } else { "file" };
+pub fn sources(report: &super::Report) -> String {
+    let (sources, is_exam) = (&report.sources, report.is_exam());
+    let noun = if is_exam { "case" } else { "file" };
     // Each launch in a file is a source.
-    let count = 1 + sources.windows(2).filter(|pair| *by_case || pair[0] != pair[1]).count() as u64;
+    let count = 1 + sources.windows(2).filter(|pair| is_exam || pair[0] != pair[1]).count() as u64;
     if count == 1 && !sources.is_empty() { source(sources, 0) } else { counted(count.min(sources.len() as u64), noun) }
 }
 

@@ -19,9 +19,10 @@ use crate::capture::recorder::Feed;
 use crate::cli::output::{ReportArgs, print_stderr, print_warning};
 use crate::cli::redaction::RedactionArgs;
 use crate::cli::runtime::wait_until_idle;
-use crate::engine::{Report, ScenarioScore};
+use crate::engine::Report;
 use crate::exam::{ClientProcess, ClientSetup, ExamSession, ScenarioCase};
 use crate::report;
+use crate::report::exam::ScenarioScore;
 use crate::source::signals::Signals;
 
 const STOPPED: &str = "the server was stopped";

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use crate::cli::output::shown;
 use crate::config::Source;
-use crate::engine::{ScenarioScore, Scorecard};
 use crate::exam::{self, ScenarioCase};
 use crate::protocol::Revision;
+use crate::report::exam::{ScenarioScore, Scorecard};
 
 const NEXT_STEP: &str = "write one with `mcplint exam --report FILE.json -- CLIENT`";
 

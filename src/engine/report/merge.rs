@@ -11,13 +11,13 @@ impl Report {
     pub fn merge(&mut self, other: Report) {
         let first_source = self.sources.len();
         self.sources.extend(other.sources);
+        self.source_ids.extend(other.source_ids);
         self.summary.exchanges += other.summary.exchanges;
         self.summary.messages += other.summary.messages;
         self.summary.unchecked = self.summary.unchecked.saturating_add(other.summary.unchecked);
         self.revisions = self.revisions.or(other.revisions);
         self.saw_traffic |= other.saw_traffic;
         self.excused.merge(other.excused);
-        self.timeline.merge(other.timeline, first_source);
         other.notes.into_iter().for_each(|note| self.note(note));
         self.accepts_incomplete |= other.accepts_incomplete;
         other.missed.iter().for_each(|why| self.note_missed(0, why));

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::{Total, percent};
-use crate::engine::{ScenarioScore, ScenarioStatus, Scorecards};
+use super::{ScenarioScore, ScenarioStatus, Scorecards, Total, percent};
 
 /// A column for each client in each revision.
 pub struct Grid<'a> {

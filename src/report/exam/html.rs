@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::grid::{Cell, Grid, Heat};
-use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, ScenarioStatus, Scorecard};
+use super::{ScenarioScore, ScenarioStatus, Scorecard, Total, failures, legend};
+use crate::report::Report;
 use crate::report::html::{prose, text};
 
 pub fn render(report: &Report) -> String {

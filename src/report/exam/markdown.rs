@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::grid::{Cell, Grid};
-use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, ScenarioStatus};
+use super::{ScenarioScore, ScenarioStatus, Total, failures, legend};
+use crate::report::Report;
 use crate::report::escape::{markdown, markdown_with_code};
 
 pub fn render(report: &Report) -> String {

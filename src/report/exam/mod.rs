@@ -4,6 +4,7 @@ mod grid;
 #[cfg(feature = "cli")]
 pub mod html;
 pub mod markdown;
+mod scorecard;
 pub mod text;
 
 use indexmap::IndexMap;
@@ -11,16 +12,18 @@ use serde_json::{Value, json};
 
 use super::score::{self, Score};
 use super::words::counted;
-use crate::engine::{Finding, Report, ScenarioScore, ScenarioStatus, Scorecard, Tally};
+use crate::engine::{self, Finding, Tally};
 use crate::protocol::{Revision, Side};
+use crate::report::Report;
 use crate::rulebook::{Level, Rule, RuleInfo};
+pub use scorecard::{ScenarioScore, ScenarioStatus, Scorecard, Scorecards};
 
 const LEGEND: &str = "A scenario scores 0 if a MUST fails, and otherwise the percentage of SHOULDs passed. \
                       An area's score is the mean of its scenarios.";
 const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures marked *.";
 
 /// Scores the report of one scenario.
-pub fn score_scenario(report: &Report, name: String, area: String, revision: Revision) -> ScenarioScore {
+pub fn score_scenario(report: &engine::Report, name: String, area: String, revision: Revision) -> ScenarioScore {
     let score = share(&score::of_side(report, Side::Client).score);
     let findings = report.findings.iter().filter(|finding| finding.level > Level::Advice);
     let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));

@@ -6,8 +6,9 @@ use anstyle::{Ansi256Color, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Cell, Grid, Heat, Row};
-use super::{Total, failures, legend};
-use crate::engine::{Report, ScenarioScore, ScenarioStatus, Severity};
+use super::{ScenarioScore, ScenarioStatus, Total, failures, legend};
+use crate::engine::Severity;
+use crate::report::Report;
 use crate::report::summary::{self, BOLD};
 use crate::syntax::text::{printable, shorten};
 

@@ -1,12 +1,15 @@
 //! Keeps the start of the traffic, and whatever the findings cite, while the engine runs.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 use crate::capture::record::FrameKind;
-use crate::engine::{Finding, Observer, Occurrence, Report, Step, StepKind, Timeline};
+use crate::engine::{Engine, Finding, Observer, Occurrence, Report};
+use crate::report::timeline::{Step, StepKind, Timeline};
 use crate::rules::{Check, Findings, looks_secret};
 use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFrame, Unreadable, WireLocation};
+use crate::sync::lock;
 use crate::syntax::text::{printable, shorten};
 
 const MAX_STEP_BYTES: usize = 256 * 1024;
@@ -15,8 +18,44 @@ const RECENT_STEPS: usize = 64;
 const LONGEST_LABEL: usize = 120;
 const WITHHELD: &str = "(withheld, since it may hold a secret or personal data)";
 
+/// The timelines of the engines that have finished, kept until it is known in which order a report has them.
+#[derive(Clone, Default)]
+pub struct Timelines(Arc<Mutex<Finished>>);
+
 #[derive(Default)]
-pub struct Collector {
+struct Finished {
+    last_id: usize,
+    /// Its sources are the engines' ids.
+    timeline: Timeline<16>,
+    /// How many steps each engine saw.
+    seen: BTreeMap<usize, u64>,
+}
+
+impl Timelines {
+    /// Makes `engine` leave its timeline here.
+    pub fn observe(&self, engine: Engine) -> Engine {
+        let mut finished = lock(&self.0);
+        finished.last_id += 1;
+        let (id, (timeline, recent, cited)) = (finished.last_id, Default::default());
+        engine.with_id(id).observed_by(Collector { id, store: self.clone(), timeline, recent, cited })
+    }
+
+    /// Joins the timelines of the report's sources.
+    pub fn of(&self, report: &Report) -> Timeline {
+        let (finished, mut timeline) = (lock(&self.0), Timeline::default());
+        for (source, id) in report.source_ids.iter().enumerate() {
+            timeline.seen += finished.seen.get(id).unwrap_or(&0);
+            for (_, step) in finished.timeline.steps.range((*id, 0)..(id + 1, 0)) {
+                timeline.add(source, step.clone());
+            }
+        }
+        timeline
+    }
+}
+
+struct Collector {
+    id: usize,
+    store: Timelines,
     timeline: Timeline,
     recent: VecDeque<Step>,
     /// The sequence numbers that listed occurrences cite. A finding comes before its own step.
@@ -135,9 +174,13 @@ impl Observer for Collector {
             occurrence.related.iter().for_each(|(evidence, _)| self.cite(evidence.location.sequence));
         }
     }
+}
 
-    fn conclude(&mut self, report: &mut Report) {
-        report.timeline = std::mem::take(&mut self.timeline);
+impl Drop for Collector {
+    fn drop(&mut self) {
+        let mut finished = lock(&self.store.0);
+        finished.seen.insert(self.id, self.timeline.seen);
+        finished.timeline.merge(std::mem::take(&mut self.timeline), self.id);
     }
 }
 

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use super::listing::Listing;
 use super::{anchor, prose, text};
-use crate::engine::{Finding, Occurrence, Report};
+use crate::engine::{Finding, Occurrence};
 use crate::report::prose::{Block, blocks};
-use crate::report::words;
+use crate::report::{Report, words};
 use crate::state::Evidence;
 
 pub fn render(report: &Report) -> String {

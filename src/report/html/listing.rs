@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::engine::{Step, StepKind};
 use crate::report::escape::markup;
+use crate::report::timeline::{Step, StepKind};
 use crate::report::words::counted;
 use crate::state::{Evidence, Excerpt};
 use crate::syntax::json::{Document, Value};

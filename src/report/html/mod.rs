@@ -7,11 +7,11 @@ mod outcomes;
 mod scores;
 mod timeline;
 
-pub use collector::Collector;
+pub use collector::Timelines;
 
 use super::escape::{self, Span};
 use super::{Threshold, exam, score, words};
-use crate::engine::Report;
+use crate::report::Report;
 use crate::syntax::text::printable;
 
 pub fn render(report: &Report, threshold: Threshold) -> String {

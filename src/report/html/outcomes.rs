@@ -1,8 +1,8 @@
 //! Each server's outcome, at the top of the page.
 
 use super::{prose, text};
-use crate::engine::{Outcome, OutcomeStatus, Report};
-use crate::report::outcomes;
+use crate::engine::{Outcome, OutcomeStatus};
+use crate::report::{Report, outcomes};
 
 pub fn render(report: &Report) -> String {
     let card = |outcome: &Outcome| {

@@ -1,9 +1,9 @@
 //! The scores of each side, and the rules behind them.
 
 use super::text;
-use crate::engine::{Report, Tally};
+use crate::engine::Tally;
 use crate::report::score::{self, Score, SideScore};
-use crate::report::words;
+use crate::report::{Report, words};
 use crate::rulebook::{self, RuleInfo};
 
 pub fn cards(report: &Report, sides: &[SideScore]) -> String {

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::listing::Listing;
 use super::{anchor, text};
-use crate::engine::{Finding, Report, Step, StepKind};
+use crate::engine::Finding;
 use crate::protocol::Side;
-use crate::report::words;
+use crate::report::timeline::{Step, StepKind};
+use crate::report::{Report, words};
 
 pub fn render(report: &Report) -> String {
     let (timeline, marks) = (&report.timeline, marks(report));

@@ -32,8 +32,9 @@ pub struct Step {
     pub is_cited: bool,
 }
 
+/// It has room for `SCALE` times what one report shows.
 #[derive(Clone, Debug, Default)]
-pub struct Timeline {
+pub struct Timeline<const SCALE: usize = 1> {
     /// By the index of their source, and their sequence in it.
     pub steps: BTreeMap<(usize, u64), Step>,
     /// How many there were, kept or not.
@@ -42,14 +43,14 @@ pub struct Timeline {
     used: [(usize, usize); 2],
 }
 
-impl Timeline {
+impl<const SCALE: usize> Timeline<SCALE> {
     /// Adds the step if there is room, and gives it back if not.
     pub fn add(&mut self, source: usize, mut step: Step) -> Option<Step> {
         let (steps, bytes) = &mut self.used[usize::from(step.is_cited)];
-        if *steps >= MAX_STEPS {
+        if *steps >= SCALE * MAX_STEPS {
             return Some(step);
         }
-        step.text = step.text.filter(|text| *bytes + text.len() <= MAX_TEXT_BYTES);
+        step.text = step.text.filter(|text| *bytes + text.len() <= SCALE * MAX_TEXT_BYTES);
         *steps += 1;
         *bytes += step.text.as_ref().map_or(0, String::len);
         self.steps.insert((source, step.location.sequence), step);

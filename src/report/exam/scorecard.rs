@@ -1,8 +1,8 @@
-//! How clients did in an exam. The JSON report stores a [`ScenarioScore`] as it stands, and is read again for a comparison.
+//! How clients did in an exam. The JSON report stores a [`ScenarioScore`], and `--compare` reads it back.
 
 use serde::{Deserialize, Serialize};
 
-use super::Severity;
+use crate::engine::Severity;
 
 /// Empty in any report but an exam's.
 #[derive(Clone, Debug, Default)]

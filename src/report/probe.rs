@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use crate::protocol::Revision;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ProbeResults {
     pub seed: u64,
     pub cases: Vec<(CaseName, CaseStatus)>,
+    /// For each finding, the case that showed each of its occurrences.
+    pub cases_by_finding: Vec<Vec<CaseName>>,
     /// The tools that were not called, and why.
     pub skipped_tools: BTreeMap<String, &'static str>,
     pub calls: ToolCalls,
