@@ -34,7 +34,7 @@ impl Format {
             Format::Junit => report::junit::render(report, threshold)?,
             Format::Github => report::github::render(report, threshold),
             Format::Markdown => report::markdown::render(report, threshold),
-            Format::Html => report::html::render(report, threshold),
+            Format::Html => report::html::render(report, threshold)?,
         })
     }
 

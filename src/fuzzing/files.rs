@@ -53,7 +53,7 @@ pub fn engine(file: &[u8]) {
             let timelines = report::html::Timelines::default();
             let mut report = judge(file, timelines.observe(engine));
             report.timeline = timelines.of(&report);
-            report::html::render(&report, THRESHOLD)
+            report::html::render(&report, THRESHOLD).expect("HTML can be written")
         }
         6 => unstyled(&report::text::render(&judge(file, engine))),
         7 => {

@@ -6,11 +6,6 @@ use serde_json::Value;
 
 use crate::syntax::text::{is_invisible, printable};
 
-/// For the text and the quoted attributes of HTML. A line that began with `::` would be a workflow command.
-pub fn markup(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace("::", ":&#58;")
-}
-
 /// The runners of GitHub and Azure obey these anywhere in a line of output. `hash` is another
 /// spelling of `#`.
 fn in_log(document: &str, hash: &str) -> String {
@@ -23,6 +18,13 @@ pub fn text_in_log(text: &str) -> String {
 
 pub fn markup_in_log(document: &str) -> String {
     in_log(document, "&#35;")
+}
+
+/// A runner also takes a line that begins with `::` for a command.
+pub fn html_in_log(page: &str) -> String {
+    let is_command = |line: &str| line.trim_start().starts_with("::");
+    let defused = |line: &str| line.replacen(':', "&#58;", usize::from(is_command(line)));
+    markup_in_log(&page.split_inclusive('\n').map(defused).collect::<String>())
 }
 
 /// Indented, and with escapes for all that a terminal or a runner would act on.

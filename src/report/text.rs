@@ -55,16 +55,13 @@ fn level(severity: Severity) -> snippets::Level<'static> {
     }
 }
 
-/// The fault and what it conflicts with, in the order in which they crossed the wire.
-fn excerpts(occurrence: &Occurrence) -> Vec<Snippet<'_, Annotation<'_>>> {
-    let related = occurrence.related.iter().map(|(evidence, label)| (evidence, AnnotationKind::Context, label.clone()));
-    let fault = (&occurrence.evidence, AnnotationKind::Primary, words::sender(&occurrence.evidence));
-    let mut places: Vec<_> = related.chain([fault]).filter(|(place, ..)| !place.excerpt.text.is_empty()).collect();
-    places.sort_by_key(|(place, ..)| place.location.sequence);
-    places.into_iter().map(|(place, kind, label)| excerpt(place, kind, &label)).collect()
+fn excerpts(occurrence: &Occurrence) -> impl Iterator<Item = Snippet<'_, Annotation<'_>>> {
+    let places = words::places(occurrence).into_iter().filter(|(place, ..)| !place.excerpt.text.is_empty());
+    places.map(|(place, is_fault, label)| excerpt(place, is_fault, &label))
 }
 
-fn excerpt<'a>(place: &'a Evidence, kind: AnnotationKind, label: &str) -> Snippet<'a, Annotation<'a>> {
+fn excerpt<'a>(place: &'a Evidence, is_fault: bool, label: &str) -> Snippet<'a, Annotation<'a>> {
+    let kind = if is_fault { AnnotationKind::Primary } else { AnnotationKind::Context };
     let (Position::Line(number) | Position::Entry(number)) = place.location.position;
     let mark = kind.span(place.excerpt.marked.clone()).label(printable(label).into_owned());
     Snippet::source(&place.excerpt.text).line_start(number as usize).annotation(mark)

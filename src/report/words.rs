@@ -1,9 +1,10 @@
 //! Wording that the views share.
 
 use std::cmp::Reverse;
+use std::fmt;
 
 use crate::capture::record::Position;
-use crate::engine::{Finding, Peer, Report, Severity};
+use crate::engine::{Finding, Occurrence, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Harm, Level, RuleInfo};
 use crate::state::Evidence;
@@ -19,6 +20,12 @@ pub fn severity(severity: Severity) -> &'static str {
         Severity::Error => "error",
         Severity::Warning => "warning",
         Severity::Advice => "advice",
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(severity(*self))
     }
 }
 
@@ -107,6 +114,15 @@ pub fn sender(evidence: &Evidence) -> String {
         (Some(method), None) => format!("from the {from}, in {method}"),
         (None, _) => format!("from the {from}"),
     }
+}
+
+/// The fault and what it conflicts with, in the order in which they crossed the wire. Each comes with whether it is
+/// the fault, and with its label.
+pub fn places(occurrence: &Occurrence) -> Vec<(&Evidence, bool, String)> {
+    let related = occurrence.related.iter().map(|(evidence, label)| (evidence, false, label.clone()));
+    let mut places = Vec::from_iter(related.chain([(&occurrence.evidence, true, sender(&occurrence.evidence))]));
+    places.sort_by_key(|(evidence, ..)| evidence.location.sequence);
+    places
 }
 
 pub fn source(sources: &[String], index: usize) -> String {

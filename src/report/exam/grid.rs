@@ -27,7 +27,8 @@ pub struct Cell<'a> {
     pub result: Option<&'a ScenarioScore>,
 }
 
-#[derive(Clone, Copy)]
+/// In lower case, each name is a CSS class of the HTML report.
+#[derive(Clone, Copy, Debug)]
 pub enum Heat {
     Full,
     High,
@@ -35,7 +36,12 @@ pub enum Heat {
     Zero,
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    /// Returns the cell's scenario and the reason, if it did not pass.
+    pub fn failure(self) -> Option<(&'a ScenarioScore, &'a str)> {
+        self.result.and_then(|result| Some((result, result.reason.as_deref()?)))
+    }
+
     /// `None` where no scenario ran.
     pub fn heat(self) -> Option<Heat> {
         let heat = match percent(self.total.score()) {

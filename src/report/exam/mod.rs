@@ -1,8 +1,6 @@
 //! An exam's results: the scoring, and the heat map in each format.
 
-mod grid;
-#[cfg(feature = "cli")]
-pub mod html;
+pub mod grid;
 pub mod markdown;
 mod scorecard;
 pub mod text;
@@ -118,11 +116,11 @@ impl Total {
     }
 }
 
-fn failures(scorecard: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
+pub fn failures(scorecard: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
     scorecard.scenarios.iter().filter(|result| result.status != ScenarioStatus::Passed)
 }
 
-fn legend(report: &Report) -> String {
+pub fn legend(report: &Report) -> String {
     let has_expected = report.scorecards.iter().any(|scorecard| Total::of(scorecard).expected > 0);
     if has_expected { format!("{LEGEND} {EXPECTED_LEGEND}") } else { LEGEND.to_owned() }
 }

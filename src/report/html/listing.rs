@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::report::escape::markup;
 use crate::report::timeline::{Step, StepKind};
 use crate::report::words::counted;
 use crate::state::{Evidence, Excerpt};
@@ -19,8 +18,17 @@ const CONTEXT_BYTES: usize = 1200;
 /// Printable but for its line breaks and its indenting tabs.
 #[derive(Default)]
 pub struct Listing {
-    text: String,
+    pub text: String,
     marked: Option<Range<usize>>,
+}
+
+/// The text before a fault, the fault, and the text after it.
+pub type Snippet = (Part, Part, Part);
+
+pub struct Part {
+    pub text: String,
+    /// Says how much was left out.
+    pub elision: Option<String>,
 }
 
 impl Listing {
@@ -43,24 +51,15 @@ impl Listing {
         Listing { text: text.clone(), marked: Some(marked.clone()) }
     }
 
-    pub fn whole(&self) -> String {
-        format!("<pre>{}</pre>", markup(&self.text))
-    }
-
     /// `None` if nothing is marked.
-    pub fn around_mark(&self) -> Option<String> {
+    pub fn around_mark(&self) -> Option<Snippet> {
         let Range { start, end } = self.marked.clone()?;
         let (before, fault, after) = (self.text.get(..start)?, self.text.get(start..end)?, self.text.get(end..)?);
         let line = before.rmatch_indices('\n').nth(CONTEXT_LINES).map_or(0, |(at, _)| at);
         let from = line.max(before.ceil_char_boundary(before.len().saturating_sub(CONTEXT_BYTES)));
         let (hidden, before) = before.split_at(from);
-        Some(format!(
-            "<pre>{}{}<mark>{}</mark>{}</pre>",
-            elision(hidden, usize::from(from == line)),
-            markup(before),
-            opening(fault),
-            opening(after)
-        ))
+        let before = Part { text: before.to_owned(), elision: elision(hidden, usize::from(from == line)) };
+        Some((before, opening(fault), opening(after)))
     }
 
     /// The first line is marked for a header that is absent.
@@ -109,17 +108,17 @@ impl Listing {
     }
 }
 
-fn opening(text: &str) -> String {
+fn opening(text: &str) -> Part {
     let line = text.match_indices('\n').nth(CONTEXT_LINES).map_or(text.len(), |(at, _)| at);
     let (shown, hidden) = text.split_at(line.min(text.floor_char_boundary(CONTEXT_BYTES)));
-    format!("{}{}{}", markup(shown), if hidden.starts_with('\n') { "\n" } else { "" }, elision(hidden, 0))
+    Part { text: format!("{shown}{}", if hidden.starts_with('\n') { "\n" } else { "" }), elision: elision(hidden, 0) }
 }
 
 /// `unbroken` counts a hidden line whose break is shown.
-fn elision(hidden: &str, unbroken: usize) -> String {
+fn elision(hidden: &str, unbroken: usize) -> Option<String> {
     match hidden.matches('\n').count() + unbroken {
-        _ if hidden.is_empty() => String::new(),
-        0 => "<i>…</i>".to_owned(),
-        lines => format!("<i>… {}</i>", counted(lines as u64, "more line")),
+        _ if hidden.is_empty() => None,
+        0 => Some("…".to_owned()),
+        lines => Some(format!("… {}", counted(lines as u64, "more line"))),
     }
 }

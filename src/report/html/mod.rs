@@ -1,66 +1,79 @@
-//! `--format html`: one page that needs no script, no other file and no network.
+//! `--format html`: one page that needs no script, no other file and no network. `page.html` is its template.
 
 mod collector;
 mod findings;
 mod listing;
-mod outcomes;
-mod scores;
 mod timeline;
 
-pub use collector::Timelines;
+use std::fmt;
+
+use askama::Template;
+use askama::filters::{Escaper, Html};
 
 use super::escape::{self, Span};
-use super::{Threshold, exam, score, words};
-use crate::report::Report;
+use super::exam::grid::Grid;
+use super::prose::Block;
+use super::score::{self, SideScore};
+use super::{Report, Threshold, exam, outcomes, words};
+use crate::engine::{Outcome, OutcomeStatus, Tally};
+use crate::rulebook::{self, RuleInfo};
 use crate::syntax::text::printable;
+pub use collector::Timelines;
+use listing::Listing;
 
-pub fn render(report: &Report, threshold: Threshold) -> String {
-    let (headline, body) = match report.scorecards.is_comparison() {
-        true => ("exam results".to_owned(), format!("</header>\n<main>\n{}</main>\n", exam::html::render(report))),
-        false => (words::headline(report), body(report, threshold)),
+#[derive(Template)]
+#[template(path = "page.html", config = "src/report/html/askama.toml")]
+struct Page<'a> {
+    report: &'a Report,
+    headline: String,
+    alerts: Vec<String>,
+    sides: Vec<SideScore>,
+}
+
+pub fn render(report: &Report, threshold: Threshold) -> askama::Result<String> {
+    let headline = if report.scorecards.is_comparison() { "exam results".to_owned() } else { words::headline(report) };
+    let page = Page { report, headline, alerts: threshold.alerts(report), sides: score::by_side(report) };
+    Ok(escape::html_in_log(&page.render()?) + "\n")
+}
+
+/// The templates' default escaper, so that no value reaches the page without passing through `printable`.
+#[derive(Clone, Copy)]
+struct Printable;
+
+impl Escaper for Printable {
+    fn write_escaped_str<W: fmt::Write>(&self, page: W, text: &str) -> fmt::Result {
+        Html.write_escaped_str(page, &printable(text))
+    }
+}
+
+fn outcome_class(outcome: &Outcome) -> &'static str {
+    match outcome.status() {
+        OutcomeStatus::Worked => "A",
+        OutcomeStatus::Failed => "error",
+        OutcomeStatus::Unknown => "warning",
+    }
+}
+
+/// Returns the implementations on the side, and the count of its findings.
+fn card(report: &Report, &SideScore { side, .. }: &SideScore) -> (String, String) {
+    (words::implementations(report, side), words::outcome(report.findings.iter().filter(|found| found.side == side)))
+}
+
+/// Returns the name, the CSS class and the status of each rule in the area that applies to the side.
+fn rules_in(report: &Report, scored: &SideScore, area: &str) -> Vec<(&'static str, &'static str, String)> {
+    let row = |rule: &RuleInfo| match score::tally_of(report, rule, scored.side) {
+        Some(Tally { failed: true, level, .. }) => Some((rule.name, "failed", format!("failed ({level})"))),
+        Some(Tally { level, .. }) => Some((rule.name, "passed", format!("passed ({level})"))),
+        None => score::applies(report, rule, scored.side).then(|| (rule.name, "dim", "not exercised".to_owned())),
     };
-    let (style, version) = (include_str!("style.css"), env!("CARGO_PKG_VERSION"));
-    escape::markup_in_log(&format!(
-        include_str!("page.html"),
-        style = style,
-        headline = headline,
-        body = body,
-        version = version
-    ))
+    rulebook::all().filter(|rule| rule.area == area).filter_map(row).collect()
 }
 
-/// From below the heading.
-fn body(report: &Report, threshold: Threshold) -> String {
-    let sides = score::by_side(report);
-    let alerts = threshold.alerts(report).into_iter().map(|alert| format!("<p class=alert>{}</p>\n", text(&alert)));
-    let notes = words::notes(report).into_iter().map(|note| format!("<p class=note>{}</p>\n", text(&note)));
-    format!(
-        include_str!("report.html"),
-        sources = text(&words::sources(report)),
-        traffic = words::traffic(report),
-        outcomes = outcomes::render(report),
-        notes = alerts.chain(notes).collect::<String>(),
-        exam = exam::html::render(report),
-        cards = if report.scorecards.is_empty() { scores::cards(report, &sides) } else { String::new() },
-        findings = findings::render(report),
-        timeline = timeline::render(report),
-        coverage = scores::coverage(report, &sides),
-    )
-}
-
-pub(super) fn text(text: &str) -> String {
-    escape::markup(&printable(text))
-}
-
-/// Text in which backticks mark code.
-pub(super) fn prose(prose: &str) -> String {
-    let span = |span| match span {
-        Span::Plain(plain) => text(plain),
-        Span::Code(code) => format!("<code>{}</code>", text(code)),
-    };
-    escape::spans(prose).into_iter().map(span).collect()
-}
-
+/// Returns the id of a step's row in the timeline.
 fn anchor((source, sequence): (usize, u64)) -> String {
     format!("s{source}-{sequence}")
+}
+
+fn slug(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }

@@ -1,85 +1,70 @@
 //! The traffic in order: a row for each step, which opens to show it whole.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Duration;
 
-use super::listing::Listing;
-use super::{anchor, text};
+use super::anchor;
 use crate::engine::Finding;
-use crate::protocol::Side;
 use crate::report::timeline::{Step, StepKind};
 use crate::report::{Report, words};
 
-pub fn render(report: &Report) -> String {
-    let (timeline, marks) = (&report.timeline, marks(report));
-    let mut html = String::new();
-    if (timeline.steps.len() as u64) < timeline.seen {
-        let (kept, seen) = (timeline.steps.len(), timeline.seen);
-        let _ = writeln!(html, "<p class=dim>{kept} of {seen} steps: the first, and those that findings cite.</p>");
-    }
-    let steps = Vec::from_iter(&timeline.steps);
-    for steps in steps.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-        let spans = steps.iter().filter_map(|(_, step)| step.span);
+pub struct Row<'a> {
+    pub step: &'a Step,
+    pub anchor: String,
+    pub class: &'static str,
+    pub position: String,
+    pub findings: Vec<&'a Finding>,
+    pub bar: Option<Bar>,
+}
+
+/// How long an answer took. `left` and `width` are percentages of the whole recording.
+pub struct Bar {
+    pub took_ms: f64,
+    pub at_seconds: f64,
+    pub left: f64,
+    pub width: f64,
+}
+
+/// Returns the name and the rows of each source that has any.
+pub fn by_source(report: &Report) -> Vec<(&str, Vec<Row<'_>>)> {
+    let (mut findings, mut sources) = (findings_by_step(report), Vec::new());
+    for (source, name) in report.sources.iter().enumerate() {
+        let steps = report.timeline.steps.range((source, 0)..(source + 1, 0));
+        let spans = steps.clone().filter_map(|(_, step)| step.span);
         let whole = spans.reduce(|(start, end), (from, to)| (start.min(from), end.max(to))).unwrap_or_default();
-        let source = steps.first().and_then(|((source, _), _)| report.sources.get(*source));
-        html.extend(source.filter(|_| report.sources.len() > 1).map(|name| format!("<h3>{}</h3>\n", text(name))));
-        html.push_str("<div class=timeline>\n");
-        for (key, step) in steps {
-            html.push_str(&row(**key, step, whole, marks.get(key).map_or(&[], Vec::as_slice)));
-        }
-        html.push_str("</div>\n");
+        let rows = Vec::from_iter(steps.map(|(key, step)| Row {
+            step,
+            anchor: anchor(*key),
+            class: match step.kind {
+                StepKind::Message => "message",
+                StepKind::Failure => "failure",
+                StepKind::Head | StepKind::Stderr => "aside",
+            },
+            position: words::position(step.location.position),
+            findings: findings.remove(key).unwrap_or_default(),
+            bar: step.span.map(|span| bar(span, whole)),
+        }));
+        sources.extend((!rows.is_empty()).then_some((name.as_str(), rows)));
     }
-    html
+    sources
 }
 
 /// The findings at each step, worst first.
-fn marks(report: &Report) -> BTreeMap<(usize, u64), Vec<&Finding>> {
-    let mut marks: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
+fn findings_by_step(report: &Report) -> BTreeMap<(usize, u64), Vec<&Finding>> {
+    let mut by_step: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in words::worst_first(report) {
         for seen in &finding.occurrences {
-            let here = marks.entry((seen.source, seen.evidence.location.sequence)).or_default();
+            let here = by_step.entry((seen.source, seen.evidence.location.sequence)).or_default();
             if here.last().is_none_or(|last| last.index != finding.index) {
                 here.push(finding);
             }
         }
     }
-    marks
+    by_step
 }
 
-fn row(key: (usize, u64), step: &Step, whole: (Duration, Duration), findings: &[&Finding]) -> String {
-    let class = match step.kind {
-        StepKind::Message => "message",
-        StepKind::Failure => "failure",
-        StepKind::Head | StepKind::Stderr => "aside",
-    };
-    let (from, position) = (step.location.from, words::position(step.location.position));
-    let sender = if from == Side::Client { format!("{from} →") } else { format!("← {from}") };
-    let tag = |finding: &&Finding| {
-        let (severity, name) = (words::severity(finding.severity), text(finding.rule.name));
-        format!(" <a class=\"tag {severity}\" href=#f{}>{name}</a>", finding.index)
-    };
-    let tags: String = findings.iter().map(tag).collect();
-    let body = Listing::of(step, None).map(|listing| listing.whole());
-    format!(
-        "<details id={} class={class}><summary><span class=dim>{position}</span><span class={from}>{sender}</span>\
-         <span class=what>{}{tags}</span>{}</summary>{}</details>\n",
-        anchor(key),
-        text(&step.label),
-        step.span.map(|span| timing(span, whole)).unwrap_or_default(),
-        body.unwrap_or_else(|| "<p class=dim>There was no room for its text; the capture has it.</p>".to_owned()),
-    )
-}
-
-/// How long an answer took, and a bar at its place in the `whole` recording.
-fn timing((from, to): (Duration, Duration), (start, end): (Duration, Duration)) -> String {
+fn bar((from, to): (Duration, Duration), (start, end): (Duration, Duration)) -> Bar {
     let share = |span: Duration| 100.0 * span.as_secs_f64() / (end - start).as_secs_f64().max(f64::MIN_POSITIVE);
-    let took = if from == to { String::new() } else { format!("{:.1} ms", (to - from).as_secs_f64() * 1000.0) };
-    format!(
-        "<span class=\"dim took\">{took}</span><span class=track title=\"at {:.3} s\">\
-         <span style=\"left:{:.1}%;width:{:.1}%\"></span></span>",
-        to.as_secs_f64(),
-        share(from - start),
-        share(to - from)
-    )
+    let (took_ms, at_seconds) = ((to - from).as_secs_f64() * 1000.0, to.as_secs_f64());
+    Bar { took_ms, at_seconds, left: share(from - start), width: share(to - from) }
 }

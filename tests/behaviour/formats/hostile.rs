@@ -63,9 +63,9 @@ fn json_loses_nothing_by_it() {
 
 #[test]
 fn markup_gains_no_element() {
-    for format in ["junit", "html"] {
+    for (format, escaped) in [("junit", ["&lt;img src=x", "]]&gt;"]), ("html", ["&#60;img src=x", "]]&#62;"])] {
         let text = lint(format).stdout;
-        assert_holds(&text, &["&lt;img src=x", "]]&gt;"]);
+        assert_holds(&text, &escaped);
         assert!(!["<img", "<!--", "]]>"].iter().any(|markup| text.contains(markup)), "{text}");
     }
 }

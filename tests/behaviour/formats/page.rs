@@ -6,7 +6,7 @@ use crate::support::traffic;
 #[test]
 fn shows_the_fault_in_its_message_and_the_rest_on_a_timeline() {
     let page = Folder::faulty().lint("--format html").stdout;
-    assert_holds(&page, &["&quot;progress&quot;: <mark>2</mark>", "result of tools/call search", "850.0 ms"]);
+    assert_holds(&page, &["&#34;progress&#34;: <mark>2</mark>", "result of tools/call search", "850.0 ms"]);
     assert_holds(&page, &["stderr: notes server is ready", "eggs and flour", "failed (must)", "not exercised"]);
     assert!(!["<script", " src=", "url(", "@import"].iter().any(|load| page.contains(load)));
 }
@@ -16,7 +16,7 @@ fn a_long_run_keeps_its_start_and_what_findings_cite() {
     let chatter: String = (0..2100).map(|n| traffic::frame(50, "server", "stderr", &format!("tick {n}."))).collect();
     let folder = Folder::with(&(chatter + &traffic::calls(&[2, 2])));
     let page = folder.lint("--format html").stdout;
-    assert_holds(&page, &["2002 of 2112 steps", "tick 0.", "&quot;progress&quot;: <mark>2</mark>"]);
+    assert_holds(&page, &["2002 of 2112 steps", "tick 0.", "&#34;progress&#34;: <mark>2</mark>"]);
     assert!(!page.contains("tick 2099."));
     folder.write("again.jsonl", &folder.read("notes.jsonl"));
     assert_holds(&folder.lint("again.jsonl --format html").stdout, &["2004 of 4224 steps", ">again.jsonl:2110</a>"]);
@@ -27,7 +27,7 @@ fn a_huge_message_is_shown_by_its_excerpt() {
     let result = json!({"content": [{"type": "text", "text": "x".repeat(300_000)}], "isError": "no"});
     let answer = traffic::message(200, "server", json!({"id": 3, "result": result}));
     let page = Folder::with(&(traffic::call(100, 3, "search", "x") + &answer)).lint("--format html").stdout;
-    assert_holds(&page, &["<mark>&quot;no&quot;</mark>", "no room for its text"]);
+    assert_holds(&page, &["<mark>&#34;no&#34;</mark>", "no room for its text"]);
     assert!(page.len() < 200_000);
 }
 
