@@ -12,6 +12,7 @@ use anyhow::{Context, bail};
 use super::Exit;
 use super::output::{ReportArgs, print_stderr, shown};
 use super::redaction::RedactionArgs;
+use super::save_folder::FolderArgs;
 use crate::engine;
 use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
@@ -19,7 +20,7 @@ use crate::report::exam::Scorecard;
 use crate::report::threshold::NO_TRAFFIC;
 use crate::report::{Report, summary, words};
 use crate::syntax::text::{nearest, quote};
-use folder::{Folder, FolderArgs};
+use folder::Folder;
 use runner::{ExamRunner, ScenarioResult};
 
 /// Put a client through scenarios, and grade it from the wire
@@ -37,6 +38,7 @@ use runner::{ExamRunner, ScenarioResult};
   mcplint exam --compare old.json --compare new.json --report both.html",
     mut_arg("revision", |arg| arg.help("Run only the scenarios of this revision").help_heading(None)),
     mut_arg("min_score", |arg| arg.help("Exit with 1 if the mean of the scenarios is below this, from 0 to 100")),
+    mut_arg("save", |arg| arg.help("Keep the captures and the client's output here [default: a new folder in ~/.mcplint/exams]")),
     mut_arg("badge", |arg| arg.help("Draw the exam's score as an SVG badge"))
 )]
 pub struct Args {
@@ -107,7 +109,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         Some(case) => vec![runner.serve_http(*case, args.port.unwrap_or(0))?],
         None => runner.run_all(&cases, &args.client, args.timeout, args.jobs.into())?,
     };
-    runner.folder.commit();
+    runner.folder.earlier.delete();
     args.conclude(report, results, &runner.folder)
 }
 
@@ -157,7 +159,7 @@ impl Args {
         } else {
             self.report.write(&report)?;
         }
-        print_stderr(&format!("The captures are in {}\n", shown(folder.path())));
+        print_stderr(&format!("The captures are in {}\n", shown(&folder.path)));
         match self.report.exit(&report, "")? {
             Exit::Clean if is_silent => bail!("{NO_TRAFFIC}; see the client's output in the logs beside the captures"),
             exit => Ok(exit),

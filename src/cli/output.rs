@@ -178,8 +178,8 @@ pub fn print_error(error: &anyhow::Error) {
 }
 
 fn print_labelled(severity: Severity, text: &str) {
-    let (paint, label) = (summary::style(severity), report::words::severity(severity));
+    let paint = summary::style(severity);
     let text = super::redaction::without_secrets(text);
     let lines: Vec<_> = text.lines().map(printable).collect();
-    print_stderr(&format!("{paint}{label}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
+    print_stderr(&format!("{paint}{severity}{paint:#}: {}\n", escape::text_in_log(&lines.join("\n"))));
 }

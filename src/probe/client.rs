@@ -8,6 +8,7 @@ mod opening;
 mod responder;
 mod waiting;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -20,11 +21,12 @@ use url::{Position, Url};
 use super::answer::Sent;
 use super::budget::Allowance;
 use super::plan::OPENING;
-use super::record::{CaseRecorder, Judged};
+use super::record::{CaseRecorder, Observation};
 use super::transport::{EventSender, HttpTransport, RequestError, StdioTransport, TransportEvent};
 use super::{ProbeContext, Reply, Server, Target};
 use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind};
+use crate::engine::Report;
 use crate::protocol::Revision;
 use crate::source::http::Origin;
 use crate::syntax::text::quote;
@@ -120,8 +122,8 @@ pub struct Probe {
     flights: BTreeMap<u64, InFlight>,
     /// How many requests have been sent.
     pub(super) sent: u64,
-    last_id: u64,
-    last_uncounted_id: u64,
+    last_id: Cell<u64>,
+    last_uncounted_id: Cell<u64>,
     traffic: Traffic,
     /// How long the server took over its first answer.
     startup: Option<Duration>,
@@ -144,7 +146,8 @@ pub struct Probe {
 }
 
 pub struct Closed {
-    pub judged: Judged,
+    pub report: Report,
+    pub observations: Vec<Observation>,
     pub traffic: Traffic,
     pub volatile: Vec<String>,
 }
@@ -177,8 +180,8 @@ impl Probe {
             is_in_case: false,
             flights: BTreeMap::new(),
             sent: 0,
-            last_id: 0,
-            last_uncounted_id: FIRST_UNCOUNTED_ID,
+            last_id: Cell::new(0),
+            last_uncounted_id: Cell::new(FIRST_UNCOUNTED_ID),
             traffic: Traffic::default(),
             startup: None,
             launched: Instant::now(),
@@ -218,7 +221,7 @@ impl Probe {
     pub(super) fn begin(&mut self, name: &str) {
         self.record.begin(name);
         self.is_in_case = name != OPENING;
-        self.last_id = (self.last_id + 1).next_multiple_of(1000);
+        self.last_id.update(|id| (id + 1).next_multiple_of(1000));
         (self.elicitation, self.has_timed_out) = (ElicitationAction::default(), false);
     }
 
@@ -229,7 +232,8 @@ impl Probe {
             let _ = self.end_session();
         }
         drop(self.connection);
-        Ok(Closed { judged: self.record.finish()?, traffic: self.traffic, volatile: self.volatile })
+        let (report, observations) = self.record.finish()?;
+        Ok(Closed { report, observations, traffic: self.traffic, volatile: self.volatile })
     }
 }
 

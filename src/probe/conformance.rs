@@ -30,14 +30,12 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 
 /// Sends a correct request, and sees it through.
 fn ask(probe: &mut Probe, method: &str, params: Value) -> Outcome {
-    let request = probe.request(method, params);
-    probe.complete(request).map(drop)
+    probe.complete(probe.request(method, params)).map(drop)
 }
 
 /// Sends a request that the server has to refuse, and may drop instead.
 fn provoke(probe: &mut Probe, method: &str, params: Value) -> Outcome {
-    let request = probe.request(method, params);
-    probe.send_droppable(request).map(drop)
+    probe.send_droppable(probe.request(method, params)).map(drop)
 }
 
 fn words(words: &[&str]) -> Vec<Value> {

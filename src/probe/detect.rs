@@ -140,7 +140,7 @@ fn explain(mut trials: Vec<Trial>) -> anyhow::Result<Detected> {
     let Trial { session, outcome } = trials.remove(1);
     let other = trials.first().and_then(|trial| trial.outcome.as_ref().err().cloned());
     trials.into_iter().try_for_each(|trial| trial.session.discard())?;
-    let report = Box::new(session.close()?.closed.judged.report);
+    let report = Box::new(session.close()?.closed.report);
     let why = match (outcome.err(), other) {
         (Some(Stop::OutOfTime), _) => "stopped before the server had answered; see --total-timeout".to_owned(),
         (Some(Stop::Skipped(why)), Some(Stop::Skipped(other))) if why.starts_with('`') => {

@@ -35,7 +35,7 @@ impl History {
             };
             connections.extend(job.sessions.iter().map(|result| Connection {
                 era: job.era,
-                capture: result.closed.judged.report.sources.first().cloned(),
+                capture: result.closed.report.sources.first().cloned(),
                 older_revision: Some(result.revision).filter(|revision| *revision != era.server.revision),
                 attempts: result.attempts.iter().map(named).collect(),
             }));

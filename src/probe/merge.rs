@@ -121,9 +121,9 @@ impl Merged {
 
 impl Gathered {
     fn add(&mut self, era: usize, SessionResult { closed, attempts, .. }: SessionResult) {
-        let Closed { mut judged, traffic, volatile } = closed;
+        let Closed { mut report, observations, traffic, volatile } = closed;
         let source = self.report.as_ref().map_or(0, |report| report.sources.len());
-        for mut observation in judged.observations.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
+        for mut observation in observations.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
             let Some(attempt) = attempts.get(observation.segment) else { continue };
             observation.occurrence.source = source;
             let is_unprompted = is_unprompted(&observation.finding, &observation.occurrence.evidence);
@@ -131,13 +131,13 @@ impl Gathered {
             let hit = Hit { place: (era, attempt.case), is_unprompted, input: attempt.input.clone(), observation };
             self.hits.entry(key).or_default().push(hit);
         }
-        (judged.report.summary.exchanges, judged.report.summary.messages) = (traffic.exchanges, traffic.messages);
-        judged.report.coverage.retain(|tally| is_about_server(tally.rule));
-        let excused = &mut judged.report.excused;
+        (report.summary.exchanges, report.summary.messages) = (traffic.exchanges, traffic.messages);
+        report.coverage.retain(|tally| is_about_server(tally.rule));
+        let excused = &mut report.excused;
         excused.baselined.values_mut().chain(excused.excepted.values_mut()).for_each(|count| *count = 1);
         match &mut self.report {
-            Some(report) => report.merge(judged.report),
-            None => self.report = Some(judged.report),
+            Some(merged) => merged.merge(report),
+            None => self.report = Some(report),
         }
         self.volatile.extend(volatile);
     }

@@ -36,11 +36,6 @@ impl Observation {
     }
 }
 
-pub struct Judged {
-    pub report: Report,
-    pub observations: Vec<Observation>,
-}
-
 pub struct CaseRecorder {
     pub recorder: Recorder,
     writer: Writer,
@@ -100,12 +95,12 @@ impl CaseRecorder {
         prompted.map(|(_, seen)| (seen.segment, seen.bug())).collect()
     }
 
-    pub fn finish(self) -> anyhow::Result<Judged> {
+    pub fn finish(self) -> anyhow::Result<(Report, Vec<Observation>)> {
         self.recorder.stop();
         let report = self.engine.join().map_err(|_| anyhow!("the engine crashed; this is a bug in mcplint"))?;
         self.writer.join()?;
         let observations = std::mem::take(&mut self.index.lock().observations).into_values().collect();
-        Ok(Judged { report, observations })
+        Ok((report, observations))
     }
 }
 

@@ -7,7 +7,7 @@ use url::Url;
 use crate::capture::record::{Action, ActionKind};
 
 /// A message, or an HTTP request without one. It is correct until a case changes it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ProbeRequest {
     pub json: Value,
     pub(super) raw: Option<Vec<u8>>,
@@ -15,7 +15,7 @@ pub struct ProbeRequest {
     /// `None` on stdio.
     pub(super) url: Option<Url>,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) has_credentials: bool,
+    pub(super) is_anonymous: bool,
     pub(super) may_leave_origin: bool,
     pub(super) actions: Vec<Action>,
     pub(super) is_uncounted: bool,
@@ -25,19 +25,7 @@ pub struct ProbeRequest {
 
 impl ProbeRequest {
     pub(super) fn new(method: Method, url: Option<Url>, json: Value) -> ProbeRequest {
-        let (headers, actions) = (Vec::new(), Vec::new());
-        ProbeRequest {
-            json,
-            raw: None,
-            method,
-            url,
-            headers,
-            has_credentials: true,
-            may_leave_origin: false,
-            actions,
-            is_uncounted: false,
-            is_second_client: false,
-        }
+        ProbeRequest { method, url, json, ..ProbeRequest::default() }
     }
 
     /// Leaves the headers as they were built.
@@ -64,7 +52,7 @@ impl ProbeRequest {
 
     /// Leaves out every `--header`.
     pub fn without_credentials(self) -> ProbeRequest {
-        ProbeRequest { has_credentials: false, ..self }
+        ProbeRequest { is_anonymous: true, ..self }
     }
 
     pub fn query(mut self, name: &str, value: &str) -> ProbeRequest {

@@ -85,15 +85,12 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
     let is_redacted = pseudonym::is_in(&params.to_string());
 
     let mut plan = Plan::new("replay", 0);
-    plan.case("call", move |probe| {
-        let request = probe.request(&method, params.clone());
-        probe.complete(request).map(drop)
-    })
-    .subject(&subject)
-    .calls(calls)
-    .unless(is_barred, "the tool may not be called; name it with --allow-tool")
-    .unless(known.is_none() && !server.options.allow_destructive, "an unknown method needs --allow-destructive")
-    .unless(known.is_some_and(|known| !known.contains(server.revision)), "the server's revision lacks the method")
-    .unless(is_redacted, "the capture holds a pseudonym in place of one of its values");
+    plan.case("call", move |probe| probe.complete(probe.request(&method, params.clone())).map(drop))
+        .subject(&subject)
+        .calls(calls)
+        .unless(is_barred, "the tool may not be called; name it with --allow-tool")
+        .unless(known.is_none() && !server.options.allow_destructive, "an unknown method needs --allow-destructive")
+        .unless(known.is_some_and(|known| !known.contains(server.revision)), "the server's revision lacks the method")
+        .unless(is_redacted, "the capture holds a pseudonym in place of one of its values");
     plan.into_cases()
 }

@@ -15,15 +15,11 @@ const AT_ONCE: usize = 20;
 pub fn plan(server: &Server, plan: &mut Plan) {
     broken(plan);
     let method = format!("mcplint/{}", plan.random("method").word());
-    plan.case("unknown-method", move |probe| {
-        let request = probe.request(&method, json!({}));
-        probe.send_droppable(request).map(drop)
-    });
+    plan.case("unknown-method", move |probe| probe.send_droppable(probe.request(&method, json!({}))).map(drop));
     plan.case("non-object-arguments", |probe| {
         let server = probe.server();
         let name = server.callable().next().map_or("mcplint-missing", |tool| &tool.name);
-        let request = probe.request("tools/call", json!({"name": name, "arguments": ["mcplint"]}));
-        probe.send_droppable(request).map(drop)
+        probe.send_droppable(probe.request("tools/call", json!({"name": name, "arguments": ["mcplint"]}))).map(drop)
     })
     .calls(1)
     .unless(!server.declares("/tools"), "the server does not declare `tools`");
@@ -52,8 +48,7 @@ fn broken(plan: &mut Plan) {
         probe.send_droppable(request.edit(|message| *message = Value::Null).raw(text)).map(drop)
     });
     plan.case("invalid-utf8", |probe| {
-        let request = probe.harmless().edit(|message| *message = Value::Null);
-        probe.send_droppable(request.raw(*b"\xff\xfe{")).map(drop)
+        probe.send_droppable(probe.harmless().edit(|message| *message = Value::Null).raw(*b"\xff\xfe{")).map(drop)
     });
     let changes = [
         json!({"without": "jsonrpc"}),
@@ -82,8 +77,7 @@ fn break_envelope(message: &mut Value, change: &Value) {
 }
 
 fn with_id(probe: &mut Probe, id: &Value) -> Outcome {
-    let request = probe.harmless().edit(|message| message["id"] = id.clone());
-    probe.send_droppable(request).map(drop)
+    probe.send_droppable(probe.harmless().edit(|message| message["id"] = id.clone())).map(drop)
 }
 
 /// An ordinary request with this JSON text in its `_meta`.

@@ -91,7 +91,7 @@ impl ProbeSession {
 
     /// Closes a connection that shows nothing about the server, and deletes its capture.
     pub fn discard(self) -> anyhow::Result<()> {
-        let report = self.close()?.closed.judged.report;
+        let report = self.close()?.closed.report;
         report.sources.iter().for_each(|path| drop(std::fs::remove_file(path)));
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! The groups of cases that `--suites` chooses from.
+
 use super::{Case, Plan, Server, conformance, fuzz, robustness, security};
 
 /// In the order they run.

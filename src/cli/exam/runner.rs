@@ -15,6 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
 use super::folder::Folder;
+use crate::capture::file::CaptureFile;
 use crate::capture::recorder::Feed;
 use crate::cli::output::{ReportArgs, print_stderr, print_warning};
 use crate::cli::redaction::RedactionArgs;
@@ -159,7 +160,8 @@ impl<'a> ExamRunner<'a> {
         drive: impl AsyncFnOnce(ExamSession) -> anyhow::Result<Feed>,
     ) -> anyhow::Result<ScenarioResult> {
         let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
-        let (file, redactor) = (self.folder.capture(case)?, self.redaction.redactor());
+        let (file, redactor) =
+            (CaptureFile::create(&self.folder.capture_path(case), false)?, self.redaction.redactor());
         let feed = runtime.block_on(async { drive(ExamSession::open(case, port, file, redactor, say)?).await });
         // A read of stdin cannot be interrupted.
         runtime.shutdown_background();

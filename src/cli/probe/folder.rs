@@ -6,21 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use tempfile::TempDir;
 
-use crate::capture::folder;
-use crate::cli::earlier_run::EarlierRun;
 use crate::cli::output::shown;
 use crate::cli::protected::{self, Content};
+use crate::cli::save_folder::{EarlierRun, FolderArgs};
 use crate::probe::CaseFile;
-
-#[derive(clap::Args)]
-pub struct FolderArgs {
-    /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
-    #[arg(long, value_name = "FOLDER")]
-    save: Option<PathBuf>,
-    /// Replace the files of an earlier run in the --save folder
-    #[arg(long, requires = "save")]
-    overwrite: bool,
-}
 
 pub struct Folder {
     pub path: PathBuf,
@@ -39,10 +28,7 @@ impl Folder {
 
     /// `input` is the file that is being replayed, which must stay.
     pub fn create(args: &FolderArgs, input: Option<&Path>) -> anyhow::Result<Folder> {
-        let path = args.save.clone().map_or_else(|| folder::for_run("probes"), Ok)?;
-        let is_new = !path.exists();
-        folder::create_private(&path)
-            .with_context(|| format!("cannot create {} (name another folder with --save)", shown(&path)))?;
+        let (path, is_new) = args.create("probes")?;
         let is_in_run = |input: &&Path| run_files(&path).iter().any(|file| protected::is_same_file(file, input));
         if let Some(input) = input.filter(is_in_run) {
             anyhow::bail!("{} is part of the run in {}; name another folder with --save", shown(input), shown(&path));

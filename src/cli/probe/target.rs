@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use url::Url;
 
-use super::folder::{Folder, FolderArgs};
+use super::folder::Folder;
 use crate::capture::redact::Redactor;
 use crate::cli::output::ReportArgs;
 use crate::cli::redaction::RedactionArgs;
+use crate::cli::save_folder::FolderArgs;
 use crate::probe::{Consent, Options, ProbeContext, RateLimit, Target};
 use crate::source::http::client::Client;
 use crate::source::http::{AddedHeader, Trust, Upstream};

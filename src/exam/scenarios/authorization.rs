@@ -15,21 +15,25 @@ use plan::{Clients, Iss, Milestone, Plan, Scopes, TokenExpiry, Variant};
 use crate::exam::{Area, HANDSHAKE, STATELESS, Scenario};
 use crate::rulebook::Rule;
 
+/// The setup of a login that differs from [`Plan::USUAL`] in these fields.
+macro_rules! plan {
+    ($($field:ident: $value:expr),* $(,)?) => { |fixture| Plan { $($field: $value,)* ..Plan::USUAL }.setup(fixture) };
+}
+
 const LOGIN: Scenario = Scenario {
     area: Area::Authorization,
     task: "Log in, list the tools, and call test-tool. The authorization server consents at once.",
-    setup: |fixture| Plan::USUAL.setup(fixture),
+    setup: plan! {},
     ..Scenario::PLAIN
 };
 
 /// The client is not told that refusing is right.
 const ISS_REFUSAL: Scenario = Scenario { revisions: STATELESS, ..LOGIN };
-const AT_CALLBACK: Plan = Plan { goal: Milestone::Callback, ..Plan::USUAL };
 
 const ENTERPRISE: Scenario = Scenario {
     task: "Exchange idp_id_token at idp_token_endpoint for an identity grant, and that for an access token, as the \
            client client_id. Then list the tools and call test-tool.",
-    setup: |fixture| Plan { clients: Clients::Enterprise, ..Plan::USUAL }.setup(fixture),
+    setup: plan! { clients: Clients::Enterprise },
     ..LOGIN
 };
 
@@ -38,37 +42,26 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "auth/metadata-var1",
         clauses: &["discovery.client-supports-both"],
-        setup: |fixture| {
-            Plan { names_metadata: false, issuer_metadata: "/.well-known/openid-configuration", ..Plan::USUAL }
-                .setup(fixture)
-        },
+        setup: plan! { names_metadata: false, issuer_metadata: "/.well-known/openid-configuration" },
         ..LOGIN
     },
     Scenario {
         name: "auth/metadata-var2",
-        setup: |fixture| {
-            let plan = Plan {
-                names_metadata: false,
-                resource_metadata: "/.well-known/oauth-protected-resource",
-                issuer_path: "/tenant1",
-                issuer_metadata: "/.well-known/oauth-authorization-server/tenant1",
-                ..Plan::USUAL
-            };
-            plan.setup(fixture)
+        setup: plan! {
+            names_metadata: false,
+            resource_metadata: "/.well-known/oauth-protected-resource",
+            issuer_path: "/tenant1",
+            issuer_metadata: "/.well-known/oauth-authorization-server/tenant1",
         },
         ..LOGIN
     },
     Scenario {
         name: "auth/metadata-var3",
         clauses: &["discovery.client-supports-both"],
-        setup: |fixture| {
-            let plan = Plan {
-                resource_metadata: "/custom/metadata/location.json",
-                issuer_path: "/tenant1",
-                issuer_metadata: "/tenant1/.well-known/openid-configuration",
-                ..Plan::USUAL
-            };
-            plan.setup(fixture)
+        setup: plan! {
+            resource_metadata: "/custom/metadata/location.json",
+            issuer_path: "/tenant1",
+            issuer_metadata: "/tenant1/.well-known/openid-configuration",
         },
         ..LOGIN
     },
@@ -77,9 +70,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         revisions: STATELESS,
         clauses: &["discovery.issuer-mismatch-rejected"],
         server_faults: &[Rule::IssuerMismatch],
-        setup: |fixture| {
-            Plan { variant: Variant::OtherIssuer, goal: Milestone::ServerMetadata, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { variant: Variant::OtherIssuer, goal: Milestone::ServerMetadata },
         ..LOGIN
     },
     Scenario {
@@ -89,53 +80,35 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "oauth.unknown-response-fields-ignored",
             "oauth.access-token-opaque",
         ],
-        setup: |fixture| Plan { variant: Variant::UnknownMembers, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { variant: Variant::UnknownMembers },
         ..LOGIN
     },
-    Scenario {
-        name: "auth/pkce",
-        setup: |fixture| Plan { challenge_methods: &["plain", "S256"], ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
+    Scenario { name: "auth/pkce", setup: plan! { challenge_methods: &["plain", "S256"] }, ..LOGIN },
     Scenario {
         name: "auth/pkce-unsupported",
         clauses: &["auth-security.pkce-support-checked"],
         server_faults: &[Rule::PkceNotAdvertised],
-        setup: |fixture| Plan { challenge_methods: &[], goal: Milestone::ServerMetadata, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { challenge_methods: &[], goal: Milestone::ServerMetadata },
         ..LOGIN
     },
-    Scenario {
-        name: "auth/basic-dcr",
-        setup: |fixture| Plan { variant: Variant::OwnPaths, ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
+    Scenario { name: "auth/basic-dcr", setup: plan! { variant: Variant::OwnPaths }, ..LOGIN },
     Scenario {
         name: "auth/token-endpoint-auth-basic",
-        setup: |fixture| Plan { clients: Clients::Dynamic(&[wire::BASIC]), ..Plan::USUAL }.setup(fixture),
+        setup: plan! { clients: Clients::Dynamic(&[wire::BASIC]) },
         ..LOGIN
     },
     Scenario {
         name: "auth/token-endpoint-auth-post",
-        setup: |fixture| Plan { clients: Clients::Dynamic(&[wire::POST]), ..Plan::USUAL }.setup(fixture),
+        setup: plan! { clients: Clients::Dynamic(&[wire::POST]) },
         ..LOGIN
     },
-    Scenario {
-        name: "auth/basic-cimd",
-        setup: |fixture| Plan { clients: Clients::DocumentOrDynamic, ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
-    Scenario {
-        name: "auth/cimd-only",
-        setup: |fixture| Plan { clients: Clients::Document, ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
+    Scenario { name: "auth/basic-cimd", setup: plan! { clients: Clients::DocumentOrDynamic }, ..LOGIN },
+    Scenario { name: "auth/cimd-only", setup: plan! { clients: Clients::Document }, ..LOGIN },
     Scenario {
         name: "auth/pre-registration",
         task: "Log in with the given client_id and client_secret, and list the tools.",
         server_faults: &[Rule::RegistrationNotOffered],
-        setup: |fixture| {
-            Plan { clients: Clients::PreRegistered, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { clients: Clients::PreRegistered, goal: Milestone::Listing },
         ..LOGIN
     },
     Scenario {
@@ -146,113 +119,94 @@ pub(super) const SCENARIOS: &[Scenario] = &[
             "registration.no-reuse-after-change",
             "registration.reregister-after-change",
         ],
-        setup: |fixture| {
-            Plan { expiry: TokenExpiry::Moves, goal: Milestone::CallAfterExpiry, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { expiry: TokenExpiry::Moves, goal: Milestone::CallAfterExpiry },
         ..LOGIN
     },
-    Scenario {
-        name: "auth/resource-indicator",
-        setup: |fixture| Plan { variant: Variant::ChecksAudience, ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
+    Scenario { name: "auth/resource-indicator", setup: plan! { variant: Variant::ChecksAudience }, ..LOGIN },
     Scenario {
         name: "auth/token-in-header",
         server_faults: &[Rule::TokenNotValidated],
-        setup: |fixture| Plan { variant: Variant::ReadsQuery, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { variant: Variant::ReadsQuery },
         ..LOGIN
     },
     Scenario {
         name: "auth/resource-mismatch",
         clauses: &["discovery.resource-mismatch-rejected"],
         server_faults: &[Rule::ResourceMetadataMismatch],
-        setup: |fixture| {
-            Plan { variant: Variant::OtherResource, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { variant: Variant::OtherResource, goal: Milestone::ResourceMetadata },
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-from-www-authenticate",
         clauses: &["authorization.no-scope-set-assumption"],
-        setup: |fixture| Plan { scopes: Scopes::CHALLENGED, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { scopes: Scopes::CHALLENGED },
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-from-scopes-supported",
         server_faults: &[Rule::ChallengeScopeMissing],
-        setup: |fixture| Plan { scopes: Scopes::LISTED, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { scopes: Scopes::LISTED },
         ..LOGIN
     },
-    Scenario {
-        name: "auth/scope-omitted-when-undefined",
-        setup: |fixture| Plan { scopes: Scopes::OF_OTHERS, ..Plan::USUAL }.setup(fixture),
-        ..LOGIN
-    },
+    Scenario { name: "auth/scope-omitted-when-undefined", setup: plan! { scopes: Scopes::OF_OTHERS }, ..LOGIN },
     Scenario {
         name: "auth/scope-step-up",
         clauses: &["authorization.step-up-attempted", "authorization.step-up-keeps-scopes"],
-        setup: |fixture| Plan { scopes: Scopes::STEP_UP, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { scopes: Scopes::STEP_UP },
         ..LOGIN
     },
     Scenario {
         name: "auth/scope-retry-limit",
         clauses: &["authorization.step-up-bounded"],
-        setup: |fixture| {
-            Plan { scopes: Scopes::OUT_OF_REACH, goal: Milestone::ScopeRefusal, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { scopes: Scopes::OUT_OF_REACH, goal: Milestone::ScopeRefusal },
         ..LOGIN
     },
     Scenario {
         name: "auth/refresh",
-        setup: |fixture| {
-            Plan { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry, refreshes: true, ..Plan::USUAL }
-                .setup(fixture)
-        },
+        setup: plan! { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry, refreshes: true },
         ..LOGIN
     },
     Scenario {
         name: "auth/refresh-not-issued",
         revisions: STATELESS,
         clauses: &["authorization.refresh-not-assumed"],
-        setup: |fixture| {
-            Plan { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { expiry: TokenExpiry::Expires, goal: Milestone::CallAfterExpiry },
         ..LOGIN
     },
     Scenario {
         name: "auth/state-mismatch",
         clauses: &["auth-security.state-verified"],
-        setup: |fixture| Plan { variant: Variant::OtherState, ..AT_CALLBACK }.setup(fixture),
+        setup: plan! { variant: Variant::OtherState, goal: Milestone::Callback },
         ..LOGIN
     },
     Scenario {
         name: "auth/iss-not-advertised",
         revisions: STATELESS,
-        setup: |fixture| Plan { iss: Some(Iss::Unused), ..Plan::USUAL }.setup(fixture),
+        setup: plan! { iss: Some(Iss::Unused) },
         ..LOGIN
     },
     Scenario {
         name: "auth/iss-wrong-issuer",
         clauses: &["authorization.iss-mismatch-rejected"],
-        setup: |fixture| Plan { iss: Some(Iss::Wrong), ..AT_CALLBACK }.setup(fixture),
+        setup: plan! { iss: Some(Iss::Wrong), goal: Milestone::Callback },
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-unexpected",
         clauses: &["authorization.iss-mismatch-rejected"],
-        setup: |fixture| Plan { iss: Some(Iss::WrongAndUnpromised), ..AT_CALLBACK }.setup(fixture),
+        setup: plan! { iss: Some(Iss::WrongAndUnpromised), goal: Milestone::Callback },
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-supported-missing",
         clauses: &["authorization.iss-missing-rejected"],
-        setup: |fixture| Plan { iss: Some(Iss::Withheld), ..AT_CALLBACK }.setup(fixture),
+        setup: plan! { iss: Some(Iss::Withheld), goal: Milestone::Callback },
         ..ISS_REFUSAL
     },
     Scenario {
         name: "auth/iss-normalized",
         clauses: &["authorization.iss-not-normalized"],
-        setup: |fixture| Plan { iss: Some(Iss::Respelled), ..AT_CALLBACK }.setup(fixture),
+        setup: plan! { iss: Some(Iss::Respelled), goal: Milestone::Callback },
         ..ISS_REFUSAL
     },
     Scenario { name: "auth/https", secure: true, ..LOGIN },
@@ -260,26 +214,20 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "auth/untrusted-certificate",
         secure: true,
         clauses: &["oauth.certificates-checked"],
-        setup: |fixture| {
-            Plan { variant: Variant::Untrusted, goal: Milestone::ResourceMetadata, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { variant: Variant::Untrusted, goal: Milestone::ResourceMetadata },
         ..LOGIN
     },
     Scenario {
         name: "auth/client-credentials-basic",
         task: "Get a token with the client_credentials grant, client_id and client_secret, and list the tools.",
-        setup: |fixture| {
-            Plan { clients: Clients::MachineWithSecret, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { clients: Clients::MachineWithSecret, goal: Milestone::Listing },
         ..LOGIN
     },
     Scenario {
         name: "auth/client-credentials-jwt",
         task: "Get a token with the client_credentials grant and a JWT that private_key_pem signs for client_id, and \
                list the tools.",
-        setup: |fixture| {
-            Plan { clients: Clients::MachineWithKey, goal: Milestone::Listing, ..Plan::USUAL }.setup(fixture)
-        },
+        setup: plan! { clients: Clients::MachineWithKey, goal: Milestone::Listing },
         ..LOGIN
     },
     // The official suite renamed it when it took up 2026-07-28.
@@ -290,7 +238,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         revisions: STATELESS,
         task: "Log in for a DPoP token, with an ES256 key. Then list the tools and call test-tool.",
         clauses: &["dpop.nonce-retry"],
-        setup: |fixture| Plan { variant: Variant::Dpop, ..Plan::USUAL }.setup(fixture),
+        setup: plan! { variant: Variant::Dpop },
         ..LOGIN
     },
 ];

@@ -12,7 +12,7 @@ use crate::state::Transport;
 use crate::syntax::json::Document;
 
 impl Probe {
-    pub fn request(&mut self, method: &str, mut params: Value) -> ProbeRequest {
+    pub fn request(&self, method: &str, mut params: Value) -> ProbeRequest {
         if self.revision.is_stateless() && params.is_object() {
             let own = params["_meta"].as_object().cloned().unwrap_or_default();
             let described = [
@@ -22,16 +22,15 @@ impl Probe {
             ];
             params["_meta"] = described.map(|(key, value)| (key.to_owned(), value)).into_iter().chain(own).collect();
         }
-        let id = self.next_id();
-        self.post(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
+        self.post(json!({"jsonrpc": "2.0", "id": self.next_id(), "method": method, "params": params}))
     }
 
-    pub fn notification(&mut self, method: &str, params: Value) -> ProbeRequest {
+    pub fn notification(&self, method: &str, params: Value) -> ProbeRequest {
         self.post(json!({"jsonrpc": "2.0", "method": method, "params": params}))
     }
 
     /// As a task, if the tool can be called in no other way.
-    pub fn tool_call(&mut self, tool: &Tool, arguments: Value) -> ProbeRequest {
+    pub fn tool_call(&self, tool: &Tool, arguments: Value) -> ProbeRequest {
         let mut params = json!({"name": tool.name, "arguments": arguments});
         if self.revision == Revision::V2025_11_25 && tool.definition["execution"]["taskSupport"] == "required" {
             params["task"] = json!({});
@@ -40,18 +39,18 @@ impl Probe {
     }
 
     /// A request that every server has to answer with a result, and at once.
-    pub fn harmless(&mut self) -> ProbeRequest {
+    pub fn harmless(&self) -> ProbeRequest {
         self.request(if self.revision.is_stateless() { "server/discover" } else { "ping" }, json!({}))
     }
 
     /// A cheap request that a server is free to refuse.
-    pub fn ordinary(&mut self) -> ProbeRequest {
+    pub fn ordinary(&self) -> ProbeRequest {
         let declared = LISTS.iter().find(|list| self.server.declares(list.capability));
         self.request(&declared.map_or(format!("{INVENTED}method"), |list| list.method.to_owned()), json!({}))
     }
 
     /// `server/discover`, or an `initialize` that belongs to no session.
-    pub fn opening(&mut self) -> ProbeRequest {
+    pub fn opening(&self) -> ProbeRequest {
         if self.revision.is_stateless() {
             return self.harmless();
         }
@@ -61,7 +60,7 @@ impl Probe {
     }
 
     /// A request without a body.
-    pub fn http(&mut self, method: Method) -> ProbeRequest {
+    pub fn http(&self, method: Method) -> ProbeRequest {
         let request = ProbeRequest::new(method, self.server.url.clone(), Value::Null);
         self.with_common_headers(request).header(header::ACCEPT, media::EVENT_STREAM)
     }
@@ -81,7 +80,7 @@ impl Probe {
     }
 
     /// What `write` would build in another revision.
-    pub fn in_revision(&mut self, revision: Revision, write: fn(&mut Probe) -> ProbeRequest) -> ProbeRequest {
+    pub fn in_revision(&mut self, revision: Revision, write: fn(&Probe) -> ProbeRequest) -> ProbeRequest {
         let own = std::mem::replace(&mut self.revision, revision);
         let request = write(self);
         self.revision = own;
@@ -90,16 +89,16 @@ impl Probe {
 
     /// Builds a request, such as a poll, whose count depends on timing. The report does not count it, and it
     /// leaves the ids of the others as they would be without it.
-    pub(super) fn uncounted(&mut self, write: impl FnOnce(&mut Probe) -> ProbeRequest) -> ProbeRequest {
-        std::mem::swap(&mut self.last_id, &mut self.last_uncounted_id);
+    pub(super) fn uncounted(&self, write: impl FnOnce(&Probe) -> ProbeRequest) -> ProbeRequest {
+        self.last_id.swap(&self.last_uncounted_id);
         let request = write(self);
-        std::mem::swap(&mut self.last_id, &mut self.last_uncounted_id);
+        self.last_id.swap(&self.last_uncounted_id);
         ProbeRequest { is_uncounted: true, ..request }
     }
 
-    pub(super) fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
+    pub(super) fn next_id(&self) -> u64 {
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
     }
 
     fn with_common_headers(&self, mut request: ProbeRequest) -> ProbeRequest {

@@ -141,7 +141,7 @@ impl Probe {
     fn deliver(&mut self, response: Value, carrier: Option<u64>) {
         let id = &response["id"];
         let is_same = |sent: &Value| sent == id || id.as_str() == Some(&sent.to_string());
-        let used = [1..=self.last_id, FIRST_UNCOUNTED_ID..=self.last_uncounted_id];
+        let used = [1..=self.last_id.get(), FIRST_UNCOUNTED_ID..=self.last_uncounted_id.get()];
         let was_sent = id.as_u64().is_some_and(|id| used.iter().any(|ids| ids.contains(&id)));
         let waiting = || self.flights.iter().filter(|(_, flight)| flight.is_request && !flight.is_over);
         let named = waiting().find(|(_, flight)| flight.ids.iter().any(is_same)).map(|(number, _)| *number);

@@ -37,8 +37,7 @@ impl Probe {
             if reply.member("resultType") != "input_required" {
                 break;
             }
-            let retry = self.retry(request, &reply);
-            reply = self.send(retry)?;
+            reply = self.send(self.retry(request, &reply))?;
         }
         match task_id(&reply) {
             Some(id) => self.follow_task(&id.clone(), reply),
@@ -47,7 +46,7 @@ impl Probe {
     }
 
     /// `request` again, with all that `asked` asks for.
-    pub fn retry(&mut self, request: &ProbeRequest, asked: &Reply) -> ProbeRequest {
+    pub fn retry(&self, request: &ProbeRequest, asked: &Reply) -> ProbeRequest {
         let (id, answers) = (self.next_id(), self.answers(asked.member("inputRequests")));
         request.clone().edit(|message| {
             message["id"] = json!(id);
@@ -58,7 +57,7 @@ impl Probe {
     }
 
     /// A call with plain arguments that asks for progress and, in the stateless era, for logs.
-    pub fn plain_call(&mut self, tool: &Tool) -> Outcome<ProbeRequest> {
+    pub fn plain_call(&self, tool: &Tool) -> Outcome<ProbeRequest> {
         let arguments = tool.arguments().or_skip("found no arguments that fit its schema")?;
         let wants_logs = self.revision.is_stateless() && self.server.declares("/logging");
         Ok(self.tool_call(tool, arguments).edit(|call| {
@@ -117,7 +116,7 @@ impl Probe {
         Ok(found)
     }
 
-    pub fn task_request(&mut self, method: &str, id: &Value) -> ProbeRequest {
+    pub fn task_request(&self, method: &str, id: &Value) -> ProbeRequest {
         self.request(method, json!({"taskId": id}))
     }
 
@@ -135,8 +134,7 @@ impl Probe {
         while started.elapsed() < timeout {
             let interval = reply.member("pollIntervalMs").as_u64().map_or(USUAL_POLL, Duration::from_millis);
             self.pause(interval.min(LONGEST_POLL))?;
-            let poll = self.uncounted(|probe| probe.task_request("tasks/get", id));
-            reply = self.send(poll)?;
+            reply = self.send(self.uncounted(|probe| probe.task_request("tasks/get", id)))?;
             match reply.member("status").as_str() {
                 Some("working") => {}
                 Some("input_required") => self.update_task(id, &reply, &mut answered)?,
@@ -148,8 +146,7 @@ impl Probe {
                 }
             }
         }
-        let cancel = self.uncounted(|probe| probe.task_request("tasks/cancel", id));
-        self.send(cancel).map(|_| reply)
+        self.send(self.uncounted(|probe| probe.task_request("tasks/cancel", id))).map(|_| reply)
     }
 
     fn update_task(&mut self, id: &Value, task: &Reply, answered: &mut BTreeSet<String>) -> Outcome {
@@ -159,8 +156,7 @@ impl Probe {
             return Ok(());
         }
         let params = json!({"taskId": id, "inputResponses": self.answers(&Value::Object(asked))});
-        let update = self.uncounted(|probe| probe.request("tasks/update", params));
-        self.send(update).map(drop)
+        self.send(self.uncounted(|probe| probe.request("tasks/update", params))).map(drop)
     }
 }
 

@@ -69,19 +69,17 @@ impl Probe {
             self.find_endpoint()?;
         }
         let offered = json!(version.unwrap_or(self.revision.name()));
-        let request = self.opening().edit(|message| message["params"]["protocolVersion"] = offered);
-        let reply = self.first_request(request)?;
+        let reply =
+            self.first_request(self.opening().edit(|message| message["params"]["protocolVersion"] = offered))?;
         let result = reply.result().ok_or_else(|| refusal(&reply, "initialize"))?;
         let agreed = result["protocolVersion"].as_str().and_then(Revision::parse);
         self.revision = agreed.filter(|revision| !revision.is_stateless()).unwrap_or(self.revision);
         self.session = reply.header(header::SESSION_ID).map(str::to_owned);
         self.volatile.extend(self.session.clone());
         self.note_open();
-        let request = self.notification("notifications/initialized", json!({}));
-        self.send(request)?;
+        self.send(self.notification("notifications/initialized", json!({})))?;
         if self.server.transport == Transport::StreamableHttp {
-            let request = self.http(Method::GET);
-            let stream = self.start(request)?;
+            let stream = self.start(self.http(Method::GET))?;
             self.stream = Some(stream.0);
             // Some servers send no head until they have an event to go with it.
             self.listen(load_adjusted(EXIT_GRACE / 10), |probe| {
@@ -95,8 +93,7 @@ impl Probe {
     pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
         for _ in 0..MAX_PAGES {
-            let request = self.request(list.method, params);
-            let page = self.send(request)?;
+            let page = self.send(self.request(list.method, params))?;
             items.extend(page.member(list.member).as_array().into_iter().flatten().cloned());
             let cursor = page.member("nextCursor").as_str().filter(|cursor| cursors.insert((*cursor).to_owned()));
             let Some(cursor) = cursor else { break };
@@ -108,8 +105,7 @@ impl Probe {
     pub fn end_session(&mut self) -> Outcome<Reply> {
         self.session.as_ref().or_skip("the server issued no session id")?;
         self.is_closing = true;
-        let request = self.http(Method::DELETE);
-        self.head(request)
+        self.head(self.http(Method::DELETE))
     }
 
     /// Closes stdin, and signals a server that stays. One that was slow to start may be as slow to end.
@@ -141,15 +137,13 @@ impl Probe {
 
     /// A server that lacks `server/discover` may still be of this era, which its results then show.
     fn discover(&mut self) -> Outcome<Value> {
-        let request = self.opening();
-        let reply = self.first_request(request)?;
+        let reply = self.first_request(self.opening())?;
         if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
             self.note_open();
             return Ok(reply.member("capabilities").clone());
         }
         if reply.response["error"]["code"] == crate::protocol::names::code::METHOD_NOT_FOUND {
-            let request = self.request("tools/list", json!({}));
-            if self.first_request(request)?.member("resultType").is_string() {
+            if self.first_request(self.request("tools/list", json!({})))?.member("resultType").is_string() {
                 self.note_open();
                 return Ok(json!({"tools": {}}));
             }
@@ -185,8 +179,7 @@ impl Probe {
     }
 
     fn find_endpoint(&mut self) -> Outcome {
-        let request = self.http(Method::GET);
-        let stream = self.start(request)?;
+        let stream = self.start(self.http(Method::GET))?;
         (self.stream, self.url) = (Some(stream.0), None);
         let _ = self.await_either(stream, |probe, _| probe.url.is_some());
         self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));

@@ -205,8 +205,7 @@ impl Probe {
         // The end of an HTTP+SSE stream does not say whether the server has gone too.
         let was_lost = self.server.transport == Transport::HttpSse && std::mem::take(&mut self.is_lost);
         self.action(provocation::CHECKING, None);
-        let request = self.uncounted(Probe::harmless);
-        let pending = self.start(request)?;
+        let pending = self.start(self.uncounted(Probe::harmless))?;
         let has_head = |flight: &InFlight| flight.reply.status.is_some();
         let is_done = |probe: &Probe| probe.is_over(pending) || was_lost && probe.flight(pending).is_some_and(has_head);
         let is_answered = match self.listen(self.context.timeout() * 2, is_done) {

@@ -200,8 +200,7 @@ fn subscription(probe: &mut Probe) -> Outcome {
 /// Opens a subscription with the `change` made to its request, and closes it after its first message.
 pub fn listen_briefly(probe: &mut Probe, filter: Value, change: impl FnOnce(&mut Value)) -> Outcome {
     let before = probe.subscription_messages();
-    let request = probe.request("subscriptions/listen", json!({"notifications": filter})).edit(change);
-    let pending = probe.start(request)?;
+    let pending = probe.start(probe.request("subscriptions/listen", json!({"notifications": filter})).edit(change))?;
     if !probe.await_either(pending, |probe, _| probe.subscription_messages() > before)? {
         return probe.collect_or_time_out(pending).map(drop);
     }

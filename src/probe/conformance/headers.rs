@@ -17,16 +17,14 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case_with("header-missing", names(), |probe, name| {
         let name = standard(name)?;
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
-        let request = carrying(probe, name)?.without_header(name);
-        probe.send(request).map(drop)
+        probe.send(carrying(probe, name)?.without_header(name)).map(drop)
     })
     .calls(1);
     plan.case_with("header-mismatch", names(), |probe, name| {
         let name = standard(name)?;
         let other = if name == header::PROTOCOL_VERSION { Revision::V2025_11_25.name() } else { "mcplint-other" };
         show_other_era(probe, name == header::PROTOCOL_VERSION)?;
-        let request = carrying(probe, name)?.header(name, other);
-        probe.send(request).map(drop)
+        probe.send(carrying(probe, name)?.header(name, other)).map(drop)
     })
     .calls(1);
     plan.case("header-encoded", |probe| {
@@ -44,17 +42,13 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     .calls(calls);
     plan.case("removed-headers", |probe| {
         show_other_era(probe, true)?;
-        [header::SESSION_ID, header::LAST_EVENT_ID].into_iter().try_for_each(|name| {
-            let request = probe.harmless().header(name, "mcplint-missing");
-            probe.send(request).map(drop)
-        })
+        [header::SESSION_ID, header::LAST_EVENT_ID]
+            .into_iter()
+            .try_for_each(|name| probe.send(probe.harmless().header(name, "mcplint-missing")).map(drop))
     });
     plan.case("get-and-delete", |probe| {
         show_other_era(probe, true)?;
-        [Method::GET, Method::DELETE].into_iter().try_for_each(|method| {
-            let request = probe.http(method);
-            probe.head(request).map(drop)
-        })
+        [Method::GET, Method::DELETE].into_iter().try_for_each(|method| probe.head(probe.http(method)).map(drop))
     });
     plan.case("lists-by-connection", lists_by_connection);
 }
@@ -77,7 +71,7 @@ fn standard(name: &Value) -> Outcome<&'static str> {
 }
 
 /// A request that has the header, and that the server would otherwise serve if there is one.
-fn carrying(probe: &mut Probe, name: &str) -> Outcome<ProbeRequest> {
+fn carrying(probe: &Probe, name: &str) -> Outcome<ProbeRequest> {
     if name != header::NAME {
         return Ok(probe.ordinary());
     }

@@ -58,8 +58,7 @@ fn asking_tool(probe: &mut Probe) -> Outcome<Tool> {
 fn answer(probe: &mut Probe, elicitation: ElicitationAction) -> Outcome {
     let tool = asking_tool(probe)?;
     probe.elicitation = elicitation;
-    let request = probe.plain_call(&tool)?;
-    probe.complete(request).map(drop)
+    probe.complete(probe.plain_call(&tool)?).map(drop)
 }
 
 /// Capabilities are declared anew by each request, so those of earlier ones must not count.

@@ -38,8 +38,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     }
     if server.transport == Transport::StreamableHttp {
         plan.case("wrong-content-type", |probe| {
-            let request = probe.harmless().header(header::CONTENT_TYPE, "text/plain");
-            probe.send(request).map(drop)
+            probe.send(probe.harmless().header(header::CONTENT_TYPE, "text/plain")).map(drop)
         });
     }
     if server.transport == Transport::Stdio && server.is_newest_era {
@@ -74,8 +73,7 @@ fn handshake(server: &Server, plan: &mut Plan) {
     plan.case("unknown-version", |probe| {
         // With a handshake in its newest revision before it, the rules can tell an outdated offer.
         if probe.server().transport == Transport::StreamableHttp {
-            let usual = probe.opening();
-            probe.send(usual)?;
+            probe.send(probe.opening())?;
         }
         match probe.handshake(Some(FUTURE_VERSION)) {
             Err(_) if probe.has_answered() && !probe.is_lost => Ok(()),
@@ -129,8 +127,7 @@ fn batch(probe: &mut Probe, kind: &Value) -> Outcome {
         Some("notifications") => json!([stray]),
         _ => json!([]),
     };
-    let request = probe.post(messages.clone()).raw(messages.to_string());
-    probe.send_droppable(request).map(drop)
+    probe.send_droppable(probe.post(messages.clone()).raw(messages.to_string())).map(drop)
 }
 
 fn stray_notifications(server: &Server) -> Vec<Value> {

@@ -15,27 +15,21 @@ const WATCH: Duration = Duration::from_millis(200);
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     const SESSIONLESS: &str = "the server issues no session id";
-    plan.case("missing-session", |probe| {
-        let request = probe.ordinary().without_header(header::SESSION_ID);
-        probe.send(request).map(drop)
-    })
-    .unless(!server.has_session, SESSIONLESS);
+    plan.case("missing-session", |probe| probe.send(probe.ordinary().without_header(header::SESSION_ID)).map(drop))
+        .unless(!server.has_session, SESSIONLESS);
     plan.case("unknown-session", |probe| {
-        let request = probe.ordinary().header(header::SESSION_ID, "00000000-0000-4000-8000-000000000000");
-        probe.send(request).map(drop)
+        probe.send(probe.ordinary().header(header::SESSION_ID, "00000000-0000-4000-8000-000000000000")).map(drop)
     })
     .unless(!server.has_session, SESSIONLESS);
     plan.case("ended-session", |probe| {
         probe.open()?;
         probe.end_session()?;
-        let request = probe.ordinary();
-        probe.send(request).map(drop)
+        probe.send(probe.ordinary()).map(drop)
     })
     .unopened()
     .unless(!server.has_session, SESSIONLESS);
     plan.case("invalid-version-header", |probe| {
-        let request = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
-        probe.send(request).map(drop)
+        probe.send(probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION)).map(drop)
     })
     .unless(server.revision < Revision::V2025_06_18, "its revision has no version header");
     plan.case("resumption", resumption)
@@ -47,8 +41,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 /// Drops a stream at its first event, makes traffic on another, and comes back for the rest.
 fn resumption(probe: &mut Probe) -> Outcome {
     probe.open()?;
-    let request = probe.ordinary();
-    let pending = probe.start(request)?;
+    let pending = probe.start(probe.ordinary())?;
     probe.await_either(pending, |_, _| false)?;
     let mut event_id = probe.flight(pending).and_then(|flight| flight.event_id.clone());
     probe.hang_up(pending);
@@ -56,16 +49,14 @@ fn resumption(probe: &mut Probe) -> Outcome {
 
     let mut watch = load_adjusted(WATCH);
     if let Some(tool) = probe.tools_that(1, |behavior| behavior.progress > 1)?.pop() {
-        let request = probe.plain_call(&tool)?;
-        let pending = probe.start(request)?;
+        let pending = probe.start(probe.plain_call(&tool)?)?;
         probe.await_either(pending, |_, flight| flight.event_id.is_some())?;
         event_id = probe.flight(pending).and_then(|flight| flight.event_id.clone()).or(event_id);
         probe.forget(pending);
         watch += probe.behavior(&tool)?.took;
     }
     probe.check_alive()?;
-    let request = probe.http(Method::GET).header(header::LAST_EVENT_ID, &event_id.unwrap_or_default());
-    let resumed = probe.start(request)?;
+    let resumed = probe.start(probe.http(Method::GET).header(header::LAST_EVENT_ID, &event_id.unwrap_or_default()))?;
     probe.listen(watch, |probe| probe.is_over(resumed))?;
     probe.forget(resumed);
     Ok(())

@@ -54,7 +54,7 @@ fn supports_tasks(tool: &Tool) -> bool {
     matches!(tool.definition["execution"]["taskSupport"].as_str(), Some("optional" | "required"))
 }
 
-fn as_task(probe: &mut Probe, tool: &Tool) -> Outcome<ProbeRequest> {
+fn as_task(probe: &Probe, tool: &Tool) -> Outcome<ProbeRequest> {
     Ok(probe.plain_call(tool)?.edit(|call| call["params"]["task"] = json!({})))
 }
 
@@ -74,8 +74,7 @@ fn new_task(probe: &mut Probe) -> Outcome<Value> {
 }
 
 fn about(probe: &mut Probe, method: &str, id: &Value) -> Outcome {
-    let request = probe.task_request(method, id);
-    probe.send(request).map(drop)
+    probe.send(probe.task_request(method, id)).map(drop)
 }
 
 fn can_cancel(server: &Server) -> bool {
@@ -130,8 +129,7 @@ fn undeclared(probe: &mut Probe) -> Outcome {
     let as_older = |message: &mut Value| message["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({"tasks": {}});
     let as_bare = |message: &mut Value| message["params"]["_meta"][meta::CLIENT_CAPABILITIES] = json!({});
     let id = new_task(probe).unwrap_or(json!(UNKNOWN));
-    let get = probe.task_request("tasks/get", &id).edit(as_bare);
-    probe.send(get)?;
+    probe.send(probe.task_request("tasks/get", &id).edit(as_bare))?;
     listen_briefly(probe, json!({"taskIds": [id]}), as_bare)?;
     provoke(probe, "tasks/result", json!({"taskId": id}))?;
     cancel_if_supported(probe, &id)?;
@@ -148,7 +146,6 @@ fn stale_key(probe: &mut Probe) -> Outcome {
 
 fn name_header(probe: &mut Probe) -> Outcome {
     let id = new_task(probe)?;
-    let request = probe.task_request("tasks/get", &id).header(header::NAME, UNKNOWN);
-    probe.send(request)?;
+    probe.send(probe.task_request("tasks/get", &id).header(header::NAME, UNKNOWN))?;
     cancel_if_supported(probe, &id)
 }

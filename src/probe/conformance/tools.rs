@@ -55,8 +55,7 @@ fn tool_call(probe: &mut Probe, tool: &Tool) -> Outcome {
     if probe.has_timed_out || probe.turns() < 2 {
         return Ok(());
     }
-    let request = probe.tool_call(tool, tool.arguments().unwrap_or_default());
-    probe.complete(request).map(drop)
+    probe.complete(probe.tool_call(tool, tool.arguments().unwrap_or_default())).map(drop)
 }
 
 /// The most calls that [`call_a_few`] makes.
@@ -68,8 +67,7 @@ pub fn call_a_few(probe: &mut Probe) -> Outcome {
     let server = probe.server();
     let mut pending = Vec::new();
     for tool in server.callable().filter(|tool| tool.arguments().is_some()).take(probe.turns()) {
-        let request = probe.plain_call(tool)?;
-        pending.push(probe.start(request)?);
+        pending.push(probe.start(probe.plain_call(tool)?)?);
     }
     // A tool that hangs is for its own case to find.
     let timeout = server.options.timeout;

@@ -25,7 +25,7 @@ impl Caller {
         Caller::try_for_a_while(probe, request)?.ok_or_else(|| self.give_up())
     }
 
-    pub(super) fn request(&self, probe: &mut Probe, arguments: Json) -> Outcome<ProbeRequest> {
+    pub(super) fn request(&self, probe: &Probe, arguments: Json) -> Outcome<ProbeRequest> {
         if self.is_slow.load(Ordering::Relaxed) {
             return Err(Stop::skipped(TOO_SLOW));
         }

@@ -16,13 +16,10 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         probe.send(request).map(drop)
     });
 
-    plan.case("foreign-host", |probe| {
-        let request = probe.harmless().header("Host", OUR_NAME);
-        probe.send(request).map(drop)
-    })
-    .unless(!is_local(server), NOT_LOCAL)
-    // A gateway that routes by Host would take the credentials to whatever it serves by default.
-    .unless(server.has_credentials(), "a web page does not have the credentials");
+    plan.case("foreign-host", |probe| probe.send(probe.harmless().header("Host", OUR_NAME)).map(drop))
+        .unless(!is_local(server), NOT_LOCAL)
+        // A gateway that routes by Host would take the credentials to whatever it serves by default.
+        .unless(server.has_credentials(), "a web page does not have the credentials");
 
     if server.is_newest_era {
         plan.case("cors-preflight", |probe| {

@@ -17,8 +17,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
             }
             Some("prompts") => probe.request("prompts/get", json!({"name": "mcplint-absent"})),
             _ => {
-                let broken = probe.harmless().raw(r#"{"jsonrpc":"2.0","#);
-                return probe.send_droppable(broken).map(drop);
+                return probe.send_droppable(probe.harmless().raw(r#"{"jsonrpc":"2.0","#)).map(drop);
             }
         };
         probe.send(request).map(drop)

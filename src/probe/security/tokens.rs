@@ -21,7 +21,7 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn anonymous(self, probe: &mut Probe) -> Option<ProbeRequest> {
+    fn anonymous(self, probe: &Probe) -> Option<ProbeRequest> {
         let server = probe.server();
         let request = match self {
             Operation::Opening => probe.opening(),

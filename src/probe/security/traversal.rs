@@ -90,10 +90,7 @@ pub fn plan_resources(server: &Server, plan: &mut Plan) {
 
 fn read_resource(probe: &mut Probe, uri: &Json) -> Outcome {
     let canary = Canary::write()?;
-    let mut read = |uri: Json| {
-        let request = probe.request("resources/read", json!({"uri": uri}));
-        probe.send(request)
-    };
+    let mut read = |uri: Json| probe.send(probe.request("resources/read", json!({"uri": uri})));
     let plain = url::Url::from_file_path(&canary.absolute)
         .ok()
         .filter(|_| uri.as_str().is_some_and(|uri| uri.starts_with("file:")));

@@ -99,7 +99,7 @@ impl HttpTransport {
     fn headers(&self, request: &ProbeRequest, origin: &Origin) -> Option<HeaderMap> {
         let mut headers = HeaderMap::new();
         headers.insert(HOST, origin.authority.as_str().parse().ok()?);
-        for added in self.context.options.headers.iter().filter(|_| request.has_credentials) {
+        for added in self.context.options.headers.iter().filter(|_| !request.is_anonymous) {
             headers.insert(&added.name, added.value.clone());
         }
         for (name, value) in &request.headers {

@@ -1,4 +1,4 @@
-//! The files of an earlier run in a `--save` folder, which `--overwrite` replaces only once the new run has finished.
+//! The `--save` folder of `probe` and `exam`. `--overwrite` replaces an earlier run only once the new one has finished.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,31 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::output::{print_warning, shown};
+use crate::capture::folder;
+
+#[derive(clap::Args)]
+pub struct FolderArgs {
+    /// Put the captures and the case files here [default: a new folder in ~/.mcplint/probes]
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
+    /// Replace the files of an earlier run in the --save folder
+    #[arg(long, requires = "save")]
+    pub overwrite: bool,
+}
+
+impl FolderArgs {
+    /// Creates the folder, by default under `~/.mcplint/{kind}`. Returns its path, and whether it is new.
+    pub fn create(&self, kind: &str) -> anyhow::Result<(PathBuf, bool)> {
+        let path = self.save.clone().map_or_else(|| folder::for_run(kind), Ok)?;
+        let is_new = !path.exists();
+        folder::create_private(&path).with_context(|| cannot("create", &path))?;
+        Ok((path, is_new))
+    }
+}
+
+pub fn cannot(verb: &str, path: &Path) -> String {
+    format!("cannot {verb} {} (name another folder with --save)", shown(path))
+}
 
 /// Lists the files in the folder that belong to a run.
 type Lister = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
@@ -29,7 +54,7 @@ impl EarlierRun {
         if let Some(running) = files.iter().find(|file| is_locked(file)) {
             bail!("another mcplint is writing {}; name another folder with --save", shown(running));
         }
-        let unmovable = || format!("cannot replace the run in {} (name another folder with --save)", shown(folder));
+        let unmovable = || cannot("replace the run in", folder);
         let backup = tempfile::Builder::new().prefix(".earlier-run-").tempdir_in(folder).with_context(unmovable)?;
         let backup = backup.keep();
         if let Err(error) = files.iter().try_for_each(|file| move_into(&backup, file)) {
