@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::Exit;
-use super::live::LiveArgs;
+use super::live::{IF_SILENT, LiveArgs};
 use super::output::{print_stderr, print_warning};
 use super::runtime::{self, CaptureArgs, LiveRuntime, Plan};
 use crate::capture::record::Preamble;
@@ -64,7 +64,8 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
     outcome.driven?;
     // Someone who leaves before the first request has seen no traffic, and needs no error for it.
     if outcome.report.saw_traffic {
-        live.conclude(&outcome.report)?;
+        live.write(&outcome.report)?;
+        live.report.exit(&outcome.report, IF_SILENT)?;
     }
     print_stderr(NEXT_STEP);
     outcome.written.map(|()| Exit::Clean)

@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::RecvTimeoutError;
 use std::thread;
 use std::time::Duration;
 
@@ -14,7 +14,6 @@ use signal_hook::consts::{SIGINT, TERM_SIGNALS};
 
 use super::output::{self, ReportArgs};
 use super::{Exit, logging};
-use crate::capture::record::Entry;
 use crate::engine::{Finding, Launches, Observer, Occurrence, Report};
 use crate::report::{self, summary, text};
 use crate::rules::Check;
@@ -31,20 +30,6 @@ pub struct LiveArgs {
     pub report: ReportArgs,
 }
 
-/// Traffic that is being recorded.
-pub struct Source {
-    /// What the report calls it.
-    pub name: String,
-    /// The file that the entries' offsets point into.
-    pub capture: Option<PathBuf>,
-    /// Ends when recording does.
-    pub entries: Box<dyn Iterator<Item = Entry> + Send>,
-    /// Asks for recording to end.
-    pub stop: Box<dyn FnOnce() + Send>,
-    /// The source's own troubles, such as a dead upstream.
-    pub notices: Receiver<String>,
-}
-
 impl LiveArgs {
     pub fn is_headless(&self) -> bool {
         let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
@@ -56,12 +41,6 @@ impl LiveArgs {
         Arc::new(move |name| args.engine(name))
     }
 
-    /// Ends a [`run`], and says how to exit.
-    pub fn conclude(&self, report: &report::Report) -> anyhow::Result<Exit> {
-        self.write(report)?;
-        self.report.exit(report, IF_SILENT)
-    }
-
     /// Text on stdout has shown the findings already, so it gets only their summary.
     pub fn write(&self, report: &report::Report) -> anyhow::Result<()> {
         if self.report.is_text_on_stdout() {
@@ -71,13 +50,6 @@ impl LiveArgs {
             self.report.write(report)
         }
     }
-}
-
-/// Returns once recording has ended and all of it is judged.
-pub fn run(Source { name, capture, entries, stop, notices }: Source, args: &LiveArgs) -> anyhow::Result<Report> {
-    let report = follow(Feed { name, capture: capture.clone(), entries, notices, live: true }, stop, false, args)?;
-    capture.iter().for_each(|path| print_capture(path));
-    Ok(report)
 }
 
 pub fn print_capture(path: &Path) {

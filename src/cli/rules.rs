@@ -1,5 +1,4 @@
-use clap::ValueEnum;
-
+use super::document::DocumentFormat;
 use super::settings::RulebookArgs;
 use super::{Exit, output};
 use crate::report::{coverage, rules};
@@ -13,27 +12,20 @@ pub struct Args {
     coverage: bool,
     /// How to write the list
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
-    format: Format,
+    format: DocumentFormat,
     #[command(flatten)]
     rulebook: RulebookArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.rulebook.load()?;
     output::print(&match (args.coverage, args.format) {
-        (false, Format::Text) => rules::text(),
-        (false, Format::Json) => rules::json(),
-        (false, Format::Markdown) => rules::markdown(),
-        (true, Format::Text) => coverage::text(),
-        (true, Format::Json) => coverage::json(),
-        (true, Format::Markdown) => coverage::markdown(),
+        (false, DocumentFormat::Text) => rules::text(),
+        (false, DocumentFormat::Json) => rules::json(),
+        (false, DocumentFormat::Markdown) => rules::markdown(),
+        (true, DocumentFormat::Text) => coverage::text(),
+        (true, DocumentFormat::Json) => coverage::json(),
+        (true, DocumentFormat::Markdown) => coverage::markdown(),
     })?;
     Ok(Exit::Clean)
 }

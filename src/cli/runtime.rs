@@ -18,6 +18,7 @@ use crate::capture::{folder, retention};
 use crate::report::Report;
 use crate::source::Notices;
 use crate::source::signals::{Signal, Signals};
+use crate::tui::Feed;
 
 /// A signal often arrives twice, from the terminal and from a parent. Only one this much later forces an exit.
 const INSIST_AFTER: Duration = Duration::from_secs(4);
@@ -123,7 +124,9 @@ impl LiveRuntime {
         });
         let quit = ask_to_stop.clone();
         let stop = Box::new(move || quit.send(Signal::Terminate).unwrap_or_default());
-        let report = live::run(live::Source { name, capture, entries: Box::new(feed), stop, notices }, live);
+        let feed = Feed { name, capture: capture.clone(), entries: Box::new(feed), notices, live: true };
+        let report = live::follow(feed, stop, false, live);
+        capture.iter().filter(|_| report.is_ok()).for_each(|path| live::print_capture(path));
 
         // The view may have failed while the traffic was still going.
         let _ = ask_to_stop.send(Signal::Terminate);

@@ -17,7 +17,7 @@ use crate::source::http::{CertificateAuthority, ListenAddress, Listener, self_si
 pub struct Fixture {
     pub revision: Revision,
     origin: String,
-    recorder: Recorder,
+    pub recorder: Recorder,
     notices: Notices,
     pub(super) interceptors: Vec<Interceptor>,
     pub(super) context: Map<String, Value>,
@@ -50,7 +50,7 @@ impl Fixture {
     /// Another listener, whose traffic goes into the same capture.
     pub fn listen(&mut self, secure: bool) -> anyhow::Result<ExtraListener> {
         self.uses_tls |= secure;
-        Ok(ExtraListener { listener: bind(0, secure)?, recorder: self.recorder(), notices: self.notices.clone() })
+        Ok(ExtraListener { listener: bind(0, secure)?, recorder: self.recorder.clone(), notices: self.notices.clone() })
     }
 
     /// The same on https, with a certificate that nobody has vouched for.
@@ -72,7 +72,7 @@ impl Fixture {
     /// Something that finishing the task takes. `what` follows "the client did not".
     pub fn goal(&mut self, what: &str) -> Goal {
         self.expect(exam::GOAL, what.to_owned());
-        Goal { what: what.into(), recorder: self.recorder(), is_reached: Arc::default() }
+        Goal { what: what.into(), recorder: self.recorder.clone(), is_reached: Arc::default() }
     }
 
     /// A value that the client has to send back. `what` is how it gets that, worded as for a goal.
@@ -94,10 +94,6 @@ impl Fixture {
     pub fn time_out(&mut self, tool: &str, milliseconds: u64) {
         self.expect(exam::TIMEOUT, tool.to_owned());
         self.step(Step::call(tool, json!({})).with("timeout_ms", milliseconds));
-    }
-
-    pub fn recorder(&self) -> Recorder {
-        self.recorder.clone()
     }
 
     pub(super) fn has_codes(&self) -> bool {
@@ -154,10 +150,8 @@ impl ExtraListener {
 
     pub fn serve(self, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         let interceptor: Interceptor = Box::new(move |request| Some(handler(request)));
-        self.listener.serve(
-            RecordingHandler { recorder: self.recorder, interceptors: vec![interceptor], mcp: None },
-            &self.notices,
-        );
+        let handler = RecordingHandler { recorder: self.recorder, interceptors: vec![interceptor], mcp: None };
+        self.listener.serve(handler, &self.notices);
     }
 }
 

@@ -60,10 +60,8 @@ impl ExamSession {
         }
         let setup = ClientSetup::new(case, &fixture)?;
         let endpoint = Arc::new(Endpoint::new(server, case.revision));
-        listener.serve(
-            RecordingHandler { recorder, interceptors: fixture.interceptors, mcp: Some(Arc::clone(&endpoint)) },
-            &notices,
-        );
+        let mcp = Some(Arc::clone(&endpoint));
+        listener.serve(RecordingHandler { recorder, interceptors: fixture.interceptors, mcp }, &notices);
         Ok(ExamSession { setup, endpoint, recording })
     }
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use serde_json::Value;
-use url::{Position, Url};
+use url::Url;
 
 use super::answer::Sent;
 use super::budget::Allowance;
@@ -101,7 +101,7 @@ pub struct Traffic {
 /// One connection: a process, a session, or for the stateless era just a capture.
 pub struct Probe {
     context: Arc<ProbeContext>,
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     pub(super) record: CaseRecorder,
     connection: Connection,
     inbox: Receiver<TransportEvent>,
@@ -158,9 +158,8 @@ impl Probe {
         context: &Arc<ProbeContext>,
         server: Arc<Server>,
         revision: Revision,
-    ) -> anyhow::Result<Probe> {
-        let record =
-            CaseRecorder::start(context, server.url.as_ref().map(|url| url[..Position::AfterPath].to_owned()))?;
+    ) -> anyhow::Result<Self> {
+        let record = CaseRecorder::start(context, server.url.as_ref())?;
         let (events, inbox) = EventSender::new();
         let connection = Connection::new(context, &record, events).inspect_err(|_| record.recorder.stop())?;
         Ok(Probe {
@@ -200,10 +199,6 @@ impl Probe {
 
     pub fn server(&self) -> Arc<Server> {
         Arc::clone(&self.server)
-    }
-
-    pub(super) fn adopt(&mut self, server: Arc<Server>) {
-        self.server = server;
     }
 
     pub fn revision(&self) -> Revision {

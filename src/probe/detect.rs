@@ -21,16 +21,10 @@ pub struct Era {
     pub(super) session: Option<ProbeSession>,
 }
 
+/// The eras that the server speaks, the newest first, or why it speaks none.
 pub enum Detected {
-    /// The newest first.
-    Eras {
-        eras: Vec<Era>,
-        runs_alone: bool,
-    },
-    Nothing {
-        why: String,
-        report: Box<Report>,
-    },
+    Eras { eras: Vec<Era>, runs_alone: bool },
+    Nothing { why: String, report: Box<Report> },
 }
 
 struct Trial {
@@ -67,7 +61,7 @@ pub fn detect(context: &Arc<ProbeContext>) -> anyhow::Result<Detected> {
             continue;
         };
         let server = Arc::new(Server { is_newest_era: eras.is_empty(), is_only_era: count == 1, ..server });
-        session.probe.adopt(Arc::clone(&server));
+        session.probe.server = Arc::clone(&server);
         eras.push(Era { server, cases: Vec::new(), session: Some(session) });
     }
     Ok(Detected::Eras { eras, runs_alone })
@@ -124,8 +118,8 @@ fn try_era(
         Target::Url(url) => Some(url.clone()),
         Target::Command(_) => None,
     };
-    let (server, started) =
-        (Arc::new(Server::at(transport, revision, url, Arc::clone(&context.options))), Instant::now());
+    let server = Arc::new(Server::at(transport, revision, url, Arc::clone(&context.options)));
+    let started = Instant::now();
     let mut session = ProbeSession::begin(context, &server, revision)?;
     session.probe.cutoff = cutoff.clone();
     let outcome = session.probe.explore();

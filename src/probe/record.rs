@@ -1,10 +1,11 @@
 //! The capture of one connection, its engine, and which case showed which finding.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow};
+use url::{Position, Url};
 
 use super::{ProbeContext, Target, mask};
 use crate::capture::file::CaptureFile;
@@ -62,13 +63,14 @@ struct Segments {
 }
 
 impl CaseRecorder {
-    pub fn start(context: &Arc<ProbeContext>, endpoint: Option<String>) -> anyhow::Result<CaseRecorder> {
+    pub fn start(context: &Arc<ProbeContext>, url: Option<&Url>) -> anyhow::Result<CaseRecorder> {
         let command = match &context.target {
             Target::Command(words) => words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             Target::Url(_) => Vec::new(),
         };
         let (from_start, plays) = (!command.is_empty(), vec![Side::Client]);
-        let preamble = Preamble { upstream: endpoint, command, from_start, plays, ..Preamble::new("probe") };
+        let upstream = url.map(|url| url[..Position::AfterPath].to_owned());
+        let preamble = Preamble { upstream, command, from_start, plays, ..Preamble::new("probe") };
         let path = context.next_capture();
         let file = CaptureFile::create(&path, false)?;
         let Recording { recorder, feed, writer } =
@@ -89,8 +91,11 @@ impl CaseRecorder {
     /// Waits until every segment but the latest is judged, and returns the bugs of each.
     pub fn bugs(&self) -> BTreeSet<(usize, Bug)> {
         let is_behind = |segments: &mut Segments| segments.starts.len() < self.segment_count && !segments.is_closed;
-        let segments =
-            self.index.changed.wait_while(self.index.lock(), is_behind).unwrap_or_else(PoisonError::into_inner);
+        let segments = self
+            .index
+            .changed
+            .wait_while(lock(&self.index.segments), is_behind)
+            .unwrap_or_else(PoisonError::into_inner);
         let prompted = segments.observations.iter().filter(|((.., is_unprompted), _)| !is_unprompted);
         prompted.map(|(_, seen)| (seen.segment, seen.bug())).collect()
     }
@@ -99,14 +104,8 @@ impl CaseRecorder {
         self.recorder.stop();
         let report = self.engine.join().map_err(|_| anyhow!("the engine crashed; this is a bug in mcplint"))?;
         self.writer.join()?;
-        let observations = std::mem::take(&mut self.index.lock().observations).into_values().collect();
+        let observations = std::mem::take(&mut lock(&self.index.segments).observations).into_values().collect();
         Ok((report, observations))
-    }
-}
-
-impl CaseIndex {
-    fn lock(&self) -> MutexGuard<'_, Segments> {
-        lock(&self.segments)
     }
 }
 
@@ -120,10 +119,10 @@ impl Indexer {
         for (sequence, entry) in (1..).zip(feed) {
             match (&entry.record.event, entry.record.exchange) {
                 (Event::Action(action), None) if action.subject == provocation::CASE => {
-                    index.lock().starts.push(sequence);
+                    lock(&index.segments).starts.push(sequence);
                     index.changed.notify_all();
                 }
-                (Event::Request(_), Some(exchange)) => drop(index.lock().exchanges.insert(exchange, sequence)),
+                (Event::Request(_), Some(exchange)) => drop(lock(&index.segments).exchanges.insert(exchange, sequence)),
                 _ => {}
             }
             engine.feed(entry);
@@ -134,7 +133,7 @@ impl Indexer {
 
 impl Drop for Indexer {
     fn drop(&mut self) {
-        self.0.lock().is_closed = true;
+        lock(&self.0.segments).is_closed = true;
         self.0.changed.notify_all();
     }
 }
@@ -143,7 +142,7 @@ impl Check for Indexer {}
 
 impl Observer for Indexer {
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
-        let (mut segments, location) = (self.0.lock(), occurrence.evidence.location);
+        let (mut segments, location) = (lock(&self.0.segments), occurrence.evidence.location);
         let began = location.exchange.and_then(|exchange| segments.exchanges.get(&exchange).copied());
         // On HTTP+SSE every response is on the one stream that the opening began.
         let is_on_stream = began.is_some_and(|began| segments.starts.get(1).is_none_or(|second| began < *second));

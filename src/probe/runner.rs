@@ -1,8 +1,8 @@
 //! Runs the cases, on as few connections as is sound.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use super::budget::{self, Allowance, Budget, OVER_BUDGET};
 use super::plan::Place;
 use super::record::Bug;
 use super::session::{ProbeSession, SessionResult};
-use super::{Case, Era, Outcome, ProbeContext, Server, Stop};
+use super::{Case, Era, Outcome, ProbeContext, Server, Stop, map_in_parallel};
 use crate::sync::lock;
 
 /// Launching is most of the work, and this many keep two cores busy while some wait.
@@ -55,7 +55,19 @@ pub fn run(
     let sessions = Vec::from_iter(eras.iter_mut().map(|era| era.session.take()));
     let (mut early, mut late) = (Vec::new(), Vec::new());
     for ((index, era), session) in eras.iter().enumerate().zip(sessions) {
-        let job = |place: &Place| Job::new(context, index, &era.server, place.clone(), &is_down);
+        let job = |place: &Place| Job {
+            context,
+            server: &era.server,
+            place: place.clone(),
+            cases: Vec::new(),
+            session: None,
+            connect_error: None,
+            is_down: &is_down,
+            shrunk: BTreeSet::new(),
+            budget: Budget::default(),
+            allowance: Allowance::default(),
+            done: JobResult { era: index, sessions: Vec::new(), outcomes: Vec::new() },
+        };
         let (mut own, mut last) = (vec![Job { session, ..job(&Place::Shared) }], Vec::new());
         for (number, case) in era.cases.iter().enumerate().filter(|(_, case)| case.skipped.is_none()) {
             let jobs = if case.is_last { &mut last } else { &mut own };
@@ -77,7 +89,9 @@ pub fn run(
     early.iter_mut().chain(&mut late).zip(shares).for_each(|(job, share)| job.budget = share);
     // Tools that write would race each other from several processes.
     let may_write = options.allow_destructive || !options.allowed_tools.is_empty();
-    let mut done = run_jobs(early, if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE }, announce)?;
+    let threads = if runs_alone || may_write { 1 } else { PROCESSES_AT_ONCE };
+    let done = map_in_parallel(early, threads, |job| job.perform(announce));
+    let mut done = done.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
     for mut job in late {
         job.budget.left = max_calls.saturating_sub(lock(&context.calls).made);
         done.push(job.perform(announce)?);
@@ -85,45 +99,7 @@ pub fn run(
     Ok(done)
 }
 
-/// The results are in the order of `jobs`.
-fn run_jobs(jobs: Vec<Job>, workers: usize, announce: &(dyn Fn(&str) + Sync)) -> anyhow::Result<Vec<JobResult>> {
-    let queue = Mutex::new(jobs.into_iter().enumerate());
-    let next = || lock(&queue).next();
-    let work = || Vec::from_iter(std::iter::from_fn(next).map(|(number, job)| (number, job.perform(announce))));
-    let mut results: Vec<_> = std::thread::scope(|scope| {
-        let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));
-        let joined = workers.into_iter().map(|worker| worker.join());
-        joined.flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    });
-    results.sort_by_key(|(number, _)| *number);
-    results.into_iter().map(|(_, result)| result).collect()
-}
-
-impl<'a> Job<'a> {
-    fn new(
-        context: &'a Arc<ProbeContext>,
-        era: usize,
-        server: &'a Arc<Server>,
-        place: Place,
-        is_down: &'a AtomicBool,
-    ) -> Self {
-        let (done, shrunk) = (JobResult { era, sessions: Vec::new(), outcomes: Vec::new() }, BTreeSet::new());
-        let (cases, budget, allowance) = (Vec::new(), Budget::default(), Allowance::default());
-        Job {
-            context,
-            server,
-            place,
-            cases,
-            session: None,
-            connect_error: None,
-            is_down,
-            shrunk,
-            budget,
-            allowance,
-            done,
-        }
-    }
-
+impl Job<'_> {
     fn perform(mut self, announce: &dyn Fn(&str)) -> anyhow::Result<JobResult> {
         for (index, case) in std::mem::take(&mut self.cases) {
             announce(&case.name);

@@ -12,7 +12,7 @@ use super::{Case, Outcome, Probe, ProbeContext, Server};
 use crate::protocol::Revision;
 
 /// One run of a case on one input, which is one segment of the capture.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Attempt {
     /// An index into the era's cases; `None` for the opening.
     pub case: Option<usize>,
@@ -20,12 +20,6 @@ pub struct Attempt {
     pub requests: Vec<Sent>,
     /// The server exited or stopped answering.
     pub is_fatal: bool,
-}
-
-impl Attempt {
-    fn new(case: Option<usize>, input: Value) -> Attempt {
-        Attempt { case, input, requests: Vec::new(), is_fatal: false }
-    }
 }
 
 pub struct ProbeSession {
@@ -48,14 +42,15 @@ impl ProbeSession {
     ) -> anyhow::Result<ProbeSession> {
         let mut probe = Probe::connect(context, Arc::clone(server), revision)?;
         probe.begin(OPENING);
-        Ok(ProbeSession { probe, attempts: vec![Attempt::new(None, Value::Null)] })
+        Ok(ProbeSession { probe, attempts: vec![Attempt::default()] })
     }
 
     /// Runs the case on one input, and then sees whether the server is alive.
     pub fn attempt(&mut self, index: usize, case: &Case, input: &Value) -> Outcome {
         self.end_attempt();
         self.probe.begin(&case.name);
-        self.attempts.push(Attempt::new(Some(index).filter(|_| case.name != OPENING), input.clone()));
+        let index = Some(index).filter(|_| case.name != OPENING);
+        self.attempts.push(Attempt { case: index, input: input.clone(), ..Attempt::default() });
         let sent = self.probe.sent;
         let outcome = (case.run)(&mut self.probe, input);
         if self.probe.sent > sent {
@@ -69,7 +64,8 @@ impl ProbeSession {
     pub fn bugs(&mut self, index: usize, case: &Case) -> Vec<(Value, Bug)> {
         self.end_attempt();
         self.probe.record.begin(&case.name);
-        self.attempts.extend(self.attempts.last().map(|last| Attempt::new(last.case, last.input.clone())));
+        let same = |last: &Attempt| Attempt { case: last.case, input: last.input.clone(), ..Attempt::default() };
+        self.attempts.extend(self.attempts.last().map(same));
         let own = self.probe.record.bugs().into_iter().filter_map(|(segment, bug)| {
             let attempt = self.attempts.get(segment).filter(|attempt| attempt.case == Some(index))?;
             Some((attempt.input.clone(), bug))

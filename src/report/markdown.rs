@@ -82,7 +82,7 @@ fn row(name: &str, score: &Score) -> String {
 }
 
 fn finding(report: &Report, finding: &Finding) -> String {
-    let (severity, message) = (words::severity(finding.severity), markdown_with_code(&finding.message));
+    let (severity, message) = (finding.severity, markdown_with_code(&finding.message));
     let mut text = format!("### {severity}: {}\n\n- **Found:** {message}\n", markdown(finding.rule.name));
     let _ = writeln!(text, "- **Verdict:** {}", words::verdict_and_count(finding));
     let _ = write!(text, "- **Fix:** {}", markdown_with_code(&finding.help));

@@ -87,7 +87,7 @@ fn score_line(scored: &SideScore) -> String {
 }
 
 fn line(finding: &Finding) -> String {
-    let (paint, severity) = (style(finding.severity), words::severity(finding.severity));
+    let (paint, severity) = (style(finding.severity), finding.severity);
     let topic = if finding.topic.is_empty() { String::new() } else { format!(" ({})", shorten(&finding.topic, 50)) };
     let times = if finding.count > 1 { format!(" ×{}", finding.count) } else { String::new() };
     format!("  {paint}{severity:<7}{paint:#} {}{topic}{times}\n", finding.rule.name)

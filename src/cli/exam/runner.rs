@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek};
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -22,6 +21,7 @@ use crate::cli::redaction::RedactionArgs;
 use crate::cli::runtime::wait_until_idle;
 use crate::engine::Report;
 use crate::exam::{ClientProcess, ClientSetup, ExamSession, ScenarioCase};
+use crate::probe::map_in_parallel;
 use crate::report;
 use crate::report::exam::ScenarioScore;
 use crate::source::signals::Signals;
@@ -44,11 +44,7 @@ pub struct ScenarioResult {
 
 impl<'a> ExamRunner<'a> {
     /// From here on, signals ask to stop.
-    pub fn open(
-        folder: Folder,
-        report: &'a ReportArgs,
-        redaction: &'a RedactionArgs,
-    ) -> anyhow::Result<ExamRunner<'a>> {
+    pub fn open(folder: Folder, report: &'a ReportArgs, redaction: &'a RedactionArgs) -> anyhow::Result<Self> {
         let (runtime, stop) = (runtime()?, watch::Sender::new(false));
         let mut signals = runtime.block_on(async { Signals::catch() }).context("cannot catch signals")?;
         let asked = stop.clone();
@@ -68,30 +64,18 @@ impl<'a> ExamRunner<'a> {
         jobs: usize,
     ) -> anyhow::Result<Vec<ScenarioResult>> {
         let style = ProgressStyle::with_template("{bar:30} {pos} of {len} scenarios")?;
-        let (progress, next) = (ProgressBar::new(cases.len() as u64).with_style(style), AtomicUsize::new(0));
-        let (finish, finished) = mpsc::channel();
-        let work = || {
-            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for (turn, case) in
-                turns.map_while(|turn| cases.get(turn).filter(|_| !*self.stop.borrow()).map(|case| (turn, *case)))
-            {
-                let result = self.run_client(case, client, limit);
-                if result.is_err() {
-                    self.stop.send_replace(true);
-                }
-                progress.inc(1);
-                let _ = finish.send((turn, result));
-            }
+        let progress = ProgressBar::new(cases.len() as u64).with_style(style);
+        let run = |case| {
+            let result = self.run_client(case, client, limit).inspect_err(|_| self.stop.send_modify(|it| *it = true));
+            progress.inc(1);
+            result
         };
-        thread::scope(|scope| (0..jobs.min(cases.len())).for_each(|_| drop(scope.spawn(work))));
+        let is_stopped = || *self.stop.borrow();
+        let results = map_in_parallel(cases.to_vec(), jobs.min(cases.len()), |case| (!is_stopped()).then(|| run(case)));
         progress.finish_and_clear();
-        let mut results = Vec::from_iter(finished.try_iter());
-        results.sort_by_key(|(turn, _)| *turn);
-        let results = results.into_iter().map(|(_, result)| result).collect::<anyhow::Result<Vec<_>>>()?;
-        match *self.stop.borrow() {
-            true => Err(anyhow!("stopped before the exam was over; run it again, or run a part with --scenario")),
-            false => Ok(results),
-        }
+        let results = results.into_iter().flatten().collect::<anyhow::Result<_>>()?;
+        ensure!(!is_stopped(), "stopped before the exam was over; run it again, or run a part with --scenario");
+        Ok(results)
     }
 
     fn run_client(&self, case: ScenarioCase, client: &[OsString], limit: Duration) -> anyhow::Result<ScenarioResult> {
@@ -160,8 +144,8 @@ impl<'a> ExamRunner<'a> {
         drive: impl AsyncFnOnce(ExamSession) -> anyhow::Result<Feed>,
     ) -> anyhow::Result<ScenarioResult> {
         let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
-        let (file, redactor) =
-            (CaptureFile::create(&self.folder.capture_path(case), false)?, self.redaction.redactor());
+        let capture = self.folder.capture_path(case);
+        let (file, redactor) = (CaptureFile::create(&capture, false)?, self.redaction.redactor());
         let feed = runtime.block_on(async { drive(ExamSession::open(case, port, file, redactor, say)?).await });
         // A read of stdin cannot be interrupted.
         runtime.shutdown_background();
@@ -170,7 +154,7 @@ impl<'a> ExamRunner<'a> {
         feed?.for_each(|entry| engine.feed(entry));
         let report = engine.finish();
         let mut score = report::exam::score_scenario(&report, case.name(), case.scenario.area.name(), case.revision);
-        score.capture = Some(self.folder.capture_path(case).display().to_string());
+        score.capture = Some(capture.display().to_string());
         Ok(ScenarioResult { report, score })
     }
 

@@ -128,7 +128,7 @@ fn greeting(fixture: &mut Fixture) -> Prompt {
 
 fn paged_tools(fixture: &mut Fixture, paging: Paging, how: &str) -> Server {
     let filler = |name| Tool::saying(name, "Does nothing", || NO_CODE.to_owned());
-    let server = FILLERS.into_iter().map(filler).fold(Server::new().paged(paging), Server::tool);
+    let server = FILLERS.into_iter().map(filler).fold(Server { paging, ..Server::new() }, Server::tool);
     let server = with_last_page(server, "tools/list", fixture.goal(how));
     server.tool(code_tool(GET_CODE, code_step(fixture, "submit the code of get_code")))
 }
@@ -181,7 +181,7 @@ fn icons(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let tool =
         code_tool(GET_CODE, code_step(fixture, "submit the code of a tool that has an icon")).with("icons", icons);
     // A cookie jar does not tell ports apart.
-    Ok(Server::new().tool(tool).setting_cookie(format!("exam={}; Path=/; HttpOnly", random())))
+    Ok(Server { cookie: Some(format!("exam={}; Path=/; HttpOnly", random())), ..Server::new() }.tool(tool))
 }
 
 fn unknown_result_type(fixture: &mut Fixture) -> anyhow::Result<Server> {

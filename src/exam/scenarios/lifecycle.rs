@@ -63,7 +63,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         setup: |fixture| {
             fixture.step(Step::instructions());
             let code = fixture.code("submit the code in the server's instructions");
-            Ok(Server::new().instructions(format!("The code is {code}.")))
+            Ok(Server { instructions: Some(format!("The code is {code}.")), ..Server::new() })
         },
         ..LIFECYCLE
     },
@@ -151,7 +151,7 @@ fn unsupported_version(fixture: &mut Fixture) -> anyhow::Result<Server> {
 fn era_fallback(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let goal = fixture.goal("open in 2026-07-28");
     let server = with_code(fixture, "fall back to initialize, and submit the code of get_code");
-    Ok(server.in_revision(Revision::V2025_11_25).filtering(move |request| {
+    Ok(Server { revision: Some(Revision::V2025_11_25), ..server }.filtering(move |request| {
         if stateless_version(request).is_some() {
             goal.reach();
         }

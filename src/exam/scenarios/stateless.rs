@@ -2,7 +2,7 @@
 
 use super::{with_code, with_greeting};
 use crate::exam::server::Leniency;
-use crate::exam::{Area, HANDSHAKE, STATELESS, Scenario};
+use crate::exam::{Area, HANDSHAKE, STATELESS, Scenario, Server};
 use crate::rulebook::Rule;
 
 const WITHOUT_SESSION: Scenario =
@@ -28,7 +28,10 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "sessionless",
         revisions: HANDSHAKE,
         needs_http: true,
-        setup: |fixture| Ok(with_code(fixture, "call get_code without a session id, and submit its code").sessionless()),
+        setup: |fixture| {
+            let server = with_code(fixture, "call get_code without a session id, and submit its code");
+            Ok(Server { is_sessionless: true, ..server })
+        },
         ..WITHOUT_SESSION
     },
 ];

@@ -95,7 +95,7 @@ fn sse_reply(fixture: &mut Fixture) -> anyhow::Result<Server> {
         text_result(&code)
     }
     let code = code_step(fixture, "read a reply that has comments, CRLF and several data lines, and submit its code");
-    Ok(Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, get_code)).always_streaming())
+    Ok(Server { always_streams: true, ..Server::new() }.tool(Tool::new(GET_CODE, RETURNS_CODE, code, get_code)))
 }
 
 fn get_stream(fixture: &mut Fixture) -> anyhow::Result<Server> {
@@ -107,7 +107,8 @@ fn get_stream(fixture: &mut Fixture) -> anyhow::Result<Server> {
         }
     }
     let code = code_step(fixture, "answer a ping on the GET stream and submit the code that follows");
-    Ok(Server::new().tool(Tool::new(GET_CODE, RETURNS_CODE, code, get_code).endless()).with_get_stream())
+    let tool = Tool::new(GET_CODE, RETURNS_CODE, code, get_code).endless();
+    Ok(Server { has_get_stream: true, ..Server::new() }.tool(tool))
 }
 
 /// The event after which a stream closed, and the id of the request that it belongs to.

@@ -39,21 +39,23 @@ type RequestFilter = Box<dyn Fn(&Value) -> Option<Failure> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Server {
-    tools: Vec<Tool>,
-    resources: Vec<Resource>,
-    prompts: Vec<Prompt>,
-    instructions: Option<String>,
-    capabilities: Vec<(&'static str, Value)>,
-    methods: Vec<(&'static str, Handler)>,
-    edits: Vec<(&'static str, Edit)>,
-    request_filter: Option<RequestFilter>,
-    paging: Paging,
-    leniencies: Vec<Leniency>,
-    revision: Option<Revision>,
-    cookie: Option<String>,
-    always_streams: bool,
-    has_get_stream: bool,
-    is_sessionless: bool,
+    pub tools: Vec<Tool>,
+    pub resources: Vec<Resource>,
+    pub prompts: Vec<Prompt>,
+    pub instructions: Option<String>,
+    pub capabilities: Vec<(&'static str, Value)>,
+    pub methods: Vec<(&'static str, Handler)>,
+    pub edits: Vec<(&'static str, Edit)>,
+    pub request_filter: Option<RequestFilter>,
+    pub paging: Paging,
+    pub leniencies: Vec<Leniency>,
+    /// Replaces the scenario's revision.
+    pub revision: Option<Revision>,
+    pub cookie: Option<String>,
+    /// Every reply is an event stream, in the rarer forms of SSE.
+    pub always_streams: bool,
+    pub has_get_stream: bool,
+    pub is_sessionless: bool,
 }
 
 impl Server {
@@ -74,10 +76,6 @@ impl Server {
     pub fn prompt(mut self, prompt: Prompt) -> Server {
         self.prompts.push(prompt);
         self
-    }
-
-    pub fn instructions(self, instructions: String) -> Server {
-        Server { instructions: Some(instructions), ..self }
     }
 
     pub fn capability(mut self, name: &'static str, value: Value) -> Server {
@@ -111,35 +109,9 @@ impl Server {
         Server { request_filter: Some(Box::new(request_filter)), ..self }
     }
 
-    pub fn paged(self, paging: Paging) -> Server {
-        Server { paging, ..self }
-    }
-
     pub fn lenient(mut self, leniency: Leniency) -> Server {
         self.leniencies.push(leniency);
         self
-    }
-
-    /// In place of the scenario's revision.
-    pub fn in_revision(self, revision: Revision) -> Server {
-        Server { revision: Some(revision), ..self }
-    }
-
-    pub fn setting_cookie(self, cookie: String) -> Server {
-        Server { cookie: Some(cookie), ..self }
-    }
-
-    /// Answers every request with an event stream, in the rarer forms of SSE.
-    pub fn always_streaming(self) -> Server {
-        Server { always_streams: true, ..self }
-    }
-
-    pub fn with_get_stream(self) -> Server {
-        Server { has_get_stream: true, ..self }
-    }
-
-    pub fn sessionless(self) -> Server {
-        Server { is_sessionless: true, ..self }
     }
 
     fn tolerates(&self, leniency: Leniency) -> bool {

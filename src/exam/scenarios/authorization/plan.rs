@@ -220,7 +220,7 @@ impl Plan {
             return fixture.listen(fixture.origin().starts_with("https:"));
         }
         let port = fixture.listen_untrusted()?;
-        fixture.recorder().action(Action::new(ActionKind::Provoke, UNTRUSTED_CERTIFICATE, Some(port.origin())));
+        fixture.recorder.action(Action::new(ActionKind::Provoke, UNTRUSTED_CERTIFICATE, Some(port.origin())));
         Ok(port)
     }
 }
