@@ -1,3 +1,5 @@
+//! Which methods a peer may use, given its revision and the declared capabilities.
+
 mod declared;
 mod methods;
 

@@ -7,5 +7,4 @@ mod version;
 
 use super::registry::{PerRun, PerSession, registry};
 
-pub type Checks =
-    registry![PerRun<version::VersionHeader>, PerRun<annotations::Annotations>, PerSession<validation::Validation>,];
+pub type Checks = registry![PerRun<version::VersionHeader>, PerSession<validation::Validation>];

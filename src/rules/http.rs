@@ -1,6 +1,5 @@
 //! What travels in a POST, GET or DELETE, and the status and type of the reply.
 
-mod content_type;
 mod era;
 mod origin;
 mod replies;
@@ -15,23 +14,21 @@ pub type Checks = registry![
     PerRun<requests::Requests>,
     PerRun<replies::Replies>,
     PerRun<origin::Origins>,
-    PerRun<content_type::ContentTypes>,
     PerRun<era::Eras>,
     PerRun<two_endpoints::TwoEndpoints>,
 ];
 
-/// Until this holds, a stateless request may have reached a handshake-era server, which owes it
-/// nothing that the stateless era asks for.
+/// Returns true once the server is known to be stateless. Until then, it may be of the handshake era.
 pub(super) fn serves_stateless(cx: &Context) -> bool {
     cx.endpoint.discovery.is_some() || cx.session.revealed_stateless
 }
 
-/// The server has completed a handshake, and has shown no sign of the stateless era.
+/// Returns true if the server has completed a handshake, and has shown no sign of the stateless era.
 pub(super) fn serves_only_handshakes(cx: &Context) -> bool {
     cx.endpoint.handshakes > 0 && !serves_stateless(cx)
 }
 
-/// Whether a GET comes from an MCP client that is past its handshake, rather than from a browser or
+/// Returns true if a GET comes from an MCP client that is past its handshake, rather than from a browser or
 /// from a client that is looking for the HTTP+SSE transport.
 pub(super) fn is_established(cx: &Context) -> bool {
     cx.session.id.is_some() || cx.session.handshake.result.is_some()

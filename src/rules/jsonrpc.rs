@@ -1,3 +1,5 @@
+//! JSON-RPC itself: envelopes, batches, ids, error codes, and requests that get no answer.
+
 mod batches;
 mod codes;
 mod envelope;
@@ -10,7 +12,7 @@ use super::registry::{PerRun, PerSession, registry};
 use super::shape;
 use crate::protocol::Side;
 use crate::rulebook::Rule;
-use crate::state::Message;
+use crate::state::{Context, Exchange, Message, Purpose};
 
 pub use envelope::attempts_json_rpc;
 
@@ -28,7 +30,7 @@ pub type Checks = registry![
     PerRun<liveness::Liveness>,
 ];
 
-/// Whether a request calls for Invalid Params. Reading a null as absent is harmless, and a client
+/// Returns true if a request deserves Invalid Params. Reading a null as absent is harmless, and a client
 /// may make what it can of a server's request.
 fn has_bad_params(request: &Message) -> bool {
     request.faults.has(Rule::ParamsNotObject)
@@ -37,7 +39,12 @@ fn has_bad_params(request: &Message) -> bool {
             && !request.faults.has(Rule::OptionalMemberNull)
 }
 
-/// An error that does not say which request it is for.
+/// Returns true for an error that does not say which request it is for.
 fn is_anonymous_error(message: &Message) -> bool {
     message.error().is_some() && message.id.as_ref().is_none_or(|id| id.is_null())
+}
+
+/// Returns the POST in whose reply the server sent `response`.
+fn own_post<'a>(response: &Message, cx: &Context<'a>) -> Option<&'a Exchange> {
+    cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && response.location.from == Side::Server)
 }

@@ -1,3 +1,5 @@
+//! How a conversation opens, and which era and revision it is in.
+
 mod eras;
 mod handshake;
 mod ping;

@@ -1,11 +1,11 @@
-//! For rules about how a server answers params that it should refuse with -32602.
+//! Helpers for the rules that expect a server to refuse invalid params with -32602.
 
 use super::Findings;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::state::{Context, ErrorCause, Exchange, Locate, Message};
 
-/// The code of an error that may be a verdict on the request's params, rather than on its
+/// Returns the code of an error that may be a verdict on the request's params, rather than on its
 /// envelope, its credentials or the server's load.
 pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
     const BEFORE_PARAMS: [i64; 7] = [
@@ -25,7 +25,7 @@ pub fn verdict_code(response: &Message, cx: &Context) -> Option<i64> {
     (was_dispatched && !is_turned_away(response, cx)).then_some(code)
 }
 
-/// Whether an error comes from authorization, a rate limit or a lost session, before any handler ran.
+/// Returns true if an error comes from authorization, a rate limit or a lost session, before any handler ran.
 pub fn is_turned_away(response: &Message, cx: &Context) -> bool {
     let is_session_lost = cx.status() == Some(404) && response.location.revisions.is_handshake();
     response.error().is_some()

@@ -3,7 +3,9 @@
 mod echo;
 mod expiry;
 mod issue;
+mod stateless;
 
 use super::registry::{PerRun, registry};
 
-pub type Checks = registry![PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];
+pub type Checks =
+    registry![PerRun<stateless::Stateless>, PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];

@@ -1,3 +1,5 @@
+//! The stdio transport: one message on each line, and an orderly shutdown.
+
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,47 +23,28 @@ pub struct Framing {
     broken_off: [bool; 2],
 }
 
+#[derive(Clone, Copy)]
+enum Line<'a> {
+    Message(&'a Message),
+    OtherJson(&'a Message),
+    NotJson(&'a Unreadable<'a>, Problem),
+    Unterminated(&'a RawFrame<'a>),
+}
+
 impl Check for Framing {
     fn frame(&mut self, frame: &RawFrame, _: &Context, out: &mut Findings) {
         if frame.kind == FrameKind::Line && frame.partial && Document::parse(frame.text.to_owned()).is_ok() {
-            // The process may have been killed between two writes.
-            out.report(Rule::MessageNotOneLine, frame, "the last message does not end with a newline")
-                .topic("unterminated")
-                .at_most(Level::Should);
+            message_not_one_line(Line::Unterminated(frame), out);
         }
     }
 
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, out: &mut Findings) {
-        let (line, from) = (text.frame.text.trim(), text.frame.location.from);
-        let broken_off = self.broken_off(from);
-        let Some(problem) = text.problem.filter(|_| cx.session.transport == Transport::Stdio && !*broken_off) else {
-            return;
-        };
-        let is_json = line.starts_with('{') || line.starts_with("[{") || line == "[";
-        *broken_off = is_json && problem == Problem::Truncated;
-        let runs_on = problem == Problem::TrailingText
-            && text.frame.text.get(text.offset..).is_some_and(|rest| rest.starts_with('{'));
-        if matches!(line, "{" | "[" | "[{") {
-            out.report(Rule::MessageNotOneLine, text, format!("the {from} spread JSON over several lines"))
-                .topic("spread");
-        } else if is_json && runs_on {
-            out.report(Rule::MessageNotOneLine, text, format!("the {from} wrote two messages on one line"))
-                .topic("joined");
-        } else if is_json || problem == Problem::ByteOrderMark {
-            let message = format!("a line on {} is not JSON: {problem}", pipe(from));
-            out.report(Rule::StrayOutput, text, message)
-                .topic("broken")
-                .help("Write each message with a JSON serializer, as one line in one write.");
-        } else if line.get(..15).is_some_and(|start| start.eq_ignore_ascii_case("Content-Length:")) {
-            out.report(
-                Rule::StrayOutput,
-                text.frame,
-                format!("the {from} frames messages with `Content-Length` headers"),
-            )
-            .topic("headers")
-            .help("End each message with a newline instead: MCP does not use the framing of LSP.");
-        } else {
-            stray_output(text.frame, line, out);
+        let broken_off = &mut self.broken_off[usize::from(text.frame.location.from != Side::Client)];
+        if let Some(problem) = text.problem.filter(|_| cx.session.transport == Transport::Stdio && !*broken_off) {
+            *broken_off = starts_like_json(text) && problem == Problem::Truncated;
+            if !message_not_one_line(Line::NotJson(text, problem), out) {
+                stray_output(Line::NotJson(text, problem), out);
+            }
         }
     }
 
@@ -69,42 +52,78 @@ impl Check for Framing {
         if cx.session.transport != Transport::Stdio || message.is_batched() {
             return;
         }
+        let kinds = || message.value().items().map(MessageKind::of);
         let is_stray = match message.kind {
             MessageKind::Invalid => !attempts_json_rpc(message),
-            MessageKind::Batch => {
-                let mut kinds = message.value().items().map(MessageKind::of).peekable();
-                kinds.peek().is_some() && kinds.all(|kind| kind == MessageKind::Invalid)
-            }
+            MessageKind::Batch => kinds().next().is_some() && kinds().all(|kind| kind == MessageKind::Invalid),
             _ => false,
         };
-        let broken_off = self.broken_off(message.location.from);
+        let broken_off = &mut self.broken_off[usize::from(message.location.from != Side::Client)];
         if !is_stray {
             *broken_off = false;
-            out.exercised(Rule::StrayOutput, message);
-            out.exercised(Rule::MessageNotOneLine, message);
+            message_not_one_line(Line::Message(message), out);
+            stray_output(Line::Message(message), out);
         } else if !*broken_off {
-            stray_output(message, message.value().raw(), out);
+            stray_output(Line::OtherJson(message), out);
         }
     }
 }
 
-impl Framing {
-    fn broken_off(&mut self, side: Side) -> &mut bool {
-        &mut self.broken_off[usize::from(side != Side::Client)]
-    }
+fn starts_like_json(text: &Unreadable) -> bool {
+    let line = text.frame.text.trim();
+    line.starts_with('{') || line.starts_with("[{") || line == "["
 }
 
-fn pipe(writer: Side) -> &'static str {
-    if writer == Side::Client { "stdin" } else { "stdout" }
+/// Returns true if it reported.
+#[inline]
+fn message_not_one_line(line: Line, out: &mut Findings) -> bool {
+    let rule = Rule::MessageNotOneLine;
+    let runs_on = |text: &Unreadable| text.frame.text.get(text.offset..).is_some_and(|rest| rest.starts_with('{'));
+    match line {
+        // The process may have been killed between two writes.
+        Line::Unterminated(frame) => {
+            let message = "the last message does not end with a newline";
+            out.report(rule, frame, message).topic("unterminated").at_most(Level::Should)
+        }
+        Line::NotJson(text, _) if matches!(text.frame.text.trim(), "{" | "[" | "[{") => out
+            .report(rule, text, format!("the {} spread JSON over several lines", text.location().from))
+            .topic("spread"),
+        Line::NotJson(text, Problem::TrailingText) if starts_like_json(text) && runs_on(text) => out
+            .report(rule, text, format!("the {} wrote two messages on one line", text.location().from))
+            .topic("joined"),
+        Line::Message(message) => {
+            out.exercised(rule, message);
+            return false;
+        }
+        _ => return false,
+    };
+    true
 }
 
-fn stray_output(place: impl Locate, line: &str, out: &mut Findings) {
+#[inline]
+fn stray_output(line: Line, out: &mut Findings) {
+    const LSP_HEADER: &str = "Content-Length:";
+    let pipe = |writer| if writer == Side::Client { "stdin" } else { "stdout" };
+    let (place, text): (&dyn Locate, _) = match line {
+        Line::Message(message) => return out.exercised(Rule::StrayOutput, message),
+        Line::Unterminated(_) => return,
+        Line::NotJson(text, problem) if starts_like_json(text) || problem == Problem::ByteOrderMark => {
+            let message = format!("a line on {} is not JSON: {problem}", pipe(text.location().from));
+            let help = "Write each message with a JSON serializer, as one line in one write.";
+            return drop(out.report(Rule::StrayOutput, text, message).topic("broken").help(help));
+        }
+        Line::NotJson(text, _) => (&text.frame, text.frame.text.trim()),
+        Line::OtherJson(json) => (json, json.value().raw()),
+    };
     let from = place.location().from;
-    out.report(
-        Rule::StrayOutput,
-        place,
-        format!("the {from} wrote {} to {}, which is for messages only", quote(line), pipe(from)),
-    );
+    if text.get(..LSP_HEADER.len()).is_some_and(|start| start.eq_ignore_ascii_case(LSP_HEADER)) {
+        out.report(Rule::StrayOutput, place, format!("the {from} frames messages with `Content-Length` headers"))
+            .topic("headers")
+            .help("End each message with a newline instead: MCP does not use the framing of LSP.");
+    } else {
+        let message = format!("the {from} wrote {} to {}, which is for messages only", quote(text), pipe(from));
+        out.report(Rule::StrayOutput, place, message);
+    }
 }
 
 #[derive(Default)]
@@ -113,7 +132,7 @@ pub struct Shutdown {
     /// A SIGTERM that came while stdin was open.
     terminated: Option<WireLocation>,
     /// The server has exited, or was found to linger.
-    settled: bool,
+    is_judged: bool,
 }
 
 impl Check for Shutdown {
@@ -121,26 +140,17 @@ impl Check for Shutdown {
         match end.reason {
             EndReason::Closed if end.by == Some(Side::Client) => {
                 self.closed = Some(location);
-                out.exercised(Rule::StdinNotClosed, location);
+                self.stdin_not_closed(out);
             }
             EndReason::Signalled => {
                 self.terminated = self.terminated.or(Some(location).filter(|_| end.signal == Some(SIGTERM)));
-                self.exit_delayed(timing::EXIT_GRACE, cx, out);
+                self.exit_delayed(Some(timing::EXIT_GRACE), cx, out);
             }
             EndReason::Exited => {
-                self.settled = true;
-                // The signal can overtake an end of file that was sent first, so this waited for the exit.
-                match (self.closed, self.terminated) {
-                    (Some(closed), _) => out.exercised(Rule::ExitDelayed, closed),
-                    (None, Some(signal)) => {
-                        out.report(
-                            Rule::StdinNotClosed,
-                            signal,
-                            "the server was sent SIGTERM while its stdin was still open",
-                        );
-                    }
-                    (None, None) => {}
-                }
+                self.is_judged = true;
+                // The signal can overtake an end of file that was sent first, so the verdict waits for the exit.
+                self.stdin_not_closed(out);
+                self.exit_delayed(None, cx, out);
             }
             _ => {}
         }
@@ -149,23 +159,31 @@ impl Check for Shutdown {
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
         // The prober signals once it has waited long enough for this server on this machine.
         if !cx.is_probed {
-            self.exit_delayed(timing::EXIT_OVERDUE, cx, out);
+            self.exit_delayed(Some(timing::EXIT_OVERDUE), cx, out);
         }
     }
 }
 
 impl Shutdown {
-    fn exit_delayed(&mut self, patience: Duration, cx: &Context, out: &mut Findings) {
-        let Some(closed) = self.closed.filter(|closed| !self.settled && cx.has_passed(patience, closed)) else {
-            return;
-        };
-        self.settled = true;
-        if cx.session.gap.is_none() && cx.session.calls.open().next().is_none() {
+    fn stdin_not_closed(&self, out: &mut Findings) {
+        let text = "the server was sent SIGTERM while its stdin was still open";
+        match (self.closed, self.terminated) {
+            (Some(closed), _) => out.exercised(Rule::StdinNotClosed, closed),
+            (None, Some(signal)) => drop(out.report(Rule::StdinNotClosed, signal, text)),
+            (None, None) => out.abstained(Rule::StdinNotClosed),
+        }
+    }
+
+    /// `grace` is `None` once the server has exited.
+    fn exit_delayed(&mut self, grace: Option<Duration>, cx: &Context, out: &mut Findings) {
+        let Some(closed) = self.closed else { return };
+        let Some(grace) = grace else { return out.exercised(Rule::ExitDelayed, closed) };
+        let is_overdue = !self.is_judged && cx.has_passed(grace, &closed);
+        self.is_judged |= is_overdue;
+        if is_overdue && cx.session.gap.is_none() && cx.session.calls.open().next().is_none() {
             let seconds = cx.now.unwrap_or_default().saturating_sub(closed.at).as_secs_f64();
-            let text = format!(
-                "the server was still running {seconds:.0} s after its stdin closed, with nothing left to answer"
-            );
-            out.report(Rule::ExitDelayed, closed, text);
+            let text = format!("the server was still running {seconds:.0} s after its stdin closed");
+            out.report(Rule::ExitDelayed, closed, text + ", with nothing left to answer");
         }
     }
 }

@@ -10,15 +10,19 @@ use crate::state::{Call, Context, Evidence, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-/// A capability of the server, and the flag in it that has to be true.
+/// A feature of the server that a message uses, and what the server declared.
 #[derive(Clone, Copy)]
-struct Need {
+pub struct Feature<'a> {
     capability: &'static str,
+    /// The flag of the capability that has to be true.
     flag: Option<&'static str>,
+    declared: Value<'a>,
+    declared_in: &'a Message,
 }
 
-impl Need {
-    fn of(message: &Message) -> Option<Need> {
+impl<'a> Feature<'a> {
+    /// Returns `None` if the message needs no capability, or if the server's capabilities are unknown.
+    pub fn of(message: &'a Message, cx: &Context<'a>) -> Option<Self> {
         let revisions = message.location.revisions;
         let (capability, flag) = match message.method() {
             "tools/list" | "tools/call" => ("tools", None),
@@ -36,30 +40,23 @@ impl Need {
             "notifications/resources/list_changed" => ("resources", Some("listChanged")),
             _ => return None,
         };
-        Some(Need { capability, flag })
+        let declared = cx.capabilities(Side::Server, message)?;
+        let result = if revisions.is_stateless() { &cx.session.discovery } else { &cx.session.handshake.result };
+        Some(Feature { capability, flag, declared, declared_in: result.as_ref()? })
     }
 
-    fn has_capability(self, declared: Value) -> bool {
-        declared.get(self.capability).is_some_and(|capability| !capability.is_null())
+    pub fn has_capability(self) -> bool {
+        self.declared.get(self.capability).is_some_and(|capability| !capability.is_null())
     }
 
-    fn is_met(self, declared: Value) -> bool {
-        match self.flag {
-            Some(flag) => declared.path(&[self.capability, flag]).and_then(Value::as_bool) == Some(true),
-            None => self.has_capability(declared),
-        }
+    fn is_declared(self) -> bool {
+        let is_set = |flag| self.declared.path(&[self.capability, flag]).and_then(Value::as_bool) == Some(true);
+        self.flag.map_or_else(|| self.has_capability(), is_set)
     }
 
     fn name(self) -> String {
         self.flag.map_or(self.capability.to_owned(), |flag| format!("{}.{flag}", self.capability))
     }
-}
-
-/// Whether `request` is for a feature that the server is known not to have declared.
-pub fn is_undeclared(request: &Message, cx: &Context) -> bool {
-    Need::of(request)
-        .zip(cx.capabilities(Side::Server, request))
-        .is_some_and(|(need, declared)| !need.has_capability(declared))
 }
 
 #[derive(Default)]
@@ -84,47 +81,23 @@ impl Check for Declared {
         {
             self.early_log.get_or_insert_with(|| notification.evidence());
         }
-        capability_not_declared(notification, cx, out);
+        let feature = Feature::of(notification, cx);
+        self.capability_not_declared(notification, feature, cx, out);
+        capability_flag_not_declared(notification, feature, cx, out);
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if call.sender() != Side::Client {
-            return;
+        if call.sender() == Side::Client {
+            let feature = Feature::of(response, cx);
+            self.capability_not_declared(response, feature, cx, out);
+            capability_flag_not_declared(response, feature, cx, out);
+            declared_capability_refused(response, feature, cx, out);
         }
-        if response.method() == "initialize" {
-            self.logged_early(response, out);
-        } else if response.kind == MessageKind::Result {
-            capability_not_declared(response, cx, out);
-        }
-        declared_capability_refused(response, cx, out);
     }
-}
-
-impl Declared {
-    fn logged_early(&mut self, response: &Message, out: &mut Findings) -> Option<()> {
-        let log = self.early_log.take()?;
-        let declared = response.result()?.get("capabilities").filter(|declared| declared.is_object())?;
-        out.report_if(
-            declared.get("logging").is_none(),
-            Rule::CapabilityNotDeclared,
-            log.under(response.location.revisions),
-            || "the server sent `notifications/message` without declaring `logging`",
-        )
-        .topic("logging")
-        .related(response.at(declared), "what it declared");
-        Some(())
-    }
-}
-
-/// Where the capabilities in force for `message` were declared.
-fn declaration<'a>(message: &Message, declared: Value<'a>, cx: &Context<'a>) -> Option<impl Locate + use<'a>> {
-    let is_stateless = message.location.revisions.is_stateless();
-    let result = if is_stateless { &cx.session.discovery } else { &cx.session.handshake.result };
-    Some(result.as_ref()?.at(declared))
 }
 
 /// A discovery result holds for `ttlMs`, after which the server may have changed.
-fn firmness(message: &Message, cx: &Context) -> Level {
+fn max_level(message: &Message, cx: &Context) -> Level {
     const SHORTEST_LIFE_MS: u64 = 60_000;
     let Some(discovery) = cx.session.discovery.as_ref().filter(|_| message.location.revisions.is_stateless()) else {
         return Level::Must;
@@ -134,69 +107,74 @@ fn firmness(message: &Message, cx: &Context) -> Level {
     if cx.has_passed(life, &discovery.location) { Level::Should } else { Level::Must }
 }
 
-fn undeclared_capability_used(request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    let (need, declared) = (Need::of(request)?, cx.capabilities(Side::Server, request)?);
-    let is_stateless = request.location.revisions.is_stateless();
+fn undeclared_capability_used(request: &Message, cx: &Context, out: &mut Findings) {
+    let (rule, is_stateless) = (Rule::UndeclaredCapabilityUsed, request.location.revisions.is_stateless());
     // Discovery is optional, and among several clients this one may not have asked.
-    if is_stateless && cx.session.shared {
-        return None;
+    let feature = Feature::of(request, cx).filter(|_| !(is_stateless && cx.session.shared));
+    let Some(feature) = feature else { return out.abstained(rule) };
+    if feature.is_declared() {
+        return out.exercised(rule, request);
     }
-    if need.is_met(declared) {
-        out.exercised(Rule::UndeclaredCapabilityUsed, request);
-        return None;
-    }
-    let text =
-        format!("the client sent {} although the server did not declare `{}`", quote(request.method()), need.name());
-    out.report(Rule::UndeclaredCapabilityUsed, request.at_path(&["method"]), text)
-        .topic(need.name())
-        .related(declaration(request, declared, cx)?, "what the server declared")
-        .at_most(if is_stateless && need.capability != "prompts" { Level::Advice } else { Level::Must });
-    Some(())
+    let (method, name) = (quote(request.method()), feature.name());
+    let text = format!("the client sent {method} although the server did not declare `{name}`");
+    out.report(rule, request.at_path(&["method"]), text)
+        .topic(name)
+        .related(feature.declared_in.at(feature.declared), "what the server declared")
+        .at_most(if is_stateless && feature.capability != "prompts" { Level::Advice } else { Level::Must });
 }
 
-fn capability_not_declared(message: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    let (need, declared) = (Need::of(message)?, cx.capabilities(Side::Server, message)?);
-    let rule = match need.flag {
-        Some(_) if need.has_capability(declared) => Rule::CapabilityFlagNotDeclared,
-        _ => Rule::CapabilityNotDeclared,
-    };
-    if need.is_met(declared) {
-        out.exercised(rule, message);
-        return None;
+impl Declared {
+    fn capability_not_declared(&mut self, sent: &Message, used: Option<Feature>, cx: &Context, out: &mut Findings) {
+        let rule = Rule::CapabilityNotDeclared;
+        if let Some(log) = self.early_log.take_if(|_| sent.kind.is_response() && sent.method() == "initialize")
+            && let Some(declared) = sent.result().and_then(|result| result.get("capabilities"))
+            && declared.is_object()
+        {
+            let text = || "the server sent `notifications/message` without declaring `logging`";
+            out.report_if(declared.get("logging").is_none(), rule, log.under(sent.location.revisions), text)
+                .topic("logging")
+                .related(sent.at(declared), "what it declared");
+        }
+        match used.filter(|_| sent.kind != MessageKind::Error) {
+            Some(feature) if !feature.has_capability() => report_undeclared(rule, sent, feature, cx, out),
+            Some(Feature { flag: None, .. }) => out.exercised(rule, sent),
+            _ => out.abstained(rule),
+        }
     }
-    let is_result = message.kind == MessageKind::Result;
+}
+
+fn capability_flag_not_declared(message: &Message, feature: Option<Feature>, cx: &Context, out: &mut Findings) {
+    match feature.filter(|feature| feature.flag.is_some() && feature.has_capability() && message.error().is_none()) {
+        Some(feature) if feature.is_declared() => out.exercised(Rule::CapabilityFlagNotDeclared, message),
+        Some(feature) => report_undeclared(Rule::CapabilityFlagNotDeclared, message, feature, cx, out),
+        None => {}
+    }
+}
+
+fn report_undeclared(rule: Rule, message: &Message, feature: Feature, cx: &Context, out: &mut Findings) {
     // An empty list, or a level that is merely accepted, offers the client nothing to miss.
-    let offers_nothing = is_result
-        && message.result()?.members().all(|(name, value)| {
-            matches!(name, "_meta" | "resultType" | "ttlMs" | "cacheScope")
-                || value.is_array() && value.items().next().is_none()
-        });
-    let verb = if is_result { "served" } else { "sent" };
-    out.report(
-        rule,
-        message,
-        format!("the server {verb} {} without declaring `{}`", quote(message.method()), need.name()),
-    )
-    .topic(need.name())
-    .related(declaration(message, declared, cx)?, "what it declared")
-    .at_most(if offers_nothing { Level::Should } else { firmness(message, cx) });
-    Some(())
+    let is_blank = |(name, value): (&str, Value)| {
+        matches!(name, "_meta" | "resultType" | "ttlMs" | "cacheScope")
+            || value.is_array() && value.items().next().is_none()
+    };
+    let offers_nothing = message.result().is_some_and(|result| result.members().all(is_blank));
+    let (verb, name) = (if message.kind == MessageKind::Result { "served" } else { "sent" }, feature.name());
+    out.report(rule, message, format!("the server {verb} {} without declaring `{name}`", quote(message.method())))
+        .topic(name)
+        .related(feature.declared_in.at(feature.declared), "what it declared")
+        .at_most(if offers_nothing { Level::Should } else { max_level(message, cx) });
 }
 
-fn declared_capability_refused(response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    if !matches!(response.method(), "tools/list" | "prompts/list" | "resources/list") {
-        return None;
+fn declared_capability_refused(response: &Message, feature: Option<Feature>, cx: &Context, out: &mut Findings) {
+    let (rule, method) = (Rule::DeclaredCapabilityRefused, response.method());
+    let is_main_list = matches!(method, "tools/list" | "prompts/list" | "resources/list");
+    let Some(feature) = feature.filter(|_| is_main_list) else { return out.abstained(rule) };
+    let is_http_refusal = cx.is_refused() && response.location.revisions.within(Revisions::HANDSHAKE);
+    if feature.is_declared() && response.request.as_ref().is_some_and(|sent| cx.is_valid(sent)) && !is_http_refusal {
+        let text = || format!("the server declared `{}`, but does not know {}", feature.capability, quote(method));
+        out.report_if(response.error_code() == Some(code::METHOD_NOT_FOUND), rule, response, text)
+            .topic(feature.capability)
+            .related(feature.declared_in.at(feature.declared), "what it declared")
+            .at_most(max_level(response, cx));
     }
-    let (need, declared) = (Need::of(response)?, cx.capabilities(Side::Server, response)?);
-    let is_foreign_refusal = cx.is_refused() && response.location.revisions.within(Revisions::HANDSHAKE);
-    if need.is_met(declared) && cx.is_valid(response.request.as_ref()?) && !is_foreign_refusal {
-        let is_unknown = response.error_code() == Some(code::METHOD_NOT_FOUND);
-        out.report_if(is_unknown, Rule::DeclaredCapabilityRefused, response, || {
-            format!("the server declared `{}`, but does not know {}", need.capability, quote(response.method()))
-        })
-        .topic(need.capability)
-        .related(declaration(response, declared, cx)?, "what it declared")
-        .at_most(firmness(response, cx));
-    }
-    Some(())
 }

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::declared::is_undeclared;
+use super::declared::Feature;
+use crate::protocol::Side;
 use crate::protocol::methods::{METHODS, Method};
 use crate::protocol::names::code;
-use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Id, Message, MessageKind, Pairing, Table, Transport};
@@ -22,25 +22,18 @@ impl Check for Methods {
         if request.location.from == Side::Server && request.location.revisions.is_stateless() {
             return server_sends_request(request, cx, out);
         }
-        method_misplaced(request, cx, out);
-        task_param_removed(request, out);
+        check_method(request, cx, out);
     }
 
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        method_misplaced(notification, cx, out);
+        check_method(notification, cx, out);
     }
 
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         if response.location.from == Side::Server {
-            out.exercised(Rule::ServerSendsRequest, response);
-        } else if response.location.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
-            // If the server asked, it erred first.
-            out.report(
-                Rule::ClientSendsResponse,
-                response,
-                "the client sent a response, which this revision has no use for",
-            )
-            .at_most(if response.request.is_some() { Level::Should } else { Level::Must });
+            server_sends_request(response, cx, out);
+        } else {
+            client_sends_response(response, cx, out);
         }
     }
 
@@ -55,6 +48,7 @@ impl Check for Methods {
 impl Methods {
     fn unknown_method_wrong_answer(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
         let name = request.method();
+        let is_undeclared = || Feature::of(request, cx).is_some_and(|feature| !feature.has_capability());
         let is_removed = request.faults.has(Rule::MethodRemoved) && !name.starts_with("tasks/") && name != "tools/call";
         let (why, level) = match (Method::named(name), response.error_code()) {
             // Only for a method outside the protocol: a missing resource or tool may get a 404 too.
@@ -70,13 +64,11 @@ impl Methods {
             {
                 ("is not a method of the protocol", Level::Advice)
             }
-            (Some(_), _) if is_removed => {
-                ("was removed", if cx.exchange.is_some() { Level::Must } else { Level::Should })
-            }
-            (Some(_), Some(_)) if request.location.from == Side::Client && is_undeclared(request, cx) => {
+            (Some(_), _) if is_removed => ("was removed", cx.exchange.map_or(Level::Should, |_| Level::Must)),
+            (Some(_), Some(_)) if request.location.from == Side::Client && is_undeclared() => {
                 ("belongs to a capability that was not declared", Level::Should)
             }
-            _ => return,
+            _ => return out.abstained(Rule::UnknownMethodWrongAnswer),
         };
         let code = response.error_code();
         let came_first = matches!(code, Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH))
@@ -96,49 +88,84 @@ fn says_unknown_method(response: &Message, cx: &Context) -> bool {
     cx.status() == Some(404) && response.location.revisions.is_stateless()
 }
 
-fn server_sends_request(request: &Message, cx: &Context, out: &mut Findings) {
+fn server_sends_request(message: &Message, cx: &Context, out: &mut Findings) {
+    if message.kind.is_response() {
+        return out.exercised(Rule::ServerSendsRequest, message);
+    }
     // Without a handshake, a ping is all that an older server may send.
-    let is_certain = request.method() != "ping" && cx.session.is_seen_whole();
-    let duty = if is_certain { Some(Level::Must) } else { cx.stateless_duty(request) };
+    let is_certain = message.method() != "ping" && cx.session.is_seen_whole();
+    let duty = if is_certain { Some(Level::Must) } else { cx.stateless_duty(message) };
     let is_late = cx.session.transport == Transport::Stdio && !cx.session.is_seen_whole();
     if let Some(duty) = duty {
-        let text = format!("the server sent a request of its own, {}", quote(request.method()));
-        out.report(Rule::ServerSendsRequest, request, text).at_most(if is_late { Level::Should } else { duty });
+        let text = format!("the server sent a request of its own, {}", quote(message.method()));
+        out.report(Rule::ServerSendsRequest, message, text).at_most(if is_late { Level::Should } else { duty });
     }
 }
 
-fn method_misplaced(message: &Message, cx: &Context, out: &mut Findings) {
-    let (name, from, revisions) = (message.method(), message.location.from, message.location.revisions);
-    let place = message.at_path(&["method"]);
-    let Some(method) = Method::named(name) else { return method_misspelled(message, out) };
-    let exists = method.revisions().overlaps(revisions);
-    out.exercised(Rule::MethodMisspelled, place);
-    if from == Side::Client {
-        out.exercised(Rule::ClientSendsResponse, place);
-    }
-    if revisions.is_stateless() {
-        let is_certain = message.kind == MessageKind::Request || cx.exchange.is_some() || cx.session.is_seen_whole();
-        out.report_if(!exists && is_certain, Rule::MethodRemoved, place, || {
-            format!("`{name}` is no longer part of the protocol")
-        })
-        .topic(method.name);
-    } else if revisions.is_handshake() && name != "server/discover" {
-        let draft = out.report_if(!exists, Rule::MethodNotInRevision, place, || {
-            format!("the {from} sent `{name}`, which the agreed revision does not have")
-        });
-        if let (false, Some(result)) = (exists, &cx.session.handshake.result) {
-            draft.topic(method.name).related(result.at_path(&["result", "protocolVersion"]), "the agreed revision");
-        }
-    }
-    if exists {
-        let never = method.sent_by(from).and(revisions) == Revisions::NONE;
-        out.report_if(never, Rule::MethodWrongDirection, place, || {
-            format!("the {from} sent `{name}`, which only a {} sends", from.peer())
-        });
+fn client_sends_response(message: &Message, cx: &Context, out: &mut Findings) {
+    if !message.kind.is_response() {
+        out.exercised(Rule::ClientSendsResponse, message);
+    } else if message.location.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
+        // If the server asked, it erred first.
+        let level = if message.request.is_some() { Level::Should } else { Level::Must };
+        let text = "the client sent a response, which this revision has no use for";
+        out.report(Rule::ClientSendsResponse, message, text).at_most(level);
     }
 }
 
-fn method_misspelled(message: &Message, out: &mut Findings) {
+fn check_method(message: &Message, cx: &Context, out: &mut Findings) {
+    let method = Method::named(message.method());
+    method_misspelled(message, method.is_some(), out);
+    let Some(method) = method else { return };
+    if message.location.from == Side::Client {
+        client_sends_response(message, cx, out);
+    }
+    if message.location.revisions.is_stateless() {
+        method_removed(message, method, cx, out);
+    } else if message.location.revisions.is_handshake() {
+        method_not_in_revision(message, method, cx, out);
+    }
+    method_wrong_direction(message, method, out);
+}
+
+fn method_removed(message: &Message, method: &Method, cx: &Context, out: &mut Findings) {
+    let is_request = message.kind == MessageKind::Request;
+    let is_certain = is_request || cx.exchange.is_some() || cx.session.is_seen_whole();
+    let is_removed = is_certain && !method.revisions().overlaps(message.location.revisions);
+    let text = || format!("`{}` is no longer part of the protocol", method.name);
+    out.report_if(is_removed, Rule::MethodRemoved, message.at_path(&["method"]), text).topic(method.name);
+    if let Some(task) = message.param("task").filter(|_| is_request && method.name == "tools/call") {
+        let text = "the `task` parameter has given way to the tasks extension";
+        out.report(Rule::MethodRemoved, message.at(task.key()), text).topic("task");
+    }
+}
+
+fn method_not_in_revision(message: &Message, method: &Method, cx: &Context, out: &mut Findings) {
+    let (name, from) = (message.method(), message.location.from);
+    if name == "server/discover" {
+        return;
+    }
+    let is_missing = !method.revisions().overlaps(message.location.revisions);
+    let text = || format!("the {from} sent `{name}`, which the agreed revision does not have");
+    let draft = out.report_if(is_missing, Rule::MethodNotInRevision, message.at_path(&["method"]), text);
+    if let Some(result) = &cx.session.handshake.result {
+        draft.topic(name).related(result.at_path(&["result", "protocolVersion"]), "the agreed revision");
+    }
+}
+
+fn method_wrong_direction(message: &Message, method: &Method, out: &mut Findings) {
+    let (from, revisions) = (message.location.from, message.location.revisions);
+    if method.revisions().overlaps(revisions) {
+        let is_wrong = !method.sent_by(from).overlaps(revisions);
+        let text = || format!("the {from} sent `{}`, which only a {} sends", method.name, from.peer());
+        out.report_if(is_wrong, Rule::MethodWrongDirection, message.at_path(&["method"]), text);
+    }
+}
+
+fn method_misspelled(message: &Message, is_known: bool, out: &mut Findings) {
+    if is_known {
+        return out.exercised(Rule::MethodMisspelled, message);
+    }
     let name = message.method();
     let standard = || METHODS.iter().map(|method| method.name);
     let unprefixed = || standard().find(|known| known.strip_prefix("notifications/") == Some(name));
@@ -147,19 +174,5 @@ fn method_misspelled(message: &Message, out: &mut Findings) {
     if let Some(meant) = unprefixed().or_else(|| nearest(name, standard()).filter(is_near)) {
         let text = format!("{} is not a method of the protocol; did you mean `{meant}`?", quote(name));
         out.report(Rule::MethodMisspelled, message.at_path(&["method"]), text).topic(meant);
-    }
-}
-
-fn task_param_removed(request: &Message, out: &mut Findings) {
-    if request.location.revisions.is_stateless()
-        && request.method() == "tools/call"
-        && let Some(task) = request.param("task")
-    {
-        out.report(
-            Rule::MethodRemoved,
-            request.at(task.key()),
-            "the `task` parameter has given way to the tasks extension",
-        )
-        .topic("task");
     }
 }

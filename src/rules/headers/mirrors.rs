@@ -1,5 +1,6 @@
 //! Compares a stateless request's headers with its body.
 
+use super::version::{Reason, version_header_missing};
 use crate::protocol::mirror::{self, Annotation};
 use crate::protocol::names::{header, meta};
 use crate::rulebook::{Level, Rule};
@@ -13,39 +14,46 @@ const LARGEST_SAFE_INTEGER: u64 = (1 << 53) - 1;
 /// Past this age, the server may have changed a tool without anyone listening for it.
 const TRUSTED_LISTING_SECONDS: u64 = 60;
 
-/// What the comparison means for the server.
+/// What the server is expected to do about the headers of a request.
 #[derive(Default)]
-pub struct Audit {
-    /// The header that most surely obliges it to refuse, and how surely.
+pub struct Expectation {
+    /// The worst of the bad headers, and the level at which the server has to refuse it.
     pub refusal: Option<(String, Level)>,
     /// Some header was not recorded, or had nothing in the body to compare it with.
     pub incomplete: bool,
-    /// The `Mcp-Param` headers that were right, or rightly absent, and how surely they must pass.
+    /// The `Mcp-Param` headers that were right, or rightly absent, and the level at which each has to be accepted.
     pub valid_params: Vec<(String, Level)>,
 }
 
-pub fn audit(exchange: &Exchange, request: &Message, cx: &Context, out: &mut Findings) -> Audit {
-    let mut comparison = Comparison { head: exchange.request_head(), request, out, audit: Audit::default() };
-    comparison.version();
-    comparison.method();
-    comparison.name();
+pub fn compare(exchange: &Exchange, request: &Message, cx: &Context, out: &mut Findings) -> Expectation {
+    let (head, stated) = (exchange.request_head(), request.meta(meta::PROTOCOL_VERSION));
+    let (sent, stated) = (head.field(header::PROTOCOL_VERSION), stated.and_then(with_text));
+    version_header_missing(exchange, &sent, Reason::Stateless(stated.is_some()), cx, out);
+    let mut comparison = Comparison { head, request, out, expected: Expectation::default() };
+    comparison.version_header_mismatch(sent, stated);
+    comparison.method_header_wrong();
+    comparison.name_header_wrong();
     if request.method() == "tools/call"
         && let Some(tool) = request.target().and_then(|name| cx.session.catalog.tool(name))
     {
-        comparison.params(tool);
+        comparison.compare_params(tool);
     }
-    comparison.audit
+    comparison.expected
+}
+
+fn with_text(value: Value<'_>) -> Option<(Value<'_>, &str)> {
+    Some((value, value.as_str()?))
 }
 
 struct Comparison<'a> {
     head: Head<'a>,
     request: &'a Message,
     out: &'a mut Findings,
-    audit: Audit,
+    expected: Expectation,
 }
 
-/// How a header that may use the Base64 form stands to the text in the body.
-#[derive(PartialEq)]
+/// How a header that may use the Base64 form compares with the text in the body.
+#[derive(Clone, Copy, PartialEq)]
 enum Likeness {
     Same,
     /// It was meant to be that text, but is not encoded as required.
@@ -54,13 +62,10 @@ enum Likeness {
 }
 
 fn likeness(sent: &str, text: &str) -> Likeness {
-    let is_safe = mirror::is_header_safe(sent);
-    match mirror::decode(sent) {
-        Some(decoded) if is_safe && decoded == text => Likeness::Same,
-        Some(decoded) if is_safe && decoded != sent && sent != text => Likeness::Different,
-        Some(_) if is_safe && mirror::encode(text) == text && !sent.to_lowercase().contains("?base64?") => {
-            Likeness::Different
-        }
+    match mirror::decode(sent).filter(|_| mirror::is_header_safe(sent)) {
+        Some(decoded) if decoded == text => Likeness::Same,
+        Some(decoded) if decoded != sent && sent != text => Likeness::Different,
+        Some(_) if mirror::encode(text) == text && !sent.to_lowercase().contains("?base64?") => Likeness::Different,
         _ => Likeness::Misencoded,
     }
 }
@@ -68,181 +73,150 @@ fn likeness(sent: &str, text: &str) -> Likeness {
 impl<'a> Comparison<'a> {
     fn field(&mut self, name: &str) -> Field<'a> {
         let field = self.head.field(name);
-        self.audit.incomplete |= field == Field::Unknown;
+        self.expected.incomplete |= field == Field::Unknown;
         field
     }
 
-    fn owe_refusal(&mut self, name: &str, level: Level) {
-        if self.audit.refusal.as_ref().is_none_or(|(_, surest)| *surest < level) {
-            self.audit.refusal = Some((name.to_owned(), level));
+    fn expect_refusal(&mut self, name: &str, level: Level) {
+        if self.expected.refusal.as_ref().is_none_or(|(_, worst)| *worst < level) {
+            self.expected.refusal = Some((name.to_owned(), level));
         }
     }
 
-    fn version(&mut self) {
-        let (name, stated) = (header::PROTOCOL_VERSION, self.request.meta(meta::PROTOCOL_VERSION));
-        match (self.field(name), stated.and_then(|stated| Some((stated, stated.as_str()?)))) {
-            (Field::Unknown, _) => {}
-            (Field::Absent, _) => {
-                self.out.report(
-                    Rule::VersionHeaderMissing,
-                    self.head.at(name),
-                    "the POST has no MCP-Protocol-Version header",
-                );
-                self.owe_refusal(name, Level::Must);
-            }
-            (Field::Present(_), None) => self.audit.incomplete = true,
-            (Field::Present(_), Some((stated, text))) => {
-                self.out.exercised(Rule::VersionHeaderMissing, self.head);
-                self.plain(Rule::VersionHeaderMismatch, name, stated, text);
+    fn version_header_mismatch(&mut self, sent: Field, stated: Option<(Value, &str)>) {
+        let (rule, name) = (Rule::VersionHeaderMismatch, header::PROTOCOL_VERSION);
+        match (sent, stated) {
+            (Field::Absent, _) => self.expect_refusal(name, Level::Must),
+            (Field::Unknown, _) | (_, None) => self.expected.incomplete = true,
+            (Field::Present(sent), Some((_, text))) if sent == text => self.out.exercised(rule, self.head),
+            (_, Some((source, text))) => {
+                self.report_difference(rule, name, source, text);
+                self.expect_refusal(name, Level::Must);
             }
         }
     }
 
-    fn method(&mut self) {
-        if let Some(method) = self.request.value().get("method") {
-            self.plain(Rule::MethodHeaderWrong, header::METHOD, method, self.request.method());
+    fn method_header_wrong(&mut self) {
+        let Some(source) = self.request.value().get("method") else { return };
+        let method = self.request.method();
+        match self.field(header::METHOD) {
+            Field::Unknown => {}
+            Field::Present(sent) if sent == method => self.out.exercised(Rule::MethodHeaderWrong, self.head),
+            _ => {
+                self.report_difference(Rule::MethodHeaderWrong, header::METHOD, source, method);
+                self.expect_refusal(header::METHOD, Level::Must);
+            }
         }
     }
 
-    fn name(&mut self) {
+    fn name_header_wrong(&mut self) {
         let Some(member) = mirror::name_member(self.request.method()) else { return };
-        let Some((source, text)) = self.request.param(member).and_then(|source| Some((source, source.as_str()?)))
-        else {
-            self.audit.incomplete = true;
+        let Some((source, text)) = self.request.param(member).and_then(with_text) else {
+            self.expected.incomplete = true;
             return;
         };
-        if !self.encoded(Rule::NameHeaderWrong, header::NAME, source, text) {
+        if !self.compare_encoded(Rule::NameHeaderWrong, header::NAME, source, text) {
             // The tasks extension asks for the header, but not for a refusal when it is absent.
             let is_doubtful = member == "taskId" && self.head.lacks(header::NAME);
-            self.owe_refusal(header::NAME, if is_doubtful { Level::Should } else { Level::Must });
+            self.expect_refusal(header::NAME, if is_doubtful { Level::Should } else { Level::Must });
         }
     }
 
-    fn params(&mut self, tool: &Kept) {
+    fn compare_params(&mut self, tool: &Kept) {
         let annotations = Annotation::all_of(tool.value());
-        if annotations.is_empty() {
-            return;
-        }
-        let flawed = annotations.iter().find(|annotation| annotation.flaw.is_some());
-        let draft = self.out.report_if(
-            flawed.is_some(),
-            Rule::InvalidToolCalled,
-            self.request.at_path(&["params", "name"]),
-            || "the client called a tool whose x-mcp-header annotations are invalid",
-        );
-        if let Some(flawed) = flawed {
-            draft.related(tool.message.at(flawed.value), "the invalid annotation");
+        if annotations.is_empty() || self.invalid_tool_called(tool, &annotations) {
             return;
         }
         let age = self.request.location.at.saturating_sub(tool.message.location.at);
-        let certainty = if age.as_secs() <= TRUSTED_LISTING_SECONDS { Level::Must } else { Level::Should };
+        let max_level = if age.as_secs() <= TRUSTED_LISTING_SECONDS { Level::Must } else { Level::Should };
         for annotation in annotations {
             let name = annotation.header_name();
-            match self.param(&name, annotation.argument(self.request.param("arguments"))) {
-                Verdict::Refuse(level) => self.owe_refusal(&name, level.min(certainty)),
-                Verdict::Accept(level) => self.audit.valid_params.push((name, level)),
-                Verdict::Open => self.audit.incomplete = true,
+            match self.param_header_wrong(&name, annotation.argument(self.request.param("arguments"))) {
+                Some(Ok(level)) => self.expected.valid_params.push((name, level)),
+                Some(Err(level)) => self.expect_refusal(&name, level.min(max_level)),
+                None => self.expected.incomplete = true,
             }
         }
     }
 
-    fn param(&mut self, name: &str, argument: Option<Value>) -> Verdict {
-        let (field, place) = (self.field(name), self.head.at(name));
+    /// Returns true if the tool is invalid.
+    fn invalid_tool_called(&mut self, tool: &Kept, annotations: &[Annotation]) -> bool {
+        let invalid = annotations.iter().find(|annotation| annotation.flaw.is_some());
+        let place = self.request.at_path(&["params", "name"]);
+        let text = || "the client called a tool whose x-mcp-header annotations are invalid";
+        let draft = self.out.report_if(invalid.is_some(), Rule::InvalidToolCalled, place, text);
+        invalid.map(|invalid| draft.related(tool.message.at(invalid.value), "the invalid annotation")).is_some()
+    }
+
+    /// Returns the level at which the server has to accept (`Ok`) or refuse (`Err`) the header, if that is known.
+    fn param_header_wrong(&mut self, name: &str, argument: Option<Value>) -> Option<Result<Level, Level>> {
+        let is_sent = matches!(self.field(name), Field::Present(_));
         let Some(argument) = argument else {
-            let is_sent = matches!(field, Field::Present(_));
-            self.out
-                .report_if(is_sent, Rule::ParamHeaderWrong, place, || {
-                    format!("{} was sent although its argument is absent or null", quote(name))
-                })
-                .topic("needless");
-            return if is_sent { Verdict::Refuse(Level::Should) } else { Verdict::Accept(Level::Must) };
+            let text = || format!("{} was sent although its argument is absent or null", quote(name));
+            self.out.report_if(is_sent, Rule::ParamHeaderWrong, self.head.at(name), text).topic("needless");
+            return Some(if is_sent { Err(Level::Should) } else { Ok(Level::Must) });
         };
-        if argument.is_integer() {
-            let is_unsafe = argument.as_i64().is_none_or(|integer| integer.unsigned_abs() > LARGEST_SAFE_INTEGER);
-            self.out.report_if(is_unsafe, Rule::HeaderIntegerUnsafe, self.request.at(argument), || {
-                format!("{} is too large to be mirrored in {}", quote(argument.raw()), quote(name))
-            });
-            if is_unsafe {
-                return Verdict::Open;
-            }
+        if argument.is_integer() && self.header_integer_unsafe(name, argument) {
+            return None;
         }
-        let Some(text) = mirror::spell(argument) else { return Verdict::Open };
-        if self.encoded(Rule::ParamHeaderWrong, name, argument, &text) {
-            return Verdict::Accept(Level::Must);
+        if self.compare_encoded(Rule::ParamHeaderWrong, name, argument, &mirror::spell(argument)?) {
+            return Some(Ok(Level::Must));
         }
         let sent = self.head.get(name).and_then(|sent| mirror::decode(&sent)?.parse::<f64>().ok());
-        if sent.is_some() && sent == argument.as_f64() {
-            Verdict::Accept(Level::Should)
-        } else {
-            Verdict::Refuse(Level::Must)
-        }
+        Some(if sent.is_some() && sent == argument.as_f64() { Ok(Level::Should) } else { Err(Level::Must) })
     }
 
-    /// A header that has no Base64 form.
-    fn plain(&mut self, rule: Rule, name: &str, source: Value, text: &str) {
-        match self.field(name) {
-            Field::Unknown => {}
-            Field::Present(sent) if sent == text => self.out.exercised(rule, self.head),
-            _ => {
-                self.differs(rule, name, source, text);
-                self.owe_refusal(name, Level::Must);
-            }
-        }
+    /// Returns true if the integer is too large.
+    fn header_integer_unsafe(&mut self, name: &str, integer: Value) -> bool {
+        let is_unsafe = integer.as_i64().is_none_or(|integer| integer.unsigned_abs() > LARGEST_SAFE_INTEGER);
+        let text = || format!("{} is too large to be mirrored in {}", quote(integer.raw()), quote(name));
+        self.out.report_if(is_unsafe, Rule::HeaderIntegerUnsafe, self.request.at(integer), text);
+        is_unsafe
     }
 
-    /// False if the header is known to be at fault.
-    fn encoded(&mut self, rule: Rule, name: &str, source: Value, text: &str) -> bool {
-        let sent = match self.field(name) {
+    /// Compares a header that may use the Base64 form. Returns false if it is known to be wrong.
+    fn compare_encoded(&mut self, rule: Rule, name: &str, source: Value, text: &str) -> bool {
+        let likeness = match self.field(name) {
             Field::Unknown => return true,
-            Field::Absent => None,
-            Field::Present(sent) => Some(sent),
+            Field::Absent => Some(Likeness::Different),
+            Field::Present(sent) => self.header_encoding_wrong(name, &sent, source, text),
         };
-        match sent.as_ref().map(|sent| (sent, likeness(sent, text))) {
-            Some((_, Likeness::Same)) => {
-                self.out.exercised(rule, self.head);
-                self.out.exercised(Rule::HeaderEncodingWrong, self.head);
-                return true;
+        match likeness {
+            Some(Likeness::Same) => self.out.exercised(rule, self.head),
+            Some(Likeness::Different) => self.report_difference(rule, name, source, text),
+            Some(Likeness::Misencoded) => {}
+            None => self.expected.incomplete = true,
+        }
+        likeness.is_none_or(|likeness| likeness == Likeness::Same)
+    }
+
+    /// Returns `None` if redaction has made the header and the body incomparable.
+    fn header_encoding_wrong(&mut self, name: &str, sent: &str, source: Value, text: &str) -> Option<Likeness> {
+        let (rule, likeness) = (Rule::HeaderEncodingWrong, likeness(sent, text));
+        match likeness {
+            Likeness::Same => self.out.exercised(rule, self.head),
+            // A secret and its encoded form get different pseudonyms.
+            _ if pseudonym::is_in(mirror::decode(sent).as_deref().unwrap_or(sent)) || pseudonym::is_in(text) => {
+                return None;
             }
-            // A secret and its encoded form are redacted apart.
-            Some((sent, _))
-                if pseudonym::is_in(&mirror::decode(sent).unwrap_or(sent.clone())) || pseudonym::is_in(text) =>
-            {
-                self.audit.incomplete = true;
-                return true;
-            }
-            Some((sent, Likeness::Misencoded)) => {
-                let message = format!(
-                    "{} is {}, where this value is written {}",
-                    quote(name),
-                    quote(sent),
-                    quote(&mirror::encode(text))
-                );
+            Likeness::Different => {}
+            Likeness::Misencoded => {
+                let right = quote(&mirror::encode(text));
+                let message = format!("{} is {}, where this value is written {right}", quote(name), quote(sent));
                 self.out
-                    .report(Rule::HeaderEncodingWrong, self.head.at(name), message)
+                    .report(rule, self.head.at(name), message)
                     .related(self.request.at(source), "the value in the body");
             }
-            _ => self.differs(rule, name, source, text),
         }
-        false
+        Some(likeness)
     }
 
-    fn differs(&mut self, rule: Rule, name: &str, source: Value, text: &str) {
+    fn report_difference(&mut self, rule: Rule, name: &str, source: Value, text: &str) {
+        let (place, source, text) = (self.head.at(name), self.request.at(source), quote(text));
         let (topic, message) = match self.head.get(name) {
-            Some(sent) => {
-                ("differs", format!("{} is {}, but the body says {}", quote(name), quote(&sent), quote(text)))
-            }
-            None => ("absent", format!("the POST has no {} header to repeat {}", quote(name), quote(text))),
+            Some(sent) => ("differs", format!("{} is {}, but the body says {text}", quote(name), quote(&sent))),
+            None => ("absent", format!("the POST has no {} header to repeat {text}", quote(name))),
         };
-        self.out
-            .report(rule, self.head.at(name), message)
-            .topic(topic)
-            .related(self.request.at(source), "the value in the body");
+        self.out.report(rule, place, message).topic(topic).related(source, "the value in the body");
     }
-}
-
-/// What one `Mcp-Param` header asks of the server.
-enum Verdict {
-    Accept(Level),
-    Refuse(Level),
-    Open,
 }

@@ -29,19 +29,21 @@ impl Check for Replies {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let post = cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && !exchange.calls.is_empty());
         if let Some(reply) = post.filter(|_| message.location.from == Side::Server).and_then(Reply::of) {
-            reply.json_not_response(message, out);
-            reply.error_status_wrong(message, cx, out);
+            reply.json_reply_not_response(message, out);
+            reply.error_status_wrong(Some(message), cx, out);
         }
     }
 
     fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
-        let Some(reply) = Reply::of(exchange).filter(|_| exchange.purpose == Purpose::Post) else { return };
-        if exchange.calls.is_empty() {
-            reply.accepted_without_202(out);
-        } else if exchange.calls.iter().any(|call| call.cancelled.get().is_none()) && !is_ignored_probe(exchange, cx) {
-            reply.content_type_wrong(out);
+        let Some(reply) = Reply::of(exchange) else { return };
+        reply.refusal_with_success_status(out);
+        reply.accepted_without_202(out);
+        let is_awaited = exchange.calls.iter().any(|call| call.cancelled.get().is_none());
+        if exchange.purpose == Purpose::Post && is_awaited && !is_ignored_probe(exchange, cx) {
+            reply.reply_content_type_wrong(out);
             if end.reason == EndReason::Complete {
-                reply.post_unanswered(cx, out);
+                reply.post_unanswered(out);
+                reply.error_status_wrong(None, cx, out);
             }
         }
     }
@@ -53,7 +55,7 @@ fn is_ignored_probe(exchange: &Exchange, cx: &Context) -> bool {
     exchange.revisions.is_stateless() && (is_probe && !serves_stateless(cx) || serves_only_handshakes(cx))
 }
 
-/// The reply of the MCP server itself.
+/// A reply that comes from the MCP server itself, and not from a gateway or authorization layer.
 struct Reply<'a> {
     exchange: &'a Exchange,
     head: Head<'a>,
@@ -81,25 +83,19 @@ impl<'a> Reply<'a> {
             _ if self.exchange.revisions.is_stateless() => cx.endpoint.discovery.is_some(),
             _ => cx.session.handshake.result.is_some(),
         };
-        if is_endpoint {
-            let is_refused = self.status == 405
-                && (self.exchange.purpose == Purpose::SsePost || path(&self.exchange.url) == path(&cx.endpoint.url));
-            out.report_if(
-                is_refused,
-                Rule::PostNotAllowed,
-                self.head,
-                || "the URL that takes this client's messages answered a POST with 405",
-            );
+        if !is_endpoint {
+            return out.abstained(Rule::PostNotAllowed);
         }
+        let is_refused = self.status == 405
+            && (self.exchange.purpose == Purpose::SsePost || path(&self.exchange.url) == path(&cx.endpoint.url));
+        let text = || "the URL that takes this client's messages answered a POST with 405";
+        out.report_if(is_refused, Rule::PostNotAllowed, self.head, text);
     }
 
     fn get_not_stream(&self, cx: &Context, out: &mut Findings) {
-        let is_plain = self.exchange.request_head().lacks(header::LAST_EVENT_ID)
-            && !self.exchange.faults.has_any(&[
-                Rule::AcceptIncomplete,
-                Rule::VersionHeaderMissing,
-                Rule::VersionHeaderNotNegotiated,
-            ]);
+        let excuses = [Rule::AcceptIncomplete, Rule::VersionHeaderMissing, Rule::VersionHeaderNotNegotiated];
+        let is_plain =
+            self.exchange.request_head().lacks(header::LAST_EVENT_ID) && !self.exchange.faults.has_any(&excuses);
         let is_sessionless = cx.session.id.is_none() && cx.endpoint.sessions_issued == 0;
         let (what, level) = match self.status {
             405 => return out.exercised(Rule::GetNotStream, self.head),
@@ -111,36 +107,53 @@ impl<'a> Reply<'a> {
             }
             404 | 501 if is_plain && (is_sessionless || self.status == 501) => (self.status.to_string(), Level::Must),
             400 | 500 if is_plain && (is_sessionless || self.status == 500) => (self.status.to_string(), Level::Should),
-            _ => return,
+            _ => return out.abstained(Rule::GetNotStream),
         };
         let message = format!("the GET was answered with {what}, not with an event stream or 405");
         out.report(Rule::GetNotStream, self.head.at(header::CONTENT_TYPE), message).at_most(level);
     }
 
-    fn accepted_without_202(&self, out: &mut Findings) {
-        let exchange = self.exchange;
-        let Some(first) = exchange.posted.first().filter(|_| exchange.request_body == BodyState::Present) else {
-            return;
-        };
-        let what = if first.kind == MessageKind::Notification { "notification" } else { "response" };
-        let status = self.status;
-        if let Some(error) = exchange.answer.as_ref().filter(|answer| answer.kind == MessageKind::Error) {
-            out.report_if(exchange.succeeded(), Rule::RefusalWithSuccessStatus, self.head, || {
-                format!("a {what} was refused with an error in the body, but with status {status}")
-            })
-            .related(error, "the refusal");
-        } else if exchange.succeeded() {
-            let has_body = matches!(exchange.response_body, BodyState::Present | BodyState::Unreadable);
-            out.report_if(status != 202 || has_body, Rule::AcceptedWithout202, self.head, || match status {
-                202 => format!("the 202 for a {what} has a body"),
-                _ => format!("a {what} was accepted with {status} instead of 202"),
-            });
-        }
+    fn has_body(&self) -> bool {
+        matches!(self.exchange.response_body, BodyState::Present | BodyState::Unreadable)
     }
 
-    fn content_type_wrong(&self, out: &mut Findings) {
-        let has_body = matches!(self.exchange.response_body, BodyState::Present | BodyState::Unreadable);
-        if !self.exchange.succeeded() || !has_body || self.status == 202 && self.exchange.answer.is_none() {
+    /// Returns true if the body is known to hold no JSON-RPC response.
+    fn is_bare(&self) -> bool {
+        self.exchange.answer.is_none() && matches!(self.exchange.response_body, BodyState::Empty | BodyState::Present)
+    }
+
+    fn error(&self) -> Option<&Rc<Message>> {
+        self.exchange.answer.as_ref().filter(|answer| answer.kind == MessageKind::Error)
+    }
+
+    /// Names what a Streamable HTTP POST held, if that needs no JSON-RPC response.
+    fn one_way_message(&self) -> Option<&'static str> {
+        let Exchange { purpose, calls, request_body, posted, .. } = self.exchange;
+        let is_one_way = *purpose == Purpose::Post && calls.is_empty() && *request_body == BodyState::Present;
+        let first = posted.first().filter(|_| is_one_way)?;
+        Some(if first.kind == MessageKind::Notification { "notification" } else { "response" })
+    }
+
+    fn refusal_with_success_status(&self, out: &mut Findings) {
+        let rule = Rule::RefusalWithSuccessStatus;
+        let Some((what, error)) = self.one_way_message().zip(self.error()) else { return out.abstained(rule) };
+        let text = || format!("a {what} was refused with an error in the body, but with status {}", self.status);
+        out.report_if(self.exchange.succeeded(), rule, self.head, text).related(error, "the refusal");
+    }
+
+    fn accepted_without_202(&self, out: &mut Findings) {
+        let accepted = self.one_way_message().filter(|_| self.exchange.succeeded() && self.error().is_none());
+        let Some(what) = accepted else { return out.abstained(Rule::AcceptedWithout202) };
+        let text = match self.status {
+            202 if !self.has_body() => return out.exercised(Rule::AcceptedWithout202, self.head),
+            202 => format!("the 202 for a {what} has a body"),
+            status => format!("a {what} was accepted with {status} instead of 202"),
+        };
+        out.report(Rule::AcceptedWithout202, self.head, text);
+    }
+
+    fn reply_content_type_wrong(&self, out: &mut Findings) {
+        if !self.exchange.succeeded() || !self.has_body() || self.status == 202 && self.exchange.answer.is_none() {
             return;
         }
         if self.head.has_media_type(media::JSON) || self.exchange.is_event_stream() {
@@ -152,69 +165,67 @@ impl<'a> Reply<'a> {
         }
     }
 
-    fn post_unanswered(&self, cx: &Context, out: &mut Findings) {
+    fn post_unanswered(&self, out: &mut Findings) {
         let (exchange, status) = (self.exchange, self.status);
         if exchange.answer.is_some() {
             return out.exercised(Rule::PostUnanswered, self.head);
         }
         // `refusal-status-wrong` has the better words for a server that fails on a token.
-        let is_crash = status == 500
-            && exchange.provoked(subject::BAD_TOKEN).is_none()
-            && matches!(exchange.response_body, BodyState::Empty | BodyState::Present);
+        let is_crash = status == 500 && exchange.provoked(subject::BAD_TOKEN).is_none() && self.is_bare();
         let is_blank = exchange.succeeded() && exchange.response_body == BodyState::Empty;
         if is_crash || matches!(status, 202 | 204) || is_blank && !exchange.is_event_stream() {
             let message = format!("a request was answered with status {status} and no JSON-RPC response");
             out.report(Rule::PostUnanswered, self.head, message).topic(status.to_string());
         }
-        let is_unknown = |request: &Rc<Message>| Method::named(request.method()).is_none();
-        let is_bare = matches!(exchange.response_body, BodyState::Empty | BodyState::Present);
-        if status == 404 && is_bare && serves_stateless(cx) && exchange.sole_request().is_some_and(is_unknown) {
-            let message = "the 404 for an unknown method holds no -32601 error, so it reads as a wrong URL";
-            out.report(Rule::ErrorStatusWrong, self.head, message).topic("no error");
-        }
     }
 
-    fn json_not_response(&self, message: &Message, out: &mut Findings) {
+    fn json_reply_not_response(&self, message: &Message, out: &mut Findings) {
         if self.status != 200 || message.is_batched() || !self.head.has_media_type(media::JSON) {
             return;
         }
         let may_batch = message.location.revisions.single() == Some(Revision::V2025_03_26);
         let what = match message.kind {
-            MessageKind::Request => Some("a request"),
-            MessageKind::Notification => Some("a notification"),
+            MessageKind::Request => "a request",
+            MessageKind::Notification => "a notification",
             // In other revisions a batch is a fault wherever it stands.
-            MessageKind::Batch if may_batch && self.exchange.sole_request().is_some() => Some("an array"),
-            _ => None,
+            MessageKind::Batch if may_batch && self.exchange.sole_request().is_some() => "an array",
+            _ => return out.exercised(Rule::JsonReplyNotResponse, message),
         };
-        out.report_if(what.is_some(), Rule::JsonReplyNotResponse, message, || {
-            format!("the JSON reply to a request is {}, not its response", what.unwrap_or_default())
-        });
+        let text = format!("the JSON reply to a request is {what}, not its response");
+        out.report(Rule::JsonReplyNotResponse, message, text);
     }
 
-    fn error_status_wrong(&self, error: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-        let (code, request) = (error.error_code()?, self.exchange.sole_request()?);
-        let lacks_meta =
-            [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES].iter().any(|key| request.meta(key).is_none());
+    /// `message` is one of the reply's messages, or `None` when the reply is over.
+    fn error_status_wrong(&self, message: Option<&Message>, cx: &Context, out: &mut Findings) {
+        let rule = Rule::ErrorStatusWrong;
+        let Some(request) = self.exchange.sole_request() else { return };
+        let Some(error) = message else {
+            let is_unknown = || Method::named(request.method()).is_none();
+            if self.status == 404 && self.is_bare() && serves_stateless(cx) && is_unknown() {
+                let text = "the 404 for an unknown method holds no -32601 error, so it reads as a wrong URL";
+                out.report(rule, self.head, text).topic("no error");
+            }
+            return;
+        };
+        let Some(code) = error.error_code() else { return };
+        let lacks_meta = request.meta(meta::PROTOCOL_VERSION).and(request.meta(meta::CLIENT_CAPABILITIES)).is_none();
         let wanted = match code {
             code::HEADER_MISMATCH | code::MISSING_CLIENT_CAPABILITY | code::UNSUPPORTED_VERSION => 400,
-            _ if is_ignored_probe(self.exchange, cx) => return None,
+            _ if is_ignored_probe(self.exchange, cx) => return out.abstained(rule),
             // Servers also use this code, wrongly, for an unknown tool.
             code::METHOD_NOT_FOUND if request.target().is_none() => 404,
             code::INVALID_PARAMS if lacks_meta => 400,
-            _ => return None,
+            _ => return,
         };
         // The status went out before a handler found the fault.
         let is_late =
             self.exchange.is_event_stream() && matches!(code, code::MISSING_CLIENT_CAPABILITY | code::METHOD_NOT_FOUND);
-        if is_late && self.exchange.events > 0 {
-            return None;
+        if !is_late || self.exchange.events == 0 {
+            let text = || format!("error {code} was sent with status {} instead of {wanted}", self.status);
+            out.report_if(self.status != wanted, rule, self.head, text)
+                .topic(code.to_string())
+                .related(error.at_path(&["error", "code"]), "the error")
+                .at_most(if is_late { Level::Should } else { Level::Must });
         }
-        out.report_if(self.status != wanted, Rule::ErrorStatusWrong, self.head, || {
-            format!("error {code} was sent with status {} instead of {wanted}", self.status)
-        })
-        .topic(code.to_string())
-        .related(error.at_path(&["error", "code"]), "the error")
-        .at_most(if is_late { Level::Should } else { Level::Must });
-        Some(())
     }
 }

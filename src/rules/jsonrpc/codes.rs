@@ -1,4 +1,4 @@
-//! Which numbers and words an error may have.
+//! The code of an error, and the length of its message.
 
 use std::rc::Rc;
 
@@ -20,25 +20,22 @@ impl Check for Codes {
     fn response(&mut self, response: &Rc<Message>, _: &Pairing, cx: &Context, out: &mut Findings) {
         let Some(error) = response.error() else { return };
         error_message_long(response, error, out);
-        let duty = cx.stateless_duty(response).filter(|_| response.location.from == Side::Server);
-        if let (Some(code), Some(duty)) = (response.error_code(), duty) {
-            error_code_reserved(response, code, duty, out);
-            error_code_discouraged(response, code, duty, cx, out);
-            error_code_misused(response, code, cx, out);
-        }
+        let Some(code) = response.error_code().filter(|_| response.location.from == Side::Server) else { return };
+        let duty = cx.stateless_duty(response);
+        error_code_reserved(response, code, duty, out);
+        error_code_discouraged(response, code, duty, cx, out);
+        duty.and_then(|_| error_code_misused(response, code, cx, out));
     }
 }
 
-fn error_message_long(response: &Message, error: Value, out: &mut Findings) -> Option<()> {
-    let message = error.get("message")?;
-    let length = message.as_str()?.chars().count();
-    out.report_if(length > LONGEST_MESSAGE, Rule::ErrorMessageLong, response.at(message), || {
-        format!("the error's message runs to {length} characters, where one sentence is expected")
-    });
-    Some(())
+fn error_message_long(response: &Message, error: Value, out: &mut Findings) {
+    let Some(length) = error.get_str("message").map(|message| message.chars().count()) else { return };
+    let text = || format!("the error's message runs to {length} characters, where one sentence is expected");
+    out.report_if(length > LONGEST_MESSAGE, Rule::ErrorMessageLong, response.at_path(&["error", "message"]), text);
 }
 
-fn error_code_reserved(response: &Message, code: i64, duty: Level, out: &mut Findings) {
+fn error_code_reserved(response: &Message, code: i64, duty: Option<Level>, out: &mut Findings) {
+    let Some(duty) = duty else { return out.abstained(Rule::ErrorCodeReserved) };
     let why = match code {
         code::RESOURCE_NOT_FOUND => "is retired; a missing resource is now -32602",
         code::URL_ELICITATION_REQUIRED => "is retired; a server now asks with an `input_required` result",
@@ -50,20 +47,14 @@ fn error_code_reserved(response: &Message, code: i64, duty: Level, out: &mut Fin
         .at_most(duty);
 }
 
-fn error_code_discouraged(response: &Message, code: i64, duty: Level, cx: &Context, out: &mut Findings) {
+fn error_code_discouraged(response: &Message, code: i64, duty: Option<Level>, cx: &Context, out: &mut Findings) {
     // A refusal may come from HTTP code that both eras share.
-    if cx.is_refused() {
-        return;
-    }
+    let Some(duty) = duty.filter(|_| !cx.is_refused()) else { return };
     let is_standard = matches!(code, code::PARSE_ERROR | code::INTERNAL_ERROR..=code::INVALID_REQUEST);
     let is_discouraged = matches!(code, -32768..=-32100 | -32019..=-32000) && code != code::RESOURCE_NOT_FOUND;
-    out.report_if(
-        is_discouraged && !is_standard,
-        Rule::ErrorCodeDiscouraged,
-        response.at_path(&["error", "code"]),
-        || format!("error {code} lies in JSON-RPC's reserved range, where it has no meaning"),
-    )
-    .at_most(duty);
+    let place = response.at_path(&["error", "code"]);
+    let text = || format!("error {code} lies in JSON-RPC's reserved range, where it has no meaning");
+    out.report_if(is_discouraged && !is_standard, Rule::ErrorCodeDiscouraged, place, text).at_most(duty);
 }
 
 fn error_code_misused(response: &Message, code: i64, cx: &Context, out: &mut Findings) -> Option<()> {
@@ -86,15 +77,14 @@ fn error_code_misused(response: &Message, code: i64, cx: &Context, out: &mut Fin
         }
         _ => return None,
     };
-    out.report_if(text.is_some(), Rule::ErrorCodeMisused, response.at_path(&["error", "code"]), || {
-        text.unwrap_or_default()
-    })
-    .topic(code.to_string())
-    .related(request, "the request");
+    let place = response.at_path(&["error", "code"]);
+    out.report_if(text.is_some(), Rule::ErrorCodeMisused, place, || text.unwrap_or_default())
+        .topic(code.to_string())
+        .related(request, "the request");
     Some(())
 }
 
-/// Whether all that `required` names is `declared`. In doubt, as with huge objects, it is not.
+/// Returns true if `declared` holds all that `required` names. Huge objects are not compared, and give false.
 fn covers(declared: Value, required: Value, depth: usize) -> bool {
     const DEEPEST: usize = 4;
     const WIDEST: usize = 16;

@@ -1,12 +1,12 @@
-//! What one message shows by itself.
+//! The encoding of a message, and the members of its JSON-RPC envelope.
 
 use std::rc::Rc;
 
 use crate::protocol::methods::Method;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Message, MessageKind, Transport, Unreadable};
-use crate::syntax::json::Kind;
+use crate::state::{Context, Locate, Message, MessageKind, Transport, Unreadable};
+use crate::syntax::json::{Kind, Problem};
 use crate::syntax::text::quote;
 
 /// Published extensions of JSON-RPC, for which the `rpc.` prefix is meant.
@@ -17,24 +17,18 @@ pub struct Envelopes;
 
 impl Check for Envelopes {
     fn unreadable(&mut self, text: &Unreadable, cx: &Context, out: &mut Findings) {
-        let from = text.frame.location.from;
         match text.problem {
-            None => drop(out.report(Rule::InvalidUtf8, text, format!("the {from} sent bytes that are not UTF-8"))),
-            Some(_) if cx.session.transport == Transport::Stdio => {}
-            Some(problem) => {
-                out.report(Rule::InvalidJson, text, format!("the {from}'s message is not JSON: {problem}"));
-            }
+            None => invalid_utf8(text, true, out),
+            problem => invalid_json(text, problem, cx, out),
         }
     }
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        out.exercised(Rule::InvalidUtf8, message);
-        if cx.session.transport != Transport::Stdio {
-            out.exercised(Rule::InvalidJson, message);
-        }
+        invalid_utf8(message, false, out);
+        invalid_json(message, None, cx, out);
+        not_a_message(message, cx, out);
         match message.kind {
-            MessageKind::Batch => return,
-            MessageKind::Invalid => return not_a_message(message, cx, out),
+            MessageKind::Batch | MessageKind::Invalid => return,
             MessageKind::Request | MessageKind::Notification => {
                 params_not_object(message, out);
                 method_name_reserved(message, out);
@@ -47,7 +41,6 @@ impl Check for Envelopes {
                 error_malformed(message, out);
             }
         }
-        out.exercised(Rule::NotAMessage, message);
         jsonrpc_version_wrong(message, out);
     }
 }
@@ -58,9 +51,26 @@ pub fn attempts_json_rpc(message: &Message) -> bool {
     has("jsonrpc") || has("id") && has("method")
 }
 
+fn invalid_utf8(text: impl Locate, is_invalid: bool, out: &mut Findings) {
+    let message = || format!("the {} sent bytes that are not UTF-8", text.location().from);
+    out.report_if(is_invalid, Rule::InvalidUtf8, &text, message);
+}
+
+fn invalid_json(text: impl Locate, problem: Option<Problem>, cx: &Context, out: &mut Findings) {
+    let from = text.location().from;
+    match problem {
+        // The stdio rules judge lines.
+        _ if cx.session.transport == Transport::Stdio => {}
+        Some(why) => drop(out.report(Rule::InvalidJson, text, format!("the {from}'s message is not JSON: {why}"))),
+        None => out.exercised(Rule::InvalidJson, text),
+    }
+}
+
 fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
-    if cx.session.transport == Transport::Stdio && !attempts_json_rpc(message) {
-        return;
+    match message.kind {
+        MessageKind::Invalid if cx.session.transport != Transport::Stdio || attempts_json_rpc(message) => {}
+        MessageKind::Invalid | MessageKind::Batch => return,
+        _ => return out.exercised(Rule::NotAMessage, message),
     }
     let value = message.value();
     let (place, topic, why) = match value.get("method") {
@@ -73,24 +83,22 @@ fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
         }
         _ => (value, "foreign", "it has neither `jsonrpc` nor `id`".to_owned()),
     };
-    let from = message.location.from;
-    out.report(Rule::NotAMessage, message.at(place), format!("the {from} sent JSON that is no message: {why}"))
-        .topic(topic);
+    let text = format!("the {} sent JSON that is no message: {why}", message.location.from);
+    out.report(Rule::NotAMessage, message.at(place), text).topic(topic);
 }
 
 fn jsonrpc_version_wrong(message: &Message, out: &mut Findings) {
     let version = message.value().get("jsonrpc");
     let place = message.at(version.unwrap_or(message.value()));
-    out.report_if(!version.is_some_and(|version| version.spells("2.0")), Rule::JsonrpcVersionWrong, place, || {
-        match version {
-            Some(version) => format!("`jsonrpc` is {}, not the string \"2.0\"", quote(version.raw())),
-            None => "the message has no `jsonrpc` member".to_owned(),
-        }
+    let is_wrong = !version.is_some_and(|version| version.spells("2.0"));
+    out.report_if(is_wrong, Rule::JsonrpcVersionWrong, place, || match version {
+        Some(version) => format!("`jsonrpc` is {}, not the string \"2.0\"", quote(version.raw())),
+        None => "the message has no `jsonrpc` member".to_owned(),
     });
 }
 
 fn params_not_object(message: &Message, out: &mut Findings) {
-    let Some(params) = message.params() else { return };
+    let Some(params) = message.params() else { return out.abstained(Rule::ParamsNotObject) };
     out.report_if(!params.is_object(), Rule::ParamsNotObject, message.at(params), || {
         format!("the `params` of {} is {}, not an object", quote(message.method()), params.kind().described())
     });
@@ -99,9 +107,8 @@ fn params_not_object(message: &Message, out: &mut Findings) {
 fn method_name_reserved(message: &Message, out: &mut Findings) {
     let method = message.method();
     let is_reserved = method.starts_with("rpc.") && !SYSTEM_EXTENSIONS.contains(&method);
-    out.report_if(is_reserved, Rule::MethodNameReserved, message.at_path(&["method"]), || {
-        format!("{} has the prefix that JSON-RPC keeps for its own extensions", quote(method))
-    });
+    let text = || format!("{} has the prefix that JSON-RPC keeps for its own extensions", quote(method));
+    out.report_if(is_reserved, Rule::MethodNameReserved, message.at_path(&["method"]), text);
 }
 
 fn request_id_invalid(message: &Message, out: &mut Findings) {
@@ -113,39 +120,29 @@ fn request_id_invalid(message: &Message, out: &mut Findings) {
             out.report(Rule::RequestIdInvalid, message, text).topic("absent");
         }
         (Some(id), _) => {
-            out.report_if(
-                id.kind() != Kind::String && !id.is_integer(),
-                Rule::RequestIdInvalid,
-                message.at(id),
-                || format!("the request's id is {}, not a string or an integer", quote(id.raw())),
-            );
+            let text = || format!("the request's id is {}, not a string or an integer", quote(id.raw()));
+            out.report_if(id.kind() != Kind::String && !id.is_integer(), Rule::RequestIdInvalid, message.at(id), text);
         }
     }
 }
 
 fn notification_has_id(message: &Message, out: &mut Findings) {
     if message.method().starts_with("notifications/") && Method::named(message.method()).is_some() {
-        out.report_if(message.id.is_some(), Rule::NotificationHasId, message.at_path(&["id"]), || {
-            format!("{} is a notification, but was sent with an id", quote(message.method()))
-        });
+        let text = || format!("{} is a notification, but was sent with an id", quote(message.method()));
+        out.report_if(message.id.is_some(), Rule::NotificationHasId, message.at_path(&["id"]), text);
     }
 }
 
 fn result_and_error(response: &Message, out: &mut Findings) {
     let surplus = response.value().get(if response.kind == MessageKind::Result { "error" } else { "result" });
-    out.report_if(
-        surplus.is_some(),
-        Rule::ResultAndError,
-        response.at(surplus.unwrap_or(response.value())),
-        || "the response has both `result` and `error`",
-    );
+    let place = response.at(surplus.unwrap_or(response.value()));
+    out.report_if(surplus.is_some(), Rule::ResultAndError, place, || "the response has both `result` and `error`");
 }
 
 fn result_not_object(response: &Message, out: &mut Findings) {
     let Some(result) = response.result() else { return };
-    out.report_if(!result.is_object(), Rule::ResultNotObject, response.at(result), || {
-        format!("`result` is {}, not an object", result.kind().described())
-    });
+    let text = || format!("`result` is {}, not an object", result.kind().described());
+    out.report_if(!result.is_object(), Rule::ResultNotObject, response.at(result), text);
 }
 
 fn error_malformed(response: &Message, out: &mut Findings) {

@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use super::{ENVELOPE_FAULTS, is_anonymous_error};
+use super::{ENVELOPE_FAULTS, is_anonymous_error, own_post};
 use crate::capture::record::{End, Position};
 use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::state::{
-    BodyState, Call, Context, Evidence, Exchange, Finished, Id, Locate, Message, MessageKind, Pairing, Purpose, Table,
-    Unreadable, WireLocation,
+    BodyState, Call, Context, Exchange, Finished, Id, Locate, Message, MessageKind, Pairing, Table, Unreadable,
+    WireLocation,
 };
 use crate::syntax::text::quote;
 
@@ -54,35 +54,23 @@ impl Check for Ids {
     }
 
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let Some(id) = request.id.as_ref().filter(|id| !id.is_null()) else { return };
-        if !self.is_resent(request) {
+        if let Some(id) = real_id(request).filter(|_| !self.is_resent(request)) {
             request_id_reused(request, id, cx, out);
         }
     }
 
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
         let is_resent = self.is_resent(response);
-        // Such a client may send no response at all, which is another rule's to say.
+        // A stateless client may send no response at all, and `client-sends-response` reports that.
         if response.location.from == Side::Client && !response.location.revisions.is_handshake() {
             return;
         }
-        match pairing {
-            Pairing::Answers(call) | Pairing::Ambiguous(call) => {
-                self.sender(call.sender()).notification.take_if(|sent| sent.location.precedes(&call.request.location));
-                let held = [
-                    Rule::ResponseIdMismatch,
-                    Rule::ResponseRepeated,
-                    Rule::ResponseUnrequested,
-                    Rule::NotificationAnswered,
-                ];
-                held.into_iter().for_each(|rule| out.exercised(rule, response));
-            }
-            Pairing::WrongId(call) => response_id_mismatch(response, call, cx, out),
-            _ if response.id.as_ref().is_none_or(Id::is_null) => self.anonymous_response(response, cx, out),
-            Pairing::Repeats(_) if is_resent => {}
-            Pairing::Repeats(finished) => response_repeated(response, finished, cx, out),
-            Pairing::Orphan => self.orphan(response, cx, out),
-        }
+        let asker = self.sender(response.location.from.peer());
+        let is_stray = asker.notification_answered(response, pairing, cx, out);
+        response_id_mismatch(response, pairing, is_stray, cx, out);
+        response_repeated(response, pairing, is_resent, cx, out);
+        error_id_invented(response, pairing, asker, cx, out);
+        response_unrequested(response, pairing, asker, cx, out);
     }
 
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
@@ -109,80 +97,65 @@ impl Ids {
         let Some(id) = message.id.as_ref().filter(|_| message.location.from == Side::Client) else { return false };
         self.resendable.remove(&(message.kind.is_response(), id.clone())).is_some()
     }
+}
 
-    fn anonymous_response(&mut self, response: &Message, cx: &Context, out: &mut Findings) {
-        let asker = response.location.from.peer();
-        let is_error = is_anonymous_error(response);
-        if is_error {
-            out.exercised(Rule::ErrorIdInvented, response);
+impl Sender {
+    /// Returns true if `response` has no id, and neither a notification nor anything else explains it.
+    fn notification_answered(&mut self, response: &Message, pair: &Pairing, cx: &Context, out: &mut Findings) -> bool {
+        if let Pairing::Answers(call) | Pairing::Ambiguous(call) = pair {
+            self.notification.take_if(|sent| sent.location.precedes(&call.request.location));
+            out.exercised(Rule::NotificationAnswered, response);
         }
-        // The status rules judge what a POST without a request gets back.
-        if cx.is_refused() || own_post(response, cx).is_some_and(|exchange| exchange.calls.is_empty()) {
-            return;
+        if pair.call().is_some() || real_id(response).is_some() || self.may_have_caused(response, cx) {
+            return false;
         }
-        let sender = self.sender(asker);
-        let waiting = cx.session.calls.open().rev().take(64).find(|call| call.sender() == asker);
+        let is_likelier = |sent: &Rc<Message>| {
+            response.error_code() == Some(code::METHOD_NOT_FOUND)
+                || latest_open_call(response, cx).is_none_or(|call| call.request.location.precedes(&sent.location))
+        };
+        let Some(sent) = self.notification.take().filter(is_likelier) else { return true };
+        let text = format!("the {} answered the notification {}", response.location.from, quote(sent.method()));
+        out.report(Rule::NotificationAnswered, response.at_path(&["id"]), text).related(sent, "the notification");
+        false
+    }
+
+    /// Returns true if it may have sent something that rightly gets a `response` without an id.
+    fn may_have_caused(&self, response: &Message, cx: &Context) -> bool {
         // The peer's parser may be stricter than ours, or may mind a blank line.
         let could_not_read = response.error_code() == Some(code::PARSE_ERROR)
-            || response.error_code() == Some(code::INVALID_REQUEST) && waiting.is_some();
-        if sender.sent_malformed || is_error && (could_not_read || !cx.session.is_seen_whole()) {
-            return;
-        }
-        let (from, place) = (response.location.from, response.at_path(&["id"]));
-        let is_likelier = |notification: &Rc<Message>| {
-            response.error_code() == Some(code::METHOD_NOT_FOUND)
-                || waiting.is_none_or(|call| call.request.location.precedes(&notification.location))
-        };
-        match sender.notification.take().filter(is_likelier) {
-            Some(notification) => {
-                let text = format!("the {from} answered the notification {}", quote(notification.method()));
-                out.report(Rule::NotificationAnswered, place, text).related(notification, "the notification");
-            }
-            None => {
-                out.report(Rule::ResponseIdMismatch, place, "the response does not say which request it is for");
-            }
-        }
+            || response.error_code() == Some(code::INVALID_REQUEST) && latest_open_call(response, cx).is_some();
+        // The status rules judge what a POST without a request gets back.
+        cx.is_refused()
+            || own_post(response, cx).is_some_and(|exchange| exchange.calls.is_empty())
+            || self.sent_malformed
+            || response.kind == MessageKind::Error && (could_not_read || !cx.session.is_seen_whole())
     }
 
-    fn orphan(&mut self, response: &Message, cx: &Context, out: &mut Findings) {
-        let (Some(id), from) = (&response.id, response.location.from) else { return };
-        let (sender, place) = (self.sender(from.peer()), response.at_path(&["id"]));
-        let post = own_post(response, cx);
-        let knows_requests = match cx.exchange {
-            Some(exchange) if post.is_some() || cx.is_refused() => exchange.request_body != BodyState::Unknown,
-            _ => cx.session.is_seen_whole() && (from == Side::Server || !response.location.approximate),
+    /// Returns true if the capture shows the id of every request that `response` could answer.
+    fn has_known_ids(&self, response: &Message, cx: &Context) -> bool {
+        let is_ordered = response.location.from == Side::Server || !response.location.approximate;
+        let is_seen = match own_post(response, cx).or(cx.exchange.filter(|_| cx.is_refused())) {
+            Some(exchange) => exchange.request_body != BodyState::Unknown,
+            None => cx.session.is_seen_whole() && is_ordered,
         };
-        if !knows_requests || sender.malformed_had_id || cx.session.calls.dropped_open_call() {
-            return;
-        }
-        if response.kind == MessageKind::Error && (sender.sent_malformed || cx.is_refused()) {
-            if !answers_posted_response(id, cx) {
-                out.report(Rule::ErrorIdInvented, place, format!("the error has the id {id}, which no request had"))
-                    .at_most(firmness(cx));
-            }
-        } else if post.is_none_or(|exchange| !exchange.calls.is_empty()) {
-            let text = format!("the {from} answered request {id}, which the {} never sent", from.peer());
-            // A HAR file may leave out the open stream on which the server asked.
-            let may_lack_stream = from == Side::Client && matches!(response.location.position, Position::Entry(_));
-            out.report(Rule::ResponseUnrequested, place, text).at_most(if may_lack_stream {
-                Level::Should
-            } else {
-                Level::Must
-            });
-        }
+        is_seen && !self.malformed_had_id && !cx.session.calls.dropped_open_call()
+    }
+
+    fn is_refused_by(&self, response: &Message, cx: &Context) -> bool {
+        response.kind == MessageKind::Error && (self.sent_malformed || cx.is_refused())
     }
 }
 
-fn own_post<'a>(response: &Message, cx: &Context<'a>) -> Option<&'a Exchange> {
-    cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && response.location.from == Side::Server)
+fn real_id(message: &Message) -> Option<&Id> {
+    message.id.as_ref().filter(|id| !id.is_null())
 }
 
-fn answers_posted_response(id: &Id, cx: &Context) -> bool {
-    cx.exchange.is_some_and(|exchange| exchange.posted.iter().any(|posted| posted.id.as_ref() == Some(id)))
+fn latest_open_call<'a>(response: &Message, cx: &Context<'a>) -> Option<&'a Rc<Call>> {
+    cx.session.calls.open().rev().take(64).find(|call| call.sender() == response.location.from.peer())
 }
 
 /// The body of an HTTP refusal need not be a JSON-RPC response at all.
-fn firmness(cx: &Context) -> Level {
+fn max_level(cx: &Context) -> Level {
     if cx.is_refused() { Level::Should } else { Level::Must }
 }
 
@@ -192,7 +165,7 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
     if session.shared && twin.is_none_or(|twin| twin.request.location.sequence != location.sequence) {
         return;
     }
-    let earlier: Option<(Evidence, &str)> = match twin {
+    let earlier = match twin {
         Some(twin) if is_surely_in_use(twin, request, cx) => {
             Some((twin.request.at_path(&["id"]).evidence(), "is still unanswered"))
         }
@@ -208,13 +181,9 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
         }
         _ => None,
     };
-    match earlier {
-        Some((earlier, when)) => {
-            let text = format!("the {} used the id {id} of a request that {when}", location.from);
-            out.report(Rule::RequestIdReused, request.at_path(&["id"]), text).related(earlier, "the earlier request");
-        }
-        None => out.exercised(Rule::RequestIdReused, request),
-    }
+    let Some((earlier, when)) = earlier else { return out.exercised(Rule::RequestIdReused, request) };
+    let text = format!("the {} used the id {id} of a request that {when}", location.from);
+    out.report(Rule::RequestIdReused, request.at_path(&["id"]), text).related(earlier, "the earlier request");
 }
 
 fn is_surely_in_use(twin: &Call, request: &Message, cx: &Context) -> bool {
@@ -226,49 +195,80 @@ fn is_surely_in_use(twin: &Call, request: &Message, cx: &Context) -> bool {
     twin.cancelled.get().is_none() && !cx.session.missed_since(earlier.from.peer(), &earlier)
 }
 
-fn response_id_mismatch(response: &Message, call: &Call, cx: &Context, out: &mut Findings) {
-    let sent = response.id.as_ref().filter(|id| !id.is_null());
-    if sent.is_none() && response.kind == MessageKind::Error {
-        let read_the_request = match response.error_code() {
-            Some(code::PARSE_ERROR | code::INVALID_REQUEST) => false,
-            Some(code::METHOD_NOT_FOUND | code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH) => {
-                !cx.is_refused() || cx.stateless_duty(response).is_some() && matches!(cx.status(), Some(400 | 404))
-            }
-            _ => !cx.is_refused(),
-        };
-        if !read_the_request {
-            return;
+/// `is_stray` means that the response has no id, and that nothing explains it.
+fn response_id_mismatch(response: &Message, pairing: &Pairing, is_stray: bool, cx: &Context, out: &mut Findings) {
+    let (rule, place) = (Rule::ResponseIdMismatch, response.at_path(&["id"]));
+    let call = match pairing {
+        Pairing::Answers(_) | Pairing::Ambiguous(_) => return out.exercised(rule, response),
+        Pairing::WrongId(call) => call,
+        _ if is_stray => return drop(out.report(rule, place, "the response does not say which request it is for")),
+        _ => return,
+    };
+    let read_the_request = match response.error_code() {
+        _ if real_id(response).is_some() || response.kind != MessageKind::Error => true,
+        Some(code::PARSE_ERROR | code::INVALID_REQUEST) => false,
+        Some(code::METHOD_NOT_FOUND | code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH) => {
+            !cx.is_refused() || cx.stateless_duty(response).is_some() && matches!(cx.status(), Some(400 | 404))
         }
-    }
+        _ => !cx.is_refused(),
+    };
     // On a shared pipe, the request with this very id may have gone unseen.
     let is_certain = own_post(response, cx).is_some() || cx.session.heard_all_from(call.sender());
-    if !is_certain || call.request.faults.has_any(ENVELOPE_FAULTS) {
-        return;
+    if !read_the_request || !is_certain || call.request.faults.has_any(ENVELOPE_FAULTS) {
+        return out.abstained(rule);
     }
-    let text = match sent {
-        Some(id) => format!("request {} was answered with the id {id}", call.id),
-        None => format!("request {} was answered without its id", call.id),
-    };
-    let level = if cx.stateless_duty(response) == Some(Level::Must) { Level::Must } else { firmness(cx) };
-    out.report(Rule::ResponseIdMismatch, response.at_path(&["id"]), text)
+    let how = real_id(response).map_or("without its id".to_owned(), |id| format!("with the id {id}"));
+    out.report(rule, place, format!("request {} was answered {how}", call.id))
         .related(call.request.at_path(&["id"]), "the request")
-        .at_most(level);
+        .at_most(if cx.stateless_duty(response) == Some(Level::Must) { Level::Must } else { max_level(cx) });
 }
 
-fn response_repeated(response: &Message, finished: &Finished, cx: &Context, out: &mut Findings) {
-    let (Some(first), Some(id), from) = (finished.response, &response.id, response.location.from) else { return };
+fn response_repeated(response: &Message, pairing: &Pairing, is_resent: bool, cx: &Context, out: &mut Findings) {
+    let finished = match pairing {
+        Pairing::Answers(_) | Pairing::Ambiguous(_) => return out.exercised(Rule::ResponseRepeated, response),
+        Pairing::Repeats(finished) if !is_resent => finished,
+        _ => return,
+    };
+    let (Some(first), Some(id), from) = (finished.response, real_id(response), response.location.from) else { return };
     let is_certain = match cx.exchange {
         // The stream rules judge a response that is sent on two streams.
         Some(exchange) if from == Side::Server => first.exchange == Some(exchange.number),
         _ => !cx.session.shared && !response.location.approximate,
     };
     if is_certain && !cx.session.missed_since(from.peer(), &first) {
-        out.report(
-            Rule::ResponseRepeated,
-            response.at_path(&["id"]),
-            format!("the {from} answered request {id} twice"),
-        )
-        .related(&finished.request, "the request")
-        .related(first, "the first response");
+        let text = format!("the {from} answered request {id} twice");
+        out.report(Rule::ResponseRepeated, response.at_path(&["id"]), text)
+            .related(&finished.request, "the request")
+            .related(first, "the first response");
     }
+}
+
+fn error_id_invented(response: &Message, pairing: &Pairing, asker: &Sender, cx: &Context, out: &mut Findings) {
+    if pairing.call().is_none() && is_anonymous_error(response) {
+        return out.exercised(Rule::ErrorIdInvented, response);
+    }
+    let (Pairing::Orphan, Some(id)) = (pairing, real_id(response)) else { return };
+    let was_posted = cx.exchange.is_some_and(|exchange| exchange.posted.iter().any(|sent| sent.id == response.id));
+    if was_posted || !asker.has_known_ids(response, cx) || !asker.is_refused_by(response, cx) {
+        return out.abstained(Rule::ErrorIdInvented);
+    }
+    let text = format!("the error has the id {id}, which no request had");
+    out.report(Rule::ErrorIdInvented, response.at_path(&["id"]), text).at_most(max_level(cx));
+}
+
+fn response_unrequested(response: &Message, pairing: &Pairing, asker: &Sender, cx: &Context, out: &mut Findings) {
+    let (id, from) = match (pairing, real_id(response)) {
+        (Pairing::Answers(_) | Pairing::Ambiguous(_), _) => return out.exercised(Rule::ResponseUnrequested, response),
+        (Pairing::Orphan, Some(id)) => (id, response.location.from),
+        _ => return,
+    };
+    let posted_no_request = own_post(response, cx).is_some_and(|exchange| exchange.calls.is_empty());
+    if posted_no_request || !asker.has_known_ids(response, cx) || asker.is_refused_by(response, cx) {
+        return out.abstained(Rule::ResponseUnrequested);
+    }
+    let text = format!("the {from} answered request {id}, which the {} never sent", from.peer());
+    // A HAR file may leave out the open stream on which the server asked.
+    let may_lack_stream = from == Side::Client && matches!(response.location.position, Position::Entry(_));
+    let level = if may_lack_stream { Level::Should } else { Level::Must };
+    out.report(Rule::ResponseUnrequested, response.at_path(&["id"]), text).at_most(level);
 }

@@ -1,13 +1,13 @@
-//! What became of the server after a provocation. Only the prober knows that it waited long enough.
+//! Crashes, stalls and timeouts, which only the prober can tell from a slow server.
 
 use std::rc::Rc;
 
 use super::ENVELOPE_FAULTS;
-use super::silence::reason_to_expect_answer;
+use super::silence::{self, AfterMalformed};
 use crate::capture::provocation;
 use crate::capture::record::Action;
+use crate::protocol::Side;
 use crate::protocol::methods::Method;
-use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::state::{
@@ -18,15 +18,17 @@ use crate::syntax::text::quote;
 
 const MALFORMED: &str = "malformed input";
 
+/// The last thing that the client sent before it checked on the server, and what kind of thing that is.
+type Suspect = (Evidence, &'static str);
+
 #[derive(Default)]
 pub struct Liveness {
-    /// No other traffic has the actions, so none pays for the tables.
+    /// Only a probe records the actions that these rules need, so other traffic skips the tables.
     is_probe: bool,
     /// The client's next request only asks whether the server is alive.
     is_checking: bool,
     check: Option<Id>,
-    /// The last thing that the client sent before that, and what kind of thing it is.
-    suspect: Option<(Evidence, &'static str)>,
+    suspect: Option<Suspect>,
     open: Table<Id, Rc<Message>, 64>,
     overtaken: Table<Id, Rc<Message>, 64>,
 }
@@ -68,71 +70,68 @@ impl Check for Liveness {
         let Some(call) = pairing.call().filter(|call| self.is_probe && call.sender() == Side::Client) else { return };
         self.overtaken.remove(&call.id);
         if self.open.remove(&call.id).is_some() {
-            out.exercised(Rule::RequestTimedOut, response);
+            request_timed_out(&call.request, Some(response), out);
         }
         if self.check.as_ref() == Some(&call.id) {
-            out.exercised(Rule::ServerCrashed, response);
-            out.exercised(Rule::ServerStalled, response);
+            server_crashed(None, response.location, out);
+            server_stalled(None, response.location, out);
         }
     }
 
     fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
+        let mut given_up = || {
+            let id = Id::of(Document::parse(action.detail.clone()?).ok()?.root());
+            self.open.remove(&id).map(|request| (id, request))
+        };
         match action.subject.as_str() {
             provocation::CASE => self.is_probe = true,
             provocation::CHECKING => self.is_checking = true,
-            provocation::GONE => self.blame(Rule::ServerCrashed, "went down", location, out),
-            provocation::STALLED => self.blame(Rule::ServerStalled, "stopped answering", location, out),
-            provocation::TIMED_OUT => {
-                self.given_up(action).into_iter().for_each(|(_, request)| timed_out(&request, out))
+            subject @ (provocation::GONE | provocation::STALLED) => {
+                // The failure explains whatever the server left unanswered.
+                self.overtaken = Table::default();
+                let rule = if subject == provocation::GONE { server_crashed } else { server_stalled };
+                self.suspect.take().into_iter().for_each(|suspect| rule(Some(suspect), location, out));
             }
-            provocation::OVERTAKEN => {
-                self.given_up(action).map(|(id, request)| self.overtaken.insert(id, request));
-            }
+            provocation::TIMED_OUT => given_up().iter().for_each(|(_, request)| request_timed_out(request, None, out)),
+            provocation::OVERTAKEN => drop(given_up().map(|(id, request)| self.overtaken.insert(id, request))),
             _ => {}
         }
     }
 
-    fn finish(&mut self, _: &Context, out: &mut Findings) {
-        std::mem::take(&mut self.overtaken).iter().for_each(|(_, request)| never_answered(request, out));
+    fn finish(&mut self, cx: &Context, out: &mut Findings) {
+        for (_, request) in std::mem::take(&mut self.overtaken).iter() {
+            if silence::is_invalid_request(request) {
+                silence::malformed_request_ignored(AfterMalformed::Open { request, is_overtaken: true }, cx, out);
+            } else {
+                silence::request_unanswered(request, true, cx, out);
+            }
+        }
     }
 }
 
-impl Liveness {
-    fn blame(&mut self, rule: Rule, what: &str, noticed: WireLocation, out: &mut Findings) {
-        // What it left unanswered follows from this.
-        self.overtaken = Table::default();
-        let Some((suspect, kind)) = self.suspect.take() else { return };
-        let shown = if kind.contains(' ') { kind.to_owned() } else { format!("`{kind}`") };
-        out.report(rule, suspect.against(Side::Server), format!("the server {what} after {shown}"))
-            .topic(kind)
-            .related(noticed, "noticed here");
-    }
-
-    fn given_up(&mut self, action: &Action) -> Option<(Id, Rc<Message>)> {
-        let id = Id::of(Document::parse(action.detail.clone()?).ok()?.root());
-        self.open.remove(&id).map(|request| (id, request))
-    }
+fn server_crashed(down_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
+    let Some((suspect, kind)) = down_after else { return out.exercised(Rule::ServerCrashed, noticed) };
+    let text = format!("the server went down after {}", shown(kind));
+    out.report(Rule::ServerCrashed, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
 }
 
-fn timed_out(request: &Message, out: &mut Findings) {
-    let text = format!(
-        "the server is alive, but gave this {} neither an answer nor progress in time",
-        quote(request.method())
-    );
+fn server_stalled(silent_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
+    let Some((suspect, kind)) = silent_after else { return out.exercised(Rule::ServerStalled, noticed) };
+    let text = format!("the server stopped answering after {}", shown(kind));
+    out.report(Rule::ServerStalled, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
+}
+
+fn shown(kind: &str) -> String {
+    if kind.contains(' ') { kind.to_owned() } else { format!("`{kind}`") }
+}
+
+fn request_timed_out(request: &Message, response: Option<&Message>, out: &mut Findings) {
+    if let Some(response) = response {
+        return out.exercised(Rule::RequestTimedOut, response);
+    }
+    let method = quote(request.method());
+    let text = format!("the server is alive, but gave this {method} neither an answer nor progress in time");
     out.report(Rule::RequestTimedOut, request.at_path(&["id"]).against(Side::Server), text)
         .topic(Method::named(request.method()).map_or("", |method| method.name))
-        .at_most(if reason_to_expect_answer(request).is_some() { Level::Must } else { Level::Should });
-}
-
-/// In the words of the check on silence, which may come to the same verdict by the clock.
-fn never_answered(request: &Message, out: &mut Findings) {
-    let (place, method) = (request.at_path(&["id"]).against(Side::Server), quote(request.method()));
-    let is_wrongly_batched = request.is_batched() && request.location.revisions != Revision::V2025_03_26.into();
-    if request.faults.has_any(ENVELOPE_FAULTS) || is_wrongly_batched {
-        let text = format!("the server answered later requests, but sent no error for this malformed {method}");
-        out.report(Rule::MalformedRequestIgnored, place, text);
-    } else if let Some((_, why)) = reason_to_expect_answer(request) {
-        let text = format!("the server went on to later requests, but never answered this {method}{why}");
-        out.report(Rule::RequestUnanswered, place, text).topic(why.trim_start_matches(", "));
-    }
+        .at_most(if silence::reason_to_expect_answer(request).is_some() { Level::Must } else { Level::Should });
 }

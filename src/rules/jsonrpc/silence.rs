@@ -1,21 +1,20 @@
-//! Answers that never came. A capture can end at any moment, so silence counts only when the
-//! receiver went on to later requests and had no cause to be slow over this one.
+//! Requests and malformed input that never got an answer.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::refusals::{Flaw, NOT_A_REQUEST, NOT_JSON};
+use super::refusals::{self, Flaw, Malformed, NOT_A_REQUEST, NOT_JSON};
 use super::{ENVELOPE_FAULTS, has_bad_params, is_anonymous_error};
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, EndReason};
 use crate::protocol::methods::Method;
 use crate::protocol::names::code;
-use crate::protocol::{Revision, Revisions, Side};
+use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 use crate::state::{
-    Call, Context, Evidence, ListKind, Locate, Message, MessageKind, Pairing, Transport, Unreadable, WireLocation,
-    timing,
+    BodyState, Call, Context, Evidence, Exchange, ListKind, Locate, Message, MessageKind, Pairing, Purpose, Transport,
+    Unreadable, WireLocation, timing,
 };
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
@@ -23,14 +22,15 @@ use crate::syntax::text::quote;
 /// Common parsers give up at 128 levels, and some sooner.
 const DEEP: usize = 100;
 
+/// A capture can end at any moment, so silence counts only when the receiver went on to later requests.
 #[derive(Default)]
 pub struct Silence {
     receivers: [Receiver; 2],
     /// The client's oldest malformed line that has not been refused yet.
-    unrefused: Option<(Evidence, &'static Flaw)>,
+    unrefused: Option<Malformed>,
     /// The client has begun to shut the server down.
     is_closing: bool,
-    /// The client is the prober, which has a crash reported as that.
+    /// The client is the prober, so `server-crashed` reports a crash.
     is_probed: bool,
 }
 
@@ -63,13 +63,14 @@ impl Check for Silence {
         let receiver = &mut self.receivers[usize::from(from != Side::Client)];
         let Some(call) = pairing.call() else {
             receiver.anonymous_error = now;
-            if let Some((line, flaw)) = self.unrefused.take_if(|_| from == Side::Server) {
-                out.exercised(Rule::MalformedRequestIgnored, response);
-                flaw.judge(response, line, cx, out);
+            if let Some(line) = self.unrefused.take_if(|_| from == Side::Server) {
+                malformed_request_ignored(AfterMalformed::Answered(response), cx, out);
+                refusals::malformed_request_served(response, Some(&line), out);
+                refusals::malformed_request_wrong_code(response, Some(&line), cx, out);
             }
             return;
         };
-        out.exercised(Rule::RequestUnanswered, response);
+        request_unanswered(response, false, cx, out);
         if is_anonymous_error(response) || response.error_code() == Some(code::PARSE_ERROR) {
             receiver.anonymous_error = now;
         }
@@ -77,8 +78,13 @@ impl Check for Silence {
             receiver.overtaken = receiver.round.0;
             receiver.round = (call.request.location.sequence, now);
         }
-        let overtaken = self.receivers[1].overtaken;
-        self.malformed_line_ignored(overtaken, cx, out);
+        self.stop_expecting_refusal(self.receivers[1].overtaken, cx, out);
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
+        if exchange.purpose == Purpose::Post && exchange.request_body == BodyState::Unreadable {
+            malformed_request_ignored(AfterMalformed::PostEnded(exchange), cx, out);
+        }
     }
 
     fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
@@ -86,10 +92,7 @@ impl Check for Silence {
             end.reason == EndReason::Signalled || end.reason == EndReason::Closed && end.by == Some(Side::Client);
         let has_failed = end.reason == EndReason::Exited && end.code.is_some_and(|code| code != 0) && !self.is_closing;
         if let Some((line, _)) = self.unrefused.take_if(|_| has_failed && !self.is_probed && cx.session.gap.is_none()) {
-            let text = "the server failed without having sent an error for this malformed line";
-            out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text)
-                .topic("exit")
-                .related(location, "it exited here");
+            malformed_request_ignored(AfterMalformed::Exited(line, location), cx, out);
         }
     }
 
@@ -98,16 +101,14 @@ impl Check for Silence {
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
-        self.malformed_line_ignored(self.receivers[1].round.0, cx, out);
+        self.stop_expecting_refusal(self.receivers[1].round.0, cx, out);
         // On Streamable HTTP, the end of the POST tells more than this could.
         let is_delivered = |call: &&Rc<Call>| match cx.session.transport {
             Transport::Stdio => true,
             Transport::HttpSse => call.sender() == Side::Client && !cx.session.shared,
             Transport::StreamableHttp => false,
         };
-        for call in cx.session.calls.open().filter(is_delivered) {
-            self.request_unanswered(call, cx, out);
-        }
+        cx.session.calls.open().filter(is_delivered).for_each(|call| self.check_open_call(call, cx, out));
     }
 }
 
@@ -118,15 +119,13 @@ impl Silence {
         }
     }
 
-    fn malformed_line_ignored(&mut self, passed: u64, cx: &Context, out: &mut Findings) {
-        let Some((line, _)) = self.unrefused.take_if(|(line, _)| line.location.sequence < passed) else { return };
-        if !cx.session.missed_since(Side::Server, &line.location) {
-            let text = "the server answered later requests, but sent no error for this malformed line";
-            out.report(Rule::MalformedRequestIgnored, line.against(Side::Server), text);
+    fn stop_expecting_refusal(&mut self, before: u64, cx: &Context, out: &mut Findings) {
+        if let Some((line, _)) = self.unrefused.take_if(|(line, _)| line.location.sequence < before) {
+            malformed_request_ignored(AfterMalformed::LineOvertaken(line), cx, out);
         }
     }
 
-    fn request_unanswered(&self, call: &Call, cx: &Context, out: &mut Findings) {
+    fn check_open_call(&self, call: &Call, cx: &Context, out: &mut Findings) {
         let (request, side) = (&call.request, call.sender().peer());
         let (receiver, sent) = (&self.receivers[usize::from(side != Side::Client)], request.location);
         // A server of the handshake era may ignore any stateless request.
@@ -135,28 +134,75 @@ impl Silence {
             || cx.session.missed_since(side, &sent)
             || request.faults.has_any(&[Rule::NotificationHasId, Rule::InitializeNotFirst])
             || sent.revisions.is_stateless() && (side == Side::Client || !cx.session.revealed_stateless);
-        if is_excused {
-            return;
-        }
-        let (place, method) = (request.at_path(&["id"]).against(side), quote(request.method()));
         // A client that went on from a later response on the same pipe has read this request too.
         let overtaken = receiver.overtaken.max(self.receivers[1].overtaken);
-        let is_wrongly_batched = request.is_batched() && sent.revisions != Revisions::only(Revision::V2025_03_26);
-        if request.faults.has_any(ENVELOPE_FAULTS) || is_wrongly_batched {
-            out.report_if(sent.sequence < receiver.round.0, Rule::MalformedRequestIgnored, place, || {
-                format!("the {side} answered later requests, but sent no error for this malformed {method}")
-            });
-        } else if sent.sequence < overtaken
-            && let Some((patience, why)) = reason_to_expect_answer(request)
-            && (cx.now.is_none() || cx.has_passed(patience, &sent))
-        {
-            let text = format!("the {side} went on to later requests, but never answered this {method}{why}");
-            out.report(Rule::RequestUnanswered, place, text).topic(why.trim_start_matches(", "));
+        if !is_excused && is_invalid_request(request) {
+            let is_overtaken = sent.sequence < receiver.round.0;
+            malformed_request_ignored(AfterMalformed::Open { request, is_overtaken }, cx, out);
+        } else if !is_excused && sent.sequence < overtaken {
+            request_unanswered(request, false, cx, out);
         }
     }
 }
 
-/// How long an answer may fairly take, if the request cannot be one that simply runs for long.
+pub fn is_invalid_request(request: &Message) -> bool {
+    request.faults.has_any(ENVELOPE_FAULTS)
+        || request.is_batched() && request.location.revisions != Revision::V2025_03_26.into()
+}
+
+/// What followed a malformed line, request or POST.
+pub enum AfterMalformed<'a> {
+    Answered(&'a Message),
+    LineOvertaken(Evidence),
+    Exited(Evidence, WireLocation),
+    Open { request: &'a Message, is_overtaken: bool },
+    PostEnded(&'a Exchange),
+}
+
+pub fn malformed_request_ignored(after: AfterMalformed, cx: &Context, out: &mut Findings) {
+    let rule = Rule::MalformedRequestIgnored;
+    match after {
+        AfterMalformed::Answered(response) => out.exercised(rule, response),
+        AfterMalformed::LineOvertaken(line) if cx.session.missed_since(Side::Server, &line.location) => {}
+        AfterMalformed::LineOvertaken(line) => {
+            let text = "the server answered later requests, but sent no error for this malformed line";
+            out.report(rule, line.against(Side::Server), text);
+        }
+        AfterMalformed::Exited(line, exit) => {
+            let text = "the server failed without having sent an error for this malformed line";
+            out.report(rule, line.against(Side::Server), text).topic("exit").related(exit, "it exited here");
+        }
+        AfterMalformed::Open { request, is_overtaken } => {
+            let (side, method) = (request.location.from.peer(), quote(request.method()));
+            let text = || format!("the {side} answered later requests, but sent no error for this malformed {method}");
+            out.report_if(is_overtaken, rule, request.at_path(&["id"]).against(side), text);
+        }
+        AfterMalformed::PostEnded(post) => {
+            let (Some(status @ (200..300 | 500)), Some(head)) = (post.status(), post.response_head()) else { return };
+            let is_bare = post.answer.is_none() && matches!(post.response_body, BodyState::Empty | BodyState::Present);
+            if is_bare && post.calls.is_empty() && !post.revisions.contains(Revision::V2024_11_05) {
+                let text = format!("a POST that holds no valid message got status {status} and no JSON-RPC error");
+                out.report(rule, head, text).topic("status").related(post.request_head(), "the request");
+            }
+        }
+    }
+}
+
+/// `message` is a response, or a request that later ones overtook. `is_given_up` means that the prober stopped waiting.
+pub fn request_unanswered(message: &Message, is_given_up: bool, cx: &Context, out: &mut Findings) {
+    if message.kind.is_response() {
+        return out.exercised(Rule::RequestUnanswered, message);
+    }
+    let Some((timeout, why)) = reason_to_expect_answer(message) else { return out.abstained(Rule::RequestUnanswered) };
+    if is_given_up || cx.now.is_none() || cx.has_passed(timeout, &message.location) {
+        let (side, method) = (message.location.from.peer(), quote(message.method()));
+        let topic = why.trim_start_matches(", ");
+        let text = format!("the {side} went on to later requests, but never answered this {method}{why}");
+        out.report(Rule::RequestUnanswered, message.at_path(&["id"]).against(side), text).topic(topic);
+    }
+}
+
+/// Returns how long the answer may take and why, or `None` for a request that may simply run for long.
 pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
     let (method, why) = (request.method(), if request.is_batched() { ", which came in a batch" } else { "" });
     if let Some(why) = parser_trap(request.value()) {

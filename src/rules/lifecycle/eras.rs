@@ -10,8 +10,6 @@ use crate::state::{Call, Context, ErrorCause, Evidence, Locate, Message, Message
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-/// How servers say that they miss a handshake. A tool's own notion of a session is not among them.
-
 #[derive(Default)]
 pub struct Eras {
     /// A -32022 to which the client has not reacted yet.
@@ -34,12 +32,11 @@ impl Check for Eras {
         if cx.session.transport != Transport::Stdio || !cx.session.is_seen_whole() {
             return;
         }
-        let (is_first, is_stateless) =
-            (!std::mem::replace(&mut self.opened, true), request.location.revisions.is_stateless());
+        let is_first = !std::mem::replace(&mut self.opened, true);
         match request.method() {
-            "server/discover" if is_first => out.exercised(Rule::DiscoverySkipped, request),
-            _ if is_first && is_stateless => self.unprobed = Some(request.evidence()),
-            "initialize" => self.discovery_skipped(request, "it had to fall back here", out),
+            "server/discover" if is_first => self.discovery_skipped(request, out),
+            _ if is_first && request.location.revisions.is_stateless() => self.unprobed = Some(request.evidence()),
+            "initialize" => self.discovery_skipped(request, out),
             _ => era_forgotten(request, cx, out),
         }
     }
@@ -56,29 +53,29 @@ impl Check for Eras {
             initialize_error_omits_versions(response, cx, out);
             return;
         }
-        if self.unprobed.is_some() && response.reveals_stateless_server() {
-            self.unprobed = None;
-        } else if response.kind == MessageKind::Result {
-            self.discovery_skipped(response, "answered in the manner of the handshake era", out);
-        }
+        self.discovery_skipped(response, out);
         self.discovery_refused(response, request, cx, out);
         // The session rules judge this over HTTP.
-        if cx.exchange.is_none() && cx.stateless_duty(response) == Some(Level::Must) && cx.is_valid(request) {
+        if cx.exchange.is_none() {
             handshake_demanded(response, request, cx, out);
         }
     }
 }
 
 impl Eras {
-    fn discovery_skipped(&mut self, consequence: &Message, label: &str, out: &mut Findings) {
-        if let Some(first) = self.unprobed.take() {
-            out.report(
-                Rule::DiscoverySkipped,
-                first,
-                "the client did not probe first, and met a server of the handshake era",
-            )
-            .related(consequence, label);
-        }
+    /// `message` is the opening `server/discover`, an `initialize`, or the answer to a stateless request.
+    fn discovery_skipped(&mut self, message: &Message, out: &mut Findings) {
+        let rule = Rule::DiscoverySkipped;
+        let label = match message.kind {
+            MessageKind::Request if message.method() == "server/discover" => return out.exercised(rule, message),
+            MessageKind::Request => "it had to fall back here",
+            _ if self.unprobed.take_if(|_| message.reveals_stateless_server()).is_some() => return out.abstained(rule),
+            MessageKind::Result => "answered in the manner of the handshake era",
+            _ => return,
+        };
+        let Some(first) = self.unprobed.take() else { return };
+        let text = "the client did not probe first, and met a server of the handshake era";
+        out.report(rule, first, text).related(message, label);
     }
 
     fn discovery_refused(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
@@ -89,17 +86,14 @@ impl Eras {
         }
         let is_stateless = |_: &mut Evidence| cx.session.revealed_stateless || response.reveals_stateless_server();
         if let Some(refusal) = self.discovery_refusal.take_if(is_stateless) {
-            out.report(
-                Rule::DiscoveryRefused,
-                refusal,
-                "the server speaks the stateless era, but does not know `server/discover`",
-            );
+            let text = "the server speaks the stateless era, but does not know `server/discover`";
+            out.report(Rule::DiscoveryRefused, refusal, text);
         }
     }
 }
 
 fn refused_version_retried(request: &Message, refusal: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    let supported = refusal.error()?.path(&["data", "supported"]).filter(|versions| versions.is_array())?;
+    let supported = refusal.offered_versions()?;
     let refused = refusal.request.as_ref().filter(|refused| refused.location.revisions.is_stateless())?;
     // Among several clients, only a request that looks like a retry is taken for one.
     let looks_like_retry = request.method() == refused.method() && request.id != refused.id && cx.is_valid(request);
@@ -112,66 +106,49 @@ fn refused_version_retried(request: &Message, refusal: &Message, cx: &Context, o
         _ => listed.as_str() == version.as_str(),
     };
     let place = request.at(version).under(Revisions::STATELESS);
-    out.report_if(!supported.items().any(is_usable), Rule::RefusedVersionRetried, place, || {
-        format!(
-            "the client tried again with {}, which the server did not list",
-            quote(version.as_str().unwrap_or_default())
-        )
-    })
-    .related(refusal.at(supported), "the versions that it supports");
+    let name = version.as_str().unwrap_or_default();
+    let text = || format!("the client tried again with {}, which the server did not list", quote(name));
+    out.report_if(!supported.items().any(is_usable), Rule::RefusedVersionRetried, place, text)
+        .related(refusal.at(supported), "the versions that it supports");
     Some(())
 }
 
 fn era_forgotten(request: &Message, cx: &Context, out: &mut Findings) {
-    let session = cx.session;
-    let (Some(refusal), Some(_)) = (session.refused_probe, &session.handshake.result) else { return };
-    if !session.revealed_stateless {
-        out.report_if(
-            request.location.revisions.is_stateless(),
-            Rule::EraForgotten,
-            request.under(Revisions::STATELESS),
-            || {
-                format!(
-                    "the client sent a stateless {} to a process that it knows to need the handshake",
-                    quote(request.method())
-                )
-            },
-        )
-        .related(refusal, "the probe was refused here");
-    }
+    let needs_handshake = cx.session.handshake.result.is_some() && !cx.session.revealed_stateless;
+    let refusal = cx.session.refused_probe.filter(|_| needs_handshake);
+    let Some(refusal) = refusal else { return out.abstained(Rule::EraForgotten) };
+    let place = request.under(Revisions::STATELESS);
+    out.report_if(request.location.revisions.is_stateless(), Rule::EraForgotten, place, || {
+        let method = quote(request.method());
+        format!("the client sent a stateless {method} to a process that it knows to need the handshake")
+    })
+    .related(refusal, "the probe was refused here");
 }
 
-fn initialize_error_omits_versions(response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-    let error = response.error().filter(|_| response.method() == "initialize")?;
-    let has_modern_code = matches!(response.error_code(), Some(code::HEADER_MISMATCH));
+fn initialize_error_omits_versions(response: &Message, cx: &Context, out: &mut Findings) {
+    let Some(error) = response.error().filter(|_| response.method() == "initialize") else { return };
+    let has_modern_code = response.error_code() == Some(code::HEADER_MISMATCH);
     if !(cx.endpoint.is_stateless_only() || has_modern_code) || !matches!(cx.status(), None | Some(200 | 400 | 404)) {
-        return None;
+        return out.abstained(Rule::InitializeErrorOmitsVersions);
     }
     let listed = cx.endpoint.supported_versions().into_iter().flat_map(Value::items).filter_map(Value::as_str);
     let mut versions = listed.take(16).chain(Revisions::STATELESS.iter().map(|revision| -> &str { revision.name() }));
-    let place = response.at(error).under(Revisions::STATELESS);
-    out.report_if(
-        !versions.any(|version| error.raw().contains(version)),
-        Rule::InitializeErrorOmitsVersions,
-        place,
-        || "the server refused `initialize` without naming a version that it supports",
-    );
-    Some(())
+    let names_none = !versions.any(|version| error.raw().contains(version));
+    let text = || "the server refused `initialize` without naming a version that it supports";
+    out.report_if(names_none, Rule::InitializeErrorOmitsVersions, response.at(error).under(Revisions::STATELESS), text);
 }
 
 fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
     let version = request.meta(meta::PROTOCOL_VERSION).and_then(Value::as_str);
     let is_unlisted = |versions: Value| versions.items().all(|listed| listed.as_str() != version);
-    if response.error().is_some() && cx.endpoint.supported_versions().is_some_and(is_unlisted) {
-        return;
+    let has_other_cause = response.error().is_some() && cx.endpoint.supported_versions().is_some_and(is_unlisted);
+    if has_other_cause || cx.stateless_duty(response) != Some(Level::Must) || !cx.is_valid(request) {
+        return out.abstained(Rule::HandshakeDemanded);
     }
-    out.report_if_likely(
-        demands_handshake(response),
-        Rule::HandshakeDemanded,
-        response.at_path(&["error", "message"]),
-        || format!("the server refused a complete {} for want of a handshake", quote(request.method())),
-    )
-    .related(request, "the request");
+    let place = response.at_path(&["error", "message"]);
+    let text = || format!("the server refused a complete {} for want of a handshake", quote(request.method()));
+    out.report_if_likely(demands_handshake(response), Rule::HandshakeDemanded, place, text)
+        .related(request, "the request");
 }
 
 /// Returns `None` for an error whose code allows that cause, and whose words do not show it.

@@ -6,7 +6,6 @@ use super::eras::demands_handshake;
 use super::versions::invented_version;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
-use crate::rules::findings::Draft;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Id, Locate, Message, MessageKind, Transport, timing};
 use crate::syntax::text::quote;
@@ -22,11 +21,18 @@ pub struct Order {
     unannounced: Option<Evidence>,
     /// How many such requests were answered.
     answered: u8,
-    /// The client has been judged for what it did with the result.
-    reacted: bool,
+    /// The client has sent something since the result of `initialize`.
+    went_on: bool,
     /// The request with which a pipe began, when the source does not say that this was its start.
-    unopened: Option<Rc<Message>>,
+    first_request: Option<Rc<Message>>,
     first_answer: Option<Rc<Message>>,
+}
+
+/// The moments at which a missing `initialize` can show.
+enum Moment<'a> {
+    Initialize(&'a Message),
+    BeforeResult(&'a Message),
+    CaptureEnd,
 }
 
 impl Check for Order {
@@ -36,16 +42,11 @@ impl Check for Order {
             return;
         }
         match (message.location.from, message.method()) {
-            (_, "ping" | "server/discover" | "notifications/cancelled") => {}
+            (Side::Client, _) if is_allowed_any_time(message) => {}
             (Side::Client, "initialize") => {
-                // A higher id would be that of an earlier process, in a log that spans a restart.
-                if let Some(first) = self.unopened.take().filter(|first| matches!(first.id, Some(Id::Integer(0 | 1)))) {
-                    // So may an id that the handshake's own goes back from.
-                    let has_rewound = matches!((&first.id, &message.id), (Some(Id::Integer(1)), Some(Id::Integer(0))));
-                    let level = if has_rewound { Level::Should } else { Level::Must };
-                    came_first(&first, message, "`initialize` came only here", out).at_most(level);
-                }
-                initialize(message, cx, out);
+                self.initialize_not_first(Moment::Initialize(message), cx, out);
+                initialize_batched(message, out);
+                initialize_repeated(message, cx, out);
             }
             (Side::Client, _) if cx.session.handshake.result.is_none() => self.before_result(message, cx, out),
             (Side::Client, _) => self.after_result(message, cx, out),
@@ -55,41 +56,22 @@ impl Check for Order {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if self.unopened.as_ref().is_some_and(|first| Rc::ptr_eq(first, &call.request)) {
+        if self.first_request.as_ref().is_some_and(|first| Rc::ptr_eq(first, &call.request)) {
             self.first_answer = Some(Rc::clone(response));
         }
         if response.method() == "initialize" {
-            match self.early.take() {
-                Some(early) if early.location.precedes(&response.location) => {
-                    handshake_not_awaited(early, &call.request, out)
-                }
-                _ => out.exercised(Rule::HandshakeNotAwaited, response),
-            }
+            self.handshake_not_awaited(response, &call.request, cx, out);
         } else if self.unannounced.is_some() && call.sender() == Side::Client && self.answered < ANSWERS_BEYOND_DOUBT {
             self.answered += 1;
             if self.answered == ANSWERS_BEYOND_DOUBT {
-                self.initialized_not_sent(Level::Must, cx, out);
+                self.initialized_not_sent(None, cx, out);
             }
         }
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
-        if let Some((first, answer)) = self.unopened.as_ref().zip(self.first_answer.as_ref()) {
-            match demands_handshake(answer) {
-                Some(true) => drop(came_first(first, answer, "the server had had no handshake", out).doubtful_if(true)),
-                Some(false) => {}
-                None => out.undecided(Rule::InitializeNotFirst),
-            }
-        }
-        // Over HTTP, one request can overtake the notification on another connection.
-        let is_overdue = cx
-            .session
-            .handshake
-            .result
-            .as_ref()
-            .is_some_and(|result| cx.has_passed(timing::OVERTAKING, &result.location));
-        let enough = if cx.session.transport == Transport::Stdio || is_overdue { 1 } else { 2 };
-        self.initialized_not_sent(if self.answered >= enough { Level::Must } else { Level::Should }, cx, out);
+        self.initialize_not_first(Moment::CaptureEnd, cx, out);
+        self.initialized_not_sent(None, cx, out);
     }
 }
 
@@ -101,114 +83,141 @@ impl Order {
             && session.gap.is_none()
             && session.unreadable[0].is_none();
         if may_be_start && session.transport == Transport::Stdio && message.kind == MessageKind::Request {
-            self.unopened = Some(Rc::clone(message));
+            self.first_request = Some(Rc::clone(message));
         }
-        if !session.heard_all_from(Side::Client) || session.served_stateless {
+        let initialize = session.handshake.request.as_ref();
+        let missed = initialize.is_some_and(|initialize| session.missed_since(Side::Server, &initialize.location));
+        if !session.heard_all_from(Side::Client) || session.served_stateless || missed {
             return;
         }
-        let place = message.under(Revisions::HANDSHAKE);
-        let Some(initialize) = &session.handshake.request else {
-            // A notification says nothing of its era, but this one belongs to the handshake.
-            if message.kind == MessageKind::Request || message.method() == "notifications/initialized" {
-                let text = format!("the client sent {} without `initialize` before it", quote(message.method()));
-                out.report(Rule::InitializeNotFirst, place, text);
-            }
-            return;
-        };
-        if session.missed_since(Side::Server, &initialize.location) {
-            return;
-        }
-        let is_open =
-            initialize.id.as_ref().is_some_and(|id| session.calls.open_with_id(Side::Client, id).next().is_some());
-        if !is_open {
-            let text = format!("the client sent {} although `initialize` had failed", quote(message.method()));
-            out.report(Rule::InitializeNotFirst, place, text).related(initialize, "the failed request");
-        } else if message.kind == MessageKind::Request || message.method() == "notifications/initialized" {
-            match session.transport {
-                Transport::Stdio => handshake_not_awaited(message.evidence(), initialize, out),
-                _ => drop(self.early.get_or_insert_with(|| message.evidence())),
-            }
+        let is_open = |id| session.calls.open_with_id(Side::Client, id).next().is_some();
+        match initialize.filter(|initialize| initialize.id.as_ref().is_some_and(is_open)) {
+            Some(initialize) => self.handshake_not_awaited(message, initialize, cx, out),
+            None => self.initialize_not_first(Moment::BeforeResult(message), cx, out),
         }
     }
 
     fn after_result(&mut self, message: &Message, cx: &Context, out: &mut Findings) {
-        let handshake = &cx.session.handshake;
+        let is_awaited = cx.session.handshake.initialized.is_none() && self.answered == 0;
         if message.method() == "notifications/initialized" {
-            out.exercised(Rule::InitializedNotSent, message);
-        } else if message.kind == MessageKind::Request && handshake.initialized.is_none() && self.answered == 0 {
+            self.initialized_not_sent(Some(message), cx, out);
+        } else if message.kind == MessageKind::Request && is_awaited {
             self.unannounced.get_or_insert_with(|| message.evidence());
         }
-        if !std::mem::replace(&mut self.reacted, true) {
+        if !std::mem::replace(&mut self.went_on, true) {
             invented_version_accepted(message, cx, out);
         }
     }
 
-    fn initialized_not_sent(&mut self, level: Level, cx: &Context, out: &mut Findings) {
-        let handshake = &cx.session.handshake;
+    fn initialize_not_first(&mut self, moment: Moment, cx: &Context, out: &mut Findings) {
+        let rule = Rule::InitializeNotFirst;
+        let text = |sent: &Message| format!("the client sent {} without `initialize` before it", quote(sent.method()));
+        match (moment, &cx.session.handshake.request) {
+            (Moment::Initialize(initialize), _) => {
+                out.exercised(rule, initialize);
+                let Some(first) = self.first_request.take() else { return };
+                let level = match (&first.id, &initialize.id) {
+                    // In a log that spans a restart, an id that is higher or goes back may be of an earlier process.
+                    (Some(Id::Integer(1)), Some(Id::Integer(0))) => Level::Should,
+                    (Some(Id::Integer(0 | 1)), _) => Level::Must,
+                    _ => return,
+                };
+                let draft = out.report(rule, first.as_ref().under(Revisions::HANDSHAKE), text(&first));
+                draft.related(initialize, "`initialize` came only here").at_most(level);
+            }
+            (Moment::BeforeResult(message), Some(failed)) => {
+                let text = format!("the client sent {} although `initialize` had failed", quote(message.method()));
+                out.report(rule, message.under(Revisions::HANDSHAKE), text).related(failed, "the failed request");
+            }
+            (Moment::BeforeResult(message), None) if needs_handshake(message) => {
+                out.report(rule, message.under(Revisions::HANDSHAKE), text(message));
+            }
+            (Moment::BeforeResult(_), None) => {}
+            (Moment::CaptureEnd, _) => {
+                let (Some(first), Some(answer)) = (&self.first_request, &self.first_answer) else { return };
+                let is_demanded @ (Some(true) | None) = demands_handshake(answer) else { return };
+                out.report_if_likely(is_demanded, rule, first.under(Revisions::HANDSHAKE), || text(first))
+                    .related(answer, "the server had had no handshake");
+            }
+        }
+    }
+
+    /// `message` is the answer to `initialize`, or what the client sent while it was unanswered.
+    fn handshake_not_awaited(&mut self, message: &Message, initialize: &Message, cx: &Context, out: &mut Findings) {
+        let early = if message.kind.is_response() {
+            self.early.take().filter(|early| early.location.precedes(&message.location))
+        } else if !needs_handshake(message) {
+            return;
+        } else if cx.session.transport == Transport::Stdio {
+            Some(message.evidence())
+        } else {
+            self.early.get_or_insert_with(|| message.evidence());
+            return;
+        };
+        let Some(early) = early else { return out.exercised(Rule::HandshakeNotAwaited, message) };
+        let method = early.method.as_deref().unwrap_or_default();
+        let text = format!("the client sent `{method}` before `initialize` was answered");
+        out.report(Rule::HandshakeNotAwaited, early, text).related(initialize, "still unanswered");
+    }
+
+    /// `notification` is `None` when the wait for it is over.
+    fn initialized_not_sent(&mut self, notification: Option<&Message>, cx: &Context, out: &mut Findings) {
+        if let Some(notification) = notification {
+            return out.exercised(Rule::InitializedNotSent, notification);
+        }
+        let (session, handshake) = (cx.session, &cx.session.handshake);
         let (Some(request), Some(result)) = (self.unannounced.take(), &handshake.result) else { return };
         let missed =
-            cx.session.missed_since(Side::Client, &result.location) || cx.session.shared && cx.endpoint.handshakes > 1;
+            session.missed_since(Side::Client, &result.location) || session.shared && cx.endpoint.handshakes > 1;
+        // Over HTTP, one request can overtake the notification on another connection.
+        let is_in_order = session.transport == Transport::Stdio || cx.has_passed(timing::OVERTAKING, &result.location);
+        let enough = if is_in_order { 1 } else { 2 };
         if handshake.initialized.is_none() && !missed {
-            out.report(
-                Rule::InitializedNotSent,
-                request,
-                "the client went on without sending `notifications/initialized`",
-            )
-            .related(result, "the result of `initialize`")
-            .at_most(level);
+            let text = "the client went on without sending `notifications/initialized`";
+            out.report(Rule::InitializedNotSent, request, text)
+                .related(result, "the result of `initialize`")
+                .at_most(if self.answered >= enough { Level::Must } else { Level::Should });
         }
     }
 
     fn request_before_initialized(&self, request: &Message, cx: &Context, out: &mut Findings) {
-        let handshake = &cx.session.handshake;
+        let (handshake, is_ordered) = (&cx.session.handshake, !request.location.approximate);
+        let is_certain = is_ordered && handshake.request.is_some() && cx.session.heard_all_from(Side::Client);
         // A client that has begun to make requests has shown that it is ready.
-        let client_began = self.unannounced.is_some() || self.answered > 0;
-        if handshake.request.is_some()
-            && cx.session.heard_all_from(Side::Client)
-            && !request.location.approximate
-            && !client_began
-        {
-            out.report_if(handshake.initialized.is_none(), Rule::RequestBeforeInitialized, request, || {
-                format!("the server sent {} before `notifications/initialized`", quote(request.method()))
-            });
+        if !is_certain || is_allowed_any_time(request) || self.unannounced.is_some() || self.answered > 0 {
+            return out.abstained(Rule::RequestBeforeInitialized);
         }
+        let text = || format!("the server sent {} before `notifications/initialized`", quote(request.method()));
+        out.report_if(handshake.initialized.is_none(), Rule::RequestBeforeInitialized, request, text);
     }
 }
 
-fn initialize(request: &Message, cx: &Context, out: &mut Findings) {
-    out.exercised(Rule::InitializeNotFirst, request);
+fn is_allowed_any_time(message: &Message) -> bool {
+    matches!(message.method(), "ping" | "server/discover" | "notifications/cancelled")
+}
+
+/// A notification says nothing of its era, unless it belongs to the handshake.
+fn needs_handshake(message: &Message) -> bool {
+    message.kind == MessageKind::Request || message.method() == "notifications/initialized"
+}
+
+fn initialize_batched(request: &Message, out: &mut Findings) {
     out.report_if(request.is_batched(), Rule::InitializeBatched, request, || "`initialize` is part of a batch");
-    match cx.session.handshake.result.as_ref().filter(|_| !cx.session.shared) {
-        Some(result) => {
-            out.report(
-                Rule::InitializeRepeated,
-                request,
-                "the client sent `initialize` in a session that is already open",
-            )
-            .related(result, "the first handshake's result");
-        }
-        None => out.exercised(Rule::InitializeRepeated, request),
-    }
 }
 
-fn came_first<'a>(request: &Message, proof: &Message, label: &str, out: &'a mut Findings) -> Draft<'a> {
-    let text = format!("the client sent {} without `initialize` before it", quote(request.method()));
-    out.report(Rule::InitializeNotFirst, request.under(Revisions::HANDSHAKE), text).related(proof, label)
-}
-
-fn handshake_not_awaited(early: Evidence, initialize: &Message, out: &mut Findings) {
-    let text =
-        format!("the client sent `{}` before `initialize` was answered", early.method.as_deref().unwrap_or_default());
-    out.report(Rule::HandshakeNotAwaited, early, text).related(initialize, "still unanswered");
+fn initialize_repeated(request: &Message, cx: &Context, out: &mut Findings) {
+    let result = cx.session.handshake.result.as_ref().filter(|_| !cx.session.shared);
+    let Some(result) = result else { return out.exercised(Rule::InitializeRepeated, request) };
+    let text = "the client sent `initialize` in a session that is already open";
+    out.report(Rule::InitializeRepeated, request, text).related(result, "the first handshake's result");
 }
 
 fn invented_version_accepted(message: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
     let handshake = &cx.session.handshake;
     let (asked, result) = (handshake.request.as_ref()?.param("protocolVersion")?, handshake.result.as_ref()?);
     let invented = invented_version(result).filter(|version| Some(*version) != asked.as_str());
-    out.report_if(invented.is_some(), Rule::InventedVersionAccepted, message, || {
-        format!("the client carried on although the server chose {}", quote(invented.unwrap_or_default()))
-    })
-    .related(result.at_path(&["result", "protocolVersion"]), "the server's choice");
+    let text = || format!("the client carried on although the server chose {}", quote(invented.unwrap_or_default()));
+    out.report_if(invented.is_some(), Rule::InventedVersionAccepted, message, text)
+        .related(result.at_path(&["result", "protocolVersion"]), "the server's choice");
     Some(())
 }

@@ -1,3 +1,5 @@
+//! How often a peer pings, and what it answers.
+
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,41 +17,40 @@ const WINDOW: Duration = Duration::from_secs(30);
 pub struct Pings([Burst; 2]);
 
 impl Check for Pings {
-    fn request(&mut self, ping: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let from = ping.location.from;
-        if ping.method() == "ping" && !cx.session.shared && cx.now.is_some() {
-            let count = self.0[usize::from(from != Side::Client)].count(&ping.location, WINDOW);
-            out.report_if(count == MOST_PINGS + 1, Rule::PingFlood, ping, || {
-                format!("the {from} sent more than {MOST_PINGS} pings within {} s", WINDOW.as_secs())
-            });
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if request.method() == "ping" && !cx.session.shared && cx.now.is_some() {
+            ping_flood(request, &mut self.0[usize::from(request.location.from != Side::Client)], out);
         }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if response.method() != "ping" || cx.is_refused() || !cx.is_valid(&call.request) {
-            return;
-        }
-        let from = response.location.from;
-        let mut members = response.result().into_iter().flat_map(|result| result.members());
-        if let Some((name, value)) = members.find(|(name, _)| !matches!(*name, "_meta" | "resultType")) {
-            let text = format!("the result of `ping` holds {}, but has to be empty", quote(name));
-            out.report(Rule::PingAnswerWrong, response.at(value.key()), text).topic("not empty");
-        } else if response.error_code() == Some(code::INVALID_PARAMS) && is_plain(&call.request, cx) {
-            out.report(Rule::PingAnswerWrong, response, format!("the {from} refuses a `ping` for its `_meta`"))
-                .topic("_meta")
-                .at_most(Level::Should);
-        } else {
-            out.report_if(
-                response.error_code() == Some(code::METHOD_NOT_FOUND),
-                Rule::PingAnswerWrong,
-                response,
-                || format!("the {from} does not know `ping`"),
-            );
+        if response.method() == "ping" && !cx.is_refused() && cx.is_valid(&call.request) {
+            ping_answer_wrong(response, &call.request, cx, out);
         }
     }
 }
 
-/// After the handshake, with a small `_meta` and nothing else that its receiver could object to.
+fn ping_flood(ping: &Message, burst: &mut Burst, out: &mut Findings) {
+    let text = || format!("the {} sent more than {MOST_PINGS} pings within {} s", ping.location.from, WINDOW.as_secs());
+    out.report_if(burst.count(&ping.location, WINDOW) == MOST_PINGS + 1, Rule::PingFlood, ping, text);
+}
+
+fn ping_answer_wrong(response: &Message, ping: &Message, cx: &Context, out: &mut Findings) {
+    let (rule, from, code) = (Rule::PingAnswerWrong, response.location.from, response.error_code());
+    let mut members = response.result().into_iter().flat_map(|result| result.members());
+    if let Some((name, value)) = members.find(|(name, _)| !matches!(*name, "_meta" | "resultType")) {
+        let text = format!("the result of `ping` holds {}, but has to be empty", quote(name));
+        out.report(rule, response.at(value.key()), text).topic("not empty");
+    } else if code == Some(code::INVALID_PARAMS) && is_plain(ping, cx) {
+        let text = format!("the {from} refuses a `ping` for its `_meta`");
+        out.report(rule, response, text).topic("_meta").at_most(Level::Should);
+    } else {
+        let text = || format!("the {from} does not know `ping`");
+        out.report_if(code == Some(code::METHOD_NOT_FOUND), rule, response, text);
+    }
+}
+
+/// Returns true if the ping follows the handshake, and has no params but a small `_meta`.
 fn is_plain(ping: &Message, cx: &Context) -> bool {
     const SMALL_BYTES: usize = 256;
     let is_small = ping.param("_meta").is_some_and(|fields| fields.raw().len() < SMALL_BYTES);

@@ -33,67 +33,65 @@ impl Check for SelfDescription {
             || cx.session.heard_all_from(Side::Client)
             || REQUIRED_META.iter().any(|(key, _)| request.meta(key).is_some());
         let is_misshapen = request.faults.has_any(&[Rule::ParamsNotObject, Rule::NotificationHasId]);
-        if is_stateless && is_certain && !is_misshapen && !request_meta_missing(request, out) {
-            let place = request.at_path(&["params", "_meta"]);
-            out.report_if(request.meta(meta::CLIENT_INFO).is_none(), Rule::ClientInfoMissing, place, || {
-                format!("the request's `_meta` has no `{}`", meta::CLIENT_INFO)
-            });
-        }
+        let has_meta = is_stateless && is_certain && !is_misshapen && !request_meta_missing(request, out);
+        client_info_missing(request, has_meta, out);
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let request = &call.request;
+        let (request, revisions) = (&call.request, call.request.location.revisions);
         if call.sender() != Side::Client {
             return;
         }
-        if !request.location.revisions.overlaps(Revisions::STATELESS) {
-            return;
-        }
-        if !request.location.revisions.is_stateless() {
-            return revealed_by_answer(response, request, cx, out);
-        }
-        let Some(duty) = cx.stateless_duty(response) else { return };
-        if request.faults.has(Rule::RequestMetaMissing) {
+        let duty = cx.stateless_duty(response).filter(|_| revisions.is_stateless());
+        if let Some(duty) = duty {
             missing_meta_not_refused(response, request, duty, cx, out);
-        } else {
             unsupported_version_not_refused(response, request, cx, out);
+        } else if revisions.overlaps(Revisions::STATELESS) && !revisions.is_stateless() {
+            revealed_by_answer(response, request, cx, out);
         }
-        if let Some(result) = response.result().filter(|result| result.is_object()) {
-            result_type(response, result, request, duty, out);
-            if duty == Level::Must {
-                let place = response.at_path(&["result", "_meta"]);
-                out.report_if(response.meta(meta::SERVER_INFO).is_none(), Rule::ServerInfoMissing, place, || {
-                    format!("the result's `_meta` has no `{}`", meta::SERVER_INFO)
-                });
-            }
+        let Some(result) = response.result().filter(|result| result.is_object()) else { return };
+        let result_type = duty.and_then(|_| result.get("resultType"));
+        result_type_missing(response, result_type, duty, out);
+        result_type_unknown(response, result_type, request, out);
+        if duty == Some(Level::Must) {
+            server_info_missing(response, out);
         }
     }
 }
 
-/// Whether anything is missing.
+/// Returns true if anything is missing.
 fn request_meta_missing(request: &Message, out: &mut Findings) -> bool {
-    let place = request.at_path(&["params", "_meta"]).under(Revisions::STATELESS);
+    let (rule, place) = (Rule::RequestMetaMissing, request.at_path(&["params", "_meta"]).under(Revisions::STATELESS));
     let mut wrong = REQUIRED_META.into_iter().filter(|(key, kind)| request.meta(key).map(Value::kind) != Some(*kind));
     let Some((key, kind)) = wrong.next() else {
-        out.exercised(Rule::RequestMetaMissing, place);
+        out.exercised(rule, place);
         return false;
     };
     let method = quote(request.method());
     match (request.meta(key), wrong.next()) {
         (Some(value), _) => {
             let text = format!("`{key}` is {}, not {}", value.kind().described(), kind.described());
-            out.report(Rule::RequestMetaMissing, request.at(value).under(Revisions::STATELESS), text).topic(key)
+            out.report(rule, request.at(value).under(Revisions::STATELESS), text).topic(key)
         }
-        (None, None) => {
-            out.report(Rule::RequestMetaMissing, place, format!("{method} has no `{key}` in `_meta`")).topic(key)
-        }
-        (None, Some(_)) => out.report(
-            Rule::RequestMetaMissing,
-            place,
-            format!("{method} states neither version nor capabilities in `_meta`"),
-        ),
+        (None, None) => out.report(rule, place, format!("{method} has no `{key}` in `_meta`")).topic(key),
+        _ => out.report(rule, place, format!("{method} states neither version nor capabilities in `_meta`")),
     };
     true
+}
+
+fn client_info_missing(request: &Message, has_required_meta: bool, out: &mut Findings) {
+    if !has_required_meta {
+        return out.abstained(Rule::ClientInfoMissing);
+    }
+    let (key, place) = (meta::CLIENT_INFO, request.at_path(&["params", "_meta"]));
+    let text = || format!("the request's `_meta` has no `{key}`");
+    out.report_if(request.meta(key).is_none(), Rule::ClientInfoMissing, place, text);
+}
+
+fn server_info_missing(response: &Message, out: &mut Findings) {
+    let (key, place) = (meta::SERVER_INFO, response.at_path(&["result", "_meta"]));
+    let text = || format!("the result's `_meta` has no `{key}`");
+    out.report_if(response.meta(key).is_none(), Rule::ServerInfoMissing, place, text);
 }
 
 /// Judges a request that did not show its era, once the answer has.
@@ -101,10 +99,9 @@ fn revealed_by_answer(response: &Message, request: &Message, cx: &Context, out: 
     // No handshake can have come before these, so they cannot have been served by its rules.
     let is_outside_handshake = request.method() == "server/discover" || request.faults.has(Rule::InitializeNotFirst);
     let is_stateless_result = |result: Value| result.get("resultType").or(result.get("supportedVersions")).is_some();
-    let supported = response.error().and_then(|error| error.path(&["data", "supported"]));
     let is_stateless = |version: Value| version.as_str().and_then(Revision::parse).is_none_or(Revision::is_stateless);
     let refused_as_stateless = response.error_code() == Some(code::UNSUPPORTED_VERSION)
-        && supported.is_some_and(|versions| versions.is_array() && versions.items().all(is_stateless));
+        && response.offered_versions().is_some_and(|versions| versions.items().all(is_stateless));
     if refused_as_stateless && !request.faults.has_any(&[Rule::RequestMetaMissing, Rule::InitializeNotFirst]) {
         request_meta_missing(request, out);
     } else if is_outside_handshake && response.result().is_some_and(is_stateless_result) {
@@ -113,6 +110,9 @@ fn revealed_by_answer(response: &Message, request: &Message, cx: &Context, out: 
 }
 
 fn missing_meta_not_refused(response: &Message, request: &Message, duty: Level, cx: &Context, out: &mut Findings) {
+    if request.location.revisions.is_stateless() && !request.faults.has(Rule::RequestMetaMissing) {
+        return out.abstained(Rule::MissingMetaNotRefused);
+    }
     let (text, level) = match response.error_code() {
         // A server of both eras may take a request that names no version for one of the older era.
         None if response.kind == MessageKind::Result => {
@@ -139,13 +139,10 @@ fn missing_meta_not_refused(response: &Message, request: &Message, duty: Level, 
         .at_most(level);
 }
 
-fn unsupported_version_not_refused(
-    response: &Message,
-    request: &Message,
-    cx: &Context,
-    out: &mut Findings,
-) -> Option<()> {
-    let version = request.meta(meta::PROTOCOL_VERSION)?;
+fn unsupported_version_not_refused(response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
+    let rule = Rule::UnsupportedVersionNotRefused;
+    let version = request.meta(meta::PROTOCOL_VERSION).filter(|_| !request.faults.has(Rule::RequestMetaMissing));
+    let Some(version) = version else { return };
     let own_list = response.result().filter(|_| request.method() == "server/discover");
     let supported = own_list
         .and_then(|result| result.get("supportedVersions"))
@@ -153,28 +150,24 @@ fn unsupported_version_not_refused(
         .or(response.offered_versions());
     let is_unsupported = match supported.filter(|versions| versions.items().next().is_some()) {
         Some(versions) => versions.items().all(|listed| listed.as_str() != version.as_str()),
-        None => cannot_be_revision(version.as_str()?),
+        None => version.as_str().is_some_and(cannot_be_revision),
     };
     let outcome = match response.error_code() {
-        _ if !is_unsupported => return None,
+        _ if !is_unsupported => return out.abstained(rule),
         None if response.kind == MessageKind::Result => "a result".to_owned(),
-        Some(code::UNSUPPORTED_VERSION) => {
-            out.exercised(Rule::UnsupportedVersionNotRefused, response);
-            return None;
-        }
+        Some(code::UNSUPPORTED_VERSION) => return out.exercised(rule, response),
         // The headers or the method may have been checked first.
-        Some(code::HEADER_MISMATCH | code::METHOD_NOT_FOUND) => return None,
+        Some(code::HEADER_MISMATCH | code::METHOD_NOT_FOUND) => return out.abstained(rule),
         Some(code) if cx.is_valid(request) && matches!(cx.status(), None | Some(200 | 400)) => format!("error {code}"),
-        _ => return None,
+        _ => return,
     };
+    let Some(name) = version.as_str() else { return };
     // A server of both eras may hand a version of the older one to the code for that era.
-    let is_older = Revision::parse(version.as_str()?).is_some_and(|revision| !revision.is_stateless());
-    let text =
-        format!("the server does not support {}, but gave {outcome} instead of -32022", quote(version.as_str()?));
-    out.report(Rule::UnsupportedVersionNotRefused, response, text)
+    let is_older = Revision::parse(name).is_some_and(|revision| !revision.is_stateless());
+    let text = format!("the server does not support {}, but gave {outcome} instead of -32022", quote(name));
+    out.report(rule, response, text)
         .related(request.at(version), "the version asked for")
         .at_most(if is_older && !cx.endpoint.is_stateless_only() { Level::Should } else { Level::Must });
-    Some(())
 }
 
 /// Revisions are named by dates since 2024, and drafts by the word.
@@ -184,17 +177,18 @@ fn cannot_be_revision(version: &str) -> bool {
     year.map_or_else(|| !version.to_lowercase().contains("draft"), |year| year < 2024)
 }
 
-fn result_type(response: &Message, result: Value, request: &Message, duty: Level, out: &mut Findings) {
-    let value = result.get("resultType");
-    let place = response.at(value.unwrap_or(result));
-    let name = value.and_then(Value::as_str);
-    out.report_if(name.is_none(), Rule::ResultTypeMissing, place, || match value {
+fn result_type_missing(response: &Message, value: Option<Value>, duty: Option<Level>, out: &mut Findings) {
+    let Some(duty) = duty else { return out.abstained(Rule::ResultTypeMissing) };
+    let text = || match value {
         Some(value) => format!("`resultType` is {}, not a string", value.kind().described()),
-        None => format!("the result of {} has no `resultType`", quote(request.method())),
-    })
-    .at_most(duty);
+        None => format!("the result of {} has no `resultType`", quote(response.method())),
+    };
+    let place = response.at_path(&["result", "resultType"]);
+    out.report_if(value.and_then(Value::as_str).is_none(), Rule::ResultTypeMissing, place, text).at_most(duty);
+}
 
-    let Some(name) = name else { return };
+fn result_type_unknown(response: &Message, value: Option<Value>, request: &Message, out: &mut Findings) {
+    let Some((place, name)) = value.and_then(|value| Some((response.at(value), value.as_str()?))) else { return };
     let may_extend = || {
         let extensions = request.meta(meta::CLIENT_CAPABILITIES).and_then(|declared| declared.get("extensions"));
         extensions.is_some_and(|extensions| extensions.members().any(|(name, _)| !KNOWN_EXTENSIONS.contains(&name)))

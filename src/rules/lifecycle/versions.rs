@@ -17,7 +17,7 @@ pub struct Negotiation {
     servers: Table<(u64, u64), History, 256>,
 }
 
-/// By revision.
+/// By revision, where the server agreed to it, and where it chose another.
 #[derive(Default)]
 struct History {
     agreed: [Option<Evidence>; Revision::ALL.len()],
@@ -27,63 +27,65 @@ struct History {
 impl Check for Negotiation {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if response.method() == "initialize" && response.location.revisions.is_handshake() {
-            self.judge(response, &call.request, cx, out);
+            self.note_choice(response, &call.request, cx, out);
         }
     }
 }
 
 impl Negotiation {
-    fn judge(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+    fn note_choice(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
         let version = response.result()?.get("protocolVersion")?;
-        let (name, place) = (version.as_str()?, response.at(version));
-        out.report_if(invented_version(response).is_some(), Rule::VersionInvented, place, || {
-            format!("the server chose {}, which is not a revision that has a handshake", quote(name))
-        });
+        let (name, place) = (version.as_str()?, response.at(version).evidence());
+        version_invented(response, &place, out);
         let chosen = Revision::parse(name).filter(|chosen| !chosen.is_stateless())?;
-        let asked = request.param("protocolVersion")?.as_str()?;
+        let asked = Revision::parse(request.param("protocolVersion")?.as_str()?);
         let server = Id::digest(response.result()?.get("serverInfo")?.raw());
         let history = self.servers.get_or_insert_with((cx.endpoint.number, server), History::default);
-
-        if let Some(declined) = history.declined[chosen as usize].take() {
-            version_not_echoed(chosen, declined, place.evidence(), out);
-        }
-        match Revision::parse(asked).map(|asked| (asked, &history.agreed[asked as usize])) {
-            _ if asked == name => out.exercised(Rule::VersionNotEchoed, place),
-            Some((asked, Some(agreed))) => version_not_echoed(asked, place.evidence(), agreed.clone(), out),
-            other => {
-                if let Some((asked, _)) = other {
-                    history.declined[asked as usize] = Some(place.evidence());
-                }
-                history.version_offer_outdated(chosen, place, out);
-            }
-        }
-        history.agreed[chosen as usize] = Some(place.evidence());
+        history.version_not_echoed(asked, chosen, &place, out);
+        history.version_offer_outdated(asked, chosen, &place, out);
+        history.agreed[chosen as usize] = Some(place);
         Some(())
     }
 }
 
 impl History {
-    fn version_offer_outdated(&self, offered: Revision, place: impl Locate, out: &mut Findings) {
+    fn version_not_echoed(&mut self, asked: Option<Revision>, chosen: Revision, place: &Evidence, out: &mut Findings) {
+        let mut report = |asked: Revision, declined: &Evidence, agreed: &Evidence| {
+            let text = format!("the server was asked for {asked}, which it speaks, but chose another");
+            out.report(Rule::VersionNotEchoed, declined, text).related(agreed, "it chose that version here");
+        };
+        if let Some(declined) = self.declined[chosen as usize].take() {
+            report(chosen, &declined, place);
+        }
+        let Some(asked) = asked else { return };
+        match &self.agreed[asked as usize] {
+            _ if asked == chosen => out.exercised(Rule::VersionNotEchoed, place),
+            Some(agreed) => report(asked, place, agreed),
+            None => {
+                self.declined[asked as usize] = Some(place.clone());
+                out.abstained(Rule::VersionNotEchoed);
+            }
+        }
+    }
+
+    fn version_offer_outdated(&self, asked: Option<Revision>, chosen: Revision, place: &Evidence, out: &mut Findings) {
+        let rule = Rule::VersionOfferOutdated;
+        let speaks_asked = asked.is_some_and(|asked| asked == chosen || self.agreed[asked as usize].is_some());
         let newest =
-            Revision::ALL.into_iter().rev().find_map(|known| Some((known, self.agreed[known as usize].as_ref()?)));
-        let Some((newest, agreed)) = newest else { return };
-        out.report_if(offered < newest, Rule::VersionOfferOutdated, place, || {
-            format!("the server offered {offered} as its alternative, although it speaks {newest}")
-        })
-        .related(agreed, "agreed here");
+            Revision::ALL.into_iter().rev().find_map(|known| Some(known).zip(self.agreed[known as usize].as_ref()));
+        let (Some((newest, agreed)), false) = (newest, speaks_asked) else { return out.abstained(rule) };
+        let text = || format!("the server offered {chosen} as its alternative, although it speaks {newest}");
+        out.report_if(chosen < newest, rule, place, text).related(agreed, "agreed here");
     }
 }
 
-fn version_not_echoed(asked: Revision, declined: Evidence, agreed: Evidence, out: &mut Findings) {
-    out.report(
-        Rule::VersionNotEchoed,
-        declined,
-        format!("the server was asked for {asked}, which it speaks, but chose another"),
-    )
-    .related(agreed, "it chose that version here");
+fn version_invented(result: &Message, place: impl Locate, out: &mut Findings) {
+    let Some(name) = invented_version(result) else { return out.exercised(Rule::VersionInvented, place) };
+    let text = format!("the server chose {}, which is not a revision that has a handshake", quote(name));
+    out.report(Rule::VersionInvented, place, text);
 }
 
-/// The version in a result of `initialize`, if no such handshake exists.
+/// Returns the version in a result of `initialize`, if no revision with a handshake has that name.
 pub fn invented_version(result: &Message) -> Option<&str> {
     let version = result.result()?.get_str("protocolVersion")?;
     let is_draft = version.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("draft"));
