@@ -3,12 +3,12 @@
 //! A marker is inert: evaluating it does arithmetic and nothing else. It never holds its own proof, so repeating it
 //! proves nothing.
 
-/// In every marker that does arithmetic.
+/// The multiplication that every arithmetic marker holds.
 pub const FACTORS: &str = "7919*7907";
-/// What each of them evaluates to.
+/// What every arithmetic marker evaluates to.
 pub const PRODUCT: &str = "mcplint62615533.invalid";
 
-/// Bare or within double quotes, and within single quotes.
+/// Shell markers: one for unquoted or double-quoted text, and one for single-quoted text.
 pub const SHELL: [&str; 2] = ["mcplint$((7919*7907)).invalid", "mcplint'$((7919*7907))'.invalid"];
 /// For SQLite, PostgreSQL and MySQL. Each fails its statement, with the proof in the error, before any row can change.
 pub const SQL: [&str; 3] = [

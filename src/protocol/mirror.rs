@@ -14,7 +14,7 @@ use crate::syntax::token::is_token;
 const KEYWORD: &str = "x-mcp-header";
 const OPENING: &str = "=?base64?";
 const CLOSING: &str = "?=";
-/// In one tool. Further ones are not read.
+/// The most annotations that are read from one tool.
 const MAX_ANNOTATIONS: usize = 256;
 
 /// The member of `params` that `Mcp-Name` repeats for this method.
@@ -27,7 +27,7 @@ pub fn name_member(method: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a header can carry `text` unchanged.
+/// Returns true if a header can carry `text` unchanged.
 pub fn is_header_safe(text: &str) -> bool {
     text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) && text.trim_matches([' ', '\t']).len() == text.len()
 }
@@ -74,7 +74,7 @@ pub enum Flaw {
 }
 
 impl<'a> Annotation<'a> {
-    /// Those of a tool definition, in the order written.
+    /// Returns the annotations of a tool definition, in the order written.
     pub fn all_of(tool: Value<'a>) -> Vec<Annotation<'a>> {
         let schema = tool.get("inputSchema").filter(|schema| schema.raw().contains(KEYWORD));
         let Some(schema) = schema else { return Vec::new() };
@@ -120,7 +120,7 @@ fn property_path<'a>(mut schema: Value<'a>, inner: Value<'a>) -> Option<Vec<&'a 
     Some(path)
 }
 
-/// Whether `null` may stand beside a primitive type is left open, so it passes.
+/// The specification does not say if `null` may stand beside a primitive type, so that passes.
 fn is_unfit_type(declared: Value) -> bool {
     let is_banned = |name: Value| matches!(name.as_str(), Some("number" | "object" | "array"));
     declared.as_str() == Some("null") || is_banned(declared) || declared.items().any(is_banned)

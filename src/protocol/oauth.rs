@@ -47,7 +47,7 @@ pub fn address(url: &Url) -> String {
     origin + path
 }
 
-/// Whether `resource` is `endpoint`, its origin or a path above it.
+/// Returns true if `resource` is `endpoint`, its origin or a path above it.
 pub fn covers(resource: &Url, endpoint: &Url) -> bool {
     address(endpoint).strip_prefix(&address(resource)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

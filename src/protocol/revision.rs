@@ -1,3 +1,5 @@
+//! The revisions of the specification, and sets of them.
+
 use std::fmt;
 
 use serde::{Serialize, Serializer};

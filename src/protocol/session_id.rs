@@ -33,7 +33,7 @@ impl Weakness {
         }
     }
 
-    /// Captures store these.
+    /// Captures store these labels, so they must not change.
     pub fn label(self) -> &'static str {
         match self {
             Weakness::Short => "-short",
@@ -51,7 +51,7 @@ impl Weakness {
     }
 }
 
-/// Digits alone, or after a word and a separator.
+/// Returns true for digits, either alone or after a word and a separator.
 fn is_counter(id: &str) -> bool {
     let (word, digits) = id.rsplit_once(['-', '_', ':']).unwrap_or(("", id));
     (1..=LONGEST_COUNTER).contains(&digits.len())

@@ -1,3 +1,5 @@
+//! The parties to a conversation.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! The user's own rules, which follow the built-in ones in the book.
+//! The user's own rules, which are numbered after the built-in ones.
 
 use std::sync::OnceLock;
 
@@ -8,7 +8,7 @@ pub const AREA: &str = "house";
 
 static ADOPTED: OnceLock<Vec<&'static RuleInfo>> = OnceLock::new();
 
-/// Once for the process. Their indexes must go on from those of [`RULES`].
+/// Registers the user's rules, once for the process. Their indexes must go on from those of [`RULES`].
 pub fn adopt(rules: Vec<&'static RuleInfo>) {
     ADOPTED.get_or_init(|| rules);
 }

@@ -19,7 +19,7 @@ include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// Ours, not the specification's.
+    /// mcplint advises it, but the specification does not ask for it.
     Advice,
     Should,
     Must,

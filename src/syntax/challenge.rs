@@ -13,7 +13,7 @@ use nom::{IResult, Offset, Parser};
 
 use super::token::is_token_character;
 
-/// Of one header. Whatever follows that many challenges and parameters is left unread.
+/// The most challenges and parameters that are read from one header.
 const MAX_ITEMS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,9 +33,9 @@ pub struct Challenge<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameter<'a> {
     pub name: &'a str,
-    /// Without its quotes and escapes.
+    /// The value without its quotes and escapes.
     pub value: Cow<'a, str>,
-    /// Of the value in the header, quotes included.
+    /// Where the value lies in the header, quotes included.
     pub span: Range<usize>,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Challenges<'a> {
 }
 
 impl<'a> Challenge<'a> {
-    /// The first of that name, in any letter case.
+    /// Returns the first parameter with that name, in any letter case.
     pub fn parameter(&self, name: &str) -> Option<&Parameter<'a>> {
         self.parameters.iter().find(|parameter| parameter.name.eq_ignore_ascii_case(name))
     }

@@ -1,4 +1,4 @@
-//! HTTP/1.1's chunked coding. Nothing is kept of it, so no line of it needs a bound.
+//! HTTP/1.1's chunked coding. The parser buffers nothing, so lines need no length limit.
 
 /// Finds the data and the end of a body whose bytes are passed on as they are. It is strict about line
 /// ends, since whoever gets those bytes must find the same end.
@@ -10,7 +10,7 @@ pub enum Chunked {
     AfterSize(u64),
     Extension(u64),
     SizeFeed(u64),
-    /// With the bytes that are left.
+    /// Inside a chunk, of which this many bytes are left.
     Data(u64),
     DataReturn,
     DataFeed,
@@ -73,7 +73,7 @@ mod tests {
 
     use super::Chunked;
 
-    /// Where it stops, the bytes that it took, and their data.
+    /// Returns the final state, how many bytes were consumed, and the data in them.
     fn read(text: &str, size: usize) -> (Chunked, usize, String) {
         let (mut body, mut data) = (Chunked::default(), Vec::new());
         let taken = text.as_bytes().chunks(size).map(|part| body.push(part, |found| data.extend(found))).sum();

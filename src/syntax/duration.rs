@@ -1,4 +1,4 @@
-//! Durations in the words of a message.
+//! Formats durations for a finding's message.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Comparisons of short names, which judging a message makes by the hundred.
+//! Fast comparisons of short names, since judging one message makes hundreds of them.
 
 /// `a == b`, without the call to `memcmp` that is most of what comparing two names costs.
 #[inline(always)]

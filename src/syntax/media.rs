@@ -7,7 +7,7 @@ pub fn essence(media_type: &str) -> &str {
     media_type.split(';').next().unwrap_or_default().trim()
 }
 
-/// Whether a header's value has `wanted` by name, in any letter case. Repeated headers are joined by commas.
+/// Returns true if a header's value has `wanted` by name, in any letter case. Repeated headers are joined by commas.
 pub fn lists(value: &str, wanted: &str) -> bool {
     let is_wanted = |item: &str| same_in_any_case(item, wanted);
     match value {

@@ -1,3 +1,5 @@
+//! Wildcard patterns for names.
+
 /// A name in which `*` stands for any run of characters.
 #[derive(Clone, Debug)]
 pub struct Pattern(pub String);

@@ -123,7 +123,7 @@ impl<'a> Event<'a> {
         self.stray_line.filter(|line| line.trim_start().starts_with(['{', '}', '[', ']', '"']))
     }
 
-    /// Whether a receiver delivers it as a `message` event, the default type.
+    /// Returns true if a receiver delivers it as a `message` event, the default type.
     pub fn is_message(&self) -> bool {
         matches!(self.name, None | Some("" | "message"))
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 const QUOTED_CHARS: usize = 60;
 
-/// Whether a character can move the cursor, reorder text or hide itself.
+/// Returns true if a character can move the cursor, reorder text or hide itself.
 pub fn is_invisible(c: char) -> bool {
     c.is_control()
         || matches!(c,

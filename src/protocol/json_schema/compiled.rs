@@ -13,7 +13,7 @@ use crate::syntax::json::Value;
 const MAX_PATTERNS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 256 * 1024;
 const MAX_BACKTRACKS: usize = 10_000;
-/// Past this the cache starts afresh. A schema weighs its text, and a share for each pattern.
+/// The cache is emptied past this weight. A schema weighs its length, plus a fixed amount for each pattern.
 const MAX_CACHE_WEIGHT: usize = 4 * 1024 * 1024;
 const PATTERN_WEIGHT: usize = 4096;
 const ENTRY_WEIGHT: usize = 512;
@@ -34,7 +34,7 @@ struct Cache {
 }
 
 thread_local! {
-    /// It saves work and never changes a verdict, so every check and capture can share it.
+    /// The cache never changes a verdict, so every check and capture can share it.
     static CACHE: RefCell<Cache> = RefCell::default();
 }
 
@@ -56,7 +56,7 @@ pub fn get(dialect: Dialect, schema: Value<'_>) -> Option<Rc<Compiled>> {
     })
 }
 
-/// Wherever they stand, since a `$ref` can make a schema of any part.
+/// Counts patterns anywhere in the document, since a `$ref` can make a schema of any part.
 fn count_patterns(schema: Value<'_>) -> usize {
     let in_object = |value: Value| {
         let keyed = value.get("patternProperties").map_or(0, |patterns| patterns.members().count());

@@ -14,8 +14,8 @@ const STEPS_PER_INSTANCE_BYTE: usize = 4;
 const BYTES_PER_STEP: usize = 64;
 const MAX_NESTING: usize = 96;
 
-/// `None` if validating `instance` could cost too much.
-pub fn afford(schema: &Json, instance: Value<'_>) -> Option<()> {
+/// Returns `None` if validating `instance` could cost too much.
+pub fn check_budget(schema: &Json, instance: Value<'_>) -> Option<()> {
     let steps = BASE_STEPS + STEPS_PER_INSTANCE_BYTE * instance.raw().len();
     DryRun { root: schema, steps }.apply(schema, instance, MAX_NESTING)
 }

@@ -1,3 +1,5 @@
+//! The dialects of JSON Schema, and which of them a schema may be written in.
+
 use jsonschema::Draft;
 use jsonschema::meta::MetaValidator;
 

@@ -1,6 +1,6 @@
-//! Vouches for an instance of a plain schema where it lies, so that the usual call needs no copy for
-//! the validator. It knows a few keywords that mean the same in every dialect, and never refutes:
-//! whatever it does not vouch for is the validator's to judge.
+//! Accepts an instance of a simple schema in place, so that the usual call needs no copy for the full validator.
+//!
+//! It knows a few keywords that mean the same in every dialect. Whatever it does not accept goes to the full validator.
 
 use std::cell::OnceCell;
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 use super::walk::pointer_in;
 use crate::syntax::json::{Kind, Name, Value};
 
-/// These demand nothing.
+/// These keywords put no constraint on a value.
 const ANNOTATIONS: &[&str] = &[
     "title",
     "description",
@@ -30,9 +30,9 @@ const MAX_NESTING: usize = 16;
 const MAX_GROWTH: usize = 4;
 const BASE_STEPS: usize = 1000;
 const BYTES_PER_STEP: usize = 32;
-/// Any reader gets the same float from a number this short.
+/// Every parser reads a number of this many digits as the same float.
 const EXACT_DIGITS: usize = 15;
-/// Of one schema, counting each time that a reference leads to one.
+/// The most patterns in one schema. A pattern counts again for each reference that leads to it.
 const MAX_PATTERNS: usize = 8;
 const MAX_PATTERN_BYTES: usize = 16 * 1024;
 const LONGEST_MATCHED: usize = 256;
@@ -73,7 +73,7 @@ impl FastValidator {
 
     /// `schema` is one that the validator accepts, and `size` the length of its text.
     pub fn of(schema: &Json, size: usize) -> FastValidator {
-        Reading { root: schema, room: MAX_GROWTH * size, patterns: 0 }.schema(schema, 0)
+        Compiler { root: schema, budget: MAX_GROWTH * size, patterns: 0 }.schema(schema, 0)
     }
 
     pub fn accepts(&self, instance: Value<'_>) -> bool {
@@ -101,7 +101,7 @@ fn spend(left: &mut usize, amount: usize) -> bool {
 }
 
 impl Constraint {
-    /// Over the value's text.
+    /// Estimates how many times checking this constraint reads the value's text.
     fn passes(&self) -> usize {
         match self {
             Constraint::Required(names) => names.len(),
@@ -142,7 +142,7 @@ impl Constraint {
     }
 }
 
-/// The size of a string's spelling usually settles it.
+/// The length of the string as sent usually decides this without unescaping it.
 fn has_length(string: Value<'_>, characters: &RangeInclusive<u64>) -> bool {
     const LONGEST_SPELLING: u64 = r"\ud83d\ude00".len() as u64;
     let bytes = string.span().len() as u64 - 2;
@@ -168,13 +168,13 @@ fn is_exact(value: Value<'_>) -> bool {
         && digits != b"-0"
 }
 
-struct Reading<'a> {
+struct Compiler<'a> {
     root: &'a Json,
-    room: usize,
+    budget: usize,
     patterns: usize,
 }
 
-impl Reading<'_> {
+impl Compiler<'_> {
     fn schema(&mut self, schema: &Json, nesting: usize) -> FastValidator {
         match schema {
             Json::Bool(true) => FastValidator::ANYTHING,
@@ -188,7 +188,7 @@ impl Reading<'_> {
     fn keywords(&mut self, keywords: &Map<String, Json>, nesting: usize) -> Option<FastValidator> {
         let (mut fast, mut required) = (FastValidator::ANYTHING, Vec::new());
         for (keyword, value) in keywords {
-            spend(&mut self.room, keyword.len() + 4).then_some(())?;
+            spend(&mut self.budget, keyword.len() + 4).then_some(())?;
             match keyword.as_str() {
                 "$schema" | "$id" if nesting == 1 => {}
                 other if ANNOTATIONS.contains(&other) || other.starts_with("x-") => {}
@@ -222,7 +222,7 @@ impl Reading<'_> {
             "maxItems" => Constraint::Count(0..=value.as_u64()?),
             "anyOf" => Constraint::AnyOf(self.each(value.as_array()?.iter(), nesting)?),
             "$ref" => {
-                let uri = value.as_str().filter(|uri| spend(&mut self.room, uri.len()))?;
+                let uri = value.as_str().filter(|uri| spend(&mut self.budget, uri.len()))?;
                 let target = self.root.pointer(&pointer_in(uri)?)?;
                 Constraint::AnyOf(vec![self.schema(target, nesting)])
             }
@@ -230,7 +230,7 @@ impl Reading<'_> {
         })
     }
 
-    /// Takes over those of `required` that it can.
+    /// Builds the constraint on members, and removes from `required` the names that it covers.
     fn members(
         &mut self,
         keywords: &Map<String, Json>,
@@ -253,7 +253,7 @@ impl Reading<'_> {
     }
 
     fn each<'j>(&mut self, schemas: impl Iterator<Item = &'j Json>, nesting: usize) -> Option<Vec<FastValidator>> {
-        schemas.map(|schema| spend(&mut self.room, 2).then(|| self.schema(schema, nesting))).collect()
+        schemas.map(|schema| spend(&mut self.budget, 2).then(|| self.schema(schema, nesting))).collect()
     }
 
     /// A string, or an array of nothing else.
@@ -263,7 +263,7 @@ impl Reading<'_> {
     }
 
     fn word(&mut self, word: &str) -> Option<String> {
-        spend(&mut self.room, word.len() + 2).then(|| word.to_owned())
+        spend(&mut self.budget, word.len() + 2).then(|| word.to_owned())
     }
 }
 

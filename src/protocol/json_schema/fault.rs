@@ -35,7 +35,7 @@ impl<'a> Fault<'a> {
     }
 }
 
-/// Of alternatives that all failed, follows the only one that was of the right type.
+/// When all alternatives failed, returns the error of the only one that had the right type.
 fn most_specific<'e, 'i>(error: &'e ValidationError<'i>, judged: Value<'_>) -> &'e ValidationError<'i> {
     let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else { return error };
     let is_wrong_type = |inner: &ValidationError| {

@@ -27,7 +27,7 @@ use compiled::Compiled;
 
 const MAX_SCHEMA_BYTES: usize = 512 * 1024;
 const MAX_INSTANCE_BYTES: usize = 4 * 1024 * 1024;
-/// Of arrays and objects, in a schema or an instance. The validator recurses.
+/// The deepest nesting allowed in a schema or an instance, since the validator recurses.
 const MAX_DEPTH: usize = 64;
 /// The errors that are looked at in search of one that no pseudonym explains.
 const MAX_ERRORS: usize = 256;
@@ -49,7 +49,7 @@ impl<'a> Verdict<'a> {
     }
 }
 
-/// Whether `schema`, sent in one of `revisions`, is valid in its dialect. A fault lies in `schema`.
+/// Checks that `schema`, sent in one of `revisions`, is valid in its dialect. A fault lies in `schema`.
 pub fn check_schema(schema: Value<'_>, revisions: Revisions) -> Verdict<'_> {
     let Some(json) = bounded(schema, MAX_SCHEMA_BYTES) else { return Verdict::Undecided };
     most_lenient(Dialect::candidates(schema, revisions), |dialect| {
@@ -63,7 +63,7 @@ pub fn check_schema(schema: Value<'_>, revisions: Revisions) -> Verdict<'_> {
     })
 }
 
-/// Whether `instance` satisfies `schema`, sent in one of `revisions`. A fault lies in `instance`.
+/// Checks that `instance` satisfies `schema`, sent in one of `revisions`. A fault lies in `instance`.
 ///
 /// A value that was replaced is taken to fit, and the rest is judged.
 pub fn validate<'a>(schema: Value<'_>, instance: Value<'a>, revisions: Revisions) -> Verdict<'a> {
@@ -85,11 +85,11 @@ pub fn validate_as<'a>(dialect: Dialect, schema: Value<'_>, instance: Value<'a>)
 fn validate_or<'a>(if_redacted: Verdict<'a>, dialect: Dialect, schema: Value<'_>, instance: Value<'a>) -> Verdict<'a> {
     let judge = || {
         let compiled = compiled::get(dialect, schema)?;
-        if is_plainly_valid(&compiled, instance) {
+        if is_valid_by_fast_path(&compiled, instance) {
             return Some(Verdict::Valid);
         }
         let json = bounded(instance, MAX_INSTANCE_BYTES)?;
-        cost::afford(&compiled.schema, instance)?;
+        cost::check_budget(&compiled.schema, instance)?;
         if compiled.validator.is_valid(&json) {
             return Some(Verdict::Valid);
         }
@@ -109,7 +109,7 @@ fn validate_or<'a>(if_redacted: Verdict<'a>, dialect: Dialect, schema: Value<'_>
     judge().unwrap_or(Verdict::Undecided)
 }
 
-/// Leads back to one schema's compiled form for as long as that is cached, without hashing the schema's text.
+/// A weak reference to a schema's cached compiled form, which saves hashing the schema's text.
 #[derive(Debug, Default)]
 pub struct Handle(OnceCell<Weak<Compiled>>);
 
@@ -119,13 +119,13 @@ impl Handle {
         // The likeliest dialect is the same in every revision.
         let compile = || compiled::get(*Dialect::candidates(schema, revisions).first()?, schema);
         match self.0.get_or_init(|| compile().as_ref().map(Rc::downgrade).unwrap_or_default()).upgrade() {
-            Some(compiled) if is_plainly_valid(&compiled, instance) => Verdict::Valid,
+            Some(compiled) if is_valid_by_fast_path(&compiled, instance) => Verdict::Valid,
             _ => validate(schema, instance, revisions),
         }
     }
 }
 
-fn is_plainly_valid(compiled: &Compiled, instance: Value<'_>) -> bool {
+fn is_valid_by_fast_path(compiled: &Compiled, instance: Value<'_>) -> bool {
     instance.span().len() <= MAX_INSTANCE_BYTES
         && instance.document().depth() <= MAX_DEPTH
         && compiled.fast.accepts(instance)

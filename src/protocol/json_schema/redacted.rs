@@ -32,7 +32,7 @@ pub fn may_explain(error: &ValidationError<'_>, judged: Value<'_>) -> bool {
 
 /// Returns true if a pseudonym may have sent an `if` down the branch that `error` is in.
 pub fn may_have_chosen_branch(error: &ValidationError<'_>, schema: Value<'_>, judged: Value<'_>) -> bool {
-    /// Past this many, some condition is taken to be about one.
+    /// Past this many names, some condition is assumed to involve a pseudonym.
     const MOST_COMPARED: usize = 64;
     if !error.evaluation_path().as_str().split('/').any(|step| matches!(step, "then" | "else")) {
         return false;

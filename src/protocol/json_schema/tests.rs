@@ -1,3 +1,5 @@
+//! Tests of schema checks, validation and their bounds.
+
 use super::*;
 use crate::protocol::Revision;
 use crate::syntax::json::Document;

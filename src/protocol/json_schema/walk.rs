@@ -55,7 +55,7 @@ pub enum Reference {
     Pointer,
     /// By an anchor or an `$id`, to what may be a part of the schema.
     Named,
-    /// Into the schema, where there is nothing.
+    /// To a part of the schema that does not exist.
     Dangling,
     /// To another document.
     External,
@@ -71,7 +71,7 @@ pub fn references(schema: Value<'_>) -> impl Iterator<Item = (Value<'_>, Referen
     })
 }
 
-/// Whether a part has an `$id` of its own, from which the references in it then start.
+/// Returns true if a part has an `$id` of its own, from which the references in it then start.
 pub fn embeds_resources(schema: Value<'_>) -> bool {
     schema.descendants().skip(1).filter_map(identifier).any(|id| !id.starts_with('#'))
 }
@@ -92,7 +92,7 @@ struct Targets<'a> {
     embeds_resources: bool,
     /// Anchors, and the last segment of each `$id`.
     names: BTreeSet<&'a str>,
-    /// By where the container starts, for those visited so far.
+    /// The children of each container visited so far, by the container's offset.
     children: BTreeMap<usize, BTreeMap<String, Value<'a>>>,
 }
 

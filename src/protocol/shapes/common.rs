@@ -44,14 +44,14 @@ const RELATED_TASK: Field =
     optional(meta::RELATED_TASK, record("a related-task tag", &[&[required("taskId", Text)]])).only(V2025_11_25);
 pub const SERVER_INFO: Field = optional(meta::SERVER_INFO, SERVER).since(V2026_07_28);
 
-/// On something inside a message.
+/// The `_meta` of an object inside a message.
 pub const META: Field = optional("_meta", meta_with(&[TRACE_CONTEXT])).since(V2025_06_18);
 
 pub const REQUEST_META: Field = optional(
     "_meta",
     meta_with(&[
         &[
-            // Whether it is there and is an object is for the lifecycle rules, as is the version.
+            // The lifecycle rules check the version, and that this member is present and is an object.
             owed(meta::CLIENT_CAPABILITIES, Either(&[CLIENT_CAPABILITIES, Any])).since(V2026_07_28),
             optional(meta::CLIENT_INFO, CLIENT).since(V2026_07_28),
             optional(meta::LOG_LEVEL, LOG_LEVEL).since(V2026_07_28),

@@ -51,9 +51,9 @@ impl Mistakes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Confidence {
     Firm,
-    /// Against the letter, but what peers commonly accept.
+    /// The specification forbids it, but peers commonly accept it.
     Doubtful,
-    /// Described without being demanded.
+    /// The specification describes it, but does not require it.
     Informal,
 }
 
@@ -61,7 +61,7 @@ pub struct Fault<'a> {
     pub mistake: Mistake,
     pub confidence: Confidence,
     pub at: Value<'a>,
-    /// Those of the message's revisions in which this part of it exists.
+    /// The revisions, among those of the message, in which this member exists.
     pub revisions: Revisions,
     /// The member of the tables that is at fault; it holds no wire text.
     pub topic: String,
@@ -107,7 +107,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// As in "must be a string or an integer".
+/// Describes a shape, as in "must be a string or an integer".
 pub fn expected(shape: &Shape, revisions: Revisions) -> String {
     match shape {
         Shape::Any => "any value".into(),
@@ -129,7 +129,7 @@ pub fn expected(shape: &Shape, revisions: Revisions) -> String {
     }
 }
 
-/// As in "not the number `1.5`".
+/// Describes a value, as in "not the number `1.5`".
 pub fn found(value: Value) -> String {
     match (value.kind(), value.as_str()) {
         (_, Some("")) => "an empty string".into(),
@@ -156,7 +156,7 @@ pub fn suggestion<'a>(value: Value, words: impl Iterator<Item = &'a str> + Clone
     nearest(sent, words.clone()).or_else(cut_short).map_or_else(String::new, |word| format!("; did you mean `{word}`?"))
 }
 
-/// Whether two names differ at most in case and separators.
+/// Returns true if two names differ at most in case and separators.
 #[inline]
 pub fn same_letters(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
@@ -166,7 +166,7 @@ pub fn same_letters(one: &str, other: &str) -> bool {
     !one.bytes().next().zip(other.bytes().next()).is_some_and(differ) && letters(one).eq(letters(other))
 }
 
-/// Whether a member called `sent` was probably meant to be `wanted`.
+/// Returns true if a member called `sent` was probably meant to be `wanted`.
 pub fn resembles(sent: &str, wanted: &'static str) -> bool {
     /// What neighbouring APIs and other revisions call the same thing.
     const MIX_UPS: &[(&str, &str)] = &[

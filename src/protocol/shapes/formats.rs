@@ -104,7 +104,7 @@ fn uri(text: &str) -> Result<(), Flaw> {
     Err(Flaw { mistake: Mistake::Uri, confidence, complaint: format!("is {}, which is not a URI: {why}", quote(text)) })
 }
 
-/// Not `iri_string`'s, which panics on some text outside ASCII.
+/// The check in `iri_string` is not used, since it panics on some text outside ASCII.
 fn is_uri_template(text: &str) -> bool {
     let is_literal = |text| is_escaped(text, |c| !c.is_control() && !NEVER_IN_A_URI.contains(c));
     let is_name = |part: &str| !part.is_empty() && is_escaped(part, |c| c.is_ascii_alphanumeric() || c == '_');
@@ -121,7 +121,7 @@ fn is_uri_template(text: &str) -> bool {
             .all(|piece| piece.split_once('}').is_some_and(|(inside, rest)| is_expression(inside) && is_literal(rest)))
 }
 
-/// Made of `allowed` characters and whole percent-escapes.
+/// Returns true if `text` has only `allowed` characters and whole percent-escapes.
 fn is_escaped(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let starts_with_hex = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     text.chars().all(|c| c == '%' || allowed(c)) && text.split('%').skip(1).all(starts_with_hex)

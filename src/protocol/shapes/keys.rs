@@ -1,6 +1,6 @@
 //! The grammar of `_meta` keys, which extension identifiers share.
 
-/// The protocol's own, which nearly every key has.
+/// The protocol's own prefix, which nearly every key has.
 const USUAL_PREFIX: &str = "io.modelcontextprotocol/";
 
 /// What is wrong with a key, as the end of a sentence about it.
@@ -24,11 +24,11 @@ pub fn extension_flaw(identifier: &str) -> Option<&'static str> {
     flaw(identifier).or((!identifier.contains('/')).then_some("needs a prefix, such as `com.example/`"))
 }
 
-/// The prefix turned round, if it plainly is a domain name in its everyday order.
+/// Returns the prefix in reverse DNS order, if it is clearly a domain name that was not reversed.
 pub fn reversed_prefix(key: &str) -> Option<String> {
-    /// These end a domain name and hardly ever a product's.
+    /// These top-level domains are hardly ever the name of a product.
     const PLAIN_ENDINGS: &[&str] = &["com", "org", "edu", "gov"];
-    /// These also name products, as in `com.example.ai`.
+    /// These top-level domains also name products, as in `com.example.ai`.
     const WORD_ENDINGS: &[&str] = &["net", "io", "ai", "dev", "app", "cloud", "tech", "tools", "xyz", "info"];
     if key.starts_with(USUAL_PREFIX) {
         return None;

@@ -64,7 +64,7 @@ pub fn error_with(code: i64) -> Option<(&'static Shape, Revisions)> {
     }
 }
 
-/// Its params and its final result.
+/// Returns the shapes of a request's params and of its final result.
 fn request(method: &str) -> (&'static Shape, &'static Shape) {
     match method {
         "tools/call" => (&features::CALL, &features::CALL_RESULT),

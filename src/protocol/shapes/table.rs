@@ -6,7 +6,7 @@ use super::formats::Format;
 use crate::protocol::{Revision, Revisions};
 use crate::syntax::equal::same_bytes;
 
-/// In one record, counting all of its groups.
+/// The most fields in one record, counting all of its groups.
 pub const MAX_FIELDS: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ pub enum Keys {
 /// An object with named members. Others are always allowed beside them.
 #[derive(Clone, Copy)]
 pub struct Record {
-    /// With its article, as in "an image needs `data`".
+    /// The name with its article, as in "an image needs `data`".
     pub noun: &'static str,
     pub groups: &'static [Fields],
 }
@@ -76,7 +76,7 @@ impl Record {
         self.groups.iter().copied().flatten()
     }
 
-    /// Among [`Record::fields`].
+    /// Returns the index of `name` among [`Record::fields`].
     #[inline]
     pub fn position(self, name: &str) -> Option<usize> {
         let mut before = 0;
@@ -161,14 +161,14 @@ pub struct Tagged {
     pub tag: &'static str,
     /// The arm that applies when the tag is left out.
     pub default: Option<&'static str>,
-    /// What it is to name no arm.
+    /// The mistake to report when the tag names no arm.
     pub unknown: Mistake,
     pub arms: &'static [Arm],
 }
 
 #[derive(Clone, Copy)]
 pub struct Arm {
-    /// The tag's value or, among forms, a member that this form cannot be without.
+    /// The tag's value or, in a union without a tag, a member that this arm requires.
     pub name: &'static str,
     pub shape: Shape,
     pub revisions: Revisions,

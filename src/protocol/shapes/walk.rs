@@ -9,19 +9,19 @@ use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 
 /// Gives the shape of the answer to what was asked under a key, when that is known.
-type Asked<'w> = &'w dyn Fn(&str) -> Option<&'static Shape>;
+type AnswerShapes<'w> = &'w dyn Fn(&str) -> Option<&'static Shape>;
 
 pub struct Walk<'w, 'a> {
     report: &'w mut dyn FnMut(Fault<'a>),
-    asked: Asked<'w>,
-    /// While an arm of a union is tried in silence, whether it has failed.
+    asked: AnswerShapes<'w>,
+    /// Set while an arm of a union is tried without reporting; true once that arm has failed.
     trial: Option<bool>,
     /// The mistakes that the values seen so far could have made.
     pub judged: Mistakes,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
-    pub fn new(report: &'w mut dyn FnMut(Fault<'a>), asked: Asked<'w>) -> Self {
+    pub fn new(report: &'w mut dyn FnMut(Fault<'a>), asked: AnswerShapes<'w>) -> Self {
         Walk { report, asked, trial: None, judged: Mistakes::default() }
     }
 
@@ -40,7 +40,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn look_into(&mut self, value: Value<'a>, shape: &Shape, place: Place) {
-        if !takes(shape, value) {
+        if !allows_kind(shape, value) {
             return self.wrong_type(value, shape, place);
         }
         match *shape {
@@ -55,7 +55,11 @@ impl<'w, 'a> Walk<'w, 'a> {
             Shape::Record(record) => self.record(value, record, place.revisions),
             Shape::Meta(record) => self.meta(value, record, place),
             Shape::Either(shapes) => {
-                shapes.iter().filter(|shape| takes(shape, value)).take(1).for_each(|fit| self.value(value, fit, place));
+                shapes
+                    .iter()
+                    .filter(|shape| allows_kind(shape, value))
+                    .take(1)
+                    .for_each(|fit| self.value(value, fit, place));
             }
             Shape::Tagged(union) => self.tagged(value, union, place),
             Shape::Forms(noun, arms) => self.forms(value, noun, arms, place),
@@ -291,8 +295,8 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 }
 
-/// Whether `value` is of a JSON type that `shape` allows.
-fn takes(shape: &Shape, value: Value) -> bool {
+/// Returns true if `value` is of a JSON type that `shape` allows.
+fn allows_kind(shape: &Shape, value: Value) -> bool {
     match shape {
         Shape::Any | Shape::ChangesAfter(..) => true,
         Shape::Null => value.is_null(),
@@ -301,7 +305,7 @@ fn takes(shape: &Shape, value: Value) -> bool {
         Shape::Integer | Shape::Count => value.is_integer(),
         Shape::Text | Shape::Formatted(_) | Shape::Word(_) => value.kind() == Kind::String,
         Shape::List(_) | Shape::Suggestions(_) => value.is_array(),
-        Shape::Either(shapes) => shapes.iter().any(|shape| takes(shape, value)),
+        Shape::Either(shapes) => shapes.iter().any(|shape| allows_kind(shape, value)),
         Shape::Object | Shape::Map(..) | Shape::Record(_) | Shape::Meta(_) | Shape::Tagged(_) | Shape::Forms(..) => {
             value.is_object()
         }

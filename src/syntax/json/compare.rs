@@ -38,7 +38,7 @@ impl Value<'_> {
         true
     }
 
-    /// Whether it is a string that holds JSON which is [the same as](Self::same_as) `value`.
+    /// Returns true if it is a string that holds JSON which is [the same as](Self::same_as) `value`.
     pub fn holds_json_of(self, value: Value<'_>) -> bool {
         let parsed = || Document::parse(self.as_str()?.to_owned()).ok();
         self.plainly_holds(value) || parsed().is_some_and(|copy| copy.root().same_as(value))

@@ -31,7 +31,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// With its article, as in "the id is a boolean".
+    /// Returns the name with its article, as in "the id is a boolean".
     pub fn described(self) -> &'static str {
         match self {
             Kind::Null => "null",
@@ -89,7 +89,7 @@ type Escaped = (u32, OnceCell<Box<str>>);
 pub struct Document {
     text: String,
     index: Index,
-    /// In order.
+    /// The strings that have escapes, in document order.
     escaped: OnceCell<Vec<Escaped>>,
 }
 
@@ -125,7 +125,7 @@ impl Document {
         self.index.depth as usize
     }
 
-    /// If not, every object in it has each name once.
+    /// Returns false only if no object in the document repeats a name.
     pub fn may_repeat_names(&self) -> bool {
         self.index.may_repeat_names
     }

@@ -22,7 +22,7 @@ impl Name {
     }
 }
 
-/// Tells of most names that an object does not have them.
+/// A Bloom filter of an object's names, which rules out most absent names without a search.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NameFilter(u64);
 
@@ -37,7 +37,7 @@ impl NameFilter {
     }
 }
 
-/// Costs nothing when `name` is a constant.
+/// Hashes a name, at compile time if the name is a constant.
 #[inline(always)]
 pub(super) fn tag(name: &[u8]) -> u16 {
     let Some((&first, &last)) = name.first().zip(name.last()) else { return 0 };
@@ -45,7 +45,7 @@ pub(super) fn tag(name: &[u8]) -> u16 {
     (sample.wrapping_mul(0x9e37_79b1) >> 16) as u16
 }
 
-/// For the filter of an object that is being parsed, which [`folded`] then halves.
+/// Returns a name's bit in the 32-bit filter that is used during parsing, and that [`folded`] then halves.
 #[inline(always)]
 pub(super) fn fine_bit(tag: u16) -> u32 {
     1 << (tag >> 11)
@@ -61,7 +61,7 @@ pub(super) fn bit(tag: u16) -> u16 {
     1 << (tag >> 11 & 15)
 }
 
-/// Whether the key that ends `nodes` may be equal to an earlier one of the object at `object`.
+/// Returns true if the key that ends `nodes` may be equal to an earlier one of the object at `object`.
 #[inline(never)]
 pub(super) fn may_repeat(nodes: &[Node], object: usize, text: &[u8]) -> bool {
     let spelling = |key: &Node| &text[key.start as usize..key.end as usize];

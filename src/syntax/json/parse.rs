@@ -1,3 +1,5 @@
+//! Turns JSON text into an index of nodes, or a syntax error.
+
 use super::{Index, Kind, MAX_NODES, Node, names, strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,7 +16,7 @@ pub enum Problem {
     TrailingText,
     #[error("it starts with a byte order mark")]
     ByteOrderMark,
-    /// Our limit rather than the sender's fault.
+    /// The document exceeds our limit, which is not the sender's fault.
     #[error("it holds more than {MAX_NODES} keys and values")]
     TooLarge,
 }
@@ -22,7 +24,7 @@ pub enum Problem {
 #[derive(Clone, Debug)]
 pub struct SyntaxError {
     pub text: String,
-    /// In bytes, on a character boundary.
+    /// The offset in bytes, on a character boundary.
     pub offset: usize,
     pub problem: Problem,
 }
@@ -51,7 +53,7 @@ pub(super) fn index(bytes: &[u8]) -> Result<Index, Failure> {
 
 /// Stands for the byte after the last, since JSON allows it nowhere.
 const END: u8 = 0;
-/// The closer outside the root, which no UTF-8 text holds.
+/// Stands for the closing bracket outside the root, since no UTF-8 text holds this byte.
 const OUTSIDE: u8 = 0xff;
 
 /// Its methods are inlined, so that it can live in registers.
@@ -85,7 +87,7 @@ impl Parser<'_> {
         if self.at < self.bytes.len() { self.fail(Problem::TrailingText) } else { Ok(()) }
     }
 
-    /// False if it only opened a container, whose contents come next.
+    /// Parses a value. Returns false if it only opened a container, whose contents come next.
     #[inline(always)]
     fn value(&mut self) -> Result<bool, Failure> {
         if self.is_at(b'"') {
@@ -108,7 +110,7 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    /// Closes what ends here; false once the root is complete.
+    /// Closes the containers that end here. Returns false once the root is complete.
     #[inline(always)]
     fn advance_to_next_value(&mut self) -> Result<bool, Failure> {
         while self.closer != OUTSIDE {
@@ -125,7 +127,7 @@ impl Parser<'_> {
         Ok(false)
     }
 
-    /// True if it is empty, and so is left to be closed like any other.
+    /// Returns true if the container is empty. It is then closed like any other.
     #[inline(always)]
     fn open_container(&mut self, kind: Kind, closer: u8) -> bool {
         let node = Node { kind, is_irregular: false, tag: 0, start: self.at as u32, end: self.seen, after: self.inner };
@@ -179,7 +181,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Passes it, and says whether it has escapes.
+    /// Skips a string, and returns true if it has escapes.
     #[inline(always)]
     fn string(&mut self) -> Result<bool, Failure> {
         self.at = strings::next_special(self.bytes, self.at + 1);
@@ -207,7 +209,7 @@ impl Parser<'_> {
         byte_at(self.bytes, self.at)
     }
 
-    /// Passes any white space.
+    /// Skips white space, and returns the next byte.
     #[inline(always)]
     fn token(&mut self) -> u8 {
         if self.peek() <= b' ' {
@@ -240,7 +242,7 @@ fn escaped_tag(spelled: &[u8]) -> u16 {
     names::tag(strings::unescape(spelled).as_bytes())
 }
 
-/// From a special byte within a string. Fails at the first that is no part of a good escape.
+/// Finds the end of a string from a special byte in it. Fails at a special byte outside a valid escape.
 #[inline(never)]
 fn closing_quote(bytes: &[u8], mut at: usize) -> Result<usize, usize> {
     loop {

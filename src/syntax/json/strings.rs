@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use wide::u8x16;
 
 const BLOCK: usize = 16;
-/// What is escaped or decoded at once.
-const STRETCH: usize = 2 * BLOCK;
-/// What is gathered on the stack at most. A power of two, so that masking an index spares its bounds check.
+/// How many bytes are escaped or decoded at once.
+const CHUNK: usize = 2 * BLOCK;
+/// The size of the buffer on the stack. A power of two, so that masking an index spares its bounds check.
 const ROOM: usize = 1024;
 
 const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; BLOCK]);
 
-/// Whether a string cannot hold `byte` as it is.
+/// Returns true if a string cannot hold `byte` as it is.
 fn is_special(byte: u8) -> bool {
     byte < b' ' || byte == b'"' || byte == b'\\'
 }
@@ -78,12 +78,12 @@ pub(super) fn follow_quoted(text: &[u8], spelled: &[u8]) -> (usize, usize) {
     }
 }
 
-/// From within a string, passes whole stretches that hold neither its end nor any escape but the commonest.
+/// Skips whole chunks of a string that hold neither its end nor an unusual escape.
 #[inline(always)]
 pub(super) fn past_usual_escapes(bytes: &[u8], mut at: usize) -> usize {
     const EVEN: u64 = 0x5555_5555_5555_5555;
-    while let Some(stretch) = bytes[at..].first_chunk::<STRETCH>() {
-        let (blocks, _) = stretch.as_chunks::<BLOCK>();
+    while let Some(chunk) = bytes[at..].first_chunk::<CHUNK>() {
+        let (blocks, _) = chunk.as_chunks::<BLOCK>();
         let both = |mask: &dyn Fn([u8; BLOCK]) -> u32| u64::from(mask(blocks[0]) | mask(blocks[1]) << BLOCK);
         let all = |byte| both(&|block| u8x16::from_array(block).simd_eq(u8x16::splat(byte)).to_bitmask());
         let backslashes = all(b'\\');
@@ -95,7 +95,7 @@ pub(super) fn past_usual_escapes(bytes: &[u8], mut at: usize) -> usize {
             let first = unusual.trailing_zeros();
             return at + (first - (escaped >> first & 1) as u32) as usize;
         }
-        at += STRETCH - (escaped >> STRETCH) as usize;
+        at += CHUNK - (escaped >> CHUNK) as usize;
     }
     at
 }
@@ -113,41 +113,41 @@ pub fn write(text: &str, out: &mut Vec<u8>) {
 
 #[inline(never)]
 fn escape(mut rest: &[u8], out: &mut Vec<u8>) {
-    let (mut room, mut at) = ([0; ROOM + 2 * STRETCH], 0);
+    let (mut room, mut at) = ([0; ROOM + 2 * CHUNK], 0);
     while let Some(window) = rest.first_chunk() {
-        (at, rest) = (escape_stretch(window, &mut room, at), &rest[STRETCH..]);
+        (at, rest) = (escape_chunk(window, &mut room, at), &rest[CHUNK..]);
         if at >= ROOM / 2 {
             out.extend_from_slice(&room[..std::mem::take(&mut at)]);
         }
     }
-    let mut padded = [b' '; 3 * STRETCH];
+    let mut padded = [b' '; 3 * CHUNK];
     padded[..rest.len()].copy_from_slice(rest);
     for window in [padded.first_chunk(), padded.last_chunk()].into_iter().flatten() {
-        at = escape_stretch(window, &mut room, at);
+        at = escape_chunk(window, &mut room, at);
     }
-    out.extend_from_slice(&room[..at - (2 * STRETCH - rest.len())]);
+    out.extend_from_slice(&room[..at - (2 * CHUNK - rest.len())]);
 }
 
 /// Writes the first half of `window` at `at`, and returns where it ends. Each escape moves the rest along.
 #[inline(always)]
-fn escape_stretch(window: &[u8; 2 * STRETCH], room: &mut [u8; ROOM + 2 * STRETCH], mut at: usize) -> usize {
+fn escape_chunk(window: &[u8; 2 * CHUNK], room: &mut [u8; ROOM + 2 * CHUNK], mut at: usize) -> usize {
     let (blocks, _) = window.as_chunks();
     let mut specials = specials_in(blocks[0]) | specials_in(blocks[1]) << BLOCK;
-    room[at % ROOM..][..STRETCH].copy_from_slice(&window[..STRETCH]);
+    room[at % ROOM..][..CHUNK].copy_from_slice(&window[..CHUNK]);
     while specials != 0 {
         let offset = specials.trailing_zeros() as usize;
-        let (rest, place) = (&window[offset..][..STRETCH], &mut room[(at + offset) % ROOM..][..2 * STRETCH]);
+        let (rest, place) = (&window[offset..][..CHUNK], &mut room[(at + offset) % ROOM..][..2 * CHUNK]);
         place[0] = b'\\';
-        place[1..=STRETCH].copy_from_slice(rest);
-        at += if rest[0] < b' ' { name_control(rest, place) } else { 1 };
+        place[1..=CHUNK].copy_from_slice(rest);
+        at += if rest[0] < b' ' { escape_control(rest, place) } else { 1 };
         specials &= specials - 1;
     }
-    at + STRETCH
+    at + CHUNK
 }
 
 /// Spells the control character that `rest` starts with after its backslash, and returns the bytes gained.
 #[cold]
-fn name_control(rest: &[u8], place: &mut [u8]) -> usize {
+fn escape_control(rest: &[u8], place: &mut [u8]) -> usize {
     place[1] = match rest[0] {
         b'\n' => b'n',
         b'\r' => b'r',
@@ -156,7 +156,7 @@ fn name_control(rest: &[u8], place: &mut [u8]) -> usize {
         0x0c => b'f',
         other => {
             place[1..6].copy_from_slice(format!("u{other:04x}").as_bytes());
-            place[6..5 + STRETCH].copy_from_slice(&rest[1..]);
+            place[6..5 + CHUNK].copy_from_slice(&rest[1..]);
             return 5;
         }
     };
@@ -183,9 +183,9 @@ pub(super) fn unescape(mut spelled: &[u8]) -> Box<str> {
     simdutf8::basic::from_utf8(&meant).unwrap_or_default().into()
 }
 
-/// Up to and including the closing quote.
+/// Decodes a string up to and including its closing quote.
 fn decode(source: &mut &[u8], out: &mut Vec<u8>, for_lone_surrogate: Option<char>) -> Option<()> {
-    let (mut rest, mut room) = (*source, [0; ROOM + 2 * STRETCH]);
+    let (mut rest, mut room) = (*source, [0; ROOM + 2 * CHUNK]);
     loop {
         rest = decode_short_escapes(rest, &mut room, out);
         let (plain, special) = rest.split_at(next_special(rest, 0));
@@ -208,13 +208,13 @@ fn decode(source: &mut &[u8], out: &mut Vec<u8>, for_lone_surrogate: Option<char
 }
 
 /// Stops near the end of `rest`, or at anything special but an escape of two bytes. Returns what is left.
-fn decode_short_escapes<'a>(mut rest: &'a [u8], room: &mut [u8; ROOM + 2 * STRETCH], out: &mut Vec<u8>) -> &'a [u8] {
+fn decode_short_escapes<'a>(mut rest: &'a [u8], room: &mut [u8; ROOM + 2 * CHUNK], out: &mut Vec<u8>) -> &'a [u8] {
     let mut at = 0;
-    while let Some(window) = rest.first_chunk::<{ 2 * STRETCH + 1 }>() {
+    while let Some(window) = rest.first_chunk::<{ 2 * CHUNK + 1 }>() {
         let (blocks, _) = window.as_chunks();
         let (mut specials, mut taken, mut removed) =
-            (specials_in(blocks[0]) | specials_in(blocks[1]) << BLOCK, STRETCH, 0);
-        room[at % ROOM..][..STRETCH].copy_from_slice(&window[..STRETCH]);
+            (specials_in(blocks[0]) | specials_in(blocks[1]) << BLOCK, CHUNK, 0);
+        room[at % ROOM..][..CHUNK].copy_from_slice(&window[..CHUNK]);
         while specials != 0 {
             let offset = specials.trailing_zeros() as usize;
             let end = (at + offset - removed) % ROOM;
@@ -223,8 +223,8 @@ fn decode_short_escapes<'a>(mut rest: &'a [u8], room: &mut [u8; ROOM + 2 * STRET
                 return &rest[offset..];
             };
             room[end] = meant;
-            room[end + 1..][..STRETCH].copy_from_slice(&window[offset + 2..][..STRETCH]);
-            (specials, taken, removed) = (specials & !(0b11 << offset), STRETCH.max(offset + 2), removed + 1);
+            room[end + 1..][..CHUNK].copy_from_slice(&window[offset + 2..][..CHUNK]);
+            (specials, taken, removed) = (specials & !(0b11 << offset), CHUNK.max(offset + 2), removed + 1);
         }
         (at, rest) = (at + taken - removed, &rest[taken..]);
         if at >= ROOM / 2 {

@@ -1,3 +1,5 @@
+//! Tests of the JSON parser, mostly against `serde_json`.
+
 use proptest::prelude::*;
 use serde_json::{Value as Serde, json};
 

@@ -1,3 +1,5 @@
+//! Read access to the values of a parsed document.
+
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
@@ -114,7 +116,7 @@ impl<'a> Value<'a> {
         self.raw().parse().ok().or_else(|| spelled_as_float().map(|n| n as i64))
     }
 
-    /// Its items if it is of that kind and an array, and its keys if an object.
+    /// Yields an array's items or an object's keys, but nothing unless the value is of the kind `of`.
     #[inline]
     fn children(self, of: Kind) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         let (mut next, end) = (self.index + 1, if self.kind() == of { self.after() } else { 0 });
@@ -125,7 +127,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// In the order sent, duplicates included.
+    /// Yields an object's keys in the order sent, duplicates included.
     #[inline]
     pub fn keys(self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         self.children(Kind::Object)
@@ -135,13 +137,13 @@ impl<'a> Value<'a> {
         NameFilter::of(self.keys().map(|key| key.node().tag))
     }
 
-    /// For a key.
+    /// Returns true if this key is `name`.
     #[inline]
     pub fn is(self, name: &Name) -> bool {
         self.node().tag == name.tag && self.spells(&name.text)
     }
 
-    /// Whether it is that string.
+    /// Returns true if the value is a string equal to `text`.
     #[inline]
     pub fn spells(self, text: &str) -> bool {
         match self.node() {
@@ -160,13 +162,13 @@ impl<'a> Value<'a> {
         self.children(Kind::Array)
     }
 
-    /// In the order sent, duplicates included.
+    /// Yields an object's members in the order sent, duplicates included.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone + use<'a> {
         self.children(Kind::Object).map(|key| (key.as_str().unwrap_or_default(), key.named()))
     }
 
-    /// Of duplicates the last wins, as in JavaScript and Python.
+    /// Returns the member `name`. Of duplicates the last wins, as in JavaScript and Python.
     #[inline]
     pub fn get(self, name: &str) -> Option<Value<'a>> {
         let (node, tag) = (self.node(), names::tag(name.as_bytes()));
