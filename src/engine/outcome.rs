@@ -17,7 +17,7 @@ use crate::rulebook::{Rule, RuleInfo};
 use crate::rules::connection::{Excuse, Goal};
 use crate::state::{CallCounts, ListKind, Opened, Stage};
 
-/// Per server. The findings hold those past it, which no later launch can excuse.
+/// A server keeps this many problems. Later ones are findings all the same, but no launch can excuse them.
 const MAX_PROBLEMS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -101,7 +101,7 @@ impl Outcome {
         }
     }
 
-    /// The first failure or, if there is none, the first doubt. A call that timed out casts no doubt on
+    /// Returns the first failure or, if there is none, the first doubt. A call that timed out casts no doubt on
     /// a server that has served others.
     pub fn problem(&self) -> Option<&Problem> {
         let has_results = self.calls.is_some_and(|calls| calls.results() > 0);
@@ -111,7 +111,7 @@ impl Outcome {
         self.problems.iter().find(|problem| problem.is_certain).or(self.problems.iter().find(casts_doubt))
     }
 
-    /// The step that failed, or else the last one that was tried.
+    /// Returns the step that failed, or else the last one that was tried.
     pub fn stage(&self) -> Stage {
         match self.problem() {
             Some(problem) => problem.stage,
@@ -134,7 +134,7 @@ impl Outcome {
         }
     }
 
-    /// Whether `other`, from another capture, is of the same server.
+    /// Returns true if `other`, from another capture, is of the same server.
     pub(super) fn is_same_server(&self, other: &Outcome) -> bool {
         let names_agree = self.name == other.name || self.name.is_none() || other.name.is_none();
         self.address == other.address
@@ -146,10 +146,8 @@ impl Outcome {
         let mut excused = Vec::new();
         // Separate recordings of a URL are separate runs, but one run may launch a command many times.
         if self.launches > 0 && self.address.is_some() {
-            excused.extend(
-                self.problems
-                    .extract_if(.., |problem| problem.excuse.is_some_and(|excuse| later.has_reached(excuse.goal))),
-            );
+            let is_excused = |excuse: Excuse| later.has_reached(excuse.goal);
+            excused.extend(self.problems.extract_if(.., |problem| problem.excuse.is_some_and(is_excused)));
             let is_excused = |excuse: Excuse| excuse.is_any_launch && self.has_reached(excuse.goal);
             excused.extend(later.problems.extract_if(.., |problem| problem.excuse.is_some_and(is_excused)));
         }

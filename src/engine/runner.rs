@@ -1,3 +1,5 @@
+//! Calls each hook of the checks, and files their verdicts in the report.
+
 use std::any::Any;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

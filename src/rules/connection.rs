@@ -1,5 +1,6 @@
-//! Whether a server worked. These rules read what the engine has tracked of it, and most can speak only
-//! when the run is over, since a later success excuses an earlier refusal.
+//! Whether a server worked, judged from what the engine has tracked of it.
+//!
+//! Most of these rules can speak only when the run is over, since a later success excuses an earlier refusal.
 
 pub mod browser;
 pub mod exit;
@@ -12,11 +13,17 @@ use super::Findings;
 use crate::protocol::Revision;
 use crate::rulebook::{Rule, RuleInfo};
 use crate::state::{
-    Attempt, AttemptRank, Diagnosis, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind, Server,
+    AttemptRank, Diagnosis, Head, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind, Server,
     Stage, StepResult,
 };
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
+
+/// What a rule that does not wait for the end of the run is asked to judge.
+pub enum Trigger<E> {
+    Event(E),
+    RunEnd,
+}
 
 /// A verdict of one of this area's rules.
 pub struct Failure {
@@ -50,11 +57,15 @@ impl Failure {
         Failure { rule, stage, diagnosis, is_doubtful: false, excuse: None }
     }
 
+    pub fn doubtful_if(self, is_doubtful: bool) -> Failure {
+        Failure { is_doubtful: self.is_doubtful || is_doubtful, ..self }
+    }
+
     pub fn unless(self, goal: Goal, is_any_launch: bool) -> Failure {
         Failure { excuse: Some(Excuse { goal, is_any_launch }), ..self }
     }
 
-    /// Whether the server did not work, rather than may not have.
+    /// Returns true if the server did not work, and false if it only may not have.
     pub fn is_certain(&self) -> bool {
         <&RuleInfo>::from(self.rule).is_failure() && !self.is_doubtful
     }
@@ -66,112 +77,114 @@ impl Failure {
     }
 }
 
-/// The first step at which the server failed, when the run is over. What follows from it is left out.
-pub fn first_failure(server: &Server) -> Option<Failure> {
-    if !server.is_established {
-        return not_established(server);
+/// Returns the first step at which the server failed, and leaves out what follows from it. Every rule is asked, so
+/// that each one notes whether it was exercised.
+pub fn first_failure(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exit::server_exited(Trigger::RunEnd, server, out);
+    call_timed_out(Trigger::RunEnd, server, out);
+    connection_dropped(Trigger::RunEnd, server, out);
+    let (cors, login) = (cors_blocks_client(Trigger::RunEnd, server, out), login_failed(server, out));
+    let (reach, open) = (server_unreachable(Trigger::RunEnd, server, out), open_failed(server, out));
+    let (list, calls, offer) = (list_failed(server, out), calls_failed(server, out), nothing_offered(server, out));
+    let lost = session_lost(server, out).or(login_lost(server, out));
+    match server.is_established {
+        true => cors.or(list).or(reach).or(calls).or(lost).or(open).or(offer),
+        false if server.has_gap || server.attempt.as_ref().is_some_and(|last| server.is_retrying(&last.refusal)) => {
+            None
+        }
+        false => cors.or(login).or(reach).or(open).or(offer),
     }
-    cors_blocks_client(server)
-        .or_else(|| list_failed(server))
-        .or_else(|| server_gone(server))
-        .or_else(|| calls_failed(server))
-        .or_else(|| session_lost(server))
-        .or_else(|| login_lost(server))
-        .or_else(|| next_client_refused(server))
-        .or_else(|| nothing_offered(server))
 }
 
-/// Counts the rules that the server's successes put to the test.
-pub fn note_exercised(server: &Server, out: &mut Findings) {
-    let Some(place) = server.last_result else { return };
-    let (is_http, has_results) = (place.exchange.is_some(), server.calls.results() > 0);
-    let tested = [
-        (Rule::ServerUnreachable, true),
-        (Rule::OpenFailed, server.opening.is_some()),
-        (Rule::NothingOffered, server.opening.is_some()),
-        (Rule::ListFailed, server.has_listed()),
-        (Rule::CallsFailed, has_results),
-        (Rule::CallTimedOut, has_results),
-        (Rule::ServerExited, !is_http),
-        (Rule::ConnectionDropped, is_http),
-        (Rule::EndpointRedirected, is_http),
-        (Rule::SessionLost, is_http && has_results),
-        (Rule::LoginFailed, server.is_logged_in),
-        (Rule::LoginLost, server.is_logged_in),
-    ];
-    tested.into_iter().filter(|(_, is_tested)| *is_tested).for_each(|(rule, _)| out.exercised(rule, place));
+/// Counts `rule` as exercised at the server's latest result, if its successes have put the rule to the test.
+fn exercised_if(is_tested: bool, rule: Rule, server: &Server, out: &mut Findings) {
+    server.last_result.into_iter().filter(|_| is_tested).for_each(|place| out.exercised(rule, place));
 }
 
-fn not_established(server: &Server) -> Option<Failure> {
-    if server.has_gap {
-        return None;
+/// The event is a response to a web page. It is `None` where the server shuts out a page that is not its client.
+pub fn cors_blocks_client(trigger: Trigger<Option<Head>>, server: &Server, out: &mut Findings) -> Option<Failure> {
+    let (rule, stage) = (Rule::CorsBlocksClient, if server.is_established { Stage::Call } else { Stage::Open });
+    match trigger {
+        Trigger::Event(Some(admitted)) => out.exercised(rule, admitted),
+        Trigger::Event(None) => out.abstained(rule),
+        Trigger::RunEnd => return Some(Failure::new(rule, stage, server.cors.as_deref()?.clone())),
     }
-    let attempt = server.attempt.as_ref();
-    if attempt.is_some_and(|attempt| server.is_retrying(&attempt.refusal)) {
-        return None;
-    }
-    cors_blocks_client(server)
-        .or_else(|| login_failed(server))
-        .or_else(|| server_unreachable(attempt?))
-        .or_else(|| open_failed(server))
-        .or_else(|| nothing_offered(server))
+    None
 }
 
-fn cors_blocks_client(server: &Server) -> Option<Failure> {
-    let stage = if server.is_established { Stage::Call } else { Stage::Open };
-    Some(Failure::new(Rule::CorsBlocksClient, stage, (**server.cors.as_ref()?).clone()))
-}
-
-fn login_failed(server: &Server) -> Option<Failure> {
+fn login_failed(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.is_logged_in, Rule::LoginFailed, server, out);
     let login = server.login.as_ref()?;
     // A command that only logs in stores its token for later, and asks for nothing.
     let is_only_login = login.step == LoginStep::Token && login.result == StepResult::Passed;
     let is_the_cause = match &server.attempt {
-        Some(Attempt { rank: AttemptRank::Get, .. }) if is_only_login => false,
+        Some(attempt) if attempt.rank == AttemptRank::Get && is_only_login => false,
         Some(attempt) => attempt.refusal.kind == RefusalKind::Unauthorized,
         None => login.result == StepResult::Refused && server.opened.is_none() && server.awaited.is_none(),
     };
     is_the_cause.then(|| Failure::new(Rule::LoginFailed, Stage::Login, login.diagnosis.clone()))
 }
 
-fn server_unreachable(Attempt { refusal, .. }: &Attempt) -> Option<Failure> {
-    (refusal.kind == RefusalKind::Unreachable)
-        .then(|| Failure::new(Rule::ServerUnreachable, Stage::Reach, refusal.diagnosis.clone()))
-}
-
-fn open_failed(server: &Server) -> Option<Failure> {
-    let Some(Attempt { rank, refusal }) = &server.attempt else { return handshake_abandoned(server) };
-    if refusal.kind == RefusalKind::Unauthorized && server.login.is_some() {
-        return None;
+/// The event is a command that could not be started.
+pub fn server_unreachable(trigger: Trigger<Diagnosis>, server: &Server, out: &mut Findings) -> Option<Failure> {
+    let rule = Rule::ServerUnreachable;
+    if let Trigger::Event(diagnosis) = trigger {
+        return Some(Failure::new(rule, Stage::Reach, diagnosis));
     }
-    let may_be_test =
-        *rank == AttemptRank::Discovery || matches!(refusal.kind, RefusalKind::Deserved | RefusalKind::Revision);
-    Some(Failure::new(Rule::OpenFailed, Stage::Open, refusal.diagnosis.clone()).unless(Goal::Open, may_be_test))
+    exercised_if(true, rule, server, out);
+    if !server.is_established {
+        let Refusal { kind, diagnosis } = &server.attempt.as_ref()?.refusal;
+        return (*kind == RefusalKind::Unreachable).then(|| Failure::new(rule, Stage::Reach, diagnosis.clone()));
+    }
+    let (mut diagnosis, is_certain) = match server.interruption.as_ref()? {
+        Interruption::Unreachable(diagnosis) => ((**diagnosis).clone(), true),
+        Interruption::Gateway { diagnosis, is_certain } => ((**diagnosis).clone(), *is_certain),
+        _ => return None,
+    };
+    if is_certain {
+        diagnosis.cause.insert_str(0, "the server went away after it had opened: ");
+        diagnosis.cure = "Look in the server's log for why it stopped.".to_owned();
+    } else {
+        diagnosis.cause.insert_str(0, "the last request did not get through: ");
+    }
+    Some(Failure::new(rule, Stage::Call, diagnosis).doubtful_if(!is_certain))
 }
 
-/// The server answered `initialize` with another revision, and the client said no more.
-fn handshake_abandoned(server: &Server) -> Option<Failure> {
-    let opening: &Message = server.opening.as_ref()?;
+fn open_failed(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.opening.is_some(), Rule::OpenFailed, server, out);
+    let failure = |diagnosis| Failure::new(Rule::OpenFailed, Stage::Open, diagnosis);
+    if server.is_established {
+        let diagnosis = server.refused_opening.as_deref()?;
+        let cause = format!("the server served one client, but refused the next: {}", diagnosis.cause);
+        let cure = "Create a transport and a server object for each session, instead of sharing one among all.".into();
+        // The server did open in this run, so this is only a warning.
+        return Some(failure(Diagnosis { topic: "next client", cause, cure, ..diagnosis.clone() }).doubtful_if(true));
+    }
+    let Some(attempt) = &server.attempt else {
+        // Without an answer yet, the recording may only have stopped too soon.
+        out.abstained(Rule::OpenFailed);
+        let diagnosis = other_revision_offered(server.opening.as_ref()?)?;
+        return Some(failure(diagnosis).unless(Goal::Open, true).doubtful_if(server.abandoned.is_none()));
+    };
+    let Refusal { kind, diagnosis } = &attempt.refusal;
+    let may_be_test =
+        attempt.rank == AttemptRank::Discovery || matches!(kind, RefusalKind::Deserved | RefusalKind::Revision);
+    let is_login = *kind == RefusalKind::Unauthorized && server.login.is_some();
+    (!is_login).then(|| failure(diagnosis.clone()).unless(Goal::Open, may_be_test))
+}
+
+/// Explains a client that said no more, if the server answered its `initialize` with another revision.
+fn other_revision_offered(opening: &Message) -> Option<Diagnosis> {
     let (request, chosen) = (opening.request.as_ref()?, opening.result()?.get("protocolVersion")?);
     let (asked, name) = (request.param("protocolVersion")?, chosen.as_str()?);
     let wanted = asked.as_str().and_then(Revision::parse).filter(|wanted| wanted.name() != name)?;
     let cause = format!("the client asked for {wanted}, the server offered {}, and the client stopped", quote(name));
     let cure = "Upgrade the MCP SDK of the older side, so that both speak one revision.";
-    let diagnosis = Diagnosis::new("revision", opening.at(chosen), cause, cure).related(request.at(asked), "asked for");
-    let failure = Failure::new(Rule::OpenFailed, Stage::Open, diagnosis).unless(Goal::Open, true);
-    Some(Failure { is_doubtful: server.abandoned.is_none(), ..failure })
+    Some(Diagnosis::new("revision", opening.at(chosen), cause, cure).related(request.at(asked), "asked for"))
 }
 
-/// The server did open in this run, so this is only a warning.
-fn next_client_refused(server: &Server) -> Option<Failure> {
-    let diagnosis = server.refused_opening.as_deref()?;
-    let cause = format!("the server served one client, but refused the next: {}", diagnosis.cause);
-    let cure = "Create a transport and a server object for each session, instead of sharing one among all.".to_owned();
-    let diagnosis = Diagnosis { topic: "next client", cause, cure, ..diagnosis.clone() };
-    Some(Failure { is_doubtful: true, ..Failure::new(Rule::OpenFailed, Stage::Open, diagnosis) })
-}
-
-fn list_failed(server: &Server) -> Option<Failure> {
+fn list_failed(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.has_listed(), Rule::ListFailed, server, out);
     // Servers that declare resources commonly have no templates to list, and clients expect that.
     let declared = [(ListKind::Tools, "tools"), (ListKind::Prompts, "prompts"), (ListKind::Resources, "resources")];
     declared.into_iter().filter(|(_, name)| server.declares(name) && !server.has_gap).find_map(|(kind, _)| {
@@ -184,6 +197,7 @@ fn list_failed(server: &Server) -> Option<Failure> {
             _ => server.calls.results() > 0,
         };
         if may_be_test || server.is_retrying(refusal) {
+            out.abstained(Rule::ListFailed);
             return None;
         }
         let diagnosis = explained(refusal, server);
@@ -200,35 +214,21 @@ fn list_failed(server: &Server) -> Option<Failure> {
     })
 }
 
-/// The server was open, and then could not be reached again.
-fn server_gone(server: &Server) -> Option<Failure> {
-    let (diagnosis, is_certain) = match server.interruption.as_ref()? {
-        Interruption::Unreachable(diagnosis) => (diagnosis, true),
-        Interruption::Gateway { diagnosis, is_certain } => (diagnosis, *is_certain),
-        _ => return None,
-    };
-    let what =
-        if is_certain { "the server went away after it had opened" } else { "the last request did not get through" };
-    let cause = format!("{what}: {}", diagnosis.cause);
-    let mut diagnosis = Diagnosis { cause, ..(**diagnosis).clone() };
-    if is_certain {
-        diagnosis.cure = "Look in the server's log for why it stopped.".to_owned();
-    }
-    Some(Failure { is_doubtful: !is_certain, ..Failure::new(Rule::ServerUnreachable, Stage::Call, diagnosis) })
-}
-
-fn calls_failed(server: &Server) -> Option<Failure> {
-    let refusal = server.refused_call.as_ref().filter(|_| server.calls.results() == 0 && !server.has_gap)?;
-    if server.is_retrying(refusal) {
+fn calls_failed(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.calls.results() > 0, Rule::CallsFailed, server, out);
+    let refusal = server.refused_call.as_ref().filter(|_| server.calls.results() == 0 && !server.has_gap);
+    // The tracker keeps no refusal that a call deserved.
+    let Some(refusal) = refusal.filter(|refusal| !server.is_retrying(refusal)) else {
+        if server.calls.failed > 0 {
+            out.abstained(Rule::CallsFailed);
+        }
         return None;
-    }
+    };
     // Beside a list that works, or in a recording that began late, the call may have been a test of an error.
     let is_lone_error = server.opening.is_none() && server.calls.failed == 1 && refusal.diagnosis.topic == "error";
-    let is_login_stuck = refusal.kind == RefusalKind::Unauthorized
-        && server
-            .login
-            .as_ref()
-            .is_some_and(|login| login.step > LoginStep::Challenge && login.result != StepResult::Passed);
+    let login = server.login.as_ref().filter(|_| refusal.kind == RefusalKind::Unauthorized);
+    let is_login_stuck =
+        login.is_some_and(|login| login.step > LoginStep::Challenge && login.result != StepResult::Passed);
     let is_doubtful = (server.has_listed() || is_lone_error) && !is_login_stuck;
     if is_doubtful && server.interruption.is_some() {
         return None;
@@ -236,34 +236,54 @@ fn calls_failed(server: &Server) -> Option<Failure> {
     let diagnosis = explained(refusal, server);
     let cause = format!("no call succeeded: {}", diagnosis.cause);
     let failure = Failure::new(Rule::CallsFailed, Stage::Call, Diagnosis { cause, ..diagnosis });
-    Some(Failure { is_doubtful, ..failure.unless(Goal::Call, true) })
+    Some(failure.unless(Goal::Call, true).doubtful_if(is_doubtful))
 }
 
+/// The event is a request that the client gave up on, and whether it had waited long enough for a timeout.
 /// It casts doubt on the server only if no other call succeeds.
-pub fn call_timed_out(diagnosis: Diagnosis) -> Failure {
-    Failure::new(Rule::CallTimedOut, Stage::Call, diagnosis)
+pub fn call_timed_out(trigger: Trigger<(Diagnosis, bool)>, server: &Server, out: &mut Findings) -> Option<Failure> {
+    match trigger {
+        Trigger::Event((diagnosis, true)) => return Some(Failure::new(Rule::CallTimedOut, Stage::Call, diagnosis)),
+        Trigger::Event(_) => out.abstained(Rule::CallTimedOut),
+        Trigger::RunEnd => exercised_if(server.calls.results() > 0, Rule::CallTimedOut, server, out),
+    }
+    None
 }
 
-pub fn connection_dropped(diagnosis: Diagnosis) -> Failure {
-    Failure::new(Rule::ConnectionDropped, Stage::Call, diagnosis)
+/// The event is a dropped request that no retry has saved, and whether its stream is broken rather than resumable.
+pub fn connection_dropped(trigger: Trigger<(Diagnosis, bool)>, server: &Server, out: &mut Findings) -> Option<Failure> {
+    match trigger {
+        Trigger::Event((diagnosis, true)) => {
+            return Some(Failure::new(Rule::ConnectionDropped, Stage::Call, diagnosis));
+        }
+        Trigger::Event(_) => out.abstained(Rule::ConnectionDropped),
+        Trigger::RunEnd => exercised_if(server.is_http(), Rule::ConnectionDropped, server, out),
+    }
+    None
 }
 
 /// The client got through all the same, so this is no part of the outcome.
-pub fn endpoint_redirected(diagnosis: Diagnosis) -> Failure {
-    Failure::new(Rule::EndpointRedirected, Stage::Open, diagnosis)
+pub fn endpoint_redirected(server: &Server, out: &mut Findings) {
+    exercised_if(server.is_http(), Rule::EndpointRedirected, server, out);
+    if let Some(diagnosis) = server.redirect.as_deref().filter(|_| server.is_established) {
+        Failure::new(Rule::EndpointRedirected, Stage::Open, diagnosis.clone()).report(out);
+    }
 }
 
-fn session_lost(server: &Server) -> Option<Failure> {
+fn session_lost(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.is_http() && server.calls.results() > 0, Rule::SessionLost, server, out);
     let Some(Interruption::SessionLost(diagnosis)) = &server.interruption else { return None };
     Some(Failure::new(Rule::SessionLost, Stage::Call, (**diagnosis).clone()))
 }
 
-fn login_lost(server: &Server) -> Option<Failure> {
+fn login_lost(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.is_logged_in, Rule::LoginLost, server, out);
     let login = server.login.as_ref().filter(|_| matches!(server.interruption, Some(Interruption::TokenRefused)))?;
     Some(Failure::new(Rule::LoginLost, Stage::Call, login.diagnosis.clone()))
 }
 
-fn nothing_offered(server: &Server) -> Option<Failure> {
+fn nothing_offered(server: &Server, out: &mut Findings) -> Option<Failure> {
+    exercised_if(server.opening.is_some(), Rule::NothingOffered, server, out);
     let opening = server.opening.as_ref().filter(|_| server.calls.results() == 0 && !server.has_gap)?;
     if server.lists.iter().any(|list| list.entries > Some(0) || list.is_faulty) {
         return None;
@@ -271,18 +291,16 @@ fn nothing_offered(server: &Server) -> Option<Failure> {
     let capabilities = opening.result()?.get("capabilities").filter(|declared| declared.is_object())?;
     let has_members = |name| capabilities.get(name).into_iter().flat_map(Value::members).next().is_some();
     let declares_any = ["tools", "prompts", "resources"].into_iter().any(|name| server.declares(name));
-    let diagnosis = if server.list(ListKind::Tools).entries == Some(0) {
-        Diagnosis::new(
+    let (topic, cause, cure) = if server.list(ListKind::Tools).entries == Some(0) {
+        (
             "empty list",
-            opening.at(capabilities),
             "the server opened, but its list of tools is empty and it listed nothing else",
             "Register the tools before the server starts to serve, on the server object that is connected. If the \
              list depends on the caller, check this client's credentials and scopes.",
         )
     } else if !declares_any && !has_members("experimental") && !has_members("extensions") {
-        Diagnosis::new(
+        (
             "no capabilities",
-            opening.at(capabilities),
             "the server declares no tools, resources or prompts, so clients ask it for none",
             "Declare each feature under `capabilities`, such as `\"tools\": {}`. Most SDKs do that for what is \
              registered before the server connects.",
@@ -290,8 +308,8 @@ fn nothing_offered(server: &Server) -> Option<Failure> {
     } else {
         return None;
     };
-    let failure = Failure::new(Rule::NothingOffered, Stage::List, diagnosis);
-    Some(failure.unless(Goal::Call, true))
+    let diagnosis = Diagnosis::new(topic, opening.at(capabilities), cause, cure);
+    Some(Failure::new(Rule::NothingOffered, Stage::List, diagnosis).unless(Goal::Call, true))
 }
 
 /// A 401 says little, and the login that followed says why the client never came back.

@@ -8,7 +8,7 @@ use crate::protocol::{Revisions, Side, names::meta};
 use crate::rulebook::Level;
 use crate::syntax::json::Value;
 
-/// By pseudonym.
+/// What redaction kept of each secret, by its pseudonym.
 pub type Secrets = Table<String, Secret, 4096>;
 
 /// The conversation as it stood before the message at hand.
@@ -80,19 +80,19 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether the exchange has a status other than 2xx.
+    /// Returns true if the exchange has a status other than 2xx.
     pub fn is_refused(&self) -> bool {
         self.status().is_some_and(|status| !(200..300).contains(&status))
     }
 
-    /// Whether nothing found so far in `request`, or in its exchange, would justify refusing it.
+    /// Returns true if nothing found so far in `request`, or in its exchange, would justify refusing it.
     pub fn is_valid(&self, request: &Message) -> bool {
         let revisions = request.location.revisions;
         !request.faults.has_must_violation(revisions)
             && self.exchange.is_none_or(|exchange| !exchange.faults.has_must_violation(revisions))
     }
 
-    /// Whether `span` has passed since `moment`. Never, for a source without a clock.
+    /// Returns true if `span` has passed since `moment`. Never, for a source without a clock.
     pub fn has_passed(&self, span: Duration, moment: &WireLocation) -> bool {
         !moment.approximate && self.now.is_some_and(|now| now.saturating_sub(moment.at) >= span)
     }

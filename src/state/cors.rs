@@ -35,20 +35,20 @@ pub fn is_from_browser(exchange: &Exchange) -> bool {
         || request.get("User-Agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
 }
 
-/// Whether the response is certain not to admit a page from `origin`.
+/// Returns true if the response is certain not to admit a page from `origin`.
 pub fn shuts_out(response: Head, origin: &str) -> bool {
     response.lacks(ALLOW_ORIGIN)
         || response.get(ALLOW_ORIGIN).is_some_and(|allowed| allowed != "*" && allowed != origin)
 }
 
-/// Whether the list in the header `list` is certain to leave `name` out.
+/// Returns true if the list in the header `list` is certain to leave `name` out.
 pub fn omits(response: Head, list: &str, name: &str) -> bool {
     let has_name =
         |names: Cow<str>| names.split(',').map(str::trim).any(|one| one == "*" || one.eq_ignore_ascii_case(name));
     response.lacks(list) || response.get(list).is_some_and(|names| !has_name(names))
 }
 
-/// Whether the response admits a web page, and has the header `name`, but keeps the page from reading it.
+/// Returns true if the response admits a web page, and has the header `name`, but keeps the page from reading it.
 pub fn hides(exchange: &Exchange, name: &str) -> bool {
     exchange.response_head().is_some_and(|response| {
         response.get(ALLOW_ORIGIN).is_some()

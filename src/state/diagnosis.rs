@@ -78,7 +78,7 @@ pub struct LoginProgress {
 }
 
 impl LoginProgress {
-    /// Whether this explains the login's end better than `earlier`. A client that meets an obstacle
+    /// Returns true if this explains the login's end better than `earlier`. A client that meets an obstacle
     /// tries fallbacks, and their refusals only follow from it.
     pub fn supersedes(&self, earlier: &LoginProgress) -> bool {
         let overcomes = self.result != StepResult::Refused || earlier.result == StepResult::Passed;

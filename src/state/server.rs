@@ -38,10 +38,12 @@ pub struct Server {
     pub refused_call: Option<Refusal>,
     /// What has stopped the client's requests since the latest one that succeeded.
     pub interruption: Option<Interruption>,
-    /// The login that has been under way since then.
+    /// The login that has been under way since the latest request that succeeded.
     pub login: Option<Box<LoginProgress>>,
-    /// What CORS has kept from a web page since then.
+    /// What CORS has kept from a web page since the latest request that succeeded.
     pub cors: Option<Box<Diagnosis>>,
+    /// The first redirect of its endpoint.
+    pub redirect: Option<Box<Diagnosis>>,
     /// Some of its answers may be missing from the capture.
     pub has_gap: bool,
     /// The latest result, at which the rules that held are counted as exercised.
@@ -74,12 +76,18 @@ pub enum RefusalKind {
     Unauthorized,
     SessionLost,
     /// Another 4xx status, such as a test of the server's guards provokes.
-    TurnedAway,
+    Rejected,
     /// The request itself deserved it.
     Deserved,
     /// An error, a 5xx status or a reply that is no MCP.
     Failed,
     Unanswered,
+}
+
+impl RefusalKind {
+    pub fn explained(self, diagnosis: Diagnosis) -> Refusal {
+        Refusal { kind: self, diagnosis }
+    }
 }
 
 pub struct Attempt {
@@ -108,7 +116,7 @@ pub struct List {
     pub next_page: Option<u64>,
     /// Some listing has reached its last page.
     pub is_whole: bool,
-    /// None has, and the request for the next page failed.
+    /// No listing has reached its last page, and the request for the next page failed.
     pub is_cut_short: bool,
     pub refusal: Option<Refusal>,
 }
@@ -173,13 +181,18 @@ impl Server {
         self.lists.iter().any(|list| list.entries.is_some())
     }
 
-    /// Whether its opening declares the capability of that name.
+    /// Returns true if its latest result came over HTTP.
+    pub fn is_http(&self) -> bool {
+        self.last_result.is_some_and(|result| result.exchange.is_some())
+    }
+
+    /// Returns true if its opening declares the capability of that name.
     pub fn declares(&self, capability: &str) -> bool {
         let declared = self.opening.as_ref().and_then(|opening| opening.result()?.path(&["capabilities", capability]));
         declared.is_some_and(|declared| !declared.is_null() && declared.as_bool() != Some(false))
     }
 
-    /// Whether the recording stopped while a later request than the refused one was under way.
+    /// Returns true if the recording stopped while a later request than the refused one was under way.
     pub fn is_retrying(&self, refusal: &Refusal) -> bool {
         let can_pass = !matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Unanswered) || !self.is_established;
         can_pass && self.awaited.is_some_and(|awaited| awaited.sequence > refusal.diagnosis.evidence.location.sequence)

@@ -3,51 +3,27 @@
 use std::time::Duration;
 
 use super::tracker::Tracker;
-use crate::rules::{Findings, connection};
-use crate::state::{Call, Context, Diagnosis, Id, Message, MessageKind, Pairing, WireLocation, timing};
+use crate::rules::Findings;
+use crate::rules::connection::{Trigger, connection_dropped};
+use crate::state::{Call, Diagnosis, Id, Message, MessageKind, Pairing, WireLocation, timing};
 
 /// Past this many at once, the oldest is reported without waiting for a retry.
 const MAX_DROPPED: usize = 256;
 
 /// A request whose connection the server ended before the answer.
 pub struct Dropped {
-    server: usize,
-    session: u64,
-    /// That of the call, within its session.
-    number: u64,
-    sent: WireLocation,
-    id: Id,
-    method: String,
-    at: Duration,
-    diagnosis: Diagnosis,
+    pub server: usize,
+    pub session: u64,
+    /// The number of the call within its session, and where it was sent.
+    pub sent: (u64, WireLocation),
+    pub id: Id,
+    pub method: String,
+    pub at: Duration,
+    pub diagnosis: Diagnosis,
     /// The stream had an event id, so the client may resume it.
-    is_resumable: bool,
+    pub is_resumable: bool,
     /// A stream that may be resumed fails only if it broke off, or if resuming it did.
-    is_broken: bool,
-}
-
-impl Dropped {
-    pub fn new(
-        server: usize,
-        call: &Call,
-        diagnosis: Diagnosis,
-        is_resumable: bool,
-        is_broken: bool,
-        cx: &Context,
-    ) -> Dropped {
-        Dropped {
-            server,
-            session: cx.session.number,
-            number: call.number,
-            sent: call.request.location,
-            id: call.id.clone(),
-            method: call.request.method().to_owned(),
-            at: cx.now.unwrap_or_default(),
-            diagnosis,
-            is_resumable,
-            is_broken,
-        }
-    }
+    pub is_broken: bool,
 }
 
 impl Tracker {
@@ -66,9 +42,7 @@ impl Tracker {
     }
 
     pub(super) fn is_dropped(&self, call: &Call) -> bool {
-        self.dropped
-            .iter()
-            .any(|dropped| dropped.is_broken && dropped.number == call.number && dropped.sent == call.request.location)
+        self.dropped.iter().any(|dropped| dropped.is_broken && dropped.sent == (call.number, call.request.location))
     }
 
     /// The answer came after all, on a resumed stream or to the same request sent again.
@@ -82,7 +56,7 @@ impl Tracker {
                     && dropped.method == call.request.method()
                     && dropped.diagnosis.evidence.target.as_deref() == call.request.target()
             };
-            self.dropped.retain(|dropped| dropped.sent != call.request.location && !is_retry(dropped));
+            self.dropped.retain(|dropped| dropped.sent.1 != call.request.location && !is_retry(dropped));
         }
     }
 
@@ -91,14 +65,14 @@ impl Tracker {
         let is_due = |dropped: &mut Dropped| {
             now.is_none_or(|now| !dropped.is_resumable && now > dropped.at + timing::RETRY_WINDOW)
         };
-        Vec::from_iter(self.dropped.extract_if(.., is_due))
-            .into_iter()
-            .for_each(|dropped| self.fail_dropped(dropped, out));
+        for dropped in Vec::from_iter(self.dropped.extract_if(.., is_due)) {
+            self.fail_dropped(dropped, out);
+        }
     }
 
     fn fail_dropped(&mut self, dropped: Dropped, out: &mut Findings) {
-        if dropped.is_broken {
-            self.servers[dropped.server].fail(connection::connection_dropped(dropped.diagnosis), out);
-        }
+        let (tracked, event) =
+            (&mut self.servers[dropped.server], Trigger::Event((dropped.diagnosis, dropped.is_broken)));
+        tracked.fail(connection_dropped(event, &tracked.server, out), out);
     }
 }

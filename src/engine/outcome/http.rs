@@ -2,16 +2,16 @@
 
 use super::dropped::Dropped;
 use super::requests::{Role, pending};
-use super::tracker::{Tracked, Tracker};
+use super::tracker::{TrackedServer, Tracker};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::names::header;
 use crate::protocol::oauth::address;
 use crate::protocol::{Revision, Side};
 use crate::rules::Findings;
-use crate::rules::connection::{self, redirects, refusals, silence};
+use crate::rules::connection::{redirects, refusals, silence};
 use crate::state::{
-    AttemptRank, BodyState, Call, Context, Diagnosis, Exchange, Id, Interruption, LoginStep, Purpose, RawFrame,
-    Refusal, RefusalKind, Table, WireLocation, timing,
+    AttemptRank, BodyState, Call, Context, Exchange, Id, Interruption, LoginStep, Purpose, RawFrame, Refusal,
+    RefusalKind, Table, WireLocation, timing,
 };
 
 #[derive(Default)]
@@ -20,8 +20,6 @@ pub struct HttpState {
     pub retriable: Option<Id>,
     /// The sessions that the client has deleted, by number.
     pub deleted: Table<u64, (), 4096>,
-    /// The first redirect.
-    redirect: Option<Box<Diagnosis>>,
     /// The `Host` of the first request that it accepted.
     host: Option<String>,
 }
@@ -50,7 +48,7 @@ fn closer(end: &End) -> Closer {
     }
 }
 
-/// Whether mcplint or a browser says that the request never reached the server.
+/// Returns true if mcplint or a browser says that the request never reached the server.
 fn is_undelivered(exchange: &Exchange, end: &End) -> bool {
     let has_browser_error = || end.detail.as_deref().is_some_and(|detail| detail.starts_with("net::"));
     end.reason == EndReason::Undelivered
@@ -64,14 +62,14 @@ fn host_of(exchange: &Exchange) -> String {
 impl Tracker {
     #[inline]
     pub(super) fn note_http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let Some(place) = self.place(cx) else { return };
-        self.servers[place].server.is_reached = true;
+        let Some(index) = self.index(cx) else { return };
+        self.servers[index].server.is_reached = true;
         if !exchange.succeeded() {
-            return self.note_redirect(place, exchange, out);
+            return self.note_redirect(index, exchange, out);
         }
-        self.servers[place].http.host.get_or_insert_with(|| host_of(exchange));
+        self.servers[index].http.host.get_or_insert_with(|| host_of(exchange));
         if exchange.request_head().get(header::ORIGIN).is_some() {
-            self.servers[place].note_page(exchange, out);
+            self.servers[index].note_page(exchange, out);
         }
         if !self.dropped.is_empty() && exchange.request_head().get(header::LAST_EVENT_ID).is_some() {
             self.note_resumption(cx.session.number, true);
@@ -79,21 +77,22 @@ impl Tracker {
     }
 
     #[cold]
-    fn note_redirect(&mut self, place: usize, exchange: &Exchange, out: &Findings) {
+    fn note_redirect(&mut self, index: usize, exchange: &Exchange, out: &Findings) {
         let Some(redirect) = redirects::redirect(exchange).filter(|_| !out.injected().struck(Some(exchange.number)))
         else {
             return;
         };
-        self.redirected.insert(address(&redirect.target), place);
-        let tracked = &mut self.servers[place];
+        self.redirected.insert(address(&redirect.target), index);
+        let tracked = &mut self.servers[index];
         if redirect.is_lossy && !tracked.server.is_established {
             let refusal = Refusal { kind: RefusalKind::Redirected, diagnosis: redirect.diagnosis.clone() };
             tracked.server.note_attempt(AttemptRank::LossyRedirect, refusal);
         }
-        tracked.http.redirect.get_or_insert_with(|| Box::new(redirect.diagnosis));
+        tracked.server.redirect.get_or_insert_with(|| Box::new(redirect.diagnosis));
     }
 
-    #[inline]
+    /// Notes the end of any exchange but a POST that got its one answer.
+    #[inline(never)]
     pub(super) fn note_http_end(
         &mut self,
         exchange: &Exchange,
@@ -102,36 +101,21 @@ impl Tracker {
         cx: &Context,
         out: &mut Findings,
     ) {
-        let is_answered = exchange.answer.is_some() && exchange.calls.len() == 1 && exchange.succeeded();
-        if !is_answered {
-            self.note_other_end(exchange, end, location, cx, out);
-        }
-    }
-
-    #[inline(never)]
-    fn note_other_end(
-        &mut self,
-        exchange: &Exchange,
-        end: &End,
-        location: WireLocation,
-        cx: &Context,
-        out: &mut Findings,
-    ) {
         self.note_login(exchange, out);
-        let Some(place) = self.place(cx).filter(|_| !out.injected().struck(Some(exchange.number))) else { return };
+        let Some(index) = self.index(cx).filter(|_| !out.injected().struck(Some(exchange.number))) else { return };
         let is_refused = is_undelivered(exchange, end) || exchange.status().is_some() && !exchange.succeeded();
         match exchange.purpose {
             Purpose::Get if is_refused && exchange.request_head().get(header::LAST_EVENT_ID).is_some() => {
                 self.note_resumption(cx.session.number, false);
             }
             Purpose::SseStream if cx.session.calls.any_started() => {
-                self.servers[place].server.ending =
+                self.servers[index].server.ending =
                     (closer(end) == Closer::Client).then(|| "the client closed the stream".into());
                 pending(cx).for_each(|call| self.note_unanswered(call, exchange, end, cx, out));
             }
-            Purpose::Get | Purpose::SseStream => self.servers[place].note_stream_end(exchange, end, location, cx),
+            Purpose::Get | Purpose::SseStream => self.servers[index].note_stream_end(exchange, end, location, cx),
             Purpose::Post | Purpose::SsePost if exchange.calls.is_empty() => {
-                self.servers[place].note_post_end(exchange, end, cx)
+                self.servers[index].note_post_end(exchange, end, cx)
             }
             Purpose::Post => {
                 let open = exchange.calls.iter().filter(|call| cx.session.calls.is_open(call));
@@ -153,47 +137,40 @@ impl Tracker {
         cx: &Context,
         out: &mut Findings,
     ) {
-        let Some(place) = self.place(cx).filter(|_| !call.is_counted.get()) else { return };
-        let (tracked, request, role) = (&mut self.servers[place], &*call.request, Role::of(&call.request));
+        let Some(index) = self.index(cx).filter(|_| !call.is_counted.get()) else { return };
+        let (tracked, request, role) = (&mut self.servers[index], &*call.request, Role::of(&call.request));
         let now = WireLocation { at: cx.now.unwrap_or_default(), ..request.location };
         if is_undelivered(exchange, end) {
             let mut refusal = silence::undelivered(exchange.request_head(), end);
             // The proxy refuses a foreign `Host` in the server's place, which tests provoke.
             if tracked.http.host.as_ref().is_some_and(|host| *host != host_of(exchange)) {
-                refusal.kind = RefusalKind::TurnedAway;
+                refusal.kind = RefusalKind::Rejected;
             }
             return tracked.note_refused(call, refusal, cx, out);
         }
-        if exchange.succeeded() && exchange.response_body == BodyState::Unknown && end.reason != EndReason::Aborted {
-            return tracked.note_unseen(call);
-        }
+        let is_unrecorded = exchange.response_body == BodyState::Unknown && end.reason != EndReason::Aborted;
         // On HTTP+SSE the answer goes to a stream, which may be missing from the capture.
-        if exchange.status() == Some(202) && exchange.revisions.contains(Revision::V2024_11_05) {
+        let is_on_stream = exchange.status() == Some(202) && exchange.revisions.contains(Revision::V2024_11_05);
+        if exchange.succeeded() && is_unrecorded || is_on_stream {
             return tracked.note_unseen(call);
         }
         let is_whole_reply = exchange.status().is_some()
             && (!exchange.succeeded() || !exchange.is_event_stream() && closer(end) == Closer::Server);
         if is_whole_reply {
-            return refusals::of_response(exchange, cx)
-                .into_iter()
-                .for_each(|refusal| tracked.note_refused(call, refusal, cx, out));
+            let Some(refusal) = refusals::of_response(exchange, cx) else { return };
+            return tracked.note_refused(call, refusal, cx, out);
         }
+        let is_resumable =
+            exchange.has_event_id && exchange.purpose == Purpose::Post && !exchange.revisions.is_stateless();
         match closer(end) {
             _ if role == Role::Stream || tracked.http.deleted.contains(&cx.session.number) => {}
-            Closer::Client
-                if exchange.has_event_id && exchange.purpose == Purpose::Post && !exchange.revisions.is_stateless() => {
-            }
-            Closer::Client if tracked.server.is_established && cx.now.is_none() => {}
+            Closer::Client if is_resumable || tracked.server.is_established && cx.now.is_none() => {}
             Closer::Client => tracked.note_given_up(call, &now, timing::SHORTEST_WAIT, cx, out),
             Closer::Unknown => tracked.note_cut_off(call, cx, out),
             _ if exchange.response_body == BodyState::Unreadable && closer(end) == Closer::Server => {}
             _ if !tracked.server.is_established => {
-                if tracked
-                    .server
-                    .attempt
-                    .as_ref()
-                    .is_none_or(|attempt| attempt.refusal.diagnosis.evidence.location.exchange != Some(exchange.number))
-                {
+                let explained = tracked.server.attempt.as_ref().map(|last| last.refusal.diagnosis.evidence.location);
+                if explained.is_none_or(|location| location.exchange != Some(exchange.number)) {
                     tracked.note_refusal(request, silence::dropped(request, exchange, end, now.at), cx);
                 }
             }
@@ -202,11 +179,18 @@ impl Tracker {
                 || role == Role::Discover
                 || out.injected().struck(request.location.exchange) => {}
             closer => {
-                let is_resumable =
-                    exchange.has_event_id && exchange.purpose == Purpose::Post && !exchange.revisions.is_stateless();
-                let diagnosis = silence::dropped(request, exchange, end, now.at).diagnosis;
-                let is_broken = !is_resumable || closer == Closer::Network;
-                self.note_dropped(Dropped::new(place, call, diagnosis, is_resumable, is_broken, cx), out);
+                let dropped = Dropped {
+                    server: index,
+                    session: cx.session.number,
+                    sent: (call.number, request.location),
+                    id: call.id.clone(),
+                    method: request.method().to_owned(),
+                    at: now.at,
+                    diagnosis: silence::dropped(request, exchange, end, now.at).diagnosis,
+                    is_resumable,
+                    is_broken: !is_resumable || closer == Closer::Network,
+                };
+                self.note_dropped(dropped, out);
             }
         }
     }
@@ -214,8 +198,8 @@ impl Tracker {
     pub(super) fn note_login(&mut self, exchange: &Exchange, out: &Findings) {
         // The login after an injected 401 is one that the server never asked for.
         let Some(progress) = exchange.login.take().filter(|_| !out.injected().has_challenged()) else { return };
-        let Some(place) = self.place_of_endpoint(progress.endpoint) else { return };
-        let server = &mut self.servers[place].server;
+        let Some(index) = self.index_of_endpoint(progress.endpoint) else { return };
+        let server = &mut self.servers[index].server;
         if progress.step == LoginStep::Expiry {
             server.interruption = Some(Interruption::TokenRefused);
         }
@@ -225,7 +209,7 @@ impl Tracker {
     }
 }
 
-impl Tracked {
+impl TrackedServer {
     #[inline]
     pub fn note_http_request(&mut self, exchange: &Exchange, cx: &Context) {
         if exchange.purpose == Purpose::Delete {
@@ -246,7 +230,7 @@ impl Tracked {
         }
     }
 
-    /// The end of a GET on which no call was answered.
+    /// Notes the end of a GET on which no call was answered.
     fn note_stream_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context) {
         let request = exchange.request_head();
         if exchange.succeeded() && exchange.response_body == BodyState::Unknown {
@@ -272,7 +256,7 @@ impl Tracked {
         refusal.into_iter().for_each(|refusal| self.server.note_attempt(AttemptRank::Get, refusal));
     }
 
-    /// The end of a POST that held no request.
+    /// Notes the end of a POST that held no request.
     fn note_post_end(&mut self, exchange: &Exchange, end: &End, cx: &Context) {
         if exchange.request_body == BodyState::Unknown && exchange.succeeded() {
             self.server.has_gap = true;
@@ -292,11 +276,5 @@ impl Tracked {
             _ => None,
         };
         refusal.into_iter().for_each(|refusal| self.server.note_attempt(AttemptRank::Request, refusal));
-    }
-
-    pub fn conclude_http(&mut self, out: &mut Findings) {
-        if let Some(redirect) = self.http.redirect.take().filter(|_| self.server.is_established) {
-            connection::endpoint_redirected(*redirect).report(out);
-        }
     }
 }

@@ -1,12 +1,11 @@
 //! Follows a client in a web page, which CORS may keep from the server.
 
 use super::requests::Role;
-use super::tracker::{Tracked, Tracker};
+use super::tracker::{TrackedServer, Tracker};
 use crate::protocol::names::header;
 use crate::protocol::oauth::address;
-use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::rules::connection::browser;
+use crate::rules::connection::{Trigger, browser, cors_blocks_client};
 use crate::state::{Diagnosis, Exchange, Purpose, cors};
 
 #[derive(Default)]
@@ -18,42 +17,44 @@ pub struct Page {
 }
 
 impl Tracker {
-    pub(super) fn note_preflight(&mut self, exchange: &Exchange, out: &mut Findings) -> Option<()> {
-        let (request, url) = (exchange.request_head(), exchange.url.as_ref()?);
-        request.get(cors::REQUEST_METHOD).filter(|method| exchange.http_method() == "OPTIONS" && method == "POST")?;
-        let origin = cors::foreign_origin(exchange).filter(|_| exchange.response.is_some())?;
+    pub(super) fn note_preflight(&mut self, exchange: &Exchange, out: &mut Findings) {
+        let request = exchange.request_head();
+        let asked = request.get(cors::REQUEST_METHOD).filter(|_| exchange.http_method() == "OPTIONS");
+        let origin = asked.filter(|method| method == "POST").and_then(|_| cors::foreign_origin(exchange));
+        let (Some(origin), Some(url), Some(_)) = (origin, &exchange.url, &exchange.response) else { return };
         let is_upstream = self.upstream.as_ref().is_some_and(|upstream| address(upstream) == address(url));
         let names_mcp =
             request.get(cors::REQUEST_HEADERS).is_some_and(|names| names.to_ascii_lowercase().contains("mcp-"));
         let is_endpoint = is_upstream || names_mcp || url.path().trim_end_matches('/').ends_with("/mcp");
-        let place = self.known_place(url).or_else(|| is_endpoint.then(|| self.place_of(Some(url)))?)?;
-        let tracked = &mut self.servers[place];
+        let Some(index) = (if is_endpoint { self.index_of(Some(url)) } else { self.known_index(url) }) else { return };
+        let tracked = &mut self.servers[index];
         tracked.server.is_reached = true;
         match browser::preflight_refused(exchange, &origin) {
             // Beside clients that work, shutting out another origin is what CORS is for.
-            Some(_) if tracked.server.opened.is_some() && tracked.page.origin.as_deref() != Some(&origin) => {}
+            Some(_) if tracked.server.opened.is_some() && tracked.page.origin.as_deref() != Some(&origin) => {
+                cors_blocks_client(Trigger::Event(None), &tracked.server, out);
+            }
             Some(refusal) => tracked.server.cors = Some(Box::new(refusal)),
             None => {
-                out.exercised(Rule::CorsBlocksClient, exchange.response_head()?);
+                cors_blocks_client(Trigger::Event(exchange.response_head()), &tracked.server, out);
                 tracked.page.origin = Some(origin.into_owned());
             }
         }
-        Some(())
     }
 }
 
-impl Tracked {
+impl TrackedServer {
     /// The server has accepted a request that names an origin.
     #[cold]
-    pub fn note_page(&mut self, exchange: &Exchange, out: &mut Findings) -> Option<()> {
-        let origin = cors::foreign_origin(exchange).filter(|_| exchange.purpose == Purpose::Post)?;
+    pub fn note_page(&mut self, exchange: &Exchange, out: &mut Findings) {
+        let Some(origin) = cors::foreign_origin(exchange).filter(|_| exchange.purpose == Purpose::Post) else { return };
         let is_known = self.page.origin.as_deref() == Some(&origin);
         let is_page = is_known || cors::is_from_browser(exchange);
         // A client that goes on after its first request has read the response to it.
         let is_first = exchange.sole_request().is_some_and(|request| Role::of(request).is_opening());
         let refusal = browser::origin_not_allowed(exchange, &origin).filter(|_| is_page && is_first);
         if refusal.is_none() && is_page {
-            out.exercised(Rule::CorsBlocksClient, exchange.response_head()?);
+            cors_blocks_client(Trigger::Event(exchange.response_head()), &self.server, out);
             self.page.origin = Some(origin.into_owned());
         }
         if is_known || !self.server.is_established {
@@ -66,7 +67,6 @@ impl Tracked {
         } else if exchange.session_id().is_some() {
             self.page.hidden_session = None;
         }
-        Some(())
     }
 
     /// A web page was refused for lack of the session id that CORS hid from it.

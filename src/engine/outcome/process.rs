@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::requests::{pending, waited};
-use super::tracker::Tracked;
+use super::tracker::TrackedServer;
 use crate::capture::record::{End, EndReason, FrameKind};
 use crate::protocol::Side;
 use crate::rules::Findings;
 use crate::rules::connection::exit::{self, Exit, SIGKILL};
 use crate::rules::connection::stderr::Stderr;
-use crate::state::{Context, RawFrame, Server, Stage, WireLocation, timing};
+use crate::rules::connection::{Trigger, server_unreachable};
+use crate::state::{Context, RawFrame, Server, WireLocation, timing};
 
 /// SIGHUP, SIGINT and SIGTERM. Hosts send them to the whole process tree, so `wrap` may not see them first.
 const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
@@ -44,7 +45,7 @@ impl Process {
         &mut self,
         end: &End,
         location: WireLocation,
-        tracked: &mut Tracked,
+        tracked: &mut TrackedServer,
         cx: &Context,
         out: &mut Findings,
     ) {
@@ -52,7 +53,8 @@ impl Process {
         match (end.reason, end.by) {
             (EndReason::Undelivered, _) => {
                 (self.has_ended, self.has_died) = (true, true);
-                tracked.fail(exit::not_started(end, location), out);
+                let event = Trigger::Event(exit::not_started(end, location));
+                tracked.fail(server_unreachable(event, &tracked.server, out), out);
             }
             (EndReason::Signalled, _) | (EndReason::Closed, Some(Side::Client)) if self.server_left.is_none() => {
                 tracked.client_left.get_or_insert(location);
@@ -68,7 +70,7 @@ impl Process {
     }
 
     /// For a capture that ends before the process does, as when the host kills `wrap`.
-    pub fn finish(&mut self, tracked: &mut Tracked, cx: &Context, out: &mut Findings) {
+    pub fn finish(&mut self, tracked: &mut TrackedServer, cx: &Context, out: &mut Findings) {
         if let Some(location) = self.server_left.or(tracked.client_left).filter(|_| !self.has_ended) {
             self.conclude(None, location, tracked, cx, out);
         }
@@ -78,7 +80,7 @@ impl Process {
         &mut self,
         end: Option<&End>,
         place: WireLocation,
-        tracked: &mut Tracked,
+        tracked: &mut TrackedServer,
         cx: &Context,
         out: &mut Findings,
     ) {
@@ -98,21 +100,20 @@ impl Process {
                 None => oldest.is_some() || !tracked.server.is_established || is_abnormal && signal != Some(SIGKILL),
             };
         tracked.server.ending = Some(match (tracked.client_left, is_stopped) {
-            _ if self.has_died => format!("the server {}", exit::how(end)),
             (_, true) => "the client stopped it with a signal".to_owned(),
-            (Some(_), _) => "the client closed it".to_owned(),
-            (None, _) => format!("the server {}", exit::how(end)),
+            (Some(_), _) if !self.has_died => "the client closed it".to_owned(),
+            _ => format!("the server {}", exit::how(end)),
         });
-        // A server that has refused the opening may well exit, and the refusal says more.
-        let has_refused = !is_opened && self.has_written && tracked.server.attempt.is_some() && oldest.is_none();
-        let may_have_answered = cx.session.gap.is_some() && !is_abnormal;
-        if self.has_died && !has_refused && !may_have_answered {
-            let stage = if is_opened { Stage::Call } else { Stage::Open };
+        if self.has_died {
             let since = oldest.map(|call| call.request.location).or(tracked.server.last_result).filter(|_| is_opened);
             let stderr = self.stderr.error_line(since.map_or(0, |since| since.sequence));
-            let pending = oldest.map(|call| &*call.request);
-            tracked.fail(exit::server_exited(Exit { end, place, pending, stderr }, stage), out);
-            return super::requests::pending(cx).for_each(|call| call.is_counted.set(true));
+            let (has_written, may_have_answered) = (self.has_written, cx.session.gap.is_some() && !is_abnormal);
+            let exit =
+                Exit { end, place, pending: oldest.map(|call| &*call.request), stderr, has_written, may_have_answered };
+            if let failure @ Some(_) = exit::server_exited(Trigger::Event(exit), &tracked.server, out) {
+                tracked.fail(failure, out);
+                return pending(cx).for_each(|call| call.is_counted.set(true));
+            }
         }
         let left = tracked.client_left.unwrap_or(place);
         if tracked.server.opening.as_ref().is_some_and(|opening| opening.location.sequence < left.sequence) {
@@ -120,21 +121,13 @@ impl Process {
         }
         for call in pending(cx) {
             // Without a clock, a call that is open at the end may just have been sent.
-            if !is_opened
-                || cx.session.gap.is_some()
-                || waited(call, &left, cx).unwrap_or(Duration::ZERO) >= timing::SHORTEST_WAIT
-            {
+            if !is_opened || cx.session.gap.is_some() || waited(call, &left, cx) >= Some(timing::SHORTEST_WAIT) {
                 tracked.note_given_up(call, &left, timing::SHORTEST_WAIT, cx, out);
             }
             call.is_counted.set(true);
         }
-        if let Some((attempt, line)) = tracked
-            .server
-            .attempt
-            .as_mut()
-            .zip(self.stderr.error_line(0))
-            .filter(|(_, line)| line.evidence.location.sequence < left.sequence)
-        {
+        let said = self.stderr.error_line(0).filter(|line| line.evidence.location.sequence < left.sequence);
+        if let Some((attempt, line)) = tracked.server.attempt.as_mut().zip(said) {
             attempt.refusal.diagnosis.related = Some((line.evidence, "its stderr"));
         }
     }

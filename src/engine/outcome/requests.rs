@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::tracker::{Tracked, Tracker};
+use super::tracker::{TrackedServer, Tracker};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::rules::connection::{self, refusals, silence};
+use crate::rules::connection::{Trigger, call_timed_out, refusals, silence};
 use crate::state::{
     AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing, Refusal,
     RefusalKind, Transport, WireLocation, timing,
@@ -54,7 +54,7 @@ impl Role {
     }
 }
 
-/// How long `call` had waited by `moment`, if the source has a clock.
+/// Returns how long `call` had waited by `moment`, if the source has a clock.
 pub fn waited(call: &Call, moment: &WireLocation, cx: &Context) -> Option<Duration> {
     cx.now.map(|_| moment.at.saturating_sub(call.request.location.at))
 }
@@ -64,7 +64,7 @@ pub fn is_invalid(result: &Message) -> bool {
     !result.faults.is_empty() && result.faults.has_any_so_far(&INVALIDATING)
 }
 
-/// The client's requests that the server still owes an answer, oldest first.
+/// Returns the client's requests that the server still owes an answer, oldest first.
 pub fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Rc<Call>> + use<'a> {
     // A server of the handshake era may ignore `server/discover` for good.
     let is_open = cx.session.handshake.result.is_some();
@@ -97,7 +97,7 @@ impl Tracker {
     }
 }
 
-impl Tracked {
+impl TrackedServer {
     #[inline]
     pub fn note_request(&mut self, request: &Message) {
         let role = Role::of(request);
@@ -293,7 +293,7 @@ impl Tracked {
         }
         // Tests of a server's guards get other statuses, and a second `initialize` in a session deserves its refusal.
         let is_new_client = role == Role::Initialize && cx.exchange.is_some_and(|post| post.session_id().is_none());
-        if is_new_client && matches!(refusal.kind, RefusalKind::Failed | RefusalKind::TurnedAway) {
+        if is_new_client && matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Rejected) {
             let is_unexplained = matches!(cx.status(), Some(200 | 400 | 500));
             server.refused_opening =
                 Some(Box::new(refusal.diagnosis)).filter(|_| is_unexplained).or(server.refused_opening.take());
@@ -326,8 +326,9 @@ impl Tracked {
             }
             Role::List(kind) if matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Unanswered) => {
                 let (list, cursor) = (&mut server.lists[kind as usize], request.param("cursor"));
-                if list.next_page.is_some()
-                    && list.next_page == cursor.and_then(|cursor| cursor.as_str()).map(Id::digest)
+                if cursor
+                    .and_then(|cursor| cursor.as_str())
+                    .is_some_and(|page| list.next_page == Some(Id::digest(page)))
                 {
                     (list.refusal, list.is_cut_short) = (Some(refusal), !list.is_whole);
                 }
@@ -374,8 +375,8 @@ impl Tracked {
         let is_never_listed = matches!(role, Role::List(kind) if self.server.list(kind).entries.is_none());
         if is_timeout && is_never_listed {
             self.note_refusal(&call.request, refusal, cx);
-        } else if is_timeout && matches!(role, Role::Call | Role::List(_)) {
-            self.fail(connection::call_timed_out(refusal.diagnosis), out);
+        } else if matches!(role, Role::Call | Role::List(_)) {
+            self.fail(call_timed_out(Trigger::Event((refusal.diagnosis, is_timeout)), &self.server, out), out);
         }
     }
 
@@ -401,15 +402,11 @@ impl Tracked {
         if session.transport != Transport::StreamableHttp && self.server.has_gap {
             pending(cx).for_each(|call| self.note_unseen(call));
         }
-        for call in
-            pending(cx).filter(|call| call.disconnected.get().is_none() || session.transport == Transport::HttpSse)
-        {
-            self.note_cut_off(call, cx, out);
-        }
-        if let Some(opening) =
-            self.server.opening.as_ref().filter(|opening| cx.has_passed(timing::OPENING_TIMEOUT, &opening.location))
-        {
-            self.server.abandoned.get_or_insert(opening.location);
-        }
+        let is_awaited =
+            |call: &&Rc<Call>| call.disconnected.get().is_none() || session.transport == Transport::HttpSse;
+        pending(cx).filter(is_awaited).for_each(|call| self.note_cut_off(call, cx, out));
+        let opened = self.server.opening.as_ref().map(|opening| opening.location);
+        self.server.abandoned =
+            self.server.abandoned.or(opened.filter(|at| cx.has_passed(timing::OPENING_TIMEOUT, at)));
     }
 }

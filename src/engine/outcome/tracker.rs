@@ -36,7 +36,7 @@ const KEPT_PROBLEMS: usize = 16;
 
 /// A server, with what only the tracker needs to know of it.
 #[derive(Default)]
-pub struct Tracked {
+pub struct TrackedServer {
     pub server: Server,
     pub url: Option<Url>,
     pub http: HttpState,
@@ -53,9 +53,9 @@ pub struct Tracked {
 #[derive(Default)]
 pub struct Tracker {
     /// By address, which is empty on stdio and where the source has no URLs.
-    pub(super) servers: IndexMap<String, Tracked>,
-    /// By endpoint number, its place in `servers`.
-    places: Table<u64, usize, MAX_SERVERS>,
+    pub(super) servers: IndexMap<String, TrackedServer>,
+    /// By endpoint number, its index in `servers`.
+    indices: Table<u64, usize, MAX_SERVERS>,
     /// The endpoint of the latest hook, which is nearly always that of the next.
     latest: Option<(u64, usize)>,
     /// By address, the server that redirected a client there.
@@ -73,20 +73,14 @@ pub struct Tracker {
     pub is_overfull: bool,
 }
 
-impl Tracked {
-    pub fn fail(&mut self, failure: Failure, out: &mut Findings) {
-        if self.is_muted {
-            return;
-        }
+impl TrackedServer {
+    pub fn fail(&mut self, failure: Option<Failure>, out: &mut Findings) {
+        let Some(failure) = failure.filter(|_| !self.is_muted) else { return };
         failure.report(out);
         let is_known = |kept: &Problem| kept.rule.is_some_and(|rule| rule.index == failure.rule as usize);
         if self.problems.len() < KEPT_PROBLEMS && !self.problems.iter().any(is_known) {
             self.problems.push(problem_of(&failure));
         }
-    }
-
-    fn has_failed(&self) -> bool {
-        self.problems.iter().any(|problem| problem.is_certain)
     }
 }
 
@@ -122,61 +116,61 @@ impl Tracker {
         self.has_gap = true;
     }
 
-    /// Whether the stdio server ended before it wrote anything, so that the client's words reached nobody.
+    /// Returns true if the stdio server ended before it wrote anything, so that the client's words reached nobody.
     pub fn died_silent(&self) -> bool {
         self.process.as_ref().is_some_and(Process::died_silent)
     }
 
-    /// The server of the hook at hand.
+    /// Returns the index in `servers` of the server of the hook at hand.
     #[inline]
-    pub(super) fn place(&mut self, cx: &Context) -> Option<usize> {
+    pub(super) fn index(&mut self, cx: &Context) -> Option<usize> {
         match self.latest {
-            Some((number, place)) if number == cx.endpoint.number => Some(place),
+            Some((number, index)) if number == cx.endpoint.number => Some(index),
             _ => self.find(cx),
         }
     }
 
     #[inline]
-    pub(super) fn server(&mut self, cx: &Context) -> Option<&mut Tracked> {
-        let place = self.place(cx)?;
-        Some(&mut self.servers[place])
+    pub(super) fn server(&mut self, cx: &Context) -> Option<&mut TrackedServer> {
+        let index = self.index(cx)?;
+        Some(&mut self.servers[index])
     }
 
     #[cold]
     fn find(&mut self, cx: &Context) -> Option<usize> {
         // What is not MCP has an endpoint without a number.
         let number = Some(cx.endpoint.number).filter(|number| *number > 0)?;
-        let place = match self.places.get(&number) {
-            Some(place) => *place,
-            None if cx.endpoint.url.is_some() => self.place_of(cx.endpoint.url.as_ref())?,
+        let index = match self.indices.get(&number) {
+            Some(index) => *index,
+            None if cx.endpoint.url.is_some() => self.index_of(cx.endpoint.url.as_ref())?,
             // The stream that announced this URL of HTTP+SSE was not seen, or not whole.
             None => {
                 let url = cx.exchange.and_then(|exchange| exchange.url.as_ref());
-                let is_at_site = |other: &Tracked| other.url.as_ref().map(Url::origin) == url.map(Url::origin);
-                self.servers.values().rposition(is_at_site).or_else(|| self.place_of(url))?
+                let is_at_site = |other: &TrackedServer| other.url.as_ref().map(Url::origin) == url.map(Url::origin);
+                self.servers.values().rposition(is_at_site).or_else(|| self.index_of(url))?
             }
         };
         if cx.session.transport == Transport::Stdio {
             self.process.get_or_insert_default();
         }
-        self.places.insert(number, place);
-        self.latest = Some((number, place));
-        Some(place)
+        self.indices.insert(number, index);
+        self.latest = Some((number, index));
+        Some(index)
     }
 
-    pub(super) fn place_of_endpoint(&mut self, number: u64) -> Option<usize> {
-        self.places.get(&number).copied().or_else(|| self.place_of(Some(&self.upstream.clone()?)))
+    pub(super) fn index_of_endpoint(&mut self, number: u64) -> Option<usize> {
+        self.indices.get(&number).copied().or_else(|| self.index_of(Some(&self.upstream.clone()?)))
     }
 
-    pub(super) fn known_place(&self, url: &Url) -> Option<usize> {
+    pub(super) fn known_index(&self, url: &Url) -> Option<usize> {
         let key = address(url);
         self.servers.get_index_of(&key).or(self.redirected.get(&key).copied())
     }
 
-    pub(super) fn place_of(&mut self, url: Option<&Url>) -> Option<usize> {
+    pub(super) fn index_of(&mut self, url: Option<&Url>) -> Option<usize> {
         let key = url.map(address).unwrap_or_default();
-        if let Some(place) = url.map_or(self.servers.get_index_of(""), |url| self.known_place(url)) {
-            return Some(place);
+        if let Some(index) = url.map_or(self.servers.get_index_of(""), |url| self.known_index(url)) {
+            return Some(index);
         }
         self.is_overfull |= self.servers.len() == MAX_SERVERS;
         if self.is_off || self.is_overfull {
@@ -184,50 +178,49 @@ impl Tracker {
         }
         let address = url.map(|_| key.clone()).or(self.command.clone());
         let server = Server { address, ..Server::default() };
-        let tracked = Tracked { server, url: url.cloned(), is_muted: self.cases > 1, ..Tracked::default() };
+        let tracked = TrackedServer { server, url: url.cloned(), is_muted: self.cases > 1, ..TrackedServer::default() };
         Some(self.servers.insert_full(key, tracked).0)
     }
 
     /// Gives the verdicts that had to wait for the end of the run.
     pub fn conclude(&mut self, out: &mut Findings) {
         self.report_dropped(None, out);
-        for place in 0..self.servers.len() {
-            let is_detour = self.is_detour(&self.servers[place]);
+        for index in 0..self.servers.len() {
+            let is_detour = self.is_detour(&self.servers[index]);
             // A test of the server's routing looks just like a second server at a wrong path.
-            let may_be_test = self.open_siblings(&self.servers[place]).next().is_some();
-            let tracked = &mut self.servers[place];
+            let may_be_test = self.open_siblings(&self.servers[index]).next().is_some();
+            let tracked = &mut self.servers[index];
             tracked.server.has_gap |= self.has_gap;
             tracked.is_muted = false;
-            connection::note_exercised(&tracked.server, out);
             // A probe's cases are meant to be refused, and its own rules report what goes wrong in them.
             let is_wanted = |failure: &Failure| {
                 !self.is_probe || self.cases <= 1 || matches!(failure.rule, Rule::ListFailed | Rule::NothingOffered)
             };
-            let failure = connection::first_failure(&tracked.server).filter(is_wanted);
-            if let Some(failure) = failure.filter(|_| !is_detour && !tracked.has_failed()) {
-                tracked.fail(Failure { is_doubtful: failure.is_doubtful || may_be_test, ..failure }, out);
+            let failure = connection::first_failure(&tracked.server, out).filter(is_wanted);
+            if !is_detour && !tracked.problems.iter().any(|problem| problem.is_certain) {
+                tracked.fail(failure.map(|failure| failure.doubtful_if(may_be_test)), out);
             }
-            tracked.conclude_http(out);
+            connection::endpoint_redirected(&tracked.server, out);
         }
     }
 
-    /// Whether the client only tried this URL on its way to another of the same site, which opened, or never meant to
-    /// open a server there.
-    fn is_detour(&self, tracked: &Tracked) -> bool {
+    /// Returns true if the client only tried this URL on its way to another of the same site, which opened, or never
+    /// meant to open a server there.
+    fn is_detour(&self, tracked: &TrackedServer) -> bool {
         let attempt = tracked.server.attempt.as_ref().filter(|_| tracked.server.is_opening_asked);
         let refused = attempt.map(|attempt| attempt.refusal.diagnosis.evidence.location.sequence);
         self.open_siblings(tracked).any(|other| other.last_result.map(|result| result.sequence) >= refused)
     }
 
-    /// The open servers of the same site, if nothing at all was served at this one's URL.
-    fn open_siblings(&self, Tracked { server, url, .. }: &Tracked) -> impl Iterator<Item = &Server> {
+    /// Returns the open servers of the same site, if nothing at all was served at this one's URL.
+    fn open_siblings(&self, TrackedServer { server, url, .. }: &TrackedServer) -> impl Iterator<Item = &Server> {
         let is_misdirected = server.attempt.as_ref().is_none_or(|attempt| {
             matches!(attempt.refusal.kind, RefusalKind::WrongUrl | RefusalKind::Redirected)
                 || attempt.rank == AttemptRank::Get
         });
         let site = url.as_ref().map(Url::origin);
         let is_open_sibling =
-            move |other: &&Tracked| other.server.opened.is_some() && other.url.as_ref().map(Url::origin) == site;
+            move |other: &&TrackedServer| other.server.opened.is_some() && other.url.as_ref().map(Url::origin) == site;
         let candidates = (server.opened.is_none() && is_misdirected).then(|| self.servers.values());
         candidates.into_iter().flatten().filter(is_open_sibling).map(|other| &other.server)
     }
@@ -238,12 +231,12 @@ impl Tracker {
         shown.map(|tracked| self.outcome_of(tracked, is_over)).collect()
     }
 
-    fn outcome_of(&self, Tracked { server, problems, .. }: &Tracked, is_over: bool) -> Outcome {
+    fn outcome_of(&self, TrackedServer { server, problems, .. }: &TrackedServer, is_over: bool) -> Outcome {
         let opening = server.opening.as_ref();
         let info = opening.and_then(|opening| opening.result()?.get("serverInfo").or(opening.meta(meta::SERVER_INFO)));
         let stated = |member| Some(tidy(info?.get_str(member).filter(|text| !text.is_empty())?, LONGEST_NAME));
         let mut problems = problems.clone();
-        if !is_over && let Some(failure) = connection::first_failure(server) {
+        if !is_over && let Some(failure) = connection::first_failure(server, &mut Findings::default()) {
             problems.push(Problem { rule: None, is_certain: false, ..problem_of(&failure) });
         }
         let mut outcome = Outcome {
@@ -288,9 +281,9 @@ impl Check for Tracker {
     #[inline]
     fn frame(&mut self, frame: &RawFrame, cx: &Context, _: &mut Findings) {
         if matches!(frame.kind, FrameKind::Line | FrameKind::Stderr)
-            && let Some((place, process)) = self.place(cx).zip(self.process.as_mut())
+            && let Some((index, process)) = self.index(cx).zip(self.process.as_mut())
         {
-            process.note_line(frame, &mut self.servers[place].server);
+            process.note_line(frame, &mut self.servers[index].server);
         }
     }
 
@@ -337,7 +330,9 @@ impl Check for Tracker {
 
     #[inline]
     fn http_end(&mut self, exchange: &Exchange, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
-        self.note_http_end(exchange, end, location, cx, out);
+        if exchange.answer.is_none() || exchange.calls.len() != 1 || !exchange.succeeded() {
+            self.note_http_end(exchange, end, location, cx, out);
+        }
     }
 
     fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
@@ -346,8 +341,8 @@ impl Check for Tracker {
     }
 
     fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
-        if let Some((place, process)) = self.place(cx).zip(self.process.as_mut()) {
-            process.note_end(end, location, &mut self.servers[place], cx, out);
+        if let Some((index, process)) = self.index(cx).zip(self.process.as_mut()) {
+            process.note_end(end, location, &mut self.servers[index], cx, out);
         }
     }
 
@@ -366,8 +361,8 @@ impl Check for Tracker {
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
-        let Some(place) = self.places.get(&cx.endpoint.number).copied() else { return };
-        let tracked = &mut self.servers[place];
+        let Some(index) = self.indices.get(&cx.endpoint.number).copied() else { return };
+        let tracked = &mut self.servers[index];
         if let Some(process) = self.process.as_mut().filter(|_| cx.session.transport == Transport::Stdio) {
             process.finish(tracked, cx, out);
         }

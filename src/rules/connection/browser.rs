@@ -1,12 +1,11 @@
-//! Explains what CORS keeps a client in a web page from doing. The fault is the server's, since no page can
-//! get round it.
+//! Explains what CORS keeps a client in a web page from doing, which only the server can change.
 
 use crate::protocol::names::header;
 use crate::state::cors::{self, ALLOW_HEADERS, ALLOW_ORIGIN, EXPOSE_HEADERS, REQUEST_HEADERS};
 use crate::state::{Diagnosis, Exchange};
 use crate::syntax::text::quote;
 
-/// Why the browser will not send the request that this preflight asks about.
+/// Explains why the browser will not send the request that this preflight asks about.
 pub fn preflight_refused(exchange: &Exchange, origin: &str) -> Option<Diagnosis> {
     let (head, status) = (exchange.response_head()?, exchange.status()?);
     if !exchange.succeeded() {

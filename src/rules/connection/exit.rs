@@ -2,20 +2,21 @@
 
 use super::refusals::{quote_words, request_name};
 use super::stderr::ErrorLine;
-use super::{Failure, Goal};
+use super::{Failure, Goal, Trigger, exercised_if};
 use crate::capture::record::End;
 use crate::rulebook::Rule;
-use crate::state::{Diagnosis, Locate, Message, Stage, WireLocation};
+use crate::rules::Findings;
+use crate::state::{Diagnosis, Locate, Message, Server, Stage, WireLocation};
 use crate::syntax::text::quote;
 
 pub const SIGKILL: i32 = 9;
 
-/// The signal that ended the process. A shell that stands between reports it as 128 more.
+/// Returns the signal that ended the process. A shell that stands between reports it as 128 more.
 pub fn signal_of(end: &End) -> Option<i32> {
     end.signal.or(end.code.filter(|code| (129..=159).contains(code)).map(|code| code - 128))
 }
 
-/// Such as "exited with code 1".
+/// Returns words such as "exited with code 1".
 pub fn how(end: Option<&End>) -> String {
     match end.map_or((None, None), |end| (end.code, end.signal)) {
         (Some(code), _) => format!("exited with code {code}"),
@@ -24,9 +25,9 @@ pub fn how(end: Option<&End>) -> String {
     }
 }
 
-pub fn not_started(end: &End, place: WireLocation) -> Failure {
+pub fn not_started(end: &End, place: WireLocation) -> Diagnosis {
     let cause = format!("cannot start {}", end.detail.as_deref().unwrap_or("the command"));
-    Failure::new(Rule::ServerUnreachable, Stage::Reach, Diagnosis::new("start", place, cause, FULL_PATH))
+    Diagnosis::new("start", place, cause, FULL_PATH)
 }
 
 const FULL_PATH: &str = "Give the program's full path, since a host's PATH is often shorter than your shell's, and check \
@@ -40,10 +41,21 @@ pub struct Exit<'a> {
     /// The oldest request that it left unanswered.
     pub pending: Option<&'a Message>,
     pub stderr: Option<ErrorLine>,
+    pub has_written: bool,
+    /// Its answers may be in a gap of the capture.
+    pub may_have_answered: bool,
 }
 
-/// `stage` is how far the server had got; `Open` means that it never answered.
-pub fn server_exited(Exit { end, place, pending, stderr }: Exit, stage: Stage) -> Failure {
+pub fn server_exited(trigger: Trigger<Exit>, server: &Server, out: &mut Findings) -> Option<Failure> {
+    let Trigger::Event(Exit { end, place, pending, stderr, has_written, may_have_answered }) = trigger else {
+        exercised_if(!server.is_http(), Rule::ServerExited, server, out);
+        return None;
+    };
+    let stage = if server.opened.is_some() { Stage::Call } else { Stage::Open };
+    // A server that has refused the opening may well exit, and the refusal says more.
+    if may_have_answered || stage == Stage::Open && has_written && server.attempt.is_some() && pending.is_none() {
+        return None;
+    }
     let (topic, when) = match pending {
         _ if stage == Stage::Open => ("start-up", "at start-up".to_owned()),
         Some(request) => ("pending", format!("with {} pending", request_name(request))),
@@ -73,22 +85,19 @@ pub fn server_exited(Exit { end, place, pending, stderr }: Exit, stage: Stage) -
               paths to the interpreter that has its packages."
             .to_owned(),
     };
-    let line = said.map(|line| (&line.evidence, "its stderr"));
-    let diagnosis = match pending {
-        Some(request) => Diagnosis::new(topic, request.at_path(&["method"]), cause, cure),
-        None => Diagnosis::new(topic, line.map_or(place.evidence(), |(line, _)| line.clone()), cause, cure),
+    let line = said.map(|line| line.evidence.clone());
+    let (evidence, related) = match pending {
+        Some(request) => (request.at_path(&["method"]).evidence(), line.map(|line| (line, "its stderr"))),
+        None => (line.unwrap_or(place.evidence()), None),
     };
-    let diagnosis = line
-        .filter(|_| pending.is_some())
-        .into_iter()
-        .fold(diagnosis, |found, (line, label)| found.related(line, label));
+    let diagnosis = Diagnosis { related, ..Diagnosis::new(topic, evidence, cause, cure) };
     let failure = Failure::new(Rule::ServerExited, stage, diagnosis);
     // Some older servers exit on this request, so clients send it to a process of its own.
     let is_discovery = stage == Stage::Open && pending.is_some_and(|request| request.method() == "server/discover");
-    if is_discovery { failure.unless(Goal::Open, false) } else { failure }
+    Some(if is_discovery { failure.unless(Goal::Open, false) } else { failure })
 }
 
-/// A word that is spelled as environment variables are, and is no error code.
+/// Returns a word that is spelled as environment variables are, and is no error code.
 fn variable_in(line: &str) -> Option<&str> {
     let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let is_code = |word: &str| {

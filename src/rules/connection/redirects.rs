@@ -38,19 +38,11 @@ pub fn redirect(exchange: &Exchange) -> Option<Redirect> {
             ", which only its own network can reach",
             "Make the proxy pass on `Host`, or tell the server its public URL.".to_owned(),
         ),
-        _ if target.path() != url.path()
-            && !is_only_slash
-            && status != 307
-            && status != 308
-            && target.query().is_some() =>
-        {
-            (
-                "redirect to a page",
-                ", which looks like a login page",
-                "Exempt the MCP path from the site's login, and answer a client without credentials with 401."
-                    .to_owned(),
-            )
-        }
+        _ if target.path() != url.path() && !is_only_slash && status < 307 && target.query().is_some() => (
+            "redirect to a page",
+            ", which looks like a login page",
+            "Exempt the MCP path from the site's login, and answer a client without credentials with 401.".to_owned(),
+        ),
         _ if status < 307 && exchange.http_method() == "POST" => {
             ("redirect of a POST", ", which clients follow with a GET and no body", use_target)
         }

@@ -1,5 +1,4 @@
-//! Explains a request that was refused, from its status, codes and headers. A peer's own words are
-//! quoted, but decide nothing.
+//! Explains a refused request from its status, codes and headers. The words of a peer are quoted, but decide nothing.
 
 use url::Url;
 
@@ -12,17 +11,21 @@ use crate::syntax::json::Value;
 use crate::syntax::text::{printable, quote, shorten};
 
 const QUOTED_CHARS: usize = 120;
+/// These may be about the tool, prompt or resource that was asked for, and not about the server.
+const TARGET_ERRORS: [i64; 5] = [
+    code::INVALID_PARAMS,
+    code::METHOD_NOT_FOUND,
+    code::RESOURCE_NOT_FOUND,
+    code::URL_ELICITATION_REQUIRED,
+    code::MISSING_CLIENT_CAPABILITY,
+];
 
-pub(super) fn refusal(kind: RefusalKind, diagnosis: Diagnosis) -> Refusal {
-    Refusal { kind, diagnosis }
-}
-
-/// Longer than [`quote`], since the words are the clue.
+/// Keeps more than [`quote`] does, since the words are the clue.
 pub fn quote_words(text: &str) -> String {
     format!("`{}`", printable(&shorten(text.trim(), QUOTED_CHARS)))
 }
 
-/// Such as "`tools/call` of `search`".
+/// Returns words such as "`tools/call` of `search`".
 pub fn request_name(request: &Message) -> String {
     match request.target() {
         Some(target) => format!("{} of {}", quote(request.method()), quote(target)),
@@ -37,10 +40,10 @@ fn exchange_name(exchange: &Exchange) -> String {
     }
 }
 
-/// The error that answers `request`.
+/// Explains the error that answers `request`.
 pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal {
     let own_exchange = cx.exchange.filter(|exchange| exchange.purpose == Purpose::Post && !exchange.succeeded());
-    if let Some(refusal) = revision_refused(request, response).or_else(|| of_gatekeeper(own_exchange?, cx)) {
+    if let Some(refusal) = revision_refused(request, response).or_else(|| of_status(own_exchange?, cx)) {
         return refusal;
     }
     let (code, place) = (response.error_code(), response.at_path(&["error"]));
@@ -55,18 +58,8 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         && matches!(code, Some(code::INVALID_PARAMS | code::METHOD_NOT_FOUND));
     let is_unknown_revision = is_opening
         && request.param("protocolVersion").and_then(Value::as_str).is_some_and(|name| Revision::parse(name).is_none());
-    let is_about_target = request.target().is_some()
-        && !is_as_listed
-        && matches!(
-            code,
-            Some(
-                code::INVALID_PARAMS
-                    | code::METHOD_NOT_FOUND
-                    | code::RESOURCE_NOT_FOUND
-                    | code::URL_ELICITATION_REQUIRED
-                    | code::MISSING_CLIENT_CAPABILITY
-            )
-        );
+    let is_about_target =
+        request.target().is_some() && !is_as_listed && code.is_some_and(|code| TARGET_ERRORS.contains(&code));
     if let Some(refusal) = deserved(request, place, &cause, cx) {
         return refusal;
     }
@@ -100,7 +93,7 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         "revision" => RefusalKind::Revision,
         _ => RefusalKind::Failed,
     };
-    refusal(kind, Diagnosis::new(topic, place, cause, cure).related(request.at_path(&["method"]), "the request"))
+    kind.explained(Diagnosis::new(topic, place, cause, cure).related(request.at_path(&["method"]), "the request"))
 }
 
 fn revision_refused(request: &Message, response: &Message) -> Option<Refusal> {
@@ -112,21 +105,13 @@ fn revision_refused(request: &Message, response: &Message) -> Option<Refusal> {
     let names = offered.into_iter().flat_map(Value::items).filter_map(Value::as_str).take(Revision::ALL.len());
     let names = Vec::from_iter(names.map(quote)).join(", ");
     let speaks = if names.is_empty() { String::new() } else { format!(", and speaks only {names}") };
-    let diagnosis = Diagnosis::new(
-        "revision",
-        response.at_path(&["error"]),
-        format!(
-            "the server refused {}{speaks}",
-            asked.map_or("a request that names no revision".to_owned(), |name| format!("revision {}", quote(name)))
-        ),
-        "Upgrade the MCP SDK of the older side, or set the client to a revision that the server speaks.",
-    );
-    let kind = if asked.is_none_or(|name| Revision::parse(name).is_some()) {
-        RefusalKind::Revision
-    } else {
-        RefusalKind::Deserved
-    };
-    Some(refusal(kind, diagnosis))
+    let refused =
+        asked.map_or("a request that names no revision".to_owned(), |name| format!("revision {}", quote(name)));
+    let cause = format!("the server refused {refused}{speaks}");
+    let cure = "Upgrade the MCP SDK of the older side, or set the client to a revision that the server speaks.";
+    let is_known = asked.is_none_or(|name| Revision::parse(name).is_some());
+    let kind = if is_known { RefusalKind::Revision } else { RefusalKind::Deserved };
+    Some(kind.explained(Diagnosis::new("revision", response.at_path(&["error"]), cause, cure)))
 }
 
 /// The client has broken a MUST in the request, which explains any refusal.
@@ -135,13 +120,13 @@ fn deserved(request: &Message, place: impl Locate, cause: &str, cx: &Context) ->
     let own_exchange = cx.exchange.filter(|exchange| request.location.exchange == Some(exchange.number));
     let rule = request.faults.first_must(revisions).or_else(|| own_exchange?.faults.first_must(revisions))?;
     let diagnosis = Diagnosis::new("bad request", place, format!("{cause}; it breaks `{}`", rule.name), rule.help());
-    Some(refusal(RefusalKind::Deserved, diagnosis.against(Side::Client)))
+    Some(RefusalKind::Deserved.explained(diagnosis.against(Side::Client)))
 }
 
-/// A response that holds no answer to the request.
+/// Explains a response that holds no answer to the request.
 pub fn of_response(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
     let (head, status) = (exchange.response_head()?, exchange.status()?);
-    if let Some(refusal) = of_gatekeeper(exchange, cx) {
+    if let Some(refusal) = of_status(exchange, cx) {
         return Some(refusal);
     }
     let cause = got(exchange, status);
@@ -152,10 +137,8 @@ pub fn of_response(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
         _ if exchange.succeeded() && head.has_media_type("text/html") => {
             let cause = format!("{} got a web page from {}, and no MCP reply", exchange_name(exchange), path(exchange));
             let cure = format!("A site or a login page answers at this URL. {}", path_advice(exchange));
-            return Some(refusal(
-                RefusalKind::WrongUrl,
-                Diagnosis::new("path", head.at(header::CONTENT_TYPE), cause, cure),
-            ));
+            let diagnosis = Diagnosis::new("path", head.at(header::CONTENT_TYPE), cause, cure);
+            return Some(RefusalKind::WrongUrl.explained(diagnosis));
         }
         _ if exchange.purpose == Purpose::Get => (RefusalKind::WrongUrl, "transport", STREAMABLE_ONLY),
         ..300 => (
@@ -165,33 +148,34 @@ pub fn of_response(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
              Streamable HTTP.",
         ),
         406 | 415 => (
-            RefusalKind::TurnedAway,
+            RefusalKind::Rejected,
             "media type",
             "Let the endpoint take `application/json`, and answer with that or with `text/event-stream`. Check \
              that no gateway changes `Accept` or `Content-Type`.",
         ),
         400..500 if exchange.revisions.is_stateless() && !cx.session.revealed_stateless => (
-            RefusalKind::TurnedAway,
+            RefusalKind::Rejected,
             "revision",
             "The server seems to predate 2026-07-28. Let the client fall back to `initialize`, or upgrade the \
              server's SDK.",
         ),
         400..500 => (
-            RefusalKind::TurnedAway,
+            RefusalKind::Rejected,
             "status",
             "The request breaks no rule, so look in the log of the server and of its gateway. A list of allowed \
              hosts may lack this name, or a header or a query parameter may be required.",
         ),
         _ => (RefusalKind::Failed, "status", "Look in the server's log for the exception."),
     };
-    Some(refusal(kind, Diagnosis::new(topic, head, cause, cure)))
+    Some(kind.explained(Diagnosis::new(topic, head, cause, cure)))
 }
 
 const STREAMABLE_ONLY: &str = "The client opened with a GET, as the old HTTP+SSE transport does, but this URL serves \
     no such stream. Set the client's transport to Streamable HTTP, which most hosts call `http`.";
 
-/// A status that says by itself what stood in the request's way, whatever the body holds.
-fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
+/// Explains a status that says by itself what stood in the request's way, whatever the body holds.
+fn of_status(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
+    use RefusalKind::{Failed, Redirected, Rejected, SessionLost, Unauthorized, WrongUrl};
     let (head, status, request) = (exchange.response_head()?, exchange.status()?, exchange.request_head());
     let (got, has_session) = (got(exchange, status), exchange.session_id().is_some());
     let is_dispatched = exchange.answer.as_ref().is_some_and(|answer| {
@@ -199,113 +183,82 @@ fn of_gatekeeper(exchange: &Exchange, cx: &Context) -> Option<Refusal> {
     });
     let is_valid = exchange.posted.first().is_none_or(|message| cx.is_valid(message));
     let host = exchange.url.as_ref().and_then(Url::host_str).map_or("this host name".to_owned(), quote);
-    let of = |kind, topic, cause: String, cure: &str| refusal(kind, Diagnosis::new(topic, head, cause, cure));
+    let is_sse_post = exchange.purpose == Purpose::SsePost;
+    let is_session_lost = (has_session || is_sse_post && status != 400)
+        && !is_dispatched
+        && (is_valid || status != 400)
+        && (!exchange.is_initialize() || is_sse_post && status == 404);
+    let of = |kind: RefusalKind, topic, sequel: &str, cure: &str| {
+        kind.explained(Diagnosis::new(topic, head, got.clone() + sequel, cure))
+    };
+    let firewall = "A firewall or bot filter answered in the server's place. Exempt the MCP path from it.";
     Some(match status {
         _ if exchange.faults.has(Rule::PostedToWrongUrl) => return None,
-        300..400 => refusal(RefusalKind::Redirected, redirect(exchange)?.diagnosis),
-        401 => of(
-            RefusalKind::Unauthorized,
-            "credentials",
-            got,
-            "Log in, or give the client the token that the server expects.",
-        ),
-        403 if head.get(header::WWW_AUTHENTICATE).is_some() => of(
-            RefusalKind::Unauthorized,
-            "credentials",
-            got,
-            "Give the client a token with the scopes that the server asks for.",
-        ),
-        403 | 503 if head.get("cf-mitigated").is_some() => firewall(head, got),
+        300..400 => Redirected.explained(redirect(exchange)?.diagnosis),
+        401 => of(Unauthorized, "credentials", "", "Log in, or give the client the token that the server expects."),
+        403 if head.get(header::WWW_AUTHENTICATE).is_some() => {
+            of(Unauthorized, "credentials", "", "Give the client a token with the scopes that the server asks for.")
+        }
+        403 | 503 if head.get("cf-mitigated").is_some() => of(Rejected, "firewall", ", as a web page", firewall),
         403 if let Some(origin) = request.get(header::ORIGIN) => {
             let cause = format!("{got}, most likely for its Origin {}", quote(&origin));
             let cure = "Add that origin to the server's allowed origins (`allowedOrigins` or `allowed_origins`).";
-            let diagnosis =
-                Diagnosis::new("origin", head, cause, cure).related(request.at(header::ORIGIN), "sent here");
-            refusal(RefusalKind::TurnedAway, diagnosis)
+            let diagnosis = Diagnosis::new("origin", head, cause, cure);
+            Rejected.explained(diagnosis.related(request.at(header::ORIGIN), "sent here"))
         }
-        403 if head.has_media_type("text/html") => firewall(head, got),
-        403 if exchange.credential().is_some() => of(
-            RefusalKind::TurnedAway,
-            "permission",
-            got,
-            "Check that the credentials have permission for this server, and that its allowed hosts include this name.",
-        ),
+        403 if head.has_media_type("text/html") => of(Rejected, "firewall", ", as a web page", firewall),
+        403 if exchange.credential().is_some() => {
+            let cure = "Check that the credentials have permission for this server, and that its allowed hosts include \
+                        this name.";
+            of(Rejected, "permission", "", cure)
+        }
         403 | 421 => {
-            let is_certain = status == 421;
-            let cause = format!("{got}, {} the host name {host}", if is_certain { "for" } else { "perhaps for" });
-            let other = if is_certain {
-                ""
-            } else {
-                " If it is there, the server wants credentials and should say so with 401."
-            };
+            let other = " If it is there, the server wants credentials and should say so with 401.";
+            let (hedge, other) = if status == 421 { ("", "") } else { ("perhaps ", other) };
             let cure = format!(
                 "Add {host}, with its port, to the server's allowed hosts (`allowedHosts` or `allowed_hosts`). Its \
                  guard against DNS rebinding admits only localhost by default.{other}"
             );
-            of(RefusalKind::TurnedAway, "host", cause, &cure)
+            of(Rejected, "host", &format!(", {hedge}for the host name {host}"), &cure)
         }
-        404 | 405 if exchange.purpose == Purpose::SsePost && is_announced_without_prefix(exchange, cx) => of(
-            RefusalKind::WrongUrl,
-            "prefix",
-            format!("{got} at {}, which the stream announced without the prefix of its own path", path(exchange)),
-            "A reverse proxy adds a path prefix that the server does not know. Set the server's base path \
-             (`root_path`, or the message path of its SSE transport), or move to Streamable HTTP.",
-        ),
-        400 | 404 | 410
-            if (has_session || exchange.purpose == Purpose::SsePost && status != 400)
-                && !is_dispatched
-                && (is_valid || status != 400)
-                && (!exchange.is_initialize() || exchange.purpose == Purpose::SsePost && status == 404) =>
-        {
-            of(
-                RefusalKind::SessionLost,
-                "session",
-                format!(
-                    "{got}, so the server {}no longer knows the session",
-                    if status == 400 { "most likely " } else { "" }
-                ),
-                "The server restarted or expired the session, or a load balancer sent the request to another \
-                 instance. Use sticky sessions or run the server without sessions, and let the client open a new \
-                 session after a 404.",
-            )
+        404 | 405 if is_sse_post && is_announced_without_prefix(exchange, cx) => {
+            let sequel =
+                format!(" at {}, which the stream announced without the prefix of its own path", path(exchange));
+            let cure = "A reverse proxy adds a path prefix that the server does not know. Set the server's base path \
+                        (`root_path`, or the message path of its SSE transport), or move to Streamable HTTP.";
+            of(WrongUrl, "prefix", &sequel, cure)
         }
-        404 | 410 if !is_dispatched => {
-            of(RefusalKind::WrongUrl, "path", format!("{got} at {}", path(exchange)), &path_advice(exchange))
+        400 | 404 | 410 if is_session_lost => {
+            let hedge = if status == 400 { "most likely " } else { "" };
+            let cure = "The server restarted or expired the session, or a load balancer sent the request to another \
+                        instance. Use sticky sessions or run the server without sessions, and let the client open a \
+                        new session after a 404.";
+            of(SessionLost, "session", &format!(", so the server {hedge}no longer knows the session"), cure)
         }
-        405 if exchange.purpose == Purpose::Get => of(RefusalKind::WrongUrl, "transport", got, STREAMABLE_ONLY),
-        405 => of(
-            RefusalKind::WrongUrl,
-            "transport",
-            format!("{got}: {} takes no POST", path(exchange)),
-            "If the URL serves the old HTTP+SSE transport, set the client's transport to `sse`. Otherwise point \
-             the client at the Streamable HTTP endpoint, which is usually `/mcp`.",
-        ),
-        413 | 431 => of(RefusalKind::TurnedAway, "size", got, "Raise the size limit of the server or of its gateway."),
-        429 => of(RefusalKind::TurnedAway, "rate limit", got, "Wait as `Retry-After` says, or raise the rate limit."),
-        504 | 524 => of(
-            RefusalKind::Failed,
-            "gateway",
-            got,
-            "A gateway stopped waiting for the server. Raise its timeout, or answer on an event stream that sends \
-             a comment every 15 seconds.",
-        ),
-        502.. => of(
-            RefusalKind::Failed,
-            "gateway",
-            got,
-            "The server behind the gateway is down, still starting, or listening on another port or only on \
-             localhost. Look in the log of both.",
-        ),
+        404 | 410 if !is_dispatched => of(WrongUrl, "path", &format!(" at {}", path(exchange)), &path_advice(exchange)),
+        405 if exchange.purpose == Purpose::Get => of(WrongUrl, "transport", "", STREAMABLE_ONLY),
+        405 => {
+            let cure = "If the URL serves the old HTTP+SSE transport, set the client's transport to `sse`. Otherwise \
+                        point the client at the Streamable HTTP endpoint, which is usually `/mcp`.";
+            of(WrongUrl, "transport", &format!(": {} takes no POST", path(exchange)), cure)
+        }
+        413 | 431 => of(Rejected, "size", "", "Raise the size limit of the server or of its gateway."),
+        429 => of(Rejected, "rate limit", "", "Wait as `Retry-After` says, or raise the rate limit."),
+        504 | 524 => {
+            let cure = "A gateway stopped waiting for the server. Raise its timeout, or answer on an event stream that \
+                        sends a comment every 15 seconds.";
+            of(Failed, "gateway", "", cure)
+        }
+        502.. => {
+            let cure = "The server behind the gateway is down, still starting, or listening on another port or only on \
+                        localhost. Look in the log of both.";
+            of(Failed, "gateway", "", cure)
+        }
         _ => return None,
     })
 }
 
-fn firewall(head: Head, got: String) -> Refusal {
-    let cure = "A firewall or bot filter answered in the server's place. Exempt the MCP path from it.";
-    refusal(RefusalKind::TurnedAway, Diagnosis::new("firewall", head, format!("{got}, as a web page"), cure))
-}
-
-/// Such as "`initialize` got HTTP 421 (`Invalid Host header`)".
+/// Returns words such as "`initialize` got HTTP 421 (`Invalid Host header`)".
 fn got(exchange: &Exchange, status: u16) -> String {
     let error = exchange.answer.as_ref().and_then(|answer| answer.error()?.get_str("message"));
     let body = exchange.response_text.as_ref().map(|body| body.text.trim()).filter(|text| !text.starts_with('<'));
@@ -341,14 +294,14 @@ fn is_announced_without_prefix(exchange: &Exchange, cx: &Context) -> bool {
 pub fn announced_to_post(place: impl Locate) -> Refusal {
     let cause = "the server answered a POST with an `endpoint` event, as the old HTTP+SSE transport does";
     let cure = "Set the client's transport to `sse`, or point it at the server's Streamable HTTP endpoint.";
-    refusal(RefusalKind::WrongUrl, Diagnosis::new("transport", place, cause, cure))
+    RefusalKind::WrongUrl.explained(Diagnosis::new("transport", place, cause, cure))
 }
 
 pub fn list_without_entries(response: &Message, kind: ListKind) -> Refusal {
     let array = kind.members().0;
     let cause = format!("the result of `{}` has no array `{array}`", kind.method());
     let cure = format!("Return an object whose member `{array}` is an array, even when it is empty.");
-    refusal(RefusalKind::Failed, Diagnosis::new("result", response.at_path(&["result"]), cause, cure))
+    RefusalKind::Failed.explained(Diagnosis::new("result", response.at_path(&["result"]), cause, cure))
 }
 
 pub(super) fn is_opening(request: &Message) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::refusals::{is_opening, refusal, request_name};
+use super::refusals::{is_opening, request_name};
 use crate::capture::record::End;
 use crate::state::{Context, Diagnosis, Exchange, Head, Locate, Message, Purpose, Refusal, RefusalKind, Transport};
 use crate::syntax::duration::spoken;
@@ -18,13 +18,13 @@ pub fn undelivered(place: impl Locate, end: &End) -> Refusal {
         }
         None => (detail.to_owned(), "Start the server, and check the URL's scheme, host and port.".to_owned()),
     };
-    refusal(RefusalKind::Unreachable, Diagnosis::new("connect", place, cause, cure))
+    RefusalKind::Unreachable.explained(Diagnosis::new("connect", place, cause, cure))
 }
 
 const BROWSER_ERROR: &str =
     "Check the URL, the server's certificate and its CORS headers; the browser's console says which.";
 
-/// The cause and the cure, if the proxy recorded both.
+/// Returns the cause and the cure, if the proxy recorded both.
 fn advice_in(end: &End) -> Option<(String, String)> {
     let (cause, cure) = end.detail.as_deref()?.rsplit_once("; ")?;
     let sentence = cure.chars().take(1).flat_map(char::to_uppercase).chain(cure.chars().skip(1)).chain(['.']);
@@ -52,34 +52,24 @@ pub fn unanswered(request: &Message, waited: Option<Duration>, cx: &Context) -> 
         }
     };
     let cause = format!("no answer to {}{time}", request_name(request));
-    refusal(RefusalKind::Unanswered, Diagnosis::new("no answer", request.at_path(&["method"]), cause, cure))
+    RefusalKind::Unanswered.explained(Diagnosis::new("no answer", request.at_path(&["method"]), cause, cure))
 }
 
 /// The server, or something in front of it, ended the connection on which `request` was to be answered.
 pub fn dropped(request: &Message, exchange: &Exchange, end: &End, ended: Duration) -> Refusal {
     let (name, place) = (request_name(request), request.at_path(&["method"]));
-    let diagnosis = match exchange.idle_limit_reached(ended) {
-        Some(silence) => Diagnosis::new(
-            "idle",
-            place,
-            format!("the connection was cut after {} of silence, with {name} pending", spoken(silence)),
-            IDLE_CURE,
-        ),
+    let (topic, cause, cure) = if let Some(silence) = exchange.idle_limit_reached(ended) {
+        let cause = format!("the connection was cut after {} of silence, with {name} pending", spoken(silence));
+        ("idle", cause, IDLE_CURE.to_owned())
+    } else if let Some((cause, cure)) = advice_in(end).filter(|_| is_opening(request) && exchange.response.is_none()) {
         // Until the server has opened, it may not even speak HTTP, which only the proxy can tell.
-        None if let Some((cause, cure)) =
-            advice_in(end).filter(|_| is_opening(request) && exchange.response.is_none()) =>
-        {
-            Diagnosis::new("dropped", place, cause, cure)
-        }
-        None => Diagnosis::new(
-            "dropped",
-            place,
-            format!("the server dropped the connection with {name} pending"),
-            "The server most likely crashed or restarted, so look in its log. Catch errors in the handler, and \
-             answer with an error.",
-        ),
+        ("dropped", cause, cure)
+    } else {
+        let cure = "The server most likely crashed or restarted, so look in its log. Catch errors in the handler, and \
+                    answer with an error.";
+        ("dropped", format!("the server dropped the connection with {name} pending"), cure.to_owned())
     };
-    refusal(RefusalKind::Unanswered, diagnosis)
+    RefusalKind::Unanswered.explained(Diagnosis::new(topic, place, cause, cure))
 }
 
 pub const IDLE_CURE: &str = "A proxy or load balancer most likely closes idle connections. Write a comment such as \
@@ -101,5 +91,5 @@ pub fn stream_unused(exchange: &Exchange, head: Head) -> Refusal {
              buffering and compression of event streams in the proxy between them.",
         ),
     };
-    refusal(RefusalKind::Unanswered, Diagnosis::new(topic, head, cause, cure))
+    RefusalKind::Unanswered.explained(Diagnosis::new(topic, head, cause, cure))
 }
