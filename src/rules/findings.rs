@@ -1,3 +1,5 @@
+//! The one interface through which rules give their verdicts.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::capture::record::Action;
@@ -40,6 +42,16 @@ impl Violation {
     }
 }
 
+/// A verdict that waits until it is known which revisions to give it under.
+pub struct Deferred {
+    pub rule: &'static RuleInfo,
+    pub location: WireLocation,
+    /// See [`Draft::only_in`].
+    pub only_in: Revisions,
+    /// `None` if the rule held.
+    pub violation: Option<Box<Violation>>,
+}
+
 /// Where checks put their verdicts.
 ///
 /// A verdict is dropped unless its rule applies in every revision that its place may be in, so a
@@ -57,7 +69,9 @@ pub struct Findings {
     pub is_thorough: bool,
     /// Values that were to be held against a JSON Schema, and could not be.
     pub unvalidated: u64,
-    /// A verdict that these cloud counts for nothing.
+    /// If this is `Some`, verdicts are only collected here, and count once [`Findings::release`] is given them.
+    pub deferred: Option<Vec<Deferred>>,
+    /// A verdict that one of these injections explains counts for nothing.
     injected: Injected,
     noted: Noted,
     /// By rule, how many of `violations` are its own, and where the last of them is.
@@ -80,6 +94,8 @@ impl Findings {
         let (rule, WireLocation { revisions, accused, exchange, .. }) = (rule.into(), place.location());
         if self.noted.0.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
             self.any_exercised = true;
+        } else if self.deferred.is_some() {
+            self.defer(rule, place.location(), None);
         } else {
             self.note_exercised(rule, revisions, accused, exchange);
         }
@@ -118,7 +134,13 @@ impl Findings {
             return self.report(rule, place, message());
         }
         self.exercised(rule, place);
-        Draft(None)
+        Draft(None, self.deferred.as_mut().and_then(|all| all.last_mut()).map(|last| &mut last.only_in))
+    }
+
+    /// [`Findings::report_if`] for a rule that is broken if there is a `problem`, which is then the message.
+    #[inline]
+    pub fn report_some(&mut self, problem: Option<impl Into<String>>, rule: Rule, place: impl Locate) -> Draft<'_> {
+        self.report_if(problem.is_some(), rule, place, || problem.map(Into::into).unwrap_or_default())
     }
 
     /// [`Findings::report_if`] for a verdict that rests on an error's words, of which `None` means that they do not tell.
@@ -131,7 +153,7 @@ impl Findings {
     ) -> Draft<'_> {
         let Some(broken) = broken else {
             self.undecided(rule);
-            return Draft(None);
+            return Draft(None, None);
         };
         self.report_if(broken, rule, place, message).doubtful_if(true)
     }
@@ -146,6 +168,28 @@ impl Findings {
     #[inline]
     pub fn abstained(&mut self, rule: Rule) {
         trace::reached(rule.into());
+    }
+
+    /// Gives a verdict that another `Findings` deferred, as if its place were in `revisions`.
+    pub fn release(&mut self, verdict: &Deferred, revisions: Revisions) {
+        match &verdict.violation {
+            _ if !revisions.within(verdict.only_in) => {}
+            None => self.exercised(verdict.rule, verdict.location.under(revisions)),
+            Some(kept) => {
+                self.report(verdict.rule, (&kept.evidence).under(revisions), "").at_most(kept.level).edit(|new| {
+                    let Violation { level, side, revision, .. } = *new;
+                    *new = Violation { level, side, revision, evidence: new.evidence.clone(), ..(**kept).clone() };
+                });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn defer(&mut self, rule: &'static RuleInfo, location: WireLocation, found: Option<Box<Violation>>) -> Draft<'_> {
+        trace::reached(rule);
+        let all = self.deferred.get_or_insert_default();
+        all.push(Deferred { rule, location, only_in: Revisions::ALL, violation: found });
+        all.last_mut().map_or(Draft(None, None), |last| Draft(last.violation.as_deref_mut(), Some(&mut last.only_in)))
     }
 
     #[cold]
@@ -181,10 +225,29 @@ impl Findings {
     #[cold]
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
         let WireLocation { revisions, accused, exchange, .. } = place.location();
+        let violation = |level, side, revision| Violation {
+            rule,
+            level,
+            side,
+            revision,
+            topic: String::new(),
+            message,
+            help: None,
+            evidence: place.evidence(),
+            related: Vec::new(),
+            hosts: Vec::new(),
+            is_doubtful: false,
+            count: 1,
+        };
+        if self.deferred.is_some() {
+            // The release decides these three.
+            let found = violation(Level::Must, accused, Revision::ALL[0]);
+            return self.defer(rule, place.location(), Some(Box::new(found)));
+        }
         let Some(((level, side), revision)) =
             self.note_exercised(rule, revisions, accused, exchange).zip(revisions.newest())
         else {
-            return Draft(None);
+            return Draft(None, None);
         };
         if self.violations.is_empty() {
             self.described.clear();
@@ -193,30 +256,16 @@ impl Findings {
         let (described, last) = self.described.entry(rule.index).or_default();
         if let Some(last_described) = self.violations.get_mut(*last).filter(|_| *described == most) {
             last_described.count += 1;
-            return Draft(None);
+            return Draft(None, None);
         }
         (*described, *last) = (*described + 1, self.violations.len());
-        let evidence = place.evidence();
-        self.violations.push(Violation {
-            rule,
-            level,
-            side,
-            revision,
-            topic: String::new(),
-            message,
-            help: None,
-            evidence,
-            related: Vec::new(),
-            hosts: Vec::new(),
-            is_doubtful: false,
-            count: 1,
-        });
-        Draft(self.violations.last_mut())
+        self.violations.push(violation(level, side, revision));
+        Draft(self.violations.last_mut(), None)
     }
 }
 
 /// Adds to a violation that was just reported.
-pub struct Draft<'a>(Option<&'a mut Violation>);
+pub struct Draft<'a>(Option<&'a mut Violation>, Option<&'a mut Revisions>);
 
 impl Draft<'_> {
     /// Cites the earlier message or header that it conflicts with.
@@ -245,6 +294,18 @@ impl Draft<'_> {
     /// Lowers the level, for a case that the specification leaves in doubt.
     pub fn at_most(self, level: Level) -> Self {
         self.edit(|violation| violation.level = violation.level.min(level))
+    }
+
+    /// Lowers the level to a SHOULD, unless the case is certain.
+    pub fn should_unless(self, is_certain: bool) -> Self {
+        self.at_most(if is_certain { Level::Must } else { Level::Should })
+    }
+
+    /// Limits a deferred verdict, passed or failed, to fewer revisions than its rule has. Any other rule can read
+    /// the revisions from its place.
+    pub fn only_in(mut self, revisions: Revisions) -> Self {
+        self.1.iter_mut().for_each(|only_in| **only_in = revisions);
+        self
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Violation)) -> Self {

@@ -1,3 +1,5 @@
+//! One HTTP request and its response.
+
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -5,6 +7,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::credentials::LoginRole;
 use super::header_names::HeaderNames;
 use super::{
     Call, ErrorCause, ErrorText, Evidence, Excerpt, Faults, Id, Locate, LoginProgress, Message, MessageKind,
@@ -32,7 +35,7 @@ pub enum Purpose {
     Other,
 }
 
-/// From most known to least.
+/// How much of a body is known, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BodyState {
     /// Nothing so far, which is final once the request was judged or the response is complete.
@@ -79,8 +82,8 @@ pub struct Exchange {
     pub faults: Faults,
     /// What mcplint provoked, expected or injected in it so far.
     pub actions: Vec<Action>,
-    /// The part that it played in a login, in words, once it has ended.
-    pub login_step: Cell<Option<&'static str>>,
+    /// The part that it played in a login, once it has ended.
+    pub login_step: Cell<Option<LoginRole>>,
     /// How the step of a login went, until the outcome takes it.
     pub login: Cell<Option<Box<LoginProgress>>>,
     request_names: HeaderNames,
@@ -141,7 +144,7 @@ impl Exchange {
         matches!(self.status(), Some(200..=299))
     }
 
-    /// Whether the status is one that authorization, a redirect, a limit or a gateway may give
+    /// Returns true if the status is one that authorization, a redirect, a limit or a gateway may give
     /// before anything reads the request as MCP.
     pub fn was_turned_away(&self) -> bool {
         matches!(self.status(), Some(..200 | 300..=399 | 401..=403 | 407 | 408 | 413 | 414 | 421 | 429 | 431 | 502..))
@@ -160,7 +163,7 @@ impl Exchange {
         self.request_head().get(header::SESSION_ID)
     }
 
-    /// Equal for requests with the same `User-Agent`.
+    /// Returns a key that is equal for requests with the same `User-Agent`.
     pub fn agent(&self) -> u64 {
         Id::digest(&self.request_head().get("User-Agent").unwrap_or_default())
     }
@@ -279,7 +282,7 @@ impl<'a> Head<'a> {
         }
     }
 
-    /// Certainly not sent.
+    /// Returns true if the header was certainly not sent.
     #[inline]
     pub fn lacks(&self, name: &str) -> bool {
         matches!(self.field(name), Field::Absent)
@@ -289,7 +292,7 @@ impl<'a> Head<'a> {
         self.lists_media_type(header::CONTENT_TYPE, wanted)
     }
 
-    /// By name; a wildcard does not count.
+    /// Returns true if `Accept` names the media type. A wildcard does not count.
     pub fn accepts(&self, wanted: &str) -> bool {
         self.lists_media_type(header::ACCEPT, wanted)
     }

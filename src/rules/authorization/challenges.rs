@@ -1,267 +1,207 @@
 //! How an MCP server refuses a caller, and what the client does next.
 
-use super::fields::scopes;
-use super::memory::{Demand, Resource, Scene, Streak};
-use super::presenting::{caller, operation, token};
-use super::steps::document;
-use super::verdicts::{JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
+use super::context::Login;
+use super::enforcement::{Reply, is_login_redirect, refusal_status_wrong};
+use super::revisions::{JUNE_2025, SINCE_NOVEMBER_2025};
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use crate::protocol::oauth::address;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Context, Exchange, Field, Head, Id, Locate, cors};
+use crate::rules::Findings;
+use crate::state::credentials::{Fields, INSUFFICIENT_SCOPE, RefusalStreak, scopes};
+use crate::state::{Field, Head};
 use crate::syntax::challenge::{Challenge, Challenges};
 use crate::syntax::text::quote;
 
-const INSUFFICIENT_SCOPE: &str = "insufficient_scope";
 /// Refusals in a row that a client may need before it can tell that trying again is useless.
 const FAIR_TRIES: u32 = 3;
 
-pub fn response(scene: &Scene, verdicts: &mut Verdicts) {
-    let (Some(head), Some(status)) = (scene.exchange.response_head(), scene.exchange.status()) else { return };
-    let (field, place) = (head.field(WWW_AUTHENTICATE), head.at(WWW_AUTHENTICATE));
-    if status == 401 && field != Field::Unknown {
-        let is_missing = !matches!(&field, Field::Present(header) if !header.is_empty());
-        verdicts.fail_if(is_missing, Rule::ChallengeMissing, place, || "the 401 has no WWW-Authenticate header");
-    }
-    let header = match field {
-        Field::Present(header) if status >= 300 && !header.is_empty() => header,
-        Field::Absent if status >= 300 => return unchallenged(head, status, scene, verdicts),
+/// Where a server names its scopes.
+#[derive(Clone, Copy)]
+pub enum ScopeSource<'a> {
+    Challenge(&'a Challenge<'a>, Head<'a>),
+    Metadata(&'a Fields),
+}
+
+pub fn check_refusal(login: &Login, out: &mut Findings) {
+    let (Some(head), Some(status @ 300..)) = (login.exchange.response_head(), login.exchange.status()) else { return };
+    challenge_missing(head, status, login, out);
+    let header = match head.field(WWW_AUTHENTICATE) {
+        Field::Present(header) if !header.is_empty() => header,
+        Field::Absent => return refusal_status_wrong(Reply::NoChallenge, head, login, out),
         _ => return,
     };
-    let challenges = Challenges::parse(&header);
-    let found = of_oauth(&challenges, scene.exchange);
-    verdicts.fail_if(status == 401 && found.is_none(), Rule::OauthNotOffered, place, || {
-        format!("the 401 offers {} and no Bearer challenge", quote(&header))
-    });
+    let (challenges, place) = (Challenges::parse(&header), head.at(WWW_AUTHENTICATE));
+    let found = login.exchange.own_challenge(&challenges);
+    oauth_not_offered(&header, found, status, place, out);
     let Some(challenge) = found else { return };
-    syntax(&header, challenges.fault, challenge, place, verdicts);
-    status_code(challenge, status, head, scene, verdicts);
-    if matches!(status, 401 | 403) {
-        error_code(challenge, place, scene, verdicts);
-        contents(challenge, status, place, scene, verdicts);
+    challenge_malformed(&header, challenges.fault, challenge, place, out);
+    refusal_status_wrong(Reply::Challenge(challenge), head, login, out);
+    if !matches!(status, 401 | 403) {
+        return;
+    }
+    challenge_error_wrong(challenge, place, login, out);
+    offline_access_demanded(ScopeSource::Challenge(challenge, place), out);
+    challenge_metadata_missing(challenge, status, place, out);
+    if status == 403 && challenge.get("error") == Some(INSUFFICIENT_SCOPE) {
+        challenge_scope_missing(ScopeSource::Challenge(challenge, place), login, out);
+        scopes_challenged_piecemeal(challenge, place, login, out);
     }
 }
 
-/// The challenge for the scheme that the client used, or else for either.
-fn of_oauth<'a, 'h>(challenges: &'a Challenges<'h>, exchange: &Exchange) -> Option<&'a Challenge<'h>> {
-    let uses_proof = token(exchange).is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("DPoP"));
-    let (bearer, proof) = (challenges.of_scheme("Bearer"), challenges.of_scheme("DPoP"));
-    if uses_proof { proof.or(bearer) } else { bearer.or(proof) }
+fn challenge_missing(head: Head, status: u16, login: &Login, out: &mut Findings) {
+    let (rule, field) = (Rule::ChallengeMissing, head.field(WWW_AUTHENTICATE));
+    let blames_scope = || login.exchange.document().is_some_and(|body| body.get("error") == Some(INSUFFICIENT_SCOPE));
+    if status == 401 && field != Field::Unknown {
+        let is_missing = !matches!(&field, Field::Present(header) if !header.is_empty());
+        out.report_if(is_missing, rule, head.at(WWW_AUTHENTICATE), || "the 401 has no WWW-Authenticate header");
+    } else if status == 403 && field == Field::Absent && blames_scope() && !is_login_redirect(head, login) {
+        let message = "the 403 names insufficient_scope in its body but has no challenge";
+        out.report(rule, head, message).at_most(Level::Should).only_in(SINCE_NOVEMBER_2025);
+    }
 }
 
-fn syntax(header: &str, fault: Option<usize>, challenge: &Challenge, place: Head, verdicts: &mut Verdicts) {
-    let named = |name: &str| challenge.parameters.iter().filter(|one| one.name.eq_ignore_ascii_case(name)).count();
-    let repeated =
-        ["realm", "scope", "error", "error_description", "error_uri"].into_iter().find(|name| named(name) > 1);
+fn oauth_not_offered(header: &str, found: Option<&Challenge>, status: u16, place: Head, out: &mut Findings) {
+    let message = || format!("the 401 offers {} and no Bearer challenge", quote(header));
+    out.report_if(status == 401 && found.is_none(), Rule::OauthNotOffered, place, message);
+}
+
+fn challenge_malformed(header: &str, fault: Option<usize>, challenge: &Challenge, place: Head, out: &mut Findings) {
+    const SINGLE: [&str; 5] = ["realm", "scope", "error", "error_description", "error_uri"];
+    let count = |name: &str| challenge.parameters.iter().filter(|one| one.name.eq_ignore_ascii_case(name)).count();
     let is_barred = |c: char| !(' '..='~').contains(&c) || c == '"' || c == '\\';
-    let unsafe_value = ["scope", "error", "error_description"]
-        .into_iter()
-        .find(|name| challenge.get(name).is_some_and(|v| v.contains(is_barred)));
+    let is_unsafe = |name: &&str| challenge.get(name).is_some_and(|value| value.contains(is_barred));
+    let barred = ["scope", "error", "error_description"].into_iter().find(is_unsafe);
     let problem = fault
         .map(|at| format!("the challenge cannot be parsed from {} on", quote(&header[at..])))
-        .or(repeated.map(|name| format!("the challenge has `{name}` more than once")))
-        .or(unsafe_value
+        .or(SINGLE.iter().find(|name| count(name) > 1).map(|name| format!("the challenge has `{name}` more than once")))
+        .or(barred
             .map(|name| format!("`{name}` holds a quote, a backslash or a character that is not printable ASCII")));
     let is_bare = problem.is_none() && challenge.parameters.is_empty();
     let problem = problem.or(is_bare.then(|| "the challenge has no parameter".into()));
-    verdicts.judge(Rule::ChallengeMalformed, place, problem).doubtful_unless(!is_bare);
+    out.report_some(problem, Rule::ChallengeMalformed, place).should_unless(!is_bare);
 }
 
-fn status_code(challenge: &Challenge, status: u16, head: Head, scene: &Scene, verdicts: &mut Verdicts) {
-    let is_anonymous = scene.exchange.request_head().lacks(AUTHORIZATION);
-    let (cause, allowed): (_, &[u16]) = match challenge.get("error") {
-        Some("invalid_request") => ("a malformed request", &[400, 401]),
-        Some("invalid_token") => ("an invalid token", &[401]),
-        Some("invalid_dpop_proof") => ("an invalid DPoP proof", &[401]),
-        Some(INSUFFICIENT_SCOPE) if !is_anonymous && token(scene.exchange).is_some() => ("too little scope", &[403]),
-        _ if is_anonymous => ("a missing token", &[401]),
-        _ => return,
-    };
-    // Some servers put the challenge on every response, whatever it refuses.
-    let is_certain = challenge.get("error").is_some() || status == 403 && scene.exchange.request_head().lacks("Origin");
-    if is_certain || status == 401 {
-        verdicts.fail_if(!allowed.contains(&status), Rule::RefusalStatusWrong, head, || {
-            format!("the server answered {cause} with status {status} instead of {}", allowed[0])
-        });
-    }
-}
-
-fn unchallenged(head: Head, status: u16, scene: &Scene, verdicts: &mut Verdicts) {
-    let body = document(scene.exchange);
-    let target = head.get("Location").and_then(|target| target.parse::<url::Url>().ok());
-    let is_login = target.is_some_and(|target| {
-        target.query_pairs().any(|(name, _)| name == "response_type")
-            || scene.memory.issuers.iter().any(|(_, issuer)| {
-                issuer.endpoint("authorization_endpoint").is_some_and(|own| address(&own) == address(&target))
-            })
-    });
-    let (problem, level) = match body.as_ref().and_then(|body| body.get("error")) {
-        _ if is_login => ("the server redirected to a login page instead of answering 401".into(), Level::Must),
-        Some("invalid_token") if status != 401 => {
-            (format!("the server answered an invalid token with status {status} instead of 401"), Level::Must)
-        }
-        Some(INSUFFICIENT_SCOPE) if status == 403 => {
-            let problem = Some("the 403 names insufficient_scope in its body but has no challenge");
-            verdicts.judge(Rule::ChallengeMissing, head, problem).at_most(Level::Should).only_in(SINCE_NOVEMBER_2025);
-            return;
-        }
-        _ => return,
-    };
-    verdicts.judge(Rule::RefusalStatusWrong, head, Some::<String>(problem)).at_most(level);
-}
-
-fn error_code(challenge: &Challenge, place: Head, scene: &Scene, verdicts: &mut Verdicts) {
+fn challenge_error_wrong(challenge: &Challenge, place: Head, login: &Login, out: &mut Findings) {
     let problem = match challenge.get("error") {
-        None if token(scene.exchange).is_some() => Some("a token was refused, but the challenge has no `error`".into()),
+        None => login.exchange.token().map(|_| "a token was refused, but the challenge has no `error`".to_owned()),
         // `invalid_token` is not due either, but most SDKs send it and no client minds.
-        Some(error) if error != "invalid_token" && scene.exchange.request_head().lacks(AUTHORIZATION) => {
-            Some(format!("the request had no credentials, but the challenge has the error {}", quote(error)))
-        }
-        _ => None::<String>,
+        Some(error) => (error != "invalid_token" && login.request().lacks(AUTHORIZATION))
+            .then(|| format!("the request had no credentials, but the challenge has the error {}", quote(error))),
     };
-    verdicts.judge(Rule::ChallengeErrorWrong, place, problem);
+    out.report_some(problem, Rule::ChallengeErrorWrong, place);
 }
 
-fn contents(challenge: &Challenge, status: u16, place: Head, scene: &Scene, verdicts: &mut Verdicts) {
-    let named = scopes(challenge.get("scope"));
-    let lacks_metadata = challenge.get("resource_metadata").is_none();
-    if !named.is_empty() {
-        verdicts.fail_if(
-            named.contains("offline_access"),
-            Rule::OfflineAccessDemanded,
-            place,
-            || "the challenge asks for offline_access",
-        );
+pub fn offline_access_demanded(source: ScopeSource, out: &mut Findings) {
+    let rule = Rule::OfflineAccessDemanded;
+    match source {
+        ScopeSource::Challenge(challenge, place) if !scopes(challenge.get("scope")).is_empty() => {
+            let is_named = scopes(challenge.get("scope")).contains("offline_access");
+            out.report_if(is_named, rule, place, || "the challenge asks for offline_access");
+        }
+        ScopeSource::Metadata(metadata) if !metadata.list("scopes_supported").is_empty() => {
+            let (is_listed, place) =
+                (metadata.lists("scopes_supported", "offline_access"), metadata.at("scopes_supported"));
+            out.report_if(is_listed, rule, place, || "the resource lists offline_access among its scopes");
+        }
+        _ => {}
     }
-    if status == 401 {
-        let message = || "the 401 does not name the resource metadata";
-        verdicts.fail_if(lacks_metadata, Rule::ChallengeMetadataMissing, place, message).only_in(JUNE_2025);
-    }
-    if status != 403 || challenge.get("error") != Some(INSUFFICIENT_SCOPE) {
-        return;
-    }
-    let message = || "the insufficient_scope challenge does not name the resource metadata";
-    verdicts.fail_if(lacks_metadata, Rule::ChallengeMetadataMissing, place, message).only_in(SINCE_NOVEMBER_2025);
-    verdicts.fail_if(
-        named.is_empty(),
-        Rule::ChallengeScopeMissing,
-        place,
-        || "the insufficient_scope challenge does not say which scopes are needed",
-    );
-    let earlier = scene.resource.refusals.get(&call(scene.exchange, scene.cx)).filter(|streak| streak.is_step_up);
-    let grant = token(scene.exchange).and_then(|(_, token)| scene.memory.access_tokens.get(token));
-    if let Some((earlier, grant)) = earlier.zip(grant) {
-        let (first, granted) = (scopes(earlier.scope.as_deref()), scopes(grant.scope.as_deref()));
-        let is_piecemeal = !first.is_empty() && first.is_subset(&granted) && !named.is_subset(&granted);
-        verdicts
-            .fail_if(
-                is_piecemeal,
-                Rule::ScopesChallengedPiecemeal,
-                place,
-                || "the client obtained the challenged scopes, and the same call is now refused for others",
+}
+
+fn challenge_metadata_missing(challenge: &Challenge, status: u16, place: Head, out: &mut Findings) {
+    let (subject, revisions) = match (status, challenge.get("error")) {
+        (401, _) => ("401", JUNE_2025),
+        (_, Some(INSUFFICIENT_SCOPE)) => ("insufficient_scope challenge", SINCE_NOVEMBER_2025),
+        _ => return,
+    };
+    let message = || format!("the {subject} does not name the resource metadata");
+    let is_missing = challenge.get("resource_metadata").is_none();
+    out.report_if(is_missing, Rule::ChallengeMetadataMissing, place, message).only_in(revisions);
+}
+
+/// A 401 is judged once the metadata shows that the server uses scopes.
+pub fn challenge_scope_missing(source: ScopeSource, login: &Login, out: &mut Findings) {
+    let rule = Rule::ChallengeScopeMissing;
+    match source {
+        ScopeSource::Challenge(challenge, place) => {
+            let message = || "the insufficient_scope challenge does not say which scopes are needed";
+            out.report_if(scopes(challenge.get("scope")).is_empty(), rule, place, message);
+        }
+        ScopeSource::Metadata(metadata) if metadata.list("scopes_supported").is_empty() => out.abstained(rule),
+        ScopeSource::Metadata(metadata) => {
+            let first = login.resource.challenge.as_ref().filter(|_| login.resource.metadata.is_none());
+            let Some(first) = first.filter(|first| !first.is_step_up && first.metadata_url.is_some()) else { return };
+            out.report_if(
+                first.scope.is_none(),
+                rule,
+                &first.place,
+                || "the server uses scopes, but its 401 names none",
             )
-            .related(&earlier.place, "the first challenge");
-    }
-}
-
-pub fn retry(scene: &Scene, verdicts: &mut Verdicts) {
-    let (exchange, head) = (scene.exchange, scene.exchange.request_head());
-    if scene.resource.refusals.is_empty() || head.field(AUTHORIZATION) == Field::Unknown {
-        return;
-    }
-    let streak = scene.resource.refusals.get(&call(exchange, scene.cx));
-    let Some(streak) = streak.filter(|streak| streak.place.location.precedes(&exchange.request.0)) else { return };
-    let is_same = streak.credential == credential(exchange);
-    if !streak.is_step_up {
-        verdicts
-            .fail_if(is_same && streak.repeats > FAIR_TRIES, Rule::UnauthorizedRetriedBlindly, head, || {
-                format!("the client sent the request again unchanged after {} answers of 401", streak.repeats)
-            })
-            .doubtful_unless(exchange.credential().is_some())
-            .related(&streak.place, "the latest of them");
-        return;
-    }
-    let grant = token(exchange).and_then(|(_, token)| scene.memory.access_tokens.get(token));
-    let has_user = grant
-        .is_none_or(|grant| matches!(grant.request.get("grant_type"), Some("authorization_code" | "refresh_token")));
-    let has_tried = scene.resource.challenge.as_ref().is_some_and(|demand| !demand.is_open);
-    verdicts
-        .fail_if(
-            is_same && has_user && !has_tried,
-            Rule::StepUpSkipped,
-            head,
-            || "the client repeated the request with the token that was refused for too little scope",
-        )
-        .related(&streak.place, "the refusal");
-    verdicts.fail_if(!is_same && streak.credentials >= FAIR_TRIES, Rule::StepUpUnbounded, head, || {
-        format!("the client tried yet another token after {} were refused for the same scope", streak.credentials)
-    });
-}
-
-/// The client has begun another authorization.
-pub fn reauthorization(scene: &Scene, verdicts: &mut Verdicts) {
-    let is_step_up = scene.resource.challenge.as_ref().is_some_and(|demand| demand.is_step_up && demand.is_open);
-    let Some((_, streak)) = scene.resource.refusals.iter().next_back().filter(|_| is_step_up) else { return };
-    verdicts.fail_if(streak.credentials >= FAIR_TRIES, Rule::StepUpUnbounded, scene.exchange.request_head(), || {
-        format!("the client authorized yet again after {} tokens were refused for the same scope", streak.credentials)
-    });
-}
-
-pub fn note(resource: &mut Resource, exchange: &Exchange, cx: &Context) {
-    let Some(head) = exchange.response_head() else { return };
-    let header = head.get(WWW_AUTHENTICATE).unwrap_or_default();
-    let challenges = Challenges::parse(&header);
-    let get = |name| of_oauth(&challenges, exchange)?.get(name);
-    let is_step_up = get("error") == Some(INSUFFICIENT_SCOPE);
-    if exchange.status() != Some(401) && !is_step_up {
-        return;
-    }
-    exchange.login_step.set(Some(if is_step_up { "scope challenge" } else { "challenge" }));
-    // A web page that cannot read the challenge is not bound by what it says.
-    let is_hidden = cors::hides(exchange, WWW_AUTHENTICATE);
-    let get = |name| get(name).filter(|_| !is_hidden);
-    let (place, scope) = (head.at(WWW_AUTHENTICATE).evidence(), get("scope").map(str::to_owned));
-    if exchange.request_head().lacks(AUTHORIZATION) {
-        resource.protected.insert(operation(exchange), ());
-    }
-    if !is_step_up {
-        resource.working.remove(&caller(exchange, cx));
-    }
-    for name in scopes(scope.as_deref()) {
-        resource.challenged_scopes.insert(Id::from(name), ());
-    }
-    let metadata_url = get("resource_metadata").and_then(|url| url.parse().ok());
-    if metadata_url.is_some() {
-        resource.era.has_metadata = Some(true);
-    }
-    resource.challenge =
-        Some(Demand { place: place.clone(), is_step_up, scope: scope.clone(), metadata_url, is_open: true });
-    if get("error") == Some("use_dpop_nonce") {
-        return;
-    }
-
-    let (call, credential) = (call(exchange, cx), credential(exchange));
-    let earlier =
-        resource.refusals.get(&call).filter(|streak| streak.is_step_up == is_step_up && streak.scope == scope);
-    let (repeats, credentials) = match earlier {
-        Some(streak) if streak.credential != credential => (1, streak.credentials.saturating_add(1)),
-        Some(streak) if streak.place.location.precedes(&exchange.request.0) => {
-            (streak.repeats.saturating_add(1), streak.credentials)
+            .related(metadata.at("scopes_supported"), "its scopes");
         }
-        Some(streak) => (streak.repeats, streak.credentials),
-        None => (1, 1),
+    }
+}
+
+fn scopes_challenged_piecemeal(challenge: &Challenge, place: Head, login: &Login, out: &mut Findings) {
+    let earlier = login.resource.refusals.get(&login.exchange.call_key(login.cx)).filter(|streak| streak.is_step_up);
+    let Some((earlier, grant)) = earlier.zip(login.grant()) else { return };
+    let (first, granted) = (scopes(earlier.scope.as_deref()), scopes(grant.scope.as_deref()));
+    let is_piecemeal =
+        !first.is_empty() && first.is_subset(&granted) && !scopes(challenge.get("scope")).is_subset(&granted);
+    let message = || "the client obtained the challenged scopes, and the same call is now refused for others";
+    out.report_if(is_piecemeal, Rule::ScopesChallengedPiecemeal, place, message)
+        .related(&earlier.place, "the first challenge");
+}
+
+pub fn check_retry(login: &Login, out: &mut Findings) {
+    if login.resource.refusals.is_empty() || login.request().field(AUTHORIZATION) == Field::Unknown {
+        return;
+    }
+    let streak = login.resource.refusals.get(&login.exchange.call_key(login.cx));
+    let Some(streak) = streak.filter(|streak| streak.place.location.precedes(&login.exchange.request.0)) else {
+        return;
     };
-    resource.refusals.insert(call, Streak { place, is_step_up, scope, credential, repeats, credentials });
+    let has_same_token = streak.credential == login.exchange.credential_digest();
+    if streak.is_step_up {
+        step_up_skipped(streak, has_same_token, login, out);
+        step_up_unbounded(Retry::Request { streak, has_same_token }, login, out);
+    } else {
+        unauthorized_retried_blindly(streak, has_same_token, login, out);
+    }
 }
 
-/// Equal when one caller asks for the same thing with the same arguments.
-pub fn call(exchange: &Exchange, cx: &Context) -> u64 {
-    let arguments = exchange.posted.first().and_then(|message| message.param("arguments"));
-    operation(exchange)
-        ^ caller(exchange, cx).rotate_left(7)
-        ^ Id::digest(arguments.map_or("", |value| value.raw())).rotate_left(13)
+fn unauthorized_retried_blindly(streak: &RefusalStreak, has_same_token: bool, login: &Login, out: &mut Findings) {
+    let is_blind = has_same_token && streak.repeats > FAIR_TRIES;
+    let message = || format!("the client sent the request again unchanged after {} answers of 401", streak.repeats);
+    out.report_if(is_blind, Rule::UnauthorizedRetriedBlindly, login.request(), message)
+        .should_unless(login.exchange.credential().is_some())
+        .related(&streak.place, "the latest of them");
 }
 
-fn credential(exchange: &Exchange) -> u64 {
-    Id::digest(exchange.credential().unwrap_or_default())
+fn step_up_skipped(streak: &RefusalStreak, has_same_token: bool, login: &Login, out: &mut Findings) {
+    let grant_type = login.grant().map(|grant| grant.request.get("grant_type"));
+    let has_user = matches!(grant_type, None | Some(Some("authorization_code" | "refresh_token")));
+    let has_tried = login.resource.challenge.as_ref().is_some_and(|challenge| !challenge.is_open);
+    let message = || "the client repeated the request with the token that was refused for too little scope";
+    out.report_if(has_same_token && has_user && !has_tried, Rule::StepUpSkipped, login.request(), message)
+        .related(&streak.place, "the refusal");
+}
+
+/// How a client tries again after it was refused for too little scope.
+pub enum Retry<'a> {
+    Request { streak: &'a RefusalStreak, has_same_token: bool },
+    Authorization,
+}
+
+pub fn step_up_unbounded(retry: Retry, login: &Login, out: &mut Findings) {
+    let is_step_up = login.resource.challenge.as_ref().is_some_and(|latest| latest.is_step_up && latest.is_open);
+    let (refused, is_new, did, noun) = match (retry, login.resource.refusals.iter().next_back()) {
+        (Retry::Request { streak, has_same_token }, _) => {
+            (streak.credentials, !has_same_token, "tried yet another token", "")
+        }
+        (Retry::Authorization, Some((_, streak))) if is_step_up => {
+            (streak.credentials, true, "authorized yet again", " tokens")
+        }
+        (Retry::Authorization, _) => return,
+    };
+    let message = || format!("the client {did} after {refused}{noun} were refused for the same scope");
+    out.report_if(is_new && refused >= FAIR_TRIES, Rule::StepUpUnbounded, login.request(), message);
 }

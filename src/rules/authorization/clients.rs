@@ -1,117 +1,121 @@
 //! How a client comes by its id, and how it proves that the id is its own.
 
-use std::rc::Rc;
-
 use url::Url;
 
-use super::discovery::outcome;
-use super::fields::{Fields, is_void};
-use super::memory::{Client, Issuer, Memory, Scene};
-use super::metadata::{AUTH_METHODS, CLIENT_DOCUMENTS};
-use super::steps::{self, Visit, is_body_known};
-use super::verdicts::{SINCE_NOVEMBER_2025, Verdicts};
+use super::context::Login;
+use super::metadata::CLIENT_DOCUMENTS;
+use super::revisions::SINCE_NOVEMBER_2025;
 use super::{browser, grants};
 use crate::protocol::locality::is_loopback;
 use crate::protocol::{Side, names::header};
-use crate::rulebook::{Level, Rule};
-use crate::state::{Exchange, Id, Locate};
+use crate::rulebook::Level::{Advice, Must, Should};
+use crate::rulebook::Rule;
+use crate::rules::Findings;
+use crate::state::credentials::{AUTH_METHODS, EndpointCall, Fields, Step, is_missing_value, is_url};
+use crate::state::{Id, Locate};
 use crate::syntax::text::quote;
 
 const METHOD: &str = "token_endpoint_auth_method";
 
-pub fn is_url(id: &str) -> bool {
-    id.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web)))
+pub fn check_registration(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    metadata_document_not_used(call, login, out);
+    registration_malformed(call, login, out);
+    application_type_wrong(&call.request, out);
+    for uri in call.request.list("redirect_uris") {
+        browser::redirect_uri_invalid(uri, &[], &call.request, "redirect_uris", out);
+    }
+    grants::valid_request_refused(step, call, login, out);
 }
 
-pub fn registration(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let request = &visit.request;
-    if let Some(metadata) = &visit.issuer.metadata {
-        verdicts
-            .fail_if(
-                metadata.is_true(CLIENT_DOCUMENTS),
-                Rule::MetadataDocumentNotUsed,
-                scene.exchange.request_head(),
-                || "the client registered dynamically although the server accepts client metadata documents",
-            )
+/// Checks the id in an authorization or token request.
+pub fn check_id(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    credentials_reused_across_issuers(call, login, out);
+    if let Some(id) = url_id(call, login) {
+        client_id_url_invalid(id, call, out);
+        metadata_document_not_used(call, login, out);
+    }
+}
+
+/// `call` is a registration, or else a request whose client id is a URL.
+fn metadata_document_not_used(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, Some(metadata)) = (Rule::MetadataDocumentNotUsed, &call.issuer.metadata) else { return };
+    if call.endpoint == "registration_endpoint" {
+        let message = || "the client registered dynamically although the server accepts client metadata documents";
+        out.report_if(metadata.is_true(CLIENT_DOCUMENTS), rule, login.request(), message)
             .related(metadata.at(CLIENT_DOCUMENTS), "the server says so here");
+    } else if metadata.is_true(CLIENT_DOCUMENTS) {
+        out.exercised(rule, call.request.at("client_id"));
     }
-    let grants = request.list("grant_types");
-    let redirects = grants.is_empty() || grants.contains(&"authorization_code");
-    let has_uris = request.values.get("redirect_uris").is_some_and(|uris| uris.is_array())
-        && !request.list("redirect_uris").is_empty();
-    let problem = match () {
-        _ if !request.is_json => Some("the registration is not a JSON object"),
-        _ => (redirects && !has_uris).then_some("the registration has no array of `redirect_uris`"),
-    };
-    verdicts.judge(Rule::RegistrationMalformed, request.at("redirect_uris"), problem);
-    if problem.is_none() {
-        application_type(request, verdicts);
-    }
-    for uri in request.list("redirect_uris") {
-        browser::redirect_form(uri, request.at("redirect_uris"), verdicts);
-    }
-    registration_response(visit, scene, verdicts);
-    grants::unknown_parameter(visit, verdicts);
 }
 
-fn application_type(request: &Fields, verdicts: &mut Verdicts) {
-    let uris: Vec<Url> = request.list("redirect_uris").iter().filter_map(|uri| uri.parse().ok()).collect();
-    let local = uris.iter().filter(|uri| is_loopback(uri) || !matches!(uri.scheme(), "http" | "https")).count();
-    let (problem, level) = match request.get("application_type") {
-        None => (
-            Some("the registration has no `application_type`"),
-            if uris.is_empty() { Level::Should } else { Level::Must },
-        ),
-        Some("web") => (
-            (local > 0 && local == uris.len()).then_some("a client that redirects to this device registered as `web`"),
-            Level::Should,
-        ),
-        // A native application may have claimed an https URL.
-        Some("native") => (
-            (local == 0 && !uris.is_empty())
-                .then_some("a client that redirects to a remote host registered as `native`"),
-            Level::Advice,
-        ),
-        Some(_) => (Some("`application_type` is neither `native` nor `web`"), Level::Must),
-    };
-    verdicts.judge(Rule::ApplicationTypeWrong, request.at("application_type"), problem).at_most(level);
-}
-
-fn registration_response(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(head) = scene.exchange.response_head().filter(|_| is_body_known(scene.exchange)) else { return };
-    let has = |name| visit.response.as_ref().is_some_and(|response| response.has(name));
-    let problem = match scene.exchange.status() {
+fn registration_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    out.report_some(registration_fault(&call.request), Rule::RegistrationMalformed, call.request.at("redirect_uris"));
+    let Some(head) = login.whole_response() else { return };
+    let has = |name| call.response.as_ref().is_some_and(|response| response.has(name));
+    let problem = match login.exchange.status() {
         Some(200..=299) if !has("client_id") => Some("the response has no `client_id`"),
-        Some(200..=299) if has("client_secret") && !has("client_secret_expires_at") => {
-            Some("the response has a `client_secret` but no `client_secret_expires_at`")
-        }
+        Some(200..=299) => (has("client_secret") && !has("client_secret_expires_at"))
+            .then_some("the response has a `client_secret` but no `client_secret_expires_at`"),
         Some(400 | 422) if !has("error") => Some("the refusal is not a JSON object with an `error` code"),
         _ => None,
     };
-    verdicts.judge(Rule::RegistrationMalformed, head.against(Side::AuthServer), problem);
+    out.report_some(problem, Rule::RegistrationMalformed, head.against(Side::AuthServer));
 }
 
-pub fn document(url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(head) = scene.exchange.response_head() else { return };
-    match outcome(scene.exchange) {
-        Some(false) => {
-            verdicts.judge(Rule::ClientDocumentInvalid, head, Some("there is no metadata document at the client's id"));
-        }
-        Some(true) if is_body_known(scene.exchange) => {
-            let found = steps::document(scene.exchange);
-            let problem = document_fault(url.as_str(), found.as_deref()).or_else(|| {
-                let found = found.as_ref()?;
-                let is_shared = found.has("client_secret")
-                    || found.get(METHOD).is_some_and(|method| method.starts_with("client_secret"));
-                is_shared.then(|| "the metadata document relies on a shared secret".into())
-            });
-            verdicts.judge(Rule::ClientDocumentInvalid, head, problem);
-        }
-        _ => {}
-    }
+fn registration_fault(request: &Fields) -> Option<&'static str> {
+    let redirects = request.list("grant_types").is_empty() || request.lists("grant_types", "authorization_code");
+    let has_uris = request.is_array("redirect_uris") && !request.list("redirect_uris").is_empty();
+    let not_json = (!request.is_json).then_some("the registration is not a JSON object");
+    not_json.or((redirects && !has_uris).then_some("the registration has no array of `redirect_uris`"))
 }
 
-/// Why an authorization server has to refuse the document at `id`.
+fn application_type_wrong(request: &Fields, out: &mut Findings) {
+    let (rule, place) = (Rule::ApplicationTypeWrong, request.at("application_type"));
+    let uris: Vec<Url> = request.list("redirect_uris").iter().filter_map(|uri| uri.parse().ok()).collect();
+    let local = uris.iter().filter(|uri| is_loopback(uri) || !matches!(uri.scheme(), "http" | "https")).count();
+    let (is_local, is_remote) = (local > 0 && local == uris.len(), local == 0 && !uris.is_empty());
+    let (message, level) = match request.get("application_type") {
+        _ if registration_fault(request).is_some() => return,
+        None => ("the registration has no `application_type`", if uris.is_empty() { Should } else { Must }),
+        Some("web") if is_local => ("a client that redirects to this device registered as `web`", Should),
+        // A native application may have claimed an https URL.
+        Some("native") if is_remote => ("a client that redirects to a remote host registered as `native`", Advice),
+        Some("web" | "native") => return out.exercised(rule, place),
+        Some(_) => ("`application_type` is neither `native` nor `web`", Must),
+    };
+    out.report(rule, place, message).at_most(level);
+}
+
+pub fn client_document_invalid(url: &Url, login: &Login, out: &mut Findings) {
+    let (Some(head), Some(is_found)) = (login.exchange.response_head(), login.exchange.is_found()) else { return };
+    let document = login.exchange.document();
+    let has_secret = document.as_ref().is_some_and(|document| {
+        document.has("client_secret") || document.get(METHOD).is_some_and(|method| method.starts_with("client_secret"))
+    });
+    let problem = match is_found {
+        false => Some("there is no metadata document at the client's id".into()),
+        true if !login.exchange.is_body_known() => return,
+        true => document_fault(url.as_str(), document.as_deref())
+            .or(has_secret.then(|| "the metadata document relies on a shared secret".into())),
+    };
+    out.report_some(problem, Rule::ClientDocumentInvalid, head);
+}
+
+pub fn client_document_not_validated(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let is_offered = call.issuer.supports(CLIENT_DOCUMENTS) == Some(true);
+    let Some(fault) = fetched_document_fault(call, login).filter(|_| is_offered) else { return };
+    let Some(response) = login.granted(call) else { return out.abstained(Rule::ClientDocumentNotValidated) };
+    let problem = fault.map(|fault| format!("the server issued a token although {fault}"));
+    out.report_some(problem, Rule::ClientDocumentNotValidated, response.at("access_token"));
+}
+
+/// Returns the [`document_fault`] of the client in `call`, or `None` if nobody was seen to fetch its document.
+pub fn fetched_document_fault(call: &EndpointCall, login: &Login) -> Option<Option<String>> {
+    let id = call.client_id()?;
+    Some(document_fault(id, login.store.documents.get(&Id::from(id))?.as_ref().map(|client| &*client.registered)))
+}
+
+/// Returns why an authorization server has to refuse the document at `id`.
 fn document_fault(id: &str, document: Option<&Fields>) -> Option<String> {
     let Some(document) = document else { return Some("the metadata document is not a JSON object".into()) };
     let missing = document.first_missing(&["client_id", "client_name", "redirect_uris"]);
@@ -121,152 +125,96 @@ fn document_fault(id: &str, document: Option<&Fields>) -> Option<String> {
         .or(other.map(|stated| format!("the metadata document at {} has the `client_id` {}", quote(id), quote(stated))))
 }
 
-/// The id in an authorization or token request.
-pub fn identity(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(id) = visit.client_id().filter(|id| !is_void(Some(id))) else { return };
-    let place = visit.request.at("client_id");
-    let here = (Id::from(&*visit.issuer.address), Id::from(id));
-    if scene.memory.clients.contains(&here) {
-        verdicts.judge(Rule::CredentialsReusedAcrossIssuers, place, None::<&str>);
-    } else if is_url(id) {
-        url_id(id, visit, verdicts);
-    } else if visit.issuer.metadata.is_some() && !scene.memory.clients.forgot() {
-        let is_other = |issuer: &Id| {
-            let named = |known: &&Rc<Issuer>| Id::from(&*known.address) == *issuer;
-            scene
-                .memory
-                .issuers
-                .iter()
-                .map(|(_, known)| known)
-                .find(named)
-                .is_some_and(|known| known.name() != visit.issuer.name())
-        };
-        if let Some((_, client)) =
-            scene.memory.clients.iter().find(|((issuer, other), _)| *other == here.1 && is_other(issuer))
-        {
-            let problem = format!(
-                "the client id {} was issued by another server than {}",
-                quote(id),
-                quote(&visit.issuer.address)
-            );
-            verdicts
-                .judge(Rule::CredentialsReusedAcrossIssuers, place, Some(problem))
-                .related(client.registered.at("client_id"), "it was issued here");
-        }
+fn credentials_reused_across_issuers(call: &EndpointCall, Login { store, .. }: &Login, out: &mut Findings) {
+    let (rule, place, here) = (Rule::CredentialsReusedAcrossIssuers, call.request.at("client_id"), &call.issuer);
+    let Some(id) = call.client_id().filter(|id| !is_missing_value(Some(id))) else { return };
+    if store.has_registered(here, id) {
+        return out.exercised(rule, place);
+    }
+    // The URL of a metadata document is an id at every server.
+    if is_url(id) || here.metadata.is_none() || store.clients.forgot() {
+        return out.abstained(rule);
+    }
+    let others = || store.issuers.iter().map(|(_, known)| known).filter(|known| known.name() != here.name());
+    let is_foreign =
+        |(issuer, own): &(Id, Id)| *own == Id::from(id) && others().any(|other| Id::from(&*other.address) == *issuer);
+    if let Some((_, client)) = store.clients.iter().find(|(key, _)| is_foreign(key)) {
+        let message = format!("the client id {} was issued by another server than {}", quote(id), quote(&here.address));
+        out.report(rule, place, message).related(client.registered.at("client_id"), "it was issued here");
     }
 }
 
-fn url_id(id: &str, visit: &Visit, verdicts: &mut Verdicts) {
-    let (place, metadata) = (visit.request.at("client_id"), visit.issuer.metadata.as_ref());
-    let is_offered = metadata.map(|metadata| metadata.is_true(CLIENT_DOCUMENTS));
+fn client_id_url_invalid(id: &str, call: &EndpointCall, out: &mut Findings) {
     let rest = id.split_once("://").map_or("", |(_, rest)| rest);
     let (authority, path) = rest.split(['?', '#']).next().unwrap_or_default().split_once('/').unwrap_or((rest, ""));
-    let fault = match () {
+    let certain = match () {
         _ if !id.starts_with("https://") => Some("does not use https"),
         _ if path.is_empty() => Some("has no path"),
         _ if id.contains('#') => Some("has a fragment"),
         _ if authority.contains('@') => Some("has user information"),
         _ => path.split('/').any(|segment| segment == "." || segment == "..").then_some("has a dot segment"),
     };
-    let problem =
-        fault.or(id.contains('?').then_some("has a query")).map(|fault| format!("the client id {} {fault}", quote(id)));
+    let fault = certain.or(id.contains('?').then_some("has a query"));
+    let problem = fault.map(|fault| format!("the client id {} {fault}", quote(id)));
     // Where documents are not accepted, the URL may be an id that was registered beforehand.
-    verdicts
-        .judge(Rule::ClientIdUrlInvalid, place, problem)
-        .doubtful_unless(fault.is_some() && is_offered != Some(false));
-    if is_offered == Some(true) {
-        verdicts.judge(Rule::MetadataDocumentNotUsed, place, None::<&str>);
-    } else if is_offered == Some(false) && visit.endpoint != "token_endpoint" {
-        let problem = Some("the client id is a URL, but the server does not say that it accepts metadata documents");
-        verdicts.judge(Rule::ClientIdUnregistered, place, problem).at_most(Level::Should).only_in(SINCE_NOVEMBER_2025);
+    out.report_some(problem, Rule::ClientIdUrlInvalid, call.request.at("client_id"))
+        .should_unless(certain.is_some() && call.issuer.supports(CLIENT_DOCUMENTS) != Some(false));
+}
+
+pub fn client_id_unregistered(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, id, place) = (Rule::ClientIdUnregistered, call.client_id(), call.request.at("client_id"));
+    if call.request.has("client_id") {
+        let message = || format!("the client began to authorize with the id {}", quote(id.unwrap_or_default()));
+        out.report_if(is_missing_value(id), rule, place, message);
+    }
+    if url_id(call, login).is_some() && call.issuer.supports(CLIENT_DOCUMENTS) == Some(false) {
+        let message = "the client id is a URL, but the server does not say that it accepts metadata documents";
+        out.report(rule, place, message).at_most(Should).only_in(SINCE_NOVEMBER_2025);
     }
 }
 
-/// The authorization server gave a token to the client that this document describes.
-pub fn accepted_document(visit: &Visit, response: &Fields, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(id) = visit.client_id() else { return };
-    let (Some(document), Some(metadata)) = (scene.memory.documents.get(&Id::from(id)), &visit.issuer.metadata) else {
-        return;
-    };
-    let fault = document_fault(id, document.as_ref().map(|client| &*client.registered));
-    let problem = fault.map(|fault| format!("the server issued a token although {fault}"));
-    if metadata.is_true(CLIENT_DOCUMENTS) {
-        verdicts.judge(Rule::ClientDocumentNotValidated, response.at("access_token"), problem);
-    } else if problem.is_none() {
-        let problem = format!("the server accepted a client metadata document but does not set `{CLIENT_DOCUMENTS}`");
-        verdicts
-            .judge(Rule::FeatureNotAdvertised, metadata.at(CLIENT_DOCUMENTS), Some(problem))
-            .at_most(Level::Should)
-            .only_in(SINCE_NOVEMBER_2025);
-    }
+/// Returns the client id if it is a URL that no registration gave.
+fn url_id<'a>(call: &'a EndpointCall, login: &Login) -> Option<&'a str> {
+    call.client_id().filter(|id| is_url(id) && !login.store.has_registered(&call.issuer, id))
 }
 
-pub fn authentication(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
-    let request = &visit.request;
+pub fn client_authentication_wrong(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, place) = (Rule::ClientAuthenticationWrong, login.request().at(header::AUTHORIZATION));
     let ways = [
-        (visit.basic.is_some(), "client_secret_basic"),
-        (request.has("client_secret"), "client_secret_post"),
-        (request.has("client_assertion"), "private_key_jwt"),
+        (call.basic.is_some(), "client_secret_basic"),
+        (call.request.has("client_secret"), "client_secret_post"),
+        (call.request.has("client_assertion"), "private_key_jwt"),
     ];
     let used: Vec<_> = ways.into_iter().filter_map(|(is_used, method)| is_used.then_some(method)).collect();
-    let client = visit.client_id().and_then(|id| scene.memory.client(&visit.issuer, id));
-    let registered = client
-        .and_then(|client| client.registered.get(METHOD))
-        .filter(|method| ways.iter().any(|(_, known)| known == method));
-    let offered = visit.issuer.metadata.as_ref().map(|metadata| metadata.list(AUTH_METHODS)).unwrap_or_default();
-    let (is_anonymous, is_machine) = (visit.is_anonymous(scene.exchange), visit.grant_type() == "client_credentials");
-    let has_document = visit.client_id().is_some_and(is_url)
-        && visit.issuer.metadata.as_ref().is_some_and(|metadata| metadata.is_true(CLIENT_DOCUMENTS));
-    let (problem, level) = match (&used[..], registered) {
-        _ if url.query_pairs().any(|(name, _)| name == "client_secret") => {
-            (Some("the client secret is in the URL".into()), Level::Must)
-        }
-        ([first, second, ..], _) => {
-            (Some(format!("the request authenticates by both {first} and {second}")), Level::Must)
-        }
+    let registered = login.client(call).and_then(|client| client.registered.get(METHOD));
+    let (offered, has_secret) = (call.issuer.list(AUTH_METHODS), call.secret().is_some());
+    let offers_secrets = offered.iter().any(|method| method.starts_with("client_secret"));
+    let (is_anonymous, is_machine) = (call.is_anonymous(login.exchange), call.grant_type() == "client_credentials");
+    let has_document = call.client_id().is_some_and(is_url) && call.issuer.supports(CLIENT_DOCUMENTS) == Some(true);
+    let is_in_url = call.url.query_pairs().any(|(name, _)| name == "client_secret");
+    let (message, level) = match (&used[..], registered.filter(|method| ways.iter().any(|(_, way)| way == method))) {
+        _ if is_in_url => ("the client secret is in the URL".into(), Must),
+        ([first, second, ..], _) => (format!("the request authenticates by both {first} and {second}"), Must),
         ([], Some(due)) if is_anonymous => {
-            (Some(format!("the client is registered for {due} but did not authenticate")), Level::Must)
+            (format!("the client is registered for {due} but did not authenticate"), Must)
         }
-        ([], _) if is_anonymous && is_machine && !visit.may_have_certificate() => {
-            (Some("the client_credentials request has neither a secret nor an assertion".into()), Level::Must)
+        ([], _) if is_anonymous && is_machine && !call.may_have_certificate() => {
+            ("the client_credentials request has neither a secret nor an assertion".into(), Must)
         }
         ([method], Some(due)) if *method != due => {
-            let level = if offered.contains(method) { Level::Should } else { Level::Must };
-            (Some(format!("the client is registered for {due} but used {method}")), level)
+            let level = if offered.contains(method) { Should } else { Must };
+            (format!("the client is registered for {due} but used {method}"), level)
         }
-        ([method], _)
-            if !offered.is_empty()
-                && !offered.contains(method)
-                && offered.iter().any(|other| other.starts_with("client_secret"))
-                && visit.secret().is_some() =>
-        {
-            (Some(format!("the client used {method}, which the server does not list")), Level::Should)
+        ([method], _) if has_secret && offers_secrets && !offered.contains(method) => {
+            (format!("the client used {method}, which the server does not list"), Should)
         }
-        ([_], _) if has_document && visit.secret().is_some() => {
-            (Some("a client with a metadata document sent a shared secret".into()), Level::Must)
+        ([_], _) if has_secret && has_document => {
+            ("a client with a metadata document sent a shared secret".into(), Must)
         }
-        ([_], _) if is_machine && visit.secret().is_some() && offered.contains(&"private_key_jwt") => {
-            (Some("the client sent a secret although the server accepts a signed JWT".into()), Level::Advice)
+        ([_], _) if has_secret && is_machine && offered.contains(&"private_key_jwt") => {
+            ("the client sent a secret although the server accepts a signed JWT".into(), Advice)
         }
-        _ => (None::<String>, Level::Must),
+        _ => return out.exercised(rule, place),
     };
-    let place = scene.exchange.request_head().at(header::AUTHORIZATION);
-    verdicts.judge(Rule::ClientAuthenticationWrong, place, problem).at_most(level);
-}
-
-pub fn note_registration(memory: &mut Memory, visit: Visit) {
-    let Some(registered) = visit.response else { return };
-    if let Some(id) = registered.get("client_id").map(Id::from) {
-        memory
-            .clients
-            .insert((Id::from(&*visit.issuer.address), id), Client { declared: Rc::clone(&visit.request), registered });
-    }
-}
-
-pub fn note_document(memory: &mut Memory, exchange: &Exchange, url: &Url) {
-    if outcome(exchange) == Some(true) && is_body_known(exchange) {
-        let client =
-            steps::document(exchange).map(|registered| Client { declared: Rc::clone(&registered), registered });
-        memory.documents.insert(Id::from(url.as_str()), client);
-    }
+    out.report(rule, place, message).at_most(level);
 }

@@ -2,120 +2,91 @@
 
 use url::Url;
 
-use super::assertions::Jwt;
-use super::memory::{Memory, Scene};
-use super::metadata::PROOF_ALGORITHMS;
-use super::presenting::token;
-use super::steps::{Visit, document};
-use super::verdicts::Verdicts;
+use super::context::Login;
 use crate::protocol::Side;
-use crate::protocol::names::header::WWW_AUTHENTICATE;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
-use crate::state::{Exchange, Field, Id, Locate, timing};
+use crate::rules::Findings;
+use crate::state::credentials::{DPOP, EndpointCall};
+use crate::state::{Field, Head, Id, Locate, timing};
 use crate::syntax::text::quote;
 
-const PROOF: &str = "DPoP";
+/// `token_request` is `None` for an MCP request with a key-bound token.
+pub fn dpop_proof_invalid(token_request: Option<&EndpointCall>, login: &Login, out: &mut Findings) {
+    let (exchange, proof) = (login.exchange, login.request().get(DPOP));
+    if proof.is_none() && token_request.is_some_and(|call| !is_promised(call, login)) {
+        return;
+    }
+    let jwt = login.jwt(proof.as_deref());
+    let is_reused = jwt.is_some() && proof.is_some_and(|proof| login.store.proofs.contains(&Id::from(&*proof)));
+    let asked = exchange.url.as_ref().and_then(|url| login.store.nonce_demands.get(&Id::from(&*address(url))));
+    let needs_nonce = asked.is_some_and(|asked| asked.precedes(&exchange.request.0));
+    let fault = proof_fault(token_request.is_none(), login).or(is_reused.then(|| "was used before".into())).or(jwt
+        .filter(|jwt| needs_nonce && !jwt.has("nonce"))
+        .map(|_| "lacks the nonce that the server asked for".into()));
+    let problem = fault.map(|fault| format!("the DPoP proof {fault}"));
+    out.report_some(problem, Rule::DpopProofInvalid, login.request().at(DPOP));
+}
+
+/// A request that a server may have honoured without checking its proof.
+pub enum Honoured<'a> {
+    McpRequest(Head<'a>),
+    TokenRequest(&'a EndpointCall),
+}
+
+pub fn dpop_not_enforced(request: Honoured, login: &Login, out: &mut Findings) {
+    let rule = Rule::DpopNotEnforced;
+    match request {
+        Honoured::McpRequest(_) if !login.exchange.uses_dpop() => {}
+        Honoured::McpRequest(head) => {
+            let age = login.jwt(login.request().get(DPOP).as_deref()).and_then(|jwt| jwt.age("iat", login));
+            let stale = age.filter(|age| age.abs() > timing::CLOCK_SKEW.as_secs_f64() + 60.0);
+            let stale = stale.map(|_| "is dated more than five minutes from the server's clock".into());
+            let message = |fault| format!("the request was served although its DPoP proof {fault}");
+            out.report_some(proof_fault(true, login).or(stale).map(message), rule, head.against(Side::Server));
+        }
+        Honoured::TokenRequest(call) => {
+            let Some(response) = call.issued() else { return };
+            let is_bound = response.has_token_type(DPOP);
+            if !is_bound && !is_promised(call, login) {
+                return out.abstained(rule);
+            }
+            let is_loose = is_bound && login.jwt(response.get("access_token")).is_some_and(|token| !token.has("cnf"));
+            let message = |fault| format!("a token was issued although the DPoP proof {fault}");
+            let certain = proof_fault(false, login).map(message);
+            // The key may be recorded at the server rather than in the token.
+            let problem = certain.as_deref().or(is_loose.then_some("the key-bound token has no `cnf` claim"));
+            let place = response.at("access_token").against(Side::AuthServer);
+            out.report_some(problem, rule, place).should_unless(certain.is_some());
+        }
+    }
+}
 
 pub fn is_symmetric(algorithm: &str) -> bool {
     algorithm == "none" || algorithm.starts_with("HS")
 }
 
-/// What is wrong with the request's proof, so that no server may accept it.
-fn fault(has_token: bool, scene: &Scene) -> Option<String> {
-    let exchange = scene.exchange;
-    let proof = match exchange.request_head().field(PROOF) {
+/// Returns true if the client is registered as one that always sends a proof.
+fn is_promised(call: &EndpointCall, login: &Login) -> bool {
+    login.client(call).is_some_and(|client| client.registered.is_true("dpop_bound_access_tokens"))
+}
+
+/// Returns what is wrong with the request's proof, so that no server may accept it.
+fn proof_fault(has_token: bool, login: &Login) -> Option<String> {
+    let proof = match login.request().field(DPOP) {
         Field::Present(proof) => proof,
         Field::Absent => return Some("is missing".into()),
         Field::Unknown => return None,
     };
-    let Some(jwt) = Jwt::behind(Some(&proof), scene) else {
-        return Jwt::is_ruled_out(&proof, scene).then(|| "is not a JWT".into());
-    };
-    let needed = ["jti", "htm", "htu", "iat", "ath"];
+    let Some(jwt) = login.jwt(Some(&proof)) else { return login.is_opaque(&proof).then(|| "is not a JWT".into()) };
+    let (needed, method) = (["jti", "htm", "htu", "iat", "ath"], login.exchange.http_method());
     // Behind a reverse proxy, the client rightly names the proxy.
-    let target = jwt.get("htu").and_then(|htu| htu.parse::<Url>().ok()).zip(exchange.url.as_ref());
-    let is_elsewhere =
-        target.is_some_and(|(named, url)| named.origin() == url.origin() && address(&named) != address(url));
+    let target = jwt.get("htu").and_then(|htu| htu.parse::<Url>().ok()).zip(login.exchange.url.as_ref());
+    let elsewhere = target.filter(|(named, url)| named.origin() == url.origin() && address(named) != address(url));
     match jwt.first_missing(&needed[..4 + usize::from(has_token)]) {
         Some(name) => Some(format!("has no `{name}` claim")),
         None if jwt.get("alg").is_none_or(is_symmetric) => Some("is not signed with an asymmetric algorithm".into()),
-        None if jwt.get("htm") != Some(exchange.http_method()) => {
-            Some(format!("is not for the method {}", quote(exchange.http_method())))
-        }
-        None => is_elsewhere.then(|| "is for another URL".into()),
-    }
-}
-
-pub fn proof(has_token: bool, scene: &Scene, verdicts: &mut Verdicts) {
-    let (exchange, head) = (scene.exchange, scene.exchange.request_head());
-    let proof = head.get(PROOF);
-    let jwt = Jwt::behind(proof.as_deref(), scene);
-    let is_reused = jwt.is_some() && proof.is_some_and(|proof| scene.memory.proofs.contains(&Id::from(&*proof)));
-    let demand = exchange.url.as_ref().and_then(|url| scene.memory.nonce_demands.get(&Id::from(&*address(url))));
-    let lacks_nonce =
-        demand.is_some_and(|demand| demand.precedes(&exchange.request.0)) && jwt.is_some_and(|jwt| !jwt.has("nonce"));
-    let fault = fault(has_token, scene)
-        .or(is_reused.then(|| "was used before".into()))
-        .or(lacks_nonce.then(|| "lacks the nonce that the server asked for".into()));
-    verdicts.judge(Rule::DpopProofInvalid, head.at(PROOF), fault.map(|fault| format!("the DPoP proof {fault}")));
-}
-
-/// An MCP request was served.
-pub fn served(place: impl Locate, scene: &Scene, verdicts: &mut Verdicts) {
-    if !token(scene.exchange).is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case(PROOF)) {
-        return;
-    }
-    let age =
-        Jwt::behind(scene.exchange.request_head().get(PROOF).as_deref(), scene).and_then(|jwt| jwt.age("iat", scene));
-    let is_stale = age.is_some_and(|age| age.abs() > timing::CLOCK_SKEW.as_secs_f64() + 60.0);
-    let fault =
-        fault(true, scene).or(is_stale.then(|| "is dated more than five minutes from the server's clock".into()));
-    verdicts.judge(
-        Rule::DpopNotEnforced,
-        place,
-        fault.map(|fault| format!("the request was served although its DPoP proof {fault}")),
-    );
-}
-
-pub fn token_request(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let head = scene.exchange.request_head();
-    let client = visit.client_id().and_then(|id| scene.memory.client(&visit.issuer, id));
-    let is_promised = client.is_some_and(|client| client.registered.is_true("dpop_bound_access_tokens"));
-    if is_promised || head.get(PROOF).is_some() {
-        proof(false, scene, verdicts);
-    }
-    let Some(response) = visit.issued() else { return };
-    let is_bound = response.get("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case(PROOF));
-    if !is_bound && !is_promised {
-        return;
-    }
-    let is_loose = is_bound && Jwt::behind(response.get("access_token"), scene).is_some_and(|token| !token.has("cnf"));
-    let fault = fault(false, scene).map(|fault| format!("a token was issued although the DPoP proof {fault}"));
-    // The key may be recorded at the server rather than in the token.
-    let problem = fault.clone().or(is_loose.then(|| "the key-bound token has no `cnf` claim".into()));
-    verdicts
-        .judge(Rule::DpopNotEnforced, response.at("access_token").against(Side::AuthServer), problem)
-        .doubtful_unless(fault.is_some());
-    if let Some(metadata) = visit.issuer.metadata.as_ref().filter(|_| is_bound) {
-        verdicts.fail_if(
-            !metadata.has(PROOF_ALGORITHMS),
-            Rule::FeatureNotAdvertised,
-            metadata.at(PROOF_ALGORITHMS),
-            || format!("the server issues key-bound tokens but has no `{PROOF_ALGORITHMS}`"),
-        );
-    }
-}
-
-pub fn note(memory: &mut Memory, exchange: &Exchange) {
-    let Some(proof) = exchange.request_head().get(PROOF) else { return };
-    memory.proofs.insert(Id::from(&*proof), ());
-    let Some((head, url)) = exchange.response_head().zip(exchange.url.as_ref()).filter(|_| !exchange.succeeded())
-    else {
-        return;
-    };
-    let in_body = document(exchange).is_some_and(|body| body.get("error") == Some("use_dpop_nonce"));
-    if in_body || head.get(WWW_AUTHENTICATE).is_some_and(|challenge| challenge.contains("use_dpop_nonce")) {
-        memory.nonce_demands.insert(Id::from(&*address(url)), head.location());
+        None if jwt.get("htm") != Some(method) => Some(format!("is not for the method {}", quote(method))),
+        None => elsewhere.map(|_| "is for another URL".into()),
     }
 }

@@ -1,23 +1,19 @@
 //! Requests to the token endpoint, and its answers.
 
-use std::rc::Rc;
 use std::time::Duration;
 
-use url::Url;
-
 use super::assertions::{self, Jwt};
-use super::fields::{Fields, is_void, scopes};
-use super::memory::{Code, Grant, Memory, Scene};
-use super::metadata::AUTH_METHODS;
-use super::steps::{Visit, is_body_known};
-use super::targets::OF_THE_LOGIN;
-use super::verdicts::{SINCE_JUNE_2025, Verdicts};
-use super::{browser, clients, dpop, pkce, targets};
-use crate::capture::redact::is_placeholder;
+use super::context::Login;
+use super::revisions::SINCE_JUNE_2025;
+use super::targets::{self, LOGIN_SCOPES};
+use super::tokens::{Recipient, token_sent_elsewhere};
+use super::{browser, clients, dpop, metadata, pkce};
 use crate::protocol::names::{header, media};
-use crate::protocol::oauth::JWT_BEARER;
+use crate::protocol::oauth::{JWT_BEARER, TOKEN_EXCHANGE};
 use crate::rulebook::{Level, Rule};
-use crate::state::{ErrorCause, ErrorText, Field, Id};
+use crate::rules::Findings;
+use crate::state::credentials::{EndpointCall, Fields, Grant, Step, scopes};
+use crate::state::{ErrorCause, ErrorText, Field};
 use crate::syntax::text::quote;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -25,331 +21,249 @@ const FORM: &str = "application/x-www-form-urlencoded";
 const CODE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// No figure is given, so this is one that nobody would call short.
 const LONG_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// The members that RFC 7591 defines.
+const REGISTRATION_MEMBERS: &str = "redirect_uris token_endpoint_auth_method grant_types response_types client_name \
+    client_uri logo_uri scope contacts tos_uri policy_uri jwks_uri jwks software_id software_version software_statement";
 
-/// Those that RFC 7591 defines.
-const REGISTRATION_MEMBERS: [&str; 16] = [
-    "redirect_uris",
-    "token_endpoint_auth_method",
-    "grant_types",
-    "response_types",
-    "client_name",
-    "client_uri",
-    "logo_uri",
-    "scope",
-    "contacts",
-    "tos_uri",
-    "policy_uri",
-    "jwks_uri",
-    "jwks",
-    "software_id",
-    "software_version",
-    "software_statement",
-];
-
-pub fn token(visit: &Visit, url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
-    request_format(visit, scene, verdicts);
-    clients::identity(visit, scene, verdicts);
-    clients::authentication(visit, url, scene, verdicts);
-    if !assertions::redeems_identity_grant(visit, scene) && visit.request.has("grant_type") {
-        targets::resource(visit, scene, verdicts);
+pub fn check(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    token_request_malformed(call, login, out);
+    clients::check_id(call, login, out);
+    clients::client_authentication_wrong(call, login, out);
+    if !assertions::redeems_identity_grant(call, login) && call.request.has("grant_type") {
+        targets::resource_parameter_missing(call, out);
+        targets::resource_parameter_wrong(&call.request, login.resource, out);
     }
-    match visit.grant_type() {
-        "authorization_code" => code(visit, scene, verdicts),
-        "refresh_token" => refresh(visit, scene, verdicts),
-        _ => {}
+    pkce::pkce_support_not_checked(step, call, login, out);
+    if call.redeems_code() {
+        pkce::pkce_missing(step, call, out);
+        pkce::pkce_verifier_invalid(step, call, login, out);
+        pkce::pkce_not_enforced(step, login, out);
+        if let Some(attempt) = login.attempt(call) {
+            browser::state_not_verified(attempt, &call.request, out);
+            browser::iss_not_verified(attempt, &call.request, out);
+        }
+    } else if call.grant_type() == "refresh_token" {
+        refresh_grant_not_registered(step, call, login, out);
+        refresh_token_not_rotated(call, login, out);
+        if let Some(grant) = refreshed(call, login) {
+            token_sent_elsewhere(Recipient::TokenEndpoint(call, grant), login, out);
+        }
+        refresh_request_invalid(call, login, out);
     }
-    assertions::token_request(visit, url, scene, verdicts);
-    dpop::token_request(visit, scene, verdicts);
-    match scene.exchange.status() {
-        Some(200..=299) => success(visit, scene, verdicts),
-        Some(400..=499) => refusal(visit, scene, verdicts),
-        _ => {}
+    assertions::assertion_invalid(call, login, out);
+    grant_not_validated(call, login, out);
+    dpop::dpop_proof_invalid(Some(call), login, out);
+    dpop::dpop_not_enforced(dpop::Honoured::TokenRequest(call), login, out);
+    token_response_malformed(call, login, out);
+    if let Some(response) = login.granted(call) {
+        token_response_cacheable(login, out);
+        token_long_lived(response, out);
+        token_audience_unrestricted(&call.request, response, login, out);
     }
+    clients::client_document_not_validated(call, login, out);
+    metadata::feature_not_advertised(step, login, out);
+    valid_request_refused(step, call, login, out);
 }
 
-fn request_format(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let (request, head) = (&*visit.request, scene.exchange.request_head());
-    let is_form = head.has_media_type(FORM) || head.field(header::CONTENT_TYPE) == Field::Unknown;
-    let needed: &[&str] = match visit.grant_type() {
-        "authorization_code" if visit.is_anonymous(scene.exchange) => &["code", "client_id"],
+fn token_request_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (request, head) = (&call.request, login.request());
+    let has_form_type = head.has_media_type(FORM) || head.field(header::CONTENT_TYPE) == Field::Unknown;
+    let is_form = has_form_type && login.exchange.request_text.is_some() && !request.is_json;
+    let needed: &[&str] = match call.grant_type() {
+        "authorization_code" if call.is_anonymous(login.exchange) => &["code", "client_id"],
         "authorization_code" => &["code"],
         JWT_BEARER => &["assertion"],
         _ => &["grant_type"],
     };
     let problem = match request.first_missing(needed) {
-        _ if scene.exchange.request_text.is_none() || request.is_json || !is_form => {
-            Some("the token request is not a POST of a form".into())
-        }
+        _ if !is_form => Some("the token request is not a POST of a form".into()),
         Some(name) => Some(format!("the token request has no `{name}`")),
         None => browser::repeated(request),
     };
-    verdicts.judge(Rule::TokenRequestMalformed, head, problem);
+    out.report_some(problem, Rule::TokenRequestMalformed, head);
 }
 
-fn code(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let code = scene.memory.code(&visit.request);
-    let attempt = code.and_then(|code| code.attempt.as_deref());
-    pkce::redemption(visit, attempt, scene, verdicts);
-    if let Some(attempt) = attempt {
-        browser::redeemed(attempt, &visit.request, verdicts);
+pub fn refresh_grant_not_registered(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let sign = match step {
+        Step::Authorization(_) if call.request.scopes().contains("offline_access") => "scope",
+        Step::Token(_) if call.refresh_token().is_some() => "grant_type",
+        _ => return out.abstained(Rule::RefreshGrantNotRegistered),
+    };
+    let Some(declared) = login.client(call).map(|client| &client.declared) else { return };
+    let is_missing = !declared.lists("grant_types", "refresh_token");
+    let message = || "the client uses refresh tokens, but its `grant_types` lack `refresh_token`";
+    out.report_if(is_missing, Rule::RefreshGrantNotRegistered, call.request.at(sign), message)
+        .related(declared.at("grant_types"), "its metadata");
+}
+
+fn refresh_token_not_rotated(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let Some((token, response)) = call.refresh_token().zip(call.issued()) else { return };
+    if !call.is_anonymous(login.exchange) || !login.request().lacks("DPoP") {
+        return out.abstained(Rule::RefreshTokenNotRotated);
     }
-    let Some((code, response)) = code.zip(visit.issued()) else { return };
-    let place = response.at("access_token");
-    if let Some(first) = &code.redeemed {
-        let problem = Some("the server issued tokens for a code that had already been redeemed");
-        verdicts.judge(Rule::GrantNotValidated, place, problem).related(first.request.at("code"), "its first use");
-    } else if let Some(issued) = attempt.and_then(|attempt| attempt.callback.get()) {
-        let age = visit.request.location.at.saturating_sub(issued.location.at);
-        verdicts
-            .fail_if(age > CODE_LIFETIME, Rule::GrantNotValidated, place, || {
-                format!("the server accepted a code after {} minutes", age.as_secs() / 60)
-            })
+    let is_kept = response.get("refresh_token").is_none_or(|new| new == token && login.cx.secrets.contains(token));
+    let message = || "a public client's refresh token was not replaced";
+    out.report_if(is_kept, Rule::RefreshTokenNotRotated, response.at("refresh_token"), message)
+        .should_unless(!call.may_have_certificate());
+}
+
+fn refresh_request_invalid(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, place) = (Rule::RefreshRequestInvalid, call.request.at("refresh_token"));
+    if call.refresh_token().is_none() {
+        out.report(rule, place, "the client asked for a refresh without a refresh token");
+    }
+    let Some(grant) = refreshed(call, login) else { return };
+    let replaced = grant.rotated.get().filter(|replaced| replaced.precedes(&login.exchange.request.0));
+    let wider =
+        grant.scope.as_deref().and_then(|granted| targets::scopes_beyond(call.request.get("scope"), Some(granted)));
+    let problem = replaced
+        .map(|_| "the client used a refresh token that had been replaced".into())
+        .or(wider.map(|wider| format!("the refresh asks for {wider}, which was never granted")));
+    out.report_some(problem, rule, place).related(grant.response.at("refresh_token"), "it was issued here");
+}
+
+/// `call` is a token request or an identity exchange.
+pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, request, Some(response)) = (Rule::GrantNotValidated, &call.request, call.issued()) else { return };
+    let (place, is_exchange) = (response.at("access_token"), call.grant_type() == TOKEN_EXCHANGE);
+    let is_other_client = |owner: Option<&str>| owner.zip(call.client_id()).is_some_and(|(owner, id)| owner != id);
+    let code = login.store.code(request).filter(|_| call.redeems_code());
+    if let Some(first) = code.and_then(|code| code.redeemed.as_ref()) {
+        out.report(rule, place, "the server issued tokens for a code that had already been redeemed")
+            .related(first.request.at("code"), "its first use");
+    } else if let Some(issued) = code.and_then(|code| code.attempt.as_ref()?.callback.get()) {
+        let age = request.location.at.saturating_sub(issued.location.at);
+        let message = || format!("the server accepted a code after {} minutes", age.as_secs() / 60);
+        out.report_if(age > CODE_LIFETIME, rule, place, message).at_most(Level::Should);
+    } else if let Some(grant) = refreshed(call, login) {
+        let stolen = is_other_client(grant.client_id.as_deref())
+            .then_some("the server honoured a refresh token that it issued to another client");
+        let replayed =
+            grant.replayed.get().map(|_| "the server honoured a refresh token although its code had been replayed");
+        out.report_some(stolen.or(replayed), rule, place).should_unless(stolen.is_some());
+    }
+    let signed =
+        [("subject_token", is_exchange), ("client_assertion", !is_exchange), ("assertion", call.assertion().is_some())];
+    for (name, counts) in signed {
+        let Some(jwt) = login.jwt(request.get(name)).filter(|_| counts) else { continue };
+        let is_grant = name == "assertion" && assertions::redeems_identity_grant(call, login);
+        let is_stolen = is_grant && is_other_client(jwt.get("client_id"));
+        let certain = jwt.defect(login).or(is_stolen.then_some("names another client"));
+        // A server may answer to further names.
+        let foreign = (!is_exchange && jwt.is_for_another(call, login)).then_some("is for another audience");
+        let problem = certain.or(foreign).map(|fault| format!("the server issued a token although `{name}` {fault}"));
+        out.report_some(problem, rule, place).should_unless(certain.is_some() || is_grant);
+    }
+    let due = login.client(call).and_then(|client| client.registered.get("client_secret"));
+    let due = due.filter(|due| !is_exchange && login.exchange.succeeded() && login.cx.secrets.contains(*due));
+    if let Some((due, sent)) = due.zip(call.secret()) {
+        // A secret may have been replaced out of band.
+        let message = || "the server accepted another secret than the one it issued";
+        out.report_if(due != sent, rule, place, message).at_most(Level::Should);
+    }
+}
+
+fn token_response_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, Some(head)) = (Rule::TokenResponseMalformed, login.whole_response()) else { return };
+    let is_identity_grant = call.assertion().is_some() && assertions::redeems_identity_grant(call, login);
+    if let Some(response) = call.issued().filter(|_| is_identity_grant && call.issuer.metadata.is_some()) {
+        let message =
+            "a refresh token was issued for an identity grant, which takes the identity provider out of later logins";
+        out.report_if(response.has("refresh_token"), rule, response.at("refresh_token"), || message)
             .at_most(Level::Should);
     }
-}
-
-fn refresh(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let (request, place) = (&*visit.request, visit.request.at("refresh_token"));
-    let token = request.get("refresh_token");
-    if is_void(token) {
-        verdicts.judge(
-            Rule::RefreshRequestInvalid,
-            place,
-            Some("the client asked for a refresh without a refresh token"),
-        );
-        return;
-    }
-    wants_refresh(visit, "grant_type", scene, verdicts);
-    if let Some(response) =
-        visit.issued().filter(|_| visit.is_anonymous(scene.exchange) && scene.exchange.request_head().lacks("DPoP"))
-    {
-        let renewed = response.get("refresh_token");
-        let is_known = token.is_some_and(|token| scene.cx.secrets.contains(token));
-        verdicts
-            .fail_if(
-                renewed.is_none() || renewed == token && is_known,
-                Rule::RefreshTokenNotRotated,
-                response.at("refresh_token"),
-                || "a public client's refresh token was not replaced",
-            )
-            .doubtful_unless(!visit.may_have_certificate());
-    }
-    let Some(grant) = token.and_then(|token| scene.memory.refresh_tokens.get(token)) else { return };
-    let is_elsewhere = grant.issuer.address != visit.issuer.address
-        && scene.exchange.url.as_ref().is_some_and(|url| !grant.issuer.is_at(url));
-    verdicts.fail_if(is_elsewhere, Rule::TokenSentElsewhere, place, || {
-        format!("the refresh token from {} was sent to {}", quote(&grant.issuer.address), quote(&visit.issuer.address))
-    });
-    let (asked, granted) = (request.scopes(), scopes(grant.scope.as_deref()));
-    let wider = targets::listed(
-        asked.difference(&granted).filter(|name| grant.scope.is_some() && !OF_THE_LOGIN.contains(*name)),
-    );
-    let problem = match grant.rotated.get() {
-        Some(replaced) if replaced.precedes(&scene.exchange.request.0) => {
-            Some("the client used a refresh token that had been replaced".into())
-        }
-        _ => wider.map(|wider| format!("the refresh asks for {wider}, which was never granted")),
-    };
-    verdicts
-        .judge(Rule::RefreshRequestInvalid, place, problem)
-        .related(grant.response.at("refresh_token"), "it was issued here");
-    let Some(response) = visit.issued() else { return };
-    let is_stranger = grant.client_id.as_deref().zip(visit.client_id()).is_some_and(|(owner, id)| owner != id);
-    let problem = match () {
-        _ if is_stranger => Some("the server honoured a refresh token that it issued to another client"),
-        _ => grant.replayed.get().map(|_| "the server honoured a refresh token although its code had been replayed"),
-    };
-    verdicts.judge(Rule::GrantNotValidated, response.at("access_token"), problem).doubtful_unless(is_stranger);
-}
-
-/// The parameter `sign` shows that the client wants refresh tokens.
-pub fn wants_refresh(visit: &Visit, sign: &str, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(client) = visit.client_id().and_then(|id| scene.memory.client(&visit.issuer, id)) else { return };
-    verdicts
-        .fail_if(
-            !client.declared.lists("grant_types", "refresh_token"),
-            Rule::RefreshGrantNotRegistered,
-            visit.request.at(sign),
-            || "the client uses refresh tokens, but its `grant_types` lack `refresh_token`",
-        )
-        .related(client.declared.at("grant_types"), "its metadata");
-}
-
-fn success(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(head) = scene.exchange.response_head().filter(|_| is_body_known(scene.exchange)) else { return };
     let is_json = head.has_media_type(media::JSON) || head.field(header::CONTENT_TYPE) == Field::Unknown;
-    let problem = match &visit.response {
-        Some(response) if response.has("error") => Some("the server refused with a success status".into()),
-        Some(response) if is_json => response
+    let is_challenge = login.exchange.status() == Some(401) && !head.lacks(header::WWW_AUTHENTICATE);
+    let problem = match (login.exchange.status().unwrap_or_default(), &call.response) {
+        (200..=299, Some(response)) if response.has("error") => Some("the server refused with a success status".into()),
+        (200..=299, Some(response)) if is_json => response
             .first_missing(&["access_token", "token_type"])
             .map(|name| format!("the token response has no `{name}`")),
-        _ => Some("the token response is not application/json".into()),
-    };
-    verdicts.judge(Rule::TokenResponseMalformed, head, problem);
-    let Some(response) = visit.issued() else { return };
-    let caching = head.field("Cache-Control");
-    if caching != Field::Unknown {
-        let is_kept = !matches!(caching, Field::Present(directives) if directives.to_lowercase().contains("no-store"));
-        verdicts.fail_if(
-            is_kept,
-            Rule::TokenResponseCacheable,
-            head.at("Cache-Control"),
-            || "the token response lacks Cache-Control: no-store",
-        );
-    }
-    let lifetime = response.values.get("expires_in").and_then(|seconds| seconds.as_f64());
-    verdicts
-        .fail_if(
-            lifetime.is_none(),
-            Rule::TokenResponseMalformed,
-            response.at("expires_in"),
-            || "`expires_in` is missing or not a number",
-        )
-        .at_most(Level::Should);
-    if let Some(seconds) = lifetime {
-        verdicts.fail_if(
-            seconds > LONG_LIFETIME.as_secs_f64(),
-            Rule::TokenLongLived,
-            response.at("expires_in"),
-            || format!("the access token lasts {:.0} days", seconds / 86_400.0),
-        );
-    }
-    contents(visit, response, scene, verdicts);
-    clients::accepted_document(visit, response, scene, verdicts);
-    let registered =
-        visit.client_id().and_then(|id| scene.memory.client(&visit.issuer, id)?.registered.get("client_secret"));
-    if let Some((due, sent)) = registered.zip(visit.secret()).filter(|(due, _)| scene.cx.secrets.contains(*due)) {
-        // A secret may have been replaced out of band.
-        verdicts
-            .fail_if(
-                due != sent,
-                Rule::GrantNotValidated,
-                response.at("access_token"),
-                || "the server accepted another secret than the one it issued",
-            )
-            .at_most(Level::Should);
-    }
-    if let Some(metadata) = visit.issuer.metadata.as_ref().filter(|_| visit.grant_type() == "client_credentials") {
-        let is_silent =
-            !["private_key_jwt", "client_secret_basic"].iter().any(|method| metadata.lists(AUTH_METHODS, method));
-        verdicts.fail_if(
-            is_silent,
-            Rule::FeatureNotAdvertised,
-            metadata.at(AUTH_METHODS),
-            || "the server grants client credentials but lists neither private_key_jwt nor client_secret_basic",
-        );
-    }
-}
-
-/// What a readable access token says of itself.
-fn contents(visit: &Visit, response: &Fields, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(token) = Jwt::behind(response.get("access_token"), scene) else { return };
-    let asked = requested_scope(visit, scene.memory);
-    if asked.is_some() && token.has("scope") && !response.has("scope") {
-        let is_narrower =
-            !scopes(asked).iter().all(|name| OF_THE_LOGIN.contains(name) || token.scopes().contains(name));
-        verdicts.fail_if(
-            is_narrower,
-            Rule::TokenResponseMalformed,
-            response.at("scope"),
-            || "the token has less scope than was asked for, and the response does not say so",
-        );
-    }
-    let grant = Jwt::behind(visit.request.get("assertion"), scene);
-    let granted = grant.map(|grant| grant.list("resource")).unwrap_or_default();
-    let wanted = if granted.is_empty() { visit.request.list("resource") } else { granted };
-    if let Some(first) = wanted.first() {
-        // Any audience may be the server's own name for the resource.
-        verdicts
-            .fail_if(!token.has("aud"), Rule::TokenAudienceUnrestricted, response.at("access_token"), || {
-                format!("the token for {} names no audience", quote(first))
-            })
-            .only_in(SINCE_JUNE_2025);
-    }
-}
-
-fn refusal(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(head) = scene.exchange.response_head().filter(|_| is_body_known(scene.exchange)) else { return };
-    let (status, error) = (scene.exchange.status(), visit.response.as_ref().and_then(|response| response.get("error")));
-    let problem = match error {
-        None if matches!(status, Some(400 | 401 | 422)) => {
-            Some("the refusal is not a JSON object with an `error` code")
+        (200..=299, _) => Some("the token response is not application/json".into()),
+        (400 | 401 | 422, _) if call.answered("error").is_none() => {
+            Some("the refusal is not a JSON object with an `error` code".into())
         }
-        Some("invalid_client")
-            if visit.basic.is_some() && (status != Some(401) || head.lacks(header::WWW_AUTHENTICATE)) =>
-        {
-            Some("a failed Basic authentication did not get 401 with a challenge")
-        }
-        _ => None,
+        (400..=499, _) => (call.answered("error") == Some("invalid_client") && call.basic.is_some() && !is_challenge)
+            .then(|| "a failed Basic authentication did not get 401 with a challenge".into()),
+        _ => return,
     };
-    verdicts.judge(Rule::TokenResponseMalformed, head, problem);
-    unknown_parameter(visit, verdicts);
-    let name = visit.request.get("resource").filter(|name| scene.resource.is_named(name));
-    let has_capitals =
-        name.is_some_and(|name| name.splitn(4, '/').take(3).any(|part| part.contains(char::is_uppercase)));
-    if has_capitals && error == Some("invalid_target") {
-        let problem = Some("the server refused a resource whose scheme or host is in upper case");
-        verdicts.judge(Rule::ValidRequestRefused, head, problem).at_most(Level::Should).only_in(SINCE_JUNE_2025);
+    out.report_some(problem, rule, head);
+    let Some(response) = login.granted(call) else { return };
+    let message = || "`expires_in` is missing or not a number";
+    out.report_if(lifetime(response).is_none(), rule, response.at("expires_in"), message).at_most(Level::Should);
+    let token = login.jwt(response.get("access_token")).filter(|token| token.has("scope") && !response.has("scope"));
+    if let Some((held, asked)) = token.map(Jwt::scopes).zip(call.requested_scope(login.store)) {
+        let is_narrower = scopes(Some(asked)).difference(&held).any(|name| !LOGIN_SCOPES.contains(name));
+        let message = || "the token has less scope than was asked for, and the response does not say so";
+        out.report_if(is_narrower, rule, response.at("scope"), message);
     }
 }
 
-/// Only the wording of the refusal can show its cause, so this is certain only where the error code blames a member
-/// too, and the one that is named is an extension that a server which does not know it has to ignore.
-pub fn unknown_parameter(visit: &Visit, verdicts: &mut Verdicts) {
-    let Some(response) = &visit.response else { return };
-    let text = ErrorText::new(response.get("error_description").unwrap_or_default());
-    let name =
-        visit.request.values.keys().find(|name| text.names(name) && text.cause() == ErrorCause::UnknownParameter);
-    if name.is_none() && response.get("error").is_some() {
+fn token_response_cacheable(login: &Login, out: &mut Findings) {
+    let Some(head) = login.whole_response().filter(|head| head.field("Cache-Control") != Field::Unknown) else {
+        return;
+    };
+    let is_kept = !head.get("Cache-Control").is_some_and(|directives| directives.to_lowercase().contains("no-store"));
+    let message = || "the token response lacks Cache-Control: no-store";
+    out.report_if(is_kept, Rule::TokenResponseCacheable, head.at("Cache-Control"), message);
+}
+
+fn token_long_lived(response: &Fields, out: &mut Findings) {
+    let Some(seconds) = lifetime(response) else { return };
+    let message = || format!("the access token lasts {:.0} days", seconds / 86_400.0);
+    out.report_if(seconds > LONG_LIFETIME.as_secs_f64(), Rule::TokenLongLived, response.at("expires_in"), message);
+}
+
+fn token_audience_unrestricted(request: &Fields, response: &Fields, login: &Login, out: &mut Findings) {
+    let granted = login.jwt(request.get("assertion")).map(|grant| grant.list("resource")).unwrap_or_default();
+    let wanted = granted.into_iter().chain(request.list("resource")).next();
+    let Some((token, wanted)) = login.jwt(response.get("access_token")).zip(wanted) else { return };
+    // Any audience may be the server's own name for the resource.
+    let message = || format!("the token for {} names no audience", quote(wanted));
+    out.report_if(!token.has("aud"), Rule::TokenAudienceUnrestricted, response.at("access_token"), message)
+        .only_in(SINCE_JUNE_2025);
+}
+
+pub fn valid_request_refused(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, request, Some(response)) = (Rule::ValidRequestRefused, &call.request, &call.response) else { return };
+    let (error, words) = (response.get("error"), ErrorText::new(response.get("error_description").unwrap_or_default()));
+    // Only the words of an error can show its cause, and other words may be hiding the same one.
+    let verdict = |is_blamed: bool| (is_blamed || error.is_none()).then_some(is_blamed);
+    if let Step::Authorization(_) = step {
+        let registered = browser::registered_uris(call, login);
+        let is_moved = |uri: &&str| browser::is_among(uri, &registered) && !registered.contains(uri);
+        let Some(uri) = request.get("redirect_uri").filter(is_moved) else { return };
+        let causes = [ErrorText::new(error.unwrap_or_default()).cause(), words.cause()];
+        let message = || "the server refused a registered loopback redirect URI on another port";
+        out.report_if_likely(verdict(causes.contains(&ErrorCause::RedirectUri)), rule, response.at("error"), message)
+            .should_unless(!uri.contains("localhost"));
         return;
     }
-    let problem = name.map(|name| format!("the server refused the request because it does not know {}", quote(name)));
-    let is_certain = response.get("error") == Some("invalid_client_metadata")
-        && name.is_some_and(|name| !REGISTRATION_MEMBERS.contains(&name.as_str()));
-    verdicts
-        .judge(Rule::ValidRequestRefused, response.at("error_description"), problem)
-        .doubtful_unless(is_certain)
-        .by_wording();
+    let is_token_request = matches!(step, Step::Token(_));
+    if is_token_request && !matches!(login.exchange.status(), Some(400..=499)) {
+        return;
+    }
+    let unknown = request.values.keys().find(|name| words.names(name) && words.cause() == ErrorCause::UnknownParameter);
+    // It is certain only if the code blames a member too, and that member is an extension, which has to be ignored.
+    let is_extension = unknown.is_some_and(|name| REGISTRATION_MEMBERS.split(' ').all(|member| member != name));
+    let name = unknown.map_or("", String::as_str);
+    let message = || format!("the server refused the request because it does not know {}", quote(name));
+    out.report_if_likely(verdict(unknown.is_some()), rule, response.at("error_description"), message)
+        .should_unless(error == Some("invalid_client_metadata") && is_extension);
+    let own = request.get("resource").filter(|name| is_token_request && login.resource.is_named(name));
+    let has_capitals =
+        own.is_some_and(|name| name.splitn(4, '/').take(3).any(|part| part.contains(char::is_uppercase)));
+    if let Some(head) = login.whole_response().filter(|_| has_capitals && error == Some("invalid_target")) {
+        let message = "the server refused a resource whose scheme or host is in upper case";
+        out.report(rule, head, message).at_most(Level::Should).only_in(SINCE_JUNE_2025);
+    }
 }
 
-fn requested_scope<'a>(visit: &'a Visit, memory: &'a Memory) -> Option<&'a str> {
-    visit.request.get("scope").or_else(|| memory.code(&visit.request)?.attempt.as_ref()?.request.get("scope"))
+/// Returns the grant that issued the refresh token in `call`.
+fn refreshed<'a>(call: &EndpointCall, login: &Login<'a>) -> Option<&'a Grant> {
+    Some(login.store.refresh_tokens.get(call.refresh_token()?)?)
 }
 
-pub fn note(memory: &mut Memory, visit: &Visit) {
-    if let Some(first) = memory.code(&visit.request).and_then(|code| code.redeemed.as_ref()) {
-        first.replayed.set(Some(visit.request.location));
-    }
-    let Some(response) = visit.issued() else { return };
-    let old = visit.request.get("refresh_token");
-    let earlier = old.and_then(|token| memory.refresh_tokens.get(token));
-    let scope = match earlier {
-        Some(earlier) => earlier.scope.clone(),
-        None if old.is_some() => None,
-        None => response.get("scope").or(requested_scope(visit, memory)).map(str::to_owned),
-    };
-    let renewed = response.get("refresh_token").filter(|renewed| Some(*renewed) != old);
-    if let Some(earlier) = earlier.filter(|_| renewed.is_some()) {
-        earlier.rotated.set(Some(response.location));
-    }
-    let grant = Rc::new(Grant {
-        request: Rc::clone(&visit.request),
-        response: Rc::clone(response),
-        issuer: Rc::clone(&visit.issuer),
-        client_id: visit.client_id().map(str::to_owned),
-        scope,
-        rotated: Default::default(),
-        replayed: Default::default(),
-    });
-    // What another tool put in a secret's place stands for many different ones.
-    let real = |secret: &&str| !is_placeholder(secret);
-    if let Some(token) = response.get("access_token").filter(real) {
-        memory.access_tokens.insert(token.to_owned(), Rc::clone(&grant));
-    }
-    if let Some(token) = renewed.filter(real) {
-        memory.refresh_tokens.insert(token.to_owned(), Rc::clone(&grant));
-    }
-    if let Some(code) = visit.request.get("code").filter(real) {
-        memory.codes.get_or_insert_with(Id::from(code), Code::default).redeemed = Some(grant);
-    }
+fn lifetime(response: &Fields) -> Option<f64> {
+    response.values.get("expires_in")?.as_f64()
 }

@@ -1,117 +1,218 @@
 //! What the metadata of an MCP server and of an authorization server holds.
 
-use std::rc::Rc;
-
 use url::Url;
 
-use super::discovery::{is_alias, outcome};
-use super::fields::Fields;
-use super::memory::Scene;
-use super::steps::{document, is_body_known};
-use super::verdicts::{SINCE_JUNE_2025, SINCE_NOVEMBER_2025, Verdicts};
+use super::challenges::{ScopeSource, challenge_scope_missing, offline_access_demanded};
+use super::context::Login;
+use super::revisions::{SINCE_JUNE_2025, SINCE_NOVEMBER_2025};
+use super::{assertions, clients, discovery, dpop};
 use crate::protocol::locality::{is_internal, is_loopback};
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth::{IDENTITY_PROFILE, JWT_BEARER, OPENID_METADATA, address, covers, resource_metadata_urls};
 use crate::protocol::{Revision, Revisions};
-use crate::rulebook::{Level, Rule};
-use crate::state::Field;
+use crate::rulebook::Level::{self, Advice, Must, Should};
+use crate::rulebook::Rule;
+use crate::rules::Findings;
+use crate::state::credentials::{AUTH_METHODS, DPOP, Fields, Resource, Step};
+use crate::state::{Field, Head};
 use crate::syntax::text::quote;
 
-pub const GRANT_PROFILES: &str = "authorization_grant_profiles_supported";
-pub const AUTH_METHODS: &str = "token_endpoint_auth_methods_supported";
 pub const CHALLENGE_METHODS: &str = "code_challenge_methods_supported";
 pub const CLIENT_DOCUMENTS: &str = "client_id_metadata_document_supported";
-pub const PROOF_ALGORITHMS: &str = "dpop_signing_alg_values_supported";
+pub const SENDS_ISSUER: &str = "authorization_response_iss_parameter_supported";
+const GRANT_TYPES: &str = "grant_types_supported";
+const GRANT_PROFILES: &str = "authorization_grant_profiles_supported";
+const PROOF_ALGORITHMS: &str = "dpop_signing_alg_values_supported";
 const SIGNING_ALGORITHMS: &str = "token_endpoint_auth_signing_alg_values_supported";
 
-/// The document, once `rule` has judged how it was served.
-fn served(rule: Rule, scene: &Scene, verdicts: &mut Verdicts) -> Option<Rc<Fields>> {
-    let exchange = scene.exchange;
-    let head = exchange.response_head().filter(|_| outcome(exchange) == Some(true) && is_body_known(exchange))?;
-    let found = document(exchange);
-    let problem = match exchange.status()? {
-        304 => None,
-        _ if found.is_none() => Some("the metadata is not a JSON object"),
-        200 if head.has_media_type(media::JSON) || head.field(header::CONTENT_TYPE) == Field::Unknown => None,
-        200 => Some("the metadata is not served as application/json"),
-        _ => Some("the metadata is served with a status other than 200"),
-    };
-    verdicts.judge(rule, head.at(header::CONTENT_TYPE), problem);
-    found
+pub fn check_resource(url: &Url, login: &Login, out: &mut Findings) {
+    let Some(head) = login.whole_response().filter(|_| login.exchange.is_found() == Some(true)) else { return };
+    let metadata = login.exchange.document();
+    resource_metadata_invalid(metadata.as_deref(), head, login, out);
+    let Some(metadata) = &metadata else { return };
+    resource_metadata_mismatch(url, metadata, login.resource, out);
+    offline_access_demanded(ScopeSource::Metadata(metadata), out);
+    challenge_scope_missing(ScopeSource::Metadata(metadata), login, out);
 }
 
-pub fn of_resource(url: &Url, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(metadata) = served(Rule::ResourceMetadataInvalid, scene, verdicts) else { return };
-    resource_members(&metadata, verdicts);
-    if let Some((name, endpoint)) = metadata.url("resource").zip(scene.resource.url.as_ref()) {
-        let is_its_own = scene.resource.challenge.is_some() || resource_metadata_urls(endpoint).contains(&address(url));
-        // A server that is dialled by one name for this machine may well know itself by another.
-        verdicts
-            .fail_if(
-                is_its_own && !covers(&name, endpoint),
-                Rule::ResourceMetadataMismatch,
-                metadata.at("resource"),
-                || {
-                    format!(
-                        "the metadata of {} describes {}",
-                        quote(&address(endpoint)),
-                        quote(metadata.get("resource").unwrap_or_default())
-                    )
-                },
-            )
-            .doubtful_unless(!is_alias(&name, endpoint));
-    }
-    let supported = metadata.list("scopes_supported");
-    if supported.is_empty() {
-        return;
-    }
-    verdicts.fail_if(
-        supported.contains(&"offline_access"),
-        Rule::OfflineAccessDemanded,
-        metadata.at("scopes_supported"),
-        || "the resource lists offline_access among its scopes",
-    );
-    let is_first = scene.resource.metadata.is_none();
-    if let Some(demand) = scene
-        .resource
-        .challenge
-        .as_ref()
-        .filter(|demand| is_first && !demand.is_step_up && demand.metadata_url.is_some())
-    {
-        verdicts
-            .fail_if(
-                demand.scope.is_none(),
-                Rule::ChallengeScopeMissing,
-                &demand.place,
-                || "the server uses scopes, but its 401 names none",
-            )
-            .related(metadata.at("scopes_supported"), "its scopes");
-    }
-}
-
-fn resource_members(metadata: &Fields, verdicts: &mut Verdicts) {
+fn resource_metadata_invalid(metadata: Option<&Fields>, head: Head, login: &Login, out: &mut Findings) {
+    let rule = Rule::ResourceMetadataInvalid;
+    out.report_some(serving_fault(metadata, head, login), rule, head.at(header::CONTENT_TYPE));
+    let Some(metadata) = metadata else { return };
     let mut report = |name: &str, problem: &str, level| {
-        verdicts
-            .judge(Rule::ResourceMetadataInvalid, metadata.at(name), Some(format!("{} {problem}", quote(name))))
-            .at_most(level);
+        out.report(rule, metadata.at(name), format!("{} {problem}", quote(name))).at_most(level);
     };
     match metadata.url("resource") {
-        None => report("resource", "is missing or not an absolute URL", Level::Must),
-        Some(name) if name.fragment().is_some() => report("resource", "has a fragment", Level::Must),
+        None => report("resource", "is missing or not an absolute URL", Must),
+        Some(name) if name.fragment().is_some() => report("resource", "has a fragment", Must),
         Some(name) if is_plain(&name) => report("resource", "is not an https URL", level_of_plain(&name)),
         Some(_) => {}
     }
     let issuers = metadata.list("authorization_servers");
-    if issuers.is_empty() || !metadata.values.get("authorization_servers").is_some_and(|listed| listed.is_array()) {
-        report("authorization_servers", "is not an array with at least one issuer", Level::Must);
+    if issuers.is_empty() || !metadata.is_array("authorization_servers") {
+        report("authorization_servers", "is not an array with at least one issuer", Must);
     } else if issuers.iter().any(|issuer| issuer.parse::<Url>().is_err() || issuer.contains("/.well-known/")) {
-        report("authorization_servers", "holds something other than an issuer identifier", Level::Must);
+        report("authorization_servers", "holds something other than an issuer identifier", Must);
     }
     for name in ["scopes_supported", "resource_signing_alg_values_supported", "authorization_details_types_supported"] {
         if metadata.values.get(name).and_then(|value| value.as_array()).is_some_and(Vec::is_empty) {
-            report(name, "is empty instead of left out", Level::Should);
+            report(name, "is empty instead of left out", Should);
         }
     }
+}
+
+fn resource_metadata_mismatch(url: &Url, metadata: &Fields, resource: &Resource, out: &mut Findings) {
+    let Some((name, endpoint)) = metadata.url("resource").zip(resource.url.as_ref()) else { return };
+    let is_its_own = resource.challenge.is_some() || resource_metadata_urls(endpoint).contains(&address(url));
+    let spelled = metadata.get("resource").unwrap_or_default();
+    let message = || format!("the metadata of {} describes {}", quote(&address(endpoint)), quote(spelled));
+    // A server that is dialled by one name for this machine may well know itself by another.
+    out.report_if(
+        is_its_own && !covers(&name, endpoint),
+        Rule::ResourceMetadataMismatch,
+        metadata.at("resource"),
+        message,
+    )
+    .should_unless(!discovery::is_alias(&name, endpoint));
+}
+
+pub fn check_server(url: &Url, identifier: &str, login: &Login, out: &mut Findings) {
+    let Some(head) = login.whole_response().filter(|_| login.exchange.is_found() == Some(true)) else { return };
+    let (metadata, is_openid) = (login.exchange.document(), url.path().contains(OPENID_METADATA));
+    server_metadata_invalid(metadata.as_deref(), is_openid, head, login, out);
+    let Some(metadata) = &metadata else { return };
+    issuer_mismatch(metadata, identifier, login.resource, out);
+    endpoint_not_https(metadata, out);
+    pkce_not_advertised(metadata, is_openid, out);
+    registration_not_offered(metadata, out);
+}
+
+fn server_metadata_invalid(metadata: Option<&Fields>, is_openid: bool, head: Head, login: &Login, out: &mut Findings) {
+    let rule = Rule::ServerMetadataInvalid;
+    out.report_some(serving_fault(metadata, head, login), rule, head.at(header::CONTENT_TYPE));
+    let Some(metadata) = metadata else { return };
+    let mut report = |broken: bool, name: &str, problem: &str, level| {
+        out.report_if(broken, rule, metadata.at(name), || format!("`{name}` {problem}")).at_most(level);
+    };
+    for name in &["issuer", "token_endpoint", "authorization_endpoint"][..2 + usize::from(grants_codes(metadata))] {
+        report(metadata.url(name).is_none(), name, "is missing or not an absolute URL", Must);
+    }
+    let types = "response_types_supported";
+    report(!metadata.is_array(types), types, "is missing or not an array", Must);
+    if let Some(issuer) = metadata.url("issuer") {
+        report(issuer.query().is_some() || issuer.fragment().is_some(), "issuer", "has a query or a fragment", Must);
+        report(is_plain(&issuer), "issuer", "is not an https URL", level_of_plain(&issuer));
+    }
+    let signs = ["private_key_jwt", "client_secret_jwt"].iter().any(|method| metadata.lists(AUTH_METHODS, method));
+    // RFC 8414 demands it, but OpenID Connect Discovery does not.
+    let (algorithms, level) = (metadata.list(SIGNING_ALGORITHMS), if is_openid { Should } else { Must });
+    let is_missing = signs && algorithms.is_empty();
+    report(is_missing, SIGNING_ALGORITHMS, "is missing although JWT authentication is offered", level);
+    report(algorithms.contains(&"none"), SIGNING_ALGORITHMS, "lists `none`", Must);
+    let is_weak = metadata.list(PROOF_ALGORITHMS).into_iter().any(dpop::is_symmetric);
+    report(is_weak, PROOF_ALGORITHMS, "lists an algorithm that is not asymmetric", Must);
+    let lacks_grant = metadata.lists(GRANT_PROFILES, IDENTITY_PROFILE) && !metadata.lists(GRANT_TYPES, JWT_BEARER);
+    report(lacks_grant, GRANT_TYPES, "lacks jwt-bearer although the id-jag profile is listed", Must);
+    let hides_scopes = !metadata.has("scopes_supported") && !login.resource.supported_scopes().is_empty();
+    report(hides_scopes, "scopes_supported", "is missing although the MCP server uses scopes", Advice);
+}
+
+fn issuer_mismatch(metadata: &Fields, identifier: &str, resource: &Resource, out: &mut Findings) {
+    let Some((name, url)) = metadata.get("issuer").zip(metadata.url("issuer")) else { return };
+    let listed = resource.metadata.iter().flat_map(|described| described.list("authorization_servers"));
+    let spellings = Vec::from_iter(listed.filter(|one| one.parse().is_ok_and(|one| address(&one) == identifier)));
+    // A client that falls back to the root of an issuer with a path may be given that issuer's metadata.
+    if spellings.is_empty() && resource.issuers().contains(&url) {
+        return;
+    }
+    let (is_other, expected) = (address(&url) != identifier, spellings.first().copied().unwrap_or(identifier));
+    let is_misspelled = !spellings.is_empty() && !spellings.contains(&name);
+    let message = || format!("the metadata of {} names the issuer {}", quote(expected), quote(name));
+    let draft = out.report_if(is_other || is_misspelled, Rule::IssuerMismatch, metadata.at("issuer"), message);
+    // For a slash or a letter's case, the MCP server's listing may be what is wrong.
+    if !is_other {
+        draft.at_most(Should).only_in(SINCE_JUNE_2025);
+    }
+}
+
+fn endpoint_not_https(metadata: &Fields, out: &mut Findings) {
+    for name in metadata.values.keys().filter(|name| name.ends_with("_endpoint")) {
+        let Some(url) = metadata.url(name) else { continue };
+        let message = || format!("{} is not an https URL", quote(name));
+        out.report_if(is_plain(&url), Rule::EndpointNotHttps, metadata.at(name), message).at_most(level_of_plain(&url));
+    }
+}
+
+fn pkce_not_advertised(metadata: &Fields, is_openid: bool, out: &mut Findings) {
+    if !grants_codes(metadata) || !metadata.has("authorization_endpoint") {
+        return out.abstained(Rule::PkceNotAdvertised);
+    }
+    let (is_missing, place) = (metadata.list(CHALLENGE_METHODS).is_empty(), metadata.at(CHALLENGE_METHODS));
+    let message = || format!("the metadata has no `{CHALLENGE_METHODS}`, so clients have to refuse it");
+    out.report_if(is_missing, Rule::PkceNotAdvertised, place, message).should_unless(is_openid);
+}
+
+fn registration_not_offered(metadata: &Fields, out: &mut Findings) {
+    let (rule, place) = (Rule::RegistrationNotOffered, metadata.at("registration_endpoint"));
+    if grants_codes(metadata) && metadata.has("authorization_endpoint") {
+        let is_closed = !metadata.has("registration_endpoint");
+        let message = || "the server offers no dynamic registration";
+        out.report_if(is_closed, rule, place, message).only_in(Revisions::until(Revision::V2025_06_18));
+        let message = || "the server accepts neither client metadata documents nor dynamic registration";
+        out.report_if(is_closed && !metadata.is_true(CLIENT_DOCUMENTS), rule, place, message)
+            .only_in(SINCE_NOVEMBER_2025);
+    }
+}
+
+pub fn feature_not_advertised(step: &Step, login: &Login, out: &mut Findings) {
+    let rule = Rule::FeatureNotAdvertised;
+    if let Step::Callback(attempt, response) = step {
+        let Some(metadata) = attempt.issuer.name().and(attempt.issuer.metadata.as_ref()) else { return };
+        let Some(_) = response.get("iss") else { return out.abstained(rule) };
+        let message = || format!("the server sends `iss` but does not set `{SENDS_ISSUER}`");
+        let draft = out.report_if(!metadata.is_true(SENDS_ISSUER), rule, metadata.at(SENDS_ISSUER), message);
+        draft.only_in(Revisions::STATELESS).related(response.at("iss"), "it is sent here");
+    }
+    let Step::Token(call) = step else { return };
+    let Some((response, metadata)) = call.issued().zip(call.issuer.metadata.as_ref()) else { return };
+    if call.assertion().is_some() && !metadata.lists(GRANT_TYPES, JWT_BEARER) {
+        out.report(rule, metadata.at(GRANT_TYPES), "the server accepts the jwt-bearer grant but does not list it");
+    } else if call.assertion().is_some() {
+        let is_silent =
+            assertions::redeems_identity_grant(call, login) && !metadata.lists(GRANT_PROFILES, IDENTITY_PROFILE);
+        let message = || "the server accepts identity grants but does not list their profile";
+        out.report_if(is_silent, rule, metadata.at(GRANT_PROFILES), message).at_most(Should);
+    }
+    if response.has_token_type(DPOP) {
+        let message = || format!("the server issues key-bound tokens but has no `{PROOF_ALGORITHMS}`");
+        out.report_if(!metadata.has(PROOF_ALGORITHMS), rule, metadata.at(PROOF_ALGORITHMS), message);
+    }
+    let has_valid_document = clients::fetched_document_fault(call, login) == Some(None);
+    if login.exchange.succeeded() && has_valid_document && !metadata.is_true(CLIENT_DOCUMENTS) {
+        let message = format!("the server accepted a client metadata document but does not set `{CLIENT_DOCUMENTS}`");
+        out.report(rule, metadata.at(CLIENT_DOCUMENTS), message).at_most(Should).only_in(SINCE_NOVEMBER_2025);
+    }
+    if login.exchange.succeeded() && call.grant_type() == "client_credentials" {
+        let is_listed = ["private_key_jwt", "client_secret_basic"].iter().any(|way| metadata.lists(AUTH_METHODS, way));
+        let message =
+            || "the server grants client credentials but lists neither private_key_jwt nor client_secret_basic";
+        out.report_if(!is_listed, rule, metadata.at(AUTH_METHODS), message);
+    }
+}
+
+/// Returns what is wrong with how a metadata document was served.
+fn serving_fault(metadata: Option<&Fields>, head: Head, login: &Login) -> Option<&'static str> {
+    match login.exchange.status()? {
+        304 => None,
+        _ if metadata.is_none() => Some("the metadata is not a JSON object"),
+        200 if head.has_media_type(media::JSON) || head.field(header::CONTENT_TYPE) == Field::Unknown => None,
+        200 => Some("the metadata is not served as application/json"),
+        _ => Some("the metadata is served with a status other than 200"),
+    }
+}
+
+fn grants_codes(metadata: &Fields) -> bool {
+    metadata.list(GRANT_TYPES).is_empty() || metadata.lists(GRANT_TYPES, "authorization_code")
 }
 
 fn is_plain(url: &Url) -> bool {
@@ -119,123 +220,5 @@ fn is_plain(url: &Url) -> bool {
 }
 
 fn level_of_plain(url: &Url) -> Level {
-    if is_internal(url) { Level::Should } else { Level::Must }
-}
-
-pub fn of_server(url: &Url, identifier: &str, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(metadata) = served(Rule::ServerMetadataInvalid, scene, verdicts) else { return };
-    let grants = metadata.list("grant_types_supported");
-    let has_browser = grants.is_empty() || grants.contains(&"authorization_code");
-    let is_openid = url.path().contains(OPENID_METADATA);
-    server_members(&metadata, has_browser, is_openid, scene, verdicts);
-    issuer(&metadata, identifier, scene, verdicts);
-    for (name, endpoint) in metadata
-        .values
-        .keys()
-        .filter(|name| name.ends_with("_endpoint"))
-        .filter_map(|name| Some((name, metadata.url(name)?)))
-    {
-        verdicts
-            .fail_if(is_plain(&endpoint), Rule::EndpointNotHttps, metadata.at(name), || {
-                format!("{} is not an https URL", quote(name))
-            })
-            .at_most(level_of_plain(&endpoint));
-    }
-    if !has_browser || !metadata.has("authorization_endpoint") {
-        return;
-    }
-    verdicts
-        .fail_if(
-            metadata.list(CHALLENGE_METHODS).is_empty(),
-            Rule::PkceNotAdvertised,
-            metadata.at(CHALLENGE_METHODS),
-            || format!("the metadata has no `{CHALLENGE_METHODS}`, so clients have to refuse it"),
-        )
-        .doubtful_unless(is_openid);
-    let (is_closed, place) = (!metadata.has("registration_endpoint"), metadata.at("registration_endpoint"));
-    verdicts
-        .fail_if(is_closed, Rule::RegistrationNotOffered, place, || "the server offers no dynamic registration")
-        .only_in(Revisions::until(Revision::V2025_06_18));
-    verdicts
-        .fail_if(
-            is_closed && !metadata.is_true(CLIENT_DOCUMENTS),
-            Rule::RegistrationNotOffered,
-            place,
-            || "the server accepts neither client metadata documents nor dynamic registration",
-        )
-        .only_in(SINCE_NOVEMBER_2025);
-}
-
-fn server_members(metadata: &Fields, has_browser: bool, is_openid: bool, scene: &Scene, verdicts: &mut Verdicts) {
-    let mut report = |broken: bool, name: &str, problem: &str, level| {
-        verdicts
-            .fail_if(broken, Rule::ServerMetadataInvalid, metadata.at(name), || format!("`{name}` {problem}"))
-            .at_most(level);
-    };
-    for name in ["issuer", "token_endpoint", "authorization_endpoint"].into_iter().take(if has_browser { 3 } else { 2 })
-    {
-        report(metadata.url(name).is_none(), name, "is missing or not an absolute URL", Level::Must);
-    }
-    let types = "response_types_supported";
-    report(
-        !metadata.values.get(types).is_some_and(|value| value.is_array()),
-        types,
-        "is missing or not an array",
-        Level::Must,
-    );
-    if let Some(issuer) = metadata.url("issuer") {
-        report(
-            issuer.query().is_some() || issuer.fragment().is_some(),
-            "issuer",
-            "has a query or a fragment",
-            Level::Must,
-        );
-        report(is_plain(&issuer), "issuer", "is not an https URL", level_of_plain(&issuer));
-    }
-    let signs =
-        metadata.list(AUTH_METHODS).iter().any(|method| matches!(*method, "private_key_jwt" | "client_secret_jwt"));
-    let algorithms = metadata.list(SIGNING_ALGORITHMS);
-    report(
-        signs && algorithms.is_empty(),
-        SIGNING_ALGORITHMS,
-        "is missing although JWT authentication is offered",
-        // RFC 8414 demands it, but OpenID Connect Discovery does not.
-        if is_openid { Level::Should } else { Level::Must },
-    );
-    report(algorithms.contains(&"none"), SIGNING_ALGORITHMS, "lists `none`", Level::Must);
-    let is_weak = metadata.list(PROOF_ALGORITHMS).into_iter().any(super::dpop::is_symmetric);
-    report(is_weak, PROOF_ALGORITHMS, "lists an algorithm that is not asymmetric", Level::Must);
-    let is_inconsistent =
-        metadata.lists(GRANT_PROFILES, IDENTITY_PROFILE) && !metadata.lists("grant_types_supported", JWT_BEARER);
-    report(
-        is_inconsistent,
-        "grant_types_supported",
-        "lacks jwt-bearer although the id-jag profile is listed",
-        Level::Must,
-    );
-    let hides_scopes = !metadata.has("scopes_supported") && !scene.resource.supported_scopes().is_empty();
-    report(hides_scopes, "scopes_supported", "is missing although the MCP server uses scopes", Level::Advice);
-}
-
-fn issuer(metadata: &Fields, identifier: &str, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some((name, url)) = metadata.get("issuer").zip(metadata.url("issuer")) else { return };
-    let listed = scene.resource.metadata.iter().flat_map(|described| described.list("authorization_servers"));
-    let spellings: Vec<_> =
-        listed.filter(|listed| listed.parse().is_ok_and(|listed| address(&listed) == identifier)).collect();
-    // A client that falls back to the root of an issuer with a path may be given that issuer's metadata.
-    if spellings.is_empty() && scene.resource.issuers().contains(&url) {
-        return;
-    }
-    let expected = spellings.first().copied().unwrap_or(identifier);
-    let is_other = address(&url) != identifier;
-    let note = verdicts.fail_if(
-        is_other || !spellings.is_empty() && !spellings.contains(&name),
-        Rule::IssuerMismatch,
-        metadata.at("issuer"),
-        || format!("the metadata of {} names the issuer {}", quote(expected), quote(name)),
-    );
-    // For a slash or a letter's case, the MCP server's listing may be what is wrong.
-    if !is_other {
-        note.at_most(Level::Should).only_in(SINCE_JUNE_2025);
-    }
+    if is_internal(url) { Should } else { Must }
 }

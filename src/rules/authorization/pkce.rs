@@ -1,114 +1,99 @@
-//! The proof that whoever redeems a code also asked for it.
+//! PKCE: the proof that whoever redeems a code also asked for it.
 
-use super::fields::Fields;
-use super::memory::{Attempt, Scene};
+use super::context::Login;
 use super::metadata::CHALLENGE_METHODS;
-use super::steps::Visit;
-use super::verdicts::Verdicts;
 use crate::capture::record::Alphabet;
 use crate::rulebook::Rule;
+use crate::rules::Findings;
+use crate::state::credentials::{EndpointCall, Step};
 use crate::syntax::text::quote;
 
 const CHALLENGE: &str = "code_challenge";
 const METHOD: &str = "code_challenge_method";
 const VERIFIER: &str = "code_verifier";
 
-pub fn request(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let request = &*visit.request;
-    support(visit, scene, verdicts);
-    let problem = match request.get(METHOD).unwrap_or("plain") {
-        _ if !request.has(CHALLENGE) => Some("the authorization request has no `code_challenge`".into()),
-        method => (method != "S256").then(|| format!("the challenge method is {} instead of `S256`", quote(method))),
-    };
-    verdicts.judge(Rule::PkceMissing, request.at(METHOD), problem);
-    // A reload repeats the whole request, so only a code that was spent ends a challenge's life.
-    let spent = scene
-        .memory
-        .codes
-        .iter()
-        .filter(|(_, code)| code.redeemed.is_some())
-        .filter_map(|(_, code)| code.attempt.as_ref());
-    let mut same =
-        spent.filter(|attempt| request.has(CHALLENGE) && attempt.request.get(CHALLENGE) == request.get(CHALLENGE));
-    if let Some(earlier) = same.find(|attempt| {
-        attempt.request.values != request.values
-            && scene.cx.secrets.contains(request.get(CHALLENGE).unwrap_or_default())
-    }) {
-        let problem = Some("the client used the verifier of an earlier login again");
-        verdicts
-            .judge(Rule::PkceVerifierInvalid, request.at(CHALLENGE), problem)
-            .related(earlier.request.at(CHALLENGE), "the earlier login");
+pub fn pkce_support_not_checked(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    // A token request stands in for an authorization request that the capture lacks.
+    let is_unseen =
+        login.attempt(call).is_none() && login.resource.asked.is_none() && login.resource.challenge.is_some();
+    if matches!(step, Step::Token(_)) && !(call.redeems_code() && is_unseen) {
+        return out.abstained(Rule::PkceSupportNotChecked);
     }
-}
-
-fn support(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let Some(metadata) = &visit.issuer.metadata else { return };
-    verdicts
-        .fail_if(
-            metadata.list(CHALLENGE_METHODS).is_empty(),
-            Rule::PkceSupportNotChecked,
-            scene.exchange.request_head(),
-            || format!("the client went on although the metadata has no `{CHALLENGE_METHODS}`"),
-        )
+    let Some(metadata) = &call.issuer.metadata else { return };
+    let message = || format!("the client went on although the metadata has no `{CHALLENGE_METHODS}`");
+    out.report_if(metadata.list(CHALLENGE_METHODS).is_empty(), Rule::PkceSupportNotChecked, login.request(), message)
         .related(metadata.at(CHALLENGE_METHODS), "the metadata");
 }
 
-pub fn callback(attempt: &Attempt, response: &Fields, scene: &Scene, verdicts: &mut Verdicts) {
-    let request = &*attempt.request;
-    let client = request.get("client_id").and_then(|id| scene.memory.client(&attempt.issuer, id));
-    let is_public = client.is_some_and(|client| {
-        !client.registered.has("client_secret") && client.registered.get("token_endpoint_auth_method") == Some("none")
-    });
-    let offered = attempt.issuer.metadata.as_ref().map(|metadata| metadata.list(CHALLENGE_METHODS)).unwrap_or_default();
-    let method = request.get(METHOD).unwrap_or("plain");
-    let problem = match () {
-        _ if !request.has(CHALLENGE) => {
-            is_public.then(|| "a public client was given a code without a challenge".into())
+pub fn pkce_missing(step: &Step, call: &EndpointCall, out: &mut Findings) {
+    let (request, method) = (&call.request, call.request.get(METHOD).unwrap_or("plain"));
+    let (name, problem) = match step {
+        Step::Token(_) if request.get(VERIFIER).is_some() => (VERIFIER, None),
+        Step::Token(_) => (VERIFIER, Some("the token request has no `code_verifier`".into())),
+        _ if !request.has(CHALLENGE) => (METHOD, Some("the authorization request has no `code_challenge`".into())),
+        _ => {
+            (METHOD, (method != "S256").then(|| format!("the challenge method is {} instead of `S256`", quote(method))))
         }
-        _ => (!offered.is_empty() && !offered.contains(&method))
-            .then(|| format!("the server accepted the method {}, which it does not list", quote(method))),
     };
-    if response.has("code") {
-        verdicts
-            .judge(Rule::PkceNotEnforced, response.at("code"), problem)
-            .related(request.at(CHALLENGE), "the request");
+    out.report_some(problem, Rule::PkceMissing, request.at(name));
+}
+
+pub fn pkce_verifier_invalid(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (rule, request, secrets) = (Rule::PkceVerifierInvalid, &call.request, login.cx.secrets);
+    if let Step::Authorization(_) = step {
+        let Some(challenge) = request.get(CHALLENGE).filter(|challenge| secrets.contains(*challenge)) else { return };
+        // A reload repeats the whole request, so only a code that was spent ends a challenge's life.
+        let spent = login.store.codes.iter().filter_map(|(_, code)| code.redeemed.as_ref().and(code.attempt.as_ref()));
+        let mut others = spent.map(|attempt| &attempt.request).filter(|other| other.values != request.values);
+        if let Some(earlier) = others.find(|other| other.get(CHALLENGE) == Some(challenge)) {
+            out.report(rule, request.at(CHALLENGE), "the client used the verifier of an earlier login again")
+                .related(earlier.at(CHALLENGE), "the earlier login");
+        }
+    } else if let Some(verifier) = request.get(VERIFIER).and_then(|verifier| secrets.get(verifier)) {
+        let problem = match verifier.length {
+            43..=128 if verifier.alphabet > Alphabet::Unreserved => {
+                Some("the verifier has characters other than letters, digits and `-._~`".into())
+            }
+            43..=128 => (is_verifier_wrong(call, login) == Some(true))
+                .then(|| "the verifier does not match the challenge that was sent for this code".into()),
+            length => Some(format!("the verifier has {length} characters instead of 43 to 128")),
+        };
+        out.report_some(problem, rule, request.at(VERIFIER));
     }
 }
 
-pub fn redemption(visit: &Visit, attempt: Option<&Attempt>, scene: &Scene, verdicts: &mut Verdicts) {
-    let (request, place) = (&*visit.request, visit.request.at(VERIFIER));
-    let verifier = request.get(VERIFIER);
-    verdicts.fail_if(verifier.is_none(), Rule::PkceMissing, place, || "the token request has no `code_verifier`");
-    if attempt.is_none() && scene.resource.asked.is_none() && scene.resource.challenge.is_some() {
-        support(visit, scene, verdicts);
+pub fn pkce_not_enforced(step: &Step, login: &Login, out: &mut Findings) {
+    let rule = Rule::PkceNotEnforced;
+    match step {
+        Step::Callback(attempt, response) if response.has("code") => {
+            let (request, offered) = (&attempt.request, attempt.issuer.list(CHALLENGE_METHODS));
+            let is_public = login.registration(attempt).is_some_and(|client| {
+                !client.has("client_secret") && client.get("token_endpoint_auth_method") == Some("none")
+            });
+            let method = request.get(METHOD).unwrap_or("plain");
+            let problem = match request.has(CHALLENGE) {
+                false => is_public.then(|| "a public client was given a code without a challenge".into()),
+                true => (!offered.is_empty() && !offered.contains(&method))
+                    .then(|| format!("the server accepted the method {}, which it does not list", quote(method))),
+            };
+            out.report_some(problem, rule, response.at("code")).related(request.at(CHALLENGE), "the request");
+        }
+        Step::Token(call) if let Some((response, is_wrong)) = call.issued().zip(is_verifier_wrong(call, login)) => {
+            let message = || "the server issued a token without the verifier that matches the challenge";
+            out.report_if(is_wrong || call.request.get(VERIFIER).is_none(), rule, response.at("access_token"), message);
+        }
+        _ => out.abstained(rule),
     }
-    let facts = verifier.and_then(|verifier| scene.cx.secrets.get(verifier));
-    let challenge = attempt
-        .and_then(|attempt| attempt.request.get(CHALLENGE))
-        .filter(|challenge| scene.cx.secrets.contains(*challenge));
-    let is_hashed = attempt.is_some_and(|attempt| attempt.request.get(METHOD) == Some("S256"));
-    let derived = facts.and_then(|facts| if is_hashed { facts.s256.as_deref() } else { Some(&*facts.pseudonym) });
+}
+
+/// Returns `None` if the challenge that was sent for the code is unknown.
+fn is_verifier_wrong(call: &EndpointCall, login: &Login) -> Option<bool> {
+    let (asked, secrets) = (&login.attempt(call)?.request, login.cx.secrets);
+    let challenge = asked.get(CHALLENGE).filter(|challenge| secrets.contains(*challenge))?;
+    let is_hashed = asked.get(METHOD) == Some("S256");
+    let verifier = call.request.get(VERIFIER).and_then(|verifier| secrets.get(verifier));
+    let derived = verifier.and_then(|facts| if is_hashed { facts.s256.as_deref() } else { Some(&*facts.pseudonym) });
     // A server that hands out one code for ever makes it unsure which attempt this ends.
-    let is_outstanding = || scene.memory.attempts.iter().any(|(_, other)| other.request.get(CHALLENGE) == derived);
-    let is_wrong = challenge.zip(derived).is_some_and(|(challenge, derived)| challenge != derived) && !is_outstanding();
-    if let Some(facts) = facts {
-        let problem = match facts.length {
-            43..=128 if facts.alphabet > Alphabet::Unreserved => {
-                Some("the verifier has characters other than letters, digits and `-._~`".into())
-            }
-            43..=128 => {
-                is_wrong.then(|| "the verifier does not match the challenge that was sent for this code".into())
-            }
-            length => Some(format!("the verifier has {length} characters instead of 43 to 128")),
-        };
-        verdicts.judge(Rule::PkceVerifierInvalid, place, problem);
-    }
-    if let Some(response) = visit.issued().filter(|_| challenge.is_some()) {
-        verdicts.fail_if(
-            is_wrong || verifier.is_none(),
-            Rule::PkceNotEnforced,
-            response.at("access_token"),
-            || "the server issued a token without the verifier that matches the challenge",
-        );
-    }
+    let is_outstanding = login.store.attempts.iter().any(|(_, other)| other.request.get(CHALLENGE) == derived);
+    Some(derived.is_some_and(|derived| challenge != derived) && !is_outstanding)
 }

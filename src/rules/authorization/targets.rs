@@ -2,95 +2,96 @@
 
 use url::Url;
 
-use super::fields::{Fields, Scopes, scopes};
-use super::memory::Scene;
-use super::steps::Visit;
-use super::verdicts::Verdicts;
+use super::context::Login;
 use crate::protocol::oauth::address;
-use crate::rulebook::{Level, Rule};
+use crate::rulebook::Level::{Must, Should};
+use crate::rulebook::Rule;
+use crate::rules::Findings;
 use crate::state::Id;
+use crate::state::credentials::{EndpointCall, Fields, LatestChallenge, Resource, scopes};
 use crate::syntax::text::quote;
 
-/// Asked for on the client's own account, not the MCP server's.
-pub const OF_THE_LOGIN: [&str; 4] = ["offline_access", "openid", "profile", "email"];
+/// These are asked for on the client's own account, not the MCP server's.
+pub const LOGIN_SCOPES: [&str; 4] = ["offline_access", "openid", "profile", "email"];
 
-pub fn resource(visit: &Visit, scene: &Scene, verdicts: &mut Verdicts) {
-    let request = &*visit.request;
-    verdicts.fail_if(!request.has("resource"), Rule::ResourceParameterMissing, request.at("resource"), || {
-        let kind = if visit.endpoint == "token_endpoint" { "token" } else { "authorization" };
-        format!("the {kind} request has no `resource`")
-    });
-    resource_value(request, scene, verdicts);
+pub fn resource_parameter_missing(call: &EndpointCall, out: &mut Findings) {
+    let kind = if call.endpoint == "token_endpoint" { "token" } else { "authorization" };
+    let (request, message) = (&call.request, || format!("the {kind} request has no `resource`"));
+    out.report_if(!request.has("resource"), Rule::ResourceParameterMissing, request.at("resource"), message);
 }
 
-pub fn resource_value(request: &Fields, scene: &Scene, verdicts: &mut Verdicts) {
-    let names = request.list("resource");
-    let Some(name) = names.iter().find(|name| scene.resource.is_named(name)).or(names.first()) else { return };
-    let (fault, level) = resource_fault(name, scene).unzip();
-    let problem = fault.map(|fault| format!("the resource {} {fault}", quote(name)));
-    verdicts.judge(Rule::ResourceParameterWrong, request.at("resource"), problem).at_most(level.unwrap_or(Level::Must));
-}
-
-fn resource_fault(name: &str, scene: &Scene) -> Option<(&'static str, Level)> {
-    let resource = scene.resource;
-    let Some(url) = name.parse::<Url>().ok().filter(Url::has_host) else {
-        return Some(("is not an absolute URL", Level::Must));
-    };
-    if url.fragment().is_some() {
-        return Some(("has a fragment", Level::Must));
-    }
-    let endpoint = resource.url.as_ref()?;
+pub fn resource_parameter_wrong(request: &Fields, resource: &Resource, out: &mut Findings) {
+    let (rule, names, place) = (Rule::ResourceParameterWrong, request.list("resource"), request.at("resource"));
+    let Some(&name) = names.iter().find(|name| resource.is_named(name)).or(names.first()) else { return };
     let declared = resource.metadata.as_ref().and_then(|metadata| metadata.get("resource"));
-    if !resource.is_named(name) {
-        // Without its metadata, a server's other names are unknown.
-        let is_certain = declared.is_some() || resource.era.has_metadata == Some(false);
-        return Some(("is not the MCP server", if is_certain { Level::Must } else { Level::Should }));
-    }
-    let declared = declared.filter(|declared| *declared != name && !resource.is_relayed)?;
-    match () {
-        _ if url.query().is_some() && endpoint.query().is_none() => Some(("has a query", Level::Should)),
-        _ if declared.parse().is_ok_and(|declared| address(&declared).len() > address(&url).len()) => {
-            Some(("is broader than the one in the server's metadata", Level::Should))
+    // Without its metadata, a server's other names are unknown.
+    let knows_names = declared.is_some() || resource.has_metadata == Some(false);
+    let other = declared.filter(|declared| *declared != name && !resource.is_relayed);
+    let (fault, level) = match (name.parse::<Url>().ok().filter(Url::has_host), &resource.url, other) {
+        (None, ..) => ("is not an absolute URL", Must),
+        (Some(url), ..) if url.fragment().is_some() => ("has a fragment", Must),
+        (_, Some(_), _) if !resource.is_named(name) => {
+            ("is not the MCP server", if knows_names { Must } else { Should })
         }
-        _ => (name.strip_suffix('/') == Some(declared))
-            .then_some(("has a trailing slash that the server's metadata lacks", Level::Should)),
-    }
-}
-
-pub fn scope(request: &Fields, scene: &Scene, verdicts: &mut Verdicts) {
-    let resource = scene.resource;
-    let Some(demand) = resource.challenge.as_ref().filter(|demand| demand.is_open) else { return };
-    let (asked, place) = (request.scopes(), request.at("scope"));
-    let (challenged, supported) = (scopes(demand.scope.as_deref()), resource.supported_scopes());
-    let is_first = resource.asked.is_none() && !demand.is_step_up;
-    let (due, source) = match () {
-        _ if !challenged.is_empty() => (&challenged, "the challenge names"),
-        _ if is_first && resource.metadata.is_some() => (&supported, "the resource metadata lists"),
-        _ => return,
+        (Some(url), Some(own), Some(_)) if url.query().is_some() && own.query().is_none() => ("has a query", Should),
+        (Some(url), Some(_), Some(other))
+            if other.parse().is_ok_and(|own| address(&own).len() > address(&url).len()) =>
+        {
+            ("is broader than the one in the server's metadata", Should)
+        }
+        (_, Some(_), Some(other)) if name.strip_suffix('/') == Some(other) => {
+            ("has a trailing slash that the server's metadata lacks", Should)
+        }
+        _ => return out.exercised(rule, place),
     };
-    let problem =
-        listed(due.difference(&asked)).map(|missing| format!("the client did not ask for {missing}, which {source}"));
-    verdicts.judge(Rule::ScopeNotRequested, place, problem).related(&demand.place, "the challenge");
+    out.report(rule, place, format!("the resource {} {fault}", quote(name))).at_most(level);
+}
 
-    let earlier = resource.asked.as_ref().map(|earlier| earlier.scopes()).unwrap_or_default();
-    if resource.metadata.is_some() && is_first {
-        let is_unfounded = |name: &&&str| {
-            !supported.contains(**name)
-                && !OF_THE_LOGIN.contains(*name)
-                && !resource.challenged_scopes.contains(&Id::from(**name))
-        };
-        let problem = listed(asked.iter().filter(is_unfounded))
-            .map(|extra| format!("the client asked for {extra}, which the server never named"));
-        verdicts.judge(Rule::ScopeExcessive, place, problem);
-    }
-    if let Some(before) = resource.asked.as_ref().filter(|_| demand.is_step_up) {
-        let dropped: Scopes = earlier.difference(&asked).copied().filter(|name| !OF_THE_LOGIN.contains(name)).collect();
-        let problem = listed(dropped.iter()).map(|dropped| format!("the step-up no longer asks for {dropped}"));
-        verdicts.judge(Rule::StepUpDropsScopes, place, problem).related(before.at("scope"), "the earlier request");
+pub fn check_scopes(request: &Fields, Login { resource, .. }: &Login, out: &mut Findings) {
+    let Some(challenge) = resource.challenge.as_ref().filter(|challenge| challenge.is_open) else { return };
+    let is_first = resource.asked.is_none() && !challenge.is_step_up;
+    let follows_metadata = is_first && resource.metadata.is_some();
+    if follows_metadata || !scopes(challenge.scope.as_deref()).is_empty() {
+        scope_not_requested(request, challenge, resource, out);
+        match &resource.asked {
+            _ if follows_metadata => scope_excessive(request, resource, out),
+            Some(earlier) if challenge.is_step_up => step_up_drops_scopes(request, earlier, out),
+            _ => {}
+        }
     }
 }
 
-pub fn listed<'a>(names: impl Iterator<Item = &'a &'a str>) -> Option<String> {
-    let names: Vec<_> = names.copied().collect();
+fn scope_not_requested(request: &Fields, challenge: &LatestChallenge, resource: &Resource, out: &mut Findings) {
+    let (due, source) = match scopes(challenge.scope.as_deref()) {
+        named if named.is_empty() => (resource.supported_scopes(), "the resource metadata lists"),
+        named => (named, "the challenge names"),
+    };
+    let missing = quote_all(due.difference(&request.scopes()).copied());
+    let problem = missing.map(|missing| format!("the client did not ask for {missing}, which {source}"));
+    out.report_some(problem, Rule::ScopeNotRequested, request.at("scope")).related(&challenge.place, "the challenge");
+}
+
+fn scope_excessive(request: &Fields, resource: &Resource, out: &mut Findings) {
+    let is_due = |name: &str| LOGIN_SCOPES.contains(&name) || resource.challenged_scopes.contains(&Id::from(name));
+    let extra =
+        quote_all(request.scopes().difference(&resource.supported_scopes()).copied().filter(|name| !is_due(name)));
+    let problem = extra.map(|extra| format!("the client asked for {extra}, which the server never named"));
+    out.report_some(problem, Rule::ScopeExcessive, request.at("scope"));
+}
+
+fn step_up_drops_scopes(request: &Fields, earlier: &Fields, out: &mut Findings) {
+    let dropped = scopes_beyond(earlier.get("scope"), request.get("scope"));
+    let problem = dropped.map(|dropped| format!("the step-up no longer asks for {dropped}"));
+    out.report_some(problem, Rule::StepUpDropsScopes, request.at("scope"))
+        .related(earlier.at("scope"), "the earlier request");
+}
+
+/// Quotes the MCP server's scopes that `wider` has and `narrower` lacks, if there are any.
+pub fn scopes_beyond(wider: Option<&str>, narrower: Option<&str>) -> Option<String> {
+    quote_all(scopes(wider).difference(&scopes(narrower)).copied().filter(|name| !LOGIN_SCOPES.contains(name)))
+}
+
+fn quote_all<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names = Vec::from_iter(names);
     (!names.is_empty()).then(|| quote(&names.join(" ")))
 }

@@ -78,6 +78,14 @@ impl Fields {
         self.values.get(name).is_some_and(|value| value == true)
     }
 
+    pub fn is_array(&self, name: &str) -> bool {
+        self.values.get(name).is_some_and(Value::is_array)
+    }
+
+    pub fn has_token_type(&self, wanted: &str) -> bool {
+        self.get("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+    }
+
     pub fn url(&self, name: &str) -> Option<Url> {
         self.get(name)?.parse().ok()
     }
@@ -97,8 +105,8 @@ impl Fields {
     }
 
     /// Points at the value, or at the whole if there is none.
-    pub fn at<'a>(&'a self, name: &'a str) -> Spot<'a> {
-        Spot { fields: self, name }
+    pub fn at<'a>(&'a self, name: &'a str) -> FieldRef<'a> {
+        FieldRef { fields: self, name }
     }
 }
 
@@ -112,24 +120,24 @@ pub fn scopes(list: Option<&str>) -> Scopes<'_> {
     list.unwrap_or_default().split_whitespace().collect()
 }
 
-/// Whether a client put the name of its language's missing value on the wire.
-pub fn is_void(value: Option<&str>) -> bool {
+/// Returns true if there is no value, or only a programming language's word for none.
+pub fn is_missing_value(value: Option<&str>) -> bool {
     matches!(value, None | Some("" | "undefined" | "null" | "None"))
 }
 
 #[derive(Clone, Copy)]
-pub struct Spot<'a> {
+pub struct FieldRef<'a> {
     fields: &'a Fields,
     name: &'a str,
 }
 
-impl Locate for Spot<'_> {
+impl Locate for FieldRef<'_> {
     fn location(&self) -> WireLocation {
         self.fields.location
     }
 
     fn evidence(&self) -> Evidence {
-        let Spot { fields: Fields { text, is_json, .. }, name } = *self;
+        let FieldRef { fields: Fields { text, is_json, .. }, name } = *self;
         let (label, ends) = if *is_json { (format!("\"{name}\""), ",}") } else { (format!("{name}="), "&#") };
         let begins_name = |at: &usize| *is_json || *at == 0 || text[..*at].ends_with(['?', '&']);
         let start = text.match_indices(&label).map(|(at, _)| at).find(begins_name);

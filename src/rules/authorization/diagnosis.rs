@@ -3,19 +3,16 @@
 
 use url::Url;
 
-use super::assertions::Jwt;
-use super::discovery::{is_alias, outcome};
-use super::fields::Fields;
-use super::memory::{Grant, Scene};
+use super::context::Login;
+use super::discovery::is_alias;
 use super::metadata::{CHALLENGE_METHODS, CLIENT_DOCUMENTS};
-use super::presenting::{caller, token};
-use super::steps::{Step, Visit, document, is_body_known};
 use crate::protocol::Side;
 use crate::protocol::locality::is_internal;
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::protocol::oauth::{address, covers};
 use crate::rules::connection::browser::origin_not_allowed;
 use crate::rules::connection::refusals::quote_words;
+use crate::state::credentials::{EndpointCall, Fields, Grant, Step};
 use crate::state::{Diagnosis, Exchange, Head, LoginStep, StepResult, cors};
 use crate::syntax::challenge::Challenges;
 use crate::syntax::duration::spoken;
@@ -30,31 +27,21 @@ const REGISTER_BY_HAND: &str = "Register a client with the provider by hand and 
 const PUBLIC_URL: &str = "Configure the server with its public https URL, or make it trust `X-Forwarded-Proto` and \
     `X-Forwarded-Host` from the proxy in front of it.";
 
-/// The MCP server's refusal of a request. It comes before the refusal is remembered.
-pub fn of_refusal(scene: &Scene) -> Option<Explained> {
-    let Scene { exchange, resource, memory, cx } = *scene;
+/// Explains the MCP server's refusal of a request, before that refusal is remembered.
+pub fn of_refusal(login: &Login) -> Option<Explained> {
+    let Login { exchange, resource, cx, .. } = *login;
     let (head, status) = (exchange.response_head()?, exchange.status().filter(|status| *status >= 400)?);
-    let sent = token(exchange).map(|(_, token)| token);
-    let grant = sent.and_then(|token| memory.access_tokens.get(token));
-    let is_expired = grant.is_some_and(|grant| grant.expired_before(&exchange.request.0, Default::default()));
-    let has_worked =
-        sent.is_some() && resource.working.get(&caller(exchange, cx)).map(|working| &*working.token) == sent;
-    if has_worked && status == 401 || is_expired && matches!(status, 401 | 403 | 500) {
-        return Some((
-            LoginStep::Expiry,
-            StepResult::Passed,
-            expiry(head, status, grant.map(|grant| &**grant).filter(|_| is_expired)),
-        ));
+    let (sent, grant) = (exchange.token().map(|(_, token)| token), login.grant());
+    let expired = grant.filter(|grant| grant.expired_before(&exchange.request.0, Default::default()));
+    let has_worked = resource.accepted.get(&exchange.caller(cx)).is_some_and(|accepted| Some(&*accepted.token) == sent);
+    if has_worked && status == 401 || expired.is_some() && matches!(status, 401 | 403 | 500) {
+        return Some((LoginStep::Expiry, StepResult::Passed, expiry(head, status, expired)));
     }
     if status != 401 && (status != 403 || head.get(WWW_AUTHENTICATE).is_none()) {
         return None;
     }
-    Some(match sent.zip(grant) {
-        Some((token, grant)) => {
-            (LoginStep::FirstUse, StepResult::Refused, first_use(token, grant, head, status, scene))
-        }
-        None => challenge(head, scene),
-    })
+    let Some((token, grant)) = sent.zip(grant) else { return Some(challenge(head, login)) };
+    Some((LoginStep::FirstUse, StepResult::Refused, first_use(token, grant, head, status, login)))
 }
 
 fn challenge_parameter(head: Head, name: &str) -> Option<String> {
@@ -65,43 +52,31 @@ fn challenge_parameter(head: Head, name: &str) -> Option<String> {
 fn expiry(head: Head, status: u16, expired: Option<&Grant>) -> Diagnosis {
     let Some((grant, lifetime)) = expired.and_then(|grant| Some((grant, grant.lifetime()?))) else {
         let cause = "the server refused a token that it had accepted, and the client got no new one";
-        return Diagnosis::new(
-            "token refused",
-            head,
-            cause,
-            "The token has expired or was revoked. Log in again, or renew the token.",
-        );
+        let cure = "The token has expired or was revoked. Log in again, or renew the token.";
+        return Diagnosis::new("token refused", head, cause, cure);
     };
-    let cause = format!("the token expired after {}", spoken(lifetime));
-    let diagnosis = match (status, grant.response.has("refresh_token")) {
+    let (topic, side, sequel, cure) = match (status, grant.response.has("refresh_token")) {
         (401, true) => {
-            let cause = format!("{cause}, and the client did not use its refresh token");
-            Diagnosis::new(
-                "not refreshed",
-                head,
-                cause,
-                "Refresh the token after a 401. Until the client does, log in again.",
-            )
-            .against(Side::Client)
+            let cure = "Refresh the token after a 401. Until the client does, log in again.";
+            ("not refreshed", Side::Client, "the client did not use its refresh token".to_owned(), cure)
         }
-        (401, false) => Diagnosis::new(
-            "no refresh token",
-            head,
-            format!("{cause}, and the client was given no refresh token"),
-            "Let the provider issue refresh tokens to this client, which often takes the scope `offline_access`.",
-        ),
-        _ => Diagnosis::new(
-            "expiry status",
-            head,
-            format!("{cause}, and the server answered it with {status}, on which no client refreshes"),
-            "Catch the error of the token's verifier, and answer 401 with `error=\"invalid_token\"`.",
-        ),
+        (401, false) => {
+            let cure =
+                "Let the provider issue refresh tokens to this client, which often takes the scope `offline_access`.";
+            ("no refresh token", Side::Server, "the client was given no refresh token".to_owned(), cure)
+        }
+        _ => {
+            let sequel = format!("the server answered it with {status}, on which no client refreshes");
+            let cure = "Catch the error of the token's verifier, and answer 401 with `error=\"invalid_token\"`.";
+            ("expiry status", Side::Server, sequel, cure)
+        }
     };
-    diagnosis.related(grant.response.at("expires_in"), "its lifetime")
+    let cause = format!("the token expired after {}, and {sequel}", spoken(lifetime));
+    Diagnosis::new(topic, head, cause, cure).against(side).related(grant.response.at("expires_in"), "its lifetime")
 }
 
-fn first_use(token: &str, grant: &Grant, head: Head, status: u16, scene: &Scene) -> Diagnosis {
-    let audience = Jwt::behind(Some(token), scene).map(|jwt| jwt.list("aud"));
+fn first_use(token: &str, grant: &Grant, head: Head, status: u16, login: &Login) -> Diagnosis {
+    let audience = login.jwt(Some(token)).map(|jwt| jwt.list("aud"));
     let said = challenge_parameter(head, "error_description").map(|words| format!(" ({})", quote_words(&words)));
     let refused =
         format!("the login succeeded, but the server refused its token with {status}{}", said.unwrap_or_default());
@@ -112,13 +87,13 @@ fn first_use(token: &str, grant: &Grant, head: Head, status: u16, scene: &Scene)
             "Let the provider grant the scopes that the challenge names to this client and user, and list them in \
              `scopes_supported`.",
         ),
-        Some(names) if !names.iter().any(|name| scene.resource.is_named(name)) => (
+        Some(names) if !names.iter().any(|name| login.resource.is_named(name)) => (
             "audience",
             format!("{refused}; its audience is {}", names.first().map_or("missing".to_owned(), |name| quote(name))),
             "Many providers ignore `resource`. Set the audience at the provider (Auth0's default audience, a \
              Keycloak audience mapper), or let the server accept the one that the provider issues.",
         ),
-        None if Jwt::is_ruled_out(token, scene) => (
+        None if login.is_opaque(token) => (
             "token refused",
             format!("{refused}; the token is not a JWT"),
             "Verify the token by introspection, or set an audience at the provider so that it issues a JWT. Check \
@@ -134,11 +109,11 @@ fn first_use(token: &str, grant: &Grant, head: Head, status: u16, scene: &Scene)
     Diagnosis::new(topic, head, cause, cure).related(grant.response.at("access_token"), "issued here")
 }
 
-fn challenge(head: Head, scene: &Scene) -> Explained {
-    let (exchange, place) = (scene.exchange, head.at(WWW_AUTHENTICATE));
+fn challenge(head: Head, login: &Login) -> Explained {
+    let (exchange, place) = (login.exchange, head.at(WWW_AUTHENTICATE));
     let named = challenge_parameter(head, "resource_metadata").and_then(|url| url.parse::<Url>().ok());
     let obstructed = |diagnosis| (LoginStep::Challenge, StepResult::Obstructed, diagnosis);
-    if let Some(diagnosis) = shut_out(exchange) {
+    if let Some(diagnosis) = blocked_by_cors(exchange) {
         return obstructed(diagnosis);
     }
     if cors::hides(exchange, WWW_AUTHENTICATE) {
@@ -147,41 +122,32 @@ fn challenge(head: Head, scene: &Scene) -> Explained {
             format!("Add `{}: WWW-Authenticate, Mcp-Session-Id` to the server's responses.", cors::EXPOSE_HEADERS);
         return obstructed(Diagnosis::new("cors", place, cause, cure));
     }
-    if let Some(flaw) = named.as_ref().and_then(|url| unreachable_url(url, scene)) {
-        return obstructed(Diagnosis::new(
-            "metadata URL",
-            place,
-            format!("the challenge names the metadata at {flaw}"),
-            PUBLIC_URL,
-        ));
+    if let Some(flaw) = named.as_ref().and_then(|url| unreachable_url(url, login)) {
+        let cause = format!("the challenge names the metadata at {flaw}");
+        return obstructed(Diagnosis::new("metadata URL", place, cause, PUBLIC_URL));
     }
-    let (cause, cure) = match (exchange.credential(), exchange.request_head().lacks(AUTHORIZATION)) {
-        (Some(_), _) => (
-            "the server refused the client's credentials with 401, and the client did not log in",
-            "Check that the token is current, is meant for this server and follows `Bearer `. Clear the client's \
-             stored login if it has one.",
-        ),
-        (None, is_certain) => (
-            if is_certain {
-                "the server demands credentials with 401, and the client neither had any nor logged in"
-            } else {
-                "the server answered 401, and the client did not log in"
-            },
-            "Start the login in the client, or give it the token as an `Authorization` header.",
-        ),
+    if exchange.credential().is_some() {
+        let cause = "the server refused the client's credentials with 401, and the client did not log in";
+        let cure = "Check that the token is current, is meant for this server and follows `Bearer `. Clear the client's \
+                    stored login if it has one.";
+        return (LoginStep::Challenge, StepResult::Refused, Diagnosis::new("credentials", place, cause, cure));
+    }
+    let cause = match login.request().lacks(AUTHORIZATION) {
+        true => "the server demands credentials with 401, and the client neither had any nor logged in",
+        false => "the server answered 401, and the client did not log in",
     };
-    let result = if exchange.credential().is_some() { StepResult::Refused } else { StepResult::Passed };
-    (LoginStep::Challenge, result, Diagnosis::new("credentials", place, cause, cure))
+    let cure = "Start the login in the client, or give it the token as an `Authorization` header.";
+    (LoginStep::Challenge, StepResult::Passed, Diagnosis::new("credentials", place, cause, cure))
 }
 
-/// Why a client in a web page cannot read this response.
-fn shut_out(exchange: &Exchange) -> Option<Diagnosis> {
+/// Explains why a client in a web page cannot read this response.
+fn blocked_by_cors(exchange: &Exchange) -> Option<Diagnosis> {
     origin_not_allowed(exchange, &cors::foreign_origin(exchange).filter(|_| cors::is_from_browser(exchange))?)
 }
 
-/// Why a client of this server cannot or will not go to `url`.
-fn unreachable_url(url: &Url, scene: &Scene) -> Option<String> {
-    let own = scene.resource.url.as_ref()?;
+/// Explains why a client of this server cannot or will not go to `url`.
+fn unreachable_url(url: &Url, login: &Login) -> Option<String> {
+    let own = login.resource.url.as_ref()?;
     let shown = quote_words(&address(url));
     match () {
         _ if is_internal(url) && !is_internal(own) => Some(format!("{shown}, a private address")),
@@ -192,38 +158,34 @@ fn unreachable_url(url: &Url, scene: &Scene) -> Option<String> {
     }
 }
 
-pub fn of_step(step: &Step, url: &Url, scene: &Scene) -> Option<Explained> {
-    let exchange = scene.exchange;
+pub fn of_step(step: &Step, url: &Url, login: &Login) -> Option<Explained> {
+    let exchange = login.exchange;
     let (step, (result, diagnosis)) = match step {
-        Step::ResourceMetadata => (LoginStep::ResourceMetadata, resource_metadata(url, scene)),
-        Step::ServerMetadata(identifier) => (LoginStep::ServerMetadata, server_metadata(identifier, scene)),
-        Step::Registration(visit) => (LoginStep::Registration, registration(visit, exchange)),
-        Step::Authorization(visit) => (LoginStep::Authorization, authorization(visit, exchange)),
-        Step::Token(visit) | Step::IdentityExchange(visit) => (LoginStep::Token, token_request(visit, exchange)),
+        Step::ResourceMetadata => (LoginStep::ResourceMetadata, resource_metadata(url, login)),
+        Step::ServerMetadata(identifier) => (LoginStep::ServerMetadata, server_metadata(identifier, login)),
+        Step::Registration(call) => (LoginStep::Registration, registration(call, exchange)),
+        Step::Authorization(call) => (LoginStep::Authorization, authorization(call, exchange)),
+        Step::Token(call) | Step::IdentityExchange(call) => (LoginStep::Token, token_request(call, exchange)),
+        Step::Callback(_, response) => return Some(callback(response)),
         Step::ClientDocument => return None,
     };
-    if let Some(diagnosis) =
-        shut_out(exchange).filter(|_| result == StepResult::Passed && step != LoginStep::Authorization)
-    {
-        let diagnosis = match step {
-            LoginStep::ResourceMetadata => diagnosis,
-            _ => {
-                let cure =
-                    format!("{} If you cannot change the provider, put an OAuth proxy in front of it.", diagnosis.cure);
-                Diagnosis { cure, ..diagnosis }.against(Side::AuthServer)
-            }
-        };
-        return Some((step, StepResult::Obstructed, diagnosis));
+    let is_fetched = result == StepResult::Passed && step != LoginStep::Authorization;
+    let Some(mut blocked) = blocked_by_cors(exchange).filter(|_| is_fetched) else {
+        return Some((step, result, diagnosis));
+    };
+    if step != LoginStep::ResourceMetadata {
+        blocked.cure += " If you cannot change the provider, put an OAuth proxy in front of it.";
+        blocked.side = Side::AuthServer;
     }
-    Some((step, result, diagnosis))
+    Some((step, StepResult::Obstructed, blocked))
 }
 
-/// The response's head, or the request's if none came.
+/// Returns the response's head, or the request's if none came.
 fn reply(exchange: &Exchange) -> Head<'_> {
     exchange.response_head().unwrap_or(exchange.request_head())
 }
 
-/// Such as "HTTP 400, `invalid_target` (`…`)".
+/// Returns words such as "HTTP 400, `invalid_target` (`…`)".
 fn answer(exchange: &Exchange, fields: Option<&Fields>) -> String {
     let status = exchange.status().map_or("no response".to_owned(), |status| format!("HTTP {status}"));
     status + &fields.and_then(error_of).map(|error| format!(", {error}")).unwrap_or_default()
@@ -240,12 +202,12 @@ fn stopped_after(what: &str, exchange: &Exchange) -> (StepResult, Diagnosis) {
     (StepResult::Passed, Diagnosis::new("stopped", reply(exchange), cause, cure))
 }
 
-fn resource_metadata(url: &Url, scene: &Scene) -> (StepResult, Diagnosis) {
-    let exchange = scene.exchange;
-    let is_page = exchange.succeeded() && is_body_known(exchange) && document(exchange).is_none();
-    if outcome(exchange) != Some(true) || is_page {
+fn resource_metadata(url: &Url, login: &Login) -> (StepResult, Diagnosis) {
+    let exchange = login.exchange;
+    let is_page = exchange.succeeded() && exchange.is_body_known() && exchange.document().is_none();
+    if exchange.is_found() != Some(true) || is_page {
         let got = if is_page { "no JSON".to_owned() } else { answer(exchange, None) };
-        let (topic, at, cure) = match (unreachable_url(url, scene), exchange.status()) {
+        let (topic, at, cure) = match (unreachable_url(url, login), exchange.status()) {
             (Some(flaw), _) => ("metadata URL", flaw, PUBLIC_URL),
             (_, Some(401 | 403)) => {
                 ("resource metadata", quote_words(&address(url)), "Serve `/.well-known/` without a login.")
@@ -261,48 +223,40 @@ fn resource_metadata(url: &Url, scene: &Scene) -> (StepResult, Diagnosis) {
         let cause = format!("the client got {got} for the resource metadata at {at}");
         return (StepResult::Refused, Diagnosis::new(topic, reply(exchange), cause, cure));
     }
-    let obstacle = document(exchange).and_then(|metadata| {
-        let (name, own) = (metadata.url("resource"), scene.resource.url.as_ref());
+    let obstacle = exchange.document().and_then(|metadata| {
+        let (name, own) = (metadata.url("resource"), login.resource.url.as_ref());
         if let Some((name, own)) = name.zip(own).filter(|(name, own)| !covers(name, own) && !is_alias(name, own)) {
-            let cause = format!(
-                "the metadata describes {}, but the client dialled {}",
-                quote(name.as_str()),
-                quote(&address(own))
-            );
+            let (name, own) = (quote(name.as_str()), quote(&address(own)));
+            let cause = format!("the metadata describes {name}, but the client dialled {own}");
             let cure = format!("Set `resource` to the very URL that clients are given. {PUBLIC_URL}");
             return Some(Diagnosis::new("resource", metadata.at("resource"), cause, cure));
         }
         let (issuers, place) = (metadata.list("authorization_servers"), metadata.at("authorization_servers"));
         let cause = match issuers.first().map(|issuer| issuer.parse::<Url>()) {
             Some(Ok(issuer)) => {
-                format!("the metadata names the authorization server {}", unreachable_url(&issuer, scene)?)
+                format!("the metadata names the authorization server {}", unreachable_url(&issuer, login)?)
             }
             _ => "the resource metadata names no authorization server".to_owned(),
         };
-        Some(Diagnosis::new(
-            "issuer",
-            place,
-            cause,
-            "List the provider's public issuer URL under `authorization_servers`.",
-        ))
+        let cure = "List the provider's public issuer URL under `authorization_servers`.";
+        Some(Diagnosis::new("issuer", place, cause, cure))
     });
     obstacle.map_or_else(|| stopped_after("the resource metadata", exchange), |found| (StepResult::Obstructed, found))
 }
 
-fn server_metadata(identifier: &str, scene: &Scene) -> (StepResult, Diagnosis) {
-    let exchange = scene.exchange;
-    if outcome(exchange) != Some(true) {
+fn server_metadata(identifier: &str, login: &Login) -> (StepResult, Diagnosis) {
+    let exchange = login.exchange;
+    if exchange.is_found() != Some(true) {
         let cause = format!("the client found no metadata for the authorization server {}", quote(identifier));
         let cure = "List the provider's issuer URL under `authorization_servers`, exactly as its metadata spells it. \
                     If the provider publishes none, serve a document that names its endpoints from your own origin.";
-        let place = reply(exchange);
-        return (StepResult::Refused, Diagnosis::new("server metadata", place, cause, cure).against(Side::AuthServer));
+        return refused("server metadata", exchange, cause, cure);
     }
-    let obstacle = document(exchange).and_then(|metadata| {
+    let obstacle = exchange.document().and_then(|metadata| {
         let of =
             |topic, member, cause: String, cure: &str| Some(Diagnosis::new(topic, metadata.at(member), cause, cure));
         let endpoints = ["authorization_endpoint", "token_endpoint", "registration_endpoint"].into_iter();
-        let flawed = endpoints.filter_map(|name| Some((name, unreachable_url(&metadata.url(name)?, scene)?))).next();
+        let flawed = endpoints.filter_map(|name| Some((name, unreachable_url(&metadata.url(name)?, login)?))).next();
         let has_browser = metadata.has("authorization_endpoint");
         if let Some(issuer) = metadata.url("issuer").filter(|issuer| address(issuer) != identifier) {
             let cause =
@@ -332,12 +286,12 @@ fn refused(topic: &'static str, exchange: &Exchange, cause: String, cure: &str) 
     (StepResult::Refused, Diagnosis::new(topic, reply(exchange), cause, cure).against(Side::AuthServer))
 }
 
-fn registration(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) {
-    let response = visit.response.as_deref();
+fn registration(call: &EndpointCall, exchange: &Exchange) -> (StepResult, Diagnosis) {
+    let response = call.response.as_deref();
     if exchange.succeeded() && response.is_none_or(|response| response.has("client_id")) {
         return stopped_after("the client had registered", exchange);
     }
-    let first = match (response.and_then(|response| response.get("error")), exchange.status()) {
+    let first = match (call.answered("error"), exchange.status()) {
         (Some("invalid_redirect_uri"), _) => "Allow the client's redirect URI at the provider.",
         (_, Some(401 | 403)) => "Allow anonymous registration from this client's host at the provider.",
         (_, Some(404 | 405)) => "The provider registers no clients at this URL.",
@@ -347,12 +301,12 @@ fn registration(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) {
     refused("registration", exchange, cause, &format!("{first} If that is not possible: {REGISTER_BY_HAND}"))
 }
 
-fn authorization(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) {
-    let response = visit.response.as_deref();
+fn authorization(call: &EndpointCall, exchange: &Exchange) -> (StepResult, Diagnosis) {
+    let response = call.response.as_deref();
     if exchange.status().is_some_and(|status| status >= 400) {
         let cause = format!("the authorization request got {}", answer(exchange, response));
-        let code = response.and_then(|response| response.get("error"));
-        return refused("authorization", exchange, cause, cure_of_code(code.unwrap_or("unauthorized_client")));
+        let code = call.answered("error").unwrap_or("unauthorized_client");
+        return refused("authorization", exchange, cause, cure_of_code(code));
     }
     let cause = "the browser was sent to log in, and never came back to the client";
     let cure = "Finish the login in the browser. If the provider shows an error there, check that it knows the client \
@@ -360,49 +314,39 @@ fn authorization(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) 
     (StepResult::Passed, Diagnosis::new("browser", exchange.request_head(), cause, cure))
 }
 
-/// The provider's answer, as the browser brings it back.
-pub fn of_callback(response: &Fields) -> Explained {
+/// Explains the provider's answer, as the browser brings it back.
+fn callback(response: &Fields) -> Explained {
     let Some((code, error)) = response.get("error").zip(error_of(response)) else {
         let cause = "the user logged in, but the client never asked for a token";
         let cure = "Check that the redirect reaches the client that began the login, with the same `state` and an \
                     `iss` that matches the metadata.";
-        return (
-            LoginStep::Callback,
-            StepResult::Passed,
-            Diagnosis::new("callback", response.at("state"), cause, cure),
-        );
+        let diagnosis = Diagnosis::new("callback", response.at("state"), cause, cure);
+        return (LoginStep::Callback, StepResult::Passed, diagnosis);
     };
     let cause = format!("the provider ended the login with {error}");
     let diagnosis = Diagnosis::new("authorization", response.at("error"), cause, cure_of_code(code));
     (LoginStep::Callback, StepResult::Refused, diagnosis.against(Side::AuthServer))
 }
 
-fn token_request(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) {
-    let (response, is_refresh) = (visit.response.as_deref(), visit.grant_type() == "refresh_token");
-    let code = response.and_then(|response| response.get("error"));
+fn token_request(call: &EndpointCall, exchange: &Exchange) -> (StepResult, Diagnosis) {
+    let (response, is_refresh) = (call.response.as_deref(), call.grant_type() == "refresh_token");
+    let code = call.answered("error");
     if !exchange.succeeded() || code.is_some() {
-        let what = if is_refresh { "refresh" } else { "token request" };
+        let (topic, what) = if is_refresh { ("refresh", "refresh") } else { ("token", "token request") };
         let cure = match code.unwrap_or_default() {
             "invalid_grant" if is_refresh => {
                 "The refresh token has expired, was revoked, or was used by another copy of the client. Log in again."
             }
             code => cure_of_code(code),
         };
-        return refused(
-            if is_refresh { "refresh" } else { "token" },
-            exchange,
-            format!("the {what} got {}", answer(exchange, response)),
-            cure,
-        );
+        return refused(topic, exchange, format!("the {what} got {}", answer(exchange, response)), cure);
     }
-    if visit.issued().is_none() && is_body_known(exchange) {
+    if call.issued().is_none() && exchange.is_body_known() {
         let cause = "the token endpoint's answer is not JSON with an `access_token`, so the client cannot read it";
         let cure = "Some providers, such as GitHub, answer with a form unless the request has `Accept: \
                     application/json`. Upgrade the client to one that sends it, or put an OAuth proxy in front of the provider.";
-        return (
-            StepResult::Obstructed,
-            Diagnosis::new("token", reply(exchange), cause, cure).against(Side::AuthServer),
-        );
+        let diagnosis = Diagnosis::new("token", reply(exchange), cause, cure);
+        return (StepResult::Obstructed, diagnosis.against(Side::AuthServer));
     }
     let cause = "the client was given a token, and never used it";
     let cure = "Look in the client's log. Clients drop a token whose `token_type` is not `Bearer`, or whose response \
@@ -410,7 +354,7 @@ fn token_request(visit: &Visit, exchange: &Exchange) -> (StepResult, Diagnosis) 
     (StepResult::Passed, Diagnosis::new("token unused", reply(exchange), cause, cure))
 }
 
-/// For the error codes of RFC 6749 and RFC 8707.
+/// Knows the error codes of RFC 6749 and RFC 8707.
 fn cure_of_code(code: &str) -> &'static str {
     match code {
         "invalid_target" => {

@@ -1,0 +1,167 @@
+//! Which tokens an MCP server honours, and with which status it refuses the others.
+
+use url::Url;
+
+use super::context::Login;
+use super::dpop::{Honoured, dpop_not_enforced};
+use super::tokens::token_parameter;
+use crate::capture::record::PSEUDONYM_PREFIX;
+use crate::protocol::markers::subject;
+use crate::protocol::names::header::AUTHORIZATION;
+use crate::protocol::oauth::address;
+use crate::rulebook::{Level, Rule};
+use crate::rules::Findings;
+use crate::rules::tools::is_error;
+use crate::state::credentials::{INSUFFICIENT_SCOPE, OPENING};
+use crate::state::{ErrorCause, Exchange, Head, Message, timing};
+use crate::syntax::challenge::Challenge;
+use crate::syntax::text::quote;
+
+/// The part of a server's reply that is judged.
+#[derive(Clone, Copy)]
+pub enum Reply<'a> {
+    Challenge(&'a Challenge<'a>),
+    NoChallenge,
+    /// Any reply to a credential of this kind, which the prober knows to be worthless.
+    ToBadToken(&'a str),
+    /// A JSON-RPC response with a success status.
+    Answer(&'a Message),
+}
+
+pub fn check_answer(response: &Message, login: &Login, out: &mut Findings) {
+    let Some(head) = login.exchange.response_head().filter(|_| login.exchange.succeeded()) else { return };
+    if response.error().is_some() {
+        return refusal_status_wrong(Reply::Answer(response), head, login, out);
+    }
+    if (login.resource.protected.contains(&OPENING) || is_guarded(login)) && !response.result().is_some_and(is_error) {
+        token_not_validated(Reply::Answer(response), head, login, out);
+        token_audience_not_validated(head, login, out);
+        dpop_not_enforced(Honoured::McpRequest(head), login, out);
+    }
+}
+
+pub fn check_bad_token(login: &Login, out: &mut Findings) {
+    if let Some(kind) = login.exchange.provoked(subject::BAD_TOKEN).filter(|_| is_guarded(login))
+        && let Some(head) = login.exchange.response_head()
+    {
+        token_not_validated(Reply::ToBadToken(kind), head, login, out);
+        refusal_status_wrong(Reply::ToBadToken(kind), head, login, out);
+    }
+}
+
+fn token_not_validated(reply: Reply, head: Head, login: &Login, out: &mut Findings) {
+    let (rule, exchange, request) = (Rule::TokenNotValidated, login.exchange, login.request());
+    if let Reply::ToBadToken(kind) = reply {
+        let result = exchange.answer.as_ref().filter(|_| exchange.succeeded()).and_then(|answer| answer.result());
+        // On HTTP+SSE the answer comes by another way, and taking the message is all that the POST can do.
+        let is_served = exchange.status() == Some(202) || result.is_some_and(|result| !is_error(result));
+        out.report_if(is_served, rule, head, || format!("the server served a request with {}", bad_token(kind)));
+    } else if let Reply::Answer(response) = reply {
+        let is_expired = is_expired(login);
+        let problem = match &exchange.url {
+            _ if is_expired => Some("the server served a request whose token had expired"),
+            _ if !request.lacks(AUTHORIZATION) || !request.lacks("Cookie") => None,
+            Some(url) if token_parameter(url, login).is_some() => Some("the server honoured a token in the URL"),
+            _ => (exchange.session_id().is_some() && response.method() != "ping" && !has_key(exchange))
+                .then_some("the server served a request that had a session id and no token"),
+        };
+        // A server that guards its opening need not guard everything.
+        out.report_some(problem, rule, head).should_unless(problem.is_some() && (is_expired || is_guarded(login)));
+    }
+}
+
+fn token_audience_not_validated(head: Head, login: &Login, out: &mut Findings) {
+    let Some(((_, token), grant)) = login.exchange.token().zip(login.grant()) else { return };
+    let asked = grant.request.list("resource");
+    let stated = login.jwt(Some(token)).map(|jwt| jwt.list("aud")).unwrap_or_default();
+    let Some(first) = asked.first().filter(|first| first.parse::<Url>().is_ok()) else { return };
+    // An authorization server may ignore `resource`, or map it to a name of its own.
+    let is_foreign = !asked.iter().chain(&stated).any(|name| login.resource.is_named(name))
+        && (stated.is_empty() || stated.contains(first));
+    let message = || format!("the server accepted a token that was issued for {}", quote(first));
+    out.report_if(is_foreign, Rule::TokenAudienceNotValidated, head, message)
+        .should_unless(!stated.is_empty())
+        .related(grant.request.at("resource"), "the token was requested here");
+}
+
+pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut Findings) {
+    let (rule, exchange, status) =
+        (Rule::RefusalStatusWrong, login.exchange, login.exchange.status().unwrap_or_default());
+    let instead = |what: &str, due: u16| format!("the server answered {what} with status {status} instead of {due}");
+    match reply {
+        Reply::Challenge(challenge) => {
+            let (error, is_anonymous) = (challenge.get("error"), login.request().lacks(AUTHORIZATION));
+            let (cause, allowed): (_, &[u16]) = match error {
+                Some("invalid_request") => ("a malformed request", &[400, 401]),
+                Some("invalid_token") => ("an invalid token", &[401]),
+                Some("invalid_dpop_proof") => ("an invalid DPoP proof", &[401]),
+                Some(INSUFFICIENT_SCOPE) if !is_anonymous && exchange.token().is_some() => ("too little scope", &[403]),
+                _ if is_anonymous => ("a missing token", &[401]),
+                _ => return,
+            };
+            // Some servers put the challenge on every response, whatever it refuses.
+            if error.is_some() || status == 401 || status == 403 && login.request().lacks("Origin") {
+                out.report_if(!allowed.contains(&status), rule, head, || instead(cause, allowed[0]));
+            }
+        }
+        Reply::NoChallenge => {
+            if is_login_redirect(head, login) {
+                out.report(rule, head, "the server redirected to a login page instead of answering 401");
+            } else if status != 401
+                && exchange.document().is_some_and(|body| body.get("error") == Some("invalid_token"))
+            {
+                out.report(rule, head, instead("an invalid token", 401));
+            }
+        }
+        Reply::ToBadToken(kind) => {
+            let has_error =
+                exchange.succeeded() && exchange.answer.as_ref().is_some_and(|answer| answer.error().is_some());
+            let is_wrong = matches!(status, 403 | 500) || has_error;
+            // A fixed key in `Authorization` is a scheme of the server's own.
+            let level = if login.resource.has_metadata == Some(true) { Level::Must } else { Level::Advice };
+            if kind != "key" && (is_wrong || matches!(status, 400 | 401)) {
+                out.report_if(is_wrong, rule, head, || instead(bad_token(kind), 401)).at_most(level);
+            }
+        }
+        Reply::Answer(error) if is_expired(login) => {
+            let message = || "the server answered an expired token with a JSON-RPC error instead of status 401";
+            out.report_if_likely(ErrorCause::of(error).is(ErrorCause::Token), rule, head, message);
+        }
+        Reply::Answer(_) => {}
+    }
+}
+
+pub fn is_login_redirect(head: Head, login: &Login) -> bool {
+    let Some(target) = head.get("Location").and_then(|target| target.parse::<Url>().ok()) else { return false };
+    let mut pages = login.store.issuers.iter().filter_map(|(_, issuer)| issuer.endpoint("authorization_endpoint"));
+    target.query_pairs().any(|(name, _)| name == "response_type")
+        || pages.any(|page| address(&page) == address(&target))
+}
+
+/// Returns true if the server has refused this operation to a caller without credentials.
+fn is_guarded(login: &Login) -> bool {
+    !login.resource.protected.is_empty() && login.resource.protected.contains(&login.exchange.operation())
+}
+
+fn is_expired(login: &Login) -> bool {
+    login.grant().is_some_and(|grant| grant.expired_before(&login.exchange.request.0, timing::CLOCK_SKEW))
+}
+
+fn bad_token(kind: &str) -> &'static str {
+    match kind {
+        "unsigned" => "a JWT without a signature",
+        "malformed" => "a malformed Authorization header",
+        "key" => "a made-up key",
+        "given" => "the token of --bad-token",
+        _ => "a made-up token",
+    }
+}
+
+/// Returns true if some other header, such as `X-Api-Key`, may be what let the request in.
+fn has_key(exchange: &Exchange) -> bool {
+    let request = &exchange.request.1;
+    // These hold the pseudonyms of the session and of arguments.
+    let is_mcp = |name: &str| name.starts_with("mcp-") || name == "last-event-id";
+    let mut others = request.headers.iter().filter(|sent| sent.value.contains(PSEUDONYM_PREFIX));
+    !request.added_headers.is_empty() || others.any(|sent| !is_mcp(&sent.name.to_ascii_lowercase()))
+}
