@@ -13,8 +13,8 @@ use super::Findings;
 use crate::protocol::Revision;
 use crate::rulebook::{Rule, RuleInfo};
 use crate::state::{
-    AttemptRank, Diagnosis, Head, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind, Server,
-    Stage, StepResult,
+    Attempt, AttemptRank, Diagnosis, Head, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind,
+    Server, Stage, StepResult,
 };
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
@@ -118,7 +118,7 @@ fn login_failed(server: &Server, out: &mut Findings) -> Option<Failure> {
     // A command that only logs in stores its token for later, and asks for nothing.
     let is_only_login = login.step == LoginStep::Token && login.result == StepResult::Passed;
     let is_the_cause = match &server.attempt {
-        Some(attempt) if attempt.rank == AttemptRank::Get && is_only_login => false,
+        Some(Attempt { rank: AttemptRank::Get, .. }) if is_only_login => false,
         Some(attempt) => attempt.refusal.kind == RefusalKind::Unauthorized,
         None => login.result == StepResult::Refused && server.opened.is_none() && server.awaited.is_none(),
     };

@@ -1,7 +1,5 @@
 //! Tells a stdio server that died from one that its host stopped.
 
-use std::time::Duration;
-
 use super::requests::{pending, waited};
 use super::tracker::TrackedServer;
 use crate::capture::record::{End, EndReason, FrameKind};

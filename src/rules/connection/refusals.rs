@@ -6,7 +6,7 @@ use super::redirects::redirect;
 use crate::protocol::names::{code, header, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
-use crate::state::{Context, Diagnosis, Exchange, Head, ListKind, Locate, Message, Purpose, Refusal, RefusalKind};
+use crate::state::{Context, Diagnosis, Exchange, ListKind, Locate, Message, Purpose, Refusal, RefusalKind};
 use crate::syntax::json::Value;
 use crate::syntax::text::{printable, quote, shorten};
 
