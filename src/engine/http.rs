@@ -31,7 +31,7 @@ pub struct Exchanges {
 }
 
 impl Exchanges {
-    /// Returns the exchange, and its session if that is settled.
+    /// Returns the exchange, and its session if that is known.
     pub fn note_action(&mut self, number: u64, action: &Action) -> Option<(&Exchange, Option<SharedEntry>)> {
         let flow = self.open.get_mut(&number)?;
         if flow.exchange.actions.len() < MAX_ACTIONS_PER_EXCHANGE {
@@ -74,7 +74,7 @@ impl Exchanges {
 
 struct Flow {
     exchange: Exchange,
-    /// `None` until the request's body, or the lack of one, has settled where it belongs.
+    /// `None` until the request's body, or the lack of one, has decided where it belongs.
     entry: Option<SharedEntry>,
     has_met_gap: bool,
 }
@@ -181,6 +181,7 @@ impl Engine {
             }
         }
         self.runner.run(entry, Some(exchange), None, |check, cx, out| check.http_end(exchange, end, location, cx, out));
+        entry.session.streams.connections.remove(&number);
         self.sessions.close(&Key::Opening(number));
     }
 
@@ -201,7 +202,7 @@ impl Flow {
         head.get("Content-Length").is_some_and(|length| length != "0") || head.get("Transfer-Encoding").is_some()
     }
 
-    /// Settles where the exchange belongs and judges its request, the first time it is called.
+    /// Decides where the exchange belongs and judges its request, the first time it is called.
     fn route(
         &mut self,
         runner: &mut CheckRunner,
@@ -235,12 +236,10 @@ impl Flow {
             }
             let posted = self.exchange.posted.clone();
             self.exchange.posted.retain(|message| message.kind != MessageKind::Batch);
+            let (entry, exchange) = (&mut *channel.entry, &self.exchange);
+            channel.runner.run(entry, Some(exchange), None, |check, cx, out| check.http_request(exchange, cx, out));
+            entry.session.streams.note_request(exchange, entry.session.shared);
             channel.exchange = Some(&mut self.exchange);
-            channel.run(|check, cx, out| {
-                if let Some(exchange) = cx.exchange {
-                    check.http_request(exchange, cx, out);
-                }
-            });
             for (message, pairing) in posted.iter().zip(pairings) {
                 channel.receive_message(message, pairing);
             }

@@ -76,7 +76,7 @@ impl Channel<'_> {
         self.note_unreadable(frame.location, if frame.partial { BodyState::Unknown } else { BodyState::Unreadable });
     }
 
-    /// Links a response to its request, which also settles its revision.
+    /// Links a response to its request, which also decides its revision.
     pub fn pair(&self, message: &mut Message) -> Option<Pairing> {
         if !message.kind.is_response() {
             return None;
@@ -144,12 +144,11 @@ impl Channel<'_> {
             self.runner
                 .run_in(hook, &mut entry.checks, |check, cx, out| check.outcome(request, result, message, cx, out));
         }
-        if let Some(call) = pairing.as_ref().and_then(Pairing::call) {
-            self.entry.session.calls.finish(call, Some(message.location));
-        }
-        self.entry.session.note(message);
+        entry.session.note(message, pairing.as_ref().and_then(Pairing::call), exchange);
+        let endpoint = &mut *entry.endpoint.borrow_mut();
+        endpoint.tasks.borrow_mut().note(message, &entry.session, endpoint);
         if message.kind == MessageKind::Result && message.method() == "server/discover" {
-            self.entry.endpoint.borrow_mut().discovery = Some(Rc::clone(message));
+            endpoint.discovery = Some(Rc::clone(message));
         }
     }
 

@@ -7,19 +7,17 @@ use url::{Position, Url};
 
 use crate::capture::record::GapReason;
 use crate::rules::SessionChecks;
+use crate::state::tasks::Tasks;
 use crate::state::{Endpoint, Id, Session, Table, Transport, WireLocation};
 
 const MAX_SESSIONS: usize = 2048;
 const MAX_ENDPOINTS: usize = 256;
-const REMEMBERED_EVENTS: usize = 512;
 
 /// A session with the checks that are its own.
 pub struct SessionEntry {
     pub session: Session,
     pub endpoint: Rc<RefCell<Endpoint>>,
     pub checks: SessionChecks,
-    /// The digest of each recent SSE event's data, by event id, to recognize a replay.
-    pub events: Table<Id, u64, REMEMBERED_EVENTS>,
 }
 
 pub type SharedEntry = Rc<RefCell<SessionEntry>>;
@@ -54,6 +52,7 @@ pub struct SessionStore {
     endpoints: Table<Id, Rc<RefCell<Endpoint>>, MAX_ENDPOINTS>,
     /// The endpoints whose streams have announced a URL to POST to.
     announcers: Table<Id, (), MAX_ENDPOINTS>,
+    tasks: Rc<RefCell<Tasks>>,
     gap: Option<WireLocation>,
     pub made: u64,
 }
@@ -117,7 +116,9 @@ impl SessionStore {
         if let Some(known) = self.known_endpoint(url) {
             return Rc::clone(known);
         }
-        let endpoint = || Endpoint { number: self.made, url: url.cloned(), gap: self.gap, ..Endpoint::default() };
+        let tasks = Rc::clone(&self.tasks);
+        let endpoint =
+            || Endpoint { number: self.made, url: url.cloned(), gap: self.gap, tasks, ..Endpoint::default() };
         Rc::clone(self.endpoints.get_or_insert_with(Id::from(endpoint_name(url)), || Rc::new(RefCell::new(endpoint()))))
     }
 
@@ -143,12 +144,7 @@ impl SessionStore {
             Key::Shared { .. } | Key::Outside => session.shared = true,
             Key::Opening(_) | Key::SseEndpoint(_) => {}
         }
-        Rc::new(RefCell::new(SessionEntry {
-            session,
-            endpoint,
-            checks: SessionChecks::default(),
-            events: Table::default(),
-        }))
+        Rc::new(RefCell::new(SessionEntry { session, endpoint, checks: SessionChecks::default() }))
     }
 }
 

@@ -1,3 +1,5 @@
+//! Takes the lines of a stdio server and its client through the hooks.
+
 use super::Engine;
 use super::decode::Decoded;
 use super::messages::Channel;

@@ -1,28 +1,35 @@
+//! `notifications/cancelled`: what it may name, and what may follow it.
+
 use std::rc::Rc;
 
 use super::registry::{PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
-use crate::protocol::names::meta;
 use crate::rulebook::{Level, Rule};
+use crate::state::subscriptions::LISTEN;
 use crate::state::{Call, Context, ErrorCause, Evidence, Id, Locate, Message, Table, Transport, WireLocation, timing};
 use crate::syntax::json::{Kind, Value};
 
-pub type Checks = registry![PerSession<Cancelling>, PerSession<Reacting>];
+pub type Checks = registry![PerSession<Targets>, PerSession<Reactions>];
 
-fn is_cancellation(message: &Message) -> bool {
-    message.method() == "notifications/cancelled"
+/// The `requestId` of a cancellation.
+fn named_request(message: &Message) -> Option<Value<'_>> {
+    (message.method() == "notifications/cancelled").then(|| message.param("requestId"))?
+}
+
+fn is_by_stateless_server(cancel: &Message) -> bool {
+    cancel.location.from == Side::Server && cancel.location.revisions.is_stateless()
 }
 
 /// What a cancellation may name.
 #[derive(Default)]
-pub struct Cancelling {
+pub struct Targets {
     /// Cancellations over HTTP whose request may still be on its way.
     unmatched: Table<(Side, Id), Evidence, 64>,
 }
 
-impl Check for Cancelling {
+impl Check for Targets {
     fn request(&mut self, request: &Rc<Message>, _: &Context, _: &mut Findings) {
         if let Some(id) = request.id.as_ref().filter(|_| !self.unmatched.is_empty()) {
             self.unmatched.remove(&(request.location.from, id.clone()));
@@ -31,76 +38,63 @@ impl Check for Cancelling {
 
     fn notification(&mut self, cancel: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let is_id = |id: &Value| id.kind() == Kind::String || id.is_integer();
-        let Some(named) =
-            Some(cancel).filter(|cancel| is_cancellation(cancel)).and_then(|cancel| cancel.param("requestId"))
-        else {
-            return;
-        };
-        if !is_id(&named) {
-            return;
-        }
-        if cancel.location.from == Side::Server && cancel.location.revisions.is_stateless() {
-            server_cancels_request(cancel, named, cx, out);
-        } else if !cx.session.shared && !initialize_cancelled(cancel, named, cx, out) {
-            self.judge_target(cancel, named, cx, out);
+        let Some(named) = named_request(cancel).filter(is_id) else { return };
+        server_cancels_request(cancel, named, cx, out);
+        if !is_by_stateless_server(cancel) && !cx.session.shared && !initialize_cancelled(cancel, named, cx, out) {
+            self.cancel_unknown_request(cancel.at(named), &Id::of(named), false, cx, out);
+            cancel_after_response(cancel, named, cx, out);
         }
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
-        for ((from, id), cancel) in self.unmatched.iter() {
+        for ((_, id), cancel) in std::mem::take(&mut self.unmatched).iter() {
+            self.cancel_unknown_request(cancel, id, true, cx, out);
+        }
+    }
+}
+
+impl Targets {
+    /// Over HTTP a cancellation may overtake its request, so one that matches nothing is judged again when `is_final`.
+    fn cancel_unknown_request(&mut self, at: impl Locate, id: &Id, is_final: bool, cx: &Context, out: &mut Findings) {
+        let (rule, from, calls) = (Rule::CancelUnknownRequest, at.location().from, &cx.session.calls);
+        if calls.open_with_id(from, id).next().is_some() {
+            out.exercised(rule, at);
+        } else if calls.finished(from, id).is_some() {
+            out.abstained(rule);
+        } else if cx.session.transport != Transport::Stdio && !is_final {
+            self.unmatched.insert((from, id.clone()), at.evidence());
+            out.abstained(rule);
+        } else if cx.session.heard_all_from(from) && !calls.forgot() {
             // The capture may have ended while the request was on its way, and a server's request is lost
             // if it has no stream to travel on.
-            let is_certain = *from == Side::Client && cx.has_passed(timing::CROSSING, &cancel.location);
-            let level = if is_certain { Level::Must } else { Level::Should };
-            cancel_unknown_request(cancel, id, level, cx, out);
+            let is_certain = !is_final || from == Side::Client && cx.has_passed(timing::CROSSING, &at.location());
+            out.report(rule, at, format!("the {from} cancelled request {id}, which it never sent"))
+                .at_most(if is_certain { Level::Must } else { Level::Should });
         }
     }
 }
 
-impl Cancelling {
-    fn judge_target(&mut self, cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
-        let (id, from, place, calls) = (Id::of(named), cancel.location.from, cancel.at(named), &cx.session.calls);
-        if calls.open_with_id(from, &id).next().is_some() {
-            out.exercised(Rule::CancelUnknownRequest, place);
-            out.exercised(Rule::CancelAfterResponse, place);
-        } else if let Some(finished) = calls.finished(from, &id) {
-            let Some(response) = finished.response.filter(|response| !cx.session.missed_since(from, response)) else {
-                return;
-            };
-            let is_late = cx.has_passed(timing::CROSSING, &response)
-                && !cancel.location.approximate
-                && cx.session.tasks.is_empty();
-            out.report_if(is_late, Rule::CancelAfterResponse, place, || {
-                format!(
-                    "the {from} cancelled request {id} more than {} s after its response",
-                    timing::CROSSING.as_secs()
-                )
-            })
-            .related(&finished.request, "the request");
-        } else if cx.session.transport == Transport::Stdio {
-            cancel_unknown_request(place, &id, Level::Must, cx, out);
-        } else {
-            self.unmatched.insert((from, id), place.evidence());
-        }
+fn cancel_after_response(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
+    let (id, from, session) = (Id::of(named), cancel.location.from, cx.session);
+    if session.calls.cancelled_by(cancel).is_some() {
+        return out.exercised(Rule::CancelAfterResponse, cancel);
     }
+    let Some(finished) = session.calls.finished(from, &id) else { return };
+    let Some(response) = finished.response.filter(|response| !session.missed_since(from, response)) else { return };
+    let is_late =
+        cx.has_passed(timing::CROSSING, &response) && !cancel.location.approximate && session.tasks.is_empty();
+    let seconds = timing::CROSSING.as_secs();
+    let text = || format!("the {from} cancelled request {id} more than {seconds} s after its response");
+    out.report_if(is_late, Rule::CancelAfterResponse, cancel.at(named), text).related(&finished.request, "the request");
 }
 
-fn cancel_unknown_request(place: impl Locate, id: &Id, level: Level, cx: &Context, out: &mut Findings) {
-    let from = place.location().from;
-    if cx.session.heard_all_from(from) && !cx.session.calls.forgot() {
-        out.report(
-            Rule::CancelUnknownRequest,
-            place,
-            format!("the {from} cancelled request {id}, which it never sent"),
-        )
-        .at_most(level);
-    }
-}
-
-/// Whether it was.
+/// Returns true if the cancellation names `initialize`.
 fn initialize_cancelled(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) -> bool {
-    let initialize = cx.session.handshake.request.as_ref().filter(|_| cancel.location.from == Side::Client);
-    let Some(initialize) = initialize else { return false };
+    let Some(initialize) = cx.session.handshake.request.as_ref().filter(|_| cancel.location.from == Side::Client)
+    else {
+        out.abstained(Rule::InitializeCancelled);
+        return false;
+    };
     let id = Id::of(named);
     let is_reused = cx.session.calls.open_with_id(Side::Client, &id).any(|call| !Rc::ptr_eq(&call.request, initialize));
     let is_named = initialize.id.as_ref() == Some(&id) && !is_reused;
@@ -110,6 +104,10 @@ fn initialize_cancelled(cancel: &Message, named: Value, cx: &Context, out: &mut 
 }
 
 fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
+    let knows_requests = cx.exchange.map_or(cx.session.knows_all_requests(), |exchange| !exchange.calls.is_empty());
+    if !is_by_stateless_server(cancel) || !knows_requests {
+        return out.abstained(Rule::ServerCancelsRequest);
+    }
     let (id, calls) = (Id::of(named), &cx.session.calls);
     let method = match cx.exchange {
         Some(exchange) => exchange.calls.iter().find(|call| call.id == id).map(|call| call.request.method()),
@@ -118,78 +116,53 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
             open.or_else(|| Some(&calls.finished(Side::Client, &id)?.request.method))
         }
     };
-    let knows_requests = match cx.exchange {
-        Some(exchange) => !exchange.calls.is_empty(),
-        None => cx.session.heard_all_from(Side::Client) && !calls.forgot(),
-    };
-    if knows_requests {
-        out.report_if(method != Some("subscriptions/listen"), Rule::ServerCancelsRequest, cancel.at(named), || {
-            format!("the server cancelled {id}, which is not a `subscriptions/listen` of the client")
-        })
+    let text = || format!("the server cancelled {id}, which is not a `subscriptions/listen` of the client");
+    out.report_if(method != Some(LISTEN), Rule::ServerCancelsRequest, cancel.at(named), text)
         .at_most(cx.presumed_stateless_duty(cancel));
-    }
 }
 
 /// What follows a cancellation.
 #[derive(Default)]
-pub struct Reacting {
+pub struct Reactions {
     /// By receiver, the latest request that it has answered. On a pipe it has read all before that.
     read_up_to: [u64; 2],
-    /// Cancelled calls, by receiver and progress token.
-    cancelled: Table<(Side, Id), Rc<Call>, 64>,
     /// The `requestState` of late responses to cancelled requests.
     late_states: Table<Id, Evidence, 16>,
-    /// The client's last word, if that was a cancellation, and whether it crossed the response.
-    last_word: Option<(Evidence, bool)>,
+    /// The client's latest message, if that was a cancellation, and whether it crossed the response.
+    last_cancel: Option<(Evidence, bool)>,
 }
 
-impl Check for Reacting {
+impl Check for Reactions {
     fn message(&mut self, message: &Rc<Message>, _: &Context, _: &mut Findings) {
         if message.location.from == Side::Client {
-            self.last_word = None;
+            self.last_cancel = None;
         }
     }
 
     fn request(&mut self, request: &Rc<Message>, _: &Context, out: &mut Findings) {
-        if self.late_states.is_empty() {
-            return;
-        }
-        let state = request.param("requestState");
-        match state.and_then(|state| self.late_states.remove(&Id::of(state))) {
-            Some(response) => {
-                out.report(
-                    Rule::CancelledRequestResumed,
-                    request,
-                    "the client went on with a request that it had cancelled",
-                )
-                .related(response, "the late response");
-            }
-            None => out.exercised(Rule::CancelledRequestResumed, request),
-        }
+        self.cancelled_request_resumed(request, out);
     }
 
     fn notification(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if cx.session.shared {
-            return;
-        }
-        if is_cancellation(message) {
-            self.note_cancellation(message, cx);
+        let (from, calls, is_stdio) =
+            (message.location.from, &cx.session.calls, cx.session.transport == Transport::Stdio);
+        if let Some(named) = named_request(message).filter(|_| from == Side::Client && is_stdio) {
+            let has_crossed = calls.cancelled_by(message).is_none() && calls.finished(from, &Id::of(named)).is_some();
+            self.last_cancel = Some((message.evidence(), has_crossed));
         } else if message.method() == "notifications/progress"
             && let Some(token) = message.param("progressToken")
-            && let Some(call) = self.cancelled.get(&(message.location.from, Id::of(token)))
+            && let Some(call) = cx.session.progress.cancelled.get(&(from, Id::of(token)))
         {
             self.cancellation_ignored(message, "reported progress for", call, cx, out);
         }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if let Some(token) = call.request.meta(meta::PROGRESS_TOKEN).filter(|_| !self.cancelled.is_empty()) {
-            self.cancelled.remove(&(response.location.from, Id::of(token)));
-        }
-        let by_asker = call.cancelled.get().filter(|cancel| cancel.from == call.sender() && !cx.session.shared);
-        if let Some(cancel) = by_asker {
-            out.exercised(Rule::CrashOnCancel, response);
-            if !cancelled_request_answered(response, call, cancel, out) {
+        let cancel = call.cancelled.get().filter(|cancel| cancel.from == call.sender() && !cx.session.shared);
+        let was_stopped = cancelled_request_answered(response, &call.id, cancel, out);
+        if cancel.is_some() {
+            self.crash_on_cancel(response.location, None, cx, out);
+            if !was_stopped {
                 self.cancellation_ignored(response, "answered", call, cx, out);
             }
             if let Some(state) = response.result().and_then(|result| result.get("requestState")) {
@@ -202,35 +175,35 @@ impl Check for Reacting {
 
     fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         // A server that dies closes its stdout first.
-        if end.reason == EndReason::Closed && end.by == Some(Side::Server) {
-            return;
-        }
-        let Some((cancel, crossed)) = self.last_word.take() else { return };
-        let Some(code) = end.code.filter(|code| end.reason == EndReason::Exited && *code != 0) else { return };
-        if !cx.has_passed(timing::CROSSING, &cancel.location)
-            && !cx.session.missed_since(Side::Client, &cancel.location)
-        {
-            out.report(
-                Rule::CrashOnCancel,
-                location,
-                format!("the server exited with code {code} right after a cancellation"),
-            )
-            .related(cancel, "the cancellation")
-            .at_most(if crossed { Level::Must } else { Level::Should });
+        if end.reason != EndReason::Closed || end.by != Some(Side::Server) {
+            self.crash_on_cancel(location, Some(end), cx, out);
         }
     }
 }
 
-impl Reacting {
-    fn note_cancellation(&mut self, cancel: &Message, cx: &Context) -> Option<()> {
-        let (from, id, calls) = (cancel.location.from, Id::of(cancel.param("requestId")?), &cx.session.calls);
-        let call = calls.open_with_id(from, &id).next_back();
-        if from == Side::Client && cx.session.transport == Transport::Stdio {
-            self.last_word = Some((cancel.evidence(), call.is_none() && calls.finished(from, &id).is_some()));
+impl Reactions {
+    fn cancelled_request_resumed(&mut self, request: &Message, out: &mut Findings) {
+        if self.late_states.is_empty() {
+            return out.abstained(Rule::CancelledRequestResumed);
         }
-        let token = call?.request.meta(meta::PROGRESS_TOKEN)?;
-        self.cancelled.insert((from.peer(), Id::of(token)), Rc::clone(call?));
-        Some(())
+        let response = request.param("requestState").and_then(|state| self.late_states.remove(&Id::of(state)));
+        let Some(response) = response else { return out.exercised(Rule::CancelledRequestResumed, request) };
+        out.report(Rule::CancelledRequestResumed, request, "the client went on with a request that it had cancelled")
+            .related(response, "the late response");
+    }
+
+    /// `end` is `None` for a response to a cancelled request, which shows that its sender survived.
+    fn crash_on_cancel(&mut self, location: WireLocation, end: Option<&End>, cx: &Context, out: &mut Findings) {
+        let Some(end) = end else { return out.exercised(Rule::CrashOnCancel, location) };
+        let Some((cancel, has_crossed)) = self.last_cancel.take() else { return };
+        let failure = end.code.filter(|code| end.reason == EndReason::Exited && *code != 0);
+        let Some(code) = failure else { return out.abstained(Rule::CrashOnCancel) };
+        let sent = &cancel.location;
+        if !cx.has_passed(timing::CROSSING, sent) && !cx.session.missed_since(Side::Client, sent) {
+            let text = format!("the server exited with code {code} right after a cancellation");
+            let level = if has_crossed { Level::Must } else { Level::Should };
+            out.report(Rule::CrashOnCancel, location, text).related(cancel, "the cancellation").at_most(level);
+        }
     }
 
     fn cancellation_ignored(&self, message: &Message, verb: &str, call: &Call, cx: &Context, out: &mut Findings) {
@@ -239,25 +212,23 @@ impl Reacting {
             && self.read_up_to[usize::from(from != Side::Client)] > cancel.sequence
             || !message.location.approximate && cx.has_passed(timing::CROSSING, &cancel);
         // A newer request may have taken over the progress token.
-        let token = call.request.meta(meta::PROGRESS_TOKEN).filter(|_| !message.kind.is_response());
-        let is_taken_over = |token: Value| {
-            let mut newer = cx.session.calls.open().rev().take_while(|other| other.number > call.number).take(64);
-            newer.any(|other| other.request.meta(meta::PROGRESS_TOKEN).is_some_and(|own| own.same_as(token)))
-        };
-        out.report_if(was_read && !token.is_some_and(is_taken_over), Rule::CancellationIgnored, message, || {
-            format!("the {from} {verb} request {} well after it was cancelled", call.id)
-        })
-        .topic(verb)
-        .related(cancel, "the cancellation");
+        let token = call.request.progress_token().filter(|_| !message.kind.is_response());
+        let mut newer = cx.session.calls.open().rev().take_while(|other| other.number > call.number).take(64);
+        let is_ignored = was_read && !token.is_some_and(|token| newer.any(|other| other.holds_token(token)));
+        let text = || format!("the {from} {verb} request {} well after it was cancelled", call.id);
+        let draft = out.report_if(is_ignored, Rule::CancellationIgnored, message, text);
+        draft.topic(verb).related(cancel, "the cancellation");
     }
 }
 
-/// Whether the response itself admits that the cancellation was acted on.
-fn cancelled_request_answered(response: &Message, call: &Call, cancel: WireLocation, out: &mut Findings) -> bool {
-    let admits = ErrorCause::of(response).is(ErrorCause::Cancelled);
-    out.report_if_likely(admits, Rule::CancelledRequestAnswered, response, || {
-        format!("the {} stopped request {} as asked, but answered it all the same", response.location.from, call.id)
-    })
-    .related(cancel, "the cancellation");
+/// Returns true if the response itself admits that the cancellation was acted on.
+fn cancelled_request_answered(response: &Message, id: &Id, cancel: Option<WireLocation>, out: &mut Findings) -> bool {
+    let Some(cancel) = cancel else {
+        out.abstained(Rule::CancelledRequestAnswered);
+        return false;
+    };
+    let (admits, from) = (ErrorCause::of(response).is(ErrorCause::Cancelled), response.location.from);
+    let text = || format!("the {from} stopped request {id} as asked, but answered it all the same");
+    out.report_if_likely(admits, Rule::CancelledRequestAnswered, response, text).related(cancel, "the cancellation");
     admits == Some(true)
 }

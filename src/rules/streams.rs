@@ -9,7 +9,7 @@ use super::registry::{PerRun, PerSession, registry};
 
 pub type Checks = registry![
     PerRun<framing::Framing>,
-    PerSession<placement::Placement>,
-    PerSession<resumption::Resumption>,
+    PerRun<placement::Placement>,
+    PerRun<resumption::Resumption>,
     PerSession<closing::Closing>,
 ];

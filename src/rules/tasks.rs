@@ -2,16 +2,15 @@
 
 mod access;
 mod creation;
+mod dispatch;
 mod extension;
-mod following;
 mod inputs;
 mod listing;
 mod negotiation;
+mod polling;
 mod side_channel;
 mod status;
 mod tags;
-mod task;
-mod tracker;
 
 use super::registry::{PerRun, PerSession, registry};
 
@@ -19,7 +18,7 @@ pub type Checks = registry![
     PerRun<negotiation::Negotiation>,
     PerRun<extension::Extension>,
     PerRun<tags::Tags>,
-    PerRun<tracker::Tracker>,
+    PerRun<dispatch::Dispatch>,
     PerSession<listing::Cursors>,
-    PerSession<following::StreamedPolls>,
+    PerSession<polling::StreamedPolls>,
 ];

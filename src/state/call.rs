@@ -1,3 +1,5 @@
+//! The requests of a session, open and finished, and how a response pairs with them.
+
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::collections::hash_map::{Entry, HashMap};
@@ -26,6 +28,8 @@ pub struct Call {
     pub disconnected: Cell<Option<WireLocation>>,
     /// The server's outcome already says what became of it.
     pub is_counted: Cell<bool>,
+    /// It is a subscription that the server has cancelled on its own stream.
+    pub is_torn_down: Cell<bool>,
     /// It was in flight beside another of the same id, so only its own POST can pair a response.
     shares_id: Cell<bool>,
 }
@@ -99,6 +103,11 @@ impl Calls {
         self.by_id.get(&(sender, id.clone())).map(VecDeque::iter).unwrap_or_default()
     }
 
+    /// The open request of its own sender that a `notifications/cancelled` names.
+    pub fn cancelled_by(&self, notice: &Message) -> Option<&Rc<Call>> {
+        self.open_with_id(notice.location.from, &Id::of(notice.param("requestId")?)).next_back()
+    }
+
     pub fn finished(&self, sender: Side, id: &Id) -> Option<&Rc<Finished>> {
         self.finished.get(&(sender, id.clone()))
     }
@@ -125,6 +134,7 @@ impl Calls {
             cancelled: Cell::default(),
             disconnected: Cell::default(),
             is_counted: Cell::default(),
+            is_torn_down: Cell::default(),
             shares_id,
         });
         twins.push_back(Rc::clone(&call));

@@ -1,15 +1,23 @@
+//! What is known of each endpoint, and of each session and its handshake.
+
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use url::Url;
 
-use super::{Calls, Catalog, Id, Message, MessageKind, Table, WireLocation};
+use super::progress::ProgressTokens;
+use super::streams::Streams;
+use super::subscriptions::Subscriptions;
+use super::tasks::{Tasks, created_task};
+use super::{Call, Calls, Catalog, Exchange, Id, Message, MessageKind, Table, WireLocation};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::syntax::json::Value;
 
 const REMEMBERED_TASKS: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Transport {
+    #[default]
     Stdio,
     StreamableHttp,
     /// The two-endpoint HTTP+SSE transport of 2024-11-05.
@@ -29,6 +37,8 @@ pub struct Endpoint {
     pub sessions_issued: u64,
     /// The latest point at which traffic of any of its sessions went unseen.
     pub gap: Option<WireLocation>,
+    /// All endpoints share one table, so that its limit holds for the run.
+    pub tasks: Rc<RefCell<Tasks>>,
 }
 
 impl Endpoint {
@@ -94,7 +104,7 @@ impl Handshake {
 /// The traffic that shares request ids and declared capabilities: one stdio process, one session
 /// id, one HTTP+SSE stream, or else everyone who uses an endpoint in the same era with the same
 /// `User-Agent` and credentials.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Session {
     /// Unique within the run.
     pub number: u64,
@@ -106,7 +116,7 @@ pub struct Session {
     /// It was seen from its first message.
     pub seen_from_start: bool,
     /// A message has passed. A pipe whose first is the probe counts as seen from its start.
-    heard_any: bool,
+    has_messages: bool,
     /// The latest point at which traffic went unseen.
     pub gap: Option<WireLocation>,
     /// The latest text from the client, and from the server, that could not be read as a message.
@@ -124,31 +134,16 @@ pub struct Session {
     elicited: Option<WireLocation>,
     pub calls: Calls,
     pub catalog: Catalog,
-    /// The request behind each task, by the side that runs it and its id.
+    pub progress: ProgressTokens,
+    pub streams: Streams,
+    pub subscriptions: Subscriptions,
+    /// The request behind each task, by the side that runs it and its id. [`Endpoint::tasks`] has their states.
     pub tasks: Table<(Side, Id), Rc<Message>, REMEMBERED_TASKS>,
 }
 
 impl Session {
     pub fn new(number: u64, transport: Transport) -> Session {
-        Session {
-            number,
-            transport,
-            id: None,
-            shared: false,
-            seen_from_start: false,
-            heard_any: false,
-            gap: None,
-            unreadable: [None; 2],
-            handshake: Handshake::default(),
-            discovery: None,
-            served_stateless: false,
-            revealed_stateless: false,
-            refused_probe: None,
-            elicited: None,
-            calls: Calls::default(),
-            catalog: Catalog::default(),
-            tasks: Table::default(),
-        }
+        Session { number, transport, ..Session::default() }
     }
 
     /// One client, and every one of its messages: only then does "never sent" mean anything.
@@ -212,8 +207,13 @@ impl Session {
         }
     }
 
-    /// Remembers what a message, already judged, changes. Calls are kept apart, in [`Calls`].
-    pub fn note(&mut self, message: &Rc<Message>) {
+    /// Remembers what a message, already judged, changes. `ended` is the call that it pairs with, if it is a response.
+    pub fn note(&mut self, message: &Rc<Message>, ended: Option<&Rc<Call>>, exchange: Option<&Exchange>) {
+        if let Some(call) = ended {
+            self.calls.finish(call, Some(message.location));
+        }
+        self.note_progress(message, ended.filter(|_| message.request.is_some()));
+        self.note_subscriptions(message, exchange);
         let from = message.location.from;
         match (message.kind, from, message.method()) {
             (MessageKind::Request, Side::Client, "initialize")
@@ -224,7 +224,7 @@ impl Session {
                 self.handshake.request = Some(Rc::clone(message));
             }
             (MessageKind::Request, Side::Client, "server/discover") if self.transport == Transport::Stdio => {
-                self.seen_from_start |= !self.heard_any;
+                self.seen_from_start |= !self.has_messages;
             }
             (MessageKind::Result, Side::Server, "initialize") if message.location.revisions.is_handshake() => {
                 self.handshake.request.clone_from(&message.request);
@@ -244,7 +244,7 @@ impl Session {
             (MessageKind::Notification, Side::Server, _) => self.catalog.note_notification(message),
             _ => {}
         }
-        self.heard_any = true;
+        self.has_messages = true;
         self.served_stateless |= message.kind == MessageKind::Result && message.location.revisions.is_stateless();
         self.revealed_stateless = self.revealed_stateless || message.reveals_stateless_server();
         if let (Some(task), Some(request)) = (created_task(message), &message.request) {
@@ -261,13 +261,4 @@ impl Session {
             call.cancelled.set(call.cancelled.get().or(Some(location)));
         }
     }
-}
-
-/// The id of the task that a response hands out in place of a result.
-pub fn created_task(response: &Message) -> Option<Value<'_>> {
-    let result = response.result()?;
-    if response.result_type() == Some("task") {
-        return result.get("taskId");
-    }
-    response.request.as_ref()?.param("task").and(result.path(&["task", "taskId"]))
 }

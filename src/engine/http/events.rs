@@ -9,7 +9,7 @@ use crate::engine::messages::Channel;
 use crate::engine::route;
 use crate::engine::runner::CheckRunner;
 use crate::engine::session_store::{Key, SessionStore};
-use crate::state::{BodyState, Id, Purpose, RawFrame, Transport, WireLocation};
+use crate::state::{BodyState, Purpose, RawFrame, Transport, WireLocation};
 use crate::syntax::sse;
 
 impl Flow {
@@ -33,6 +33,9 @@ impl Flow {
         let mut channel = Channel { runner, entry: &mut entry.borrow_mut(), exchange: Some(&mut self.exchange) };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
         channel.run(|check, cx, out| check.event(&event, &raw, cx, out));
+        if let Some(exchange) = &channel.exchange {
+            channel.entry.session.streams.note_event(&event, &raw, exchange);
+        }
 
         let is_comment = event == sse::Event::default();
         let (is_message, is_torn) = (event.is_message(), event.stray_json().is_some());
@@ -93,7 +96,5 @@ impl Flow {
 
 /// Whether a resumed stream repeats an event that was already judged. Remembers it otherwise.
 fn is_replay(channel: &mut Channel, id: Option<&str>, data: &str) -> bool {
-    let Some(id) = id.filter(|id| !id.is_empty()) else { return false };
-    let digest = Id::digest(data);
-    channel.entry.events.insert(Id::from(id), digest) == Some(digest) && channel.is_resumed()
+    channel.entry.session.streams.note_data(id, data) && channel.is_resumed()
 }

@@ -16,32 +16,15 @@ pub struct Backoff {
 
 impl Check for Backoff {
     fn http_request(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
-        if self.refused.is_empty() {
-            return;
-        }
-        let Some((refusal, wait)) = asked(exchange).and_then(|asked| self.refused.remove(&asked)) else { return };
-        if refusal.location.precedes(&exchange.request.0) {
-            let waited = exchange.request.0.at.saturating_sub(refusal.location.at);
-            out.report_if(
-                waited + timing::BACKOFF_SLACK < wait,
-                Rule::RetryAfterIgnored,
-                exchange.request_head(),
-                || {
-                    format!(
-                        "the client asked again after {} ms, though told to wait {} s",
-                        waited.as_millis(),
-                        wait.as_secs()
-                    )
-                },
-            )
-            .related(&refusal, "the refusal");
+        if !self.refused.is_empty() {
+            retry_after_ignored(exchange, request_digest(exchange).and_then(|asked| self.refused.remove(&asked)), out);
         }
     }
 
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         if matches!(exchange.status(), Some(429 | 503))
             && cx.now.is_some()
-            && let Some((head, asked)) = exchange.response_head().zip(asked(exchange))
+            && let Some((head, asked)) = exchange.response_head().zip(request_digest(exchange))
             && let Some(seconds) = head.get(RETRY_AFTER).and_then(|seconds| seconds.parse().ok())
         {
             self.refused.insert(asked, (head.at(RETRY_AFTER).evidence(), Duration::from_secs(seconds)));
@@ -49,14 +32,24 @@ impl Check for Backoff {
     }
 }
 
+/// `refused` has the latest refusal of the same request, and the wait that it named.
+fn retry_after_ignored(retry: &Exchange, refused: Option<(Evidence, Duration)>, out: &mut Findings) {
+    let refused = refused.filter(|(refusal, _)| refusal.location.precedes(&retry.request.0));
+    let Some((refusal, wait)) = refused else { return out.abstained(Rule::RetryAfterIgnored) };
+    let waited = retry.request.0.at.saturating_sub(refusal.location.at);
+    let (ms, seconds) = (waited.as_millis(), wait.as_secs());
+    let text = || format!("the client asked again after {ms} ms, though told to wait {seconds} s");
+    out.report_if(waited + timing::BACKOFF_SLACK < wait, Rule::RetryAfterIgnored, retry.request_head(), text)
+        .related(&refusal, "the refusal");
+}
+
 /// Equal for a request and its retry, whatever their ids.
-fn asked(exchange: &Exchange) -> Option<u64> {
+fn request_digest(exchange: &Exchange) -> Option<u64> {
     if exchange.purpose == Purpose::Get {
         return Some(Id::digest("GET"));
     }
     let request = exchange.sole_request()?;
     let params = request.params().into_iter().flat_map(|params| params.members()).filter(|(name, _)| *name != "_meta");
-    Some(
-        params.fold(Id::digest(request.method()), |digest, (_, value)| digest.rotate_left(7) ^ Id::digest(value.raw())),
-    )
+    let digests = params.map(|(_, value)| Id::digest(value.raw()));
+    Some(digests.fold(Id::digest(request.method()), |all, next| all.rotate_left(7) ^ next))
 }

@@ -44,29 +44,24 @@ impl Grant {
 impl Check for Echo {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         let Some(grant) = self.grant_for(exchange, cx) else { return };
-        let head = exchange.request_head().at(header::SESSION_ID);
+        session_id_missing(exchange, grant, cx, out);
         if grant.session == cx.session.number {
-            out.exercised(Rule::SessionIdMissing, head);
-            out.exercised(Rule::SessionIdInvented, head);
+            session_id_invented(exchange, grant, cx, out);
             grant.is_hidden = false;
             for message in exchange.posted.iter().filter(|message| !message.kind.is_response()) {
                 grant.last_request = integer_id(message).or(grant.last_request);
                 grant.initialized |= message.method() == "notifications/initialized";
             }
-        } else if head.lacks(header::SESSION_ID) && !grant.is_hidden && is_in_some_session(exchange, cx) {
-            let message = format!("the {} lacks the session id that the server assigned", exchange.http_method());
-            out.report(Rule::SessionIdMissing, head.under(grant.revisions), message)
-                .related(&grant.header, "assigned here");
         }
     }
 
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        if cx.session.id.is_some() && !cx.session.seen_from_start {
-            self.invented(exchange, cx, out);
+        let is_unissued = cx.session.id.is_some() && !cx.session.seen_from_start;
+        let is_first_use = is_unissued && self.used.insert(cx.session.number, ()).is_none() && !self.used.forgot();
+        if is_first_use && let Some(grant) = self.grant_for(exchange, cx) {
+            session_id_invented(exchange, grant, cx, out);
         }
-        if exchange.faults.has(Rule::SessionIdMissing) {
-            self.refusal_not_400(exchange, cx, out);
-        }
+        self.missing_session_not_400(exchange, cx, out);
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, _: &mut Findings) {
@@ -98,38 +93,23 @@ impl Echo {
         (granted.precedes(&exchange.request.0) && cx.endpoint.gap.is_none()).then_some(grant)
     }
 
-    fn invented(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) -> Option<()> {
-        let is_first_use = self.used.insert(cx.session.number, ()).is_none() && !self.used.forgot();
-        let grant =
-            self.grant_for(exchange, cx).filter(|_| is_first_use && matches!(exchange.status(), Some(400 | 404)))?;
-        let id = exchange.session_id()?;
-        // Otherwise it may be another client's, from before the capture began.
-        let is_same_client = exchange.posted.first().is_some_and(|message| grant.is_continued_by(message));
-        let place = exchange.request_head().at(header::SESSION_ID).under(grant.revisions);
-        out.report(
-            Rule::SessionIdInvented,
-            place,
-            format!("session id {} is not the one that the server assigned", quote(&id)),
-        )
-        .related(&grant.header, "assigned here")
-        .at_most(if is_same_client { Level::Must } else { Level::Advice });
-        Some(())
-    }
-
-    fn refusal_not_400(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) -> Option<()> {
-        let status = exchange.status().filter(|status| matches!(status, 400 | 404 | 409 | 410 | 412 | 422 | 500))?;
-        let place = exchange.response_head()?.under(self.grant_for(exchange, cx)?.revisions);
-        out.report_if(status != 400, Rule::MissingSessionNot400, place, || {
-            format!("a request with no session id was refused with {status} instead of 400")
-        });
-        Some(())
+    fn missing_session_not_400(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        let Some(status @ (400 | 404 | 409 | 410 | 412 | 422 | 500)) = exchange.status() else { return };
+        if !exchange.faults.has(Rule::SessionIdMissing) {
+            return out.abstained(Rule::MissingSessionNot400);
+        }
+        let Some((head, grant)) = exchange.response_head().zip(self.grant_for(exchange, cx)) else { return };
+        let text = || format!("a request with no session id was refused with {status} instead of 400");
+        out.report_if(status != 400, Rule::MissingSessionNot400, head.under(grant.revisions), text);
     }
 }
 
-/// Whether a request with no id can only be from a client that was given one.
-fn is_in_some_session(exchange: &Exchange, cx: &Context) -> bool {
-    let head = exchange.request_head();
-    let is_later_request = match exchange.purpose {
+fn session_id_missing(exchange: &Exchange, grant: &Grant, cx: &Context, out: &mut Findings) {
+    let head = exchange.request_head().at(header::SESSION_ID);
+    if grant.session == cx.session.number {
+        return out.exercised(Rule::SessionIdMissing, head);
+    }
+    let needs_session = match exchange.purpose {
         // A stateless request that has lost its `_meta` needs no session.
         Purpose::Post => {
             !exchange.posted.is_empty() && (cx.endpoint.discovery.is_none() || exchange.revisions.is_handshake())
@@ -138,7 +118,25 @@ fn is_in_some_session(exchange: &Exchange, cx: &Context) -> bool {
         Purpose::Get => head.get(header::PROTOCOL_VERSION).is_some(),
         _ => true,
     };
-    is_later_request && cx.endpoint.handshakes == cx.endpoint.sessions_issued
+    let is_always_issued = cx.endpoint.handshakes == cx.endpoint.sessions_issued;
+    if head.lacks(header::SESSION_ID) && !grant.is_hidden && needs_session && is_always_issued {
+        let text = format!("the {} lacks the session id that the server assigned", exchange.http_method());
+        out.report(Rule::SessionIdMissing, head.under(grant.revisions), text).related(&grant.header, "assigned here");
+    }
+}
+
+/// Judges a request in the granted session, and the first answer in any session that was not seen to open.
+fn session_id_invented(exchange: &Exchange, grant: &Grant, cx: &Context, out: &mut Findings) {
+    let (rule, head) = (Rule::SessionIdInvented, exchange.request_head().at(header::SESSION_ID));
+    if grant.session == cx.session.number && exchange.status().is_none() {
+        return out.exercised(rule, head);
+    }
+    let (Some(400 | 404), Some(id)) = (exchange.status(), exchange.session_id()) else { return out.abstained(rule) };
+    // Otherwise it may be another client's, from before the capture began.
+    let is_same_client = exchange.posted.first().is_some_and(|message| grant.is_continued_by(message));
+    let text = format!("session id {} is not the one that the server assigned", quote(&id));
+    let level = if is_same_client { Level::Must } else { Level::Advice };
+    out.report(rule, head.under(grant.revisions), text).related(&grant.header, "assigned here").at_most(level);
 }
 
 fn integer_id(message: &Message) -> Option<i64> {

@@ -1,11 +1,10 @@
 //! What follows a DELETE, or a 404 for a session.
 
 use crate::capture::record::End;
-use crate::protocol::names::{
-    code,
-    header::{LAST_EVENT_ID, SESSION_ID},
-};
+use crate::protocol::names::code;
+use crate::protocol::names::header::{LAST_EVENT_ID, SESSION_ID};
 use crate::rulebook::{Level, Rule};
+use crate::rules::operations::session_sometimes_unknown;
 use crate::rules::{Check, Findings};
 use crate::state::{Context, ErrorCause, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation, timing};
 
@@ -42,16 +41,17 @@ impl Check for Expiry {
         let (Some(key), Some(head)) = (key(exchange, cx), exchange.response_head()) else { return };
         let ending = self.ended.get(&key).filter(|ending| ending.response.location.precedes(&exchange.request.0));
         let Some(ending) = ending else { return };
-        if ending.cause == Cause::NotFound {
-            ending.reused(exchange, cx, out);
-        }
+        session_reused_after_404(exchange, Some(ending), cx, out);
         if exchange.is_initialize() {
             return;
         }
         if ending.cause == Cause::Deleted {
-            ending.not_404(exchange, head, out);
+            self.ended_session_not_404(exchange, Some(ending), cx, out);
         } else if exchange.succeeded() && exchange.purpose == Purpose::Post {
-            ending.revived(head, out);
+            match ending.cause {
+                Cause::GetNotFound | Cause::GetUnrouted => get_404_in_live_session(ending, head, out),
+                _ => session_sometimes_unknown(exchange, Some(&ending.response), cx, out),
+            }
             self.ended.remove(&key);
         }
     }
@@ -60,28 +60,17 @@ impl Check for Expiry {
         let Some(head) = exchange.response_head().filter(|_| exchange.revisions.is_handshake()) else { return };
         if exchange.is_initialize() {
             if exchange.succeeded() {
-                out.exercised(Rule::SessionReusedAfter404, exchange.request_head());
-            }
-            // A server may give out the same id again.
-            if let Some(id) = head.get(SESSION_ID).filter(|_| exchange.succeeded()) {
-                self.ended.remove(&(cx.endpoint.number, Id::from(&*id)));
+                session_reused_after_404(exchange, None, cx, out);
+                // A server may give out the same id again.
+                head.get(SESSION_ID).and_then(|id| self.ended.remove(&(cx.endpoint.number, Id::from(&*id))));
             }
             return;
         }
-        let is_deleted = |key| self.ended.get(&key).is_some_and(|ending| ending.cause == Cause::Deleted);
-        if (exchange.purpose, exchange.status()) == (Purpose::Post, Some(400))
-            && key(exchange, cx).is_some_and(|key| !is_deleted(key))
-        {
-            disowned_with_400(exchange, head, cx, out);
-        }
+        self.ended_session_not_404(exchange, None, cx, out);
         let Some((cause, key)) = cause(exchange).and_then(|cause| Some((cause, key(exchange, cx)?))) else {
-            if cx.session.id.is_some() && exchange.succeeded() {
-                out.exercised(Rule::SessionSometimesUnknown, head);
-            }
-            return;
+            return session_sometimes_unknown(exchange, None, cx, out);
         };
-        let is_settled = |ending: &Ending| ending.cause == Cause::Deleted || ending.cause == cause;
-        if !self.ended.get(&key).is_some_and(is_settled) {
+        if self.ended.get(&key).is_none_or(|known| known.cause != Cause::Deleted && known.cause != cause) {
             let connection = exchange.request.1.connection.clone();
             self.ended.insert(key, Ending { cause, response: head.evidence(), connection });
         }
@@ -114,67 +103,52 @@ fn cause(exchange: &Exchange) -> Option<Cause> {
     }
 }
 
-/// The server's own word that it no longer has a session that it was seen to open.
-fn disowned_with_400(exchange: &Exchange, head: Head, cx: &Context, out: &mut Findings) {
-    if let Some(opening) = &cx.session.handshake.result
-        && !is_about_request(exchange)
-    {
-        out.report_if_likely(
-            exchange.refusal_cause().is(ErrorCause::SessionGone),
-            Rule::EndedSessionNot404,
-            head,
-            || "the server no longer knows a session that it opened, but said so with 400 instead of 404",
-        )
-        .related(opening, "the session began here");
+impl Expiry {
+    /// A request after a `deletion` is judged by its status. Any other is judged at its end, by the server's own word
+    /// that it no longer has a session that it was seen to open.
+    fn ended_session_not_404(&self, exchange: &Exchange, deletion: Option<&Ending>, cx: &Context, out: &mut Findings) {
+        let (rule, Some(head)) = (Rule::EndedSessionNot404, exchange.response_head()) else { return };
+        let is_undeleted = |key| self.ended.get(&key).is_none_or(|ending| ending.cause != Cause::Deleted);
+        let is_live = || key(exchange, cx).is_some_and(is_undeleted) && !is_about_request(exchange);
+        match (deletion, exchange.status(), &cx.session.handshake.result) {
+            (Some(deletion), Some(status), _) if !matches!(status, 405 | 406 | 415) => {
+                let text = || format!("a request in a deleted session got {status} instead of 404");
+                out.report_if(status != 404, rule, head, text)
+                    .related(&deletion.response, "the session was deleted here");
+            }
+            (None, Some(400), Some(opening)) if exchange.purpose == Purpose::Post && is_live() => {
+                let text = "the server no longer knows a session that it opened, but said so with 400 instead of 404";
+                out.report_if_likely(exchange.refusal_cause().is(ErrorCause::SessionGone), rule, head, || text)
+                    .related(opening, "the session began here");
+            }
+            _ => out.abstained(rule),
+        }
     }
 }
 
-impl Ending {
-    fn reused(&self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let has_crossed =
-            cx.now.is_some() && exchange.request.0.at < self.response.location.at + timing::LOCAL_CROSSING;
-        let is_new_work =
-            exchange.is_initialize() || !exchange.calls.is_empty() && exchange.status() == Some(404) && !has_crossed;
-        let (location, request) = &exchange.request;
-        let is_in_turn = request.connection == self.connection && request.http_version != "HTTP/2";
-        let may_have_crossed = request.connection.is_some()
-            && !is_in_turn
-            && !exchange.is_initialize()
-            && location.at < self.response.location.at + timing::NETWORK_CROSSING;
-        if is_new_work {
-            let message = match exchange.is_initialize() {
-                true => "the new initialize still carries the session id that got 404",
-                false => "the client sent the session id again after a 404, instead of a new initialize",
-            };
-            out.report(Rule::SessionReusedAfter404, exchange.request_head().at(SESSION_ID), message)
-                .related(&self.response, "the session ended here")
-                .at_most(if may_have_crossed { Level::Should } else { Level::Must });
+/// `ending` is `None` for a successful `initialize`, which is the right way to go on.
+fn session_reused_after_404(exchange: &Exchange, ending: Option<&Ending>, cx: &Context, out: &mut Findings) {
+    let (rule, head, (sent, request)) = (Rule::SessionReusedAfter404, exchange.request_head(), &exchange.request);
+    let Some(ending) = ending else { return out.exercised(rule, head) };
+    let is_within = |span| sent.at < ending.response.location.at + span;
+    let has_crossed = cx.now.is_some() && is_within(timing::LOCAL_CROSSING);
+    let is_in_turn = request.connection == ending.connection && request.http_version != "HTTP/2";
+    let (text, may_have_crossed) = match ending.cause {
+        Cause::NotFound if exchange.is_initialize() => {
+            ("the new initialize still carries the session id that got 404", false)
         }
-    }
+        Cause::NotFound if !exchange.calls.is_empty() && exchange.status() == Some(404) && !has_crossed => (
+            "the client sent the session id again after a 404, instead of a new initialize",
+            request.connection.is_some() && !is_in_turn && is_within(timing::NETWORK_CROSSING),
+        ),
+        _ => return out.abstained(rule),
+    };
+    let level = if may_have_crossed { Level::Should } else { Level::Must };
+    out.report(rule, head.at(SESSION_ID), text).related(&ending.response, "the session ended here").at_most(level);
+}
 
-    fn not_404(&self, exchange: &Exchange, head: Head, out: &mut Findings) {
-        let Some(status) = exchange.status().filter(|status| !matches!(status, 405 | 406 | 415)) else { return };
-        out.report_if(status != 404, Rule::EndedSessionNot404, head, || {
-            format!("a request in a deleted session got {status} instead of 404")
-        })
-        .related(&self.response, "the session was deleted here");
-    }
-
-    fn revived(&self, head: Head, out: &mut Findings) {
-        let draft = if matches!(self.cause, Cause::GetNotFound | Cause::GetUnrouted) {
-            let message = "the GET got 404 although its session was alive; a server that has no stream answers 405";
-            out.report(Rule::GetNotStream, &self.response, message).at_most(if self.cause == Cause::GetUnrouted {
-                Level::Must
-            } else {
-                Level::Should
-            })
-        } else {
-            out.report(
-                Rule::SessionSometimesUnknown,
-                &self.response,
-                "the server did not know this session, yet served it afterwards",
-            )
-        };
-        draft.related(head, "served here");
-    }
+fn get_404_in_live_session(ending: &Ending, served: Head, out: &mut Findings) {
+    let text = "the GET got 404 although its session was alive; a server that has no stream answers 405";
+    let level = if ending.cause == Cause::GetUnrouted { Level::Must } else { Level::Should };
+    out.report(Rule::GetNotStream, &ending.response, text).related(served, "served here").at_most(level);
 }

@@ -18,29 +18,29 @@ impl Check for Issue {
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         let head = exchange.response_head().filter(|_| exchange.is_initialize() && exchange.succeeded());
         let Some((head, id)) = head.and_then(|head| Some((head.at(SESSION_ID), head.get(SESSION_ID)?))) else { return };
-        let stray = id.chars().find(|c| !c.is_ascii_graphic());
-        out.report_if(stray.is_some() || id.is_empty(), Rule::SessionIdInvalid, head, || match stray {
-            Some(c) => format!("the session id holds U+{:04X}, which is not visible ASCII", u32::from(c)),
-            None => "the session id is empty".to_owned(),
-        });
+        session_id_invalid(&id, head, out);
         if !id.is_empty() && exchange.session_id().as_ref() != Some(&id) {
-            self.guessable(&id, head, cx, out);
+            self.session_id_guessable(&id, head, cx, out);
         }
     }
 }
 
+fn session_id_invalid(id: &str, head: Head, out: &mut Findings) {
+    let stray = id.chars().find(|c| !c.is_ascii_graphic());
+    out.report_if(stray.is_some() || id.is_empty(), Rule::SessionIdInvalid, head, || match stray {
+        Some(c) => format!("the session id holds U+{:04X}, which is not visible ASCII", u32::from(c)),
+        None => "the session id is empty".to_owned(),
+    });
+}
+
 impl Issue {
-    fn guessable(&mut self, id: &str, head: Head, cx: &Context, out: &mut Findings) {
+    fn session_id_guessable(&mut self, id: &str, head: Head, cx: &Context, out: &mut Findings) {
         let is_repeat = self.issued.insert((cx.endpoint.number, Id::from(id)), ()).is_some();
         let previous =
             (id.len() <= LONGEST_COMPARED).then(|| self.latest.insert(cx.endpoint.number, id.to_owned())).flatten();
-        let weakness = if is_repeat {
-            Some("was given out before")
-        } else {
-            Weakness::of(id, previous.as_deref()).map(Weakness::described)
-        };
-        out.report_if(weakness.is_some(), Rule::SessionIdGuessable, head, || {
-            format!("session id {} {}", quote(id), weakness.unwrap_or_default())
-        });
+        let weakness = Weakness::of(id, previous.as_deref()).map(Weakness::described);
+        let weakness = is_repeat.then_some("was given out before").or(weakness);
+        let text = || format!("session id {} {}", quote(id), weakness.unwrap_or_default());
+        out.report_if(weakness.is_some(), Rule::SessionIdGuessable, head, text);
     }
 }

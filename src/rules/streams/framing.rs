@@ -21,23 +21,8 @@ pub struct Framing {
 
 impl Check for Framing {
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let Some(head) = exchange.response_head().filter(|_| exchange.revisions.is_stateless() && exchange.succeeded())
-        else {
-            return;
-        };
-        let is_probe = exchange.sole_request().is_none_or(|request| request.method() == "server/discover");
-        if !exchange.is_event_stream() || is_probe && !serves_stateless(cx) {
-            return;
-        }
-        let value = head.get(BUFFERING);
-        if value.is_some() || head.lacks(BUFFERING) {
-            let is_off = value.is_some_and(|value| value.eq_ignore_ascii_case("no"));
-            out.report_if(
-                !is_off,
-                Rule::StreamMayBeBuffered,
-                head.at(BUFFERING),
-                || "the event stream was opened without X-Accel-Buffering: no",
-            );
+        if exchange.is_event_stream() && exchange.succeeded() {
+            stream_may_be_buffered(exchange, cx, out);
         }
     }
 
@@ -50,31 +35,55 @@ impl Check for Framing {
         if frame.rebuilt {
             return;
         }
-        // Only the byte order mark that opens the stream is skipped; a later one spoils the field's name.
-        let is_marked = exchange.events > 0 && !data.is_empty() && frame.text.starts_with("\u{feff}data:");
-        let stray = event.stray_json().or_else(|| frame.text.lines().next().filter(|_| is_marked));
-        out.report_if(stray.is_some(), Rule::EventDataUnprefixed, frame, || {
-            format!("the line {} does not start with `data:`, so SSE parsers drop it", quote(stray.unwrap_or_default()))
-        });
+        let is_dropped = event_data_unprefixed(event, data, frame, exchange, out);
+        let is_json = |text: &str| Document::parse(text.to_owned()).is_ok();
         if !frame.partial {
-            out.exercised(Rule::EventUnterminated, frame);
+            event_unterminated(frame, None, out);
             stream_not_primed(event, frame, exchange, out);
-        } else if stray.is_none()
-            && data.lines().last().into_iter().chain([data]).any(|text| Document::parse(text.to_owned()).is_ok())
-        {
+        } else if !is_dropped && (data.lines().last().is_some_and(is_json) || is_json(data)) {
             self.unterminated.insert(exchange.number, frame.evidence());
         }
     }
 
     fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, _: &Context, out: &mut Findings) {
-        if let Some(event) = self.unterminated.remove(&exchange.number).filter(|_| end.reason == EndReason::Complete) {
-            out.report(
-                Rule::EventUnterminated,
-                event,
-                "the stream ended with no blank line after its last event, so that event is discarded",
-            );
+        if let Some(event) = self.unterminated.remove(&exchange.number) {
+            event_unterminated(event, Some(end), out);
         }
     }
+}
+
+fn stream_may_be_buffered(stream: &Exchange, cx: &Context, out: &mut Findings) {
+    let is_probe = || stream.sole_request().is_none_or(|request| request.method() == "server/discover");
+    let is_owed = stream.revisions.is_stateless() && (!is_probe() || serves_stateless(cx));
+    let Some(head) = stream.response_head().filter(|_| is_owed) else {
+        return out.abstained(Rule::StreamMayBeBuffered);
+    };
+    let value = head.get(BUFFERING);
+    if value.is_some() || head.lacks(BUFFERING) {
+        let is_off = value.is_some_and(|value| value.eq_ignore_ascii_case("no"));
+        let text = "the event stream was opened without X-Accel-Buffering: no";
+        out.report_if(!is_off, Rule::StreamMayBeBuffered, head.at(BUFFERING), || text);
+    }
+}
+
+/// Returns true if parsers drop a line of the event.
+fn event_data_unprefixed(event: &sse::Event, data: &str, frame: &RawFrame, on: &Exchange, out: &mut Findings) -> bool {
+    // Only the byte order mark that opens the stream is skipped; a later one spoils the field's name.
+    let is_marked = on.events > 0 && !data.is_empty() && frame.text.starts_with("\u{feff}data:");
+    let stray = event.stray_json().or_else(|| frame.text.lines().next().filter(|_| is_marked));
+    out.report_if(stray.is_some(), Rule::EventDataUnprefixed, frame, || {
+        format!("the line {} does not start with `data:`, so SSE parsers drop it", quote(stray.unwrap_or_default()))
+    });
+    stray.is_some()
+}
+
+/// `cut_by` is the end of the stream, if that came before the event's blank line.
+fn event_unterminated(event: impl Locate, cut_by: Option<&End>, out: &mut Findings) {
+    if cut_by.is_some_and(|end| end.reason != EndReason::Complete) {
+        return out.abstained(Rule::EventUnterminated);
+    }
+    let text = "the stream ended with no blank line after its last event, so that event is discarded";
+    out.report_if(cut_by.is_some(), Rule::EventUnterminated, event, || text);
 }
 
 fn event_type_wrong(event: &sse::Event, data: &str, frame: &RawFrame, out: &mut Findings) {
@@ -82,12 +91,9 @@ fn event_type_wrong(event: &sse::Event, data: &str, frame: &RawFrame, out: &mut 
         document.root().get("jsonrpc").is_some() && document.root().get_str("method") != Some("ping")
     };
     let is_hidden = !event.is_message() && Document::parse(data.to_owned()).is_ok_and(is_answer_or_call);
-    out.report_if(is_hidden, Rule::EventTypeWrong, frame, || {
-        format!(
-            "a message was sent in an event of type {}, which clients do not read",
-            quote(event.name.unwrap_or_default())
-        )
-    });
+    let name = event.name.unwrap_or_default();
+    let text = || format!("a message was sent in an event of type {}, which clients do not read", quote(name));
+    out.report_if(is_hidden, Rule::EventTypeWrong, frame, text);
 }
 
 /// Only a server that numbers its events can resume a stream, and so has a use for priming.
@@ -96,13 +102,10 @@ fn stream_not_primed(event: &sse::Event, frame: &RawFrame, exchange: &Exchange, 
     // A client that names an older revision may not understand an empty event.
     let expects_priming =
         || exchange.request_head().get(header::PROTOCOL_VERSION).as_deref() == Some(Revision::V2025_11_25.name());
-    if is_first && event.id.is_some() && expects_priming() {
-        let has_data = event.data.as_ref().is_some_and(|data| !data.trim().is_empty());
-        out.report_if(
-            has_data,
-            Rule::StreamNotPrimed,
-            frame,
-            || "the stream has event ids, but does not open with an id and empty data",
-        );
+    if !is_first || event.id.is_none() || !expects_priming() {
+        return out.abstained(Rule::StreamNotPrimed);
     }
+    let has_data = event.data.as_ref().is_some_and(|data| !data.trim().is_empty());
+    let text = "the stream has event ids, but does not open with an id and empty data";
+    out.report_if(has_data, Rule::StreamNotPrimed, frame, || text);
 }

@@ -2,122 +2,124 @@
 
 use std::rc::Rc;
 
-use crate::capture::record::End;
+use super::placement::{Sent, message_broadcast};
 use crate::protocol::Side;
 use crate::protocol::names::{header::LAST_EVENT_ID, meta};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, ErrorCause, Exchange, Id, Message, Purpose, RawFrame, Table, WireLocation};
+use crate::state::streams::SentEvent;
+use crate::state::{Call, Context, ErrorCause, Exchange, Id, Message, Purpose, RawFrame};
 use crate::syntax::sse;
 use crate::syntax::text::quote;
 
 #[derive(Default)]
-pub struct Resumption {
-    events: Table<Id, Sent, 1024>,
-    /// By exchange, the stream that each resuming GET continues, if that is known.
-    resumed: Table<u64, Option<u64>, 256>,
-}
-
-#[derive(Clone, Copy)]
-struct Sent {
-    /// The exchange that began its stream.
-    stream: Option<u64>,
-    /// Of its data, unless that is empty.
-    digest: Option<u64>,
-    location: WireLocation,
-}
+pub struct Resumption;
 
 impl Check for Resumption {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        let head = exchange.request_head().at(LAST_EVENT_ID);
-        let Some(id) = head.get(LAST_EVENT_ID).filter(|_| exchange.revisions.is_handshake()) else { return };
-        let sent = self.events.get(&Id::from(&*id));
-        if exchange.purpose == Purpose::Post {
-            out.report(Rule::ResumeRequestWrong, head, "Last-Event-ID was sent on a POST; only a GET resumes a stream")
-                .topic("POST");
-        } else if exchange.purpose == Purpose::Get {
-            self.resumed.insert(exchange.number, sent.and_then(|sent| sent.stream).filter(|_| !cx.session.shared));
-            if cx.session.is_seen_whole() && !self.events.forgot() {
-                out.report_if(sent.is_none(), Rule::ResumeRequestWrong, head, || {
-                    format!("no event of this session had the id {}", quote(&id))
-                });
-            }
-        }
+        resume_request_wrong(exchange, cx, out);
     }
 
     fn event(&mut self, event: &sse::Event, frame: &RawFrame, cx: &Context, out: &mut Findings) {
-        let stream = cx.exchange.filter(|exchange| {
-            matches!(exchange.purpose, Purpose::Post | Purpose::Get) && exchange.revisions.is_handshake()
-        });
-        let (Some(exchange), Some(id)) = (stream, event.id.filter(|id| !id.is_empty() && !frame.partial)) else {
-            return;
-        };
-        let resumed = self.resumed.get(&exchange.number).copied();
-        let digest = event.data.as_deref().filter(|data| !data.trim().is_empty()).map(Id::digest);
-        let new = Sent { stream: resumed.unwrap_or(Some(exchange.number)), digest, location: frame.location };
-        let old = *self.events.get_or_insert_with(Id::from(id), || new);
-        out.exercised(Rule::EventIdReused, frame);
+        let streams = &cx.session.streams;
+        let Some((id, new)) = cx.exchange.and_then(|on| streams.numbered(event, frame, on)) else { return };
         // A browser gives an event that has no id the one before.
-        if old.location.sequence == new.location.sequence
-            || frame.rebuilt
-            || old.stream.is_none()
-            || new.stream.is_none()
-        {
-            return;
+        let is_comparable = |first: &&SentEvent| !frame.rebuilt && first.stream.is_some() && new.stream.is_some();
+        let first = streams.first_sent.get(&Id::from(id)).filter(is_comparable);
+        let repeat = first.map(|&first| RepeatedId { id, frame, first, new });
+        event_id_reused(frame, repeat.as_ref(), cx, out);
+        if let Some(repeat) = &repeat {
+            replay_from_other_stream(Replayed::Event(repeat), cx, out);
+            message_broadcast(Sent::Event(repeat), cx, out);
         }
-        let is_copy = old.digest == new.digest && digest.is_some();
-        let (rule, problem) = match (old.stream == new.stream, resumed.is_some()) {
-            (true, false) if old.digest.is_some() && digest.is_some() => {
-                (Rule::EventIdReused, "was already used on this stream")
-            }
-            (true, _) => return,
-            _ if cx.session.shared => return,
-            (false, true) if is_copy => (Rule::ReplayFromOtherStream, "was replayed, but belongs to another stream"),
-            (false, false) if is_copy && exchange.request.0.precedes(&old.location) => {
-                (Rule::MessageBroadcast, "was sent on two streams")
-            }
-            (false, false) if is_copy => return,
-            (false, _) => (Rule::EventIdReused, "was already used on another stream of this session"),
-        };
-        out.report(rule, frame, format!("event {} {problem}", quote(id))).related(old.location, "first sent here");
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let resumed = cx.exchange.and_then(|exchange| *self.resumed.get(&exchange.number)?);
-        let Some(stream) =
-            resumed.filter(|_| call.sender() == Side::Client && response.meta(meta::RELATED_TASK).is_none())
-        else {
-            return;
-        };
-        out.report_if(call.request.location.exchange != Some(stream), Rule::ReplayFromOtherStream, response, || {
-            format!("the response to request {} came on the resumption of another stream", call.id)
-        })
-        .related(&call.request, "the request");
-        disconnect_taken_as_cancel(response, call, out);
+        let origin = cx.exchange.and_then(|exchange| cx.session.streams.connections.get(&exchange.number)?.origin);
+        if let Some(origin) =
+            origin.filter(|_| call.sender() == Side::Client && response.meta(meta::RELATED_TASK).is_none())
+        {
+            replay_from_other_stream(Replayed::Response(response, call, origin), cx, out);
+            disconnect_taken_as_cancel(response, call, out);
+        }
+    }
+}
+
+/// An event whose id was used before.
+pub struct RepeatedId<'a> {
+    id: &'a str,
+    frame: &'a RawFrame<'a>,
+    pub first: SentEvent,
+    pub new: SentEvent,
+}
+
+impl RepeatedId<'_> {
+    pub fn is_copy(&self) -> bool {
+        self.first.digest == self.new.digest && self.new.digest.is_some()
     }
 
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, _: &mut Findings) {
-        self.resumed.remove(&exchange.number);
+    /// In a shared session, the first use may have been for another client.
+    pub fn is_on_other_stream(&self, cx: &Context) -> bool {
+        self.first.stream != self.new.stream && !cx.session.shared
+    }
+
+    pub fn report(&self, rule: Rule, problem: &str, out: &mut Findings) {
+        let text = format!("event {} {problem}", quote(self.id));
+        out.report(rule, self.frame, text).related(self.first.location, "first sent here");
+    }
+}
+
+fn resume_request_wrong(exchange: &Exchange, cx: &Context, out: &mut Findings) {
+    let (rule, head) = (Rule::ResumeRequestWrong, exchange.request_head().at(LAST_EVENT_ID));
+    let Some(id) = head.get(LAST_EVENT_ID).filter(|_| exchange.revisions.is_handshake()) else { return };
+    let sent = &cx.session.streams.first_sent;
+    if exchange.purpose == Purpose::Post {
+        out.report(rule, head, "Last-Event-ID was sent on a POST; only a GET resumes a stream").topic("POST");
+    } else if exchange.purpose == Purpose::Get && cx.session.is_seen_whole() && !sent.forgot() {
+        let text = || format!("no event of this session had the id {}", quote(&id));
+        out.report_if(!sent.contains(&Id::from(&*id)), rule, head, text);
+    } else {
+        out.abstained(rule);
+    }
+}
+
+fn event_id_reused(frame: &RawFrame, repeat: Option<&RepeatedId>, cx: &Context, out: &mut Findings) {
+    out.exercised(Rule::EventIdReused, frame);
+    let Some(repeat @ RepeatedId { first, new, .. }) = repeat else { return };
+    if first.stream == new.stream && !new.is_resumed && first.digest.is_some() && new.digest.is_some() {
+        repeat.report(Rule::EventIdReused, "was already used on this stream", out);
+    } else if repeat.is_on_other_stream(cx) && !repeat.is_copy() {
+        repeat.report(Rule::EventIdReused, "was already used on another stream of this session", out);
+    }
+}
+
+enum Replayed<'a> {
+    Event(&'a RepeatedId<'a>),
+    /// A response, its call, and the exchange that began the resumed stream.
+    Response(&'a Message, &'a Call, u64),
+}
+
+fn replay_from_other_stream(replayed: Replayed, cx: &Context, out: &mut Findings) {
+    let rule = Rule::ReplayFromOtherStream;
+    match replayed {
+        Replayed::Event(repeat) if repeat.new.is_resumed && repeat.is_copy() && repeat.is_on_other_stream(cx) => {
+            repeat.report(rule, "was replayed, but belongs to another stream", out);
+        }
+        Replayed::Event(_) => out.abstained(rule),
+        Replayed::Response(response, Call { id, request, .. }, origin) => {
+            let text = || format!("the response to request {id} came on the resumption of another stream");
+            out.report_if(request.location.exchange != Some(origin), rule, response, text)
+                .related(request, "the request");
+        }
     }
 }
 
 fn disconnect_taken_as_cancel(response: &Message, call: &Call, out: &mut Findings) {
-    let Some(disconnect) =
-        call.disconnected.get().filter(|end| end.from == Side::Client && call.cancelled.get().is_none())
-    else {
-        return;
-    };
-    let says_cancelled = ErrorCause::of(response).is(ErrorCause::Cancelled);
-    out.report_if_likely(
-        says_cancelled,
-        Rule::DisconnectTakenAsCancel,
-        response.at_path(&["error", "message"]),
-        || {
-            format!(
-                "request {} was given up when its connection dropped, though the client never cancelled it",
-                call.id
-            )
-        },
-    )
-    .related(disconnect, "the connection dropped here");
+    let disconnect = call.disconnected.get().filter(|end| end.from == Side::Client && call.cancelled.get().is_none());
+    let Some(disconnect) = disconnect else { return out.abstained(Rule::DisconnectTakenAsCancel) };
+    let (says_cancelled, id) = (ErrorCause::of(response).is(ErrorCause::Cancelled), &call.id);
+    let text =
+        || format!("request {id} was given up when its connection dropped, though the client never cancelled it");
+    out.report_if_likely(says_cancelled, Rule::DisconnectTakenAsCancel, response.at_path(&["error", "message"]), text)
+        .related(disconnect, "the connection dropped here");
 }

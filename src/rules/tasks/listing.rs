@@ -2,16 +2,14 @@
 
 use std::rc::Rc;
 
-use super::access::{not_refused, open_to_stranger};
-use super::task::{Runner, Task, Tasks};
+use super::access::{Subject, task_open_to_strangers, task_request_not_refused};
+use super::dispatch::{NoteTable, Reply};
 use crate::protocol::Side;
-use crate::protocol::names::code;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Caller, Context, ErrorCause, Evidence, Id, Locate, Message, Table, WireLocation};
+use crate::state::tasks::Task;
+use crate::state::{Call, Caller, Context, Evidence, Id, Locate, Message, Table, WireLocation};
 use crate::syntax::json::Value;
-
-/// A database has cursors too, so an error has to say that this one is bad.
 
 fn cursor(request: &Message) -> Option<Value<'_>> {
     request.param("cursor").filter(|cursor| cursor.as_str().is_some())
@@ -21,72 +19,74 @@ fn next_cursor(response: &Message) -> Option<Value<'_>> {
     response.result()?.get("nextCursor").filter(|cursor| !cursor.is_null())
 }
 
+/// How listings have treated one task.
+#[derive(Default)]
+pub struct Listed {
+    /// The sequence number of the latest page that showed it.
+    latest: u64,
+    /// The last page of a listing that left it out.
+    omitted: Option<Evidence>,
+}
+
+impl Listed {
+    /// The reply is a `tasks/get` result, which proves that the task outlived any earlier listing.
+    pub fn task_list_incomplete(&mut self, Reply { task, request, response }: Reply, cx: &Context, out: &mut Findings) {
+        if task.session != cx.session.number || cx.session.shared {
+            return;
+        }
+        if let Some(list) = self.omitted.take_if(|list| list.location.precedes(&request.location)) {
+            out.report(Rule::TaskListIncomplete, list, "the listing ends without a task that tasks/get still finds")
+                .related(response.at_path(&["result", "taskId"]), "the missing task");
+        } else if self.latest > 0 {
+            out.exercised(Rule::TaskListIncomplete, response);
+        }
+    }
+}
+
+/// `shown` has each known task on the page, with its owner and its id.
+fn task_list_unbound(page: &Message, shown: &[(&Task, Option<Caller>, Value)], cx: &Context, out: &mut Findings) {
+    out.exercised(Rule::TaskListUnbound, page);
+    for &(task, owner, id) in shown.iter().filter(|_| Caller::of(cx) == Caller::Anonymous) {
+        if owner == Some(Caller::Anonymous) && task.session != cx.session.number {
+            let text = "with no credentials to go by, the list shows a task of another session";
+            out.report(Rule::TaskListUnbound, page.at(id), text).related(&task.handle, "made in the other session");
+        }
+    }
+}
+
 /// The first request of each listing in progress, by session and the cursor that continues it.
 #[derive(Default)]
 pub struct Listings(Table<(u64, Id), WireLocation, 256>);
 
 impl Listings {
-    pub fn note_page(
-        &mut self,
-        tasks: &mut Tasks,
-        page: &Message,
-        request: &Message,
-        cx: &Context,
-        out: &mut Findings,
-    ) -> Option<()> {
-        let (entries, runner) = (page.result()?.get("tasks")?, Runner::of(page.location.from, cx));
+    pub fn judge_page(&mut self, notes: &mut NoteTable, page: &Message, cx: &Context, out: &mut Findings) {
+        let (Some(request), Some(entries)) = (&page.request, page.result().and_then(|all| all.get("tasks"))) else {
+            return;
+        };
+        let (tasks, caller, mut shown) = (cx.endpoint.tasks.borrow(), Caller::of(cx), Vec::new());
         for id in entries.items().filter_map(|entry| entry.get("taskId")) {
-            if let Some(task) = tasks.get_mut(&runner.task(id)).filter(|task| !task.is_ambiguous) {
-                (task.listed, task.unlisted) = (page.location.sequence, None);
-                shows_others(task, page.at(id), cx, out);
+            let Some(task) = tasks.find(page.location.from, id, cx) else { continue };
+            let notes = notes.of(task);
+            notes.listed = Listed { latest: page.location.sequence, omitted: None };
+            let is_stranger = notes.owner.is_some_and(|owner| caller.is_stranger_to(owner));
+            task_open_to_strangers(task, is_stranger, true, page.at(id), out);
+            shown.push((task, notes.owner, id));
+        }
+        task_list_unbound(page, &shown, cx, out);
+
+        let key = |cursor| (cx.session.number, Id::of(cursor));
+        let began = cursor(request).map_or(Some(request.location), |cursor| self.0.remove(&key(cursor)));
+        let Some(began) = began else { return };
+        if let Some(next) = next_cursor(page) {
+            self.0.insert(key(next), began);
+            return;
+        }
+        for (key, task) in tasks.all.iter().filter(|(_, task)| task.session == cx.session.number) {
+            let (listed, is_older) = (&mut notes.of(task).listed, task.handle.location.precedes(&began));
+            if key.runner == page.location.from && is_older && listed.latest < began.sequence {
+                listed.omitted.get_or_insert_with(|| page.at(entries).evidence());
             }
         }
-        out.exercised(Rule::TaskListUnbound, page);
-        let began = match cursor(request) {
-            Some(cursor) => self.0.remove(&(cx.session.number, Id::of(cursor)))?,
-            None => request.location,
-        };
-        if let Some(next) = next_cursor(page) {
-            self.0.insert((cx.session.number, Id::of(next)), began);
-            return None;
-        }
-        let is_due = |task: &&mut Task| {
-            task.session == cx.session.number
-                && task.handle.location.from == page.location.from
-                && task.handle.location.precedes(&began)
-                && task.unlisted.is_none()
-        };
-        for task in tasks.values_mut().filter(is_due).filter(|task| task.listed < began.sequence) {
-            task.unlisted = Some(page.at(entries).evidence());
-        }
-        Some(())
-    }
-}
-
-fn shows_others(task: &Task, place: impl Locate, cx: &Context, out: &mut Findings) {
-    let caller = Caller::of(cx);
-    if caller.is_stranger_to(task.owner) {
-        open_to_stranger(task, true, place, out);
-    } else if (caller, task.owner) == (Caller::Anonymous, Caller::Anonymous) && task.session != cx.session.number {
-        out.report(
-            Rule::TaskListUnbound,
-            place,
-            "with no credentials to go by, the list shows a task of another session",
-        )
-        .related(&task.handle, "made in the other session");
-    }
-}
-
-/// `found` is a `tasks/get` result, which proves that the task outlived any earlier listing.
-pub fn incomplete(task: &mut Task, found: &Message, request: &Message, cx: &Context, out: &mut Findings) {
-    if task.session != cx.session.number || cx.session.shared {
-        return;
-    }
-    if let Some(list) = task.unlisted.take_if(|list| list.location.precedes(&request.location)) {
-        out.report(Rule::TaskListIncomplete, list, "the listing ends without a task that tasks/get still finds")
-            .related(found.at_path(&["result", "taskId"]), "the missing task");
-    } else if task.listed > 0 {
-        out.exercised(Rule::TaskListIncomplete, found);
     }
 }
 
@@ -96,36 +96,34 @@ pub struct Cursors(Table<(Side, Id), Evidence, 256>);
 
 impl Check for Cursors {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if self.0.is_empty() || request.method() != "tasks/list" {
-            return;
-        }
-        let runner = request.location.from.peer();
-        let latest = self.0.iter().rev().find(|((side, _), _)| *side == runner);
-        let Some((cursor, (_, latest))) = cursor(request).zip(latest) else { return };
-        let is_all_seen = cx.session.is_seen_whole() && cx.session.unreadable == [None; 2] && !self.0.forgot();
-        if is_all_seen && !request.location.approximate {
-            out.report_if(
-                !self.0.contains(&(runner, Id::of(cursor))),
-                Rule::TaskCursorInvented,
-                request.at(cursor),
-                || format!("the cursor {} is not one that tasks/list gave", Id::of(cursor)),
-            )
-            .related(latest, "the latest cursor given");
+        if !self.0.is_empty() && request.method() == "tasks/list" {
+            self.task_cursor_invented(request, cx, out);
         }
     }
 
-    fn answer(&mut self, response: &Rc<Message>, call: &Call, _: &Context, out: &mut Findings) {
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if response.method() != "tasks/list" {
             return;
         }
         if let Some(next) = next_cursor(response) {
             self.0.insert((response.location.from, Id::of(next)), response.at(next).evidence());
-        } else if let Some(code) = response.error_code().filter(|_| cursor(&call.request).is_some()) {
-            if code == code::INVALID_PARAMS || ErrorCause::of(response) == ErrorCause::Cursor {
-                not_refused("a request with an invalid cursor", response, out).doubtful_if(true);
-            } else {
-                out.undecided(Rule::TaskRequestNotRefused);
-            }
+        } else if response.error_code().is_some() && cursor(&call.request).is_some() {
+            task_request_not_refused(Subject::Cursor, response, cx, out);
         }
+    }
+}
+
+impl Cursors {
+    fn task_cursor_invented(&self, request: &Message, cx: &Context, out: &mut Findings) {
+        let runner = request.location.from.peer();
+        let latest = self.0.iter().rfind(|((side, _), _)| *side == runner);
+        let Some((cursor, (_, latest))) = cursor(request).zip(latest) else { return };
+        let is_all_seen = cx.session.is_seen_whole() && cx.session.unreadable == [None; 2] && !self.0.forgot();
+        if !is_all_seen || request.location.approximate {
+            return out.abstained(Rule::TaskCursorInvented);
+        }
+        let text = || format!("the cursor {} is not one that tasks/list gave", Id::of(cursor));
+        out.report_if(!self.0.contains(&(runner, Id::of(cursor))), Rule::TaskCursorInvented, request.at(cursor), text)
+            .related(latest, "the latest cursor given");
     }
 }

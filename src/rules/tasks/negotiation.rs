@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::task::Snapshot;
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::ask::is_success;
 use crate::rules::{Check, Findings};
+use crate::state::tasks::Snapshot;
 use crate::state::{Call, Context, Kept, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
@@ -17,80 +17,85 @@ pub struct Negotiation;
 
 impl Check for Negotiation {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let Some(need) = Need::of(request, cx) else { return };
-        if need.is_used {
-            let place = task_member(request).map_or(request.at_path(&["method"]), |task| request.at(task.key()));
-            let is_required = request.method() == "tools/call" || request.method().starts_with("tasks/");
-            out.report_if(!need.is_declared, Rule::TaskRequestUndeclared, place, || {
-                format!("the {} did not declare {}", request.location.from.peer(), need.name())
-            })
-            .at_most(if is_required { Level::Must } else { Level::Should });
-        }
-        if let Some((tool, support)) = need.tool_support(cx) {
-            let is_broken = support == if need.is_used { "forbidden" } else { "required" };
-            out.report_if(is_broken, Rule::TaskSupportIgnored, request.at_path(&["params", "task"]), || {
-                let (name, how) =
-                    (quote(request.target().unwrap_or_default()), if need.is_used { "as" } else { "without" });
-                format!("{name} is called {how} a task, though its taskSupport is {support}")
-            })
-            .related(tool, "the tool");
-        }
+        let usage = TaskUse::of(request, cx);
+        usage.iter().filter(|usage| usage.is_used).for_each(|usage| task_request_undeclared(usage, out));
+        task_support_ignored(usage, cx, out);
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         task_handle_unrequested(response, &call.request, out);
-        let Some(need) = Need::of(&call.request, cx) else { return };
+        let Some(usage) = TaskUse::of(&call.request, cx) else { return };
         if call.request.faults.has(Rule::TaskSupportIgnored) {
-            return support_unenforced(&need, response, cx, out);
-        }
-        let is_operation = response.method().starts_with("tasks/");
-        let is_served = Snapshot::handle(response).is_some() || is_operation && response.result().is_some();
-        if need.is_used {
-            out.report_if(is_served && !need.is_declared, Rule::TaskServedUndeclared, response, || {
-                format!(
-                    "the {} serves this as a task request without having declared {}",
-                    response.location.from,
-                    need.name()
-                )
-            });
-        }
-        if need.is_used && need.is_declared && !is_operation && is_success(response) {
-            // A tool whose definition is unknown may not support tasks.
-            let is_certain = response.method() != "tools/call" || need.tool_support(cx).is_some();
-            let has_task = response.result().is_some_and(|result| result.get("task").is_some());
-            out.report_if(
-                !has_task,
-                Rule::TaskHandleMissing,
-                response.at_path(&["result"]),
-                || "a request to run as a task is answered without a `task` member",
-            )
-            .related(call.request.at_path(&["params", "task"]), "asked for here")
-            .at_most(if is_certain { Level::Must } else { Level::Should });
+            task_support_unenforced(&usage, response, cx, out);
+        } else if usage.is_used {
+            task_served_undeclared(&usage, response, out);
+            task_handle_missing(&usage, response, cx, out);
         }
     }
 }
 
-fn task_handle_unrequested(response: &Message, request: &Message, out: &mut Findings) {
-    let can_be_task = matches!(request.method(), "tools/call" | "sampling/createMessage" | "elicitation/create");
-    if !can_be_task || !response.location.revisions.is_handshake() {
-        return;
+fn task_request_undeclared(usage: &TaskUse, out: &mut Findings) {
+    let request = usage.request;
+    let place = task_member(request).map_or(request.at_path(&["method"]), |task| request.at(task.key()));
+    let is_required = request.method() == "tools/call" || request.method().starts_with("tasks/");
+    let text = || format!("the {} did not declare {}", request.location.from.peer(), usage.name());
+    out.report_if(!usage.is_declared, Rule::TaskRequestUndeclared, place, text).at_most(if is_required {
+        Level::Must
+    } else {
+        Level::Should
+    });
+}
+
+fn task_support_ignored(usage: Option<TaskUse>, cx: &Context, out: &mut Findings) {
+    let support = usage.as_ref().and_then(|usage| usage.tool_support(cx));
+    let (Some(usage), Some((tool, support))) = (usage, support) else { return out.abstained(Rule::TaskSupportIgnored) };
+    let (against, how) = if usage.is_used { ("forbidden", "as") } else { ("required", "without") };
+    let (name, place) = (usage.request.target().unwrap_or_default(), usage.request.at_path(&["params", "task"]));
+    let text = || format!("{} is called {how} a task, though its taskSupport is {support}", quote(name));
+    out.report_if(support == against, Rule::TaskSupportIgnored, place, text).related(tool, "the tool");
+}
+
+fn task_support_unenforced(usage: &TaskUse, response: &Message, cx: &Context, out: &mut Findings) {
+    let (Some((tool, support)), sent) = (usage.tool_support(cx), response.error_code()) else { return };
+    // The same page also offers -32600 for a call that needed to be a task.
+    let is_right = sent == Some(code::METHOD_NOT_FOUND) || !usage.is_used && sent == Some(code::INVALID_REQUEST);
+    // Another error may be about something else that is wrong with the call.
+    let level = if usage.is_used || sent.is_some() { Level::Should } else { Level::Must };
+    let text = || format!("a call against the tool's taskSupport of {} is not refused with -32601", quote(support));
+    let place = response.at_path(&["error", "code"]);
+    out.report_if(!is_right, Rule::TaskSupportUnenforced, place, text).related(tool, "the tool").at_most(level);
+}
+
+fn task_served_undeclared(usage: &TaskUse, response: &Rc<Message>, out: &mut Findings) {
+    let (from, is_operation) = (response.location.from, response.method().starts_with("tasks/"));
+    let is_served = Snapshot::handle(response).is_some() || is_operation && response.result().is_some();
+    let text = || format!("the {from} serves this as a task request without having declared {}", usage.name());
+    out.report_if(is_served && !usage.is_declared, Rule::TaskServedUndeclared, response, text);
+}
+
+fn task_handle_missing(usage: &TaskUse, response: &Message, cx: &Context, out: &mut Findings) {
+    if !usage.is_declared || response.method().starts_with("tasks/") || !is_success(response) {
+        return out.abstained(Rule::TaskHandleMissing);
     }
-    let Some(result) = response.result() else { return };
+    // A tool whose definition is unknown may not support tasks.
+    let is_certain = response.method() != "tools/call" || usage.tool_support(cx).is_some();
+    let has_task = response.result().is_some_and(|result| result.get("task").is_some());
+    let text = "a request to run as a task is answered without a `task` member";
+    out.report_if(!has_task, Rule::TaskHandleMissing, response.at_path(&["result"]), || text)
+        .related(usage.request.at_path(&["params", "task"]), "asked for here")
+        .at_most(if is_certain { Level::Must } else { Level::Should });
+}
+
+fn task_handle_unrequested(response: &Message, request: &Message, out: &mut Findings) {
+    let method @ ("tools/call" | "sampling/createMessage" | "elicitation/create") = request.method() else { return };
+    let Some(result) = response.result().filter(|_| response.location.revisions.is_handshake()) else { return };
     let Some(task) = result.get("task").filter(|task| task.get("taskId").is_some()) else { return };
     // Beside the ordinary result, `task` is only an unknown member.
     let is_handle = ["content", "action"].iter().all(|member| result.get(member).is_none());
-    out.report_if(
-        is_handle && request.param("task").is_none(),
-        Rule::TaskHandleUnrequested,
-        response.at(task.key()),
-        || {
-            format!(
-                "{} did not ask to run as a task, but is answered with one in place of its result",
-                quote(request.method())
-            )
-        },
-    )
-    .related(request.at_path(&["params"]), "no `task` here");
+    let (method, place) = (quote(method), response.at(task.key()));
+    let text = || format!("{method} did not ask to run as a task, but is answered with one in place of its result");
+    out.report_if(is_handle && request.param("task").is_none(), Rule::TaskHandleUnrequested, place, text)
+        .related(request.at_path(&["params"]), "no `task` here");
 }
 
 fn task_member(request: &Message) -> Option<Value<'_>> {
@@ -98,15 +103,15 @@ fn task_member(request: &Message) -> Option<Value<'_>> {
     request.param("task").filter(|task| task.is_object() && !request.method().starts_with("tasks/"))
 }
 
-/// The part of its receiver's `tasks` capability that bears on a request.
-struct Need<'a> {
+/// Whether a request uses tasks, and whether its receiver declared the capability for that.
+struct TaskUse<'a> {
     request: &'a Message,
     is_used: bool,
     is_declared: bool,
 }
 
-impl<'a> Need<'a> {
-    fn of(request: &'a Message, cx: &Context) -> Option<Need<'a>> {
+impl<'a> TaskUse<'a> {
+    fn of(request: &'a Message, cx: &Context) -> Option<TaskUse<'a>> {
         if request.location.revisions.single() != Some(Revision::V2025_11_25) {
             return None;
         }
@@ -120,7 +125,7 @@ impl<'a> Need<'a> {
         }
         let member = path(request.method()).try_fold(declared, |value, name| value.get(name));
         let is_declared = member.is_some_and(|member| !member.is_null() && member.as_bool() != Some(false));
-        Some(Need { request, is_used, is_declared })
+        Some(TaskUse { request, is_used, is_declared })
     }
 
     fn name(&self) -> String {
@@ -139,19 +144,4 @@ impl<'a> Need<'a> {
 fn path(method: &str) -> impl Iterator<Item = &str> {
     let parents: &[&str] = if method.starts_with("tasks/") { &[] } else { &["tasks", "requests"] };
     parents.iter().copied().chain(method.split('/'))
-}
-
-fn support_unenforced(need: &Need, response: &Message, cx: &Context, out: &mut Findings) {
-    let sent = response.error_code();
-    // The same page also offers -32600 for a call that needed to be a task.
-    let is_right = sent == Some(code::METHOD_NOT_FOUND) || !need.is_used && sent == Some(code::INVALID_REQUEST);
-    // Another error may be about something else that is wrong with the call.
-    let level = if need.is_used || sent.is_some() { Level::Should } else { Level::Must };
-    if let Some((tool, support)) = need.tool_support(cx) {
-        out.report_if(!is_right, Rule::TaskSupportUnenforced, response.at_path(&["error", "code"]), || {
-            format!("a call against the tool's taskSupport of {} is not refused with -32601", quote(support))
-        })
-        .related(tool, "the tool")
-        .at_most(level);
-    }
 }

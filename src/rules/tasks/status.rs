@@ -2,133 +2,122 @@
 
 use std::rc::Rc;
 
-use super::task::{Snapshot, Status, Task};
+use super::dispatch::Reply;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::input::ask::is_success;
 use crate::rules::refusal::is_turned_away;
-use crate::state::{Context, ErrorCause, Id, Locate, Message, MessageKind};
+use crate::state::tasks::{Snapshot, Status, Task};
+use crate::state::{Context, ErrorCause, Evidence, Id, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 
-pub fn note(task: &mut Task, snapshot: &Snapshot) {
-    let is_notification = snapshot.message.kind == MessageKind::Notification;
-    task.ttl = snapshot.duration("ttl", "ttlMs");
-    task.polling.interval = snapshot.duration("pollInterval", "pollIntervalMs").or(task.polling.interval);
-    if is_notification || snapshot.status != task.status {
-        task.polling.previous = None;
-    }
-    if task.ended.is_none() {
-        task.status = snapshot.status;
-        let place = snapshot.message.at(snapshot.status_value);
-        task.ended = snapshot.status.is_terminal().then(|| (place.evidence(), is_notification));
-    }
-}
-
-pub fn is_of_other_task(snapshot: &Snapshot, request: &Message, asked: Value, out: &mut Findings) -> bool {
-    let differs = asked.as_str().zip(snapshot.id.as_str()).is_some_and(|(asked, given)| asked != given);
-    out.report_if(differs, Rule::TaskAnswerMismatched, snapshot.message.at(snapshot.id), || {
-        format!("the request names the task {}, but the result is for {}", Id::of(asked), Id::of(snapshot.id))
-    })
-    .related(request.at(asked), "the task asked for");
+/// Returns true if the result is for another task.
+pub fn task_answer_mismatched(snapshot: &Snapshot, request: &Message, asked: Value, out: &mut Findings) -> bool {
+    let (differs, given) = (snapshot.has_other_id(asked), snapshot.id);
+    let text = || format!("the request names the task {}, but the result is for {}", Id::of(asked), Id::of(given));
+    out.report_if(differs, Rule::TaskAnswerMismatched, snapshot.message.at(given), text)
+        .related(request.at(asked), "the task asked for");
     differs
 }
 
-pub fn error_unexplained(response: &Message, out: &mut Findings) {
+pub fn task_error_unexplained(response: &Message, out: &mut Findings) {
     if let Some(text) = response.error().and_then(|error| error.get("message")) {
         let is_blank = text.as_str().is_some_and(|text| text.trim().is_empty());
         out.report_if(is_blank, Rule::TaskErrorUnexplained, response.at(text), || "the error's message is empty");
     }
 }
 
-/// What a snapshot proves with nothing to compare it to.
-pub fn judge_alone(snapshot: &Snapshot, out: &mut Findings) {
-    let (message, place) = (snapshot.message, snapshot.message.at(snapshot.status_value));
-    if message.method() == "tasks/cancel" {
-        out.report_if(snapshot.status != Status::Cancelled, Rule::TaskCancelNotApplied, place, || {
-            format!("tasks/cancel succeeds, but the task is {}", snapshot.status.name())
-        });
-    }
-    if snapshot.status == Status::Failed && message.method() == "tasks/get" {
-        let is_silent = snapshot.value.get_str("statusMessage").is_none_or(|text| text.trim().is_empty());
-        out.report_if(is_silent, Rule::TaskFailureUnexplained, place, || "the failed task has no statusMessage");
-    }
-    let tool_error = |member| snapshot.value.path(&[member, "isError"]).and_then(Value::as_bool) == Some(true);
-    if tool_error("result") || tool_error("error") {
-        out.report_if(
-            snapshot.status == Status::Failed,
-            Rule::TaskFailedForToolError,
-            place,
-            || "a tool result with isError makes the task failed instead of completed",
-        );
-    }
+pub fn task_cancel_not_applied(snapshot: &Snapshot, out: &mut Findings) {
+    let "tasks/cancel" = snapshot.message.method() else { return out.abstained(Rule::TaskCancelNotApplied) };
+    let text = || format!("tasks/cancel succeeds, but the task is {}", snapshot.status.name());
+    out.report_if(snapshot.status != Status::Cancelled, Rule::TaskCancelNotApplied, snapshot.at_status(), text);
 }
 
-pub fn judge_change(task: &Task, snapshot: &Snapshot, cx: &Context, out: &mut Findings) {
-    let (message, place) = (snapshot.message, snapshot.message.at(snapshot.status_value));
-    if let Some((ended, was_notified)) = &task.ended {
-        let follows_on_stream = *was_notified
-            && message.kind == MessageKind::Notification
-            && ended.location.exchange == message.location.exchange;
-        let has_lapsed = !task.is_legacy() && snapshot.status == Status::Failed && task.may_have_expired(cx);
-        if (snapshot.is_later_than(&ended.location) || follows_on_stream) && !has_lapsed {
-            out.report_if(snapshot.status != task.status, Rule::TaskLeftTerminalStatus, place, || {
-                format!("the task went from {} to {}", task.status.name(), snapshot.status.name())
-            })
-            .related(ended, "where it had ended");
+pub fn task_failure_unexplained(snapshot: &Snapshot, out: &mut Findings) {
+    if snapshot.status != Status::Failed || snapshot.message.method() != "tasks/get" {
+        return out.abstained(Rule::TaskFailureUnexplained);
+    }
+    let is_silent = snapshot.value.get_str("statusMessage").is_none_or(|text| text.trim().is_empty());
+    let text = "the failed task has no statusMessage";
+    out.report_if(is_silent, Rule::TaskFailureUnexplained, snapshot.at_status(), || text);
+}
+
+pub fn task_failed_for_tool_error(snapshot: &Snapshot, out: &mut Findings) {
+    let is_tool_error = |member| snapshot.value.path(&[member, "isError"]).and_then(Value::as_bool) == Some(true);
+    if !is_tool_error("result") && !is_tool_error("error") {
+        return out.abstained(Rule::TaskFailedForToolError);
+    }
+    let text = "a tool result with isError makes the task failed instead of completed";
+    out.report_if(snapshot.status == Status::Failed, Rule::TaskFailedForToolError, snapshot.at_status(), || text);
+}
+
+pub fn task_left_terminal_status(task: &Task, snapshot: &Snapshot, cx: &Context, out: &mut Findings) {
+    let (Some((ended, was_notified)), message) = (&task.ended, snapshot.message) else { return };
+    let is_same_stream = ended.location.exchange == message.location.exchange;
+    let follows_on_stream = *was_notified && message.kind == MessageKind::Notification && is_same_stream;
+    let has_expired = !task.is_legacy() && snapshot.status == Status::Failed && task.may_have_expired(cx);
+    if !(snapshot.is_later_than(&ended.location) || follows_on_stream) || has_expired {
+        return out.abstained(Rule::TaskLeftTerminalStatus);
+    }
+    let text = || format!("the task went from {} to {}", task.status.name(), snapshot.status.name());
+    out.report_if(snapshot.status != task.status, Rule::TaskLeftTerminalStatus, snapshot.at_status(), text)
+        .related(ended, "where it had ended");
+}
+
+/// What may show that `tasks/result` did not wait for the task.
+pub enum Seen<'a> {
+    /// Its response, to a request that was sent before the task was seen to end.
+    Answer(&'a Rc<Message>),
+    Status(&'a Snapshot<'a>),
+}
+
+/// The first result that `tasks/result` gave, which only a later status can show to be early.
+#[derive(Default)]
+pub struct Delivered(Option<Evidence>);
+
+impl Delivered {
+    pub fn task_result_early(&mut self, task: &Task, seen: Seen, cx: &Context, out: &mut Findings) {
+        let (rule, is_running) = (Rule::TaskResultEarly, task.ended.is_none());
+        match (seen, &self.0) {
+            (Seen::Status(later), Some(result)) if is_running && later.is_later_than(&result.location) => {
+                let text = || format!("tasks/result was answered, but the task is later still {}", later.status.name());
+                out.report_if(!later.status.is_terminal(), rule, result, text)
+                    .related(later.at_status(), "the later status");
+            }
+            (Seen::Answer(response), _) if !is_turned_away(response, cx) => {
+                let shown = response.result().map(|result| result.get("task").unwrap_or(result));
+                let shown = shown.and_then(|task| Snapshot::new(response, task));
+                let is_early = shown.is_some_and(|snapshot| !snapshot.status.is_terminal());
+                // The error may be the underlying request's own, which happens to read this way.
+                if is_early || is_running && ErrorCause::of(response) == ErrorCause::TaskUnfinished {
+                    out.report(
+                        rule,
+                        response,
+                        "tasks/result says that the task is unfinished instead of waiting for it",
+                    )
+                    .at_most(if is_early { Level::Must } else { Level::Should });
+                } else if response.result().is_some() {
+                    self.0.get_or_insert_with(|| response.evidence());
+                    out.abstained(rule);
+                } else if is_running && response.error().is_some() {
+                    out.undecided(rule);
+                }
+            }
+            _ => {}
         }
-    } else if let Some(delivered) =
-        task.delivered.as_ref().filter(|delivered| snapshot.is_later_than(&delivered.location))
-    {
-        out.report_if(!snapshot.status.is_terminal(), Rule::TaskResultEarly, delivered, || {
-            format!("tasks/result was answered, but the task is later still {}", snapshot.status.name())
-        })
-        .related(place, "the later status");
     }
 }
 
-pub fn judge_response(task: &mut Task, response: &Rc<Message>, request: &Message, cx: &Context, out: &mut Findings) {
-    if !task.is_legacy() || task.session != cx.session.number || is_turned_away(response, cx) {
-        return;
-    }
-    match (request.method(), task.ended_before(request)) {
-        ("tasks/cancel", Some(ended)) if response.error_code() != Some(code::METHOD_NOT_FOUND) => {
-            super::access::not_refused("cancelling a task that has ended", response, out)
-                .related(ended, "where it ended");
-        }
-        ("tasks/result", Some(ended)) => result_contradicts(task.status, ended, response, out),
-        ("tasks/result", None) => result_early(task, response, out),
-        _ => {}
-    }
-}
-
-fn result_early(task: &mut Task, response: &Rc<Message>, out: &mut Findings) {
-    let placeholder =
-        response.result().and_then(|result| Snapshot::new(response, result.get("task").unwrap_or(result)));
-    let is_early = placeholder.is_some_and(|snapshot| !snapshot.status.is_terminal());
-    // The error may be the underlying request's own, which happens to read this way.
-    if is_early || task.ended.is_none() && ErrorCause::of(response) == ErrorCause::TaskUnfinished {
-        out.report(
-            Rule::TaskResultEarly,
-            response,
-            "tasks/result says that the task is unfinished instead of waiting for it",
-        )
-        .at_most(if is_early { Level::Must } else { Level::Should });
-    } else if response.result().is_some() && task.delivered.is_none() {
-        task.delivered = Some(response.evidence());
-    } else if task.ended.is_none() && response.error().is_some() {
-        out.undecided(Rule::TaskResultEarly);
-    }
-}
-
-fn result_contradicts(status: Status, ended: impl Locate, response: &Message, out: &mut Findings) {
-    let (is_broken, what, level) = match (status, response.error_code()) {
+pub fn task_result_contradicts_status(reply: Reply, ended: &Evidence, cx: &Context, out: &mut Findings) {
+    let (rule, Reply { task, response, .. }) = (Rule::TaskResultContradictsStatus, reply);
+    let (is_broken, what, level) = match (task.status, response.error_code()) {
+        _ if is_turned_away(response, cx) => return out.abstained(rule),
         // The task may have been deleted, and the runner may fail while it looks for the result.
-        (_, Some(code::INVALID_PARAMS | code::INTERNAL_ERROR)) | (Status::Cancelled, _) => return,
+        (_, Some(code::INVALID_PARAMS | code::INTERNAL_ERROR)) | (Status::Cancelled, _) => return out.abstained(rule),
         (Status::Completed, error) => (error.is_some(), "an error for a completed task", Level::Must),
         _ => (is_success(response), "a successful result for a failed task", Level::Should),
     };
-    out.report_if(is_broken, Rule::TaskResultContradictsStatus, response, || format!("tasks/result gives {what}"))
-        .related(ended, "its status")
-        .at_most(level);
+    let text = || format!("tasks/result gives {what}");
+    out.report_if(is_broken, rule, response, text).related(ended, "its status").at_most(level);
 }
