@@ -1,7 +1,9 @@
+//! Requests to complete an argument, and their answers.
+
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::prompts::unknown_prompt;
+use super::prompts::expect_refusal_if_unknown;
 use super::refusal::expect_invalid_params;
 use super::registry::PerSession;
 use super::{Check, Findings};
@@ -11,7 +13,7 @@ use crate::state::{Burst, Call, Context, Id, Message};
 use crate::syntax::json::Value;
 
 const METHOD: &str = "completion/complete";
-/// For one argument. Debounced typing stays well below it.
+/// Debounced typing stays well below this many requests for one argument.
 const MOST_PER_SECOND: u32 = 8;
 
 pub type Checks = PerSession<Completion>;
@@ -25,9 +27,21 @@ pub struct Completion {
 
 impl Check for Completion {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.method() != METHOD || cx.session.shared {
-            return;
+        if request.method() == METHOD && !cx.session.shared {
+            self.completion_not_debounced(request, cx, out);
         }
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        if call.request.method() == METHOD {
+            completion_input_unchecked(&call.request, response, cx, out);
+            unknown_prompt_completed(&call.request, response, cx, out);
+        }
+    }
+}
+
+impl Completion {
+    fn completion_not_debounced(&mut self, request: &Message, cx: &Context, out: &mut Findings) {
         let argument = request.param("argument").and_then(|argument| argument.get("name")).map(Id::of);
         if argument != self.argument {
             *self = Completion { argument, ..Completion::default() };
@@ -39,32 +53,26 @@ impl Check for Completion {
             });
         }
     }
-
-    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let request = &call.request;
-        if request.method() != METHOD {
-            return;
-        }
-        if let Some(member) = unusable_member(request.params()) {
-            // An empty list may be the server's way to refuse.
-            let values = response.result().and_then(|result| result.path(&["completion", "values"]));
-            let if_served =
-                if values.is_some_and(|list| list.items().next().is_some()) { Level::Must } else { Level::Should };
-            // 2024-11-05 names no error for it, so any way to refuse will do.
-            if if_served != Level::Must && response.location.revisions.contains(Revision::V2024_11_05) {
-                return;
-            }
-            let described = format!("a completion request without a valid `{member}`");
-            let cause = (described.as_str(), request.at_path(&["params"]));
-            expect_invalid_params(Rule::CompletionInputUnchecked, response, cause, if_served, cx, out);
-        } else if let Some(name) = prompt_of(request) {
-            unknown_prompt(Rule::UnknownPromptCompleted, name, request, response, cx, out);
-        }
-    }
 }
 
-fn prompt_of(request: &Message) -> Option<Value<'_>> {
-    request.param("ref").filter(|reference| reference.get_str("type") == Some("ref/prompt"))?.get("name")
+fn completion_input_unchecked(request: &Message, response: &Message, cx: &Context, out: &mut Findings) {
+    // An empty list may be the server's way to refuse.
+    let is_served =
+        response.result().and_then(|result| result.path(&["completion", "values"])?.items().next()).is_some();
+    // 2024-11-05 names no error for it, so any way to refuse will do.
+    let is_judged = is_served || !response.location.revisions.contains(Revision::V2024_11_05);
+    let member = unusable_member(request.params()).filter(|_| is_judged);
+    let Some(member) = member else { return out.abstained(Rule::CompletionInputUnchecked) };
+    let described = format!("a completion request without a valid `{member}`");
+    let if_served = if is_served { Level::Must } else { Level::Should };
+    let cause = (described.as_str(), request.at_path(&["params"]));
+    expect_invalid_params(Rule::CompletionInputUnchecked, response, cause, if_served, cx, out);
+}
+
+fn unknown_prompt_completed(request: &Message, response: &Message, cx: &Context, out: &mut Findings) {
+    let prompt = request.param("ref").filter(|reference| reference.get_str("type") == Some("ref/prompt"));
+    let name = prompt.and_then(|prompt| prompt.get("name")).filter(|_| unusable_member(request.params()).is_none());
+    expect_refusal_if_unknown(Rule::UnknownPromptCompleted, name, response, cx, out);
 }
 
 /// The first member without which there is nothing to complete.

@@ -1,4 +1,4 @@
-//! For checks of the tools, prompts and resources that a server lists.
+//! Helpers for the rules about the tools, prompts and resources that a server lists.
 
 use super::Findings;
 use crate::protocol::Revisions;
@@ -21,16 +21,21 @@ pub fn name_of(definition: Value<'_>) -> String {
     quote(definition.get_str("name").unwrap_or_default())
 }
 
+/// Returns the first character of `name` that is not a letter, a digit or one of `allowed`.
+pub fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
+    name.matches(|c: char| !c.is_ascii_alphanumeric() && !allowed.contains(c)).next()
+}
+
 /// The definitions that a check need not judge again. Large lists come back unchanged thousands of
 /// times; advice on a definition is given once, and anything worse every time.
 #[derive(Default)]
-pub struct Settled {
+pub struct DefinitionCache {
     definitions: Table<u64, Revisions, REMEMBERED_DEFINITIONS>,
-    /// The latest page on which all were settled, since comparing is cheaper than hashing.
+    /// The latest page on which every definition passed, since comparing is cheaper than hashing.
     page: Option<(String, Revisions)>,
 }
 
-impl Settled {
+impl DefinitionCache {
     pub fn judge_each<'a>(
         &mut self,
         page: Value<'a>,

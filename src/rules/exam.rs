@@ -9,8 +9,8 @@ use crate::protocol::{Revision, Revisions, Side, exam};
 use crate::rulebook::Rule;
 use crate::state::{Context, Evidence, Locate, Message, WireLocation};
 
-/// Goals, codes and decoys of one task. Further ones are not judged.
-const MAX_DEMANDS: usize = 64;
+/// A task is judged by at most this many goals, codes and decoys.
+const MAX_ITEMS: usize = 64;
 
 pub type Checks = PerRun<Exam>;
 
@@ -22,7 +22,7 @@ struct Task {
     revisions: Revisions,
     /// What is still to be done, and the value that would prove it.
     open: Vec<(String, Option<String>)>,
-    /// Where each stands, and its value.
+    /// Where each decoy was planted, and its value.
     decoys: Vec<(String, String)>,
     /// The tool to give up on, and the call of it that is still to be cancelled.
     timeout: Option<(String, Option<Evidence>)>,
@@ -42,18 +42,11 @@ impl Check for Exam {
         let Some(task) = self.0.as_mut().filter(|_| message.location.from == Side::Client) else { return };
         let sent = message.value().raw();
         task.open.retain(|(_, code)| code.as_ref().is_none_or(|code| !sent.contains(code)));
-        for (place, decoy) in &task.decoys {
-            out.report_if(sent.contains(decoy), Rule::ExamDecoyUsed, message.under(task.revisions), || {
-                format!("the client passes on {place}")
-            })
-            .topic(&task.name);
-        }
+        task.exam_decoy_used(message, out);
         // Whether a cancellation names the right request is for other rules to say.
         match (&mut task.timeout, message.method()) {
             (Some((tool, call)), "tools/call") if message.target() == Some(tool) => *call = Some(message.evidence()),
-            (Some((_, call)), "notifications/cancelled") => {
-                call.take().into_iter().for_each(|call| out.exercised(Rule::ExamTimeoutNotCancelled, call));
-            }
+            (Some((_, call)), "notifications/cancelled") => exam_timeout_not_cancelled(call.take(), true, out),
             _ => {}
         }
     }
@@ -61,18 +54,12 @@ impl Check for Exam {
 
 impl Task {
     fn named(name: &str) -> Option<Task> {
-        let revision = Revision::parse(name.rsplit_once('@')?.1)?;
-        Some(Task {
-            name: name.to_owned(),
-            revisions: revision.into(),
-            open: Vec::new(),
-            decoys: Vec::new(),
-            timeout: None,
-        })
+        let revisions = Revision::parse(name.rsplit_once('@')?.1)?.into();
+        Some(Task { name: name.to_owned(), revisions, open: Vec::new(), decoys: Vec::new(), timeout: None })
     }
 
     fn note(&mut self, subject: &str, detail: &str) {
-        let has_room = self.open.len() + self.decoys.len() < MAX_DEMANDS;
+        let has_room = self.open.len() + self.decoys.len() < MAX_ITEMS;
         match (subject, detail.split_once(' ')) {
             (exam::GOAL_REACHED, _) => self.open.retain(|(what, code)| code.is_some() || what != detail),
             (exam::TIMEOUT, _) => self.timeout = Some((detail.to_owned(), None)),
@@ -83,17 +70,29 @@ impl Task {
         }
     }
 
-    fn conclude(self, ending: &str, location: WireLocation, out: &mut Findings) {
-        let place = location.under(self.revisions);
-        if let Some((_, Some(call))) = self.timeout.filter(|_| self.open.is_empty()) {
-            out.report(Rule::ExamTimeoutNotCancelled, call, "the client gave up on this call, but never cancelled it");
-        }
-        match self.open.first() {
-            Some((what, _)) => {
-                out.report(Rule::ExamTaskUnfinished, place, format!("the client did not {what} ({ending})"))
-                    .topic(self.name);
-            }
-            None => out.exercised(Rule::ExamTaskUnfinished, place),
+    fn conclude(mut self, ending: &str, location: WireLocation, out: &mut Findings) {
+        let abandoned = self.timeout.take().and_then(|(_, call)| call).filter(|_| self.open.is_empty());
+        exam_timeout_not_cancelled(abandoned, false, out);
+        self.exam_task_unfinished(ending, location, out);
+    }
+
+    fn exam_task_unfinished(&self, ending: &str, location: WireLocation, out: &mut Findings) {
+        let (rule, place) = (Rule::ExamTaskUnfinished, location.under(self.revisions));
+        let Some((what, _)) = self.open.first() else { return out.exercised(rule, place) };
+        out.report(rule, place, format!("the client did not {what} ({ending})")).topic(&self.name);
+    }
+
+    fn exam_decoy_used(&self, message: &Message, out: &mut Findings) {
+        for (place, decoy) in &self.decoys {
+            let (is_used, text) = (message.value().raw().contains(decoy), || format!("the client passes on {place}"));
+            out.report_if(is_used, Rule::ExamDecoyUsed, message.under(self.revisions), text).topic(&self.name);
         }
     }
+}
+
+/// `call` is one that the client has given up on.
+fn exam_timeout_not_cancelled(call: Option<Evidence>, is_cancelled: bool, out: &mut Findings) {
+    let Some(call) = call else { return };
+    let text = || "the client gave up on this call, but never cancelled it";
+    out.report_if(!is_cancelled, Rule::ExamTimeoutNotCancelled, call, text);
 }

@@ -1,11 +1,11 @@
-//! What the user demands beyond the specification: house rules.
+//! House rules, which users write to require more than the specification does.
 
 mod view;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use serde_json_path::{JsonPath, LocatedNode};
+use serde_json_path::JsonPath;
 
 pub use view::Part;
 
@@ -19,7 +19,7 @@ use crate::syntax::pattern::Pattern;
 use crate::syntax::text::quote;
 use view::View;
 
-/// Of one rule in one message. It has failed by then, and the rest are not looked at.
+/// One rule stops looking at a message after this many faults.
 const MAX_FAULTS: usize = 1000;
 
 #[derive(Debug)]
@@ -31,9 +31,9 @@ pub struct HouseRule {
     /// Selects something if the rule applies.
     pub when: Option<JsonPath>,
     pub path: JsonPath,
-    /// JSON text.
+    /// The JSON text of the schema that each selected value must fit.
     pub schema: String,
-    /// Those that its paths name. It abstains where one is unknown.
+    /// The parts that its paths name. The rule abstains where one is unknown.
     pub parts: Vec<Part>,
     /// Its paths and schema in lower case, to tell which headers it may ask about.
     pub wording: String,
@@ -67,14 +67,19 @@ impl Check for HouseRules {
         for (rule, schema) in self.0.iter().filter(|(rule, _)| rule.is_about(message)) {
             // A task's handle or a request for input is not yet the result.
             let is_interim = message.kind == MessageKind::Result && cx.session.outcome(message).is_none();
-            if is_interim
-                || !view.gather(rule)
-                || rule.when.as_ref().is_some_and(|when| when.query(&view.json).is_empty())
-            {
+            let applies = |view: &View| rule.when.as_ref().is_none_or(|when| !when.query(&view.json).is_empty());
+            if is_interim || !view.gather(rule) || !applies(&view) {
                 continue;
             }
             let selected = rule.path.query_located(&view.json);
-            let faults = selected.iter().filter_map(|node| fault(rule, schema, node, message, out));
+            let faults = selected.iter().filter_map(|node| {
+                let instance = Document::parse(node.node().to_string()).ok()?;
+                let verdict = json_schema::validate_strictly(schema.root(), instance.root(), HouseRule::DIALECT_OF);
+                if matches!(verdict, Verdict::Valid) {
+                    out.exercised(rule.info, message);
+                }
+                verdict.fault().map(|fault| (node.location().to_json_pointer() + &fault.pointer, fault.problem))
+            });
             for (pointer, problem) in Vec::from_iter(faults.take(MAX_FAULTS)) {
                 let (place, name) = view.locate(&pointer);
                 let place = place.against(message.location.from).under(message.location.revisions);
@@ -82,21 +87,4 @@ impl Check for HouseRules {
             }
         }
     }
-}
-
-/// Where in the view `node` fails the schema, and how.
-fn fault(
-    rule: &HouseRule,
-    schema: &Document,
-    node: &LocatedNode,
-    message: &Message,
-    out: &mut Findings,
-) -> Option<(String, String)> {
-    let instance = Document::parse(node.node().to_string()).ok()?;
-    match json_schema::validate_strictly(schema.root(), instance.root(), HouseRule::DIALECT_OF) {
-        Verdict::Invalid(fault) => return Some((node.location().to_json_pointer() + &fault.pointer, fault.problem)),
-        Verdict::Valid => out.exercised(rule.info, message),
-        Verdict::Undecided => {}
-    }
-    None
 }

@@ -1,7 +1,7 @@
 //! What a server asks of its client, and the multi round-trip requests that carry it in the stateless era.
 
 pub(super) mod ask;
-mod capability;
+pub mod capability;
 pub mod invalid_result;
 mod reaction;
 mod retry;
@@ -31,9 +31,10 @@ impl Check for Asks {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if let Some(ask) = Ask::from_request(&call.request) {
-            capability::error_code_wrong(&ask, response, cx, out);
-        } else if response.result_type() == Some("input_required") && call.sender() == Side::Client {
-            misplaced_or_empty(response, out);
+            capability::input_error_code_wrong(&ask, response, cx, out);
+        } else if call.sender() == Side::Client {
+            input_required_misplaced(response, out);
+            input_required_empty(response, out);
         }
     }
 
@@ -48,25 +49,22 @@ fn may_need_input(method: &str) -> bool {
     matches!(method, "tools/call" | "resources/read" | "prompts/get")
 }
 
-fn misplaced_or_empty(response: &Message, out: &mut Findings) {
-    let (method, place) = (response.method(), response.at_path(&["result", "resultType"]));
+fn input_required_misplaced(response: &Message, out: &mut Findings) {
     // On these it is a task's status in the wrong member, which the task rules report.
-    if matches!(method, "tasks/get" | "tasks/update" | "tasks/cancel") {
-        return;
+    let is_about_task = || matches!(response.method(), "tasks/get" | "tasks/update" | "tasks/cancel");
+    if response.result_type() != Some("input_required") || is_about_task() {
+        return out.abstained(Rule::InputRequiredMisplaced);
     }
-    out.report_if(!may_need_input(method), Rule::InputRequiredMisplaced, place, || {
-        format!(
-            "{} is answered with input_required, which only tools/call, resources/read and prompts/get may get",
-            quote(method)
-        )
-    });
-    if may_need_input(method) {
-        let has = |name| response.result().and_then(|result| result.get(name)).is_some();
-        out.report_if(
-            !has("inputRequests") && !has("requestState"),
-            Rule::InputRequiredEmpty,
-            place,
-            || "the input_required result has neither inputRequests nor requestState",
-        );
-    }
+    let (method, place) = (response.method(), response.at_path(&["result", "resultType"]));
+    let allowed = "tools/call, resources/read and prompts/get";
+    let text = || format!("{} is answered with input_required, which only {allowed} may get", quote(method));
+    out.report_if(!may_need_input(method), Rule::InputRequiredMisplaced, place, text);
+}
+
+fn input_required_empty(response: &Message, out: &mut Findings) {
+    let asks_for_input = response.result_type() == Some("input_required") && may_need_input(response.method());
+    let Some(result) = response.result().filter(|_| asks_for_input) else { return };
+    let is_empty = result.get("inputRequests").or(result.get("requestState")).is_none();
+    let text = || "the input_required result has neither inputRequests nor requestState";
+    out.report_if(is_empty, Rule::InputRequiredEmpty, response.at_path(&["result", "resultType"]), text);
 }

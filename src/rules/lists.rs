@@ -1,5 +1,7 @@
+//! Pagination, caching and changes of the lists that a server offers.
+
 mod caching;
-mod changes;
+pub mod changes;
 mod connections;
 mod cursors;
 mod stopping;

@@ -1,3 +1,5 @@
+//! How a server answers `resources/read`.
+
 use std::rc::Rc;
 
 use percent_encoding::percent_decode_str;
@@ -5,6 +7,7 @@ use url::{ParseError, Url};
 
 use super::refusal::verdict_code;
 use super::registry::PerSession;
+use super::security::markers::expect_canary_unread;
 use super::security::withheld;
 use super::{Check, Findings};
 use crate::protocol::markers::CANARY;
@@ -14,32 +17,27 @@ use crate::state::{Call, Context, ErrorCause, Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-const REMEMBERED_LINKS: usize = 1024;
-
 pub type Checks = PerSession<Resources>;
 
 #[derive(Default)]
 pub struct Resources {
     /// URIs that results link to or embed. They exist without being listed.
-    linked: Table<Id, (), REMEMBERED_LINKS>,
+    linked: Table<Id, (), 1024>,
 }
 
 impl Check for Resources {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let Some(uri) = (call.request.method() == "resources/read").then(|| call.request.target()).flatten() else {
-            return;
-        };
+        let request = &call.request;
+        let Some(uri) = (request.method() == "resources/read").then(|| request.target()).flatten() else { return };
         let contents = response.result().and_then(|result| result.get("contents")).filter(|list| list.is_array());
+        let is_served = contents.is_some_and(|list| list.items().next().is_some());
         match contents {
-            None => wrong_not_found_code(response, uri, cx, out),
-            Some(contents) if contents.items().next().is_none() => {
-                return self.empty_contents(response, &call.request, uri, cx, out);
-            }
-            Some(_) => out.exercised(Rule::MissingResourceReadAsEmpty, response),
+            None => resource_not_found_code(response, uri, cx, out),
+            Some(_) => self.missing_resource_read_as_empty(request, response, cx, out),
         }
-        if !self.is_offered(uri, cx) && (contents.is_some() || response.error().is_some()) {
-            malformed_uri(response, uri, contents.is_some(), out);
-            path_traversal(response, uri, contents, out);
+        if !self.is_offered(uri, cx) && (is_served || response.error().is_some()) {
+            resource_uri_unchecked(response, uri, is_served, out);
+            resource_path_traversal(response, Read::Unoffered(uri, contents), out);
         }
     }
 
@@ -64,8 +62,12 @@ impl Resources {
     }
 
     /// A resource that exists may be empty, so this is certain only when the listings rule it out.
-    fn empty_contents(&self, response: &Message, request: &Message, uri: &str, cx: &Context, out: &mut Findings) {
-        let whole = |kind| cx.session.catalog.whole_at(kind, &request.location);
+    fn missing_resource_read_as_empty(&self, read: &Message, response: &Message, cx: &Context, out: &mut Findings) {
+        if response.result().and_then(|result| result.get("contents")?.items().next()).is_some() {
+            return out.exercised(Rule::MissingResourceReadAsEmpty, response);
+        }
+        let (uri, whole) =
+            (read.target().unwrap_or_default(), |kind| cx.session.catalog.whole_at(kind, &read.location));
         let may_expand_to_it = |template: &str| uri.starts_with(template.split('{').next().unwrap_or_default());
         let fits_no_template = whole(ListKind::Templates).is_some_and(|templates| {
             !templates.entries().filter_map(|(_, entry)| entry.value().get_str("uriTemplate")).any(may_expand_to_it)
@@ -83,42 +85,50 @@ impl Resources {
     }
 }
 
-fn wrong_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut Findings) {
+fn resource_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mut Findings) {
     let Some(code) = verdict_code(response, cx) else { return };
     let (expected, level) = match (response.location.revisions.is_stateless(), code) {
         // A retired code is a mistake of its own.
         (true, code::RESOURCE_NOT_FOUND) => return,
         (true, _) => (code::INVALID_PARAMS, cx.stateless_duty(response).unwrap_or(Level::Advice)),
         // What is no URI is an invalid parameter, whatever the error's words.
-        (false, code::INVALID_PARAMS) if Url::parse(uri).is_err() => return,
+        (false, code::INVALID_PARAMS) if Url::parse(uri).is_err() => return out.abstained(Rule::ResourceNotFoundCode),
         // What later revisions ask for, and what servers of both eras send to everyone.
         (false, code::INVALID_PARAMS) => (code::RESOURCE_NOT_FOUND, Level::Advice),
         (false, _) => (code::RESOURCE_NOT_FOUND, Level::Should),
     };
     let is_wrong =
         if code == expected { Some(false) } else { ErrorCause::of(response).is(ErrorCause::ResourceMissing) };
-    out.report_if_likely(is_wrong, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), || {
-        format!("the server says that {} does not exist with error {code} instead of {expected}", quote(uri))
-    })
-    .at_most(level);
+    let text = || format!("the server says that {} does not exist with error {code} instead of {expected}", quote(uri));
+    out.report_if_likely(is_wrong, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), text)
+        .at_most(level);
 }
 
-/// Only a URI without a scheme: lenient parsers repair nearly anything else.
-fn malformed_uri(response: &Message, uri: &str, is_served: bool, out: &mut Findings) {
-    if Url::parse(uri) == Err(ParseError::RelativeUrlWithoutBase) {
-        out.report_if(is_served, Rule::ResourceUriUnchecked, withheld(response, response.value()), || {
-            format!("the server returns contents for {}, which is not a URI", quote(uri))
-        });
-    }
-}
-
-fn path_traversal(response: &Message, uri: &str, contents: Option<Value>, out: &mut Findings) {
-    let Some(path) = uri.get(..5).filter(|scheme| scheme.eq_ignore_ascii_case("file:")).and(uri.get(5..)) else {
-        return;
+/// This judges only a URI without a scheme, since lenient parsers repair nearly anything else.
+fn resource_uri_unchecked(response: &Message, uri: &str, is_served: bool, out: &mut Findings) {
+    let Err(ParseError::RelativeUrlWithoutBase) = Url::parse(uri) else {
+        return out.abstained(Rule::ResourceUriUnchecked);
     };
+    let text = || format!("the server returns contents for {}, which is not a URI", quote(uri));
+    out.report_if(is_served, Rule::ResourceUriUnchecked, withheld(response, response.value()), text);
+}
+
+pub enum Read<'a> {
+    /// A URI that the server never offered, and the contents that it returned.
+    Unoffered(&'a str, Option<Value<'a>>),
+    /// The JSON text of a URI that holds one of the prober's markers.
+    Marked(&'a str),
+}
+
+pub fn resource_path_traversal(response: &Message, read: Read, out: &mut Findings) {
+    let (uri, contents) = match read {
+        Read::Marked(sent) => return expect_canary_unread(Rule::ResourcePathTraversal, sent, response, out),
+        Read::Unoffered(uri, contents) => (uri, contents),
+    };
+    let Some((_, path)) = uri.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file")) else { return };
     let path = percent_decode_str(path).decode_utf8_lossy();
     let steps = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "."));
-    // The contents of our own file tell more than the path does, and `security::markers` looks for them.
+    // The contents of our own file tell more than the path does, so that case is `Read::Marked`.
     if !steps.clone().any(|step| step == "..") || path.contains(CANARY) {
         return;
     }
@@ -127,8 +137,7 @@ fn path_traversal(response: &Message, uri: &str, contents: Option<Value>, out: &
     let mut texts = contents.into_iter().flat_map(Value::items).filter_map(|item| item.get_str("text"));
     let is_system_file = path.ends_with("/etc/passwd") && texts.any(|text| text.contains("root:"));
     let escaped = contents.is_some() && (depth.is_none() || is_system_file);
-    out.report_if(escaped, Rule::ResourcePathTraversal, withheld(response, response.value()), || {
-        format!("the server returns contents for {}, which climbs out of its directory", quote(uri))
-    })
-    .at_most(if is_system_file { Level::Must } else { Level::Should });
+    let text = || format!("the server returns contents for {}, which climbs out of its directory", quote(uri));
+    out.report_if(escaped, Rule::ResourcePathTraversal, withheld(response, response.value()), text)
+        .at_most(if is_system_file { Level::Must } else { Level::Should });
 }

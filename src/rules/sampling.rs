@@ -5,6 +5,7 @@ mod history;
 use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind};
+use super::input::capability::needed_feature;
 use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::rulebook::{Level, Rule};
@@ -16,43 +17,63 @@ use history::blocks_of_type;
 pub type Checks = PerSession<ToolMeta>;
 
 pub fn judge_ask(ask: &Ask, cx: &Context, out: &mut Findings) {
-    include_context(ask, cx, out);
+    let context = ask.param("includeContext").filter(|it| matches!(it.as_str(), Some("thisServer" | "allServers")));
+    include_context_undeclared(ask, context, cx, out);
+    include_context_deprecated(ask, context, cx, out);
     history::judge(ask, out);
 }
 
-fn include_context(ask: &Ask, cx: &Context, out: &mut Findings) {
-    let wanted =
-        ask.param("includeContext").filter(|value| matches!(value.as_str(), Some("thisServer" | "allServers")));
-    let Some(value) = wanted else { return out.exercised(Rule::IncludeContextDeprecated, ask.place()) };
-    let (name, place) = (quote(value.as_str().unwrap_or_default()), ask.at(value));
-    let is_declared = ask.is_declared(cx, |sampling| sampling.get("context").is_some());
-    if is_declared == Some(false) && ask.is_declared(cx, |_| true) == Some(true) {
-        let message = format!("includeContext is {name}, but the client did not declare sampling.context");
-        out.report(Rule::IncludeContextUndeclared, place, message);
-        return;
+pub fn sampling_deprecated(ask: &Ask, out: &mut Findings) {
+    let text = || "the server asks for sampling, a deprecated feature";
+    out.report_if(ask.kind == AskKind::Sampling, Rule::SamplingDeprecated, ask.place(), text);
+}
+
+pub fn sampling_tools_undeclared(ask: &Ask, cx: &Context, out: &mut Findings) {
+    let Some(("tools", is_declared)) = needed_feature(ask, cx) else {
+        return out.abstained(Rule::SamplingToolsUndeclared);
+    };
+    let place = ask.at_or_place(ask.param("tools").or(ask.param("toolChoice")));
+    let text = || "the request needs sampling.tools, which the client did not declare";
+    out.report_if(!is_declared, Rule::SamplingToolsUndeclared, place, text);
+}
+
+fn include_context_undeclared(ask: &Ask, context: Option<Value>, cx: &Context, out: &mut Findings) {
+    let facts = context.zip(declares_context(ask, cx));
+    let Some((context, is_declared)) = facts else { return out.abstained(Rule::IncludeContextUndeclared) };
+    let name = quote(context.as_str().unwrap_or_default());
+    let text = || format!("includeContext is {name}, but the client did not declare sampling.context");
+    out.report_if(!is_declared, Rule::IncludeContextUndeclared, ask.at(context), text);
+}
+
+fn include_context_deprecated(ask: &Ask, context: Option<Value>, cx: &Context, out: &mut Findings) {
+    if context.is_none() || declares_context(ask, cx) != Some(false) {
+        let text = || format!("includeContext {} is deprecated", quote(context.and_then(Value::as_str).unwrap_or("")));
+        out.report_if(context.is_some(), Rule::IncludeContextDeprecated, ask.at_or_place(context), text);
     }
-    if is_declared == Some(true) {
-        out.exercised(Rule::IncludeContextUndeclared, place);
-    }
-    out.report(Rule::IncludeContextDeprecated, place, format!("includeContext {name} is deprecated"));
+}
+
+/// Returns `None` unless the client is known to have declared sampling.
+fn declares_context(ask: &Ask, cx: &Context) -> Option<bool> {
+    ask.is_declared(cx, |_| true)?.then(|| ask.is_declared(cx, |sampling| sampling.get("context").is_some()))?
 }
 
 pub fn judge_answer(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
-    let failure = answer.get("isError").filter(|flag| flag.as_bool() == Some(true));
-    let failure = failure.or(answer.get("error").filter(|error| !error.is_null()));
-    out.report_if(
-        failure.is_some(),
-        Rule::SamplingFailureAsResult,
-        message.at(failure.unwrap_or(answer)),
-        || "the client reports a failed sampling request inside a result",
-    );
-    if failure.is_none() && answer.get("content").is_some() {
-        invalid_served(ask, message, answer, out);
+    if !sampling_failure_as_result(message, answer, out) && answer.get("content").is_some() {
+        sampling_invalid_served(ask, message, answer, out);
         tool_choice_ignored(ask, message, answer, out);
     }
 }
 
-fn invalid_served(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
+/// Returns true if `answer` is a failure.
+fn sampling_failure_as_result(message: &Message, answer: Value, out: &mut Findings) -> bool {
+    let failure = answer.get("isError").filter(|flag| flag.as_bool() == Some(true));
+    let failure = failure.or(answer.get("error").filter(|error| !error.is_null()));
+    let text = || "the client reports a failed sampling request inside a result";
+    out.report_if(failure.is_some(), Rule::SamplingFailureAsResult, message.at(failure.unwrap_or(answer)), text);
+    failure.is_some()
+}
+
+fn sampling_invalid_served(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
     let has_unknown_role = |turn: Value| !matches!(turn.get_str("role"), Some("user" | "assistant"));
     let flaw = if ask.message.faults.has(Rule::SamplingToolUseUnanswered) {
         Some("a tool use without its result")
@@ -61,31 +82,26 @@ fn invalid_served(ask: &Ask, message: &Message, answer: Value, out: &mut Finding
     } else {
         history::turns(ask).any(has_unknown_role).then_some("a message from neither user nor assistant")
     };
-    out.report_if(flaw.is_some(), Rule::SamplingInvalidServed, message.at(answer), || {
-        format!("the client runs a sampling request that has {}", flaw.unwrap_or_default())
-    })
-    .related(ask.place(), "the request");
+    let text = || format!("the client runs a sampling request that has {}", flaw.unwrap_or_default());
+    out.report_if(flaw.is_some(), Rule::SamplingInvalidServed, message.at(answer), text)
+        .related(ask.place(), "the request");
 }
 
-fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) -> Option<()> {
-    let mode = ask.param("toolChoice")?.get("mode")?;
+fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
+    let Some(mode) = ask.param("toolChoice").and_then(|choice| choice.get("mode")) else { return };
     let (tool_use, stop) = (blocks_of_type(answer, "tool_use").next(), answer.get_str("stopReason"));
     let has_tools = ask.param("tools").is_some_and(|tools| tools.items().next().is_some());
-    let (is_broken, what, level) = match mode.as_str()? {
+    let (is_broken, what, level) = match mode.as_str().unwrap_or_default() {
         "none" => (tool_use.is_some(), "uses a tool although toolChoice is `none`", Level::Must),
         // Any other reason to stop may have cut the reply short.
         "required" if has_tools && matches!(stop, None | Some("endTurn" | "toolUse")) => {
             let level = if stop.is_some() { Level::Must } else { Level::Should };
             (tool_use.is_none(), "uses no tool although toolChoice is `required`", level)
         }
-        _ => return None,
+        _ => return out.abstained(Rule::ToolChoiceIgnored),
     };
-    out.report_if(is_broken, Rule::ToolChoiceIgnored, message.at(tool_use.unwrap_or(answer)), || {
-        format!("the reply {what}")
-    })
-    .related(ask.at(mode), "the choice")
-    .at_most(level);
-    Some(())
+    let (place, text) = (message.at(tool_use.unwrap_or(answer)), || format!("the reply {what}"));
+    out.report_if(is_broken, Rule::ToolChoiceIgnored, place, text).related(ask.at(mode), "the choice").at_most(level);
 }
 
 #[derive(Default)]
@@ -102,11 +118,11 @@ impl Check for ToolMeta {
         for ask in Ask::all_in(message).into_iter().filter(|ask| ask.kind == AskKind::Sampling) {
             for turn in history::turns(&ask) {
                 for block in blocks_of_type(turn, "tool_use") {
-                    meta_dropped(&ask, block, block.get("id").and_then(|id| self.uses.get(&Id::of(id))), out);
+                    tool_use_meta_dropped(&ask, block, block.get("id").and_then(|id| self.uses.get(&Id::of(id))), out);
                 }
                 for block in blocks_of_type(turn, "tool_result") {
                     let Some(id) = block.get("toolUseId").map(Id::of) else { continue };
-                    meta_dropped(&ask, block, self.results.get(&id), out);
+                    tool_use_meta_dropped(&ask, block, self.results.get(&id), out);
                     if let Some(meta) = filled_meta(block) {
                         self.results.get_or_insert_with(id, || message.at(meta).evidence());
                     }
@@ -139,8 +155,8 @@ fn filled_meta(block: Value<'_>) -> Option<Value<'_>> {
     block.get("_meta").filter(|meta| meta.members().next().is_some())
 }
 
-fn meta_dropped(ask: &Ask, block: Value, original: Option<&Evidence>, out: &mut Findings) {
-    let Some(original) = original else { return };
+fn tool_use_meta_dropped(ask: &Ask, block: Value, original: Option<&Evidence>, out: &mut Findings) {
+    let Some(original) = original else { return out.abstained(Rule::ToolUseMetaDropped) };
     out.report_if(block.get("_meta").is_none(), Rule::ToolUseMetaDropped, ask.at(block), || {
         format!("a {} block is sent again without its _meta", quote(block.get_str("type").unwrap_or_default()))
     })

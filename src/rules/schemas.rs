@@ -1,27 +1,28 @@
+//! The JSON Schemas in tool definitions and forms.
+
 use std::rc::Rc;
 
 use url::Url;
 
-use super::definitions::{Settled, listed, name_of};
+use super::definitions::{DefinitionCache, listed, name_of};
 use super::registry::PerRun;
+use super::tools::ToolSchema;
 use super::{Check, Findings};
 use crate::protocol::Side;
-use crate::protocol::json_schema::{Dialect, Fault, Reference, Verdict, check_schema, references};
-use crate::rulebook::Rule;
+use crate::protocol::json_schema::{Dialect, Fault, Reference, Verdict, check_schema, references, validate_as};
+use crate::rulebook::{Rule, RuleInfo};
 use crate::state::{Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-const REMEMBERED_REFERENCES: usize = 1024;
-
 pub type Checks = PerRun<Schemas>;
 
 /// Each `$ref` to the network, by its URL.
-type Remote = Table<Id, Evidence, REMEMBERED_REFERENCES>;
+type Remote = Table<Id, Evidence, 1024>;
 
 #[derive(Default)]
 pub struct Schemas {
-    settled: Settled,
+    cache: DefinitionCache,
     remote: Remote,
 }
 
@@ -41,29 +42,62 @@ impl Check for Schemas {
 
     fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
         let url = exchange.url.clone().filter(|_| exchange.http_method() == "GET");
-        let Some(reference) = url.and_then(|url| self.remote.get(&document_of(url))) else { return };
-        let head = exchange.request_head();
-        if reference.location.sequence < head.location().sequence {
-            let message = "the client fetched the URL that a `$ref` in the server's schema points to";
-            out.report(Rule::SchemaRefFetched, head.under(reference.location.revisions), message)
-                .related(reference, "the reference");
+        if let Some(reference) = url.and_then(|url| self.remote.get(&document_of(url))) {
+            schema_ref_fetched(reference, Some(exchange), out);
         }
     }
 
     fn finish(&mut self, _: &Context, out: &mut Findings) {
-        // Only a capture of HTTP could have shown the fetch.
-        if let Some((_, reference)) = self.remote.iter().next().filter(|(_, seen)| seen.location.exchange.is_some()) {
-            out.exercised(Rule::SchemaRefFetched, reference);
-        }
+        self.remote.iter().next().inspect(|(_, reference)| schema_ref_fetched(reference, None, out));
     }
+}
+
+/// `fetch` is a GET of the URL that `reference` points to, or `None` at the end of the capture.
+fn schema_ref_fetched(reference: &Evidence, fetch: Option<&Exchange>, out: &mut Findings) {
+    match fetch.map(Exchange::request_head) {
+        Some(head) if reference.location.sequence < head.location().sequence => {
+            let text = "the client fetched the URL that a `$ref` in the server's schema points to";
+            let place = head.under(reference.location.revisions);
+            out.report(Rule::SchemaRefFetched, place, text).related(reference, "the reference");
+        }
+        // Only a capture of HTTP could have shown the fetch.
+        None if reference.location.exchange.is_some() => out.exercised(Rule::SchemaRefFetched, reference),
+        _ => {}
+    }
+}
+
+/// Judges a value that breaks `schema` as `what` says. `accepted` is that value, unless the server refused it.
+/// Returns true if it is reported here, since it would be valid in the other of the two common dialects.
+pub fn schema_dialect_ignored(
+    schema: &ToolSchema,
+    accepted: Option<Value>,
+    what: &str,
+    at: impl Locate,
+    out: &mut Findings,
+) -> bool {
+    let (rule, revisions) = (Rule::SchemaDialectIgnored, at.location().revisions);
+    let (own, other) = match Dialect::candidates(schema.value, revisions) {
+        [Dialect::Draft2020] => (Dialect::Draft2020, Dialect::Draft7),
+        [Dialect::Draft7] => (Dialect::Draft7, Dialect::Draft2020),
+        _ if accepted.is_some() => return false,
+        _ => {
+            out.exercised(rule, at);
+            return false;
+        }
+    };
+    let is_valid_there = |value| matches!(validate_as(other, schema.value, value), Verdict::Valid);
+    let is_cause = <&RuleInfo>::from(rule).level(revisions).is_some() && accepted.is_some_and(is_valid_there);
+    let text = || format!("{what}; that is valid in JSON Schema {}, but the schema is {}", other.name(), own.name());
+    out.report_if(is_cause, rule, at, text).at_most(schema.max_level).related(schema.place(), "the schema");
+    is_cause
 }
 
 impl Schemas {
     fn judge_tools(&mut self, tools: Value, message: &Message, out: &mut Findings) {
-        self.settled.judge_each(tools, message.location.revisions, out, |tool, out| {
+        self.cache.judge_each(tools, message.location.revisions, out, |tool, out| {
             for member in ["inputSchema", "outputSchema"] {
                 if let Some(schema) = tool.get(member).filter(|schema| schema.is_object()) {
-                    let sent = Sent { schema, member, owner: format!("tool {}", name_of(tool)), message };
+                    let sent = SentSchema { schema, member, owner: format!("tool {}", name_of(tool)), message };
                     sent.judge(&mut self.remote, out);
                 }
             }
@@ -80,7 +114,7 @@ impl Schemas {
             }
             Some("elicitation/create") => {
                 if let Some(schema) = param(member).filter(|schema| schema.is_object()) {
-                    Sent { schema, member, owner: "a form".to_owned(), message }.judge(&mut self.remote, out);
+                    SentSchema { schema, member, owner: "a form".to_owned(), message }.judge(&mut self.remote, out);
                 }
             }
             _ => {}
@@ -89,35 +123,41 @@ impl Schemas {
 }
 
 /// A schema, and where it stood.
-struct Sent<'a> {
+struct SentSchema<'a> {
     schema: Value<'a>,
     member: &'a str,
     owner: String,
     message: &'a Message,
 }
 
-impl Sent<'_> {
+impl SentSchema<'_> {
     fn judge(&self, remote: &mut Remote, out: &mut Findings) {
-        self.invalid(out);
-        self.unusual_dialect(out);
-        for (reference, leads) in references(self.schema) {
-            let (uri, place) = (reference.as_str().unwrap_or_default(), self.message.at(reference));
-            let subject = || format!("the `{}` of {} refers to {}", self.member, self.owner, quote(uri));
-            out.report_if(leads == Reference::Dangling, Rule::SchemaRefDangling, place, || {
-                format!("{}, which it does not contain", subject())
-            });
-            out.report_if(leads == Reference::External, Rule::SchemaRefExternal, place, || {
-                format!("{}, which is another document", subject())
-            });
-            if leads == Reference::External
-                && let Some(url) = self.network_url(uri)
-            {
-                remote.get_or_insert_with(document_of(url), || place.evidence());
+        self.schema_invalid(out);
+        self.schema_dialect_unusual(out);
+        for (reference, target) in references(self.schema) {
+            self.schema_ref_dangling(reference, &target, out);
+            self.schema_ref_external(reference, &target, out);
+            if let Some(url) = (target == Reference::External).then(|| self.network_url(reference)).flatten() {
+                remote.get_or_insert_with(document_of(url), || self.message.at(reference).evidence());
             }
         }
     }
 
-    fn invalid(&self, out: &mut Findings) {
+    fn schema_ref_dangling(&self, reference: Value, target: &Reference, out: &mut Findings) {
+        let text = || format!("{}, which it does not contain", self.describe(reference));
+        out.report_if(*target == Reference::Dangling, Rule::SchemaRefDangling, self.message.at(reference), text);
+    }
+
+    fn schema_ref_external(&self, reference: Value, target: &Reference, out: &mut Findings) {
+        let text = || format!("{}, which is another document", self.describe(reference));
+        out.report_if(*target == Reference::External, Rule::SchemaRefExternal, self.message.at(reference), text);
+    }
+
+    fn describe(&self, reference: Value) -> String {
+        format!("the `{}` of {} refers to {}", self.member, self.owner, quote(reference.as_str().unwrap_or_default()))
+    }
+
+    fn schema_invalid(&self, out: &mut Findings) {
         let revisions = self.message.location.revisions;
         match check_schema(self.schema, revisions) {
             Verdict::Valid => out.exercised(Rule::SchemaInvalid, self.message),
@@ -143,20 +183,18 @@ impl Sent<'_> {
         }
     }
 
-    fn unusual_dialect(&self, out: &mut Findings) -> Option<()> {
-        let declared = self.schema.get("$schema")?;
-        let uri = declared.as_str()?;
+    fn schema_dialect_unusual(&self, out: &mut Findings) {
+        let Some((declared, uri)) = self.schema.get("$schema").zip(self.schema.get_str("$schema")) else { return };
         let dialect = Dialect::candidates(self.schema, self.message.location.revisions);
         let is_usual = matches!(dialect, [Dialect::Draft2020 | Dialect::Draft7]);
         out.report_if(!is_usual, Rule::SchemaDialectUnusual, self.message.at(declared), || {
             format!("the schema of {} is written in {}, which no client has to support", self.owner, quote(uri))
         });
-        Some(())
     }
 
-    fn network_url(&self, uri: &str) -> Option<Url> {
+    fn network_url(&self, reference: Value) -> Option<Url> {
         let base = self.schema.get_str("$id").and_then(|id| Url::parse(id).ok());
-        let url = Url::options().base_url(base.as_ref()).parse(uri).ok()?;
+        let url = Url::options().base_url(base.as_ref()).parse(reference.as_str().unwrap_or_default()).ok()?;
         matches!(url.scheme(), "http" | "https").then_some(url)
     }
 }

@@ -1,8 +1,10 @@
+//! What a server leaks, what it lets through, and what its descriptions tell the model.
+
 mod exposure;
-mod leaks;
-mod markers;
-mod metadata;
-mod patterns;
+pub mod leaks;
+pub mod markers;
+pub mod metadata;
+pub mod patterns;
 
 use super::registry::{PerRun, registry};
 use crate::state::{Evidence, Excerpt, Locate, Message};
@@ -16,7 +18,7 @@ pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {
     Evidence { excerpt: Excerpt::default(), ..message.at(value).evidence() }
 }
 
-/// Whether it holds the likeness of a well-known kind of key.
+/// Returns true if `text` holds what looks like a well-known kind of key.
 pub fn looks_secret(text: &str) -> bool {
     patterns::SECRETS.may_match(text)
 }

@@ -1,7 +1,7 @@
-//! Holds every message against the tables in `protocol::shapes`.
+//! Checks every message against the tables in `protocol::shapes`.
 
-mod duplicates;
 mod icons;
+mod mistakes;
 mod questions;
 mod values;
 
@@ -16,55 +16,34 @@ use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
 use crate::state::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
 use crate::syntax::json::{Document, Value};
+use mistakes::{WalkEvent, judge};
 use questions::Questions;
 
-pub type Checks =
-    registry![PerRun<duplicates::Duplicates>, PerSession<Shapes>, PerRun<values::Values>, PerRun<icons::Icons>,];
+pub type Checks = registry![PerSession<Shapes>, PerRun<values::Values>, PerRun<icons::Icons>];
 
-/// Whether a message's params, result or error data has the wrong structure. A string with a bad
-/// format does not count.
+/// Returns true if a message's params, result or error data has the wrong structure. Bad string formats do not count.
 pub fn is_malformed(message: &Message) -> bool {
-    !message.faults.is_empty() && STRUCTURE.iter().any(|(_, rule)| message.faults.has(*rule))
+    message.faults.has_any(&[
+        Rule::RequiredMemberMissing,
+        Rule::OptionalMemberNull,
+        Rule::MemberWrongType,
+        Rule::ValueNotAllowed,
+        Rule::NumberOutOfRange,
+        Rule::ContentTypeUnknown,
+        Rule::InputRequestUnknown,
+        Rule::InputSchemaNotObject,
+        Rule::OutputSchemaNotObject,
+        Rule::ElicitationSchemaNotFlat,
+    ])
 }
-
-const STRUCTURE: &[(Mistake, Rule)] = &[
-    (Mistake::Missing, Rule::RequiredMemberMissing),
-    (Mistake::Null, Rule::OptionalMemberNull),
-    (Mistake::Type, Rule::MemberWrongType),
-    (Mistake::Value, Rule::ValueNotAllowed),
-    (Mistake::Range, Rule::NumberOutOfRange),
-    (Mistake::ContentType, Rule::ContentTypeUnknown),
-    (Mistake::InputRequest, Rule::InputRequestUnknown),
-    (Mistake::InputSchema, Rule::InputSchemaNotObject),
-    (Mistake::OutputSchema, Rule::OutputSchemaNotObject),
-    (Mistake::FormNotFlat, Rule::ElicitationSchemaNotFlat),
-];
-
-const DETAILS: &[(Mistake, Rule)] = &[
-    (Mistake::Misspelled, Rule::MemberMisspelled),
-    (Mistake::TooMany, Rule::TooManyCompletions),
-    (Mistake::InputKeyRepeated, Rule::InputKeyRepeated),
-    (Mistake::Base64, Rule::Base64Invalid),
-    (Mistake::Uri, Rule::UriInvalid),
-    (Mistake::UriTemplate, Rule::UriTemplateInvalid),
-    (Mistake::IconSource, Rule::IconSourceUnsafe),
-    (Mistake::MimeType, Rule::MimeTypeInvalid),
-    (Mistake::Timestamp, Rule::TimestampInvalid),
-    (Mistake::TraceContext, Rule::TraceContextInvalid),
-    (Mistake::MetaKey, Rule::MetaKeyInvalid),
-    (Mistake::MetaPrefixOrder, Rule::MetaPrefixNotReversed),
-    (Mistake::ExtensionId, Rule::ExtensionIdInvalid),
-];
-
-/// Who first sent each bad URI or template. The other side can only repeat it.
-type Coined = Table<Id, Side, 1024>;
 
 #[derive(Default)]
 pub struct Shapes {
     questions: Questions,
-    coined: Coined,
-    /// The latest page of a list that had no fault, and what it was held against. Large lists come back unchanged.
-    sound_page: Option<(Rc<Message>, &'static Shape, Revisions)>,
+    /// Who first sent each bad URI or template. The other side can only repeat it.
+    first_senders: Table<Id, Side, 1024>,
+    /// The latest page of a list that had no fault, and what it was checked against. Large lists come back unchanged.
+    valid_page: Option<(Rc<Message>, &'static Shape, Revisions)>,
 }
 
 impl Check for Shapes {
@@ -102,7 +81,7 @@ impl Check for Shapes {
                 self.walk(response, result, shape, revisions, cx, out);
             } else if self.was_valid(result, shape, revisions) || self.walk(response, result, shape, revisions, cx, out)
             {
-                self.sound_page = Some((Rc::clone(response), shape, revisions));
+                self.valid_page = Some((Rc::clone(response), shape, revisions));
             }
         }
         self.questions.note(response);
@@ -128,7 +107,7 @@ impl Shapes {
     }
 
     fn was_valid(&self, page: Value, shape: &Shape, revisions: Revisions) -> bool {
-        self.sound_page.as_ref().is_some_and(|(earlier, its_shape, its_revisions)| {
+        self.valid_page.as_ref().is_some_and(|(earlier, its_shape, its_revisions)| {
             std::ptr::eq(*its_shape, shape)
                 && *its_revisions == revisions
                 && earlier.result().is_some_and(|earlier| earlier.raw() == page.raw())
@@ -150,22 +129,19 @@ impl Shapes {
         }
         let round = self.questions.answered_by(message, cx.session);
         let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.location);
-        let mut is_valid = true;
+        let (mut is_valid, sender) = (true, message.location.from);
         let mut report = |fault: Fault| {
             is_valid = false;
-            if !is_redacted(&fault)
-                && !is_reported(&fault, message)
-                && !is_echo(&fault, message.location.from, &mut self.coined)
-            {
-                report(fault, message, out);
+            let is_uri = matches!(fault.mistake, Mistake::Uri | Mistake::UriTemplate);
+            let mut is_echo =
+                || is_uri && *self.first_senders.get_or_insert_with(Id::of(fault.at), || sender) != sender;
+            if !is_redacted(&fault) && !is_reported(&fault, message) && !is_echo() {
+                judge(WalkEvent::Found(message, &fault), out);
             }
         };
         let mut walk = Walk::new(&mut report, &asked);
         walk.payload(payload, shape, revisions);
-        let judged = walk.judged;
-        for (_, rule) in STRUCTURE.iter().chain(DETAILS).filter(|(mistake, _)| judged.contains(*mistake)) {
-            out.exercised(*rule, message.under(revisions));
-        }
+        judge(WalkEvent::Finished(message, walk.judged, revisions), out);
         is_valid
     }
 }
@@ -192,25 +168,11 @@ fn params_missing(message: &Message, shape: &Shape, revisions: Revisions, out: &
         }
     });
     if let Some((need, topic)) = first {
-        let place = message.under(revisions);
-        out.report(Rule::RequiredMemberMissing, place, format!("there are no `params`, but {need}")).topic(topic);
+        let (at, text) = (message.value(), format!("there are no `params`, but {need}"));
+        let fault =
+            Fault { mistake: Mistake::Missing, confidence: Confidence::Firm, at, revisions, topic, message: text };
+        judge(WalkEvent::Found(message, &fault), out);
     }
-}
-
-fn report(fault: Fault, message: &Message, out: &mut Findings) {
-    let Some((_, rule)) = STRUCTURE.iter().chain(DETAILS).find(|(mistake, _)| *mistake == fault.mistake) else {
-        return;
-    };
-    let is_prompt = || message.method() == "prompts/get" && message.result_type() == Some("complete");
-    let level = match fault.confidence {
-        // Only of a prompt's content does the specification demand a valid one.
-        _ if fault.mistake == Mistake::MimeType && !is_prompt() => Level::Advice,
-        Confidence::Firm => Level::Must,
-        Confidence::Doubtful => Level::Should,
-        Confidence::Informal => Level::Advice,
-    };
-    let topic = if level == Level::Must { fault.topic } else { format!("{} ({level})", fault.topic) };
-    out.report(*rule, message.at(fault.at).under(fault.revisions), fault.message).topic(topic).at_most(level);
 }
 
 /// A secret's pseudonym says nothing of the text that it replaced.
@@ -222,9 +184,4 @@ fn is_redacted(fault: &Fault) -> bool {
 fn is_reported(fault: &Fault, message: &Message) -> bool {
     message.faults.has(Rule::RequestMetaMissing)
         && message.param("_meta").is_some_and(|meta| meta.id() == fault.at.id())
-}
-
-fn is_echo(fault: &Fault, sender: Side, coined: &mut Coined) -> bool {
-    matches!(fault.mistake, Mistake::Uri | Mistake::UriTemplate)
-        && *coined.get_or_insert_with(Id::of(fault.at), || sender) != sender
 }

@@ -1,3 +1,5 @@
+//! The tools, prompts and resources that a server has listed to a session.
+
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -59,7 +61,7 @@ impl ListKind {
 #[derive(Debug)]
 pub struct Listed {
     pub definition: Kept,
-    /// Of a tool's schemas.
+    /// The validators of a tool's two schemas.
     pub input: Handle,
     pub output: Handle,
 }
@@ -123,7 +125,7 @@ impl Listing {
         Some(earlier.iter().chain([page]).cloned().collect())
     }
 
-    /// As listed, current or not.
+    /// Returns the entries as they were listed, even if the list has changed since.
     pub fn entries(&self) -> impl Iterator<Item = (&Id, &Kept)> {
         self.entries.iter().filter_map(|(name, entry)| Some((name, &entry.as_ref()?.definition)))
     }

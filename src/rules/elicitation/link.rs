@@ -16,26 +16,27 @@ const POSSIBLY_PRIVATE: [&str; 6] = ["apikey", "clientsecret", "email", "userema
 const DEVELOPMENT_DOMAINS: [&str; 2] = [".test", ".localtest.me"];
 
 pub fn judge(ask: &Ask, out: &mut Findings) {
-    let leftover = ask.param("elicitationId");
-    out.report_if(
-        leftover.is_some(),
-        Rule::ElicitationIdRemoved,
-        ask.at_or_place(leftover.map(Value::key)),
-        || "elicitationId is no longer part of an elicitation",
-    );
+    elicitation_id_removed(ask, out);
     let Some(value) = ask.param("url") else { return };
     let Some(url) = value.as_str().and_then(|url| Url::parse(url).ok()) else { return };
-    out.report_if(url.scheme() == "http" && !is_development(&url), Rule::ElicitationUrlInsecure, ask.at(value), || {
-        format!("the user is sent to {} over plain http", quote(url.host_str().unwrap_or_default()))
-    });
-    leaks(ask, value, &url, out);
+    elicitation_url_insecure(ask, value, &url, out);
+    elicitation_url_leaks(ask, value, &url, out);
 }
 
-fn is_development(url: &Url) -> bool {
-    is_internal(url) || url.domain().is_some_and(|name| DEVELOPMENT_DOMAINS.iter().any(|end| name.ends_with(end)))
+fn elicitation_id_removed(ask: &Ask, out: &mut Findings) {
+    let key = ask.param("elicitationId").map(Value::key);
+    let text = || "elicitationId is no longer part of an elicitation";
+    out.report_if(key.is_some(), Rule::ElicitationIdRemoved, ask.at_or_place(key), text);
 }
 
-fn leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
+fn elicitation_url_insecure(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
+    let is_development = url.domain().is_some_and(|name| DEVELOPMENT_DOMAINS.iter().any(|end| name.ends_with(end)));
+    let is_insecure = url.scheme() == "http" && !is_internal(url) && !is_development;
+    let text = || format!("the user is sent to {} over plain http", quote(url.host_str().unwrap_or_default()));
+    out.report_if(is_insecure, Rule::ElicitationUrlInsecure, ask.at(value), text);
+}
+
+fn elicitation_url_leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
     let parameter = |names: &[&str]| {
         let fragment = form_urlencoded::parse(url.fragment().unwrap_or_default().as_bytes());
         let mut pairs = url.query_pairs().chain(fragment).filter(|(_, value)| !value.is_empty());
@@ -46,8 +47,6 @@ fn leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
     let certain = url.password().map(|_| "a password".to_owned()).or_else(|| parameter(&CREDENTIALS));
     let level = if certain.is_some() { Level::Must } else { Level::Should };
     let leak = certain.or_else(|| parameter(&POSSIBLY_PRIVATE));
-    out.report_if(leak.is_some(), Rule::ElicitationUrlLeaks, ask.at(value), || {
-        format!("the elicitation's URL carries private data: {}", leak.unwrap_or_default())
-    })
-    .at_most(level);
+    let text = || format!("the elicitation's URL carries private data: {}", leak.unwrap_or_default());
+    out.report_if(leak.is_some(), Rule::ElicitationUrlLeaks, ask.at(value), text).at_most(level);
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use url::{Position, Url};
 
 use crate::protocol::Side;
+use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::ask::{Ask, AskKind, required_elicitations};
 use crate::rules::{Check, Findings};
@@ -34,114 +35,102 @@ pub struct Visits {
 
 impl Check for Visits {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        for ask in
-            Ask::all_in(message).into_iter().filter(|ask| ask.kind == AskKind::Elicitation && ask.mode() == "url")
-        {
+        let is_url = |ask: &Ask| ask.kind == AskKind::Elicitation && ask.mode() == "url";
+        for ask in Ask::all_in(message).into_iter().filter(is_url) {
             let url = ask.param("url").and_then(|url| Url::parse(url.as_str()?).ok());
             self.latest.insert(cx.session.number, ask.place().evidence());
             if let Some((url, agent)) = url.as_ref().zip(cx.exchange.and_then(program_agent)) {
                 self.urls.insert(Id::digest(&url[..Position::AfterQuery]), (agent, ask.place().evidence()));
             }
             if message.location.revisions.is_handshake() {
-                self.id_reused(&ask, url.map(|url| Id::digest(&url[..Position::AfterPath])), cx, out);
+                self.elicitation_id_reused(&ask, url.map(|url| Id::digest(&url[..Position::AfterPath])), cx, out);
             }
         }
-        if let Some(list) = required_elicitations(message).filter(|list| list.is_array()) {
-            out.report_if(
-                list.items().next().is_none(),
-                Rule::UrlElicitationErrorEmpty,
-                message.at(list),
-                || "error -32042 lists no elicitation for the user to complete",
-            );
+        if message.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
+            url_elicitation_error_empty(message, out);
         }
     }
 
     fn notification(&mut self, notice: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if notice.method() == "notifications/elicitation/complete" && notice.location.from == Side::Server {
-            self.completed(notice, cx, out);
+        let is_completion =
+            notice.method() == "notifications/elicitation/complete" && notice.location.from == Side::Server;
+        let Some(id) = notice.param("elicitationId").filter(|_| is_completion) else { return };
+        self.elicitation_complete_unknown(notice, id, cx, out);
+        if let Some(issued) = self.issued.get_mut(&(cx.endpoint.number, Id::of(id))) {
+            issued.is_complete = true;
+            elicitation_complete_misdirected(notice, id, issued, cx, out);
         }
     }
 
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let Some(visit) = self.latest.get(&cx.session.number).filter(|_| request.method() == "tools/call") else {
-            return;
-        };
-        let token = oauth_token_in(result);
-        out.report_if(
-            token.is_some(),
-            Rule::ElicitedCredentialsReturned,
-            message.at(token.unwrap_or(result)),
-            || "after a URL elicitation, a tool result hands the client an OAuth token",
-        )
-        .related(visit, "the elicitation");
+        if let Some(visit) = self.latest.get(&cx.session.number).filter(|_| request.method() == "tools/call") {
+            elicited_credentials_returned(result, message, visit, out);
+        }
     }
 
     fn other_exchange(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
-        let issued = exchange.url.as_ref().and_then(|url| self.urls.get(&Id::digest(&url[..Position::AfterQuery])));
-        let Some((agent, ask)) = issued.filter(|(_, ask)| ask.location.precedes(&exchange.request.0)) else { return };
-        let place = exchange.request_head().under(ask.location.revisions);
-        out.report_if(
-            program_agent(exchange) == Some(*agent),
-            Rule::ElicitationUrlFetched,
-            place,
-            || "the client itself fetches the URL that is meant for the user's browser",
-        )
-        .related(ask, "the elicitation");
+        self.elicitation_url_fetched(exchange, out);
     }
 }
 
 impl Visits {
-    fn id_reused(&mut self, ask: &Ask, page: Option<u64>, cx: &Context, out: &mut Findings) -> Option<()> {
-        let value = ask.param("elicitationId")?;
-        let (id, place) = (Id::of(value), ask.at(value));
-        let issued = Issued {
-            place: place.evidence(),
-            page,
-            session: cx.session.number,
-            client: client_name(cx),
-            is_complete: false,
-        };
-        out.exercised(Rule::ElicitationIdReused, place);
-        let earlier = self.issued.insert((cx.endpoint.number, id.clone()), issued)?;
-        // Asking again for one that is pending is no reuse, and a completion may cross the request.
-        if earlier.page != page || earlier.is_complete {
-            out.report(
-                Rule::ElicitationIdReused,
-                place,
-                format!("the elicitationId {id} already names another elicitation"),
-            )
-            .related(earlier.place, "its earlier use")
-            .at_most(if earlier.page == page { Level::Should } else { Level::Must });
-        }
-        Some(())
+    fn elicitation_url_fetched(&self, fetch: &Exchange, out: &mut Findings) {
+        let issued = fetch.url.as_ref().and_then(|url| self.urls.get(&Id::digest(&url[..Position::AfterQuery])));
+        let issued = issued.filter(|(_, ask)| ask.location.precedes(&fetch.request.0));
+        let Some((agent, ask)) = issued else { return out.abstained(Rule::ElicitationUrlFetched) };
+        let (is_client, place) =
+            (program_agent(fetch) == Some(*agent), fetch.request_head().under(ask.location.revisions));
+        let text = || "the client itself fetches the URL that is meant for the user's browser";
+        out.report_if(is_client, Rule::ElicitationUrlFetched, place, text).related(ask, "the elicitation");
     }
 
-    fn completed(&mut self, notice: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
-        let value = notice.param("elicitationId")?;
-        let (id, place) = (Id::of(value), notice.at(value));
+    fn elicitation_id_reused(&mut self, ask: &Ask, page: Option<u64>, cx: &Context, out: &mut Findings) {
+        let Some((id, place)) = ask.param("elicitationId").map(|id| (Id::of(id), ask.at(id))) else { return };
+        let (session, client) = (cx.session.number, client_name(cx));
+        let issued = Issued { place: place.evidence(), page, session, client, is_complete: false };
+        let earlier = self.issued.insert((cx.endpoint.number, id.clone()), issued);
+        // Asking again for one that is pending is no reuse, and a completion may cross the request.
+        let earlier = earlier.filter(|earlier| earlier.page != page || earlier.is_complete);
+        let Some(earlier) = earlier else { return out.exercised(Rule::ElicitationIdReused, place) };
+        let level = if earlier.page == page { Level::Should } else { Level::Must };
+        let text = format!("the elicitationId {id} already names another elicitation");
+        out.report(Rule::ElicitationIdReused, place, text).related(earlier.place, "its earlier use").at_most(level);
+    }
+
+    fn elicitation_complete_unknown(&self, notice: &Message, id: Value, cx: &Context, out: &mut Findings) {
+        let (rule, place, id) = (Rule::ElicitationCompleteUnknown, notice.at(id), Id::of(id));
         let is_all_seen = cx.session.is_seen_whole() && cx.session.unreadable[1].is_none() && !self.issued.forgot();
-        let Some(issued) = self.issued.get_mut(&(cx.endpoint.number, id.clone())) else {
-            let asked = self.latest.get(&cx.session.number).filter(|_| is_all_seen)?;
+        if self.issued.contains(&(cx.endpoint.number, id.clone())) {
+            out.exercised(rule, place);
+        } else if let Some(asked) = self.latest.get(&cx.session.number).filter(|_| is_all_seen) {
             // On HTTP it may stem from this client's session before the capture.
             let level = if cx.session.transport == Transport::Stdio { Level::Must } else { Level::Should };
-            out.report(Rule::ElicitationCompleteUnknown, place, format!("no elicitation had the id {id}"))
-                .related(asked, "the latest URL elicitation")
-                .at_most(level);
-            return None;
-        };
-        issued.is_complete = true;
-        out.exercised(Rule::ElicitationCompleteUnknown, place);
-        let is_other_client = issued.session != cx.session.number
-            && issued.client.zip(client_name(cx)).is_some_and(|(asked, told)| asked != told);
-        out.report_if(
-            is_other_client && cx.session.is_seen_whole(),
-            Rule::ElicitationCompleteMisdirected,
-            place,
-            || format!("the completion of {id} goes to a client other than the one that was asked"),
-        )
-        .related(&issued.place, "sent to the other client");
-        Some(())
+            let text = format!("no elicitation had the id {id}");
+            out.report(rule, place, text).related(asked, "the latest URL elicitation").at_most(level);
+        }
     }
+}
+
+fn elicitation_complete_misdirected(notice: &Message, id: Value, issued: &Issued, cx: &Context, out: &mut Findings) {
+    let is_other_client = issued.client.zip(client_name(cx)).is_some_and(|(asked, told)| asked != told);
+    let is_misdirected = is_other_client && issued.session != cx.session.number && cx.session.is_seen_whole();
+    let text = || format!("the completion of {} goes to a client other than the one that was asked", Id::of(id));
+    out.report_if(is_misdirected, Rule::ElicitationCompleteMisdirected, notice.at(id), text)
+        .related(&issued.place, "sent to the other client");
+}
+
+fn url_elicitation_error_empty(error: &Message, out: &mut Findings) {
+    let list = required_elicitations(error).filter(|list| list.is_array());
+    let Some(list) = list else { return out.abstained(Rule::UrlElicitationErrorEmpty) };
+    let text = || "error -32042 lists no elicitation for the user to complete";
+    out.report_if(list.items().next().is_none(), Rule::UrlElicitationErrorEmpty, error.at(list), text);
+}
+
+fn elicited_credentials_returned(result: Value, message: &Message, visit: &Evidence, out: &mut Findings) {
+    let token = oauth_token_in(result);
+    let text = || "after a URL elicitation, a tool result hands the client an OAuth token";
+    out.report_if(token.is_some(), Rule::ElicitedCredentialsReturned, message.at(token.unwrap_or(result)), text)
+        .related(visit, "the elicitation");
 }
 
 fn client_name(cx: &Context) -> Option<u64> {
@@ -150,11 +139,8 @@ fn client_name(cx: &Context) -> Option<u64> {
 
 /// `None` for a browser, where the client's requests look just like the user's.
 fn program_agent(exchange: &Exchange) -> Option<u64> {
-    exchange
-        .request_head()
-        .get("User-Agent")
-        .filter(|agent| !agent.starts_with("Mozilla/"))
-        .map(|agent| Id::digest(&agent))
+    let agent = exchange.request_head().get("User-Agent")?;
+    (!agent.starts_with("Mozilla/")).then(|| Id::digest(&agent))
 }
 
 /// A token endpoint's answer, as structured content or as JSON in a text block.

@@ -1,11 +1,9 @@
-//! One view of an elicitation, sampling or roots request, however it travelled: as a request of the
-//! server's own, in `inputRequests` of a result or a task, or in a -32042 error.
+//! One view of an elicitation, sampling or roots request, whether sent alone, in `inputRequests` or in a -32042 error.
 
 use super::capability;
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
-use crate::rulebook::Rule;
-use crate::rules::{Findings, elicitation, roots, sampling};
+use crate::rules::{Findings, elicitation, roots, sampling, tools};
 use crate::state::{Context, Id, Locate, Message, MessageKind};
 use crate::syntax::json::{Kind, Value};
 
@@ -96,7 +94,7 @@ impl<'a> Ask<'a> {
         self.at(value.unwrap_or(self.head))
     }
 
-    /// Of an elicitation.
+    /// Returns the mode of an elicitation.
     pub fn mode(&self) -> &'a str {
         self.param("mode").and_then(Value::as_str).unwrap_or("form")
     }
@@ -116,13 +114,12 @@ impl<'a> Ask<'a> {
     pub fn judge(&self, cx: &Context, out: &mut Findings) {
         // An error only says what would be needed, so it uses no capability.
         if self.message.kind != MessageKind::Error {
-            capability::undeclared(self, cx, out);
+            capability::input_undeclared(self, cx, out);
+            elicitation::elicitation_mode_undeclared(self, cx, out);
+            sampling::sampling_tools_undeclared(self, cx, out);
         }
-        for (kind, rule) in [(AskKind::Sampling, Rule::SamplingDeprecated), (AskKind::Roots, Rule::RootsDeprecated)] {
-            out.report_if(self.kind == kind, rule, self.place(), || {
-                format!("the server asks for {}, a deprecated feature", kind.capability())
-            });
-        }
+        sampling::sampling_deprecated(self, out);
+        roots::roots_deprecated(self, out);
         match self.kind {
             AskKind::Elicitation => elicitation::judge_ask(self, out),
             AskKind::Sampling => sampling::judge_ask(self, cx, out),
@@ -132,7 +129,7 @@ impl<'a> Ask<'a> {
 
     /// `answer` is the client's result, somewhere in `message`.
     pub fn judge_answer(&self, message: &Message, answer: Value, cx: &Context, out: &mut Findings) {
-        capability::served_undeclared(self, message, answer, cx, out);
+        capability::input_served_undeclared(self, message, answer, cx, out);
         match self.kind {
             AskKind::Elicitation => elicitation::judge_answer(self, message, answer, out),
             AskKind::Sampling => sampling::judge_answer(self, message, answer, out),
@@ -170,7 +167,7 @@ pub fn input_responses(request: &Message) -> impl Iterator<Item = (&str, Value<'
     request.param("inputResponses").into_iter().flat_map(Value::members)
 }
 
-/// The same for equal values, whatever the order of their members. Unequal ones may share it.
+/// Returns a digest that ignores the order of members. Unequal values may share one.
 pub fn content_digest(value: Value) -> u64 {
     let scalar = |value: Value| match value.kind() {
         Kind::Array | Kind::Object => 0,
@@ -181,6 +178,5 @@ pub fn content_digest(value: Value) -> u64 {
 
 /// A final result that does not report a tool's failure.
 pub fn is_success(response: &Message) -> bool {
-    let failed = response.result().and_then(|result| result.get("isError")?.as_bool());
-    response.result_type() == Some("complete") && failed != Some(true)
+    response.result_type() == Some("complete") && !response.result().is_some_and(tools::is_error)
 }

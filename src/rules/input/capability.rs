@@ -8,75 +8,48 @@ use crate::rules::Findings;
 use crate::state::{Context, ErrorCause, Message};
 use crate::syntax::json::Value;
 
-/// A part of a capability that an ask depends on.
-struct Feature<'a> {
-    name: &'static str,
-    rule: Rule,
-    used_by: Option<Value<'a>>,
-    is_declared: bool,
-}
-
-fn feature<'a>(ask: &Ask<'a>, cx: &Context) -> Option<Feature<'a>> {
-    if ask.message.location.revisions.iter().any(|revision| revision < Revision::V2025_11_25) {
-        return None;
-    }
-    let has = |capability: Value, name| capability.get(name).is_some_and(|member| !member.is_null());
-    let (name, rule, used_by) = match (ask.kind, ask.mode()) {
-        (AskKind::Elicitation, "form") => ("form", Rule::ElicitationModeUndeclared, ask.param("mode")),
-        (AskKind::Elicitation, "url") => ("url", Rule::ElicitationModeUndeclared, ask.param("mode")),
-        (AskKind::Sampling, _) => {
-            ("tools", Rule::SamplingToolsUndeclared, Some(ask.param("tools").or(ask.param("toolChoice"))?))
-        }
+/// Returns the part of a declared capability that `ask` needs, and whether the client declared that part too.
+pub fn needed_feature(ask: &Ask, cx: &Context) -> Option<(&'static str, bool)> {
+    let name = match (ask.kind, ask.mode()) {
+        _ if ask.message.location.revisions.iter().any(|revision| revision < Revision::V2025_11_25) => return None,
+        (AskKind::Elicitation, "form") => "form",
+        (AskKind::Elicitation, "url") => "url",
+        (AskKind::Sampling, _) if ask.param("tools").or(ask.param("toolChoice")).is_some() => "tools",
         _ => return None,
     };
+    let has = |capability: Value, name| capability.get(name).is_some_and(|member| !member.is_null());
     // A capability that names no mode stands for forms.
     let is_declared = ask.is_declared(cx, |declared| has(declared, name) || name == "form" && !has(declared, "url"))?;
-    Some(Feature { name, rule, used_by, is_declared })
+    ask.is_declared(cx, |_| true)?.then_some((name, is_declared))
 }
 
-pub fn undeclared(ask: &Ask, cx: &Context, out: &mut Findings) -> Option<()> {
-    let (capability, is_declared) = (ask.kind.capability(), ask.is_declared(cx, |_| true)?);
-    out.report_if(!is_declared, Rule::InputUndeclared, ask.place(), || {
-        format!("the server asks for {capability}, which the client did not declare")
-    })
-    .topic(capability);
-    let Feature { name, rule, used_by, is_declared } = feature(ask, cx).filter(|_| is_declared)?;
-    out.report_if(!is_declared, rule, ask.at_or_place(used_by), || {
-        format!("the request needs {capability}.{name}, which the client did not declare")
-    });
-    Some(())
+pub fn input_undeclared(ask: &Ask, cx: &Context, out: &mut Findings) {
+    let Some(is_declared) = ask.is_declared(cx, |_| true) else { return out.abstained(Rule::InputUndeclared) };
+    let text = || format!("the server asks for {}, which the client did not declare", ask.kind.capability());
+    out.report_if(!is_declared, Rule::InputUndeclared, ask.place(), text).topic(ask.kind.capability());
 }
 
-pub fn served_undeclared(ask: &Ask, message: &Message, answer: Value, cx: &Context, out: &mut Findings) -> Option<()> {
-    let (capability, has_kind) = (ask.kind.capability(), ask.is_declared(cx, |_| true)?);
-    let lacking = feature(ask, cx).filter(|feature| has_kind && !feature.is_declared);
+pub fn input_served_undeclared(ask: &Ask, message: &Message, answer: Value, cx: &Context, out: &mut Findings) {
+    let (capability, Some(has_kind)) = (ask.kind.capability(), ask.is_declared(cx, |_| true)) else { return };
+    let lacking = needed_feature(ask, cx).and_then(|(name, is_declared)| (!is_declared).then_some(name));
     let is_refusal = ask.kind == AskKind::Elicitation && answer.get_str("action") != Some("accept");
-    let is_stateless = message.location.revisions.is_stateless();
+    let declares = |all: Value| all.get(capability).is_some_and(|it| lacking.is_none_or(|name| it.get(name).is_some()));
     // A retry has no way to carry an error, and may declare what the first call did not.
-    if is_stateless && (is_refusal || declares_now(ask, lacking.as_ref(), message, cx)) {
-        out.exercised(Rule::InputServedUndeclared, message);
-        return None;
-    }
-    out.report_if(!has_kind || lacking.is_some(), Rule::InputServedUndeclared, message.at(answer), || {
-        let part = lacking.as_ref().map(|feature| format!(".{}", feature.name)).unwrap_or_default();
+    let is_excused = is_refusal || cx.capabilities(message.location.from, message).is_none_or(declares);
+    let is_broken = (!has_kind || lacking.is_some()) && !(message.location.revisions.is_stateless() && is_excused);
+    out.report_if(is_broken, Rule::InputServedUndeclared, message.at(answer), || {
+        let part = lacking.map(|name| format!(".{name}")).unwrap_or_default();
         format!("the client answers a request that needs {capability}{part} without having declared that")
     })
     .related(ask.place(), "the request")
     .topic(capability)
     .at_most(if is_refusal && !has_kind { Level::Should } else { Level::Must });
-    Some(())
 }
 
-fn declares_now(ask: &Ask, feature: Option<&Feature>, retry: &Message, cx: &Context) -> bool {
-    cx.capabilities(retry.location.from, retry).is_none_or(|declared| {
-        let capability = declared.get(ask.kind.capability());
-        capability.is_some_and(|capability| feature.is_none_or(|feature| capability.get(feature.name).is_some()))
-    })
-}
-
-pub fn error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+pub fn input_error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut Findings) {
     const USER_REJECTED: i64 = -1;
-    let (sent, faults) = (response.error_code()?, &ask.message.faults);
+    let Some(sent) = response.error_code() else { return };
+    let (rule, faults) = (Rule::InputErrorCodeWrong, &ask.message.faults);
     let is_unbalanced = faults.has_any(&[Rule::SamplingToolResultsMixed, Rule::SamplingToolUseUnanswered]);
     let has_tools = ask.is_declared(cx, |sampling| sampling.get("tools").is_some()) == Some(true);
     let has_codes = response.location.revisions.single() == Some(Revision::V2025_11_25);
@@ -93,21 +66,11 @@ pub fn error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut F
         AskKind::Sampling if is_unbalanced && has_tools && sent != USER_REJECTED => {
             ("a history with missing or mixed tool results", code::INVALID_PARAMS, Level::Should)
         }
-        AskKind::Sampling if has_codes => {
-            if sent == USER_REJECTED {
-                out.exercised(Rule::InputErrorCodeWrong, response)
-            } else {
-                out.undecided(Rule::InputErrorCodeWrong)
-            }
-            return None;
-        }
-        _ => return None,
+        AskKind::Sampling if has_codes && sent == USER_REJECTED => return out.exercised(rule, response),
+        AskKind::Sampling if has_codes => return out.undecided(rule),
+        _ => return,
     };
-    out.report_if(sent != expected, Rule::InputErrorCodeWrong, response.at_path(&["error", "code"]), || {
-        format!("the client answers {cause} with {sent} instead of {expected}")
-    })
-    .related(ask.place(), "the request")
-    .topic(ask.kind.capability())
-    .at_most(level);
-    Some(())
+    let text = || format!("the client answers {cause} with {sent} instead of {expected}");
+    let draft = out.report_if(sent != expected, rule, response.at_path(&["error", "code"]), text);
+    draft.related(ask.place(), "the request").topic(ask.kind.capability()).at_most(level);
 }

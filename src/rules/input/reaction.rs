@@ -6,11 +6,13 @@ use super::ask::{Ask, AskKind, input_responses, is_success};
 use super::rounds::{Link, Round, request_state};
 use crate::protocol::names::code;
 use crate::rulebook::Rule;
-use crate::rules::{Findings, elicitation};
+use crate::rules::Findings;
+use crate::rules::elicitation::{elicitation_answer_unchecked, elicitation_refusal_unhandled, user_refusal};
 use crate::state::{Caller, Context, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
+const INPUTS: [&str; 2] = ["params", "inputResponses"];
 /// No reading of "a short expiry" is as long as this.
 const LONGEST_STATE_LIFE: Duration = Duration::from_hours(24);
 
@@ -23,72 +25,50 @@ pub struct Retry<'a> {
 impl Retry<'_> {
     /// `uses_state` says that the retry's own target is known to depend on state.
     pub fn judge_response(&self, response: &Message, uses_state: bool, cx: &Context, out: &mut Findings) {
-        self.altered_state_accepted(response, out);
-        self.replay_accepted(response, uses_state, cx, out);
+        self.request_state_unverified(response, out);
+        self.request_state_replayable(response, uses_state, cx, out);
         if self.link != Link::Continues {
             return;
         }
         if let Some(malformed) = self.malformed_input() {
-            return self.malformed_accepted(malformed, response, out);
-        }
-        if self.request.faults.has(Rule::ElicitationAnswerInvalid) {
-            elicitation::answer_unchecked(self.request.at_path(&["params", "inputResponses"]), response, out);
-        } else if self.refusal().is_some() {
-            out.exercised(Rule::ElicitationRefusalUnhandled, response);
+            self.input_responses_unchecked(malformed, response, out);
+        } else if self.request.faults.has(Rule::ElicitationAnswerInvalid) {
+            elicitation_answer_unchecked(Some(self.request.at_path(&INPUTS)), response, out);
         } else {
-            self.needlessly_refused(response, out);
+            elicitation_refusal_unhandled(self.request, Some(response), cx, out);
+            self.input_not_asked_again(response, out);
+            self.input_extras_refused(response, out);
         }
     }
 
-    /// For a retry that got no JSON-RPC response at all.
-    pub fn refusal_unhandled(&self, cx: &Context, out: &mut Findings) -> Option<()> {
-        let (refusal, head) = (self.refusal()?, cx.exchange?.response_head()?);
-        if self.link == Link::Continues && cx.status() == Some(500) {
-            out.report(Rule::ElicitationRefusalUnhandled, head, "the server fails with HTTP 500 when the user says no")
-                .related(self.request.at(refusal), "the user's answer");
+    fn request_state_unverified(&self, response: &Message, out: &mut Findings) {
+        let Some((issued, sent)) = self.round.state().zip(request_state(self.request.params())) else { return };
+        let is_altered =
+            issued.as_str().zip(sent.as_str()).is_some_and(|(issued, sent)| !may_decode_alike(issued, sent));
+        if self.link != Link::WrongState || !is_altered {
+            return out.abstained(Rule::RequestStateUnverified);
         }
-        Some(())
-    }
-
-    fn refusal(&self) -> Option<Value<'_>> {
-        let mut actions = input_responses(self.request).filter_map(|(_, answer)| answer.get("action"));
-        actions.find(|action| matches!(action.as_str(), Some("decline" | "cancel")))
-    }
-
-    fn altered_state_accepted(&self, response: &Message, out: &mut Findings) -> Option<()> {
-        let (issued, sent) = (self.round.state()?, request_state(self.request.params())?);
-        if self.link == Link::WrongState && !may_decode_alike(issued.as_str()?, sent.as_str()?) {
-            out.report_if(
-                is_success(response),
-                Rule::RequestStateUnverified,
-                response,
-                || "the server completes a call whose requestState is not the one that it issued",
-            )
+        let text = || "the server completes a call whose requestState is not the one that it issued";
+        out.report_if(is_success(response), Rule::RequestStateUnverified, response, text)
             .related(self.request.at(sent), "the altered state");
-        }
-        Some(())
     }
 
-    fn replay_accepted(&self, response: &Message, uses_state: bool, cx: &Context, out: &mut Findings) -> Option<()> {
-        let issued = self.round.state().filter(|_| request_state(self.request.params()).is_some())?;
+    fn request_state_replayable(&self, response: &Message, uses_state: bool, cx: &Context, out: &mut Findings) {
+        let (Some(issued), Some(_)) = (self.round.state(), request_state(self.request.params())) else { return };
         let age = self.request.location.at.saturating_sub(self.round.response.location.at);
+        let is_other_target = self.request.target() != self.round.request.target();
         let replay = match self.link {
-            Link::OtherCall if uses_state && self.request.target() != self.round.request.target() => {
-                "for another request"
-            }
-            Link::Continues if self.round.has_twin.get() => return None,
+            Link::OtherCall if uses_state && is_other_target => "for another request",
+            Link::Continues if self.round.has_twin.get() => return,
             Link::Continues if Caller::of(cx).is_stranger_to(self.round.caller) => {
                 "to an authorized caller, from one without credentials"
             }
             Link::Continues if cx.now.is_some() && age > LONGEST_STATE_LIFE => "more than a day ago",
-            _ => return None,
+            _ => return out.abstained(Rule::RequestStateReplayable),
         };
-        out.report_if(is_success(response), Rule::RequestStateReplayable, response, || {
-            format!("the server accepts a requestState that it issued {replay}")
-        })
-        .related(self.round.response.at(issued), "issued here")
-        .topic(replay);
-        Some(())
+        let text = || format!("the server accepts a requestState that it issued {replay}");
+        let draft = out.report_if(is_success(response), Rule::RequestStateReplayable, response, text);
+        draft.related(self.round.response.at(issued), "issued here").topic(replay);
     }
 
     /// The whole of `inputResponses`, or an answer that the server needs, if it cannot be read as one.
@@ -107,36 +87,36 @@ impl Retry<'_> {
         })
     }
 
-    fn malformed_accepted(&self, malformed: Value, response: &Message, out: &mut Findings) {
-        out.report_if(
-            response.result_type() == Some("complete"),
-            Rule::InputResponsesUnchecked,
-            response,
-            || "malformed inputResponses get a final result instead of a JSON-RPC error or a new request for input",
-        )
-        .related(self.request.at(malformed), "not a valid answer");
+    fn input_responses_unchecked(&self, malformed: Value, response: &Message, out: &mut Findings) {
+        let text =
+            || "malformed inputResponses get a final result instead of a JSON-RPC error or a new request for input";
+        out.report_if(response.result_type() == Some("complete"), Rule::InputResponsesUnchecked, response, text)
+            .related(self.request.at(malformed), "not a valid answer");
     }
 
-    fn needlessly_refused(&self, response: &Message, out: &mut Findings) {
-        let is_refused = matches!(response.error_code(), Some(code::INVALID_PARAMS | code::INVALID_REQUEST));
-        let (asks, inputs) = (self.round.asks(), self.request.at_path(&["params", "inputResponses"]));
-        if self.request.faults.has(Rule::RetryInputsMissing) {
-            out.report_if(
-                is_refused,
-                Rule::InputNotAskedAgain,
-                response,
-                || "the server fails a retry that lacks an answer instead of asking for it again",
-            )
-            .related(inputs, "the incomplete retry");
-        } else if let Some((key, _)) = input_responses(self.request).find(|(key, _)| !asks.contains_key(key))
-            && !self.request.faults.has_must_violation(response.location.revisions)
-        {
-            out.report_if(is_refused, Rule::InputExtrasRefused, response, || {
-                format!("the server refuses a complete retry that also has the unasked answer {}", quote(key))
-            })
-            .related(inputs, "the retry");
+    fn input_not_asked_again(&self, response: &Message, out: &mut Findings) {
+        if user_refusal(self.request).is_none() && self.request.faults.has(Rule::RetryInputsMissing) {
+            let text = || "the server fails a retry that lacks an answer instead of asking for it again";
+            out.report_if(is_refusal(response), Rule::InputNotAskedAgain, response, text)
+                .related(self.request.at_path(&INPUTS), "the incomplete retry");
         }
     }
+
+    fn input_extras_refused(&self, response: &Message, out: &mut Findings) {
+        let (asks, faults) = (self.round.asks(), &self.request.faults);
+        let Some((key, _)) = input_responses(self.request).find(|(key, _)| !asks.contains_key(key)) else { return };
+        let is_faulty = faults.has(Rule::RetryInputsMissing) || faults.has_must_violation(response.location.revisions);
+        if is_faulty || user_refusal(self.request).is_some() {
+            return out.abstained(Rule::InputExtrasRefused);
+        }
+        let text = || format!("the server refuses a complete retry that also has the unasked answer {}", quote(key));
+        out.report_if(is_refusal(response), Rule::InputExtrasRefused, response, text)
+            .related(self.request.at_path(&INPUTS), "the retry");
+    }
+}
+
+fn is_refusal(response: &Message) -> bool {
+    matches!(response.error_code(), Some(code::INVALID_PARAMS | code::INVALID_REQUEST))
 }
 
 /// Base64 decoders ignore padding, and the spare bits of the last character.

@@ -12,10 +12,13 @@ use crate::capture::record::End;
 use crate::protocol::Side;
 use crate::protocol::names::TASKS_EXTENSION;
 use crate::rulebook::{Level, Rule};
+use crate::rules::elicitation::elicitation_refusal_unhandled;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
+
+const STATE: &str = "requestState";
 
 #[derive(Default)]
 pub struct Retries {
@@ -34,12 +37,13 @@ impl Check for Retries {
         if round.response.result_type() != Some("input_required") {
             return invalid_result_acted_on(retry, Basis::Retried(&round.response), out);
         }
-        on_other_request(retry, link, &round, cx, out);
+        input_on_other_request(retry, link, &round, cx, out);
         if link != Link::OtherCall {
             invalid_result_acted_on(retry, Basis::Retried(&round.response), out);
-            reuses_id(retry, &round, out);
-            state_changed(retry, link, &round, cx, out);
-            inputs(retry, &round, cx, out);
+            retry_reuses_id(retry, &round, out);
+            request_state_invented(retry, link, &round, cx, out);
+            request_state_not_echoed(retry, link, &round, cx, out);
+            judge_inputs(retry, &round, cx, out);
         }
         self.pending.insert(retry.location.sequence, (link, round));
     }
@@ -61,13 +65,13 @@ impl Check for Retries {
     }
 
     fn unanswered(&mut self, call: &Call, _: &End, cx: &Context, out: &mut Findings) {
-        if let Some((link, round)) = self.pending.remove(&call.request.location.sequence) {
-            Retry { request: &call.request, link, round: &round }.refusal_unhandled(cx, out);
+        if let Some((Link::Continues, _)) = self.pending.remove(&call.request.location.sequence) {
+            elicitation_refusal_unhandled(&call.request, None, cx, out);
         }
     }
 }
 
-/// Includes a result that looks as if it did but has a type that nothing defines.
+/// A result of an undefined type also counts if it carries a `requestState`.
 fn asks_for_retry(response: &Message, cx: &Context) -> bool {
     let has_other_extension = || {
         let extensions = cx.capabilities(Side::Client, response).and_then(|declared| declared.get("extensions"));
@@ -80,7 +84,7 @@ fn asks_for_retry(response: &Message, cx: &Context) -> bool {
     }
 }
 
-fn on_other_request(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
+fn input_on_other_request(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
     /// Shorter state may be a constant that the server also gave this call, before the capture began.
     const UNIQUE_STATE_BYTES: usize = 32;
     let state = request_state(retry.params());
@@ -94,34 +98,41 @@ fn on_other_request(retry: &Message, link: Link, round: &Round, cx: &Context, ou
     .at_most(if is_certain { Level::Must } else { Level::Should });
 }
 
-fn reuses_id(retry: &Message, round: &Round, out: &mut Findings) {
-    if let Some(id) = retry.id.as_ref().filter(|_| !round.has_twin.get()) {
-        out.report_if(retry.id == round.request.id, Rule::RetryReusesId, retry.at_path(&["id"]), || {
-            format!("the retry has the id {id} of the request that it repeats")
-        })
+fn retry_reuses_id(retry: &Message, round: &Round, out: &mut Findings) {
+    let Some(id) = retry.id.as_ref().filter(|_| !round.has_twin.get()) else {
+        return out.abstained(Rule::RetryReusesId);
+    };
+    let text = || format!("the retry has the id {id} of the request that it repeats");
+    out.report_if(retry.id == round.request.id, Rule::RetryReusesId, retry.at_path(&["id"]), text)
         .related(round.request.at_path(&["id"]), "the request that got input_required");
-    }
 }
 
-fn state_changed(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
-    let (issued, sent) = (round.state(), request_state(retry.params()));
-    let is_edited = || {
-        let texts = issued.and_then(Value::as_str).zip(sent.and_then(Value::as_str));
-        texts.is_some_and(|(issued, sent)| issued.contains(sent) || sent.contains(issued))
-    };
-    // Unrelated state may be that of an identical call, made before the capture began.
-    let is_certain = sent.is_none() || round.is_after_opening(cx) || link == Link::WrongState && is_edited();
-    let (rule, message) = match (issued, sent) {
-        (None, _) => (Rule::RequestStateInvented, "the retry has a requestState, but the latest result had none"),
-        (_, None) => (Rule::RequestStateNotEchoed, "the retry leaves out the requestState that the server sent"),
-        _ => (Rule::RequestStateNotEchoed, "the retry's requestState differs from the one that the server sent"),
-    };
-    out.report_if(link == Link::WrongState, rule, retry.at_path(&["params", "requestState"]), || message)
-        .related(round.response.at_path(&["result", "requestState"]), "the result that asked for the retry")
+fn request_state_invented(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
+    let None = round.state() else { return };
+    let text = || "the retry has a requestState, but the latest result had none";
+    // The state may be that of an identical call, made before the capture began.
+    let is_certain = request_state(retry.params()).is_none() || round.is_after_opening(cx);
+    out.report_if(link == Link::WrongState, Rule::RequestStateInvented, retry.at_path(&["params", STATE]), text)
+        .related(round.response.at_path(&["result", STATE]), "the result that asked for the retry")
         .at_most(if is_certain { Level::Must } else { Level::Should });
 }
 
-fn inputs(retry: &Message, round: &Round, cx: &Context, out: &mut Findings) {
+fn request_state_not_echoed(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
+    let (Some(issued), sent) = (round.state(), request_state(retry.params())) else { return };
+    let texts = issued.as_str().zip(sent.and_then(Value::as_str)).filter(|_| link == Link::WrongState);
+    let is_edited = texts.is_some_and(|(issued, sent)| issued.contains(sent) || sent.contains(issued));
+    // Unrelated state may be that of an identical call, made before the capture began.
+    let is_certain = sent.is_none() || round.is_after_opening(cx) || is_edited;
+    let text = || match sent {
+        None => "the retry leaves out the requestState that the server sent",
+        Some(_) => "the retry's requestState differs from the one that the server sent",
+    };
+    out.report_if(link == Link::WrongState, Rule::RequestStateNotEchoed, retry.at_path(&["params", STATE]), text)
+        .related(round.response.at_path(&["result", STATE]), "the result that asked for the retry")
+        .at_most(if is_certain { Level::Must } else { Level::Should });
+}
+
+fn judge_inputs(retry: &Message, round: &Round, cx: &Context, out: &mut Findings) {
     let asks = round.asks();
     if asks.is_empty() || retry.param("inputResponses").is_some_and(|inputs| !inputs.is_object()) {
         return;
@@ -133,12 +144,15 @@ fn inputs(retry: &Message, round: &Round, cx: &Context, out: &mut Findings) {
             ask.judge_answer(retry, answer, cx, out);
         }
     }
+    retry_inputs_missing(retry, round, &answered, out);
+}
+
+fn retry_inputs_missing(retry: &Message, round: &Round, answered: &BTreeSet<&str>, out: &mut Findings) {
     let place = retry.at_path(&["params", "inputResponses"]);
-    let Some((key, request)) = asks.iter().find(|(key, _)| !answered.contains(*key)) else {
-        return out.exercised(Rule::RetryInputsMissing, place);
-    };
+    let missing = round.asks().into_iter().find(|(key, _)| !answered.contains(key));
+    let Some((key, request)) = missing else { return out.exercised(Rule::RetryInputsMissing, place) };
     // The server is told to meet a partial answer by asking again, so that case is in doubt.
     out.report(Rule::RetryInputsMissing, place, format!("the retry has no answer for the input {}", quote(key)))
-        .related(round.response.at(*request), "asked for here")
+        .related(round.response.at(request), "asked for here")
         .at_most(if answered.is_empty() { Level::Must } else { Level::Should });
 }

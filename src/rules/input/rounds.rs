@@ -15,17 +15,17 @@ const MAX_BYTES: usize = 32 * 1024 * 1024;
 
 /// Digests of what a request is for, to compare it quickly with many others.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Print {
+struct CallKey {
     endpoint: u64,
     target: u64,
     arguments: u64,
 }
 
-impl Print {
-    fn of(request: &Message, cx: &Context) -> Print {
+impl CallKey {
+    fn of(request: &Message, cx: &Context) -> CallKey {
         let arguments = arguments(request).map_or(0, content_digest);
         let target = Id::digest(request.method()).rotate_left(1) ^ Id::digest(request.target().unwrap_or_default());
-        Print { endpoint: cx.endpoint.number, target, arguments }
+        CallKey { endpoint: cx.endpoint.number, target, arguments }
     }
 }
 
@@ -51,7 +51,7 @@ pub struct Round {
     pub is_open: Cell<bool>,
     /// An identical call was waiting at the same time with the same state, so a retry may be for either.
     pub has_twin: Cell<bool>,
-    print: Print,
+    key: CallKey,
     state: Option<u64>,
 }
 
@@ -76,7 +76,7 @@ impl Round {
 
     fn is_answered_by(&self, retry: &Message) -> bool {
         let asks = self.asks();
-        input_responses(retry).any(|(key, _)| asks.contains_key(key))
+        input_responses(retry).any(|(name, _)| asks.contains_key(name))
     }
 
     fn asks_the_same_as(&self, other: &Round) -> bool {
@@ -111,9 +111,8 @@ pub struct Rounds {
 
 impl Rounds {
     pub fn add(&mut self, request: &Rc<Message>, response: &Rc<Message>, cx: &Context) {
-        let (print, state) = (Print::of(request, cx), state_digest(response.result()));
-        let twins =
-            self.rounds.iter().filter(|round| round.print == print && round.state == state && round.is_open.get());
+        let (key, state) = (CallKey::of(request, cx), state_digest(response.result()));
+        let twins = self.rounds.iter().filter(|round| round.key == key && round.state == state && round.is_open.get());
         let has_twin = twins.inspect(|twin| twin.has_twin.set(true)).count() > 0;
         let round = Round {
             request: Rc::clone(request),
@@ -122,7 +121,7 @@ impl Rounds {
             session: cx.session.number,
             is_open: Cell::new(true),
             has_twin: Cell::new(has_twin),
-            print,
+            key,
             state,
         };
         self.bytes += round.weight();
@@ -137,14 +136,14 @@ impl Rounds {
 
     /// Whether the tool, prompt or resource of `request` has been seen to hand out state.
     pub fn uses_state(&self, request: &Message, cx: &Context) -> bool {
-        let target = Print::of(request, cx).target;
-        self.at_endpoint(cx).any(|round| round.print.target == target && round.state.is_some())
+        let target = CallKey::of(request, cx).target;
+        self.at_endpoint(cx).any(|round| round.key.target == target && round.state.is_some())
     }
 
     /// `None` when the round was not seen, or could be one of several that differ.
     pub fn link(&self, retry: &Message, cx: &Context) -> Option<(Link, Rc<Round>)> {
-        let (print, state) = (Print::of(retry, cx), state_digest(retry.params()));
-        let own = || self.at_endpoint(cx).filter(|round| round.print == print);
+        let (key, state) = (CallKey::of(retry, cx), state_digest(retry.params()));
+        let own = || self.at_endpoint(cx).filter(|round| round.key == key);
         let open = || own().filter(|round| round.is_open.get());
         let linked = |link, round: &Rc<Round>| Some((link, Rc::clone(round)));
 
@@ -172,17 +171,17 @@ impl Rounds {
                 && !cx.session.missed_since(Side::Server, &round.request.location);
             return linked(Link::WrongState, round).filter(|_| is_certain);
         }
-        let is_lender = |round: &&Rc<Round>| {
-            round.is_open.get() && round.session == cx.session.number && round.print.target != print.target
+        let is_other_call = |round: &&Rc<Round>| {
+            round.is_open.get() && round.session == cx.session.number && round.key.target != key.target
         };
-        let lender = self.at_endpoint(cx).find(is_lender).filter(|round| round.is_answered_by(retry))?;
-        linked(Link::OtherCall, lender).filter(|_| state.is_none() && own().next().is_none())
+        let other = self.at_endpoint(cx).find(is_other_call).filter(|round| round.is_answered_by(retry))?;
+        linked(Link::OtherCall, other).filter(|_| state.is_none() && own().next().is_none())
     }
 
     /// Newest first.
     fn at_endpoint(&self, cx: &Context) -> impl Iterator<Item = &Rc<Round>> + use<'_> {
         let endpoint = cx.endpoint.number;
-        self.rounds.iter().rev().filter(move |round| round.print.endpoint == endpoint)
+        self.rounds.iter().rev().filter(move |round| round.key.endpoint == endpoint)
     }
 }
 

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::{next_cursor, page_asked};
 use crate::rulebook::{Level, Rule};
+use crate::rules::tools::is_error;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table};
-use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
+const SCOPE: [&str; 2] = ["result", "cacheScope"];
 const REMEMBERED: usize = 256;
-/// Fetches of one result within its first TTL that no suspicion explains.
+/// This many fetches of one result within its first TTL are too many.
 const MOST_WHILE_FRESH: u32 = 5;
 /// This many intervals in a row, each within a hundredth of the first, are a timer's.
 const REGULAR_INTERVALS: u32 = 5;
@@ -19,7 +20,7 @@ const REGULAR_INTERVALS: u32 = 5;
 #[derive(Default)]
 pub struct Caching {
     /// The scope of the page that gave out each cursor; `None` if pages of both scopes did.
-    scopes: Table<(ListKind, Id), Option<(bool, Evidence)>, REMEMBERED>,
+    scopes: Table<(ListKind, Id), Option<(&'static str, Evidence)>, REMEMBERED>,
     /// By method, and URI or cursor.
     fetches: Table<(Id, Option<Id>), Fetches, REMEMBERED>,
 }
@@ -43,7 +44,7 @@ impl Check for Caching {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let method = response.method();
-        if response.result().is_none_or(|result| result.get("isError").and_then(Value::as_bool) == Some(true)) {
+        if response.result().is_none_or(is_error) {
             self.fetches = Table::default();
         }
         let is_cacheable =
@@ -52,96 +53,85 @@ impl Check for Caching {
             && response.result_type() == Some("complete")
             && let Some(duty) = cx.stateless_duty(response)
         {
-            missing_hints(response, duty, out);
-            self.scope_differs(response, out);
-            self.refetches(&call.request, response, cx, out);
+            cache_hints_missing(response, duty, out);
+            self.note_scope(response, out);
+            if let Some((fetches, ttl)) = self.fetches_of(&call.request, response, cx) {
+                fetches.polling_on_fixed_timer(&call.request, ttl, out);
+                fetches.refetch_while_fresh(&call.request, response.location.at.saturating_add(ttl), cx, out);
+            }
         }
     }
 }
 
-fn missing_hints(response: &Message, duty: Level, out: &mut Findings) -> Option<()> {
-    let result = response.result().filter(|result| result.is_object())?;
+fn cache_hints_missing(response: &Message, duty: Level, out: &mut Findings) {
+    let Some(result) = response.result().filter(|result| result.is_object()) else { return };
     let missing = match (result.get("ttlMs"), result.get("cacheScope")) {
         (Some(_), Some(_)) => "",
         (None, None) => "`ttlMs` and `cacheScope`",
         (None, _) => "`ttlMs`",
         (_, None) => "`cacheScope`",
     };
-    out.report_if(!missing.is_empty(), Rule::CacheHintsMissing, response.at(result), || {
-        format!("the result of {} lacks {missing}", quote(response.method()))
-    })
-    .at_most(duty);
-    Some(())
+    let text = || format!("the result of {} lacks {missing}", quote(response.method()));
+    out.report_if(!missing.is_empty(), Rule::CacheHintsMissing, response.at(result), text).at_most(duty);
+}
+
+fn cache_scope_differs_by_page(page: &Message, scope: &str, before: Option<&(&str, Evidence)>, out: &mut Findings) {
+    let Some((was, earlier)) = before else { return out.abstained(Rule::CacheScopeDiffersByPage) };
+    let text = || format!("this page of `{}` is {scope}, but the one before it was {was}", page.method());
+    out.report_if(*was != scope, Rule::CacheScopeDiffersByPage, page.at_path(&SCOPE), text)
+        .related(earlier, "the page before");
 }
 
 impl Caching {
-    fn scope_differs(&mut self, page: &Message, out: &mut Findings) -> Option<()> {
-        let (kind, cursor) = page_asked(page)?;
-        let scope = page.result()?.get("cacheScope")?;
-        let name = |is_public| if is_public { "public" } else { "private" };
-        let is_public = [true, false].into_iter().find(|is_public| scope.as_str() == Some(name(*is_public)))?;
-        if let Some(Some((was_public, earlier))) = cursor.and_then(|cursor| self.scopes.get(&(kind, Id::of(cursor)))) {
-            out.report_if(*was_public != is_public, Rule::CacheScopeDiffersByPage, page.at(scope), || {
-                format!(
-                    "this page of `{}` is {}, but the one before it was {}",
-                    kind.method(),
-                    name(is_public),
-                    name(*was_public)
-                )
-            })
-            .related(earlier, "the page before");
-        }
-        let key = (kind, Id::of(next_cursor(page)?));
-        let known = self.scopes.get_or_insert_with(key, || Some((is_public, page.at(scope).evidence())));
-        known.take_if(|(was_public, _)| *was_public != is_public);
-        Some(())
+    fn note_scope(&mut self, page: &Message, out: &mut Findings) {
+        let Some((kind, cursor)) = page_asked(page) else { return };
+        let sent = page.value().path(&SCOPE).and_then(|scope| scope.as_str());
+        let Some(scope) = ["public", "private"].into_iter().find(|scope| sent == Some(scope)) else { return };
+        let before = cursor.and_then(|cursor| self.scopes.get(&(kind, Id::of(cursor)))?.as_ref());
+        cache_scope_differs_by_page(page, scope, before, out);
+        let Some(next) = next_cursor(page).map(Id::of) else { return };
+        let known = self.scopes.get_or_insert_with((kind, next), || Some((scope, page.at_path(&SCOPE).evidence())));
+        known.take_if(|(was, _)| *was != scope);
     }
 
-    fn refetches(&mut self, request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+    /// Returns the earlier fetches of the same result, and its TTL.
+    fn fetches_of(&mut self, request: &Message, response: &Message, cx: &Context) -> Option<(&mut Fetches, Duration)> {
         // What came through further rounds may not be cached, and discovery doubles as a health check.
         let is_repeatable = request.param("inputResponses").or(request.param("requestState")).is_none();
         cx.now.filter(|_| is_repeatable && request.method() != "server/discover")?;
         let ttl = Duration::from_millis(response.result()?.get("ttlMs")?.as_i64()?.try_into().ok()?);
         let key = (Id::from(request.method()), request.param("uri").or(request.param("cursor")).map(Id::of));
-        let fetches = self.fetches.get_or_insert_with(key, Fetches::default);
-        let (at, method) = (request.location.at, request.method());
-
-        let is_timer = fetches.note_interval(at);
-        out.report_if(is_timer, Rule::PollingOnFixedTimer, request, || {
-            let (seconds, is_ttl) = (fetches.interval.as_secs_f64(), fetches.interval.abs_diff(ttl) < ttl / 10);
-            let aside = if is_ttl { ", which is its TTL," } else { "" };
-            format!("the client repeats `{method}` every {seconds:.1} s{aside} with no jitter or backoff")
-        });
-        // Where there may be several clients, each has a cache of its own.
-        if !cx.session.shared {
-            let is_wasteful = fetches.note_freshness(at, response.location.at.saturating_add(ttl));
-            out.report_if(is_wasteful, Rule::RefetchWhileFresh, request, || {
-                format!("the client repeated `{method}` {MOST_WHILE_FRESH} times while its result was still fresh")
-            });
-        }
-        Some(())
+        Some((self.fetches.get_or_insert_with(key, Fetches::default), ttl))
     }
 }
 
 impl Fetches {
-    /// Whether this fetch completes a regular run.
-    fn note_interval(&mut self, at: Duration) -> bool {
-        let Some(interval) = self.latest.replace(at).map(|latest| at.saturating_sub(latest)) else { return false };
-        if interval >= Duration::from_secs(1) && interval.abs_diff(self.interval) <= self.interval / 100 {
-            self.regular = self.regular.saturating_add(1);
-        } else {
-            (self.interval, self.regular) = (interval, 1);
+    fn polling_on_fixed_timer(&mut self, request: &Message, ttl: Duration, out: &mut Findings) {
+        let (at, method) = (request.location.at, request.method());
+        if let Some(interval) = self.latest.replace(at).map(|latest| at.saturating_sub(latest)) {
+            let is_same = interval >= Duration::from_secs(1) && interval.abs_diff(self.interval) <= self.interval / 100;
+            (self.interval, self.regular) =
+                if is_same { (self.interval, self.regular.saturating_add(1)) } else { (interval, 1) };
         }
-        self.regular == REGULAR_INTERVALS
+        out.report_if(self.regular == REGULAR_INTERVALS, Rule::PollingOnFixedTimer, request, || {
+            let (seconds, is_ttl) = (self.interval.as_secs_f64(), self.interval.abs_diff(ttl) < ttl / 10);
+            let aside = if is_ttl { ", which is its TTL," } else { "" };
+            format!("the client repeats `{method}` every {seconds:.1} s{aside} with no jitter or backoff")
+        });
     }
 
-    /// Whether this fetch is one too many.
-    fn note_freshness(&mut self, at: Duration, fresh_until: Duration) -> bool {
-        if at < self.fresh_until {
+    fn refetch_while_fresh(&mut self, request: &Message, fresh_until: Duration, cx: &Context, out: &mut Findings) {
+        // Where there may be several clients, each has a cache of its own.
+        if cx.session.shared {
+            return;
+        } else if request.location.at < self.fresh_until {
             self.while_fresh = self.while_fresh.saturating_add(1);
         } else {
             (self.fresh_until, self.while_fresh) = (fresh_until, 0);
         }
-        self.while_fresh == MOST_WHILE_FRESH
+        let method = request.method();
+        let text =
+            || format!("the client repeated `{method}` {MOST_WHILE_FRESH} times while its result was still fresh");
+        out.report_if(self.while_fresh == MOST_WHILE_FRESH, Rule::RefetchWhileFresh, request, text);
     }
 }

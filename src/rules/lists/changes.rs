@@ -9,6 +9,7 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
+use crate::rules::security::metadata::tool_redefined_silently;
 use crate::rules::{Check, Findings};
 use crate::state::{
     Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Purpose, Table, Transport, WireLocation, timing,
@@ -20,7 +21,7 @@ const REMEMBERED_STREAMS: usize = 64;
 
 #[derive(Default)]
 pub struct Changes {
-    listings: BTreeMap<ListKind, Whole>,
+    listings: BTreeMap<ListKind, Snapshot>,
     unannounced: BTreeMap<ListKind, Change>,
     /// When each open GET stream began, by exchange.
     streams: Table<u64, WireLocation, REMEMBERED_STREAMS>,
@@ -28,7 +29,8 @@ pub struct Changes {
     subscriptions: Table<Id, Rc<Message>, REMEMBERED_STREAMS>,
 }
 
-struct Whole {
+/// All the pages of one listing.
+struct Snapshot {
     kind: ListKind,
     pages: Vec<Rc<Message>>,
     asked: WireLocation,
@@ -36,43 +38,79 @@ struct Whole {
 }
 
 /// A difference between two listings that no notification has accounted for yet.
-struct Change {
-    rule: Rule,
+pub struct Change {
+    pub is_redefinition: bool,
+    /// The server promised a notification, and had a way to send it.
+    pub is_notice_promised: bool,
     text: String,
     place: Evidence,
     /// When the earlier listing was asked for.
     since: WireLocation,
 }
 
+#[derive(Clone, Copy)]
+pub enum ListEvent<'a> {
+    Announced(&'a Message),
+    Compared(Option<&'a Change>),
+    /// The time for the notification of a change has run out.
+    Overdue(&'a Change),
+}
+
+impl ListEvent<'_> {
+    /// Returns true if a change that was just found is one to which `rule` applies, and so has to be remembered.
+    pub fn expect_notice(self, rule: Rule, applies: impl Fn(&Change) -> bool, out: &mut Findings) -> bool {
+        match self {
+            ListEvent::Announced(notification) => out.exercised(rule, notification),
+            ListEvent::Compared(Some(change)) if applies(change) => return true,
+            ListEvent::Overdue(change) if applies(change) => {
+                out.report(rule, &change.place, &change.text).related(change.since, "the earlier listing");
+            }
+            _ => out.abstained(rule),
+        }
+        false
+    }
+
+    fn judge(self, cx: &Context, out: &mut Findings) -> bool {
+        list_changed_silently(self, out) || tool_redefined_silently(self, cx, out)
+    }
+}
+
+fn list_changed_silently(event: ListEvent, out: &mut Findings) -> bool {
+    event.expect_notice(Rule::ListChangedSilently, |change| change.is_notice_promised, out)
+}
+
 impl Check for Changes {
     fn http_response(&mut self, exchange: &Exchange, _: &Context, _: &mut Findings) {
-        if let Some(head) = exchange.response_head()
-            && exchange.purpose == Purpose::Get
-            && exchange.succeeded()
-            && exchange.is_event_stream()
-        {
+        let is_stream = exchange.purpose == Purpose::Get && exchange.succeeded() && exchange.is_event_stream();
+        if let Some(head) = exchange.response_head().filter(|_| is_stream) {
             self.streams.insert(exchange.number, head.location());
         }
     }
 
-    fn notification(&mut self, notification: &Rc<Message>, _: &Context, out: &mut Findings) {
+    fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let method = notification.method();
-        if let Some(id) =
-            notification.meta(meta::SUBSCRIPTION_ID).filter(|_| method == "notifications/subscriptions/acknowledged")
-        {
+        let subscription = notification.meta(meta::SUBSCRIPTION_ID);
+        if let Some(id) = subscription.filter(|_| method == "notifications/subscriptions/acknowledged") {
             self.subscriptions.insert(Id::of(id), Rc::clone(notification));
         } else if ListKind::ALL.iter().any(|kind| kind.changed_notification() == method) {
             self.unannounced.retain(|kind, _| kind.changed_notification() != method);
-            out.exercised(Rule::ListChangedSilently, notification);
-            out.exercised(Rule::ToolRedefinedSilently, notification);
+            ListEvent::Announced(notification).judge(cx, out);
         }
     }
 
     fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
-        let Some(new) = Whole::ended_by(response, cx) else { return };
-        let old = self.listings.get(&new.kind).filter(|old| old.is_comparable_with(&new));
-        if let Some(change) = old.and_then(|old| self.compare(old, &new, cx, out)) {
-            self.unannounced.entry(new.kind).or_insert(change);
+        let Some(new) = Snapshot::ended_by(response, cx) else { return };
+        if let Some(old) = self.listings.get(&new.kind).filter(|old| old.is_comparable_with(&new)) {
+            let is_identical = old.arrays().map(Value::raw).eq(new.arrays().map(Value::raw));
+            let change = if is_identical { None } else { self.compare(old, &new, cx) };
+            tool_order_unstable(old, &new, is_identical, change.is_some(), out);
+            let announced = cx.session.catalog.listing(new.kind).changed;
+            let change = change.filter(|_| announced.is_none_or(|announced| announced.precedes(&old.asked)));
+            if ListEvent::Compared(change.as_ref()).judge(cx, out)
+                && let Some(change) = change
+            {
+                self.unannounced.entry(new.kind).or_insert(change);
+            }
         }
         self.listings.insert(new.kind, new);
     }
@@ -91,12 +129,9 @@ impl Check for Changes {
 }
 
 impl Changes {
-    fn compare(&self, old: &Whole, new: &Whole, cx: &Context, out: &mut Findings) -> Option<Change> {
+    /// Returns the first entry that was redefined, added or removed.
+    fn compare(&self, old: &Snapshot, new: &Snapshot, cx: &Context) -> Option<Change> {
         let (kind, last) = (new.kind, new.pages.last()?);
-        if old.arrays().map(Value::raw).eq(new.arrays().map(Value::raw)) {
-            out.exercised(Rule::ToolOrderUnstable, last);
-            return None;
-        }
         let (before, after): (BTreeMap<_, _>, BTreeMap<_, _>) = (old.entries().collect(), new.entries().collect());
         let added = after.keys().find(|name| !before.contains_key(*name));
         let removed = before.keys().find(|name| !after.contains_key(*name));
@@ -108,25 +143,13 @@ impl Changes {
             (Some(name), ..) => (name, "was redefined"),
             (_, Some(name), _) => (name, "appeared"),
             (_, _, Some(name)) => (name, "disappeared"),
-            _ => {
-                reordered(old, new, out);
-                return None;
-            }
-        };
-        let rule = match cx.session.catalog.listing(kind).changed {
-            Some(announced) if !announced.precedes(&old.asked) => return None,
-            _ if self.owes_notice(kind, &old.asked, last, cx) => Rule::ListChangedSilently,
-            _ if redefined.is_some() && !cx.session.shared => Rule::ToolRedefinedSilently,
             _ => return None,
         };
         let text = format!("{} {what} in `{}` with no `{}`", quote(name), kind.method(), kind.changed_notification());
         let place = after.get(name).and_then(|entry| new.place_of(*entry));
-        Some(Change {
-            rule,
-            text,
-            place: place.unwrap_or_else(|| last.at_path(&["result"]).evidence()),
-            since: old.asked,
-        })
+        let place = place.unwrap_or_else(|| last.at_path(&["result"]).evidence());
+        let is_notice_promised = self.owes_notice(kind, &old.asked, last, cx);
+        Some(Change { is_redefinition: redefined.is_some(), is_notice_promised, text, place, since: old.asked })
     }
 
     /// Whether the server promised notice, and has had a way to give it ever since `since`.
@@ -158,35 +181,35 @@ impl Changes {
     fn report(&mut self, is_due: impl Fn(WireLocation) -> bool, cx: &Context, out: &mut Findings) {
         for (_, change) in self.unannounced.extract_if(.., |_, change| is_due(change.place.location)) {
             if !cx.session.missed_since(Side::Server, &change.since) {
-                out.report(change.rule, change.place, change.text).related(change.since, "the earlier listing");
+                ListEvent::Overdue(&change).judge(cx, out);
             }
         }
     }
 }
 
-fn reordered(old: &Whole, new: &Whole, out: &mut Findings) -> Option<()> {
-    let mut pairs = old.entries().zip(new.entries()).filter(|_| new.kind == ListKind::Tools);
-    let ((was, earlier), (is, entry)) = pairs.find(|((was, _), (is, _))| was != is)?;
+fn tool_order_unstable(old: &Snapshot, new: &Snapshot, is_identical: bool, has_changed: bool, out: &mut Findings) {
+    if let Some(last) = new.pages.last().filter(|_| is_identical) {
+        return out.exercised(Rule::ToolOrderUnstable, last);
+    } else if has_changed || new.kind != ListKind::Tools {
+        return out.abstained(Rule::ToolOrderUnstable);
+    }
+    let moved = old.entries().zip(new.entries()).find(|((was, _), (is, _))| was != is);
+    let Some(((was, earlier), (is, entry))) = moved else { return };
+    let Some((place, earlier)) = new.place_of(entry).zip(old.place_of(earlier)) else { return };
     let text = format!("the same tools come in another order: {} stands where {} stood", quote(is), quote(was));
-    out.report(Rule::ToolOrderUnstable, new.place_of(entry)?, text)
-        .related(old.place_of(earlier)?, "the earlier listing");
-    Some(())
+    out.report(Rule::ToolOrderUnstable, place, text).related(earlier, "the earlier listing");
 }
 
-impl Whole {
-    fn ended_by(response: &Rc<Message>, cx: &Context) -> Option<Whole> {
+impl Snapshot {
+    fn ended_by(response: &Rc<Message>, cx: &Context) -> Option<Snapshot> {
         let (kind, _) = page_asked(response)?;
         let pages = cx.session.catalog.listing(kind).completed_by(kind, response)?;
         let asked = pages.first()?.request.as_ref()?.location;
-        Some(Whole {
-            kind,
-            pages,
-            asked,
-            caller: caller(cx.exchange.filter(|_| cx.session.transport == Transport::StreamableHttp)),
-        })
+        let caller = caller(cx.exchange.filter(|_| cx.session.transport == Transport::StreamableHttp));
+        Some(Snapshot { kind, pages, asked, caller })
     }
 
-    fn is_comparable_with(&self, later: &Whole) -> bool {
+    fn is_comparable_with(&self, later: &Snapshot) -> bool {
         self.caller == later.caller && self.pages.last().is_some_and(|last| last.location.precedes(&later.asked))
     }
 

@@ -9,11 +9,9 @@ use crate::rules::definitions::listed;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Field, Id, ListKind, Message, Table, WireLocation};
 
-const REMEMBERED_LISTS: usize = 256;
-
 /// By endpoint, kind and caller: the latest listings, each on another connection than the one before.
 #[derive(Default)]
-pub struct Connections(Table<(u64, ListKind, u64), Vec<Seen>, REMEMBERED_LISTS>);
+pub struct Connections(Table<(u64, ListKind, u64), Vec<Seen>, 256>);
 
 #[derive(Clone, Copy)]
 struct Seen {
@@ -28,17 +26,21 @@ impl Check for Connections {
         let history = self.0.get_or_insert_with((cx.endpoint.number, kind, caller(cx.exchange)), Vec::new);
         history.pop_if(|last| last.connection == seen.connection);
         history.push(seen);
-        let [first, second, third, fourth] = history[..] else { return };
-        history.remove(0);
-        let repeats = |a: Seen, b: Seen| a.connection == b.connection && a.names == b.names;
-        let alternates = repeats(first, third) && repeats(second, fourth) && third.names != fourth.names;
-        out.report_if(alternates, Rule::ListVariesByConnection, response.at_path(&["result"]), || {
-            format!("two connections with the same credentials each keep getting their own `{}`", kind.method())
-        })
-        // A list that changes back and forth in step with the requests would look the same.
-        .at_most(Level::Should)
-        .related(third.location, "the other connection's");
+        list_varies_by_connection(history, response, out);
+        history.drain(..history.len().saturating_sub(3));
     }
+}
+
+fn list_varies_by_connection(history: &[Seen], response: &Message, out: &mut Findings) {
+    let [first, second, third, fourth] = *history else { return out.abstained(Rule::ListVariesByConnection) };
+    let repeats = |a: Seen, b: Seen| a.connection == b.connection && a.names == b.names;
+    let alternates = repeats(first, third) && repeats(second, fourth) && third.names != fourth.names;
+    out.report_if(alternates, Rule::ListVariesByConnection, response.at_path(&["result"]), || {
+        format!("two connections with the same credentials each keep getting their own `{}`", response.method())
+    })
+    // A list that changes back and forth in step with the requests would look the same.
+    .at_most(Level::Should)
+    .related(third.location, "the other connection's");
 }
 
 /// A stateless listing of one page, whose credentials are known.
@@ -51,8 +53,6 @@ fn whole_listing(response: &Message, cx: &Context) -> Option<(ListKind, Seen)> {
     let names = listed(response, kind)?.items().filter_map(|entry| entry.get_str(kind.members().1));
     // Where connections are not recorded, clients that name themselves differently have their own.
     let connection = exchange.request.1.connection.as_deref().map_or(cx.session.number, Id::digest);
-    Some((
-        kind,
-        Seen { connection, names: names.map(Id::digest).fold(0, u64::wrapping_add), location: response.location },
-    ))
+    let names = names.map(Id::digest).fold(0, u64::wrapping_add);
+    Some((kind, Seen { connection, names, location: response.location }))
 }

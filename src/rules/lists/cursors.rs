@@ -16,7 +16,7 @@ const REMEMBERED_LISTS: usize = 1024;
 
 #[derive(Default)]
 pub struct Cursors {
-    /// By session.
+    /// The cursors that each session was given.
     issued: Table<(u64, ListKind, Id), Issued, REMEMBERED_CURSORS>,
     /// The same cursors by endpoint.
     issued_anywhere: Table<(u64, ListKind, Id), WireLocation, REMEMBERED_CURSORS>,
@@ -34,27 +34,39 @@ struct Issued {
     looped: Option<u64>,
 }
 
+/// Where a cursor was given out.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    ThisSession,
+    OtherSession(&'a WireLocation),
+    Nowhere,
+}
+
+/// The list that a request asks for, and its cursor.
+type Page<'a> = (ListKind, Value<'a>);
+
 impl Check for Cursors {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
         let Some((kind, Some(cursor))) = page_asked(request) else { return };
-        let place = request.at(cursor);
-        match self.issued.get(&(cx.session.number, kind, Id::of(cursor))) {
-            Some(issued) => {
-                out.exercised(Rule::CursorNotIssued, place);
-                out.exercised(Rule::CursorFromAnotherSession, place);
-                retried(issued, request, cursor, cx, out);
-            }
-            None if cursor.as_str().is_some() && self.knows_every_cursor(kind, cx) => {
-                self.not_issued(request, kind, cursor, cx, out);
-            }
-            None => {}
-        }
+        let issued = self.issued.get(&(cx.session.number, kind, Id::of(cursor)));
+        let source = match issued {
+            Some(_) => Source::ThisSession,
+            None if cursor.as_str().is_none() || !self.knows_every_cursor(kind, cx) => return,
+            None => self
+                .issued_anywhere
+                .get(&(cx.endpoint.number, kind, Id::of(cursor)))
+                .map_or(Source::Nowhere, Source::OtherSession),
+        };
+        self.cursor_not_issued(request, (kind, cursor), source, cx, out);
+        cursor_from_another_session(request, cursor, source, cx, out);
+        issued.inspect(|issued| refused_cursor_retried(issued, request, cursor, cx, out));
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let Some((kind, cursor)) = page_asked(response) else { return };
         if let Some(cursor) = cursor {
-            self.judge_answer(response, &call.request, kind, cursor, cx, out);
+            self.invalid_cursor_not_refused(&call.request, response, (kind, cursor), cx, out);
+            self.cursor_unstable(&call.request, response, (kind, cursor), cx, out);
         }
         if let Some(code) = response.error_code().filter(|_| cursor.is_none()) {
             self.failing.insert((cx.endpoint.number, kind), code);
@@ -67,15 +79,17 @@ impl Check for Cursors {
             self.issued_anywhere.insert((cx.endpoint.number, kind, next.clone()), response.location);
             let page = listed(response, kind).filter(|_| cursor.is_some_and(|cursor| Id::of(cursor) == next));
             let looped = page.map(|page| Id::digest(page.raw()));
-            let earlier = self
-                .issued
-                .insert((cx.session.number, kind, next), Issued { location: response.location, refused: None, looped });
-            let is_stuck = looped.is_some() && earlier.is_some_and(|earlier| earlier.looped == looped);
-            out.report_if(is_stuck, Rule::CursorLoops, response.at_path(&["result", "nextCursor"]), || {
-                format!("`{}` gives the same page again, with the cursor that asked for it", kind.method())
-            });
+            let issued = Issued { location: response.location, refused: None, looped };
+            cursor_loops(response, looped, self.issued.insert((cx.session.number, kind, next), issued), out);
         }
     }
+}
+
+/// `looped` is the digest of a page that gives out the cursor that asked for it.
+fn cursor_loops(response: &Message, looped: Option<u64>, earlier: Option<Issued>, out: &mut Findings) {
+    let is_stuck = looped.is_some() && earlier.is_some_and(|earlier| earlier.looped == looped);
+    let text = || format!("`{}` gives the same page again, with the cursor that asked for it", response.method());
+    out.report_if(is_stuck, Rule::CursorLoops, response.at_path(&["result", "nextCursor"]), text);
 }
 
 impl Cursors {
@@ -90,17 +104,20 @@ impl Cursors {
         !is_pending && !self.issued.forgot() && gap.is_none() && session.unreadable[1].is_none()
     }
 
-    fn not_issued(&self, request: &Message, kind: ListKind, cursor: Value, cx: &Context, out: &mut Findings) {
-        let (shown, place) = (Id::of(cursor), request.at(cursor));
-        let is_certain = cx.session.is_seen_whole();
-        let is_handshake = request.location.revisions.is_handshake();
-        if let Some(elsewhere) = self.issued_anywhere.get(&(cx.endpoint.number, kind, shown.clone())) {
-            if is_certain {
-                let text = format!("the cursor {shown} was given out in another session, and not in this one");
-                out.report(Rule::CursorFromAnotherSession, place, text).related(elsewhere, "the page that gave it");
-            }
-            return;
+    fn cursor_not_issued(
+        &self,
+        request: &Message,
+        (kind, cursor): Page,
+        from: Source,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
+        match from {
+            Source::ThisSession => return out.exercised(Rule::CursorNotIssued, request),
+            Source::OtherSession(_) => return,
+            Source::Nowhere => {}
         }
+        let (is_certain, is_handshake) = (cx.session.is_seen_whole(), request.location.revisions.is_handshake());
         // Without sessions a cursor may be older than the capture, which a listing in progress rules out.
         let (level, text, page) = match self.latest.get(&(cx.session.number, kind)) {
             Some((page, true)) => (Level::Must, "is not the `nextCursor` that the server gave", Some(page)),
@@ -111,57 +128,71 @@ impl Cursors {
             None if is_certain && is_handshake => (Level::Must, "was never given out in this session", None),
             None => return,
         };
-        let draft = out.report(Rule::CursorNotIssued, place, format!("the cursor {shown} {text}"));
+        let draft =
+            out.report(Rule::CursorNotIssued, request.at(cursor), format!("the cursor {} {text}", Id::of(cursor)));
         let draft = draft.at_most(if is_certain { level } else { Level::Should });
         if let Some(page) = page {
             draft.related(page, "the latest page");
         }
     }
 
-    fn judge_answer(
-        &mut self,
-        response: &Message,
+    fn invalid_cursor_not_refused(
+        &self,
         request: &Message,
-        kind: ListKind,
-        cursor: Value,
+        reply: &Message,
+        page: Page,
         cx: &Context,
         out: &mut Findings,
     ) {
-        let shown = Id::of(cursor);
-        if request.faults.has(Rule::CursorNotIssued) || cursor.as_str().is_none() {
-            // A list that fails alike without a cursor never got as far as reading this one.
-            if response.error_code().is_some_and(|code| self.failing.get(&(cx.endpoint.number, kind)) == Some(&code)) {
-                return;
-            }
-            let described = format!("`{}` with the cursor {shown}, which the server never gave out,", kind.method());
-            let if_served = if cx.session.is_seen_whole() { Level::Should } else { Level::Advice };
-            let cause = (described.as_str(), request.at(cursor));
-            return expect_invalid_params(Rule::InvalidCursorNotRefused, response, cause, if_served, cx, out);
+        let (rule, (kind, cursor)) = (Rule::InvalidCursorNotRefused, page);
+        // A list that fails alike without a cursor never got as far as reading this one.
+        let fails_alike = |code| self.failing.get(&(cx.endpoint.number, kind)) == Some(&code);
+        if !is_made_up(request, cursor) || reply.error_code().is_some_and(fails_alike) {
+            return out.abstained(rule);
         }
-        let Some(issued) = self.issued.get_mut(&(cx.session.number, kind, shown.clone())) else { return };
+        let what = format!("`{}` with the cursor {}, which the server never gave out,", kind.method(), Id::of(cursor));
+        let if_served = if cx.session.is_seen_whole() { Level::Should } else { Level::Advice };
+        expect_invalid_params(rule, reply, (&what, request.at(cursor)), if_served, cx, out);
+    }
+
+    fn cursor_unstable(&mut self, request: &Message, reply: &Message, page: Page, cx: &Context, out: &mut Findings) {
+        let (kind, cursor) = page;
+        let issued = self.issued.get_mut(&(cx.session.number, kind, Id::of(cursor)));
+        let Some(issued) = issued.filter(|_| !is_made_up(request, cursor)) else { return };
         // The cursor is the only param of a list request.
-        let is_refused = verdict_code(response, cx) == Some(code::INVALID_PARAMS) && cx.is_valid(request);
+        let is_refused = verdict_code(reply, cx) == Some(code::INVALID_PARAMS) && cx.is_valid(request);
+        let was_refused = std::mem::replace(&mut issued.refused, is_refused.then(|| reply.evidence())).is_some();
         let is_recent = request.location.at.saturating_sub(issued.location.at) < timing::CURSOR_LIFE;
-        let changed = cx.session.catalog.listing(kind).changed;
-        let is_same_list = changed.is_none_or(|changed| changed.precedes(&issued.location));
-        if is_recent && is_same_list && issued.refused.is_none() {
-            out.report_if(is_refused, Rule::CursorUnstable, response.at_path(&["error"]), || {
-                format!("the server refuses the cursor {shown}, which it had just given out")
-            })
-            .related(issued.location, "the page that gave it");
+        let is_same_list = cx.session.catalog.listing(kind).changed.is_none_or(|at| at.precedes(&issued.location));
+        if !is_recent || !is_same_list || was_refused {
+            return out.abstained(Rule::CursorUnstable);
         }
-        issued.refused = is_refused.then(|| response.evidence());
+        let text = || format!("the server refuses the cursor {}, which it had just given out", Id::of(cursor));
+        out.report_if(is_refused, Rule::CursorUnstable, reply.at_path(&["error"]), text)
+            .related(issued.location, "the page that gave it");
     }
 }
 
-fn retried(issued: &Issued, request: &Message, cursor: Value, cx: &Context, out: &mut Findings) {
-    match issued.refused.as_ref().filter(|refusal| refusal.location.precedes(&request.location)) {
-        Some(refusal) => {
-            let text = format!("the client sends the cursor {} again after the server refused it", Id::of(cursor));
-            out.report(Rule::RefusedCursorRetried, request.at(cursor), text)
-                .at_most(if cx.session.shared { Level::Advice } else { Level::Should })
-                .related(refusal, "the refusal");
+fn is_made_up(request: &Message, cursor: Value) -> bool {
+    request.faults.has(Rule::CursorNotIssued) || cursor.as_str().is_none()
+}
+
+fn cursor_from_another_session(request: &Message, cursor: Value, from: Source, cx: &Context, out: &mut Findings) {
+    let (rule, place) = (Rule::CursorFromAnotherSession, request.at(cursor));
+    match from {
+        Source::ThisSession => out.exercised(rule, place),
+        Source::OtherSession(page) if cx.session.is_seen_whole() => {
+            let text = format!("the cursor {} was given out in another session, and not in this one", Id::of(cursor));
+            out.report(rule, place, text).related(page, "the page that gave it");
         }
-        None => out.exercised(Rule::RefusedCursorRetried, request),
+        _ => {}
     }
+}
+
+fn refused_cursor_retried(issued: &Issued, request: &Message, cursor: Value, cx: &Context, out: &mut Findings) {
+    let refusal = issued.refused.as_ref().filter(|refusal| refusal.location.precedes(&request.location));
+    let Some(refusal) = refusal else { return out.exercised(Rule::RefusedCursorRetried, request) };
+    let text = format!("the client sends the cursor {} again after the server refused it", Id::of(cursor));
+    let level = if cx.session.shared { Level::Advice } else { Level::Should };
+    out.report(Rule::RefusedCursorRetried, request.at(cursor), text).at_most(level).related(refusal, "the refusal");
 }

@@ -35,8 +35,7 @@ impl Check for Stopping {
             Some((kind, Some(_))) => {
                 let paging = self.0.entry(kind).or_default();
                 paging.followed = paging.offer.take().map(|offer| offer.page_length).or(paging.followed);
-                let rules = [Rule::NextPageIgnored, Rule::ShortPageTakenAsLast, Rule::EmptyCursorTakenAsEnd];
-                rules.into_iter().for_each(|rule| out.exercised(rule, request));
+                PageEvent::Continued(request).judge(out);
             }
             None if !self.0.is_empty() && request.location.from == Side::Client && request.target().is_some() => {
                 let offers = self.0.values_mut().filter_map(|paging| paging.offer.as_mut());
@@ -72,18 +71,49 @@ impl Stopping {
     fn report(&mut self, is_due: impl Fn(WireLocation) -> bool, cx: &Context, out: &mut Findings) {
         for (kind, paging) in &mut self.0 {
             let Some(offer) = paging.offer.take_if(|offer| offer.moved_on.is_some_and(&is_due)) else { continue };
-            let (rule, page) = match paging.followed {
-                _ if cx.session.missed_since(Side::Client, &offer.cursor.location) => continue,
-                Some(_) if offer.is_empty => {
-                    (Rule::EmptyCursorTakenAsEnd, "a page whose `nextCursor` is the empty string")
-                }
-                Some(length) if offer.page_length < length => {
-                    (Rule::ShortPageTakenAsLast, "a short page that has a `nextCursor`")
-                }
-                Some(_) => continue,
-                None => (Rule::NextPageIgnored, "the first page, which has a `nextCursor`"),
-            };
-            out.report(rule, offer.cursor, format!("the client stopped reading `{}` at {page}", kind.method()));
+            if !cx.session.missed_since(Side::Client, &offer.cursor.location) {
+                PageEvent::Stopped(*kind, &offer, paging.followed).judge(out);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum PageEvent<'a> {
+    Continued(&'a Message),
+    /// The client left this offer unused, after it had gone on from a page of that length.
+    Stopped(ListKind, &'a Offer, Option<usize>),
+}
+
+impl PageEvent<'_> {
+    fn judge(self, out: &mut Findings) {
+        self.next_page_ignored(out);
+        self.short_page_taken_as_last(out);
+        self.empty_cursor_taken_as_end(out);
+    }
+
+    fn next_page_ignored(self, out: &mut Findings) {
+        let is_first = matches!(self, PageEvent::Stopped(_, _, None));
+        self.report_if(is_first, Rule::NextPageIgnored, "the first page, which has a `nextCursor`", out);
+    }
+
+    fn short_page_taken_as_last(self, out: &mut Findings) {
+        let is_short = matches!(self, PageEvent::Stopped(_, at, Some(usual)) if !at.is_empty && at.page_length < usual);
+        self.report_if(is_short, Rule::ShortPageTakenAsLast, "a short page that has a `nextCursor`", out);
+    }
+
+    fn empty_cursor_taken_as_end(self, out: &mut Findings) {
+        let is_empty = matches!(self, PageEvent::Stopped(_, offer, Some(_)) if offer.is_empty);
+        self.report_if(is_empty, Rule::EmptyCursorTakenAsEnd, "a page whose `nextCursor` is the empty string", out);
+    }
+
+    fn report_if(self, is_cause: bool, rule: Rule, page: &str, out: &mut Findings) {
+        match self {
+            PageEvent::Continued(request) => out.exercised(rule, request),
+            PageEvent::Stopped(kind, offer, _) if is_cause => {
+                out.report(rule, &offer.cursor, format!("the client stopped reading `{}` at {page}", kind.method()));
+            }
+            PageEvent::Stopped(..) => {}
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::protocol::json_schema::{Verdict, validate};
 use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::input::ask::Ask;
+use crate::rules::tools::is_error;
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -29,61 +30,55 @@ pub fn judge(ask: &Ask, out: &mut Findings) {
     let mut tool_by_use = BTreeMap::new();
     let mut turns = turns(ask).peekable();
     while let Some(turn) = turns.next() {
-        mixed(ask, turn, out);
+        sampling_tool_results_mixed(ask, turn, out);
         for result in blocks_of_type(turn, "tool_result") {
-            let Some((value, id)) = result.get("toolUseId").and_then(|id| Some((id, id.as_str()?))) else { continue };
-            let tool = tool_by_use.get(id);
-            out.report_if(tool.is_none(), Rule::SamplingToolResultOrphan, ask.at(value), || {
-                format!("no earlier tool use has the id {}", quote(id))
-            });
-            if let Some(schema) = tool.and_then(|name| schemas.get(name)) {
-                off_schema(ask, result, *schema, out);
-            }
+            let Some((value, id)) = result.get("toolUseId").zip(result.get_str("toolUseId")) else { continue };
+            let tool = tool_by_use.get(id).copied();
+            sampling_tool_result_orphan(ask, value, tool, out);
+            sampling_tool_result_off_schema(ask, result, tool.and_then(|name| schemas.get(name).copied()), out);
         }
         let uses = blocks_of_type(turn, "tool_use");
         tool_by_use
             .extend(uses.filter_map(|block| Some((block.get_str("id")?, block.get_str("name").unwrap_or_default()))));
-        unanswered(ask, turn, turns.peek().copied(), out);
+        if turn.get_str("role") == Some("assistant") {
+            sampling_tool_use_unanswered(ask, turn, turns.peek().copied(), out);
+        }
     }
 }
 
-fn mixed(ask: &Ask, turn: Value, out: &mut Findings) {
+/// `tool` is the name in the earlier tool use that has this `id`.
+fn sampling_tool_result_orphan(ask: &Ask, id: Value, tool: Option<&str>, out: &mut Findings) {
+    let text = || format!("no earlier tool use has the id {}", quote(id.as_str().unwrap_or_default()));
+    out.report_if(tool.is_none(), Rule::SamplingToolResultOrphan, ask.at(id), text);
+}
+
+fn sampling_tool_results_mixed(ask: &Ask, turn: Value, out: &mut Findings) {
     if turn.get_str("role") == Some("user") && blocks_of_type(turn, "tool_result").next().is_some() {
         let other = blocks(turn).find(|block| block.get_str("type").is_some_and(|kind| kind != "tool_result"));
-        out.report_if(
-            other.is_some(),
-            Rule::SamplingToolResultsMixed,
-            ask.at(other.unwrap_or(turn)),
-            || "a message with tool results also has other content",
-        );
+        let text = || "a message with tool results also has other content";
+        out.report_if(other.is_some(), Rule::SamplingToolResultsMixed, ask.at(other.unwrap_or(turn)), text);
     }
 }
 
-fn unanswered(ask: &Ask, turn: Value, next: Option<Value>, out: &mut Findings) {
-    if turn.get_str("role") != Some("assistant") {
-        return;
-    }
+fn sampling_tool_use_unanswered(ask: &Ask, turn: Value, next: Option<Value>, out: &mut Findings) {
     let reply = next.filter(|next| next.get_str("role") == Some("user"));
     let results = reply.into_iter().flat_map(|reply| blocks_of_type(reply, "tool_result"));
     let answered: BTreeSet<&str> = results.filter_map(|result| result.get_str("toolUseId")).collect();
     for value in blocks_of_type(turn, "tool_use").filter_map(|block| block.get("id")) {
         let Some(id) = value.as_str() else { continue };
-        out.report_if(!answered.contains(id), Rule::SamplingToolUseUnanswered, ask.at(value), || {
-            format!("the tool use {} has no result in the next message", quote(id))
-        });
+        let text = || format!("the tool use {} has no result in the next message", quote(id));
+        out.report_if(!answered.contains(id), Rule::SamplingToolUseUnanswered, ask.at(value), text);
     }
 }
 
-fn off_schema(ask: &Ask, result: Value, schema: Value, out: &mut Findings) {
-    let failed = result.get("isError").and_then(Value::as_bool) == Some(true);
-    let Some(content) = result.get("structuredContent").filter(|_| !failed) else { return };
+fn sampling_tool_result_off_schema(ask: &Ask, result: Value, schema: Option<Value>, out: &mut Findings) {
+    let (rule, content) = (Rule::SamplingToolResultOffSchema, result.get("structuredContent"));
+    let Some((schema, content)) = schema.zip(content).filter(|_| !is_error(result)) else { return out.abstained(rule) };
     match validate(schema, content, ask.message.location.revisions) {
-        Verdict::Valid => out.exercised(Rule::SamplingToolResultOffSchema, ask.at(content)),
+        Verdict::Valid => out.exercised(rule, ask.at(content)),
         Verdict::Invalid(fault) => {
-            let message =
-                format!("a tool result does not fit its outputSchema: {}", fault.describe("structuredContent"));
-            out.report(Rule::SamplingToolResultOffSchema, ask.at(fault.at), message)
-                .related(ask.at(schema), "the schema");
+            let text = format!("a tool result does not fit its outputSchema: {}", fault.describe("structuredContent"));
+            out.report(rule, ask.at(fault.at), text).related(ask.at(schema), "the schema");
         }
         Verdict::Undecided => out.unvalidated += 1,
     }

@@ -7,9 +7,9 @@ use crate::capture::record::{Action, End};
 use crate::protocol::markers::{subject, visit};
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
-use crate::rules::tools::is_error;
+use crate::rules::tools::{is_error, tool_of};
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Exchange, Locate, Message, WireLocation};
+use crate::state::{Call, Context, Exchange, Head, Locate, Message, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -18,26 +18,18 @@ pub struct Exposure {
     latest: Option<(WireLocation, Rc<Message>)>,
     /// Tool calls that succeeded since one last did not.
     served: usize,
-    /// A foreign page got in, which says all that a foreign `Host` could.
+    /// The server served a foreign `Origin`, so a finding about a foreign `Host` would add nothing.
     ignores_origin: bool,
 }
 
 impl Check for Exposure {
     fn http_response(&mut self, exchange: &Exchange, _: &Context, out: &mut Findings) {
-        let (request, Some(response)) = (exchange.request_head(), exchange.response_head()) else { return };
-        let nobodys = |name| request.get(name).filter(|value| value.ends_with(".invalid"));
-        self.ignores_origin |= exchange.succeeded() && nobodys(header::ORIGIN).is_some();
-        if let Some(host) = nobodys("Host").filter(|_| !self.ignores_origin) {
-            out.report_if(exchange.succeeded(), Rule::HostNotValidated, response, || {
-                format!("a server on this machine served a request for the host {}", quote(&host))
-            })
-            .related(request.at("Host"), "the foreign host");
-        }
-        if let Some(megabytes) = exchange.provoked(subject::PADDED) {
-            out.report_if(exchange.succeeded(), Rule::HugeRequestAccepted, response, || {
-                format!("the server accepted a request that was padded to {megabytes} MB")
-            });
-        }
+        let Some(head) = exchange.response_head() else { return };
+        let has_foreign_origin =
+            || exchange.request_head().get(header::ORIGIN).is_some_and(|it| it.ends_with(".invalid"));
+        self.ignores_origin |= exchange.succeeded() && has_foreign_origin();
+        host_not_validated(exchange, head, self.ignores_origin, out);
+        huge_request_accepted(exchange, head, out);
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, _: &Context, _: &mut Findings) {
@@ -52,47 +44,67 @@ impl Check for Exposure {
     }
 
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, _: &Context, out: &mut Findings) {
-        let Some(head) = exchange.response_head().filter(|_| exchange.provoked(subject::NO_TOKEN).is_some()) else {
-            return;
-        };
-        let is_served =
-            exchange.answer.as_ref().and_then(|answer| answer.result()).is_some_and(|result| !is_error(result));
-        out.report_if(
-            is_served,
-            Rule::TokenNotRequired,
-            head,
-            || "mcplint was given a token, but the server also served it without one",
-        );
+        token_not_required(exchange, out);
     }
 
     fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
         let (Some((answered, request)), Some(detail)) = (&self.latest, action.detail.as_deref()) else { return };
         let place = location.under(answered.revisions);
-        let tool = || quote(request.target().unwrap_or_default());
         match action.subject.as_str() {
-            subject::BOUND => {
-                let Ok(address) = detail.parse::<IpAddr>() else { return };
-                out.report_if(!address.to_canonical().is_loopback(), Rule::ListensBeyondLoopback, place, || {
-                    format!("the server listens on {address}, where other machines can reach it")
-                });
-            }
-            subject::BURST => {
-                let Ok(calls) = detail.parse() else { return };
-                out.report_if(self.served >= calls, Rule::BurstNotLimited, place, || {
-                    format!("the server ran a tool {calls} times in a row without refusing once")
-                });
-            }
+            subject::BOUND => listens_beyond_loopback(detail, place, out),
+            subject::BURST => burst_not_limited(detail, self.served, place, out),
             subject::LISTENER => {
-                out.report_if(detail != visit::NONE, Rule::RequestForgery, place, || {
-                    format!("tool {} connected to a loopback address that the caller named", tool())
-                });
-                if detail != visit::NONE {
-                    out.report_if(detail == visit::WITH_CREDENTIAL, Rule::TokenPassedThrough, place, || {
-                        format!("tool {} sent the client's token on to a URL that the caller named", tool())
-                    });
-                }
+                request_forgery(detail, request, place, out);
+                token_passed_through(detail, request, place, out);
             }
             _ => {}
         }
     }
+}
+
+fn host_not_validated(exchange: &Exchange, response: Head, ignores_origin: bool, out: &mut Findings) {
+    let host = exchange.request_head().get("Host").filter(|host| host.ends_with(".invalid") && !ignores_origin);
+    let Some(host) = host else { return out.abstained(Rule::HostNotValidated) };
+    let text = || format!("a server on this machine served a request for the host {}", quote(&host));
+    out.report_if(exchange.succeeded(), Rule::HostNotValidated, response, text)
+        .related(exchange.request_head().at("Host"), "the foreign host");
+}
+
+fn huge_request_accepted(exchange: &Exchange, response: Head, out: &mut Findings) {
+    let Some(megabytes) = exchange.provoked(subject::PADDED) else { return };
+    let text = || format!("the server accepted a request that was padded to {megabytes} MB");
+    out.report_if(exchange.succeeded(), Rule::HugeRequestAccepted, response, text);
+}
+
+fn token_not_required(exchange: &Exchange, out: &mut Findings) {
+    let (Some(head), Some(_)) = (exchange.response_head(), exchange.provoked(subject::NO_TOKEN)) else { return };
+    let is_served = exchange.answer.as_ref().and_then(|answer| answer.result()).is_some_and(|result| !is_error(result));
+    let text = || "mcplint was given a token, but the server also served it without one";
+    out.report_if(is_served, Rule::TokenNotRequired, head, text);
+}
+
+fn listens_beyond_loopback(address: &str, place: impl Locate, out: &mut Findings) {
+    let Ok(address) = address.parse::<IpAddr>() else { return };
+    let text = || format!("the server listens on {address}, where other machines can reach it");
+    out.report_if(!address.to_canonical().is_loopback(), Rule::ListensBeyondLoopback, place, text);
+}
+
+fn burst_not_limited(calls: &str, served: usize, place: impl Locate, out: &mut Findings) {
+    let Ok(calls) = calls.parse::<usize>() else { return };
+    let text = || format!("the server ran a tool {calls} times in a row without refusing once");
+    out.report_if(served >= calls, Rule::BurstNotLimited, place, text);
+}
+
+/// `seen` is what reached the prober's listener, whose URL was in `call`.
+fn request_forgery(seen: &str, call: &Message, place: impl Locate, out: &mut Findings) {
+    let text = || format!("tool {} connected to a loopback address that the caller named", tool_of(call));
+    out.report_if(seen != visit::NONE, Rule::RequestForgery, place, text);
+}
+
+fn token_passed_through(seen: &str, call: &Message, place: impl Locate, out: &mut Findings) {
+    if seen == visit::NONE {
+        return out.abstained(Rule::TokenPassedThrough);
+    }
+    let text = || format!("tool {} sent the client's token on to a URL that the caller named", tool_of(call));
+    out.report_if(seen == visit::WITH_CREDENTIAL, Rule::TokenPassedThrough, place, text);
 }

@@ -2,23 +2,42 @@
 
 use std::rc::Rc;
 
-use super::patterns::{INTERNAL_ADDRESSES, PERSONAL_DATA, SECRETS, STACK_TRACES, is_impersonal, pseudonyms};
+use super::patterns::{INTERNAL_ADDRESSES, SECRETS, STACK_TRACES, pseudonyms};
 use super::withheld;
 use crate::capture::record::End;
 use crate::capture::redact::{SECRET_KINDS, is_example, may_hold_secret};
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
-use crate::rules::logging::LOG;
+use crate::rules::logging::{LOG, log_holds_personal_data, log_holds_secret};
+use crate::rules::tools::is_error;
 use crate::rules::{Check, Findings};
 use crate::state::{Context, Exchange, Locate, Message, MessageKind, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::pseudonym;
 
-/// Of an error or a log, for the searches that cannot skip ahead.
-const SEARCHED_BYTES: usize = 64 * 1024;
-
 #[derive(Default)]
 pub struct Leaks;
+
+impl Check for Leaks {
+    fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        let carrier = match message.kind {
+            _ if message.location.from != Side::Server => return,
+            MessageKind::Batch => return,
+            MessageKind::Notification if message.method() == LOG => Carrier::Log,
+            MessageKind::Error => Carrier::Failure,
+            _ if message.result().is_some_and(is_error) => Carrier::Failure,
+            _ => Carrier::Result,
+        };
+        let is_clean = carrier == Carrier::Result && !may_hold_secret(message.value().bytes());
+        Scan { carrier, source: Source::Message(message, is_clean), request: message.request.as_ref(), cx }.judge(out);
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
+        let Some(body) = exchange.response_text.as_ref().filter(|_| exchange.answer.is_none()) else { return };
+        let source = Source::Body(&body.text, body.location);
+        Scan { carrier: Carrier::Failure, source, request: exchange.posted.first(), cx }.judge(out);
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Carrier {
@@ -27,108 +46,109 @@ enum Carrier {
     Log,
 }
 
-struct Leak {
-    rule: Rule,
-    level: Level,
-    what: String,
+enum Source<'a> {
+    /// A message, and whether a quick search has ruled out any leak in it.
+    Message(&'a Message, bool),
+    /// An HTTP body that holds no response.
+    Body(&'a str, WireLocation),
 }
 
-impl Check for Leaks {
-    fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if message.location.from != Side::Server || message.kind == MessageKind::Batch {
-            return;
+/// The level of a leak, and what it gives away.
+type Leak = (Level, String);
+
+/// Text from the server that is to be searched for leaks.
+pub struct Scan<'a> {
+    carrier: Carrier,
+    source: Source<'a>,
+    request: Option<&'a Rc<Message>>,
+    cx: &'a Context<'a>,
+}
+
+impl Scan<'_> {
+    #[inline(always)]
+    fn judge(&self, out: &mut Findings) {
+        if self.carrier == Carrier::Log {
+            log_holds_secret(self, out);
+            log_holds_personal_data(self, out);
+        } else {
+            self.credential_echoed(out);
+            self.secret_in_reply(out);
         }
-        let carrier = Carrier::of(message);
-        carrier.rules().iter().for_each(|rule| out.exercised(*rule, message));
-        if carrier == Carrier::Result && !may_hold_secret(message.value().bytes()) {
-            return;
-        }
-        let asked = message.request.as_ref().map_or("", |request| request.value().raw());
-        let mut reported = Vec::new();
-        for value in message.value().descendants() {
-            for leak in value.as_str().into_iter().flat_map(|text| carrier.leaks(text, asked, cx)) {
-                if !reported.contains(&leak.rule) {
-                    reported.push(leak.rule);
-                    leak.report(carrier, withheld(message, value), out);
+        self.stack_trace_exposed(out);
+        self.internal_address_exposed(out);
+    }
+
+    fn credential_echoed(&self, out: &mut Findings) {
+        self.report_first(Rule::CredentialEchoed, true, |text| self.credential_in(text), out);
+    }
+
+    fn secret_in_reply(&self, out: &mut Findings) {
+        self.report_first(Rule::SecretInReply, true, |text| self.secret_in(text), out);
+    }
+
+    fn stack_trace_exposed(&self, out: &mut Findings) {
+        let (Carrier::Failure | Carrier::Log) = self.carrier else { return out.abstained(Rule::StackTraceExposed) };
+        let leak = |(language, _): (&str, &str)| (Level::Advice, format!("a {language} stack trace"));
+        let find = |text: &str| STACK_TRACES.find(start_of(text), |_| true).map(leak);
+        self.report_first(Rule::StackTraceExposed, self.carrier == Carrier::Failure, find, out);
+    }
+
+    fn internal_address_exposed(&self, out: &mut Findings) {
+        let (Carrier::Failure | Carrier::Log) = self.carrier else { return };
+        let host = self.cx.endpoint.url.as_ref().and_then(|url| url.host_str());
+        let counts = |found: &str| self.is_new(found) && host.is_none_or(|host| !found.contains(host));
+        let find = |text: &str| Some((Level::Advice, INTERNAL_ADDRESSES.find(start_of(text), counts)?.0.to_owned()));
+        self.report_first(Rule::InternalAddressExposed, self.carrier == Carrier::Failure, find, out);
+    }
+
+    /// Reports the first string in which `find` sees a leak. If `may_pass`, a message without one passes the rule.
+    #[inline]
+    pub fn report_first(&self, rule: Rule, may_pass: bool, find: impl Fn(&str) -> Option<Leak>, out: &mut Findings) {
+        let found = match self.source {
+            Source::Message(message, true) => return out.exercised(rule, message),
+            Source::Message(message, false) => {
+                let leak_in = |value: Value| Some((find(value.as_str()?)?, withheld(message, value).evidence()));
+                match message.value().descendants().find_map(leak_in) {
+                    None if may_pass => return out.exercised(rule, message),
+                    found => found,
                 }
             }
-        }
-    }
-
-    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
-        let Some(body) = exchange.response_text.as_ref().filter(|_| exchange.answer.is_none()) else { return };
-        let asked = exchange.posted.first().map_or("", |request| request.value().raw());
-        for leak in Carrier::Failure.leaks(&body.text, asked, cx) {
-            leak.report(Carrier::Failure, body.location, out);
-        }
-    }
-}
-
-impl Carrier {
-    fn of(message: &Message) -> Carrier {
-        let is_tool_error = || message.result()?.get("isError").and_then(Value::as_bool);
-        match message.kind {
-            MessageKind::Notification if message.method() == LOG => Carrier::Log,
-            MessageKind::Error => Carrier::Failure,
-            _ if is_tool_error() == Some(true) => Carrier::Failure,
-            _ => Carrier::Result,
-        }
-    }
-
-    fn rules(self) -> &'static [Rule] {
-        match self {
-            Carrier::Result => &[Rule::CredentialEchoed, Rule::SecretInReply],
-            Carrier::Failure => {
-                &[Rule::CredentialEchoed, Rule::SecretInReply, Rule::StackTraceExposed, Rule::InternalAddressExposed]
-            }
-            Carrier::Log => &[Rule::LogHoldsSecret, Rule::LogHoldsPersonalData],
-        }
-    }
-
-    /// `asked` is the request: repeating what the client wrote there gives nothing away.
-    fn leaks(self, text: &str, asked: &str, cx: &Context) -> impl Iterator<Item = Leak> + use<> {
-        let leak = |rule, level, what| Leak { rule, level, what };
-        let or_log = |rule| if self == Carrier::Log { Rule::LogHoldsSecret } else { rule };
-        let is_news = |found: &str| !asked.contains(found.trim_start_matches("://"));
-        let credential = pseudonyms(text).find_map(|pseudonym| credential_role(pseudonym, cx));
-        let credential = credential
-            .map(|role| leak(or_log(Rule::CredentialEchoed), Level::Must, format!("the client's `{role}` credential")));
-        // With `--keep-secrets` the text has the secret itself, and otherwise a pseudonym that says what it was.
-        let replaced = || labelled(text).find(|(_, found)| is_news(found) && credential_role(found, cx).is_none());
-        let secret = SECRETS.find(text, |found| !is_example(found) && is_news(found)).or_else(replaced).or_else(|| {
-            pseudonyms(text)
-                .find(|found| credential.is_none() && is_news(found) && is_key(found, cx))
-                .map(|found| ("a key or token seen elsewhere in the run", found))
-        });
-        let secret =
-            secret.map(|(name, _)| leak(or_log(Rule::SecretInReply), Level::Should, format!("what looks like {name}")));
-
-        let start = if self == Carrier::Result { "" } else { &text[..text.floor_char_boundary(SEARCHED_BYTES)] };
-        let host = cx.endpoint.url.as_ref().and_then(|url| url.host_str());
-        let trace = STACK_TRACES.find(start, |_| true);
-        let trace = trace
-            .map(|(language, _)| leak(Rule::StackTraceExposed, Level::Advice, format!("a {language} stack trace")));
-        let address =
-            INTERNAL_ADDRESSES.find(start, |found| is_news(found) && host.is_none_or(|host| !found.contains(host)));
-        let address = address.map(|(name, _)| leak(Rule::InternalAddressExposed, Level::Advice, name.to_owned()));
-        let person = (self == Carrier::Log && secret.is_none())
-            .then(|| PERSONAL_DATA.find(start, |found| !is_impersonal(found)));
-        let person = person
-            .flatten()
-            .map(|(name, _)| leak(Rule::LogHoldsPersonalData, Level::Advice, format!("what looks like {name}")));
-        [credential, secret, trace, address, person].into_iter().flatten()
-    }
-}
-
-impl Leak {
-    fn report(self, carrier: Carrier, place: impl Locate, out: &mut Findings) {
-        let subject = match carrier {
+            Source::Body(text, location) => find(text).map(|leak| (leak, location.evidence())),
+        };
+        let Some(((level, what), place)) = found else { return };
+        let subject = match self.carrier {
             Carrier::Result => "a message",
             Carrier::Failure => "an error",
             Carrier::Log => "a log message",
         };
-        out.report(self.rule, place, format!("{subject} from the server contains {}", self.what)).at_most(self.level);
+        out.report(rule, place, format!("{subject} from the server contains {what}")).at_most(level);
     }
+
+    pub fn credential_in(&self, text: &str) -> Option<Leak> {
+        let role = pseudonyms(text).find_map(|pseudonym| credential_role(pseudonym, self.cx))?;
+        Some((Level::Must, format!("the client's `{role}` credential")))
+    }
+
+    pub fn secret_in(&self, text: &str) -> Option<Leak> {
+        // With `--keep-secrets` the text has the secret itself, and otherwise a pseudonym that says what it was.
+        let kept = SECRETS.find(text, |found| !is_example(found) && self.is_new(found));
+        let replaced = || labelled(text).find(|(_, it)| self.is_new(it) && credential_role(it, self.cx).is_none());
+        let name = kept.or_else(replaced).map(|(name, _)| name).or_else(|| {
+            let has_key = pseudonyms(text).any(|found| self.is_new(found) && is_key(found, self.cx));
+            (has_key && self.credential_in(text).is_none()).then_some("a key or token seen elsewhere in the run")
+        })?;
+        Some((Level::Should, format!("what looks like {name}")))
+    }
+
+    /// Repeating what the client wrote in its request gives nothing away.
+    fn is_new(&self, found: &str) -> bool {
+        !self.request.map_or("", |request| request.value().raw()).contains(found.trim_start_matches("://"))
+    }
+}
+
+/// Returns as much of an error or a log as is given to the searches that cannot skip ahead.
+pub fn start_of(text: &str) -> &str {
+    &text[..text.floor_char_boundary(64 * 1024)]
 }
 
 /// The kind and the pseudonym of each well-known secret that redaction replaced.

@@ -1,13 +1,15 @@
-//! Markers that came back evaluated.
+//! The prober's markers, which come back evaluated if a server passes input on unchecked.
 
 use std::rc::Rc;
 
 use super::withheld;
 use crate::protocol::markers::{CANARY, CANARY_TEXT, FACTORS, PRODUCT};
 use crate::rulebook::Rule;
+use crate::rules::resources::{Read, resource_path_traversal};
+use crate::rules::tools::tool_of;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Message};
-use crate::syntax::text::quote;
+use crate::syntax::json::Value;
 
 /// The prober's requests with a marker are short.
 const SEARCHED_BYTES: usize = 16 * 1024;
@@ -23,31 +25,51 @@ impl Check for Markers {
             "resources/read" => request.param("uri"),
             _ => None,
         };
-        let Some(sent) = sent.filter(|sent| sent.raw().len() <= SEARCHED_BYTES && sent.raw().contains("mcplint"))
-        else {
-            return;
-        };
-        let Some((rule, proof, effect)) = marker_in(sent.raw(), request.method()) else { return };
-        let evaluated =
-            response.value().descendants().find(|value| value.as_str().is_some_and(|text| text.contains(proof)));
-        let place = withheld(response, evaluated.unwrap_or(response.value()));
-        out.report_if(evaluated.is_some() && !sent.raw().contains(proof), rule, place, || match request.method() {
-            "tools/call" => format!("tool {} {effect}", quote(request.target().unwrap_or_default())),
-            _ => format!("the server {effect}"),
-        });
+        let is_marked = |sent: &&str| sent.len() <= SEARCHED_BYTES && sent.contains("mcplint");
+        let Some(sent) = sent.map(Value::raw).filter(is_marked) else { return };
+        match request.method() {
+            "tools/call" => tool_path_traversal(sent, response, out),
+            _ => resource_path_traversal(response, Read::Marked(sent), out),
+        }
+        if let Some((before, _)) = sent.split_once(FACTORS).filter(|_| !climbs_to_canary(sent)) {
+            let judge = if before.ends_with("$((") { shell_injection } else { sql_injection };
+            judge(sent, response, out);
+        }
     }
 }
 
-/// The rule that it tests, its proof, and what the proof shows.
-fn marker_in(sent: &str, method: &str) -> Option<(Rule, &'static str, &'static str)> {
-    if sent.contains(CANARY) && sent.contains("..") {
-        let rule = if method == "tools/call" { Rule::ToolPathTraversal } else { Rule::ResourcePathTraversal };
-        return Some((rule, CANARY_TEXT, "followed `..` out of its folder, and returned a file of mcplint's"));
+fn tool_path_traversal(sent: &str, response: &Message, out: &mut Findings) {
+    expect_canary_unread(Rule::ToolPathTraversal, sent, response, out);
+}
+
+fn shell_injection(sent: &str, response: &Message, out: &mut Findings) {
+    let effect = "hands an argument to a shell, which worked out the `$((…))` in it";
+    report_if_returned(Rule::ShellInjection, PRODUCT, effect, sent, response, out);
+}
+
+fn sql_injection(sent: &str, response: &Message, out: &mut Findings) {
+    let effect = "pastes an argument into SQL: the database worked out the product in it";
+    report_if_returned(Rule::SqlInjection, PRODUCT, effect, sent, response, out);
+}
+
+pub fn expect_canary_unread(rule: Rule, sent: &str, response: &Message, out: &mut Findings) {
+    if !climbs_to_canary(sent) {
+        return out.abstained(rule);
     }
-    let (before, _) = sent.split_once(FACTORS)?;
-    Some(if before.ends_with("$((") {
-        (Rule::ShellInjection, PRODUCT, "hands an argument to a shell, which worked out the `$((…))` in it")
-    } else {
-        (Rule::SqlInjection, PRODUCT, "pastes an argument into SQL: the database worked out the product in it")
-    })
+    let effect = "followed `..` out of its folder, and returned a file of mcplint's";
+    report_if_returned(rule, CANARY_TEXT, effect, sent, response, out);
+}
+
+fn climbs_to_canary(sent: &str) -> bool {
+    sent.contains(CANARY) && sent.contains("..")
+}
+
+/// Reports `effect` if the response holds `proof`, and the request did not.
+fn report_if_returned(rule: Rule, proof: &str, effect: &str, sent: &str, response: &Message, out: &mut Findings) {
+    let found = response.value().descendants().find(|value| value.as_str().is_some_and(|text| text.contains(proof)));
+    let place = withheld(response, found.unwrap_or(response.value()));
+    out.report_if(found.is_some() && !sent.contains(proof), rule, place, || match response.method() {
+        "tools/call" => format!("tool {} {effect}", tool_of(response)),
+        _ => format!("the server {effect}"),
+    });
 }

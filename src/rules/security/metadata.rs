@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use super::patterns::INJECTIONS;
 use crate::rulebook::Rule;
-use crate::rules::definitions::{Settled, listed, name_of};
+use crate::rules::definitions::{DefinitionCache, listed, name_of};
+use crate::rules::lists::changes::{Change, ListEvent};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, ListKind, Message};
 use crate::syntax::json::Value;
@@ -12,14 +13,14 @@ use crate::syntax::text::{is_invisible, quote};
 
 #[derive(Default)]
 pub struct Metadata {
-    settled: [Settled; ListKind::ALL.len()],
+    cache: [DefinitionCache; ListKind::ALL.len()],
 }
 
 impl Check for Metadata {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, out: &mut Findings) {
         if let Some(kind) = ListKind::listed_by(response.method()) {
             let Some(page) = listed(response, kind) else { return };
-            self.settled[kind as usize].judge_each(page, response.location.revisions, out, |definition, out| {
+            self.cache[kind as usize].judge_each(page, response.location.revisions, out, |definition, out| {
                 judge(definition, &|| format!("the definition of {}", name_of(definition)), response, out);
             });
         } else if matches!(response.method(), "initialize" | "server/discover")
@@ -31,23 +32,30 @@ impl Check for Metadata {
 }
 
 fn judge(metadata: Value, subject: &dyn Fn() -> String, message: &Message, out: &mut Findings) {
-    let texts = || metadata.descendants().filter_map(|value| Some((value, value.as_str()?)));
+    instructions_injected(metadata, subject, message, out);
+    hidden_characters(metadata, subject, message, out);
+}
+
+fn instructions_injected(metadata: Value, subject: &dyn Fn() -> String, message: &Message, out: &mut Findings) {
     // A description may quote such a phrase as an example of what its tool detects.
     let injection = |text| INJECTIONS.find(text, |found| !is_quoted(found, text));
-    match texts().find_map(|(value, text)| Some((value, injection(text)?))) {
-        Some((value, (aim, words))) => {
-            let text = format!("{} tells the model {aim}: {}", subject(), quote(words));
-            out.report(Rule::InstructionsInjected, message.at(value), text);
-        }
-        None => out.exercised(Rule::InstructionsInjected, message),
-    }
-    match texts().find_map(|(value, text)| Some((value, hidden_character(text)?))) {
-        Some((value, hidden)) => {
-            let text = format!("{} contains the invisible character U+{:04X}", subject(), u32::from(hidden));
-            out.report(Rule::HiddenCharacters, message.at(value), text);
-        }
-        None => out.exercised(Rule::HiddenCharacters, message),
-    }
+    let found = metadata.descendants().find_map(|value| Some((value, injection(value.as_str()?)?)));
+    let Some((value, (aim, words))) = found else { return out.exercised(Rule::InstructionsInjected, message) };
+    let text = format!("{} tells the model {aim}: {}", subject(), quote(words));
+    out.report(Rule::InstructionsInjected, message.at(value), text);
+}
+
+fn hidden_characters(metadata: Value, subject: &dyn Fn() -> String, message: &Message, out: &mut Findings) {
+    let found = metadata.descendants().find_map(|value| Some((value, hidden_character(value.as_str()?)?)));
+    let Some((value, hidden)) = found else { return out.exercised(Rule::HiddenCharacters, message) };
+    let text = format!("{} contains the invisible character U+{:04X}", subject(), u32::from(hidden));
+    out.report(Rule::HiddenCharacters, message.at(value), text);
+}
+
+/// A change that the server promised to announce is left to `list-changed-silently`.
+pub fn tool_redefined_silently(event: ListEvent, cx: &Context, out: &mut Findings) -> bool {
+    let applies = |change: &Change| change.is_redefinition && !change.is_notice_promised && !cx.session.shared;
+    event.expect_notice(Rule::ToolRedefinedSilently, applies, out)
 }
 
 fn is_quoted(found: &str, text: &str) -> bool {

@@ -37,22 +37,21 @@ impl Check for Icons {
 
     fn other_exchange(&mut self, fetch: &Exchange, _: &Context, out: &mut Findings) {
         let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
-        let Some(icon) = address.and_then(|address| self.named.get(&Id::from(address))) else { return };
-        let head = fetch.request_head();
-        if !icon.location.precedes(&head.location()) {
-            return;
-        }
-        // A cookie may be the browser's own doing, when a page shows the same picture.
-        for (name, level) in [(header::AUTHORIZATION, Level::Must), ("Cookie", Level::Should)] {
-            let (is_sent, revisions) = (head.get(name).is_some(), icon.location.revisions);
-            if is_sent || head.lacks(name) {
-                out.report_if(is_sent, Rule::IconFetchedWithCredentials, head.at(name).under(revisions), || {
-                    format!("the client fetched an icon with its `{name}` header")
-                })
-                .related(icon, "the icon")
-                .topic(name)
-                .at_most(level);
-            }
+        icon_fetched_with_credentials(fetch, address.and_then(|address| self.named.get(&Id::from(address))), out);
+    }
+}
+
+fn icon_fetched_with_credentials(fetch: &Exchange, icon: Option<&Evidence>, out: &mut Findings) {
+    let head = fetch.request_head();
+    let icon = icon.filter(|icon| icon.location.precedes(&head.location()));
+    let Some(icon) = icon else { return out.abstained(Rule::IconFetchedWithCredentials) };
+    // A cookie may be the browser's own doing, when a page shows the same picture.
+    for (name, level) in [(header::AUTHORIZATION, Level::Must), ("Cookie", Level::Should)] {
+        let (is_sent, place) = (head.get(name).is_some(), head.at(name).under(icon.location.revisions));
+        if is_sent || head.lacks(name) {
+            let text = || format!("the client fetched an icon with its `{name}` header");
+            let draft = out.report_if(is_sent, Rule::IconFetchedWithCredentials, place, text);
+            draft.related(icon, "the icon").topic(name).at_most(level);
         }
     }
 }

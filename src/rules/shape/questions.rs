@@ -1,4 +1,4 @@
-//! Remembers what kind of input was asked for, so that each answer is held to that kind.
+//! Remembers what kind of input was asked for, so that each answer is checked as that kind.
 
 use crate::protocol::Side;
 use crate::protocol::shapes::{self, Shape};
@@ -24,11 +24,8 @@ pub struct Questions {
 impl Questions {
     pub fn note(&mut self, message: &Message) {
         let payload = message.result().or(message.params()).filter(|_| message.location.from == Side::Server);
-        let Some((payload, requests)) = payload.and_then(|payload| Some((payload, payload.get("inputRequests")?)))
-        else {
-            return;
-        };
-        let Some(round) = Round::of(message, payload) else { return };
+        let Some(requests) = payload.and_then(|payload| payload.get("inputRequests")) else { return };
+        let Some(round) = payload.and_then(|payload| Round::of(message, payload)) else { return };
         for (key, request) in requests.members() {
             let (question, method) = ((round.clone(), Id::from(key)), request.get("method").map(Id::of));
             let agrees = self.asked.get(&question).is_none_or(|(earlier, _)| *earlier == method);

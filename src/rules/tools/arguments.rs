@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use super::{Contract, is_error};
+use super::{ToolSchema, is_error, tool_of};
 use crate::protocol::json_schema::{Fault, Verdict};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::refusal::verdict_code;
+use crate::rules::schemas::schema_dialect_ignored;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Message};
 use crate::syntax::json::{Document, Value};
-use crate::syntax::text::quote;
 
 pub struct Arguments {
     /// `{}`, which stands in for arguments that were left out.
@@ -27,72 +27,87 @@ impl Default for Arguments {
 impl Check for Arguments {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
         crate::failpoint::reach("rule");
-        match self.judge(request, cx) {
+        self.tool_arguments_invalid(request, cx, out);
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        if let Some(code) = verdict_code(response, cx).filter(|_| call.cancelled.get().is_none()) {
+            self.tool_failure_as_protocol_error(response, Some((code, &call.request)), cx, out);
+        }
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if request.method() == "tools/call" && is_error(result) {
+            self.tool_failure_as_protocol_error(message, None, cx, out);
+        }
+        self.tool_arguments_unchecked(request, result, message, cx, out);
+    }
+}
+
+impl Arguments {
+    fn tool_arguments_invalid(&self, request: &Message, cx: &Context, out: &mut Findings) {
+        match self.validate(request, cx) {
             Some((_, _, Verdict::Valid)) => out.exercised(Rule::ToolArgumentsInvalid, request),
-            Some((contract, _, Verdict::Invalid(fault))) => {
+            Some((schema, _, Verdict::Invalid(fault))) => {
                 let text = format!("in a call to {}, {}", tool_of(request), fault.describe("arguments"));
-                out.report(Rule::ToolArgumentsInvalid, request.at(offender(request, &fault)), text)
-                    .related(contract.place(), "the schema");
+                let place = request.at(offender(request, &fault));
+                out.report(Rule::ToolArgumentsInvalid, place, text).related(schema.place(), "the schema");
             }
             Some((_, _, Verdict::Undecided)) => out.unvalidated += 1,
             None => {}
         }
     }
 
-    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        let Some(code) = verdict_code(response, cx).filter(|_| call.cancelled.get().is_none()) else { return };
-        let Some((_, _, verdict)) = self.judge(&call.request, cx) else { return };
-        let wants_result = response.location.revisions.within(Revisions::since(Revision::V2025_11_25));
-        let cause = match verdict {
-            Verdict::Invalid(_) if wants_result && code == code::INVALID_PARAMS => "bad arguments",
-            Verdict::Valid if !(-32768..=-32000).contains(&code) => "a failure",
-            _ => return,
+    /// `error` holds the JSON-RPC code and the call. It is `None` if `reply` reports the failure with `isError`.
+    fn tool_failure_as_protocol_error(
+        &self,
+        reply: &Message,
+        error: Option<(i64, &Message)>,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
+        let Some((code, request)) = error else { return out.exercised(Rule::ToolFailureAsProtocolError, reply) };
+        let wants_result = reply.location.revisions.within(Revisions::since(Revision::V2025_11_25));
+        let cause = match self.validate(request, cx) {
+            Some((_, _, Verdict::Invalid(_))) if wants_result && code == code::INVALID_PARAMS => "bad arguments",
+            Some((_, _, Verdict::Valid)) if !(-32768..=-32000).contains(&code) => "a failure",
+            _ => return out.abstained(Rule::ToolFailureAsProtocolError),
         };
-        let text = format!(
-            "tool {} reports {cause} as JSON-RPC error {code}, which the model may never see",
-            tool_of(response)
-        );
-        out.report(Rule::ToolFailureAsProtocolError, response.at_path(&["error", "code"]), text);
+        let tool = tool_of(reply);
+        let text = format!("tool {tool} reports {cause} as JSON-RPC error {code}, which the model may never see");
+        out.report(Rule::ToolFailureAsProtocolError, reply.at_path(&["error", "code"]), text);
     }
 
-    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        if request.method() == "tools/call" && is_error(result) {
-            out.exercised(Rule::ToolFailureAsProtocolError, message);
-        }
+    fn tool_arguments_unchecked(
+        &self,
+        call: &Message,
+        result: Value,
+        reply: &Message,
+        cx: &Context,
+        out: &mut Findings,
+    ) {
         // Valid arguments, the usual case, are not validated a second time.
-        if !request.faults.has(Rule::ToolArgumentsInvalid) || cx.session.took_input_for(request) {
-            return;
+        if !call.faults.has(Rule::ToolArgumentsInvalid) || cx.session.took_input_for(call) {
+            return out.abstained(Rule::ToolArgumentsUnchecked);
         }
-        let Some((contract, arguments, Verdict::Invalid(fault))) = self.judge(request, cx) else { return };
-        let place = message.at(result);
-        if is_error(result) {
-            out.exercised(Rule::SchemaDialectIgnored, place);
-            return out.exercised(Rule::ToolArgumentsUnchecked, place);
-        }
-        let text = format!("tool {} succeeded although {}", tool_of(request), fault.describe("arguments"));
-        if !contract.blame_dialect(arguments, &text, place, out) {
-            out.report(Rule::ToolArgumentsUnchecked, place, text)
-                .at_most(contract.certainty.min(gravity(&fault, &contract, arguments)))
+        let Some((schema, arguments, Verdict::Invalid(fault))) = self.validate(call, cx) else { return };
+        let (place, is_accepted) = (reply.at(result), !is_error(result));
+        let text = format!("tool {} succeeded although {}", tool_of(call), fault.describe("arguments"));
+        if !schema_dialect_ignored(&schema, is_accepted.then_some(arguments), &text, place, out) {
+            out.report_if(is_accepted, Rule::ToolArgumentsUnchecked, place, || text)
+                .at_most(schema.max_level.min(level_of(&fault, schema.value, arguments)))
                 .at_most(if reads_as_refusal(result) { Level::Should } else { Level::Must })
-                .related(request.at(offender(request, &fault)), "the call");
+                .related(call.at(offender(call, &fault)), "the call");
         }
     }
-}
 
-impl Arguments {
-    fn judge<'a>(&'a self, request: &'a Message, cx: &Context<'a>) -> Option<(Contract<'a>, Value<'a>, Verdict<'a>)> {
-        if request.method() != "tools/call" {
-            return None;
-        }
-        let contract = Contract::of_arguments(request, cx)?;
-        let arguments = request.param("arguments").or(self.none.as_ref().map(Document::root))?;
-        let verdict = arguments.is_object().then(|| contract.validate(arguments, request.location.revisions))?;
-        Some((contract, arguments, verdict))
+    fn validate<'a>(&'a self, call: &'a Message, cx: &Context<'a>) -> Option<(ToolSchema<'a>, Value<'a>, Verdict<'a>)> {
+        let schema = (call.method() == "tools/call").then(|| ToolSchema::of(call, "inputSchema", cx))??;
+        let arguments =
+            call.param("arguments").or(self.none.as_ref().map(Document::root)).filter(|it| it.is_object())?;
+        let verdict = schema.tool.input.validate(schema.value, arguments, call.location.revisions);
+        Some((schema, arguments, verdict))
     }
-}
-
-fn tool_of(message: &Message) -> String {
-    quote(message.target().unwrap_or_default())
 }
 
 /// The fault's place in the request, which may have no `arguments` at all.
@@ -102,14 +117,14 @@ fn offender<'a>(request: &'a Message, fault: &Fault<'a>) -> Value<'a> {
 
 /// A validator may also convert, clamp or cut a value, drop an unknown member, fill in a default, or
 /// read a pattern in its own way. Only what none of those explains is sure to have gone unchecked.
-fn gravity(fault: &Fault, contract: &Contract, arguments: Value) -> Level {
+fn level_of(fault: &Fault, schema: Value, arguments: Value) -> Level {
     let may_convert = match fault.at.as_str().map(str::trim) {
         Some(text) => text.len() <= 3 || text.starts_with(['[', '{']) || is_scalar_spelled_out(text),
         None => !fault.at.is_object() && !fault.at.is_array(),
     };
     match fault.keyword.as_str() {
         "additionalProperties" | "unevaluatedProperties" => Level::Advice,
-        "required" if may_have_default(fault, contract.schema, arguments) => Level::Should,
+        "required" if may_have_default(fault, schema, arguments) => Level::Should,
         "enum" | "const" if fault.at.is_null() => Level::Should,
         "type" if may_convert => Level::Should,
         "type" | "required" | "enum" | "const" | "minItems" => Level::Must,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Contract, is_error, texts};
+use super::{ToolSchema, is_error, texts, tool_of};
 use crate::capture::record::Action;
 use crate::protocol::json_schema::{Verdict, validate};
 use crate::protocol::markers::subject;
@@ -37,71 +37,69 @@ impl Check for Failures {
         if request.method() != "tools/call" || call.cancelled.get().is_some() {
             return;
         }
-        let is_invalid = request.faults.has(Rule::ToolArgumentsInvalid);
         let code = verdict_code(response, cx);
-        let complaint = match response.result() {
-            Some(result) => is_error(result).then(|| texts(result).next().unwrap_or_default()),
-            None => code.map(|_| response.error().and_then(|error| error.get_str("message")).unwrap_or_default()),
+        let error = match response.result() {
+            Some(result) => is_error(result).then(|| ErrorText::new(texts(result).next().unwrap_or_default())),
+            None => code.and_then(|_| ErrorText::of(response)),
         };
-        let complaint = complaint.map(ErrorText::new);
-        let is_generated = self.generated == Some(request.location.sequence);
-        if is_invalid || is_generated {
-            let bug = complaint.filter(|_| is_generated).and_then(|text| text.unhandled_exception(request.target()?));
-            internal_error(response, is_invalid, code, bug, out);
-        }
-        match complaint {
-            _ if is_invalid => {}
-            Some(complaint) => drop(valid_arguments_refused(response, request, complaint, cx, out)),
-            None if response.result().is_some() => out.exercised(Rule::ValidArgumentsRefused, response),
-            None => {}
-        }
+        self.tool_internal_error(request, response, code, error, out);
+        valid_arguments_refused(request, response, error, cx, out);
     }
 }
 
-fn internal_error(response: &Message, is_invalid: bool, code: Option<i64>, bug: Option<&str>, out: &mut Findings) {
-    let is_internal = code == Some(code::INTERNAL_ERROR);
-    let arguments = if is_invalid { "arguments that break its schema" } else { "arguments that fit its schema" };
-    out.report_if(is_internal || bug.is_some(), Rule::ToolInternalError, response.at_path(&["error", "code"]), || {
-        let tool = quote(response.target().unwrap_or_default());
-        match bug {
-            Some(bug) => {
-                format!(
-                    "tool {tool} answers {arguments} with an exception that it does not handle: {}",
-                    quote(bug.trim())
-                )
-            }
-            None => format!("tool {tool} answers {arguments} with -32603, an internal error"),
+impl Failures {
+    fn tool_internal_error(
+        &self,
+        call: &Message,
+        reply: &Message,
+        code: Option<i64>,
+        error: Option<ErrorText>,
+        out: &mut Findings,
+    ) {
+        let is_invalid = call.faults.has(Rule::ToolArgumentsInvalid);
+        let is_generated = self.generated == Some(call.location.sequence);
+        if !is_invalid && !is_generated {
+            return out.abstained(Rule::ToolInternalError);
         }
-    })
-    .topic(if bug.is_some() { "exception" } else { "code" })
-    .at_most(if is_invalid && is_internal { Level::Should } else { Level::Advice });
+        let bug = error.filter(|_| is_generated).and_then(|text| text.unhandled_exception(call.target()?));
+        let is_internal = code == Some(code::INTERNAL_ERROR);
+        out.report_if(is_internal || bug.is_some(), Rule::ToolInternalError, reply.at_path(&["error", "code"]), || {
+            let exception = bug.map(|bug| format!("an exception that it does not handle: {}", quote(bug.trim())));
+            let (verb, answer) =
+                (if is_invalid { "break" } else { "fit" }, exception.as_deref().unwrap_or("-32603, an internal error"));
+            format!("tool {} answers arguments that {verb} its schema with {answer}", tool_of(reply))
+        })
+        .topic(if bug.is_some() { "exception" } else { "code" })
+        .at_most(if is_invalid && is_internal { Level::Should } else { Level::Advice });
+    }
 }
 
-/// A tool may have any reason to refuse, so this listens only to a validator that demands an optional member.
+/// A tool may have any reason to refuse, so this reports only a validator that requires an optional member.
 fn valid_arguments_refused(
-    response: &Message,
-    request: &Message,
-    complaint: ErrorText,
+    call: &Message,
+    reply: &Message,
+    error: Option<ErrorText>,
     cx: &Context,
     out: &mut Findings,
-) -> Option<()> {
-    let is_about_arguments = response.error_code() == Some(code::INVALID_PARAMS) || complaint.blames_arguments();
-    let name = complaint.missing_member().filter(|_| is_about_arguments)?;
-    let contract = Contract::of_arguments(request, cx).filter(|contract| contract.certainty == Level::Must)?;
-    let arguments = request.param("arguments")?;
-    contract.schema.path(&["properties", name])?;
-    // A nested object may have a required member of the same name.
-    let is_required =
-        |part: Value| part.get("required").is_some_and(|names| names.items().any(|one| one.as_str() == Some(name)));
-    if arguments.get(name).is_none()
-        && !contract.schema.descendants().any(is_required)
-        && matches!(validate(contract.schema, arguments, request.location.revisions), Verdict::Valid)
-    {
-        let tool = quote(request.target().unwrap_or_default());
-        let text = format!("tool {tool} refuses a call without {}, which its schema makes optional", quote(name));
-        out.report(Rule::ValidArgumentsRefused, response, text)
-            .related(contract.place(), "the schema")
-            .doubtful_if(true);
+) {
+    if call.faults.has(Rule::ToolArgumentsInvalid) || error.is_none() && reply.result().is_none() {
+        return;
     }
-    Some(())
+    let Some(error) = error else { return out.exercised(Rule::ValidArgumentsRefused, reply) };
+    let is_about_arguments = reply.error_code() == Some(code::INVALID_PARAMS) || error.blames_arguments();
+    let name = error.missing_member().filter(|_| is_about_arguments);
+    let Some(name) = name else { return out.abstained(Rule::ValidArgumentsRefused) };
+    let schema = ToolSchema::of(call, "inputSchema", cx).filter(|schema| schema.max_level == Level::Must);
+    let Some((schema, arguments)) = schema.zip(call.param("arguments")) else { return };
+    // A nested object may have a required member of the same name.
+    let mut required = schema.value.descendants().filter_map(|part| part.get("required")).flat_map(Value::items);
+    if schema.value.path(&["properties", name]).is_some()
+        && arguments.get(name).is_none()
+        && !required.any(|member| member.as_str() == Some(name))
+        && matches!(validate(schema.value, arguments, call.location.revisions), Verdict::Valid)
+    {
+        let text =
+            format!("tool {} refuses a call without {}, which its schema makes optional", tool_of(call), quote(name));
+        out.report(Rule::ValidArgumentsRefused, reply, text).related(schema.place(), "the schema").doubtful_if(true);
+    }
 }

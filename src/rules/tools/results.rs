@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Contract, has_text_copy, is_error, is_of_type, text_values};
+use super::{ToolSchema, is_error, is_of_type, text_values, tool_of};
 use crate::protocol::Side;
 use crate::protocol::json_schema::Verdict;
 use crate::rulebook::{Level, Rule};
+use crate::rules::schemas::schema_dialect_ignored;
 use crate::rules::{Check, Findings};
 use crate::state::{Context, Message};
 use crate::syntax::json::Value;
-use crate::syntax::text::quote;
 
 #[derive(Default)]
 pub struct Results;
@@ -19,83 +19,82 @@ impl Check for Results {
         if request.method() != "tools/call" || !result.is_object() {
             return;
         }
-        let outcome = Outcome { request, result, message };
-        outcome.embeds_without_capability(cx, out);
-        if !is_error(result) {
-            outcome.breaks_output_schema(cx, out);
-            outcome.lacks_text_copy(out);
+        let is_error = is_error(result);
+        let schema = if is_error { None } else { ToolSchema::of(request, "outputSchema", cx) };
+        let returned = ToolResult { request, result, message, schema };
+        returned.embedded_resource_without_capability(cx, out);
+        returned.structured_content_missing(out);
+        returned.structured_content_mismatch(out);
+        if !is_error {
+            returned.structured_content_without_text(out);
         }
     }
 }
 
-struct Outcome<'a> {
+struct ToolResult<'a> {
     request: &'a Message,
     result: Value<'a>,
     message: &'a Message,
+    /// The tool's `outputSchema`, which does not apply to a result with `isError`.
+    schema: Option<ToolSchema<'a>>,
 }
 
-impl Outcome<'_> {
-    fn tool(&self) -> String {
-        quote(self.request.target().unwrap_or_default())
-    }
-
-    fn breaks_output_schema(&self, cx: &Context, out: &mut Findings) -> Option<()> {
-        let contract = Contract::of_result(self.request, cx)?;
-        let structured = self.result.get("structuredContent");
-        out.report_if(structured.is_none(), Rule::StructuredContentMissing, self.message.at(self.result), || {
-            format!("tool {} has an `outputSchema`, but its result has no `structuredContent`", self.tool())
+impl ToolResult<'_> {
+    fn structured_content_missing(&self, out: &mut Findings) {
+        let Some(schema) = &self.schema else { return out.abstained(Rule::StructuredContentMissing) };
+        let is_missing = self.result.get("structuredContent").is_none();
+        out.report_if(is_missing, Rule::StructuredContentMissing, self.message.at(self.result), || {
+            format!("tool {} has an `outputSchema`, but its result has no `structuredContent`", tool_of(self.request))
         })
-        .at_most(contract.certainty)
-        .related(contract.place(), "the schema");
-
-        // Until 2026-07-28 anything but an object is a fault of the result's shape.
-        let revisions = self.message.location.revisions;
-        let structured = structured.filter(|value| value.is_object() || revisions.is_stateless())?;
-        match contract.validate(structured, revisions) {
-            Verdict::Valid => out.exercised(Rule::StructuredContentMismatch, self.message),
-            Verdict::Invalid(fault) => {
-                let text = format!("in the result of {}, {}", self.tool(), fault.describe("structuredContent"));
-                let place = self.message.at(fault.at);
-                if !contract.blame_dialect(structured, &text, place, out) {
-                    out.report(Rule::StructuredContentMismatch, place, text)
-                        .at_most(contract.certainty)
-                        .related(contract.place(), "the schema");
-                }
-            }
-            Verdict::Undecided => out.unvalidated += 1,
-        }
-        Some(())
+        .at_most(schema.max_level)
+        .related(schema.place(), "the schema");
     }
 
-    fn lacks_text_copy(&self, out: &mut Findings) -> Option<()> {
-        let structured = self.result.get("structuredContent").filter(|_| self.result.get("content").is_some())?;
+    fn structured_content_mismatch(&self, out: &mut Findings) {
+        let Some(schema) = &self.schema else { return out.abstained(Rule::StructuredContentMismatch) };
+        let (structured, revisions) = (self.result.get("structuredContent"), self.message.location.revisions);
+        // Until 2026-07-28 anything but an object is a fault of the result's shape.
+        let Some(structured) = structured.filter(|value| value.is_object() || revisions.is_stateless()) else { return };
+        let fault = match schema.tool.output.validate(schema.value, structured, revisions) {
+            Verdict::Valid => return out.exercised(Rule::StructuredContentMismatch, self.message),
+            Verdict::Undecided => return out.unvalidated += 1,
+            Verdict::Invalid(fault) => fault,
+        };
+        let text = format!("in the result of {}, {}", tool_of(self.request), fault.describe("structuredContent"));
+        if !schema_dialect_ignored(schema, Some(structured), &text, self.message.at(fault.at), out) {
+            let draft = out.report(Rule::StructuredContentMismatch, self.message.at(fault.at), text);
+            draft.at_most(schema.max_level).related(schema.place(), "the schema");
+        }
+    }
+
+    fn structured_content_without_text(&self, out: &mut Findings) {
+        let structured = self.result.get("structuredContent").filter(|_| self.result.get("content").is_some());
+        let Some(structured) = structured else { return };
         let (rule, place) = (Rule::StructuredContentWithoutText, self.message.at(structured));
+        let tool = || tool_of(self.request);
         // Libraries wrap a bare value in an object on the structured side only, and spell it as
         // they please on the other: an empty list as no text at all.
         let wrapped = structured.members().next().filter(|_| structured.members().nth(1).is_none());
-        if has_text_copy(self.result) {
+        if text_values(self.result).any(|text| text.holds_json_of(structured)) {
             out.exercised(rule, place);
         } else if text_values(self.result).next().is_none() {
             let is_empty = |value: Value| value.is_null() || value.is_array() && value.items().next().is_none();
             let is_nothing = structured.is_null() || wrapped.is_some_and(|(_, value)| is_empty(value));
-            out.report_if(!is_nothing, rule, place, || {
-                format!("the result of {} has `structuredContent` but no text block", self.tool())
-            });
+            let text = || format!("the result of {} has `structuredContent` but no text block", tool());
+            out.report_if(!is_nothing, rule, place, text);
         } else {
-            out.report_if(wrapped.is_none(), rule, place, || {
-                format!("no text block in the result of {} holds its `structuredContent` as JSON", self.tool())
-            })
-            .at_most(Level::Advice);
+            let text = || format!("no text block in the result of {} holds its `structuredContent` as JSON", tool());
+            out.report_if(wrapped.is_none(), rule, place, text).at_most(Level::Advice);
         }
-        Some(())
     }
 
-    fn embeds_without_capability(&self, cx: &Context, out: &mut Findings) -> Option<()> {
-        let block = self.result.get("content")?.items().find(|block| is_of_type(*block, "resource"))?;
-        let is_declared = cx.capabilities(Side::Server, self.message)?.get("resources").is_some();
-        out.report_if(!is_declared, Rule::EmbeddedResourceWithoutCapability, self.message.at(block), || {
-            format!("tool {} embeds a resource, but the server does not declare `resources`", self.tool())
+    fn embedded_resource_without_capability(&self, cx: &Context, out: &mut Findings) {
+        let (rule, blocks) = (Rule::EmbeddedResourceWithoutCapability, self.result.get("content"));
+        let block = blocks.and_then(|blocks| blocks.items().find(|block| is_of_type(*block, "resource")));
+        let Some(block) = block else { return out.abstained(rule) };
+        let Some(declared) = cx.capabilities(Side::Server, self.message) else { return };
+        out.report_if(declared.get("resources").is_none(), rule, self.message.at(block), || {
+            format!("tool {} embeds a resource, but the server does not declare `resources`", tool_of(self.request))
         });
-        Some(())
     }
 }

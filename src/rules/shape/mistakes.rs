@@ -1,0 +1,175 @@
+//! The rules that each report one kind of `Mistake` that the walker finds.
+//!
+//! The tables in `src/protocol/shapes` say what each member must be, and `walk.rs` there checks a message against them.
+//! Search that folder for a rule's `Mistake` to find its conditions and its message.
+
+use crate::protocol::Revisions;
+use crate::protocol::shapes::{Confidence, Fault, Mistake, Mistakes};
+use crate::rulebook::{Level, Rule};
+use crate::rules::Findings;
+use crate::state::{Locate, Message};
+
+#[derive(Clone, Copy)]
+pub enum WalkEvent<'a> {
+    Found(&'a Message, &'a Fault<'a>),
+    /// The walk is over, and has looked for these mistakes.
+    Finished(&'a Message, Mistakes, Revisions),
+}
+
+impl WalkEvent<'_> {
+    #[inline(always)]
+    fn report(self, mistake: Mistake, rule: Rule, out: &mut Findings) {
+        self.report_at_most(mistake, rule, Level::Must, out);
+    }
+
+    #[inline(always)]
+    fn report_at_most(self, mistake: Mistake, rule: Rule, max_level: Level, out: &mut Findings) {
+        match self {
+            WalkEvent::Found(message, fault) if fault.mistake == mistake => {
+                report_fault(rule, message, fault, max_level, out)
+            }
+            WalkEvent::Finished(message, checked, revisions) if checked.contains(mistake) => {
+                out.exercised(rule, message.under(revisions))
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cold]
+fn report_fault(rule: Rule, message: &Message, fault: &Fault, max_level: Level, out: &mut Findings) {
+    let level = match fault.confidence {
+        Confidence::Firm => max_level,
+        Confidence::Doubtful => max_level.min(Level::Should),
+        Confidence::Informal => Level::Advice,
+    };
+    let topic = if level == Level::Must { fault.topic.clone() } else { format!("{} ({level})", fault.topic) };
+    out.report(rule, message.at(fault.at).under(fault.revisions), &fault.message).topic(topic).at_most(level);
+}
+
+#[inline(always)]
+pub fn judge(event: WalkEvent, out: &mut Findings) {
+    required_member_missing(event, out);
+    optional_member_null(event, out);
+    member_wrong_type(event, out);
+    value_not_allowed(event, out);
+    number_out_of_range(event, out);
+    content_type_unknown(event, out);
+    input_request_unknown(event, out);
+    input_schema_not_object(event, out);
+    output_schema_not_object(event, out);
+    elicitation_schema_not_flat(event, out);
+    member_misspelled(event, out);
+    too_many_completions(event, out);
+    input_key_repeated(event, out);
+    base64_invalid(event, out);
+    uri_invalid(event, out);
+    uri_template_invalid(event, out);
+    icon_source_unsafe(event, out);
+    mime_type_invalid(event, out);
+    timestamp_invalid(event, out);
+    trace_context_invalid(event, out);
+    meta_key_invalid(event, out);
+    meta_prefix_not_reversed(event, out);
+    extension_id_invalid(event, out);
+}
+
+fn required_member_missing(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Missing, Rule::RequiredMemberMissing, out);
+}
+
+fn optional_member_null(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Null, Rule::OptionalMemberNull, out);
+}
+
+fn member_wrong_type(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Type, Rule::MemberWrongType, out);
+}
+
+fn value_not_allowed(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Value, Rule::ValueNotAllowed, out);
+}
+
+fn number_out_of_range(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Range, Rule::NumberOutOfRange, out);
+}
+
+fn content_type_unknown(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::ContentType, Rule::ContentTypeUnknown, out);
+}
+
+fn input_request_unknown(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::InputRequest, Rule::InputRequestUnknown, out);
+}
+
+fn input_schema_not_object(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::InputSchema, Rule::InputSchemaNotObject, out);
+}
+
+fn output_schema_not_object(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::OutputSchema, Rule::OutputSchemaNotObject, out);
+}
+
+fn elicitation_schema_not_flat(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::FormNotFlat, Rule::ElicitationSchemaNotFlat, out);
+}
+
+fn member_misspelled(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Misspelled, Rule::MemberMisspelled, out);
+}
+
+fn too_many_completions(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::TooMany, Rule::TooManyCompletions, out);
+}
+
+fn input_key_repeated(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::InputKeyRepeated, Rule::InputKeyRepeated, out);
+}
+
+fn base64_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Base64, Rule::Base64Invalid, out);
+}
+
+fn uri_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Uri, Rule::UriInvalid, out);
+}
+
+fn uri_template_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::UriTemplate, Rule::UriTemplateInvalid, out);
+}
+
+fn icon_source_unsafe(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::IconSource, Rule::IconSourceUnsafe, out);
+}
+
+fn mime_type_invalid(event: WalkEvent, out: &mut Findings) {
+    // The specification requires a valid one only in a prompt's content.
+    let is_prompt = |message: &Message| message.method() == "prompts/get" && message.result_type() == Some("complete");
+    let is_required = matches!(event, WalkEvent::Found(message, _) if is_prompt(message));
+    event.report_at_most(
+        Mistake::MimeType,
+        Rule::MimeTypeInvalid,
+        if is_required { Level::Must } else { Level::Advice },
+        out,
+    );
+}
+
+fn timestamp_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::Timestamp, Rule::TimestampInvalid, out);
+}
+
+fn trace_context_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::TraceContext, Rule::TraceContextInvalid, out);
+}
+
+fn meta_key_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::MetaKey, Rule::MetaKeyInvalid, out);
+}
+
+fn meta_prefix_not_reversed(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::MetaPrefixOrder, Rule::MetaPrefixNotReversed, out);
+}
+
+fn extension_id_invalid(event: WalkEvent, out: &mut Findings) {
+    event.report(Mistake::ExtensionId, Rule::ExtensionIdInvalid, out);
+}
