@@ -17,9 +17,6 @@ use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Sess
 pub trait Observer: Check {
     /// `finding` already counts `occurrence`, but may be too full to list it.
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence);
-
-    /// Adds what it has gathered to the final report.
-    fn conclude(&mut self, _: &mut Report) {}
 }
 
 /// Calls one hook of a check.

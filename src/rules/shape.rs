@@ -14,7 +14,7 @@ use crate::protocol::methods::Method;
 use crate::protocol::shapes::{self, Confidence, Fault, Mistake, Shape, Walk};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, Id, ListKind, Locate, Message, MessageKind, Pairing, Table};
+use crate::state::{Call, Context, Id, ListKind, Message, MessageKind, Pairing, Table};
 use crate::syntax::json::{Document, Value};
 use mistakes::{WalkEvent, judge};
 use questions::Questions;

@@ -14,7 +14,7 @@ mod table;
 mod tasks;
 mod walk;
 
-pub use fault::{Confidence, Fault, Mistake};
+pub use fault::{Confidence, Fault, Mistake, Mistakes};
 #[cfg(fuzzing)]
 pub use formats::Format;
 pub use messages::{answer_to, delivered_by, error_with, params_of, result_of};

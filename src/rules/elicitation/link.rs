@@ -47,6 +47,6 @@ fn elicitation_url_leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings)
     let certain = url.password().map(|_| "a password".to_owned()).or_else(|| parameter(&CREDENTIALS));
     let level = if certain.is_some() { Level::Must } else { Level::Should };
     let leak = certain.or_else(|| parameter(&POSSIBLY_PRIVATE));
-    let text = || format!("the elicitation's URL carries private data: {}", leak.unwrap_or_default());
+    let text = || format!("the elicitation's URL carries private data: {}", leak.as_deref().unwrap_or_default());
     out.report_if(leak.is_some(), Rule::ElicitationUrlLeaks, ask.at(value), text).at_most(level);
 }

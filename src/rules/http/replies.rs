@@ -10,7 +10,7 @@ use crate::protocol::names::{code, header, media, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{BodyState, Context, Exchange, Field, Head, Message, MessageKind, Purpose, WireLocation};
+use crate::state::{BodyState, Context, Evidence, Exchange, Field, Head, Message, MessageKind, Purpose, WireLocation};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
@@ -21,7 +21,9 @@ impl Check for Replies {
         let Some(reply) = Reply::of(exchange) else { return };
         match exchange.purpose {
             Purpose::Post | Purpose::SsePost => reply.post_not_allowed(cx, out),
-            Purpose::Get if is_established(cx) && exchange.revisions.is_handshake() => reply.get_not_stream(cx, out),
+            Purpose::Get if is_established(cx) && exchange.revisions.is_handshake() => {
+                reply.get_not_stream(None, cx, out)
+            }
             _ => {}
         }
     }
@@ -56,14 +58,14 @@ fn is_ignored_probe(exchange: &Exchange, cx: &Context) -> bool {
 }
 
 /// A reply that comes from the MCP server itself, and not from a gateway or authorization layer.
-struct Reply<'a> {
+pub struct Reply<'a> {
     exchange: &'a Exchange,
     head: Head<'a>,
     status: u16,
 }
 
 impl<'a> Reply<'a> {
-    fn of(exchange: &'a Exchange) -> Option<Reply<'a>> {
+    pub fn of(exchange: &'a Exchange) -> Option<Reply<'a>> {
         let reply = Reply { exchange, head: exchange.response_head()?, status: exchange.status()? };
         (!exchange.was_turned_away()).then_some(reply)
     }
@@ -92,7 +94,13 @@ impl<'a> Reply<'a> {
         out.report_if(is_refused, Rule::PostNotAllowed, self.head, text);
     }
 
-    fn get_not_stream(&self, cx: &Context, out: &mut Findings) {
+    /// A GET's 404 may mean that the session has ended. It is judged as `earlier`, with the reply that disproves that.
+    pub fn get_not_stream(&self, earlier: Option<(&Evidence, Level)>, cx: &Context, out: &mut Findings) {
+        if let Some((not_found, level)) = earlier {
+            let text = "the GET got 404 although its session was alive; a server that has no stream answers 405";
+            out.report(Rule::GetNotStream, not_found, text).related(self.head, "served here").at_most(level);
+            return;
+        }
         let excuses = [Rule::AcceptIncomplete, Rule::VersionHeaderMissing, Rule::VersionHeaderNotNegotiated];
         let is_plain =
             self.exchange.request_head().lacks(header::LAST_EVENT_ID) && !self.exchange.faults.has_any(&excuses);

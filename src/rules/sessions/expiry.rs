@@ -4,9 +4,10 @@ use crate::capture::record::End;
 use crate::protocol::names::code;
 use crate::protocol::names::header::{LAST_EVENT_ID, SESSION_ID};
 use crate::rulebook::{Level, Rule};
+use crate::rules::http::Reply;
 use crate::rules::operations::session_sometimes_unknown;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, ErrorCause, Evidence, Exchange, Head, Id, Locate, Purpose, Table, WireLocation, timing};
+use crate::state::{Context, ErrorCause, Evidence, Exchange, Id, Locate, Purpose, Table, WireLocation, timing};
 
 #[derive(Default)]
 pub struct Expiry {
@@ -38,7 +39,7 @@ impl Check for Expiry {
         if self.ended.is_empty() || exchange.was_turned_away() {
             return;
         }
-        let (Some(key), Some(head)) = (key(exchange, cx), exchange.response_head()) else { return };
+        let (Some(key), Some(reply)) = (key(exchange, cx), Reply::of(exchange)) else { return };
         let ending = self.ended.get(&key).filter(|ending| ending.response.location.precedes(&exchange.request.0));
         let Some(ending) = ending else { return };
         session_reused_after_404(exchange, Some(ending), cx, out);
@@ -49,7 +50,8 @@ impl Check for Expiry {
             self.ended_session_not_404(exchange, Some(ending), cx, out);
         } else if exchange.succeeded() && exchange.purpose == Purpose::Post {
             match ending.cause {
-                Cause::GetNotFound | Cause::GetUnrouted => get_404_in_live_session(ending, head, out),
+                Cause::GetNotFound => reply.get_not_stream(Some((&ending.response, Level::Should)), cx, out),
+                Cause::GetUnrouted => reply.get_not_stream(Some((&ending.response, Level::Must)), cx, out),
                 _ => session_sometimes_unknown(exchange, Some(&ending.response), cx, out),
             }
             self.ended.remove(&key);
@@ -145,10 +147,4 @@ fn session_reused_after_404(exchange: &Exchange, ending: Option<&Ending>, cx: &C
     };
     let level = if may_have_crossed { Level::Should } else { Level::Must };
     out.report(rule, head.at(SESSION_ID), text).related(&ending.response, "the session ended here").at_most(level);
-}
-
-fn get_404_in_live_session(ending: &Ending, served: Head, out: &mut Findings) {
-    let text = "the GET got 404 although its session was alive; a server that has no stream answers 405";
-    let level = if ending.cause == Cause::GetUnrouted { Level::Must } else { Level::Should };
-    out.report(Rule::GetNotStream, &ending.response, text).related(served, "served here").at_most(level);
 }
