@@ -13,13 +13,13 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct FrontMatter {
+    class: String,
     summary: String,
     side: String,
     must: Option<String>,
     should: Option<String>,
     advice: Option<String>,
     source: Option<String>,
-    harm: Option<String>,
     #[serde(default)]
     after: Vec<String>,
     #[serde(default)]
@@ -73,8 +73,7 @@ impl Tables {
         let (area, name) = (stem(area)?, stem(file)?);
         let sides = front.side.replace("both", "client, server");
         let sides: String = sides.split(", ").map(|side| format!("Side::{},", camel_case(side))).collect();
-        let harm = front.harm.as_deref().or((area == "security").then_some("security"));
-        let harm = harm.map_or("None".to_owned(), |harm| format!("Some(Harm::{})", camel_case(harm)));
+        let class = camel_case(&front.class);
         let function = format!("fn {}", name.replace('-', "_"));
         let defines = |text: &str| ['(', '<'].iter().any(|next| text.contains(&format!("{function}{next}")));
         let code = sources.iter().find(|(_, text)| defines(text)).map(|(path, _)| path);
@@ -88,7 +87,7 @@ impl Tables {
         writeln!(
             self.rules,
             "RuleInfo {{ index: {}, name: {name:?}, area: {area:?}, summary: {:?}, sides: &[{sides}], \
-             must: {}, should: {}, advice: {}, source: {:?}, harm: {harm}, after: &{:?}, code: {code:?}, \
+             must: {}, should: {}, advice: {}, source: {:?}, class: Class::{class}, after: &{:?}, code: {code:?}, \
              clauses: &[{clauses}], page: {page:?} }},",
             self.rule_count,
             front.summary,

@@ -15,7 +15,7 @@ use super::words::{Many, One, Word};
 use crate::engine::{Selector, Severity};
 use crate::protocol::methods::{self, METHODS};
 use crate::protocol::{Revisions, Side};
-use crate::rulebook::{RULES, RuleInfo, house};
+use crate::rulebook::{Class, RULES, RuleInfo, house};
 use crate::rules::{HouseRule, Part};
 use crate::state::MessageKind;
 use crate::syntax::pattern::Pattern;
@@ -130,7 +130,7 @@ impl RuleTable {
             should: Revisions::NONE,
             advice: Revisions::ALL,
             source: self.link.as_ref().map(|One(Link(url))| &*url.clone().leak()),
-            harm: None,
+            class: Class::Conformance,
             after: &[],
             code: None,
             clauses: &[],

@@ -12,7 +12,7 @@ use super::policy::{Excused, Policy};
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Harm, Level, RuleInfo};
+use crate::rulebook::{Class, Level, RuleInfo};
 use crate::rules::{Findings, Violation};
 use crate::state::{Evidence, Message};
 use crate::syntax::text::{printable, shorten};
@@ -45,9 +45,9 @@ impl From<Level> for Severity {
 impl Severity {
     /// The severity of a violation of `rule` at `level`, unless the settings say otherwise.
     pub fn of(rule: &RuleInfo, level: Level) -> Severity {
-        match rule.harm {
-            Some(Harm::Failure) => Severity::Error,
-            Some(Harm::Disruption) => Severity::Warning.max(level.into()),
+        match rule.class {
+            Class::Failure => Severity::Error,
+            Class::Disruption => Severity::Warning.max(level.into()),
             _ => level.into(),
         }
     }

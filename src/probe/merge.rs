@@ -17,7 +17,7 @@ use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report};
 use crate::protocol::Side;
 use crate::report;
 use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
-use crate::rulebook::{Harm, Rule, RuleInfo};
+use crate::rulebook::{Class, Rule, RuleInfo};
 use crate::state::Stage;
 use crate::syntax::text::{printable, shorten};
 
@@ -95,7 +95,7 @@ fn merge_outcome(report: &mut Report, volatile: &[String]) {
     let Some(outcome) = report.outcomes.first_mut() else { return };
     outcome.problems.retain(|problem| problem.rule.is_some_and(is_about_server));
     outcome.problems.iter_mut().for_each(|problem| problem.cause = mask::with_ids(&problem.cause, volatile));
-    for crash in report.findings.iter().filter(|finding| finding.rule.harm == Some(Harm::Crash)) {
+    for crash in report.findings.iter().filter(|finding| finding.rule.class == Class::Crash) {
         outcome.add_problem(Problem::of_finding(crash, Stage::Call));
     }
 }

@@ -25,7 +25,7 @@ pub fn render(rule: &RuleInfo, width: usize) -> String {
         words::levels_by_revision(rule),
         rule.area
     );
-    text.extend(words::harm(rule).map(|harm| format!("  harm   {harm}\n")));
+    text.push_str(&format!("  class  {}\n", words::class(rule)));
     let _ = writeln!(text, "\n{}\n\n{BOLD}Fix{BOLD:#}\n\n{}", flowed(rule.explanation()), flowed(rule.fix()));
     if !rule.is_house_rule() {
         let _ = writeln!(text, "\n{BOLD}Examples{BOLD:#}\n\n{}", flowed(NOTATION));

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::words::counted;
 use crate::engine::{Outcome, Report, Tally};
 use crate::protocol::{Revisions, Side};
-use crate::rulebook::{self, Harm, Level, RuleInfo};
+use crate::rulebook::{self, Class, Level, RuleInfo};
 
 const MUST_WEIGHT: u32 = 70;
 const SHOULD_WEIGHT: u32 = 30;
@@ -45,11 +45,11 @@ pub enum Cap {
 
 impl Cap {
     fn of(tally: &Tally) -> Option<Cap> {
-        tally.is_error.then_some(match tally.rule.harm {
-            Some(Harm::Failure) => Cap::Failure,
-            Some(Harm::Crash) => Cap::Crash,
-            Some(Harm::Security) => Cap::Security,
-            Some(Harm::Disruption) | None => Cap::Error,
+        tally.is_error.then_some(match tally.rule.class {
+            Class::Failure => Cap::Failure,
+            Class::Crash => Cap::Crash,
+            Class::Security => Cap::Security,
+            Class::Disruption | Class::Conformance => Cap::Error,
         })
     }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
-use crate::rulebook::{Harm, Level, RuleInfo};
+use crate::rulebook::{Class, Level, RuleInfo};
 use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
@@ -85,7 +85,7 @@ pub fn verdict(finding: &Finding) -> String {
         Level::Must => format!("the {side} breaks a MUST of {revision}"),
         Level::Should => format!("the {side} breaks a SHOULD of {revision}"),
         Level::Advice if finding.rule.is_house_rule() => format!("the {side} breaks a house rule"),
-        Level::Advice if matches!(finding.rule.harm, Some(Harm::Failure | Harm::Disruption)) => {
+        Level::Advice if matches!(finding.rule.class, Class::Failure | Class::Disruption) => {
             "this gets in the user's way, whether or not it breaks the specification".to_owned()
         }
         Level::Advice if finding.severity > Severity::Advice => {
@@ -184,14 +184,15 @@ pub fn levels(rule: &RuleInfo) -> impl Iterator<Item = (Level, Revisions)> {
     levels.into_iter().filter(|(_, revisions)| *revisions != Revisions::NONE)
 }
 
-/// What a violation does beyond what its level says.
-pub fn harm(rule: &RuleInfo) -> Option<&'static str> {
-    rule.harm.map(|harm| match harm {
-        Harm::Failure => "a failure: an error, which gives an F",
-        Harm::Disruption => "a disruption: a warning",
-        Harm::Crash => "a crash: as an error it gives an F",
-        Harm::Security => "security: as an error it gives an F",
-    })
+/// What a violation does to the user.
+pub fn class(rule: &RuleInfo) -> &'static str {
+    match rule.class {
+        Class::Failure => "failure: an error, which gives an F",
+        Class::Disruption => "disruption: a warning at least",
+        Class::Crash => "crash: as an error it gives an F",
+        Class::Security => "security: as an error it gives an F",
+        Class::Conformance => "conformance: a MUST is an error, and a SHOULD a warning",
+    }
 }
 
 pub fn strongest_level(rule: &RuleInfo) -> Level {

@@ -43,15 +43,17 @@ impl fmt::Display for Level {
     }
 }
 
-/// What a violation does to the user, where that matters more than its level says.
+/// What a violation does to the user. With its level, this gives its severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Harm {
+pub enum Class {
     /// The connection did not work. It is an error whatever its level.
     Failure,
     /// Part of it did not work, or may not have. It is a warning at least.
     Disruption,
     Crash,
     Security,
+    /// Its level says how much it matters.
+    Conformance,
 }
 
 #[derive(Debug)]
@@ -68,7 +70,7 @@ pub struct RuleInfo {
     pub advice: Revisions,
     /// Where to read more when no clause applies.
     pub source: Option<&'static str>,
-    pub harm: Option<Harm>,
+    pub class: Class,
     /// The rules whose findings it reads, or `*` for any.
     pub after: &'static [&'static str],
     /// The file that holds its function.
@@ -88,7 +90,7 @@ impl RuleInfo {
     }
 
     pub fn is_failure(&self) -> bool {
-        self.harm == Some(Harm::Failure)
+        self.class == Class::Failure
     }
 
     /// The level that holds whichever of `possible` applies; `None` if one of them lacks the rule.
