@@ -12,6 +12,7 @@ use super::policy::{Excused, Policy};
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::ledger::Clause;
 use crate::rulebook::{Class, Level, RuleInfo};
 use crate::rules::{Findings, Violation};
 use crate::state::{Evidence, Message};
@@ -69,6 +70,8 @@ pub struct Finding {
     /// The message of the first occurrence.
     pub message: String,
     pub help: String,
+    /// The ids by which the rule named the clause that the first occurrence broke.
+    pub clauses: Vec<&'static str>,
     pub count: u64,
     /// The first [`LISTED_OCCURRENCES`].
     pub occurrences: Vec<Occurrence>,
@@ -117,6 +120,16 @@ pub struct Peer {
 type FoldKey = (usize, Side, Revision, Level, bool, String);
 
 impl Finding {
+    /// The clause that was broken, if the rule has any in this revision.
+    pub fn clause(&self) -> Option<&'static Clause> {
+        self.rule.clause(self.revision, &self.clauses)
+    }
+
+    /// The link to the broken clause, or to the rule's source.
+    pub fn link(&self) -> Option<String> {
+        self.rule.link_to(self.clause(), self.revision)
+    }
+
     fn fold_key(&self) -> FoldKey {
         (self.rule.index, self.side, self.revision, self.level, self.is_doubtful, self.topic.clone())
     }
@@ -230,6 +243,7 @@ impl Report {
             is_doubtful,
             message: occurrence.message.clone(),
             help: help.map_or_else(|| rule.help(), |help| sanitize(&help)),
+            clauses: violation.clauses,
             count,
             occurrences: vec![occurrence.clone()],
         };

@@ -44,6 +44,27 @@ fn every_claimed_clause_has_a_failing_example() {
 }
 
 #[test]
+#[ignore = "some rules do not name their clause yet"]
+fn a_finding_links_to_the_clause_that_its_example_shows() {
+    let mut problems = Vec::new();
+    let examples = selected_rules().flat_map(Example::all_of);
+    for example in examples.filter(|example| example.verdict == Verdict::Fail && !example.shows.is_empty()) {
+        let (rule, report) = (example.rule, judge(&example.records()));
+        let own: Vec<_> = report.findings.iter().filter(|finding| finding.rule.name == rule.name).collect();
+        let shown = rule.clauses.iter().filter(|id| example.shows.contains(&id.id)).filter_map(|id| id.clause());
+        let pairs = shown.flat_map(|clause| own.iter().map(move |finding| (clause, finding)));
+        let links: Vec<_> = pairs
+            .filter(|(clause, finding)| clause.revisions.contains(finding.revision))
+            .map(|(clause, finding)| (clause.link(finding.revision), finding.link().unwrap_or_default()))
+            .collect();
+        if let Some((wanted, given)) = links.first().filter(|_| links.iter().all(|(wanted, given)| wanted != given)) {
+            problems.push(format!("{example}: shows {} at {wanted}, but links to {given}", example.shows.join(",")));
+        }
+    }
+    assert_none(&problems);
+}
+
+#[test]
 fn no_rule_is_stricter_than_its_clauses() {
     let mut problems = Vec::new();
     // Finishing is a MUST of the exam's own.

@@ -33,7 +33,7 @@ fn annotation(report: &Report, finding: &Finding) -> String {
         ));
     }
     lines.extend([words::verdict_and_count(finding), format!("help: {}", finding.help)]);
-    lines.extend(finding.rule.link(finding.revision).map(|link| format!("see: {link}")));
+    lines.extend(finding.link().map(|link| format!("see: {link}")));
     format!("::{command} {properties}::{}\n", Vec::from_iter(lines.iter().map(|line| data(line))).join("%0A"))
 }
 

@@ -75,7 +75,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "revision": finding.revision,
         "message": finding.message,
         "help": finding.help,
-        "spec": finding.rule.link(finding.revision),
+        "spec": finding.link(),
         "count": finding.count,
         "occurrences": Value::from_iter(occurrences),
     })

@@ -39,7 +39,7 @@ pub fn finding(finding: &Finding, sources: &[String], cases: &[CaseName]) -> Str
         .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
         .elements(cases::shown_by(finding, cases).map(|(label, text)| labelled(label, text)))
         .element(snippets::Level::HELP.message(&finding.help))
-        .elements(finding.rule.link(finding.revision).map(|link| labelled("see", link)));
+        .elements(finding.link().map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.
     let is_heading = |line: &str| anstream::adapter::strip_str(line).to_string().trim() == ":::";
     let rendered = Renderer::styled().render(&[group]);

@@ -102,7 +102,7 @@ pub fn verdict_and_count(finding: &Finding) -> String {
 
 /// Where to read more, if that is a web page. A house rule may name anything.
 pub fn web_link(finding: &Finding) -> Option<String> {
-    let link = url::Url::parse(&finding.rule.link(finding.revision)?).ok()?;
+    let link = url::Url::parse(&finding.link()?).ok()?;
     matches!(link.scheme(), "http" | "https").then(|| link.into())
 }
 

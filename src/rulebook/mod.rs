@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::protocol::{Revision, Revisions, Side};
 pub use house::all;
-use ledger::ClauseId;
+use ledger::{Clause, ClauseId};
 
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
@@ -101,10 +101,18 @@ impl RuleInfo {
             .find_map(|(revisions, level)| possible.within(revisions).then_some(level))
     }
 
-    /// The link to the first clause that the rule decides in `revision`.
+    /// The first of `ids` that the rule decides in `revision`, or else its first clause there.
+    pub fn clause(&self, revision: Revision, ids: &[&str]) -> Option<&'static Clause> {
+        let named = ids.iter().flat_map(|id| self.clauses.iter().filter(move |claimed| claimed.id == *id));
+        named.chain(self.clauses).filter_map(|id| id.clause()).find(|clause| clause.revisions.contains(revision))
+    }
+
+    /// The link to the first clause that the rule decides in `revision`. A finding has a link of its own.
     pub fn link(&self, revision: Revision) -> Option<String> {
-        let mut clauses = self.clauses.iter().filter_map(|id| id.clause());
-        let clause = clauses.find(|clause| clause.revisions.contains(revision));
+        self.link_to(self.clause(revision, &[]), revision)
+    }
+
+    pub fn link_to(&self, clause: Option<&Clause>, revision: Revision) -> Option<String> {
         clause.map(|clause| clause.link(revision)).or(self.source.map(str::to_owned))
     }
 

@@ -25,6 +25,8 @@ pub struct Violation {
     pub message: String,
     /// Replaces the fix on the rule's page.
     pub help: Option<String>,
+    /// The ids that were given to [`Draft::clause`].
+    pub clauses: Vec<&'static str>,
     pub evidence: Evidence,
     pub related: Vec<(Evidence, String)>,
     /// The hosts whose limit it is, by name.
@@ -233,6 +235,7 @@ impl Findings {
             topic: String::new(),
             message,
             help: None,
+            clauses: Vec::new(),
             evidence: place.evidence(),
             related: Vec::new(),
             hosts: Vec::new(),
@@ -275,6 +278,21 @@ impl Draft<'_> {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         self.edit(|violation| violation.help = Some(help.into()))
+    }
+
+    /// Names the broken clause, which gives the finding's link. Call it once for each id that the clause has: the
+    /// first that is in the finding's revision counts, and with none the page's first clause does.
+    pub fn clause(self, id: &'static str) -> Self {
+        self.edit(|violation| {
+            let rule = violation.rule;
+            debug_assert!(rule.clauses.iter().any(|claimed| claimed.id == id), "{} does not claim {id}", rule.name);
+            violation.clauses.push(id);
+        })
+    }
+
+    /// [`Draft::clause`], if `is_broken`.
+    pub fn clause_if(self, is_broken: bool, id: &'static str) -> Self {
+        if is_broken { self.clause(id) } else { self }
     }
 
     /// Keeps it apart from violations of the rule that have another cause. A topic is the same in

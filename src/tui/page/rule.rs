@@ -33,20 +33,19 @@ impl Writer<'_> {
             0,
             [(&*title, theme::severity(finding.severity)), (": ", PLAIN), (&words::verdict(finding), BOLD)],
         );
-        self.explanation(finding.rule, Some(&finding.help), Some(finding.revision));
+        self.explanation(finding.rule, Some(finding), Some(finding.revision));
     }
 
-    /// `help` is a finding's own, which may be more to the point than the page's.
-    fn explanation(&mut self, rule: &RuleInfo, help: Option<&str>, revision: Option<Revision>) {
+    /// A finding's own help and clause may be more to the point than the page's.
+    fn explanation(&mut self, rule: &RuleInfo, finding: Option<&Finding>, revision: Option<Revision>) {
+        let help = finding.map(|finding| finding.help.as_str());
         self.gap();
         self.markdown(rule.explanation());
         self.heading("Fix");
         self.markdown(help.filter(|help| *help != rule.help()).unwrap_or(rule.fix()));
-        let Some((revision, link)) = revision.and_then(|revision| Some((revision, rule.link(revision)?))) else {
-            return;
-        };
-        let clause =
-            rule.clauses.iter().filter_map(|id| id.clause()).find(|clause| clause.revisions.contains(revision));
+        let Some(revision) = revision else { return };
+        let clause = finding.map_or_else(|| rule.clause(revision, &[]), Finding::clause);
+        let Some(link) = rule.link_to(clause, revision) else { return };
         self.heading(if clause.is_some() { "Clause" } else { "Source" });
         clause.into_iter().for_each(|clause| self.markdown(clause.obligation));
         self.text(0, &link, LINK);
