@@ -22,6 +22,9 @@ pub struct GateArgs {
     /// Exit with 1 if a finding is at least this severe [default: error]
     #[arg(long, value_name = "SEVERITY", value_parser = one_of::<FailOn>(), ignore_case = true, help_heading = HEADING)]
     fail_on: Option<FailOn>,
+    /// Count pedantic findings too, such as those that only a broken client would meet
+    #[arg(long, help_heading = HEADING)]
+    pub strict: bool,
     /// Let a run pass although mcplint could not judge some of its traffic
     #[arg(long, help_heading = HEADING)]
     allow_incomplete: bool,
@@ -80,6 +83,7 @@ impl GateArgs {
         }
         policy.revision = self.revision.or(policy.revision).filter(|_| !self.allows_any_revision);
         policy.allow_incomplete |= self.allow_incomplete;
+        policy.is_strict |= self.strict;
         policy.baseline = self.read_baseline()?.map(Arc::new);
         self.policy.get_or_init(|| policy);
         Ok(())
@@ -109,7 +113,7 @@ impl GateArgs {
             }
         }
         let least = self.least_failing();
-        let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));
+        let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.reaches(least)));
         let saw_revision =
             report.coverage.iter().any(|tally| tally.rule.index == Rule::RequiredRevisionUnused as usize);
         match self.policy().revision {

@@ -130,6 +130,10 @@ impl Observer for Printer {
             return;
         }
         self.printed = finding.index + 1;
+        // The summary names its rule.
+        if finding.is_pedantic {
+            return;
+        }
         let text = text::finding(finding, &self.sources, &[]);
         if self.on_stdout {
             // Printing the summary will fail in the same way, and reports the error.

@@ -11,6 +11,7 @@ impl Engine {
     pub(super) fn action(&mut self, number: Option<u64>, location: WireLocation, action: Action) {
         let (exchange, entry) = number.and_then(|number| self.exchanges.note_action(number, &action)).unzip();
         let entry = entry.flatten();
+        self.runner.pedantry.note_action(&action, location.sequence);
         if action.kind == ActionKind::Inject {
             self.runner.findings.note_injection(&action, number);
             if let Some((from, entry)) = exchange.and_then(|exchange| discarded(&action, exchange)).zip(entry.as_ref())

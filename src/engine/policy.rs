@@ -3,6 +3,7 @@
 mod baseline;
 mod excused;
 mod fingerprint;
+mod pedantic;
 mod selection;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 pub use baseline::{Baseline, MAX_BASELINE_ENTRIES};
 pub use excused::{Exception, Excused};
 pub use fingerprint::Fingerprint;
+pub use pedantic::Pedantry;
 pub use selection::{Selection, Selector};
 
 use super::report::Severity;
@@ -35,6 +37,8 @@ pub struct Policy {
     pub baseline: Option<Arc<Baseline>>,
     /// A run in which some traffic went unjudged may pass.
     pub allow_incomplete: bool,
+    /// No finding is pedantic.
+    pub is_strict: bool,
     /// The sides that the capture says mcplint itself played.
     pub played: Vec<Side>,
 }
@@ -68,13 +72,25 @@ impl Policy {
         self.baseline.is_some() || !self.exceptions.is_empty()
     }
 
-    pub fn severity(&self, violation: &Violation) -> Severity {
+    /// Returns true if the violation keeps its usual severity, however harmless it is. An exam is always strict.
+    pub fn is_strict_about(&self, violation: &Violation) -> bool {
+        self.is_strict || self.played.contains(&Side::Server) || self.configured_severity(violation).is_some()
+    }
+
+    fn configured_severity(&self, violation: &Violation) -> Option<Severity> {
         let breaks_a_host =
             self.hosts.iter().any(|name| violation.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
+        if breaks_a_host || is_required_revision(violation.rule) {
+            return Some(Severity::Error);
+        }
         let configured = self.severities.iter().filter(|(selector, _)| selector.names(violation.rule));
-        match configured.max_by_key(|(selector, _)| selector.closeness()) {
-            _ if breaks_a_host || is_required_revision(violation.rule) => Severity::Error,
-            Some((_, severity)) => *severity,
+        configured.max_by_key(|(selector, _)| selector.closeness()).map(|(_, severity)| *severity)
+    }
+
+    pub fn severity(&self, violation: &Violation) -> Severity {
+        match self.configured_severity(violation) {
+            Some(severity) => severity,
+            None if violation.is_pedantic => Severity::Advice,
             None if violation.is_doubtful => Severity::of(violation.rule, violation.level).min(Severity::Warning),
             None => Severity::of(violation.rule, violation.level),
         }

@@ -63,10 +63,15 @@ pub struct Finding {
     pub level: Level,
     pub severity: Severity,
     pub side: Side,
+    /// That of its first occurrence.
     pub revision: Revision,
+    /// Those of all its occurrences.
+    pub revisions: Revisions,
     pub topic: String,
     /// The traffic leaves it in doubt, so it does not cap the grade.
     pub is_doubtful: bool,
+    /// It harms no correct client. Its severity is advice, it fails no run, and views fold it away.
+    pub is_pedantic: bool,
     /// The message of the first occurrence.
     pub message: String,
     pub help: String,
@@ -107,6 +112,19 @@ pub struct Tally {
     pub failed: bool,
     /// It was broken as a MUST or as an error, even if that was excused.
     pub is_error: bool,
+    /// It was broken, but only in ways that are pedantic, so it is left out of the score.
+    pub is_pedantic: bool,
+}
+
+impl Tally {
+    fn passed(rule: &'static RuleInfo, side: Side, level: Level) -> Tally {
+        Tally { rule, side, level, exercised: level, failed: false, is_error: false, is_pedantic: false }
+    }
+
+    fn broken(self, severity: Severity, is_doubtful: bool, is_pedantic: bool) -> Tally {
+        let is_error = self.level == Level::Must && !is_doubtful && !is_pedantic || severity == Severity::Error;
+        Tally { failed: true, is_error, is_pedantic, ..self }
+    }
 }
 
 /// An implementation, by its own account.
@@ -117,7 +135,7 @@ pub struct Peer {
     pub version: String,
 }
 
-type FoldKey = (usize, Side, Revision, Level, bool, String);
+type FoldKey = (usize, Side, Level, bool, bool, String);
 
 impl Finding {
     /// The clause that was broken, if the rule has any in this revision.
@@ -131,7 +149,12 @@ impl Finding {
     }
 
     fn fold_key(&self) -> FoldKey {
-        (self.rule.index, self.side, self.revision, self.level, self.is_doubtful, self.topic.clone())
+        (self.rule.index, self.side, self.level, self.is_doubtful, self.is_pedantic, self.topic.clone())
+    }
+
+    /// Returns true if it fails a run whose least failing severity is `least`.
+    pub fn reaches(&self, least: Severity) -> bool {
+        !self.is_pedantic && self.severity >= least
     }
 }
 
@@ -212,23 +235,15 @@ impl Report {
     pub(super) fn excuses(&mut self, violation: &Violation, policy: &Policy) -> bool {
         let is_excused = self.excused.takes(violation, &policy.exceptions);
         if is_excused {
-            self.add_tally(Tally {
-                rule: violation.rule,
-                side: violation.side,
-                level: violation.level,
-                exercised: violation.level,
-                failed: true,
-                is_error: violation.level == Level::Must && !violation.is_doubtful
-                    || policy.severity(violation) == Severity::Error,
-            });
+            let tally = Tally::passed(violation.rule, violation.side, violation.level);
+            self.add_tally(tally.broken(policy.severity(violation), violation.is_doubtful, violation.is_pedantic));
         }
         is_excused
     }
 
     pub(super) fn add(&mut self, violation: Violation, severity: Severity) -> (&Finding, Occurrence) {
-        let Violation {
-            rule, level, side, revision, topic, message, help, evidence, related, count, is_doubtful, ..
-        } = violation;
+        let (is_doubtful, is_pedantic) = (violation.is_doubtful, violation.is_pedantic);
+        let Violation { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let sanitize = |text: &str| printable(&shorten(text, 600)).into_owned();
         let occurrence = Occurrence { source: 0, message: sanitize(&message), evidence, related };
@@ -239,8 +254,10 @@ impl Report {
             severity,
             side,
             revision,
+            revisions: revision.into(),
             topic: sanitize(&topic),
             is_doubtful,
+            is_pedantic,
             message: occurrence.message.clone(),
             help: help.map_or_else(|| rule.help(), |help| sanitize(&help)),
             clauses: violation.clauses,
@@ -259,6 +276,7 @@ impl Report {
         match self.findings.get_mut(index) {
             Some(finding) => {
                 finding.count += new.count;
+                finding.revisions = finding.revisions.or(new.revisions);
                 let room = LISTED_OCCURRENCES - finding.occurrences.len();
                 finding.occurrences.extend(new.occurrences.into_iter().take(room));
             }
@@ -269,18 +287,15 @@ impl Report {
 
     pub(super) fn with_coverage(mut self, verdicts: &Findings, policy: &Policy) -> Report {
         let exercised = verdicts.coverage.iter().flat_map(|sides| sides.iter().zip(Side::ALL));
-        let passed = exercised.filter_map(|(slot, side)| {
-            slot.map(|(rule, level)| Tally { rule, side, level, exercised: level, failed: false, is_error: false })
-        });
+        let passed = exercised.filter_map(|(slot, side)| slot.map(|(rule, level)| Tally::passed(rule, side, level)));
         let passed = passed
             .filter(|tally| policy.covers(tally.rule, tally.side) && !verdicts.undecided.contains(&tally.rule.index));
-        let failed = self.findings.iter().map(|found| Tally {
-            rule: found.rule,
-            side: found.side,
-            level: found.level,
-            exercised: found.level,
-            failed: true,
-            is_error: found.level == Level::Must && !found.is_doubtful || found.severity == Severity::Error,
+        let failed = self.findings.iter().map(|found| {
+            Tally::passed(found.rule, found.side, found.level).broken(
+                found.severity,
+                found.is_doubtful,
+                found.is_pedantic,
+            )
         });
         passed.chain(failed).collect::<Vec<_>>().into_iter().for_each(|tally| self.add_tally(tally));
         self
@@ -290,7 +305,8 @@ impl Report {
         match self.coverage.binary_search_by_key(&(new.rule.index, new.side), |tally| (tally.rule.index, tally.side)) {
             Ok(at) => {
                 let old = self.coverage[at];
-                let worse = if (new.failed, new.level) > (old.failed, old.level) { new } else { old };
+                let harm = |tally: Tally| (tally.failed, !tally.is_pedantic, tally.level);
+                let worse = if harm(new) > harm(old) { new } else { old };
                 self.coverage[at] = Tally {
                     exercised: new.exercised.max(old.exercised),
                     is_error: new.is_error || old.is_error,

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::outcome::Tracker;
-use super::policy::{Excused, Policy};
+use super::policy::{Excused, Pedantry, Policy};
 use super::report::{Finding, Occurrence, Report};
 use super::session_store::SessionEntry;
 use crate::protocol::Side;
@@ -40,6 +40,7 @@ pub struct CheckRunner {
     pub report: Report,
     pub observers: Vec<Box<dyn Observer>>,
     policy: Policy,
+    pub pedantry: Pedantry,
     checks: RunChecks,
     /// Those that the policy adds.
     configured: Vec<Box<dyn Check>>,
@@ -55,6 +56,7 @@ impl CheckRunner {
             now: Some(Duration::ZERO),
             secrets: Secrets::default(),
             policy: Policy::default(),
+            pedantry: Pedantry::default(),
             report: Report::new(source),
             observers: Vec::new(),
             checks: RunChecks::default(),
@@ -98,14 +100,25 @@ impl CheckRunner {
     /// [`CheckRunner::run`], for a `visit` that borrows from the session.
     #[inline(never)]
     pub fn run_in(&mut self, hook: HookContext, session_checks: &mut SessionChecks, visit: impl Visit) -> bool {
-        let CheckRunner { now, secrets, report, observers, policy, checks, configured, outcomes, findings, discarded } =
-            self;
+        let CheckRunner {
+            now,
+            secrets,
+            report,
+            observers,
+            policy,
+            pedantry,
+            checks,
+            configured,
+            outcomes,
+            findings,
+            discarded,
+        } = self;
         let HookContext { session, exchange, .. } = hook;
         let endpoint = &hook.endpoint.borrow();
         let is_probed = policy.played.contains(&Side::Client);
         let cx = &Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
         findings.any_exercised = false;
-        let sink = &mut FindingSink { hook, policy, report, observers };
+        let sink = &mut FindingSink { hook, policy, pedantry, report, observers };
         let round = &mut HookCall { visit: &visit, cx, findings, sink };
         checks.call(session_checks, round);
         configured.iter_mut().for_each(|check| round.call(check.as_mut()));
@@ -159,6 +172,7 @@ impl<V: Visit> Caller for HookCall<'_, '_, V> {
 struct FindingSink<'a> {
     hook: HookContext<'a>,
     policy: &'a Policy,
+    pedantry: &'a Pedantry,
     report: &'a mut Report,
     observers: &'a mut [Box<dyn Observer>],
 }
@@ -178,14 +192,17 @@ impl FindingSink<'_> {
             .for_each(|violation| self.file(violation, findings.injected()));
     }
 
-    fn file(&mut self, violation: Violation, injected: &Injected) {
-        let FindingSink { hook, policy, report, observers } = self;
+    fn file(&mut self, mut violation: Violation, injected: &Injected) {
+        let FindingSink { hook, policy, pedantry, report, observers } = self;
         if let Some(message) = hook.message.filter(|message| message.location.from == violation.side) {
             message.faults.add(violation.rule);
         }
         let is_in = |exchange: &&Exchange| violation.evidence.location.exchange == Some(exchange.number);
         if let Some(exchange) = hook.exchange.filter(is_in).filter(|_| violation.side == Side::Client) {
             exchange.faults.add(violation.rule);
+        }
+        if !policy.is_strict_about(&violation) {
+            pedantry.soften(&mut violation, policy.played.contains(&Side::Client), hook.message, hook.session);
         }
         // Only now, so that later rules see the same faults under any policy.
         if violation.is_injected(injected)

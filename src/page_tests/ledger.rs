@@ -15,10 +15,10 @@ fn is_demonstrated(rule: &RuleInfo, clause: &Clause, examples: &[Example]) -> bo
                 .clauses
                 .iter()
                 .filter_map(|id| id.clause())
-                .filter(|other| other.revisions.contains(finding.revision));
+                .filter(|other| other.revisions.overlaps(finding.revisions));
             let is_meant = example.shows.contains(&clause.id.id) || claimed.all(|other| other.id == clause.id);
             let is_its_side = clause.side == "both" || clause.side == finding.side.name();
-            is_meant && is_its_side && clause.revisions.contains(finding.revision)
+            is_meant && is_its_side && clause.revisions.overlaps(finding.revisions)
         })
     })
 }

@@ -163,8 +163,17 @@ fn one_for_each_case(mut hits: Vec<Hit>) -> Vec<Hit> {
         let Observation { finding, occurrence, .. } = &hit.observation;
         let size = if hit.is_unprompted { 0 } else { hit.input.to_string().len() };
         let wording = (mask::varying(&occurrence.message), occurrence.evidence.pointer.clone());
-        (Reverse((finding.severity, finding.level)), hit.order(), Reverse(finding.revision), size, wording)
+        (
+            Reverse((!finding.is_pedantic, finding.severity, finding.level)),
+            hit.order(),
+            Reverse(finding.revision),
+            size,
+            wording,
+        )
     });
+    if hits.first().is_some_and(|hit| !hit.observation.finding.is_pedantic) {
+        hits.retain(|hit| !hit.observation.finding.is_pedantic);
+    }
     let mut seen = BTreeSet::new();
     hits.retain(|hit| seen.insert(hit.order()));
     hits

@@ -22,9 +22,9 @@ pub fn text() -> String {
         let _ = writeln!(text, "{BOLD}{area}{BOLD:#}");
         for rule in rules {
             let level = words::strongest_level(rule);
-            let (paint, side) = (summary::style(level.into()), words::sides(rule));
-            let _ =
-                writeln!(text, "  {:names$}  {paint}{level:6}{paint:#}  {side:sides$}  {}", rule.name, rule.summary);
+            let (paint, side, class) = (summary::style(level.into()), words::sides(rule), rule.class.name());
+            let RuleInfo { name, summary, .. } = rule;
+            let _ = writeln!(text, "  {name:names$}  {paint}{level:6}{paint:#}  {class:11}  {side:sides$}  {summary}");
         }
         text.push('\n');
     }
@@ -39,6 +39,7 @@ pub fn json() -> String {
         json!({
             "name": rule.name,
             "area": rule.area,
+            "class": rule.class.name(),
             "summary": rule.summary,
             "sides": rule.sides,
             "levels": Map::from_iter(Revision::ALL.into_iter().filter_map(level)),
@@ -59,8 +60,10 @@ pub fn markdown() -> String {
          [made from those pages](adding-a-rule.md).\n",
     );
     for (area, rules) in areas() {
-        let _ =
-            writeln!(text, "\n## {area}\n\n| Rule | Side | Level | Mistake | Code |\n| --- | --- | --- | --- | --- |");
+        let _ = writeln!(
+            text,
+            "\n## {area}\n\n| Rule | Side | Level | Class | Mistake | Code |\n| --- | --- | --- | --- | --- | --- |"
+        );
         for rule in rules {
             let (name, side, levels) = (rule.name, words::sides(rule), words::levels_by_revision(rule));
             let summary = rule.summary.replace('|', "\\|");
@@ -70,7 +73,12 @@ pub fn markdown() -> String {
                 format!("[`{name}`](../rules/{area}/{name}.md)")
             };
             let code = rule.code.map(|path| format!("[`{}`](../{path})", path.trim_start_matches("src/rules/")));
-            let _ = writeln!(text, "| {title} | {side} | {levels} | {summary} | {} |", code.unwrap_or_default());
+            let _ = writeln!(
+                text,
+                "| {title} | {side} | {levels} | {} | {summary} | {} |",
+                rule.class.name(),
+                code.unwrap_or_default()
+            );
         }
     }
     text

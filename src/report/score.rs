@@ -49,7 +49,7 @@ impl Cap {
             Class::Failure => Cap::Failure,
             Class::Crash => Cap::Crash,
             Class::Security => Cap::Security,
-            Class::Disruption | Class::Conformance => Cap::Error,
+            Class::Disruption | Class::Conformance | Class::Pedantic => Cap::Error,
         })
     }
 
@@ -200,10 +200,12 @@ pub fn of_side(report: &Report, side: Side) -> SideScore {
     scored
 }
 
-/// The level at which a rule counts, and whether it passed. A violation that is only advice is a pass.
+/// The level at which a rule counts, and whether it passed. A violation that is only advice is a pass, and a
+/// pedantic one does not count.
 fn verdict(tally: &Tally) -> Option<(Level, bool)> {
     let failed = tally.failed && tally.level > Level::Advice;
-    Some((if failed { tally.level } else { tally.exercised }, !failed)).filter(|(level, _)| *level > Level::Advice)
+    Some((if failed { tally.level } else { tally.exercised }, !failed))
+        .filter(|(level, _)| *level > Level::Advice && !tally.is_pedantic)
 }
 
 pub fn tally_of<'a>(report: &'a Report, rule: &RuleInfo, side: Side) -> Option<&'a Tally> {
@@ -264,6 +266,7 @@ mod tests {
             exercised,
             failed: true,
             is_error: false,
+            is_pedantic: false,
         };
         assert_eq!(verdict(&tally(Level::Advice, Level::Should)), Some((Level::Should, true)));
         assert_eq!(verdict(&tally(Level::Should, Level::Must)), Some((Level::Should, false)));

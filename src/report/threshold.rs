@@ -15,7 +15,7 @@ pub struct Threshold {
 
 impl Threshold {
     pub fn is_met_by(self, finding: &Finding) -> bool {
-        self.fail_on.is_some_and(|least| finding.severity >= least)
+        self.fail_on.is_some_and(|least| finding.reaches(least))
     }
 
     /// Says so if the side scores below the minimum.

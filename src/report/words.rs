@@ -31,11 +31,14 @@ impl fmt::Display for Severity {
 
 /// How many of `findings` there are of each severity that occurs, worst first.
 pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(Severity, String)> {
-    let tally = |of: Severity| match findings.clone().filter(|finding| finding.severity == of).count() as u64 {
-        0 => None,
-        count if of == Severity::Advice => Some((of, format!("{count} advice"))),
-        count => Some((of, counted(count, severity(of)))),
-    };
+    let tally =
+        |of: Severity| match findings.clone().filter(|finding| finding.severity == of && !finding.is_pedantic).count()
+            as u64
+        {
+            0 => None,
+            count if of == Severity::Advice => Some((of, format!("{count} advice"))),
+            count => Some((of, counted(count, severity(of)))),
+        };
     [Severity::Error, Severity::Warning, Severity::Advice].into_iter().filter_map(tally).collect()
 }
 
@@ -51,9 +54,15 @@ pub fn headline(report: &Report) -> String {
     Vec::from_iter(super::outcomes::headline(report).into_iter().chain([findings])).join("; ")
 }
 
+/// Orders findings, the most harmful last.
+pub fn harm(finding: &Finding) -> impl Ord + use<> {
+    let is = |class| finding.rule.class == class;
+    (!finding.is_pedantic, finding.severity, is(Class::Failure), is(Class::Crash), is(Class::Security))
+}
+
 pub fn worst_first(report: &Report) -> Vec<&Finding> {
     let mut findings = Vec::from_iter(&report.findings);
-    findings.sort_by_key(|finding| Reverse((finding.severity, finding.rule.is_failure())));
+    findings.sort_by_key(|finding| Reverse(harm(finding)));
     findings
 }
 
@@ -192,6 +201,7 @@ pub fn class(rule: &RuleInfo) -> &'static str {
         Class::Crash => "crash: as an error it gives an F",
         Class::Security => "security: as an error it gives an F",
         Class::Conformance => "conformance: a MUST is an error, and a SHOULD a warning",
+        Class::Pedantic => "pedantic: shown only with --strict, unless real traffic breaks a MUST",
     }
 }
 

@@ -54,6 +54,21 @@ pub enum Class {
     Security,
     /// Its level says how much it matters.
     Conformance,
+    /// No correct client of today's revisions is harmed, so it counts only in a strict run.
+    Pedantic,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Class::Failure => "failure",
+            Class::Disruption => "disruption",
+            Class::Crash => "crash",
+            Class::Security => "security",
+            Class::Conformance => "conformance",
+            Class::Pedantic => "pedantic",
+        }
+    }
 }
 
 #[derive(Debug)]

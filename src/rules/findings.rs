@@ -33,6 +33,8 @@ pub struct Violation {
     pub hosts: Vec<&'static str>,
     /// The traffic leaves it in doubt, so it is a warning at most.
     pub is_doubtful: bool,
+    /// It harms no correct client. The engine's policy decides this, and never a rule.
+    pub is_pedantic: bool,
     /// Above 1 when it also stands for violations that were not described.
     pub count: u64,
 }
@@ -240,6 +242,7 @@ impl Findings {
             related: Vec::new(),
             hosts: Vec::new(),
             is_doubtful: false,
+            is_pedantic: false,
             count: 1,
         };
         if self.deferred.is_some() {

@@ -221,7 +221,7 @@ pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static 
 }
 
 /// Legal JSON on which common parsers and line readers give up.
-fn parser_trap(message: Value) -> Option<&'static str> {
+pub fn parser_trap(message: Value) -> Option<&'static str> {
     if message.document().depth() > DEEP {
         return Some(", which is nested very deeply");
     }

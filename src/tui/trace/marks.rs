@@ -86,7 +86,7 @@ impl Marks {
     /// far, for each finding of its own launch.
     pub fn count(&mut self, finding: &Finding, counted: &mut Vec<(usize, u64)>) -> usize {
         if counted.len() <= finding.index {
-            let key = |of: &Finding| (of.rule.index, of.side, of.revision, of.level);
+            let key = |of: &Finding| (of.rule.index, of.side, of.level, of.is_pedantic);
             let is_same = |known: &Found| key(&known.finding) == key(finding) && known.finding.topic == finding.topic;
             let index = self.found.iter().position(is_same).unwrap_or(self.found.len());
             if index == self.found.len() {
