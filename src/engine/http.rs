@@ -92,9 +92,15 @@ impl Engine {
 
     pub(super) fn http_response(&mut self, number: u64, location: WireLocation, response: Response) {
         let Some(flow) = self.exchanges.open.get_mut(&number) else { return };
-        let entry = flow.route(&mut self.runner, &mut self.sessions, None);
+        let mut entry = flow.route(&mut self.runner, &mut self.sessions, None);
+        flow.exchange.note_response(location, response);
+        if flow.exchange.purpose == Purpose::Other && route::is_challenged_stream(&flow.exchange) {
+            // The URL is now a known endpoint, so the GET is routed again.
+            self.sessions.endpoint(flow.exchange.url.as_ref());
+            flow.entry = None;
+            entry = flow.route(&mut self.runner, &mut self.sessions, None);
+        }
         let exchange = &mut flow.exchange;
-        exchange.note_response(location, response);
         if exchange.purpose == Purpose::Other {
             return;
         }
@@ -267,6 +273,10 @@ impl Flow {
             let key = route::shared_key(sessions, &self.exchange, false);
             if let Some(earlier) = sessions.rename(&Key::Opening(self.exchange.number), key) {
                 entry.session.handshake.succeed(&earlier.borrow().session);
+                entry.numbering.take_over(&mut earlier.borrow_mut().numbering);
+            }
+            if let Some(id) = entry.session.handshake.request.as_ref().and_then(|request| request.value().get("id")) {
+                entry.numbering.begin(id);
             }
         }
     }

@@ -6,6 +6,7 @@ mod decode;
 mod http;
 mod launches;
 mod messages;
+mod numbering;
 mod outcome;
 mod policy;
 mod report;
@@ -159,6 +160,7 @@ impl Engine {
         self.runner.overlook(&preamble.plays);
         self.runner.outcomes.begin(preamble);
         self.sessions.from_start = preamble.from_start;
+        self.sessions.is_probed = preamble.plays.contains(&Side::Client);
         self.sessions.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
     }
 

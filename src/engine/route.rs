@@ -1,13 +1,16 @@
 //! Decides whether an HTTP exchange is MCP, and of which transport, era and session.
 
+mod recognize;
+
 use url::{Position, Url};
 
 use super::session_store::{Key, SessionStore, SharedEntry};
-use crate::protocol::methods::Method;
 use crate::protocol::names::{header, media, meta};
 use crate::protocol::{Revision, Revisions};
 use crate::state::{Exchange, Handshake, Id, Purpose, Session, Transport};
 use crate::syntax::json::Value;
+pub use recognize::is_challenged_stream;
+use recognize::{is_mcp, names_session};
 
 pub const HTTP_SSE: Revisions = Revisions::only(Revision::V2024_11_05);
 const STREAMABLE_HTTP: Revisions = Revisions::since(Revision::V2025_03_26);
@@ -34,14 +37,21 @@ pub fn route(sessions: &mut SessionStore, exchange: &mut Exchange, first: Option
         Some(id) => issued_key(url, &id),
         None => shared_key(sessions, exchange, false),
     };
+    let may_hide_client =
+        matches!(key, Key::Shared { stateless: false, .. }) && !sessions.from_start && !sessions.is_probed;
     let entry = sessions.open(key, Transport::StreamableHttp, url);
+    if let Some(message) = first.filter(|_| may_hide_client) {
+        entry.borrow_mut().note_sender(message);
+    }
+    let revisions =
+        if stateless { Revisions::STATELESS } else { handshake_revisions(&entry.borrow().session, exchange, first) };
+    // A client that offers 2024-11-05 beside an HTTP+SSE stream is not trying Streamable HTTP first.
+    let suggests_sse = |url| names_session(url) || revisions == HTTP_SSE && sessions.serves_sse(url);
     // A POST to an HTTP+SSE endpoint whose stream was not seen looks much like a careless one.
     let is_streamable = stateless
         || exchange.session_id().is_some()
-        || head.accepts(media::EVENT_STREAM) && !url.is_some_and(names_session)
+        || head.accepts(media::EVENT_STREAM) && !url.is_some_and(suggests_sse)
         || sessions.is_streamable(url);
-    let revisions =
-        if stateless { Revisions::STATELESS } else { handshake_revisions(&entry.borrow().session, exchange, first) };
     exchange.revisions = if is_streamable { streamable(revisions) } else { streamable(revisions).or(HTTP_SSE) };
     entry
 }
@@ -166,17 +176,14 @@ fn handshake_revisions(session: &Session, exchange: &Exchange, message: Option<V
     known.unwrap_or(if era_is_known { Revisions::HANDSHAKE } else { Revisions::ALL })
 }
 
-/// The query by which HTTP+SSE servers tie a POST to its stream.
-fn names_session(url: &Url) -> bool {
-    url.query_pairs().any(|(name, _)| name.replace('_', "").eq_ignore_ascii_case("sessionid"))
-}
-
 fn sse_endpoint(sessions: &SessionStore, exchange: &Exchange, first: Option<Value>) -> Option<Key> {
     let url = exchange.url.as_ref().filter(|_| exchange.http_method() == "POST" && exchange.session_id().is_none())?;
     let key = sse_key(url);
+    let is_known = || sessions.is_upstream(Some(url)) || sessions.serves_sse(url);
     let looks_like_one = || {
         names_session(url)
-            && first.is_some_and(|message| message.get("jsonrpc").is_some())
+            && first
+                .is_some_and(|message| message.get("jsonrpc").is_some() && (is_known() || is_mcp(message, exchange)))
             && !exchange.request_head().accepts(media::EVENT_STREAM)
     };
     (sessions.find(&key).is_some() || looks_like_one()).then_some(key)
@@ -186,12 +193,12 @@ fn purpose(exchange: &Exchange, first: Option<Value>, known_endpoint: bool) -> P
     let head = exchange.request_head();
     let wants_events = head.accepts(media::EVENT_STREAM);
     let is_json_rpc = first.is_some_and(|message| message.get("jsonrpc").is_some());
-    let holds_mcp = is_json_rpc && (wants_events || method_of(first).and_then(Method::named).is_some());
     // SDKs send the version header on their OAuth requests too, so alone it proves nothing.
     let labelled = has_mcp_header(exchange, &[header::SESSION_ID, header::METHOD]);
     let versioned = has_mcp_header(exchange, &[header::PROTOCOL_VERSION]);
     let is_discovery = exchange.url.as_ref().is_some_and(|url| url.path().contains("/.well-known/"));
     let at_endpoint = !is_discovery && (known_endpoint || exchange.url.is_none());
+    let holds_mcp = is_json_rpc && (at_endpoint || first.is_some_and(|message| is_mcp(message, exchange)));
     match exchange.http_method() {
         "POST"
             if at_endpoint || holds_mcp || labelled && (is_json_rpc || wants_events) || versioned && wants_events =>

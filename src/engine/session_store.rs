@@ -5,10 +5,13 @@ use std::rc::Rc;
 
 use url::{Position, Url};
 
+use super::numbering::Numbering;
 use crate::capture::record::GapReason;
+use crate::protocol::Revisions;
 use crate::rules::SessionChecks;
 use crate::state::tasks::Tasks;
 use crate::state::{Endpoint, Id, Session, Table, Transport, WireLocation};
+use crate::syntax::json::Value;
 
 const MAX_SESSIONS: usize = 2048;
 const MAX_ENDPOINTS: usize = 256;
@@ -18,6 +21,7 @@ pub struct SessionEntry {
     pub session: Session,
     pub endpoint: Rc<RefCell<Endpoint>>,
     pub checks: SessionChecks,
+    pub numbering: Numbering,
 }
 
 pub type SharedEntry = Rc<RefCell<SessionEntry>>;
@@ -48,10 +52,14 @@ pub enum Key {
 pub struct SessionStore {
     pub upstream: Option<Url>,
     pub from_start: bool,
+    /// The only client is mcplint's prober.
+    pub is_probed: bool,
     entries: Table<Key, SharedEntry, MAX_SESSIONS>,
     endpoints: Table<Id, Rc<RefCell<Endpoint>>, MAX_ENDPOINTS>,
     /// The endpoints whose streams have announced a URL to POST to.
     announcers: Table<Id, (), MAX_ENDPOINTS>,
+    /// The origins of those endpoints.
+    announcing_sites: Table<Id, (), MAX_ENDPOINTS>,
     tasks: Rc<RefCell<Tasks>>,
     gap: Option<WireLocation>,
     pub made: u64,
@@ -100,6 +108,12 @@ impl SessionStore {
 
     pub fn note_announcer(&mut self, url: &Url) {
         self.announcers.insert(Id::from(endpoint_name(Some(url))), ());
+        self.announcing_sites.insert(Id::from(&url[..Position::BeforePath]), ());
+    }
+
+    /// Whether a stream at the origin of `url` has announced a URL to POST to.
+    pub fn serves_sse(&self, url: &Url) -> bool {
+        self.announcing_sites.contains(&Id::from(&url[..Position::BeforePath]))
     }
 
     /// Whether a POST to `url` is Streamable HTTP, whatever its headers.
@@ -144,11 +158,24 @@ impl SessionStore {
             Key::Shared { .. } | Key::Outside => session.shared = true,
             Key::Opening(_) | Key::SseEndpoint(_) => {}
         }
-        Rc::new(RefCell::new(SessionEntry { session, endpoint, checks: SessionChecks::default() }))
+        let (checks, numbering) = Default::default();
+        Rc::new(RefCell::new(SessionEntry { session, endpoint, checks, numbering }))
     }
 }
 
 impl SessionEntry {
+    /// Stops holding a shared session to its handshake once a request may be that of a client whose own was missed.
+    pub fn note_sender(&mut self, message: Value) {
+        let handshake = &mut self.session.handshake;
+        if handshake.result.is_some()
+            && handshake.contested.is_none()
+            && let Some(id) = message.get("method").and(message.get("id"))
+            && !self.numbering.continues(id)
+        {
+            handshake.contested = Some(Revisions::HANDSHAKE);
+        }
+    }
+
     pub fn note_gap(&mut self, gap: WireLocation) {
         self.session.note_gap(gap);
         self.endpoint.borrow_mut().gap = Some(gap);

@@ -20,6 +20,11 @@ impl Method {
         self.name.starts_with("notifications/")
     }
 
+    /// Returns false for a name that other JSON-RPC protocols use too, such as LSP and A2A.
+    pub fn is_distinctive(&self) -> bool {
+        self.name.contains('/') && !self.name.starts_with("tasks/")
+    }
+
     /// The revisions in which `side` may send it.
     pub fn sent_by(&self, side: Side) -> Revisions {
         match side {

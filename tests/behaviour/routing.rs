@@ -75,6 +75,72 @@ fn a_browsers_other_traffic_is_not_mcp() {
 }
 
 #[test]
+fn other_protocols_that_share_a_method_name_are_not_mcp() {
+    let calls = [
+        ("tasks/get", json!({"id": "t-1"}), JSON.1),
+        ("tasks/list", json!({}), JSON.1),
+        ("message/stream", json!({"message": {}}), STREAM.1),
+        ("SendStreamingMessage", json!({"message": {}}), STREAM.1),
+        ("initialize", json!({"processId": null, "capabilities": {}, "clientInfo": {"name": "editor"}}), JSON.1),
+        ("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}), BOTH.1),
+        ("ping", json!([]), "*/*"),
+    ];
+    let mut har = Har::in_session();
+    for (method, params, accept) in calls {
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        har.add(("POST /rpc", &[("Accept", accept)], &body), (200, &[JSON], r#"{"jsonrpc":"2.0","id":1,"result":7}"#));
+    }
+    assert_eq!(har.lint(), (vec![], 2));
+}
+
+#[test]
+fn broken_mcp_is_still_mcp() {
+    let calls = [
+        ("POST /rpc", "initialize", json!({"clientInfo": {"name": "c", "version": "1"}})),
+        ("POST /rpc", "tasks/get", json!({"taskId": 7})),
+        ("POST /rpc", "tools/call", json!({})),
+        ("POST /mcp", "tasks/get", json!({"id": "t-1"})),
+    ];
+    for (line, method, params) in calls {
+        let mut har = Har::default();
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        har.add((line, &[JSON], &body), (200, &[JSON], r#"{"jsonrpc":"2.0","id":1,"result":{}}"#));
+        let (rules, exchanges) = har.lint();
+        assert!(exchanges == 1 && rules.contains(&"accept-incomplete".into()), "{body}: {rules:?}");
+    }
+}
+
+#[test]
+fn the_first_get_of_http_sse_reaches_the_request_rules() {
+    let mut har = Har::default();
+    let headers = [("Accept", STREAM.1)];
+    let challenge = r#"Bearer resource_metadata="https://mcp.example.com/.well-known/oauth-protected-resource""#;
+    har.add(("GET /sse", &headers, ""), (401, &[("WWW-Authenticate", challenge)], ""));
+    assert_eq!(har.lint().1, 1);
+
+    let mut har = Har::default();
+    let open = [STREAM, ("Access-Control-Allow-Origin", "*")];
+    har.add(("GET /events", &headers, ""), (200, &open, "event: endpoint\ndata: /in?s=1\n\n"));
+    assert!(har.lint().0.contains(&"cors-wildcard".into()));
+}
+
+#[test]
+fn a_sessionless_client_is_held_to_a_handshake_only_while_its_ids_count_on() {
+    let rules_after = |id: Value| {
+        let mut har = Har::default();
+        har.shake_hands(&[JSON], &[BOTH, VERSION]);
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": "ping"}).to_string();
+        let ask = json!({"jsonrpc": "2.0", "id": "a", "method": "roots/list"});
+        let events = format!("data: {ask}\n\ndata: {}\n\n", json!({"jsonrpc": "2.0", "id": id, "result": {}}));
+        har.add(("POST /mcp", &[BOTH, VERSION], &request), (200, &[STREAM], &events));
+        har.lint().0
+    };
+    for (id, is_held) in [(json!(1), true), (json!(2), true), (json!(9), false), (json!("e5ab"), false)] {
+        assert_eq!(rules_after(id.clone()).contains(&"input-undeclared".into()), is_held, "{id}");
+    }
+}
+
+#[test]
 fn posts_whose_sse_stream_was_missed_are_not_held_to_streamable_http() {
     for (line, headers) in [("POST /messages/4f1c", &[JSON][..]), ("POST /messages?sessionId=4f1c", &[JSON, BOTH])] {
         let mut har = Har::default();

@@ -85,12 +85,17 @@ impl Flow {
         // Clients that are given the same URL cannot be told apart.
         entry.borrow_mut().session.shared = rivalled;
         entry.borrow_mut().session.seen_from_start = true;
-        if self.exchange.purpose == Purpose::Other {
+        let was_unknown = self.exchange.purpose == Purpose::Other;
+        (self.exchange.purpose, self.exchange.revisions) = (Purpose::SseStream, route::HTTP_SSE);
+        if was_unknown {
             runner.report.summary.exchanges += 1;
             runner.report.saw_traffic = true;
+            // Only this event shows that the GET is MCP, so its heads are judged now.
+            let (entry, exchange) = (&mut *entry.borrow_mut(), &self.exchange);
+            runner.run(entry, Some(exchange), None, |check, cx, out| check.http_request(exchange, cx, out));
+            runner.run(entry, Some(exchange), None, |check, cx, out| check.http_response(exchange, cx, out));
         }
-        (self.exchange.purpose, self.exchange.revisions, self.entry) =
-            (Purpose::SseStream, route::HTTP_SSE, Some(entry));
+        self.entry = Some(entry);
     }
 }
 

@@ -57,7 +57,10 @@ fn sends_mcp(request: &Request) -> bool {
 }
 
 fn holds_mcp(text: &[u8]) -> bool {
-    let is_mcp = |correlation: &Correlation| correlation.method.as_deref().and_then(Method::named).is_some();
-    memchr::memmem::find(text, b"\"jsonrpc\"").is_some()
-        && Correlation::all_of(&String::from_utf8_lossy(text)).iter().any(is_mcp)
+    let holds = |member: &[u8]| memchr::memmem::find(text, member).is_some();
+    let is_mcp = |correlation: &Correlation| {
+        correlation.method.as_deref().and_then(Method::named).is_some_and(Method::is_distinctive)
+            || correlation.is("initialize") && holds(b"\"protocolVersion\"")
+    };
+    holds(b"\"jsonrpc\"") && Correlation::all_of(&String::from_utf8_lossy(text)).iter().any(is_mcp)
 }
