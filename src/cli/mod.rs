@@ -134,7 +134,7 @@ pub fn main() -> ExitCode {
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
         Command::Probe(args) => probe::run(&args).map(ExitCode::from),
-        Command::Replay(args) => replay::run(&args).map(ExitCode::from),
+        Command::Replay(args) => replay::run(*args).map(ExitCode::from),
         Command::Exam(args) => exam::run(*args).map(ExitCode::from),
         Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),

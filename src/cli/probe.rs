@@ -80,10 +80,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     commit(&context, &mut folder);
     flags.report.write(&merged.report)?;
     let folder = shown(&context.folder);
-    print_stderr(&escape::text_in_log(&match merged.report.findings.len() {
-        0 => format!("The captures are in {folder}\n"),
-        _ => format!("The captures and cases are in {folder}; `mcplint replay CASE` tells whether one is fixed\n"),
-    }));
+    print_stderr(&escape::text_in_log(
+        &match merged.report.findings.iter().filter(|found| !found.is_pedantic).count() {
+            0 => format!("The captures are in {folder}\n"),
+            _ => format!("The captures and cases are in {folder}; `mcplint replay CASE` tells whether one is fixed\n"),
+        },
+    ));
     conclude(&context, flags, &merged.report)
 }
 

@@ -34,12 +34,15 @@ pub struct Args {
     target: TargetArgs,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    args.target.check()?;
-    args.target.report.protect_input(&args.file)?;
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
-    if let Some(case) = CaseFile::read(open()?).with_context(unreadable)? {
+    let case = CaseFile::read(open()?).with_context(unreadable)?;
+    // Whoever replays a case wants to see its finding, pedantic or not.
+    args.target.report.gate.strict |= case.is_some();
+    args.target.check()?;
+    args.target.report.protect_input(&args.file)?;
+    if let Some(case) = case {
         return replay_case(&case, &args.target, args.target.folder(Some(&args.file))?);
     }
     let mut calls = Calls::default();

@@ -24,7 +24,9 @@ use crate::state::{Transport, WireLocation};
 use http::Exchanges;
 pub use launches::Launches;
 pub use outcome::{Outcome, OutcomeStatus, Problem};
-pub use policy::{Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector};
+pub use policy::{
+    Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector, WRONG_INPUT_CASES,
+};
 pub use report::{Finding, LISTED_OCCURRENCES, Occurrence, Peer, Report, Severity, Tally};
 use runner::CheckRunner;
 pub use runner::Observer;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use baseline::{Baseline, MAX_BASELINE_ENTRIES};
 pub use excused::{Exception, Excused};
 pub use fingerprint::Fingerprint;
-pub use pedantic::Pedantry;
+pub use pedantic::{Pedantry, WRONG_INPUT_CASES};
 pub use selection::{Selection, Selector};
 
 use super::report::Severity;

@@ -127,6 +127,8 @@ pub struct Probe {
     traffic: Traffic,
     /// How long the server took over its first answer.
     startup: Option<Duration>,
+    /// How long its slowest list took.
+    list_time: Duration,
     launched: Instant,
     /// A request that seemed dropped may still be answered until then.
     late_answer_deadline: Instant,
@@ -183,6 +185,7 @@ impl Probe {
             last_uncounted_id: Cell::new(FIRST_UNCOUNTED_ID),
             traffic: Traffic::default(),
             startup: None,
+            list_time: Duration::ZERO,
             launched: Instant::now(),
             late_answer_deadline: Instant::now(),
             cutoff: Cutoff::default(),

@@ -46,11 +46,17 @@ impl Era {
 }
 
 pub fn detect(context: &Arc<ProbeContext>) -> anyhow::Result<Detected> {
-    let (trials, runs_alone) = match &context.target {
+    let (mut trials, runs_alone) = match &context.target {
         Target::Url(_) => (over_http(context)?, true),
         Target::Command(_) => over_stdio(context)?,
     };
-    let count = trials.iter().filter(|trial| trial.outcome.is_ok()).count();
+    let discovered = trials.first().and_then(|trial| trial.outcome.as_ref().ok());
+    let versions = discovered.map(|server| server.versions.clone()).unwrap_or_default();
+    let mut count = trials.iter().filter(|trial| trial.outcome.is_ok()).count();
+    if count > 1 && discovered.is_some_and(|server| server.disowns(server.revision)) {
+        trials.remove(0).session.discard()?;
+        count -= 1;
+    }
     if count == 0 {
         return explain(trials);
     }
@@ -60,7 +66,8 @@ pub fn detect(context: &Arc<ProbeContext>) -> anyhow::Result<Detected> {
             session.discard()?;
             continue;
         };
-        let server = Arc::new(Server { is_newest_era: eras.is_empty(), is_only_era: count == 1, ..server });
+        let (is_newest_era, is_only_era) = (eras.is_empty(), count == 1);
+        let server = Arc::new(Server { is_newest_era, is_only_era, versions: versions.clone(), ..server });
         session.probe.server = Arc::clone(&server);
         eras.push(Era { server, cases: Vec::new(), session: Some(session) });
     }

@@ -11,10 +11,10 @@ use super::plan::OPENING;
 use super::record::{Bug, Observation, is_unprompted};
 use super::runner::JobResult;
 use super::session::SessionResult;
-use super::{CaseFile, Era, Outcome, Server, Stop, mask};
+use super::{CaseFile, Era, Outcome, Server, Stop, crashes, mask};
 use crate::capture::redact::Redactor;
 use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report};
-use crate::protocol::Side;
+use crate::protocol::{Revisions, Side};
 use crate::report;
 use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
 use crate::rulebook::{Class, Rule, RuleInfo};
@@ -53,7 +53,7 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
     let mut gathered = Gathered::default();
     for JobResult { era, sessions, outcomes } in done {
         gathered.outcomes.extend(outcomes.into_iter().map(|(case, outcome)| ((era, Some(case)), outcome)));
-        sessions.into_iter().for_each(|result| gathered.add(era, result));
+        sessions.into_iter().for_each(|result| gathered.add(eras, era, result));
     }
     let Gathered { report, hits, outcomes, volatile } = gathered;
     let mut report = report.unwrap_or_else(|| Report::new(String::new()));
@@ -71,6 +71,7 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
         report.note_missed(0, &format!("{late} of the cases ran out of time; {advice}"));
     }
 
+    let has_stalled = hits.values().flatten().any(|hit| crashes::is_stall(hit.observation.finding.rule));
     let mut bugs = Vec::from_iter(hits.into_values().map(one_for_each_case));
     bugs.sort_by_key(|hits| hits.first().map(Hit::order));
     let mut files = Vec::new();
@@ -79,6 +80,10 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
         report.findings.push(Finding { index: files.len(), ..finding });
         results.cases_by_finding.push(cases);
         files.push(file);
+    }
+    // A stall that has become part of a crash is no verdict of its own.
+    if has_stalled && !report.findings.iter().any(|finding| crashes::is_stall(finding.rule)) {
+        report.coverage.retain(|tally| !crashes::is_stall(tally.rule));
     }
     merge_outcome(&mut report, &volatile);
     let notes = std::mem::take(&mut report.notes);
@@ -120,14 +125,16 @@ impl Merged {
 }
 
 impl Gathered {
-    fn add(&mut self, era: usize, SessionResult { closed, attempts, .. }: SessionResult) {
+    fn add(&mut self, eras: &[Era], era: usize, SessionResult { closed, attempts, .. }: SessionResult) {
         let Closed { mut report, observations, traffic, volatile } = closed;
         let source = self.report.as_ref().map_or(0, |report| report.sources.len());
         for mut observation in observations.into_iter().filter(|seen| is_about_server(seen.finding.rule)) {
             let Some(attempt) = attempts.get(observation.segment) else { continue };
             observation.occurrence.source = source;
             let is_unprompted = is_unprompted(&observation.finding, &observation.occurrence.evidence);
-            let key = (observation.bug(), observation.finding.side);
+            let case = attempt.case.and_then(|case| eras.get(era)?.cases.get(case));
+            let shared = case.and_then(|case| crashes::shared_bug(&observation.finding, &case.name));
+            let key = (shared.unwrap_or_else(|| observation.bug()), observation.finding.side);
             let hit = Hit { place: (era, attempt.case), is_unprompted, input: attempt.input.clone(), observation };
             self.hits.entry(key).or_default().push(hit);
         }
@@ -157,14 +164,14 @@ fn failed_by(hits: &[Hit]) -> BTreeSet<CaseKey> {
     places.iter().copied().filter(|(era, case)| case.is_none() || !places.contains(&(*era, None))).collect()
 }
 
-/// The gravest first, and of each case the one with the smallest input.
+/// The gravest first, and of each case the one with the smallest input. The first lists the revisions of all.
 fn one_for_each_case(mut hits: Vec<Hit>) -> Vec<Hit> {
     hits.sort_by_cached_key(|hit| {
         let Observation { finding, occurrence, .. } = &hit.observation;
         let size = if hit.is_unprompted { 0 } else { hit.input.to_string().len() };
         let wording = (mask::varying(&occurrence.message), occurrence.evidence.pointer.clone());
         (
-            Reverse((!finding.is_pedantic, finding.severity, finding.level)),
+            Reverse((!finding.is_pedantic, finding.severity, finding.level, !crashes::is_stall(finding.rule))),
             hit.order(),
             Reverse(finding.revision),
             size,
@@ -173,6 +180,13 @@ fn one_for_each_case(mut hits: Vec<Hit>) -> Vec<Hit> {
     });
     if hits.first().is_some_and(|hit| !hit.observation.finding.is_pedantic) {
         hits.retain(|hit| !hit.observation.finding.is_pedantic);
+    }
+    if let Some((first, others)) = hits.split_first_mut() {
+        let finding = &mut first.observation.finding;
+        // Which connections an unprompted one shows on is a matter of timing.
+        let alike = others.iter().filter(|hit| !hit.is_unprompted && hit.observation.finding.level == finding.level);
+        finding.revisions =
+            alike.fold(finding.revision.into(), |all: Revisions, hit| all.or(hit.observation.finding.revisions));
     }
     let mut seen = BTreeSet::new();
     hits.retain(|hit| seen.insert(hit.order()));
@@ -195,7 +209,11 @@ fn fold(hits: Vec<Hit>, eras: &[Era], volatile: &[String], seed: u64) -> Option<
     };
     let (first, count) = (hits.first()?, hits.len() as u64);
     let (occurrences, cases): (Vec<_>, _) = hits.iter().take(LISTED_OCCURRENCES).filter_map(occurrence).unzip();
-    let message = occurrences.first()?.message.clone();
+    let mut message = occurrences.first()?.message.clone();
+    if first.observation.finding.rule.class == Class::Crash {
+        message +=
+            &crashes::other_triggers(&first.observation.finding, hits.iter().map(|hit| &hit.observation.finding));
+    }
     let help = mask::with_ids(&first.observation.finding.help, volatile);
     let finding = Finding { message, count, occurrences, ..first.observation.finding.clone() };
     let help = if finding.help == finding.rule.help() { finding.help.clone() } else { help };

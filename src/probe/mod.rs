@@ -12,6 +12,7 @@ mod case_file;
 mod client;
 mod conformance;
 mod context;
+mod crashes;
 mod detect;
 mod fuzz;
 mod history;

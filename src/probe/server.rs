@@ -22,6 +22,8 @@ pub struct Server {
     pub is_only_era: bool,
     pub url: Option<Url>,
     pub has_session: bool,
+    /// The `supportedVersions` of its discovery, in whichever era.
+    pub versions: Vec<Revision>,
     pub capabilities: Value,
     pub tools: Vec<Tool>,
     pub resources: Vec<Value>,
@@ -48,6 +50,7 @@ impl Server {
             is_only_era: false,
             url,
             has_session: false,
+            versions: Vec::new(),
             capabilities: Value::Null,
             tools: Vec::new(),
             resources: Vec::new(),
@@ -60,6 +63,12 @@ impl Server {
     /// `pointer` leads into its capabilities, as `/resources/subscribe` does.
     pub fn declares(&self, pointer: &str) -> bool {
         self.capabilities.pointer(pointer).is_some_and(|value| !matches!(value, Value::Null | Value::Bool(false)))
+    }
+
+    /// Returns true if it says that it does not support `revision`. A server of both eras may list only the stateless one.
+    pub fn disowns(&self, revision: Revision) -> bool {
+        let lists_era = self.versions.iter().any(|listed| revision.is_stateless() || !listed.is_stateless());
+        lists_era && !self.versions.contains(&revision)
     }
 
     pub fn callable(&self) -> impl Iterator<Item = &Tool> {

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::probe::{CaseName, CaseStatus, ProbeResults};
-use super::words::counted;
+use super::words::{self, counted};
 use super::{Report, tool_calls};
 use crate::engine::Finding;
 use crate::syntax::text::printable;
@@ -52,37 +52,51 @@ pub fn describe(case: &CaseName, fields: &mut Value) {
     }
 }
 
-/// Labelled lines for under a finding.
+/// The cases that showed a finding, and where the first is saved, each with a label.
 pub fn shown_by(finding: &Finding, cases: &[CaseName]) -> impl Iterator<Item = (&'static str, String)> {
-    let names = cases.iter().map(|case| format!("{} ({})", case.name, case.revision));
-    let shown = cases.first().map(|_| ("case", some_of(names, finding.count as usize)));
+    let names = IndexSet::<&str>::from_iter(cases.iter().map(|case| case.name.as_str()));
+    let has_more = names.len() > MENTIONED || finding.count > cases.len() as u64;
+    let names = Vec::from_iter(names.into_iter().take(MENTIONED)).join(", ");
+    let shown = cases.first().map(|_| ("case", if has_more { format!("{names} and others") } else { names }));
     let file = cases.first().and_then(|case| case.file.as_ref());
     shown.into_iter().chain(file.map(|file| ("saved", printable(&file.to_string_lossy()).into_owned())))
 }
 
-/// Returns notes of one plain sentence each.
+/// Returns notes of one plain sentence each: one on the cases, and what there is to say of the tools.
 pub fn notes(report: &Report) -> Vec<String> {
     let Some(probe) = &report.probe else { return Vec::new() };
-    let mut counts = BTreeMap::new();
-    probe.cases.iter().for_each(|(_, outcome)| *counts.entry(status(outcome)).or_insert(0) += 1);
-    let counts = Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}")));
-    let mut notes = vec![format!("{}: {}", counted(probe.cases.len() as u64, "case"), counts.join(", "))];
-
-    let mut by_reason = BTreeMap::<&str, IndexSet<&str>>::new();
-    for (case, outcome) in &probe.cases {
-        if let CaseStatus::Skipped(reason) = outcome {
-            let names = by_reason.entry(reason).or_default();
-            let name = case.name.split_once('/').map_or(&*case.name, |(_, name)| name);
-            names.insert(name);
-        }
-    }
-    let listed = |names: &IndexSet<&str>| some_of(names.iter().map(|name| (*name).to_owned()), names.len());
-    notes.extend(by_reason.iter().map(|(reason, names)| format!("skipped, since {reason}: {}", listed(names))));
-    notes.extend(tool_notes(probe).into_iter().chain(tool_calls::notes(probe)));
-    notes
+    let tools = tool_calls::why_none_is_allowed(probe).is_none().then(|| skipped_tools(probe)).flatten();
+    [extent(report, probe)].into_iter().chain(tools).chain(tool_calls::notes(probe)).collect()
 }
 
-fn tool_notes(probe: &ProbeResults) -> Vec<String> {
+fn extent(report: &Report, probe: &ProbeResults) -> String {
+    let (mut ran, mut late, mut reasons) = (0, 0, BTreeMap::<&str, u64>::new());
+    for (_, status) in &probe.cases {
+        match status {
+            CaseStatus::Skipped(reason) => *reasons.entry(reason).or_default() += 1,
+            CaseStatus::OutOfTime => late += 1,
+            CaseStatus::Planned | CaseStatus::Passed | CaseStatus::Failed => ran += 1,
+        }
+    }
+    let mut text = format!("{} ran", counted(ran, "case"));
+    if report.revisions.newest().is_some() {
+        let _ = write!(text, " in MCP {}", words::revisions(report.revisions));
+    }
+    if late > 0 {
+        let _ = write!(text, "; {late} out of time");
+    }
+    let skipped: u64 = reasons.values().sum();
+    let _ = match reasons.iter().max_by_key(|(_, count)| **count) {
+        None => Ok(()),
+        Some((reason, count)) if *count == skipped => write!(text, "; {skipped} skipped, since {reason}"),
+        Some((reason, count)) => {
+            write!(text, "; {skipped} skipped, {count} of them since {reason} (--format json has every reason)")
+        }
+    };
+    text
+}
+
+fn skipped_tools(probe: &ProbeResults) -> Option<String> {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     probe.skipped_tools.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name.clone()));
     let note = |(reason, names): (&str, Vec<String>)| {
@@ -94,7 +108,7 @@ fn tool_notes(probe: &ProbeResults) -> Vec<String> {
         let count = names.len();
         format!("{} not called ({reason}{hint}): {}", counted(count as u64, "tool"), some_of(names.into_iter(), count))
     };
-    by_reason.into_iter().map(note).collect()
+    Some(Vec::from_iter(by_reason.into_iter().map(note)).join("; ")).filter(|text| !text.is_empty())
 }
 
 /// For `--dry-run`.

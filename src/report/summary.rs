@@ -1,6 +1,6 @@
 //! The summary of a text report: whether each server worked, and how each side did.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
@@ -49,27 +49,44 @@ pub fn outcomes(report: &Report, with_cures: bool) -> String {
     escape::text_in_log(&text)
 }
 
-/// What follows the outcomes: the findings by side, the scores and the notes.
+/// What follows the outcomes: each side with its score, the pedantic findings and the notes.
 pub fn verdicts(report: &Report) -> String {
+    closing(report, true)
+}
+
+/// [`verdicts`], with or without a line for each finding.
+pub fn closing(report: &Report, lists_findings: bool) -> String {
+    let (pedantic, findings): (Vec<_>, Vec<_>) =
+        words::worst_first(report).into_iter().partition(|finding| finding.is_pedantic);
     let mut text = String::new();
     if !report.scorecards.is_empty() {
         text = exam::text::render(report);
     } else if report.has_verdict() {
-        text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
-        text.extend(score::by_side(report).iter().map(|scored| of_side(report, scored.side) + &score_line(scored)));
+        // A probe's note on its cases says what was checked.
+        if report.probe.is_none() {
+            text = format!("{BOLD}Checked{BOLD:#} {}\n", words::traffic(report));
+        }
+        for scored in score::by_side(report) {
+            let own = Vec::from_iter(findings.iter().copied().filter(|finding| finding.side == scored.side));
+            text += &heading(report, scored.side, &own);
+            text.extend(own.iter().filter(|_| lists_findings).map(|finding| line(finding, report.probe.is_none())));
+            text += &score_line(&scored);
+        }
+    }
+    let rules = Vec::from_iter(BTreeSet::from_iter(pedantic.iter().map(|finding| finding.rule.name)));
+    if !rules.is_empty() {
+        let _ = writeln!(text, "{BOLD}pedantic{BOLD:#}: {}; --strict shows them", rules.join(", "));
     }
     for note in &words::notes(report) {
         let _ = writeln!(text, "{BOLD}note{BOLD:#}: {}", printable(note));
     }
-    if let Some(worst) = report.findings.iter().min_by_key(|finding| Reverse(finding.severity)) {
+    if let Some(worst) = findings.first().filter(|_| lists_findings) {
         let _ = writeln!(text, "To learn more about a rule, run `mcplint explain {}`.", worst.rule.name);
     }
     escape::text_in_log(&text)
 }
 
-fn of_side(report: &Report, side: Side) -> String {
-    let mut findings: Vec<&Finding> = report.findings.iter().filter(|finding| finding.side == side).collect();
-    findings.sort_by_key(|finding| Reverse(finding.severity));
+fn heading(report: &Report, side: Side, findings: &[&Finding]) -> String {
     let painted = |(severity, tally): (Severity, String)| format!("{0}{tally}{0:#}", style(severity));
     let outcome = match words::tallies(findings.iter().copied()) {
         tallies if tallies.is_empty() => format!("{GOOD}no findings{GOOD:#}"),
@@ -77,8 +94,7 @@ fn of_side(report: &Report, side: Side) -> String {
     };
     let name = Some(words::implementations(report, side)).filter(|name| !name.is_empty());
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-    let head = format!("{BOLD}{side}{BOLD:#}{name}: {outcome}\n");
-    findings.into_iter().fold(head, |text, finding| text + &line(finding))
+    format!("{BOLD}{side}{BOLD:#}{name}: {outcome}\n")
 }
 
 fn score_line(scored: &SideScore) -> String {
@@ -86,9 +102,10 @@ fn score_line(scored: &SideScore) -> String {
     grade.map(|grade| format!("  score   {BOLD}{grade}{BOLD:#}; {}\n", scored.remarks().join("; "))).unwrap_or_default()
 }
 
-fn line(finding: &Finding) -> String {
+/// How often a probe meets a fault depends on its own cases, so only other traffic `is_counted`.
+fn line(finding: &Finding, is_counted: bool) -> String {
     let (paint, severity) = (style(finding.severity), finding.severity);
     let topic = if finding.topic.is_empty() { String::new() } else { format!(" ({})", shorten(&finding.topic, 50)) };
-    let times = if finding.count > 1 { format!(" ×{}", finding.count) } else { String::new() };
+    let times = if is_counted && finding.count > 1 { format!(" ×{}", finding.count) } else { String::new() };
     format!("  {paint}{severity:<7}{paint:#} {}{topic}{times}\n", finding.rule.name)
 }

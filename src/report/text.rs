@@ -14,16 +14,17 @@ use crate::syntax::text::{printable, shorten};
 const MENTIONED: usize = 3;
 
 pub fn render(report: &Report) -> String {
-    let mut findings: Vec<&Finding> = report.findings.iter().collect();
+    let mut findings = words::worst_first(report);
+    findings.retain(|finding| !finding.is_pedantic);
     // An exam's own list of failures says all there is to say of these.
     findings.retain(|finding| report.scorecards.is_empty() || !exam::is_unfinished_task(finding.rule));
-    // The worst come last, where the eye lands in a terminal.
-    findings.sort_by_key(|finding| (finding.severity, finding.rule.is_failure()));
+    // A probe's only finding is in sight, and needs no list.
+    let lists_findings = report.probe.is_none() || findings.len() > 1;
     let diagnostics: String =
         findings.into_iter().map(|found| finding(found, &report.sources, report.cases_of(found))).collect();
     let outcomes = summary::outcomes(report, false);
     let gap = if outcomes.is_empty() || diagnostics.is_empty() { "" } else { "\n" };
-    [outcomes, gap.to_owned(), diagnostics, summary::verdicts(report)].concat()
+    [outcomes, gap.to_owned(), diagnostics, summary::closing(report, lists_findings)].concat()
 }
 
 /// One finding, shown at its first occurrence, and a blank line.
@@ -34,10 +35,12 @@ pub fn finding(finding: &Finding, sources: &[String], cases: &[CaseName]) -> Str
         group = group.element(snippets::Origin::path(place)).elements(excerpts(first));
     }
     let labelled = |label, text: String| snippets::Level::NOTE.with_name(label).message(text);
+    let shown_by =
+        cases::shown_by(finding, cases).map(|(_, text)| text).reduce(|names, file| format!("{names}; saved as {file}"));
     let group = group
         .element(labelled("note", words::verdict(finding)))
         .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
-        .elements(cases::shown_by(finding, cases).map(|(label, text)| labelled(label, text)))
+        .elements(shown_by.map(|text| labelled("case", text)))
         .element(snippets::Level::HELP.message(&finding.help))
         .elements(finding.link().map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.

@@ -86,8 +86,8 @@ pub fn notes(report: &super::Report) -> Vec<String> {
 
 /// Who is at fault, and by whose word.
 pub fn verdict(finding: &Finding) -> String {
-    let Finding { side, revision, .. } = finding;
-    match finding.level {
+    let (side, revision) = (finding.side, revisions(finding.revisions));
+    let verdict = match finding.level {
         Level::Must if super::exam::is_unfinished_task(finding.rule) => {
             format!("the exam demands this of the {side}, as a MUST of its own")
         }
@@ -101,7 +101,8 @@ pub fn verdict(finding: &Finding) -> String {
             format!("your settings demand this of the {side}; the specification does not")
         }
         Level::Advice => format!("advice for the {side}, not a rule of the specification"),
-    }
+    };
+    if finding.is_pedantic { format!("{verdict}; pedantic, as it harms no correct client") } else { verdict }
 }
 
 pub fn verdict_and_count(finding: &Finding) -> String {

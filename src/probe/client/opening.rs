@@ -93,7 +93,9 @@ impl Probe {
     pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
         for _ in 0..MAX_PAGES {
+            let asked = Instant::now();
             let page = self.send(self.request(list.method, params))?;
+            self.list_time = self.list_time.max(asked.elapsed());
             items.extend(page.member(list.member).as_array().into_iter().flatten().cloned());
             let cursor = page.member("nextCursor").as_str().filter(|cursor| cursors.insert((*cursor).to_owned()));
             let Some(cursor) = cursor else { break };
@@ -139,6 +141,9 @@ impl Probe {
     fn discover(&mut self) -> Outcome<Value> {
         let reply = self.first_request(self.opening())?;
         if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
+            let listed = reply.member("supportedVersions").as_array().into_iter().flatten();
+            let listed = BTreeSet::from_iter(listed.filter_map(|version| Revision::parse(version.as_str()?)));
+            self.server = Arc::new(Server { versions: Vec::from_iter(listed), ..Server::clone(&self.server) });
             self.note_open();
             return Ok(reply.member("capabilities").clone());
         }

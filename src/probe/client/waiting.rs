@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use serde_json::json;
 
-use super::{Connection, InFlight, OrSkip, Outcome, Pending, Probe, Stop, task_id};
+use super::{Connection, InFlight, LISTS, OrSkip, Outcome, Pending, Probe, Stop, task_id};
 use crate::capture::provocation;
 use crate::probe::context::load_adjusted;
 use crate::probe::{ProbeRequest, Reply};
@@ -93,9 +93,15 @@ impl Probe {
     /// For cheap input that the server may drop in silence, which later round trips show sooner than
     /// a timeout. Streamable HTTP owes every POST a response.
     pub fn send_droppable(&mut self, request: ProbeRequest) -> Outcome<Reply> {
+        // A list that was slow before is not cheap.
+        let is_list = LISTS.iter().any(|list| request.json["method"] == list.method);
+        let usual = if is_list { self.list_time } else { Duration::ZERO };
         let pending = self.start(request)?;
         if self.server.transport == Transport::StreamableHttp {
             return self.wait(pending);
+        }
+        if usual >= self.context.options.timeout {
+            return self.wait_or_cancel(pending, GRACE);
         }
         if self.server.is_http() {
             self.await_head(pending)?;
@@ -107,7 +113,7 @@ impl Probe {
                 self.check_alive()?;
             }
         }
-        if !self.listen(load_adjusted(GRACE), |probe| probe.is_over(pending))? {
+        if !self.listen(load_adjusted(GRACE) + usual * 2, |probe| probe.is_over(pending))? {
             self.give_up(pending, provocation::OVERTAKEN);
             self.late_answer_deadline = Instant::now() + load_adjusted(LATE_ANSWER_TIME);
         }

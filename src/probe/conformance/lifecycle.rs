@@ -13,6 +13,7 @@ const FUTURE_VERSION: &str = "2099-01-01";
 pub const NO_VERSION: &str = "1900-01-01";
 /// The cases that upset a connection's idea of its version, and so share one of their own.
 const VERSIONS: &str = "versions";
+const DISOWNED: &str = "the server says that it does not support that revision";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case("opening", |probe| probe.check_alive());
@@ -95,13 +96,16 @@ fn handshake(server: &Server, plan: &mut Plan) {
         .subject(older.name())
         .under(older)
         .up_to_turns(tools::a_few(server))
+        .unless(server.disowns(older), DISOWNED)
         .unless(
             !server.is_http() && !server.is_only_era && older != Revision::V2025_03_26,
             "each takes one more launch of a server of both eras, and runs only over HTTP",
         );
     }
     if server.revision >= Revision::V2025_03_26 {
-        plan.case_with("batch", words(&["requests", "notifications", "empty"]), batch).under(Revision::V2025_03_26);
+        plan.case_with("batch", words(&["requests", "notifications", "empty"]), batch)
+            .under(Revision::V2025_03_26)
+            .unless(server.disowns(Revision::V2025_03_26), DISOWNED);
     }
     plan.case("ping", |probe| ask(probe, "ping", json!({})));
 }

@@ -8,10 +8,10 @@ use crate::capture::provocation;
 use crate::capture::record::Action;
 use crate::protocol::Side;
 use crate::protocol::methods::Method;
-use crate::rulebook::{Level, Rule};
+use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
 use crate::state::{
-    Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Pairing, Table, Unreadable, WireLocation,
+    Context, Evidence, Exchange, Id, Locate, Message, MessageKind, Pairing, Table, Unreadable, WireLocation, timing,
 };
 use crate::syntax::json::Document;
 use crate::syntax::text::quote;
@@ -131,7 +131,10 @@ fn request_timed_out(request: &Message, response: Option<&Message>, out: &mut Fi
     }
     let method = quote(request.method());
     let text = format!("the server is alive, but gave this {method} neither an answer nor progress in time");
+    // No clause sets a deadline, and a list may have to be fetched from elsewhere.
+    let is_cheap = silence::reason_to_expect_answer(request)
+        .is_some_and(|(time, why)| time == timing::INSTANT_ANSWER || !why.is_empty());
     out.report(Rule::RequestTimedOut, request.at_path(&["id"]).against(Side::Server), text)
         .topic(Method::named(request.method()).map_or("", |method| method.name))
-        .at_most(if silence::reason_to_expect_answer(request).is_some() { Level::Must } else { Level::Should });
+        .should_unless(is_cheap);
 }

@@ -4,6 +4,7 @@ mod baseline;
 mod config;
 mod flags;
 mod house;
+mod pedantic;
 mod schemas;
 
 use std::fs;

@@ -227,6 +227,12 @@ impl Turn {
         }
     }
 
+    /// Returns a way to send a message later, from another thread.
+    pub fn sink(&self) -> impl FnOnce(Value) + use<> {
+        let sink = self.sink.clone();
+        move |message| drop(sink.send(Out::Message(message)))
+    }
+
     /// A key of the memory that is this session's alone.
     fn own(&self, key: &str) -> String {
         format!("{} {key}", self.session)

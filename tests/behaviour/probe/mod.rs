@@ -4,6 +4,7 @@ mod budget;
 mod conformance;
 mod fixture;
 mod fuzz;
+mod harm;
 mod ledger;
 mod mapping;
 mod recheck;
@@ -24,7 +25,15 @@ use crate::support::isolated;
 use fixture::{Era, Fixture, Hook, Listening};
 
 fn tables() -> Vec<&'static Table> {
-    vec![&conformance::TABLE, &robustness::TABLE, &fuzz::TABLE, &security::TABLE, &running::TABLE, &budget::TABLE]
+    vec![
+        &conformance::TABLE,
+        &robustness::TABLE,
+        &fuzz::TABLE,
+        &security::TABLE,
+        &running::TABLE,
+        &budget::TABLE,
+        &harm::TABLE,
+    ]
 }
 
 /// The faults that one suite has to find.
