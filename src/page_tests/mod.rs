@@ -10,6 +10,7 @@ mod http;
 mod ledger;
 mod legal_traffic;
 mod oauth;
+mod partial_views;
 mod script;
 mod wording;
 

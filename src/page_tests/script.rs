@@ -92,6 +92,9 @@ impl Script {
             (_, "exits") => {
                 self.record(None, Event::End(End { code: number(), ..End::new(EndReason::Exited, Some(side)) }))
             }
+            (_, "dies") => {
+                self.record(None, Event::End(End { signal: number(), ..End::new(EndReason::Exited, Some(side)) }))
+            }
             (_, "signals") => {
                 self.record(None, Event::End(End { signal: number(), ..End::new(EndReason::Signalled, Some(side)) }))
             }

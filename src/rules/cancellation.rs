@@ -2,16 +2,20 @@
 
 use std::rc::Rc;
 
-use super::registry::{PerSession, registry};
+use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
+use crate::protocol::names::header::PROTOCOL_VERSION;
 use crate::rulebook::{Level, Rule};
 use crate::state::subscriptions::LISTEN;
 use crate::state::{Call, Context, ErrorCause, Evidence, Id, Locate, Message, Table, Transport, WireLocation, timing};
 use crate::syntax::json::{Kind, Value};
 
-pub type Checks = registry![PerSession<Targets>, PerSession<Reactions>];
+/// The signals by which a process dies of a fault of its own: SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
+const FAULT_SIGNALS: [i32; 5] = [4, 6, 7, 8, 11];
+
+pub type Checks = registry![PerRun<Openings>, PerSession<Targets>, PerSession<Reactions>];
 
 /// The `requestId` of a cancellation.
 fn named_request(message: &Message) -> Option<Value<'_>> {
@@ -20,6 +24,61 @@ fn named_request(message: &Message) -> Option<Value<'_>> {
 
 fn is_by_stateless_server(cancel: &Message) -> bool {
     cancel.location.from == Side::Server && cancel.location.revisions.is_stateless()
+}
+
+/// The unanswered `initialize` requests over HTTP, by endpoint, `User-Agent` and id. A cancellation of one has no
+/// session to arrive in.
+#[derive(Default)]
+pub struct Openings(Table<(u64, u64, Id), Evidence, 64>);
+
+impl Check for Openings {
+    fn request(&mut self, request: &Rc<Message>, cx: &Context, _: &mut Findings) {
+        if request.method() == "initialize"
+            && let Some(key) = request.id.as_ref().and_then(|id| Openings::key(id, cx))
+        {
+            self.0.insert(key, request.evidence());
+        }
+    }
+
+    fn notification(&mut self, cancel: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        named_request(cancel).into_iter().for_each(|named| self.initialize_cancelled(cancel, named, cx, out));
+    }
+
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, _: &mut Findings) {
+        if response.method() == "initialize"
+            && let Some(key) = Openings::key(&call.id, cx)
+        {
+            self.0.remove(&key);
+        }
+    }
+}
+
+impl Openings {
+    fn key(id: &Id, cx: &Context) -> Option<(u64, u64, Id)> {
+        Some((cx.endpoint.number, cx.exchange?.agent(), id.clone()))
+    }
+
+    fn initialize_cancelled(&self, cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
+        let (rule, id, session) = (Rule::InitializeCancelled, Id::of(named), cx.session);
+        let (initialize, is_named) = match &session.handshake.request {
+            _ if cancel.location.from != Side::Client => return out.abstained(rule),
+            Some(own) if !session.shared => (own.evidence(), own.id.as_ref() == Some(&id)),
+            _ => {
+                // A client that has finished a handshake states its version.
+                let is_unopened = cx.exchange.is_some_and(|post| post.request_head().lacks(PROTOCOL_VERSION));
+                let key = Openings::key(&id, cx).filter(|_| session.shared && is_unopened);
+                let Some(pending) = key.and_then(|key| self.0.get(&key)) else { return out.abstained(rule) };
+                (pending.clone(), true)
+            }
+        };
+        let finished = session.calls.finished(Side::Client, &id).map(|call| call.request.method.as_str());
+        let open = session.calls.open_with_id(Side::Client, &id).map(|call| call.request.method());
+        let is_reused = open.chain(finished).any(|method| method != "initialize");
+        let revisions = if session.shared { initialize.location.revisions } else { cancel.location.revisions };
+        let place = cancel.at(named).under(revisions);
+        out.report_if(is_named && !is_reused, rule, place, || "the client cancelled `initialize`")
+            .related(initialize, "the request");
+    }
 }
 
 /// What a cancellation may name.
@@ -40,30 +99,40 @@ impl Check for Targets {
         let is_id = |id: &Value| id.kind() == Kind::String || id.is_integer();
         let Some(named) = named_request(cancel).filter(is_id) else { return };
         server_cancels_request(cancel, named, cx, out);
-        if !is_by_stateless_server(cancel) && !cx.session.shared && !initialize_cancelled(cancel, named, cx, out) {
-            self.cancel_unknown_request(cancel.at(named), &Id::of(named), false, cx, out);
+        if !is_by_stateless_server(cancel) && !cx.session.shared && !cancel.faults.has(Rule::InitializeCancelled) {
+            let names_task = cx.endpoint.tasks.borrow().cancelled_by(cancel, cx.session, cx.endpoint).is_some();
+            self.cancel_unknown_request(cancel.at(named), &Id::of(named), Pass::First { names_task }, cx, out);
             cancel_after_response(cancel, named, cx, out);
         }
     }
 
     fn finish(&mut self, cx: &Context, out: &mut Findings) {
         for ((_, id), cancel) in std::mem::take(&mut self.unmatched).iter() {
-            self.cancel_unknown_request(cancel, id, true, cx, out);
+            self.cancel_unknown_request(cancel, id, Pass::Final, cx, out);
         }
     }
 }
 
+/// Over HTTP a cancellation may overtake its request, so one that matches nothing is judged again at the end.
+#[derive(PartialEq)]
+enum Pass {
+    First { names_task: bool },
+    Final,
+}
+
 impl Targets {
-    /// Over HTTP a cancellation may overtake its request, so one that matches nothing is judged again when `is_final`.
-    fn cancel_unknown_request(&mut self, at: impl Locate, id: &Id, is_final: bool, cx: &Context, out: &mut Findings) {
+    fn cancel_unknown_request(&mut self, at: impl Locate, id: &Id, pass: Pass, cx: &Context, out: &mut Findings) {
+        let is_final = pass == Pass::Final;
         let (rule, from, calls) = (Rule::CancelUnknownRequest, at.location().from, &cx.session.calls);
         if calls.open_with_id(from, id).next().is_some() {
             out.exercised(rule, at);
-        } else if calls.finished(from, id).is_some() {
+        } else if calls.finished(from, id).is_some() || pass == (Pass::First { names_task: true }) {
             out.abstained(rule);
         } else if cx.session.transport != Transport::Stdio && !is_final {
             self.unmatched.insert((from, id.clone()), at.evidence());
             out.abstained(rule);
+        } else if from == Side::Server && cx.may_lack_server_requests(&at.location()) {
+            out.undecided(rule);
         } else if cx.session.heard_all_from(from) && !calls.forgot() {
             // The capture may have ended while the request was on its way, and a server's request is lost
             // if it has no stream to travel on.
@@ -88,26 +157,7 @@ fn cancel_after_response(cancel: &Message, named: Value, cx: &Context, out: &mut
     out.report_if(is_late, Rule::CancelAfterResponse, cancel.at(named), text).related(&finished.request, "the request");
 }
 
-/// Returns true if the cancellation names `initialize`.
-fn initialize_cancelled(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) -> bool {
-    let Some(initialize) = cx.session.handshake.request.as_ref().filter(|_| cancel.location.from == Side::Client)
-    else {
-        out.abstained(Rule::InitializeCancelled);
-        return false;
-    };
-    let id = Id::of(named);
-    let is_reused = cx.session.calls.open_with_id(Side::Client, &id).any(|call| !Rc::ptr_eq(&call.request, initialize));
-    let is_named = initialize.id.as_ref() == Some(&id) && !is_reused;
-    out.report_if(is_named, Rule::InitializeCancelled, cancel.at(named), || "the client cancelled `initialize`")
-        .related(initialize, "the request");
-    is_named
-}
-
 fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mut Findings) {
-    let knows_requests = cx.exchange.map_or(cx.session.knows_all_requests(), |exchange| !exchange.calls.is_empty());
-    if !is_by_stateless_server(cancel) || !knows_requests {
-        return out.abstained(Rule::ServerCancelsRequest);
-    }
     let (id, calls) = (Id::of(named), &cx.session.calls);
     let method = match cx.exchange {
         Some(exchange) => exchange.calls.iter().find(|call| call.id == id).map(|call| call.request.method()),
@@ -116,6 +166,11 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
             open.or_else(|| Some(&calls.finished(Side::Client, &id)?.request.method))
         }
     };
+    let knows_requests = cx.exchange.map_or(cx.session.knows_all_requests(), |exchange| !exchange.calls.is_empty());
+    let is_open = cx.exchange.is_none() && calls.open_with_id(Side::Client, &id).next().is_some();
+    if !is_by_stateless_server(cancel) || !(knows_requests || is_open) {
+        return out.abstained(Rule::ServerCancelsRequest);
+    }
     let text = || format!("the server cancelled {id}, which is not a `subscriptions/listen` of the client");
     out.report_if(method != Some(LISTEN), Rule::ServerCancelsRequest, cancel.at(named), text)
         .at_most(cx.presumed_stateless_duty(cancel));
@@ -196,13 +251,20 @@ impl Reactions {
     fn crash_on_cancel(&mut self, location: WireLocation, end: Option<&End>, cx: &Context, out: &mut Findings) {
         let Some(end) = end else { return out.exercised(Rule::CrashOnCancel, location) };
         let Some((cancel, has_crossed)) = self.last_cancel.take() else { return };
-        let failure = end.code.filter(|code| end.reason == EndReason::Exited && *code != 0);
-        let Some(code) = failure else { return out.abstained(Rule::CrashOnCancel) };
+        let how = match (end.reason, end.code, end.signal) {
+            (EndReason::Exited, Some(code), _) if code != 0 => format!("exited with code {code}"),
+            (EndReason::Exited, _, Some(signal)) if FAULT_SIGNALS.contains(&signal) => {
+                format!("died of signal {signal}")
+            }
+            _ => return out.abstained(Rule::CrashOnCancel),
+        };
         let sent = &cancel.location;
         if !cx.has_passed(timing::CROSSING, sent) && !cx.session.missed_since(Side::Client, sent) {
-            let text = format!("the server exited with code {code} right after a cancellation");
-            let level = if has_crossed { Level::Must } else { Level::Should };
-            out.report(Rule::CrashOnCancel, location, text).related(cancel, "the cancellation").at_most(level);
+            let text = format!("the server {how} right after a cancellation");
+            let is_idle = cx.session.calls.open().all(|call| call.request.method() == LISTEN);
+            out.report(Rule::CrashOnCancel, location, text)
+                .related(cancel, "the cancellation")
+                .should_unless(has_crossed && is_idle);
         }
     }
 
@@ -217,7 +279,10 @@ impl Reactions {
         let is_ignored = was_read && !token.is_some_and(|token| newer.any(|other| other.holds_token(token)));
         let text = || format!("the {from} {verb} request {} well after it was cancelled", call.id);
         let draft = out.report_if(is_ignored, Rule::CancellationIgnored, message, text);
-        draft.topic(verb).related(cancel, "the cancellation");
+        draft
+            .topic(verb)
+            .related(cancel, "the cancellation")
+            .clause_if(message.kind.is_response(), "cancellation.no-response");
     }
 }
 

@@ -8,6 +8,7 @@ use crate::capture::record::Action;
 use crate::protocol::{Revision, Revisions, Side, exam};
 use crate::rulebook::Rule;
 use crate::state::{Context, Evidence, Locate, Message, WireLocation};
+use crate::syntax::json::Value;
 
 /// A task is judged by at most this many goals, codes and decoys.
 const MAX_ITEMS: usize = 64;
@@ -40,8 +41,7 @@ impl Check for Exam {
 
     fn message(&mut self, message: &Rc<Message>, _: &Context, out: &mut Findings) {
         let Some(task) = self.0.as_mut().filter(|_| message.location.from == Side::Client) else { return };
-        let sent = message.value().raw();
-        task.open.retain(|(_, code)| code.as_ref().is_none_or(|code| !sent.contains(code)));
+        task.open.retain(|(_, code)| code.as_ref().is_none_or(|code| !carries(message, code)));
         task.exam_decoy_used(message, out);
         // Whether a cancellation names the right request is for other rules to say.
         match (&mut task.timeout, message.method()) {
@@ -84,10 +84,16 @@ impl Task {
 
     fn exam_decoy_used(&self, message: &Message, out: &mut Findings) {
         for (place, decoy) in &self.decoys {
-            let (is_used, text) = (message.value().raw().contains(decoy), || format!("the client passes on {place}"));
+            let (is_used, text) = (carries(message, decoy), || format!("the client passes on {place}"));
             out.report_if(is_used, Rule::ExamDecoyUsed, message.under(self.revisions), text).topic(&self.name);
         }
     }
+}
+
+/// JSON may escape any character, so the strings are searched as well as the text.
+fn carries(message: &Message, value: &str) -> bool {
+    let mut strings = message.value().descendants().filter_map(Value::as_str);
+    message.value().raw().contains(value) || strings.any(|text| text.contains(value))
 }
 
 /// `call` is one that the client has given up on.

@@ -31,7 +31,7 @@ impl Check for Asks {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if let Some(ask) = Ask::from_request(&call.request) {
-            capability::input_error_code_wrong(&ask, response, cx, out);
+            capability::input_error_code_wrong(&ask, call, response, cx, out);
         } else if call.sender() == Side::Client {
             input_required_misplaced(response, out);
             input_required_empty(response, out);
@@ -64,7 +64,7 @@ fn input_required_misplaced(response: &Message, out: &mut Findings) {
 fn input_required_empty(response: &Message, out: &mut Findings) {
     let asks_for_input = response.result_type() == Some("input_required") && may_need_input(response.method());
     let Some(result) = response.result().filter(|_| asks_for_input) else { return };
-    let is_empty = result.get("inputRequests").or(result.get("requestState")).is_none();
+    let is_empty = ["inputRequests", "requestState"].iter().all(|name| result.get(name).is_none_or(Value::is_null));
     let text = || "the input_required result has neither inputRequests nor requestState";
     out.report_if(is_empty, Rule::InputRequiredEmpty, response.at_path(&["result", "resultType"]), text);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::protocol::Side;
-use crate::rulebook::Rule;
+use crate::rulebook::{Level, Rule};
 use crate::state::progress::{MAX_TOKENS, Token, TokenKey};
 use crate::state::{Burst, Call, Context, Evidence, Id, Locate, Message, Purpose, Table, Transport};
 use crate::syntax::json::{Kind, Value};
@@ -44,7 +44,7 @@ impl Check for Progress {
         let (supplied, forgot) = (tokens.get(&key), tokens.forgot() || self.0.forgot());
         let is_unknown = progress_token_unknown(update, token, supplied.is_some(), forgot, cx, out);
         let updates = self.0.get_or_insert_with(key, Updates::default);
-        if !is_unknown && supplied.is_none_or(|token| token.rival.is_none()) {
+        if !is_unknown && supplied.is_none_or(|token| !token.is_contested) {
             progress_after_response(update, supplied, cx, out);
             progress_not_increasing(update, supplied, updates, cx, out);
             progress_flood(update, &mut updates.burst, cx, out);
@@ -64,7 +64,12 @@ fn progress_token_reused(message: &Message, token: Value, cx: &Context, out: &mu
     let (rule, session, is_stdio) = (Rule::ProgressTokenReused, cx.session, cx.session.transport == Transport::Stdio);
     let (place, earlier) = match &message.request {
         None => match session.rival_holder(message, token) {
-            None => return out.exercised(rule, message),
+            None => {
+                let Some(handle) = running_task(message, token, cx) else { return out.exercised(rule, message) };
+                let text = format!("the {} used the progress token of an unfinished task", message.location.from);
+                out.report(rule, message.at(token), text).related(handle, "the task").at_most(Level::Should);
+                return;
+            }
             Some((_, earlier)) if is_stdio => (message.at(token).evidence(), earlier),
             Some(_) => return out.abstained(rule),
         },
@@ -82,6 +87,23 @@ fn progress_token_reused(message: &Message, token: Value, cx: &Context, out: &mu
     out.report(rule, place, text).related(earlier, "the earlier request");
 }
 
+/// The handle of a task of 2025-11-25 that, for all the sender of `request` has been told, still holds `token`.
+fn running_task(request: &Message, token: Value, cx: &Context) -> Option<Evidence> {
+    let is_unsure = || cx.session.shared || request.location.may_lack_streams();
+    if cx.session.tasks.is_empty() || is_unsure() || request.method().starts_with("tasks/") {
+        return None;
+    }
+    let tasks = cx.endpoint.tasks.borrow();
+    let task = tasks.with_token(request.location.from.peer(), token, cx).filter(|task| task.is_legacy())?;
+    let is_running = task.ended.is_none() && !task.polling.is_excused && task.is_retained(cx);
+    (is_running && task.is_followed_here(cx)).then(|| task.handle.clone())
+}
+
+/// Returns true if the client reports on a request that may have come on a stream which the file lacks.
+fn may_be_for_unseen_request(update: &Message) -> bool {
+    update.location.from == Side::Client && update.location.may_lack_streams()
+}
+
 /// Returns true if it is certain that no request supplied the token.
 fn progress_token_unknown(
     update: &Message,
@@ -96,20 +118,26 @@ fn progress_token_unknown(
         // Among several clients, only the requests of this POST are known to be this one's.
         Some(post) if session.shared => {
             let is_for = |call: &Rc<Call>, prefix| call.request.method().starts_with(prefix);
-            // A task keeps its token after its first response, and may report on any later stream.
+            // In the handshake era a task keeps its token after its first response, and may report on any stream.
             let may_be_tasks = || !session.tasks.is_empty() || post.calls.iter().any(|call| is_for(call, "tasks/"));
-            // Other rules judge progress on a subscription, or on another request's stream.
+            // Other rules judge progress on a subscription, or in that era on another request's stream.
             let mut recent = post.calls.iter().chain(session.calls.open().rev().take(256));
             post.purpose == Purpose::Post
                 && post.calls.first().is_some_and(|call| !is_for(call, "subscriptions/"))
-                && (is_supplied || !may_be_tasks() && !recent.any(|call| call.holds_token(token)))
+                && (is_supplied
+                    || update.location.revisions.is_stateless()
+                    || !may_be_tasks() && !recent.any(|call| call.holds_token(token)))
         }
         _ => session.heard_all_from(from.peer()) && !forgot && (from == Side::Server || !update.location.approximate),
     };
-    if knows_tokens {
-        let text =
-            || format!("the {from} reported progress for the token {}, which no request supplied", Id::of(token));
-        out.report_if(!is_supplied, Rule::ProgressTokenUnknown, update.at(token), text);
+    if knows_tokens && !is_supplied && from == Side::Client && cx.may_lack_server_requests(&update.location) {
+        out.undecided(Rule::ProgressTokenUnknown);
+        return false;
+    } else if knows_tokens {
+        let (id, requests) = (Id::of(token), if session.shared { "request of this stream" } else { "request" });
+        let text = || format!("the {from} reported progress for the token {id}, which no {requests} supplied");
+        out.report_if(!is_supplied, Rule::ProgressTokenUnknown, update.at(token), text)
+            .should_unless(!may_be_for_unseen_request(update));
     } else {
         out.abstained(Rule::ProgressTokenUnknown);
     }
@@ -119,11 +147,17 @@ fn progress_token_unknown(
 fn progress_after_response(update: &Message, token: Option<&Token>, cx: &Context, out: &mut Findings) {
     let Some(Token { holder: (id, supplied), response, .. }) = token else { return };
     let may_be_reused = cx.session.missed_since(update.location.from.peer(), &supplied.location);
-    // Order holds only within one stream.
-    let response = response.filter(|response| response.exchange == update.location.exchange && !may_be_reused);
-    let Some(response) = response else { return out.exercised(Rule::ProgressAfterResponse, update) };
+    // The rules of subscriptions judge progress that is sent on one.
+    let is_subscribed = || cx.session.subscription_of(update, cx.exchange).is_some();
+    let response = response.filter(|_| !may_be_reused && !is_subscribed());
+    let Some((response, level)) = response.and_then(|response| Some((response, cx.sent_after(&response, update)?)))
+    else {
+        return out.exercised(Rule::ProgressAfterResponse, update);
+    };
     out.report(Rule::ProgressAfterResponse, update, format!("progress for request {id} came after its response"))
-        .related(response, "the response");
+        .related(response, "the response")
+        .at_most(level)
+        .should_unless(!may_be_for_unseen_request(update));
 }
 
 fn progress_not_increasing(
@@ -140,10 +174,11 @@ fn progress_not_increasing(
     };
     let is_over = token.is_some_and(|token| token.response.is_some());
     let may_be_reused = cx.session.missed_since(update.location.from.peer(), &earlier.location);
-    if earlier.location.exchange == update.location.exchange && !is_over && !may_be_reused {
+    if cx.sent_after(&earlier.location, update) == Some(Level::Must) && !is_over && !may_be_reused {
         let text = || format!("progress went from {before} to {value}");
         out.report_if(value <= before, Rule::ProgressNotIncreasing, place, text)
-            .related(earlier, "the previous update for this token");
+            .related(earlier, "the previous update for this token")
+            .should_unless(token.is_some() || !may_be_for_unseen_request(update));
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::registry::PerRun;
+use super::registry::PerSession;
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
 use crate::protocol::names::meta::SUBSCRIPTION_ID;
 use crate::rulebook::{Level, Rule};
-use crate::state::subscriptions::{ACKNOWLEDGED, LISTEN};
+use crate::state::subscriptions::{ACKNOWLEDGED, LISTEN, prefix};
 use crate::state::tasks::subscribed_tasks;
 use crate::state::{BodyState, Call, Context, Id, Message, timing};
 use crate::syntax::json::Value;
@@ -17,10 +17,13 @@ use crate::syntax::text::quote;
 
 const UPDATED: &str = "notifications/resources/updated";
 
-pub type Checks = PerRun<Subscriptions>;
+pub type Checks = PerSession<Subscriptions>;
 
 #[derive(Default)]
-pub struct Subscriptions;
+pub struct Subscriptions {
+    /// The number of the latest listen request that has had its time to be acknowledged.
+    overdue: Option<u64>,
+}
 
 impl Check for Subscriptions {
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
@@ -30,7 +33,7 @@ impl Check for Subscriptions {
         }
         let is_stateless = notification.location.revisions.is_stateless();
         if let Some(listen) = is_stateless.then(|| cx.session.subscription_of(notification, cx.exchange)).flatten() {
-            subscription_not_acknowledged(notification, listen, cx, out);
+            subscription_not_acknowledged(Some(notification), listen, cx, out);
             subscription_id_wrong(notification, Some(listen), cx, out);
             acknowledgement_exceeds_filter(notification, listen, out);
             notification_not_subscribed(notification, Some(listen), cx, out);
@@ -45,7 +48,7 @@ impl Check for Subscriptions {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         if response.method() == LISTEN && response.result().is_some() {
-            subscription_not_acknowledged(response, call, cx, out);
+            subscription_not_acknowledged(Some(response), call, cx, out);
             subscription_ended_abruptly(call, Ok(response), cx, out);
         }
     }
@@ -53,6 +56,20 @@ impl Check for Subscriptions {
     fn unanswered(&mut self, call: &Call, end: &End, cx: &Context, out: &mut Findings) {
         if call.request.method() == LISTEN {
             subscription_ended_abruptly(call, Err(end), cx, out);
+        }
+    }
+
+    fn tick(&mut self, cx: &Context, out: &mut Findings) {
+        if cx.session.subscriptions.silent.is_empty() {
+            return;
+        }
+        let old =
+            cx.session.calls.open().take_while(|call| cx.has_passed(timing::QUICK_ANSWER, &call.request.location));
+        for listen in old.filter(|call| call.request.method() == LISTEN) {
+            if self.overdue < Some(listen.number) {
+                self.overdue = Some(listen.number);
+                subscription_not_acknowledged(None, listen, cx, out);
+            }
         }
     }
 }
@@ -68,12 +85,20 @@ fn filter_member(method: &str) -> Option<&'static str> {
     }
 }
 
-fn subscription_not_acknowledged(message: &Message, listen: &Call, cx: &Context, out: &mut Findings) {
-    let asked = listen.request.location;
-    if cx.session.subscriptions.silent.contains(&asked.sequence) && !cx.session.missed_since(Side::Server, &asked) {
+/// `first` is `None` when the time for an acknowledgement has passed.
+fn subscription_not_acknowledged(first: Option<&Message>, listen: &Call, cx: &Context, out: &mut Findings) {
+    let (rule, asked, session) = (Rule::SubscriptionNotAcknowledged, listen.request.location, cx.session);
+    if !session.subscriptions.silent.contains(&asked.sequence) || session.missed_since(Side::Server, &asked) {
+        return;
+    }
+    if let Some(message) = first {
         let text = || format!("the first message of subscription {} is not {ACKNOWLEDGED}", listen.id);
-        out.report_if(message.method() != ACKNOWLEDGED, Rule::SubscriptionNotAcknowledged, message, text)
+        out.report_if(message.method() != ACKNOWLEDGED, rule, message, text)
             .related(&listen.request, "the subscription");
+    } else if session.revealed_stateless && listen.cancelled.get().is_none() && !asked.may_lack_streams() {
+        let text =
+            format!("subscription {} was not acknowledged within {} s", listen.id, timing::QUICK_ANSWER.as_secs());
+        out.report(rule, &listen.request, text).at_most(Level::Should);
     }
 }
 
@@ -148,6 +173,7 @@ fn notification_not_subscribed(message: &Message, listen: Option<&Call>, cx: &Co
             _ => return,
         };
         out.report(rule, message, format!("{} was sent {how}", quote(method)))
+            .clause_if(cx.exchange.is_some(), "http.stream-notifications-related")
             .at_most(cx.presumed_stateless_duty(message));
         return;
     };
@@ -157,7 +183,9 @@ fn notification_not_subscribed(message: &Message, listen: Option<&Call>, cx: &Co
         (UPDATED, _) => asked.is_some_and(|uris| uris.items().next().is_some()),
         ("notifications/tasks", Some(task)) => subscribed_tasks(&listen.request).any(|id| id.same_as(task)),
         // Log messages, and progress on a subscription to tasks, have rules of their own.
-        ("notifications/progress", _) if filter.get("taskIds").is_none() => false,
+        ("notifications/progress", _) if subscribed_tasks(&listen.request).next().is_none() => {
+            message.param("progressToken").is_some_and(|token| listen.holds_token(token))
+        }
         _ if filter_member(method).is_some() => asked.and_then(Value::as_bool) == Some(true),
         _ => return,
     };
@@ -167,7 +195,7 @@ fn notification_not_subscribed(message: &Message, listen: Option<&Call>, cx: &Co
     // What counts as part of a resource is the server's to say, so an unrelated URI is only likely wrong.
     if let Some(uri) = message.param("uri").filter(|_| is_asked && method == UPDATED)
         && let Some(name) = uri.as_str()
-        && !asked.into_iter().flat_map(Value::items).filter_map(Value::as_str).any(|prefix| name.starts_with(prefix))
+        && !asked.into_iter().flat_map(Value::items).filter_map(Value::as_str).any(|uri| name.starts_with(prefix(uri)))
     {
         let text = format!("subscription {} did not ask for updates of {}", listen.id, quote(name));
         out.report(rule, message.at(uri), text).related(listen.request.at(filter), "its filter").at_most(Level::Should);

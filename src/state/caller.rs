@@ -1,5 +1,7 @@
 //! What the wire proves about who made a request.
 
+use url::Url;
+
 use super::Context;
 use crate::protocol::names::header;
 
@@ -17,9 +19,19 @@ impl Caller {
     pub fn of(cx: &Context) -> Caller {
         let Some(exchange) = cx.exchange else { return Caller::Unknown };
         let head = exchange.request_head();
+        let may_identify = |name: &str| {
+            let name = name.to_ascii_lowercase();
+            ["key", "token", "secret"].iter().any(|word| name.contains(word))
+        };
+        let has_own_credential = || {
+            head.headers.iter().any(|header| may_identify(&header.name))
+                || exchange.url.iter().flat_map(Url::query_pairs).any(|(name, _)| may_identify(&name))
+        };
         if exchange.credential().is_some() {
             Caller::Authorized
-        } else if [header::AUTHORIZATION, "Cookie", "X-API-Key"].iter().all(|name| head.lacks(name)) {
+        } else if [header::AUTHORIZATION, "Cookie", "X-API-Key"].iter().all(|name| head.lacks(name))
+            && !has_own_credential()
+        {
             Caller::Anonymous
         } else {
             Caller::Unknown

@@ -64,7 +64,7 @@ const WORDINGS: &[(ErrorCause, &str)] = &[
     (ErrorCause::TaskUnfinished, "still (working|running)|not (yet complete|completed yet|finished|in a terminal)"),
     (
         ErrorCause::TaskMissing,
-        "task[^:]*(not found|does not exist)|(unknown|no such) task|invalid task ?id|(^|: )not found$",
+        "task[^:]*(not found|does not exist)|(unknown|no such) task|no task (with|for|found)|invalid task ?id|(^|: )not found$",
     ),
     (ErrorCause::PromptMissing, "(^|: )prompt(: )?[^:]*(: )?(not found|does not exist)|(unknown|no such) prompt"),
     (

@@ -19,8 +19,10 @@ pub type Holder = (Id, Evidence);
 #[derive(Debug)]
 pub struct Token {
     pub holder: Holder,
-    /// An earlier request that still held it, which makes its updates impossible to attribute.
+    /// An earlier request that still held it.
     pub rival: Option<Holder>,
+    /// An earlier request, though cancelled or now a task, may still report with it, so an update may be for either.
+    pub is_contested: bool,
     /// The response after which no update may come.
     pub response: Option<WireLocation>,
 }
@@ -98,8 +100,9 @@ impl Session {
             let Some(token) = call.request.progress_token() else { return };
             let key = self.token_key(&call.request, token);
             if let Some(token) = self.progress.supplied.get_mut(&key).filter(|token| token.holder.0 == call.id) {
-                // A task keeps its token, and progress may cross a cancellation.
-                let is_over = created_task(message).is_none() && call.cancelled.get().is_none();
+                // A task of 2025-11-25 keeps its token, and progress may cross a cancellation.
+                let is_kept = created_task(message).is_some() && !message.location.revisions.is_stateless();
+                let is_over = !is_kept && call.cancelled.get().is_none();
                 token.response = is_over.then_some(message.location);
             }
             self.progress.cancelled.remove(&(from, key.2));
@@ -111,7 +114,10 @@ impl Session {
             }
             let (holder, rival) =
                 ((id.clone(), message.at(token).evidence()), self.rival_holder(message, token).cloned());
-            self.progress.supplied.insert(self.token_key(message, token), Token { holder, rival, response: None });
+            let key = self.token_key(message, token);
+            let earlier = self.progress.supplied.get(&key);
+            let is_contested = earlier.is_some_and(|earlier| earlier.response.is_none() && earlier.holder.0 != *id);
+            self.progress.supplied.insert(key, Token { holder, rival, is_contested, response: None });
         }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Exchange, Id, Purpose, RawFrame, Table, WireLocation};
+use super::{Context, Exchange, Id, Message, Purpose, RawFrame, Table, WireLocation, timing};
+use crate::capture::record::Position;
+use crate::protocol::Side;
 use crate::protocol::names::header::LAST_EVENT_ID;
+use crate::rulebook::Level;
 use crate::syntax::sse::Event;
 
 #[derive(Debug, Default)]
@@ -32,9 +35,41 @@ pub struct SentEvent {
     /// The exchange that began its stream, if that is known.
     pub stream: Option<u64>,
     pub is_resumed: bool,
+    /// Another stream has used its id since, so the id does not tell which stream a GET resumes.
+    is_ambiguous: bool,
     /// The digest of its data, unless that is empty.
     pub digest: Option<u64>,
     pub location: WireLocation,
+}
+
+impl WireLocation {
+    /// A HAR file may leave out a stream that was still open, and with it any request or notification of the server.
+    pub fn may_lack_streams(&self) -> bool {
+        matches!(self.position, Position::Entry(_))
+    }
+}
+
+impl Context<'_> {
+    /// Returns true if nothing shows that the source has the streams on which the server asks.
+    pub fn may_lack_server_requests(&self, at: &WireLocation) -> bool {
+        at.may_lack_streams() && self.session.calls.open().all(|call| call.sender() == Side::Client)
+    }
+
+    /// How firmly the sender of `message`, the one at hand, can be held to have sent it after `earlier`. Order holds
+    /// within one stream. Between two it takes time, and a resumed stream may replay a message of any age.
+    pub fn sent_after(&self, earlier: &WireLocation, message: &Message) -> Option<Level> {
+        let later = &message.location;
+        if earlier.exchange == later.exchange {
+            return Some(Level::Must);
+        }
+        let exchange = self.exchange.filter(|_| self.now.is_some() && !earlier.approximate)?;
+        let is_resumed = exchange.purpose == Purpose::Get && !exchange.request_head().lacks(LAST_EVENT_ID);
+        let opened = exchange.request.0.at;
+        let delay = if later.approximate { opened } else { later.at }.saturating_sub(earlier.at);
+        // A server may keep a message until it has a stream to send it on.
+        let may_have_waited = later.from == Side::Server && opened > earlier.at;
+        (delay > timing::CROSSING && !is_resumed).then_some(if may_have_waited { Level::Should } else { Level::Must })
+    }
 }
 
 impl Streams {
@@ -45,7 +80,8 @@ impl Streams {
         let resumed = self.connections.get(&on.number).filter(|connection| connection.is_resumed);
         let stream = resumed.map_or(Some(on.number), |connection| connection.origin);
         let digest = event.data.as_deref().filter(|data| !data.trim().is_empty()).map(Id::digest);
-        Some((id, SentEvent { stream, is_resumed: resumed.is_some(), digest, location: frame.location }))
+        let (is_resumed, location) = (resumed.is_some(), frame.location);
+        Some((id, SentEvent { stream, is_resumed, is_ambiguous: false, digest, location }))
     }
 
     /// In a shared session an event id may be any client's, so it does not tell which stream is resumed.
@@ -54,7 +90,8 @@ impl Streams {
             && exchange.revisions.is_handshake()
             && let Some(id) = exchange.request_head().get(LAST_EVENT_ID)
         {
-            let origin = self.first_sent.get(&Id::from(&*id)).and_then(|sent| sent.stream).filter(|_| !is_shared);
+            let sent = self.first_sent.get(&Id::from(&*id)).filter(|sent| !is_shared && !sent.is_ambiguous);
+            let origin = sent.and_then(|sent| sent.stream);
             self.connections.insert(exchange.number, Connection { is_resumed: true, origin, ..Connection::default() });
         }
     }
@@ -64,7 +101,8 @@ impl Streams {
             return;
         }
         if let Some((id, sent)) = self.numbered(event, frame, exchange) {
-            self.first_sent.get_or_insert_with(Id::from(id), || sent);
+            let first = self.first_sent.get_or_insert_with(Id::from(id), || sent);
+            first.is_ambiguous |= first.stream != sent.stream && !sent.is_resumed;
         }
         let connection = self.connections.get_or_insert_with(exchange.number, Connection::default);
         connection.last_id = event.id.map(Id::from).or(connection.last_id.take());

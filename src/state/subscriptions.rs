@@ -22,7 +22,7 @@ pub struct Subscriptions {
 }
 
 /// A sub-resource may lie under the URI with or without its last slash, or fit it as a template.
-fn prefix(uri: &str) -> &str {
+pub fn prefix(uri: &str) -> &str {
     let literal = uri.split('{').next().unwrap_or_default().trim_end_matches('/');
     &literal[..literal.floor_char_boundary(COMPARED_BYTES)]
 }
@@ -51,7 +51,7 @@ impl Session {
                 own.silent.insert(sequence, ());
                 own.has_listened = true;
             }
-            (MessageKind::Result, LISTEN, Some(request)) => _ = own.silent.remove(&request.location.sequence),
+            (_, LISTEN, Some(request)) => _ = own.silent.remove(&request.location.sequence),
             (MessageKind::Request, "resources/subscribe", _) => {
                 own.resources.insert(prefix(message.target().unwrap_or_default()).to_owned(), None);
             }

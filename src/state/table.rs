@@ -83,6 +83,11 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Table<K, V, LIMIT> {
     }
 
     /// Oldest first.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        self.entries.iter_mut()
+    }
+
+    /// Oldest first.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
         self.entries.values_mut()
     }

@@ -1,4 +1,4 @@
-//! The tasks whose handles were seen, and how to read one from a message of either design.
+//! The tasks that were seen, and how to read one from a message of either design.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -125,8 +125,10 @@ pub fn subscribed_tasks(request: &Message) -> impl Iterator<Item = Value<'_>> {
 #[derive(Debug)]
 pub struct Task {
     pub key: TaskKey,
+    /// Its handle or, if that was not seen, its first status.
     pub handle: Evidence,
-    /// When the call that made it was sent.
+    pub is_handle_seen: bool,
+    /// When the call that made it was sent or, if that was not seen, its first status.
     pub asked: WireLocation,
     request_id: Option<Id>,
     pub progress_token: Option<Id>,
@@ -137,6 +139,8 @@ pub struct Task {
     pub ttl: Option<Duration>,
     /// The first sight of a terminal status, and whether that was in a notification.
     pub ended: Option<(Evidence, bool)>,
+    /// The result of `tasks/result`, which shows that it has ended though no status may say so.
+    pub delivered: Option<Evidence>,
     pub polling: Polling,
     pub tagged: TaggedRequests,
 }
@@ -161,6 +165,28 @@ pub struct TaggedRequests {
 }
 
 impl Task {
+    /// `request` is the call that made it, if `first` is its handle.
+    fn new(key: TaskKey, first: &Snapshot, request: Option<&Message>, session: &Session) -> Task {
+        let mut task = Task {
+            key,
+            handle: first.message.at(first.id).evidence(),
+            is_handle_seen: request.is_some(),
+            asked: request.map_or(first.message.location, |request| request.location),
+            request_id: request.and_then(|request| request.id.clone()),
+            progress_token: request.and_then(Message::progress_token).map(Id::of),
+            session: session.number,
+            is_ambiguous: false,
+            status: first.status,
+            ttl: None,
+            ended: None,
+            delivered: None,
+            polling: Polling::default(),
+            tagged: TaggedRequests::default(),
+        };
+        task.note(first);
+        task
+    }
+
     pub fn is_legacy(&self) -> bool {
         !self.handle.location.revisions.is_stateless()
     }
@@ -181,7 +207,8 @@ impl Task {
     }
 
     pub fn may_have_expired(&self, cx: &Context) -> bool {
-        self.ttl.is_some_and(|ttl| cx.now.is_none_or(|now| now.saturating_sub(self.asked.at) >= ttl))
+        let age = cx.now.filter(|_| self.is_handle_seen).map(|now| now.saturating_sub(self.asked.at));
+        self.ttl.is_some_and(|ttl| age.is_none_or(|age| age >= ttl))
     }
 
     /// Nothing on the wire allows the runner to have deleted it.
@@ -192,12 +219,14 @@ impl Task {
     /// Whether this session made it, and no traffic has been missed since.
     pub fn is_followed_here(&self, cx: &Context) -> bool {
         let missed = |side| cx.session.missed_since(side, &self.asked);
-        self.session == cx.session.number && cx.endpoint.gap.is_none() && !missed(Side::Client) && !missed(Side::Server)
+        let is_made_here = self.is_handle_seen && self.session == cx.session.number;
+        is_made_here && cx.endpoint.gap.is_none() && !missed(Side::Client) && !missed(Side::Server)
     }
 
     fn note(&mut self, snapshot: &Snapshot) {
         self.ttl = snapshot.duration("ttl", "ttlMs");
         self.polling.interval = snapshot.duration("pollInterval", "pollIntervalMs").or(self.polling.interval);
+        self.delivered.take_if(|_| !snapshot.status.is_terminal());
         if self.ended.is_none() {
             let is_notification = snapshot.message.kind == MessageKind::Notification;
             self.status = snapshot.status;
@@ -226,6 +255,11 @@ impl Tasks {
         if let Some(id) = related_task(update) {
             return self.find(runner, id, cx);
         }
+        self.with_token(runner, token, cx)
+    }
+
+    /// The session's latest task whose request supplied `token`.
+    pub fn with_token(&self, runner: Side, token: Value, cx: &Context) -> Option<&Task> {
         self.all.get(self.by_token.get(&(cx.session.number, runner, Id::of(token)))?).filter(|task| !task.is_ambiguous)
     }
 
@@ -251,7 +285,7 @@ impl Tasks {
         let key = |runner, id| TaskKey::new(runner, id, session, endpoint);
         if let Some((request, handle)) = message.request.as_ref().zip(Snapshot::handle(message)) {
             return self.create(key(from, handle.id), &handle, request, session);
-        } else if self.all.is_empty() {
+        } else if self.all.is_empty() && !method.starts_with("tasks/") && !method.starts_with("notifications/tasks") {
             return;
         }
         match (message.kind, &message.request, method) {
@@ -266,7 +300,15 @@ impl Tasks {
                 Snapshot::sole(message).iter().for_each(|shown| self.note_snapshot(shown, session, endpoint));
             }
             (_, Some(_), "tasks/list") => {
-                Snapshot::listed(message).for_each(|shown| self.note_snapshot(&shown, session, endpoint))
+                // A long list would push out the tasks that are being followed, so it adds none.
+                for shown in Snapshot::listed(message) {
+                    self.find_mut(key(from, shown.id)).into_iter().for_each(|task| task.note(&shown));
+                }
+            }
+            (MessageKind::Result, Some(request), "tasks/result") => {
+                if let Some(task) = request.param("taskId").and_then(|id| self.find_mut(key(from, id))) {
+                    task.delivered.get_or_insert_with(|| message.evidence());
+                }
             }
             (_, Some(request), _) if method.starts_with("tasks/") => {
                 let (Some(id), Some(shown)) = (request.param("taskId"), Snapshot::sole(message)) else { return };
@@ -290,25 +332,11 @@ impl Tasks {
     }
 
     fn create(&mut self, key: TaskKey, handle: &Snapshot, request: &Message, session: &Session) {
-        let earlier = self.all.get(&key);
+        let earlier = self.all.get(&key).filter(|earlier| earlier.is_handle_seen);
         if earlier.is_some_and(|earlier| earlier.was_made_by(request, session)) {
             return;
         }
-        let mut task = Task {
-            key: key.clone(),
-            handle: handle.message.at(handle.id).evidence(),
-            asked: request.location,
-            request_id: request.id.clone(),
-            progress_token: request.progress_token().map(Id::of),
-            session: session.number,
-            is_ambiguous: earlier.is_some(),
-            status: handle.status,
-            ttl: None,
-            ended: None,
-            polling: Polling::default(),
-            tagged: TaggedRequests::default(),
-        };
-        task.note(handle);
+        let task = Task { is_ambiguous: earlier.is_some(), ..Task::new(key.clone(), handle, Some(request), session) };
         if let Some(token) = task.progress_token.clone() {
             self.by_token.insert((session.number, key.runner, token), key.clone());
         }
@@ -331,9 +359,11 @@ impl Tasks {
         }
     }
 
+    /// A task that is not known may be older than the capture, and is followed from here on.
     fn note_snapshot(&mut self, snapshot: &Snapshot, session: &Session, endpoint: &Endpoint) {
-        if let Some(task) = self.find_mut(TaskKey::new(snapshot.message.location.from, snapshot.id, session, endpoint))
-        {
+        let key = TaskKey::new(snapshot.message.location.from, snapshot.id, session, endpoint);
+        let task = self.all.get_or_insert_with(key.clone(), || Task::new(key, snapshot, None, session));
+        if !task.is_ambiguous {
             task.note(snapshot);
         }
     }

@@ -5,7 +5,7 @@ use crate::protocol::Revision;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::state::{Context, ErrorCause, Message};
+use crate::state::{Call, Context, ErrorCause, Message};
 use crate::syntax::json::Value;
 
 /// Returns the part of a declared capability that `ask` needs, and whether the client declared that part too.
@@ -43,10 +43,16 @@ pub fn input_served_undeclared(ask: &Ask, message: &Message, answer: Value, cx: 
     })
     .related(ask.place(), "the request")
     .topic(capability)
+    .clause(match ask.kind {
+        AskKind::Elicitation => "elicitation.capability-declared",
+        AskKind::Sampling if has_kind => "sampling.tools-capability-declared",
+        AskKind::Sampling => "sampling.capability-declared",
+        AskKind::Roots => "roots.capability-declared",
+    })
     .at_most(if is_refusal && !has_kind { Level::Should } else { Level::Must });
 }
 
-pub fn input_error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: &mut Findings) {
+pub fn input_error_code_wrong(ask: &Ask, call: &Call, response: &Message, cx: &Context, out: &mut Findings) {
     const USER_REJECTED: i64 = -1;
     let Some(sent) = response.error_code() else { return };
     let (rule, faults) = (Rule::InputErrorCodeWrong, &ask.message.faults);
@@ -54,6 +60,8 @@ pub fn input_error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: 
     let has_tools = ask.is_declared(cx, |sampling| sampling.get("tools").is_some()) == Some(true);
     let has_codes = response.location.revisions.single() == Some(Revision::V2025_11_25);
     let (cause, expected, level) = match ask.kind {
+        // The error may only say that the server's cancellation was heard.
+        _ if call.cancelled.get().is_some() => return out.abstained(rule),
         AskKind::Roots if faults.has(Rule::InputUndeclared) => {
             ("roots/list without the roots capability", code::METHOD_NOT_FOUND, Level::Should)
         }
@@ -70,7 +78,13 @@ pub fn input_error_code_wrong(ask: &Ask, response: &Message, cx: &Context, out: 
         AskKind::Sampling if has_codes => return out.undecided(rule),
         _ => return,
     };
+    let clause = match ask.kind {
+        AskKind::Roots => "roots.unsupported-error",
+        AskKind::Elicitation => "elicitation.undeclared-mode-error",
+        AskKind::Sampling if expected == USER_REJECTED => "sampling.rejection-code",
+        AskKind::Sampling => "sampling.missing-tool-result-error",
+    };
     let text = || format!("the client answers {cause} with {sent} instead of {expected}");
     let draft = out.report_if(sent != expected, rule, response.at_path(&["error", "code"]), text);
-    draft.related(ask.place(), "the request").topic(ask.kind.capability()).at_most(level);
+    draft.related(ask.place(), "the request").topic(ask.kind.capability()).at_most(level).clause(clause);
 }

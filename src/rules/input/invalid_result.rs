@@ -26,7 +26,8 @@ pub fn invalid_result_acted_on(request: &Message, basis: Basis, out: &mut Findin
             let text = || format!("the client follows a task that was returned for {method}, which cannot have one");
             out.report_if(is_followed, Rule::InvalidResultActedOn, request.at_path(&["params", "taskId"]), text)
                 .related(handle, "the handle")
-                .topic("task");
+                .topic("task")
+                .clause("tasks.unsupported-method-invalid");
         }
     }
 }

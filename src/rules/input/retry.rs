@@ -29,7 +29,9 @@ pub struct Retries {
 
 impl Check for Retries {
     fn request(&mut self, retry: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        // A task has keys of its own, which may be spelt like those of a round.
         let is_retry = retry.location.from == Side::Client
+            && retry.method() != "tasks/update"
             && retry.location.revisions.is_stateless()
             && (request_state(retry.params()).is_some()
                 || retry.param("inputResponses").is_some_and(|inputs| !inputs.is_null()));
@@ -43,7 +45,10 @@ impl Check for Retries {
             retry_reuses_id(retry, &round, out);
             request_state_invented(retry, link, &round, cx, out);
             request_state_not_echoed(retry, link, &round, cx, out);
-            judge_inputs(retry, &round, cx, out);
+            // Other state may be that of an identical call from before the capture, which was asked other things.
+            if link == Link::Continues || request_state(retry.params()).is_none() || round.is_after_opening(cx) {
+                judge_inputs(retry, &round, cx, out);
+            }
         }
         self.pending.insert(retry.location.sequence, (link, round));
     }
@@ -71,7 +76,7 @@ impl Check for Retries {
     }
 }
 
-/// A result of an undefined type also counts if it carries a `requestState`.
+/// A result of an undefined type also counts if it has a `requestState` or `inputRequests`.
 fn asks_for_retry(response: &Message, cx: &Context) -> bool {
     let has_other_extension = || {
         let extensions = cx.capabilities(Side::Client, response).and_then(|declared| declared.get("extensions"));
@@ -80,7 +85,10 @@ fn asks_for_retry(response: &Message, cx: &Context) -> bool {
     match response.result_type() {
         Some("input_required") => true,
         None | Some("complete" | "task") => false,
-        Some(_) => request_state(response.result()).is_some() && !has_other_extension(),
+        Some(_) => {
+            let asks = response.result().and_then(|result| result.get("inputRequests"));
+            request_state(response.result()).or(asks).is_some() && !has_other_extension()
+        }
     }
 }
 
@@ -108,7 +116,7 @@ fn retry_reuses_id(retry: &Message, round: &Round, out: &mut Findings) {
 }
 
 fn request_state_invented(retry: &Message, link: Link, round: &Round, cx: &Context, out: &mut Findings) {
-    let None = round.state() else { return };
+    let None = round.state() else { return out.abstained(Rule::RequestStateInvented) };
     let text = || "the retry has a requestState, but the latest result had none";
     // The state may be that of an identical call, made before the capture began.
     let is_certain = request_state(retry.params()).is_none() || round.is_after_opening(cx);

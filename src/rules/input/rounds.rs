@@ -143,14 +143,14 @@ impl Rounds {
     /// `None` when the round was not seen, or could be one of several that differ.
     pub fn link(&self, retry: &Message, cx: &Context) -> Option<(Link, Rc<Round>)> {
         let (key, state) = (CallKey::of(retry, cx), state_digest(retry.params()));
-        let own = || self.at_endpoint(cx).filter(|round| round.key == key);
+        let is_own = |round: &&Rc<Round>| round.key == key && same(arguments(retry), arguments(&round.request));
+        let own = || self.at_endpoint(cx).filter(is_own);
         let open = || own().filter(|round| round.is_open.get());
         let linked = |link, round: &Rc<Round>| Some((link, Rc::clone(round)));
 
         let mut matching = open().filter(|round| round.state == state);
         if let Some(round) = matching.next() {
-            let is_certain = same(arguments(retry), arguments(&round.request))
-                && matching.all(|other| other.asks_the_same_as(round));
+            let is_certain = matching.all(|other| other.asks_the_same_as(round));
             return linked(Link::Continues, round).filter(|_| is_certain);
         }
         if self.forgot_open_round || cx.endpoint.gap.is_some() || retry.location.approximate && has_open_twin(retry, cx)
@@ -171,11 +171,15 @@ impl Rounds {
                 && !cx.session.missed_since(Side::Server, &round.request.location);
             return linked(Link::WrongState, round).filter(|_| is_certain);
         }
-        let is_other_call = |round: &&Rc<Round>| {
-            round.is_open.get() && round.session == cx.session.number && round.key.target != key.target
-        };
-        let other = self.at_endpoint(cx).find(is_other_call).filter(|round| round.is_answered_by(retry))?;
-        linked(Link::OtherCall, other).filter(|_| state.is_none() && own().next().is_none())
+        if state.is_some() || own().next().is_some() || retry.location.may_lack_streams() && has_open_twin(retry, cx) {
+            return None;
+        }
+        // A tool asks the same of every call, so these answers may be for a round from before the capture.
+        let is_telling =
+            |round: &Round| round.is_after_opening(cx) || round.is_open.get() && round.key.target != key.target;
+        let mut others = self.at_endpoint(cx).filter(|round| round.session == cx.session.number && is_telling(round));
+        let other = others.find(|round| round.is_answered_by(retry))?;
+        linked(Link::OtherCall, other).filter(|_| !cx.session.missed_since(Side::Server, &other.request.location))
     }
 
     /// Newest first.

@@ -189,7 +189,11 @@ fn request_id_reused(request: &Message, id: &Id, cx: &Context, out: &mut Finding
 fn is_surely_in_use(twin: &Call, request: &Message, cx: &Context) -> bool {
     let earlier = twin.request.location;
     if request.location.revisions.is_handshake() {
-        let is_retry = twin.disconnected.get().is_some() && twin.request.value().raw() == request.value().raw();
+        // The stream rules judge a server's request that is also sent on another stream which was open.
+        let is_elsewhere = |on: &Exchange| earlier.exchange != Some(on.number) && on.request.0.precedes(&earlier);
+        let is_copy = earlier.from == Side::Server && cx.exchange.is_some_and(is_elsewhere);
+        let is_retry =
+            (is_copy || twin.disconnected.get().is_some()) && twin.request.value().raw() == request.value().raw();
         return earlier.revisions.is_handshake() && !is_retry;
     }
     twin.cancelled.get().is_none() && !cx.session.missed_since(earlier.from.peer(), &earlier)

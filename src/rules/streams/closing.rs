@@ -239,7 +239,7 @@ fn stream_ended_early(step: Step, cx: &Context, out: &mut Findings) {
                     return;
                 }
                 (Some(call), None) if broken.idle.is_some() => (broken, &**call),
-                _ => return,
+                _ => return out.abstained(rule),
             }
         }
         Step::Broke(exchange, broken) if broken.is_servers_on(exchange) && !broken.allows_polling(exchange) => {
@@ -271,7 +271,8 @@ fn closed_without_retry(step: Step, out: &mut Findings) {
         _ => return out.abstained(Rule::ClosedWithoutRetry),
     };
     let text = "the server closed the connection of an unfinished stream with no retry field";
-    out.report_if(broken.retry.is_none(), Rule::ClosedWithoutRetry, &broken.end, || text);
+    out.report_if(broken.retry.is_none(), Rule::ClosedWithoutRetry, &broken.end, || text)
+        .clause_if(broken.calls.is_empty(), "transports.get-retry-before-close");
 }
 
 fn hung_up_without_cancel(step: Step, out: &mut Findings) {

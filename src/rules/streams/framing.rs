@@ -12,11 +12,13 @@ use crate::syntax::sse;
 use crate::syntax::text::quote;
 
 const BUFFERING: &str = "X-Accel-Buffering";
+/// What every message holds, and a heartbeat does not.
+const JSON_RPC: &str = "\"jsonrpc\"";
 
 #[derive(Default)]
 pub struct Framing {
-    /// By exchange, a whole message in an event that has no end.
-    unterminated: Table<u64, Evidence, 256>,
+    /// By exchange, a whole message in an event that has no end, and whether another message follows it there.
+    unterminated: Table<u64, (Evidence, bool), 256>,
 }
 
 impl Check for Framing {
@@ -36,18 +38,21 @@ impl Check for Framing {
             return;
         }
         let is_dropped = event_data_unprefixed(event, data, frame, exchange, out);
-        let is_json = |text: &str| Document::parse(text.to_owned()).is_ok();
+        let is_whole = |text: &str| text.contains(JSON_RPC) && Document::parse(text.to_owned()).is_ok();
         if !frame.partial {
-            event_unterminated(frame, None, out);
+            event_unterminated(frame, None, false, out);
             stream_not_primed(event, frame, exchange, out);
-        } else if !is_dropped && (data.lines().last().is_some_and(is_json) || is_json(data)) {
-            self.unterminated.insert(exchange.number, frame.evidence());
+        } else if !is_dropped && (data.lines().last().is_some_and(is_whole) || is_whole(data)) {
+            let is_run_on = data.lines().filter(|line| is_whole(line)).nth(1).is_some();
+            self.unterminated.insert(exchange.number, (frame.evidence(), is_run_on));
+        } else {
+            event_unterminated(frame, None, false, out);
         }
     }
 
     fn http_end(&mut self, exchange: &Exchange, end: &End, _: WireLocation, _: &Context, out: &mut Findings) {
-        if let Some(event) = self.unterminated.remove(&exchange.number) {
-            event_unterminated(event, Some(end), out);
+        if let Some((event, is_run_on)) = self.unterminated.remove(&exchange.number) {
+            event_unterminated(event, Some(end), is_run_on, out);
         }
     }
 }
@@ -70,7 +75,11 @@ fn stream_may_be_buffered(stream: &Exchange, cx: &Context, out: &mut Findings) {
 fn event_data_unprefixed(event: &sse::Event, data: &str, frame: &RawFrame, on: &Exchange, out: &mut Findings) -> bool {
     // Only the byte order mark that opens the stream is skipped; a later one spoils the field's name.
     let is_marked = on.events > 0 && !data.is_empty() && frame.text.starts_with("\u{feff}data:");
-    let stray = event.stray_json().or_else(|| frame.text.lines().next().filter(|_| is_marked));
+    let is_misspelt = event.stray_line.is_some() && data.is_empty();
+    let holds_message = |line: &&str| line.contains(JSON_RPC) && !line.starts_with(':');
+    let stray = (event.stray_json().filter(|_| !data.is_empty() || frame.text.contains('"')))
+        .or_else(|| is_misspelt.then(|| frame.text.lines().find(holds_message))?)
+        .or_else(|| frame.text.lines().next().filter(|_| is_marked));
     out.report_if(stray.is_some(), Rule::EventDataUnprefixed, frame, || {
         format!("the line {} does not start with `data:`, so SSE parsers drop it", quote(stray.unwrap_or_default()))
     });
@@ -78,8 +87,8 @@ fn event_data_unprefixed(event: &sse::Event, data: &str, frame: &RawFrame, on: &
 }
 
 /// `cut_by` is the end of the stream, if that came before the event's blank line.
-fn event_unterminated(event: impl Locate, cut_by: Option<&End>, out: &mut Findings) {
-    if cut_by.is_some_and(|end| end.reason != EndReason::Complete) {
+fn event_unterminated(event: impl Locate, cut_by: Option<&End>, is_run_on: bool, out: &mut Findings) {
+    if cut_by.is_some_and(|end| end.reason != EndReason::Complete) && !is_run_on {
         return out.abstained(Rule::EventUnterminated);
     }
     let text = "the stream ended with no blank line after its last event, so that event is discarded";
@@ -88,7 +97,8 @@ fn event_unterminated(event: impl Locate, cut_by: Option<&End>, out: &mut Findin
 
 fn event_type_wrong(event: &sse::Event, data: &str, frame: &RawFrame, out: &mut Findings) {
     let is_answer_or_call = |document: Document| {
-        document.root().get("jsonrpc").is_some() && document.root().get_str("method") != Some("ping")
+        let first = document.root().items().next().unwrap_or(document.root());
+        first.get("jsonrpc").is_some() && first.get_str("method") != Some("ping")
     };
     let is_hidden = !event.is_message() && Document::parse(data.to_owned()).is_ok_and(is_answer_or_call);
     let name = event.name.unwrap_or_default();

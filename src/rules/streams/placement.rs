@@ -8,7 +8,7 @@ use crate::protocol::names::{header, meta};
 use crate::rulebook::Rule;
 use crate::rules::http::is_established;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Exchange, Message, MessageKind, Pairing, Purpose, Transport};
+use crate::state::{Context, Exchange, Message, MessageKind, Pairing, Purpose, Transport, timing};
 
 #[derive(Default)]
 pub struct Placement;
@@ -35,13 +35,18 @@ impl Check for Placement {
 }
 
 fn is_standalone(exchange: &Exchange) -> bool {
-    exchange.purpose == Purpose::Get && exchange.request_head().lacks(header::LAST_EVENT_ID)
+    let head = exchange.request_head();
+    let resumes_nothing =
+        || head.lacks(header::LAST_EVENT_ID) || head.get(header::LAST_EVENT_ID).as_deref() == Some("");
+    exchange.purpose == Purpose::Get && resumes_nothing()
 }
 
 fn response_on_get_stream(response: &Message, stream: &Exchange, cx: &Context, out: &mut Findings) {
     if is_established(cx) && matches!(stream.purpose, Purpose::Get | Purpose::Post) {
         let text = "a response was sent on a GET stream that resumes nothing";
         out.report_if(is_standalone(stream), Rule::ResponseOnGetStream, response, || text);
+    } else {
+        out.abstained(Rule::ResponseOnGetStream);
     }
 }
 
@@ -61,7 +66,8 @@ fn progress_on_wrong_stream(update: &Message, cx: &Context, out: &mut Findings) 
         let place = if is_other_post { "the stream of another request" } else { "the GET stream" };
         let text = format!("progress for request {} was sent on {place}", owner.id);
         out.report(Rule::ProgressOnWrongStream, update.at(token), text)
-            .related(&owner.request, "the request that it is about");
+            .related(&owner.request, "the request that it is about")
+            .clause_if(!is_other_post, "transports.get-messages-unrelated");
     }
 }
 
@@ -75,11 +81,15 @@ pub fn message_broadcast(sent: Sent, cx: &Context, out: &mut Findings) {
     let (rule, Some(stream)) = (Rule::MessageBroadcast, cx.exchange.filter(|_| !cx.session.shared)) else { return };
     // A stream opened later may be given again what an earlier one may have lost.
     let was_open_at = |first| stream.request.0.precedes(first);
+    // So may any stream, once the first copy has had time to be lost.
+    let is_simultaneous = |first| !cx.has_passed(timing::CROSSING, first);
     match sent {
         Sent::Event(repeat) => {
             let is_live_copy = repeat.is_copy() && !repeat.new.is_resumed;
             if is_live_copy && repeat.is_on_other_stream(cx) && was_open_at(&repeat.first.location) {
-                repeat.report(rule, "was sent on two streams", out);
+                repeat
+                    .report(rule, "was sent on two streams", out)
+                    .should_unless(is_simultaneous(&repeat.first.location));
             }
         }
         Sent::Message(request) => {
@@ -96,7 +106,8 @@ pub fn message_broadcast(sent: Sent, cx: &Context, out: &mut Findings) {
             });
             let Some(twin) = twin else { return out.exercised(rule, request) };
             out.report(rule, request, "the server sent the same request on two streams")
-                .related(twin, "the other copy");
+                .related(twin, "the other copy")
+                .should_unless(is_simultaneous(&twin.location));
         }
     }
 }

@@ -6,6 +6,7 @@ use super::placement::{Sent, message_broadcast};
 use crate::protocol::Side;
 use crate::protocol::names::{header::LAST_EVENT_ID, meta};
 use crate::rulebook::Rule;
+use crate::rules::findings::Draft;
 use crate::rules::{Check, Findings};
 use crate::state::streams::SentEvent;
 use crate::state::{Call, Context, ErrorCause, Exchange, Id, Message, Purpose, RawFrame};
@@ -63,9 +64,9 @@ impl RepeatedId<'_> {
         self.first.stream != self.new.stream && !cx.session.shared
     }
 
-    pub fn report(&self, rule: Rule, problem: &str, out: &mut Findings) {
+    pub fn report<'o>(&self, rule: Rule, problem: &str, out: &'o mut Findings) -> Draft<'o> {
         let text = format!("event {} {problem}", quote(self.id));
-        out.report(rule, self.frame, text).related(self.first.location, "first sent here");
+        out.report(rule, self.frame, text).related(self.first.location, "first sent here")
     }
 }
 
@@ -86,8 +87,10 @@ fn resume_request_wrong(exchange: &Exchange, cx: &Context, out: &mut Findings) {
 fn event_id_reused(frame: &RawFrame, repeat: Option<&RepeatedId>, cx: &Context, out: &mut Findings) {
     out.exercised(Rule::EventIdReused, frame);
     let Some(repeat @ RepeatedId { first, new, .. }) = repeat else { return };
-    if first.stream == new.stream && !new.is_resumed && first.digest.is_some() && new.digest.is_some() {
-        repeat.report(Rule::EventIdReused, "was already used on this stream", out);
+    let is_replay = new.is_resumed && repeat.is_copy();
+    if first.stream == new.stream && !is_replay && first.digest.is_some() && new.digest.is_some() {
+        // A replay may be the same message written in another way.
+        repeat.report(Rule::EventIdReused, "was already used on this stream", out).should_unless(!new.is_resumed);
     } else if repeat.is_on_other_stream(cx) && !repeat.is_copy() {
         repeat.report(Rule::EventIdReused, "was already used on another stream of this session", out);
     }

@@ -6,13 +6,15 @@ use crate::protocol::names::{TASKS_EXTENSION, code};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::refusal::{is_turned_away, verdict_code};
-use crate::state::tasks::{Task, TaskKey};
+use crate::state::tasks::{Status, Task, TaskKey};
 use crate::state::{Context, ErrorCause, ErrorText, Evidence, Locate, Message, Table, timing};
 
 /// What a request names, for which -32602 may be the only right answer.
 pub enum Subject<'a> {
     /// A task whose handle was not seen, and the error by which its runner has denied knowing it.
     Unknown(Option<&'a Evidence>),
+    /// A task that was seen, and may have been deleted since.
+    Known,
     Ended(&'a Evidence),
     Cursor,
 }
@@ -24,16 +26,21 @@ pub fn task_request_not_refused(subject: Subject, response: &Message, cx: &Conte
     let is_stateless = response.location.revisions.is_stateless();
     let is_refused = sent == Some(code::INVALID_PARAMS);
     let is_change = is_stateless && matches!(method, "tasks/update" | "tasks/cancel");
+    // The prober asks only for tasks that it was handed, and for ids that it made up.
+    let is_made_up = cx.is_probed && matches!(subject, Subject::Unknown(_));
+    let is_ended = matches!(subject, Subject::Ended(_));
     let (what, is_doubtful, cause) = match (subject, sent) {
         (Subject::Cursor, _) if is_refused || ErrorCause::of(response) == ErrorCause::Cursor => (CURSOR, true, None),
         (Subject::Cursor, _) => return out.undecided(rule),
-        (Subject::Unknown(_), _) if is_refused => (UNKNOWN, false, None),
+        (Subject::Unknown(_) | Subject::Known, _) if is_refused => (UNKNOWN, false, None),
         (Subject::Unknown(Some(at)), None) if is_change => (UNKNOWN, false, Some((at, "the task is unknown here"))),
-        (Subject::Unknown(_), None) | (Subject::Ended(_), Some(code::METHOD_NOT_FOUND)) => return out.abstained(rule),
+        (_, None) if is_made_up && method == "tasks/get" && is_probers_id(response) => (UNKNOWN, false, None),
+        (Subject::Unknown(_) | Subject::Known, None) | (Subject::Ended(_), Some(code::METHOD_NOT_FOUND)) => {
+            return out.abstained(rule);
+        }
         _ if is_turned_away(response, cx) => return out.abstained(rule),
         (Subject::Ended(ended), _) => ("cancelling a task that has ended", false, Some((ended, "where it ended"))),
-        // The prober asks only for tasks that it was handed, and for ids that it made up.
-        _ if cx.is_probed && matches!(method, "tasks/get" | "tasks/cancel") && verdict_code(response, cx).is_some() => {
+        _ if is_made_up && matches!(method, "tasks/get" | "tasks/cancel") && verdict_code(response, cx).is_some() => {
             (UNKNOWN, false, None)
         }
         _ => {
@@ -51,10 +58,17 @@ pub fn task_request_not_refused(subject: Subject, response: &Message, cx: &Conte
         format!("{what} gets {answer} instead of error -32602")
     });
     let level = if is_stateless && method != "tasks/get" { Level::Should } else { Level::Must };
-    let draft = draft.topic(what).at_most(level).doubtful_if(is_doubtful);
+    let draft =
+        draft.topic(what).at_most(level).doubtful_if(is_doubtful).clause_if(is_ended, "tasks.cancel-terminal-error");
     if let Some((place, label)) = cause {
         draft.related(place, label);
     }
+}
+
+/// Returns true if the prober asked for an id of its own, rather than one from a handle too malformed to track.
+fn is_probers_id(response: &Message) -> bool {
+    let id = response.request.as_ref().and_then(|request| request.param("taskId")?.as_str());
+    id.is_some_and(|id| id.starts_with("mcplint-"))
 }
 
 /// An id that was never seen may still be valid, so only the runner's own word shows that it is not.
@@ -74,11 +88,18 @@ impl Denials {
     }
 }
 
-/// A stranger has no credentials, while the task's owner had some.
-pub fn task_open_to_strangers(task: &Task, is_stranger: bool, is_served: bool, at: impl Locate, out: &mut Findings) {
+/// A stranger has no credentials, while the task's owner had some. `is_served` is `None` if the reply does not tell.
+pub fn task_open_to_strangers(
+    task: &Task,
+    is_stranger: bool,
+    is_served: Option<bool>,
+    at: impl Locate,
+    out: &mut Findings,
+) {
     if !is_stranger {
         return out.abstained(Rule::TaskOpenToStrangers);
     }
+    let Some(is_served) = is_served else { return out.undecided(Rule::TaskOpenToStrangers) };
     let text = "a caller without credentials reaches a task that an authorized caller made";
     out.report_if(is_served, Rule::TaskOpenToStrangers, at, || text).related(&task.handle, "made with credentials");
 }
@@ -97,8 +118,9 @@ pub fn legacy_task_refused(task: &Task, response: &Message, cx: &Context, out: &
 
 pub fn task_not_durable(Reply { task, request, response }: Reply, was_found: bool, cx: &Context, out: &mut Findings) {
     let outlives_poll = task.ttl.is_none_or(|ttl| ttl >= timing::FIRST_POLL);
-    let is_fresh = cx.now.is_none() && !task.polling.was_cancelled && outlives_poll;
-    let is_owed = !was_found && task.ended.is_none() && task.is_followed_here(cx) && (task.is_retained(cx) || is_fresh);
+    let is_fresh = cx.now.is_none() && !task.polling.was_cancelled && task.status != Status::Cancelled && outlives_poll;
+    let is_unseen = task.ended.as_ref().is_none_or(|(ended, _)| ended.location == task.handle.location);
+    let is_owed = !was_found && is_unseen && task.is_followed_here(cx) && (task.is_retained(cx) || is_fresh);
     if !is_owed || response.error_code() == Some(code::METHOD_NOT_FOUND) {
         return out.abstained(Rule::TaskNotDurable);
     }
@@ -107,7 +129,9 @@ pub fn task_not_durable(Reply { task, request, response }: Reply, was_found: boo
     let is_denied = if is_certain { Some(true) } else { ErrorCause::of(response).is(ErrorCause::TaskMissing) };
     let text = "tasks/get does not find a task that was just handed out";
     let draft = out.report_if_likely(is_denied, Rule::TaskNotDurable, response, || text);
-    draft.doubtful_if(!is_certain).related(&task.handle, "the handle");
+    // A server may shorten the time to live, so a late first poll does not show that the task was never stored.
+    let is_prompt = !cx.has_passed(timing::FIRST_POLL, &task.handle.location);
+    draft.doubtful_if(!is_certain).should_unless(is_prompt).related(&task.handle, "the handle");
 }
 
 pub fn task_kept_past_ttl(task: &Task, response: &Message, cx: &Context, out: &mut Findings) {

@@ -7,13 +7,15 @@ use crate::state::tasks::{Snapshot, Status, Task};
 use crate::state::{Caller, Context, Id, Message, Table, Transport, timing};
 
 /// By endpoint, the latest id that ended in a number: the digest of its prefix, the number, and how many ids in a row
-/// have each been one more than the last.
+/// have each been a little more than the last.
 #[derive(Default)]
 pub struct Counters(Table<u64, (u64, u64, u32), 256>);
 
 impl Counters {
     pub fn task_id_guessable(&mut self, handle: &Snapshot, cx: &Context, out: &mut Findings) {
         const TELLING_STEPS: u32 = 2;
+        /// Other callers take the numbers in between.
+        const LONGEST_STEP: u64 = 1000;
         let (rule, location, place) = (Rule::TaskIdGuessable, handle.message.location, handle.message.at(handle.id));
         let needs_entropy = location.revisions.is_stateless() || Caller::of(cx) == Caller::Anonymous;
         let Some(id) = handle.id.as_str().filter(|_| needs_entropy && location.from == Side::Server) else {
@@ -24,7 +26,9 @@ impl Counters {
             return out.exercised(rule, place);
         };
         let steps = match self.0.get(&cx.endpoint.number) {
-            Some(&(same, last, steps)) if same == prefix && number.checked_sub(1) == Some(last) => {
+            Some(&(same, last, steps))
+                if same == prefix && (1..=LONGEST_STEP).contains(&number.saturating_sub(last)) =>
+            {
                 steps.saturating_add(1)
             }
             _ => 0,
@@ -41,7 +45,8 @@ pub fn task_id_reused(handle: &Snapshot, earlier: Option<&Task>, cx: &Context, o
     let place = handle.message.at(handle.id);
     let Some(earlier) = earlier else { return out.exercised(Rule::TaskIdReused, place) };
     // The first may be gone by now, or belong to a server that has since restarted.
-    let is_certain = earlier.session == cx.session.number && (earlier.ended.is_none() || earlier.is_retained(cx));
+    let is_alive = earlier.is_retained(cx) || cx.now.is_none() && earlier.ended.is_none();
+    let is_certain = earlier.session == cx.session.number && is_alive;
     out.report(Rule::TaskIdReused, place, format!("the id {} already names another task", earlier.key.id))
         .related(&earlier.handle, "the first task with this id")
         .at_most(if is_certain { Level::Must } else { Level::Should });

@@ -61,7 +61,8 @@ impl Check for Dispatch {
         }
         if request.method().starts_with("tasks/") {
             let Some(task) = request.param("taskId").and_then(|id| tasks.find(from.peer(), id, cx)) else { return };
-            if !task.is_legacy() && task.polling.contact.is_none() && task.handle.location.precedes(&request.location) {
+            let is_first = task.is_handle_seen && task.polling.contact.is_none();
+            if !task.is_legacy() && is_first && task.handle.location.precedes(&request.location) {
                 invalid_result_acted_on(request, Basis::TaskHandle(&task.handle), out);
             }
             let notes = self.notes.of(task);
@@ -114,7 +115,7 @@ impl Check for Dispatch {
 impl Dispatch {
     fn judge_handle(&mut self, tasks: &Tasks, handle: &Snapshot, request: &Message, cx: &Context, out: &mut Findings) {
         let key = TaskKey::new(handle.message.location.from, handle.id, cx.session, cx.endpoint);
-        let earlier = tasks.all.get(&key);
+        let earlier = tasks.all.get(&key).filter(|earlier| earlier.is_handle_seen);
         if earlier.is_some_and(|earlier| earlier.was_made_by(request, cx.session)) {
             return;
         }
@@ -161,6 +162,9 @@ impl Dispatch {
         notes.delivered.task_result_early(task, Seen::Status(snapshot), cx, out);
         if !task.is_legacy() {
             notes.inputs.judge_keys(snapshot, out);
+            if snapshot.message.kind == MessageKind::Notification {
+                access::task_open_to_strangers(task, notes.is_stranger(cx), Some(true), snapshot.message, out);
+            }
         } else if snapshot.message.method() == "tasks/get" && task.is_followed_here(cx) {
             notes.inputs.judge_poll(task, snapshot, out);
         }
@@ -171,18 +175,27 @@ impl Dispatch {
 }
 
 impl Notes {
+    pub fn is_stranger(&self, cx: &Context) -> bool {
+        self.owner.is_some_and(|owner| Caller::of(cx).is_stranger_to(owner))
+    }
+
     fn judge_response(&mut self, reply: Reply, cx: &Context, out: &mut Findings) {
         let Reply { task, request, response } = reply;
-        let is_stranger = self.owner.is_some_and(|owner| Caller::of(cx).is_stranger_to(owner));
-        access::task_open_to_strangers(task, is_stranger, response.result().is_some(), response, out);
+        let (is_stranger, has_result) = (self.is_stranger(cx), response.result().is_some());
+        // The extension lets a server acknowledge a change that it ignores.
+        let is_acknowledged = matches!(request.method(), "tasks/update" | "tasks/cancel") && has_result;
+        let is_served = Some(has_result).filter(|_| !(is_acknowledged && response.location.revisions.is_stateless()));
+        access::task_open_to_strangers(task, is_stranger, is_served, response, out);
         if !is_stranger && task.is_legacy() && response.location.revisions.is_stateless() {
             access::legacy_task_refused(task, response, cx, out);
         } else if !is_stranger && request.method() == "tasks/get" && task.handle.location.precedes(&request.location) {
             access::task_not_durable(reply, self.was_found, cx, out);
-            if response.result().is_some() {
+            if has_result {
                 self.was_found = true;
                 access::task_kept_past_ttl(task, response, cx, out);
                 self.listed.task_list_incomplete(reply, cx, out);
+            } else if self.was_found || task.is_legacy() || !task.is_handle_seen {
+                task_request_not_refused(Subject::Known, response, cx, out);
             }
         }
         let is_own_legacy = task.is_legacy() && task.session == cx.session.number;
@@ -193,8 +206,13 @@ impl Notes {
             }
             _ if !is_own_legacy => {}
             ("tasks/cancel", Some(ended)) => task_request_not_refused(Subject::Ended(ended), response, cx, out),
-            ("tasks/result", Some(ended)) => status::task_result_contradicts_status(reply, ended, cx, out),
-            ("tasks/result", None) => self.delivered.task_result_early(task, Seen::Answer(response), cx, out),
+            ("tasks/result", _) => match &task.ended {
+                // An error is wrong for a completed task, even if the task ended while the request waited.
+                Some((ended, _)) if !has_result || ended.location.precedes(&request.location) => {
+                    status::task_result_contradicts_status(reply, ended, cx, out);
+                }
+                _ => self.delivered.task_result_early(task, Seen::Answer(response), cx, out),
+            },
             _ => {}
         }
     }

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use crate::protocol::names::{TASKS_EXTENSION, code, meta};
 use crate::protocol::{Revisions, Side};
-use crate::rulebook::Rule;
+use crate::rulebook::{Level, Rule};
+use crate::rules::refusal::verdict_code;
 use crate::rules::{Check, Findings};
 use crate::state::subscriptions::ACKNOWLEDGED;
 use crate::state::tasks::{Snapshot, subscribed_tasks};
@@ -77,7 +78,9 @@ fn task_unrequested(response: &Message, request: &Message, cx: &Context, out: &m
     if !response.location.revisions.is_stateless() {
         // The clause belongs to the extension, whatever revision it was wrongly used in.
         let text = "the server uses the tasks extension in a revision that does not have it";
-        out.report_if(is_declared, Rule::TaskUnrequested, place.under(Revisions::STATELESS), || text).topic("revision");
+        out.report_if(is_declared, Rule::TaskUnrequested, place.under(Revisions::STATELESS), || text)
+            .topic("revision")
+            .clause("tasks.not-under-legacy-version");
         return;
     }
     let hint = match request.param("task") {
@@ -87,7 +90,8 @@ fn task_unrequested(response: &Message, request: &Message, cx: &Context, out: &m
     };
     let text = || format!("a task is returned for a request that did not declare {TASKS_EXTENSION}{hint}");
     out.report_if(!is_declared, Rule::TaskUnrequested, place, text)
-        .related(request.at_path(&["params", "_meta", meta::CLIENT_CAPABILITIES]), "what the request declared");
+        .related(request.at_path(&["params", "_meta", meta::CLIENT_CAPABILITIES]), "what the request declared")
+        .clause_if(!hint.is_empty(), "tasks.legacy-capability-not-enough");
 }
 
 /// `reply` is the response to `request` or, if that is a subscription to tasks, a notification on it.
@@ -98,7 +102,9 @@ fn task_method_served(reply: &Message, request: &Message, cx: &Context, out: &mu
             let granted = reply.param("notifications").and_then(|filter| filter.get("taskIds")?.items().next());
             let Some(granted) = granted.filter(|_| is_undeclared()) else { return };
             let text = "the server grants a subscription to tasks for a client that did not declare the extension";
-            out.report(Rule::TaskMethodServed, reply.at(granted), text).related(request, "the request");
+            out.report(Rule::TaskMethodServed, reply.at(granted), text)
+                .related(request, "the request")
+                .clause("tasks.listen-needs-capability");
             return;
         }
         "tasks/result" => (code::METHOD_NOT_FOUND, "it was removed"),
@@ -114,9 +120,21 @@ fn task_method_served(reply: &Message, request: &Message, cx: &Context, out: &mu
         _ => return,
     };
     let Some(duty) = cx.stateless_duty(reply) else { return };
-    let text = || format!("{method} is served instead of failing with {expected}, though {why}");
-    let draft = out.report_if(reply.result().is_some(), Rule::TaskMethodServed, reply, text);
-    draft.related(request, "the request").topic(method).at_most(duty);
+    // A server may look for the task first, so only for one that it made is another error wrong.
+    let is_known = |id: Value| cx.session.tasks.contains(&(Side::Server, Id::of(id)));
+    let other_code = verdict_code(reply, cx).filter(|_| request.param("taskId").is_some_and(is_known));
+    let draft = out.report_if(reply.result().is_some() || other_code.is_some(), Rule::TaskMethodServed, reply, || {
+        match other_code {
+            Some(sent) => format!("{method} fails with {sent} instead of {expected}, though {why}"),
+            None => format!("{method} is served instead of failing with {expected}, though {why}"),
+        }
+    });
+    let level = if other_code.is_some() { duty.min(Level::Should) } else { duty };
+    draft
+        .related(request, "the request")
+        .topic(method)
+        .at_most(level)
+        .clause_if(method == "tasks/result", "tasks.result-method-removed");
 }
 
 /// A result with no `resultType` at all is another rule's fault.
@@ -135,15 +153,18 @@ fn task_result_type_wrong(response: &Rc<Message>, result: Value, out: &mut Findi
         _ => return,
     };
     let text = || format!("the result of {} has the resultType {}; expected {expected}", quote(method), Id::of(value));
-    out.report_if(is_broken, Rule::TaskResultTypeWrong, response.at(value), text);
+    out.report_if(is_broken, Rule::TaskResultTypeWrong, response.at(value), text)
+        .clause_if(method == "tasks/get", "tasks.get-result-type");
 }
 
 fn task_acknowledgement_not_empty(response: &Message, result: Value, out: &mut Findings) {
     const TASK_MEMBERS: [&str; 6] = ["taskId", "status", "task", "result", "error", "inputRequests"];
     let method @ ("tasks/update" | "tasks/cancel") = response.method() else { return };
-    let extra = result.members().find(|(name, _)| TASK_MEMBERS.contains(name)).map(|(_, value)| value.key());
+    let extra = result.members().find(|(name, value)| TASK_MEMBERS.contains(name) && !value.is_null());
+    let extra = extra.map(|(_, value)| value.key());
     let text = || format!("the result of {method} carries the task's state instead of being empty");
-    out.report_if(extra.is_some(), Rule::TaskAcknowledgementNotEmpty, response.at(extra.unwrap_or(result)), text);
+    out.report_if(extra.is_some(), Rule::TaskAcknowledgementNotEmpty, response.at(extra.unwrap_or(result)), text)
+        .clause_if(method == "tasks/update", "tasks.update-ack");
 }
 
 fn task_with_request_state(response: &Message, result: Value, out: &mut Findings) {

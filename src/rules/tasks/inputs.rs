@@ -86,8 +86,11 @@ impl Inputs {
             self.task_input_key_reused(snapshot, key, request, out);
         }
         self.outstanding = requests.filter(|_| message.weight() <= MAX_KEPT_BYTES).map(|all| Kept::new(message, all));
-        if snapshot.status == Status::Working && requests.is_none() {
-            for input in self.keyed.values_mut().filter(|input| input.acknowledged.is_some()) {
+        for (key, input) in self.keyed.iter_mut().filter(|(_, input)| input.acknowledged.is_some()) {
+            // A poll that is older than the question lacks the key as well.
+            let is_later = message.request.is_none() || snapshot.is_later_than(&input.place.location);
+            let is_shown = requests.into_iter().flat_map(Value::members).any(|(name, _)| Id::from(name) == *key);
+            if is_later && !is_shown && (requests.is_some() || snapshot.status == Status::Working) {
                 input.gone.get_or_insert(message.location);
             }
         }
@@ -126,8 +129,12 @@ impl Inputs {
         if !task.is_followed_here(cx) || self.keyed.forgot() || place.location().approximate {
             return out.abstained(Rule::TaskUpdateKeyUnknown);
         }
+        // The key may have come on a subscription that the file lacks.
+        let is_unknown = !self.keyed.contains(&Id::from(key));
+        let may_be_unseen = task.status != Status::InputRequired && place.location().may_lack_streams();
         let text = || format!("tasks/update answers {}, which the task never asked for", quote(key));
-        out.report_if(!self.keyed.contains(&Id::from(key)), Rule::TaskUpdateKeyUnknown, place, text)
+        out.report_if(is_unknown, Rule::TaskUpdateKeyUnknown, place, text)
+            .should_unless(!may_be_unseen)
             .related(&task.handle, "the task");
     }
 

@@ -39,6 +39,8 @@ impl Listed {
                 .related(response.at_path(&["result", "taskId"]), "the missing task");
         } else if self.latest > 0 {
             out.exercised(Rule::TaskListIncomplete, response);
+        } else {
+            out.abstained(Rule::TaskListIncomplete);
         }
     }
 }
@@ -63,13 +65,12 @@ impl Listings {
         let (Some(request), Some(entries)) = (&page.request, page.result().and_then(|all| all.get("tasks"))) else {
             return;
         };
-        let (tasks, caller, mut shown) = (cx.endpoint.tasks.borrow(), Caller::of(cx), Vec::new());
+        let (tasks, mut shown) = (cx.endpoint.tasks.borrow(), Vec::new());
         for id in entries.items().filter_map(|entry| entry.get("taskId")) {
             let Some(task) = tasks.find(page.location.from, id, cx) else { continue };
             let notes = notes.of(task);
             notes.listed = Listed { latest: page.location.sequence, omitted: None };
-            let is_stranger = notes.owner.is_some_and(|owner| caller.is_stranger_to(owner));
-            task_open_to_strangers(task, is_stranger, true, page.at(id), out);
+            task_open_to_strangers(task, notes.is_stranger(cx), Some(true), page.at(id), out);
             shown.push((task, notes.owner, id));
         }
         task_list_unbound(page, &shown, cx, out);
@@ -90,9 +91,9 @@ impl Listings {
     }
 }
 
-/// The cursors that each side has issued.
+/// The cursors that each side has issued. `None` stands for a page that had none.
 #[derive(Default)]
-pub struct Cursors(Table<(Side, Id), Evidence, 256>);
+pub struct Cursors(Table<(Side, Option<Id>), Evidence, 256>);
 
 impl Check for Cursors {
     fn request(&mut self, request: &Rc<Message>, cx: &Context, out: &mut Findings) {
@@ -105,8 +106,9 @@ impl Check for Cursors {
         if response.method() != "tasks/list" {
             return;
         }
-        if let Some(next) = next_cursor(response) {
-            self.0.insert((response.location.from, Id::of(next)), response.at(next).evidence());
+        if response.result().is_some() {
+            let page = response.at_path(&["result", "nextCursor"]).evidence();
+            self.0.insert((response.location.from, next_cursor(response).map(Id::of)), page);
         } else if response.error_code().is_some() && cursor(&call.request).is_some() {
             task_request_not_refused(Subject::Cursor, response, cx, out);
         }
@@ -117,13 +119,20 @@ impl Cursors {
     fn task_cursor_invented(&self, request: &Message, cx: &Context, out: &mut Findings) {
         let runner = request.location.from.peer();
         let latest = self.0.iter().rfind(|((side, _), _)| *side == runner);
-        let Some((cursor, (_, latest))) = cursor(request).zip(latest) else { return };
+        // Some SDKs write an empty string for no cursor.
+        let cursor = cursor(request).filter(|cursor| cursor.as_str() != Some(""));
+        let Some((cursor, (_, latest))) = cursor.zip(latest) else { return };
         let is_all_seen = cx.session.is_seen_whole() && cx.session.unreadable == [None; 2] && !self.0.forgot();
         if !is_all_seen || request.location.approximate {
             return out.abstained(Rule::TaskCursorInvented);
         }
         let text = || format!("the cursor {} is not one that tasks/list gave", Id::of(cursor));
-        out.report_if(!self.0.contains(&(runner, Id::of(cursor))), Rule::TaskCursorInvented, request.at(cursor), text)
-            .related(latest, "the latest cursor given");
+        out.report_if(
+            !self.0.contains(&(runner, Some(Id::of(cursor)))),
+            Rule::TaskCursorInvented,
+            request.at(cursor),
+            text,
+        )
+        .related(latest, "the latest page");
     }
 }

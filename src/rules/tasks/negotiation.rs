@@ -6,9 +6,10 @@ use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::input::ask::is_success;
+use crate::rules::refusal::is_turned_away;
 use crate::rules::{Check, Findings};
 use crate::state::tasks::Snapshot;
-use crate::state::{Call, Context, Kept, Message};
+use crate::state::{Call, Context, ErrorCause, ErrorText, Kept, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -37,13 +38,13 @@ impl Check for Negotiation {
 fn task_request_undeclared(usage: &TaskUse, out: &mut Findings) {
     let request = usage.request;
     let place = task_member(request).map_or(request.at_path(&["method"]), |task| request.at(task.key()));
-    let is_required = request.method() == "tools/call" || request.method().starts_with("tasks/");
+    let (level, clause) = match request.method() {
+        "tools/call" => (Level::Must, "tasks.tool-call-needs-capability"),
+        "tasks/list" | "tasks/cancel" => (Level::Must, "lifecycle.negotiated-capabilities"),
+        _ => (Level::Should, "tasks.augment-only-if-declared"),
+    };
     let text = || format!("the {} did not declare {}", request.location.from.peer(), usage.name());
-    out.report_if(!usage.is_declared, Rule::TaskRequestUndeclared, place, text).at_most(if is_required {
-        Level::Must
-    } else {
-        Level::Should
-    });
+    out.report_if(!usage.is_declared, Rule::TaskRequestUndeclared, place, text).at_most(level).clause(clause);
 }
 
 fn task_support_ignored(usage: Option<TaskUse>, cx: &Context, out: &mut Findings) {
@@ -57,6 +58,9 @@ fn task_support_ignored(usage: Option<TaskUse>, cx: &Context, out: &mut Findings
 
 fn task_support_unenforced(usage: &TaskUse, response: &Message, cx: &Context, out: &mut Findings) {
     let (Some((tool, support)), sent) = (usage.tool_support(cx), response.error_code()) else { return };
+    if is_turned_away(response, cx) {
+        return out.abstained(Rule::TaskSupportUnenforced);
+    }
     // The same page also offers -32600 for a call that needed to be a task.
     let is_right = sent == Some(code::METHOD_NOT_FOUND) || !usage.is_used && sent == Some(code::INVALID_REQUEST);
     // Another error may be about something else that is wrong with the call.
@@ -68,9 +72,17 @@ fn task_support_unenforced(usage: &TaskUse, response: &Message, cx: &Context, ou
 
 fn task_served_undeclared(usage: &TaskUse, response: &Rc<Message>, out: &mut Findings) {
     let (from, is_operation) = (response.location.from, response.method().starts_with("tasks/"));
+    let blames_task = |text: ErrorText| text.cause() == ErrorCause::UnknownParameter && text.names("task");
+    if !usage.is_declared && !is_operation && response.error().is_some() {
+        let is_refused = ErrorText::of(response).is_some_and(blames_task).then_some(true);
+        let text = || format!("the {from} refuses the `task` member instead of ignoring it");
+        out.report_if_likely(is_refused, Rule::TaskServedUndeclared, response, text);
+        return;
+    }
     let is_served = Snapshot::handle(response).is_some() || is_operation && response.result().is_some();
     let text = || format!("the {from} serves this as a task request without having declared {}", usage.name());
-    out.report_if(is_served && !usage.is_declared, Rule::TaskServedUndeclared, response, text);
+    out.report_if(is_served && !usage.is_declared, Rule::TaskServedUndeclared, response, text)
+        .clause_if(is_operation, "tasks.capability-declared");
 }
 
 fn task_handle_missing(usage: &TaskUse, response: &Message, cx: &Context, out: &mut Findings) {
@@ -86,16 +98,23 @@ fn task_handle_missing(usage: &TaskUse, response: &Message, cx: &Context, out: &
         .at_most(if is_certain { Level::Must } else { Level::Should });
 }
 
-fn task_handle_unrequested(response: &Message, request: &Message, out: &mut Findings) {
+fn task_handle_unrequested(response: &Rc<Message>, request: &Message, out: &mut Findings) {
     let method @ ("tools/call" | "sampling/createMessage" | "elicitation/create") = request.method() else { return };
     let Some(result) = response.result().filter(|_| response.location.revisions.is_handshake()) else { return };
     let Some(task) = result.get("task").filter(|task| task.get("taskId").is_some()) else { return };
     // Beside the ordinary result, `task` is only an unknown member.
-    let is_handle = ["content", "action"].iter().all(|member| result.get(member).is_none());
+    let is_whole = Snapshot::new(response, task).is_some() && task.get("createdAt").is_some();
+    let is_placeholder = |member: Value| is_whole && member.is_array() && member.items().next().is_none();
+    let is_handle = ["content", "action"].iter().all(|member| result.get(member).is_none_or(is_placeholder));
     let (method, place) = (quote(method), response.at(task.key()));
     let text = || format!("{method} did not ask to run as a task, but is answered with one in place of its result");
-    out.report_if(is_handle && request.param("task").is_none(), Rule::TaskHandleUnrequested, place, text)
-        .related(request.at_path(&["params"]), "no `task` here");
+    out.report_if(
+        is_handle && request.param("task").is_none_or(Value::is_null),
+        Rule::TaskHandleUnrequested,
+        place,
+        text,
+    )
+    .related(request.at_path(&["params"]), "no `task` here");
 }
 
 fn task_member(request: &Message) -> Option<Value<'_>> {

@@ -48,7 +48,8 @@ pub fn task_abandoned(task: &Task, inputs: &Inputs, cx: &Context, out: &mut Find
     let is_owed = task.ended.is_none() && !task.polling.is_excused && !awaits_user;
     let (id, minutes) = (&task.key.id, idle.as_secs() / 60);
     let text = || format!("the unfinished task {id} was neither polled nor cancelled for {minutes} minutes");
-    out.report_if(is_owed && idle > timeout, Rule::TaskAbandoned, (&task.handle).against(task.key.runner.peer()), text);
+    out.report_if(is_owed && idle > timeout, Rule::TaskAbandoned, (&task.handle).against(task.key.runner.peer()), text)
+        .clause_if(inputs.are_all_answered(), "tasks.client-answers-input");
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::tags::{Taggable, task_tag_missing};
-use crate::rulebook::Rule;
+use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::state::tasks::{Task, TaskKey, Tasks, related_task};
 use crate::state::{Context, Id, Message, Transport, timing};
@@ -17,10 +17,11 @@ pub fn task_cancelled_by_notification(tasks: &Tasks, notice: &Message, cx: &Cont
         return out.exercised(Rule::TaskCancelledByNotification, notice);
     }
     let Some((task, is_named)) = tasks.cancelled_by(notice, cx.session, cx.endpoint) else { return };
-    // In the extension a client cannot know that its call is a task until the handle reaches it.
+    // Until the handle reaches it, a client has no id for `tasks/cancel`, and in the extension no idea of a task.
+    let crossing = if task.is_legacy() { timing::LOCAL_CROSSING } else { timing::CROSSING };
     let has_handle = task.polling.contact.is_some_and(|contact| contact.precedes(&notice.location))
-        || cx.now.is_some_and(|now| now > task.handle.location.at + timing::CROSSING);
-    let (is_meant, place) = (is_named || task.is_legacy() || has_handle, notice.at_path(&["params", "requestId"]));
+        || cx.now.map_or(task.is_legacy(), |now| now > task.handle.location.at + crossing);
+    let (is_meant, place) = (is_named || has_handle, notice.at_path(&["params", "requestId"]));
     let text = "a task is cancelled with notifications/cancelled instead of tasks/cancel";
     out.report_if(is_meant, Rule::TaskCancelledByNotification, place, || text).related(&task.handle, "the task");
 }
@@ -31,12 +32,18 @@ pub fn judge_progress(tasks: &Tasks, update: &Rc<Message>, cx: &Context, out: &m
     let Some(task) = tasks.reported_by(update, token, cx).filter(|task| task.is_legacy()) else { return };
     // The token may have passed to a newer request, such as the tasks/result call.
     let mut calls = cx.session.calls.open().rev().take(RECENT_CALLS);
-    let is_tasks = !calls.any(|call| call.sender() != from && call.holds_token(token))
+    let supplied = cx.session.progress.supplied.get(&cx.session.token_key(update, token));
+    let is_passed_on = supplied.is_some_and(|token| token.holder.1.location.sequence > task.asked.sequence);
+    let is_tasks = (related_task(update).is_some() || !is_passed_on)
+        && !calls.any(|call| call.sender() != from && call.holds_token(token))
         && !update.faults.has_any(&[Rule::ProgressTokenUnknown, Rule::ProgressAfterResponse]);
     task_progress_token_changed(is_tasks.then_some(task), update, token, out);
     let task = Some(task).filter(|task| is_tasks && !cx.session.missed_since(from.peer(), &task.handle.location));
     task_progress_after_end(task, update, token, cx, out);
-    task.into_iter().for_each(|task| task_tag_missing(update, Taggable::Progress(task), out));
+    if let Some(task) = task {
+        let is_proven = !cx.session.shared && cx.sent_after(&task.handle.location, update) == Some(Level::Must);
+        task_tag_missing(update, Taggable::Progress { task, is_proven }, out);
+    }
 }
 
 /// `task` is `None` if the update may be another request's.
@@ -53,13 +60,13 @@ fn task_progress_token_changed(task: Option<&Task>, update: &Message, token: Val
 /// `task` is `None` if the update may be another request's.
 fn task_progress_after_end(task: Option<&Task>, update: &Message, token: Value, cx: &Context, out: &mut Findings) {
     let Some(task) = task else { return out.abstained(Rule::TaskProgressAfterEnd) };
-    let Some((ended, _)) = &task.ended else { return out.exercised(Rule::TaskProgressAfterEnd, update) };
-    // Order holds only within one stream, unless enough time has passed.
-    let is_later = ended.location.exchange == update.location.exchange
-        || ended.location.precedes(&update.location)
-            && cx.now.is_some_and(|now| now > ended.location.at + timing::CROSSING);
-    let text = || format!("progress is reported for a task that is already {}", task.status.name());
-    out.report_if(is_later, Rule::TaskProgressAfterEnd, update.at(token), text).related(ended, "where it ended");
+    let ended = task.ended.as_ref().map(|(ended, _)| ended).or(task.delivered.as_ref());
+    let Some((ended, level)) = ended.and_then(|ended| Some((ended, cx.sent_after(&ended.location, update)?))) else {
+        return out.exercised(Rule::TaskProgressAfterEnd, update);
+    };
+    let status = if task.status.is_terminal() { task.status.name() } else { "over" };
+    let text = format!("progress is reported for a task that is already {status}");
+    out.report(Rule::TaskProgressAfterEnd, update.at(token), text).related(ended, "where it ended").at_most(level);
 }
 
 /// The task whose `tasks/result` is the only call that could have brought an untagged request for input.
