@@ -24,13 +24,7 @@ impl Correlation {
     }
 
     pub fn of(message: Value) -> Correlation {
-        let normalized = |path: &[&str]| {
-            let value = message.path(path).filter(|value| !value.is_null())?;
-            let whole = || value.as_i64().map(|number| number.to_string());
-            Some(
-                value.as_str().map(|text| format!("\"{text}")).or_else(whole).unwrap_or_else(|| value.raw().to_owned()),
-            )
-        };
+        let normalized = |path: &[&str]| Correlation::normalized(message, path);
         Correlation {
             method: message.get_str("method").map(str::to_owned),
             id: normalized(&["id"]),
@@ -39,6 +33,13 @@ impl Correlation {
             subscription: normalized(&["params", "_meta", meta::SUBSCRIPTION_ID]),
             uri: normalized(&["params", "uri"]),
         }
+    }
+
+    /// The id or the token at `path`.
+    pub fn normalized(message: Value, path: &[&str]) -> Option<String> {
+        let value = message.path(path).filter(|value| !value.is_null())?;
+        let whole = || value.as_i64().map(|number| number.to_string());
+        Some(value.as_str().map(|text| format!("\"{text}")).or_else(whole).unwrap_or_else(|| value.raw().to_owned()))
     }
 
     pub fn is(&self, method: &str) -> bool {

@@ -20,10 +20,16 @@ pub struct Pending<T> {
 }
 
 impl<T> Pending<T> {
-    pub fn insert(&mut self, key: CallKey, call: T) {
+    /// Returns the call's serial number.
+    pub fn insert(&mut self, key: CallKey, call: T) -> u64 {
         self.inserted += 1;
         self.by_key.entry(key.clone()).or_default().push(self.inserted);
         self.calls.insert(self.inserted, (key, call));
+        self.inserted
+    }
+
+    pub fn get_mut(&mut self, serial: u64) -> Option<&mut T> {
+        self.calls.get_mut(&serial).map(|(_, call)| call)
     }
 
     /// Takes the request that a response with this key answers: the closest, and of equals the latest.
@@ -42,7 +48,7 @@ impl<T> Pending<T> {
         self.remove(*self.calls.keys().next().filter(|_| self.calls.len() > limit)?)
     }
 
-    fn remove(&mut self, serial: u64) -> Option<T> {
+    pub fn remove(&mut self, serial: u64) -> Option<T> {
         let (key, call) = self.calls.remove(&serial)?;
         let mut serials = self.by_key.remove(&key)?;
         serials.retain(|other| *other != serial);

@@ -39,29 +39,6 @@ fn an_edit_to_an_exported_har_is_judged() {
 }
 
 #[test]
-fn spans_last_from_request_to_response() {
-    let otlp = export("otlp", sample("capture-v1.jsonl"));
-    let spans = otlp["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
-    let call = spans.iter().find(|span| span["name"] == "tools/call bake").unwrap();
-    assert_eq!(spans.len(), 5);
-    assert_eq!([&call["startTimeUnixNano"], &call["endTimeUnixNano"]], ["1772355600201000000", "1772355600207000000"]);
-}
-
-#[test]
-fn spans_join_the_callers_trace_and_show_errors() {
-    let (trace, parent) = ("12".repeat(16), "ab".repeat(8));
-    let meta = json!({"traceparent": format!("00-{trace}-{parent}-01")});
-    let asked = json!({"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"_meta": meta}});
-    let refused = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "no"}});
-    let otlp = export("otlp", format!("--> {asked}\n<-- {refused}"));
-    let span = &otlp["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
-    assert_eq!(
-        json!([span["traceId"], span["parentSpanId"], span["status"]]),
-        json!([trace, parent, {"code": 2, "message": "no"}])
-    );
-}
-
-#[test]
 fn a_capture_is_never_exported_over_itself() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, sample("capture-v1.jsonl")).unwrap();

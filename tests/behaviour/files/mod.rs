@@ -7,6 +7,7 @@ mod har;
 mod replacing;
 mod secrets;
 mod skipped;
+mod spans;
 
 use std::io::{Seek, Write};
 
