@@ -9,7 +9,7 @@ pub mod har_extension;
 mod import;
 pub mod injection;
 pub mod input;
-mod lines;
+pub mod lines;
 pub mod process;
 pub mod provocation;
 pub mod read_ahead;

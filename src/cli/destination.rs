@@ -9,11 +9,13 @@ use super::output::shown;
 pub use super::protected::protect_input;
 use super::protected::{self, is_same_file};
 use crate::atomic_file;
+use crate::report::location::Locations;
 use crate::report::{self, Report, Threshold};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
+    Concise,
     Json,
     Sarif,
     Junit,
@@ -25,17 +27,28 @@ pub enum Format {
 impl Format {
     pub fn render(self, report: &Report, threshold: Threshold) -> anyhow::Result<String> {
         Ok(match self {
-            Format::Sarif | Format::Junit | Format::Github if report.scorecards.is_comparison() => {
+            Format::Concise | Format::Sarif | Format::Junit | Format::Github if report.scorecards.is_comparison() => {
                 anyhow::bail!("a comparison has only the formats text, json, markdown and html; choose one of them")
             }
             Format::Text => report::text::render(report),
+            Format::Concise => report::concise::render(report, &Locations::find(report)),
             Format::Json => report::json::render(report),
-            Format::Sarif => report::sarif::render(report),
+            Format::Sarif => report::sarif::render(report, &Locations::find(report)),
             Format::Junit => report::junit::render(report, threshold)?,
-            Format::Github => report::github::render(report, threshold),
+            Format::Github => report::github::render(report, threshold, &Locations::find(report)),
             Format::Markdown => report::markdown::render(report, threshold),
             Format::Html => report::html::render(report, threshold)?,
         })
+    }
+
+    /// Returns true if it is lines for people, among which other output may stand.
+    pub fn is_text(self) -> bool {
+        matches!(self, Format::Text | Format::Concise)
+    }
+
+    /// The report without its findings. A format that is a document has that of `text`.
+    pub fn summary(self, report: &Report) -> String {
+        if self == Format::Concise { report::concise::summary(report) } else { report::summary::render(report) }
     }
 
     pub fn of_file(path: &Path) -> Option<Format> {
@@ -67,7 +80,7 @@ impl Destination {
             Some((_, "")) => Err("name a file after the `=`".to_owned()),
             Some((format, path)) => Ok(Destination { format, path: path.into() }),
             None => Err("end the name in .sarif, .xml, .md, .html, .json or .txt, or write FORMAT=FILE with one of \
-                         text, json, sarif, junit, github, markdown and html"
+                         text, concise, json, sarif, junit, github, markdown and html"
                 .to_owned()),
         }
     }

@@ -18,7 +18,7 @@ use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
 use crate::report::exam::Scorecard;
 use crate::report::threshold::NO_TRAFFIC;
-use crate::report::{Report, summary, words};
+use crate::report::{Report, words};
 use crate::syntax::text::{nearest, quote};
 use folder::Folder;
 use runner::{ExamRunner, ScenarioResult};
@@ -154,7 +154,7 @@ impl Args {
             report.note("the client sent no MCP request; check that it takes the URL from its last argument");
         }
         if self.stdio {
-            print_stderr(&summary::render(&report));
+            print_stderr(&self.report.format().summary(&report));
             self.report.write_files(&report)?;
         } else {
             self.report.write(&report)?;

@@ -13,7 +13,7 @@ use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
 use crate::capture::{file, input, read_ahead, unrecorded};
 use crate::engine::Launches;
-use crate::report::Report;
+use crate::report::{Report, location};
 
 /// What a folder is searched for.
 const EXTENSIONS: [&str; 3] = ["jsonl", "har", "txt"];
@@ -129,7 +129,7 @@ pub fn check_is_file(path: &Path) -> io::Result<()> {
 }
 
 pub fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "stdin".to_owned() } else { shown(path) }
+    if path == Path::new("-") { location::STDIN.to_owned() } else { shown(path) }
 }
 
 /// The path itself, or the recordings under a folder by name. Hidden ones are passed over.

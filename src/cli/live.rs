@@ -12,10 +12,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use signal_hook::consts::{SIGINT, TERM_SIGNALS};
 
+use super::destination::Format;
 use super::output::{self, ReportArgs};
 use super::{Exit, logging};
 use crate::engine::{Finding, Launches, Observer, Occurrence, Report};
-use crate::report::{self, summary, text};
+use crate::report::{self, concise, text};
 use crate::rules::Check;
 use crate::tui::{self, Feed, Followed, NewEngine};
 
@@ -43,8 +44,10 @@ impl LiveArgs {
 
     /// Text on stdout has shown the findings already, so it gets only their summary.
     pub fn write(&self, report: &report::Report) -> anyhow::Result<()> {
-        if self.report.is_text_on_stdout() {
-            output::print(&summary::render(report))?;
+        let format = self.report.format();
+        // The screen leaves nothing behind, and the concise summary names no finding.
+        if self.report.is_text_on_stdout() && (self.is_headless() || format == Format::Text) {
+            output::print(&format.summary(report))?;
             self.report.write_files(report)
         } else {
             self.report.write(report)
@@ -95,7 +98,8 @@ fn show(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArg
 }
 
 fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Option<Report> {
-    let printer = Printer { sources: [name.clone()], on_stdout: args.is_text_on_stdout(), printed: 0 };
+    let printer =
+        Printer { sources: [name.clone()], format: args.format(), on_stdout: args.is_text_on_stdout(), printed: 0 };
     let args = args.clone();
     let judge = thread::spawn(move || {
         let mut engine = Launches::new(|| args.engine(name.clone()).observed_by(printer.clone()));
@@ -118,6 +122,7 @@ fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Optio
 #[derive(Clone)]
 struct Printer {
     sources: [String; 1],
+    format: Format,
     on_stdout: bool,
     printed: usize,
 }
@@ -134,7 +139,10 @@ impl Observer for Printer {
         if finding.is_pedantic {
             return;
         }
-        let text = text::finding(finding, &self.sources, &[]);
+        let text = match self.format {
+            Format::Concise => concise::finding(finding, &self.sources[0]),
+            _ => text::finding(finding, &self.sources, &[]),
+        };
         if self.on_stdout {
             // Printing the summary will fail in the same way, and reports the error.
             let _ = output::print(&text);

@@ -74,12 +74,12 @@ impl ReportArgs {
 
     /// Whether stdout is for people, so that findings may be streamed to it.
     pub fn is_text_on_stdout(&self) -> bool {
-        self.format() == Format::Text && self.output.is_none()
+        self.format().is_text() && self.output.is_none()
     }
 
     /// Whether stdout is a document, which nothing else may write to.
     pub fn owns_stdout(&self) -> bool {
-        self.format() != Format::Text && self.output.is_none()
+        !self.format().is_text() && self.output.is_none()
     }
 
     /// Writes the report, and says how to exit.
@@ -90,7 +90,7 @@ impl ReportArgs {
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         match self.output {
-            Some(_) => print_stderr(&summary::render(report)),
+            Some(_) => print_stderr(&self.format().summary(report)),
             None => print(&self.format().render(report, self.threshold())?)?,
         }
         self.write_files(report)

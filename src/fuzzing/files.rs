@@ -45,9 +45,9 @@ pub fn engine(file: &[u8]) {
     let engine = Engine::new("input".into());
     let document = match file.len() % 9 {
         0 => report::json::render(&judge(file, engine)),
-        1 => report::sarif::render(&judge(file, engine)),
+        1 => report::sarif::render(&judge(file, engine), &Default::default()),
         2 => report::junit::render(&judge(file, engine), THRESHOLD).expect("JUnit can be written"),
-        3 => unstyled(&report::github::render(&judge(file, engine), THRESHOLD)),
+        3 => unstyled(&report::github::render(&judge(file, engine), THRESHOLD, &Default::default())),
         4 => report::markdown::render(&judge(file, engine), THRESHOLD),
         5 => {
             let timelines = report::html::Timelines::default();
@@ -55,7 +55,10 @@ pub fn engine(file: &[u8]) {
             report.timeline = timelines.of(&report);
             report::html::render(&report, THRESHOLD).expect("HTML can be written")
         }
-        6 => unstyled(&report::text::render(&judge(file, engine))),
+        6 => {
+            let report = judge(file, engine);
+            unstyled(&(report::text::render(&report) + &report::concise::render(&report, &Default::default())))
+        }
         7 => {
             let checklist = Migration::default();
             judge(file, engine.observed_by(checklist.clone()));

@@ -1,5 +1,7 @@
 //! `--format junit`: a suite for each side, and a case for each rule that was exercised.
 
+use std::cmp::Reverse;
+
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::exam::{ScenarioStatus, Scorecard};
@@ -104,8 +106,9 @@ fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite
         ];
         suite.add_properties(figures.map(|(name, figure)| (format!("{prefix}{name}"), figure)));
     }
-    let tallies = report.coverage.iter().filter(|tally| tally.side == *side);
-    suite.add_test_cases(tallies.map(|tally| case(report, tally, threshold)));
+    let mut tallies = Vec::from_iter(report.coverage.iter().filter(|tally| tally.side == *side));
+    tallies.sort_by_cached_key(|tally| Reverse(findings_of(report, tally).first().copied().map(words::harm)));
+    suite.add_test_cases(tallies.into_iter().map(|tally| case(report, tally, threshold)));
     if threshold.min_score.is_some() && score.capped().is_some() {
         let status = threshold.shortfall(scored).map_or_else(TestCaseStatus::success, |why| failure(&why));
         let mut case = TestCase::new("min-score", status);
@@ -115,12 +118,23 @@ fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite
     suite
 }
 
+/// Returns the most harmful first, and the pedantic ones only if there are no others.
+fn findings_of<'a>(report: &'a Report, tally: &Tally) -> Vec<&'a Finding> {
+    let is_its = |finding: &&Finding| finding.rule.index == tally.rule.index && finding.side == tally.side;
+    let mut findings = Vec::from_iter(report.findings.iter().filter(is_its));
+    findings.sort_by_key(|finding| Reverse(words::harm(finding)));
+    let is_pedantic = findings.first().is_some_and(|worst| worst.is_pedantic);
+    findings.retain(|finding| finding.is_pedantic == is_pedantic);
+    findings
+}
+
 /// Only what fails the run is a failure. A rule broken more mildly did not pass, so it is skipped.
-fn case(report: &Report, Tally { rule, side, failed, .. }: &Tally, threshold: Threshold) -> TestCase {
-    let is_its = |finding: &&Finding| finding.rule.index == rule.index && finding.side == *side;
-    let findings = Vec::from_iter(report.findings.iter().filter(is_its));
+fn case(report: &Report, tally @ Tally { rule, side, failed, .. }: &Tally, threshold: Threshold) -> TestCase {
+    let findings = findings_of(report, tally);
     let mut status = if *failed { TestCaseStatus::skipped() } else { TestCaseStatus::success() };
-    if let Some(worst) = findings.iter().rev().max_by_key(|finding| finding.severity) {
+    if let Some(worst) = findings.first().filter(|worst| worst.is_pedantic) {
+        status.set_message(format!("pedantic, and counted only with --strict: {}", worst.message));
+    } else if let Some(worst) = findings.first() {
         if threshold.is_met_by(worst) {
             status = failure(&worst.message);
         }

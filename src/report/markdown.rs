@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Report, Threshold, exam, outcomes, words};
+use super::{Report, Threshold, cases, exam, outcomes, ranking, words};
 use crate::engine::{Finding, Outcome};
 use crate::state::Evidence;
 
@@ -18,29 +18,33 @@ const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules ex
 
 pub fn render(report: &Report, threshold: Threshold) -> String {
     if report.scorecards.is_comparison() {
-        return escape::text_in_log(&format!("## mcplint: exam results\n\n{}", exam::markdown::render(report)));
+        let (results, heat_map) = (exam::markdown::results(report), exam::markdown::heat_map(report));
+        return escape::text_in_log(&format!("## mcplint: exam results\n\n{results}{heat_map}"));
     }
-    let (headline, sources) = (words::headline(report), markdown(&words::sources(report)));
-    let mut text = format!("## mcplint: {headline}\n\n");
+    let mut text = format!("## mcplint: {}\n\n", words::headline(report));
     text.extend(
         outcomes::worst_first(report).into_iter().take(MAX_OUTCOMES).map(|outcome| self::outcome(report, outcome)),
     );
     if report.outcomes.len() > MAX_OUTCOMES {
         let _ = writeln!(text, "There is no room here for the other servers; the other formats have them all.\n");
     }
-    let _ = write!(text, "In {sources}: checked {}.\n\n", words::traffic(report));
     text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
-    text.extend(words::notes(report).iter().map(|note| format!("> **Note:** {}\n\n", markdown_with_code(note))));
-    text += &if report.scorecards.is_empty() { scores(report) } else { exam::markdown::render(report) };
-    let limit = text.len() + MAX_FINDINGS_BYTES;
-    for (shown, found) in words::worst_first(report).into_iter().enumerate() {
+    text += &exam::markdown::results(report);
+    let (findings, limit) = (ranking::beside_causes(report), text.len() + MAX_FINDINGS_BYTES);
+    for (shown, found) in findings.iter().enumerate() {
         if text.len() > limit {
-            let rest = words::counted((report.findings.len() - shown) as u64, "more finding");
-            let _ = writeln!(text, "There is no room here for {rest}; the other formats have them all.");
+            let rest = words::counted((findings.len() - shown) as u64, "more finding");
+            let _ = writeln!(text, "There is no room here for {rest}; the other formats have them all.\n");
             break;
         }
         text += &finding(report, found);
     }
+    let _ =
+        write!(text, "## Summary\n\nIn {}: checked {}.\n\n", markdown(&words::sources(report)), words::traffic(report));
+    let notes = ranking::pedantic_line(report).into_iter().chain(words::notes(report));
+    let notes = String::from_iter(notes.map(|note| format!("- **Note:** {}\n", markdown_with_code(&note))));
+    text.extend((!notes.is_empty()).then(|| notes + "\n"));
+    text += &if report.scorecards.is_empty() { scores(report) } else { exam::markdown::heat_map(report) };
     escape::text_in_log(&text)
 }
 
@@ -84,12 +88,14 @@ fn row(name: &str, score: &Score) -> String {
 fn finding(report: &Report, finding: &Finding) -> String {
     let (severity, message) = (finding.severity, markdown_with_code(&finding.message));
     let mut text = format!("### {severity}: {}\n\n- **Found:** {message}\n", markdown(finding.rule.name));
-    let _ = writeln!(text, "- **Verdict:** {}", words::verdict_and_count(finding));
+    let _ = writeln!(text, "- **Verdict:** {}", words::verdict_and_count(report, finding));
     let _ = write!(text, "- **Fix:** {}", markdown_with_code(&finding.help));
     text.extend(words::web_link(finding).map(|link| format!(" ([source](<{link}>))")));
     if let Some(first) = finding.occurrences.first() {
         let place = words::place(&report.sources, first.source, first.evidence.location.position);
         let _ = write!(text, "\n- **Where:** {}", markdown(&format!("{place}, {}", words::sender(&first.evidence))));
+        let shown_by = cases::shown_by(finding, report.cases_of(finding));
+        text.extend(shown_by.map(|(label, detail)| format!("\n  - {label}: {}", markdown(&detail))));
         text.extend(excerpt(&first.evidence));
     }
     text + "\n\n"

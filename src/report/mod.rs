@@ -2,6 +2,7 @@
 
 pub mod badge;
 pub mod cases;
+pub mod concise;
 pub mod coverage;
 pub mod escape;
 pub mod exam;
@@ -13,10 +14,12 @@ pub mod html;
 pub mod json;
 #[cfg(feature = "cli")]
 pub mod junit;
+pub mod location;
 pub mod markdown;
 pub mod outcomes;
 pub mod probe;
 pub mod prose;
+pub mod ranking;
 pub mod rules;
 pub mod sarif;
 pub mod score;
@@ -53,6 +56,18 @@ impl Report {
     /// The probe case that showed each occurrence of the finding. Empty in any report but a probe's.
     pub fn cases_of(&self, finding: &Finding) -> &[probe::CaseName] {
         self.probe.as_ref().and_then(|probe| probe.cases_by_finding.get(finding.index)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The result of the exam's scenario that this source is the traffic of.
+    fn scenario(&self, source: usize) -> Option<&exam::ScenarioScore> {
+        let name = self.sources.get(source)?;
+        self.scorecards.own.as_ref()?.scenarios.iter().find(|scenario| scenario.name == *name)
+    }
+
+    /// The file that holds a source. In an exam the source has its scenario's name.
+    fn file_of(&self, source: usize) -> &str {
+        let capture = self.scenario(source).and_then(|scenario| scenario.capture.as_ref());
+        capture.or(self.sources.get(source)).map_or("", String::as_str)
     }
 
     /// Returns true if the sources are an exam's scenarios, and not files.

@@ -6,12 +6,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::location::{Locations, Point, Region};
 use super::threshold::NO_TRAFFIC;
-use super::{Report, escape, json as report_json, outcomes, words};
+use super::{Report, escape, json as report_json, outcomes, ranking, words};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Severity};
 use crate::protocol::Revision;
-use crate::rulebook::RuleInfo;
+use crate::rulebook::{Class, RuleInfo};
 use crate::state::Evidence;
 use crate::syntax::text::{printable, shorten};
 
@@ -20,7 +21,7 @@ const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 const LONGEST_DESCRIPTION: usize = 1000;
 const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report, locations: &Locations) -> String {
     let mut rules = Vec::from_iter(report.coverage.iter().map(|tally| tally.rule));
     rules.dedup_by_key(|rule| rule.index);
     let notice = |level, text: &str| json!({ "level": level, "message": message(text) });
@@ -30,25 +31,34 @@ pub fn render(report: &Report) -> String {
     let servers =
         outcomes::worst_first(report).into_iter().map(|outcome| notice("note", &outcomes::sentence(report, outcome)));
     let is_successful = report.has_verdict() && !report.is_inconclusive();
-    let notices = Value::from_iter(
-        servers.chain(incomplete).chain(words::notes(report).iter().map(|note| notice("note", note))).chain(silence),
-    );
+    let notes = ranking::pedantic_line(report).into_iter().chain(words::notes(report));
+    let notices =
+        Value::from_iter(servers.chain(incomplete).chain(notes.map(|note| notice("note", &note))).chain(silence));
+    let results = |findings: Vec<&Finding>| {
+        Value::from_iter(findings.into_iter().map(|finding| result(report, finding, &rules, locations)))
+    };
     let driver = json!({
         "name": "mcplint",
         "version": env!("CARGO_PKG_VERSION"),
         "semanticVersion": env!("CARGO_PKG_VERSION"),
-        "rules": Value::from_iter(rules.iter().copied().map(descriptor)),
+        "rules": Value::from_iter(rules.iter().map(|rule| descriptor(report, rule))),
     });
     let run = json!({
         "tool": { "driver": driver },
         "invocations": [{ "executionSuccessful": is_successful, "toolExecutionNotifications": notices }],
-        "results": Value::from_iter(report.findings.iter().map(|finding| result(report, finding, &rules))),
-        "properties": { "outcomes": outcomes::json(report), "scores": report_json::scores(report) },
+        "columnKind": "utf16CodeUnits",
+        "results": results(ranking::by_harm(report)),
+        "properties": {
+            "outcomes": outcomes::json(report),
+            "scores": report_json::scores(report),
+            // GitHub opens an alert for every result, whatever its `kind` or its `suppressions`.
+            "pedantic": results(ranking::pedantic(report)),
+        },
     });
     escape::json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
 }
 
-fn descriptor(rule: &RuleInfo) -> Value {
+fn descriptor(report: &Report, rule: &RuleInfo) -> Value {
     let severity = Severity::of(rule, words::strongest_level(rule));
     let why = rule.explanation().split("\n\n").next().filter(|why| !why.is_empty()).unwrap_or(rule.summary);
     let link = Revision::ALL.into_iter().rev().find_map(|revision| Url::parse(&rule.link(revision)?).ok());
@@ -67,6 +77,19 @@ fn descriptor(rule: &RuleInfo) -> Value {
             "problem.severity": if severity == Severity::Advice { "recommendation" } else { level(severity) },
         },
     });
+    if rule.class == Class::Security {
+        // GitHub goes by this figure instead of a result's level, so it follows the findings: high, medium or low.
+        let own = report.findings.iter().filter(|finding| finding.rule.index == rule.index);
+        let figure = match own.map(|finding| finding.severity).max().unwrap_or(severity) {
+            Severity::Error => "7.0",
+            Severity::Warning => "4.0",
+            Severity::Advice => "1.0",
+        };
+        descriptor["properties"]["security-severity"] = json!(figure);
+        if rule.area != "security" {
+            descriptor["properties"]["tags"] = json!(["mcp", rule.area, "security"]);
+        }
+    }
     if let Some(link) = link {
         descriptor["helpUri"] = json!(link.as_str());
     }
@@ -77,12 +100,12 @@ fn level(severity: Severity) -> &'static str {
     if severity == Severity::Advice { "note" } else { words::severity(severity) }
 }
 
-fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo]) -> Value {
+fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo], locations: &Locations) -> Value {
     let mut places = finding.occurrences.iter().enumerate().flat_map(|(index, seen)| {
         let label = if index == 0 { words::sender(&seen.evidence) } else { seen.message.clone() };
         let related = seen.related.iter().filter(move |_| index == 0).map(|(place, label)| (place, label.clone()));
         let places = std::iter::once((&seen.evidence, label)).chain(related);
-        places.map(|(evidence, label)| location(report, seen.source, evidence, &label))
+        places.map(|(evidence, label)| location(report, locations, seen.source, evidence, &label))
     });
     let first = places.next();
     let numbered = places.zip(1..).map(|(mut place, id): (Value, u32)| {
@@ -91,7 +114,8 @@ fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo]) -> Value {
     });
     let entry = finding.occurrences.first().map(|first| first.evidence.location.position);
     let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{}; ", words::position(at)));
-    let text = format!("{} ({}{})", finding.message, entry.unwrap_or_default(), words::verdict_and_count(finding));
+    let text =
+        format!("{} ({}{})", finding.message, entry.unwrap_or_default(), words::verdict_and_count(report, finding));
     let fingerprint = fingerprint(report, finding);
     json!({
         "ruleId": finding.rule.name,
@@ -107,26 +131,33 @@ fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo]) -> Value {
     })
 }
 
-/// Holds nothing of where or when. Findings that differ only in revision or level are numbered.
+/// Holds nothing of where or when. Findings that differ only in level or doubt are numbered.
 fn fingerprint(report: &Report, finding: &Finding) -> String {
+    let rank = |finding: &Finding| (finding.is_pedantic, finding.revision, finding.level, finding.is_doubtful);
     let is_earlier_twin = |other: &&Finding| {
         (other.rule.index, other.side, &other.topic) == (finding.rule.index, finding.side, &finding.topic)
-            && (other.revision, other.level) < (finding.revision, finding.level)
+            && rank(other) < rank(finding)
     };
     let hex = crate::syntax::fingerprint(format!("{}\n{}\n{}", finding.rule.name, finding.side, finding.topic), 8);
     format!("{hex}:{}", 1 + report.findings.iter().filter(is_earlier_twin).count())
 }
 
-fn location(report: &Report, source: usize, evidence: &Evidence, label: &str) -> Value {
+fn location(report: &Report, locations: &Locations, source: usize, evidence: &Evidence, label: &str) -> Value {
     let position = evidence.location.position;
-    // GitHub needs a line, and an entry of a HAR file has none.
-    let line = if let Position::Line(line) = position { line.max(1) } else { 1 };
+    let location = locations.of(report, source, evidence);
+    // GitHub needs a whole region, even in a file that could not be read again.
+    let start = Point { line: location.line().unwrap_or(1), column: 1 };
+    let Region { start, end } = location.region.unwrap_or(Region { start, end: start });
+    let mut artifact = json!({ "uri": uri(location.path.as_ref().unwrap_or(&location.name)) });
+    if location.path.is_some_and(|path| Path::new(&path).is_relative()) {
+        artifact["uriBaseId"] = json!("%SRCROOT%");
+    }
     let mut name = words::position(position);
     name.extend(evidence.header.iter().chain([&evidence.pointer]).map(|part| format!(" {}", shorten(part, 200))));
     json!({
         "physicalLocation": {
-            "artifactLocation": { "uri": uri(&words::source(&report.sources, source)) },
-            "region": { "startLine": line },
+            "artifactLocation": artifact,
+            "region": { "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column },
         },
         "logicalLocations": [{ "fullyQualifiedName": printable(name.trim_end()) }],
         "message": message(label),

@@ -4,7 +4,7 @@
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
 use super::probe::CaseName;
-use super::{Report, cases, escape, exam, summary, words};
+use super::{Report, cases, escape, ranking, summary, words};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Severity};
 use crate::state::Evidence;
@@ -14,10 +14,7 @@ use crate::syntax::text::{printable, shorten};
 const MENTIONED: usize = 3;
 
 pub fn render(report: &Report) -> String {
-    let mut findings = words::worst_first(report);
-    findings.retain(|finding| !finding.is_pedantic);
-    // An exam's own list of failures says all there is to say of these.
-    findings.retain(|finding| report.scorecards.is_empty() || !exam::is_unfinished_task(finding.rule));
+    let findings = ranking::beside_causes(report);
     // A probe's only finding is in sight, and needs no list.
     let lists_findings = report.probe.is_none() || findings.len() > 1;
     let diagnostics: String =

@@ -11,12 +11,18 @@ const MAX_TEXT_BYTES: usize = 2 * 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepKind {
-    Message,
-    /// A JSON-RPC error, or text that is no message.
-    Failure,
+    Request,
+    /// With the sequence number of the request that it answers.
+    Response {
+        request: Option<u64>,
+    },
+    Notification,
+    /// A batch, or what stands where a message belongs but is none.
+    Other,
     /// A request line or a status line, and the headers.
     Head,
-    Stderr,
+    /// A line of stderr, or the body of an exchange that is not MCP.
+    Text,
 }
 
 /// One thing that crossed the wire.
@@ -25,6 +31,8 @@ pub struct Step {
     pub location: WireLocation,
     pub kind: StepKind,
     pub label: String,
+    /// How it tells of a failure, such as "error -32602" or "HTTP 500".
+    pub failure: Option<String>,
     /// When its request was sent, and when it arrived; the same time if it answers none. `None` without a clock.
     pub span: Option<(Duration, Duration)>,
     /// `None` if there was no room for it.
@@ -55,6 +63,10 @@ impl<const SCALE: usize> Timeline<SCALE> {
         *bytes += step.text.as_ref().map_or(0, String::len);
         self.steps.insert((source, step.location.sequence), step);
         None
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.steps.len() as u64 == self.seen
     }
 
     pub(super) fn merge(&mut self, other: Timeline, first_source: usize) {

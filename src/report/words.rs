@@ -48,7 +48,10 @@ pub fn outcome<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Strin
     if tallies.is_empty() { "no findings".to_owned() } else { tallies.join(", ") }
 }
 
-pub fn headline(report: &Report) -> String {
+pub fn headline(report: &super::Report) -> String {
+    if let Some(total) = report.scorecards.own.as_ref().map(super::exam::Total::of) {
+        return format!("{} of {} passed", total.passed, counted(total.scenarios.into(), "scenario"));
+    }
     let findings =
         if report.has_verdict() { outcome(report.findings.iter()) } else { "nothing was checked".to_owned() };
     Vec::from_iter(super::outcomes::headline(report).into_iter().chain([findings])).join("; ")
@@ -105,9 +108,14 @@ pub fn verdict(finding: &Finding) -> String {
     if finding.is_pedantic { format!("{verdict}; pedantic, as it harms no correct client") } else { verdict }
 }
 
-pub fn verdict_and_count(finding: &Finding) -> String {
+/// How often a probe meets a fault depends on its own cases, so it gets no count.
+pub fn verdict_and_count(report: &super::Report, finding: &Finding) -> String {
     let verdict = verdict(finding);
-    if finding.count > 1 { format!("{verdict}; seen {} times", finding.count) } else { verdict }
+    if finding.count > 1 && report.probe.is_none() {
+        format!("{verdict}; seen {} times", finding.count)
+    } else {
+        verdict
+    }
 }
 
 /// Where to read more, if that is a web page. A house rule may name anything.

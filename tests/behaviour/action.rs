@@ -13,15 +13,20 @@ struct Step {
 }
 
 impl Step {
+    /// The step's `working-directory` is `app`.
     fn run(args: &str) -> Step {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("my run.txt"), include_str!("../samples/transcript.txt")).unwrap();
+        let directory = folder.path().join("app");
+        fs::create_dir(&directory).unwrap();
+        fs::write(directory.join("my run.txt"), include_str!("../samples/transcript.txt")).unwrap();
         let binary = Path::new(env!("CARGO_BIN_EXE_mcplint")).parent().unwrap();
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.github/action/run.sh"));
         script.env_clear().env("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()));
         script.envs(["GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"].map(|name| (name, folder.path().join(name))));
-        script.envs(["RUNNER_TEMP", "MCPLINT_HOME"].map(|name| (name, folder.path()))).env("MCPLINT_NO_CONFIG", "1");
-        let output = script.env("INPUT_ARGS", args).current_dir(&folder).output().unwrap();
+        script
+            .envs(["GITHUB_WORKSPACE", "RUNNER_TEMP", "MCPLINT_HOME"].map(|name| (name, folder.path())))
+            .env("MCPLINT_NO_CONFIG", "1");
+        let output = script.env("INPUT_ARGS", args).current_dir(directory).output().unwrap();
         let log = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         Step { folder, code: output.status.code().unwrap(), log }
     }
@@ -36,6 +41,7 @@ fn a_finding_fails_the_step_and_is_annotated_and_summarised() {
     let step = Step::run("lint 'my run.txt'\n--side server\n");
     assert_eq!(step.code, 1, "{}", step.log);
     assert!(step.log.contains("\n::error ") && step.log.contains("error[progress-not-increasing]"), "{}", step.log);
+    assert!(step.log.contains(",file=app/my run.txt,line=6,col="), "{}", step.log);
     assert!(step.read("GITHUB_STEP_SUMMARY").contains("progress-not-increasing"));
     let outputs = step.read("GITHUB_OUTPUT");
     let report = outputs.strip_prefix("exit-code=1\nreport=").expect(&outputs).trim_end();
@@ -49,7 +55,7 @@ fn no_shell_reads_the_arguments() {
     let step = Step::run("lint '$(touch made)' ; touch made *.txt");
     assert_eq!(step.code, 2);
     assert!(step.log.contains("cannot read $(touch made)") && step.log.contains("cannot read *.txt"), "{}", step.log);
-    assert!(!step.folder.path().join("made").exists());
+    assert!(!step.folder.path().join("app/made").exists());
 }
 
 #[test]

@@ -13,9 +13,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from google.protobuf import json_format
 from jsonschema import Draft6Validator, Draft7Validator, FormatChecker
 from junitparser import Error, Failure, JUnitXml
 from markdown_it import MarkdownIt
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from referencing import Registry
 from referencing.jsonschema import DRAFT6
 
@@ -63,7 +65,7 @@ def lint(capture, format, *flags):
 
 
 def findings(capture):
-    return json.loads(lint(capture, "json"))["findings"]
+    return [it for it in json.loads(lint(capture, "json"))["findings"] if not it["pedantic"]]
 
 
 def faults(validator, document):
@@ -94,7 +96,11 @@ def test_sarif_follows_its_schema(capture):
     for name in (capture.name, capture):
         log = json.loads(mcplint(capture.parent, "lint", name, "--format", "sarif"))
         assert faults(validator, log) == []
-        assert [result["ruleId"] for result in log["runs"][0]["results"]] == [it["rule"] for it in findings(capture)]
+        results = log["runs"][0]["results"]
+        assert sorted(it["ruleId"] for it in results) == sorted(it["rule"] for it in findings(capture))
+        for result in results:
+            region = result["locations"][0]["physicalLocation"]["region"]
+            assert (region["startLine"], region["startColumn"]) < (region["endLine"], region["endColumn"])
     log["runs"][0]["tool"]["driver"]["rules"][0]["helpUri"] = "not a URI"
     assert faults(validator, log)
 
@@ -107,6 +113,17 @@ def test_har_follows_its_schema(capture):
     assert faults(validator, har) == []
     del har["log"]["entries"][0]["request"]["method"]
     assert faults(validator, har)
+
+
+def test_otlp_loads_as_a_request_to_a_collector(capture: Path) -> None:
+    text = mcplint(capture.parent, "export", capture.name, "--format", "otlp")
+    [resource] = json_format.Parse(text, ExportTraceServiceRequest()).resource_spans
+    assert resource.scope_spans[0].spans
+    for span in resource.scope_spans[0].spans:
+        keys = [attribute.key for attribute in span.attributes]
+        assert len(keys) == len(set(keys))
+        assert "mcp.method.name" in keys
+        assert ("error.type" in keys) == (span.status.code == span.status.STATUS_CODE_ERROR)
 
 
 def test_junit_loads_with_a_failure_for_each_broken_rule(capture):
@@ -128,7 +145,7 @@ def test_markdown_renders_to_our_elements_alone(capture):
 def test_html_has_every_finding_and_no_loose_link(capture):
     page = Page(lint(capture, "html"))
     report = json.loads(lint(capture, "json"))
-    assert page.tags.count("article") == len(report["outcomes"]) + len(report["findings"])
+    assert page.tags.count("article") == len(report["outcomes"]) + len(findings(capture))
     assert not {"img", "script"} & set(page.tags)
     assert len(page.ids) == len(set(page.ids))
     expected = {f"#{name}" for name in page.ids} | {it["spec"] for it in findings(capture)} | {"data:,"}

@@ -1,23 +1,26 @@
-//! The heat map as a Markdown table.
+//! An exam's results in Markdown.
 
 use std::fmt::Write;
 
+use super::causes::{self, Cause};
 use super::grid::{Cell, Grid};
-use super::{ScenarioScore, ScenarioStatus, Total, failures, legend};
+use super::{Total, legend};
 use crate::report::Report;
 use crate::report::escape::{markdown, markdown_with_code};
 
-pub fn render(report: &Report) -> String {
+/// Each client's score, and under it the causes of its failures.
+pub fn results(report: &Report) -> String {
     let mut text = String::new();
     for scorecard in report.scorecards.iter() {
-        let _ = writeln!(text, "- **{}**: {}", markdown(&scorecard.label), Total::of(scorecard).sentence());
-    }
-    let _ = write!(text, "\n{}\n{}\n\n", table(&Grid::new(&report.scorecards)), markdown(&legend(report)));
-    for scorecard in report.scorecards.iter().filter(|scorecard| failures(scorecard).next().is_some()) {
-        let items = String::from_iter(failures(scorecard).map(failure));
-        let _ = write!(text, "### Failures of {}\n\n{items}\n", markdown(&scorecard.label));
+        let _ = writeln!(text, "Client **{}**: {}\n", markdown(&scorecard.label), Total::of(scorecard).sentence());
+        let causes = String::from_iter(causes::of(scorecard).iter().map(cause));
+        text.extend((!causes.is_empty()).then(|| causes + "\n"));
     }
     text
+}
+
+pub fn heat_map(report: &Report) -> String {
+    format!("{}\n{}\n\n", table(&Grid::new(&report.scorecards)), markdown(&legend(report)))
 }
 
 fn table(Grid { labels, revisions, rows }: &Grid) -> String {
@@ -41,8 +44,11 @@ fn table(Grid { labels, revisions, rows }: &Grid) -> String {
     text
 }
 
-fn failure(result: &ScenarioScore) -> String {
-    let expected = if result.status == ScenarioStatus::Expected { ", as expected" } else { "" };
-    let [rule, reason] = [&result.rule, &result.reason].map(|text| text.as_deref().unwrap_or_default());
-    format!("- **{}**{expected}: {} ({})\n", markdown(&result.name), markdown_with_code(reason), markdown(rule))
+fn cause(cause: &Cause) -> String {
+    let status = if cause.severity().is_some() { "failed" } else { "failed as expected" };
+    let (subject, reason, rule) =
+        (markdown(&cause.subject()), markdown_with_code(cause.reason()), markdown(cause.rule()));
+    let names = Some(cause.names().join(", ")).filter(|names| !names.is_empty());
+    let names = names.map(|names| format!("  - In {}\n", markdown(&names))).unwrap_or_default();
+    format!("- **{subject}** {status}: {reason} ({rule})\n{names}")
 }

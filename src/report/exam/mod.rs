@@ -1,5 +1,6 @@
 //! An exam's results: the scoring, and the heat map in each format.
 
+pub mod causes;
 pub mod grid;
 pub mod markdown;
 mod scorecard;
@@ -23,16 +24,20 @@ const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures
 /// Scores the report of one scenario.
 pub fn score_scenario(report: &engine::Report, name: String, area: String, revision: Revision) -> ScenarioScore {
     let score = share(&score::of_side(report, Side::Client).score);
-    let findings = report.findings.iter().filter(|finding| finding.level > Level::Advice);
+    let counted_findings = report.findings.iter().filter(|finding| !finding.is_pedantic);
+    let findings = counted_findings.clone().filter(|finding| finding.level > Level::Advice);
     let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));
-    let failures = report.coverage.iter().filter(|tally| tally.failed && tally.level > Level::Advice);
+    let failures =
+        report.coverage.iter().filter(|tally| tally.failed && !tally.is_pedantic && tally.level > Level::Advice);
     let (status, cause) = match (finding, failures.min_by_key(|Tally { rule, level, .. }| rank(rule, *level))) {
         (Some(finding), _) => (ScenarioStatus::Failed, Some((finding.rule.name, finding.message.clone()))),
         (None, Some(Tally { rule, .. })) => (ScenarioStatus::Expected, Some((rule.name, rule.summary.to_owned()))),
         (None, None) => (ScenarioStatus::Passed, None),
     };
     let (rule, reason) = cause.map(|(rule, reason)| (rule.to_owned(), reason)).unzip();
-    let severity = report.findings.iter().map(|finding| finding.severity).max();
+    // The exam's own rules have the scenario as their topic, which says nothing of the cause.
+    let topic = finding.map(|finding| finding.topic.clone()).filter(|topic| *topic != name);
+    let severity = counted_findings.map(|finding| finding.severity).max();
     ScenarioScore {
         name,
         area,
@@ -41,6 +46,7 @@ pub fn score_scenario(report: &engine::Report, name: String, area: String, revis
         status,
         rule,
         reason,
+        topic,
         capture: None,
         log: None,
         severity,
@@ -114,10 +120,6 @@ impl Total {
         fields["expected"] = self.expected.into();
         fields
     }
-}
-
-pub fn failures(scorecard: &Scorecard) -> impl Iterator<Item = &ScenarioScore> {
-    scorecard.scenarios.iter().filter(|result| result.status != ScenarioStatus::Passed)
 }
 
 pub fn legend(report: &Report) -> String {

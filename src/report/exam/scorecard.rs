@@ -47,6 +47,8 @@ pub struct ScenarioScore {
     /// The rule of the failure that best explains the score.
     pub rule: Option<String>,
     pub reason: Option<String>,
+    /// Tells apart the causes that share the rule. Without it the reason does.
+    pub topic: Option<String>,
     pub capture: Option<String>,
     /// The file that holds the client's output.
     pub log: Option<String>,

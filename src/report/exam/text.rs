@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anstyle::{Ansi256Color, Style};
 use unicode_width::UnicodeWidthStr;
 
+use super::causes::{self, Cause};
 use super::grid::{Cell, Grid, Heat, Row};
-use super::{ScenarioScore, ScenarioStatus, Total, failures, legend};
-use crate::engine::Severity;
+use super::{Total, legend};
 use crate::report::Report;
 use crate::report::summary::{self, BOLD};
 use crate::syntax::text::{printable, shorten};
@@ -15,13 +15,14 @@ use crate::syntax::text::{printable, shorten};
 /// A cell is as wide as a revision's name.
 const CELL: usize = 10;
 const LONGEST_NAME: usize = 48;
+const LINE_WIDTH: usize = 100;
 const DIM: Style = Style::new().dimmed();
 
 pub fn render(report: &Report) -> String {
     let mut text = heat_map(&Grid::new(&report.scorecards));
     text.extend(legend(report).split_inclusive(". ").map(|sentence| format!("{DIM}{}{DIM:#}\n", sentence.trim_end())));
     text.push('\n');
-    text.extend(report.scorecards.own.iter().flat_map(failures).map(failure));
+    text.extend(report.scorecards.own.iter().flat_map(causes::of).map(|it| cause(&it)));
     for scorecard in report.scorecards.iter() {
         let _ = writeln!(text, "{BOLD}{}{BOLD:#}: {}", printable(&scorecard.label), Total::of(scorecard).sentence());
     }
@@ -67,15 +68,25 @@ fn cell(cell: Cell, weight: Style) -> String {
     format!("{paint}{figure:>7}   {paint:#}")
 }
 
-fn failure(result: &ScenarioScore) -> String {
-    let (paint, word) = match result.status {
-        ScenarioStatus::Expected => (DIM, "expected"),
-        _ => (summary::style(if result.score > 0.0 { Severity::Warning } else { Severity::Error }), "failed"),
-    };
-    let shown = |text: &Option<String>| printable(text.as_deref().unwrap_or_default()).into_owned();
-    let mut text = format!("{paint}{word}{paint:#} {BOLD}{}{BOLD:#} [{}]\n", result.name, shown(&result.rule));
-    if result.status == ScenarioStatus::Failed {
-        let _ = writeln!(text, "  {}\n  {DIM}{}{DIM:#}", shown(&result.reason), shown(&result.capture));
+fn cause(cause: &Cause) -> String {
+    let (paint, status) = (cause.severity().map_or(DIM, summary::style), cause.status());
+    let mut text = format!("{paint}{status}{paint:#} {BOLD}{}{BOLD:#} [{}]\n", cause.subject(), cause.rule());
+    let is_failure = cause.severity().is_some();
+    if is_failure {
+        let _ = writeln!(text, "  {}", printable(cause.reason()));
+    }
+    let mut lines = Vec::<String>::new();
+    for name in cause.names() {
+        match lines.last_mut().filter(|line| line.len() + name.len() < LINE_WIDTH) {
+            Some(line) => line.extend([", ", name]),
+            None => lines.push(format!("  {name}")),
+        }
+    }
+    if !lines.is_empty() {
+        let _ = writeln!(text, "{}", lines.join(",\n"));
+    }
+    if let Some(capture) = cause.first.capture.as_ref().filter(|_| is_failure) {
+        let _ = writeln!(text, "  {DIM}{}{DIM:#}", printable(capture));
     }
     text
 }

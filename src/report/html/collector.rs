@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::capture::record::FrameKind;
 use crate::engine::{Engine, Finding, Observer, Occurrence, Report};
+use crate::protocol::Side;
 use crate::report::timeline::{Step, StepKind, Timeline};
 use crate::rules::{Check, Findings, looks_secret};
 use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFrame, Unreadable, WireLocation};
@@ -63,24 +64,8 @@ struct Collector {
 }
 
 impl Collector {
-    fn keep(
-        &mut self,
-        location: WireLocation,
-        kind: StepKind,
-        label: &str,
-        text: &str,
-        asked: Option<WireLocation>,
-        cx: &Context,
-    ) {
-        let [label, text] = [label, text].map(|it| if looks_secret(it) { WITHHELD } else { it });
-        let step = Step {
-            location,
-            kind,
-            label: printable(&shorten(label, LONGEST_LABEL)).into_owned(),
-            span: cx.now.map(|_| (asked.unwrap_or(location).at.min(location.at), location.at)),
-            text: (text.len() <= MAX_STEP_BYTES).then(|| text.to_owned()),
-            is_cited: self.cited.contains(&location.sequence),
-        };
+    fn keep(&mut self, mut step: Step) {
+        step.is_cited = self.cited.contains(&step.location.sequence);
         self.timeline.seen += 1;
         self.recent.extend(self.timeline.add(0, step));
         if self.recent.len() > RECENT_STEPS {
@@ -88,11 +73,14 @@ impl Collector {
         }
     }
 
-    fn keep_head(&mut self, head: Head, asked: Option<WireLocation>, cx: &Context) {
+    fn keep_head(&mut self, head: Head, exchange: &Exchange, cx: &Context) {
         let first = head.first_line();
         let lines = head.headers.iter().map(|header| format!("{}: {}", header.name, header.value));
         let text = lines.fold(printable(&first).into_owned(), |text, line| text + "\n" + &printable(&line));
-        self.keep(head.location(), StepKind::Head, &first, &text, asked, cx);
+        let location = head.location();
+        let status = exchange.status().filter(|status| *status >= 400 && location.from != Side::Client);
+        let step = step(location, StepKind::Head, &first, &text, Some(exchange.request.0), cx);
+        self.keep(Step { failure: status.map(|status| format!("HTTP {status}")), ..step });
     }
 
     fn withhold(&mut self, sequence: u64) {
@@ -118,24 +106,25 @@ impl Collector {
 
 impl Check for Collector {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
-        self.keep_head(exchange.request_head(), None, cx);
+        self.keep_head(exchange.request_head(), exchange, cx);
     }
 
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         if let Some(head) = exchange.response_head() {
-            self.keep_head(head, Some(exchange.request.0), cx);
+            self.keep_head(head, exchange, cx);
         }
     }
 
     fn frame(&mut self, frame: &RawFrame, cx: &Context, _: &mut Findings) {
         if frame.kind == FrameKind::Stderr {
             let label = format!("stderr: {}", frame.text.trim_end());
-            self.keep(frame.location, StepKind::Stderr, &label, frame.text, None, cx);
+            self.keep(step(frame.location, StepKind::Text, &label, frame.text, None, cx));
         }
     }
 
     fn unreadable(&mut self, Unreadable { frame, .. }: &Unreadable, cx: &Context, _: &mut Findings) {
-        self.keep(frame.location, StepKind::Failure, "text that is not JSON", frame.text, None, cx);
+        let step = step(frame.location, StepKind::Other, "text that is not JSON", frame.text, None, cx);
+        self.keep(Step { failure: Some("invalid".to_owned()), ..step });
     }
 
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
@@ -145,23 +134,27 @@ impl Check for Collector {
             }
             return;
         }
-        let failed = matches!(message.kind, MessageKind::Error | MessageKind::Invalid);
-        let kind = if failed { StepKind::Failure } else { StepKind::Message };
         let asked = message.request.as_ref().map(|request| request.location);
+        let kind = match message.kind {
+            MessageKind::Request => StepKind::Request,
+            MessageKind::Result | MessageKind::Error => StepKind::Response { request: asked.map(|it| it.sequence) },
+            MessageKind::Notification => StepKind::Notification,
+            MessageKind::Batch | MessageKind::Invalid => StepKind::Other,
+        };
         let text = if message.faults.holds_secret() { WITHHELD } else { message.value().raw() };
-        self.keep(message.location, kind, &label(message), text, asked, cx);
+        self.keep(Step { failure: failure(message), ..step(message.location, kind, &label(message), text, asked, cx) });
     }
 
     /// A browser's HAR file holds unrelated pages too, so these are kept only when cited.
     fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         for head in std::iter::once(exchange.request_head()).chain(exchange.response_head()) {
             if self.cited.contains(&head.location().sequence) {
-                self.keep_head(head, Some(exchange.request.0), cx);
+                self.keep_head(head, exchange, cx);
             }
         }
         for body in exchange.request_text.iter().chain(&exchange.response_text) {
             if self.cited.contains(&body.location.sequence) {
-                self.keep(body.location, StepKind::Message, "body", &body.text, None, cx);
+                self.keep(step(body.location, StepKind::Text, "body", &body.text, None, cx));
             }
         }
     }
@@ -181,6 +174,37 @@ impl Drop for Collector {
         let mut finished = lock(&self.store.0);
         finished.seen.insert(self.id, self.timeline.seen);
         finished.timeline.merge(std::mem::take(&mut self.timeline), self.id);
+    }
+}
+
+fn step(
+    location: WireLocation,
+    kind: StepKind,
+    label: &str,
+    text: &str,
+    asked: Option<WireLocation>,
+    cx: &Context,
+) -> Step {
+    let [label, text] = [label, text].map(|it| if looks_secret(it) { WITHHELD } else { it });
+    Step {
+        location,
+        kind,
+        label: printable(&shorten(label, LONGEST_LABEL)).into_owned(),
+        failure: None,
+        span: cx.now.map(|_| (asked.unwrap_or(location).at.min(location.at), location.at)),
+        text: (text.len() <= MAX_STEP_BYTES).then(|| text.to_owned()),
+        is_cited: false,
+    }
+}
+
+fn failure(message: &Message) -> Option<String> {
+    let has_error = |item| MessageKind::of(item) == MessageKind::Error;
+    match message.kind {
+        MessageKind::Error => Some(message.error_code().map_or("error".to_owned(), |code| format!("error {code}"))),
+        MessageKind::Result => message.result()?.get("isError")?.as_bool()?.then(|| "tool error".to_owned()),
+        MessageKind::Batch => message.value().items().any(has_error).then(|| "error".to_owned()),
+        MessageKind::Invalid => Some("invalid".to_owned()),
+        MessageKind::Request | MessageKind::Notification => None,
     }
 }
 

@@ -14,8 +14,8 @@ use super::escape::{self, Span};
 use super::exam::grid::Grid;
 use super::prose::Block;
 use super::score::{self, SideScore};
-use super::{Report, Threshold, exam, outcomes, words};
-use crate::engine::{Outcome, OutcomeStatus, Tally};
+use super::{Report, Threshold, cases, exam, outcomes, ranking, words};
+use crate::engine::{Finding, Outcome, OutcomeStatus, Severity, Tally};
 use crate::rulebook::{self, RuleInfo};
 use crate::syntax::text::printable;
 pub use collector::Timelines;
@@ -28,11 +28,13 @@ struct Page<'a> {
     headline: String,
     alerts: Vec<String>,
     sides: Vec<SideScore>,
+    ranked: Vec<&'a Finding>,
 }
 
 pub fn render(report: &Report, threshold: Threshold) -> askama::Result<String> {
     let headline = if report.scorecards.is_comparison() { "exam results".to_owned() } else { words::headline(report) };
-    let page = Page { report, headline, alerts: threshold.alerts(report), sides: score::by_side(report) };
+    let (sides, ranked) = (score::by_side(report), ranking::beside_causes(report));
+    let page = Page { report, headline, alerts: threshold.alerts(report), sides, ranked };
     Ok(escape::html_in_log(&page.render()?) + "\n")
 }
 
@@ -62,6 +64,7 @@ fn card(report: &Report, &SideScore { side, .. }: &SideScore) -> (String, String
 /// Returns the name, the CSS class and the status of each rule in the area that applies to the side.
 fn rules_in(report: &Report, scored: &SideScore, area: &str) -> Vec<(&'static str, &'static str, String)> {
     let row = |rule: &RuleInfo| match score::tally_of(report, rule, scored.side) {
+        Some(Tally { is_pedantic: true, level, .. }) => Some((rule.name, "dim", format!("pedantic ({level})"))),
         Some(Tally { failed: true, level, .. }) => Some((rule.name, "failed", format!("failed ({level})"))),
         Some(Tally { level, .. }) => Some((rule.name, "passed", format!("passed ({level})"))),
         None => score::applies(report, rule, scored.side).then(|| (rule.name, "dim", "not exercised".to_owned())),
@@ -74,6 +77,7 @@ fn anchor((source, sequence): (usize, u64)) -> String {
     format!("s{source}-{sequence}")
 }
 
-fn slug(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+/// Returns the id of the cause for which a scenario failed.
+fn cause_id(result: &exam::ScenarioScore) -> String {
+    crate::syntax::fingerprint(format!("{:?}", exam::causes::key(result)), 8)
 }

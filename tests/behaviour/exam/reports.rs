@@ -56,11 +56,37 @@ fn each_format_has_the_scores_and_the_reasons() {
         assert!(shown.iter().any(|shown| shown == line), "{line} is not in {shown:#?}");
     }
     assert!(read("r.md").contains("| instructions | 100 | 0 |"));
-    assert!(read("r.html").contains("<td class=zero><a href=\"#exam-0-instructions-2026-07-28\""));
-    assert!(read("r.html").contains("<li id=\"exam-0-instructions-2026-07-28\""));
+    let page = read("r.html");
+    let (cause, _) = page.split_once("<td class=zero><a href=\"#").unwrap().1.split_once('"').unwrap();
+    let (entry, _) = page.split_once(&format!("<li id={cause} ")).unwrap().1.split_once("</li>").unwrap();
+    assert!(entry.contains("instructions@2026-07-28"), "{entry}");
     assert!(read("r.xml").contains("<testsuite name=\"mcplint.exam\" tests=\"4\""));
     assert_eq!(read("r.xml").matches("<failure").count(), 2);
     assert!(read("r.sarif").contains("method-header-wrong") && read("r.svg").contains("1/4 scenarios"));
+}
+
+#[test]
+fn one_cause_that_fails_several_scenarios_is_one_entry() {
+    let (room, names) = (Room::new(), ["header-method", "instructions", "stateless-call"]);
+    let scenarios = names.map(|name| ["--scenario", name]).concat();
+    let files = ["r.md", "r.html", "concise=lines", "github=log"].map(|name| ["--report", name]).concat();
+    let faults = names.map(|name| format!("{name}@2026-07-28=no-method-header")).join(" ");
+    let output = room.sit(&[scenarios, files, vec!["--save", "saved"]].concat(), &faults);
+    let read = |name| fs::read_to_string(room.path(name)).unwrap();
+    let (text, markdown, page) = (stdout(&output), read("r.md"), read("r.html"));
+    for (report, entry, subject) in [
+        (text, "\nfailed ", "failed 3 scenarios [method-header-wrong]"),
+        (&markdown, "** failed: ", "- **3 scenarios** failed: "),
+        (&page, "<li id=exam-", "<b>3 scenarios</b>"),
+    ] {
+        assert_eq!(report.matches(entry).count(), 1, "{report}");
+        let listed = String::from_iter(report.split_once(subject).expect(report).1.lines().take(4)).replace('\\', "");
+        assert!(names.iter().all(|name| listed.contains(&format!("{name}@2026-07-28"))), "{listed}");
+    }
+    let (lines, log) = (read("lines"), read("log"));
+    assert!(lines.matches(": error[").count() == 1 && lines.contains("1 of 4 scenarios passed"), "{lines}");
+    let (file, _) = log.split_once(",file=").unwrap().1.split_once(',').unwrap();
+    assert!(file.starts_with("saved/") && room.path(file).is_file(), "{log}");
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn json_keeps_every_field_of_version_1() {
     let sample: Value = serde_json::from_str(include_str!("../../samples/report-v1.json")).unwrap();
     let report = Folder::faulty().lint("--format json").json();
     assert_keeps_fields(&sample, &report, "");
-    assert_eq!((&report["version"], &report["summary"]), (&sample["version"], &sample["summary"]));
+    assert_eq!(report["version"], sample["version"]);
+    sample["summary"].as_object().unwrap().iter().for_each(|(name, count)| assert_eq!(&report["summary"][name], count));
 }
 
 #[test]
@@ -86,9 +87,13 @@ fn sarif_describes_the_rule_and_the_place() {
     let rule = &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];
     assert_eq!([&rule["id"], &result["ruleId"], &result["level"]], [RULE, RULE, "error"]);
     assert_holds(rule["help"]["markdown"].as_str().unwrap(), &["## Fix", "Send a larger `progress`"]);
-    let place = |line| json!({"artifactLocation": {"uri": "notes.jsonl"}, "region": {"startLine": line}});
-    assert_eq!(result["locations"][0]["physicalLocation"], place(10));
-    assert_eq!(result["relatedLocations"][0]["physicalLocation"], place(9));
+    for (places, line) in [("locations", 10), ("relatedLocations", 9)] {
+        let place = &result[places][0]["physicalLocation"];
+        assert_eq!(
+            json!([place["artifactLocation"]["uri"], place["region"]["startLine"]]),
+            json!(["notes.jsonl", line])
+        );
+    }
 }
 
 #[test]
@@ -119,8 +124,11 @@ fn junit_fails_just_what_fails_the_run() {
 #[test]
 fn annotations_and_the_job_summary_point_at_the_line() {
     let folder = Folder::faulty();
-    let annotation = format!("::error title=mcplint ({RULE}),file=notes.jsonl,line=10::progress went from 2 to 2%0A");
-    assert!(folder.lint("--format github").stdout.lines().nth(2).unwrap().starts_with(&annotation));
+    let annotation = format!("::error title=mcplint ({RULE}),file=notes.jsonl,line=10,col=");
+    assert_holds(
+        folder.lint("--format github").stdout.lines().nth(2).unwrap(),
+        &[&annotation, "::progress went from 2 to 2%0A"],
+    );
     let summary = folder.lint("--format markdown").stdout;
     assert_holds(
         &summary,

@@ -38,7 +38,7 @@ fn lint(format: &str) -> Run {
 
 #[test]
 fn no_format_holds_an_escape_code_or_a_workflow_command() {
-    for format in ["text", "json", "sarif", "junit", "github", "markdown", "html"] {
+    for format in ["text", "concise", "json", "sarif", "junit", "github", "markdown", "html"] {
         let Run { stdout, stderr, .. } = lint(format);
         assert_holds(&stdout, &["img src=x"]);
         for line in stdout.split('\n').chain(stderr.split('\n')) {
@@ -72,8 +72,10 @@ fn markup_gains_no_element() {
 
 #[test]
 fn an_annotation_gains_no_property_and_no_line() {
-    let (text, findings) = (lint("github").stdout, lint("json").json()["findings"].as_array().unwrap().len());
-    let shape = regex::Regex::new(r"(?m)^::(error|warning|notice) title=[^:,]+,file=[^:,]+,line=\d+::").unwrap();
+    let (text, findings) =
+        (lint("github").stdout, lint("sarif").json()["runs"][0]["results"].as_array().unwrap().len());
+    let shape =
+        regex::Regex::new(r"(?m)^::(error|warning|notice) title=[^:,]+,file=[^:,]+,line=\d+,col=\d+::").unwrap();
     assert_eq!(shape.find_iter(&text).count(), findings, "{text}");
     assert_holds(&text, &["%250A"]);
 }

@@ -1,7 +1,9 @@
 //! The formats of a report, and its scores. `tests/formats` checks them with outside parsers.
 
 mod documents;
+mod harm;
 mod hostile;
+mod locations;
 mod page;
 mod scores;
 

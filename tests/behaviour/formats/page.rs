@@ -45,3 +45,43 @@ fn what_a_server_leaks_is_withheld_even_if_its_rule_is_ignored() {
         assert!(!page.contains(&key[..12]) && !page.contains(address), "{flags}");
     }
 }
+
+#[test]
+fn an_index_leads_to_each_finding_and_notes_come_after_them() {
+    let folder = Folder::faulty();
+    folder.write("empty.jsonl", &super::preamble());
+    let page = folder.lint("empty.jsonl --format html").stdout;
+    let parts = ["Server notes", "<table class=index>", "<a href=#f0>progress-not", "<article id=f0", "holds no MCP"];
+    assert!(parts.map(|part| page.find(part).unwrap_or_else(|| panic!("{part}"))).is_sorted(), "{page}");
+}
+
+/// The class, the title and the ending of each row of the timeline.
+fn rows(page: &str) -> Vec<String> {
+    let row = regex::Regex::new(r#"(?s)class="row (\w+)".*?class=what>([^<]*).*?class=ending>([^<]*)"#).unwrap();
+    row.captures_iter(page).map(|row| format!("{}: {}: {}", &row[1], row[2].trim(), &row[3])).collect()
+}
+
+#[test]
+fn the_timeline_has_one_row_for_each_call_and_marks_those_that_failed() {
+    let refusal = traffic::message(1101, "server", json!({"id": 5, "error": {"code": -32602, "message": "no"}}));
+    let last = traffic::call(1100, 5, "search", "x") + &refusal + &traffic::call(1200, 6, "count", "x");
+    let page = Folder::with(&(traffic::calls(&[1, 2]) + &last)).lint("--format html").stdout;
+    let expected = [
+        "passed: tools/call search: ok",
+        "aside: notifications/progress: 2 lines",
+        "failed: tools/call count: tool error",
+        "failed: tools/call search: error -32602",
+        "unanswered: tools/call count: no answer",
+    ];
+    assert_eq!(rows(&page)[4..], expected);
+    assert_holds(&page, &["6 calls, 2 failed, 1 unanswered"]);
+}
+
+#[test]
+fn an_http_exchange_shares_the_row_of_its_call() {
+    let folder = Folder::with("");
+    folder.write("notes.jsonl", &include_str!("../../samples/capture-v1.jsonl").replace(":202,", ":500,"));
+    let expected =
+        ["passed: initialize: ok", "failed: notifications/initialized: HTTP 500", "passed: tools/call bake: ok"];
+    assert_eq!(rows(&folder.lint("--format html").stdout), expected);
+}

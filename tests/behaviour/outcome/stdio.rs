@@ -122,7 +122,7 @@ fn no_baseline_accepts_a_failure() {
 #[test]
 fn every_format_leads_with_each_servers_outcome() {
     let linted = Linted::of(&[working().replace("notes", "shop"), crashing()]);
-    for format in ["text", "github", "markdown", "html", "junit", "json", "sarif"] {
+    for format in ["text", "concise", "github", "markdown", "html", "junit", "json", "sarif"] {
         let text = linted.text(&["--format", format]);
         let text = text.split_once("</style>").map_or(&*text, |(_, page)| page);
         let text = text.split_once("\"invocations\"").map_or(text, |(_, results)| results);

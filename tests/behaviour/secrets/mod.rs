@@ -19,7 +19,7 @@ use crate::support::wire::{Server, sized};
 
 /// In every planted secret, in either letter case.
 const MARKER: &str = "qzqz";
-const FORMATS: [&str; 7] = ["text", "json", "sarif", "junit", "github", "markdown", "html"];
+const FORMATS: [&str; 8] = ["text", "concise", "json", "sarif", "junit", "github", "markdown", "html"];
 
 /// Made here, so that no scanner takes this file for a leak.
 fn token(prefix: &str, length: usize) -> String {
