@@ -177,6 +177,9 @@ pub struct Request {
     /// Equal for requests that shared a TCP connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
+    /// The IP address that the URL's host led to, if the source says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_address: Option<String>,
     /// It was sent to one of the OAuth relay's URLs, and those are mapped back to the real ones.
     #[serde(skip_serializing_if = "is_false")]
     pub relayed: bool,

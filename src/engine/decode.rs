@@ -44,10 +44,12 @@ impl Decoded {
         }
     }
 
-    /// The value, or the first of a batch.
+    /// The value. Of a batch it is the first item, or the `initialize` that decides its revision and session.
     pub fn first(&self) -> Option<Value<'_>> {
         let Decoded::Json(document) = self else { return None };
-        Some(document.root().items().next().unwrap_or(document.root()))
+        let root = document.root();
+        let Some(first) = root.items().next() else { return Some(root) };
+        Some(root.items().find(|item| item.get_str("method") == Some("initialize")).unwrap_or(first))
     }
 
     /// Whether it calls itself JSON-RPC, which a refusal's or a gateway's body need not be.

@@ -255,7 +255,7 @@ impl Report {
             side,
             revision,
             revisions: revision.into(),
-            topic: sanitize(&topic),
+            topic: sanitize(violation.cause.as_ref().unwrap_or(&topic)),
             is_doubtful,
             is_pedantic,
             message: occurrence.message.clone(),

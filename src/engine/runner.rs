@@ -163,6 +163,9 @@ impl<V: Visit> Caller for HookCall<'_, '_, V> {
             self.sink.note_panic(panic);
         }
         if !self.findings.violations.is_empty() {
+            if self.sink.hook.message.is_some_and(|message| cx.is_presumed_stateless(message)) {
+                self.findings.violations.iter_mut().for_each(Violation::name_both_eras);
+            }
             self.sink.file_all(self.findings);
         }
     }

@@ -16,6 +16,7 @@ pub struct Http {
     pub endpoint: String,
     sessionless: bool,
     connection: Option<String>,
+    address: Option<String>,
     session: Option<String>,
     /// Where the HTTP+SSE stream said to POST.
     post_url: Option<String>,
@@ -32,6 +33,7 @@ impl Default for Http {
             endpoint,
             sessionless: false,
             connection: None,
+            address: None,
             session: None,
             post_url: None,
             standing_headers: vec![],
@@ -78,6 +80,7 @@ impl Script {
             ("sessionless", _) => self.http.sessionless = true,
             ("connection", _) => self.http.connection = Some(rest.into()),
             ("server", ("at", url)) => self.http.endpoint = url.into(),
+            ("server", ("address", address)) => self.http.address = Some(address.into()),
             ("header", _) => {
                 self.http.standing_headers =
                     overlay(self.http.standing_headers.clone(), &Details::of(&[rest.into()]).headers);
@@ -156,6 +159,7 @@ impl Script {
                 url,
                 headers,
                 connection: self.http.connection.clone(),
+                server_address: self.http.address.clone(),
                 ..Request::default()
             }),
         );

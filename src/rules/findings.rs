@@ -22,6 +22,8 @@ pub struct Violation {
     pub revision: Revision,
     /// Violations of one rule fold into one finding per topic.
     pub topic: String,
+    /// See [`Draft::cause`].
+    pub cause: Option<String>,
     pub message: String,
     /// Replaces the fix on the rule's page.
     pub help: Option<String>,
@@ -40,6 +42,15 @@ pub struct Violation {
 }
 
 impl Violation {
+    /// Adds the other reading, for a server that has not shown its era and would be right under 2025-03-26.
+    pub fn name_both_eras(&mut self) {
+        let is_new_duty = self.revision.is_stateless() && self.rule.level(Revision::V2025_03_26.into()).is_none();
+        if self.side == Side::Server && is_new_duty {
+            self.message += ": either the server speaks 2026-07-28 and has this wrong, or it speaks only 2025-03-26, \
+                             which ignores the version header";
+        }
+    }
+
     pub fn is_injected(&self, injected: &Injected) -> bool {
         let mut places = self.related.iter().map(|(place, _)| place).chain([&self.evidence]);
         places.any(|place| injected.explains(self.rule, self.side, place.location.exchange))
@@ -235,6 +246,7 @@ impl Findings {
             side,
             revision,
             topic: String::new(),
+            cause: None,
             message,
             help: None,
             clauses: Vec::new(),
@@ -302,6 +314,11 @@ impl Draft<'_> {
     /// every run: a member or method name, never an id.
     pub fn topic(self, topic: impl Into<String>) -> Self {
         self.edit(|violation| violation.topic = topic.into())
+    }
+
+    /// Folds it with the rule's other violations of this cause, whatever their topics. Baselines still go by the topic.
+    pub fn cause(self, cause: impl Into<String>) -> Self {
+        self.edit(|violation| violation.cause = Some(cause.into()))
     }
 
     pub fn hosts(self, names: Vec<&'static str>) -> Self {

@@ -9,7 +9,7 @@ mod two_endpoints;
 use super::registry::{PerRun, registry};
 use crate::state::Context;
 pub(super) use era::lists_only_stateless;
-pub(super) use replies::Reply;
+pub(super) use replies::{Reply, SESSION_REFUSALS};
 
 pub type Checks = registry![
     PerRun<requests::Requests>,

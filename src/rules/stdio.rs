@@ -129,8 +129,9 @@ fn stray_output(line: Line, out: &mut Findings) {
 #[derive(Default)]
 pub struct Shutdown {
     closed: Option<WireLocation>,
-    /// A SIGTERM that came while stdin was open.
+    /// The first SIGTERM.
     terminated: Option<WireLocation>,
+    has_exited: bool,
     /// The server has exited, or was found to linger.
     is_judged: bool,
 }
@@ -138,18 +139,14 @@ pub struct Shutdown {
 impl Check for Shutdown {
     fn stdio_end(&mut self, end: &End, location: WireLocation, cx: &Context, out: &mut Findings) {
         match end.reason {
-            EndReason::Closed if end.by == Some(Side::Client) => {
-                self.closed = Some(location);
-                self.stdin_not_closed(out);
-            }
+            EndReason::Closed if end.by == Some(Side::Client) => self.closed = Some(location),
             EndReason::Signalled => {
                 self.terminated = self.terminated.or(Some(location).filter(|_| end.signal == Some(SIGTERM)));
                 self.exit_delayed(Some(timing::EXIT_GRACE), cx, out);
             }
             EndReason::Exited => {
-                self.is_judged = true;
-                // The signal can overtake an end of file that was sent first, so the verdict waits for the exit.
-                self.stdin_not_closed(out);
+                (self.is_judged, self.has_exited) = (true, true);
+                self.stdin_not_closed(cx, out);
                 self.exit_delayed(None, cx, out);
             }
             _ => {}
@@ -162,16 +159,28 @@ impl Check for Shutdown {
             self.exit_delayed(Some(timing::EXIT_OVERDUE), cx, out);
         }
     }
+
+    fn finish(&mut self, cx: &Context, out: &mut Findings) {
+        if !self.has_exited {
+            self.stdin_not_closed(cx, out);
+        }
+    }
 }
 
 impl Shutdown {
-    fn stdin_not_closed(&self, out: &mut Findings) {
-        let text = "the server was sent SIGTERM while its stdin was still open";
-        match (self.closed, self.terminated) {
-            (Some(closed), _) => out.exercised(Rule::StdinNotClosed, closed),
-            (None, Some(signal)) => drop(out.report(Rule::StdinNotClosed, signal, text)),
-            (None, None) => out.abstained(Rule::StdinNotClosed),
+    fn stdin_not_closed(&self, cx: &Context, out: &mut Findings) {
+        let rule = Rule::StdinNotClosed;
+        let Some(signal) = self.terminated else {
+            out.abstained(rule);
+            return self.closed.into_iter().for_each(|closed| out.exercised(rule, closed));
+        };
+        let open_until = self.closed.map(|closed| closed.at).or(cx.now).unwrap_or(signal.at);
+        // A signal and an end of file take different ways, and either can overtake the other.
+        if open_until.abs_diff(signal.at) < timing::SIGNAL_CROSSING {
+            return out.undecided(rule);
         }
+        let text = || "the server was sent SIGTERM while its stdin was still open";
+        out.report_if(signal.at < open_until, rule, signal, text);
     }
 
     /// `grace` is `None` once the server has exited.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Endpoint, Exchange, Limits, Message, Session, Table, WireLocation};
+use super::{Endpoint, Exchange, Head, Limits, Message, Session, Table, WireLocation};
 use crate::capture::record::Secret;
-use crate::protocol::{Revisions, Side, names::meta};
+use crate::protocol::methods::Method;
+use crate::protocol::names::{header, meta};
+use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::Level;
 use crate::syntax::json::Value;
 
@@ -49,14 +51,54 @@ impl<'a> Context<'a> {
     /// How firmly the server can be held to the stateless era's rules in `message`. A server of the
     /// handshake era may answer a stateless request in its own way, and owes nothing.
     pub fn stateless_duty(&self, message: &Message) -> Option<Level> {
-        let session = self.session;
-        if !message.location.revisions.is_stateless() {
-            return None;
-        }
-        if session.revealed_stateless
+        self.refusal_duty(message).filter(|_| !self.is_served_as_older(message))
+    }
+
+    /// Returns true for a result of the handshake era, given to a request that does not ask plainly for a stateless
+    /// revision. The fault, if any, is that the request was served, and the result's shape follows from that.
+    fn is_served_as_older(&self, response: &Message) -> bool {
+        let Some(request) = response.request.as_ref().filter(|_| lacks_result_type(response)) else { return false };
+        let Some(version) = request.meta(meta::PROTOCOL_VERSION).and_then(Value::as_str) else { return true };
+        let is_known = Revision::parse(version).is_some_and(Revision::is_stateless);
+        let is_listed = |versions: Value| versions.items().any(|listed| listed.as_str() == Some(version));
+        let is_newer = Revision::parse(version).is_none() && self.endpoint.supported_versions().is_some_and(is_listed);
+        let differs = |head: Head| {
+            head.lacks(header::PROTOCOL_VERSION)
+                || head.get(header::PROTOCOL_VERSION).is_some_and(|sent| sent != version)
+        };
+        !(is_known || is_newer) || self.exchange.is_some_and(|exchange| differs(exchange.request_head()))
+    }
+
+    /// Returns true if `message`, or anything before it, shows that the server is of the stateless era.
+    fn is_revealed_stateless(&self, message: &Message) -> bool {
+        self.session.revealed_stateless
             || self.endpoint.supported_versions().is_some()
             || message.reveals_stateless_server()
+    }
+
+    /// Returns true if only a success status says that the server speaks the stateless era. One of 2025-03-26 knows
+    /// no version header, and may answer in the same way.
+    pub fn is_presumed_stateless(&self, message: &Message) -> bool {
+        let is_old = |sent: &Message| {
+            Method::named(sent.method()).is_some_and(|method| method.revisions().contains(Revision::V2025_03_26))
+        };
+        let Some(post) = self.exchange.filter(|exchange| exchange.succeeded()) else { return false };
+        message.location.revisions.is_stateless()
+            && (message.error().is_some() || is_old(message) && post.posted.iter().all(|sent| is_old(sent)))
+            && !self.is_revealed_stateless(message)
+    }
+
+    /// [`Context::stateless_duty`] for the rules that ask whether the request should have been served at all.
+    pub fn refusal_duty(&self, message: &Message) -> Option<Level> {
+        let session = self.session;
+        // A server of both eras may take a request with no version header for one of 2025-03-26.
+        let may_be_older = |exchange: &Exchange| exchange.request_head().lacks(header::PROTOCOL_VERSION);
+        if !message.location.revisions.is_stateless()
+            || self.exchange.is_some_and(may_be_older) && lacks_result_type(message)
         {
+            return None;
+        }
+        if self.is_revealed_stateless(message) {
             return Some(Level::Must);
         }
         let looks_older = message.method() == "server/discover"
@@ -101,4 +143,8 @@ impl<'a> Context<'a> {
     pub fn status(&self) -> Option<u16> {
         self.exchange?.status()
     }
+}
+
+fn lacks_result_type(message: &Message) -> bool {
+    message.result().is_some_and(|result| result.get("resultType").is_none())
 }

@@ -53,7 +53,13 @@ const WORDINGS: &[(ErrorCause, &str)] = &[
     (ErrorCause::Origin, r"\borigin\b.*(header|allow|invalid|forbidden|denied|reject|trust|cors|cross)"),
     (ErrorCause::Accept, "text/event-stream"),
     (ErrorCause::HeaderMismatch, "mcp-(method|name|param)|mismatch|does not match"),
-    (ErrorCause::NotInitialized, "not initialized|initialize first|before initializ"),
+    // A tool's database or language server can be uninitialized too, so the subject counts.
+    (
+        ErrorCause::NotInitialized,
+        "(^|[:.,] |mcp |the )((server|session|connection) (is |was |has )?)?not (yet |been )?initiali[sz]ed",
+    ),
+    (ErrorCause::NotInitialized, "initiali[sz]e.? first|request[^:]* before initiali[sz]|during session initiali[sz]"),
+    (ErrorCause::NotInitialized, "(^|: )(initiali[sz]ation|handshake) (is )?(required|not complete)"),
     (ErrorCause::SessionGone, "(no valid|invalid|unknown|or expired) session|session (not found|(has )?expired)"),
     (ErrorCause::Session, "session"),
     (ErrorCause::ProtocolVersion, "protocol[ -]version|unsupported version"),
@@ -142,7 +148,9 @@ impl<'a> ErrorText<'a> {
         static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
             RegexSet::new(WORDINGS.iter().map(|(_, pattern)| format!("(?s-u){pattern}"))).expect("tests run these")
         });
-        let first = PATTERNS.matches(self.0.to_ascii_lowercase().as_bytes()).iter().next();
+        // HTTP calls the server behind any proxy the origin server, and stock error pages repeat that.
+        let words = self.0.to_ascii_lowercase().replace("origin server", "server");
+        let first = PATTERNS.matches(words.as_bytes()).iter().next();
         first.map_or(ErrorCause::Unknown, |index| WORDINGS[index].0)
     }
 

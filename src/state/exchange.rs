@@ -156,7 +156,7 @@ impl Exchange {
     }
 
     pub fn is_initialize(&self) -> bool {
-        self.posted.first().is_some_and(|message| message.method() == "initialize")
+        self.posted.iter().any(|message| message.method() == "initialize")
     }
 
     pub fn session_id(&self) -> Option<Cow<'_, str>> {

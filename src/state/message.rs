@@ -186,13 +186,16 @@ impl Message {
                 .members()
                 .any(|(name, _)| matches!(name, "resultType" | "supportedVersions" | "ttlMs" | "cacheScope"))
         };
-        let is_stateless =
-            |version: Value| version.as_str().and_then(Revision::parse).is_some_and(Revision::is_stateless);
+        // A server of the handshake era lists at least one of that era's revisions, and no later one.
+        let is_modern_list = |versions: Value| {
+            let mut known = versions.items().filter_map(|version| Revision::parse(version.as_str()?)).peekable();
+            versions.items().next().is_some() && (known.peek().is_none() || known.any(Revision::is_stateless))
+        };
         self.location.from == Side::Server
             && self.location.revisions.is_stateless()
             && (self.result().is_some_and(|result| is_marked(result) || self.meta(meta::SERVER_INFO).is_some())
                 || matches!(self.error_code(), Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH))
-                || self.offered_versions().into_iter().flat_map(Value::items).any(is_stateless))
+                || self.offered_versions().is_some_and(is_modern_list))
     }
 
     /// The versions that an error lists as supported, whatever its code.

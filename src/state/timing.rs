@@ -10,7 +10,7 @@ pub const CROSSING: Duration = Duration::from_secs(5);
 pub const CHANGE_NOTICE: Duration = Duration::from_secs(5);
 /// A request this soon after a response may have left the client before that response was read, even on loopback.
 pub const LOCAL_CROSSING: Duration = Duration::from_millis(50);
-/// The same for a client on a slow network, unless its connection shows that it read the response.
+/// The same for a client on a slow network.
 pub const NETWORK_CROSSING: Duration = Duration::from_secs(1);
 /// One HTTP request may get this far ahead of another that was sent before it.
 pub const OVERTAKING: Duration = Duration::from_millis(100);
@@ -56,6 +56,8 @@ pub const RECONNECT_GRACE: Duration = Duration::from_secs(30);
 pub const RECONNECT_GRACE_AT_END: Duration = Duration::from_millis(500);
 /// A stream that is closed sooner was not closed by anyone cancelling a request or saving a capture.
 pub const IMMEDIATE_CLOSE: Duration = Duration::from_millis(100);
+/// A signal and the closing of stdin that are closer together than this may have been sent in either order.
+pub const SIGNAL_CROSSING: Duration = Duration::from_millis(100);
 /// A server has this long to exit after its stdin closes: just under the two seconds that the official SDKs wait.
 pub const EXIT_GRACE: Duration = Duration::from_millis(1900);
 /// A server that nobody signals, and that still runs this long after its stdin closed, is not about to exit.

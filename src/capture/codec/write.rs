@@ -38,6 +38,7 @@ impl Line<'_> {
                 headers_known: HeadersKnown::All,
                 added_headers,
                 connection: Some(connection),
+                server_address: None,
                 relayed: false,
             }) => {
                 self.text(r#"{"type":"request","method":"#, method);

@@ -226,7 +226,7 @@ impl TrackedServer {
             Some(entries) => {
                 let earlier =
                     list.entries.filter(|_| call.request.param("cursor").is_some_and(|cursor| !cursor.is_null()));
-                list.is_faulty = !response.faults.is_empty();
+                list.is_faulty = !response.faults.is_empty() || !cx.is_valid(&call.request);
                 list.next_page = response.result().and_then(|result| result.get_str("nextCursor")).map(Id::digest);
                 (list.is_whole, list.is_cut_short) = (list.is_whole || list.next_page.is_none(), false);
                 list.entries = Some(earlier.unwrap_or(0) + entries.items().count() as u64);

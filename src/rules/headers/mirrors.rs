@@ -153,10 +153,13 @@ impl<'a> Comparison<'a> {
         let is_sent = matches!(self.field(name), Field::Present(_));
         let Some(argument) = argument else {
             let text = || format!("{} was sent although its argument is absent or null", quote(name));
-            self.out.report_if(is_sent, Rule::ParamHeaderWrong, self.head.at(name), text).topic("needless");
+            self.out
+                .report_if(is_sent, Rule::ParamHeaderWrong, self.head.at(name), text)
+                .topic("needless")
+                .clause("http.param-omitted-when-absent");
             return Some(if is_sent { Err(Level::Should) } else { Ok(Level::Must) });
         };
-        if argument.is_integer() && self.header_integer_unsafe(name, argument) {
+        if self.header_integer_unsafe(name, argument) {
             return None;
         }
         if self.compare_encoded(Rule::ParamHeaderWrong, name, argument, &mirror::spell(argument)?) {
@@ -166,8 +169,12 @@ impl<'a> Comparison<'a> {
         Some(if sent.is_some() && sent == argument.as_f64() { Ok(Level::Should) } else { Err(Level::Must) })
     }
 
-    /// Returns true if the integer is too large.
+    /// Returns true if the argument is an integer that is too large.
     fn header_integer_unsafe(&mut self, name: &str, integer: Value) -> bool {
+        if !integer.is_integer() {
+            self.out.abstained(Rule::HeaderIntegerUnsafe);
+            return false;
+        }
         let is_unsafe = integer.as_i64().is_none_or(|integer| integer.unsigned_abs() > LARGEST_SAFE_INTEGER);
         let text = || format!("{} is too large to be mirrored in {}", quote(integer.raw()), quote(name));
         self.out.report_if(is_unsafe, Rule::HeaderIntegerUnsafe, self.request.at(integer), text);
@@ -205,18 +212,25 @@ impl<'a> Comparison<'a> {
                 let message = format!("{} is {}, where this value is written {right}", quote(name), quote(sent));
                 self.out
                     .report(rule, self.head.at(name), message)
-                    .related(self.request.at(source), "the value in the body");
+                    .related(self.request.at(source), "the value in the body")
+                    .clause_if(name != header::NAME || mirror::is_header_safe(sent), "http.param-value-base64");
             }
         }
         Some(likeness)
     }
 
     fn report_difference(&mut self, rule: Rule, name: &str, source: Value, text: &str) {
+        let is_converted = name.starts_with(header::PARAM_PREFIX) && source.as_str().is_none();
         let (place, source, text) = (self.head.at(name), self.request.at(source), quote(text));
         let (topic, message) = match self.head.get(name) {
             Some(sent) => ("differs", format!("{} is {}, but the body says {text}", quote(name), quote(&sent))),
             None => ("absent", format!("the POST has no {} header to repeat {text}", quote(name))),
         };
-        self.out.report(rule, place, message).topic(topic).related(source, "the value in the body");
+        self.out
+            .report(rule, place, message)
+            .topic(topic)
+            .related(source, "the value in the body")
+            .clause_if(is_converted && topic == "differs", "http.param-value-conversion")
+            .clause_if(name == header::NAME && self.request.method().starts_with("tasks/"), "tasks.name-header");
     }
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::annotations::header_annotation_invalid;
 use super::mirrors::{Expectation, compare};
 use crate::capture::record::End;
-use crate::protocol::mirror;
 use crate::protocol::names::{code, header};
+use crate::protocol::{Revision, mirror};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::{serves_only_handshakes, serves_stateless};
 use crate::rules::{Check, Findings};
@@ -89,7 +89,21 @@ fn bad_headers_served(answer: &Message, exchange: &Exchange, bad: BadHeader, cx:
     out.report(Rule::BadHeadersServed, answer, format!("the server served a request whose {} {problem}", quote(name)))
         .topic(if name.starts_with(header::PARAM_PREFIX) { header::PARAM_PREFIX } else { name })
         .related(head.at(name), "the header")
-        .at_most(*level);
+        .at_most(*level)
+        // It need not refuse such a request, although it did not answer in the older manner.
+        .should_unless(!(may_be_older && serves_headerless_clients(cx)))
+        .clause(match name.as_str() {
+            header::PROTOCOL_VERSION if head.lacks(name) => "http.version-header-missing-rejected",
+            header::PROTOCOL_VERSION => "http.version-mismatch-rejected",
+            _ if name.starts_with(header::PARAM_PREFIX) => "http.param-mismatch-rejected",
+            _ => "http.header-mismatch-rejected",
+        });
+}
+
+/// Returns true if the server lists a revision from before the version header.
+fn serves_headerless_clients(cx: &Context) -> bool {
+    let listed = cx.endpoint.supported_versions().into_iter().flat_map(|versions| versions.items());
+    listed.filter_map(|version| Revision::parse(version.as_str()?)).any(|revision| revision < Revision::V2025_06_18)
 }
 
 fn header_refusal_code_wrong(error: &Message, post: &Exchange, bad: BadHeader, cx: &Context, out: &mut Findings) {
@@ -109,14 +123,17 @@ fn header_refusal_code_wrong(error: &Message, post: &Exchange, bad: BadHeader, c
         || cx.endpoint.handshakes > 0
         || cause.is_about_session();
     let may_pick_era = cx.is_probed && *name == header::PROTOCOL_VERSION;
+    let is_headerless = *name == header::PROTOCOL_VERSION && post.request_head().lacks(name);
     let certain_level = match code {
         code::HEADER_MISMATCH => return out.exercised(rule, error),
+        // It may take the request for one of 2025-03-26, and refuse it by the rules of that revision.
+        _ if is_headerless && is_dual_era => return out.abstained(rule),
         _ if may_pick_era && is_dual_era && post.status() == Some(400) => return out.abstained(rule),
         // No order of checks is fixed, so another fault of the request may be found first.
         code::UNSUPPORTED_VERSION | code::MISSING_CLIENT_CAPABILITY | code::METHOD_NOT_FOUND => None,
         _ if code == code::INVALID_PARAMS || may_be_older || is_malformed => None,
-        _ if post.status() == Some(400) => Some(*level),
-        _ => post.succeeded().then_some(Level::Should.min(*level)),
+        // With a success status, the server either never checked the headers or refused them wrongly.
+        _ => matches!(post.status(), Some(200..300 | 400 | 412 | 422)).then_some(*level),
     };
     if certain_level.is_none() && cause != ErrorCause::HeaderMismatch {
         return out.undecided(rule);
@@ -135,15 +152,28 @@ fn good_headers_refused(answer: &Message, exchange: &Exchange, expected: &Expect
         _ => return out.exercised(Rule::GoodHeadersRefused, answer),
     }
     let is_named = |name: &str| ErrorText::of_refusal(exchange).names(name);
-    let named_param = expected.valid_params.iter().find(|(name, _)| is_named(name)).map(|(_, level)| *level);
+    let named_param = expected.valid_params.iter().find(|(name, _)| is_named(name));
     // A tool may have gained an annotation since it was listed, so the refusal has to say what it is about.
     let is_standard = answer.method() != "tools/call" || is_named(header::NAME) || is_named(header::METHOD);
     let has_stray_name = mirror::name_member(answer.method()).is_none() && !exchange.request_head().lacks(header::NAME);
-    let level = named_param.or(is_standard.then_some(Level::Must)).filter(|_| !expected.incomplete && !has_stray_name);
+    let level = named_param
+        .map(|(_, level)| *level)
+        .or(is_standard.then_some(Level::Must))
+        .filter(|_| !expected.incomplete && !has_stray_name);
     let Some(level) = level else { return out.undecided(Rule::GoodHeadersRefused) };
+    let head = exchange.request_head();
+    let clause = match named_param {
+        Some((_, Level::Should)) => "http.integer-compared-numerically",
+        Some((name, _)) if head.lacks(name) => "http.param-not-expected-when-absent",
+        _ if head.headers.iter().any(|sent| sent.value.starts_with("=?base64?")) => {
+            "http.base64-decoded-before-compare"
+        }
+        _ => "http.header-names-case-insensitive",
+    };
     let text = "the server answered -32020 although the headers match the body";
     out.report(Rule::GoodHeadersRefused, answer.at_path(&["error"]), text)
-        .related(exchange.request_head(), "the request")
+        .related(head, "the request")
+        .clause(clause)
         .at_most(level)
         .doubtful_if(answer.method() == "tools/call");
 }

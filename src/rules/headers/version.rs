@@ -8,20 +8,37 @@ use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
 use crate::rules::http::lists_only_stateless;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, ErrorCause, Exchange, Field, Head, Locate, Message, Purpose, WireLocation};
+use crate::state::{
+    Call, Context, ErrorCause, Evidence, Exchange, Field, Head, Locate, Message, Purpose, Table, WireLocation,
+};
 use crate::syntax::text::quote;
 
 #[derive(Default)]
-pub struct VersionHeader;
+pub struct VersionHeader {
+    /// By session whose handshake was not seen, the first request that stated its version.
+    stated: Table<u64, Evidence, 4096>,
+}
 
 impl Check for VersionHeader {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
-        if follows_handshake(exchange)
-            && let Some((result, version)) = agreed(cx)
-        {
-            let sent = exchange.request_head().field(PROTOCOL_VERSION);
+        if !follows_handshake(exchange) {
+            return;
+        }
+        let head = exchange.request_head();
+        let sent = head.field(PROTOCOL_VERSION);
+        if let Some((result, version)) = agreed(cx) {
             version_header_missing(exchange, &sent, Reason::Handshake(result), cx, out);
-            version_header_not_negotiated(exchange.request_head(), &sent, (result, version), cx, out);
+            version_header_not_negotiated(head, &sent, (result, version), cx, out);
+        } else if let Some(earlier) = self.stated.get(&cx.session.number) {
+            version_header_missing(exchange, &sent, Reason::Stated(earlier), cx, out);
+        } else if cx.session.id.is_some() && exchange.revisions.single().is_some() {
+            self.stated.insert(cx.session.number, head.at(PROTOCOL_VERSION).evidence());
+        }
+    }
+
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
+        if follows_handshake(exchange) && !exchange.was_turned_away() {
+            bad_version_header_served(exchange, cx, out);
         }
     }
 
@@ -35,7 +52,6 @@ impl Check for VersionHeader {
 
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         if follows_handshake(exchange) && !exchange.was_turned_away() {
-            bad_version_header_served(exchange, cx, out);
             version_header_demanded(exchange, cx, out);
         }
     }
@@ -58,6 +74,8 @@ fn agreed<'a>(cx: &Context<'a>) -> Option<(&'a Message, &'a str)> {
 pub enum Reason<'a> {
     /// It follows this result of `initialize`.
     Handshake(&'a Message),
+    /// This earlier request of its session stated a version.
+    Stated(&'a Evidence),
     /// It is stateless, and its `_meta` does or does not state a version.
     Stateless(bool),
     /// It got this -32022.
@@ -69,13 +87,18 @@ pub fn version_header_missing(exchange: &Exchange, sent: &Field, reason: Reason,
     let text = || format!("the {} has no MCP-Protocol-Version header", exchange.http_method());
     let is_era_unknown = exchange.revisions.contains(Revision::V2026_07_28) && !exchange.revisions.is_stateless();
     match (sent, reason) {
-        (Field::Present(_), Reason::Handshake(_) | Reason::Stateless(true)) => out.exercised(rule, head),
+        (Field::Present(_), Reason::Handshake(_) | Reason::Stated(_) | Reason::Stateless(true)) => {
+            out.exercised(rule, head)
+        }
         (Field::Absent, Reason::Handshake(result)) => {
             // Without a session id, a GET may be another client's search for HTTP+SSE.
             let is_certain = !cx.session.shared || exchange.purpose == Purpose::Post;
             out.report(rule, head, text())
                 .related(result.at_path(&["result", "protocolVersion"]), "the version agreed")
                 .at_most(if is_certain { Level::Must } else { Level::Should });
+        }
+        (Field::Absent, Reason::Stated(earlier)) => {
+            out.report(rule, head.under(earlier.location.revisions), text()).related(earlier, "the session's version");
         }
         (Field::Absent, Reason::Stateless(_)) => drop(out.report(rule, head, text())),
         (Field::Absent, Reason::Refusal(error)) if is_era_unknown && lists_only_stateless(error) => {
@@ -99,7 +122,11 @@ fn bad_version_header_served(exchange: &Exchange, cx: &Context, out: &mut Findin
     let is_bad = |sent: &str| Revision::parse(sent).is_none() && agreed(cx).is_none_or(|(_, version)| version != sent);
     let sent = request.get(PROTOCOL_VERSION).filter(|sent| is_bad(sent));
     let Some(sent) = sent else { return out.abstained(Rule::BadVersionHeaderServed) };
-    let (Some(status @ (..404 | 407..)), Some(head)) = (exchange.status(), exchange.response_head()) else { return };
+    let (Some(status), Some(head)) = (exchange.status(), exchange.response_head()) else { return };
+    // Each of these says that another check came first.
+    if matches!(status, 404..=406 | 409 | 411 | 415) {
+        return out.abstained(Rule::BadVersionHeaderServed);
+    }
     let text = || format!("protocol version {} got status {status} instead of 400", quote(&sent));
     out.report_if(status != 400, Rule::BadVersionHeaderServed, head, text)
         .related(request.at(PROTOCOL_VERSION), "not a version of the protocol")

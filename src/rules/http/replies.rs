@@ -10,17 +10,25 @@ use crate::protocol::names::{code, header, media, meta};
 use crate::protocol::{Revision, Side};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{BodyState, Context, Evidence, Exchange, Field, Head, Message, MessageKind, Purpose, WireLocation};
+use crate::state::{
+    BodyState, Context, Evidence, Exchange, Field, Head, Message, MessageKind, Purpose, Table, WireLocation,
+};
 use crate::syntax::text::quote;
 
+/// The statuses with which servers, rightly or not, refuse a session that they do not know.
+pub const SESSION_REFUSALS: [u16; 4] = [400, 404, 410, 422];
+
 #[derive(Default)]
-pub struct Replies;
+pub struct Replies {
+    /// The endpoints that served a POST although their opening was not seen, and whether that POST was stateless.
+    served: Table<(u64, bool), (), 256>,
+}
 
 impl Check for Replies {
     fn http_response(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         let Some(reply) = Reply::of(exchange) else { return };
         match exchange.purpose {
-            Purpose::Post | Purpose::SsePost => reply.post_not_allowed(cx, out),
+            Purpose::Post | Purpose::SsePost => reply.post_not_allowed(&mut self.served, cx, out),
             Purpose::Get if is_established(cx) && exchange.revisions.is_handshake() => {
                 reply.get_not_stream(None, cx, out)
             }
@@ -78,14 +86,18 @@ impl<'a> Reply<'a> {
         }
     }
 
-    fn post_not_allowed(&self, cx: &Context, out: &mut Findings) {
+    fn post_not_allowed(&self, served: &mut Table<(u64, bool), (), 256>, cx: &Context, out: &mut Findings) {
         let path = |url: &Option<url::Url>| url.as_ref().map(|url| url.path().to_owned());
         let is_endpoint = match self.exchange.purpose {
             Purpose::SsePost => cx.session.seen_from_start,
-            _ if self.exchange.revisions.is_stateless() => cx.endpoint.discovery.is_some(),
+            _ if self.exchange.revisions.is_stateless() => serves_stateless(cx),
             _ => cx.session.handshake.result.is_some(),
         };
-        if !is_endpoint {
+        let key = (cx.endpoint.number, self.exchange.revisions.is_stateless());
+        if !is_endpoint && !served.contains(&key) {
+            if self.exchange.succeeded() && self.exchange.purpose == Purpose::Post {
+                served.insert(key, ());
+            }
             return out.abstained(Rule::PostNotAllowed);
         }
         let is_refused = self.status == 405
@@ -94,11 +106,12 @@ impl<'a> Reply<'a> {
         out.report_if(is_refused, Rule::PostNotAllowed, self.head, text);
     }
 
-    /// A GET's 404 may mean that the session has ended. It is judged as `earlier`, with the reply that disproves that.
-    pub fn get_not_stream(&self, earlier: Option<(&Evidence, Level)>, cx: &Context, out: &mut Findings) {
-        if let Some((not_found, level)) = earlier {
-            let text = "the GET got 404 although its session was alive; a server that has no stream answers 405";
-            out.report(Rule::GetNotStream, not_found, text).related(self.head, "served here").at_most(level);
+    /// A GET's refusal may mean that the session has ended. It is judged as `earlier`, with the reply that disproves that.
+    pub fn get_not_stream(&self, earlier: Option<(&Evidence, u16, Level)>, cx: &Context, out: &mut Findings) {
+        if let Some((refusal, status, level)) = earlier {
+            let text =
+                format!("the GET got {status} although its session was alive; a server that has no stream answers 405");
+            out.report(Rule::GetNotStream, refusal, text).related(self.head, "served here").at_most(level);
             return;
         }
         let excuses = [Rule::AcceptIncomplete, Rule::VersionHeaderMissing, Rule::VersionHeaderNotNegotiated];
@@ -113,9 +126,13 @@ impl<'a> Reply<'a> {
                 let Some(content_type) = self.content_type() else { return };
                 (format!("{} and {content_type}", self.status), Level::Must)
             }
-            404 | 501 if is_plain && (is_sessionless || self.status == 501) => (self.status.to_string(), Level::Must),
-            400 | 500 if is_plain && (is_sessionless || self.status == 500) => (self.status.to_string(), Level::Should),
-            _ => return out.abstained(Rule::GetNotStream),
+            // Servers answer 409 while they hold another stream open, which may be one that the client has left.
+            status if !is_plain || status == 409 || SESSION_REFUSALS.contains(&status) && !is_sessionless => {
+                return out.abstained(Rule::GetNotStream);
+            }
+            // The server may have a stream, and have failed just this once.
+            500 => (self.status.to_string(), Level::Should),
+            status => (status.to_string(), Level::Must),
         };
         let message = format!("the GET was answered with {what}, not with an event stream or 405");
         out.report(Rule::GetNotStream, self.head.at(header::CONTENT_TYPE), message).at_most(level);
@@ -188,7 +205,11 @@ impl<'a> Reply<'a> {
     }
 
     fn json_reply_not_response(&self, message: &Message, out: &mut Findings) {
-        if self.status != 200 || message.is_batched() || !self.head.has_media_type(media::JSON) {
+        if !self.exchange.succeeded()
+            || self.status == 202
+            || message.is_batched()
+            || !self.head.has_media_type(media::JSON)
+        {
             return;
         }
         let may_batch = message.location.revisions.single() == Some(Revision::V2025_03_26);
@@ -219,21 +240,32 @@ impl<'a> Reply<'a> {
         let lacks_meta = request.meta(meta::PROTOCOL_VERSION).and(request.meta(meta::CLIENT_CAPABILITIES)).is_none();
         let wanted = match code {
             code::HEADER_MISMATCH | code::MISSING_CLIENT_CAPABILITY | code::UNSUPPORTED_VERSION => 400,
+            code::INVALID_PARAMS if lacks_meta && !serves_only_handshakes(cx) => 400,
             _ if is_ignored_probe(self.exchange, cx) => return out.abstained(rule),
             // Servers also use this code, wrongly, for an unknown tool.
             code::METHOD_NOT_FOUND if request.target().is_none() => 404,
-            code::INVALID_PARAMS if lacks_meta => 400,
             _ => return,
         };
         // The status went out before a handler found the fault.
         let is_late =
             self.exchange.is_event_stream() && matches!(code, code::MISSING_CLIENT_CAPABILITY | code::METHOD_NOT_FOUND);
-        if !is_late || self.exchange.events == 0 {
+        if is_late && self.exchange.events > 0 {
+            out.abstained(rule);
+        } else {
             let text = || format!("error {code} was sent with status {} instead of {wanted}", self.status);
             out.report_if(self.status != wanted, rule, self.head, text)
                 .topic(code.to_string())
                 .related(error.at_path(&["error", "code"]), "the error")
-                .at_most(if is_late { Level::Should } else { Level::Must });
+                // Which methods a server has is known before any handler runs.
+                .should_unless(!is_late || code == code::METHOD_NOT_FOUND)
+                .doubtful_if(is_late && code == code::METHOD_NOT_FOUND)
+                .clause(match code {
+                    code::HEADER_MISMATCH => "http.header-rejection-400",
+                    code::MISSING_CLIENT_CAPABILITY => "basic.capability-missing-status",
+                    code::UNSUPPORTED_VERSION => "http.unsupported-version-400",
+                    code::INVALID_PARAMS => "basic.meta-missing-status",
+                    _ => "http.unknown-method-404",
+                });
         }
     }
 }

@@ -39,7 +39,7 @@ impl Check for Requests {
 fn message_not_posted(exchange: &Exchange, out: &mut Findings) {
     if !exchange.posted.is_empty() {
         let text = || format!("a message was sent with {} instead of POST", quote(exchange.http_method()));
-        out.report_if(exchange.purpose == Purpose::WrongMethod, Rule::MessageNotPosted, exchange.request_head(), text);
+        out.report_if(exchange.http_method() != "POST", Rule::MessageNotPosted, exchange.request_head(), text);
     }
 }
 
@@ -91,7 +91,7 @@ fn accept_incomplete(exchange: &Exchange, stage: Stage, cx: &Context, out: &mut 
             })
         }
     };
-    draft.topic(method).doubtful_if(stage == Stage::End);
+    draft.topic(method).doubtful_if(stage == Stage::End).clause_if(method == "GET", "transports.get-accept");
 }
 
 /// A weight of zero names a type in order to refuse it.

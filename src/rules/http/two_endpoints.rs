@@ -68,7 +68,8 @@ impl TwoEndpoints {
         if is_announced {
             return out.exercised(rule, head);
         }
-        let may_be_wrong = matches!(exchange.status(), Some(400 | 404 | 405))
+        let may_be_wrong = !exchange.succeeded()
+            && !exchange.was_turned_away()
             && exchange.is_initialize()
             && exchange.revisions.contains(Revision::V2024_11_05)
             && !(cx.session.transport == Transport::HttpSse && cx.session.seen_from_start);
@@ -97,7 +98,8 @@ impl TwoEndpoints {
 /// Returns true if the event is invalid.
 fn endpoint_event_invalid(event: &sse::Event, frame: &RawFrame, out: &mut Findings) -> bool {
     let target = event.data.as_deref().unwrap_or_default().trim();
-    let is_invalid = target.is_empty() || target.starts_with(['{', '[', '"']) || target.contains('\n');
+    let is_invalid =
+        target.is_empty() || target.starts_with(['{', '[', '"', '\'', '<']) || target.contains(char::is_whitespace);
     let text = || format!("the endpoint event holds {} instead of a bare URL", quote(target));
     out.report_if(is_invalid, Rule::EndpointEventInvalid, frame, text);
     is_invalid

@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{ENVELOPE_FAULTS, is_anonymous_error};
+use crate::capture::record::End;
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{BodyState, Context, ErrorCause, Id, Message, MessageKind, Pairing};
+use crate::state::{BodyState, Context, ErrorCause, Exchange, Id, Locate, Message, MessageKind, Pairing, WireLocation};
 use crate::syntax::json::Value;
 
 #[derive(Default)]
 pub struct Batches {
     /// The client's latest message, if that was a well-formed batch. Plain pings are skipped.
     latest: Option<Rc<Message>>,
+    /// By side, it has sent a batch.
+    has_batched: [bool; 2],
 }
 
 impl Check for Batches {
@@ -25,7 +28,9 @@ impl Check for Batches {
             self.latest.take_if(|_| from == Side::Client && (is_broken || message.method() == "initialize"));
             return;
         }
-        batch_not_allowed(message, out);
+        let own = usize::from(from != Side::Client);
+        batch_not_allowed(message, self.has_batched[1 - own], out);
+        self.has_batched[own] |= message.kind == MessageKind::Batch;
         let is_well_formed = message.kind == MessageKind::Batch && batch_malformed(message, cx, out);
         if from == Side::Client && !is_plain_ping(message) {
             self.latest = is_well_formed.then(|| Rc::clone(message));
@@ -36,37 +41,60 @@ impl Check for Batches {
 
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
         if let Some(batch) = self.latest.as_ref().filter(|_| response.location.from == Side::Server) {
-            batch_refused(response, pairing, batch, cx, out);
+            batch_refused(Some((response, pairing)), batch, cx, out);
+        }
+    }
+
+    fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
+        if let Some(batch) = self.latest.as_ref().filter(|_| exchange.answer.is_none() && cx.is_refused()) {
+            batch_refused(None, batch, cx, out);
         }
     }
 }
 
-fn batch_not_allowed(message: &Message, out: &mut Findings) {
+fn batch_not_allowed(message: &Message, has_peer_batched: bool, out: &mut Findings) {
     let is_batch = message.kind == MessageKind::Batch && message.value().items().all(Value::is_object);
+    // The fault is that of the peer, which asked in this form.
+    if is_batch && has_peer_batched && message.value().items().all(|item| MessageKind::of(item).is_response()) {
+        return out.abstained(Rule::BatchNotAllowed);
+    }
     let text = || format!("the {} sent a batch, which only {} allows", message.location.from, Revision::V2025_03_26);
     out.report_if(is_batch, Rule::BatchNotAllowed, message, text);
 }
 
-fn batch_refused(response: &Message, pairing: &Pairing, batch: &Message, cx: &Context, out: &mut Findings) {
-    if batch.location.exchange != response.location.exchange || !cx.is_valid(batch) {
+/// `reply` is `None` if the batch got only an HTTP status.
+fn batch_refused(reply: Option<(&Message, &Pairing)>, batch: &Message, cx: &Context, out: &mut Findings) {
+    if batch.location.exchange != cx.exchange.map(|exchange| exchange.number) || !cx.is_valid(batch) {
         return;
     }
-    let is_rejection = is_anonymous_error(response)
-        && !response.is_batched()
-        && !matches!(pairing, Pairing::Answers(_))
-        && matches!(response.error_code(), Some(code::INVALID_REQUEST | code::PARSE_ERROR))
-        && matches!(cx.status(), None | Some(200 | 400))
-        && (cx.exchange.is_some() || cx.session.heard_all_from(Side::Client));
+    let head = cx.exchange.and_then(Exchange::response_head);
+    let (place, code): (&dyn Locate, _) = match (reply, &head) {
+        (Some((response, _)), _) => (response, response.error_code()),
+        (None, Some(head)) => (head, None),
+        (None, None) => return,
+    };
+    let is_malformed_code = matches!(code, Some(code::INVALID_REQUEST | code::PARSE_ERROR));
+    let is_rejection = matches!(cx.status(), None | Some(200 | 400 | 422 | 500 | 501))
+        && reply.is_none_or(|(response, pairing)| match pairing {
+            Pairing::Answers(call) => is_malformed_code && call.request.is_batched() && cx.is_valid(&call.request),
+            _ => {
+                is_anonymous_error(response)
+                    && !response.is_batched()
+                    && (cx.exchange.is_some() || cx.session.heard_all_from(Side::Client))
+            }
+        });
     // Some servers refuse a lost session in the same way.
     let may_be_session = cx.status() == Some(400)
-        && response.error_code() == Some(code::INVALID_REQUEST)
+        && code != Some(code::PARSE_ERROR)
         && cx.exchange.is_some_and(|exchange| exchange.session_id().is_some());
-    if is_rejection && ErrorCause::of(response).is_about_session() {
+    let cause = || reply.map(|(error, _)| ErrorCause::of(error)).or(cx.exchange.map(Exchange::refusal_cause));
+    if is_rejection && cause().is_some_and(ErrorCause::is_about_session) {
         return out.undecided(Rule::BatchRefused);
     }
-    out.report_if(is_rejection, Rule::BatchRefused, response, || "the server refused a well-formed batch as a whole")
+    let is_failure = code == Some(code::INTERNAL_ERROR) || cx.status() == Some(500);
+    out.report_if(is_rejection, Rule::BatchRefused, place, || "the server refused a well-formed batch")
         .related(batch, "the batch")
-        .doubtful_if(may_be_session);
+        .doubtful_if(may_be_session || is_failure);
 }
 
 /// No server answers a plain ping with an error that names no request.

@@ -64,7 +64,14 @@ fn error_code_misused(response: &Message, code: i64, cx: &Context, out: &mut Fin
             .then(|| "error -32020 is about HTTP headers, which stdio does not have".to_owned()),
         code::MISSING_CLIENT_CAPABILITY => {
             let required = data?.get("requiredCapabilities").filter(|required| required.members().next().is_some())?;
-            covers(request.meta(meta::CLIENT_CAPABILITIES)?, required, 0)
+            let declared = request.meta(meta::CLIENT_CAPABILITIES)?;
+            // An empty `elicitation` stands for the form mode, which a client that names only `url` lacks.
+            let has_mode = |capabilities: Value, mode| capabilities.path(&["elicitation", mode]).is_some();
+            let lacks_form = required.get("elicitation").is_some()
+                && !has_mode(required, "url")
+                && has_mode(declared, "url")
+                && !has_mode(declared, "form");
+            (covers(declared, required, 0) && !lacks_form)
                 .then(|| "error -32021 asks only for capabilities that the request declared".to_owned())
         }
         code::UNSUPPORTED_VERSION => {

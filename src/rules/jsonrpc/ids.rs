@@ -9,8 +9,8 @@ use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::state::{
-    BodyState, Call, Context, Exchange, Finished, Id, Locate, Message, MessageKind, Pairing, Table, Unreadable,
-    WireLocation,
+    BodyState, Call, Context, Evidence, Exchange, Finished, Id, Locate, Message, MessageKind, Pairing, Table,
+    Unreadable, WireLocation,
 };
 use crate::syntax::text::quote;
 
@@ -25,6 +25,8 @@ pub struct Ids {
 struct Sender {
     /// Its latest notification, until a later request is answered.
     notification: Option<Rc<Message>>,
+    /// An Invalid Request without an id, and the notification that it is for unless an open request stays unanswered.
+    unexplained: Option<(Evidence, Rc<Message>)>,
     /// It has sent something that earns an error without an id.
     sent_malformed: bool,
     /// Something malformed that it sent had an `id`, which a forgiving peer may have read.
@@ -39,7 +41,7 @@ impl Check for Ids {
     fn unreadable(&mut self, text: &Unreadable, _: &Context, _: &mut Findings) {
         let sender = self.sender(text.frame.location.from);
         sender.sent_malformed = true;
-        sender.malformed_had_id |= text.frame.text.contains("id");
+        sender.malformed_had_id |= ["id\"", "id'", "id:"].iter().any(|name| text.frame.text.contains(name));
     }
 
     fn message(&mut self, message: &Rc<Message>, _: &Context, _: &mut Findings) {
@@ -102,11 +104,30 @@ impl Ids {
 impl Sender {
     /// Returns true if `response` has no id, and neither a notification nor anything else explains it.
     fn notification_answered(&mut self, response: &Message, pair: &Pairing, cx: &Context, out: &mut Findings) -> bool {
+        let report = |answer: Evidence, sent: Rc<Message>, out: &mut Findings| {
+            let text = format!("the {} answered the notification {}", response.location.from, quote(sent.method()));
+            let is_cancellation = sent.method() == "notifications/cancelled";
+            out.report(Rule::NotificationAnswered, answer, text)
+                .related(sent, "the notification")
+                .clause_if(is_cancellation, "cancellation.invalid-ignored");
+        };
         if let Pairing::Answers(call) | Pairing::Ambiguous(call) = pair {
             self.notification.take_if(|sent| sent.location.precedes(&call.request.location));
             out.exercised(Rule::NotificationAnswered, response);
+            let is_last_suspect = |(error, _): &mut (Evidence, _)| {
+                let open = cx.session.calls.open();
+                let mut earlier = open.take_while(|open| open.request.location.sequence < error.location.sequence);
+                earlier.all(|open| open.number == call.number || open.sender() != call.sender())
+            };
+            self.unexplained.take_if(is_last_suspect).into_iter().for_each(|(error, sent)| report(error, sent, out));
         }
         if pair.call().is_some() || real_id(response).is_some() || self.may_have_caused(response, cx) {
+            return false;
+        }
+        let answer = response.at_path(&["id"]).evidence();
+        // The peer's parser may be stricter than ours with a request that is still open.
+        if response.error_code() == Some(code::INVALID_REQUEST) && latest_open_call(response, cx).is_some() {
+            self.unexplained = self.notification.take().map(|sent| (answer, sent));
             return false;
         }
         let is_likelier = |sent: &Rc<Message>| {
@@ -114,16 +135,14 @@ impl Sender {
                 || latest_open_call(response, cx).is_none_or(|call| call.request.location.precedes(&sent.location))
         };
         let Some(sent) = self.notification.take().filter(is_likelier) else { return true };
-        let text = format!("the {} answered the notification {}", response.location.from, quote(sent.method()));
-        out.report(Rule::NotificationAnswered, response.at_path(&["id"]), text).related(sent, "the notification");
+        report(answer, sent, out);
         false
     }
 
     /// Returns true if it may have sent something that rightly gets a `response` without an id.
     fn may_have_caused(&self, response: &Message, cx: &Context) -> bool {
         // The peer's parser may be stricter than ours, or may mind a blank line.
-        let could_not_read = response.error_code() == Some(code::PARSE_ERROR)
-            || response.error_code() == Some(code::INVALID_REQUEST) && latest_open_call(response, cx).is_some();
+        let could_not_read = response.error_code() == Some(code::PARSE_ERROR);
         // The status rules judge what a POST without a request gets back.
         cx.is_refused()
             || own_post(response, cx).is_some_and(|exchange| exchange.calls.is_empty())
@@ -202,10 +221,14 @@ fn is_surely_in_use(twin: &Call, request: &Message, cx: &Context) -> bool {
 /// `is_stray` means that the response has no id, and that nothing explains it.
 fn response_id_mismatch(response: &Message, pairing: &Pairing, is_stray: bool, cx: &Context, out: &mut Findings) {
     let (rule, place) = (Rule::ResponseIdMismatch, response.at_path(&["id"]));
+    let clause = if response.kind == MessageKind::Error { "basic.error-id-matches" } else { "basic.result-id-matches" };
     let call = match pairing {
         Pairing::Answers(_) | Pairing::Ambiguous(_) => return out.exercised(rule, response),
         Pairing::WrongId(call) => call,
-        _ if is_stray => return drop(out.report(rule, place, "the response does not say which request it is for")),
+        _ if is_stray => {
+            out.report(rule, place, "the response does not say which request it is for").clause(clause);
+            return;
+        }
         _ => return,
     };
     let read_the_request = match response.error_code() {
@@ -224,6 +247,7 @@ fn response_id_mismatch(response: &Message, pairing: &Pairing, is_stray: bool, c
     let how = real_id(response).map_or("without its id".to_owned(), |id| format!("with the id {id}"));
     out.report(rule, place, format!("request {} was answered {how}", call.id))
         .related(call.request.at_path(&["id"]), "the request")
+        .clause(clause)
         .at_most(if cx.stateless_duty(response) == Some(Level::Must) { Level::Must } else { max_level(cx) });
 }
 

@@ -82,5 +82,6 @@ pub fn malformed_request_wrong_code(response: &Message, input: Option<&Malformed
     let text = || format!("the {} refused {what} with error {code} instead of {}", response.location.from, codes[0]);
     out.report_if(!codes.contains(&code), Rule::MalformedRequestWrongCode, response.at_path(&["error", "code"]), text)
         .topic(codes[0].to_string())
+        .cause(code.to_string())
         .related(input, "the request");
 }

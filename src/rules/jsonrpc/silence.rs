@@ -21,6 +21,7 @@ use crate::syntax::text::quote;
 
 /// Common parsers give up at 128 levels, and some sooner.
 const DEEP: usize = 100;
+const IN_BATCH: &str = ", which came in a batch";
 
 /// A capture can end at any moment, so silence counts only when the receiver went on to later requests.
 #[derive(Default)]
@@ -194,17 +195,27 @@ pub fn request_unanswered(message: &Message, is_given_up: bool, cx: &Context, ou
         return out.exercised(Rule::RequestUnanswered, message);
     }
     let Some((timeout, why)) = reason_to_expect_answer(message) else { return out.abstained(Rule::RequestUnanswered) };
+    // A list may have to be fetched from elsewhere, and without a clock nothing shows how long that has taken.
+    if cx.now.is_none() && !is_given_up && why.is_empty() && ListKind::listed_by(message.method()).is_some() {
+        return out.undecided(Rule::RequestUnanswered);
+    }
     if is_given_up || cx.now.is_none() || cx.has_passed(timeout, &message.location) {
         let (side, method) = (message.location.from.peer(), quote(message.method()));
         let topic = why.trim_start_matches(", ");
-        let text = format!("the {side} went on to later requests, but never answered this {method}{why}");
-        out.report(Rule::RequestUnanswered, message.at_path(&["id"]).against(side), text).topic(topic);
+        let what = if why == IN_BATCH { "this batch".to_owned() } else { format!("this {method}{why}") };
+        let text = format!("the {side} went on to later requests, but never answered {what}");
+        // A receiver that drops one line that it cannot parse drops them all.
+        let cause = if parser_trap(message.value()).is_some() { "unparsed" } else { topic };
+        out.report(Rule::RequestUnanswered, message.at_path(&["id"]).against(side), text)
+            .topic(topic)
+            .cause(cause)
+            .clause_if(message.method() == "ping" && why.is_empty(), "ping.empty-reply");
     }
 }
 
 /// Returns how long the answer may take and why, or `None` for a request that may simply run for long.
 pub fn reason_to_expect_answer(request: &Message) -> Option<(Duration, &'static str)> {
-    let (method, why) = (request.method(), if request.is_batched() { ", which came in a batch" } else { "" });
+    let (method, why) = (request.method(), if request.is_batched() { IN_BATCH } else { "" });
     if let Some(why) = parser_trap(request.value()) {
         // The line may have been read after all, by a tool that takes its time.
         Some((timing::QUICK_ANSWER, why))

@@ -2,20 +2,27 @@
 
 use std::rc::Rc;
 
+use crate::capture::record::End;
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
+use crate::rules::refusal::is_turned_away;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, ErrorCause, Evidence, Locate, Message, MessageKind, Transport};
+use crate::state::{Call, Context, ErrorCause, Evidence, ListKind, Locate, Message, MessageKind, Transport};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
+
+/// What LSP, and the SDKs that borrow from it, answer before `initialize`.
+const NOT_INITIALIZED: i64 = -32002;
 
 #[derive(Default)]
 pub struct Eras {
     /// A -32022 to which the client has not reacted yet.
     version_refusal: Option<Rc<Message>>,
-    /// A -32601 for `server/discover`, which is fine until the server turns out to be stateless.
-    discovery_refusal: Option<Evidence>,
+    /// A refusal of `server/discover` and how it reads, which is fine until the server turns out to be stateless.
+    discovery_refusal: Option<(Evidence, String, Level)>,
+    /// The server has given a result to a stateless request other than `server/discover`.
+    has_served: bool,
     /// The stateless request with which a pipe opened, unless it was a probe or has proved harmless.
     unprobed: Option<Evidence>,
     opened: bool,
@@ -54,10 +61,17 @@ impl Check for Eras {
             return;
         }
         self.discovery_skipped(response, out);
-        self.discovery_refused(response, request, cx, out);
-        // The session rules judge this over HTTP.
-        if cx.exchange.is_none() {
-            handshake_demanded(response, request, cx, out);
+        self.discovery_refused(Some(response), request, cx, out);
+        // The session rules judge a refusal by HTTP status.
+        if !cx.is_refused() {
+            handshake_demanded(response, request, self.has_served, cx, out);
+        }
+        self.has_served |= response.result().is_some() && response.method() != "server/discover";
+    }
+
+    fn unanswered(&mut self, call: &Call, _: &End, cx: &Context, out: &mut Findings) {
+        if call.request.location.revisions.is_stateless() {
+            self.discovery_refused(None, &call.request, cx, out);
         }
     }
 }
@@ -78,18 +92,42 @@ impl Eras {
         out.report(rule, first, text).related(message, label);
     }
 
-    fn discovery_refused(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
+    /// `response` is `None` if the request got only an HTTP status.
+    fn discovery_refused(&mut self, response: Option<&Message>, request: &Message, cx: &Context, out: &mut Findings) {
         if request.method() == "server/discover" && cx.is_valid(request) {
-            out.exercised(Rule::DiscoveryRefused, response);
-            self.discovery_refusal =
-                (response.error_code() == Some(code::METHOD_NOT_FOUND)).then(|| response.evidence());
+            response.into_iter().for_each(|response| out.exercised(Rule::DiscoveryRefused, response));
+            self.discovery_refusal = refusal_of_discovery(response, request, cx);
         }
-        let is_stateless = |_: &mut Evidence| cx.session.revealed_stateless || response.reveals_stateless_server();
-        if let Some(refusal) = self.discovery_refusal.take_if(is_stateless) {
-            let text = "the server speaks the stateless era, but does not know `server/discover`";
-            out.report(Rule::DiscoveryRefused, refusal, text);
+        let is_stateless = cx.session.revealed_stateless || response.is_some_and(Message::reveals_stateless_server);
+        if let Some((refusal, how, level)) = self.discovery_refusal.take_if(|_| is_stateless) {
+            let text = format!("the server speaks the stateless era, but refused `server/discover` with {how}");
+            out.report(Rule::DiscoveryRefused, refusal, text).at_most(level);
         }
     }
+}
+
+/// Returns `None` unless the server turned down the method itself, and not the version, the headers or the caller.
+fn refusal_of_discovery(
+    response: Option<&Message>,
+    request: &Message,
+    cx: &Context,
+) -> Option<(Evidence, String, Level)> {
+    let version = request.meta(meta::PROTOCOL_VERSION).and_then(Value::as_str).and_then(Revision::parse);
+    let may_be_missing = version.is_some_and(Revision::is_stateless) && cx.endpoint.discovery.is_none();
+    let Some(error) = response else {
+        let status = cx.status().filter(|status| may_be_missing && matches!(status, 400 | 404 | 405 | 422 | 501))?;
+        return Some((cx.exchange?.response_head()?.evidence(), format!("status {status}"), Level::Must));
+    };
+    let code = error.error_code()?;
+    let level = match code {
+        code::METHOD_NOT_FOUND => Level::Must,
+        code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => return None,
+        _ if !may_be_missing || is_turned_away(error, cx) || error.offered_versions().is_some() => return None,
+        // It may have the method, and have failed just this once.
+        code::INTERNAL_ERROR => Level::Should,
+        _ => Level::Must,
+    };
+    Some((error.evidence(), format!("error {code}"), level))
 }
 
 fn refused_version_retried(request: &Message, refusal: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
@@ -138,25 +176,40 @@ fn initialize_error_omits_versions(response: &Message, cx: &Context, out: &mut F
     out.report_if(names_none, Rule::InitializeErrorOmitsVersions, response.at(error).under(Revisions::STATELESS), text);
 }
 
-fn handshake_demanded(response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
-    let version = request.meta(meta::PROTOCOL_VERSION).and_then(Value::as_str);
-    let is_unlisted = |versions: Value| versions.items().all(|listed| listed.as_str() != version);
-    let has_other_cause = response.error().is_some() && cx.endpoint.supported_versions().is_some_and(is_unlisted);
+/// `has_served` means that the server has already done work without a handshake.
+fn handshake_demanded(response: &Message, request: &Message, has_served: bool, cx: &Context, out: &mut Findings) {
+    let version = || request.meta(meta::PROTOCOL_VERSION).and_then(Value::as_str);
+    let is_unlisted = |versions: Value| versions.items().all(|listed| listed.as_str() != version());
+    let has_other_cause = response.error().is_some()
+        && (cx.session.handshake.result.is_some() || cx.endpoint.supported_versions().is_some_and(is_unlisted));
     if has_other_cause || cx.stateless_duty(response) != Some(Level::Must) || !cx.is_valid(request) {
         return out.abstained(Rule::HandshakeDemanded);
     }
+    // Nothing but its timing can be wrong with a bare request for a list that the server offers.
+    let is_offered_list = || {
+        let capability = request.method().split('/').next().unwrap_or_default();
+        let is_declared = cx.capabilities(Side::Server, response).is_some_and(|all| all.get(capability).is_some());
+        ListKind::listed_by(request.method()).is_some() && request.is_bare() && is_declared
+    };
+    let is_demanded = match response.error_code() {
+        Some(code::INVALID_REQUEST | code::INVALID_PARAMS | NOT_INITIALIZED) if !has_served && is_offered_list() => {
+            Some(true)
+        }
+        _ => demands_handshake(response),
+    };
     let place = response.at_path(&["error", "message"]);
-    let text = || format!("the server refused a complete {} for want of a handshake", quote(request.method()));
-    out.report_if_likely(demands_handshake(response), Rule::HandshakeDemanded, place, text)
-        .related(request, "the request");
+    let text =
+        || format!("the server refused a complete {}, most likely for want of a handshake", quote(request.method()));
+    out.report_if_likely(is_demanded, Rule::HandshakeDemanded, place, text)
+        .related(request, "the request")
+        // A handler may be speaking of a server behind it.
+        .should_unless(!has_served || request.target().is_none());
 }
 
 /// Returns `None` for an error whose code allows that cause, and whose words do not show it.
 pub fn demands_handshake(response: &Message) -> Option<bool> {
     match response.error_code() {
-        Some(code::INVALID_PARAMS | code::INVALID_REQUEST | -32002..=-32000) => {
-            ErrorCause::of(response).is(ErrorCause::NotInitialized)
-        }
-        _ => Some(false),
+        None | Some(code::METHOD_NOT_FOUND | code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH) => Some(false),
+        Some(_) => ErrorCause::of(response).is(ErrorCause::NotInitialized),
     }
 }

@@ -19,8 +19,10 @@ pub struct Order {
     early: Option<Evidence>,
     /// The first request that came after that result but before `notifications/initialized`.
     unannounced: Option<Evidence>,
-    /// How many such requests were answered.
+    /// How many such requests were answered, counting those in flight together as one.
     answered: u8,
+    /// The position of the latest of those answers.
+    latest_answer: u64,
     /// The client has sent something since the result of `initialize`.
     went_on: bool,
     /// The request with which a pipe began, when the source does not say that this was its start.
@@ -62,7 +64,8 @@ impl Check for Order {
         if response.method() == "initialize" {
             self.handshake_not_awaited(response, &call.request, cx, out);
         } else if self.unannounced.is_some() && call.sender() == Side::Client && self.answered < ANSWERS_BEYOND_DOUBT {
-            self.answered += 1;
+            self.answered += u8::from(call.request.location.sequence > self.latest_answer);
+            self.latest_answer = response.location.sequence;
             if self.answered == ANSWERS_BEYOND_DOUBT {
                 self.initialized_not_sent(None, cx, out);
             }

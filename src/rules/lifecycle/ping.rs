@@ -7,7 +7,7 @@ use crate::protocol::Side;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
-use crate::state::{Burst, Call, Context, Message};
+use crate::state::{Burst, Call, Context, ErrorCause, Message};
 use crate::syntax::text::quote;
 
 const MOST_PINGS: u32 = 60;
@@ -24,7 +24,11 @@ impl Check for Pings {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if response.method() == "ping" && !cx.is_refused() && cx.is_valid(&call.request) {
+        if response.method() == "ping"
+            && !cx.is_refused()
+            && call.cancelled.get().is_none()
+            && cx.is_valid(&call.request)
+        {
             ping_answer_wrong(response, &call.request, cx, out);
         }
     }
@@ -41,20 +45,29 @@ fn ping_answer_wrong(response: &Message, ping: &Message, cx: &Context, out: &mut
     if let Some((name, value)) = members.find(|(name, _)| !matches!(*name, "_meta" | "resultType")) {
         let text = format!("the result of `ping` holds {}, but has to be empty", quote(name));
         out.report(rule, response.at(value.key()), text).topic("not empty");
-    } else if code == Some(code::INVALID_PARAMS) && is_plain(ping, cx) {
-        let text = format!("the {from} refuses a `ping` for its `_meta`");
-        out.report(rule, response, text).topic("_meta").at_most(Level::Should);
+    } else if code == Some(code::METHOD_NOT_FOUND) {
+        out.report(rule, response, format!("the {from} does not know `ping`"));
+    } else if let Some(code) = code {
+        let is_excused = matches!(ErrorCause::of(response), ErrorCause::RateLimit | ErrorCause::Cancelled);
+        if is_excused || !is_plain(ping) {
+            return out.undecided(rule);
+        }
+        // Many servers turn down everything until the handshake is over.
+        let is_early = cx.session.handshake.request.is_some() && cx.session.handshake.initialized.is_none();
+        if code == code::INVALID_PARAMS && ping.param("_meta").is_some() && !is_early {
+            let text = format!("the {from} refuses a `ping` for its `_meta`");
+            out.report(rule, response, text).topic("_meta").at_most(Level::Should);
+        } else {
+            let text = format!("the {from} answered `ping` with error {code} instead of an empty result");
+            out.report(rule, response, text).topic("error").should_unless(!is_early);
+        }
     } else {
-        let text = || format!("the {from} does not know `ping`");
-        out.report_if(code == Some(code::METHOD_NOT_FOUND), rule, response, text);
+        out.exercised(rule, response);
     }
 }
 
-/// Returns true if the ping follows the handshake, and has no params but a small `_meta`.
-fn is_plain(ping: &Message, cx: &Context) -> bool {
-    const SMALL_BYTES: usize = 256;
-    let is_small = ping.param("_meta").is_some_and(|fields| fields.raw().len() < SMALL_BYTES);
-    is_small
-        && ping.params().is_some_and(|params| params.members().count() == 1)
-        && cx.session.handshake.initialized.is_some()
+/// Returns true if the ping is short, stands alone and has no params but `_meta`.
+fn is_plain(ping: &Message) -> bool {
+    const SHORT_BYTES: usize = 400;
+    ping.is_bare() && !ping.is_batched() && ping.value().raw().len() < SHORT_BYTES
 }

@@ -42,14 +42,15 @@ impl Check for SelfDescription {
         if call.sender() != Side::Client {
             return;
         }
-        let duty = cx.stateless_duty(response).filter(|_| revisions.is_stateless());
+        let duty = cx.refusal_duty(response).filter(|_| revisions.is_stateless());
+        unsupported_version_not_refused(response, request, duty, cx, out);
         if let Some(duty) = duty {
             missing_meta_not_refused(response, request, duty, cx, out);
-            unsupported_version_not_refused(response, request, cx, out);
         } else if revisions.overlaps(Revisions::STATELESS) && !revisions.is_stateless() {
             revealed_by_answer(response, request, cx, out);
         }
         let Some(result) = response.result().filter(|result| result.is_object()) else { return };
+        let duty = cx.stateless_duty(response).filter(|_| revisions.is_stateless());
         let result_type = duty.and_then(|_| result.get("resultType"));
         result_type_missing(response, result_type, duty, out);
         result_type_unknown(response, result_type, request, out);
@@ -127,7 +128,7 @@ fn missing_meta_not_refused(response: &Message, request: &Message, duty: Level, 
         | Some(code::INVALID_PARAMS | code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION | code::METHOD_NOT_FOUND) => {
             return out.exercised(Rule::MissingMetaNotRefused, response.under(Revisions::STATELESS));
         }
-        Some(_) if !matches!(cx.status(), None | Some(200 | 400)) => return,
+        Some(_) if !is_own_verdict(cx) => return,
         Some(code) => {
             let level = if request.meta(meta::PROTOCOL_VERSION).is_some() { duty } else { Level::Should };
             (format!("the server refused a request without the required `_meta` with {code} instead of -32602"), level)
@@ -139,8 +140,17 @@ fn missing_meta_not_refused(response: &Message, request: &Message, duty: Level, 
         .at_most(level);
 }
 
-fn unsupported_version_not_refused(response: &Message, request: &Message, cx: &Context, out: &mut Findings) {
+fn unsupported_version_not_refused(
+    response: &Message,
+    request: &Message,
+    duty: Option<Level>,
+    cx: &Context,
+    out: &mut Findings,
+) {
     let rule = Rule::UnsupportedVersionNotRefused;
+    if duty.is_none() {
+        return out.abstained(rule);
+    }
     let version = request.meta(meta::PROTOCOL_VERSION).filter(|_| !request.faults.has(Rule::RequestMetaMissing));
     let Some(version) = version else { return };
     let own_list = response.result().filter(|_| request.method() == "server/discover");
@@ -158,7 +168,7 @@ fn unsupported_version_not_refused(response: &Message, request: &Message, cx: &C
         Some(code::UNSUPPORTED_VERSION) => return out.exercised(rule, response),
         // The headers or the method may have been checked first.
         Some(code::HEADER_MISMATCH | code::METHOD_NOT_FOUND) => return out.abstained(rule),
-        Some(code) if cx.is_valid(request) && matches!(cx.status(), None | Some(200 | 400)) => format!("error {code}"),
+        Some(code) if cx.is_valid(request) && is_own_verdict(cx) => format!("error {code}"),
         _ => return,
     };
     let Some(name) = version.as_str() else { return };
@@ -168,6 +178,11 @@ fn unsupported_version_not_refused(response: &Message, request: &Message, cx: &C
     out.report(rule, response, text)
         .related(request.at(version), "the version asked for")
         .at_most(if is_older && !cx.endpoint.is_stateless_only() { Level::Should } else { Level::Must });
+}
+
+/// Returns true unless the status says that something else was wrong, such as the credentials or the URL.
+fn is_own_verdict(cx: &Context) -> bool {
+    matches!(cx.status(), None | Some(200 | 400 | 422 | 500 | 501))
 }
 
 /// Revisions are named by dates since 2024, and drafts by the word.

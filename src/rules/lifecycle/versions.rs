@@ -34,6 +34,14 @@ impl Check for Negotiation {
 
 impl Negotiation {
     fn note_choice(&mut self, response: &Message, request: &Message, cx: &Context, out: &mut Findings) -> Option<()> {
+        if let Some(listed) = response.offered_versions().filter(|_| cx.is_valid(request)) {
+            let asked =
+                Revision::parse(request.param("protocolVersion")?.as_str()?).filter(|asked| !asked.is_stateless())?;
+            let own = listed.items().find(|version| version.as_str() == Some(asked.name()))?;
+            let mut history = History::default();
+            history.agreed[asked as usize] = Some(response.at(own).evidence());
+            history.version_not_echoed(Some(asked), None, &response.evidence(), out);
+        }
         let version = response.result()?.get("protocolVersion")?;
         let (name, place) = (version.as_str()?, response.at(version).evidence());
         version_invented(response, &place, out);
@@ -41,7 +49,7 @@ impl Negotiation {
         let asked = Revision::parse(request.param("protocolVersion")?.as_str()?);
         let server = Id::digest(response.result()?.get("serverInfo")?.raw());
         let history = self.servers.get_or_insert_with((cx.endpoint.number, server), History::default);
-        history.version_not_echoed(asked, chosen, &place, out);
+        history.version_not_echoed(asked, Some(chosen), &place, out);
         history.version_offer_outdated(asked, chosen, &place, out);
         history.agreed[chosen as usize] = Some(place);
         Some(())
@@ -49,17 +57,26 @@ impl Negotiation {
 }
 
 impl History {
-    fn version_not_echoed(&mut self, asked: Option<Revision>, chosen: Revision, place: &Evidence, out: &mut Findings) {
+    /// `chosen` is `None` if the server answered with an error.
+    fn version_not_echoed(
+        &mut self,
+        asked: Option<Revision>,
+        chosen: Option<Revision>,
+        place: &Evidence,
+        out: &mut Findings,
+    ) {
         let mut report = |asked: Revision, declined: &Evidence, agreed: &Evidence| {
-            let text = format!("the server was asked for {asked}, which it speaks, but chose another");
-            out.report(Rule::VersionNotEchoed, declined, text).related(agreed, "it chose that version here");
+            let text = format!("the server was asked for {asked}, which it speaks, but did not agree to it");
+            out.report(Rule::VersionNotEchoed, declined, text).related(agreed, "it speaks that version");
         };
-        if let Some(declined) = self.declined[chosen as usize].take() {
+        if let Some(chosen) = chosen
+            && let Some(declined) = self.declined[chosen as usize].take()
+        {
             report(chosen, &declined, place);
         }
         let Some(asked) = asked else { return };
         match &self.agreed[asked as usize] {
-            _ if asked == chosen => out.exercised(Rule::VersionNotEchoed, place),
+            _ if Some(asked) == chosen => out.exercised(Rule::VersionNotEchoed, place),
             Some(agreed) => report(asked, place, agreed),
             None => {
                 self.declined[asked as usize] = Some(place.clone());

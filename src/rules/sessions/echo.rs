@@ -8,6 +8,7 @@ use std::rc::Rc;
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::{Level, Rule};
+use crate::rules::http::SESSION_REFUSALS;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Exchange, Id, Locate, Message, Purpose, Table, cors};
 use crate::syntax::text::quote;
@@ -110,6 +111,12 @@ fn session_id_missing(exchange: &Exchange, grant: &Grant, cx: &Context, out: &mu
         return out.exercised(Rule::SessionIdMissing, head);
     }
     let needs_session = match exchange.purpose {
+        // Another client that looks the same may ping before its own handshake.
+        Purpose::Post
+            if exchange.sole_request().is_some_and(|sent| sent.method() == "ping" && !grant.is_continued_by(sent)) =>
+        {
+            head.get(header::PROTOCOL_VERSION).is_some()
+        }
         // A stateless request that has lost its `_meta` needs no session.
         Purpose::Post => {
             !exchange.posted.is_empty() && (cx.endpoint.discovery.is_none() || exchange.revisions.is_handshake())
@@ -131,7 +138,8 @@ fn session_id_invented(exchange: &Exchange, grant: &Grant, cx: &Context, out: &m
     if grant.session == cx.session.number && exchange.status().is_none() {
         return out.exercised(rule, head);
     }
-    let (Some(400 | 404), Some(id)) = (exchange.status(), exchange.session_id()) else { return out.abstained(rule) };
+    let is_refused = exchange.status().is_some_and(|status| SESSION_REFUSALS.contains(&status));
+    let Some(id) = exchange.session_id().filter(|_| is_refused) else { return out.abstained(rule) };
     // Otherwise it may be another client's, from before the capture began.
     let is_same_client = exchange.posted.first().is_some_and(|message| grant.is_continued_by(message));
     let text = format!("session id {} is not the one that the server assigned", quote(&id));

@@ -1,9 +1,10 @@
 //! Sessions and resumption where a stateless server should have neither.
 
 use crate::capture::record::End;
+use crate::protocol::Revision;
 use crate::protocol::names::{code, header, meta};
 use crate::rulebook::{Level, Rule};
-use crate::rules::http::serves_stateless;
+use crate::rules::http::{SESSION_REFUSALS, serves_stateless};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, ErrorCause, Exchange, Head, Purpose, WireLocation};
 
@@ -62,10 +63,13 @@ fn blames_session(cause: ErrorCause) -> Option<bool> {
     cause.is_about_session().then_some(true).or(cause.is(ErrorCause::Session))
 }
 
-/// Returns why the transport refused the request, or `None` unless the request is in a version that the server offers.
+/// Returns why the transport refused the request, or `None` unless it is valid and in a version that the server offers.
 fn refusal_cause(post: &Exchange, cx: &Context) -> Option<ErrorCause> {
-    let version = post.sole_request()?.meta(meta::PROTOCOL_VERSION)?.as_str()?;
-    let is_offered = cx.endpoint.supported_versions()?.items().any(|offered| offered.as_str() == Some(version));
+    let version = post.sole_request().filter(|request| cx.is_valid(request))?.meta(meta::PROTOCOL_VERSION)?.as_str()?;
+    let is_offered = match cx.endpoint.supported_versions() {
+        Some(versions) => versions.items().any(|offered| offered.as_str() == Some(version)),
+        None => cx.session.served_stateless && Revision::parse(version).is_some_and(Revision::is_stateless),
+    };
     if !is_offered || post.request_head().get(header::PROTOCOL_VERSION).as_deref() != Some(version) {
         return None;
     }
@@ -78,6 +82,6 @@ fn refusal_cause(post: &Exchange, cx: &Context) -> Option<ErrorCause> {
             is_own && answer.target().is_some() && answer.id.as_ref().is_some_and(|id| !id.is_null())
         }
     });
-    let is_refusal = matches!(post.status(), Some(400 | 404)) && !has_other_cause;
+    let is_refusal = post.status().is_some_and(|status| SESSION_REFUSALS.contains(&status)) && !has_other_cause;
     Some(if is_refusal { post.refusal_cause() } else { ErrorCause::None })
 }

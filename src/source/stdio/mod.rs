@@ -20,6 +20,7 @@ use std::time::Duration;
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
+use crate::state::timing;
 pub use platform::{ProcessTree, exit_as, signal_of};
 use pump::Pump;
 
@@ -71,7 +72,8 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
         let tell = tell.clone();
         move || drop(tell.send(Event::Drained))
     };
-    Pump::start(Pipe::Stdin, platform::yielding_to_prompts(stdin), to_server, tap.cloned(), || {})?;
+    let (stdin_open, stdin_closed) = mpsc::channel::<()>();
+    Pump::start(Pipe::Stdin, platform::yielding_to_prompts(stdin), to_server, tap.cloned(), || drop(stdin_open))?;
     let outputs = [
         Pump::start(Pipe::Stdout, from_server, stdout, tap.cloned(), drained())?,
         Pump::start(Pipe::Stderr, errors, stderr, tap.cloned(), drained())?,
@@ -79,11 +81,12 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     let wait = tree.waiter(server);
     std::thread::Builder::new().spawn(move || tell.send(Event::Exit(wait())))?;
 
-    let mut flowing = outputs.len();
+    let (mut flowing, mut is_signalled) = (outputs.len(), false);
     let status = loop {
         match events.recv().map_err(io::Error::other)? {
             Event::Signal(signal, is_typed) => {
                 record(End { signal: Some(signal), ..End::new(EndReason::Signalled, Some(Side::Client)) });
+                is_signalled |= !is_typed;
                 // Many programs take a second Ctrl-C to mean "at once".
                 if !(is_typed && tree.shares_terminal()) {
                     tree.pass_on(signal);
@@ -97,6 +100,10 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     drain(&events, &outputs, &mut flowing, &BEFORE_TERMINATE);
     tree.terminate();
     drain(&events, &outputs, &mut flowing, &AFTER_TERMINATE);
+    if is_signalled && tap.is_some() {
+        // The signal may have overtaken the end of stdin, which belongs in the capture too.
+        let _ = stdin_closed.recv_timeout(timing::SIGNAL_CROSSING * 2);
+    }
     record(End {
         code: status.code(),
         signal: platform::signal_of(status),

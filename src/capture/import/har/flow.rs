@@ -64,7 +64,12 @@ impl Flow {
         let mut flow =
             Flow { index, start, end, method, is_http: true, accepted: status == Some(202), ..Flow::default() };
         // A browser lists only provisional headers for a request that it could not send.
-        flow.add_request(entry.request, recorder, recorder == Recorder::Browser && status.is_none());
+        flow.add_request(
+            entry.request,
+            entry.server_address,
+            recorder,
+            recorder == Recorder::Browser && status.is_none(),
+        );
         let stated = stated_end(&response);
         let messages = entry.event_source_messages.unwrap_or_default();
         let text = response.content.as_ref().and_then(|content| content.text.as_ref());
@@ -110,7 +115,13 @@ impl Flow {
         self.steps.push_back(Step { at, event, correlations, secrets: Vec::new(), launch: None });
     }
 
-    fn add_request(&mut self, request: model::Request, recorder: Recorder, provisional: bool) {
+    fn add_request(
+        &mut self,
+        request: model::Request,
+        server_address: Option<String>,
+        recorder: Recorder,
+        provisional: bool,
+    ) {
         let (headers, known) = headers_of(request.headers, recorder);
         let headers_known = if provisional { HeadersKnown::Only(Vec::new()) } else { known };
         let url = request.url.lossy();
@@ -126,7 +137,8 @@ impl Flow {
             _ => Some(not_recorded(Some(Side::Client), 1)),
         };
         let (method, http_version) = (request.method, request.http_version.unwrap_or_default());
-        let request = Request { method, url, http_version, headers, headers_known, ..Request::default() };
+        let request =
+            Request { method, url, http_version, headers, headers_known, server_address, ..Request::default() };
         self.push(Some(self.start), Event::Request(request));
         if let Some(Event::Frame(frame)) = &body {
             self.posted = Correlation::all_of(&frame.text);

@@ -24,6 +24,8 @@ pub struct Entry {
     pub request: Request,
     pub response: Option<Response>,
     pub timings: Option<Timings>,
+    #[serde(rename = "serverIPAddress")]
+    pub server_address: Option<String>,
     #[serde(rename = "_eventSourceMessages")]
     pub event_source_messages: Option<Vec<EventSourceMessage>>,
     #[serde(rename = "_webSocketMessages")]
