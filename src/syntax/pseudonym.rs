@@ -1,6 +1,8 @@
 //! How the values that stand in for secrets are spelled.
 
 pub const PREFIX: &str = "redacted-";
+/// Stands for any value that another tool replaced, so two of these need not be equal.
+pub const UNKNOWN: &str = "redacted-0000000000000000";
 const HEX_DIGITS: usize = 16;
 const LENGTH: usize = PREFIX.len() + HEX_DIGITS;
 /// A number is replaced with a number, so that a schema still sees its type. All are exact in a float.

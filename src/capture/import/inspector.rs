@@ -17,9 +17,10 @@ use super::{Sink, not_recorded, rebuilt};
 use crate::capture::correlation::Correlation;
 use crate::capture::record::{Entry, Event, FrameKind, Position, Preamble, Record};
 use crate::protocol::Side;
+use crate::syntax::pseudonym;
 
-/// What the Inspector writes in place of a secret.
-const PLACEHOLDER: &[u8] = b"REDACTED";
+/// What the Inspector writes in place of a secret, in brackets.
+const PLACEHOLDER: &str = "REDACTED";
 
 /// A Protocol export's items have a `message`, and a Network export's a `url`.
 #[derive(Deserialize)]
@@ -120,18 +121,23 @@ fn line(from: Side, indented: &str) -> Event {
     rebuilt(from, FrameKind::Line, indented.lines().map(str::trim_start).collect::<String>().into_bytes())
 }
 
+/// In any JSON or form, the Inspector replaces the string of each member with a name such as `code` or `token`.
+fn usable(body: Text) -> Option<Text> {
+    let text = body.lossy();
+    if !text.contains(PLACEHOLDER) || text.lines().any(|line| line.starts_with("data:")) {
+        return Some(body);
+    }
+    // The rules of a login could take equal placeholders for equal secrets, so only a message is kept.
+    let replaced = text.replace(&format!("\":\"[{PLACEHOLDER}]\""), &format!("\":\"{}\"", pseudonym::UNKNOWN));
+    text.contains("\"jsonrpc\"").then(|| Text(replaced.into_bytes()))
+}
+
 impl Item {
     fn into_har(self) -> model::Entry {
         let pair = |(name, value): (String, Text)| Pair { name: Text(name.into_bytes()), value: Some(value) };
         let pairs =
             |headers: Option<BTreeMap<String, Text>>| headers.map(|headers| headers.into_iter().map(pair).collect());
-        // Rules could take equal placeholders for equal secrets.
-        let content = |body: Option<Text>| {
-            let text = body.filter(|text| {
-                text.0.starts_with(b"{\"jsonrpc\"") || memchr::memmem::find(&text.0, PLACEHOLDER).is_none()
-            });
-            Some(Content { text, ..Content::default() })
-        };
+        let content = |body: Option<Text>| Some(Content { text: body.and_then(usable), ..Content::default() });
         let request = model::Request {
             method: self.method.unwrap_or_else(|| "GET".into()),
             url: self.url.unwrap_or_default(),

@@ -71,14 +71,37 @@ impl Envelope<'_> {
         self.truncated || self.redacted || self.batch
     }
 
+    /// Whether the body is JSON-RPC, however broken. With no URL, nothing else tells a POST from one of a login.
+    fn holds_message(&self) -> bool {
+        let has = |member| self.body().contains(member);
+        self.batch
+            || self.truncated
+            || self.mcp_method.is_some()
+            || has("jsonrpc")
+            || has("\"method\"")
+            || has("\"id\"") && (has("\"result\"") || has("\"error\""))
+    }
+
+    /// Whether this may be the data of an `endpoint` event, whose name is not logged.
+    fn holds_url(&self) -> bool {
+        let is_url = ["/", "?", "http://", "https://"].iter().any(|start| self.text.starts_with(start));
+        self.status == Some(200) && is_url && !self.text.trim().contains(char::is_whitespace)
+    }
+
     fn frame(&self, from: Side, kind: FrameKind) -> Event {
         if self.is_altered() { not_recorded(Some(from), 1) } else { rebuilt(from, kind, self.body().into()) }
     }
 }
 
 pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option<String>> {
-    let mut log =
-        Log { sink, stamp: Stamp::default(), open: IndexMap::new(), exchanges: 0, skipped: Skipped::default() };
+    let mut log = Log {
+        sink,
+        stamp: Stamp::default(),
+        open: IndexMap::new(),
+        exchanges: 0,
+        is_sse: false,
+        skipped: Skipped::default(),
+    };
     let (mut started, mut note) = (None, None);
     let mut last: Option<(String, u64)> = None;
     while let Some(line) = lines.next()? {
@@ -121,6 +144,8 @@ struct Open {
     /// The id of the request that it carries.
     asked: Option<String>,
     status: Option<u16>,
+    /// It got a 202, and its answer is still to come.
+    is_accepted: bool,
 }
 
 struct Log<'a> {
@@ -129,6 +154,8 @@ struct Log<'a> {
     /// By exchange number, oldest first.
     open: IndexMap<u64, Open>,
     exchanges: u64,
+    /// The log has shown HTTP+SSE, so its POSTs are not held to the headers and statuses of Streamable HTTP.
+    is_sse: bool,
     skipped: Skipped,
 }
 
@@ -161,7 +188,13 @@ impl Log<'_> {
         if let Some(index) = self.on_connection(&sent).filter(|_| !sent.conn_id.is_empty()) {
             self.end(index, EndReason::Unknown);
         }
-        let (body, is_altered) = (sent.frame(Side::Client, FrameKind::Body), sent.is_altered());
+        if !sent.holds_message() {
+            return self
+                .skipped
+                .add(Position::Line(self.stamp.line), "a POST without JSON-RPC, such as one of a login");
+        }
+        let body = sent.frame(Side::Client, FrameKind::Body);
+        let has_headers = !sent.is_altered() && (!self.is_sse || sent.mcp_method.is_some());
         let asked = Correlation::all_of(sent.body()).first().and_then(Correlation::asks).map(str::to_owned);
         let recorded = [
             (header::METHOD, sent.mcp_method),
@@ -172,14 +205,14 @@ impl Log<'_> {
             .iter()
             .map(|(name, _)| *name)
             .chain(["Mcp-Param-*"])
-            .filter(|_| !is_altered)
+            .filter(|_| has_headers)
             .map(String::from)
             .collect();
         let named = recorded.into_iter().filter_map(|(name, value)| Some(Header::new(name, value?)));
-        let headers = named.chain(sent.mcp_param_headers).filter(|_| !is_altered).collect();
+        let headers = named.chain(sent.mcp_param_headers).filter(|_| has_headers).collect();
         let request =
             Request { method: "POST".into(), headers, headers_known: HeadersKnown::Only(known), ..Request::default() };
-        let number = self.begin(request, Open { connection: sent.conn_id, asked, status: None });
+        let number = self.begin(request, Open { connection: sent.conn_id, asked, status: None, is_accepted: false });
         self.emit(Some(number), body);
     }
 
@@ -188,18 +221,32 @@ impl Log<'_> {
         let answers = |open: &Open| open.asked.is_some() && open.asked.as_deref() == correlation.answers();
         // A response that HTTP+SSE or a resumed stream delivers is filed under its request.
         let is_own = |index: &usize| answers(&self.open[*index]) || !sent.conn_id.is_empty();
-        let own = self.on_connection(sent).filter(is_own);
+        let is_delivered = |open: &Open| open.is_accepted && answers(open);
+        self.is_sse |= self.open.values().any(is_delivered) || self.on_connection(sent).is_none() && sent.holds_url();
+        let own = self.on_connection(sent).filter(is_own).filter(|_| !self.is_sse || correlation.answers().is_none());
         let found = own.or_else(|| self.open.values().position(answers)).or_else(|| self.on_connection(sent));
         let Some(index) = found.or_else(|| correlation.method.is_some().then(|| self.begin_get(sent))) else {
             return self.skip_reply(sent);
         };
         let Some((&number, open)) = self.open.get_index_mut(index) else { return };
-        let (status, is_empty) = (sent.status.unwrap_or(200), sent.body().is_empty());
+        let (status, is_empty) = match sent.status.unwrap_or(200) {
+            // HTTP+SSE leaves it open how a POST is acknowledged.
+            200..=299 if self.is_sse && open.status.is_none() && !sent.holds_message() => (202, true),
+            status => (status, sent.body().is_empty()),
+        };
         match status {
+            // The names of events are not logged, so this may be one that is no message, such as a keep-alive.
+            200 if !is_empty
+                && !sent.holds_message()
+                && (open.status.is_some() || !sent.body().starts_with(['{', '<'])) =>
+            {
+                return self.skipped.add(Position::Line(self.stamp.line), "a reply without JSON-RPC");
+            }
             // mcpsnoop's own answer when the server is down.
             502 if is_empty => return self.end(index, EndReason::Undelivered),
             202 if open.asked.is_some() => {
                 open.connection.clear();
+                open.is_accepted = true;
                 if !is_empty {
                     self.skipped.add(Position::Line(self.stamp.line), "the body of a 202 response");
                 }
@@ -232,7 +279,7 @@ impl Log<'_> {
             Position::Line(self.stamp.line),
             "a reply to a request that is not in the log or was already answered",
         );
-        if sent.is_altered() || !Correlation::all_of(sent.body()).is_empty() {
+        if sent.holds_message() {
             self.emit(None, not_recorded(Some(Side::Server), 1));
         }
     }
@@ -246,7 +293,7 @@ impl Log<'_> {
             headers_known: HeadersKnown::Only(Vec::new()),
             ..Request::default()
         };
-        self.begin(request, Open { connection: sent.conn_id.clone(), asked: None, status: None });
+        self.begin(request, Open { connection: sent.conn_id.clone(), asked: None, status: None, is_accepted: false });
         self.open.len() - 1
     }
 }

@@ -14,6 +14,12 @@ pub fn may_explain(error: &ValidationError<'_>, judged: Value<'_>) -> bool {
             context.iter().any(|branch| branch.iter().all(|inner| may_explain(inner, judged)))
         }
         Kind::Pattern { pattern } if pseudonym::is_in(pattern) => true,
+        Kind::Enum { options: wanted } | Kind::Constant { expected_value: wanted }
+            if (at.is_object() || at.is_array()) && pseudonym::is_in(&wanted.to_string()) =>
+        {
+            true
+        }
+        Kind::UniqueItems => at.raw().contains(pseudonym::UNKNOWN),
         Kind::PropertyNames { .. } => at.members().any(|(name, _)| pseudonym::is_in(name)),
         // `--redact-path` turns a number into a string. Nothing else changes a type.
         Kind::Type { kind } => at.as_str().is_some_and(pseudonym::is_whole) && allows_number(kind),
@@ -24,7 +30,6 @@ pub fn may_explain(error: &ValidationError<'_>, judged: Value<'_>) -> bool {
         | Kind::MaxItems { .. }
         | Kind::MinProperties { .. }
         | Kind::MaxProperties { .. }
-        | Kind::UniqueItems
         | Kind::FalseSchema => false,
         _ => pseudonym::is_in(at.raw()),
     }

@@ -80,6 +80,50 @@ fn chunk_times_and_chromes_event_times_give_the_true_order() {
 }
 
 #[test]
+fn chromes_event_times_also_order_the_text_of_a_stream() {
+    let har = har("WebInspector", |stream| {
+        let start = time(1).parse::<jiff::Timestamp>().unwrap().as_millisecond() as f64;
+        stream["_eventSourceMessages"] =
+            [3.0, 110.0, 310.0, 410.0, 420.0].iter().map(|t| json!({"time": (start + t) / 1000.0})).collect();
+    });
+    assert_eq!(senders(&har), "csccscss");
+}
+
+#[test]
+fn an_untimed_request_goes_before_the_clients_progress_for_it() {
+    let asked = r#"\"method\":\"roots/list\""#;
+    let har =
+        har("recorder", |_| {}).replace(asked, &format!(r#"{asked},\"params\":{{\"_meta\":{{\"progressToken\":3}}}}"#));
+    let mut har: Value = serde_json::from_str(&har).unwrap();
+    let mut post = har["log"]["entries"][3].clone();
+    let progress =
+        json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": 3, "progress": 1}});
+    (post["startedDateTime"], post["request"]["postData"]["text"]) = (json!(time(251)), json!(progress.to_string()));
+    har["log"]["entries"].as_array_mut().unwrap().push(post);
+    assert!(senders(&har.to_string()).starts_with("cscsc"));
+}
+
+#[test]
+fn a_stream_that_was_saved_as_latin_1_is_restored_only_when_that_is_certain() {
+    let name_read = |creator: &str, saved: &str| {
+        let text = stream_text().concat().replace("peer", saved);
+        let content = json!({"size": text.len(), "text": text});
+        let all = messages(har(creator, |stream| stream["response"]["content"] = content));
+        all.iter().find_map(|seen| seen["message"]["result"]["serverInfo"]["name"].as_str().map(str::to_owned))
+    };
+    for (creator, saved, sent) in [
+        ("Playwright", "5 â‚¬ Ã\u{9d}", Some("5 € Ý")),
+        ("mitmproxy", "5 â\u{82}¬", Some("5 €")),
+        ("WebInspector", "café 東", Some("café 東")),
+        ("WebInspector", "café au lait", Some("café au lait")),
+        ("WebInspector", "Ã© or é alone", None),
+        ("Firefox", "Ã©", Some("Ã©")),
+    ] {
+        assert_eq!(name_read(creator, saved).as_deref(), sent, "{creator}");
+    }
+}
+
+#[test]
 fn bodies_that_a_recorder_left_out_or_cut_are_unknown() {
     let whole: Value = serde_json::from_str(&sample("session.har")).unwrap();
     let cases = [

@@ -3,6 +3,7 @@
 mod export;
 mod formats;
 mod har;
+mod recorders;
 #[cfg(unix)]
 mod replacing;
 mod secrets;

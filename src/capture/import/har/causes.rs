@@ -21,6 +21,7 @@ enum Trigger<'a> {
     OffersToken(&'a str),
     Subscribes(&'a str),
     Answers(&'a str),
+    ReportsProgress(&'a str),
     EndsSession,
     OpensStream,
 }
@@ -35,11 +36,13 @@ fn key(flow: &Flow, trigger: Trigger) -> Key {
 fn triggers(flow: &Flow) -> impl Iterator<Item = Key> {
     let posted = flow.posted.iter().flat_map(|correlation| {
         let token = correlation.token.as_deref().filter(|_| correlation.asks().is_some());
+        let reported = correlation.token.as_deref().filter(|_| correlation.is("notifications/progress"));
         let uri = correlation.uri.as_deref().filter(|_| correlation.is("resources/subscribe"));
         [
             correlation.asks().map(Trigger::Asks),
             correlation.answers().map(Trigger::Answers),
             token.map(Trigger::OffersToken),
+            reported.map(Trigger::ReportsProgress),
             uri.map(Trigger::Subscribes),
         ]
     });
@@ -151,14 +154,14 @@ impl Causes {
             self.last_cause(flow, step).max(resumed).map_or(at_once, just_after)
         };
         if next.correlations.iter().all(is_best_early) || has_cause(next) {
-            let latest = flow.steps.iter().take(LOOKAHEAD).filter_map(|step| self.first_answer(flow, step)).min();
+            let latest = flow.steps.iter().take(LOOKAHEAD).filter_map(|step| self.first_reaction(flow, step)).min();
             return earliest(next).min(latest.map_or((i64::MAX, 0), just_before));
         }
         // Its cause is unknown, so it goes as late as the events behind it allow.
         let mut latest = self.next(flow, Trigger::EndsSession).map_or((i64::MAX, 0), just_before);
         let mut is_answered = false;
         for step in flow.steps.iter().take(LOOKAHEAD) {
-            if let Some(answer) = self.first_answer(flow, step) {
+            if let Some(answer) = self.first_reaction(flow, step) {
                 (latest, is_answered) = (latest.min(just_before(answer)), true);
             }
             if has_cause(step) {
@@ -184,6 +187,14 @@ impl Causes {
             self.next(flow, cause(correlation)?).filter(|_| !is_active && flow.method == "GET")
         };
         step.correlations.iter().filter_map(awaited).max()
+    }
+
+    /// The first POST that shows that the client has a request of the step: its answer, or progress for it.
+    fn first_reaction(&self, flow: &Flow, step: &Step) -> Option<Turn> {
+        let requests = step.correlations.iter().filter(|correlation| correlation.asks().is_some());
+        let progress =
+            requests.filter_map(|request| self.next(flow, Trigger::ReportsProgress(request.token.as_ref()?)));
+        progress.chain(self.first_answer(flow, step)).min()
     }
 
     fn first_answer(&self, flow: &Flow, step: &Step) -> Option<Turn> {

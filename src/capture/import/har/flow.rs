@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::charset;
 use super::model::{self, Chunk, EventSourceMessage};
 use super::parts::{
     Recorder, after, bytes_of, declared_length, form_of, headers_of, is_cut, session_in, size, stated_end,
@@ -64,12 +65,7 @@ impl Flow {
         let mut flow =
             Flow { index, start, end, method, is_http: true, accepted: status == Some(202), ..Flow::default() };
         // A browser lists only provisional headers for a request that it could not send.
-        flow.add_request(
-            entry.request,
-            entry.server_address,
-            recorder,
-            recorder == Recorder::Browser && status.is_none(),
-        );
+        flow.add_request(entry.request, entry.server_address, recorder, recorder.is_browser() && status.is_none());
         let stated = stated_end(&response);
         let messages = entry.event_source_messages.unwrap_or_default();
         let text = response.content.as_ref().and_then(|content| content.text.as_ref());
@@ -159,6 +155,7 @@ impl Flow {
         let media_type = value_of(&head.headers, header::CONTENT_TYPE).or(content.mime_type.as_deref());
         let is_stream =
             media_type.is_some_and(|name| name.trim().to_ascii_lowercase().starts_with(media::EVENT_STREAM));
+        let may_be_misread = content.encoding.is_none() && media_type.is_some_and(|name| recorder.may_misread(name));
         let declared = declared_length(&head.headers);
         let length = size(content.size).filter(|size| *size > 0).or(declared);
         let bodiless = matches!(head.status, 204 | 304) || self.method == "HEAD" || length == Some(0);
@@ -177,12 +174,15 @@ impl Flow {
             self.add_messages(messages);
             return self.is_answered();
         }
-        let is_missing = match bytes.is_empty() {
+        let mut is_missing = match bytes.is_empty() {
             true => !bodiless && (sent_more || !sure_of_empty),
             false => is_cut(&bytes, length, recorder),
         };
         if is_stream {
-            self.add_events(&bytes, rest.chunks.as_deref().unwrap_or_default(), is_missing);
+            let sent = if may_be_misread { charset::restore(bytes) } else { Some(bytes) };
+            is_missing |= sent.is_none();
+            self.add_events(&sent.unwrap_or_default(), rest.chunks.as_deref().unwrap_or_default(), is_missing);
+            self.time_events(&messages);
         } else if !bytes.is_empty() && !is_missing {
             let last_chunk = rest.chunks.iter().flatten().last().map(|chunk| after(self.start, chunk.t));
             let mut body = frame(Side::Server, FrameKind::Body, bytes);
@@ -221,17 +221,29 @@ impl Flow {
         }
     }
 
+    /// Chrome lists when each event with data came, even beside the stream's text.
+    fn time_events(&mut self, messages: &[EventSourceMessage]) {
+        if messages.is_empty() {
+            return;
+        }
+        let has_data = |step: &&mut Step| matches!(&step.event, Event::Frame(frame) if step.at.is_none() && !frame.partial && sse::Event::parse(&frame.text).data.is_some());
+        let events: Vec<_> = self.steps.iter_mut().filter(has_data).collect();
+        if events.len() == messages.len() {
+            events.into_iter().zip(messages).for_each(|(step, message)| step.at = message.arrival(self.start));
+        }
+    }
+
     fn add_messages(&mut self, messages: Vec<EventSourceMessage>) {
         // A browser repeats the last id on every later event.
         let mut last_id = String::new();
         for message in messages {
+            let at = message.arrival(self.start);
             let id = message.event_id.unwrap_or_default();
             let mut fields = format!("event: {}\n", message.event_name.as_deref().unwrap_or("message"));
             if id != last_id {
                 fields += &format!("id: {id}\n");
             }
             last_id = id;
-            let at = message.time.map(|seconds| after(0, seconds * 1000.0)).filter(|at| *at >= self.start);
             // Chrome's sanitized export leaves out the data.
             let event = message.data.map(|data| rebuilt_event(&fields, &data.0));
             self.push(at, event.unwrap_or(not_recorded(Some(Side::Server), 1)));
@@ -243,5 +255,11 @@ impl Flow {
         let asked = self.posted.iter().filter_map(Correlation::asks).count();
         asked > 0
             && self.steps.iter().flat_map(|step| &step.correlations).filter_map(Correlation::answers).count() >= asked
+    }
+}
+
+impl EventSourceMessage {
+    fn arrival(&self, start: i64) -> Option<i64> {
+        self.time.map(|seconds| after(0, seconds * 1000.0)).filter(|at| *at >= start)
     }
 }

@@ -1,6 +1,7 @@
 //! HAR 1.2, read one entry at a time.
 
 mod causes;
+mod charset;
 mod exact;
 mod flow;
 pub mod model;

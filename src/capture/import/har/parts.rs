@@ -22,6 +22,8 @@ const ADDED_BY_FETCH: [&str; 7] =
 pub enum Recorder {
     /// Strips credentials, and drops or cuts bodies without saying so.
     Browser,
+    /// The same, but it reads every event stream as UTF-8.
+    Firefox,
     /// Writes a body that it streamed as an empty one.
     Mitmproxy,
     /// Sees only what passes through `fetch`.
@@ -32,11 +34,21 @@ pub enum Recorder {
 impl Recorder {
     pub fn named(name: &str) -> Recorder {
         let name = name.to_lowercase();
-        match ["inspector", "chrom", "firefox", "playwright", "devtools"].iter().any(|browser| name.contains(browser)) {
+        match ["inspector", "chrom", "playwright", "devtools"].iter().any(|browser| name.contains(browser)) {
             true => Recorder::Browser,
+            false if name.contains("firefox") => Recorder::Firefox,
             false if name.contains("mitmproxy") => Recorder::Mitmproxy,
             false => Recorder::Other,
         }
+    }
+
+    pub fn is_browser(self) -> bool {
+        matches!(self, Recorder::Browser | Recorder::Firefox)
+    }
+
+    /// Whether it may have read a stream of this media type as Latin-1.
+    pub fn may_misread(self, media_type: &str) -> bool {
+        matches!(self, Recorder::Browser | Recorder::Mitmproxy) && !media_type.to_ascii_lowercase().contains("utf-8")
     }
 }
 
@@ -77,7 +89,7 @@ pub fn headers_of(listed: Option<Vec<Pair>>, recorder: Recorder) -> (Vec<Header>
     };
     let mut headers = listed_headers(&listed);
     let unseen: &[&str] = match recorder {
-        Recorder::Browser => &STRIPPED_BY_BROWSERS,
+        Recorder::Browser | Recorder::Firefox => &STRIPPED_BY_BROWSERS,
         Recorder::Script => &ADDED_BY_FETCH,
         Recorder::Mitmproxy | Recorder::Other => &[],
     };
@@ -105,7 +117,7 @@ pub fn form_of(params: &[Pair]) -> String {
 /// people edit these files.
 pub fn is_cut(bytes: &[u8], length: Option<usize>, recorder: Recorder) -> bool {
     let is_short = length.is_some_and(|length| bytes.len() < length);
-    let is_at_limit = recorder == Recorder::Browser
+    let is_at_limit = recorder.is_browser()
         && bytes.len() >= FIREFOX_BODY_BYTES
         && length.is_none_or(|length| length <= FIREFOX_BODY_BYTES + 4);
     let ends_event = || recorder == Recorder::Other && (bytes.ends_with(b"\n\n") || bytes.ends_with(b"\r\n\r\n"));
