@@ -6,6 +6,7 @@ mod names;
 mod results;
 
 use super::registry::{PerRun, registry};
+use crate::protocol::json_schema::Fault;
 use crate::rulebook::Level;
 use crate::state::{Context, ListKind, Listed, Locate, Message};
 use crate::syntax::json::{Kind, Value};
@@ -35,6 +36,11 @@ impl<'a> ToolSchema<'a> {
 
     pub fn place(&self) -> impl Locate + use<'a> {
         self.tool.definition.message.at(self.value)
+    }
+
+    /// The keyword of the schema that a value failed.
+    pub fn place_of(&self, fault: &Fault) -> impl Locate + use<'a> {
+        self.tool.definition.message.at(fault.keyword_in(self.value))
     }
 }
 

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use jsonschema::{PatternOptions, Validator};
 
 use super::fast_validate::FastValidator;
-use super::{Dialect, MAX_SCHEMA_BYTES, Reference, bounded, references, subschemas, walk};
+use super::normalize::normalize;
+use super::{Dialect, MAX_SCHEMA_BYTES, bounded};
 use crate::syntax::json::Value;
 
 const MAX_PATTERNS: usize = 256;
@@ -48,8 +49,7 @@ pub fn get(dialect: Dialect, schema: Value<'_>) -> Option<Rc<Compiled>> {
             *cache = Cache::default();
         }
         let patterns = count_patterns(schema);
-        let is_usable = patterns <= MAX_PATTERNS && refers_only_by_pointer(schema);
-        let compiled = is_usable.then(|| compile(dialect, schema)).flatten().map(Rc::new);
+        let compiled = (patterns <= MAX_PATTERNS).then(|| compile(dialect, schema)).flatten().map(Rc::new);
         cache.weight += ENTRY_WEIGHT + text.len() + patterns.min(MAX_PATTERNS) * PATTERN_WEIGHT;
         cache.by_dialect[dialect as usize].insert(text.into(), compiled.clone());
         compiled
@@ -65,17 +65,8 @@ fn count_patterns(schema: Value<'_>) -> usize {
     schema.descendants().map(in_object).sum()
 }
 
-/// The cost of a validation can be foreseen only if every reference is a pointer from the root.
-fn refers_only_by_pointer(schema: Value<'_>) -> bool {
-    let is_dynamic = |subschema: Value| subschema.get("$dynamicRef").or(subschema.get("$recursiveRef")).is_some();
-    let is_pointer = |(_, reference)| reference == Reference::Pointer;
-    let has_references = schema.descendants().any(|value| value.get_str("$ref").is_some());
-    let has_other_base = has_references && walk::embeds_resources(schema);
-    !has_other_base && !subschemas(schema).any(is_dynamic) && references(schema).all(is_pointer)
-}
-
 fn compile(dialect: Dialect, schema: Value<'_>) -> Option<Compiled> {
-    let (size, schema) = (schema.raw().len(), bounded(schema, MAX_SCHEMA_BYTES)?);
+    let (size, schema) = (schema.raw().len(), normalize(bounded(schema, MAX_SCHEMA_BYTES)?, dialect)?);
     let patterns = PatternOptions::fancy_regex()
         .backtrack_limit(MAX_BACKTRACKS)
         .size_limit(MAX_PATTERN_BYTES)

@@ -16,6 +16,8 @@ pub struct Fault<'a> {
     pub pointer: String,
     /// The schema keyword that it fails, such as `required`.
     pub keyword: String,
+    /// The JSON pointer to that keyword in the schema.
+    schema_pointer: String,
     /// What is wrong with it, without a subject: "is a number, not a string".
     pub problem: String,
 }
@@ -26,12 +28,19 @@ impl<'a> Fault<'a> {
         format!("{} {}", quote(&format!("{whole}{}", self.pointer)), self.problem)
     }
 
-    /// `None` if the error proves nothing.
-    pub(super) fn explain(error: &ValidationError<'_>, judged: Value<'a>) -> Option<Fault<'a>> {
+    /// The value of the keyword that failed, or else all of `schema`, which must be the one that was applied.
+    pub fn keyword_in<'s>(&self, schema: Value<'s>) -> Value<'s> {
+        schema.resolve(&self.schema_pointer).unwrap_or(schema)
+    }
+
+    /// `None` if the error proves nothing. `schema` is the one that was applied, if a peer sent it.
+    pub(super) fn explain(error: &ValidationError<'_>, judged: Value<'a>, schema: Option<Value>) -> Option<Fault<'a>> {
         let error = most_specific(error, judged);
         let pointer = error.instance_path().as_str().to_owned();
         let at = judged.resolve(&pointer)?;
-        Some(Fault { at, pointer, keyword: error.kind().keyword().to_owned(), problem: problem(error.kind(), at)? })
+        let schema_pointer = error.schema_path().as_str().to_owned();
+        let problem = problem(error.kind(), at, schema.and_then(|schema| schema.resolve(&schema_pointer)))?;
+        Some(Fault { at, pointer, keyword: error.kind().keyword().to_owned(), schema_pointer, problem })
     }
 }
 
@@ -65,7 +74,8 @@ fn is_inconclusive(kind: &Kind) -> bool {
     }
 }
 
-fn problem(kind: &Kind, at: Value<'_>) -> Option<String> {
+/// `sent` is the keyword's value before any pattern was translated.
+fn problem(kind: &Kind, at: Value<'_>, sent: Option<Value<'_>>) -> Option<String> {
     Some(match kind {
         _ if is_inconclusive(kind) => return None,
         Kind::Type { kind } => format!("is {}, not {}", at.kind().described(), types(kind)),
@@ -84,7 +94,9 @@ fn problem(kind: &Kind, at: Value<'_>) -> Option<String> {
         Kind::MaxLength { limit } => format!("is longer than the maximum length of {limit}"),
         Kind::MinItems { limit } => format!("has fewer items than the minimum of {limit}"),
         Kind::MaxItems { limit } => format!("has more items than the maximum of {limit}"),
-        Kind::Pattern { pattern } => format!("does not match the pattern {}", quote(pattern)),
+        Kind::Pattern { pattern } => {
+            format!("does not match the pattern {}", quote(sent.and_then(Value::as_str).unwrap_or(pattern)))
+        }
         Kind::UniqueItems => "repeats an item".to_owned(),
         Kind::FalseSchema => "is not allowed".to_owned(),
         Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } => {

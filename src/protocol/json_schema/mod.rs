@@ -8,6 +8,8 @@ mod cost;
 mod dialect;
 mod fast_validate;
 mod fault;
+mod normalize;
+mod pattern;
 mod redacted;
 #[cfg(test)]
 mod tests;
@@ -58,7 +60,7 @@ pub fn check_schema(schema: Value<'_>, revisions: Revisions) -> Verdict<'_> {
             return Verdict::Valid;
         }
         let mut proven = meta.iter_errors(&json).filter(|error| !redacted::may_explain(error, schema));
-        let fault = proven.find_map(|error| Fault::explain(&error, schema));
+        let fault = proven.find_map(|error| Fault::explain(&error, schema, None));
         fault.map_or(Verdict::Undecided, Verdict::Invalid)
     })
 }
@@ -100,11 +102,11 @@ fn validate_or<'a>(if_redacted: Verdict<'a>, dialect: Dialect, schema: Value<'_>
             let mut errors = compiled.validator.iter_errors(&json).take(MAX_ERRORS + 1).enumerate();
             return match errors.find(|(number, error)| *number == MAX_ERRORS || !is_excused(error)) {
                 Some((MAX_ERRORS, _)) => None,
-                Some((_, error)) => Fault::explain(&error, instance).map(Verdict::Invalid),
+                Some((_, error)) => Fault::explain(&error, instance, Some(schema)).map(Verdict::Invalid),
                 None => Some(if_redacted),
             };
         }
-        Fault::explain(&compiled.validator.validate(&json).err()?, instance).map(Verdict::Invalid)
+        Fault::explain(&compiled.validator.validate(&json).err()?, instance, Some(schema)).map(Verdict::Invalid)
     };
     judge().unwrap_or(Verdict::Undecided)
 }

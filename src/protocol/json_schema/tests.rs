@@ -113,6 +113,73 @@ fn references_are_told_apart_and_never_fetched() {
 }
 
 #[test]
+fn patterns_are_read_as_ecma_262() {
+    let verdict = |pattern: &str, text: &str| {
+        let [pattern, text] = [pattern, text].map(|part| serde_json::to_string(part).unwrap());
+        let as_value = judged(&format!(r#"{{"pattern":{pattern}}}"#), &text);
+        let schema = format!(r#"{{"patternProperties":{{{pattern}:true}},"additionalProperties":false}}"#);
+        assert_eq!(judged(&schema, &format!("{{{text}:1}}")) == "valid", as_value == "valid", "{pattern}");
+        as_value
+    };
+    for (pattern, fits, misses) in [
+        (r"^\<b\>$", "<b>", "b"),
+        (r"^\d\w\s$", "1_\u{feff}", "٣_ "),
+        (r"^\w$", "a", "é"),
+        (r"a\b", "aé", "ab"),
+        (r"a\B", "ab", "aé"),
+        (r"^ab$", "ab", "ab\n"),
+        (r"^a.$", "aé", "a\r"),
+        (r"^[^]$", "\n", ""),
+        (r"^\cJ\0[\b]$", "\n\0\x08", "cJ0b"),
+        (r"^\u00e9\ud83d\ude00\u{41}$", "é😀A", "é"),
+        (r"^(?<q>a|b)\k<q>$", "bb", "ab"),
+        (r"^(?:(a)|b)\1$", "b", "a"),
+        (r"^(?=.*\d)(?!x)[\w\-]+(?<!\.)$", "a-1", "a-٣"),
+        (r"^[\w-.]+$", "a-.", "a/"),
+        (r"^[a&&b[]+$", "&[", "c"),
+        (r"^[+--]$", ",", "."),
+        (r"^{a}]\/x{2}$", "{a}]/xx", "a/x"),
+        (r"^\p{Lu}$", "É", "é"),
+        (r"(?i)^a$", "A", "b"),
+    ] {
+        assert_eq!(verdict(pattern, fits), "valid", "{pattern}");
+        assert_eq!(verdict(pattern, misses), format!("`it` does not match the pattern `{pattern}`"));
+    }
+    for foreign in
+        [r"\Aa\z", "[[:alpha:]]", "a{,2}", "(?s)a.", "a++", "[^]a]", "[]a]", r"\ud83d", r"\x{41}", "[a", r"\"]
+    {
+        assert_eq!(verdict(foreign, "a"), "undecided", "{foreign}");
+    }
+}
+
+#[test]
+fn named_references_are_followed_and_data_names_nothing() {
+    let old = r#""$schema":"http://json-schema.org/draft-07/schema#""#;
+    let recursive = r#""$schema":"https://json-schema.org/draft/2019-09/schema","$recursiveAnchor":true"#;
+    for (reference, rest) in [
+        (r##""$ref":"#/$defs/n""##, r#""$defs":{"n":{"type":"array"}},"examples":[{"id":"x"}],"default":{"$id":"y"}"#),
+        (r##""$ref":"#n""##, r#""$defs":{"a b":{"$anchor":"n","type":"array"}},"default":{"$anchor":"n"}"#),
+        (r##""$ref":"#n""##, &format!(r##"{old},"definitions":{{"n":{{"$id":"#n","type":"array"}}}}"##)),
+        (r##""$dynamicRef":"#n""##, r#""$dynamicAnchor":"n","type":"array""#),
+        (r##""$recursiveRef":"#""##, &format!(r#"{recursive},"type":"array""#)),
+        (r##""$ref":"#/parts/n""##, r##""parts":{"n":{"$ref":"#m"}},"$defs":{"m":{"$anchor":"m","type":"array"}}"##),
+        (
+            r#""$ref":"n.json""#,
+            r##""$id":"https://example.com/a.json","$defs":{"m":true,
+            "n":{"$id":"n.json","$ref":"#/$defs/m","$defs":{"m":{"type":"array"}}}}"##,
+        ),
+    ] {
+        let schema = format!(r#"{{"items":{{{reference}}},{rest}}}"#);
+        assert_eq!(judged(&schema, "[[]]"), "valid", "{schema}");
+        let (schema, instance) = (parse(&schema), parse("[1]"));
+        let fault = validate(schema.root(), instance.root(), NEW).fault().expect(schema.text());
+        assert_eq!(fault.keyword_in(schema.root()).raw(), r#""array""#);
+    }
+    let rivals = r##"{"$dynamicAnchor":"n","items":{"$id":"b","$dynamicAnchor":"n","items":{"$dynamicRef":"#n"}}}"##;
+    assert_eq!(judged(rivals, "[]"), "undecided");
+}
+
+#[test]
 fn recursion_is_followed_but_a_cycle_is_not() {
     let tree = r##"{"type":"array","items":{"$ref":"#"}}"##;
     let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use crate::syntax::json::Value;
 
 /// Keywords whose value is a schema or an array of schemas.
-const HOLD_SCHEMAS: &[&str] = &[
+pub const HOLD_SCHEMAS: &[&str] = &[
     "items",
     "prefixItems",
     "additionalItems",
@@ -25,7 +25,7 @@ const HOLD_SCHEMAS: &[&str] = &[
     "else",
 ];
 /// Keywords whose value maps names to schemas.
-const NAME_SCHEMAS: &[&str] =
+pub const NAME_SCHEMAS: &[&str] =
     &["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
 
 /// `schema` and every object in it that stands where a schema does, in the order sent. So a
@@ -72,8 +72,8 @@ pub fn references(schema: Value<'_>) -> impl Iterator<Item = (Value<'_>, Referen
 }
 
 /// Returns true if a part has an `$id` of its own, from which the references in it then start.
-pub fn embeds_resources(schema: Value<'_>) -> bool {
-    schema.descendants().skip(1).filter_map(identifier).any(|id| !id.starts_with('#'))
+fn embeds_resources(schema: Value<'_>) -> bool {
+    subschemas(schema).skip(1).filter_map(identifier).any(|id| !id.starts_with('#'))
 }
 
 /// The JSON pointer in a `$ref` such as `#/$defs/a%20b`.

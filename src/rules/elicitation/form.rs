@@ -82,22 +82,22 @@ fn elicitation_answer_invalid<'a>(
         return None;
     }
     let (schema, content) = (ask.param("requestedSchema")?, answer.get("content").filter(|content| !content.is_null()));
-    let (place, problem) = match content.map(|content| validate(schema, content, message.location.revisions)) {
-        Some(Verdict::Valid) => (answer, None),
-        Some(Verdict::Invalid(fault)) => (fault.at, Some(fault.describe("content"))),
+    let (place, keyword, problem) = match content.map(|content| validate(schema, content, message.location.revisions)) {
+        Some(Verdict::Valid) => (answer, schema, None),
+        Some(Verdict::Invalid(fault)) => (fault.at, fault.keyword_in(schema), Some(fault.describe("content"))),
         Some(Verdict::Undecided) => {
             out.unvalidated += 1;
             return None;
         }
         None => {
             let required = schema.get("required").and_then(|names| names.items().next()?.as_str());
-            (answer, required.map(|name| format!("there is no content, though {} is required", quote(name))))
+            (answer, schema, required.map(|name| format!("there is no content, though {} is required", quote(name))))
         }
     };
     let is_invalid = problem.is_some();
     let text = || format!("the accepted form does not fit its requestedSchema: {}", problem.unwrap_or_default());
     out.report_if(is_invalid, Rule::ElicitationAnswerInvalid, message.at(place), text)
-        .related(ask.at(schema), "the schema");
+        .related(ask.at(keyword), "the part of the schema that it fails");
     (!is_invalid).then_some(content.unwrap_or(answer))
 }
 

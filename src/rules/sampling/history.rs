@@ -78,7 +78,8 @@ fn sampling_tool_result_off_schema(ask: &Ask, result: Value, schema: Option<Valu
         Verdict::Valid => out.exercised(rule, ask.at(content)),
         Verdict::Invalid(fault) => {
             let text = format!("a tool result does not fit its outputSchema: {}", fault.describe("structuredContent"));
-            out.report(rule, ask.at(fault.at), text).related(ask.at(schema), "the schema");
+            out.report(rule, ask.at(fault.at), text)
+                .related(ask.at(fault.keyword_in(schema)), "the part of the schema that it fails");
         }
         Verdict::Undecided => out.unvalidated += 1,
     }

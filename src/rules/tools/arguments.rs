@@ -51,7 +51,8 @@ impl Arguments {
             Some((schema, _, Verdict::Invalid(fault))) => {
                 let text = format!("in a call to {}, {}", tool_of(request), fault.describe("arguments"));
                 let place = request.at(offender(request, &fault));
-                out.report(Rule::ToolArgumentsInvalid, place, text).related(schema.place(), "the schema");
+                out.report(Rule::ToolArgumentsInvalid, place, text)
+                    .related(schema.place_of(&fault), "the part of the schema that it fails");
             }
             Some((_, _, Verdict::Undecided)) => out.unvalidated += 1,
             None => {}
@@ -97,7 +98,8 @@ impl Arguments {
             out.report_if(is_accepted, Rule::ToolArgumentsUnchecked, place, || text)
                 .at_most(schema.max_level.min(level_of(&fault, schema.value, arguments)))
                 .at_most(if reads_as_refusal(result) { Level::Should } else { Level::Must })
-                .related(call.at(offender(call, &fault)), "the call");
+                .related(call.at(offender(call, &fault)), "the call")
+                .related(schema.place_of(&fault), "the part of the schema that it fails");
         }
     }
 

@@ -63,7 +63,7 @@ impl ToolResult<'_> {
         let text = format!("in the result of {}, {}", tool_of(self.request), fault.describe("structuredContent"));
         if !schema_dialect_ignored(schema, Some(structured), &text, self.message.at(fault.at), out) {
             let draft = out.report(Rule::StructuredContentMismatch, self.message.at(fault.at), text);
-            draft.at_most(schema.max_level).related(schema.place(), "the schema");
+            draft.at_most(schema.max_level).related(schema.place_of(&fault), "the part of the schema that it fails");
         }
     }
 
