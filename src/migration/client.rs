@@ -15,7 +15,7 @@ const NO_HANDSHAKE: Step = required(
     "Drop initialize and notifications/initialized; ask server/discover if you need the server's capabilities",
 );
 const REQUEST_META: Step =
-    required("request-meta", "basic#meta", "State the version and your capabilities in every request");
+    required("request-meta", "basic#general-fields", "State the version and your capabilities in every request");
 const ROUTING_HEADERS: Step = required(
     "routing-headers",
     HTTP_PAGE,

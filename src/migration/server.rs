@@ -11,7 +11,7 @@ const DISCOVER: Step = required(
     "server/discover",
     "Answer server/discover, and take the version and the client's capabilities from each request",
 );
-const RESULT_TYPE: Step = required("result-type", "basic#resulttype", "Give every result a resultType");
+const RESULT_TYPE: Step = required("result-type", "basic#result-responses", "Give every result a resultType");
 const CACHE_HINTS: Step =
     required("cache-hints", "server/utilities/caching", "Give ttlMs and cacheScope with every list and resource read");
 const NO_SESSION: Step =

@@ -3,7 +3,7 @@
 use super::example::{Example, Verdict};
 use super::{assert_none, judge, selected_rules};
 use crate::report::exam::is_unfinished_task;
-use crate::rulebook::ledger::{CLAUSES, Clause};
+use crate::rulebook::ledger::{CLAUSES, Clause, ClauseId};
 use crate::rulebook::{Level, RuleInfo};
 
 fn is_demonstrated(rule: &RuleInfo, clause: &Clause, examples: &[Example]) -> bool {
@@ -62,6 +62,14 @@ fn a_finding_links_to_the_clause_that_its_example_shows() {
         }
     }
     assert_none(&problems);
+}
+
+#[test]
+fn a_link_follows_its_clause_to_where_each_revision_has_it() {
+    let clause = ClauseId { inventory: "handshake-era", id: "basic.result-object" }.clause().unwrap();
+    let links = clause.revisions.iter().map(|revision| clause.link(revision));
+    let places: Vec<_> = links.map(|link| link.split_once("/basic").unwrap().1.to_owned()).collect();
+    assert_eq!(places, ["/messages#responses", "#responses", "#responses", "#result-responses"]);
 }
 
 #[test]

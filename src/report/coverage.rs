@@ -121,6 +121,7 @@ pub fn json() -> String {
             "inventory": clause.id.inventory,
             "id": clause.id.id,
             "rules": Value::from_iter(clause.rules().map(|rule| rule.name)),
+            "links": Value::Object(clause.revisions.iter().map(|one| (one.name().into(), clause.link(one).into())).collect()),
             "waived": clause.waiver(),
             "level": clause.level,
             "reported": reported_level(clause),

@@ -11,6 +11,13 @@ const INVENTORIES: [(&str, &str); 3] = [
     ("authorization", include_str!("../../rules/ledger/authorization.tsv")),
 ];
 
+/// Documents of `ext-auth` that are proposals or may move, each with a commit that has the sections named here.
+const PINNED: [(&str, &str); 3] = [
+    ("draft/dpop-extension", "f2f94539fe4dc28aa53b7caed88f929aba02aec6"),
+    ("draft/workload-identity-federation", "bfbd9781cf274cff16971a1e7069dd7dca78cc1e"),
+    ("stable/enterprise-managed-authorization", "5dbc49f02d7e5a1a6d654f6992b0a57e1fdaee6c"),
+];
+
 pub static CLAUSES: LazyLock<Vec<Clause>> =
     LazyLock::new(|| INVENTORIES.into_iter().flat_map(|(name, table)| read_inventory(name, table)).collect());
 
@@ -36,6 +43,7 @@ pub struct Clause {
     pub level: &'static str,
     /// `passive`, `provoked` or `no`.
     pub seen: &'static str,
+    /// The newest, then any older ones as `..REVISION=SECTION`, oldest first.
     section: &'static str,
     pub obligation: &'static str,
 }
@@ -57,11 +65,18 @@ impl Clause {
     pub fn link(&self, revision: Revision) -> String {
         const SITE: &str = "https://modelcontextprotocol.io";
         const REPOSITORIES: &str = "https://github.com/modelcontextprotocol";
-        let (page, anchor) = self.section.split_at(self.section.find('#').unwrap_or(self.section.len()));
+        let section = self.section_in(revision);
+        let (page, anchor) = section.split_at(section.find('#').unwrap_or(section.len()));
         let page = match page.split_once('/') {
             Some(("seps", _)) => format!("{SITE}/{page}"),
             Some(("ext-tasks", path)) => format!("{REPOSITORIES}/ext-tasks/blob/main/{path}.md"),
-            Some(("draft" | "stable", _)) => format!("{REPOSITORIES}/ext-auth/blob/main/specification/{page}.mdx"),
+            Some(("draft" | "stable", _)) => {
+                let commit = PINNED.iter().find(|(pinned, _)| *pinned == page).map_or("main", |(_, commit)| commit);
+                format!("{REPOSITORIES}/ext-auth/blob/{commit}/specification/{page}.mdx")
+            }
+            Some(("basic", guide @ "security_best_practices")) => {
+                format!("{SITE}/docs/{revision}/tutorials/security/{guide}")
+            }
             // Authorization was one page until the stateless era split it.
             _ if page.starts_with("basic/authorization") && !revision.is_stateless() => {
                 format!("{SITE}/specification/{revision}/basic/authorization")
@@ -73,6 +88,13 @@ impl Clause {
             _ => format!("{SITE}/specification/{revision}/{}", page.trim_end_matches("/index")),
         };
         page + anchor
+    }
+
+    fn section_in(&self, revision: Revision) -> &'static str {
+        let mut sections = self.section.split(' ');
+        let newest = sections.next().unwrap_or_default();
+        let mut older = sections.filter_map(|section| section.strip_prefix("..")?.split_once('='));
+        older.find(|(last, _)| revision.name() <= *last).map_or(newest, |(_, section)| section)
     }
 }
 
