@@ -71,9 +71,7 @@ impl Excused {
         // A baseline is for flaws that can wait, and a server that does not work is not one.
         let Some(baseline) = self.baseline.as_ref().filter(|_| !violation.rule.is_failure()) else { return false };
         let fingerprint = Fingerprint::of(violation);
-        // A pedantic violation fails nothing, so it needs no entry, but it still matches an old one.
-        let has_room =
-            baseline.is_being_updated && !violation.is_pedantic && self.baselined.len() < MAX_BASELINE_ENTRIES;
+        let has_room = baseline.is_being_updated && self.baselined.len() < MAX_BASELINE_ENTRIES;
         let is_accepted =
             has_room || baseline.entries.contains(&fingerprint) || self.baselined.contains_key(&fingerprint);
         if is_accepted {

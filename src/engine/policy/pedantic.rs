@@ -132,3 +132,18 @@ impl Pedantry {
 fn is(info: &RuleInfo, rule: Rule) -> bool {
     info.index == rule as usize
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_the_cases_with_wrong_input() {
+        let manual = include_str!("../../../docs/probe.md");
+        let section = manual.split("\n## ").find(|section| section.starts_with("What is pedantic")).unwrap();
+        let listed = section.lines().filter(|line| line.starts_with("| `")).flat_map(|row| {
+            let mut names = row.split('`').skip(1).step_by(2);
+            let suite = names.next().unwrap();
+            names.map(move |name| format!("{suite}/{name}"))
+        });
+        assert_eq!(Vec::from_iter(listed), super::WRONG_INPUT_CASES);
+    }
+}

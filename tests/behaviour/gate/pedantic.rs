@@ -34,13 +34,14 @@ fn it_counts_with_the_flag_the_setting_or_a_severity_of_its_own() {
 }
 
 #[test]
-fn a_baseline_gains_no_entry_for_it_but_keeps_an_old_one() {
+fn one_baseline_serves_strict_and_other_runs() {
     let project = lax();
-    let update = |flags: &str| {
-        project.lint(&format!("--baseline known.json --update-baseline {flags}"));
-        project.read("known.json").contains(CURSOR)
-    };
-    assert_eq!([update(""), update("--strict"), update("")], [false, true, true]);
+    project.lint("--baseline known.json --update-baseline");
+    for flags in ["", "--strict"] {
+        let run = project.lint(&format!("--baseline known.json {flags}"));
+        run.finds(0, &[]);
+        assert_eq!(run.each("/baseline/accepted", "rule"), [CURSOR]);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::support::mcplint;
 
 const CHECKS: &str = include_str!("../../../docs/probe-checks.md");
+const PROBE: &str = include_str!("../../../docs/probe.md");
 const SUITES: [&str; 2] =
     [include_str!("../../../docs/probe-fuzz.md"), include_str!("../../../docs/probe-security.md")];
 
@@ -21,7 +22,12 @@ fn every_name_is_a_case_or_a_rule() {
         let is_spelled_so = code.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '/'));
         is_spelled_so && code.trim_end_matches('/').contains(['-', '/']) && !code.starts_with('-')
     };
-    let names = [CHECKS].into_iter().chain(SUITES).flat_map(|page| page.split('`').skip(1).step_by(2)).filter(is_name);
+    let pedantic = PROBE.split("\n## ").find(|section| section.starts_with("What is pedantic")).unwrap();
+    let names = [CHECKS, pedantic]
+        .into_iter()
+        .chain(SUITES)
+        .flat_map(|page| page.split('`').skip(1).step_by(2))
+        .filter(is_name);
     let unreal = BTreeSet::from_iter(names.filter(|name| !rules.contains(name) && !cases.contains(*name)));
     assert!(unreal.is_empty(), "{unreal:?}");
 }
