@@ -43,6 +43,25 @@ pub enum Trait {
     IntegerBeyondDouble,
 }
 
+impl Trait {
+    pub fn described(self) -> &'static str {
+        match self {
+            Trait::ToolCount => "number of tools",
+            Trait::ToolNameLength => "length of a tool's name",
+            Trait::ToolNamePunctuation => "punctuation in a tool's name",
+            Trait::PropertyNameLength => "length of a parameter's name",
+            Trait::PropertyNamePunctuation => "punctuation in a parameter's name",
+            Trait::TopLevelCombinator => "top-level combinator",
+            Trait::ArrayWithoutItems => "array without items",
+            Trait::Reference => "$ref",
+            Trait::Const => "const",
+            Trait::TypeList => "list of types",
+            Trait::EmptyEnumValue => "empty enum value",
+            Trait::IntegerBeyondDouble => "large integer",
+        }
+    }
+}
+
 static HOSTS: LazyLock<Vec<Host>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct File {

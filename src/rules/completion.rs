@@ -64,9 +64,14 @@ fn completion_input_unchecked(request: &Message, response: &Message, cx: &Contex
     let member = unusable_member(request.params()).filter(|_| is_judged);
     let Some(member) = member else { return out.abstained(Rule::CompletionInputUnchecked) };
     let described = format!("a completion request without a valid `{member}`");
-    let if_served = if is_served { Level::Must } else { Level::Should };
+    // A value may have been converted, or taken as empty.
+    let if_served = if is_served && member != "argument.value" { Level::Must } else { Level::Should };
     let cause = (described.as_str(), request.at_path(&["params"]));
-    expect_invalid_params(Rule::CompletionInputUnchecked, response, cause, if_served, cx, out);
+    if let Some(draft) = expect_invalid_params(Rule::CompletionInputUnchecked, response, cause, if_served, cx, out) {
+        draft
+            .clause_if(!is_served, "completion.invalid-params-error")
+            .clause_if(!is_served, "completion.missing-argument-error");
+    }
 }
 
 fn unknown_prompt_completed(request: &Message, response: &Message, cx: &Context, out: &mut Findings) {

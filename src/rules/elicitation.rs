@@ -100,9 +100,19 @@ fn elicitation_without_mode(message: &Message, support: Support, cx: &Context, o
             out.report_if(names_none, rule, message.at(modes), text).at_most(Level::Should);
         }
         Support::Answered(ask) if is_supported(&ask, cx) => {
-            let is_unknown = message.error_code() == Some(code::METHOD_NOT_FOUND) && ask.param("task").is_none();
-            let text = || "the client declared elicitation, but answers elicitation/create with method not found";
-            out.report_if(is_unknown, rule, message.at_path(&["error", "code"]), text).topic("refused");
+            let code = message.error_code().filter(|_| ask.param("task").is_none());
+            let is_unknown = code == Some(code::METHOD_NOT_FOUND);
+            let is_refused = is_unknown
+                || code == Some(code::INVALID_REQUEST)
+                    && !ask.message.faults.has_must_violation(ask.message.location.revisions);
+            // A client that refuses URLs may still handle forms.
+            let has_other_mode =
+                ask.mode() == "url" && ask.is_declared(cx, |modes| modes.get("form").is_some()) == Some(true);
+            let what = if is_unknown { "method not found" } else { "invalid request" };
+            let text = || format!("the client declared elicitation, but answers elicitation/create with {what}");
+            out.report_if(is_refused, rule, message.at_path(&["error", "code"]), text)
+                .topic("refused")
+                .should_unless(is_unknown && !has_other_mode);
         }
         Support::Answered(_) => {}
     }
@@ -112,7 +122,7 @@ fn elicitation_mode_not_defaulted(ask: &Ask, response: &Message, cx: &Context, o
     if !is_supported(ask, cx) || ask.param("mode").is_some() || ask.param("requestedSchema").is_none() {
         return out.abstained(Rule::ElicitationModeNotDefaulted);
     }
-    let is_refused = response.error_code() == Some(code::INVALID_PARAMS);
+    let is_refused = response.error_code().is_some_and(|code| code != code::METHOD_NOT_FOUND);
     let wants_mode = if is_refused { ErrorCause::of(response).is(ErrorCause::ModeMissing) } else { Some(false) };
     let text = || "the client refuses an elicitation for having no mode, which means a form";
     out.report_if_likely(wants_mode, Rule::ElicitationModeNotDefaulted, response.at_path(&["error", "code"]), text)

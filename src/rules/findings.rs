@@ -321,6 +321,11 @@ impl Draft<'_> {
         self.edit(|violation| violation.cause = Some(cause.into()))
     }
 
+    /// Puts words in front of the message. They are made only for a violation that is described.
+    pub fn opened_by(self, words: impl FnOnce(&Evidence) -> Option<String>) -> Self {
+        self.edit(|violation| violation.message.insert_str(0, &words(&violation.evidence).unwrap_or_default()))
+    }
+
     pub fn hosts(self, names: Vec<&'static str>) -> Self {
         self.edit(|violation| violation.hosts = names)
     }

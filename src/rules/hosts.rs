@@ -61,7 +61,7 @@ fn check_limit(
     let reports =
         hosts.iter().filter_map(|host| host.limit(on)).map(|limit| format!("{} ({})", limit.source, limit.date));
     let help = format!("{} Reported in {}", <&RuleInfo>::from(rule).help(), Vec::from_iter(reports).join(", "));
-    out.report(rule, place, text).help(help).topic(format!("{on:?} {}", names.join(" "))).hosts(names);
+    out.report(rule, place, text).help(help).topic(format!("{}: {}", on.described(), names.join(" "))).hosts(names);
 }
 
 fn host_refuses_tool_count(tools: Value, page: &Rc<Message>, cx: &Context, out: &mut Findings) {

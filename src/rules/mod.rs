@@ -2,6 +2,7 @@
 
 mod check;
 mod definitions;
+mod disguised;
 mod findings;
 mod house;
 mod refusal;

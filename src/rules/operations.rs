@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::definitions::listed;
 use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
@@ -185,7 +186,7 @@ pub struct Sizes;
 impl Check for Sizes {
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
         match request.method() {
-            "tools/list" => tool_list_huge(request, result, message, cx, out),
+            "tools/list" => tool_list_huge(result, message, cx, out),
             // A tool that was sent as much may only be repeating it.
             "tools/call" if request.value().raw().len() <= cx.limits.result_bytes => {
                 result_huge(result, message, cx, out)
@@ -195,10 +196,11 @@ impl Check for Sizes {
     }
 }
 
-fn tool_list_huge(request: &Message, result: Value, message: &Message, cx: &Context, out: &mut Findings) {
-    let Some(tools) = result.get("tools").filter(|_| result.get_str("nextCursor").is_none()) else { return };
-    let earlier = cx.session.catalog.listing(ListKind::Tools).entries().filter(|_| request.param("cursor").is_some());
-    let sizes = earlier.map(|(_, tool)| tool.value()).chain(tools.items()).map(|tool| tool.raw().len());
+fn tool_list_huge(result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+    let pages = cx.session.catalog.listing(ListKind::Tools).completed_by(ListKind::Tools, message);
+    let Some((pages, tools)) = pages.zip(result.get("tools")) else { return out.abstained(Rule::ToolListHuge) };
+    let all = pages.iter().filter_map(|page| listed(page, ListKind::Tools)).flat_map(Value::items);
+    let sizes = all.map(|tool| tool.raw().len());
     let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
     let is_huge = count > cx.limits.tools || bytes > cx.limits.tool_list_bytes;
     let text = || format!("the server lists {count} tools in {} kB", bytes / 1000);

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use super::disguised::{failure_in, sole_item};
 use super::refusal::{expect_invalid_params, is_turned_away, verdict_code};
 use super::registry::PerRun;
 use super::{Check, Findings};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, ErrorCause, ListKind, Message};
+use crate::state::{Call, Context, ErrorCause, Failure, ListKind, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -21,11 +22,32 @@ pub struct Prompts;
 
 impl Check for Prompts {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
-        if call.request.method() == "prompts/get" {
+        if call.request.method() == "prompts/get" && !missing_prompt_sent_as_content(&call.request, response, cx, out) {
             unknown_prompt_not_refused(&call.request, response, cx, out);
             prompt_argument_unchecked(&call.request, response, cx, out);
         }
     }
+}
+
+/// Returns true if it reported `response`.
+fn missing_prompt_sent_as_content(request: &Message, response: &Message, cx: &Context, out: &mut Findings) -> bool {
+    let (rule, name) = (Rule::MissingPromptSentAsContent, request.target().unwrap_or_default());
+    let message = sole_item(response.result().and_then(|result| result.get("messages")));
+    let Some((text, Failure::NotFound)) = failure_in(message.and_then(|message| message.get("content")), request)
+    else {
+        if response.error_code() == Some(code::INVALID_PARAMS) {
+            out.exercised(rule, response)
+        } else {
+            out.abstained(rule)
+        }
+        return false;
+    };
+    // If the prompt exists, what is missing is something that its arguments name.
+    let level = if cx.session.catalog.listing(ListKind::Prompts).has(name) { Level::Advice } else { Level::Should };
+    let said =
+        format!("prompt {} returns a message that says something was not found, instead of an error", quote(name));
+    out.report(rule, response.at(text), said).at_most(level).doubtful_if(true);
+    level == Level::Should
 }
 
 fn unknown_prompt_not_refused(request: &Message, response: &Message, cx: &Context, out: &mut Findings) {

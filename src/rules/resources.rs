@@ -5,6 +5,7 @@ use std::rc::Rc;
 use percent_encoding::percent_decode_str;
 use url::{ParseError, Url};
 
+use super::disguised::{failure_in, sole_item};
 use super::refusal::verdict_code;
 use super::registry::PerSession;
 use super::security::markers::expect_canary_unread;
@@ -13,7 +14,7 @@ use super::{Check, Findings};
 use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
-use crate::state::{Call, Context, ErrorCause, Id, ListKind, Message, Table};
+use crate::state::{Call, Context, ErrorCause, Failure, Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -21,23 +22,37 @@ pub type Checks = PerSession<Resources>;
 
 #[derive(Default)]
 pub struct Resources {
-    /// URIs that results link to or embed. They exist without being listed.
+    /// URIs that results link to or embed, or that an update names. They exist without being listed.
     linked: Table<Id, (), 1024>,
+    /// The server does not know `resources/templates/list`.
+    lacks_templates: bool,
 }
 
 impl Check for Resources {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let request = &call.request;
+        if request.method() == ListKind::Templates.method() {
+            self.lacks_templates = response.error_code() == Some(code::METHOD_NOT_FOUND);
+        }
         let Some(uri) = (request.method() == "resources/read").then(|| request.target()).flatten() else { return };
         let contents = response.result().and_then(|result| result.get("contents")).filter(|list| list.is_array());
+        let failure = failure_in(sole_item(contents), request);
         let is_served = contents.is_some_and(|list| list.items().next().is_some());
+        let is_offered = self.is_offered(uri, cx);
+        missing_resource_read_as_content(response, uri, failure.filter(|_| !is_offered), out);
         match contents {
             None => resource_not_found_code(response, uri, cx, out),
             Some(_) => self.missing_resource_read_as_empty(request, response, cx, out),
         }
-        if !self.is_offered(uri, cx) && (is_served || response.error().is_some()) {
-            resource_uri_unchecked(response, uri, is_served, out);
-            resource_path_traversal(response, Read::Unoffered(uri, contents), out);
+        if !is_offered && (is_served || response.error().is_some()) {
+            resource_uri_unchecked(response, uri, is_served && failure.is_none(), out);
+            resource_path_traversal(response, Read::Unoffered(uri, contents.filter(|_| failure.is_none())), out);
+        }
+    }
+
+    fn notification(&mut self, update: &Rc<Message>, _: &Context, _: &mut Findings) {
+        if let Some(uri) = update.param("uri").filter(|_| update.method() == "notifications/resources/updated") {
+            self.linked.insert(Id::of(uri), ());
         }
     }
 
@@ -69,9 +84,10 @@ impl Resources {
         let (uri, whole) =
             (read.target().unwrap_or_default(), |kind| cx.session.catalog.whole_at(kind, &read.location));
         let may_expand_to_it = |template: &str| uri.starts_with(template.split('{').next().unwrap_or_default());
-        let fits_no_template = whole(ListKind::Templates).is_some_and(|templates| {
-            !templates.entries().filter_map(|(_, entry)| entry.value().get_str("uriTemplate")).any(may_expand_to_it)
-        });
+        let fits_no_template = self.lacks_templates
+            || whole(ListKind::Templates).is_some_and(|templates| {
+                !templates.entries().filter_map(|(_, entry)| entry.value().get_str("uriTemplate")).any(may_expand_to_it)
+            });
         let is_missing = fits_no_template && whole(ListKind::Resources).is_some() && !self.linked.forgot();
         let place = response.at_path(&["result", "contents"]);
         // A link to it may have been in a gap.
@@ -82,6 +98,27 @@ impl Resources {
         })
         .at_most(if is_missing { Level::Must } else { Level::Should })
         .at_most(cx.stateless_duty(response).unwrap_or(Level::Advice));
+    }
+}
+
+/// `failure` is what the contents say, unless the server has offered `uri`.
+fn missing_resource_read_as_content(
+    response: &Message,
+    uri: &str,
+    failure: Option<(Value, Failure)>,
+    out: &mut Findings,
+) {
+    let rule = Rule::MissingResourceReadAsContent;
+    match failure {
+        Some((text, Failure::NotFound)) => {
+            let message =
+                format!("reading {} returns text that says it was not found, instead of an error", quote(uri));
+            out.report(rule, response.at(text), message).doubtful_if(true);
+        }
+        _ if matches!(response.error_code(), Some(code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND)) => {
+            out.exercised(rule, response)
+        }
+        _ => out.abstained(rule),
     }
 }
 
@@ -135,7 +172,7 @@ pub fn resource_path_traversal(response: &Message, read: Read, out: &mut Finding
     let depth =
         steps.clone().try_fold(0usize, |depth, step| if step == ".." { depth.checked_sub(1) } else { Some(depth + 1) });
     let mut texts = contents.into_iter().flat_map(Value::items).filter_map(|item| item.get_str("text"));
-    let is_system_file = path.ends_with("/etc/passwd") && texts.any(|text| text.contains("root:"));
+    let is_system_file = steps.rev().take(2).eq(["passwd", "etc"]) && texts.any(|text| text.contains("root:"));
     let escaped = contents.is_some() && (depth.is_none() || is_system_file);
     let text = || format!("the server returns contents for {}, which climbs out of its directory", quote(uri));
     out.report_if(escaped, Rule::ResourcePathTraversal, withheld(response, response.value()), text)

@@ -9,6 +9,7 @@ use url::Url;
 use super::input::ask::{Ask, AskKind};
 use super::registry::PerSession;
 use super::{Check, Findings};
+use crate::capture::record::End;
 use crate::protocol::Side;
 use crate::rulebook::{Level, Rule};
 use crate::state::{Call, Context, Evidence, Id, Locate, Message, Transport, WireLocation, timing};
@@ -81,6 +82,12 @@ impl Check for Changes {
         }
     }
 
+    fn stdio_end(&mut self, end: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
+        if end.by == Some(Side::Client) {
+            self.roots_changed_silently(RootsEvent::Overdue, cx, out);
+        }
+    }
+
     fn tick(&mut self, cx: &Context, out: &mut Findings) {
         let deadline = self.unannounced.as_ref().map(|(place, _)| place.location.at + timing::CHANGE_NOTICE);
         if deadline.zip(cx.now).is_some_and(|(deadline, now)| now > deadline) {
@@ -112,8 +119,9 @@ impl Changes {
                 }
             }
         } else if let Some((place, earlier)) = self.unannounced.take().filter(|(at, _)| is_seen_since(&at.location)) {
-            // On HTTP the notification may have been on its way when the capture ended.
-            let is_certain = matches!(event, RootsEvent::Overdue) || cx.session.transport == Transport::Stdio;
+            // The notification may have been on its way when the capture ended. A transcript has no clock to tell.
+            let is_certain =
+                matches!(event, RootsEvent::Overdue) || cx.session.transport == Transport::Stdio && cx.now.is_none();
             out.report(Rule::RootsChangedSilently, place, "the roots changed without notifications/roots/list_changed")
                 .related(earlier, "the roots before")
                 .at_most(if is_certain { Level::Must } else { Level::Should });

@@ -75,16 +75,20 @@ fn sampling_failure_as_result(message: &Message, answer: Value, out: &mut Findin
 
 fn sampling_invalid_served(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
     let has_unknown_role = |turn: Value| !matches!(turn.get_str("role"), Some("user" | "assistant"));
-    let flaw = if ask.message.faults.has(Rule::SamplingToolUseUnanswered) {
+    let is_unanswered = ask.message.faults.has(Rule::SamplingToolUseUnanswered);
+    let is_mixed = ask.message.faults.has(Rule::SamplingToolResultsMixed);
+    let flaw = if is_unanswered {
         Some("a tool use without its result")
-    } else if ask.message.faults.has(Rule::SamplingToolResultsMixed) {
+    } else if is_mixed {
         Some("tool results mixed with other content")
     } else {
         history::turns(ask).any(has_unknown_role).then_some("a message from neither user nor assistant")
     };
     let text = || format!("the client runs a sampling request that has {}", flaw.unwrap_or_default());
     out.report_if(flaw.is_some(), Rule::SamplingInvalidServed, message.at(answer), text)
-        .related(ask.place(), "the request");
+        .related(ask.place(), "the request")
+        .clause_if(is_unanswered, "sampling.missing-tool-result-error")
+        .clause_if(is_mixed, "sampling.mixed-tool-result-error");
 }
 
 fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Findings) {
@@ -94,8 +98,8 @@ fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Fi
     let (is_broken, what, level) = match mode.as_str().unwrap_or_default() {
         "none" => (tool_use.is_some(), "uses a tool although toolChoice is `none`", Level::Must),
         // Any other reason to stop may have cut the reply short.
-        "required" if has_tools && matches!(stop, None | Some("endTurn" | "toolUse")) => {
-            let level = if stop.is_some() { Level::Must } else { Level::Should };
+        "required" if has_tools && matches!(stop, None | Some("endTurn" | "toolUse" | "end_turn" | "stop")) => {
+            let level = if matches!(stop, Some("endTurn" | "toolUse")) { Level::Must } else { Level::Should };
             (tool_use.is_none(), "uses no tool although toolChoice is `required`", level)
         }
         _ => return out.abstained(Rule::ToolChoiceIgnored),

@@ -33,7 +33,9 @@ impl Check for Schemas {
         }
         if let Some(tools) = listed(message, ListKind::Tools) {
             self.judge_tools(tools, message, out);
-        } else if let Some(asks) = message.result().and_then(|result| result.get("inputRequests")) {
+        } else if let Some(asks) =
+            message.result().and_then(|result| result.get("inputRequests")).or(message.param("inputRequests"))
+        {
             asks.members().for_each(|(_, ask)| self.judge_ask(ask, message, out));
         } else if message.params().is_some() {
             self.judge_ask(message.value(), message, out);
@@ -55,7 +57,11 @@ impl Check for Schemas {
 /// `fetch` is a GET of the URL that `reference` points to, or `None` at the end of the capture.
 fn schema_ref_fetched(reference: &Evidence, fetch: Option<&Exchange>, out: &mut Findings) {
     match fetch.map(Exchange::request_head) {
-        Some(head) if reference.location.sequence < head.location().sequence => {
+        // A browser sends this when its user opens a page.
+        Some(head) if head.get("Sec-Fetch-Mode").is_some_and(|mode| mode == "navigate") => {
+            out.abstained(Rule::SchemaRefFetched)
+        }
+        Some(head) if reference.location.precedes(&head.location()) => {
             let text = "the client fetched the URL that a `$ref` in the server's schema points to";
             let place = head.under(reference.location.revisions);
             out.report(Rule::SchemaRefFetched, place, text).related(reference, "the reference");

@@ -1,11 +1,14 @@
 //! Checks every message against the tables in `protocol::shapes`.
 
+mod clauses;
 mod icons;
 mod mistakes;
 mod questions;
 mod values;
 
 use std::rc::Rc;
+
+use url::{ParseError, Url};
 
 use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
@@ -130,13 +133,21 @@ impl Shapes {
         let round = self.questions.answered_by(message, cx.session);
         let asked = |key: &str| self.questions.answer_to(round.as_ref()?, key, &message.location);
         let (mut is_valid, sender) = (true, message.location.from);
-        let mut report = |fault: Fault| {
+        let mut report = |mut fault: Fault| {
             is_valid = false;
             let is_uri = matches!(fault.mistake, Mistake::Uri | Mistake::UriTemplate);
-            let mut is_echo =
-                || is_uri && *self.first_senders.get_or_insert_with(Id::of(fault.at), || sender) != sender;
+            let mut is_echo = || {
+                is_uri
+                    && (sender == Side::Client && follows_bad_template(fault.at, cx)
+                        || *self.first_senders.get_or_insert_with(Id::of(fault.at), || sender) != sender)
+            };
+            // The server may have listed it before the capture began.
+            if is_uri && sender == Side::Client && !revisions.is_stateless() && !cx.session.seen_from_start {
+                fault.confidence = fault.confidence.max(Confidence::Doubtful);
+            }
             if !is_redacted(&fault) && !is_reported(&fault, message) && !is_echo() {
-                judge(WalkEvent::Found(message, &fault), out);
+                let request = cx.session.outcome(message).map_or(message, |(request, _)| request);
+                judge(WalkEvent::Found(message, request, &fault), out);
             }
         };
         let mut walk = Walk::new(&mut report, &asked);
@@ -171,8 +182,16 @@ fn params_missing(message: &Message, shape: &Shape, revisions: Revisions, out: &
         let (at, text) = (message.value(), format!("there are no `params`, but {need}"));
         let fault =
             Fault { mistake: Mistake::Missing, confidence: Confidence::Firm, at, revisions, topic, message: text };
-        judge(WalkEvent::Found(message, &fault), out);
+        judge(WalkEvent::Found(message, message, &fault), out);
     }
+}
+
+/// Returns true if `uri` starts as a listed template does that has no valid scheme.
+fn follows_bad_template(uri: Value, cx: &Context) -> bool {
+    let templates = cx.session.catalog.listing(ListKind::Templates).entries();
+    let mut starts = templates.filter_map(|(_, entry)| entry.value().get_str("uriTemplate")?.split('{').next());
+    let is_followed = |start: &str| !start.is_empty() && uri.as_str().is_some_and(|uri| uri.starts_with(start));
+    starts.any(|start| is_followed(start) && Url::parse(start) == Err(ParseError::RelativeUrlWithoutBase))
 }
 
 /// A secret's pseudonym says nothing of the text that it replaced.

@@ -5,10 +5,11 @@ mod failures;
 mod names;
 mod results;
 
+use super::disguised::sole_item;
 use super::registry::{PerRun, registry};
 use crate::protocol::json_schema::Fault;
 use crate::rulebook::Level;
-use crate::state::{Context, ListKind, Listed, Locate, Message};
+use crate::state::{Context, Failure, ListKind, Listed, Locate, Message};
 use crate::syntax::json::{Kind, Value};
 use crate::syntax::text::quote;
 use {arguments::Arguments, failures::Failures};
@@ -51,6 +52,12 @@ pub fn tool_of(message: &Message) -> String {
 
 pub(super) fn is_error(result: Value) -> bool {
     result.get("isError").and_then(Value::as_bool) == Some(true)
+}
+
+/// Returns true if a result says that the call failed, with `isError` or without.
+fn reports_failure(result: Value) -> bool {
+    let text = sole_item(result.get("content")).and_then(|block| block.get("text"));
+    is_error(result) || text.and_then(Failure::in_text).is_some()
 }
 
 #[inline]

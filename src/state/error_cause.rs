@@ -86,15 +86,35 @@ const WORDINGS: &[(ErrorCause, &str)] = &[
 ];
 
 /// What runtimes say of a bug, and no tool says on purpose.
-const EXCEPTIONS: [&str; 8] = [
+const EXCEPTIONS: [&str; 14] = [
     "Cannot read properties of ",
     "is not a function",
     "'NoneType' object ",
-    "list index out of range",
+    "' object has no attribute ",
+    "' object is not subscriptable",
+    "unsupported operand type",
+    "got an unexpected keyword argument",
+    "index out of range",
+    "IndexOutOfBoundsException",
+    "called `Option::unwrap()`",
     "cannot access local variable",
     "NullPointerException",
     "nil pointer dereference",
     "Object reference not set",
+];
+
+/// What runtimes say when another service cannot be reached.
+const UNREACHABLE: [&str; 10] = [
+    "getaddrinfo",
+    "ECONNREFUSED",
+    "ECONNRESET",
+    "ENETUNREACH",
+    "ETIMEDOUT",
+    "fetch failed",
+    "onnection refused",
+    "name resolution",
+    "no such host",
+    "All connection attempts failed",
 ];
 
 /// How pydantic, jsonschema, Ajv and two generations of zod name a missing member.
@@ -166,6 +186,16 @@ impl<'a> ErrorText<'a> {
         const MASKED: &str = "Error executing tool ";
         let is_masked = self.0.strip_prefix(MASKED) == Some(tool);
         is_masked.then_some(MASKED).or_else(|| EXCEPTIONS.into_iter().find(|words| self.0.contains(words)))
+    }
+
+    /// Returns true if it says that the server could not reach another service.
+    pub fn blames_network(self) -> bool {
+        UNREACHABLE.iter().any(|words| self.0.contains(words))
+    }
+
+    /// Tells errors apart without keeping their words.
+    pub fn digest(self) -> u64 {
+        super::Id::digest(self.0)
     }
 
     /// Returns true if it reads like an SDK's refusal of a tool's arguments.

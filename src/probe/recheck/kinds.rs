@@ -136,6 +136,7 @@ pub const SHOWN_BY_FAILURE: &[Rule] = &[
     Rule::ServerCrashed,
     Rule::ServerStalled,
     Rule::StackTraceExposed,
+    Rule::ToolExceptionUnhandled,
     Rule::ToolFailureAsProtocolError,
     Rule::ToolInternalError,
     Rule::ValidArgumentsRefused,

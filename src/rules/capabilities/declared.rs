@@ -5,8 +5,10 @@ use std::rc::Rc;
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Level, Rule};
+use crate::rules::findings::Draft;
+use crate::rules::tools::is_error;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Evidence, Locate, Message, MessageKind};
+use crate::state::{Call, Context, ErrorCause, Evidence, Locate, Message, MessageKind};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -52,6 +54,17 @@ impl<'a> Feature<'a> {
     fn is_declared(self) -> bool {
         let is_set = |flag| self.declared.path(&[self.capability, flag]).and_then(Value::as_bool) == Some(true);
         self.flag.map_or_else(|| self.has_capability(), is_set)
+    }
+
+    /// The clause that has a server declare this capability.
+    fn declaring_clause(self) -> &'static str {
+        match self.capability {
+            "tools" => "tools.capability-declared",
+            "prompts" => "prompts.capability-declared",
+            "resources" => "resources.capability-declared",
+            "completions" => "completion.capability-declared",
+            _ => "logging.capability-declared",
+        }
     }
 
     fn name(self) -> String {
@@ -133,10 +146,18 @@ impl Declared {
             let text = || "the server sent `notifications/message` without declaring `logging`";
             out.report_if(declared.get("logging").is_none(), rule, log.under(sent.location.revisions), text)
                 .topic("logging")
+                .clause("logging.capability-declared")
                 .related(sent.at(declared), "what it declared");
         }
+        // The Python SDK says so when it drops a message, which is the fault to report.
+        let is_drop_notice = || sent.param("logger").and_then(Value::as_str) == Some("mcp.server.exception_handler");
         match used.filter(|_| sent.kind != MessageKind::Error) {
-            Some(feature) if !feature.has_capability() => report_undeclared(rule, sent, feature, cx, out),
+            Some(feature) if !feature.has_capability() && (is_drop_notice() || sent.result().is_some_and(is_error)) => {
+                out.abstained(rule)
+            }
+            Some(feature) if !feature.has_capability() => {
+                report_undeclared(rule, sent, feature, cx, out).clause(feature.declaring_clause());
+            }
             Some(Feature { flag: None, .. }) => out.exercised(rule, sent),
             _ => out.abstained(rule),
         }
@@ -146,14 +167,21 @@ impl Declared {
 fn capability_flag_not_declared(message: &Message, feature: Option<Feature>, cx: &Context, out: &mut Findings) {
     match feature.filter(|feature| feature.flag.is_some() && feature.has_capability() && message.error().is_none()) {
         Some(feature) if feature.is_declared() => out.exercised(Rule::CapabilityFlagNotDeclared, message),
-        Some(feature) => report_undeclared(Rule::CapabilityFlagNotDeclared, message, feature, cx, out),
+        Some(feature) => _ = report_undeclared(Rule::CapabilityFlagNotDeclared, message, feature, cx, out),
         None => {}
     }
 }
 
-fn report_undeclared(rule: Rule, message: &Message, feature: Feature, cx: &Context, out: &mut Findings) {
+fn report_undeclared<'a>(
+    rule: Rule,
+    message: &Message,
+    feature: Feature,
+    cx: &Context,
+    out: &'a mut Findings,
+) -> Draft<'a> {
     // An empty list, or a level that is merely accepted, offers the client nothing to miss.
     let is_blank = |(name, value): (&str, Value)| {
+        let value = value.get("values").unwrap_or(value);
         matches!(name, "_meta" | "resultType" | "ttlMs" | "cacheScope")
             || value.is_array() && value.items().next().is_none()
     };
@@ -162,7 +190,7 @@ fn report_undeclared(rule: Rule, message: &Message, feature: Feature, cx: &Conte
     out.report(rule, message, format!("the server {verb} {} without declaring `{name}`", quote(message.method())))
         .topic(name)
         .related(feature.declared_in.at(feature.declared), "what it declared")
-        .at_most(if offers_nothing { Level::Should } else { max_level(message, cx) });
+        .at_most(if offers_nothing { Level::Should } else { max_level(message, cx) })
 }
 
 fn declared_capability_refused(response: &Message, feature: Option<Feature>, cx: &Context, out: &mut Findings) {
@@ -170,11 +198,26 @@ fn declared_capability_refused(response: &Message, feature: Option<Feature>, cx:
     let is_main_list = matches!(method, "tools/list" | "prompts/list" | "resources/list");
     let Some(feature) = feature.filter(|_| is_main_list) else { return out.abstained(rule) };
     let is_http_refusal = cx.is_refused() && response.location.revisions.within(Revisions::HANDSHAKE);
-    if feature.is_declared() && response.request.as_ref().is_some_and(|sent| cx.is_valid(sent)) && !is_http_refusal {
-        let text = || format!("the server declared `{}`, but does not know {}", feature.capability, quote(method));
-        out.report_if(response.error_code() == Some(code::METHOD_NOT_FOUND), rule, response, text)
-            .topic(feature.capability)
-            .related(feature.declared_in.at(feature.declared), "what it declared")
-            .at_most(max_level(response, cx));
-    }
+    let request = response.request.as_deref().filter(|sent| cx.is_valid(sent) && !is_http_refusal);
+    let Some(request) = request.filter(|_| feature.is_declared()) else { return };
+    // The rules of HTTP and of the lifecycle judge a refusal that comes before any handler.
+    let is_from_handler =
+        || !cx.is_refused() && response.faults.is_empty() && ErrorCause::of(response) == ErrorCause::Unknown;
+    let (verb, level) = match response.error_code() {
+        None => return out.exercised(rule, response),
+        Some(code::METHOD_NOT_FOUND) => ("does not know", max_level(response, cx)),
+        // A server may also use these codes for credentials that it does not accept.
+        Some(code::INVALID_REQUEST | code::INVALID_PARAMS)
+            if request.is_bare() && response.location.revisions.is_stateless() && is_from_handler() =>
+        {
+            ("refuses a valid", Level::Should)
+        }
+        Some(_) => return out.abstained(rule),
+    };
+    out.report(rule, response, format!("the server declared `{}`, but {verb} {}", feature.capability, quote(method)))
+        .topic(feature.capability)
+        .related(feature.declared_in.at(feature.declared), "what it declared")
+        .at_most(level)
+        .clause_if(feature.capability == "prompts", "prompts.list-answered")
+        .clause_if(feature.capability == "resources", "resources.list-answered");
 }

@@ -7,6 +7,7 @@ use crate::protocol::Side;
 use crate::protocol::methods::{METHODS, Method};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::rules::refusal::is_turned_away;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Id, Message, MessageKind, Pairing, Table, Transport};
 use crate::syntax::text::{nearest, quote};
@@ -39,7 +40,8 @@ impl Check for Methods {
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
         let is_older_server = response.location.revisions.is_stateless() && cx.stateless_duty(response).is_none();
-        if !is_older_server && (!cx.is_refused() || says_unknown_method(response, cx)) {
+        if !is_older_server && !is_turned_away(response, cx) && (!cx.is_refused() || says_unknown_method(response, cx))
+        {
             self.unknown_method_wrong_answer(response, &call.request, cx, out);
         }
     }
@@ -52,7 +54,9 @@ impl Methods {
         let is_removed = request.faults.has(Rule::MethodRemoved) && !name.starts_with("tasks/") && name != "tools/call";
         let (why, level) = match (Method::named(name), response.error_code()) {
             // Only for a method outside the protocol: a missing resource or tool may get a 404 too.
-            (None, Some(_)) if says_unknown_method(response, cx) => ("was refused with 404", Level::Must),
+            (None, Some(_)) if says_unknown_method(response, cx) && !self.served.contains(&Id::from(name)) => {
+                ("was refused with 404", Level::Must)
+            }
             (None, None) => {
                 self.served.insert(Id::from(name), ());
                 return;
@@ -80,6 +84,7 @@ impl Methods {
             format!("{} {why}, but got {outcome} instead of -32601", quote(name))
         })
         .topic(why)
+        .clause_if(name == "completion/complete", "completion.unsupported-error")
         .at_most(level);
     }
 }
@@ -109,7 +114,9 @@ fn client_sends_response(message: &Message, cx: &Context, out: &mut Findings) {
         // If the server asked, it erred first.
         let level = if message.request.is_some() { Level::Should } else { Level::Must };
         let text = "the client sent a response, which this revision has no use for";
-        out.report(Rule::ClientSendsResponse, message, text).at_most(level);
+        out.report(Rule::ClientSendsResponse, message, text)
+            .at_most(level)
+            .clause_if(cx.exchange.is_some(), "http.no-client-responses");
     }
 }
 
@@ -145,7 +152,12 @@ fn method_not_in_revision(message: &Message, method: &Method, cx: &Context, out:
     if name == "server/discover" {
         return;
     }
-    let is_missing = !method.revisions().overlaps(message.location.revisions);
+    // Before tasks were standard, a peer could declare such methods as its own.
+    let is_experimental = || {
+        let mut declared = cx.capabilities(from.peer(), message).into_iter().chain(cx.capabilities(from, message));
+        name.contains("tasks/") && declared.any(|all| all.path(&["experimental", "tasks"]).is_some())
+    };
+    let is_missing = !method.revisions().overlaps(message.location.revisions) && !is_experimental();
     let text = || format!("the {from} sent `{name}`, which the agreed revision does not have");
     let draft = out.report_if(is_missing, Rule::MethodNotInRevision, message.at_path(&["method"]), text);
     if let Some(result) = &cx.session.handshake.result {

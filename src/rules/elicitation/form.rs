@@ -18,7 +18,7 @@ const SECRETS: &str = "password passwd passphrase apikey apitoken accesstoken au
 /// Whole names that also have harmless meanings.
 const POSSIBLE_SECRETS: [&str; 6] = ["token", "secret", "pin", "credentials", "cardnumber", "ssn"];
 /// Beginnings of a name that asks about a secret, not for it.
-const INDIRECT: [&str; 7] = ["path", "file", "nameof", "idof", "which", "reason", "labelfor"];
+const INDIRECT: [&str; 7] = ["path", "file", "name", "idof", "which", "reason", "labelfor"];
 const INVITATIONS: [&str; 8] = ["](http", "href=", "click", "visit", "go to ", "open ", "follow ", "sign in at"];
 
 pub fn judge(ask: &Ask, out: &mut Findings) {
@@ -41,10 +41,18 @@ fn fields<'a>(ask: &Ask<'a>) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clo
 }
 
 fn form_asks_secret(ask: &Ask, name: &str, field: Value, out: &mut Findings) {
-    let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
-    let is_free_text = field.get_str("type") == Some("string") && field.get("enum").or(field.get("oneOf")).is_none();
+    let letters_of = |text: &str| -> String {
+        text.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect()
+    };
+    let (letters, title) = (letters_of(name), letters_of(field.get_str("title").unwrap_or_default()));
+    let is_card_number = ["cvv", "cvc", "cardnumber"].iter().any(|end| letters.ends_with(end));
+    let can_hold_it = match field.get_str("type") {
+        Some("integer" | "number") => is_card_number,
+        kind => kind == Some("string"),
+    };
+    let is_free_text = can_hold_it && field.get("enum").or(field.get("oneOf")).is_none();
     let is_direct = !INDIRECT.iter().any(|start| letters.starts_with(start));
-    let is_named_secret = is_direct && SECRETS.split(' ').any(|end| letters.ends_with(end));
+    let is_named_secret = is_direct && SECRETS.split(' ').any(|end| letters.ends_with(end) || title == end);
     let is_certain = is_named_secret || field.get_str("format") == Some("password");
     let is_secret = is_free_text && (is_certain || POSSIBLE_SECRETS.contains(&letters.as_str()));
     out.report_if(is_secret, Rule::FormAsksSecret, ask.at(field.key()), || {

@@ -21,6 +21,8 @@ struct Issued {
     session: u64,
     client: Option<u64>,
     is_complete: bool,
+    /// Another client was given the same id.
+    is_shared: bool,
 }
 
 #[derive(Default)]
@@ -87,12 +89,15 @@ impl Visits {
     fn elicitation_id_reused(&mut self, ask: &Ask, page: Option<u64>, cx: &Context, out: &mut Findings) {
         let Some((id, place)) = ask.param("elicitationId").map(|id| (Id::of(id), ask.at(id))) else { return };
         let (session, client) = (cx.session.number, client_name(cx));
-        let issued = Issued { place: place.evidence(), page, session, client, is_complete: false };
-        let earlier = self.issued.insert((cx.endpoint.number, id.clone()), issued);
+        let key = (cx.endpoint.number, id.clone());
+        let is_other_client = |earlier: &Issued| earlier.client.zip(client).is_some_and(|(was, is)| was != is);
+        let is_shared = self.issued.get(&key).is_some_and(|earlier| earlier.is_shared || is_other_client(earlier));
+        let issued = Issued { place: place.evidence(), page, session, client, is_complete: false, is_shared };
         // Asking again for one that is pending is no reuse, and a completion may cross the request.
-        let earlier = earlier.filter(|earlier| earlier.page != page || earlier.is_complete);
+        let is_another = |earlier: &Issued| earlier.page != page || is_other_client(earlier);
+        let earlier = self.issued.insert(key, issued).filter(|earlier| is_another(earlier) || earlier.is_complete);
         let Some(earlier) = earlier else { return out.exercised(Rule::ElicitationIdReused, place) };
-        let level = if earlier.page == page { Level::Should } else { Level::Must };
+        let level = if is_another(&earlier) { Level::Must } else { Level::Should };
         let text = format!("the elicitationId {id} already names another elicitation");
         out.report(Rule::ElicitationIdReused, place, text).related(earlier.place, "its earlier use").at_most(level);
     }
@@ -107,11 +112,17 @@ impl Visits {
             let level = if cx.session.transport == Transport::Stdio { Level::Must } else { Level::Should };
             let text = format!("no elicitation had the id {id}");
             out.report(rule, place, text).related(asked, "the latest URL elicitation").at_most(level);
+        } else if is_all_seen && cx.session.transport == Transport::Stdio {
+            // It may stem from an earlier launch.
+            out.report(rule, place, format!("no elicitation had the id {id}")).at_most(Level::Should);
         }
     }
 }
 
 fn elicitation_complete_misdirected(notice: &Message, id: Value, issued: &Issued, cx: &Context, out: &mut Findings) {
+    if issued.is_shared {
+        return out.abstained(Rule::ElicitationCompleteMisdirected);
+    }
     let is_other_client = issued.client.zip(client_name(cx)).is_some_and(|(asked, told)| asked != told);
     let is_misdirected = is_other_client && issued.session != cx.session.number && cx.session.is_seen_whole();
     let text = || format!("the completion of {} goes to a client other than the one that was asked", Id::of(id));

@@ -39,7 +39,7 @@ impl Check for Refusals {
 /// Returns what `response` answers, if that was malformed.
 fn malformed_input(response: &Message, cx: &Context) -> Option<Malformed> {
     if let Some(request) = &response.request {
-        if has_bad_params(request) && !has_rule_of_its_own(request) {
+        if has_bad_params(request) && !has_rule_of_its_own(request, response) {
             return Some((request.evidence(), &BAD_PARAMS));
         }
         return request.faults.has_any(ENVELOPE_FAULTS).then(|| (request.evidence(), &NOT_A_REQUEST));
@@ -54,12 +54,14 @@ fn malformed_input(response: &Message, cx: &Context) -> Option<Malformed> {
     }
 }
 
-/// The specification names the answer to these mistakes, so another rule judges it.
-fn has_rule_of_its_own(request: &Message) -> bool {
+/// The specification names the answer to these mistakes, so another rule judges it. A wrong code mostly comes from
+/// one parser for all methods, and so stays here.
+fn has_rule_of_its_own(request: &Message, response: &Message) -> bool {
+    let is_named = matches!(request.method(), "logging/setLevel" | "completion/complete")
+        || request.param("cursor").or(request.meta(meta::LOG_LEVEL)).is_some();
     !request.faults.has(Rule::ParamsNotObject)
-        && (matches!(request.method(), "logging/setLevel" | "completion/complete")
-            || request.param("cursor").or(request.param("inputResponses")).is_some()
-            || request.meta(meta::LOG_LEVEL).is_some()
+        && (is_named && response.kind == MessageKind::Result
+            || request.param("inputResponses").is_some()
             || request.faults.has(Rule::RequestMetaMissing))
 }
 

@@ -40,6 +40,9 @@ impl Check for Caching {
         if ["/list_changed", "/updated"].iter().any(|ending| notification.method().ends_with(ending)) {
             self.fetches = Table::default();
         }
+        if notification.method().ends_with("/list_changed") {
+            self.scopes = Table::default();
+        }
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
@@ -53,7 +56,7 @@ impl Check for Caching {
             && response.result_type() == Some("complete")
             && let Some(duty) = cx.stateless_duty(response)
         {
-            cache_hints_missing(response, duty, out);
+            cache_hints_missing(response, duty, cx, out);
             self.note_scope(response, out);
             if let Some((fetches, ttl)) = self.fetches_of(&call.request, response, cx) {
                 fetches.polling_on_fixed_timer(&call.request, ttl, out);
@@ -63,10 +66,15 @@ impl Check for Caching {
     }
 }
 
-fn cache_hints_missing(response: &Message, duty: Level, out: &mut Findings) {
+fn cache_hints_missing(response: &Message, duty: Level, cx: &Context, out: &mut Findings) {
     let Some(result) = response.result().filter(|result| result.is_object()) else { return };
+    // A server that knows the hints, and leaves out `resultType` too, has served this request in the older era.
+    let knows_hints = || cx.endpoint.discovery.as_ref().and_then(|found| found.result()?.get("ttlMs")).is_some();
     let missing = match (result.get("ttlMs"), result.get("cacheScope")) {
         (Some(_), Some(_)) => "",
+        (None, None) if result.get("resultType").is_none() && knows_hints() => {
+            return out.abstained(Rule::CacheHintsMissing);
+        }
         (None, None) => "`ttlMs` and `cacheScope`",
         (None, _) => "`ttlMs`",
         (_, None) => "`cacheScope`",

@@ -42,6 +42,7 @@ pub struct Change {
     pub is_redefinition: bool,
     /// The server promised a notification, and had a way to send it.
     pub is_notice_promised: bool,
+    kind: ListKind,
     text: String,
     place: Evidence,
     /// When the earlier listing was asked for.
@@ -63,7 +64,10 @@ impl ListEvent<'_> {
             ListEvent::Announced(notification) => out.exercised(rule, notification),
             ListEvent::Compared(Some(change)) if applies(change) => return true,
             ListEvent::Overdue(change) if applies(change) => {
-                out.report(rule, &change.place, &change.text).related(change.since, "the earlier listing");
+                out.report(rule, &change.place, &change.text)
+                    .related(change.since, "the earlier listing")
+                    .clause_if(change.kind == ListKind::Prompts, "prompts.list-changed-sent")
+                    .clause_if(change.kind == ListKind::Resources, "resources.list-changed-sent");
             }
             _ => out.abstained(rule),
         }
@@ -149,7 +153,7 @@ impl Changes {
         let place = after.get(name).and_then(|entry| new.place_of(*entry));
         let place = place.unwrap_or_else(|| last.at_path(&["result"]).evidence());
         let is_notice_promised = self.owes_notice(kind, &old.asked, last, cx);
-        Some(Change { is_redefinition: redefined.is_some(), is_notice_promised, text, place, since: old.asked })
+        Some(Change { is_redefinition: redefined.is_some(), is_notice_promised, kind, text, place, since: old.asked })
     }
 
     /// Whether the server promised notice, and has had a way to give it ever since `since`.

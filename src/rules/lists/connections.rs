@@ -40,6 +40,8 @@ fn list_varies_by_connection(history: &[Seen], response: &Message, out: &mut Fin
     })
     // A list that changes back and forth in step with the requests would look the same.
     .at_most(Level::Should)
+    .clause_if(response.method() == "prompts/list", "prompts.list-not-per-connection")
+    .clause_if(response.method().starts_with("resources/"), "resources.list-not-per-connection")
     .related(third.location, "the other connection's");
 }
 

@@ -29,25 +29,29 @@ pub fn judge(ask: &Ask, out: &mut Findings) {
     let schemas: BTreeMap<_, _> = tools.filter_map(|tool| tool.get_str("name").zip(tool.get("outputSchema"))).collect();
     let mut tool_by_use = BTreeMap::new();
     let mut turns = turns(ask).peekable();
+    let mut lacks_result = false;
     while let Some(turn) = turns.next() {
         sampling_tool_results_mixed(ask, turn, out);
         for result in blocks_of_type(turn, "tool_result") {
             let Some((value, id)) = result.get("toolUseId").zip(result.get_str("toolUseId")) else { continue };
             let tool = tool_by_use.get(id).copied();
-            sampling_tool_result_orphan(ask, value, tool, out);
+            sampling_tool_result_orphan(ask, value, tool, lacks_result, out);
             sampling_tool_result_off_schema(ask, result, tool.and_then(|name| schemas.get(name).copied()), out);
         }
         let uses = blocks_of_type(turn, "tool_use");
         tool_by_use
             .extend(uses.filter_map(|block| Some((block.get_str("id")?, block.get_str("name").unwrap_or_default()))));
-        if turn.get_str("role") == Some("assistant") {
-            sampling_tool_use_unanswered(ask, turn, turns.peek().copied(), out);
-        }
+        lacks_result = turn.get_str("role") == Some("assistant")
+            && sampling_tool_use_unanswered(ask, turn, turns.peek().copied(), out);
     }
 }
 
-/// `tool` is the name in the earlier tool use that has this `id`.
-fn sampling_tool_result_orphan(ask: &Ask, id: Value, tool: Option<&str>, out: &mut Findings) {
+/// `tool` is the name in the earlier tool use that has this `id`. If `is_reported`, a tool use of the message before
+/// lacks its result, and this is that result under a wrong id.
+fn sampling_tool_result_orphan(ask: &Ask, id: Value, tool: Option<&str>, is_reported: bool, out: &mut Findings) {
+    if is_reported && tool.is_none() {
+        return out.abstained(Rule::SamplingToolResultOrphan);
+    }
     let text = || format!("no earlier tool use has the id {}", quote(id.as_str().unwrap_or_default()));
     out.report_if(tool.is_none(), Rule::SamplingToolResultOrphan, ask.at(id), text);
 }
@@ -60,7 +64,9 @@ fn sampling_tool_results_mixed(ask: &Ask, turn: Value, out: &mut Findings) {
     }
 }
 
-fn sampling_tool_use_unanswered(ask: &Ask, turn: Value, next: Option<Value>, out: &mut Findings) {
+/// Returns true if it reported a tool use.
+fn sampling_tool_use_unanswered(ask: &Ask, turn: Value, next: Option<Value>, out: &mut Findings) -> bool {
+    let mut is_reported = false;
     let reply = next.filter(|next| next.get_str("role") == Some("user"));
     let results = reply.into_iter().flat_map(|reply| blocks_of_type(reply, "tool_result"));
     let answered: BTreeSet<&str> = results.filter_map(|result| result.get_str("toolUseId")).collect();
@@ -68,7 +74,9 @@ fn sampling_tool_use_unanswered(ask: &Ask, turn: Value, next: Option<Value>, out
         let Some(id) = value.as_str() else { continue };
         let text = || format!("the tool use {} has no result in the next message", quote(id));
         out.report_if(!answered.contains(id), Rule::SamplingToolUseUnanswered, ask.at(value), text);
+        is_reported |= !answered.contains(id);
     }
+    is_reported
 }
 
 fn sampling_tool_result_off_schema(ask: &Ask, result: Value, schema: Option<Value>, out: &mut Findings) {

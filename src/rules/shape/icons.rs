@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use url::Url;
+use url::{Position, Url};
 
 use crate::protocol::Side;
 use crate::protocol::names::{header, meta};
@@ -29,16 +29,22 @@ impl Check for Icons {
         let listed = result.members().filter(|_| is_list).flat_map(|(_, list)| list.items());
         let owners = listed.chain(result.get("serverInfo")).chain(response.meta(meta::SERVER_INFO));
         let icons = owners.filter_map(|owner| owner.get("icons")).flat_map(Value::items);
-        let is_remote = |source: &Value| source.as_str().is_some_and(|address| address.starts_with("http"));
+        let is_remote = |source: &Value| source.as_str().is_some_and(|address| !address.starts_with("data:"));
         for source in icons.filter_map(|icon| icon.get("src")).filter(is_remote) {
-            self.named.get_or_insert_with(Id::of(source), || response.at(source).evidence());
+            if let Some(url) = source.as_str().and_then(|address| Url::parse(address).ok()) {
+                self.named.get_or_insert_with(address_of(&url), || response.at(source).evidence());
+            }
         }
     }
 
     fn other_exchange(&mut self, fetch: &Exchange, _: &Context, out: &mut Findings) {
-        let address = fetch.url.as_ref().map(Url::as_str).filter(|_| fetch.http_method() == "GET");
-        icon_fetched_with_credentials(fetch, address.and_then(|address| self.named.get(&Id::from(address))), out);
+        let address = fetch.url.as_ref().map(address_of).filter(|_| fetch.http_method() == "GET");
+        icon_fetched_with_credentials(fetch, address.and_then(|address| self.named.get(&address)), out);
     }
+}
+
+fn address_of(url: &Url) -> Id {
+    Id::from(&url[..Position::AfterQuery])
 }
 
 fn icon_fetched_with_credentials(fetch: &Exchange, icon: Option<&Evidence>, out: &mut Findings) {
@@ -46,7 +52,7 @@ fn icon_fetched_with_credentials(fetch: &Exchange, icon: Option<&Evidence>, out:
     let icon = icon.filter(|icon| icon.location.precedes(&head.location()));
     let Some(icon) = icon else { return out.abstained(Rule::IconFetchedWithCredentials) };
     // A cookie may be the browser's own doing, when a page shows the same picture.
-    for (name, level) in [(header::AUTHORIZATION, Level::Must), ("Cookie", Level::Should)] {
+    for (name, level) in [(header::AUTHORIZATION, Level::Must), ("X-API-Key", Level::Must), ("Cookie", Level::Should)] {
         let (is_sent, place) = (head.get(name).is_some(), head.at(name).under(icon.location.revisions));
         if is_sent || head.lacks(name) {
             let text = || format!("the client fetched an icon with its `{name}` header");

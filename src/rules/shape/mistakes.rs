@@ -3,15 +3,19 @@
 //! The tables in `src/protocol/shapes` say what each member must be, and `walk.rs` there checks a message against them.
 //! Search that folder for a rule's `Mistake` to find its conditions and its message.
 
+use super::clauses::broken_by;
 use crate::protocol::Revisions;
 use crate::protocol::shapes::{Confidence, Fault, Mistake, Mistakes};
-use crate::rulebook::{Level, Rule};
+use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::rules::Findings;
-use crate::state::{Locate, Message};
+use crate::rules::findings::Draft;
+use crate::state::{Locate, Message, MessageKind};
+use crate::syntax::text::quote;
 
 #[derive(Clone, Copy)]
 pub enum WalkEvent<'a> {
-    Found(&'a Message, &'a Fault<'a>),
+    /// The second message is the request whose result a task delivers, and otherwise the first again.
+    Found(&'a Message, &'a Message, &'a Fault<'a>),
     /// The walk is over, and has looked for these mistakes.
     Finished(&'a Message, Mistakes, Revisions),
 }
@@ -25,8 +29,8 @@ impl WalkEvent<'_> {
     #[inline(always)]
     fn report_at_most(self, mistake: Mistake, rule: Rule, max_level: Level, out: &mut Findings) {
         match self {
-            WalkEvent::Found(message, fault) if fault.mistake == mistake => {
-                report_fault(rule, message, fault, max_level, out)
+            WalkEvent::Found(message, request, fault) if fault.mistake == mistake => {
+                report_fault(rule, message, request, fault, max_level, out)
             }
             WalkEvent::Finished(message, checked, revisions) if checked.contains(mistake) => {
                 out.exercised(rule, message.under(revisions))
@@ -37,14 +41,36 @@ impl WalkEvent<'_> {
 }
 
 #[cold]
-fn report_fault(rule: Rule, message: &Message, fault: &Fault, max_level: Level, out: &mut Findings) {
+fn report_fault(rule: Rule, message: &Message, request: &Message, fault: &Fault, max_level: Level, out: &mut Findings) {
     let level = match fault.confidence {
         Confidence::Firm => max_level,
         Confidence::Doubtful => max_level.min(Level::Should),
         Confidence::Informal => Level::Advice,
     };
     let topic = if level == Level::Must { fault.topic.clone() } else { format!("{} ({level})", fault.topic) };
-    out.report(rule, message.at(fault.at).under(fault.revisions), &fault.message).topic(topic).at_most(level);
+    let draft =
+        out.report(rule, message.at(fault.at).under(fault.revisions), &fault.message).topic(topic).at_most(level);
+    let draft = draft.opened_by(|evidence| subject_of(message, request, evidence.entry.as_deref(), &fault.message));
+    let is_claimed = |id: &&str| <&RuleInfo>::from(rule).clauses.iter().any(|clause| clause.id == *id);
+    broken_by(message, fault).filter(is_claimed).fold(draft, Draft::clause);
+}
+
+/// Names the tool, prompt or resource that a fault lies in. `entry` is its name in a list.
+fn subject_of(message: &Message, request: &Message, entry: Option<&str>, said: &str) -> Option<String> {
+    let noun = match request.method() {
+        "tools/list" | "tools/call" => "tool",
+        "prompts/list" | "prompts/get" => "prompt",
+        "resources/templates/list" => "template",
+        _ => "resource",
+    };
+    let part = match (entry, message.kind) {
+        (Some(_), _) => "",
+        (None, MessageKind::Request) => "a request for ",
+        (None, _) => "the result of ",
+    };
+    // A URI that is itself at fault is in the message already.
+    let name = quote(entry.or(request.target()).filter(|_| message.error().is_none())?);
+    (!said.contains(&name) || matches!(noun, "tool" | "prompt")).then(|| format!("in {part}{noun} {name}, "))
 }
 
 #[inline(always)]
@@ -145,7 +171,7 @@ fn icon_source_unsafe(event: WalkEvent, out: &mut Findings) {
 fn mime_type_invalid(event: WalkEvent, out: &mut Findings) {
     // The specification requires a valid one only in a prompt's content.
     let is_prompt = |message: &Message| message.method() == "prompts/get" && message.result_type() == Some("complete");
-    let is_required = matches!(event, WalkEvent::Found(message, _) if is_prompt(message));
+    let is_required = matches!(event, WalkEvent::Found(message, ..) if is_prompt(message));
     event.report_at_most(
         Mistake::MimeType,
         Rule::MimeTypeInvalid,

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use super::{ToolSchema, is_error, tool_of};
+use super::{ToolSchema, is_error, reports_failure, texts, tool_of};
 use crate::protocol::json_schema::{Fault, Verdict};
 use crate::protocol::names::code;
 use crate::protocol::{Revision, Revisions};
 use crate::rulebook::{Level, Rule};
+use crate::rules::disguised::sole_item;
 use crate::rules::refusal::verdict_code;
 use crate::rules::schemas::schema_dialect_ignored;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Message};
+use crate::state::{Call, Context, ErrorText, Message, Prose};
 use crate::syntax::json::{Document, Value};
 
 pub struct Arguments {
@@ -69,9 +70,10 @@ impl Arguments {
     ) {
         let Some((code, request)) = error else { return out.exercised(Rule::ToolFailureAsProtocolError, reply) };
         let wants_result = reply.location.revisions.within(Revisions::since(Revision::V2025_11_25));
+        let is_backend_down = ErrorText::of(reply).is_some_and(ErrorText::blames_network);
         let cause = match self.validate(request, cx) {
             Some((_, _, Verdict::Invalid(_))) if wants_result && code == code::INVALID_PARAMS => "bad arguments",
-            Some((_, _, Verdict::Valid)) if !(-32768..=-32000).contains(&code) => "a failure",
+            Some((_, _, Verdict::Valid)) if is_backend_down || !(-32768..=-32000).contains(&code) => "a failure",
             _ => return out.abstained(Rule::ToolFailureAsProtocolError),
         };
         let tool = tool_of(reply);
@@ -92,12 +94,19 @@ impl Arguments {
             return out.abstained(Rule::ToolArgumentsUnchecked);
         }
         let Some((schema, arguments, Verdict::Invalid(fault))) = self.validate(call, cx) else { return };
-        let (place, is_accepted) = (reply.at(result), !is_error(result));
-        let text = format!("tool {} succeeded although {}", tool_of(call), fault.describe("arguments"));
+        let (place, is_accepted) = (reply.at(result), !reports_failure(result));
+        if !is_accepted && !is_error(result) {
+            return out.abstained(Rule::ToolArgumentsUnchecked);
+        }
+        let may_be_refusal = may_be_refusal(result, &fault);
+        let verb = if may_be_refusal { "answered without `isError`" } else { "succeeded" };
+        let text = format!("tool {} {verb} although {}", tool_of(call), fault.describe("arguments"));
+        let level =
+            level_of(&fault, schema.value, arguments).min(if may_be_refusal { Level::Should } else { Level::Must });
+        let schema = ToolSchema { max_level: schema.max_level.min(level), ..schema };
         if !schema_dialect_ignored(&schema, is_accepted.then_some(arguments), &text, place, out) {
             out.report_if(is_accepted, Rule::ToolArgumentsUnchecked, place, || text)
-                .at_most(schema.max_level.min(level_of(&fault, schema.value, arguments)))
-                .at_most(if reads_as_refusal(result) { Level::Should } else { Level::Must })
+                .at_most(schema.max_level)
                 .related(call.at(offender(call, &fault)), "the call")
                 .related(schema.place_of(&fault), "the part of the schema that it fails");
         }
@@ -122,24 +131,39 @@ fn offender<'a>(request: &'a Message, fault: &Fault<'a>) -> Value<'a> {
 fn level_of(fault: &Fault, schema: Value, arguments: Value) -> Level {
     let may_convert = match fault.at.as_str().map(str::trim) {
         Some(text) => text.len() <= 3 || text.starts_with(['[', '{']) || is_scalar_spelled_out(text),
-        None => !fault.at.is_object() && !fault.at.is_array(),
+        None if fault.at.is_array() => sole_item(Some(fault.at)).is_some_and(|item| !item.is_object()),
+        None => !fault.at.is_object(),
+    };
+    let is_option_in_other_case = |sent: &str| {
+        let options = fault.keyword_in(schema).items();
+        options.filter_map(Value::as_str).any(|option| option != sent && option.eq_ignore_ascii_case(sent.trim()))
     };
     match fault.keyword.as_str() {
         "additionalProperties" | "unevaluatedProperties" => Level::Advice,
         "required" if may_have_default(fault, schema, arguments) => Level::Should,
-        "enum" | "const" if fault.at.is_null() => Level::Should,
-        "type" if may_convert => Level::Should,
+        "enum" | "const" if fault.at.is_null() || fault.at.as_str().is_some_and(is_option_in_other_case) => {
+            Level::Should
+        }
+        "type" if may_convert || wants_array(fault, schema) => Level::Should,
         "type" | "required" | "enum" | "const" | "minItems" => Level::Must,
         _ => Level::Should,
     }
 }
 
-/// The tool may have checked, and only have forgotten `isError`.
-fn reads_as_refusal(result: Value) -> bool {
-    const WORDS: [&str; 6] = ["error", "invalid", "missing", "required", "failed", "must "];
-    let opening: String =
-        super::texts(result).next().unwrap_or_default().chars().take(80).flat_map(char::to_lowercase).collect();
-    WORDS.iter().any(|word| opening.contains(word))
+/// The tool may have checked, and only have forgotten `isError`. Any sentence may say so, but an object in the place
+/// of a plain value is taken as unchecked unless the text points at it.
+fn may_be_refusal(result: Value, fault: &Fault) -> bool {
+    let prose = Prose::of(texts(result).next().unwrap_or_default());
+    let is_misplaced_object = fault.keyword == "type" && fault.at.is_object();
+    result.get("is_error").and_then(Value::as_bool) == Some(true)
+        || prose.is_sentence() && !is_misplaced_object
+        || prose.may_refuse(fault.pointer.rsplit('/').next().unwrap_or_default())
+}
+
+/// A lone value may then have been put in an array.
+fn wants_array(fault: &Fault, schema: Value) -> bool {
+    let types = fault.keyword_in(schema);
+    types.items().chain([types]).any(|name| name.as_str() == Some("array"))
 }
 
 fn is_scalar_spelled_out(text: &str) -> bool {

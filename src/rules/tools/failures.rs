@@ -1,4 +1,4 @@
-//! Calls that failed in a way that their arguments did not deserve.
+//! Calls that failed in a way that their arguments did not deserve, or that hide their failure.
 
 use std::rc::Rc;
 
@@ -8,9 +8,12 @@ use crate::protocol::json_schema::{Verdict, validate};
 use crate::protocol::markers::subject;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
+use crate::rules::disguised::{failure_in, has_word, sole_item, was_asked_for};
 use crate::rules::refusal::verdict_code;
+use crate::rules::security::leaks::start_of;
+use crate::rules::security::patterns::STACK_TRACES;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, ErrorText, Message, WireLocation};
+use crate::state::{Call, Context, ErrorText, Failure, Id, Message, Table, WireLocation};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
@@ -19,6 +22,8 @@ pub struct Failures {
     next_is_generated: bool,
     /// The latest call whose arguments the fuzzer made.
     generated: Option<u64>,
+    /// The endpoint, the tool and the error's digest, for each internal error that a valid call got.
+    failing: Table<(u64, Id, u64), (), 256>,
 }
 
 impl Check for Failures {
@@ -42,27 +47,43 @@ impl Check for Failures {
             Some(result) => is_error(result).then(|| ErrorText::new(texts(result).next().unwrap_or_default())),
             None => code.and_then(|_| ErrorText::of(response)),
         };
-        self.tool_internal_error(request, response, code, error, out);
+        self.tool_internal_error(request, response, code, error, cx, out);
         valid_arguments_refused(request, response, error, cx, out);
+    }
+
+    fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, _: &Context, out: &mut Findings) {
+        if request.method() == "tools/call" {
+            tool_failure_as_success(request, result, message, out);
+            tool_exception_unhandled(request, result, message, out);
+        }
     }
 }
 
 impl Failures {
     fn tool_internal_error(
-        &self,
+        &mut self,
         call: &Message,
         reply: &Message,
         code: Option<i64>,
         error: Option<ErrorText>,
+        cx: &Context,
         out: &mut Findings,
     ) {
         let is_invalid = call.faults.has(Rule::ToolArgumentsInvalid);
         let is_generated = self.generated == Some(call.location.sequence);
-        if !is_invalid && !is_generated {
+        let is_internal = code == Some(code::INTERNAL_ERROR);
+        let has_other_cause = error.filter(|_| is_internal).is_some_and(|error| {
+            let key = (cx.endpoint.number, Id::from(call.target().unwrap_or_default()), error.digest());
+            let fails_alike = is_invalid && self.failing.contains(&key);
+            if !is_invalid {
+                self.failing.insert(key, ());
+            }
+            fails_alike || error.blames_network()
+        });
+        if !is_invalid && !is_generated || has_other_cause {
             return out.abstained(Rule::ToolInternalError);
         }
         let bug = error.filter(|_| is_generated).and_then(|text| text.unhandled_exception(call.target()?));
-        let is_internal = code == Some(code::INTERNAL_ERROR);
         out.report_if(is_internal || bug.is_some(), Rule::ToolInternalError, reply.at_path(&["error", "code"]), || {
             let exception = bug.map(|bug| format!("an exception that it does not handle: {}", quote(bug.trim())));
             let (verb, answer) =
@@ -72,6 +93,55 @@ impl Failures {
         .topic(if bug.is_some() { "exception" } else { "code" })
         .at_most(if is_invalid && is_internal { Level::Should } else { Level::Advice });
     }
+}
+
+fn tool_failure_as_success(call: &Message, result: Value, reply: &Message, out: &mut Findings) {
+    let rule = Rule::ToolFailureAsSuccess;
+    if is_error(result) {
+        return out.exercised(rule, reply);
+    }
+    let Some((text, failure)) = failure_in(sole_item(result.get("content")), call) else { return out.abstained(rule) };
+    let is_reported = reply.faults.has_any(&[
+        Rule::MemberMisspelled,
+        Rule::MemberWrongType,
+        Rule::StructuredContentMismatch,
+        Rule::StructuredContentMissing,
+        Rule::UnknownToolAsResult,
+    ]);
+    let is_search = || has_word(call.target().unwrap_or_default(), &["search", "find", "lookup", "check"]);
+    if is_reported || failure == Failure::NotFound && is_search() {
+        return out.abstained(rule);
+    }
+    let message = format!("the result of tool {} reads as a failure, but `isError` is not true", tool_of(call));
+    // That something does not exist may be the very answer that was asked for.
+    let level = if failure == Failure::NotFound { Level::Advice } else { Level::Should };
+    out.report(rule, reply.at(text), message).at_most(level).doubtful_if(true);
+}
+
+fn tool_exception_unhandled(call: &Message, result: Value, reply: &Message, out: &mut Findings) {
+    /// A tool with such a word in its name, or in an argument's, returns the exceptions of its caller's code.
+    const RUNS_CODE: [&str; 9] =
+        ["code", "script", "command", "cmd", "expression", "function", "eval", "evaluate", "tests"];
+    let rule = Rule::ToolExceptionUnhandled;
+    let Some(value) = is_error(result).then(|| super::text_values(result).next()).flatten() else {
+        return out.exercised(rule, reply);
+    };
+    let (text, name) = (value.as_str().unwrap_or_default(), call.target().unwrap_or_default());
+    let Some(words) = ErrorText::new(text).unhandled_exception(name) else { return out.exercised(rule, reply) };
+    let arguments = call.param("arguments").into_iter().flat_map(Value::members).map(|(name, _)| name);
+    if reply.faults.has(Rule::ToolInternalError)
+        || STACK_TRACES.may_match(start_of(text))
+        || was_asked_for(text, call)
+        || arguments.chain([name]).any(|name| has_word(name, &RUNS_CODE))
+    {
+        return out.abstained(rule);
+    }
+    let words = quote(words.trim_matches([' ', '\'']));
+    out.report(
+        rule,
+        reply.at(value),
+        format!("tool {} fails with an exception that it does not handle: {words}", tool_of(call)),
+    );
 }
 
 /// A tool may have any reason to refuse, so this reports only a validator that requires an optional member.

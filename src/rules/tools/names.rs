@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::{is_error, texts};
+use super::reports_failure;
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::Rule;
 use crate::rules::definitions::{DefinitionCache, listed, name_of, stray_character};
@@ -67,17 +67,19 @@ impl<'a> ToolCall<'a> {
     }
 
     fn unknown_tool_as_result(&self, result: Value, message: &Message, out: &mut Findings) {
-        let refused = |_| is_refusal(result).then(|| "is refused in a result instead of a JSON-RPC error".to_owned());
+        let refused =
+            |_| reports_failure(result).then(|| "is refused in a result instead of a JSON-RPC error".to_owned());
         self.report_unlisted(Rule::UnknownToolAsResult, message.at(result), refused, out);
     }
 
     fn tool_name_case_ignored(&self, result: Value, message: &Message, out: &mut Findings) {
-        let served_as = |twin: &str| (!is_refusal(result)).then(|| format!("succeeds as if it were {}", quote(twin)));
+        let served_as =
+            |twin: &str| (!reports_failure(result)).then(|| format!("succeeds as if it were {}", quote(twin)));
         self.report_unlisted(Rule::ToolNameCaseIgnored, message.at(result), |twin| served_as(twin?), out);
     }
 
     fn unknown_tool_served(&self, result: Value, message: &Message, out: &mut Findings) {
-        let served = |twin: Option<&str>| (twin.is_none() && !is_refusal(result)).then(|| "succeeds".to_owned());
+        let served = |twin: Option<&str>| (twin.is_none() && !reports_failure(result)).then(|| "succeeds".to_owned());
         self.report_unlisted(Rule::UnknownToolServed, message.at(result), served, out);
     }
 
@@ -97,10 +99,6 @@ impl<'a> ToolCall<'a> {
             out.report(rule, at, text).related(self.request.at_path(&["params", "name"]), "the call");
         }
     }
-}
-
-fn is_refusal(result: Value) -> bool {
-    is_error(result) || texts(result).any(|text| text.starts_with("Unknown tool"))
 }
 
 fn names(tools: &Listing) -> impl Iterator<Item = &str> {

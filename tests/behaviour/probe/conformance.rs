@@ -166,7 +166,9 @@ pub const TABLE: Table = Table {
         newer("unknown-completion", "unknown-prompt-completed", |turn| {
             indulge(turn, "completion/complete", json!({"completion": {"values": ["Ada"]}}));
         }),
-        older("malformed-completion", "completion-input-unchecked", |turn| recode(turn, "completion/complete", -32603)),
+        older("malformed-completion", "malformed-request-wrong-code", |turn| {
+            recode(turn, "completion/complete", -32603)
+        }),
         older("unknown-log-level", "log-level-unchecked", |turn| indulge(turn, "logging/setLevel", json!({}))),
         older("log-level", "log-below-level", |turn| {
             if turn.calls("echo").is_some() {
