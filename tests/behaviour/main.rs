@@ -33,4 +33,5 @@ mod secrets;
 mod stress;
 mod support;
 mod usage;
+mod wire;
 mod wrap;
