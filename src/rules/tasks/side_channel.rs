@@ -17,11 +17,10 @@ pub fn task_cancelled_by_notification(tasks: &Tasks, notice: &Message, cx: &Cont
         return out.exercised(Rule::TaskCancelledByNotification, notice);
     }
     let Some((task, is_named)) = tasks.cancelled_by(notice, cx.session, cx.endpoint) else { return };
-    // Until the handle reaches it, a client has no id for `tasks/cancel`, and in the extension no idea of a task.
-    let crossing = if task.is_legacy() { timing::LOCAL_CROSSING } else { timing::CROSSING };
+    // In the extension a client cannot know that its call is a task until the handle reaches it.
     let has_handle = task.polling.contact.is_some_and(|contact| contact.precedes(&notice.location))
-        || cx.now.map_or(task.is_legacy(), |now| now > task.handle.location.at + crossing);
-    let (is_meant, place) = (is_named || has_handle, notice.at_path(&["params", "requestId"]));
+        || cx.now.is_some_and(|now| now > task.handle.location.at + timing::CROSSING);
+    let (is_meant, place) = (is_named || task.is_legacy() || has_handle, notice.at_path(&["params", "requestId"]));
     let text = "a task is cancelled with notifications/cancelled instead of tasks/cancel";
     out.report_if(is_meant, Rule::TaskCancelledByNotification, place, || text).related(&task.handle, "the task");
 }
