@@ -76,7 +76,8 @@ impl Login {
                 None => draft.line = edit.to_string(),
                 Some((name, value)) => {
                     draft.fields.retain(|(own, _)| own != name);
-                    draft.fields.push((name.trim_start_matches('+').into(), self.value(value)));
+                    let value = if name == "DPoP" { value.replace("$jwt", "$jwt;typ=dpop+jwt") } else { value.into() };
+                    draft.fields.push((name.trim_start_matches('+').into(), self.value(&value)));
                 }
             }
         }
@@ -199,7 +200,7 @@ impl Login {
             "authorize" => json!({"code": secret("code"), "state": request.get("state"), "iss": issuer}),
             "exchange" => json!({
                 "access_token": self.jwt("jwt;typ=oauth-id-jag+jwt"), "token_type": "N_A", "expires_in": 300,
-                "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag",
+                "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag", "Cache-Control": "no-store",
             }),
             _ => json!({
                 "Cache-Control": "no-store", "access_token": secret("access"), "token_type": "Bearer", "expires_in": 600,

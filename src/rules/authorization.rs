@@ -28,7 +28,6 @@ use crate::state::credentials::{Credentials, Step};
 use crate::state::{Call, Context, Exchange, Message, WireLocation, timing};
 use context::Login;
 use revisions::Waiting;
-use tokens::Recipient;
 
 pub type Checks = registry![PerRun<Logins>, PerRun<certificates::Untrusted>];
 
@@ -42,6 +41,7 @@ impl Check for Logins {
     fn http_request(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         if self.store.note_request(exchange, cx) {
             self.waiting.adopt_unseen(cx.endpoint.number);
+            self.judge(cx.endpoint.number, exchange, cx, metadata::check_earlier_resource);
         }
         self.judge(cx.endpoint.number, exchange, cx, |login, out| {
             tokens::check_request(login, out);
@@ -62,6 +62,7 @@ impl Check for Logins {
     fn http_end(&mut self, exchange: &Exchange, _: &End, _: WireLocation, cx: &Context, out: &mut Findings) {
         self.judge(cx.endpoint.number, exchange, cx, |login, out| {
             if !exchange.succeeded() {
+                tokens::check_refusal(login, out);
                 challenges::check_refusal(login, out);
                 login.explain(diagnosis::of_refusal(login));
             }
@@ -74,7 +75,8 @@ impl Check for Logins {
     fn other_exchange(&mut self, exchange: &Exchange, cx: &Context, out: &mut Findings) {
         let Some(url) = &exchange.url else { return };
         let (key, step) = self.store.attribute(exchange, url);
-        self.judge(key, exchange, cx, |login, out| tokens::token_sent_elsewhere(Recipient::Other(url), login, out));
+        self.judge(key, exchange, cx, |login, out| tokens::check_other(url, login, out));
+        self.store.note_revocation(url);
         if let Some(step) = step {
             self.store.begin_step(key, exchange);
             self.judge(key, exchange, cx, |login, out| check_step(&step, url, login, out));

@@ -1,13 +1,15 @@
 //! What logins have discovered and issued: resources, issuers, clients, codes and grants.
+//!
+//! A credential that was issued before the recording began is tracked from its first use.
 
 mod fields;
 mod http;
+mod issued;
 mod steps;
 mod tracker;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use url::Url;
 
@@ -16,7 +18,8 @@ use crate::protocol::Revision;
 use crate::protocol::oauth::{address, covers};
 pub use fields::{Fields, Scopes, is_missing_value, scopes, strings};
 pub use http::{DPOP, INSUFFICIENT_SCOPE, OPENING};
-pub use steps::{AUTH_METHODS, EndpointCall, LoginRole, Step, is_url};
+pub use issued::{Grant, KnownClient, RefreshToken, StoredToken};
+pub use steps::{AUTH_METHODS, CLIENT_DOCUMENTS, EndpointCall, LoginRole, Step, is_url};
 
 /// The key of the server that a login is for, until MCP traffic shows which that is.
 pub const UNSEEN: u64 = u64::MAX;
@@ -34,7 +37,15 @@ pub struct Resource {
     pub is_relayed: bool,
     pub challenge: Option<LatestChallenge>,
     pub metadata: Option<Rc<Fields>>,
+    /// Where `metadata` was found.
+    pub metadata_source: Option<Url>,
     pub was_looked_up: bool,
+    /// Some step of a login at it has worked.
+    pub has_login: bool,
+    /// After a challenge, it served a request with what may be a fixed key.
+    pub took_key: bool,
+    /// It has offered or honoured the DPoP scheme.
+    pub knows_dpop: bool,
     /// A token was issued for it, and it has yet to accept one.
     pub awaits_token: bool,
     /// The latest authorization request.
@@ -42,11 +53,18 @@ pub struct Resource {
     /// Every scope that a challenge named.
     pub challenged_scopes: Table<Id, (), 256>,
     /// The operations that it refused to a caller without credentials.
-    pub protected: Table<u64, (), 256>,
+    pub protected: Table<u64, Input, 256>,
     /// By operation, the refusals since it was last served.
     pub refusals: Table<u64, RefusalStreak, 256>,
     /// By caller, the token that last worked.
     pub accepted: Table<u64, AcceptedToken, 1024>,
+}
+
+/// The digests of what may differ between two requests for one operation.
+#[derive(Clone, Copy)]
+pub struct Input {
+    pub query: u64,
+    pub arguments: u64,
 }
 
 /// What the latest challenge asked of the client.
@@ -76,9 +94,20 @@ pub struct AcceptedToken {
     pub token: String,
     pub since: WireLocation,
     pub connection: Option<String>,
+    /// Since then a refresh was refused, a token was revoked or a new login began.
+    pub may_be_dropped: bool,
 }
 
 impl Resource {
+    /// Returns true if it is known to want credentials of some kind.
+    pub fn is_protected(&self) -> bool {
+        self.challenge.is_some() || self.metadata.is_some()
+    }
+
+    pub fn uses_oauth(&self) -> bool {
+        self.has_login || self.has_metadata == Some(true)
+    }
+
     pub fn issuers(&self) -> Vec<Url> {
         let listed = self.metadata.iter().flat_map(|metadata| metadata.list("authorization_servers"));
         listed.filter_map(|issuer| issuer.parse().ok()).collect()
@@ -166,6 +195,8 @@ pub struct Attempt {
     pub request: Rc<Fields>,
     pub issuer: Rc<Issuer>,
     pub resource: u64,
+    /// The address of the redirect URI that it names, or of the only registered one.
+    pub redirect: Option<String>,
     pub callback: OnceCell<Rc<Fields>>,
 }
 
@@ -173,31 +204,6 @@ pub struct Attempt {
 pub struct Code {
     pub attempt: Option<Rc<Attempt>>,
     pub redeemed: Option<Rc<Grant>>,
-}
-
-/// A token request that succeeded.
-pub struct Grant {
-    pub request: Rc<Fields>,
-    pub response: Rc<Fields>,
-    pub issuer: Rc<Issuer>,
-    pub client_id: Option<String>,
-    /// All that the user consented to, as far as it is known.
-    pub scope: Option<String>,
-    /// Where its refresh token was replaced.
-    pub rotated: Cell<Option<WireLocation>>,
-    /// Where its code was presented a second time.
-    pub replayed: Cell<Option<WireLocation>>,
-}
-
-impl Grant {
-    pub fn lifetime(&self) -> Option<Duration> {
-        self.response.values.get("expires_in")?.as_u64().filter(|seconds| *seconds > 0).map(Duration::from_secs)
-    }
-
-    pub fn expired_before(&self, moment: &WireLocation, leeway: Duration) -> bool {
-        let age = moment.at.saturating_sub(self.response.location.at);
-        self.lifetime().is_some_and(|lifetime| age > lifetime.saturating_add(leeway))
-    }
 }
 
 #[derive(Default)]
@@ -211,12 +217,17 @@ pub struct Credentials {
     pub clients: Table<(Id, Id), Client, 256>,
     /// By client id, its metadata document; `None` for one that is not a JSON object.
     pub documents: Table<Id, Option<Client>, 64>,
+    /// The client ids whose registration or document has changed, so that a server may go by either.
+    pub revised: Table<Id, (), 256>,
+    /// By issuer and client id.
+    pub known_clients: Table<(Id, Id), KnownClient, 256>,
     pub attempts: Table<u64, Rc<Attempt>, 256>,
     pub codes: Table<Id, Code, 256>,
     pub access_tokens: Table<String, Rc<Grant>, 1024>,
-    pub refresh_tokens: Table<String, Rc<Grant>, 1024>,
+    pub stored_tokens: Table<String, StoredToken, 1024>,
+    pub refresh_tokens: Table<String, RefreshToken, 1024>,
     pub identity_grants: Table<String, (), 256>,
-    /// Each DPoP proof that was sent, and each URL that has asked for a nonce in them.
+    /// Each DPoP proof that was sent, and each URL whose latest answer asked for a nonce.
     pub proofs: Table<Id, (), 4096>,
     pub nonce_demands: Table<Id, WireLocation, 64>,
 }
@@ -236,7 +247,17 @@ impl Credentials {
 
     pub fn client(&self, issuer: &Issuer, id: &str) -> Option<&Client> {
         let registered = self.clients.get(&(Id::from(&*issuer.address), Id::from(id)));
-        registered.or_else(|| self.documents.get(&Id::from(id))?.as_ref())
+        let client = registered.or_else(|| self.documents.get(&Id::from(id))?.as_ref());
+        client.filter(|_| !self.revised.contains(&Id::from(id)))
+    }
+
+    pub fn known_client(&self, issuer: &Issuer, id: &str) -> Option<&KnownClient> {
+        self.known_clients.get(&(Id::from(&*issuer.address), Id::from(id)))
+    }
+
+    /// Returns the MCP server that `name` stands for.
+    pub fn server_named(&self, name: &str) -> Option<&Resource> {
+        self.resources.iter().map(|(_, resource)| resource).find(|resource| resource.is_named(name))
     }
 
     pub fn code(&self, request: &Fields) -> Option<&Code> {

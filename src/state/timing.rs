@@ -36,6 +36,10 @@ pub const SHORTEST_WAIT: Duration = Duration::from_millis(900);
 pub const LONGEST_PIPE: Duration = Duration::from_secs(8);
 /// A client that lost a race with the closing of an idle connection has sent its request again by then.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(5);
+/// A refused request that is sent again later than this was sent by a user or a health check, not by a loop.
+pub const RETRY_LOOP: Duration = Duration::from_mins(1);
+/// A server may honour a replaced refresh token this long, for a client that lost the response.
+pub const ROTATION_GRACE: Duration = Duration::from_mins(5);
 /// A login comes before the revision is agreed, so its verdicts wait this long for that.
 pub const REVISION_WAIT: Duration = Duration::from_secs(120);
 

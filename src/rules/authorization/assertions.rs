@@ -5,14 +5,14 @@ use serde_json::{Map, Value};
 use super::context::Login;
 use super::{grants, targets};
 use crate::protocol::oauth::{IDENTITY_GRANT, address};
-use crate::rulebook::Level::{Must, Should};
+use crate::rulebook::Level::{self, Must, Should};
 use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::state::credentials::{EndpointCall, Fields, Resource, Scopes, strings};
 use crate::state::timing;
 use crate::syntax::text::quote;
 
-const CLIENT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+const ASSERTION_TYPES: &str = "urn:ietf:params:oauth:client-assertion-type:";
 const GRANT_MEDIA_TYPE: &str = "oauth-id-jag+jwt";
 
 /// What redaction kept of a JWT.
@@ -32,6 +32,11 @@ impl<'a> Jwt<'a> {
         strings(self.0.get(name))
     }
 
+    /// `typ` is a media type, whose letter case is free and whose prefix may be left out.
+    pub fn has_type(self, wanted: &str) -> bool {
+        self.get("typ").is_some_and(|own| own.to_ascii_lowercase().trim_start_matches("application/") == wanted)
+    }
+
     /// Some issuers write the claim as an array.
     pub fn scopes(self) -> Scopes<'a> {
         self.list("scope").into_iter().flat_map(str::split_whitespace).collect()
@@ -41,11 +46,12 @@ impl<'a> Jwt<'a> {
         names.iter().copied().find(|name| !self.has(name))
     }
 
-    /// Returns how many seconds before the response's `Date` the time in `claim` lies.
+    /// Returns how many seconds before the request the time in `claim` lies, by the clock of the response's `Date`.
     pub fn age(self, claim: &str, login: &Login) -> Option<f64> {
         let date = login.exchange.response_head()?.get("Date")?;
         let now = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(&*date).ok()?;
-        Some(now.as_second() as f64 - self.0.get(claim)?.as_f64()?)
+        let taken = login.exchange.response.as_ref()?.0.at.saturating_sub(login.exchange.request.0.at);
+        Some(now.as_second() as f64 - taken.as_secs_f64() - self.0.get(claim)?.as_f64()?)
     }
 
     /// Returns why nobody may accept it, whoever it is for.
@@ -62,45 +68,54 @@ impl<'a> Jwt<'a> {
     }
 
     /// Returns why the authorization server in `call` may not accept it as an assertion.
-    fn fault(self, call: &EndpointCall, login: &Login) -> Option<String> {
+    fn fault(self, call: &EndpointCall, login: &Login) -> Option<(String, Level)> {
         let missing = self.first_missing(&["iss", "sub", "aud", "exp"]).map(|name| format!("has no `{name}` claim"));
-        let foreign = || format!("is for {}, not for this authorization server", quote(&self.list("aud").join(" ")));
-        missing.or(self.defect(login).map(str::to_owned)).or(self.is_for_another(call, login).then(foreign))
+        let certain = missing.or(self.defect(login).map(str::to_owned)).map(|fault| (fault, Must));
+        let audience = self.list("aud");
+        // A server that accepts it may answer to further names, though not to the MCP server's.
+        let may_be_alias = call.issued().is_some() && !audience.iter().any(|name| login.resource.is_named(name));
+        let foreign = format!("is for {}, not for this authorization server", quote(&audience.join(" ")));
+        certain.or(self.is_for_another(call, login).then_some((foreign, if may_be_alias { Should } else { Must })))
     }
 }
 
 pub fn redeems_identity_grant(call: &EndpointCall, login: &Login) -> bool {
     let assertion = call.request.get("assertion");
     assertion.is_some_and(|assertion| login.store.identity_grants.contains(assertion))
-        || login.jwt(assertion).is_some_and(|grant| grant.get("typ") == Some(GRANT_MEDIA_TYPE))
+        || login.jwt(assertion).is_some_and(|grant| grant.has_type(GRANT_MEDIA_TYPE))
 }
 
 pub fn assertion_invalid(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, request) = (Rule::AssertionInvalid, &call.request);
+    let mut report = |fault: Option<(String, Level)>, name: &str, noun: &str| {
+        let level = fault.as_ref().map_or(Must, |(_, level)| *level);
+        out.report_some(fault.map(|(fault, _)| format!("the {noun} {fault}")), rule, request.at(name)).at_most(level);
+    };
     if let Some(assertion) = request.get("client_assertion") {
-        let has_type = request.get("client_assertion_type") == Some(CLIENT_ASSERTION);
-        let fault = match login.jwt(Some(assertion)) {
-            _ if !has_type => Some("lacks the jwt-bearer `client_assertion_type`".into()),
-            Some(jwt) => jwt.fault(call, login),
-            None => login.is_opaque(assertion).then(|| "is not a signed JWT".into()),
+        let kind = request.get("client_assertion_type").and_then(|kind| kind.strip_prefix(ASSERTION_TYPES));
+        let fault = match (kind, login.jwt(Some(assertion))) {
+            (Some("jwt-bearer"), Some(jwt)) => jwt.fault(call, login),
+            (Some("jwt-bearer"), None) => login.is_opaque(assertion).then(|| ("is not a signed JWT".into(), Must)),
+            (Some("saml2-bearer" | "jwt-spiffe"), _) => None,
+            _ => Some(("lacks the jwt-bearer `client_assertion_type`".into(), Must)),
         };
-        let problem = fault.map(|fault| format!("the client assertion {fault}"));
-        out.report_some(problem, rule, request.at("client_assertion"));
+        report(fault, "client_assertion", "client assertion");
     }
     if let Some(jwt) = login.jwt(call.assertion()).filter(|_| !redeems_identity_grant(call, login)) {
-        let certain = jwt.fault(call, login);
         // A platform mints the token, and often leaves these out.
-        let fault = certain.clone().or(jwt.first_missing(&["iat", "jti"]).map(|name| format!("has no `{name}` claim")));
-        let problem = fault.map(|fault| format!("the assertion {fault}"));
-        out.report_some(problem, rule, request.at("assertion")).should_unless(certain.is_some());
+        let missing = jwt.first_missing(&["iat", "jti"]).map(|name| (format!("has no `{name}` claim"), Should));
+        report(jwt.fault(call, login).or(missing), "assertion", "assertion");
     }
 }
 
 pub fn check_exchange(call: &EndpointCall, login: &Login, out: &mut Findings) {
     identity_exchange_malformed(&call.request, login.resource, out);
-    targets::resource_parameter_wrong(&call.request, login.resource, out);
+    targets::resource_parameter_wrong(call, login, out);
     grants::grant_not_validated(call, login, out);
     identity_grant_malformed(call, login, out);
+    if login.granted(call).is_some() {
+        grants::token_response_cacheable(login, out);
+    }
 }
 
 fn identity_exchange_malformed(request: &Fields, resource: &Resource, out: &mut Findings) {
@@ -123,8 +138,10 @@ fn identity_grant_malformed(call: &EndpointCall, login: &Login, out: &mut Findin
     report(!response.has_token_type("N_A"), "token_type", "`token_type` is not `N_A`", Must);
     report(!response.has("expires_in"), "expires_in", "the response has no `expires_in`", Should);
     report(response.has("refresh_token"), "refresh_token", "the response has a refresh token", Should);
+    let is_opaque = response.get("access_token").is_some_and(|grant| login.is_opaque(grant));
+    report(is_opaque, "access_token", "the grant is not a signed JWT", Must);
     let Some(grant) = login.jwt(response.get("access_token")) else { return };
-    let has_type = grant.get("typ") == Some(GRANT_MEDIA_TYPE);
+    let has_type = grant.has_type(GRANT_MEDIA_TYPE);
     report(!has_type, "access_token", "the grant's `typ` is not `oauth-id-jag+jwt`", Must);
     if let Some(name) = grant.first_missing(&["iss", "sub", "aud", "client_id", "jti", "exp", "iat"]) {
         report(true, "access_token", &format!("the grant has no `{name}` claim"), Must);

@@ -9,7 +9,7 @@ use super::{clients, grants, metadata, pkce, targets};
 use crate::protocol::locality::is_loopback;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::state::credentials::{Attempt, EndpointCall, Fields, Step};
+use crate::state::credentials::{Attempt, EndpointCall, Fields, Step, is_url};
 use crate::syntax::text::quote;
 
 pub fn check_request(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -22,11 +22,12 @@ pub fn check_request(step: &Step, call: &EndpointCall, login: &Login, out: &mut 
     }
     grants::valid_request_refused(step, call, login, out);
     clients::check_id(call, login, out);
+    clients::client_authentication_wrong(call, login, out);
     pkce::pkce_support_not_checked(step, call, login, out);
     pkce::pkce_missing(step, call, out);
     pkce::pkce_verifier_invalid(step, call, login, out);
     targets::resource_parameter_missing(call, out);
-    targets::resource_parameter_wrong(&call.request, login.resource, out);
+    targets::resource_parameter_wrong(call, login, out);
     targets::check_scopes(&call.request, login, out);
     grants::refresh_grant_not_registered(step, call, login, out);
     step_up_unbounded(Retry::Authorization, login, out);
@@ -57,19 +58,24 @@ fn state_missing(request: &Fields, out: &mut Findings) {
     out.report_if(!request.has("state"), Rule::StateMissing, request.at("state"), message);
 }
 
-/// `uri` stands in the member `name` of `request`. Its form is judged only where no URIs are `registered`.
+/// `uri` stands in the member `name` of `request`. Its form is judged only once, so not after a registration.
 pub fn redirect_uri_invalid(uri: &str, registered: &[&str], request: &Fields, name: &str, out: &mut Findings) {
     let (rule, place) = (Rule::RedirectUriInvalid, request.at(name));
-    if !registered.is_empty() {
-        let message = || format!("the client did not register the redirect URI {}", quote(uri));
-        out.report_if(!is_among(uri, registered), rule, place, message);
+    let (is_listed, has_document) = (is_among(uri, registered), request.get("client_id").is_some_and(is_url));
+    let is_form_due = registered.is_empty() || is_listed && has_document;
+    if !is_form_due {
+        out.report_if(!is_listed, rule, place, || {
+            format!("the client did not register the redirect URI {}", quote(uri))
+        });
         return;
     }
     let (fault, level) = match uri.parse::<Url>() {
         Err(_) => ("is not absolute", Level::Must),
         Ok(url) if url.fragment().is_some() => ("has a fragment", Level::Must),
         Ok(url) if url.scheme() == "https" || is_loopback(&url) => return out.exercised(rule, place),
-        Ok(url) if url.scheme() == "http" => ("is neither https nor on localhost", Level::Must),
+        Ok(url) if matches!(url.scheme(), "http" | "ftp" | "file" | "data" | "javascript") => {
+            ("is neither https nor on localhost", Level::Must)
+        }
         // OAuth allows a private scheme, and editors rely on one.
         Ok(_) => ("has a private scheme, which some servers refuse", Level::Advice),
     };

@@ -1,5 +1,7 @@
 //! How an MCP server refuses a caller, and what the client does next.
 
+use std::collections::BTreeSet;
+
 use super::context::Login;
 use super::enforcement::{Reply, is_login_redirect, refusal_status_wrong};
 use super::revisions::{JUNE_2025, SINCE_NOVEMBER_2025};
@@ -7,7 +9,7 @@ use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::state::credentials::{Fields, INSUFFICIENT_SCOPE, RefusalStreak, scopes};
-use crate::state::{Field, Head};
+use crate::state::{Field, Head, timing};
 use crate::syntax::challenge::{Challenge, Challenges};
 use crate::syntax::text::quote;
 
@@ -65,14 +67,14 @@ fn oauth_not_offered(header: &str, found: Option<&Challenge>, status: u16, place
 }
 
 fn challenge_malformed(header: &str, fault: Option<usize>, challenge: &Challenge, place: Head, out: &mut Findings) {
-    const SINGLE: [&str; 5] = ["realm", "scope", "error", "error_description", "error_uri"];
-    let count = |name: &str| challenge.parameters.iter().filter(|one| one.name.eq_ignore_ascii_case(name)).count();
+    let mut seen = BTreeSet::new();
+    let repeated = challenge.parameters.iter().find(|one| !seen.insert(one.name.to_ascii_lowercase()));
     let is_barred = |c: char| !(' '..='~').contains(&c) || c == '"' || c == '\\';
     let is_unsafe = |name: &&str| challenge.get(name).is_some_and(|value| value.contains(is_barred));
-    let barred = ["scope", "error", "error_description"].into_iter().find(is_unsafe);
+    let barred = ["scope", "error", "error_description", "error_uri"].into_iter().find(is_unsafe);
     let problem = fault
         .map(|at| format!("the challenge cannot be parsed from {} on", quote(&header[at..])))
-        .or(SINGLE.iter().find(|name| count(name) > 1).map(|name| format!("the challenge has `{name}` more than once")))
+        .or(repeated.map(|one| format!("the challenge has {} more than once", quote(one.name))))
         .or(barred
             .map(|name| format!("`{name}` holds a quote, a backslash or a character that is not printable ASCII")));
     let is_bare = problem.is_none() && challenge.parameters.is_empty();
@@ -169,7 +171,8 @@ pub fn check_retry(login: &Login, out: &mut Findings) {
 }
 
 fn unauthorized_retried_blindly(streak: &RefusalStreak, has_same_token: bool, login: &Login, out: &mut Findings) {
-    let is_blind = has_same_token && streak.repeats > FAIR_TRIES;
+    let pause = login.exchange.request.0.at.saturating_sub(streak.place.location.at);
+    let is_blind = has_same_token && streak.repeats > FAIR_TRIES && pause <= timing::RETRY_LOOP;
     let message = || format!("the client sent the request again unchanged after {} answers of 401", streak.repeats);
     out.report_if(is_blind, Rule::UnauthorizedRetriedBlindly, login.request(), message)
         .should_unless(login.exchange.credential().is_some())

@@ -3,19 +3,22 @@
 use url::Url;
 
 use super::context::Login;
-use super::metadata::CLIENT_DOCUMENTS;
 use super::revisions::SINCE_NOVEMBER_2025;
 use super::{browser, grants};
 use crate::protocol::locality::is_loopback;
-use crate::protocol::{Side, names::header};
+use crate::protocol::{Side, names::header, names::media};
 use crate::rulebook::Level::{Advice, Must, Should};
 use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::state::credentials::{AUTH_METHODS, EndpointCall, Fields, Step, is_missing_value, is_url};
-use crate::state::{Id, Locate};
+use crate::state::credentials::{
+    AUTH_METHODS, CLIENT_DOCUMENTS, EndpointCall, Fields, KnownClient, Step, is_missing_value, is_url,
+};
+use crate::state::{Field, Id, Locate};
 use crate::syntax::text::quote;
 
 const METHOD: &str = "token_endpoint_auth_method";
+/// A signed JWT that may hold any member of a registration.
+const STATEMENT: &str = "software_statement";
 
 pub fn check_registration(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
     metadata_document_not_used(call, login, out);
@@ -49,24 +52,36 @@ fn metadata_document_not_used(call: &EndpointCall, login: &Login, out: &mut Find
 }
 
 fn registration_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
-    out.report_some(registration_fault(&call.request), Rule::RegistrationMalformed, call.request.at("redirect_uris"));
-    let Some(head) = login.whole_response() else { return };
+    let (rule, request) = (Rule::RegistrationMalformed, login.request());
+    let has_type = request.has_media_type(media::JSON) || request.field(header::CONTENT_TYPE) == Field::Unknown;
+    if call.request.is_json && !has_type {
+        out.report(rule, request.at(header::CONTENT_TYPE), "the registration is not sent as application/json");
+    }
+    out.report_some(registration_fault(&call.request), rule, call.request.at("redirect_uris"));
+    let Some(head) = login.whole_response().filter(|_| !login.is_misdirected(call)) else { return };
     let has = |name| call.response.as_ref().is_some_and(|response| response.has(name));
-    let problem = match login.exchange.status() {
-        Some(200..=299) if !has("client_id") => Some("the response has no `client_id`"),
-        Some(200..=299) => (has("client_secret") && !has("client_secret_expires_at"))
-            .then_some("the response has a `client_secret` but no `client_secret_expires_at`"),
-        Some(400 | 422) if !has("error") => Some("the refusal is not a JSON object with an `error` code"),
-        _ => None,
+    let problem = match login.exchange.succeeded() {
+        true if call.answered("client_id").is_none() => Some("the response has no `client_id`"),
+        true if has("client_secret") && !has("client_secret_expires_at") => {
+            Some("the response has a `client_secret` but no `client_secret_expires_at`")
+        }
+        // A server may leave any other member unregistered, but no redirect works without this one.
+        true => (redirects(&call.request) && call.request.has_items("redirect_uris") && !has("redirect_uris"))
+            .then_some("the response does not repeat the registered `redirect_uris`"),
+        false => (login.exchange.is_bad_request() && call.answered("error").is_none())
+            .then_some("the refusal is not a JSON object with an `error` code"),
     };
-    out.report_some(problem, Rule::RegistrationMalformed, head.against(Side::AuthServer));
+    out.report_some(problem, rule, head.against(Side::AuthServer));
+}
+
+fn redirects(request: &Fields) -> bool {
+    request.list("grant_types").is_empty() || request.lists("grant_types", "authorization_code")
 }
 
 fn registration_fault(request: &Fields) -> Option<&'static str> {
-    let redirects = request.list("grant_types").is_empty() || request.lists("grant_types", "authorization_code");
-    let has_uris = request.is_array("redirect_uris") && !request.list("redirect_uris").is_empty();
+    let has_uris = request.has_items("redirect_uris") || request.has(STATEMENT);
     let not_json = (!request.is_json).then_some("the registration is not a JSON object");
-    not_json.or((redirects && !has_uris).then_some("the registration has no array of `redirect_uris`"))
+    not_json.or((redirects(request) && !has_uris).then_some("the registration has no array of `redirect_uris`"))
 }
 
 fn application_type_wrong(request: &Fields, out: &mut Findings) {
@@ -76,7 +91,8 @@ fn application_type_wrong(request: &Fields, out: &mut Findings) {
     let (is_local, is_remote) = (local > 0 && local == uris.len(), local == 0 && !uris.is_empty());
     let (message, level) = match request.get("application_type") {
         _ if registration_fault(request).is_some() => return,
-        None => ("the registration has no `application_type`", if uris.is_empty() { Should } else { Must }),
+        None if request.has(STATEMENT) => return out.abstained(rule),
+        None => ("the registration has no `application_type`", Must),
         Some("web") if is_local => ("a client that redirects to this device registered as `web`", Should),
         // A native application may have claimed an https URL.
         Some("native") if is_remote => ("a client that redirects to a remote host registered as `native`", Advice),
@@ -109,9 +125,9 @@ pub fn client_document_not_validated(call: &EndpointCall, login: &Login, out: &m
     out.report_some(problem, Rule::ClientDocumentNotValidated, response.at("access_token"));
 }
 
-/// Returns the [`document_fault`] of the client in `call`, or `None` if nobody was seen to fetch its document.
+/// Returns the [`document_fault`] of the client in `call`, or `None` unless just one version of its document was seen.
 pub fn fetched_document_fault(call: &EndpointCall, login: &Login) -> Option<Option<String>> {
-    let id = call.client_id()?;
+    let id = call.client_id().filter(|id| !login.store.revised.contains(&Id::from(*id)))?;
     Some(document_fault(id, login.store.documents.get(&Id::from(id))?.as_ref().map(|client| &*client.registered)))
 }
 
@@ -119,46 +135,71 @@ pub fn fetched_document_fault(call: &EndpointCall, login: &Login) -> Option<Opti
 fn document_fault(id: &str, document: Option<&Fields>) -> Option<String> {
     let Some(document) = document else { return Some("the metadata document is not a JSON object".into()) };
     let missing = document.first_missing(&["client_id", "client_name", "redirect_uris"]);
+    let has_uris = document.has_items("redirect_uris") || document.is_array("redirect_uris") && !redirects(document);
     let other = document.get("client_id").filter(|stated| *stated != id);
     missing
         .map(|name| format!("the metadata document has no `{name}`"))
+        .or((!has_uris).then(|| "the metadata document has no array of `redirect_uris`".into()))
         .or(other.map(|stated| format!("the metadata document at {} has the `client_id` {}", quote(id), quote(stated))))
 }
 
-fn credentials_reused_across_issuers(call: &EndpointCall, Login { store, .. }: &Login, out: &mut Findings) {
+fn credentials_reused_across_issuers(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, place, here) = (Rule::CredentialsReusedAcrossIssuers, call.request.at("client_id"), &call.issuer);
     let Some(id) = call.client_id().filter(|id| !is_missing_value(Some(id))) else { return };
-    if store.has_registered(here, id) {
+    if login.store.known_client(here, id).is_some() {
         return out.exercised(rule, place);
     }
+    let is_foreign = |KnownClient { issuer, .. }: &KnownClient| match issuer.name() {
+        Some(name) => Some(name) != here.name(),
+        None => issuer.address.parse().is_ok_and(|url| !here.is_at(&url)),
+    };
+    let is_refused = match call.answered("error") {
+        Some(error) => matches!(error, "invalid_client" | "unauthorized_client"),
+        None => call.endpoint != "token_endpoint" && matches!(login.exchange.status(), Some(400 | 401)),
+    };
+    let has_secret = |known: &KnownClient| known.secret.is_some() && known.secret.as_deref() == call.secret();
+    // Two servers may know one public id, or share their clients, so any one of these signs has a legal reading.
+    let signs = |known: &KnownClient| {
+        let has_moved = known.resource == login.key && login.resource.lists(here);
+        [has_moved, is_refused, has_secret(known), known.is_registered].into_iter().filter(|sign| *sign).count()
+    };
     // The URL of a metadata document is an id at every server.
-    if is_url(id) || here.metadata.is_none() || store.clients.forgot() {
-        return out.abstained(rule);
-    }
-    let others = || store.issuers.iter().map(|(_, known)| known).filter(|known| known.name() != here.name());
-    let is_foreign =
-        |(issuer, own): &(Id, Id)| *own == Id::from(id) && others().any(|other| Id::from(&*other.address) == *issuer);
-    if let Some((_, client)) = store.clients.iter().find(|(key, _)| is_foreign(key)) {
-        let message = format!("the client id {} was issued by another server than {}", quote(id), quote(&here.address));
-        out.report(rule, place, message).related(client.registered.at("client_id"), "it was issued here");
-    }
+    let may_tell = !is_url(id) && here.metadata.is_some() && !login.store.known_clients.forgot();
+    let others = login
+        .store
+        .known_clients
+        .iter()
+        .filter(|((_, own), known)| may_tell && *own == Id::from(id) && is_foreign(known));
+    let likeliest = others.map(|(_, known)| known).max_by_key(|known| signs(known));
+    let is_suspect = |known: &&KnownClient| signs(known) > 1 || has_secret(known) && !known.issuer.is_at(&call.url);
+    let Some(known) = likeliest.filter(is_suspect) else { return out.abstained(rule) };
+    let what = if has_secret(known) { "the secret of client" } else { "the client id" };
+    let message = format!(
+        "{what} {} belongs to {}, but was sent to {}",
+        quote(id),
+        quote(&known.issuer.address),
+        quote(&here.address)
+    );
+    let label = if known.is_registered { "it was issued here" } else { "it was honoured here" };
+    out.report(rule, place, message).should_unless(signs(known) > 1).related(known.seen.at("client_id"), label);
 }
 
 fn client_id_url_invalid(id: &str, call: &EndpointCall, out: &mut Findings) {
     let rest = id.split_once("://").map_or("", |(_, rest)| rest);
     let (authority, path) = rest.split(['?', '#']).next().unwrap_or_default().split_once('/').unwrap_or((rest, ""));
+    let is_dots = |segment: &str| matches!(&*segment.to_ascii_lowercase().replace("%2e", "."), "." | "..");
     let certain = match () {
-        _ if !id.starts_with("https://") => Some("does not use https"),
+        _ if !id.to_ascii_lowercase().starts_with("https://") => Some("does not use https"),
         _ if path.is_empty() => Some("has no path"),
         _ if id.contains('#') => Some("has a fragment"),
         _ if authority.contains('@') => Some("has user information"),
-        _ => path.split('/').any(|segment| segment == "." || segment == "..").then_some("has a dot segment"),
+        _ => path.split('/').any(is_dots).then_some("has a dot segment"),
     };
     let fault = certain.or(id.contains('?').then_some("has a query"));
     let problem = fault.map(|fault| format!("the client id {} {fault}", quote(id)));
-    // Where documents are not accepted, the URL may be an id that was registered beforehand.
+    // Unless documents are known to be accepted, the URL may be an id that was registered beforehand.
     out.report_some(problem, Rule::ClientIdUrlInvalid, call.request.at("client_id"))
-        .should_unless(certain.is_some() && call.issuer.supports(CLIENT_DOCUMENTS) != Some(false));
+        .should_unless(certain.is_some() && call.issuer.supports(CLIENT_DOCUMENTS) == Some(true));
 }
 
 pub fn client_id_unregistered(call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -186,17 +227,32 @@ pub fn client_authentication_wrong(call: &EndpointCall, login: &Login, out: &mut
         (call.request.has("client_assertion"), "private_key_jwt"),
     ];
     let used: Vec<_> = ways.into_iter().filter_map(|(is_used, method)| is_used.then_some(method)).collect();
-    let registered = login.client(call).and_then(|client| client.registered.get(METHOD));
+    let client = login.client(call);
+    let registered = client.and_then(|client| client.registered.get(METHOD));
+    // A registration that names no method asks for a secret.
+    let holds_secret = client
+        .is_some_and(|client| client.registered.has("client_secret") && client.declared.get(METHOD) != Some("none"));
+    let id = call.client_id().or_else(|| login.refreshed(call)?.client_id.as_deref());
+    let has_authenticated =
+        id.and_then(|id| login.store.known_client(&call.issuer, id)).is_some_and(|known| known.authenticates);
     let (offered, has_secret) = (call.issuer.list(AUTH_METHODS), call.secret().is_some());
     let offers_secrets = offered.iter().any(|method| method.starts_with("client_secret"));
     let (is_anonymous, is_machine) = (call.is_anonymous(login.exchange), call.grant_type() == "client_credentials");
-    let has_document = call.client_id().is_some_and(is_url) && call.issuer.supports(CLIENT_DOCUMENTS) == Some(true);
+    let has_document = url_id(call, login).is_some() && call.issuer.supports(CLIENT_DOCUMENTS) == Some(true);
     let is_in_url = call.url.query_pairs().any(|(name, _)| name == "client_secret");
     let (message, level) = match (&used[..], registered.filter(|method| ways.iter().any(|(_, way)| way == method))) {
         _ if is_in_url => ("the client secret is in the URL".into(), Must),
+        _ if call.endpoint != "token_endpoint" => return,
         ([first, second, ..], _) => (format!("the request authenticates by both {first} and {second}"), Must),
         ([], Some(due)) if is_anonymous => {
             (format!("the client is registered for {due} but did not authenticate"), Must)
+        }
+        ([], _) if is_anonymous && registered.is_none() && (holds_secret || has_authenticated) => {
+            // A server that serves it anyway may count the client as public.
+            (
+                "the client holds credentials but did not authenticate".into(),
+                if call.issued().is_some() { Should } else { Must },
+            )
         }
         ([], _) if is_anonymous && is_machine && !call.may_have_certificate() => {
             ("the client_credentials request has neither a secret nor an assertion".into(), Must)

@@ -1,7 +1,10 @@
 //! What the rules of a login may read.
 
 use super::assertions::Jwt;
-use crate::state::credentials::{Attempt, Client, Credentials, EndpointCall, Fields, Grant, Resource};
+use crate::protocol::names::header::WWW_AUTHENTICATE;
+use crate::state::credentials::{
+    Attempt, Client, Credentials, DPOP, EndpointCall, Fields, Grant, RefreshToken, Resource, StoredToken,
+};
 use crate::state::{Context, Diagnosis, Exchange, Head, LoginProgress, LoginStep, StepResult};
 
 /// The exchange at hand, and the login as it stood before.
@@ -27,6 +30,52 @@ impl<'a> Login<'a> {
     /// Returns the grant that issued the request's access token.
     pub fn grant(&self) -> Option<&'a Grant> {
         Some(self.store.access_tokens.get(self.exchange.token()?.1)?)
+    }
+
+    /// Returns true if an earlier step, or the challenge at hand, shows that the server uses OAuth.
+    pub fn uses_oauth(&self) -> bool {
+        let challenge = || self.exchange.response_head()?.get(WWW_AUTHENTICATE);
+        self.resource.uses_oauth() || challenge().is_some_and(|header| header.contains("resource_metadata"))
+    }
+
+    /// Returns the first use of a token from before the recording, and the server that uses OAuth and accepted it.
+    pub fn stored(&self, token: &str) -> Option<(&'a StoredToken, &'a Resource)> {
+        let stored = self.store.stored_tokens.get(token)?;
+        Some((stored, self.store.resources.get(&stored.resource).filter(|server| server.uses_oauth())?))
+    }
+
+    /// Returns true if the token was seen to be issued or accepted, or is a JWT that names this server or its issuer.
+    pub fn is_access_token(&self, token: &str) -> bool {
+        let names_server = |jwt: Jwt| {
+            let issuer = jwt.get("iss").and_then(|issuer| issuer.parse().ok());
+            issuer.is_some_and(|issuer| self.resource.issuers().contains(&issuer))
+                || jwt.list("aud").iter().any(|name| self.resource.is_named(name))
+        };
+        self.store.access_tokens.contains(token)
+            || self.stored(token).is_some()
+            || self.jwt(Some(token)).is_some_and(|jwt| self.uses_oauth() && names_server(jwt))
+    }
+
+    /// Returns whether an access token is bound to a DPoP key, if that is known.
+    pub fn is_bound(&self, token: &str) -> Option<bool> {
+        let issued = self.store.access_tokens.get(token).map(|grant| grant.response.has_token_type(DPOP));
+        issued.or_else(|| self.store.stored_tokens.get(token)?.is_bound.then_some(true))
+    }
+
+    /// Returns the `aud` of a token that is a JWT.
+    pub fn audience(&self, token: &str) -> Vec<&'a str> {
+        self.jwt(Some(token)).map(|jwt| jwt.list("aud")).unwrap_or_default()
+    }
+
+    /// Returns what is known of the refresh token in `call`.
+    pub fn refreshed(&self, call: &EndpointCall) -> Option<&'a RefreshToken> {
+        self.store.refresh_tokens.get(call.refresh_token()?)
+    }
+
+    /// Returns true if `call` went to a URL that the client guessed, so that the answer is not the endpoint's.
+    pub fn is_misdirected(&self, call: &EndpointCall) -> bool {
+        let is_unlisted = || !self.resource.issuers().is_empty() && !self.resource.lists(&call.issuer);
+        !call.is_published() && call.is_unserved(self.exchange) && (call.issuer.metadata.is_some() || is_unlisted())
     }
 
     /// Returns the response to a token request, if it hands out a token with a success status.

@@ -5,14 +5,14 @@ use url::Url;
 
 use super::context::Login;
 use super::discovery::is_alias;
-use super::metadata::{CHALLENGE_METHODS, CLIENT_DOCUMENTS};
+use super::metadata::CHALLENGE_METHODS;
 use crate::protocol::Side;
 use crate::protocol::locality::is_internal;
 use crate::protocol::names::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use crate::protocol::oauth::{address, covers};
 use crate::rules::connection::browser::origin_not_allowed;
 use crate::rules::connection::refusals::quote_words;
-use crate::state::credentials::{EndpointCall, Fields, Grant, Step};
+use crate::state::credentials::{CLIENT_DOCUMENTS, EndpointCall, Fields, Grant, Step};
 use crate::state::{Diagnosis, Exchange, Head, LoginStep, StepResult, cors};
 use crate::syntax::challenge::Challenges;
 use crate::syntax::duration::spoken;
@@ -33,7 +33,8 @@ pub fn of_refusal(login: &Login) -> Option<Explained> {
     let (head, status) = (exchange.response_head()?, exchange.status().filter(|status| *status >= 400)?);
     let (sent, grant) = (exchange.token().map(|(_, token)| token), login.grant());
     let expired = grant.filter(|grant| grant.expired_before(&exchange.request.0, Default::default()));
-    let has_worked = resource.accepted.get(&exchange.caller(cx)).is_some_and(|accepted| Some(&*accepted.token) == sent);
+    let accepted = resource.accepted.get(&exchange.caller(cx)).filter(|_| resource.is_protected());
+    let has_worked = accepted.is_some_and(|accepted| Some(&*accepted.token) == sent);
     if has_worked && status == 401 || expired.is_some() && matches!(status, 401 | 403 | 500) {
         return Some((LoginStep::Expiry, StepResult::Passed, expiry(head, status, expired)));
     }

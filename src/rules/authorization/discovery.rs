@@ -4,7 +4,6 @@ use url::Url;
 
 use super::context::Login;
 use super::revisions::{JUNE_2025, MARCH_2025, SINCE_JUNE_2025, SINCE_NOVEMBER_2025};
-use crate::protocol::Revision;
 use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::header::PROTOCOL_VERSION;
 use crate::protocol::oauth::{SERVER_METADATA, address, covers, resource_metadata_urls, server_metadata_urls};
@@ -62,7 +61,9 @@ fn metadata_version_header_missing(head: Head, out: &mut Findings) {
 
 fn metadata_lookup_wrong(step: &Step, url: &Url, login: &Login, out: &mut Findings) {
     let (rule, head, Login { resource, store, .. }) = (Rule::MetadataLookupWrong, login.request(), login);
-    let Some(challenge) = resource.challenge.as_ref().filter(|_| is_seen_whole(login)) else { return };
+    let challenge =
+        resource.challenge.as_ref().filter(|known| known.place.location.precedes(&login.exchange.request.0));
+    let Some(challenge) = challenge.filter(|_| is_seen_whole(login)) else { return out.abstained(rule) };
     let before = |due: &String| format!("the client asked for {} before {}", quote(url.as_str()), quote(due));
     let Step::ServerMetadata(identifier) = step else {
         let Some(endpoint) = resource.url.as_ref().filter(|_| resource.metadata.is_none()) else { return };
@@ -115,7 +116,7 @@ fn server_metadata_missing(step: &Step, url: &Url, login: &Login, out: &mut Find
             if is_found || !failed.contains(&false) {
                 out.report_if(!failed.contains(&false), rule, head, message);
             }
-            if is_found && failed[0] {
+            if !is_found && server_metadata_urls(&issuer).first() == Some(&address(url)) {
                 let message = "the server has no RFC 8414 metadata, which is the only kind in this revision";
                 out.report(rule, head, message).only_in(JUNE_2025);
             }
@@ -138,12 +139,12 @@ fn server_metadata_missing(step: &Step, url: &Url, login: &Login, out: &mut Find
 
 fn endpoint_guessed(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, head, Login { resource, store, .. }) = (Rule::EndpointGuessed, login.request(), login);
-    let (url, name, is_missing) = (&call.url, call.endpoint, matches!(login.exchange.status(), Some(404 | 405)));
+    let (url, name, is_missing) = (&call.url, call.endpoint, call.is_unserved(login.exchange));
     // A server may have aliases, so only a failure shows that the client guessed.
-    if let Some(metadata) = call.issuer.metadata.as_ref().filter(|_| is_published(call) || is_missing) {
+    if let Some(metadata) = call.issuer.metadata.as_ref().filter(|_| call.is_published() || is_missing) {
         let message =
             || format!("the client used {} although the metadata names another `{name}`", quote(&address(url)));
-        out.report_if(!is_published(call) && metadata.url(name).is_some(), rule, head, message)
+        out.report_if(!call.is_published() && metadata.url(name).is_some(), rule, head, message)
             .related(metadata.at(name), "the metadata");
     }
     let Some(candidates) = unpublished_candidates(call, login) else { return };
@@ -169,14 +170,14 @@ fn endpoint_guessed(call: &EndpointCall, login: &Login, out: &mut Findings) {
 fn mismatched_metadata_used(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, resource, fetched_for) = (Rule::MismatchedMetadataUsed, login.resource, &call.issuer.address);
     let (Some(metadata), is_listed) = (&call.issuer.metadata, resource.lists(&call.issuer)) else { return };
-    if let Some(name) = metadata.url("issuer").filter(|_| is_published(call)) {
-        let differs = if is_listed { address(&name) != *fetched_for } else { !address(&name).starts_with(fetched_for) };
+    if let Some(name) = metadata.url("issuer").filter(|_| call.is_published()) {
+        let is_below = fetched_for.parse().is_ok_and(|above| covers(&above, &name));
+        let differs = if is_listed { address(&name) != *fetched_for } else { !is_below };
         let (named, due) = (quote(name.as_str()), quote(fetched_for));
         let message =
             || format!("the client went on with metadata that names the issuer {named} but was fetched for {due}");
-        // Before 2026-07-28, only RFC 8414 asks for this, and clients forgive another path.
         out.report_if(differs, rule, login.request(), message)
-            .should_unless(name.origin() != call.url.origin() || resource.offered.is_some_and(Revision::is_stateless))
+            .should_unless(is_listed || !is_alias(&name, &call.url))
             .related(metadata.at("issuer"), "the metadata");
     }
     if let Some((own, described)) = resource.url.as_ref().zip(resource.metadata.as_ref()).filter(|_| is_listed)
@@ -214,10 +215,6 @@ fn listed_issuer(url: &Url, identifier: &str, login: &Login) -> Option<Url> {
     let issuers = login.resource.issuers();
     let at_origin = issuers.iter().find(|issuer| issuer.origin() == url.origin());
     issuers.iter().find(|issuer| address(issuer) == identifier).or(at_origin).cloned()
-}
-
-fn is_published(call: &EndpointCall) -> bool {
-    call.issuer.endpoint(call.endpoint).is_some_and(|named| address(&named) == address(&call.url))
 }
 
 /// Returns where the issuer's metadata could have been, if the client is certain to have gone on without any.

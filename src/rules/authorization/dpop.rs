@@ -3,11 +3,13 @@
 use url::Url;
 
 use super::context::Login;
+use super::metadata::PROOF_ALGORITHMS;
 use crate::protocol::Side;
+use crate::protocol::locality::is_internal;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::state::credentials::{DPOP, EndpointCall};
+use crate::state::credentials::{DPOP, EndpointCall, Fields, Resource};
 use crate::state::{Field, Head, Id, Locate, timing};
 use crate::syntax::text::quote;
 
@@ -37,7 +39,13 @@ pub enum Honoured<'a> {
 pub fn dpop_not_enforced(request: Honoured, login: &Login, out: &mut Findings) {
     let rule = Rule::DpopNotEnforced;
     match request {
-        Honoured::McpRequest(_) if !login.exchange.uses_dpop() => {}
+        Honoured::McpRequest(head) if !login.exchange.uses_dpop() => {
+            if login.exchange.token().is_some_and(|(_, token)| login.is_bound(token) == Some(true)) {
+                // RFC 9449 lets a server that knows only bearer tokens take a key-bound one for such.
+                let message = "the server served a key-bound token as a bearer token, without a proof";
+                out.report(rule, head.against(Side::Server), message).should_unless(knows_dpop(login.resource));
+            }
+        }
         Honoured::McpRequest(head) => {
             let age = login.jwt(login.request().get(DPOP).as_deref()).and_then(|jwt| jwt.age("iat", login));
             let stale = age.filter(|age| age.abs() > timing::CLOCK_SKEW.as_secs_f64() + 60.0);
@@ -66,6 +74,12 @@ pub fn is_symmetric(algorithm: &str) -> bool {
     algorithm == "none" || algorithm.starts_with("HS")
 }
 
+fn knows_dpop(server: &Resource) -> bool {
+    let says_so =
+        |metadata: &Fields| metadata.has(PROOF_ALGORITHMS) || metadata.is_true("dpop_bound_access_tokens_required");
+    server.knows_dpop || server.metadata.as_deref().is_some_and(says_so)
+}
+
 /// Returns true if the client is registered as one that always sends a proof.
 fn is_promised(call: &EndpointCall, login: &Login) -> bool {
     login.client(call).is_some_and(|client| client.registered.is_true("dpop_bound_access_tokens"))
@@ -80,13 +94,19 @@ fn proof_fault(has_token: bool, login: &Login) -> Option<String> {
     };
     let Some(jwt) = login.jwt(Some(&proof)) else { return login.is_opaque(&proof).then(|| "is not a JWT".into()) };
     let (needed, method) = (["jti", "htm", "htu", "iat", "ath"], login.exchange.http_method());
-    // Behind a reverse proxy, the client rightly names the proxy.
-    let target = jwt.get("htu").and_then(|htu| htu.parse::<Url>().ok()).zip(login.exchange.url.as_ref());
-    let elsewhere = target.filter(|(named, url)| named.origin() == url.origin() && address(named) != address(url));
+    // Behind a reverse proxy, the client rightly names the proxy, and one of the two is then a private address.
+    let is_elsewhere = |url: &Url| match jwt.get("htu").and_then(|htu| htu.parse::<Url>().ok()) {
+        None => true,
+        Some(named) if named.origin() == url.origin() => address(&named) != address(url),
+        Some(named) => {
+            named.host() != url.host() && !is_internal(&named) && !is_internal(url) && !login.resource.is_relayed
+        }
+    };
     match jwt.first_missing(&needed[..4 + usize::from(has_token)]) {
         Some(name) => Some(format!("has no `{name}` claim")),
         None if jwt.get("alg").is_none_or(is_symmetric) => Some("is not signed with an asymmetric algorithm".into()),
         None if jwt.get("htm") != Some(method) => Some(format!("is not for the method {}", quote(method))),
-        None => elsewhere.map(|_| "is for another URL".into()),
+        None if !jwt.has_type("dpop+jwt") => Some("does not have the `typ` `dpop+jwt`".into()),
+        None => login.exchange.url.as_ref().is_some_and(is_elsewhere).then(|| "is for another URL".into()),
     }
 }

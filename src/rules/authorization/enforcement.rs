@@ -4,8 +4,7 @@ use url::Url;
 
 use super::context::Login;
 use super::dpop::{Honoured, dpop_not_enforced};
-use super::tokens::token_parameter;
-use crate::capture::record::PSEUDONYM_PREFIX;
+use super::tokens::{is_other_server, token_parameter};
 use crate::protocol::markers::subject;
 use crate::protocol::names::header::AUTHORIZATION;
 use crate::protocol::oauth::address;
@@ -13,7 +12,7 @@ use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
 use crate::rules::tools::is_error;
 use crate::state::credentials::{INSUFFICIENT_SCOPE, OPENING};
-use crate::state::{ErrorCause, Exchange, Head, Message, timing};
+use crate::state::{ErrorCause, Head, Message, timing};
 use crate::syntax::challenge::Challenge;
 use crate::syntax::text::quote;
 
@@ -60,9 +59,9 @@ fn token_not_validated(reply: Reply, head: Head, login: &Login, out: &mut Findin
         let is_expired = is_expired(login);
         let problem = match &exchange.url {
             _ if is_expired => Some("the server served a request whose token had expired"),
-            _ if !request.lacks(AUTHORIZATION) || !request.lacks("Cookie") => None,
+            _ if !request.lacks(AUTHORIZATION) || !request.lacks("Cookie") || exchange.has_key(login.cx) => None,
             Some(url) if token_parameter(url, login).is_some() => Some("the server honoured a token in the URL"),
-            _ => (exchange.session_id().is_some() && response.method() != "ping" && !has_key(exchange))
+            _ => (exchange.session_id().is_some() && response.method() != "ping" && !may_need_no_token(login))
                 .then_some("the server served a request that had a session id and no token"),
         };
         // A server that guards its opening need not guard everything.
@@ -70,18 +69,35 @@ fn token_not_validated(reply: Reply, head: Head, login: &Login, out: &mut Findin
     }
 }
 
+/// Returns true if the request differs from the refused one by a key in its URL, or by asking for something public.
+fn may_need_no_token(Login { exchange, resource, store, .. }: &Login) -> bool {
+    let (input, opening) = (exchange.input(), resource.protected.get(&OPENING));
+    let Some(refused) = resource.protected.get(&exchange.operation()).or(opening) else { return true };
+    let has_query = exchange.url.as_ref().is_some_and(|url| url.query().is_some());
+    let is_anonymous = opening.is_none() && store.access_tokens.is_empty() && store.stored_tokens.is_empty();
+    has_query && input.query != refused.query || is_anonymous && input.arguments != refused.arguments
+}
+
 fn token_audience_not_validated(head: Head, login: &Login, out: &mut Findings) {
-    let Some(((_, token), grant)) = login.exchange.token().zip(login.grant()) else { return };
-    let asked = grant.request.list("resource");
-    let stated = login.jwt(Some(token)).map(|jwt| jwt.list("aud")).unwrap_or_default();
-    let Some(first) = asked.first().filter(|first| first.parse::<Url>().is_ok()) else { return };
+    let (rule, Some((_, token))) = (Rule::TokenAudienceNotValidated, login.exchange.token()) else { return };
+    let (grant, stated) = (login.grant(), login.audience(token));
+    let asked = grant.map(|grant| grant.request.list("resource")).unwrap_or_default();
     // An authorization server may ignore `resource`, or map it to a name of its own.
+    let first = match asked.first() {
+        Some(first) => first.parse::<Url>().is_ok().then_some(first),
+        None => stated.iter().find(|name| login.store.server_named(name).is_some()),
+    };
+    let Some(first) = first else { return out.abstained(rule) };
     let is_foreign = !asked.iter().chain(&stated).any(|name| login.resource.is_named(name))
         && (stated.is_empty() || stated.contains(first));
+    // Without its metadata, a server's other names are unknown.
+    let is_certain =
+        is_foreign && !stated.is_empty() && (login.resource.metadata.is_some() || is_other_server(first, login));
     let message = || format!("the server accepted a token that was issued for {}", quote(first));
-    out.report_if(is_foreign, Rule::TokenAudienceNotValidated, head, message)
-        .should_unless(!stated.is_empty())
-        .related(grant.request.at("resource"), "the token was requested here");
+    let draft = out.report_if(is_foreign, rule, head, message).should_unless(is_certain);
+    if let Some(grant) = grant {
+        draft.related(grant.request.at("resource"), "the token was requested here");
+    }
 }
 
 pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut Findings) {
@@ -96,6 +112,8 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
                 Some("invalid_token") => ("an invalid token", &[401]),
                 Some("invalid_dpop_proof") => ("an invalid DPoP proof", &[401]),
                 Some(INSUFFICIENT_SCOPE) if !is_anonymous && exchange.token().is_some() => ("too little scope", &[403]),
+                Some(INSUFFICIENT_SCOPE) if exchange.has_key(login.cx) => return,
+                None if is_expired(login) => ("an expired token", &[401]),
                 _ if is_anonymous => ("a missing token", &[401]),
                 _ => return,
             };
@@ -111,12 +129,14 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
                 && exchange.document().is_some_and(|body| body.get("error") == Some("invalid_token"))
             {
                 out.report(rule, head, instead("an invalid token", 401));
+            } else if (status == 500 || status == 403 && login.request().lacks("Origin")) && is_expired(login) {
+                out.report(rule, head, instead("an expired token", 401));
             }
         }
         Reply::ToBadToken(kind) => {
             let has_error =
                 exchange.succeeded() && exchange.answer.as_ref().is_some_and(|answer| answer.error().is_some());
-            let is_wrong = matches!(status, 403 | 500) || has_error;
+            let is_wrong = matches!(status, 402 | 403 | 407 | 418..=420 | 422 | 440..=501) || has_error;
             // A fixed key in `Authorization` is a scheme of the server's own.
             let level = if login.resource.has_metadata == Some(true) { Level::Must } else { Level::Advice };
             if kind != "key" && (is_wrong || matches!(status, 400 | 401)) {
@@ -132,7 +152,8 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
 }
 
 pub fn is_login_redirect(head: Head, login: &Login) -> bool {
-    let Some(target) = head.get("Location").and_then(|target| target.parse::<Url>().ok()) else { return false };
+    let resolve = |target: &str| Url::options().base_url(login.exchange.url.as_ref()).parse(target).ok();
+    let Some(target) = head.get("Location").and_then(|target| resolve(&target)) else { return false };
     let mut pages = login.store.issuers.iter().filter_map(|(_, issuer)| issuer.endpoint("authorization_endpoint"));
     target.query_pairs().any(|(name, _)| name == "response_type")
         || pages.any(|page| address(&page) == address(&target))
@@ -143,8 +164,13 @@ fn is_guarded(login: &Login) -> bool {
     !login.resource.protected.is_empty() && login.resource.protected.contains(&login.exchange.operation())
 }
 
+/// A token that the prober made up is judged as such, whatever it says of itself.
 fn is_expired(login: &Login) -> bool {
-    login.grant().is_some_and(|grant| grant.expired_before(&login.exchange.request.0, timing::CLOCK_SKEW))
+    let Some((_, token)) = login.exchange.token() else { return false };
+    match login.jwt(Some(token)).and_then(|jwt| jwt.age("exp", login)) {
+        Some(age) => age > timing::CLOCK_SKEW.as_secs_f64() && login.exchange.provoked(subject::BAD_TOKEN).is_none(),
+        None => login.grant().is_some_and(|grant| grant.expired_before(&login.exchange.request.0, timing::CLOCK_SKEW)),
+    }
 }
 
 fn bad_token(kind: &str) -> &'static str {
@@ -155,13 +181,4 @@ fn bad_token(kind: &str) -> &'static str {
         "given" => "the token of --bad-token",
         _ => "a made-up token",
     }
-}
-
-/// Returns true if some other header, such as `X-Api-Key`, may be what let the request in.
-fn has_key(exchange: &Exchange) -> bool {
-    let request = &exchange.request.1;
-    // These hold the pseudonyms of the session and of arguments.
-    let is_mcp = |name: &str| name.starts_with("mcp-") || name == "last-event-id";
-    let mut others = request.headers.iter().filter(|sent| sent.value.contains(PSEUDONYM_PREFIX));
-    !request.added_headers.is_empty() || others.any(|sent| !is_mcp(&sent.name.to_ascii_lowercase()))
 }

@@ -8,18 +8,20 @@ use super::revisions::SINCE_JUNE_2025;
 use super::targets::{self, LOGIN_SCOPES};
 use super::tokens::{Recipient, token_sent_elsewhere};
 use super::{browser, clients, dpop, metadata, pkce};
+use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::protocol::names::{header, media};
 use crate::protocol::oauth::{JWT_BEARER, TOKEN_EXCHANGE};
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
-use crate::state::credentials::{EndpointCall, Fields, Grant, Step, scopes};
-use crate::state::{ErrorCause, ErrorText, Field};
+use crate::state::credentials::{EndpointCall, Fields, Step, is_missing_value, scopes};
+use crate::state::{ErrorCause, ErrorText, Field, timing};
 use crate::syntax::text::quote;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 /// The most that OAuth recommends.
 const CODE_LIFETIME: Duration = Duration::from_secs(10 * 60);
-/// No figure is given, so this is one that nobody would call short.
+/// No figure is given, so these are ones that nobody would call short.
+const STALE_CODE: Duration = Duration::from_secs(24 * 3600);
 const LONG_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// The members that RFC 7591 defines.
 const REGISTRATION_MEMBERS: &str = "redirect_uris token_endpoint_auth_method grant_types response_types client_name \
@@ -31,7 +33,7 @@ pub fn check(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings
     clients::client_authentication_wrong(call, login, out);
     if !assertions::redeems_identity_grant(call, login) && call.request.has("grant_type") {
         targets::resource_parameter_missing(call, out);
-        targets::resource_parameter_wrong(&call.request, login.resource, out);
+        targets::resource_parameter_wrong(call, login, out);
     }
     pkce::pkce_support_not_checked(step, call, login, out);
     if call.redeems_code() {
@@ -45,8 +47,8 @@ pub fn check(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings
     } else if call.grant_type() == "refresh_token" {
         refresh_grant_not_registered(step, call, login, out);
         refresh_token_not_rotated(call, login, out);
-        if let Some(grant) = refreshed(call, login) {
-            token_sent_elsewhere(Recipient::TokenEndpoint(call, grant), login, out);
+        if let Some(token) = login.refreshed(call) {
+            token_sent_elsewhere(Recipient::TokenEndpoint(call, token), login, out);
         }
         refresh_request_invalid(call, login, out);
     }
@@ -75,7 +77,7 @@ fn token_request_malformed(call: &EndpointCall, login: &Login, out: &mut Finding
         JWT_BEARER => &["assertion"],
         _ => &["grant_type"],
     };
-    let problem = match request.first_missing(needed) {
+    let problem = match needed.iter().find(|name| is_missing_value(request.get(name))) {
         _ if !is_form => Some("the token request is not a POST of a form".into()),
         Some(name) => Some(format!("the token request has no `{name}`")),
         None => browser::repeated(request),
@@ -105,6 +107,16 @@ fn refresh_token_not_rotated(call: &EndpointCall, login: &Login, out: &mut Findi
     let message = || "a public client's refresh token was not replaced";
     out.report_if(is_kept, Rule::RefreshTokenNotRotated, response.at("refresh_token"), message)
         .should_unless(!call.may_have_certificate());
+    let replaced = login.refreshed(call).and_then(|token| token.replaced.as_ref());
+    if let Some((at, successor)) = replaced
+        && call.request.location.at.saturating_sub(at.at) > timing::ROTATION_GRACE
+    {
+        // A server may honour the old token until the client shows that it has the new one.
+        let is_retired = login.store.refresh_tokens.get(successor).is_some_and(|next| next.replaced.is_some());
+        out.report(Rule::RefreshTokenNotRotated, response.at("access_token"), "a replaced refresh token still works")
+            .should_unless(is_retired && !call.may_have_certificate())
+            .related(*at, "it was replaced here");
+    }
 }
 
 fn refresh_request_invalid(call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -112,34 +124,53 @@ fn refresh_request_invalid(call: &EndpointCall, login: &Login, out: &mut Finding
     if call.refresh_token().is_none() {
         out.report(rule, place, "the client asked for a refresh without a refresh token");
     }
-    let Some(grant) = refreshed(call, login) else { return };
-    let replaced = grant.rotated.get().filter(|replaced| replaced.precedes(&login.exchange.request.0));
-    let wider =
-        grant.scope.as_deref().and_then(|granted| targets::scopes_beyond(call.request.get("scope"), Some(granted)));
-    let problem = replaced
-        .map(|_| "the client used a refresh token that had been replaced".into())
-        .or(wider.map(|wider| format!("the refresh asks for {wider}, which was never granted")));
-    out.report_some(problem, rule, place).related(grant.response.at("refresh_token"), "it was issued here");
+    let Some(token) = login.refreshed(call) else { return };
+    if let Some((replaced, _)) = token.replaced.as_ref().filter(|(at, _)| at.precedes(&login.exchange.request.0)) {
+        out.report(rule, place, "the client used a refresh token that had been replaced")
+            .related(*replaced, "it was replaced here");
+        return;
+    }
+    let Some(grant) = &token.grant else { return out.exercised(rule, place) };
+    // A server may answer a scope with the ones that it stands for, and then honours it again.
+    let consented = match (&grant.scope, &grant.asked, call.issued()) {
+        (granted, _, None) if call.answered("error") == Some("invalid_scope") => granted.clone(),
+        (Some(granted), Some(asked), _) => Some(format!("{granted} {asked}")),
+        _ => None,
+    };
+    let wider = consented.and_then(|consented| targets::scopes_beyond(call.request.get("scope"), Some(&consented)));
+    let problem = wider.map(|wider| format!("the refresh asks for {wider}, which was never granted"));
+    out.report_some(problem, rule, call.request.at("scope")).related(grant.response.at("scope"), "the grant");
 }
 
 /// `call` is a token request or an identity exchange.
 pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, request, Some(response)) = (Rule::GrantNotValidated, &call.request, call.issued()) else { return };
     let (place, is_exchange) = (response.at("access_token"), call.grant_type() == TOKEN_EXCHANGE);
-    let is_other_client = |owner: Option<&str>| owner.zip(call.client_id()).is_some_and(|(owner, id)| owner != id);
+    // Redaction hides an id that comes alone in a Basic header, but not its earlier uses.
+    let is_alike = |one: &str, other: &str| one.contains(PSEUDONYM_PREFIX) == other.contains(PSEUDONYM_PREFIX);
+    let is_other_client =
+        |owner: Option<&str>| owner.zip(call.client_id()).is_some_and(|(owner, id)| owner != id && is_alike(owner, id));
     let code = login.store.code(request).filter(|_| call.redeems_code());
     if let Some(first) = code.and_then(|code| code.redeemed.as_ref()) {
         out.report(rule, place, "the server issued tokens for a code that had already been redeemed")
             .related(first.request.at("code"), "its first use");
+    } else if let Some(attempt) =
+        code.and(login.attempt(call)).filter(|own| is_other_client(own.request.get("client_id")))
+    {
+        out.report(rule, place, "the server redeemed a code that it issued to another client")
+            .related(attempt.request.at("client_id"), "that client");
     } else if let Some(issued) = code.and_then(|code| code.attempt.as_ref()?.callback.get()) {
         let age = request.location.at.saturating_sub(issued.location.at);
         let message = || format!("the server accepted a code after {} minutes", age.as_secs() / 60);
-        out.report_if(age > CODE_LIFETIME, rule, place, message).at_most(Level::Should);
-    } else if let Some(grant) = refreshed(call, login) {
-        let stolen = is_other_client(grant.client_id.as_deref())
+        out.report_if(age > CODE_LIFETIME, rule, place, message).should_unless(age > STALE_CODE);
+    } else if let Some(token) = login.refreshed(call) {
+        let stolen = is_other_client(token.client_id.as_deref())
             .then_some("the server honoured a refresh token that it issued to another client");
-        let replayed =
-            grant.replayed.get().map(|_| "the server honoured a refresh token although its code had been replayed");
+        let replayed = token
+            .grant
+            .as_ref()
+            .and_then(|grant| grant.replayed.get())
+            .map(|_| "the server honoured a refresh token although its code had been replayed");
         out.report_some(stolen.or(replayed), rule, place).should_unless(stolen.is_some());
     }
     let signed =
@@ -154,6 +185,12 @@ pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Finding
         let problem = certain.or(foreign).map(|fault| format!("the server issued a token although `{name}` {fault}"));
         out.report_some(problem, rule, place).should_unless(certain.is_some() || is_grant);
     }
+    let method = login.client(call).and_then(|client| client.registered.get("token_endpoint_auth_method"));
+    let must_authenticate = call.grant_type() == "client_credentials"
+        || method.is_some_and(|method| method.starts_with("client_secret") || method == "private_key_jwt");
+    if must_authenticate && !is_exchange && call.is_anonymous(login.exchange) && !call.may_have_certificate() {
+        out.report(rule, place, "the server issued a token to a confidential client that did not authenticate");
+    }
     let due = login.client(call).and_then(|client| client.registered.get("client_secret"));
     let due = due.filter(|due| !is_exchange && login.exchange.succeeded() && login.cx.secrets.contains(*due));
     if let Some((due, sent)) = due.zip(call.secret()) {
@@ -165,6 +202,9 @@ pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Finding
 
 fn token_response_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, Some(head)) = (Rule::TokenResponseMalformed, login.whole_response()) else { return };
+    if login.is_misdirected(call) {
+        return;
+    }
     let is_identity_grant = call.assertion().is_some() && assertions::redeems_identity_grant(call, login);
     if let Some(response) = call.issued().filter(|_| is_identity_grant && call.issuer.metadata.is_some()) {
         let message =
@@ -180,7 +220,7 @@ fn token_response_malformed(call: &EndpointCall, login: &Login, out: &mut Findin
             .first_missing(&["access_token", "token_type"])
             .map(|name| format!("the token response has no `{name}`")),
         (200..=299, _) => Some("the token response is not application/json".into()),
-        (400 | 401 | 422, _) if call.answered("error").is_none() => {
+        (status, _) if (status == 401 || login.exchange.is_bad_request()) && call.answered("error").is_none() => {
             Some("the refusal is not a JSON object with an `error` code".into())
         }
         (400..=499, _) => (call.answered("error") == Some("invalid_client") && call.basic.is_some() && !is_challenge)
@@ -193,13 +233,17 @@ fn token_response_malformed(call: &EndpointCall, login: &Login, out: &mut Findin
     out.report_if(lifetime(response).is_none(), rule, response.at("expires_in"), message).at_most(Level::Should);
     let token = login.jwt(response.get("access_token")).filter(|token| token.has("scope") && !response.has("scope"));
     if let Some((held, asked)) = token.map(Jwt::scopes).zip(call.requested_scope(login.store)) {
-        let is_narrower = scopes(Some(asked)).difference(&held).any(|name| !LOGIN_SCOPES.contains(name));
+        // A scope that is asked for under its resource's name may be held without that name.
+        let is_held =
+            |name: &&str| name.rsplit_once('/').is_some_and(|(_, short)| short == ".default" || held.contains(short));
+        let is_narrower =
+            scopes(Some(asked)).difference(&held).any(|name| !LOGIN_SCOPES.contains(name) && !is_held(name));
         let message = || "the token has less scope than was asked for, and the response does not say so";
         out.report_if(is_narrower, rule, response.at("scope"), message);
     }
 }
 
-fn token_response_cacheable(login: &Login, out: &mut Findings) {
+pub fn token_response_cacheable(login: &Login, out: &mut Findings) {
     let Some(head) = login.whole_response().filter(|head| head.field("Cache-Control") != Field::Unknown) else {
         return;
     };
@@ -257,11 +301,6 @@ pub fn valid_request_refused(step: &Step, call: &EndpointCall, login: &Login, ou
         let message = "the server refused a resource whose scheme or host is in upper case";
         out.report(rule, head, message).at_most(Level::Should).only_in(SINCE_JUNE_2025);
     }
-}
-
-/// Returns the grant that issued the refresh token in `call`.
-fn refreshed<'a>(call: &EndpointCall, login: &Login<'a>) -> Option<&'a Grant> {
-    Some(login.store.refresh_tokens.get(call.refresh_token()?)?)
 }
 
 fn lifetime(response: &Fields) -> Option<f64> {

@@ -13,16 +13,15 @@ use crate::protocol::{Revision, Revisions};
 use crate::rulebook::Level::{self, Advice, Must, Should};
 use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::state::credentials::{AUTH_METHODS, DPOP, Fields, Resource, Step};
+use crate::state::credentials::{AUTH_METHODS, CLIENT_DOCUMENTS, DPOP, Fields, Resource, Step};
 use crate::state::{Field, Head};
 use crate::syntax::text::quote;
 
 pub const CHALLENGE_METHODS: &str = "code_challenge_methods_supported";
-pub const CLIENT_DOCUMENTS: &str = "client_id_metadata_document_supported";
 pub const SENDS_ISSUER: &str = "authorization_response_iss_parameter_supported";
 const GRANT_TYPES: &str = "grant_types_supported";
 const GRANT_PROFILES: &str = "authorization_grant_profiles_supported";
-const PROOF_ALGORITHMS: &str = "dpop_signing_alg_values_supported";
+pub const PROOF_ALGORITHMS: &str = "dpop_signing_alg_values_supported";
 const SIGNING_ALGORITHMS: &str = "token_endpoint_auth_signing_alg_values_supported";
 
 pub fn check_resource(url: &Url, login: &Login, out: &mut Findings) {
@@ -35,6 +34,15 @@ pub fn check_resource(url: &Url, login: &Login, out: &mut Findings) {
     challenge_scope_missing(ScopeSource::Metadata(metadata), login, out);
 }
 
+/// Checks metadata that was read before the first request to its server.
+pub fn check_earlier_resource(Login { resource, .. }: &Login, out: &mut Findings) {
+    let own = resource.url.as_ref().and_then(|endpoint| resource_metadata_urls(endpoint).into_iter().next());
+    let source = resource.metadata_source.as_ref().filter(|source| Some(address(source)) == own);
+    if let Some((source, metadata)) = source.zip(resource.metadata.as_ref()) {
+        resource_metadata_mismatch(source, metadata, resource, out);
+    }
+}
+
 fn resource_metadata_invalid(metadata: Option<&Fields>, head: Head, login: &Login, out: &mut Findings) {
     let rule = Rule::ResourceMetadataInvalid;
     out.report_some(serving_fault(metadata, head, login), rule, head.at(header::CONTENT_TYPE));
@@ -42,21 +50,24 @@ fn resource_metadata_invalid(metadata: Option<&Fields>, head: Head, login: &Logi
     let mut report = |name: &str, problem: &str, level| {
         out.report(rule, metadata.at(name), format!("{} {problem}", quote(name))).at_most(level);
     };
-    match metadata.url("resource") {
+    match metadata.web_url("resource") {
         None => report("resource", "is missing or not an absolute URL", Must),
         Some(name) if name.fragment().is_some() => report("resource", "has a fragment", Must),
         Some(name) if is_plain(&name) => report("resource", "is not an https URL", level_of_plain(&name)),
         Some(_) => {}
     }
     let issuers = metadata.list("authorization_servers");
-    if issuers.is_empty() || !metadata.is_array("authorization_servers") {
+    if !metadata.has_items("authorization_servers") {
         report("authorization_servers", "is not an array with at least one issuer", Must);
-    } else if issuers.iter().any(|issuer| issuer.parse::<Url>().is_err() || issuer.contains("/.well-known/")) {
+    } else if issuers
+        .iter()
+        .any(|issuer| !issuer.parse::<Url>().is_ok_and(|url| url.has_host()) || issuer.contains("/.well-known/"))
+    {
         report("authorization_servers", "holds something other than an issuer identifier", Must);
     }
     for name in ["scopes_supported", "resource_signing_alg_values_supported", "authorization_details_types_supported"] {
         if metadata.values.get(name).and_then(|value| value.as_array()).is_some_and(Vec::is_empty) {
-            report(name, "is empty instead of left out", Should);
+            report(name, "is empty instead of left out", Must);
         }
     }
 }
@@ -95,10 +106,11 @@ fn server_metadata_invalid(metadata: Option<&Fields>, is_openid: bool, head: Hea
         out.report_if(broken, rule, metadata.at(name), || format!("`{name}` {problem}")).at_most(level);
     };
     for name in &["issuer", "token_endpoint", "authorization_endpoint"][..2 + usize::from(grants_codes(metadata))] {
-        report(metadata.url(name).is_none(), name, "is missing or not an absolute URL", Must);
+        report(metadata.web_url(name).is_none(), name, "is missing or not an absolute URL", Must);
     }
     let types = "response_types_supported";
     report(!metadata.is_array(types), types, "is missing or not an array", Must);
+    report(metadata.is_array(types) && !metadata.has_items(types) && grants_codes(metadata), types, "is empty", Must);
     if let Some(issuer) = metadata.url("issuer") {
         report(issuer.query().is_some() || issuer.fragment().is_some(), "issuer", "has a query or a fragment", Must);
         report(is_plain(&issuer), "issuer", "is not an https URL", level_of_plain(&issuer));
@@ -136,8 +148,8 @@ fn issuer_mismatch(metadata: &Fields, identifier: &str, resource: &Resource, out
 }
 
 fn endpoint_not_https(metadata: &Fields, out: &mut Findings) {
-    for name in metadata.values.keys().filter(|name| name.ends_with("_endpoint")) {
-        let Some(url) = metadata.url(name) else { continue };
+    for name in metadata.values.keys().filter(|name| name.ends_with("_endpoint") || *name == "jwks_uri") {
+        let Some(url) = metadata.web_url(name).filter(|url| url.scheme() != "wss") else { continue };
         let message = || format!("{} is not an https URL", quote(name));
         out.report_if(is_plain(&url), Rule::EndpointNotHttps, metadata.at(name), message).at_most(level_of_plain(&url));
     }
@@ -147,8 +159,8 @@ fn pkce_not_advertised(metadata: &Fields, is_openid: bool, out: &mut Findings) {
     if !grants_codes(metadata) || !metadata.has("authorization_endpoint") {
         return out.abstained(Rule::PkceNotAdvertised);
     }
-    let (is_missing, place) = (metadata.list(CHALLENGE_METHODS).is_empty(), metadata.at(CHALLENGE_METHODS));
-    let message = || format!("the metadata has no `{CHALLENGE_METHODS}`, so clients have to refuse it");
+    let (is_missing, place) = (!metadata.has_items(CHALLENGE_METHODS), metadata.at(CHALLENGE_METHODS));
+    let message = || format!("the metadata has no list of `{CHALLENGE_METHODS}`, so clients have to refuse it");
     out.report_if(is_missing, Rule::PkceNotAdvertised, place, message).should_unless(is_openid);
 }
 

@@ -5,7 +5,7 @@ use super::metadata::CHALLENGE_METHODS;
 use crate::capture::record::Alphabet;
 use crate::rulebook::Rule;
 use crate::rules::Findings;
-use crate::state::credentials::{EndpointCall, Step};
+use crate::state::credentials::{EndpointCall, Fields, Step, is_missing_value};
 use crate::syntax::text::quote;
 
 const CHALLENGE: &str = "code_challenge";
@@ -28,9 +28,9 @@ pub fn pkce_support_not_checked(step: &Step, call: &EndpointCall, login: &Login,
 pub fn pkce_missing(step: &Step, call: &EndpointCall, out: &mut Findings) {
     let (request, method) = (&call.request, call.request.get(METHOD).unwrap_or("plain"));
     let (name, problem) = match step {
-        Step::Token(_) if request.get(VERIFIER).is_some() => (VERIFIER, None),
+        Step::Token(_) if has(request, VERIFIER) => (VERIFIER, None),
         Step::Token(_) => (VERIFIER, Some("the token request has no `code_verifier`".into())),
-        _ if !request.has(CHALLENGE) => (METHOD, Some("the authorization request has no `code_challenge`".into())),
+        _ if !has(request, CHALLENGE) => (METHOD, Some("the authorization request has no `code_challenge`".into())),
         _ => {
             (METHOD, (method != "S256").then(|| format!("the challenge method is {} instead of `S256`", quote(method))))
         }
@@ -58,7 +58,13 @@ pub fn pkce_verifier_invalid(step: &Step, call: &EndpointCall, login: &Login, ou
                 .then(|| "the verifier does not match the challenge that was sent for this code".into()),
             length => Some(format!("the verifier has {length} characters instead of 43 to 128")),
         };
-        out.report_some(problem, rule, request.at(VERIFIER));
+        // Where the browser's request is in the capture, a reuse was reported there.
+        let mut spent = login.store.codes.iter().filter_map(|(_, code)| Some(&code.redeemed.as_ref()?.request));
+        let is_reused = login.attempt(call).is_none()
+            && spent
+                .any(|other| other.get(VERIFIER) == request.get(VERIFIER) && other.get("code") != request.get("code"));
+        let reuse = is_reused.then(|| "the client used the verifier of an earlier login again".into());
+        out.report_some(problem.or(reuse), rule, request.at(VERIFIER));
     }
 }
 
@@ -78,12 +84,25 @@ pub fn pkce_not_enforced(step: &Step, login: &Login, out: &mut Findings) {
             };
             out.report_some(problem, rule, response.at("code")).related(request.at(CHALLENGE), "the request");
         }
-        Step::Token(call) if let Some((response, is_wrong)) = call.issued().zip(is_verifier_wrong(call, login)) => {
-            let message = || "the server issued a token without the verifier that matches the challenge";
-            out.report_if(is_wrong || call.request.get(VERIFIER).is_none(), rule, response.at("access_token"), message);
+        Step::Token(call) if let Some(response) = call.issued() => {
+            let has_challenge = login.attempt(call).map(|attempt| attempt.request.has(CHALLENGE));
+            let is_public = call.is_anonymous(login.exchange) && !call.may_have_certificate();
+            let problem = match (has_challenge, has(&call.request, VERIFIER), is_verifier_wrong(call, login)) {
+                (Some(true), false, _) | (_, _, Some(true)) => Some("without the verifier that matches the challenge"),
+                (Some(false), true, _) => Some("for a verifier, although the code had no challenge"),
+                (_, false, _) if is_public => Some("to a public client that sent no verifier"),
+                (_, _, Some(false)) => None,
+                _ => return out.abstained(rule),
+            };
+            let problem = problem.map(|problem| format!("the server issued a token {problem}"));
+            out.report_some(problem, rule, response.at("access_token"));
         }
         _ => out.abstained(rule),
     }
+}
+
+fn has(request: &Fields, name: &str) -> bool {
+    !is_missing_value(request.get(name))
 }
 
 /// Returns `None` if the challenge that was sent for the code is unknown.

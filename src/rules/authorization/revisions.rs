@@ -95,9 +95,11 @@ fn possible(resource: &Resource) -> Revisions {
 
 /// Returns the revisions to judge by if nothing more is seen. A client that finds no resource metadata rightly
 /// logs in as 2025-03-26 says, whatever the messages are in, and that search may precede the capture.
+/// A server that takes a key and shows no sign of OAuth has a scheme of its own, and owes no metadata either.
 fn likely(resource: &Resource, side: Side) -> Revisions {
+    let is_excused = side != Side::Server || resource.took_key && !resource.uses_oauth();
     match (resource.agreed, resource.offered, resource.has_metadata) {
-        (Some(agreed), _, None | Some(false)) if side != Side::Server => MARCH_2025.or(agreed.into()),
+        (Some(agreed), _, None | Some(false)) if is_excused => MARCH_2025.or(agreed.into()),
         (Some(revision), _, _) | (None, Some(revision), Some(true)) => revision.into(),
         _ => possible(resource),
     }

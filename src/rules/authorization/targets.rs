@@ -20,7 +20,8 @@ pub fn resource_parameter_missing(call: &EndpointCall, out: &mut Findings) {
     out.report_if(!request.has("resource"), Rule::ResourceParameterMissing, request.at("resource"), message);
 }
 
-pub fn resource_parameter_wrong(request: &Fields, resource: &Resource, out: &mut Findings) {
+pub fn resource_parameter_wrong(call: &EndpointCall, login: &Login, out: &mut Findings) {
+    let (request, resource) = (&call.request, login.resource);
     let (rule, names, place) = (Rule::ResourceParameterWrong, request.list("resource"), request.at("resource"));
     let Some(&name) = names.iter().find(|name| resource.is_named(name)).or(names.first()) else { return };
     let declared = resource.metadata.as_ref().and_then(|metadata| metadata.get("resource"));
@@ -30,6 +31,7 @@ pub fn resource_parameter_wrong(request: &Fields, resource: &Resource, out: &mut
     let (fault, level) = match (name.parse::<Url>().ok().filter(Url::has_host), &resource.url, other) {
         (None, ..) => ("is not an absolute URL", Must),
         (Some(url), ..) if url.fragment().is_some() => ("has a fragment", Must),
+        (_, Some(_), _) if !resource.is_named(name) && may_be_for_another(call, login) => return out.abstained(rule),
         (_, Some(_), _) if !resource.is_named(name) => {
             ("is not the MCP server", if knows_names { Must } else { Should })
         }
@@ -45,6 +47,15 @@ pub fn resource_parameter_wrong(request: &Fields, resource: &Resource, out: &mut
         _ => return out.exercised(rule, place),
     };
     out.report(rule, place, format!("the resource {} {fault}", quote(name))).at_most(level);
+}
+
+/// Returns true if nothing ties a token request to this server, so that it may be for one that is yet to be called.
+fn may_be_for_another(call: &EndpointCall, login: &Login) -> bool {
+    let earlier = login.refreshed(call).and_then(|token| token.grant.as_ref());
+    matches!(call.grant_type(), "refresh_token" | "client_credentials")
+        && login.resource.refusals.is_empty()
+        && !login.resource.accepted.is_empty()
+        && earlier.is_none_or(|grant| !login.resource.is_target_of(&grant.request))
 }
 
 pub fn check_scopes(request: &Fields, Login { resource, .. }: &Login, out: &mut Findings) {

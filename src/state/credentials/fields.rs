@@ -70,6 +70,11 @@ impl Fields {
         self.values.get(name).is_some_and(|value| !value.is_null() && value != "")
     }
 
+    /// Returns a URL that has a host, which `host:port` does not.
+    pub fn web_url(&self, name: &str) -> Option<Url> {
+        self.url(name).filter(Url::has_host)
+    }
+
     pub fn first_missing<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
         names.iter().copied().find(|name| !self.has(name))
     }
@@ -80,6 +85,11 @@ impl Fields {
 
     pub fn is_array(&self, name: &str) -> bool {
         self.values.get(name).is_some_and(Value::is_array)
+    }
+
+    /// Returns true if the member is an array with at least one string.
+    pub fn has_items(&self, name: &str) -> bool {
+        self.is_array(name) && !self.list(name).is_empty()
     }
 
     pub fn has_token_type(&self, wanted: &str) -> bool {

@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use super::Fields;
+use super::{Fields, Input};
+use crate::capture::record::PSEUDONYM_PREFIX;
+use crate::capture::redact::is_placeholder;
+use crate::protocol::oauth::{OPENID_METADATA, RESOURCE_METADATA, SERVER_METADATA};
 use crate::state::{BodyState, Context, Exchange, Id};
 use crate::syntax::challenge::{Challenge, Challenges};
 
@@ -47,8 +50,29 @@ impl Exchange {
 
     /// Returns a key that is equal when one caller asks for the same thing with the same arguments.
     pub fn call_key(&self, cx: &Context) -> u64 {
+        self.operation() ^ self.caller(cx).rotate_left(7) ^ self.input().arguments.rotate_left(13)
+    }
+
+    pub fn input(&self) -> Input {
         let arguments = self.posted.first().and_then(|first| first.param("arguments")).map_or("", |value| value.raw());
-        self.operation() ^ self.caller(cx).rotate_left(7) ^ Id::digest(arguments).rotate_left(13)
+        let query = self.url.as_ref().and_then(|url| url.query()).unwrap_or_default();
+        Input { query: Id::digest(query), arguments: Id::digest(arguments) }
+    }
+
+    /// Returns true if a header such as `X-Api-Key` may hold a credential.
+    pub fn has_key(&self, cx: &Context) -> bool {
+        let request = &self.request.1;
+        // These hold the pseudonyms of the session and of arguments.
+        let is_mcp = |name: &str| name.starts_with("mcp-") || name == "last-event-id";
+        let is_secret =
+            |text: &str| text.contains(PSEUDONYM_PREFIX) || is_placeholder(text) || cx.secrets.contains(text);
+        let mut others = request.headers.iter().filter(|sent| is_secret(sent.value.as_str()));
+        !request.added_headers.is_empty() || others.any(|sent| !is_mcp(&sent.name.to_ascii_lowercase()))
+    }
+
+    /// Returns true if the status shows that an OAuth endpoint read the request and refused it.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self.status(), Some(400 | 409 | 411 | 412 | 416..=499)) && !self.was_turned_away()
     }
 
     pub fn credential_digest(&self) -> u64 {
@@ -67,10 +91,22 @@ impl Exchange {
     /// Returns whether the URL gave a document, or `None` if the answer leaves that open.
     pub fn is_found(&self) -> Option<bool> {
         match self.status()? {
-            200..=299 => Some(!self.response_head()?.has_media_type("text/html") || self.document().is_some()),
+            200..=299 => Some(match self.document() {
+                Some(document) => !self.is_catch_all(&document),
+                None => !self.response_head()?.has_media_type("text/html"),
+            }),
             304 => Some(true),
             400..=405 | 410 => Some(false),
             _ => None,
         }
+    }
+
+    /// Returns true if a request for metadata got an object with none of the members that such a document has.
+    fn is_catch_all(&self, document: &Fields) -> bool {
+        const MEMBERS: [&str; 5] =
+            ["resource", "authorization_servers", "issuer", "authorization_endpoint", "token_endpoint"];
+        let path = self.url.as_ref().map_or("", |url| url.path());
+        [RESOURCE_METADATA, SERVER_METADATA, OPENID_METADATA].iter().any(|name| path.contains(name))
+            && !MEMBERS.iter().any(|name| document.values.contains_key(*name))
     }
 }

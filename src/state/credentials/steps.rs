@@ -96,6 +96,24 @@ impl EndpointCall {
         exchange.request_head().lacks(header::AUTHORIZATION) && self.secret().is_none() && !has_assertion
     }
 
+    pub fn is_published(&self) -> bool {
+        self.issuer.endpoint(self.endpoint).is_some_and(|named| address(&named) == address(&self.url))
+    }
+
+    /// Returns true if the answer shows that the URL is no such endpoint.
+    pub fn is_unserved(&self, exchange: &Exchange) -> bool {
+        // A site answers for a path that it does not know with its home page, or with its demand for a token.
+        let is_general = || {
+            let has_no_error = self.answered("error").is_none_or(|error| error == "invalid_token");
+            has_no_error && exchange.response_body != BodyState::Unknown && exchange.is_found() == Some(false)
+        };
+        match exchange.status() {
+            Some(404 | 405 | 410 | 501) => true,
+            Some(200 | 401 | 403) => self.endpoint != AUTHORIZATION && !self.is_published() && is_general(),
+            _ => false,
+        }
+    }
+
     /// Returns a member of the response, such as `error`.
     pub fn answered(&self, name: &str) -> Option<&str> {
         self.response.as_ref()?.get(name)
@@ -113,6 +131,7 @@ impl EndpointCall {
 }
 
 pub const AUTH_METHODS: &str = "token_endpoint_auth_methods_supported";
+pub const CLIENT_DOCUMENTS: &str = "client_id_metadata_document_supported";
 const REGISTRATION: &str = "registration_endpoint";
 const AUTHORIZATION: &str = "authorization_endpoint";
 const PUSHED: &str = "pushed_authorization_request_endpoint";
@@ -123,7 +142,7 @@ impl Credentials {
     pub fn attribute(&self, exchange: &Exchange, url: &Url) -> (u64, Option<Step>) {
         let candidates = self.resources.iter().filter_map(|(key, resource)| {
             let step = classify(exchange, url, resource, self)?;
-            Some((closeness(&step, url, resource)?, *key, step))
+            Some((closeness(&step, exchange, url, resource)?, *key, step))
         });
         let newest = self.resources.iter().next_back().map_or(UNSEEN, |(key, _)| *key);
         match candidates.max_by_key(|(closeness, ..)| *closeness) {
@@ -138,28 +157,32 @@ impl Credentials {
 
     /// Returns the authorization response that `exchange` redirects to or delivers, and the attempt that it ends.
     pub fn callback(&self, exchange: &Exchange, url: &Url) -> Option<(Rc<Attempt>, Rc<Fields>)> {
-        let redirect = exchange.response_head().and_then(|head| url.join(&head.get("Location")?).ok());
-        let redirected = redirect.zip(exchange.response.as_ref()).and_then(|(target, (location, _))| {
-            ended_attempt(&target, Fields::of_query(*location, &target, Some("Location"))?, exchange, self)
-        });
-        redirected.or_else(|| {
-            let delivered = match &exchange.request_text {
-                Some(body) => Fields::of_form(body),
-                None => Fields::of_query(exchange.request.0, url, None),
-            };
-            ended_attempt(url, delivered.filter(|fields| fields.has("code") || fields.has("error"))?, exchange, self)
+        let has_outcome = |fields: &Rc<Fields>| fields.has("code") || fields.has("error");
+        let delivered = match &exchange.request_text {
+            Some(body) => Fields::of_form(body),
+            None => Fields::of_query(exchange.request.0, url, None),
+        };
+        delivered.filter(has_outcome).and_then(|fields| ended_attempt(url, fields, exchange, self)).or_else(|| {
+            let target = url.join(&exchange.response_head()?.get("Location")?).ok()?;
+            let fields = Fields::of_query(exchange.response.as_ref()?.0, &target, Some("Location"))?;
+            // The client's own site may redirect to that page for other reasons.
+            ended_attempt(&target, fields, exchange, self)
+                .filter(|(attempt, fields)| has_outcome(fields) || attempt.issuer.is_at(url))
         })
     }
 }
 
 /// Higher for a likelier owner of the step; `None` for a server that cannot be.
-fn closeness(step: &Step, url: &Url, resource: &Resource) -> Option<(bool, bool, bool)> {
+fn closeness(step: &Step, exchange: &Exchange, url: &Url, resource: &Resource) -> Option<(bool, bool, bool)> {
     let is_challenging = resource.challenge.is_some();
     match step {
         Step::ResourceMetadata => {
             let is_named = resource.metadata_url() == Some(url);
-            let is_above = identifier_behind(url, RESOURCE_METADATA).is_some_and(|name| resource.is_named(&name));
-            let is_near = resource.shares_origin(url) && (is_above || is_challenging);
+            let identifier = identifier_behind(url, RESOURCE_METADATA);
+            let is_above = identifier.as_ref().is_some_and(|name| resource.is_named(name));
+            let described = exchange.document().and_then(|document| document.url("resource"));
+            let is_neighbours = described.is_some_and(|name| Some(address(&name)) == identifier);
+            let is_near = resource.shares_origin(url) && (is_above || is_challenging && !is_neighbours);
             (is_named || resource.url.is_none() || is_near).then_some((is_named, is_above, is_challenging))
         }
         Step::ServerMetadata(identifier) => {
@@ -168,7 +191,8 @@ fn closeness(step: &Step, url: &Url, resource: &Resource) -> Option<(bool, bool,
         }
         Step::ClientDocument | Step::Callback(..) => Some((false, false, is_challenging)),
         Step::Registration(call) | Step::Authorization(call) | Step::Token(call) | Step::IdentityExchange(call) => {
-            Some((resource.is_target_of(&call.request), resource.lists(&call.issuer), is_challenging))
+            let is_listed = resource.lists(&call.issuer) || has_audience(&call.request, resource);
+            Some((resource.is_target_of(&call.request), is_listed, is_challenging))
         }
     }
 }
@@ -221,7 +245,7 @@ fn ended_attempt(
     let target = address(target);
     let attempts = || {
         let newest_first = store.attempts.iter().rev().map(|(_, attempt)| attempt);
-        newest_first.filter(|attempt| attempt.request.url("redirect_uri").is_some_and(|uri| address(&uri) == target))
+        newest_first.filter(|attempt| attempt.redirect.as_ref() == Some(&target))
     };
     let is_seen = |attempt: &Rc<Attempt>| attempt.callback.get().is_some_and(|seen| seen.values == response.values);
     let attempt = match attempts().find(|attempt| attempt.request.location.exchange == Some(exchange.number)) {
@@ -249,8 +273,12 @@ fn discovery(exchange: &Exchange, url: &Url, resource: &Resource, store: &Creden
     if let Some(identifier) = oauth.or_else(|| identifier_behind(url, OPENID_METADATA).filter(|_| is_related())) {
         return Some(Step::ServerMetadata(identifier));
     }
+    let names_it = |Attempt { request, issuer, .. }: &Attempt| {
+        let may_fetch = issuer.supports(CLIENT_DOCUMENTS) != Some(false);
+        request.get("client_id") == Some(url.as_str()) && may_fetch && !store.has_registered(issuer, url.as_str())
+    };
     let is_client_id = store.documents.contains(&Id::from(url.as_str()))
-        || store.attempts.iter().any(|(_, attempt)| attempt.request.get("client_id") == Some(url.as_str()));
+        || store.attempts.iter().any(|(_, attempt)| names_it(attempt));
     // The server fetches it while the authorization request that names it is still open.
     let looks_like_one = || {
         let found = exchange.document().filter(|found| found.has("redirect_uris") || found.has("client_name"));
@@ -259,12 +287,20 @@ fn discovery(exchange: &Exchange, url: &Url, resource: &Resource, store: &Creden
     (is_client_id || resource.challenge.is_some() && looks_like_one()).then_some(Step::ClientDocument)
 }
 
+/// Where several endpoints fit, the query decides, then a document that is its issuer's own, then the newest.
 fn published(url: &Url, store: &Credentials) -> Option<(Rc<Issuer>, &'static str)> {
     let wanted = address(url);
-    store.issuers.iter().rev().find_map(|(_, issuer)| {
-        let is_it = |name: &&str| issuer.endpoint(name).is_some_and(|endpoint| address(&endpoint) == wanted);
-        Some((Rc::clone(issuer), [REGISTRATION, AUTHORIZATION, PUSHED, TOKEN].into_iter().find(is_it)?))
-    })
+    let all = store
+        .issuers
+        .iter()
+        .flat_map(|(_, issuer)| [TOKEN, PUSHED, AUTHORIZATION, REGISTRATION].map(|name| (issuer, name)));
+    let fitting = all.filter_map(|(issuer, name)| {
+        let endpoint = issuer.endpoint(name).filter(|endpoint| address(endpoint) == wanted)?;
+        let shared = endpoint.query_pairs().filter(|pair| url.query_pairs().any(|sent| sent == *pair)).count();
+        let is_own = issuer.endpoint("issuer").is_some_and(|stated| address(&stated) == issuer.address);
+        Some(((shared, is_own), issuer, name))
+    });
+    fitting.max_by_key(|(fit, ..)| *fit).map(|(_, issuer, name)| (Rc::clone(issuer), name))
 }
 
 /// Recognises an endpoint that no metadata in the capture names.
@@ -298,8 +334,12 @@ fn guessed(
 fn is_for_identity_grant(request: &Fields, resource: &Resource) -> bool {
     match request.get("requested_token_type") {
         Some(kind) => kind == IDENTITY_GRANT,
-        None => request.url("audience").is_some_and(|audience| resource.issuers().contains(&audience)),
+        None => has_audience(request, resource),
     }
+}
+
+fn has_audience(request: &Fields, resource: &Resource) -> bool {
+    request.url("audience").is_some_and(|audience| resource.issuers().contains(&audience))
 }
 
 fn basic(exchange: &Exchange) -> Option<(String, String)> {
