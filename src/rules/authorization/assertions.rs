@@ -89,7 +89,9 @@ pub fn assertion_invalid(call: &EndpointCall, login: &Login, out: &mut Findings)
     let (rule, request) = (Rule::AssertionInvalid, &call.request);
     let mut report = |fault: Option<(String, Level)>, name: &str, noun: &str| {
         let level = fault.as_ref().map_or(Must, |(_, level)| *level);
-        out.report_some(fault.map(|(fault, _)| format!("the {noun} {fault}")), rule, request.at(name)).at_most(level);
+        out.report_some(fault.map(|(fault, _)| format!("the {noun} {fault}")), rule, request.at(name))
+            .at_most(level)
+            .clause_if(name == "assertion", "workload.jwt-claims");
     };
     if let Some(assertion) = request.get("client_assertion") {
         let kind = request.get("client_assertion_type").and_then(|kind| kind.strip_prefix(ASSERTION_TYPES));
@@ -131,7 +133,9 @@ fn identity_exchange_malformed(request: &Fields, resource: &Resource, out: &mut 
 fn identity_grant_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (request, Some(response)) = (&call.request, call.issued()) else { return };
     let mut report = |broken: bool, name: &str, problem: &str, level| {
-        out.report_if(broken, Rule::IdentityGrantMalformed, response.at(name), || problem).at_most(level);
+        out.report_if(broken, Rule::IdentityGrantMalformed, response.at(name), || problem)
+            .at_most(level)
+            .clause_if(name == "access_token", "enterprise.grant-claims");
     };
     let has_type = response.get("issued_token_type") == Some(IDENTITY_GRANT);
     report(!has_type, "issued_token_type", "`issued_token_type` is not the id-jag type", Must);

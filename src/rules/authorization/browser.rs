@@ -66,7 +66,8 @@ pub fn redirect_uri_invalid(uri: &str, registered: &[&str], request: &Fields, na
     if !is_form_due {
         out.report_if(!is_listed, rule, place, || {
             format!("the client did not register the redirect URI {}", quote(uri))
-        });
+        })
+        .clause("auth-security.redirect-registered");
         return;
     }
     let (fault, level) = match uri.parse::<Url>() {
@@ -79,7 +80,9 @@ pub fn redirect_uri_invalid(uri: &str, registered: &[&str], request: &Fields, na
         // OAuth allows a private scheme, and editors rely on one.
         Ok(_) => ("has a private scheme, which some servers refuse", Level::Advice),
     };
-    out.report(rule, place, format!("the redirect URI {} {fault}", quote(uri))).at_most(level);
+    out.report(rule, place, format!("the redirect URI {} {fault}", quote(uri)))
+        .at_most(level)
+        .clause_if(!uri.parse::<Url>().is_ok_and(|url| url.fragment().is_none()), "oauth.redirect-uri-form");
 }
 
 pub fn check_callback(step: &Step, attempt: &Attempt, response: &Fields, login: &Login, out: &mut Findings) {
@@ -105,7 +108,8 @@ fn authorization_response_malformed(request: &Fields, response: &Fields, login: 
         _ => ("code", is_posted_on.then_some("a 307 makes the browser post the login form to the client")),
     };
     out.report_some(problem, Rule::AuthorizationResponseMalformed, response.at(name))
-        .related(request.at("state"), "the request");
+        .related(request.at("state"), "the request")
+        .clause_if(name == "code", "oauth.authorization-response-fields");
 }
 
 fn redirect_uri_not_validated(attempt: &Attempt, response: &Fields, login: &Login, out: &mut Findings) {
@@ -113,7 +117,8 @@ fn redirect_uri_not_validated(attempt: &Attempt, response: &Fields, login: &Logi
     let uri = attempt.request.get("redirect_uri");
     let Some(uri) = uri.filter(|_| !registered.is_empty() && !login.resource.is_relayed) else { return };
     let message = || format!("the server sent the browser to {}, which the client did not register", quote(uri));
-    out.report_if(!is_among(uri, &registered), Rule::RedirectUriNotValidated, response.at("code"), message);
+    out.report_if(!is_among(uri, &registered), Rule::RedirectUriNotValidated, response.at("code"), message)
+        .clause_if(attempt.request.get("client_id").is_some_and(is_url), "registration.cimd-redirect-verified");
 }
 
 fn iss_parameter_wrong(attempt: &Attempt, response: &Fields, out: &mut Findings) {

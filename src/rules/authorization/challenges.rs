@@ -57,7 +57,10 @@ fn challenge_missing(head: Head, status: u16, login: &Login, out: &mut Findings)
         out.report_if(is_missing, rule, head.at(WWW_AUTHENTICATE), || "the 401 has no WWW-Authenticate header");
     } else if status == 403 && field == Field::Absent && blames_scope() && !is_login_redirect(head, login) {
         let message = "the 403 names insufficient_scope in its body but has no challenge";
-        out.report(rule, head, message).at_most(Level::Should).only_in(SINCE_NOVEMBER_2025);
+        out.report(rule, head, message)
+            .at_most(Level::Should)
+            .only_in(SINCE_NOVEMBER_2025)
+            .clause("authorization.insufficient-scope-challenge");
     }
 }
 
@@ -125,7 +128,8 @@ pub fn challenge_scope_missing(source: ScopeSource, login: &Login, out: &mut Fin
     match source {
         ScopeSource::Challenge(challenge, place) => {
             let message = || "the insufficient_scope challenge does not say which scopes are needed";
-            out.report_if(scopes(challenge.get("scope")).is_empty(), rule, place, message);
+            out.report_if(scopes(challenge.get("scope")).is_empty(), rule, place, message)
+                .clause("authorization.insufficient-scope-names-scopes");
         }
         ScopeSource::Metadata(metadata) if metadata.list("scopes_supported").is_empty() => out.abstained(rule),
         ScopeSource::Metadata(metadata) => {

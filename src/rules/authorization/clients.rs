@@ -181,7 +181,10 @@ fn credentials_reused_across_issuers(call: &EndpointCall, login: &Login, out: &m
         quote(&here.address)
     );
     let label = if known.is_registered { "it was issued here" } else { "it was honoured here" };
-    out.report(rule, place, message).should_unless(signs(known) > 1).related(known.seen.at("client_id"), label);
+    out.report(rule, place, message)
+        .should_unless(signs(known) > 1)
+        .related(known.seen.at("client_id"), label)
+        .clause_if(known.resource == login.key, "registration.no-reuse-after-change");
 }
 
 fn client_id_url_invalid(id: &str, call: &EndpointCall, out: &mut Findings) {
@@ -210,7 +213,10 @@ pub fn client_id_unregistered(call: &EndpointCall, login: &Login, out: &mut Find
     }
     if url_id(call, login).is_some() && call.issuer.supports(CLIENT_DOCUMENTS) == Some(false) {
         let message = "the client id is a URL, but the server does not say that it accepts metadata documents";
-        out.report(rule, place, message).at_most(Should).only_in(SINCE_NOVEMBER_2025);
+        out.report(rule, place, message)
+            .at_most(Should)
+            .only_in(SINCE_NOVEMBER_2025)
+            .clause("registration.cimd-support-checked");
     }
 }
 
@@ -229,9 +235,11 @@ pub fn client_authentication_wrong(call: &EndpointCall, login: &Login, out: &mut
     let used: Vec<_> = ways.into_iter().filter_map(|(is_used, method)| is_used.then_some(method)).collect();
     let client = login.client(call);
     let registered = client.and_then(|client| client.registered.get(METHOD));
-    // A registration that names no method asks for a secret.
-    let holds_secret = client
-        .is_some_and(|client| client.registered.has("client_secret") && client.declared.get(METHOD) != Some("none"));
+    // Some servers give every client a secret, so only a refusal shows that it was meant.
+    let holds_secret = call.issued().is_none()
+        && client.is_some_and(|client| {
+            client.registered.has("client_secret") && client.declared.get(METHOD) != Some("none")
+        });
     let id = call.client_id().or_else(|| login.refreshed(call)?.client_id.as_deref());
     let has_authenticated =
         id.and_then(|id| login.store.known_client(&call.issuer, id)).is_some_and(|known| known.authenticates);
@@ -272,5 +280,8 @@ pub fn client_authentication_wrong(call: &EndpointCall, login: &Login, out: &mut
         }
         _ => return out.exercised(rule, place),
     };
-    out.report(rule, place, message).at_most(level);
+    out.report(rule, place, message)
+        .at_most(level)
+        .clause_if(level == Advice, "client-credentials.jwt-preferred")
+        .clause_if(is_machine && is_anonymous && !is_in_url, "client-credentials.client-authenticates");
 }

@@ -77,7 +77,10 @@ fn metadata_lookup_wrong(step: &Step, url: &Url, login: &Login, out: &mut Findin
         Some(issuer) if !store.issuers.contains(&address(&issuer)) => {
             let mut earlier = server_metadata_urls(&issuer).into_iter().take_while(|other| *other != address(url));
             let skipped = earlier.find(|other| !store.was_tried(other));
-            out.report_some(skipped.as_ref().map(before), rule, head).only_in(SINCE_NOVEMBER_2025);
+            out.report_some(skipped.as_ref().map(before), rule, head)
+                .only_in(SINCE_NOVEMBER_2025)
+                .clause_if(issuer.path().trim_matches('/').is_empty(), "discovery.order-without-path")
+                .clause("discovery.order-with-path");
         }
         None if is_root
             && fails_at_own_origin(url, login)
@@ -85,7 +88,10 @@ fn metadata_lookup_wrong(step: &Step, url: &Url, login: &Login, out: &mut Findin
             && !resource.was_looked_up =>
         {
             let message = "the client looked for the authorization server without reading the resource metadata";
-            out.report(rule, head, message).only_in(SINCE_JUNE_2025).related(&challenge.place, "the challenge");
+            out.report(rule, head, message)
+                .only_in(SINCE_JUNE_2025)
+                .related(&challenge.place, "the challenge")
+                .clause("discovery.resource-metadata-used");
         }
         _ => {}
     }
@@ -102,7 +108,9 @@ fn resource_metadata_missing(url: &Url, login: &Login, out: &mut Findings) {
         }
         _ => return,
     };
-    out.report_some(problem, Rule::ResourceMetadataMissing, head).related(&challenge.place, "the challenge");
+    out.report_some(problem, Rule::ResourceMetadataMissing, head)
+        .related(&challenge.place, "the challenge")
+        .clause_if(challenge.metadata_url.is_none(), "discovery.metadata-findable");
 }
 
 fn server_metadata_missing(step: &Step, url: &Url, login: &Login, out: &mut Findings) {
@@ -130,7 +138,7 @@ fn server_metadata_missing(step: &Step, url: &Url, login: &Login, out: &mut Find
             let is_missing = matches!(exchange.status(), Some(404 | 405)) && DEFAULT_PATHS[..2].contains(&url.path());
             if is_missing && resource.issuers().is_empty() && login.store.lookup(&candidates[0]) == Some(false) {
                 let message = format!("the server has neither metadata nor the default endpoint {}", url.path());
-                out.report(rule, head, message).only_in(MARCH_2025);
+                out.report(rule, head, message).only_in(MARCH_2025).clause("discovery.default-endpoints-served");
             }
         }
         _ => {}
@@ -163,7 +171,9 @@ fn endpoint_guessed(call: &EndpointCall, login: &Login, out: &mut Findings) {
             true => (!store.was_tried(&candidates[0]))
                 .then_some("the client used a default path without looking for metadata at the server's origin"),
         };
-        out.report_some(problem.filter(|_| is_missing), rule, head).only_in(MARCH_2025);
+        out.report_some(problem.filter(|_| is_missing), rule, head)
+            .only_in(MARCH_2025)
+            .clause("discovery.default-endpoints-used");
     }
 }
 
@@ -185,7 +195,10 @@ fn mismatched_metadata_used(call: &EndpointCall, login: &Login, out: &mut Findin
     {
         let message = format!("the client went on with metadata that describes {}", quote(name.as_str()));
         let draft = out.report(rule, login.request(), message).should_unless(name.origin() != own.origin());
-        draft.only_in(SINCE_JUNE_2025).related(described.at("resource"), "the resource metadata");
+        draft
+            .only_in(SINCE_JUNE_2025)
+            .related(described.at("resource"), "the resource metadata")
+            .clause("discovery.resource-mismatch-rejected");
     }
 }
 

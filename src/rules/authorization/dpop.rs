@@ -23,11 +23,15 @@ pub fn dpop_proof_invalid(token_request: Option<&EndpointCall>, login: &Login, o
     let is_reused = jwt.is_some() && proof.is_some_and(|proof| login.store.proofs.contains(&Id::from(&*proof)));
     let asked = exchange.url.as_ref().and_then(|url| login.store.nonce_demands.get(&Id::from(&*address(url))));
     let needs_nonce = asked.is_some_and(|asked| asked.precedes(&exchange.request.0));
-    let fault = proof_fault(token_request.is_none(), login).or(is_reused.then(|| "was used before".into())).or(jwt
-        .filter(|jwt| needs_nonce && !jwt.has("nonce"))
-        .map(|_| "lacks the nonce that the server asked for".into()));
+    let lacks_nonce = needs_nonce && jwt.is_some_and(|jwt| !jwt.has("nonce"));
+    let fault = proof_fault(token_request.is_none(), login)
+        .or(is_reused.then(|| "was used before".into()))
+        .or(lacks_nonce.then(|| "lacks the nonce that the server asked for".into()));
     let problem = fault.map(|fault| format!("the DPoP proof {fault}"));
-    out.report_some(problem, Rule::DpopProofInvalid, login.request().at(DPOP));
+    out.report_some(problem, Rule::DpopProofInvalid, login.request().at(DPOP))
+        .clause_if(jwt.is_some_and(|jwt| jwt.get("alg").is_none_or(is_symmetric)), "dpop.asymmetric-only")
+        .clause_if(lacks_nonce, "dpop.nonce-retry")
+        .clause_if(token_request.is_some(), "dpop.token-request-proof");
 }
 
 /// A request that a server may have honoured without checking its proof.
@@ -65,7 +69,10 @@ pub fn dpop_not_enforced(request: Honoured, login: &Login, out: &mut Findings) {
             // The key may be recorded at the server rather than in the token.
             let problem = certain.as_deref().or(is_loose.then_some("the key-bound token has no `cnf` claim"));
             let place = response.at("access_token").against(Side::AuthServer);
-            out.report_some(problem, rule, place).should_unless(certain.is_some());
+            out.report_some(problem, rule, place)
+                .should_unless(certain.is_some())
+                .clause_if(!is_bound, "dpop.registered-clients-enforced")
+                .clause("dpop.token-bound");
         }
     }
 }

@@ -57,15 +57,19 @@ fn token_not_validated(reply: Reply, head: Head, login: &Login, out: &mut Findin
         out.report_if(is_served, rule, head, || format!("the server served a request with {}", bad_token(kind)));
     } else if let Reply::Answer(response) = reply {
         let is_expired = is_expired(login);
-        let problem = match &exchange.url {
+        let is_in_url = exchange.url.as_ref().is_some_and(|url| token_parameter(url, login).is_some());
+        let problem = match () {
             _ if is_expired => Some("the server served a request whose token had expired"),
             _ if !request.lacks(AUTHORIZATION) || !request.lacks("Cookie") || exchange.has_key(login.cx) => None,
-            Some(url) if token_parameter(url, login).is_some() => Some("the server honoured a token in the URL"),
+            _ if is_in_url => Some("the server honoured a token in the URL"),
             _ => (exchange.session_id().is_some() && response.method() != "ping" && !may_need_no_token(login))
                 .then_some("the server served a request that had a session id and no token"),
         };
         // A server that guards its opening need not guard everything.
-        out.report_some(problem, rule, head).should_unless(problem.is_some() && (is_expired || is_guarded(login)));
+        out.report_some(problem, rule, head)
+            .should_unless(problem.is_some() && (is_expired || is_guarded(login)))
+            .clause_if(!is_expired && is_in_url, "oauth.query-token-ignored")
+            .clause_if(!is_expired, "security-guide.session-is-not-authentication");
     }
 }
 
@@ -94,7 +98,10 @@ fn token_audience_not_validated(head: Head, login: &Login, out: &mut Findings) {
     let is_certain =
         is_foreign && !stated.is_empty() && (login.resource.metadata.is_some() || is_other_server(first, login));
     let message = || format!("the server accepted a token that was issued for {}", quote(first));
-    let draft = out.report_if(is_foreign, rule, head, message).should_unless(is_certain);
+    let draft = out
+        .report_if(is_foreign, rule, head, message)
+        .should_unless(is_certain)
+        .clause_if(login.exchange.uses_dpop(), "dpop.audience-still-checked");
     if let Some(grant) = grant {
         draft.related(grant.request.at("resource"), "the token was requested here");
     }
@@ -119,7 +126,9 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
             };
             // Some servers put the challenge on every response, whatever it refuses.
             if error.is_some() || status == 401 || status == 403 && login.request().lacks("Origin") {
-                out.report_if(!allowed.contains(&status), rule, head, || instead(cause, allowed[0]));
+                out.report_if(!allowed.contains(&status), rule, head, || instead(cause, allowed[0]))
+                    .clause_if(error == Some("invalid_dpop_proof"), "dpop.failure-401")
+                    .clause_if(allowed == [401] && !is_anonymous, "authorization.bad-token-401");
             }
         }
         Reply::NoChallenge => {
@@ -128,9 +137,9 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
             } else if status != 401
                 && exchange.document().is_some_and(|body| body.get("error") == Some("invalid_token"))
             {
-                out.report(rule, head, instead("an invalid token", 401));
-            } else if (status == 500 || status == 403 && login.request().lacks("Origin")) && is_expired(login) {
-                out.report(rule, head, instead("an expired token", 401));
+                out.report(rule, head, instead("an invalid token", 401)).clause("authorization.bad-token-401");
+            } else if status == 403 && login.request().lacks("Origin") && is_expired(login) {
+                out.report(rule, head, instead("an expired token", 401)).clause("authorization.bad-token-401");
             }
         }
         Reply::ToBadToken(kind) => {
@@ -140,12 +149,15 @@ pub fn refusal_status_wrong(reply: Reply, head: Head, login: &Login, out: &mut F
             // A fixed key in `Authorization` is a scheme of the server's own.
             let level = if login.resource.has_metadata == Some(true) { Level::Must } else { Level::Advice };
             if kind != "key" && (is_wrong || matches!(status, 400 | 401)) {
-                out.report_if(is_wrong, rule, head, || instead(bad_token(kind), 401)).at_most(level);
+                out.report_if(is_wrong, rule, head, || instead(bad_token(kind), 401))
+                    .at_most(level)
+                    .clause("authorization.bad-token-401");
             }
         }
         Reply::Answer(error) if is_expired(login) => {
             let message = || "the server answered an expired token with a JSON-RPC error instead of status 401";
-            out.report_if_likely(ErrorCause::of(error).is(ErrorCause::Token), rule, head, message);
+            out.report_if_likely(ErrorCause::of(error).is(ErrorCause::Token), rule, head, message)
+                .clause("authorization.bad-token-401");
         }
         Reply::Answer(_) => {}
     }

@@ -82,7 +82,8 @@ fn token_request_malformed(call: &EndpointCall, login: &Login, out: &mut Finding
         Some(name) => Some(format!("the token request has no `{name}`")),
         None => browser::repeated(request),
     };
-    out.report_some(problem, Rule::TokenRequestMalformed, head);
+    out.report_some(problem, Rule::TokenRequestMalformed, head)
+        .clause_if(call.grant_type() == JWT_BEARER, "enterprise.token-request");
 }
 
 pub fn refresh_grant_not_registered(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -122,7 +123,8 @@ fn refresh_token_not_rotated(call: &EndpointCall, login: &Login, out: &mut Findi
 fn refresh_request_invalid(call: &EndpointCall, login: &Login, out: &mut Findings) {
     let (rule, place) = (Rule::RefreshRequestInvalid, call.request.at("refresh_token"));
     if call.refresh_token().is_none() {
-        out.report(rule, place, "the client asked for a refresh without a refresh token");
+        out.report(rule, place, "the client asked for a refresh without a refresh token")
+            .clause("authorization.refresh-not-assumed");
     }
     let Some(token) = login.refreshed(call) else { return };
     if let Some((replaced, _)) = token.replaced.as_ref().filter(|(at, _)| at.precedes(&login.exchange.request.0)) {
@@ -171,7 +173,9 @@ pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Finding
             .as_ref()
             .and_then(|grant| grant.replayed.get())
             .map(|_| "the server honoured a refresh token although its code had been replayed");
-        out.report_some(stolen.or(replayed), rule, place).should_unless(stolen.is_some());
+        out.report_some(stolen.or(replayed), rule, place)
+            .should_unless(stolen.is_some())
+            .clause_if(stolen.is_some(), "oauth.refresh-bound-to-client");
     }
     let signed =
         [("subject_token", is_exchange), ("client_assertion", !is_exchange), ("assertion", call.assertion().is_some())];
@@ -183,20 +187,28 @@ pub fn grant_not_validated(call: &EndpointCall, login: &Login, out: &mut Finding
         // A server may answer to further names.
         let foreign = (!is_exchange && jwt.is_for_another(call, login)).then_some("is for another audience");
         let problem = certain.or(foreign).map(|fault| format!("the server issued a token although `{name}` {fault}"));
-        out.report_some(problem, rule, place).should_unless(certain.is_some() || is_grant);
+        out.report_some(problem, rule, place)
+            .should_unless(certain.is_some() || is_grant)
+            .clause_if(is_exchange, "enterprise.subject-token-verified")
+            .clause_if(is_grant, "enterprise.grant-verified")
+            .clause_if(name == "assertion", "workload.jwt-verified")
+            .clause("client-credentials.assertion-verified");
     }
     let method = login.client(call).and_then(|client| client.registered.get("token_endpoint_auth_method"));
     let must_authenticate = call.grant_type() == "client_credentials"
         || method.is_some_and(|method| method.starts_with("client_secret") || method == "private_key_jwt");
     if must_authenticate && !is_exchange && call.is_anonymous(login.exchange) && !call.may_have_certificate() {
-        out.report(rule, place, "the server issued a token to a confidential client that did not authenticate");
+        out.report(rule, place, "the server issued a token to a confidential client that did not authenticate")
+            .clause("client-credentials.assertion-verified");
     }
     let due = login.client(call).and_then(|client| client.registered.get("client_secret"));
     let due = due.filter(|due| !is_exchange && login.exchange.succeeded() && login.cx.secrets.contains(*due));
     if let Some((due, sent)) = due.zip(call.secret()) {
         // A secret may have been replaced out of band.
         let message = || "the server accepted another secret than the one it issued";
-        out.report_if(due != sent, rule, place, message).at_most(Level::Should);
+        out.report_if(due != sent, rule, place, message)
+            .at_most(Level::Should)
+            .clause("client-credentials.assertion-verified");
     }
 }
 
@@ -210,7 +222,8 @@ fn token_response_malformed(call: &EndpointCall, login: &Login, out: &mut Findin
         let message =
             "a refresh token was issued for an identity grant, which takes the identity provider out of later logins";
         out.report_if(response.has("refresh_token"), rule, response.at("refresh_token"), || message)
-            .at_most(Level::Should);
+            .at_most(Level::Should)
+            .clause("enterprise.no-refresh-token");
     }
     let is_json = head.has_media_type(media::JSON) || head.field(header::CONTENT_TYPE) == Field::Unknown;
     let is_challenge = login.exchange.status() == Some(401) && !head.lacks(header::WWW_AUTHENTICATE);
@@ -265,7 +278,8 @@ fn token_audience_unrestricted(request: &Fields, response: &Fields, login: &Logi
     // Any audience may be the server's own name for the resource.
     let message = || format!("the token for {} names no audience", quote(wanted));
     out.report_if(!token.has("aud"), Rule::TokenAudienceUnrestricted, response.at("access_token"), message)
-        .only_in(SINCE_JUNE_2025);
+        .only_in(SINCE_JUNE_2025)
+        .clause_if(request.has("assertion"), "enterprise.token-audience");
 }
 
 pub fn valid_request_refused(step: &Step, call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -293,13 +307,18 @@ pub fn valid_request_refused(step: &Step, call: &EndpointCall, login: &Login, ou
     let name = unknown.map_or("", String::as_str);
     let message = || format!("the server refused the request because it does not know {}", quote(name));
     out.report_if_likely(verdict(unknown.is_some()), rule, response.at("error_description"), message)
-        .should_unless(error == Some("invalid_client_metadata") && is_extension);
+        .should_unless(error == Some("invalid_client_metadata") && is_extension)
+        .clause_if(is_token_request, "oauth.unknown-parameters-ignored")
+        .clause("registration.unknown-fields-ignored");
     let own = request.get("resource").filter(|name| is_token_request && login.resource.is_named(name));
     let has_capitals =
         own.is_some_and(|name| name.splitn(4, '/').take(3).any(|part| part.contains(char::is_uppercase)));
     if let Some(head) = login.whole_response().filter(|_| has_capitals && error == Some("invalid_target")) {
         let message = "the server refused a resource whose scheme or host is in upper case";
-        out.report(rule, head, message).at_most(Level::Should).only_in(SINCE_JUNE_2025);
+        out.report(rule, head, message)
+            .at_most(Level::Should)
+            .only_in(SINCE_JUNE_2025)
+            .clause("authorization.resource-case-tolerated");
     }
 }
 

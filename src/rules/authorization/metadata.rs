@@ -103,7 +103,9 @@ fn server_metadata_invalid(metadata: Option<&Fields>, is_openid: bool, head: Hea
     out.report_some(serving_fault(metadata, head, login), rule, head.at(header::CONTENT_TYPE));
     let Some(metadata) = metadata else { return };
     let mut report = |broken: bool, name: &str, problem: &str, level| {
-        out.report_if(broken, rule, metadata.at(name), || format!("`{name}` {problem}")).at_most(level);
+        out.report_if(broken, rule, metadata.at(name), || format!("`{name}` {problem}"))
+            .at_most(level)
+            .clause_if(name == GRANT_TYPES, "enterprise.profile-implies-grant-type");
     };
     for name in &["issuer", "token_endpoint", "authorization_endpoint"][..2 + usize::from(grants_codes(metadata))] {
         report(metadata.web_url(name).is_none(), name, "is missing or not an absolute URL", Must);
@@ -188,27 +190,35 @@ pub fn feature_not_advertised(step: &Step, login: &Login, out: &mut Findings) {
     let Step::Token(call) = step else { return };
     let Some((response, metadata)) = call.issued().zip(call.issuer.metadata.as_ref()) else { return };
     if call.assertion().is_some() && !metadata.lists(GRANT_TYPES, JWT_BEARER) {
-        out.report(rule, metadata.at(GRANT_TYPES), "the server accepts the jwt-bearer grant but does not list it");
+        out.report(rule, metadata.at(GRANT_TYPES), "the server accepts the jwt-bearer grant but does not list it")
+            .clause("workload.grant-advertised");
     } else if call.assertion().is_some() {
         let is_silent =
             assertions::redeems_identity_grant(call, login) && !metadata.lists(GRANT_PROFILES, IDENTITY_PROFILE);
         let message = || "the server accepts identity grants but does not list their profile";
-        out.report_if(is_silent, rule, metadata.at(GRANT_PROFILES), message).at_most(Should);
+        out.report_if(is_silent, rule, metadata.at(GRANT_PROFILES), message)
+            .at_most(Should)
+            .clause("enterprise.profile-advertised");
     }
     if response.has_token_type(DPOP) {
         let message = || format!("the server issues key-bound tokens but has no `{PROOF_ALGORITHMS}`");
-        out.report_if(!metadata.has(PROOF_ALGORITHMS), rule, metadata.at(PROOF_ALGORITHMS), message);
+        out.report_if(!metadata.has(PROOF_ALGORITHMS), rule, metadata.at(PROOF_ALGORITHMS), message)
+            .clause("dpop.algorithms-advertised");
     }
     let has_valid_document = clients::fetched_document_fault(call, login) == Some(None);
     if login.exchange.succeeded() && has_valid_document && !metadata.is_true(CLIENT_DOCUMENTS) {
         let message = format!("the server accepted a client metadata document but does not set `{CLIENT_DOCUMENTS}`");
-        out.report(rule, metadata.at(CLIENT_DOCUMENTS), message).at_most(Should).only_in(SINCE_NOVEMBER_2025);
+        out.report(rule, metadata.at(CLIENT_DOCUMENTS), message)
+            .at_most(Should)
+            .only_in(SINCE_NOVEMBER_2025)
+            .clause("registration.cimd-advertised");
     }
     if login.exchange.succeeded() && call.grant_type() == "client_credentials" {
         let is_listed = ["private_key_jwt", "client_secret_basic"].iter().any(|way| metadata.lists(AUTH_METHODS, way));
         let message =
             || "the server grants client credentials but lists neither private_key_jwt nor client_secret_basic";
-        out.report_if(!is_listed, rule, metadata.at(AUTH_METHODS), message);
+        out.report_if(!is_listed, rule, metadata.at(AUTH_METHODS), message)
+            .clause("client-credentials.methods-advertised");
     }
 }
 

@@ -90,7 +90,7 @@ pub fn pkce_not_enforced(step: &Step, login: &Login, out: &mut Findings) {
             let problem = match (has_challenge, has(&call.request, VERIFIER), is_verifier_wrong(call, login)) {
                 (Some(true), false, _) | (_, _, Some(true)) => Some("without the verifier that matches the challenge"),
                 (Some(false), true, _) => Some("for a verifier, although the code had no challenge"),
-                (_, false, _) if is_public => Some("to a public client that sent no verifier"),
+                (_, false, _) if is_public => Some("for a request with neither a verifier nor client authentication"),
                 (_, _, Some(false)) => None,
                 _ => return out.abstained(rule),
             };

@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::context::Login;
-use crate::protocol::oauth::address;
+use crate::protocol::oauth::{TOKEN_EXCHANGE, address};
 use crate::rulebook::Level::{Must, Should};
 use crate::rulebook::Rule;
 use crate::rules::Findings;
@@ -17,7 +17,9 @@ pub const LOGIN_SCOPES: [&str; 4] = ["offline_access", "openid", "profile", "ema
 pub fn resource_parameter_missing(call: &EndpointCall, out: &mut Findings) {
     let kind = if call.endpoint == "token_endpoint" { "token" } else { "authorization" };
     let (request, message) = (&call.request, || format!("the {kind} request has no `resource`"));
-    out.report_if(!request.has("resource"), Rule::ResourceParameterMissing, request.at("resource"), message);
+    out.report_if(!request.has("resource"), Rule::ResourceParameterMissing, request.at("resource"), message)
+        .clause_if(call.grant_type() == "client_credentials", "client-credentials.baseline-applies")
+        .clause_if(call.assertion().is_some(), "workload.token-request");
 }
 
 pub fn resource_parameter_wrong(call: &EndpointCall, login: &Login, out: &mut Findings) {
@@ -46,7 +48,10 @@ pub fn resource_parameter_wrong(call: &EndpointCall, login: &Login, out: &mut Fi
         }
         _ => return out.exercised(rule, place),
     };
-    out.report(rule, place, format!("the resource {} {fault}", quote(name))).at_most(level);
+    out.report(rule, place, format!("the resource {} {fault}", quote(name)))
+        .at_most(level)
+        .clause_if(call.grant_type() == TOKEN_EXCHANGE, "enterprise.exchange-resource")
+        .clause_if(resource.is_named(name) || !name.contains("://"), "authorization.resource-canonical");
 }
 
 /// Returns true if nothing ties a token request to this server, so that it may be for one that is yet to be called.

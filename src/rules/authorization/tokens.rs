@@ -118,7 +118,8 @@ fn token_scheme_wrong(login: &Login, out: &mut Findings) {
         let due = if login.is_bound(token).unwrap_or(login.exchange.uses_dpop()) { DPOP } else { "Bearer" };
         let shown = || if scheme.is_empty() { "no scheme".into() } else { quote(scheme) };
         let message = || format!("the access token follows {} instead of `{due}`", shown());
-        out.report_if(!scheme.eq_ignore_ascii_case(due), rule, head.at(AUTHORIZATION), message);
+        out.report_if(!scheme.eq_ignore_ascii_case(due), rule, head.at(AUTHORIZATION), message)
+            .clause_if(due == DPOP, "dpop.scheme");
     } else if let Some(header) = token_header(login).filter(|_| head.lacks(AUTHORIZATION)) {
         let message = format!("the access token is in {} instead of Authorization", quote(&header.name));
         out.report(rule, head.at(&header.name), message);
@@ -140,7 +141,8 @@ pub fn token_sent_elsewhere(recipient: Recipient, login: &Login, out: &mut Findi
     };
     match recipient {
         Recipient::McpServer(token) if login.store.refresh_tokens.contains(token) && !login.is_access_token(token) => {
-            out.report(rule, place, "the refresh token was sent to the MCP server");
+            out.report(rule, place, "the refresh token was sent to the MCP server")
+                .clause("authorization.refresh-token-confidential");
         }
         Recipient::McpServer(token) if let Some(metadata) = &resource.metadata => {
             let (is_read, listed) = (metadata.location.precedes(&login.exchange.request.0), resource.issuers());
@@ -163,7 +165,8 @@ pub fn token_sent_elsewhere(recipient: Recipient, login: &Login, out: &mut Findi
             };
             out.report_some(problem, rule, place)
                 .only_in(SINCE_JUNE_2025)
-                .related(metadata.at("authorization_servers"), "its authorization servers");
+                .related(metadata.at("authorization_servers"), "its authorization servers")
+                .clause("authorization.only-own-issuers-tokens");
         }
         Recipient::McpServer(token) => {
             let Some(url) = resource.url.as_ref().filter(|_| login.store.resources.iter().nth(1).is_some()) else {
@@ -183,7 +186,8 @@ pub fn token_sent_elsewhere(recipient: Recipient, login: &Login, out: &mut Findi
                 None => format!("one refresh token was sent to both {} and {}", quote(from), quote(to)),
             };
             let is_foreign = from != to && !token.issuer.is_at(&call.url);
-            out.report_if(is_foreign, rule, call.request.at("refresh_token"), message);
+            out.report_if(is_foreign, rule, call.request.at("refresh_token"), message)
+                .clause("authorization.refresh-token-confidential");
         }
         Recipient::Other(url) => {
             let Some((_, token)) = login.exchange.token().filter(|(_, token)| login.is_access_token(token)) else {

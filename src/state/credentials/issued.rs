@@ -39,9 +39,8 @@ impl Grant {
 
 /// A token that an MCP server accepted, and whose grant is not in the recording. It may be a fixed key.
 pub struct StoredToken {
-    /// The key of the first server that accepted it, and where that was.
+    /// The key of the first server that accepted it.
     pub resource: u64,
-    pub since: WireLocation,
     /// It came under the DPoP scheme.
     pub is_bound: bool,
 }

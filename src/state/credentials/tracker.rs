@@ -61,7 +61,7 @@ impl Credentials {
         let is_unknown =
             !self.access_tokens.contains(token) && !is_placeholder(token) && !is_missing_value(Some(token));
         if is_unknown && (is_bound || scheme.eq_ignore_ascii_case("Bearer")) {
-            let stored = || StoredToken { resource: cx.endpoint.number, since, is_bound };
+            let stored = || StoredToken { resource: cx.endpoint.number, is_bound };
             self.stored_tokens.get_or_insert_with(token.to_owned(), stored);
         }
     }
