@@ -1,6 +1,7 @@
 //! Signed statements in the place of a login: client assertions, workload identities and identity grants.
 
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::context::Login;
 use super::{grants, targets};
@@ -126,8 +127,11 @@ fn identity_exchange_malformed(request: &Fields, resource: &Resource, out: &mut 
     let missing = request.first_missing(&["requested_token_type", "audience", "subject_token", "subject_token_type"]);
     let foreign = (is_unlisted && !resource.is_relayed)
         .then(|| "`audience` is not the issuer of the MCP server's authorization server".into());
+    // Without `resource`, a request for a distant audience may be for another MCP server.
+    let is_near = |url: Url| resource.shares_origin(&url) || issuers.iter().any(|own| own.origin() == url.origin());
+    let is_certain = missing.is_some() || request.has("resource") || request.url("audience").is_none_or(is_near);
     let problem = missing.map(|name| format!("the token exchange has no `{name}`")).or(foreign);
-    out.report_some(problem, Rule::IdentityExchangeMalformed, request.at("audience"));
+    out.report_some(problem, Rule::IdentityExchangeMalformed, request.at("audience")).should_unless(is_certain);
 }
 
 fn identity_grant_malformed(call: &EndpointCall, login: &Login, out: &mut Findings) {
