@@ -1,4 +1,4 @@
-//! No verdict may hang on the words of a peer's error.
+//! No verdict may hang on the words of a peer's error, and no finding may speak Rust.
 
 use regex::Regex;
 
@@ -8,6 +8,8 @@ use crate::capture::record::{Event, Record};
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
 
+/// Products whose names look like identifiers.
+const NAMES: [&str; 3] = ["JavaScript", "TypeScript", "GitHub"];
 const NEUTRAL: &str = "Das ging schief";
 
 /// These rules judge the text itself, such as its length or a secret in it, and not its cause.
@@ -64,5 +66,28 @@ fn rewording_an_error_passes_no_rule_and_changes_no_error() {
         problems.extend(alarms.map(|found| format!("{example}: false alarm when reworded: {}", describe(found))));
     }
     assert!(changed > 0 || std::env::var_os("RULE").is_some(), "no example was reworded");
+    assert_none(&problems);
+}
+
+#[test]
+fn no_finding_shows_a_rust_identifier() {
+    // Two capitalized words run together, a path, or what `Debug` makes of an `Option`.
+    let identifier = Regex::new(r"\b([A-Z][a-z]+){2,}\b|[a-z]::[A-Za-z]|\b(Some|Ok|Err)\(").unwrap();
+    let mut problems = Vec::new();
+    for example in selected_rules().flat_map(Example::all_of).filter(|example| example.verdict == Verdict::Fail) {
+        let records = example.records();
+        for finding in judge(&records).findings {
+            let labels = finding.occurrences.iter().flat_map(|seen| &seen.related).map(|(_, label)| label);
+            let texts = [&finding.message, &finding.help, &finding.topic].into_iter().chain(labels);
+            // A name is not ours if the traffic or the page has it.
+            let is_ours = |word: &&str| {
+                !NAMES.contains(word)
+                    && !finding.rule.page.contains(word)
+                    && !serde_json::to_string(&records).unwrap().contains(word)
+            };
+            let words = texts.flat_map(|text| identifier.find_iter(text)).map(|found| found.as_str());
+            problems.extend(words.filter(is_ours).map(|word| format!("{example}: {word} in {}", describe(&finding))));
+        }
+    }
     assert_none(&problems);
 }
