@@ -44,7 +44,6 @@ fn every_claimed_clause_has_a_failing_example() {
 }
 
 #[test]
-#[ignore = "some rules do not name their clause yet"]
 fn a_finding_links_to_the_clause_that_its_example_shows() {
     let mut problems = Vec::new();
     let examples = selected_rules().flat_map(Example::all_of);
