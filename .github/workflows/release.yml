@@ -37,7 +37,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo install --locked --path . --target "$TARGET" --root "$NAME" --no-track
+      - run: cargo install --locked --profile dist --path . --target "$TARGET" --root "$NAME" --no-track
       - name: Check that the tag is the version, and that the binary runs
         run: |
           test "$("$NAME/bin/mcplint" --version)" = "mcplint ${GITHUB_REF_NAME#v}"
