@@ -141,7 +141,7 @@ impl Observer for Printer {
         }
         let text = match self.format {
             Format::Concise => concise::finding(finding, &self.sources[0]),
-            _ => text::finding(finding, &self.sources, &[]),
+            _ => text::finding(finding, &self.sources),
         };
         if self.on_stdout {
             // Printing the summary will fail in the same way, and reports the error.

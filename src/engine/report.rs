@@ -3,7 +3,7 @@
 mod merge;
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -12,6 +12,7 @@ use super::policy::{Excused, Policy};
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::known::{self, Sign};
 use crate::rulebook::ledger::Clause;
 use crate::rulebook::{Class, Level, RuleInfo};
 use crate::rules::{Findings, Violation};
@@ -172,6 +173,8 @@ pub struct Report {
     pub excused: Excused,
     pub coverage: Vec<Tally>,
     pub peers: Vec<Peer>,
+    /// What the servers' errors have shown of their SDKs.
+    pub signs: BTreeSet<&'static Sign>,
     pub revisions: Revisions,
     /// What limited the judging: gaps, bounds reached, our own bugs.
     pub notes: Vec<String>,
@@ -195,6 +198,7 @@ impl Report {
             excused: Excused::default(),
             coverage: Vec::new(),
             peers: Vec::new(),
+            signs: BTreeSet::new(),
             revisions: Revisions::NONE,
             notes: Vec::new(),
             missed: Vec::new(),
@@ -324,6 +328,11 @@ impl Report {
             self.revisions = self.revisions.or(message.location.revisions);
         }
         let side = message.location.from;
+        if let Some(error) = message.error().filter(|_| side == Side::Server) {
+            let text = error.get_str("message").unwrap_or_default();
+            let id = message.id_value().and_then(|id| id.as_str()).unwrap_or_default();
+            self.signs.extend(known::signs_in_error(message.error_code(), text, id, message.method()));
+        }
         let (key, member) =
             if side == Side::Client { (meta::CLIENT_INFO, "clientInfo") } else { (meta::SERVER_INFO, "serverInfo") };
         let in_handshake =

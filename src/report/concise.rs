@@ -5,7 +5,7 @@ use super::location::Locations;
 use super::probe::CaseStatus;
 use super::score::{self, SideScore};
 use super::summary::{self, BOLD};
-use super::{Report, escape, ranking, words};
+use super::{Report, escape, known, ranking, words};
 use crate::capture::record::Position;
 use crate::engine::Finding;
 use crate::syntax::text::{printable, shorten};
@@ -13,9 +13,10 @@ use crate::syntax::text::{printable, shorten};
 pub fn render(report: &Report, locations: &Locations) -> String {
     let located = |finding: &Finding| {
         let location = finding.occurrences.first().map(|first| locations.of(report, first.source, &first.evidence));
+        let known = known::note(report, finding);
         match location {
-            Some(location) => line(finding, &location.name, location.line()),
-            None => line(finding, &words::sources(report), None),
+            Some(location) => line(finding, &location.name, location.line(), known),
+            None => line(finding, &words::sources(report), None, known),
         }
     };
     let findings = String::from_iter(ranking::by_harm(report).into_iter().map(located));
@@ -30,10 +31,10 @@ pub fn summary(report: &Report) -> String {
 /// For a finding that is shown as it occurs.
 pub fn finding(finding: &Finding, source: &str) -> String {
     let position = finding.occurrences.first().map(|first| first.evidence.location.position);
-    line(finding, &printable(source), if let Some(Position::Line(line)) = position { Some(line) } else { None })
+    line(finding, &printable(source), if let Some(Position::Line(line)) = position { Some(line) } else { None }, None)
 }
 
-fn line(finding: &Finding, file: &str, line: Option<u64>) -> String {
+fn line(finding: &Finding, file: &str, line: Option<u64>, known: Option<String>) -> String {
     let Finding { severity, rule, side, message, .. } = finding;
     let evidence = finding.occurrences.first().map(|first| &first.evidence);
     let target = evidence.and_then(|evidence| evidence.method.as_ref().zip(evidence.target.as_ref()));
@@ -42,11 +43,12 @@ fn line(finding: &Finding, file: &str, line: Option<u64>) -> String {
     let entry = evidence.map(|evidence| evidence.location.position).filter(|at| matches!(at, Position::Entry(_)));
     let context = Vec::from_iter(entry.map(words::position).into_iter().chain(target)).join(", ");
     let context = if context.is_empty() { context } else { format!(" ({})", printable(&context)) };
+    let known = known.map(|note| format!("; {note}")).unwrap_or_default();
     // A CI runner obeys a line that begins with `::`.
     let folder = if file.trim_start().starts_with("::") { "./" } else { "" };
     let (line, paint) = (line.map(|line| format!(":{line}")).unwrap_or_default(), summary::style(*severity));
     escape::text_in_log(&format!(
-        "{BOLD}{folder}{file}{BOLD:#}{line}: {paint}{severity}[{}]{paint:#} {side}: {message}{context}\n",
+        "{BOLD}{folder}{file}{BOLD:#}{line}: {paint}{severity}[{}]{paint:#} {side}: {message}{context}{known}\n",
         rule.name
     ))
 }

@@ -1,7 +1,7 @@
 //! `--format github`: workflow commands, which GitHub Actions shows as annotations.
 
 use super::location::{Location, Locations, STDIN};
-use super::{Report, Threshold, ranking, summary, words};
+use super::{Report, Threshold, known, ranking, summary, words};
 use crate::engine::{Finding, Severity};
 use crate::syntax::text::printable;
 
@@ -26,6 +26,7 @@ fn annotation(report: &Report, finding: &Finding, locations: &Locations) -> Stri
         lines.push(format!("{place}: {}", words::sender(&first.evidence)));
     }
     lines.extend([words::verdict_and_count(report, finding), format!("help: {}", finding.help)]);
+    lines.extend(known::note(report, finding).map(|note| format!("note: {note}")));
     lines.extend(finding.link().map(|link| format!("see: {link}")));
     format!("::{command} {properties}::{}\n", Vec::from_iter(lines.iter().map(|line| data(line))).join("%0A"))
 }

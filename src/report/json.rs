@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::probe::CaseName;
 use super::score::{self, Score, SideScore};
-use super::{Report, cases, escape, exam, excused, outcomes};
+use super::{Report, cases, escape, exam, excused, known, outcomes};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Severity, Tally};
 use crate::state::Evidence;
@@ -78,6 +78,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "revisions": Vec::from_iter(finding.revisions.iter()),
         "message": finding.message,
         "help": finding.help,
+        "known": known::json(report, finding),
         "spec": finding.link(),
         "count": finding.count,
         "occurrences": Value::from_iter(occurrences),

@@ -138,7 +138,7 @@ fn case(report: &Report, tally @ Tally { rule, side, failed, .. }: &Tally, thres
         if threshold.is_met_by(worst) {
             status = failure(&worst.message);
         }
-        let details = findings.iter().map(|finding| text::finding(finding, &report.sources, report.cases_of(finding)));
+        let details = findings.iter().map(|finding| text::finding_in(report, finding));
         status
             .set_message(&worst.message)
             .set_type(words::severity(worst.severity))

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Report, Threshold, cases, exam, outcomes, ranking, words};
+use super::{Report, Threshold, cases, exam, known, outcomes, ranking, words};
 use crate::engine::{Finding, Outcome};
 use crate::state::Evidence;
 
@@ -89,6 +89,7 @@ fn finding(report: &Report, finding: &Finding) -> String {
     let (severity, message) = (finding.severity, markdown_with_code(&finding.message));
     let mut text = format!("### {severity}: {}\n\n- **Found:** {message}\n", markdown(finding.rule.name));
     let _ = writeln!(text, "- **Verdict:** {}", words::verdict_and_count(report, finding));
+    text.extend(known::note(report, finding).map(|note| format!("- **Note:** {}\n", markdown_with_code(&note))));
     let _ = write!(text, "- **Fix:** {}", markdown_with_code(&finding.help));
     text.extend(words::web_link(finding).map(|link| format!(" ([source](<{link}>))")));
     if let Some(first) = finding.occurrences.first() {

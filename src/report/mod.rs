@@ -14,6 +14,7 @@ pub mod html;
 pub mod json;
 #[cfg(feature = "cli")]
 pub mod junit;
+pub mod known;
 pub mod location;
 pub mod markdown;
 pub mod outcomes;

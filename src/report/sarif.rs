@@ -8,7 +8,7 @@ use url::Url;
 
 use super::location::{Locations, Point, Region};
 use super::threshold::NO_TRAFFIC;
-use super::{Report, escape, json as report_json, outcomes, ranking, words};
+use super::{Report, escape, json as report_json, known, outcomes, ranking, words};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Severity};
 use crate::protocol::Revision;
@@ -114,8 +114,9 @@ fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo], locations: &L
     });
     let entry = finding.occurrences.first().map(|first| first.evidence.location.position);
     let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{}; ", words::position(at)));
-    let text =
-        format!("{} ({}{})", finding.message, entry.unwrap_or_default(), words::verdict_and_count(report, finding));
+    let known = known::note(report, finding).map(|note| format!("; {note}")).unwrap_or_default();
+    let verdict = words::verdict_and_count(report, finding);
+    let text = format!("{} ({}{verdict}{known})", finding.message, entry.unwrap_or_default());
     let fingerprint = fingerprint(report, finding);
     json!({
         "ruleId": finding.rule.name,

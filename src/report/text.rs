@@ -4,7 +4,7 @@
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
 use super::probe::CaseName;
-use super::{Report, cases, escape, ranking, summary, words};
+use super::{Report, cases, escape, known, ranking, summary, words};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Severity};
 use crate::state::Evidence;
@@ -17,15 +17,23 @@ pub fn render(report: &Report) -> String {
     let findings = ranking::beside_causes(report);
     // A probe's only finding is in sight, and needs no list.
     let lists_findings = report.probe.is_none() || findings.len() > 1;
-    let diagnostics: String =
-        findings.into_iter().map(|found| finding(found, &report.sources, report.cases_of(found))).collect();
+    let diagnostics: String = findings.into_iter().map(|found| finding_in(report, found)).collect();
     let outcomes = summary::outcomes(report, false);
     let gap = if outcomes.is_empty() || diagnostics.is_empty() { "" } else { "\n" };
     [outcomes, gap.to_owned(), diagnostics, summary::closing(report, lists_findings)].concat()
 }
 
 /// One finding, shown at its first occurrence, and a blank line.
-pub fn finding(finding: &Finding, sources: &[String], cases: &[CaseName]) -> String {
+pub fn finding_in(report: &Report, finding: &Finding) -> String {
+    diagnostic(finding, &report.sources, report.cases_of(finding), known::note(report, finding))
+}
+
+/// The same, before there is a report.
+pub fn finding(finding: &Finding, sources: &[String]) -> String {
+    diagnostic(finding, sources, &[], None)
+}
+
+fn diagnostic(finding: &Finding, sources: &[String], cases: &[CaseName], known: Option<String>) -> String {
     let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
     if let Some(first) = finding.occurrences.first() {
         let place = words::place(sources, first.source, first.evidence.location.position);
@@ -38,6 +46,7 @@ pub fn finding(finding: &Finding, sources: &[String], cases: &[CaseName]) -> Str
         .element(labelled("note", words::verdict(finding)))
         .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
         .elements(shown_by.map(|text| labelled("case", text)))
+        .elements(known.map(|text| labelled("note", text)))
         .element(snippets::Level::HELP.message(&finding.help))
         .elements(finding.link().map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.

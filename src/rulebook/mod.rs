@@ -2,6 +2,7 @@
 
 pub mod hosts;
 pub mod house;
+pub mod known;
 pub mod ledger;
 pub mod trace;
 

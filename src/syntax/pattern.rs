@@ -1,7 +1,7 @@
 //! Wildcard patterns for names.
 
 /// A name in which `*` stands for any run of characters.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 pub struct Pattern(pub String);
 
 impl Pattern {

@@ -13,6 +13,7 @@ mod exam;
 mod files;
 mod formats;
 mod gate;
+mod known;
 #[cfg(unix)]
 mod launchers;
 mod layout;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use rmcp::handler::server::wrapper::Parameters;
+use rmcp::handler::server::{common::reject_cursor, wrapper::Parameters};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -52,9 +52,10 @@ impl ServerHandler for Words {
 
     async fn list_resources(
         &self,
-        _: Option<PaginatedRequestParams>,
+        request: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
+        reject_cursor(request.as_ref())?;
         let about = Resource::new(ABOUT, "about").with_description("What a word is.").with_mime_type("text/plain");
         Ok(ListResourcesResult::with_all_items(vec![about]))
     }
@@ -73,7 +74,7 @@ impl ServerHandler for Words {
 
 async fn serve_http(port: u16, is_cured: bool) -> Result<(), Box<dyn Error>> {
     let config = StreamableHttpServerConfig::default();
-    let config = if is_cured { config.enforce_origin_validation() } else { config };
+    let config = if is_cured { config.enforce_origin_validation().with_sse_retry(None) } else { config };
     let service = StreamableHttpService::new(|| Ok(Words), Arc::new(LocalSessionManager::default()), config);
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
