@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::capture::provocation;
 use crate::capture::record::Action;
 use crate::protocol::Side;
+use crate::protocol::names::header;
 use crate::rulebook::{Class, Level, Rule, RuleInfo};
 use crate::rules::{Violation, parser_trap};
 use crate::state::{Message, MessageKind, Session};
@@ -94,8 +95,12 @@ impl Pedantry {
 
     fn is_provoked(&self, violation: &Violation, message: Option<&Message>, session: &Session) -> bool {
         let Violation { rule, level, evidence, .. } = violation;
+        // A gateway does not trust the headers of an older version, so serving the request in that version fools none.
+        let is_served_as_older = violation.topic == header::PROTOCOL_VERSION
+            && message.and_then(Message::result).is_some_and(|result| result.get("resultType").is_none());
+        let is_harmful = ALWAYS_HARMFUL.iter().any(|harmful| is(rule, *harmful)) && !is_served_as_older;
         // A definition in a list is the same whoever asks.
-        if evidence.entry.is_some() || ALWAYS_HARMFUL.iter().any(|harmful| is(rule, *harmful)) {
+        if evidence.entry.is_some() || is_harmful {
             return false;
         }
         let message = message.filter(|message| message.location.sequence == evidence.location.sequence);

@@ -16,6 +16,15 @@ fn is_unreadable(turn: &Turn) -> bool {
     matches!(turn.code(), Some(-32700 | -32600)) || turn.message.is_array()
 }
 
+/// Serves a stateless request whose version header names an older revision.
+fn serve_with_older_header(turn: &mut Turn, is_stateless: bool) {
+    if turn.header("MCP-Protocol-Version") == Some("2025-11-25") && turn.params()["_meta"][VERSION] == STATELESS {
+        turn.out.clear();
+        turn.stateless = is_stateless;
+        turn.succeed(json!({"tools": []}));
+    }
+}
+
 /// Servers for these tests, which no suite is checked against.
 pub const TABLE: Table = Table {
     suite: "harm",
@@ -50,6 +59,8 @@ pub const TABLE: Table = Table {
             }
         })
         .era(Era::Stateless),
+        Fault::new("era-by-header", "", |turn| serve_with_older_header(turn, false)),
+        Fault::new("era-by-body", "", |turn| serve_with_older_header(turn, true)),
         handshake("nameless-prompts", |turn| {
             if turn.method() == "prompts/list" && turn.result().is_some() {
                 turn.succeed(json!({"prompts": [{"description": "It has no name."}]}));
@@ -153,6 +164,16 @@ fn an_unsupported_version_is_an_error_only_in_a_first_request() {
     let (code, both) = report(&served, "--case */unsupported-version-*");
     assert_eq!((code, harmful(&both)), (1, vec!["error unsupported-version-not-refused".to_owned()]));
     assert_eq!(both["findings"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn an_older_version_header_is_harmless_only_if_the_request_is_served_in_that_version() {
+    for (name, expected) in [("era-by-header", (0, json!(true))), ("era-by-body", (1, json!(false)))] {
+        let served = Setup::with(&TABLE, name, "").serve(Transport::Http);
+        let (code, report) = report(&served, "--case */header-mismatch");
+        let found = report["findings"].as_array().unwrap().iter().find(|it| it["rule"] == "bad-headers-served");
+        assert_eq!((code, found.unwrap()["pedantic"].clone()), expected, "{name}");
+    }
 }
 
 #[test]
