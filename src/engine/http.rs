@@ -152,7 +152,9 @@ impl Engine {
         flow.exchange.note_body(location.from, BodyState::Unknown);
         let entry = flow.route(&mut self.runner, &mut self.sessions, None);
         if flow.exchange.purpose != Purpose::Other {
-            let is_reply = location.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
+            // A GET's stream never ends, so even a file that is saved with its content seldom has that.
+            let is_post = flow.exchange.purpose == Purpose::Post;
+            let is_reply = is_post && location.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
             self.exchanges.has_omitted_reply |= is_reply && gap.reason == GapReason::NotRecorded;
             self.runner.report.note_gap(gap);
             entry.borrow_mut().note_gap(location);

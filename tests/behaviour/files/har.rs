@@ -80,6 +80,16 @@ fn chunk_times_and_chromes_event_times_give_the_true_order() {
 }
 
 #[test]
+fn a_stream_whose_events_chrome_stripped_leaves_the_outcome_unknown() {
+    let report = lint(har("WebInspector", |stream| {
+        stream["_eventSourceMessages"] = json!([{"eventName": "endpoint"}, {"eventName": "message"}]);
+        stream["response"]["content"] = json!({"size": 900});
+    }));
+    assert_eq!((&report["outcomes"][0]["status"], &report["incomplete"]), (&json!("unknown"), &json!([])));
+    assert_eq!((&report["summary"]["unchecked"], errors(&report).len()), (&json!(2), 0));
+}
+
+#[test]
 fn chromes_event_times_also_order_the_text_of_a_stream() {
     let har = har("WebInspector", |stream| {
         let start = time(1).parse::<jiff::Timestamp>().unwrap().as_millisecond() as f64;
