@@ -11,8 +11,6 @@ use crate::state::Transport;
 const FUTURE_VERSION: &str = "2099-01-01";
 /// A stateless server may support a version that mcplint has not heard of, but not this one.
 pub const NO_VERSION: &str = "1900-01-01";
-/// Nor this one. It stands for the next revision, which is the unsupported version that real clients will open with.
-const NO_NEWER_VERSION: &str = "9999-01-01";
 /// The cases that upset a connection's idea of its version, and so share one of their own.
 const VERSIONS: &str = "versions";
 const DISOWNED: &str = "the server says that it does not support that revision";
@@ -50,9 +48,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 }
 
 fn stateless(server: &Server, plan: &mut Plan) {
-    plan.case("unsupported-version-first", |probe| unsupported_version(probe, NO_NEWER_VERSION)).unopened();
-    plan.case("unsupported-version-later", |probe| unsupported_version(opened(probe)?, NO_VERSION))
-        .unopened_with(VERSIONS);
+    plan.case("unsupported-version-first", unsupported_version).unopened();
+    plan.case("unsupported-version-later", |probe| unsupported_version(opened(probe)?)).unopened_with(VERSIONS);
     let parts = words(&["_meta", meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES]);
     plan.case_with("missing-meta", parts, |probe, part| {
         let request = probe.ordinary().edit(|message| {
@@ -121,9 +118,9 @@ fn opened(probe: &mut Probe) -> Outcome<&mut Probe> {
     Ok(probe)
 }
 
-fn unsupported_version(probe: &mut Probe, version: &'static str) -> Outcome {
-    let request = probe.ordinary().header(header::PROTOCOL_VERSION, version);
-    let request = request.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(version));
+fn unsupported_version(probe: &mut Probe) -> Outcome {
+    let request = probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION);
+    let request = request.edit(|message| message["params"]["_meta"][meta::PROTOCOL_VERSION] = json!(NO_VERSION));
     if probe.is_open { probe.send_droppable(request) } else { probe.send(request) }.map(drop)
 }
 

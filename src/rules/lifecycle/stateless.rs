@@ -185,11 +185,11 @@ fn is_own_verdict(cx: &Context) -> bool {
     matches!(cx.status(), None | Some(200 | 400 | 422 | 500 | 501))
 }
 
-/// Revisions are named by dates of this millennium since 2024, and drafts by the word.
+/// Revisions are named by dates since 2024, and drafts by the word.
 fn cannot_be_revision(version: &str) -> bool {
     let year =
         version.split_once('-').filter(|(year, _)| year.len() == 4).and_then(|(year, _)| year.parse::<u16>().ok());
-    year.map_or_else(|| !version.to_lowercase().contains("draft"), |year| !(2024..3000).contains(&year))
+    year.map_or_else(|| !version.to_lowercase().contains("draft"), |year| year < 2024)
 }
 
 fn result_type_missing(response: &Message, value: Option<Value>, duty: Option<Level>, out: &mut Findings) {

@@ -53,7 +53,7 @@ pub const TABLE: Table = Table {
             }
         }),
         Fault::new("any-version", "", |turn| {
-            if matches!(turn.params()["_meta"][VERSION].as_str(), Some("1900-01-01" | "9999-01-01")) {
+            if turn.params()["_meta"][VERSION] == "1900-01-01" {
                 turn.stateless = true;
                 answer(turn);
             }
