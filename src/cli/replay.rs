@@ -37,12 +37,12 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
-    let case = CaseFile::read(open()?).with_context(unreadable)?;
+    let case = open().and_then(|file| CaseFile::read(file).with_context(unreadable));
     // Whoever replays a case wants to see its finding, pedantic or not.
-    args.target.report.gate.strict |= case.is_some();
+    args.target.report.gate.strict |= matches!(case, Ok(Some(_)));
     args.target.check()?;
     args.target.report.protect_input(&args.file)?;
-    if let Some(case) = case {
+    if let Some(case) = case? {
         return replay_case(&case, &args.target, args.target.folder(Some(&args.file))?);
     }
     let mut calls = Calls::default();

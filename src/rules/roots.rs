@@ -78,7 +78,7 @@ impl Check for Changes {
         let digest = distinct.into_iter().fold(0, u64::wrapping_add);
         let place = response.at_path(&["result", "roots"]).evidence();
         if let Some(earlier) = self.latest.replace(Listing { digest, asked: call.request.location, place }) {
-            self.roots_changed_silently(RootsEvent::Listed(response, earlier), cx, out);
+            self.roots_changed_silently(RootsEvent::Listed(response, Box::new(earlier)), cx, out);
         }
     }
 
@@ -102,7 +102,7 @@ impl Check for Changes {
 
 enum RootsEvent<'a> {
     /// A response has replaced this earlier listing.
-    Listed(&'a Message, Listing),
+    Listed(&'a Message, Box<Listing>),
     Overdue,
     CaptureEnded,
 }

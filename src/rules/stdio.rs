@@ -110,7 +110,8 @@ fn stray_output(line: Line, out: &mut Findings) {
         Line::NotJson(text, problem) if starts_like_json(text) || problem == Problem::ByteOrderMark => {
             let message = format!("a line on {} is not JSON: {problem}", pipe(text.location().from));
             let help = "Write each message with a JSON serializer, as one line in one write.";
-            return drop(out.report(Rule::StrayOutput, text, message).topic("broken").help(help));
+            out.report(Rule::StrayOutput, text, message).topic("broken").help(help);
+            return;
         }
         Line::NotJson(text, _) => (&text.frame, text.frame.text.trim()),
         Line::OtherJson(json) => (json, json.value().raw()),

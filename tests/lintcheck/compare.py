@@ -33,7 +33,7 @@ def place(occurrence: dict[str, Any]) -> str:
 
 def verdicts(binary: Path, recording: Path) -> Counter[str]:
     """Returns one line for the exit code, and for each outcome, finding and passed rule."""
-    command = [binary.absolute(), "lint", "--format", "json", recording]
+    command = [str(binary.absolute()), "lint", "--format", "json", str(recording)]
     run = subprocess.run(command, capture_output=True, env={**os.environ, "MCPLINT_NO_CONFIG": "1"}, check=False)
     lines = [f"exit {run.returncode}"]
     report = json.loads(run.stdout or "{}")

@@ -11,7 +11,7 @@ use super::{Connection, OrSkip, Outcome, Probe, Stop};
 use crate::probe::context::load_adjusted;
 use crate::probe::{ProbeRequest, Reply, Server, Tool};
 use crate::protocol::Revision;
-use crate::protocol::names::header;
+use crate::protocol::names::{code, header};
 use crate::state::Transport;
 use crate::syntax::text::quote;
 
@@ -147,11 +147,11 @@ impl Probe {
             self.note_open();
             return Ok(reply.member("capabilities").clone());
         }
-        if reply.response["error"]["code"] == crate::protocol::names::code::METHOD_NOT_FOUND {
-            if self.first_request(self.request("tools/list", json!({})))?.member("resultType").is_string() {
-                self.note_open();
-                return Ok(json!({"tools": {}}));
-            }
+        if reply.response["error"]["code"] == code::METHOD_NOT_FOUND
+            && self.first_request(self.request("tools/list", json!({})))?.member("resultType").is_string()
+        {
+            self.note_open();
+            return Ok(json!({"tools": {}}));
         }
         Err(refusal(&reply, "server/discover"))
     }

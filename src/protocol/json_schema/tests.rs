@@ -172,7 +172,8 @@ fn named_references_are_followed_and_data_names_nothing() {
         let schema = format!(r#"{{"items":{{{reference}}},{rest}}}"#);
         assert_eq!(judged(&schema, "[[]]"), "valid", "{schema}");
         let (schema, instance) = (parse(&schema), parse("[1]"));
-        let fault = validate(schema.root(), instance.root(), NEW).fault().expect(schema.text());
+        let fault =
+            validate(schema.root(), instance.root(), NEW).fault().unwrap_or_else(|| panic!("{}", schema.text()));
         assert_eq!(fault.keyword_in(schema.root()).raw(), r#""array""#);
     }
     let rivals = r##"{"$dynamicAnchor":"n","items":{"$id":"b","$dynamicAnchor":"n","items":{"$dynamicRef":"#n"}}}"##;

@@ -43,7 +43,7 @@ impl Check for Validation {
         let bad_header = expected.refusal.as_ref();
         bad_headers_served(response, exchange, bad_header, cx, out);
         header_refusal_code_wrong(response, exchange, bad_header, cx, out);
-        good_headers_refused(response, exchange, &expected, out);
+        good_headers_refused(response, exchange, &expected, cx, out);
         // Only the headers of parameters depend on the listing.
         if response.error_code() == Some(code::HEADER_MISMATCH)
             && bad_header.is_none_or(|(name, _)| name.to_ascii_lowercase().starts_with("mcp-param-"))
@@ -145,7 +145,13 @@ fn header_refusal_code_wrong(error: &Message, post: &Exchange, bad: BadHeader, c
         .doubtful_if(certain_level.is_none() || may_pick_era);
 }
 
-fn good_headers_refused(answer: &Message, exchange: &Exchange, expected: &Expectation, out: &mut Findings) {
+fn good_headers_refused(
+    answer: &Message,
+    exchange: &Exchange,
+    expected: &Expectation,
+    cx: &Context,
+    out: &mut Findings,
+) {
     match answer.error_code() {
         _ if expected.refusal.is_some() => return,
         Some(code::HEADER_MISMATCH) => {}
@@ -154,7 +160,9 @@ fn good_headers_refused(answer: &Message, exchange: &Exchange, expected: &Expect
     let is_named = |name: &str| ErrorText::of_refusal(exchange).names(name);
     let named_param = expected.valid_params.iter().find(|(name, _)| is_named(name));
     // A tool may have gained an annotation since it was listed, so the refusal has to say what it is about.
-    let is_standard = answer.method() != "tools/call" || is_named(header::NAME) || is_named(header::METHOD);
+    // The prober has only just listed it.
+    let may_have_changed = answer.method() == "tools/call" && !cx.is_probed;
+    let is_standard = !may_have_changed || is_named(header::NAME) || is_named(header::METHOD);
     let has_stray_name = mirror::name_member(answer.method()).is_none() && !exchange.request_head().lacks(header::NAME);
     let level = named_param
         .map(|(_, level)| *level)
@@ -175,5 +183,5 @@ fn good_headers_refused(answer: &Message, exchange: &Exchange, expected: &Expect
         .related(head, "the request")
         .clause(clause)
         .at_most(level)
-        .doubtful_if(answer.method() == "tools/call");
+        .doubtful_if(may_have_changed);
 }
