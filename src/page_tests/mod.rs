@@ -22,6 +22,9 @@ use example::{Example, Verdict};
 
 fn selected_rules() -> impl Iterator<Item = &'static RuleInfo> {
     let wanted = std::env::var("RULE").ok();
+    for name in wanted.iter().flat_map(|names| names.split(',')) {
+        assert!(RULES.iter().any(|rule| name == rule.name || name == rule.area), "no rule or area is called `{name}`");
+    }
     RULES.iter().filter(move |rule| {
         wanted.as_ref().is_none_or(|names| names.split(',').any(|name| name == rule.name || name == rule.area))
     })

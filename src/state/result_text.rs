@@ -30,8 +30,23 @@ const FAILURE_STARTS: [&str; 11] = [
 /// "Error handling: a guide" is a title, where "Error opening project: no designs" is a failure.
 const TOPICS: [&str; 6] = ["handling", "logging", "reporting", "tracking", "monitoring", "budgeting"];
 /// Beside names that start with `error`, a JSON object with any other member is a record that mentions a failure.
-const ENVELOPE: &str =
-    "success ok isError status object message detail details code reason hint suggestion type tool request_id";
+const ENVELOPE: [&str; 15] = [
+    "success",
+    "ok",
+    "isError",
+    "status",
+    "object",
+    "message",
+    "detail",
+    "details",
+    "code",
+    "reason",
+    "hint",
+    "suggestion",
+    "type",
+    "tool",
+    "request_id",
+];
 const REFUSALS: [&str; 8] = ["error", "invalid", "missing", "required", "failed", "must ", "expected", "please"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,13 +59,17 @@ impl Failure {
     /// Returns the failure that the string `text` reports, if it holds nothing else.
     #[inline]
     pub fn in_text(text: Value) -> Option<Failure> {
-        let raw = Some(text.raw()).filter(|raw| raw.len() <= LONGEST_FAILURE)?;
-        if !raw.starts_with("\"{") {
-            return in_prose(text.as_str()?);
+        let raw = Some(text.raw()).filter(|raw| raw.len() <= LONGEST_FAILURE)?.strip_prefix('"')?;
+        // Most results are ruled out by how they start, without being unescaped or parsed.
+        match raw.strip_prefix('{') {
+            None if starts_as_log(raw) => None,
+            None => in_prose(text.as_str()?),
+            Some(members) if starts_as_record(members) => None,
+            Some(_) => {
+                let json = text.as_str()?;
+                is_envelope(Document::parse(json.to_owned()).ok()?.root()).then(|| Failure::of_kind(json))
+            }
         }
-        // Most JSON is ruled out without being parsed.
-        let json = (raw.contains("rror") || raw.contains("false")).then(|| text.as_str())??;
-        is_envelope(Document::parse(json.to_owned()).ok()?.root()).then(|| Failure::of_kind(json))
     }
 
     #[cold]
@@ -59,6 +78,28 @@ impl Failure {
         let is_missing = MISSING_STARTS.iter().chain(&MISSING_ENDS).any(|words| text.contains(words));
         if is_missing { Failure::NotFound } else { Failure::Other }
     }
+}
+
+/// Returns true if the first line of an escaped text is directly followed by a second.
+fn starts_as_log(raw: &str) -> bool {
+    let (line, rest) = raw.split_once('\\').unwrap_or_default();
+    let is_word = |c: char| c.is_ascii_alphanumeric();
+    line.starts_with(is_word)
+        && line.ends_with(is_word)
+        && rest.strip_prefix('n').is_some_and(|it| it.starts_with(is_word))
+}
+
+/// Returns true if the first of an object's escaped `members` holds data, which no envelope of an error does.
+fn starts_as_record(members: &str) -> bool {
+    let first = members.trim_start_matches("\\n").trim_ascii_start().strip_prefix("\\\"");
+    let Some((name, rest)) = first.and_then(|first| first.split_once('\\')) else { return false };
+    let is_filled = |value: &str| !["null", "false", "0", r#"\"\""#, "[]", "{}"].iter().any(|it| value.starts_with(it));
+    let value = rest.strip_prefix("\":").map(str::trim_ascii_start);
+    value.is_some_and(|value| is_filled(value) && !value.starts_with("\\n")) && !is_of_envelope(name)
+}
+
+fn is_of_envelope(name: &str) -> bool {
+    name.starts_with("error") || ENVELOPE.contains(&name)
 }
 
 fn in_prose(text: &str) -> Option<Failure> {
@@ -108,14 +149,13 @@ fn ends_as(text: &str, words: &str) -> bool {
 fn is_envelope(object: Value) -> bool {
     let is_filled = |value: Value| !matches!(value.raw(), "null" | "false" | "0" | "\"\"" | "[]" | "{}");
     let is = |name, wanted| object.get(name).and_then(Value::as_bool) == Some(wanted);
-    let belongs = |name: &str| name.starts_with("error") || ENVELOPE.split(' ').any(|known| known == name);
     let says_error = object.get("error").is_some_and(is_filled)
         || ["status", "object"].iter().any(|name| object.get_str(name) == Some("error"));
     // Any other status is that of a job, which the tool reports with success.
     (says_error || is("success", false) || is("ok", false) || is("isError", true))
         && !(is("success", true) || is("ok", true))
         && object.get_str("status").is_none_or(|status| status == "error")
-        && object.members().all(|(name, value)| belongs(name) || !is_filled(value))
+        && object.members().all(|(name, value)| is_of_envelope(name) || !is_filled(value))
 }
 
 /// What a result says in words: its text or, if that is JSON, the message in it.
@@ -166,6 +206,9 @@ mod tests {
             "Failed to save the note.\n\nCheck the folder.",
             "Error: [\n  {\"path\": []}\n]",
             r#"{"ok": false, "rows": []}"#,
+            "{\n  \"rows\": [],\n  \"name\": \"\",\n  \"ok\": false\n}",
+            r#"{"name":"","error":"No key"}"#,
+            r"Failed to open C:\notes",
             r#"{"error": {"code": 401}}"#,
             r#"{"status": "error", "message": "No key"}"#,
         ] {
