@@ -152,7 +152,7 @@ impl Job<'_> {
             return Ok(Err(Stop::OutOfTime));
         }
         if self.session.as_ref().is_none_or(|session| session.probe.is_lost) && self.connect_error.is_none() {
-            self.connect_error = self.open_session()?.err();
+            self.connect_error = self.open_session(index, case)?.err();
         }
         Ok(match (&mut self.session, &self.connect_error) {
             (Some(session), None) => {
@@ -166,7 +166,7 @@ impl Job<'_> {
         })
     }
 
-    fn open_session(&mut self) -> anyhow::Result<Outcome> {
+    fn open_session(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
         const DOWN: &str = "the server could not be reached again";
         let behaviors = self.session.as_ref().map(|lost| lost.probe.behaviors.clone()).unwrap_or_default();
         self.close_session()?;
@@ -176,20 +176,32 @@ impl Job<'_> {
         let revision = if let Place::Under(revision) = self.place { revision } else { self.server.revision };
         let probe = &mut self.session.insert(ProbeSession::begin(self.context, self.server, revision)?).probe;
         probe.behaviors = behaviors;
-        Ok(match self.place {
-            Place::Unopened(_) => Ok(()),
-            _ => match probe.open() {
-                Err(Stop::OutOfTime) => Err(Stop::OutOfTime),
-                Ok(()) if probe.revision() == revision => Ok(()),
-                _ if revision != self.server.revision && probe.has_answered() => {
-                    Err(Stop::Skipped(format!("the server does not speak {revision}")))
-                }
-                _ => {
-                    self.is_down.store(self.server.is_http(), Ordering::Relaxed);
-                    Err(Stop::skipped(DOWN))
-                }
-            },
+        if matches!(self.place, Place::Unopened(_)) {
+            return Ok(Ok(()));
+        }
+        let (opened, is_older) = (probe.open(), revision != self.server.revision);
+        let (agreed, has_answered) = (probe.revision(), probe.has_answered());
+        Ok(match opened {
+            Err(Stop::OutOfTime) => Err(Stop::OutOfTime),
+            Ok(()) if agreed == revision => Ok(()),
+            _ if is_older && has_answered => Err(Stop::Skipped(format!("the server does not speak {revision}"))),
+            _ if is_older && self.opens_as_before()? => {
+                self.session.iter_mut().for_each(|session| session.note_failed_opening(index, case));
+                Err(Stop::Skipped(format!("the server did not answer an offer of {revision}")))
+            }
+            _ => {
+                self.is_down.store(self.server.is_http(), Ordering::Relaxed);
+                Err(Stop::skipped(DOWN))
+            }
         })
+    }
+
+    /// Tells a server that fails on an older revision from one that cannot be reached at all.
+    fn opens_as_before(&self) -> anyhow::Result<bool> {
+        let mut session = ProbeSession::begin(self.context, self.server, self.server.revision)?;
+        let is_open = session.probe.open().is_ok();
+        session.discard()?;
+        Ok(is_open)
     }
 
     fn close_session(&mut self) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ use super::client::Closed;
 use super::plan::OPENING;
 use super::record::Bug;
 use super::{Case, Outcome, Probe, ProbeContext, Server};
+use crate::capture::provocation;
 use crate::protocol::Revision;
 
 /// One run of a case on one input, which is one segment of the capture.
@@ -58,6 +59,15 @@ impl ProbeSession {
             let _ = self.probe.check_alive();
         }
         outcome
+    }
+
+    /// Files under the case that the server died or hung in the opening that the case needs.
+    pub fn note_failed_opening(&mut self, index: usize, case: &Case) {
+        let failure = if self.probe.has_timed_out { provocation::STALLED } else { provocation::GONE };
+        self.end_attempt();
+        self.probe.begin(&case.name);
+        self.attempts.push(Attempt { case: Some(index), ..Attempt::default() });
+        self.probe.action(failure, None);
     }
 
     /// What each input of the case has shown so far, in the order tried.

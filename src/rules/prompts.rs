@@ -66,6 +66,7 @@ pub fn expect_refusal_if_unknown(
         return;
     };
     let prompts = cx.session.catalog.whole_at(ListKind::Prompts, &request.location);
+    let is_listed = cx.session.catalog.listing(ListKind::Prompts).has(text);
     if prompts.is_some_and(|all| all.lacks(text)) || ErrorCause::of(response) == ErrorCause::PromptMissing {
         let described = format!("`{}` for the unknown prompt {}", request.method(), quote(text));
         // A prompt that returns something exists, listed or not.
@@ -73,8 +74,12 @@ pub fn expect_refusal_if_unknown(
         let returned = result.and_then(|result| result.get("messages").or(result.path(&["completion", "values"])));
         let if_served =
             if returned.is_some_and(|list| list.items().next().is_some()) { Level::Advice } else { Level::Should };
-        expect_invalid_params(rule, response, (&described, request.at(name)), if_served, cx, out);
-    } else if cx.session.catalog.listing(ListKind::Prompts).has(text) {
+        let draft = expect_invalid_params(rule, response, (&described, request.at(name)), if_served, cx, out);
+        // A correct client asks for what is listed.
+        if let Some(draft) = draft.filter(|_| is_listed) {
+            draft.topic("listed").help("The server lists this prompt. Serve it, or stop listing it.");
+        }
+    } else if is_listed {
         out.abstained(rule);
     } else if verdict_code(response, cx).is_some_and(|code| code != code::INVALID_PARAMS) {
         out.undecided(rule);

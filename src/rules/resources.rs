@@ -137,8 +137,12 @@ fn resource_not_found_code(response: &Message, uri: &str, cx: &Context, out: &mu
     let is_wrong =
         if code == expected { Some(false) } else { ErrorCause::of(response).is(ErrorCause::ResourceMissing) };
     let text = || format!("the server says that {} does not exist with error {code} instead of {expected}", quote(uri));
-    out.report_if_likely(is_wrong, Rule::ResourceNotFoundCode, response.at_path(&["error", "code"]), text)
-        .at_most(level);
+    let place = response.at_path(&["error", "code"]);
+    let draft = out.report_if_likely(is_wrong, Rule::ResourceNotFoundCode, place, text).at_most(level);
+    // A correct client asks for what is listed.
+    if cx.session.catalog.listing(ListKind::Resources).has(uri) {
+        draft.topic("listed").help("The server lists this resource. Serve it, or stop listing it.");
+    }
 }
 
 /// This judges only a URI without a scheme, since lenient parsers repair nearly anything else.

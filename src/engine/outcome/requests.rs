@@ -372,7 +372,10 @@ impl TrackedServer {
             refusal.kind = if is_timeout { refusal.kind } else { RefusalKind::Deserved };
             return self.note_refusal(&call.request, refusal, cx);
         }
-        let is_never_listed = matches!(role, Role::List(kind) if self.server.list(kind).entries.is_none());
+        let is_never_listed = matches!(role, Role::List(kind) if {
+            let (list, page) = (self.server.list(kind), call.request.param("cursor").and_then(|page| page.as_str()));
+            list.entries.is_none() || !list.is_whole && page.map(Id::digest) == list.next_page
+        });
         if is_timeout && is_never_listed {
             self.note_refusal(&call.request, refusal, cx);
         } else if matches!(role, Role::Call | Role::List(_)) {

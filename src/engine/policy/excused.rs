@@ -71,9 +71,11 @@ impl Excused {
         // A baseline is for flaws that can wait, and a server that does not work is not one.
         let Some(baseline) = self.baseline.as_ref().filter(|_| !violation.rule.is_failure()) else { return false };
         let fingerprint = Fingerprint::of(violation);
-        let has_room = baseline.is_being_updated && self.baselined.len() < MAX_BASELINE_ENTRIES;
+        // Nobody has read a pedantic finding, and its entry would also excuse a harmful one of its rule.
+        let is_added =
+            baseline.is_being_updated && !violation.is_pedantic && self.baselined.len() < MAX_BASELINE_ENTRIES;
         let is_accepted =
-            has_room || baseline.entries.contains(&fingerprint) || self.baselined.contains_key(&fingerprint);
+            is_added || baseline.entries.contains(&fingerprint) || self.baselined.contains_key(&fingerprint);
         if is_accepted {
             *self.baselined.entry(fingerprint).or_default() += violation.count;
         }

@@ -50,6 +50,10 @@ const PEDANTIC_TOPICS: [(Rule, &str); 4] = [
     (Rule::RequestUnanswered, "which holds a huge number"),
 ];
 
+/// The reverse: a crash, and a listed resource that cannot be read.
+const HARMFUL_TOPICS: [(Rule, &str); 2] =
+    [(Rule::MalformedRequestIgnored, "exit"), (Rule::ResourceNotFoundCode, "listed")];
+
 const MAX_SPANS: usize = 4096;
 
 /// The parts of a probe's capture, as ranges of `WireLocation::sequence`, that belong to [`WRONG_INPUT_CASES`].
@@ -82,8 +86,7 @@ impl Pedantry {
         let may_be_pedantic = is_probed || violation.level < Level::Must;
         violation.is_pedantic = may_be_pedantic
             && match rule.class {
-                // This one's topic is a crash.
-                Class::Pedantic => !(is(rule, Rule::MalformedRequestIgnored) && topic == "exit"),
+                Class::Pedantic => !HARMFUL_TOPICS.iter().any(|(of, harmful)| is(rule, *of) && topic == *harmful),
                 Class::Conformance if rule.is_house_rule() => false,
                 Class::Conformance => {
                     PEDANTIC_TOPICS.iter().any(|(of, pedantic)| is(rule, *of) && topic == *pedantic)

@@ -48,7 +48,8 @@ fn ping_answer_wrong(response: &Message, ping: &Message, cx: &Context, out: &mut
     } else if code == Some(code::METHOD_NOT_FOUND) {
         out.report(rule, response, format!("the {from} does not know `ping`"));
     } else if let Some(code) = code {
-        let is_excused = matches!(ErrorCause::of(response), ErrorCause::RateLimit | ErrorCause::Cancelled);
+        let is_excused =
+            matches!(ErrorCause::of(response), ErrorCause::RateLimit | ErrorCause::Cancelled | ErrorCause::Token);
         if is_excused || !is_plain(ping) {
             return out.undecided(rule);
         }
@@ -59,7 +60,9 @@ fn ping_answer_wrong(response: &Message, ping: &Message, cx: &Context, out: &mut
             out.report(rule, response, text).topic("_meta").at_most(Level::Should);
         } else {
             let text = format!("the {from} answered `ping` with error {code} instead of an empty result");
-            out.report(rule, response, text).topic("error").should_unless(!is_early);
+            // Some servers refuse credentials with a code of their own, and the status 200.
+            let may_be_login = code > code::INVALID_REQUEST && cx.exchange.is_some_and(|it| it.credential().is_some());
+            out.report(rule, response, text).topic("error").should_unless(!is_early && !may_be_login);
         }
     } else {
         out.exercised(rule, response);

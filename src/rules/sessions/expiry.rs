@@ -109,7 +109,7 @@ impl Check for Expiry {
         if cx.session.handshake.result.is_none() && cx.session.id.is_some() && exchange.succeeded() {
             self.known.get_or_insert_with(cx.session.number, || head.evidence());
         }
-        let Some((cause, key)) = cause(exchange).and_then(|cause| Some((cause, key(exchange, cx)?))) else {
+        let Some((cause, key)) = cause(exchange, cx).and_then(|cause| Some((cause, key(exchange, cx)?))) else {
             return session_sometimes_unknown(exchange, None, cx, out);
         };
         // A refused GET says less than any ending that is known already.
@@ -149,13 +149,17 @@ fn is_about_request(exchange: &Exchange) -> bool {
     })
 }
 
-fn cause(exchange: &Exchange) -> Option<Cause> {
+fn cause(exchange: &Exchange, cx: &Context) -> Option<Cause> {
+    // Many servers turn down everything until the handshake is over.
+    let handshake = &cx.session.handshake;
+    let is_early =
+        || handshake.request.is_some() && handshake.initialized.is_none_or(|sent| !sent.precedes(&exchange.request.0));
     let blames_session = || exchange.refusal_cause().is_about_session();
     let is_fresh = || exchange.request_head().lacks(LAST_EVENT_ID) && !blames_session();
     match (exchange.purpose, exchange.status()?) {
         (Purpose::Delete, 200..300) => Some(Cause::Deleted),
         (_, status) if !SESSION_REFUSALS.contains(&status) => None,
-        (Purpose::Get, status) if is_fresh() && (status == 404 || exchange.faults.is_empty()) => {
+        (Purpose::Get, status) if is_fresh() && (status == 404 || exchange.faults.is_empty() && !is_early()) => {
             Some(Cause::GetUnrouted)
         }
         (Purpose::Get, 404) => Some(Cause::GetNotFound),

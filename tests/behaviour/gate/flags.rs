@@ -79,6 +79,6 @@ fn watch_and_demo_take_the_same_gate() {
     project.run("watch run.txt --headless --format json").finds(1, &[BACKWARDS]);
     let sides = project.run("demo --headless --format json").each("/findings", "side");
     assert!(!sides.is_empty() && sides.iter().all(|side| side == "server"));
-    project.run("demo --headless --baseline known.json --update-baseline");
+    project.run("demo --headless --strict --baseline known.json --update-baseline");
     project.run("demo --headless --format json --baseline known.json").finds(0, &[]);
 }

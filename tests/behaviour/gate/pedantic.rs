@@ -34,8 +34,11 @@ fn it_counts_with_the_flag_the_setting_or_a_severity_of_its_own() {
 }
 
 #[test]
-fn one_baseline_serves_strict_and_other_runs() {
+fn only_a_strict_update_adds_a_pedantic_finding_to_the_baseline() {
     let project = lax();
+    project.lint("--baseline known.json --update-baseline");
+    assert!(project.lint("--baseline known.json").each("/baseline/accepted", "rule").is_empty());
+    project.lint("--baseline known.json --update-baseline --strict");
     project.lint("--baseline known.json --update-baseline");
     for flags in ["", "--strict"] {
         let run = project.lint(&format!("--baseline known.json {flags}"));

@@ -25,6 +25,13 @@ fn serve_with_older_header(turn: &mut Turn, is_stateless: bool) {
     }
 }
 
+fn fail_on_older(turn: &mut Turn, then: Then) {
+    if turn.method() == "initialize" && turn.params()["protocolVersion"] == "2025-06-18" {
+        turn.out.clear();
+        turn.then = then;
+    }
+}
+
 /// Servers for these tests, which no suite is checked against.
 pub const TABLE: Table = Table {
     suite: "harm",
@@ -75,6 +82,20 @@ pub const TABLE: Table = Table {
             if turn.method() == "server/discover" && turn.result().is_some() {
                 turn.result().unwrap()["supportedVersions"] = json!(["2025-11-25"]);
             }
+        }),
+        handshake("lost-page", |turn| {
+            if turn.method() == "tools/list" && turn.params()["cursor"].is_null() {
+                turn.succeed(json!({"tools": [], "nextCursor": "2"}));
+            } else if turn.method() == "tools/list" {
+                turn.out.clear();
+            }
+        }),
+        handshake("dying-on-older", |turn| fail_on_older(turn, Then::Exit)),
+        handshake("hanging-on-older", |turn| fail_on_older(turn, Then::Stall)),
+        handshake("phantoms", |turn| match turn.method() {
+            "prompts/get" => turn.fail(-32603, "Unknown prompt"),
+            "resources/read" => turn.fail(-32603, "Resource not found"),
+            _ => {}
         }),
         handshake("slow-list", |turn| {
             if turn.method() == "tools/list" {
@@ -211,4 +232,26 @@ fn a_revision_that_the_server_disowns_is_skipped() {
 fn a_slow_list_is_not_taken_for_a_dropped_one() {
     let (code, found) = report(&serve("slow-list"), "--case */unicode --strict");
     assert_eq!((code, &found["findings"]), (0, &json!([])));
+}
+
+#[test]
+fn a_page_that_never_comes_fails_the_list() {
+    let (code, found) = report(&serve("lost-page"), "--case */opening --timeout 1");
+    assert!(code == 1 && harmful(&found).contains(&"error list-failed".to_owned()), "{found}");
+}
+
+#[test]
+fn a_server_that_fails_on_an_older_revision_does_not_pass() {
+    for (name, error) in [("dying-on-older", "error server-crashed"), ("hanging-on-older", "error server-stalled")] {
+        let (code, found) = report(&serve(name), "--case */older-revision:2025-06-18 --timeout 1");
+        assert!(code == 1 && harmful(&found).contains(&error.to_owned()), "{found}");
+    }
+}
+
+#[test]
+fn what_is_listed_but_not_found_is_not_pedantic() {
+    let found = harmful(&report(&serve("phantoms"), "--suites conformance").1);
+    for warning in ["warning unknown-prompt-not-refused", "warning resource-not-found-code"] {
+        assert!(found.contains(&warning.to_owned()), "{found:?}");
+    }
 }
