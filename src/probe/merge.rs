@@ -73,6 +73,11 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
 
     let has_stalled = hits.values().flatten().any(|hit| crashes::is_stall(hit.observation.finding.rule));
     let mut bugs = Vec::from_iter(hits.into_values().map(one_for_each_case));
+    // A list that never came is a failure, which its timeout only repeats.
+    let is_of = |hit: &Hit, rule: Rule| hit.observation.finding.rule.index == rule as usize;
+    let method = |hit: &Hit| hit.observation.occurrence.evidence.method.clone();
+    let lost = BTreeSet::from_iter(bugs.iter().flatten().filter(|hit| is_of(hit, Rule::ListFailed)).map(method));
+    bugs.retain(|hits| !hits.iter().all(|hit| is_of(hit, Rule::RequestTimedOut) && lost.contains(&method(hit))));
     bugs.sort_by_key(|hits| hits.first().map(Hit::order));
     let mut files = Vec::new();
     report.findings.clear();

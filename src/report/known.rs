@@ -27,6 +27,12 @@ pub fn note(report: &Report, finding: &Finding) -> Option<String> {
     Some(format!("known behaviour of {names}{}", String::from_iter(cures)))
 }
 
+/// Returns true if [`note`] names a cure for everyone that it names.
+pub fn has_cure(report: &Report, finding: &Finding) -> bool {
+    let owners = owners(report, finding);
+    !owners.is_empty() && owners.iter().all(|(_, behaviour)| cure(behaviour).is_some())
+}
+
 /// One object for each SDK or host that [`note`] names.
 pub fn json(report: &Report, finding: &Finding) -> Value {
     let fields = |(Candidate { name, software, .. }, behaviour)| {

@@ -25,15 +25,23 @@ pub fn render(report: &Report) -> String {
 
 /// One finding, shown at its first occurrence, and a blank line.
 pub fn finding_in(report: &Report, finding: &Finding) -> String {
-    diagnostic(finding, &report.sources, report.cases_of(finding), known::note(report, finding))
+    // A known cure is of more use than advice on code that the reader does not own.
+    let help = Some(finding.help.as_str()).filter(|_| !known::has_cure(report, finding));
+    diagnostic(finding, &report.sources, report.cases_of(finding), known::note(report, finding), help)
 }
 
 /// The same, before there is a report.
 pub fn finding(finding: &Finding, sources: &[String]) -> String {
-    diagnostic(finding, sources, &[], None)
+    diagnostic(finding, sources, &[], None, Some(&finding.help))
 }
 
-fn diagnostic(finding: &Finding, sources: &[String], cases: &[CaseName], known: Option<String>) -> String {
+fn diagnostic(
+    finding: &Finding,
+    sources: &[String],
+    cases: &[CaseName],
+    known: Option<String>,
+    help: Option<&str>,
+) -> String {
     let mut group = Group::with_title(level(finding.severity).primary_title(&finding.message).id(finding.rule.name));
     if let Some(first) = finding.occurrences.first() {
         let place = words::place(sources, first.source, first.evidence.location.position);
@@ -47,7 +55,7 @@ fn diagnostic(finding: &Finding, sources: &[String], cases: &[CaseName], known: 
         .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
         .elements(shown_by.map(|text| labelled("case", text)))
         .elements(known.map(|text| labelled("note", text)))
-        .element(snippets::Level::HELP.message(&finding.help))
+        .elements(help.map(|help| snippets::Level::HELP.message(help)))
         .elements(finding.link().map(|link| labelled("see", link)));
     // The renderer heads each excerpt with its file, which here has been named once already.
     let is_heading = |line: &str| anstream::adapter::strip_str(line).to_string().trim() == ":::";

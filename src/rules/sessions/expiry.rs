@@ -152,8 +152,10 @@ fn is_about_request(exchange: &Exchange) -> bool {
 fn cause(exchange: &Exchange, cx: &Context) -> Option<Cause> {
     // Many servers turn down everything until the handshake is over.
     let handshake = &cx.session.handshake;
-    let is_early =
-        || handshake.request.is_some() && handshake.initialized.is_none_or(|sent| !sent.precedes(&exchange.request.0));
+    let is_early = || match handshake.initialized {
+        Some(sent) => !sent.precedes(&exchange.request.0),
+        None => handshake.request.is_some() || !cx.session.calls.any_started(),
+    };
     let blames_session = || exchange.refusal_cause().is_about_session();
     let is_fresh = || exchange.request_head().lacks(LAST_EVENT_ID) && !blames_session();
     match (exchange.purpose, exchange.status()?) {

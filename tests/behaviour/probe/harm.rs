@@ -237,7 +237,7 @@ fn a_slow_list_is_not_taken_for_a_dropped_one() {
 #[test]
 fn a_page_that_never_comes_fails_the_list() {
     let (code, found) = report(&serve("lost-page"), "--case */opening --timeout 1");
-    assert!(code == 1 && harmful(&found).contains(&"error list-failed".to_owned()), "{found}");
+    assert_eq!((code, harmful(&found)), (1, vec!["error list-failed".to_owned()]));
 }
 
 #[test]
