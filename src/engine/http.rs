@@ -157,6 +157,8 @@ impl Engine {
             let is_reply = is_post && location.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
             self.exchanges.has_omitted_reply |= is_reply && gap.reason == GapReason::NotRecorded;
             self.runner.report.note_gap(gap);
+            let endpoint = entry.borrow().endpoint.borrow().number;
+            self.runner.outcomes.judge_gap(gap, location, Some(endpoint), &mut self.runner.findings);
             entry.borrow_mut().note_gap(location);
         }
     }

@@ -181,6 +181,7 @@ impl Engine {
     fn general_gap(&mut self, location: WireLocation, gap: &Gap) {
         self.runner.report.note_gap(gap);
         self.runner.outcomes.note_gap();
+        self.runner.outcomes.judge_gap(gap, location, None, &mut self.runner.findings);
         self.sessions.note_gap(location, gap.reason);
         self.exchanges.note_gap();
     }

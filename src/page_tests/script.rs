@@ -84,6 +84,13 @@ impl Script {
             ("gap", _) => {
                 self.record(None, Event::Gap(Gap { reason: GapReason::Overload, from: None, frames: 1, size: None }))
             }
+            ("oversized", mebibytes) => {
+                let size = Some(mebibytes.parse::<u64>().unwrap() << 20);
+                self.record(
+                    None,
+                    Event::Gap(Gap { reason: GapReason::TooLarge, from: Some(Side::Server), frames: 1, size }),
+                )
+            }
             ("mcplint", "marks") => self.mark(action(&rest.replacen("marks", "provokes", 1))),
             ("mcplint", _) => self.record(None, Event::Action(action(rest))),
             _ if self.transport != Transport::Stdio => self.http_directive(word, rest),

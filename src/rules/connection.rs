@@ -10,11 +10,12 @@ pub mod silence;
 pub mod stderr;
 
 use super::Findings;
+use crate::capture::record::{Gap, GapReason};
 use crate::protocol::Revision;
 use crate::rulebook::{Rule, RuleInfo};
 use crate::state::{
     Attempt, AttemptRank, Diagnosis, Head, Interruption, ListKind, Locate, LoginStep, Message, Refusal, RefusalKind,
-    Server, Stage, StepResult,
+    Server, Stage, StepResult, WireLocation,
 };
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
@@ -110,6 +111,20 @@ pub fn cors_blocks_client(trigger: Trigger<Option<Head>>, server: &Server, out: 
         Trigger::RunEnd => return Some(Failure::new(rule, stage, server.cors.as_deref()?.clone())),
     }
     None
+}
+
+pub fn message_too_large(gap: &Gap, location: WireLocation, server: &Server, out: &mut Findings) -> Option<Failure> {
+    /// V8 holds no string of this size.
+    const UNREADABLE_MIB: u64 = 512;
+    let (rule, stage) = (Rule::MessageTooLarge, if server.is_established { Stage::Call } else { Stage::Open });
+    let Some(size) = gap.size.filter(|_| gap.reason == GapReason::TooLarge).map(|bytes| bytes >> 20) else {
+        out.abstained(rule);
+        return None;
+    };
+    out.exercised(rule, location);
+    let cause = format!("the {} sent a message of {size} MiB, which no JavaScript peer can read", location.from);
+    let diagnosis = Diagnosis::new("", location, cause, <&RuleInfo>::from(rule).help()).against(location.from);
+    (size >= UNREADABLE_MIB).then(|| Failure::new(rule, stage, diagnosis))
 }
 
 fn login_failed(server: &Server, out: &mut Findings) -> Option<Failure> {

@@ -12,7 +12,7 @@ use super::process::Process;
 use super::requests::is_invalid;
 use super::{Outcome, Problem};
 use crate::capture::provocation;
-use crate::capture::record::{Action, End, FrameKind, Preamble};
+use crate::capture::record::{Action, End, FrameKind, Gap, Preamble};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::protocol::oauth::address;
@@ -114,6 +114,14 @@ impl Tracker {
     /// Traffic of any server went unseen.
     pub fn note_gap(&mut self) {
         self.has_gap = true;
+    }
+
+    /// Judges a message of which only the size is known. On stdio there is no `endpoint`.
+    pub fn judge_gap(&mut self, gap: &Gap, location: WireLocation, endpoint: Option<u64>, out: &mut Findings) {
+        let index = endpoint.map_or(self.servers.get_index_of(""), |number| self.index_of_endpoint(number));
+        if let Some(tracked) = index.map(|index| &mut self.servers[index]) {
+            tracked.fail(connection::message_too_large(gap, location, &tracked.server, out), out);
+        }
     }
 
     /// Returns true if the stdio server ended before it wrote anything, so that the client's words reached nobody.
