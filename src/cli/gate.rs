@@ -114,8 +114,7 @@ impl GateArgs {
         }
         let least = self.least_failing();
         let fails = least.is_some_and(|least| report.findings.iter().any(|finding| finding.reaches(least)));
-        let saw_revision =
-            report.coverage.iter().any(|tally| tally.rule.index == Rule::RequiredRevisionUnused as usize);
+        let saw_revision = report.coverage.iter().any(|tally| tally.rule.is(Rule::RequiredRevisionUnused));
         match self.policy().revision {
             Some(revision) if !fails && !saw_revision => bail!(
                 "{revision} is required, but no request succeeded in a known revision; record from the start of a session"

@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
                     flags.report.write(&report)?;
                 }
                 // Only the engine has read the stderr of a server that exited.
-                let exits = report.findings.iter().filter(|found| found.rule.index == Rule::ServerExited as usize);
+                let exits = report.findings.iter().filter(|found| found.rule.is(Rule::ServerExited));
                 let causes = report.notes.iter().chain(exits.map(|found| &found.message));
                 bail!("{}", Vec::from_iter(causes.cloned().chain([why])).join("\n"))
             }

@@ -105,9 +105,8 @@ impl Outcome {
     /// a server that has served others.
     pub fn problem(&self) -> Option<&Problem> {
         let has_results = self.calls.is_some_and(|calls| calls.results() > 0);
-        let casts_doubt = |problem: &&Problem| {
-            !(has_results && problem.rule.is_some_and(|rule| rule.index == Rule::CallTimedOut as usize))
-        };
+        let casts_doubt =
+            |problem: &&Problem| !(has_results && problem.rule.is_some_and(|rule| rule.is(Rule::CallTimedOut)));
         self.problems.iter().find(|problem| problem.is_certain).or(self.problems.iter().find(casts_doubt))
     }
 

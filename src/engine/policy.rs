@@ -59,12 +59,11 @@ impl Policy {
             || self.selection.admits(rule, side)
             // A server that nobody could use must not pass, whoever is to blame.
             || rule.is_failure() && self.selection.admits(rule, Side::Server);
-        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| *timed as usize == rule.index)
-        {
+        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| rule.is(*timed)) {
             return false;
         }
         // Without this rule, a client that does nothing would pass an exam.
-        !self.played.contains(&side) && (is_selected || rule.index == Rule::ExamTaskUnfinished as usize)
+        !self.played.contains(&side) && (is_selected || rule.is(Rule::ExamTaskUnfinished))
     }
 
     /// Whether violations of one rule may meet different fates, so that each must be described.
@@ -98,5 +97,5 @@ impl Policy {
 }
 
 fn is_required_revision(rule: &RuleInfo) -> bool {
-    rule.index == Rule::RequiredRevisionUnused as usize
+    rule.is(Rule::RequiredRevisionUnused)
 }

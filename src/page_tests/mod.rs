@@ -78,7 +78,7 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
 fn examples_do_what_their_pages_say() {
     let mut problems = Vec::new();
     for example in selected_rules().flat_map(Example::all_of) {
-        let revision = (example.rule.index == Rule::RequiredRevisionUnused as usize).then_some(Revision::V2026_07_28);
+        let revision = example.rule.is(Rule::RequiredRevisionUnused).then_some(Revision::V2026_07_28);
         trace::REACHED.take();
         let report = judge_under(Policy { revision, ..Policy::default() }, &example.records());
         if std::env::var_os("SHOW").is_some() {

@@ -74,7 +74,7 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
     let has_stalled = hits.values().flatten().any(|hit| crashes::is_stall(hit.observation.finding.rule));
     let mut bugs = Vec::from_iter(hits.into_values().map(one_for_each_case));
     // A list that never came is a failure, which its timeout only repeats.
-    let is_of = |hit: &Hit, rule: Rule| hit.observation.finding.rule.index == rule as usize;
+    let is_of = |hit: &Hit, rule: Rule| hit.observation.finding.rule.is(rule);
     let method = |hit: &Hit| hit.observation.occurrence.evidence.method.clone();
     let lost = BTreeSet::from_iter(bugs.iter().flatten().filter(|hit| is_of(hit, Rule::ListFailed)).map(method));
     bugs.retain(|hits| !hits.iter().all(|hit| is_of(hit, Rule::RequestTimedOut) && lost.contains(&method(hit))));
@@ -113,9 +113,7 @@ fn merge_outcome(report: &mut Report, volatile: &[String]) {
 /// The server has opened before any case runs, so a connection that fails later follows from what a case did.
 fn is_about_server(rule: &RuleInfo) -> bool {
     rule.area != "connection"
-        || [Rule::ListFailed, Rule::NothingOffered, Rule::EndpointRedirected]
-            .iter()
-            .any(|kept| *kept as usize == rule.index)
+        || [Rule::ListFailed, Rule::NothingOffered, Rule::EndpointRedirected].iter().any(|kept| rule.is(*kept))
 }
 
 impl Merged {

@@ -199,7 +199,7 @@ impl<'a> Recheck<'a> {
     }
 
     fn is_in(&self, rules: &[Rule]) -> bool {
-        rules.iter().any(|rule| *rule as usize == self.rule.index)
+        rules.iter().any(|rule| self.rule.is(*rule))
     }
 }
 

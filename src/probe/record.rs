@@ -163,6 +163,6 @@ pub fn is_unprompted(finding: &Finding, evidence: &Evidence) -> bool {
     let is_tied =
         |method: &str| matches!(method, "notifications/progress" | "notifications/subscriptions/acknowledged");
     let is_loose = |method: &str| method.starts_with("notifications/") && !is_tied(method) || method == "roots/list";
-    finding.rule.index == Rule::StrayOutput as usize
+    finding.rule.is(Rule::StrayOutput)
         || evidence.location.from == Side::Server && evidence.method.as_deref().is_some_and(is_loose)
 }

@@ -101,6 +101,10 @@ impl RuleInfo {
         all().find(|rule| rule.name.eq_ignore_ascii_case(name))
     }
 
+    pub fn is(&self, rule: Rule) -> bool {
+        self.index == rule as usize
+    }
+
     pub fn is_house_rule(&self) -> bool {
         self.index >= RULES.len()
     }

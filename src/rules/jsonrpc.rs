@@ -15,6 +15,7 @@ use crate::rulebook::Rule;
 use crate::state::{Context, Exchange, Message, Purpose};
 
 pub use envelope::attempts_json_rpc;
+pub use liveness::shown_trigger;
 pub use silence::parser_trap;
 
 /// What makes a message an Invalid Request in JSON-RPC's terms.

@@ -42,7 +42,7 @@ mod tools;
 pub use check::Check;
 pub use findings::{Findings, Violation};
 pub use house::{HouseRule, HouseRules, Part};
-pub use jsonrpc::parser_trap;
+pub use jsonrpc::{parser_trap, shown_trigger};
 pub use lifecycle::RequiredRevision;
 pub use registry::Caller;
 use registry::{Registry, registry};

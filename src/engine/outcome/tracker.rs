@@ -77,7 +77,7 @@ impl TrackedServer {
     pub fn fail(&mut self, failure: Option<Failure>, out: &mut Findings) {
         let Some(failure) = failure.filter(|_| !self.is_muted) else { return };
         failure.report(out);
-        let is_known = |kept: &Problem| kept.rule.is_some_and(|rule| rule.index == failure.rule as usize);
+        let is_known = |kept: &Problem| kept.rule.is_some_and(|rule| rule.is(failure.rule));
         if self.problems.len() < KEPT_PROBLEMS && !self.problems.iter().any(is_known) {
             self.problems.push(problem_of(&failure));
         }

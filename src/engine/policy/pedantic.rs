@@ -6,7 +6,7 @@ use crate::capture::provocation;
 use crate::capture::record::Action;
 use crate::protocol::Side;
 use crate::protocol::names::header;
-use crate::rulebook::{Class, Level, Rule, RuleInfo};
+use crate::rulebook::{Class, Level, Rule};
 use crate::rules::{Violation, parser_trap};
 use crate::state::{Message, MessageKind, Session};
 
@@ -81,15 +81,15 @@ impl Pedantry {
         let (rule, topic) = (violation.rule, violation.topic.as_str());
         // I-JSON forbids such a string, yet JavaScript sends one that it has cut inside an emoji.
         violation.is_doubtful |=
-            is_probed && is(rule, Rule::RequestUnanswered) && topic == "which holds an unpaired surrogate";
+            is_probed && rule.is(Rule::RequestUnanswered) && topic == "which holds an unpaired surrogate";
         // A broken MUST in real traffic has met a real peer.
         let may_be_pedantic = is_probed || violation.level < Level::Must;
         violation.is_pedantic = may_be_pedantic
             && match rule.class {
-                Class::Pedantic => !HARMFUL_TOPICS.iter().any(|(of, harmful)| is(rule, *of) && topic == *harmful),
+                Class::Pedantic => !HARMFUL_TOPICS.iter().any(|(of, harmful)| rule.is(*of) && topic == *harmful),
                 Class::Conformance if rule.is_house_rule() => false,
                 Class::Conformance => {
-                    PEDANTIC_TOPICS.iter().any(|(of, pedantic)| is(rule, *of) && topic == *pedantic)
+                    PEDANTIC_TOPICS.iter().any(|(of, pedantic)| rule.is(*of) && topic == *pedantic)
                         || is_probed && self.is_provoked(violation, message, session)
                 }
                 Class::Failure | Class::Disruption | Class::Crash | Class::Security => false,
@@ -101,7 +101,7 @@ impl Pedantry {
         // A gateway does not trust the headers of an older version, so serving the request in that version fools none.
         let is_served_as_older = violation.topic == header::PROTOCOL_VERSION
             && message.and_then(Message::result).is_some_and(|result| result.get("resultType").is_none());
-        let is_harmful = ALWAYS_HARMFUL.iter().any(|harmful| is(rule, *harmful)) && !is_served_as_older;
+        let is_harmful = ALWAYS_HARMFUL.iter().any(|harmful| rule.is(*harmful)) && !is_served_as_older;
         // A definition in a list is the same whoever asks.
         if evidence.entry.is_some() || is_harmful {
             return false;
@@ -112,7 +112,7 @@ impl Pedantry {
         };
         match (&message.request, message.kind) {
             // As a SHOULD, this is an empty list for a feature that no correct client asks for.
-            (Some(_), _) if is(rule, Rule::CapabilityNotDeclared) && *level < Level::Must => true,
+            (Some(_), _) if rule.is(Rule::CapabilityNotDeclared) && *level < Level::Must => true,
             // A late response belongs to the case of its request.
             (Some(request), _) => self.is_wrong_input(request.location.sequence),
             // A server sends these of its own accord, apart from the log of input that it could not read.
@@ -135,10 +135,6 @@ impl Pedantry {
         let mut own = session.calls.open().rev().take_while(|call| call.request.location.sequence > self.case_start);
         own.any(|call| parser_trap(call.request.value()).is_some())
     }
-}
-
-fn is(info: &RuleInfo, rule: Rule) -> bool {
-    info.index == rule as usize
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ fn rank(rule: &RuleInfo, level: Level) -> (bool, bool) {
 }
 
 pub fn is_unfinished_task(rule: &RuleInfo) -> bool {
-    rule.index == Rule::ExamTaskUnfinished as usize
+    rule.is(Rule::ExamTaskUnfinished)
 }
 
 /// Rounded down, so that 1 means no failure.

@@ -111,17 +111,18 @@ impl Check for Liveness {
 
 fn server_crashed(down_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
     let Some((suspect, kind)) = down_after else { return out.exercised(Rule::ServerCrashed, noticed) };
-    let text = format!("the server went down after {}", shown(kind));
+    let text = format!("the server went down after {}", shown_trigger(kind));
     out.report(Rule::ServerCrashed, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
 }
 
 fn server_stalled(silent_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
     let Some((suspect, kind)) = silent_after else { return out.exercised(Rule::ServerStalled, noticed) };
-    let text = format!("the server stopped answering after {}", shown(kind));
+    let text = format!("the server stopped answering after {}", shown_trigger(kind));
     out.report(Rule::ServerStalled, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
 }
 
-fn shown(kind: &str) -> String {
+/// Quotes the topic of a crash or stall if it is a method's name.
+pub fn shown_trigger(kind: &str) -> String {
     if kind.contains(' ') { kind.to_owned() } else { format!("`{kind}`") }
 }
 
