@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::refusals::{is_opening, request_name};
 use crate::capture::record::End;
-use crate::state::{Context, Diagnosis, Exchange, Head, Locate, Message, Purpose, Refusal, RefusalKind, Transport};
+use crate::state::{
+    Context, Diagnosis, Exchange, Head, ListKind, Locate, Message, Purpose, Refusal, RefusalKind, Transport,
+};
 use crate::syntax::duration::spoken;
 use crate::syntax::text::quote;
 
@@ -33,7 +35,12 @@ fn advice_in(end: &End) -> Option<(String, String)> {
 
 /// The client stopped waiting for the answer to `request`, after `waited` if the source has a clock.
 pub fn unanswered(request: &Message, waited: Option<Duration>, cx: &Context) -> Refusal {
-    let time = waited.map_or(" before the client gave up".to_owned(), |waited| format!(" in {}", spoken(waited)));
+    let time = match waited {
+        // A probe's report leaves out measured times, so that two runs agree.
+        _ if cx.is_probed && ListKind::listed_by(request.method()).is_some() => " before the timeout".to_owned(),
+        Some(waited) => format!(" in {}", spoken(waited)),
+        None => " before the client gave up".to_owned(),
+    };
     let cure = match (is_opening(request), cx.session.transport) {
         (true, Transport::Stdio) => {
             "Check that the command serves stdio rather than HTTP, and flushes each line. Do slow work, such as \

@@ -111,14 +111,20 @@ impl Check for Liveness {
 
 fn server_crashed(down_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
     let Some((suspect, kind)) = down_after else { return out.exercised(Rule::ServerCrashed, noticed) };
-    let text = format!("the server went down after {}", shown_trigger(kind));
+    let text = format!("the server went down after {}", described(&suspect, kind));
     out.report(Rule::ServerCrashed, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
 }
 
 fn server_stalled(silent_after: Option<Suspect>, noticed: WireLocation, out: &mut Findings) {
     let Some((suspect, kind)) = silent_after else { return out.exercised(Rule::ServerStalled, noticed) };
-    let text = format!("the server stopped answering after {}", shown_trigger(kind));
+    let text = format!("the server stopped answering after {}", described(&suspect, kind));
     out.report(Rule::ServerStalled, suspect.against(Side::Server), text).topic(kind).related(noticed, "noticed here");
+}
+
+/// A server may open in one revision, and fail when it is offered another.
+fn described(suspect: &Evidence, kind: &str) -> String {
+    let offered = suspect.location.revisions.single().filter(|_| kind == "initialize");
+    shown_trigger(kind) + &offered.map(|revision| format!(" for {revision}")).unwrap_or_default()
 }
 
 /// Quotes the topic of a crash or stall if it is a method's name.

@@ -238,6 +238,7 @@ fn a_slow_list_is_not_taken_for_a_dropped_one() {
 fn a_page_that_never_comes_fails_the_list() {
     let (code, found) = report(&serve("lost-page"), "--case */opening --timeout 1");
     assert_eq!((code, harmful(&found)), (1, vec!["error list-failed".to_owned()]));
+    assert!(found["outcomes"][0]["cause"].as_str().unwrap().ends_with("before the timeout"), "{found}");
 }
 
 #[test]
@@ -245,6 +246,7 @@ fn a_server_that_fails_on_an_older_revision_does_not_pass() {
     for (name, error) in [("dying-on-older", "error server-crashed"), ("hanging-on-older", "error server-stalled")] {
         let (code, found) = report(&serve(name), "--case */older-revision:2025-06-18 --timeout 1");
         assert!(code == 1 && harmful(&found).contains(&error.to_owned()), "{found}");
+        assert!(found["outcomes"][0]["cause"].as_str().unwrap().ends_with("initialize for 2025-06-18"), "{found}");
     }
 }
 
