@@ -114,6 +114,8 @@ pub struct Probe {
     stream: Option<u64>,
     pub(super) is_open: bool,
     pub(super) is_lost: bool,
+    /// It declares MCP Apps. Clear this before the opening, to see what a host without them gets.
+    pub declares_apps: bool,
     /// A request of the current case has timed out.
     pub(super) has_timed_out: bool,
     is_closing: bool,
@@ -176,6 +178,7 @@ impl Probe {
             stream: None,
             is_open: false,
             is_lost: false,
+            declares_apps: true,
             has_timed_out: false,
             is_closing: false,
             is_in_case: false,

@@ -33,6 +33,7 @@ mod server;
 mod session;
 mod suite;
 mod transport;
+mod views;
 
 pub use budget::Budget;
 pub use case_file::CaseFile;
@@ -52,3 +53,4 @@ pub use runner::run;
 pub use security::Consent;
 pub use server::{Server, Tool};
 pub use suite::Suite;
+pub use views::View;

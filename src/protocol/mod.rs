@@ -1,5 +1,6 @@
 //! What the specification defines: revisions, sides, methods, names and message shapes.
 
+pub mod apps;
 pub mod exam;
 pub mod idle;
 pub mod json_schema;

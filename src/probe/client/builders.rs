@@ -7,7 +7,7 @@ use super::{LISTS, Probe};
 use crate::probe::server::INVENTED;
 use crate::probe::{ProbeRequest, Tool};
 use crate::protocol::names::{TASKS_EXTENSION, header, media, meta};
-use crate::protocol::{Revision, mirror};
+use crate::protocol::{Revision, apps, mirror};
 use crate::state::Transport;
 use crate::syntax::json::Document;
 
@@ -123,14 +123,18 @@ impl Probe {
 
     /// It has no roots: a server that is told of some may give up the folders that it was confined to.
     fn capabilities(&self) -> Value {
-        match self.revision {
+        let mut declared = match self.revision {
             Revision::V2024_11_05 | Revision::V2025_03_26 => json!({"sampling": {}}),
             Revision::V2025_06_18 => json!({"sampling": {}, "elicitation": {}}),
             // Under 2025-11-25 the extension must make no difference.
             Revision::V2025_11_25 | Revision::V2026_07_28 => {
                 json!({"sampling": {}, "elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION: {}}})
             }
+        };
+        if self.declares_apps {
+            declared["extensions"][apps::EXTENSION] = apps::client_settings();
         }
+        declared
     }
 }
 

@@ -6,6 +6,7 @@
 mod compare;
 mod names;
 mod parse;
+mod read;
 pub mod strings;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::cell::OnceCell;
 
 pub use names::{Name, NameFilter};
 pub use parse::{Problem, SyntaxError};
+pub use read::Json;
 pub use value::Value;
 
 /// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB.
