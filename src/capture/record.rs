@@ -123,6 +123,9 @@ pub struct Preamble {
     /// The sides that mcplint itself played. Their faults are deliberate, and never reported.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plays: Vec<Side>,
+    /// mcplint played the client for a user, and so made nothing up and provoked nothing.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub ordinary: bool,
     /// The probe case or exam scenario that this is the capture of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
@@ -143,6 +146,11 @@ pub struct Trimmed {
 }
 
 impl Preamble {
+    /// Returns true if mcplint played a client that tests the server.
+    pub fn is_probe(&self) -> bool {
+        self.plays.contains(&Side::Client) && !self.ordinary
+    }
+
     pub fn new(source: &str) -> Preamble {
         Preamble {
             version: PLAIN_VERSION,

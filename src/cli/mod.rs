@@ -27,6 +27,7 @@ mod run;
 mod runtime;
 mod save_folder;
 mod seconds;
+mod server;
 mod settings;
 mod usage;
 mod watch;

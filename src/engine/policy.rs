@@ -41,6 +41,8 @@ pub struct Policy {
     pub is_strict: bool,
     /// The sides that the capture says mcplint itself played.
     pub played: Vec<Side>,
+    /// The capture is that of a probe, and not of a user's own call.
+    pub is_probed: bool,
 }
 
 impl Policy {
@@ -59,11 +61,13 @@ impl Policy {
             || self.selection.admits(rule, side)
             // A server that nobody could use must not pass, whoever is to blame.
             || rule.is_failure() && self.selection.admits(rule, Side::Server);
-        if self.played.contains(&Side::Client) && TIMED_BY_THE_PROBER.iter().any(|timed| rule.is(*timed)) {
+        if self.is_probed && TIMED_BY_THE_PROBER.iter().any(|timed| rule.is(*timed)) {
             return false;
         }
+        // A user's own call has failed, whichever side the cause is on.
+        let is_users_failure = side == Side::Client && !self.is_probed && rule.is_failure();
         // Without this rule, a client that does nothing would pass an exam.
-        !self.played.contains(&side) && (is_selected || rule.is(Rule::ExamTaskUnfinished))
+        (!self.played.contains(&side) || is_users_failure) && (is_selected || rule.is(Rule::ExamTaskUnfinished))
     }
 
     /// Whether violations of one rule may meet different fates, so that each must be described.

@@ -81,8 +81,8 @@ impl CheckRunner {
         self.policy = policy;
     }
 
-    pub fn overlook(&mut self, played: &[Side]) {
-        self.policy.played = played.to_vec();
+    pub fn overlook(&mut self, played: &[Side], is_probed: bool) {
+        (self.policy.played, self.policy.is_probed) = (played.to_vec(), is_probed);
     }
 
     /// Calls one hook of every check, and says whether any rule had something to judge.
@@ -115,7 +115,7 @@ impl CheckRunner {
         } = self;
         let HookContext { session, exchange, .. } = hook;
         let endpoint = &hook.endpoint.borrow();
-        let is_probed = policy.played.contains(&Side::Client);
+        let is_probed = policy.is_probed;
         let cx = &Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
         findings.any_exercised = false;
         let sink = &mut FindingSink { hook, policy, pedantry, report, observers };
@@ -205,7 +205,7 @@ impl FindingSink<'_> {
             exchange.faults.add(violation.rule);
         }
         if !policy.is_strict_about(&violation) {
-            pedantry.soften(&mut violation, policy.played.contains(&Side::Client), hook.message, hook.session);
+            pedantry.soften(&mut violation, policy.is_probed, hook.message, hook.session);
         }
         // Only now, so that later rules see the same faults under any policy.
         if violation.is_injected(injected)

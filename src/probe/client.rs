@@ -2,9 +2,11 @@
 
 mod accounting;
 mod builders;
+mod completion;
 mod dispatch;
 mod follow_up;
 mod opening;
+mod ordinary;
 mod responder;
 mod waiting;
 
@@ -23,13 +25,14 @@ use super::budget::Allowance;
 use super::plan::OPENING;
 use super::record::{CaseRecorder, Observation};
 use super::transport::{EventSender, HttpTransport, RequestError, StdioTransport, TransportEvent};
-use super::{ProbeContext, Reply, Server, Target};
+use super::{Identity, ProbeContext, Reply, Server, Target, User};
 use crate::capture::provocation;
-use crate::capture::record::{Action, ActionKind};
+use crate::capture::record::{Action, ActionKind, End, EndReason};
 use crate::engine::Report;
 use crate::protocol::Revision;
 use crate::source::http::Origin;
 use crate::syntax::text::quote;
+pub use completion::{Completed, Failure};
 pub use follow_up::{ToolBehavior, task_id};
 pub use opening::{Cutoff, LISTS};
 pub use responder::ElicitationAction;
@@ -89,6 +92,8 @@ pub struct InFlight {
 enum Connection {
     Stdio(StdioTransport),
     Http(HttpTransport),
+    /// A user's command could not be started, for this reason.
+    Unstarted(String),
 }
 
 /// How much was sent and answered, without what depends on timing.
@@ -101,6 +106,9 @@ pub struct Traffic {
 /// One connection: a process, a session, or for the stateless era just a capture.
 pub struct Probe {
     context: Arc<ProbeContext>,
+    /// Whom the client acts for. `None` in a probe, which makes up its answers.
+    user: Option<Arc<dyn User>>,
+    pub identity: Identity,
     pub(super) server: Arc<Server>,
     pub(super) record: CaseRecorder,
     connection: Connection,
@@ -119,6 +127,14 @@ pub struct Probe {
     /// A request of the current case has timed out.
     pub(super) has_timed_out: bool,
     is_closing: bool,
+    /// What is sent now tidies up, so it goes out even after Ctrl-C.
+    is_ending: bool,
+    /// How long a user's server may take to open.
+    opening_limit: Option<Duration>,
+    /// The status with which the latest attempt to open was refused.
+    pub(super) refusal_status: Option<u16>,
+    /// When the server last reported progress, or the user answered it.
+    last_activity: Cell<Instant>,
     /// The opening is over, or was left to the case.
     is_in_case: bool,
     flights: BTreeMap<u64, InFlight>,
@@ -128,7 +144,7 @@ pub struct Probe {
     last_uncounted_id: Cell<u64>,
     traffic: Traffic,
     /// How long the server took over its first answer.
-    startup: Option<Duration>,
+    pub(super) startup: Option<Duration>,
     /// How long its slowest list took.
     list_time: Duration,
     launched: Instant,
@@ -162,12 +178,23 @@ impl Probe {
         context: &Arc<ProbeContext>,
         server: Arc<Server>,
         revision: Revision,
+        user: Option<Arc<dyn User>>,
     ) -> anyhow::Result<Self> {
-        let record = CaseRecorder::start(context, server.url.as_ref())?;
+        let record = CaseRecorder::start(context, server.url.as_ref(), user.is_some())?;
         let (events, inbox) = EventSender::new();
-        let connection = Connection::new(context, &record, events).inspect_err(|_| record.recorder.stop())?;
+        let connection = match (Connection::new(context, &record, events), &context.target) {
+            (Err(error), Target::Command(words)) if user.is_some() => {
+                let program = words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+                let detail = Some(format!("{program}: {}", error.root_cause()));
+                record.recorder.pipes().end(End { detail, ..End::new(EndReason::Undelivered, None) });
+                Connection::Unstarted(format!("{error:#}"))
+            }
+            (connection, _) => connection.inspect_err(|_| record.recorder.stop())?,
+        };
         Ok(Probe {
             context: Arc::clone(context),
+            user,
+            identity: context.options.identity.clone(),
             url: server.url.clone(),
             server,
             record,
@@ -181,6 +208,10 @@ impl Probe {
             declares_apps: true,
             has_timed_out: false,
             is_closing: false,
+            is_ending: false,
+            opening_limit: None,
+            refusal_status: None,
+            last_activity: Cell::new(Instant::now()),
             is_in_case: false,
             flights: BTreeMap::new(),
             sent: 0,
@@ -228,8 +259,11 @@ impl Probe {
 
     pub(super) fn close(mut self) -> anyhow::Result<Closed> {
         let _ = self.pause(self.late_answer_deadline.saturating_duration_since(Instant::now()));
+        if self.user.is_some() {
+            self.end();
+        }
         self.record.recorder.stop();
-        if !self.is_lost {
+        if !self.is_lost && self.user.is_none() {
             let _ = self.end_session();
         }
         drop(self.connection);
@@ -246,8 +280,7 @@ impl Connection {
                 Ok(Connection::Http(HttpTransport::new(Arc::clone(context), origin, record.recorder.clone(), events)))
             }
             Target::Command(words) => {
-                let launched =
-                    StdioTransport::launch(words, &context.options.environment, record.recorder.pipes(), events);
+                let launched = StdioTransport::launch(words, &context.options, record.recorder.pipes(), events);
                 launched.map(Connection::Stdio).with_context(|| {
                     let program = quote(&words.first().map(|word| word.to_string_lossy()).unwrap_or_default());
                     format!(

@@ -1,6 +1,7 @@
 //! What the user asked for, and what all connections of one run share.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -10,20 +11,33 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::{Consent, RateLimit};
+use super::{Consent, Identity, RateLimit, inherited_environment};
+use crate::capture::file::private_options;
+use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::engine::Engine;
 use crate::report::probe::ToolCalls;
 use crate::source::http::AddedHeader;
 use crate::source::http::client::Client;
+use crate::source::signals::Signals;
 use crate::syntax::pattern::Pattern;
 
 /// However busy the machine is, no wait grows more than this many times.
 const MAX_LOAD_FACTOR: f64 = 8.0;
 
+#[derive(Clone)]
 pub enum Target {
     Url(Url),
     Command(Vec<OsString>),
+}
+
+impl Target {
+    pub fn url(&self) -> Option<&Url> {
+        match self {
+            Target::Url(url) => Some(url),
+            Target::Command(_) => None,
+        }
+    }
 }
 
 pub struct Options {
@@ -31,14 +45,39 @@ pub struct Options {
     pub headers: Vec<AddedHeader>,
     /// The whole environment of a server that is launched.
     pub environment: Vec<(OsString, OsString)>,
+    /// Where a server is launched, if not in our own folder.
+    pub working_folder: Option<PathBuf>,
+    pub identity: Identity,
     pub allowed_tools: Vec<Pattern>,
     pub skipped_tools: Vec<Pattern>,
     pub allow_read_only: bool,
     pub allow_destructive: bool,
     pub consent: Consent,
     pub timeout: Duration,
+    /// How long a server has to exit once its stdin is closed. The default is what the official SDKs give it.
+    pub exit_grace: Duration,
     /// `None` for no limit.
     pub max_calls: Option<usize>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            seed: 0,
+            headers: Vec::new(),
+            environment: inherited_environment(),
+            working_folder: None,
+            identity: Identity::default(),
+            allowed_tools: Vec::new(),
+            skipped_tools: Vec::new(),
+            allow_read_only: false,
+            allow_destructive: false,
+            consent: Consent::default(),
+            timeout: Duration::from_secs(60),
+            exit_grace: Duration::from_secs(2),
+            max_calls: None,
+        }
+    }
 }
 
 pub struct ProbeContext {
@@ -48,6 +87,8 @@ pub struct ProbeContext {
     pub runtime: Runtime,
     /// Takes the captures and the case files.
     pub folder: PathBuf,
+    /// What the header of each capture starts from.
+    pub preamble: Preamble,
     pub engine: Box<dyn Fn(String) -> Engine + Send + Sync>,
     pub redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
     pub deadline: Instant,
@@ -62,6 +103,17 @@ pub struct ProbeContext {
 }
 
 impl ProbeContext {
+    /// From here on, and for as long as this context lives, Ctrl-C sets `is_interrupted`.
+    pub fn catch_signals(&self) -> anyhow::Result<()> {
+        let (mut signals, flag) =
+            (self.runtime.block_on(async { Signals::catch() })?, Arc::clone(&self.is_interrupted));
+        self.runtime.spawn(async move {
+            signals.next().await;
+            flag.store(true, Ordering::Relaxed);
+        });
+        Ok(())
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         let waited = || self.request_rate.waited() + self.call_rate.waited();
         let is_late = |by: Duration| self.is_deadline_fixed || by >= waited();
@@ -74,11 +126,15 @@ impl ProbeContext {
         load_adjusted(self.options.timeout)
     }
 
-    /// Passes over the names that the user's own files have.
+    /// Passes over the names that the user's own files have, or that another context has taken.
     pub fn next_capture(&self) -> PathBuf {
         loop {
             let path = self.folder.join(format!("capture-{}.jsonl", self.captures.fetch_add(1, Ordering::Relaxed) + 1));
-            if path.symlink_metadata().is_err() {
+            if !private_options()
+                .create_new(true)
+                .open(&path)
+                .is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+            {
                 return path;
             }
         }

@@ -121,10 +121,7 @@ fn try_era(
     revision: Revision,
     cutoff: &Cutoff,
 ) -> anyhow::Result<Trial> {
-    let url = match &context.target {
-        Target::Url(url) => Some(url.clone()),
-        Target::Command(_) => None,
-    };
+    let url = context.target.url().cloned();
     let server = Arc::new(Server::at(transport, revision, url, Arc::clone(&context.options)));
     let started = Instant::now();
     let mut session = ProbeSession::begin(context, &server, revision)?;

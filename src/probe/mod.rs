@@ -5,11 +5,14 @@
 //! eras and  suites  shares    speaks    stdio,       capture   one report, the
 //! listings  → cases processes MCP       HTTP         + engine  same on every run
 //! ```
+//!
+//! [`ClientSession`] uses the same client for the requests that a user really means.
 
 mod answer;
 mod budget;
 mod case_file;
 mod client;
+mod client_session;
 mod conformance;
 mod context;
 mod crashes;
@@ -31,13 +34,16 @@ mod runner;
 mod security;
 mod server;
 mod session;
+mod setup;
 mod suite;
 mod transport;
+mod user;
 mod views;
 
 pub use budget::Budget;
 pub use case_file::CaseFile;
-pub use client::{OrSkip, Outcome, Probe, Stop};
+pub use client::{Completed, Failure, OrSkip, Outcome, Probe, Stop};
+pub use client_session::{ClientSession, Listing, Opening, Unopened};
 pub use context::{Options, ProbeContext, Target};
 pub use detect::{Detected, Era, detect};
 pub use history::History;
@@ -52,5 +58,7 @@ pub use resend::Calls;
 pub use runner::run;
 pub use security::Consent;
 pub use server::{Server, Tool};
+pub use setup::{LOCAL_RATE, Setup, inherited_environment};
 pub use suite::Suite;
+pub use user::{Identity, NoUser, User};
 pub use views::View;

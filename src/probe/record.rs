@@ -63,14 +63,14 @@ struct Segments {
 }
 
 impl CaseRecorder {
-    pub fn start(context: &Arc<ProbeContext>, url: Option<&Url>) -> anyhow::Result<CaseRecorder> {
+    pub fn start(context: &Arc<ProbeContext>, url: Option<&Url>, ordinary: bool) -> anyhow::Result<CaseRecorder> {
         let command = match &context.target {
             Target::Command(words) => words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             Target::Url(_) => Vec::new(),
         };
         let (from_start, plays) = (!command.is_empty(), vec![Side::Client]);
         let upstream = url.map(|url| url[..Position::AfterPath].to_owned());
-        let preamble = Preamble { upstream, command, from_start, plays, ..Preamble::new("probe") };
+        let preamble = Preamble { upstream, command, from_start, plays, ordinary, ..context.preamble.clone() };
         let path = context.next_capture();
         let file = CaptureFile::create(&path, false)?;
         let Recording { recorder, feed, writer } =

@@ -101,6 +101,8 @@ pub struct Reply {
     pub body: Vec<u8>,
     /// The JSON-RPC response, or null.
     pub response: Value,
+    /// The text that held `response`, which is kept only for a user.
+    pub text: String,
 }
 
 impl Reply {

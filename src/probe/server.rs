@@ -24,6 +24,8 @@ pub struct Server {
     pub has_session: bool,
     /// The `supportedVersions` of its discovery, in whichever era.
     pub versions: Vec<Revision>,
+    /// The result of `initialize` or `server/discover`.
+    pub opening: Value,
     pub capabilities: Value,
     pub tools: Vec<Tool>,
     pub resources: Vec<Value>,
@@ -51,6 +53,7 @@ impl Server {
             url,
             has_session: false,
             versions: Vec::new(),
+            opening: Value::Null,
             capabilities: Value::Null,
             tools: Vec::new(),
             resources: Vec::new(),
@@ -113,6 +116,11 @@ impl Tool {
 
     pub fn schema(&self) -> &Value {
         &self.definition["inputSchema"]
+    }
+
+    /// Returns true if it can be called only by asking for a task.
+    pub fn needs_task(&self, revision: Revision) -> bool {
+        revision == Revision::V2025_11_25 && self.definition["execution"]["taskSupport"] == "required"
     }
 
     pub fn is_read_only(&self) -> bool {

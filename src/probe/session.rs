@@ -41,7 +41,7 @@ impl ProbeSession {
         server: &Arc<Server>,
         revision: Revision,
     ) -> anyhow::Result<ProbeSession> {
-        let mut probe = Probe::connect(context, Arc::clone(server), revision)?;
+        let mut probe = Probe::connect(context, Arc::clone(server), revision, None)?;
         probe.begin(OPENING);
         Ok(ProbeSession { probe, attempts: vec![Attempt::default()] })
     }

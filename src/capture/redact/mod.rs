@@ -146,8 +146,9 @@ impl Redactor {
         }
     }
 
-    fn redact_preamble(&mut self, Preamble { upstream, listen, command, plays, .. }: &mut Preamble) {
-        self.content.is_probe = plays.contains(&Side::Client);
+    fn redact_preamble(&mut self, preamble: &mut Preamble) {
+        self.content.is_probe = preamble.is_probe();
+        let Preamble { upstream, listen, command, .. } = preamble;
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
         texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.store));
         let mut previous = String::new();

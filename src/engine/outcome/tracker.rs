@@ -106,7 +106,7 @@ fn problem_of(failure: &Failure) -> Problem {
 impl Tracker {
     pub fn begin(&mut self, preamble: &Preamble) {
         self.is_off = preamble.plays.contains(&Side::Server);
-        self.is_probe = preamble.plays.contains(&Side::Client);
+        self.is_probe = preamble.is_probe();
         self.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
         self.command = (!preamble.command.is_empty()).then(|| preamble.command.join(" "));
     }

@@ -23,6 +23,9 @@ impl Probe {
 
     /// Takes the request's tool calls from the budget, and waits until the rate allows them.
     pub(super) fn charge(&mut self, request: &ProbeRequest) -> Outcome {
+        if self.user.is_some() {
+            return Ok(());
+        }
         let calls = Vec::from_iter(request.messages().iter().filter(|message| message["method"] == "tools/call"));
         self.check_budget(calls.len())?;
         self.allowance.calls -= calls.len();

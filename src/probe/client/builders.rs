@@ -18,7 +18,7 @@ impl Probe {
             let described = [
                 (meta::PROTOCOL_VERSION, json!(self.revision)),
                 (meta::CLIENT_CAPABILITIES, self.capabilities()),
-                (meta::CLIENT_INFO, identity()),
+                (meta::CLIENT_INFO, self.client_info()),
             ];
             params["_meta"] = described.map(|(key, value)| (key.to_owned(), value)).into_iter().chain(own).collect();
         }
@@ -32,7 +32,7 @@ impl Probe {
     /// As a task, if the tool can be called in no other way.
     pub fn tool_call(&self, tool: &Tool, arguments: Value) -> ProbeRequest {
         let mut params = json!({"name": tool.name, "arguments": arguments});
-        if self.revision == Revision::V2025_11_25 && tool.definition["execution"]["taskSupport"] == "required" {
+        if tool.needs_task(self.revision) {
             params["task"] = json!({});
         }
         self.request("tools/call", params)
@@ -54,8 +54,7 @@ impl Probe {
         if self.revision.is_stateless() {
             return self.harmless();
         }
-        let params =
-            json!({"protocolVersion": self.revision, "capabilities": self.capabilities(), "clientInfo": identity()});
+        let params = json!({"protocolVersion": self.revision, "capabilities": self.capabilities(), "clientInfo": self.client_info()});
         self.request("initialize", params).without_header(header::SESSION_ID).without_header(header::PROTOCOL_VERSION)
     }
 
@@ -134,12 +133,17 @@ impl Probe {
         if self.declares_apps {
             declared["extensions"][apps::EXTENSION] = apps::client_settings();
         }
-        declared
+        // A user has no model to sample from, unless the identity says so.
+        if let Some(own) = declared.as_object_mut().filter(|_| self.user.is_some()) {
+            own.shift_remove("sampling");
+        }
+        self.identity.capabilities_over(declared)
     }
-}
 
-fn identity() -> Value {
-    json!({"name": "mcplint", "version": env!("CARGO_PKG_VERSION")})
+    fn client_info(&self) -> Value {
+        let own = || json!({"name": "mcplint", "version": env!("CARGO_PKG_VERSION")});
+        self.identity.client_info.clone().unwrap_or_else(own)
+    }
 }
 
 /// The `Mcp-Param-` headers of a call.

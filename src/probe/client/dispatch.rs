@@ -11,7 +11,7 @@ use crate::probe::transport::TransportEvent;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
 use crate::state::Transport;
-use crate::syntax::json::Document;
+use crate::syntax::json::{self, Document};
 use crate::syntax::sse;
 
 /// How often a wait looks up to see whether the run has been stopped.
@@ -29,7 +29,7 @@ impl Probe {
                 self.is_lost = true;
                 return Err(Stop::Gone);
             }
-            if self.context.is_out_of_time() {
+            if self.context.is_out_of_time() && !self.is_ending {
                 return Err(Stop::OutOfTime);
             }
             let left = end.saturating_duration_since(Instant::now());
@@ -80,7 +80,7 @@ impl Probe {
             }
             TransportEvent::Exit => {
                 self.is_lost = true;
-                if (self.startup.is_some() || self.is_in_case) && !self.is_closing {
+                if (self.startup.is_some() || self.is_in_case) && !self.is_closing && self.user.is_none() {
                     self.action(provocation::GONE, None);
                 }
             }
@@ -103,6 +103,9 @@ impl Probe {
         let (data, is_two_way) = (event.data.unwrap_or_default(), self.server.transport == Transport::HttpSse);
         if is_two_way && event.name == Some("endpoint") {
             self.url = self.server.url.as_ref().and_then(|url| url.join(data.trim()).ok());
+        } else if event.name == Some("endpoint") && self.user.is_some() && !self.is_open {
+            // Some servers of HTTP+SSE take a POST for the start of their stream, and never answer it.
+            self.flights.entry(number).and_modify(|flight| flight.is_over = true);
         } else {
             self.receive(data.as_bytes(), Some(number).filter(|_| self.stream != Some(number)));
         }
@@ -110,7 +113,8 @@ impl Probe {
 
     /// `carrier` is the request in whose HTTP response the text came.
     fn receive(&mut self, text: &[u8], carrier: Option<u64>) {
-        let messages = match serde_json::from_slice(text).ok().or_else(|| outline(text)) {
+        let read_anyway = || if self.user.is_some() { read_leniently(text) } else { outline(text) };
+        let messages = match serde_json::from_slice(text).ok().or_else(read_anyway) {
             Some(Value::Array(batch)) => batch,
             other => Vec::from_iter(other),
         };
@@ -119,7 +123,7 @@ impl Probe {
                 self.note_method(method, &message);
             } else if message.get("result").or(message.get("error")).is_some() {
                 self.startup.get_or_insert(self.launched.elapsed());
-                self.deliver(message, carrier);
+                self.deliver(message, text, carrier);
             }
         }
     }
@@ -130,15 +134,19 @@ impl Probe {
         }
         self.subscription_messages += u64::from(message["params"]["_meta"].get(meta::SUBSCRIPTION_ID).is_some());
         if message.get("id").is_some() {
-            self.answer_request(method, message);
-        } else if let Some(token) = message["params"].get(meta::PROGRESS_TOKEN) {
-            let reported = self.flights.values_mut().filter(|flight| flight.progress_token == *token);
-            reported.for_each(|flight| flight.progress += 1);
+            return self.answer_request(method, message);
+        }
+        self.user.iter().for_each(|user| user.notify(message));
+        if let Some(token) = message["params"].get(meta::PROGRESS_TOKEN) {
+            for flight in self.flights.values_mut().filter(|flight| flight.progress_token == *token) {
+                flight.progress += 1;
+                self.last_activity.set(Instant::now());
+            }
         }
     }
 
     /// A response with an id that was never sent is taken for that of the oldest request.
-    fn deliver(&mut self, response: Value, carrier: Option<u64>) {
+    fn deliver(&mut self, response: Value, text: &[u8], carrier: Option<u64>) {
         let id = &response["id"];
         let is_same = |sent: &Value| sent == id || id.as_str() == Some(&sent.to_string());
         let used = [1..=self.last_id.get(), FIRST_UNCOUNTED_ID..=self.last_uncounted_id.get()];
@@ -152,7 +160,25 @@ impl Probe {
         flight.ids.retain(|sent| named.is_some() && !is_same(sent));
         flight.is_over = flight.ids.is_empty();
         flight.reply.response = response;
+        if self.user.is_some() {
+            flight.reply.text = String::from_utf8_lossy(text).into_owned();
+        }
     }
+}
+
+/// Reads what `serde_json` refuses and a JavaScript client accepts, such as a lone surrogate.
+fn read_leniently(text: &[u8]) -> Option<Value> {
+    fn convert(value: json::Value, room: usize) -> Value {
+        match value.as_str() {
+            Some(text) => text.into(),
+            None if room == 0 => Value::Null,
+            None if value.is_array() => value.items().map(|item| convert(item, room - 1)).collect(),
+            None if value.is_object() => value.members().map(|(name, it)| (name, convert(it, room - 1))).collect(),
+            None => serde_json::from_str(value.raw()).unwrap_or_default(),
+        }
+    }
+    const MAX_DEPTH: usize = 128;
+    Some(convert(Document::parse(String::from_utf8_lossy(text).into_owned()).ok()?.root(), MAX_DEPTH))
 }
 
 /// Enough of a response that `serde_json` refuses, such as one that echoes a lone surrogate.

@@ -17,8 +17,8 @@ use crate::syntax::text::quote;
 
 /// The most pages of one list that are asked for.
 const MAX_PAGES: usize = 100;
-/// What the official SDKs give a server to exit in, once its stdin is closed.
-const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long the head of the listening stream is waited for.
+const STREAM_HEAD_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct List {
     pub method: &'static str,
@@ -76,13 +76,13 @@ impl Probe {
         self.revision = agreed.filter(|revision| !revision.is_stateless()).unwrap_or(self.revision);
         self.session = reply.header(header::SESSION_ID).map(str::to_owned);
         self.volatile.extend(self.session.clone());
-        self.note_open();
+        self.note_open(result);
         self.send(self.notification("notifications/initialized", json!({})))?;
         if self.server.transport == Transport::StreamableHttp {
             let stream = self.start(self.http(Method::GET))?;
             self.stream = Some(stream.0);
             // Some servers send no head until they have an event to go with it.
-            self.listen(load_adjusted(EXIT_GRACE / 10), |probe| {
+            self.listen(load_adjusted(STREAM_HEAD_TIMEOUT), |probe| {
                 probe.flight(stream).is_none_or(|flight| flight.is_over || flight.reply.status.is_some())
             })?;
         }
@@ -116,7 +116,8 @@ impl Probe {
         if let Connection::Stdio(process) = &mut self.connection {
             process.close_stdin();
         }
-        let grace = load_adjusted(EXIT_GRACE) + self.startup.unwrap_or_default();
+        let grace = load_adjusted(self.context.options.exit_grace)
+            + self.startup.filter(|_| self.user.is_none()).unwrap_or_default();
         if let (false, Connection::Stdio(process)) = (self.listen(grace, |probe| probe.is_lost)?, &self.connection) {
             process.terminate();
         }
@@ -138,25 +139,29 @@ impl Probe {
     }
 
     /// A server that lacks `server/discover` may still be of this era, which its results then show.
-    fn discover(&mut self) -> Outcome<Value> {
+    pub(super) fn discover(&mut self) -> Outcome<Value> {
         let reply = self.first_request(self.opening())?;
         if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
             let listed = reply.member("supportedVersions").as_array().into_iter().flatten();
             let listed = BTreeSet::from_iter(listed.filter_map(|version| Revision::parse(version.as_str()?)));
             self.server = Arc::new(Server { versions: Vec::from_iter(listed), ..Server::clone(&self.server) });
-            self.note_open();
+            self.note_open(&reply.response["result"]);
             return Ok(reply.member("capabilities").clone());
         }
         if reply.response["error"]["code"] == code::METHOD_NOT_FOUND
             && self.first_request(self.request("tools/list", json!({})))?.member("resultType").is_string()
         {
-            self.note_open();
+            self.note_open(&Value::Null);
             return Ok(json!({"tools": {}}));
         }
         Err(refusal(&reply, "server/discover"))
     }
 
-    fn note_open(&mut self) {
+    fn note_open(&mut self, result: &Value) {
+        Arc::make_mut(&mut self.server).opening = result.clone();
+        if self.user.is_some() {
+            self.startup = Some(self.launched.elapsed());
+        }
         (self.is_open, self.cutoff) = (true, Cutoff::default());
     }
 
@@ -177,16 +182,20 @@ impl Probe {
         if self.server.is_http() {
             self.await_head(pending)?;
         }
-        match self.flight(pending).and_then(|flight| flight.error.as_ref()) {
-            Some(error) => Err(Stop::skipped(&error.explanation)),
-            None => self.wait(pending),
+        if let Some(error) = self.flight(pending).and_then(|flight| flight.error.as_ref()) {
+            return Err(Stop::skipped(&error.explanation));
         }
+        let reply = self.wait(pending)?;
+        self.refusal_status = reply.status.filter(|status| *status >= 300);
+        Ok(reply)
     }
 
     fn find_endpoint(&mut self) -> Outcome {
         let stream = self.start(self.http(Method::GET))?;
         (self.stream, self.url) = (Some(stream.0), None);
         let _ = self.await_either(stream, |probe, _| probe.url.is_some());
+        self.refusal_status =
+            self.flight(stream).and_then(|flight| flight.reply.status).filter(|status| *status >= 300);
         self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));
         self.url.as_ref().map(drop).or_skip("a GET got no `endpoint` event")
     }

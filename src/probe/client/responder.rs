@@ -1,10 +1,15 @@
 //! What the prober says when the server asks it something.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::Probe;
 use crate::probe::fuzz;
 use crate::protocol::names::code;
+
+/// The code with which the specification's example declines a sampling request.
+const USER_REJECTED: i64 = -1;
 
 /// How a form is answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +27,9 @@ impl Probe {
         let mut response = json!({"jsonrpc": "2.0", "id": request["id"]});
         match self.answer(method, &request["params"]) {
             Some(result) => response["result"] = result,
+            None if method == "sampling/createMessage" => {
+                response["error"] = json!({"code": USER_REJECTED, "message": "The user declined the request"});
+            }
             None => response["error"] = json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"}),
         }
         // The stateless era has no responses from the client, and whoever waits will notice a loss.
@@ -39,6 +47,13 @@ impl Probe {
     }
 
     fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        if let Some(user) = &self.user
+            && matches!(method, "elicitation/create" | "sampling/createMessage")
+        {
+            let answer = user.answer(method, params);
+            self.last_activity.set(Instant::now());
+            return answer.or_else(|| (method == "elicitation/create").then(|| json!({"action": "decline"})));
+        }
         Some(match method {
             "ping" => json!({}),
             "elicitation/create" => self.fill_in(&params["requestedSchema"]),

@@ -28,10 +28,11 @@ impl Probe {
         self.wait(pending)
     }
 
-    /// Sends it without waiting. A call of a tool that is barred never gets past this.
+    /// Sends it without waiting. A probe's call of a tool that is barred never gets past this.
     pub fn start(&mut self, request: ProbeRequest) -> Outcome<Pending> {
         let calls = request.messages().iter().filter(|message| message["method"] == "tools/call");
-        if calls.filter_map(|call| call["params"]["name"].as_str()).any(|name| !self.server.may_call(name)) {
+        let mut names = calls.filter_map(|call| call["params"]["name"].as_str());
+        if self.user.is_none() && names.any(|name| !self.server.may_call(name)) {
             return Err(Stop::skipped("the tool may not be called; name it with --allow-tool"));
         }
         let number = self.transmit(&request)?;
@@ -56,6 +57,9 @@ impl Probe {
 
     /// Waits for the reply up to the timeout, after which the capture records that we gave up.
     pub fn wait(&mut self, pending: Pending) -> Outcome<Reply> {
+        if self.user.is_some() {
+            return self.wait_while_active(pending);
+        }
         let is_launching = self.startup.is_none() && !self.server.is_http();
         let timeout = self.context.timeout() * if is_launching { LAUNCH_TIMEOUT_FACTOR } else { 1 };
         self.follow_stream(pending, timeout)?;
@@ -127,7 +131,7 @@ impl Probe {
         let is_stream =
             |reply: &Reply| reply.header(header::CONTENT_TYPE).is_some_and(crate::capture::recorder::is_event_stream);
         if self.flight(pending).is_some_and(|flight| flight.reply.status.is_some() && !is_stream(&flight.reply)) {
-            self.listen(self.context.timeout(), |probe| probe.is_over(pending))?;
+            self.listen(self.timeout(), |probe| probe.is_over(pending))?;
         }
         Ok(self.hang_up(pending))
     }
@@ -142,7 +146,7 @@ impl Probe {
 
     /// Waits up to the timeout for the request to end, or for `is_done`.
     pub fn await_either(&mut self, pending: Pending, is_done: impl Fn(&Probe, &InFlight) -> bool) -> Outcome<bool> {
-        self.listen(self.context.timeout(), |probe| {
+        self.listen(self.timeout(), |probe| {
             probe.flight(pending).is_none_or(|flight| flight.is_over || is_done(probe, flight))
         })
     }
@@ -232,7 +236,7 @@ impl Probe {
         if self.is_lost {
             return Err(Stop::Gone);
         }
-        if self.context.is_out_of_time() {
+        if self.context.is_out_of_time() && !self.is_ending {
             return Err(Stop::OutOfTime);
         }
         self.charge(request)?;
@@ -244,6 +248,7 @@ impl Probe {
                 request.actions.iter().for_each(|action| self.record.recorder.action(action.clone()));
                 process.write(request.body());
             }
+            Connection::Unstarted(why) => return Err(Stop::skipped(why)),
         }
         Ok(self.sent)
     }
@@ -253,7 +258,7 @@ impl Probe {
     }
 
     /// A server of the handshake era may close a stream and expect the client to come back for the rest.
-    fn follow_stream(&mut self, pending: Pending, timeout: Duration) -> Outcome<bool> {
+    pub(super) fn follow_stream(&mut self, pending: Pending, timeout: Duration) -> Outcome<bool> {
         for _ in 0..MAX_RESUMPTIONS {
             if !self.listen(timeout, |probe| probe.is_over(pending))? {
                 return Ok(false);

@@ -96,6 +96,10 @@ impl HttpTransport {
         }
     }
 
+    pub fn hang_up_all(&mut self) {
+        Vec::from_iter(self.exchanges.keys().copied()).into_iter().for_each(|flight| self.hang_up(flight));
+    }
+
     fn headers(&self, request: &ProbeRequest, origin: &Origin) -> Option<HeaderMap> {
         let mut headers = HeaderMap::new();
         headers.insert(HOST, origin.authority.as_str().parse().ok()?);

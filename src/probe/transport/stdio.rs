@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::{EventSender, TransportEvent};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
+use crate::probe::Options;
 use crate::protocol::Side;
 use crate::source::stdio::{ProcessTree, signal_of};
 
@@ -30,13 +31,16 @@ pub struct StdioTransport {
 impl StdioTransport {
     pub fn launch(
         words: &[OsString],
-        environment: &[(OsString, OsString)],
+        options: &Options,
         tap: PipeTap,
         events: EventSender,
     ) -> io::Result<StdioTransport> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(environment.iter().cloned());
+        command.args(arguments).env_clear().envs(options.environment.iter().cloned());
+        if let Some(folder) = &options.working_folder {
+            command.current_dir(folder);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (process_tree, mut server) = ProcessTree::spawn(command)?;
         let pipes = server.stdin.take().zip(server.stdout.take()).zip(server.stderr.take());
