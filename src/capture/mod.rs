@@ -9,6 +9,7 @@ pub mod har_extension;
 mod import;
 pub mod injection;
 pub mod input;
+pub mod latest;
 pub mod lines;
 pub mod process;
 pub mod provocation;

@@ -120,6 +120,15 @@ pub struct Preamble {
     /// The stdio server's program and arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// What the host's configuration calls the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The messages are those of a host on stdio, and mcplint carried them over HTTP.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub bridged: bool,
+    /// Equal for the captures that one process started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_process: Option<String>,
     /// The sides that mcplint itself played. Their faults are deliberate, and never reported.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plays: Vec<Side>,

@@ -16,7 +16,7 @@ use super::{folder, follow, trim, unrecorded};
 const SETTINGS_VERSION: u32 = 1;
 const MAX_SETTINGS_BYTES: u64 = 1024 * 1024;
 /// The subcommands that record in the per-user folder.
-const LABELS: [&str; 3] = ["wrap", "proxy", "demo"];
+const LABELS: [&str; 4] = ["wrap", "bridge", "proxy", "demo"];
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default, Deserialize)]

@@ -64,23 +64,11 @@ impl Scope {
 
     /// Takes no more launches. Returns their captures, oldest first, and why some could not record.
     pub fn close(self) -> (Vec<PathBuf>, BTreeSet<String>) {
-        let mut failures = BTreeSet::new();
-        if fs::remove_file(self.folder.join(RUN_LOCK)).is_err() {
+        let is_lock_lost = fs::remove_file(self.folder.join(RUN_LOCK)).is_err();
+        let (captures, mut failures) = contents(&self.folder);
+        if is_lock_lost {
             failures.insert(format!("it could not write in {}, or that folder was removed", self.folder.display()));
         }
-        let mut captures = Vec::new();
-        for path in folder::paths_in(&self.folder) {
-            let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
-            let is_empty = path.metadata().is_ok_and(|found| found.len() == 0);
-            match [LAUNCH_LABEL, FAILURE_LABEL].map(|label| folder::is_stamped(stem, label)) {
-                [false, false] => {}
-                _ if is_empty => drop(failures.insert("it was killed at once, or had no room to write".to_owned())),
-                [true, _] => captures.push(path),
-                _ => drop(failures.insert(fs::read_to_string(path).unwrap_or_else(|error| error.to_string()))),
-            }
-        }
-        let started = |path: &PathBuf| super::reader::header_of(&File::open(path).ok()?)?.0.started_date_time;
-        captures.sort_by_cached_key(|path| (started(path), path.clone()));
         if !self.has_running_launches() {
             let _ = fs::remove_file(self.folder.join(LAUNCH_LOCK));
         }
@@ -88,6 +76,30 @@ impl Scope {
         let _ = fs::remove_dir(&self.folder);
         (captures, failures)
     }
+}
+
+/// The captures in a run's folder, oldest first, and why some launches could not record.
+pub fn contents(run: &Path) -> (Vec<PathBuf>, BTreeSet<String>) {
+    let mut failures = BTreeSet::new();
+    let mut captures = Vec::new();
+    for path in folder::paths_in(run) {
+        let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+        let is_empty = path.metadata().is_ok_and(|found| found.len() == 0);
+        match [LAUNCH_LABEL, FAILURE_LABEL].map(|label| folder::is_stamped(stem, label)) {
+            [false, false] => {}
+            _ if is_empty => drop(failures.insert("it was killed at once, or had no room to write".to_owned())),
+            [true, _] => captures.push(path),
+            _ => drop(failures.insert(fs::read_to_string(path).unwrap_or_else(|error| error.to_string()))),
+        }
+    }
+    let started = |path: &PathBuf| super::reader::header_of(&File::open(path).ok()?)?.0.started_date_time;
+    captures.sort_by_cached_key(|path| (started(path), path.clone()));
+    (captures, failures)
+}
+
+/// The folder of the `mcplint run` that began last.
+pub fn latest_folder() -> Option<PathBuf> {
+    folder::paths_in(&folder::home().ok()?.join(KIND)).filter(|path| is_run_folder(path)).max()
 }
 
 /// A launch's side, for as long as the launch lasts.

@@ -1,3 +1,5 @@
+mod latest;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::num::NonZero;
@@ -11,7 +13,8 @@ use walkdir::WalkDir;
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
 use super::redaction::RedactionArgs;
-use crate::capture::{file, input, read_ahead, unrecorded};
+use crate::capture::latest::Run;
+use crate::capture::{file, follow, input, read_ahead, unrecorded};
 use crate::engine::Launches;
 use crate::report::{Report, location};
 
@@ -27,14 +30,17 @@ const REPORTS_AHEAD: usize = 16;
 /// Reads mcplint's captures, HAR 1.2 files, stdio transcripts (`--> ` before the client's lines,
 /// `<-- ` before the server's), mcp-conformance traces, mcpsnoop session logs, and the Protocol and
 /// Network exports of the MCP Inspector. The format is told from the content.
+///
+/// With no argument, judges all the servers of the latest run, or a recording that is piped in.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  mcplint lint
   mcplint lint capture.jsonl
   mcplint lint recordings/ --side server --output report.json
   gunzip -c session.har.gz | mcplint lint -")]
 pub struct Args {
-    /// Recordings, folders to search for .jsonl, .har and .txt files, or - for stdin
-    #[arg(value_name = "FILE", required = true)]
+    /// Recordings, folders to search for .jsonl, .har and .txt files, or - for stdin [default: the latest run]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
     report: ReportArgs,
@@ -44,12 +50,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.report.check()?;
-    let mut files = Vec::new();
+    let Run { captures: mut files, failures } = if args.files.is_empty() { latest::find()? } else { Run::default() };
     for path in &args.files {
         files.extend(files_in(path)?);
     }
     files.iter().try_for_each(|file| args.report.protect_input(file))?;
-    let running = Vec::from_iter(files.iter().filter(|file| !file::wait_for_launches(file)));
+    let is_running =
+        |file: &&PathBuf| !file::wait_for_launches(file) || args.files.is_empty() && follow::is_running_at(file);
+    let running = Vec::from_iter(files.iter().filter(is_running));
     let (mut merged, unread) = judge_all(&files, &args.report, &args.redaction);
     if !unread.is_empty() && args.report.gate.update_baseline {
         unread.iter().for_each(print_error);
@@ -57,6 +65,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         return Ok(Exit::Error);
     }
     if let Some(report) = &mut merged {
+        failures.iter().for_each(|cause| report.note_unsaved(format!("a launch could not record: {cause}")));
         running.iter().for_each(|file| report.note(format!("{}: a launch is still being recorded", name_of(file))));
     }
     let exit = merged.map(|report| args.report.conclude(&report)).transpose();

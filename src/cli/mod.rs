@@ -1,6 +1,7 @@
 //! The command line, one file per subcommand.
 
 mod attach;
+mod bridge;
 mod completions;
 mod demo;
 mod destination;
@@ -11,6 +12,7 @@ mod explain;
 mod export;
 mod gate;
 mod init;
+mod launch;
 mod lint;
 mod live;
 mod logging;
@@ -77,6 +79,7 @@ enum Command {
     Demo(demo::Args),
     Proxy(Box<proxy::Args>),
     Wrap(wrap::Args),
+    Bridge(bridge::Args),
     Run(run::Args),
     Attach(attach::AttachArgs),
     Detach(attach::DetachArgs),
@@ -130,6 +133,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Wrap(args) => Ok(wrap::run(&args)),
+        Command::Bridge(args) => bridge::run(&args).map(ExitCode::from),
         Command::Run(args) => run::run(&args).map(ExitCode::from),
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),

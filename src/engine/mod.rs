@@ -159,8 +159,7 @@ impl Engine {
 
     fn begin(&mut self, preamble: &Preamble) {
         self.runner.now = (!preamble.untimed).then_some(Duration::ZERO);
-        self.runner.overlook(&preamble.plays, preamble.is_probe());
-        self.runner.outcomes.begin(preamble);
+        self.runner.begin(preamble);
         self.sessions.from_start = preamble.from_start;
         self.sessions.is_probed = preamble.plays.contains(&Side::Client);
         self.sessions.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());

@@ -30,6 +30,8 @@ pub enum OutcomeStatus {
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
+    /// What the host's configuration calls it.
+    pub configured_name: Option<String>,
     /// By the server's own account.
     pub name: Option<String>,
     pub version: Option<String>,
@@ -37,7 +39,7 @@ pub struct Outcome {
     pub address: Option<String>,
     /// An index into the report's sources: the first that shows the server.
     pub source: usize,
-    /// How many processes of a stdio server there were; 0 on HTTP.
+    /// How many processes of a stdio server or of a bridge there were; otherwise 0.
     pub launches: u64,
     pub is_reached: bool,
     pub is_logged_in: bool,
@@ -87,6 +89,11 @@ impl Problem {
 }
 
 impl Outcome {
+    /// The name that the user knows it by: the configured one, or else its own.
+    pub fn shown_name(&self) -> Option<&String> {
+        self.configured_name.as_ref().or(self.name.as_ref())
+    }
+
     pub fn status(&self) -> OutcomeStatus {
         let calls = self.calls.unwrap_or_default();
         let is_served = match calls.invalid + calls.failed + calls.timed_out + calls.unanswered + calls.unseen {
@@ -136,7 +143,8 @@ impl Outcome {
     /// Returns true if `other`, from another capture, is of the same server.
     pub(super) fn is_same_server(&self, other: &Outcome) -> bool {
         let names_agree = self.name == other.name || self.name.is_none() || other.name.is_none();
-        self.address == other.address
+        self.configured_name == other.configured_name
+            && self.address == other.address
             && if self.address.is_some() { names_agree } else { self.name.is_some() && self.name == other.name }
     }
 

@@ -22,6 +22,8 @@ use crate::state::Limits;
 
 /// The prober keeps its own time, which allows for a launch and for a busy machine. These would go by how long it ran.
 const TIMED_BY_THE_PROBER: [Rule; 2] = [Rule::CallHung, Rule::StreamSilent];
+/// A client's faults in these lie in how it uses HTTP, and not in its messages.
+const HTTP_AREAS: [&str; 5] = ["authorization", "headers", "http", "sessions", "streams"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -43,6 +45,8 @@ pub struct Policy {
     pub played: Vec<Side>,
     /// The capture is that of a probe, and not of a user's own call.
     pub is_probed: bool,
+    /// The capture says that the client's HTTP was mcplint's.
+    pub is_bridged: bool,
 }
 
 impl Policy {
@@ -62,6 +66,9 @@ impl Policy {
             // A server that nobody could use must not pass, whoever is to blame.
             || rule.is_failure() && self.selection.admits(rule, Side::Server);
         if self.is_probed && TIMED_BY_THE_PROBER.iter().any(|timed| rule.is(*timed)) {
+            return false;
+        }
+        if self.is_bridged && side == Side::Client && HTTP_AREAS.contains(&rule.area) {
             return false;
         }
         // A user's own call has failed, whichever side the cause is on.

@@ -5,6 +5,7 @@ mod merge;
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::outcome::Outcome;
@@ -87,6 +88,8 @@ pub struct Finding {
 pub struct Occurrence {
     /// An index into [`Report::sources`].
     pub source: usize,
+    /// The configured name of the server in whose capture it is.
+    pub server: Option<String>,
     pub message: String,
     pub evidence: Evidence,
     pub related: Vec<(Evidence, String)>,
@@ -149,6 +152,12 @@ impl Finding {
         self.rule.link_to(self.clause(), self.revision)
     }
 
+    /// The configured names of the servers of its listed occurrences, such as "files, notes".
+    pub fn servers(&self) -> Option<String> {
+        let names = IndexSet::<&str>::from_iter(self.occurrences.iter().filter_map(|seen| seen.server.as_deref()));
+        (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
+    }
+
     fn fold_key(&self) -> FoldKey {
         (self.rule.index, self.side, self.level, self.is_doubtful, self.is_pedantic, self.topic.clone())
     }
@@ -184,6 +193,8 @@ pub struct Report {
     pub accepts_incomplete: bool,
     /// Some MCP or authorization traffic reached its peer. A report without any never passes.
     pub saw_traffic: bool,
+    /// That of the capture which is being judged, for its occurrences.
+    pub(super) configured_name: Option<String>,
     folds: BTreeMap<FoldKey, usize>,
 }
 
@@ -204,6 +215,7 @@ impl Report {
             missed: Vec::new(),
             accepts_incomplete: false,
             saw_traffic: false,
+            configured_name: None,
             folds: BTreeMap::new(),
         }
     }
@@ -250,7 +262,8 @@ impl Report {
         let Violation { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
         let sanitize = |text: &str| printable(&shorten(text, 600)).into_owned();
-        let occurrence = Occurrence { source: 0, message: sanitize(&message), evidence, related };
+        let server = self.configured_name.clone();
+        let occurrence = Occurrence { source: 0, server, message: sanitize(&message), evidence, related };
         let finding = Finding {
             index: 0,
             rule,

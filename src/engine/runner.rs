@@ -9,6 +9,7 @@ use super::outcome::Tracker;
 use super::policy::{Excused, Pedantry, Policy};
 use super::report::{Finding, Occurrence, Report};
 use super::session_store::SessionEntry;
+use crate::capture::record::Preamble;
 use crate::protocol::Side;
 use crate::rules::{Caller, Check, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation};
 use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
@@ -37,6 +38,7 @@ pub struct HookContext<'a> {
 pub struct CheckRunner {
     pub now: Option<Duration>,
     pub secrets: Secrets,
+    configured_name: Option<String>,
     pub report: Report,
     pub observers: Vec<Box<dyn Observer>>,
     policy: Policy,
@@ -55,6 +57,7 @@ impl CheckRunner {
         CheckRunner {
             now: Some(Duration::ZERO),
             secrets: Secrets::default(),
+            configured_name: None,
             policy: Policy::default(),
             pedantry: Pedantry::default(),
             report: Report::new(source),
@@ -81,8 +84,12 @@ impl CheckRunner {
         self.policy = policy;
     }
 
-    pub fn overlook(&mut self, played: &[Side], is_probed: bool) {
-        (self.policy.played, self.policy.is_probed) = (played.to_vec(), is_probed);
+    pub fn begin(&mut self, preamble: &Preamble) {
+        (self.policy.played, self.policy.is_bridged) = (preamble.plays.clone(), preamble.bridged);
+        self.policy.is_probed = preamble.is_probe();
+        self.configured_name.clone_from(&preamble.name);
+        self.outcomes.begin(preamble);
+        self.report.configured_name.clone_from(&self.outcomes.configured_name);
     }
 
     /// Calls one hook of every check, and says whether any rule had something to judge.
@@ -103,6 +110,7 @@ impl CheckRunner {
         let CheckRunner {
             now,
             secrets,
+            configured_name,
             report,
             observers,
             policy,
@@ -116,7 +124,17 @@ impl CheckRunner {
         let HookContext { session, exchange, .. } = hook;
         let endpoint = &hook.endpoint.borrow();
         let is_probed = policy.is_probed;
-        let cx = &Context { now: *now, session, endpoint, exchange, secrets, limits: &policy.limits, is_probed };
+        let configured_name = configured_name.as_deref();
+        let cx = &Context {
+            now: *now,
+            session,
+            endpoint,
+            exchange,
+            secrets,
+            configured_name,
+            limits: &policy.limits,
+            is_probed,
+        };
         findings.any_exercised = false;
         let sink = &mut FindingSink { hook, policy, pedantry, report, observers };
         let round = &mut HookCall { visit: &visit, cx, findings, sink };

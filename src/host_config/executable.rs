@@ -1,12 +1,63 @@
 //! The path by which a host starts `mcplint`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::capture::folder;
+
+/// How the folders begin in which npx, pnpm, Yarn, Bun and uv keep a package that they run without installing it.
+const CACHES: [&str; 7] = ["_npx", "dlx", "xfs-", "bunx-", "archive-v", "environments-v", "builds-v"];
+
+/// The `mcplint` that a host is told to start.
+pub struct Executable {
+    pub path: String,
+    /// The running file, if that is in a cache. `path` is then that of a copy.
+    pub cached: Option<PathBuf>,
+}
+
+impl Executable {
+    pub fn own() -> anyhow::Result<Executable> {
+        let mut path = own_path()?;
+        let cached = is_cached(&path).then(|| path.clone());
+        if cached.is_some() {
+            let name = format!("mcplint{}", std::env::consts::EXE_SUFFIX);
+            path = std::path::absolute(folder::home()?.join("bin").join(name))?;
+        }
+        let path = path.into_os_string().into_string().ok();
+        Ok(Executable { path: path.context("the path of mcplint is not UTF-8; move it to another folder")?, cached })
+    }
+
+    /// Makes the copy, or brings it up to date.
+    pub fn keep(&self) -> anyhow::Result<()> {
+        let Some(cached) = &self.cached else { return Ok(()) };
+        let copy = || -> std::io::Result<()> {
+            let bytes = fs::read(cached)?;
+            if fs::read(&self.path).is_ok_and(|kept| kept == bytes) {
+                return Ok(());
+            }
+            let draft = folder::stage(self.path.as_ref(), &bytes)?;
+            draft.as_file().set_permissions(cached.metadata()?.permissions())?;
+            draft.persist(&self.path).map(drop).map_err(|failed| failed.error)
+        };
+        copy().with_context(|| format!("cannot copy mcplint to {} (quit the hosts that run it)", self.path))
+    }
+}
+
+/// Returns true if the file is in a package runner's cache, which may be emptied at any time.
+pub fn is_cached(path: &Path) -> bool {
+    [path.to_owned(), path.canonicalize().unwrap_or_default()].iter().any(|path| {
+        let names = Vec::from_iter(path.iter().map(|name| name.to_string_lossy().to_lowercase()));
+        let has = |is_wanted: &dyn Fn(&str) -> bool| names.iter().any(|name| is_wanted(name));
+        has(&|name| CACHES.iter().any(|start| name.starts_with(start)))
+            || has(&|name| matches!(name, "pipx" | "pre-commit")) && has(&|name| name.contains("cache"))
+    })
+}
+
 /// A full path, since a host launched from the desktop does not have the shell's `PATH`. Links stay in it: a package
 /// manager points them at each new version, and removes the old one.
-pub fn own_path() -> anyhow::Result<String> {
+fn own_path() -> anyhow::Result<PathBuf> {
     let running = std::env::current_exe().context("cannot find the path of mcplint itself")?;
     let real = running.canonicalize().unwrap_or(running.clone());
     let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
@@ -16,12 +67,13 @@ pub fn own_path() -> anyhow::Result<String> {
     let named = (called.components().count() > 1).then(|| called.clone());
     let mut candidates = named.into_iter().chain(on_path).filter_map(|path| std::path::absolute(path).ok());
     let is_link = |path: &PathBuf| *path != real && path.canonicalize().is_ok_and(|target| target == real);
-    let path = candidates.find(|path| is_mcplint(&path.to_string_lossy()) && is_link(path)).unwrap_or(running);
-    path.into_os_string().into_string().ok().context("the path of mcplint is not UTF-8; move it to another folder")
+    Ok(candidates.find(|path| is_mcplint(&path.to_string_lossy()) && is_link(path)).unwrap_or(running))
 }
 
+/// A package's program may have the package's name.
 pub fn is_mcplint(command: &str) -> bool {
-    command.rsplit(['/', '\\']).next().is_some_and(|name| name.to_lowercase().starts_with("mcplint"))
+    let name = command.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
+    name.starts_with("mcplint") || name.starts_with(env!("CARGO_PKG_NAME"))
 }
 
 /// Returns true for a full path at which there is nothing to run.

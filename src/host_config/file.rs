@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
+use super::members::Layout;
 use super::servers::{Change, Launch, Server};
 use super::tree::{Node, Syntax};
 use super::{git, members};
@@ -26,6 +27,7 @@ pub struct ConfigFile {
 impl ConfigFile {
     pub fn read(path: &Path) -> anyhow::Result<ConfigFile> {
         let real_path = fs::canonicalize(path)?;
+        ensure!(real_path.is_file(), "it is not a file; name the host's JSON or TOML configuration");
         ensure!(
             fs::metadata(&real_path)?.len() <= MAX_FILE_BYTES,
             "it is larger than {} MiB; check that it is the right file",
@@ -59,34 +61,34 @@ impl ConfigFile {
         git::is_tracked(&self.real_path)
     }
 
-    pub(super) fn root(&self) -> &Node {
-        &self.root
-    }
-
-    pub(super) fn json_of(&self, server: &Server) -> Option<serde_json::Value> {
-        serde_json::from_str(&self.text()[server.span()]).ok()
-    }
-
     pub fn servers(&self) -> Vec<Server<'_>> {
         Server::all_in(&self.root)
     }
 
     pub fn would_change(&self, server: &Server, change: Change) -> bool {
-        server.is_removed_by(change) || !server.edits(change, self.text(), self.syntax).is_empty()
+        server.is_removed_by(change) || !server.edits(change, self.layout()).is_empty()
+    }
+
+    /// Why `change` cannot attach the server, as a clause.
+    pub fn obstacle(&self, server: &Server, change: Change) -> Option<String> {
+        let is_plain_url = matches!(server.launch(), Launch::Url { wrapper: None, .. });
+        let is_undone = |attached: String| {
+            let root = Node::parse(&attached, self.syntax).ok()?;
+            let same = Server::all_in(&root).into_iter().find(|other| other.node.key == server.node.key)?;
+            let edits = Edits(same.edits(Change::Detach, Layout { text: &attached, syntax: self.syntax }));
+            edits.edited(&attached).filter(|restored| restored == self.text())
+        };
+        server.obstacle().or_else(|| {
+            let is_lossy = is_plain_url && self.changed(&[server], change).ok().and_then(is_undone).is_none();
+            is_lossy.then(|| "`detach` could not restore its layout; write its headers as one table".to_owned())
+        })
     }
 
     /// The whole text, after any byte order mark, with `change` made to `servers`.
     pub fn changed(&self, servers: &[&Server], change: Change) -> anyhow::Result<String> {
-        let edits = Edits(servers.iter().flat_map(|server| server.edits(change, self.text(), self.syntax)).collect());
-        let mut text = self.text().to_owned();
-        edits.apply(&mut text);
-        let programs = |root: &Node| -> Vec<Option<String>> {
-            let program = |server: &Server| {
-                if let Launch::Program { program, .. } = server.launch() { Some(program) } else { None }
-            };
-            Server::all_in(root).iter().map(program).collect()
-        };
-        if !Node::parse(&text, self.syntax).is_ok_and(|root| programs(&root) == programs(&self.root)) {
+        let mut text = self.edited(servers.iter().copied(), change);
+        let targets = |root: &Node| Vec::from_iter(Server::all_in(root).iter().map(|server| server.launch().target()));
+        if !Node::parse(&text, self.syntax).is_ok_and(|root| targets(&root) == targets(&self.root)) {
             bail!(
                 "its layout is too unusual to edit safely; put `mcplint wrap --` before the server's command by hand"
             );
@@ -95,6 +97,25 @@ impl ConfigFile {
             text = members::remove(&text, &["projects", copy.project.unwrap_or_default(), "mcpServers", copy.name])?;
         }
         Ok(text)
+    }
+
+    /// The file as it would be without the wrappers of `attach`. Private copies stay.
+    pub(super) fn detached(&self) -> anyhow::Result<Node> {
+        Node::parse(&self.edited(self.servers().iter(), Change::Detach), self.syntax)
+    }
+
+    fn edited<'a>(&self, servers: impl Iterator<Item = &'a Server<'a>>, change: Change) -> String {
+        let mut text = self.text().to_owned();
+        Edits(servers.flat_map(|server| server.edits(change, self.layout())).collect()).apply(&mut text);
+        text
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        Layout { text: self.text(), syntax: self.syntax }
+    }
+
+    pub(super) fn to_json(&self) -> serde_json::Value {
+        self.root.to_json()
     }
 
     /// All at once or not at all, with the permissions that it had.
@@ -127,4 +148,9 @@ impl ConfigFile {
     pub(super) fn text(&self) -> &str {
         self.original.trim_start_matches(BYTE_ORDER_MARK)
     }
+}
+
+/// A host's other settings; null if the file is missing or cannot be read.
+pub(super) fn json_at(path: &Path) -> serde_json::Value {
+    ConfigFile::read(path).map(|file| file.to_json()).unwrap_or_default()
 }

@@ -8,23 +8,24 @@ use std::process::{Command, Output, Stdio};
 pub fn is_tracked(file: &Path) -> bool {
     let Some((folder, name)) = file.parent().zip(file.file_name()) else { return false };
     let arguments = ["ls-files".as_ref(), "--error-unmatch".as_ref(), "--".as_ref(), name];
-    is_in_repository(folder) && git(folder, &arguments).is_none_or(|output| output.status.code() != Some(1))
+    top_of(folder).is_some() && git(folder, &arguments).is_none_or(|output| output.status.code() != Some(1))
 }
 
-/// The main working tree of the repository whose top is `folder`, or `folder` itself outside any. `None` below the top.
+/// The top of the working tree that holds `folder`.
+pub fn top_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
+}
+
+/// The main working tree of the repository that holds `folder`, or `folder` itself outside any.
 pub fn main_tree(folder: &Path) -> Option<PathBuf> {
-    if !is_in_repository(folder) || folder.join(".git").is_dir() {
+    let folder = top_of(folder).unwrap_or(folder);
+    if !folder.join(".git").is_file() {
         return Some(folder.to_owned());
     }
-    folder.join(".git").exists().then_some(())?;
     let output = git(folder, &["rev-parse".as_ref(), "--git-common-dir".as_ref()])?;
     let common = folder.join(str::from_utf8(&output.stdout).ok()?.trim_end()).canonicalize().ok()?;
     // That of a submodule has the module's name.
     Some(common.parent().filter(|_| common.ends_with(".git")).unwrap_or(folder).to_owned())
-}
-
-fn is_in_repository(folder: &Path) -> bool {
-    folder.ancestors().any(|above| above.join(".git").exists())
 }
 
 fn git(folder: &Path, arguments: &[&OsStr]) -> Option<Output> {

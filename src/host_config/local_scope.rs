@@ -2,14 +2,14 @@
 //!
 //! A server of a shared file is attached as a copy there, so the shared file keeps no path of this machine.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use serde_json::Value;
 
 use super::file::ConfigFile;
 use super::servers::{COPY_MARK, Change, Server};
-use super::tree::Node;
+use super::source::Source;
 use super::{git, locations, members};
 
 const LIST: &str = "mcpServers";
@@ -19,15 +19,12 @@ pub struct LocalScope {
     /// The folder under which Claude Code files the project: the main working tree, without links.
     project: String,
     file: ConfigFile,
-    /// The servers of `.mcp.json` that the user declined. A copy would start them all the same.
-    declined: Vec<String>,
 }
 
 /// What the local scope has for a server of the shared file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Override {
     None,
-    Declined,
     /// An entry of the user's own.
     Own,
     Copy,
@@ -37,44 +34,34 @@ pub enum Override {
 
 impl LocalScope {
     /// `None` unless `shared` is the `.mcp.json` at the top of a project, since the scope covers all of it.
-    pub fn of(shared: &Path) -> anyhow::Result<Option<LocalScope>> {
+    pub fn of(shared: &Source) -> anyhow::Result<Option<LocalScope>> {
         let folder = std::env::current_dir()?;
-        let Some(project) = git::main_tree(&folder).filter(|_| shared == Path::new(".mcp.json")) else {
-            return Ok(None);
-        };
-        let project = project.to_string_lossy();
-        let project =
-            if cfg!(windows) { project.trim_start_matches(r"\\?\").replace('\\', "/") } else { project.into() };
+        let is_at_top = shared.folder == git::top_of(&folder).unwrap_or(&folder) && shared.path.ends_with(".mcp.json");
+        let Some(project) = locations::claude_code_project().filter(|_| is_at_top) else { return Ok(None) };
         let path = locations::claude_code_user_file()?;
         let file = ConfigFile::read_or_start(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let settings =
-            [".claude/settings.json", ".claude/settings.local.json"].map(|name| ConfigFile::read(name.as_ref()));
-        let own = file.root().get("projects").and_then(|projects| projects.get(&project));
-        let lists = settings.iter().flatten().map(ConfigFile::root).chain(own);
-        let names = lists.filter_map(|scope| scope.get("disabledMcpjsonServers")?.list()).flatten();
-        let declined = names.filter_map(Node::text).map(str::to_owned).collect();
-        Ok(Some(LocalScope { path, project, file, declined }))
+        Ok(Some(LocalScope { path, project, file }))
     }
 
     pub fn server(&self, name: &str) -> Option<Server<'_>> {
         self.servers().find(|server| server.name == name)
     }
 
-    /// `mcplint` is the path that a copy should have.
-    pub fn find(&self, server: &Server, shared: &ConfigFile, mcplint: &str) -> Override {
+    /// `change` is what makes a copy of the server.
+    pub fn find(&self, server: &Server, shared: &ConfigFile, change: Change) -> Override {
         match self.server(server.name) {
             Some(own) if !own.is_copy() || own.is_hand_written() => Override::Own,
-            Some(copy) if self.file.json_of(&copy) == copy_of(server, shared, mcplint).ok() => Override::Copy,
+            Some(copy) if Some(copy.node.to_json()) == copy_of(server, shared, change).ok() => Override::Copy,
             Some(_) => Override::OutdatedCopy,
-            None if self.declined.iter().any(|name| name == server.name) => Override::Declined,
             None => Override::None,
         }
     }
 
-    /// The copies of servers that the shared file no longer starts.
+    /// The copies of servers that the shared file has lost, or that can no longer be attached.
     pub fn orphans(&self, shared: &ConfigFile) -> Vec<&str> {
         let originals = shared.servers();
-        let is_orphan = |copy: &Server| !originals.iter().any(|server| server.name == copy.name && server.is_program());
+        let is_orphan =
+            |copy: &Server| !originals.iter().any(|server| server.name == copy.name && server.obstacle().is_none());
         self.servers()
             .filter(|server| server.is_removed_by(Change::Detach) && is_orphan(server))
             .map(|server| server.name)
@@ -87,7 +74,7 @@ impl LocalScope {
         servers: &[&Server],
         orphans: &[&str],
         shared: &ConfigFile,
-        mcplint: &str,
+        change: Change,
     ) -> anyhow::Result<()> {
         let mut text = self.file.text().to_owned();
         let replaced = servers.iter().map(|server| server.name).filter(|name| self.server(name).is_some());
@@ -95,7 +82,7 @@ impl LocalScope {
             text = members::remove(&text, &["projects", &self.project, LIST, name])?;
         }
         for server in servers.iter().rev() {
-            let copy = copy_of(server, shared, mcplint)?;
+            let copy = copy_of(server, shared, change)?;
             text = members::insert(&text, &["projects", &self.project, LIST, server.name], &copy)?;
         }
         self.file.replace(&text).with_context(|| format!("cannot write {}", self.path.display()))
@@ -106,8 +93,8 @@ impl LocalScope {
     }
 }
 
-fn copy_of(server: &Server, shared: &ConfigFile, mcplint: &str) -> anyhow::Result<Value> {
-    let attached = shared.changed(&[server], Change::Attach(mcplint))?;
+fn copy_of(server: &Server, shared: &ConfigFile, change: Change) -> anyhow::Result<Value> {
+    let attached = shared.changed(&[server], change)?;
     let mut whole: Value = serde_json::from_str(&attached).context("Claude Code reads only plain JSON; mend it")?;
     let entry = whole.get_mut(LIST).and_then(|servers| servers.get_mut(server.name)?.as_object_mut());
     let entry = entry.context("Claude Code reads only the servers under `mcpServers`")?;

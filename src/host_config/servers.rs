@@ -1,24 +1,28 @@
-//! Finds the servers in a host's file, and the edits that put `wrap` in front of one or take it out.
+//! Finds the servers in a host's file, and tells what each one starts.
 //!
-//! The edits are exact inverses, and move the original command's spelling rather than rewrite it.
-//! So nothing has to be remembered in between, and whatever else the user changes stays.
+//! The edits of `attach` and `detach` are exact inverses, and move the user's spelling rather than rewrite it.
+//! So no entry has to be remembered in between, and whatever else the user changes stays.
 
-use std::ops::Range;
-use std::path::Path;
+use std::sync::LazyLock;
 
-use super::executable::{is_gone, is_mcplint, is_target_of};
-use super::tree::{Node, Syntax};
+use super::bridging::{self, Bridged};
+use super::executable::{is_cached, is_gone, is_mcplint, is_target_of};
+use super::locations::claude_code_project;
+use super::members::{Edit, Layout, quoted};
+use super::source::Source;
+use super::tree::Node;
+use super::wrapping;
 
 /// The variable that marks a private copy of a shared entry. A host keeps `env` when it rewrites its file.
 pub const COPY_MARK: &str = "MCPLINT_COPY_OF";
-
-/// Replaces a span of the file.
-pub type Edit = (Range<usize>, String);
+pub const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+pub const NAME_OPTION: &str = "--name=";
+const LISTS: [&str; 3] = ["mcpServers", "servers", "mcp_servers"];
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
-    /// With the path of the `mcplint` to run.
-    Attach(&'a str),
+    /// With the path of the `mcplint` to run, and the file that the server is in.
+    Attach(&'a str, &'a Source),
     Detach,
 }
 
@@ -29,17 +33,30 @@ pub enum Launch {
         program: String,
         wrapper: Option<Wrapper>,
     },
-    Url(String),
+    Url {
+        url: String,
+        wrapper: Option<Wrapper>,
+    },
     /// Why it is left alone.
     Unsupported(&'static str),
 }
 
-/// The `mcplint wrap` in front of a server.
+impl Launch {
+    /// What no edit may change.
+    pub(super) fn target(self) -> Option<String> {
+        match self {
+            Launch::Program { program: target, .. } | Launch::Url { url: target, .. } => Some(target),
+            Launch::Unsupported(_) => None,
+        }
+    }
+}
+
+/// The `mcplint wrap` or `mcplint bridge` in front of a server.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Wrapper {
     /// The entry's command.
     pub mcplint: String,
-    /// `attach` writes a full path and no options, so anything else is the user's, and stays.
+    /// `attach` writes a full path and its own options, so anything else is the user's, and stays.
     pub is_hand_written: bool,
 }
 
@@ -47,38 +64,63 @@ pub struct Server<'a> {
     pub name: &'a str,
     /// The folder that it is for, in a file that covers several.
     pub project: Option<&'a str>,
-    node: &'a Node,
+    /// The key that it stands under, which is empty at the top of the file.
+    pub(super) list: &'static str,
+    pub(super) node: &'a Node,
+}
+
+/// Returns true if a `type` stands for a server at a URL.
+pub fn is_remote(kind: &str) -> bool {
+    matches!(kind, "http" | "sse" | "remote") || kind.to_lowercase().replace(['-', '_'], "") == "streamablehttp"
 }
 
 impl<'a> Server<'a> {
     pub fn all_in(root: &'a Node) -> Vec<Server<'a>> {
+        let within = |table: &'a Node, project: Option<&'a str>, list: &'static str| {
+            table.members().iter().map(move |(name, node)| Server { name, project, list, node })
+        };
+        let has_any =
+            |node: &Node, keys: &[&str]| keys.iter().any(|key| node.get(key).is_some_and(|value| !value.is_table()));
+        let is_entry = |node: &Node| has_any(node, &["command", "url", "type", "enabled"]);
         let projects = root.get("projects").map_or(&[][..], Node::members);
         let scopes = [Some(root), root.get("mcp")].into_iter().flatten().map(|scope| (None, scope));
-        let scopes = scopes.chain(projects.iter().map(|(folder, scope)| (Some(folder.as_str()), scope)));
         let mut servers = Vec::new();
-        for (project, scope) in scopes {
-            for list in ["mcpServers", "servers", "mcp_servers"].into_iter().filter_map(|key| scope.get(key)) {
-                servers.extend(list.members().iter().map(|(name, node)| Server { name, project, node }));
+        for (project, scope) in scopes.chain(projects.iter().map(|(folder, scope)| (Some(folder.as_str()), scope))) {
+            for list in LISTS {
+                let table = scope.get(list).filter(|table| !is_entry(table));
+                servers.extend(table.into_iter().flat_map(|table| within(table, project, list)));
             }
+        }
+        let opencode = root.get("mcp").into_iter().flat_map(|table| within(table, None, "mcp"));
+        servers.extend(opencode.filter(|server| is_entry(server.node)));
+        // Copilot CLI also takes a file that holds nothing but servers.
+        if root.members().iter().all(|(key, node)| key == "$schema" || has_any(node, &["command", "url"])) {
+            servers.extend(within(root, None, "").filter(|server| server.node.is_table()));
         }
         servers
     }
 
     pub fn launch(&self) -> Launch {
-        let Some(command) = self.node.get("command").and_then(Node::text) else {
-            let url = ["httpUrl", "url", "serverUrl"].into_iter().find_map(|key| self.node.get(key)?.text());
-            return url
-                .map_or(Launch::Unsupported("it has neither a command nor a URL"), |url| Launch::Url(url.to_owned()));
+        let (words, kind) = (self.words(), self.node.get("type").and_then(Node::text));
+        let command = words.first().and_then(|word| word.text());
+        let url = self.url().and_then(|(_, url)| url.text());
+        if let Some(url) = url.filter(|_| command.is_none() || kind.is_some_and(is_remote)) {
+            return Launch::Url { url: url.to_owned(), wrapper: None };
+        }
+        let Some(command) = command else { return Launch::Unsupported("it has neither a command nor a URL") };
+        let wrapper = |is_plain: bool| {
+            let is_hand_written = !is_plain || !std::path::Path::new(command).is_absolute();
+            Some(Wrapper { mcplint: command.to_owned(), is_hand_written })
         };
-        let arguments = self.node.get("args");
         let first_word = command.split(' ').next().unwrap_or_default();
-        if let Some((program, index)) =
-            self.wrapped_program().and_then(|(all, index)| Some((all[index].text()?, index)))
-        {
-            let is_hand_written = index > 2 || !Path::new(command).is_absolute();
-            let wrapper = Some(Wrapper { mcplint: command.to_owned(), is_hand_written });
-            Launch::Program { program: program.to_owned(), wrapper }
-        } else if arguments.is_some_and(|arguments| arguments.list().is_none()) {
+        if let Some(bridged) = Bridged::read(self) {
+            Launch::Url { url: bridged.url.text().unwrap_or_default().to_owned(), wrapper: wrapper(bridged.is_plain) }
+        } else if let Some((program, is_plain)) = wrapping::program(&words) {
+            Launch::Program {
+                program: words[program].text().unwrap_or_default().to_owned(),
+                wrapper: wrapper(is_plain),
+            }
+        } else if self.node.get("args").is_some_and(|arguments| arguments.list().is_none()) {
             Launch::Unsupported("its `args` is not a list")
         } else if first_word != command && !first_word.contains(['/', '\\']) {
             Launch::Unsupported("its `command` holds arguments; move them to `args`")
@@ -87,8 +129,33 @@ impl<'a> Server<'a> {
         }
     }
 
-    pub fn is_program(&self) -> bool {
-        matches!(self.launch(), Launch::Program { .. })
+    /// Returns false for a server that Claude Code's user file has for another project.
+    pub fn is_for_current_folder(&self) -> bool {
+        static PROJECT: LazyLock<Option<String>> = LazyLock::new(claude_code_project);
+        self.project.is_none() || self.project == PROJECT.as_deref()
+    }
+
+    pub fn wrapper(&self) -> Option<Wrapper> {
+        match self.launch() {
+            Launch::Program { wrapper, .. } | Launch::Url { wrapper, .. } => wrapper,
+            Launch::Unsupported(_) => None,
+        }
+    }
+
+    /// Why `mcplint` in front of it would break it, as a clause.
+    pub fn obstacle(&self) -> Option<String> {
+        let place =
+            ["environment_id", "experimental_environment"].into_iter().find_map(|key| self.node.get(key)?.text());
+        let why = match self.launch() {
+            Launch::Unsupported(why) => why,
+            _ if place.is_some_and(|place| place != "local") => "Codex starts it on another machine",
+            Launch::Url { wrapper: None, .. } => return bridging::obstacle(self),
+            Launch::Program { .. } if self.node.get("dev").is_some_and(|dev| dev.get("debug").is_some()) => {
+                "VS Code debugs it (`dev.debug`) only while its command is node or python itself"
+            }
+            _ => return None,
+        };
+        Some(why.to_owned())
     }
 
     /// Returns true if `attach` made the whole entry, as a private copy of a shared one.
@@ -97,102 +164,77 @@ impl<'a> Server<'a> {
     }
 
     /// A copy to which the user has added options is theirs.
+    pub(super) fn is_own_copy(&self) -> bool {
+        self.is_copy() && !self.is_hand_written()
+    }
+
     pub(super) fn is_removed_by(&self, change: Change) -> bool {
-        matches!(change, Change::Detach) && self.is_copy() && !self.is_hand_written()
+        matches!(change, Change::Detach) && self.is_own_copy()
     }
 
     pub fn is_hand_written(&self) -> bool {
-        matches!(self.launch(), Launch::Program { wrapper: Some(Wrapper { is_hand_written: true, .. }), .. })
+        self.wrapper().is_some_and(|wrapper| wrapper.is_hand_written)
     }
 
-    pub(super) fn span(&self) -> Range<usize> {
-        self.node.span.clone()
+    /// Returns true if `other` is this entry in another version of the file.
+    pub(super) fn is(&self, other: &Server) -> bool {
+        (self.name, self.project, self.list) == (other.name, other.project, other.list)
     }
 
-    /// The entry's arguments, and which of them is the program behind `mcplint wrap`. A launcher such as `env` or
-    /// `npx` may come first.
-    fn wrapped_program(&self) -> Option<(&'a [Node], usize)> {
-        let (command, arguments) = (self.node.get("command")?, self.node.get("args")?.list()?);
-        let position = |word: &str| arguments.iter().position(|argument| argument.text() == Some(word));
-        let wrap = position("wrap")?;
-        let mut before = arguments[..wrap].iter().rev().chain([command]).filter_map(Node::text);
-        let is_ours = before.find(|word| !word.starts_with('-')).is_some_and(is_mcplint);
-        let index = wrap + arguments[wrap..].iter().position(|argument| argument.text() == Some("--"))? + 1;
-        (is_ours && index < arguments.len()).then_some((arguments, index))
+    /// The program and its arguments, which opencode keeps in one list.
+    pub(super) fn words(&self) -> Vec<&'a Node> {
+        let Some(command) = self.node.get("command") else { return Vec::new() };
+        match command.list() {
+            Some(words) => words.iter().collect(),
+            None => {
+                [command].into_iter().chain(self.node.get("args").and_then(Node::list).unwrap_or_default()).collect()
+            }
+        }
+    }
+
+    pub(super) fn url(&self) -> Option<(&'static str, &'a Node)> {
+        URL_KEYS.into_iter().find_map(|key| Some((key, self.node.get(key).filter(|url| url.text().is_some())?)))
+    }
+
+    /// The word that tells `mcplint` the server's name, in quotes.
+    pub(super) fn name_option(&self) -> String {
+        quoted(&format!("{NAME_OPTION}{}", self.name))
     }
 
     /// Empty if there is nothing to do, or the whole entry is to go.
-    pub fn edits(&self, change: Change, text: &str, syntax: Syntax) -> Vec<Edit> {
-        let (Launch::Program { wrapper, .. }, Some(command)) = (self.launch(), self.node.get("command")) else {
-            return Vec::new();
+    pub(super) fn edits(&self, change: Change, layout: Layout) -> Vec<Edit> {
+        let is_ours = self.wrapper().is_some_and(|wrapper| !wrapper.is_hand_written) && !self.is_copy();
+        let Change::Attach(mcplint, source) = change else {
+            return match Bridged::read(self) {
+                _ if !is_ours => Vec::new(),
+                Some(bridged) => bridged.restore(layout),
+                None => wrapping::restore(self, layout),
+            };
         };
-        let run = |mcplint: &str| (command.span.clone(), serde_json::Value::from(mcplint).to_string());
-        match (change, wrapper) {
-            (Change::Attach(mcplint), None) => vec![run(mcplint), self.prefix_arguments(command, text, syntax)],
-            // It has moved since it was attached, or will with the next upgrade.
-            (Change::Attach(mcplint), Some(Wrapper { mcplint: old, is_hand_written }))
-                if is_mcplint(&old) && (is_gone(&old) || !is_hand_written && is_target_of(&old, mcplint)) =>
-            {
-                vec![run(mcplint)]
-            }
-            (Change::Detach, Some(Wrapper { is_hand_written: false, .. })) if !self.is_copy() => {
-                self.restore(command, text, syntax).into_iter().flatten().collect()
-            }
-            _ => Vec::new(),
+        match self.launch() {
+            // The user has set it up for debugging since it was attached.
+            _ if self.obstacle().is_some() => self.edits(Change::Detach, layout),
+            Launch::Program { wrapper: None, .. } => wrapping::attach(self, mcplint, layout),
+            Launch::Url { wrapper: None, .. } => bridging::attach(self, mcplint, source, layout).unwrap_or_default(),
+            _ => self.wrapper().map(|wrapper| self.mend(&wrapper, mcplint)).unwrap_or_default(),
         }
     }
 
-    fn prefix_arguments(&self, command: &Node, text: &str, syntax: Syntax) -> Edit {
-        let insert = |at: usize, inserted: String| (at..at, inserted);
-        let program = &text[command.span.clone()];
-        let Some(arguments) = self.node.get("args") else {
-            let key = if syntax == Syntax::Json { "\"args\":" } else { "args =" };
-            return insert(
-                command.key_start,
-                format!("{key} {}{}", added_list(program), self.separator(command, text, syntax)),
-            );
-        };
-        match arguments.list().and_then(<[Node]>::first) {
-            Some(first) => insert(first.span.start, format!("{}, ", prefix(program))),
-            None => insert(arguments.span.start + 1, prefix(program)),
+    /// Brings the path of `mcplint`, and the server's name, up to date.
+    fn mend(&self, Wrapper { mcplint: old, is_hand_written }: &Wrapper, mcplint: &str) -> Vec<Edit> {
+        let (words, mut edits) = (self.words(), Vec::new());
+        // It has moved since it was attached, or will with the next upgrade.
+        let will_move = !is_hand_written && (is_target_of(old, mcplint) || is_cached(old.as_ref()));
+        if is_mcplint(old) && old != mcplint && (is_gone(old) || will_move) {
+            edits.extend(words.first().map(|command| (command.span.clone(), quoted(mcplint))));
         }
-    }
-
-    /// What goes between a new member and `next`, so that both are laid out as `next` was.
-    fn separator(&self, next: &Node, text: &str, syntax: Syntax) -> String {
-        let lead = text[..next.key_start].rsplit('\n').next().unwrap_or_default();
-        let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        match syntax {
-            Syntax::Toml if !text[self.node.span.clone()].starts_with('{') => format!("{line_break}{lead}"),
-            Syntax::Json if lead.trim().is_empty() => format!(",{line_break}{lead}"),
-            _ => ", ".to_owned(),
-        }
-    }
-
-    fn restore(&self, command: &Node, text: &str, syntax: Syntax) -> Option<[Edit; 2]> {
-        let (arguments, index) = self.wrapped_program()?;
-        let (list, program) = (self.node.get("args")?, &arguments[index]);
-        let raw = &text[program.span.clone()];
-        let as_added = added_list(raw) + &self.separator(command, text, syntax);
-        let was_added = text.get(list.span.start..command.key_start) == Some(&as_added);
-        let removed = match arguments.get(index + 1) {
-            _ if was_added => list.key_start..command.key_start,
-            Some(next) => arguments[0].span.start..next.span.start,
-            None => {
-                let rest = &text[program.span.end..];
-                let after_comma = rest.trim_start().strip_prefix(',').unwrap_or(rest);
-                arguments[0].span.start..text.len() - after_comma.len()
+        if let Some(word) = words.get(2).filter(|_| !is_hand_written) {
+            match word.text().and_then(|option| option.strip_prefix(NAME_OPTION)) {
+                Some(name) if name == self.name => {}
+                Some(_) => edits.push((word.span.clone(), self.name_option())),
+                None => edits.push((word.span.start..word.span.start, self.name_option() + ", ")),
             }
-        };
-        Some([(command.span.clone(), raw.to_owned()), (removed, String::new())])
+        }
+        edits
     }
-}
-
-fn prefix(program: &str) -> String {
-    format!("\"wrap\", \"--\", {program}")
-}
-
-/// The padding tells a list that we added from one that was there but empty.
-fn added_list(program: &str) -> String {
-    format!("[ {} ]", prefix(program))
 }

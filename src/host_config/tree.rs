@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::anyhow;
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,8 +16,8 @@ pub enum Syntax {
 
 pub struct Node {
     pub span: Range<usize>,
-    /// Where its key starts, if it has one.
-    pub key_start: usize,
+    /// Where its key is, with any quotes, if it has one.
+    pub key: Range<usize>,
     content: Content,
 }
 
@@ -24,19 +25,20 @@ enum Content {
     Text(String),
     List(Vec<Node>),
     Table(Vec<(String, Node)>),
-    Other,
+    /// A number, a boolean, or null for anything else.
+    Other(Value),
 }
 
 const MEND: &str = "mend that line, or name the host's JSON or TOML configuration";
 
 impl Node {
     pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
-        let whole = |content| Node { span: 0..text.len(), key_start: 0, content };
+        let whole = |content| Node { span: 0..text.len(), key: 0..0, content };
         Ok(match syntax {
             Syntax::Json => {
                 let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
                     .map_err(|error| anyhow!("{error}; {MEND}"))?;
-                parsed.value.map_or(whole(Content::Other), |root| from_json(&root, 0))
+                parsed.value.map_or(whole(Content::Other(Value::Null)), |root| from_json(&root, 0..0))
             }
             // The error's own display quotes the line, which may hold a secret.
             Syntax::Toml => whole(from_toml_table(
@@ -69,33 +71,47 @@ impl Node {
     pub fn get(&self, name: &str) -> Option<&Node> {
         self.members().iter().rfind(|(key, _)| key == name).map(|(_, node)| node)
     }
+
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Text(text) => text.as_str().into(),
+            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::Table(members) => members.iter().map(|(key, node)| (key.as_str(), node.to_json())).collect(),
+            Content::Other(value) => value.clone(),
+        }
+    }
 }
 
-fn from_json(value: &ast::Value, key_start: usize) -> Node {
-    let member =
-        |property: &ast::ObjectProp| (property.name.as_str().to_owned(), from_json(&property.value, property.start()));
+fn from_json(value: &ast::Value, key: Range<usize>) -> Node {
+    let member = |ast::ObjectProp { name, value, .. }: &ast::ObjectProp| {
+        (name.as_str().to_owned(), from_json(value, name.start()..name.end()))
+    };
     let content = match value {
         ast::Value::StringLit(text) => Content::Text(text.value.to_string()),
-        ast::Value::Array(array) => Content::List(array.elements.iter().map(|item| from_json(item, 0)).collect()),
+        ast::Value::Array(array) => Content::List(array.elements.iter().map(|item| from_json(item, 0..0)).collect()),
         ast::Value::Object(object) => Content::Table(object.properties.iter().map(member).collect()),
-        _ => Content::Other,
+        ast::Value::NumberLit(number) => Content::Other(number.value.parse().unwrap_or_default()),
+        ast::Value::BooleanLit(flag) => Content::Other(flag.value.into()),
+        ast::Value::NullKeyword(_) => Content::Other(Value::Null),
     };
-    Node { span: value.start()..value.end(), key_start, content }
+    Node { span: value.start()..value.end(), key, content }
 }
 
-fn from_toml(value: &toml::Spanned<DeValue>, key_start: usize) -> Node {
+fn from_toml(value: &toml::Spanned<DeValue>, key: Range<usize>) -> Node {
     let content = match value.get_ref() {
         DeValue::String(text) => Content::Text(text.to_string()),
-        DeValue::Array(items) => Content::List(items.iter().map(|item| from_toml(item, 0)).collect()),
+        DeValue::Array(items) => Content::List(items.iter().map(|item| from_toml(item, 0..0)).collect()),
         DeValue::Table(table) => from_toml_table(table),
-        _ => Content::Other,
+        DeValue::Integer(number) => Content::Other(i64::from_str_radix(number.as_str(), number.radix()).ok().into()),
+        DeValue::Float(number) => Content::Other(number.as_str().parse::<f64>().ok().into()),
+        other => Content::Other(other.as_bool().into()),
     };
-    Node { span: value.span(), key_start, content }
+    Node { span: value.span(), key, content }
 }
 
 fn from_toml_table(table: &DeTable) -> Content {
     let mut members: Vec<_> =
-        table.iter().map(|(key, value)| (key.get_ref().to_string(), from_toml(value, key.span().start))).collect();
-    members.sort_by_key(|(_, node)| node.key_start);
+        table.iter().map(|(key, value)| (key.get_ref().to_string(), from_toml(value, key.span()))).collect();
+    members.sort_by_key(|(_, node)| node.key.start);
     Content::Table(members)
 }

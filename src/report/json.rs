@@ -92,6 +92,9 @@ fn occurrence(report: &Report, occurrence: &Occurrence, probe_case: Option<&Case
     if report.sources.len() > 1 && case.is_none() {
         fields["file"] = json!(source);
     }
+    if let Some(server) = &occurrence.server {
+        fields["server"] = json!(server);
+    }
     probe_case.iter().for_each(|case| cases::describe(case, &mut fields));
     fields["message"] = json!(occurrence.message);
     if !occurrence.related.is_empty() {

@@ -24,10 +24,10 @@ pub fn worst_first(report: &Report) -> Vec<&Outcome> {
     outcomes
 }
 
-/// Its own name or else, for one that never gave it, its address or its file.
+/// Its name or else, for one that has none, its address or its file.
 pub fn name(report: &Report, outcome: &Outcome) -> String {
     let file = || words::source(&report.sources, outcome.source);
-    outcome.name.clone().or_else(|| outcome.address.clone()).unwrap_or_else(file)
+    outcome.shown_name().cloned().or_else(|| outcome.address.clone()).unwrap_or_else(file)
 }
 
 /// A command without the folders of its absolute paths, or a URL.
@@ -39,14 +39,16 @@ fn short_address(outcome: &Outcome) -> Option<String> {
 
 /// Such as "notes 1.0 (node server.js)".
 pub fn title(report: &Report, outcome: &Outcome) -> String {
-    let Some(name) = &outcome.name else { return short_address(outcome).unwrap_or_else(|| name(report, outcome)) };
+    let Some(name) = outcome.shown_name() else {
+        return short_address(outcome).unwrap_or_else(|| name(report, outcome));
+    };
     let version = outcome.version.as_ref().map(|version| format!(" {version}"));
     let address = short_address(outcome).map(|address| format!(" ({address})"));
     format!("{name}{}{}", version.unwrap_or_default(), address.unwrap_or_default())
 }
 
 pub fn short_title(report: &Report, outcome: &Outcome) -> String {
-    outcome.name.clone().or_else(|| short_address(outcome)).unwrap_or_else(|| name(report, outcome))
+    outcome.shown_name().cloned().or_else(|| short_address(outcome)).unwrap_or_else(|| name(report, outcome))
 }
 
 /// Such as "worked" or "failed to open".
@@ -153,6 +155,8 @@ pub fn json(report: &Report) -> Value {
             "cause": failure.map(|failure| failure.cause.replace('`', "")),
             "help": failure.map(|failure| &failure.cure),
             "doubt": reason(outcome).filter(|_| status == OutcomeStatus::Unknown).map(|doubt| doubt.replace('`', "")),
+            "configuredName": outcome.configured_name,
+            "serverName": outcome.name,
             "version": outcome.version,
             "address": outcome.address,
             "reached": outcome.is_reached,

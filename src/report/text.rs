@@ -51,6 +51,7 @@ fn diagnostic(
     let shown_by =
         cases::shown_by(finding, cases).map(|(_, text)| text).reduce(|names, file| format!("{names}; saved as {file}"));
     let group = group
+        .elements(finding.servers().map(|names| labelled("server", names)))
         .element(labelled("note", words::verdict(finding)))
         .elements(repeats(finding, sources).filter(|_| cases.is_empty()).map(|text| labelled("note", text)))
         .elements(shown_by.map(|text| labelled("case", text)))

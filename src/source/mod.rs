@@ -1,5 +1,6 @@
 //! Where traffic comes from. Sources move bytes and never judge them.
 
+pub mod bridge;
 pub mod command;
 pub mod http;
 mod notices;

@@ -24,6 +24,8 @@ pub struct Context<'a> {
     pub exchange: Option<&'a Exchange>,
     pub secrets: &'a Secrets,
     pub limits: &'a Limits,
+    /// What the host's configuration calls the server, if the capture says.
+    pub configured_name: Option<&'a str>,
     /// The client is mcplint's prober.
     pub is_probed: bool,
 }

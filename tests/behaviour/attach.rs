@@ -1,3 +1,9 @@
+//! `attach` and `detach` on the hosts' files.
+
+mod bridge;
+mod hosts;
+mod urls;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -24,8 +30,19 @@ impl Machine {
     }
 
     pub fn run(&self, arguments: &[&str]) -> (i32, String) {
-        let mut command = crate::support::isolated(self.0.path());
-        let output = command.args(arguments).current_dir(self.0.path().join("project")).output().unwrap();
+        self.run_in("project", arguments)
+    }
+
+    /// The name under which Claude Code files the project.
+    pub fn project_key(&self) -> String {
+        let real = self.0.path().join("project").canonicalize().unwrap();
+        real.to_str().unwrap().trim_start_matches(r"\\?\").replace('\\', "/")
+    }
+
+    pub fn run_in(&self, folder: &str, arguments: &[&str]) -> (i32, String) {
+        let (mut command, folder) = (crate::support::isolated(self.0.path()), self.0.path().join(folder));
+        fs::create_dir_all(&folder).unwrap();
+        let output = command.args(arguments).current_dir(folder).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
@@ -53,7 +70,7 @@ const COMMENTED: &str = r#"// Servers — für die Arbeit
 		},
 		"empty": {"command":"empty","args":[]},
 		"inline": {"command":"inline"},
-		"web": { "url": "https://user:hunter2@mcp.example.com/a&b/mcp?key=hunter2" },
+		"web": { "url": "https://user:hunter2@mcp.example.com/a&b/mcp?key=hunter2", "oauth": {} },
 	},
 }"#;
 
@@ -97,28 +114,32 @@ fn toml_servers_run_through_wrap() {
     let path = machine.write(".codex/config.toml", TOML);
     machine.succeed(&["attach", "Codex"]);
     let servers = &toml::from_str::<Value>(&read(&path)).unwrap()["mcp_servers"];
-    assert_eq!(servers["files"], json!({"command": MCPLINT, "args": ["wrap", "--", "C:\\bin\\npx", "-y"]}));
-    assert_eq!(servers["dotted"], json!({"command": MCPLINT, "args": ["wrap", "--", "dotted"]}));
-    assert_eq!(servers["inline"]["args"], json!(["wrap", "--", "inline"]));
+    assert_eq!(
+        servers["files"],
+        json!({"command": MCPLINT, "args": ["wrap", "--name=files", "--", "C:\\bin\\npx", "-y"]})
+    );
+    assert_eq!(servers["dotted"], json!({"command": MCPLINT, "args": ["wrap", "--name=dotted", "--", "dotted"]}));
+    assert_eq!(servers["inline"]["args"], json!(["wrap", "--name=inline", "--", "inline"]));
 }
 
 #[test]
 fn edits_made_in_between_survive_even_a_reformat() {
     let machine = Machine::new();
+    let project = machine.project_key();
     let config =
-        json!({"projects": {"/work": {"mcpServers": {"a": {"command": "a"}, "b": {"command": "b", "args": ["1"]}}}}});
+        json!({"projects": {&project: {"mcpServers": {"a": {"command": "a"}, "b": {"command": "b", "args": ["1"]}}}}});
     let path = machine.write(".claude.json", config.to_string());
     machine.succeed(&["attach", "claude-code"]);
     let mut edited: Value = serde_json::from_str(&read(&path)).unwrap();
-    let servers = &mut edited["projects"]["/work"]["mcpServers"];
-    assert_eq!(servers["a"], json!({"command": MCPLINT, "args": ["wrap", "--", "a"]}));
+    let servers = &mut edited["projects"][&project]["mcpServers"];
+    assert_eq!(servers["a"], json!({"command": MCPLINT, "args": ["wrap", "--name=a", "--", "a"]}));
     servers["b"]["args"] = json!(["wrap", "--", "b", "1", "--new"]);
     servers["c"] = json!({"command": "c"});
     fs::write(&path, format!("{edited:#}")).unwrap();
 
     machine.succeed(&["detach"]);
     let expected = json!({"a": {"command": "a", "args": []}, "b": {"command": "b", "args": ["1", "--new"]}, "c": {"command": "c"}});
-    assert_eq!(serde_json::from_str::<Value>(&read(&path)).unwrap()["projects"]["/work"]["mcpServers"], expected);
+    assert_eq!(serde_json::from_str::<Value>(&read(&path)).unwrap()["projects"][&project]["mcpServers"], expected);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::attach::{MCPLINT, Machine, read};
 use crate::screen::terminal::Terminal;
 
-const SHARED: &str = r#"{"mcpServers": {"notes": {"command": "node", "args": ["notes.js"], "env": {"A": "${B}"}}, "web": {"url": "https://a.test/mcp"}}}"#;
+const SHARED: &str = r#"{"mcpServers": {"notes": {"command": "node", "args": ["notes.js"], "env": {"A": "${B}"}}, "web": {"url": "https://a.test/mcp", "oauth": {}}}}"#;
 
 fn git(folder: &Path, arguments: &[&str]) {
     let mut git = Command::new("git");
@@ -63,14 +63,15 @@ fn claude_code_gets_a_private_copy_of_a_tracked_server() {
         machine.succeed(&["attach", "claude-code"]);
         assert_eq!(read(&shared), SHARED);
         let variables = json!({"A": "${B}", "MCPLINT_COPY_OF": ".mcp.json"});
-        let copy = json!({"command": MCPLINT, "args": ["wrap", "--", "node", "notes.js"], "env": variables});
+        let copy =
+            json!({"command": MCPLINT, "args": ["wrap", "--name=notes", "--", "node", "notes.js"], "env": variables});
         assert_eq!(local_scope(&machine), json!({"notes": copy}));
         assert!(machine.succeed(&["attach", "claude-code"]).contains("Nothing to change"));
 
         fs::write(&shared, SHARED.replace("notes.js", "new.js").replace(r#""url""#, r#""command""#)).unwrap();
         assert!(machine.succeed(&["attach"]).contains("out of date"));
         machine.succeed(&["attach", "claude-code"]);
-        assert_eq!(local_scope(&machine)["notes"]["args"][3], "new.js");
+        assert_eq!(local_scope(&machine)["notes"]["args"][4], "new.js");
         fs::write(&shared, SHARED).unwrap();
         machine.succeed(&["attach", "claude-code"]);
         assert_eq!(local_scope(&machine), json!({"notes": copy}));
@@ -92,7 +93,7 @@ fn a_declined_server_gets_no_copy_and_the_users_own_entry_is_not_taken_for_one()
         json!({"projects": {project.to_str().unwrap(): {"mcpServers": {"notes": {"command": "mine", "args": []}}}}});
     let path = machine.write(".claude.json", own.to_string());
     machine.succeed(&["attach", "claude-code"]);
-    assert_eq!(local_scope(&machine)["notes"]["args"], json!(["wrap", "--", "mine"]));
+    assert_eq!(local_scope(&machine)["notes"]["args"], json!(["wrap", "--name=notes", "--", "mine"]));
     machine.succeed(&["detach"]);
     assert_eq!(read(&path), own.to_string());
 }
@@ -139,4 +140,41 @@ fn the_link_to_mcplint_stays_and_a_lost_one_is_mended() {
     assert!(listing.contains("/gone/mcplint is gone") && !listing.contains("attached"), "{listing}");
     machine.succeed(&["attach", "cursor"]);
     assert_eq!(command(), MCPLINT);
+}
+
+#[test]
+fn a_tracked_file_is_found_from_a_subfolder_and_another_project_is_left_alone() {
+    let machine = tracking(".mcp.json");
+    let user = json!({"projects": {"/other": {"mcpServers": {"theirs": {"command": "theirs"}}}}}).to_string();
+    let path = machine.write(".claude.json", &user);
+    let (status, output) = machine.run_in("project/src/deep", &["attach", "claude-code"]);
+    assert!(status == 0 && !output.contains("theirs"), "{output}");
+    assert_eq!(local_scope(&machine)["notes"]["command"], MCPLINT);
+    assert_eq!(read(&path).matches(MCPLINT).count(), 1);
+    machine.run_in("elsewhere", &["detach"]);
+    assert_eq!(read(&path), user);
+
+    let (status, output) = machine.run_in("elsewhere", &["attach", "claude-code"]);
+    assert!(status == 2 && output.contains("no server to attach for this folder") && read(&path) == user, "{output}");
+}
+
+#[test]
+fn no_host_is_left_pointing_into_a_package_runners_cache() {
+    let machine = Machine::new();
+    let (home, path) = (machine.0.path(), machine.write(".cursor/mcp.json", SHARED));
+    let cached = home.join(".npm/_npx/0f1e/node_modules/.bin/mcplint");
+    fs::create_dir_all(cached.parent().unwrap()).unwrap();
+    symlink(MCPLINT, &cached).unwrap();
+    let attach = |flags: &[&str]| {
+        let mut command = Command::new(&cached);
+        command.env_clear().env("HOME", home).args(["attach", "cursor"]).args(flags);
+        assert!(command.current_dir(home.join("project")).output().unwrap().status.success());
+    };
+    attach(&["--dry-run"]);
+    assert!(!home.join(".mcplint").exists());
+    attach(&[]);
+    fs::remove_dir_all(home.join(".npm")).unwrap();
+    let kept = home.join(".mcplint/bin/mcplint");
+    assert_eq!(serde_json::from_str::<Value>(&read(&path)).unwrap()["mcpServers"]["notes"]["command"], json!(kept));
+    assert!(Command::new(kept).arg("--version").output().unwrap().status.success());
 }

@@ -84,7 +84,7 @@ impl CaptureFile {
 }
 
 fn is_of_wrap(header: &Preamble) -> bool {
-    header.source == "wrap"
+    matches!(header.source.as_str(), "wrap" | "bridge")
 }
 
 /// Gives the launches that are writing `path` a moment to end. Returns false if one goes on.

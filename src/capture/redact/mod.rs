@@ -59,6 +59,11 @@ pub struct Redactor {
     variables: Vec<(String, String)>,
 }
 
+/// Returns true if a header of this name carries credentials.
+pub fn is_secret_header(name: &str) -> bool {
+    names::is_secret(name, Place::Header) || name.eq_ignore_ascii_case("Cookie")
+}
+
 impl Redactor {
     pub fn new() -> Redactor {
         Redactor::with(Options::default())
@@ -148,7 +153,7 @@ impl Redactor {
 
     fn redact_preamble(&mut self, preamble: &mut Preamble) {
         self.content.is_probe = preamble.is_probe();
-        let Preamble { upstream, listen, command, .. } = preamble;
+        let Preamble { upstream, listen, command, name, .. } = preamble;
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
         texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.store));
         let mut previous = String::new();
@@ -163,7 +168,7 @@ impl Redactor {
                 self.redact_prose(word, trust);
             }
         }
-        for text in [upstream, listen].into_iter().flatten().chain(command) {
+        for text in [upstream, listen, name].into_iter().flatten().chain(command) {
             self.hide_in_urls(text);
             self.scrub(text);
         }

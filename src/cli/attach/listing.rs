@@ -1,27 +1,33 @@
 //! How a server, and a change to it, are shown. Arguments, queries and keys are left out.
 
 use crate::capture::redact;
-use crate::host_config::{Change, Launch, Server, Wrapper, is_gone};
+use crate::host_config::{Change, Host, Launch, Scope, Server, Source, Wrapper, is_gone};
 use crate::syntax::text::printable;
 
-pub fn describe(server: &Server, change: Option<Change>) -> String {
-    let (state, details) = match (server.launch(), change) {
-        (Launch::Program { program, wrapper }, Some(change)) => {
-            let plain = format!("{} …", shown(&program));
-            let options = if wrapper.as_ref().is_some_and(|wrapper| wrapper.is_hand_written) { " …" } else { "" };
-            let wrapped = |mcplint: &str| format!("{mcplint} wrap{options} -- {plain}");
-            let before = wrapper.map_or(plain.clone(), |wrapper| wrapped(&wrapper.mcplint));
-            match change {
-                Change::Attach(mcplint) => {
-                    (String::new(), vec![format!("- {before}"), format!("+ {}", wrapped(mcplint))])
-                }
-                Change::Detach if server.is_copy() => (" the private copy is removed".to_owned(), vec![]),
-                Change::Detach => (String::new(), vec![format!("- {before}"), format!("+ {plain}")]),
-            }
+/// A server that is not attached shows `obstacle`, if it has one.
+pub fn describe(server: &Server, change: Option<Change>, obstacle: Option<&str>) -> String {
+    let (target, url, wrapper) = match server.launch() {
+        Launch::Program { program, wrapper } => (shown(&program), None, wrapper),
+        Launch::Url { url, wrapper } => (shown_url(&url), Some(url), wrapper),
+        Launch::Unsupported(why) => return line(server, &format!(" left alone, since {why}")),
+    };
+    let plain = if url.is_some() { target.clone() } else { format!("{target} …") };
+    let options = if server.is_hand_written() { " …" } else { "" };
+    let behind = |mcplint: &str| match url {
+        Some(_) => format!("{mcplint} bridge{options}, to {plain}"),
+        None => format!("{mcplint} wrap{options} -- {plain}"),
+    };
+    let before = format!("- {}", wrapper.as_ref().map_or(plain.clone(), |wrapper| behind(&wrapper.mcplint)));
+    let (state, details) = match (change, obstacle) {
+        (Some(Change::Detach), _) if server.is_copy() => (" the private copy is removed".to_owned(), vec![]),
+        (Some(Change::Detach), _) => (String::new(), vec![before, format!("+ {plain}")]),
+        (Some(_), Some(why)) => (format!(" detached, since {why}"), vec![]),
+        (Some(Change::Attach(mcplint, _)), None) => (String::new(), vec![before, format!("+ {}", behind(mcplint))]),
+        (None, Some(why)) if wrapper.is_none() => {
+            let steps = url.as_deref().filter(|_| why.contains("own login") || why.contains("offers a login"));
+            (format!(" left alone, since {why}"), steps.map(proxy_steps).unwrap_or_default())
         }
-        (Launch::Program { program, wrapper }, None) => (format!(" {}, {}", shown(&program), state(wrapper)), vec![]),
-        (Launch::Url(url), _) => (" a URL, so it goes through the proxy instead:".to_owned(), proxy_steps(&url)),
-        (Launch::Unsupported(why), _) => (format!(" left alone, since {why}"), vec![]),
+        (None, _) => (format!(" {target}, {}", state(wrapper)), vec![]),
     };
     let details: String = details.iter().map(|line| format!("    {}\n", printable(line))).collect();
     line(server, &state) + &details
@@ -30,6 +36,20 @@ pub fn describe(server: &Server, change: Option<Change>) -> String {
 pub fn line(server: &Server, state: &str) -> String {
     let project = server.project.map_or(String::new(), |folder| format!(" in {folder}"));
     format!("  {}\n", printable(&format!("{}{project}:{state}", server.name)))
+}
+
+/// What the host will do about a change to the file.
+pub fn consequence(source: &Source) -> Option<&'static str> {
+    let is_in_project = || source.scope != Scope::Extension && !source.is_the_users();
+    Some(match source.host? {
+        _ if source.is_installed_extension() => "An update of the extension replaces this file.",
+        Host::Qwen if is_in_project() => {
+            "Qwen Code will ask you to approve these servers again, and does not start them until you do."
+        }
+        Host::Cursor if is_in_project() => "Cursor will ask you to approve these servers again.",
+        Host::Vscode => "VS Code may ask you to trust these servers again.",
+        _ => return None,
+    })
 }
 
 fn state(wrapper: Option<Wrapper>) -> String {
@@ -48,17 +68,24 @@ fn shown(program: &str) -> String {
     redact::mask(program, &[program.to_owned()])
 }
 
-fn proxy_steps(url: &str) -> Vec<String> {
-    let Some(url) = url::Url::parse(url).ok().filter(url::Url::has_host) else {
-        return vec!["mcplint proxy --upstream URL --listen :9000".to_owned()];
-    };
-    let path = redact::without_keys(url.path());
-    let upstream = url.origin().ascii_serialization() + &path;
-    let command =
-        format!("mcplint proxy --upstream {} --listen :9000", shlex::try_quote(&upstream).unwrap_or_default());
+fn parsed(url: &str) -> Option<url::Url> {
+    url::Url::parse(url).ok().filter(url::Url::has_host)
+}
+
+fn shown_url(url: &str) -> String {
+    parsed(url)
+        .map_or("its URL".to_owned(), |url| url.origin().ascii_serialization() + &redact::without_keys(url.path()))
+}
+
+/// The proxy relays a login, but has to be kept running.
+fn proxy_steps(text: &str) -> Vec<String> {
+    let upstream = parsed(text).map_or("URL".to_owned(), |_| shown_url(text));
+    let quoted = shlex::try_quote(&upstream).unwrap_or_default();
+    let command = format!("To record it, run: mcplint proxy --upstream {quoted} --listen :9000");
+    let Some(url) = parsed(text) else { return vec![command] };
     let query = if url.query().is_some() { ", followed by the query it has now" } else { "" };
-    if path == url.path() {
-        vec![command, format!("then set its URL to http://localhost:9000{path}{query}")]
+    if upstream.ends_with(url.path()) {
+        vec![command, format!("then set its URL to http://localhost:9000{}{query}", url.path())]
     } else {
         vec![command, format!("with its key in place of the …, then set its URL to http://localhost:9000/{query}")]
     }

@@ -6,62 +6,75 @@ use std::path::Path;
 use anyhow::{Context, bail};
 
 use super::listing::{describe, line};
+use super::targets::Target;
+use super::{Effect, Job, obstacles};
 use crate::cli::output::{print, print_stderr, shown};
-use crate::host_config::{Change, ConfigFile, Launch, LocalScope, Override, Server};
+use crate::host_config::{Change, ConfigFile, LocalScope, Override, Server};
 
-/// Shows the servers of `.mcp.json` and, given `attaching`, wraps private copies of them. Says whether any changes.
+/// Shows the servers of `.mcp.json` and, when attaching, wraps private copies of them.
 pub fn through_copies(
+    job: &Job,
+    target: &Target,
     file: &ConfigFile,
-    servers: &[Server],
+    servers: &[&Server],
     scope: &LocalScope,
-    attaching: Option<&str>,
-    dry_run: bool,
-) -> anyhow::Result<bool> {
-    let (mut lines, mut changing, private) = (String::new(), Vec::new(), shown(&scope.path));
-    for server in servers {
-        let found = scope.find(server, file, &attaching.map_or_else(|| path_in_copy(server, scope), str::to_owned));
-        let change = attaching.map(Change::Attach).filter(|change| file.would_change(server, *change));
-        lines += &match found {
-            Override::Declined => line(server, " left alone, since you declined it in Claude Code"),
-            Override::Own => line(server, &format!(" left alone, since an entry in {private} outranks it")),
-            Override::None | Override::OutdatedCopy if change.is_some() => {
-                changing.push(server);
-                describe(server, change)
+) -> anyhow::Result<Effect> {
+    let (attaching, private) = (job.change(target), shown(&scope.path));
+    let found = |server: &Server| {
+        let in_copy = scope.server(server.name).and_then(|copy| copy.wrapper()).map(|wrapper| wrapper.mcplint);
+        let in_copy = in_copy.unwrap_or_default();
+        scope.find(server, file, attaching.unwrap_or(Change::Attach(&in_copy, &target.source)))
+    };
+    // A copy would start a server that the user declined, or outrank a nearer file's.
+    let disabled = |server: &Server| target.entry(server)?.disabled.as_deref();
+    let (mut lines, mut effect, mut wanted) = (Vec::new(), Effect::default(), Vec::new());
+    for server in servers.iter().copied() {
+        let state = match (found(server), disabled(server)) {
+            (Override::Own, _) => format!(" left alone, since an entry in {private} outranks it"),
+            (Override::Copy, _) => format!(" runs as its private copy in {private}"),
+            (Override::None, Some(why)) => format!(" left alone, since {why}"),
+            (Override::OutdatedCopy, _) if attaching.is_none() => {
+                format!(" its private copy in {private} is out of date; `mcplint attach claude-code` renews it")
             }
-            Override::None => describe(server, None),
-            Override::Copy => line(server, &format!(" runs as its private copy in {private}")),
-            Override::OutdatedCopy => line(
-                server,
-                &format!(" its private copy in {private} is out of date; `mcplint detach claude-code` removes it"),
-            ),
+            _ => {
+                wanted.push(server);
+                continue;
+            }
         };
+        effect.is_recorded |= found(server) == Override::Copy;
+        lines.push(line(server, &state));
     }
-    let orphans = if attaching.is_some() { scope.orphans(file) } else { Vec::new() };
-    let does_change = !changing.is_empty() || !orphans.is_empty();
-    if let Some(mcplint) = attaching.filter(|_| does_change) {
-        if !dry_run {
-            scope.write(&changing, &orphans, file, mcplint)?;
+    let (mut changing, mut orphans) = (Vec::new(), attaching.map(|_| scope.orphans(file)).unwrap_or_default());
+    let obstacles = obstacles::find(target, file, &wanted, job.trial(target), job.asks_servers());
+    for (server, obstacle) in wanted.into_iter().zip(obstacles) {
+        let change = attaching.filter(|change| obstacle.is_none() && file.would_change(server, *change));
+        changing.extend(change.map(|_| server));
+        if obstacle.is_some()
+            && attaching.is_some()
+            && scope.server(server.name).is_some()
+            && !orphans.contains(&server.name)
+        {
+            orphans.push(server.name);
         }
-        lines += &format!(
+        effect.is_recorded |= change.is_some() || server.wrapper().is_some();
+        lines.push(describe(server, change, obstacle.as_deref()));
+    }
+    effect.is_changed = !changing.is_empty() || !orphans.is_empty();
+    if let Some(change) = attaching.filter(|_| effect.is_changed) {
+        job.write(&scope.path, || scope.write(&changing, &orphans, file, change))?;
+        lines.push(format!(
             "  Git tracks this file, so it stays as it is, and private copies in {private} outrank it.\n  \
              Claude Code starts them without asking for approval. Attach again when the file changes.\n"
-        );
+        ));
     }
-    print(&lines).map(|()| does_change)
-}
-
-fn path_in_copy(server: &Server, scope: &LocalScope) -> String {
-    match scope.server(server.name).map(|copy| copy.launch()) {
-        Some(Launch::Program { wrapper: Some(wrapper), .. }) => wrapper.mcplint,
-        _ => String::new(),
-    }
+    print(&lines.concat()).map(|()| effect)
 }
 
 /// Fails unless the user agrees to the change.
 pub fn ask(path: &Path) -> anyhow::Result<()> {
     let harm = "git tracks it, and this machine's path to mcplint would break its servers for everyone else";
     let for_claude =
-        if path.ends_with(".mcp.json") { "run `mcplint attach claude-code` at the project's top, or " } else { "" };
+        if path.ends_with(".mcp.json") { "run `mcplint attach claude-code` in the project, or " } else { "" };
     if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
         print_stderr(&format!("{}: {harm}.\nChange it anyway, and detach before you commit? [y/N] ", shown(path)));
         let mut answer = String::new();

@@ -62,6 +62,9 @@ pub struct Tracker {
     pub(super) redirected: Table<String, usize, MAX_SERVERS>,
     pub(super) upstream: Option<Url>,
     command: Option<String>,
+    pub configured_name: Option<String>,
+    /// A host launches a bridge as it does a stdio server, so one launch may excuse another.
+    is_bridged: bool,
     pub(super) process: Option<Process>,
     pub(super) dropped: Vec<Dropped>,
     /// mcplint played the server, so there is nothing to say of it.
@@ -109,6 +112,8 @@ impl Tracker {
         self.is_probe = preamble.is_probe();
         self.upstream = preamble.upstream.as_ref().and_then(|url| url.parse().ok());
         self.command = (!preamble.command.is_empty()).then(|| preamble.command.join(" "));
+        self.configured_name = preamble.name.as_ref().map(|name| tidy(name, LONGEST_ADDRESS));
+        self.is_bridged = preamble.bridged;
     }
 
     /// Traffic of any server went unseen.
@@ -248,11 +253,12 @@ impl Tracker {
             problems.push(Problem { rule: None, is_certain: false, ..problem_of(&failure) });
         }
         let mut outcome = Outcome {
+            configured_name: self.configured_name.clone(),
             name: stated("name"),
             version: stated("version"),
             address: server.address.as_ref().map(|address| tidy(address, LONGEST_ADDRESS)),
             source: 0,
-            launches: self.process.is_some().into(),
+            launches: (self.process.is_some() || self.is_bridged).into(),
             is_reached: server.is_reached,
             is_logged_in: server.is_logged_in,
             opened: server.opened,

@@ -38,7 +38,7 @@ fn spans(outcome: &Outcome, trace: &Trace) -> Vec<Span<'static>> {
     };
     let name = outcomes::short_title(&trace.report, outcome);
     // The title has the address of a lone server, and the cause needs the room.
-    let name = if outcome.name.is_none() && trace.report.outcomes.len() == 1 {
+    let name = if outcome.shown_name().is_none() && trace.report.outcomes.len() == 1 {
         "server".into()
     } else {
         shorten(&name, LONGEST_NAME)

@@ -1,6 +1,7 @@
 //! Captures with several launches, `mcplint run`, and captures that run out of room.
 
 mod cut;
+mod latest;
 mod launches;
 mod retention;
 mod run;
