@@ -2,6 +2,7 @@
 
 mod attach;
 mod bridge;
+mod call;
 mod completions;
 mod demo;
 mod destination;
@@ -16,10 +17,12 @@ mod launch;
 mod lint;
 mod live;
 mod logging;
+mod login;
 mod man;
 mod migrate;
 mod output;
 mod probe;
+mod prompt;
 mod protected;
 mod proxy;
 mod redaction;
@@ -85,6 +88,7 @@ enum Command {
     Detach(attach::DetachArgs),
     Watch(watch::Args),
     Lint(lint::Args),
+    Call(Box<call::Args>),
     Probe(Box<probe::Args>),
     Replay(Box<replay::Args>),
     Exam(Box<exam::Args>),
@@ -138,6 +142,7 @@ pub fn main() -> ExitCode {
         Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
         Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
         Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
+        Command::Call(args) => call::run(*args).map(ExitCode::from),
         Command::Probe(args) => probe::run(&args).map(ExitCode::from),
         Command::Replay(args) => replay::run(*args).map(ExitCode::from),
         Command::Exam(args) => exam::run(*args).map(ExitCode::from),

@@ -91,9 +91,18 @@ impl ReportArgs {
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         match self.output {
             Some(_) => print_stderr(&self.format().summary(report)),
-            None => print(&self.format().render(report, self.threshold())?)?,
+            None => print(&self.render(report)?)?,
         }
         self.write_files(report)
+    }
+
+    pub fn render(&self, report: &Report) -> anyhow::Result<String> {
+        self.format().render(report, self.threshold())
+    }
+
+    /// Returns true if `--format` itself says JSON, and not just the name of a file.
+    pub fn is_json_asked(&self) -> bool {
+        self.format == Some(Format::Json)
     }
 
     /// One that cannot be written does not cost the others, since a live run cannot be repeated.

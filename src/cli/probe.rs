@@ -1,4 +1,5 @@
 mod folder;
+mod login;
 mod target;
 
 use std::collections::BTreeSet;
@@ -117,16 +118,23 @@ pub struct Run<'a> {
     flags: &'a TargetArgs,
     pub eras: Vec<Era>,
     runs_alone: bool,
+    /// The report of the connection on which mcplint logged in.
+    login: Option<crate::engine::Report>,
 }
 
 impl<'a> Run<'a> {
     /// If the server speaks no era, this writes what report there is.
     pub fn begin(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
-        let progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
-        let detected = probe::detect(context);
-        drop(progress);
-        match detected? {
-            Detected::Eras { eras, runs_alone } => Ok(Run { context, flags, eras, runs_alone }),
+        let detect = || {
+            let _progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
+            probe::detect(context)
+        };
+        let (login, detected) = match context.options.login.as_ref().map(|_| login::log_in(context)).transpose()? {
+            Some(Err(nothing)) => (None, nothing),
+            login => (login.and_then(Result::ok), detect()?),
+        };
+        match detected {
+            Detected::Eras { eras, runs_alone } => Ok(Run { context, flags, eras, runs_alone, login }),
             Detected::Nothing { why, report } => {
                 let report = flags.report.with_timeline(*report);
                 if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
@@ -170,6 +178,7 @@ impl<'a> Run<'a> {
         let done = probe::run(self.context, &mut self.eras, self.runs_alone, &announce)?;
         let (history, calls) = (History::of(&self.eras, &done), lock(&self.context.calls).clone());
         let mut merged = probe::merge(&self.eras, done, self.context.options.seed);
+        self.login.take().into_iter().for_each(|report| login::add_verdicts(&mut merged.report, report));
         merged.report = self.flags.report.with_timeline(merged.report);
         merged.report.excused.is_partial |= calls.is_over_budget;
         merged.report.probe.iter_mut().for_each(|probe| probe.calls = calls.clone());

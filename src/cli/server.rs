@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use url::Url;
 
+use super::login::LoginArgs;
 use super::output::ReportArgs;
 use super::redaction::RedactionArgs;
 use crate::probe::{Setup, Target};
@@ -13,7 +14,7 @@ use crate::source::http::{AddedHeader, Trust, Upstream};
 use crate::syntax::text::quote;
 
 /// The flags that make no sense for a stdio server.
-pub const HTTP_FLAGS: [&str; 3] = ["header", "ca_cert", "insecure"];
+pub const HTTP_FLAGS: [&str; 5] = ["header", "ca_cert", "insecure", "login", "client_credentials"];
 
 #[derive(clap::Args)]
 pub struct ServerArgs {
@@ -47,6 +48,8 @@ pub struct AccessArgs {
     /// Accept any certificate from the server
     #[arg(long)]
     insecure: bool,
+    #[command(flatten)]
+    pub login: LoginArgs,
 }
 
 impl ServerArgs {
@@ -75,7 +78,8 @@ impl ConnectArgs {
         report: &ReportArgs,
         redaction: &RedactionArgs,
     ) -> anyhow::Result<Setup> {
-        self.access.ca_cert.iter().try_for_each(|file| report.protect_input(file))?;
+        let mut inputs = self.access.ca_cert.iter().chain(&self.access.login.client_secret_file);
+        inputs.try_for_each(|file| report.protect_input(file))?;
         let (mut setup, report, redaction) = (Setup::new(source, target, folder), report.clone(), redaction.clone());
         setup.engine = Box::new(move |source| report.engine(source));
         setup.redactor = Box::new(move || redaction.redactor());
@@ -98,7 +102,7 @@ impl ConnectArgs {
 impl AccessArgs {
     pub fn apply(&self, setup: &mut Setup) -> anyhow::Result<()> {
         setup.trust = Trust { ca_files: self.ca_cert.clone(), insecure: self.insecure };
-        Ok(())
+        self.login.apply(setup)
     }
 }
 

@@ -5,6 +5,7 @@ mod builders;
 mod completion;
 mod dispatch;
 mod follow_up;
+mod logging_in;
 mod opening;
 mod ordinary;
 mod responder;
@@ -133,6 +134,10 @@ pub struct Probe {
     opening_limit: Option<Duration>,
     /// The status with which the latest attempt to open was refused.
     pub(super) refusal_status: Option<u16>,
+    /// The capture holds the steps of a login.
+    pub(super) has_logged_in: bool,
+    /// Why the login got nowhere, which is then not tried again.
+    login_failure: Option<Stop>,
     /// When the server last reported progress, or the user answered it.
     last_activity: Cell<Instant>,
     /// The opening is over, or was left to the case.
@@ -211,6 +216,8 @@ impl Probe {
             is_ending: false,
             opening_limit: None,
             refusal_status: None,
+            has_logged_in: false,
+            login_failure: None,
             last_activity: Cell::new(Instant::now()),
             is_in_case: false,
             flights: BTreeMap::new(),

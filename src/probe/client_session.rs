@@ -88,11 +88,18 @@ impl ClientSession {
         user: Arc<dyn User>,
     ) -> anyhow::Result<Result<ClientSession, Box<Unopened>>> {
         let mut kept: Option<Box<Unopened>> = None;
-        for (transport, revision) in opening.attempts(&context.target) {
+        let (attempts, mut logged_in) = (opening.attempts(&context.target), None::<Probe>);
+        for &(transport, revision) in &attempts {
             let server = Server::at(transport, revision, context.target.url().cloned(), Arc::clone(&context.options));
-            let mut probe = Probe::connect(context, Arc::new(server), revision, Some(Arc::clone(&user)))?;
-            opening.actions.iter().for_each(|action| probe.record.recorder.action(action.clone()));
-            let is_fallback = transport == Transport::HttpSse && kept.is_some();
+            let is_fallback = transport == Transport::HttpSse && (kept.is_some() || logged_in.is_some());
+            let mut probe = match logged_in.take() {
+                Some(probe) => probe.restart_as(server),
+                None => {
+                    let probe = Probe::connect(context, Arc::new(server), revision, Some(Arc::clone(&user)))?;
+                    opening.actions.iter().for_each(|action| probe.record.recorder.action(action.clone()));
+                    probe
+                }
+            };
             let limit = if is_fallback { opening.limit.min(FALLBACK_LIMIT) } else { opening.limit };
             let Err(stop) = probe.open_within(limit) else {
                 kept.iter().for_each(|failed| delete_capture(&failed.report));
@@ -103,7 +110,13 @@ impl ClientSession {
             // Silence and an exit are how some older servers refuse `server/discover`, but no server refuses the handshake so.
             let is_refusal = revision.is_stateless() || probe.has_answered() && !probe.has_timed_out;
             let is_final = is_denied || !is_refusal || stop == Stop::OutOfTime;
+            // A capture that holds a login has to be kept, so the next attempt goes on in it.
+            if probe.has_logged_in && !is_final && attempts.last() != Some(&(transport, revision)) {
+                logged_in = Some(probe);
+                continue;
+            }
             let says_more = match transport {
+                _ if probe.has_logged_in => true,
                 Transport::HttpSse => status == Some(401) || probe.has_endpoint(),
                 _ => status == Some(401) || !revision.is_stateless(),
             };

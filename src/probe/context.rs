@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::{Consent, Identity, RateLimit, inherited_environment};
+use super::{Consent, Identity, Login, RateLimit, inherited_environment};
 use crate::capture::file::private_options;
 use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
@@ -48,6 +48,7 @@ pub struct Options {
     /// Where a server is launched, if not in our own folder.
     pub working_folder: Option<PathBuf>,
     pub identity: Identity,
+    pub login: Option<Login>,
     pub allowed_tools: Vec<Pattern>,
     pub skipped_tools: Vec<Pattern>,
     pub allow_read_only: bool,
@@ -68,6 +69,7 @@ impl Default for Options {
             environment: inherited_environment(),
             working_folder: None,
             identity: Identity::default(),
+            login: None,
             allowed_tools: Vec::new(),
             skipped_tools: Vec::new(),
             allow_read_only: false,

@@ -5,6 +5,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::capture::record::{Action, ActionKind};
+use crate::source::http::PrivateAddresses;
 
 /// A message, or an HTTP request without one. It is correct until a case changes it.
 #[derive(Clone, Default)]
@@ -17,6 +18,8 @@ pub struct ProbeRequest {
     pub(super) headers: Vec<(String, String)>,
     pub(super) is_anonymous: bool,
     pub(super) may_leave_origin: bool,
+    /// Which addresses it may go to, if it leaves the origin.
+    pub(super) guard: Option<PrivateAddresses>,
     pub(super) actions: Vec<Action>,
     pub(super) is_uncounted: bool,
     /// It travels on connections of its own, as another client's would.
@@ -50,7 +53,7 @@ impl ProbeRequest {
         self
     }
 
-    /// Leaves out every `--header`.
+    /// Leaves out every `--header`, and the login's token.
     pub fn without_credentials(self) -> ProbeRequest {
         ProbeRequest { is_anonymous: true, ..self }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use url::Url;
 
-use super::{Options, fuzz};
+use super::{Login, Options, fuzz};
 use crate::protocol::Revision;
 use crate::state::Transport;
 
@@ -91,7 +91,7 @@ impl Server {
     }
 
     pub fn has_credentials(&self) -> bool {
-        !self.options.headers.is_empty()
+        !self.options.headers.is_empty() || self.options.login.as_ref().and_then(Login::access_token).is_some()
     }
 
     pub fn is_stateless(&self) -> bool {

@@ -43,6 +43,7 @@ impl ProbeSession {
     ) -> anyhow::Result<ProbeSession> {
         let mut probe = Probe::connect(context, Arc::clone(server), revision, None)?;
         probe.begin(OPENING);
+        probe.renew_login();
         Ok(ProbeSession { probe, attempts: vec![Attempt::default()] })
     }
 
@@ -52,6 +53,7 @@ impl ProbeSession {
         self.probe.begin(&case.name);
         let index = Some(index).filter(|_| case.name != OPENING);
         self.attempts.push(Attempt { case: index, input: input.clone(), ..Attempt::default() });
+        self.probe.renew_login();
         let sent = self.probe.sent;
         let outcome = (case.run)(&mut self.probe, input);
         if self.probe.sent > sent {

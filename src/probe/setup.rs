@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{Options, ProbeContext, RateLimit, Target};
+use super::{Login, Options, ProbeContext, RateLimit, Target};
 use crate::capture::record::Preamble;
 use crate::capture::redact::Redactor;
 use crate::engine::Engine;
@@ -106,6 +106,9 @@ fn with_secrets(mut redactor: Redactor, options: &Options) -> Redactor {
     for header in &options.headers {
         let whole = String::from_utf8_lossy(header.value.as_bytes()).into_owned();
         header.secrets.iter().chain([&whole]).for_each(|secret| redactor.learn(header.name.as_str(), secret));
+    }
+    for (name, secret) in options.login.iter().flat_map(Login::secrets) {
+        redactor.learn(name, &secret);
     }
     let text = |word: &OsString| word.to_string_lossy().into_owned();
     redactor.learn_environment(options.environment.iter().map(|(name, value)| (text(name), text(value))));

@@ -29,8 +29,13 @@ pub fn html_in_log(page: &str) -> String {
 
 /// Indented, and with escapes for all that a terminal or a runner would act on.
 pub fn json(document: &Value) -> String {
+    json_text(&format!("{document:#}\n"))
+}
+
+/// The escapes of [`json`], in a document whose only white space is spaces and line feeds.
+pub fn json_text(document: &str) -> String {
     let mut text = String::new();
-    for c in format!("{document:#}\n").chars() {
+    for c in document.chars() {
         if c != '\n' && is_invisible(c) {
             for unit in c.encode_utf16(&mut [0; 2]) {
                 let _ = write!(text, "\\u{unit:04x}");

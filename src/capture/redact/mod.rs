@@ -110,6 +110,28 @@ impl Redactor {
         text
     }
 
+    /// Replaces only the secrets that it was told of, and none that reads like a word.
+    pub fn redact_learned(&mut self, mut text: String) -> String {
+        if !self.options.keep_secrets {
+            self.learn_variables();
+            Edits::make(&mut text, |bytes, edits| {
+                self.store.find_learned(bytes, edits);
+                edits.retain(|copy| !values::is_wordlike(&bytes[copy.clone()]));
+            });
+        }
+        text
+    }
+
+    /// Redacts a message that is shown outside the capture. Returns null if no JSON is left of it.
+    pub fn redact_message(&mut self, from: Side, message: &serde_json::Value) -> serde_json::Value {
+        let mut frame = Frame::of_text(from, FrameKind::Line, message.to_string());
+        if !self.options.keep_secrets {
+            self.learn_variables();
+            self.redact_frame(&mut frame);
+        }
+        serde_json::from_str(&frame.text).unwrap_or_default()
+    }
+
     /// Copies a program's output, which is redacted as a server's stderr is.
     pub fn redact_log(&mut self, mut output: impl BufRead, log: &mut impl Write) -> io::Result<()> {
         /// A longer line is read in parts.

@@ -167,14 +167,14 @@ impl Probe {
 
     /// Follows one redirect within the origin, as to the same path with a slash after it.
     fn first_request(&mut self, mut request: ProbeRequest) -> Outcome<Reply> {
-        let reply = self.reach(request.clone())?;
+        let reply = self.logging_in(|probe| probe.reach(request.clone()))?;
         let location = reply.header("Location").filter(|_| matches!(reply.status, Some(307 | 308)));
         let Some(url) = location.and_then(|location| self.url.as_ref()?.join(location).ok()) else { return Ok(reply) };
         (request.url, self.url) = (Some(url.clone()), Some(url));
         if self.server.transport == Transport::StreamableHttp {
             self.server = Arc::new(Server { url: self.url.clone(), ..Server::clone(&self.server) });
         }
-        self.reach(request)
+        self.logging_in(|probe| probe.reach(request.clone()))
     }
 
     fn reach(&mut self, request: ProbeRequest) -> Outcome<Reply> {
@@ -191,20 +191,30 @@ impl Probe {
     }
 
     fn find_endpoint(&mut self) -> Outcome {
+        let head = self.logging_in(Probe::open_stream)?;
+        self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));
+        match head.status {
+            Some(401) => Err(refusal(&head, "GET")),
+            _ => self.url.as_ref().map(drop).or_skip("a GET got no `endpoint` event"),
+        }
+    }
+
+    fn open_stream(&mut self) -> Outcome<Reply> {
+        // The end of a stream that was refused is no loss.
+        self.is_lost &= self.stream.is_none();
         let stream = self.start(self.http(Method::GET))?;
         (self.stream, self.url) = (Some(stream.0), None);
         let _ = self.await_either(stream, |probe, _| probe.url.is_some());
-        self.refusal_status =
-            self.flight(stream).and_then(|flight| flight.reply.status).filter(|status| *status >= 300);
-        self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));
-        self.url.as_ref().map(drop).or_skip("a GET got no `endpoint` event")
+        let head = self.flight(stream).map(|flight| flight.reply.clone()).unwrap_or_default();
+        self.refusal_status = head.status.filter(|status| *status >= 300);
+        Ok(head)
     }
 }
 
 fn refusal(reply: &Reply, method: &str) -> Stop {
     Stop::Skipped(match (reply.status, reply.response["error"]["code"].as_i64()) {
         (Some(status @ (401 | 403)), _) => format!(
-            "the server refused `{method}` with HTTP {status}; give credentials with --header 'Authorization: Bearer ${{TOKEN}}'"
+            "the server refused `{method}` with HTTP {status}; give credentials with --header 'Authorization: Bearer ${{TOKEN}}', or log in with --login"
         ),
         (Some(status @ 300..=399), _) => {
             let location = reply.header("Location").and_then(|location| location.split('?').next());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Connection, Outcome, Pending, Probe, Stop};
-use crate::probe::Reply;
+use crate::probe::{Reply, Server};
 use crate::syntax::duration::spoken;
 
 /// How long a cancellation or the end of a session is waited for.
@@ -19,6 +19,19 @@ impl Probe {
         (server.capabilities, server.revision, server.has_session) =
             (capabilities, self.revision, self.session.is_some());
         Ok(())
+    }
+
+    /// Goes on in the same capture, to try another revision or transport at the same URL.
+    pub(in crate::probe) fn restart_as(mut self, server: Server) -> Probe {
+        if let Connection::Http(http) = &mut self.connection {
+            http.hang_up_all();
+        }
+        self.inbox.try_iter().for_each(drop);
+        self.flights.clear();
+        (self.revision, self.url, self.server) = (server.revision, server.url.clone(), Arc::new(server));
+        (self.session, self.stream, self.refusal_status, self.startup) = (None, None, None, None);
+        (self.is_open, self.is_lost, self.has_timed_out, self.launched) = (false, false, false, Instant::now());
+        self
     }
 
     /// Returns true if the stream of HTTP+SSE has said where to post.

@@ -24,8 +24,10 @@ const MAX_RESUMPTIONS: usize = 16;
 
 impl Probe {
     pub fn send(&mut self, request: ProbeRequest) -> Outcome<Reply> {
-        let pending = self.start(request)?;
-        self.wait(pending)
+        self.logging_in(|probe| {
+            let pending = probe.start(request.clone())?;
+            probe.wait(pending)
+        })
     }
 
     /// Sends it without waiting. A probe's call of a tool that is barred never gets past this.

@@ -128,6 +128,9 @@ fn session_as_credential(probe: &mut Probe) -> Outcome {
 }
 
 pub fn bearer_token(server: &Server) -> Option<String> {
+    if let Some(login) = &server.options.login {
+        return login.access_token();
+    }
     let given = server.options.headers.iter().find(|added| added.name == http::header::AUTHORIZATION)?;
     let (scheme, token) = given.value.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("Bearer").then(|| token.trim().to_owned())

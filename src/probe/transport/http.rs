@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -15,7 +15,7 @@ use url::Position;
 use super::{EventSender, RequestError, TransportEvent};
 use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
-use crate::probe::{ProbeContext, ProbeRequest};
+use crate::probe::{Login, ProbeContext, ProbeRequest};
 use crate::protocol::Side;
 use crate::source::http::client::{Client, Pool};
 use crate::source::http::{Failure, Origin, recorded, version_name};
@@ -76,7 +76,10 @@ impl HttpTransport {
         sent.end();
         let exchange = Exchange {
             flight,
-            client: self.context.client.clone(),
+            client: match request.guard.filter(|_| origin != self.origin) {
+                Some(policy) => self.context.client.guarded(policy),
+                None => self.context.client.clone(),
+            },
             pool: Arc::clone(&self.pools[usize::from(request.is_second_client)]),
             origin,
             tap,
@@ -105,6 +108,10 @@ impl HttpTransport {
         headers.insert(HOST, origin.authority.as_str().parse().ok()?);
         for added in self.context.options.headers.iter().filter(|_| !request.is_anonymous) {
             headers.insert(&added.name, added.value.clone());
+        }
+        let login = self.context.options.login.as_ref().filter(|_| !request.is_anonymous && *origin == self.origin);
+        if let Some(token) = login.and_then(Login::access_token) {
+            headers.insert(AUTHORIZATION, format!("Bearer {token}").parse().ok()?);
         }
         for (name, value) in &request.headers {
             headers.insert(name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?);

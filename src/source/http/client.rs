@@ -77,8 +77,19 @@ impl Client {
 
     /// A client for the URLs that this one's server names. It checks the address of every
     /// connection, and so takes none from a pool.
-    pub(super) fn guarded(&self, policy: PrivateAddresses) -> Client {
+    pub fn guarded(&self, policy: PrivateAddresses) -> Client {
         Client { policy: Some(policy), always_http2: false, ..self.clone() }
+    }
+
+    /// For a URL that a browser is to open. A name that does not resolve here is left to that browser.
+    pub async fn check_addresses(&self, origin: &Origin) -> Result<(), Failure> {
+        let addresses = tokio::net::lookup_host((origin.host(), origin.port())).await.into_iter().flatten();
+        let blocked = addresses.map(|address| address.ip()).find(|address| !self.admits(*address));
+        blocked.map_or(Ok(()), |address| Err(Failure::Blocked(address)))
+    }
+
+    fn admits(&self, address: IpAddr) -> bool {
+        self.policy.is_none_or(|policy| policy.admits(address, self.seen_in_public.get()))
     }
 
     pub(super) fn seen_in_public(&self) -> SeenInPublic {
@@ -139,8 +150,7 @@ impl Client {
 
     /// A connection on which no HTTP has been sent, and whether it is one for HTTP/2.
     pub(super) async fn open(&self, origin: &Origin, wants_http2: bool) -> Result<(Stream, bool), Failure> {
-        let admits = |address| self.policy.is_none_or(|policy| policy.admits(address, self.seen_in_public.get()));
-        let (stream, address) = dial_if(origin, admits).await?;
+        let (stream, address) = dial_if(origin, |address| self.admits(address)).await?;
         if self.policy.is_none() {
             self.seen_in_public.note(address);
         }
