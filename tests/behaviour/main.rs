@@ -5,6 +5,7 @@ mod advice;
 mod attach;
 #[cfg(unix)]
 mod attach_shared;
+mod call;
 #[cfg(unix)]
 mod captures;
 mod demo;

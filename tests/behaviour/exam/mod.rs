@@ -5,6 +5,7 @@ mod client;
 mod faults;
 mod http;
 mod login;
+mod own_client;
 mod reports;
 #[cfg(unix)]
 mod running;
