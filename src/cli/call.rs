@@ -112,19 +112,22 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
             if args.report.is_json_asked() {
                 print(&escape::json(&json!({"error": {"message": unopened.why}})))?;
             }
-            (unopened.report, false, Some(unopened.why))
+            // The outcome explains all but what our own login ran into.
+            let is_explained = !matches!(unopened.status, Some(401 | 403))
+                && unopened.report.outcomes.iter().any(|outcome| outcome.problem().is_some());
+            (unopened.report, false, (!is_explained).then_some(unopened.why))
         }
     };
     let report = args.report.with_timeline(report);
     if !succeeded {
         stderr.print();
     }
-    error.into_iter().for_each(|why| print_error(&anyhow!(why)));
     report::write(&args.report, &report)?;
     if let Some(capture) = report.sources.first() {
         print_stderr(&escape::text_in_log(&format!("The capture is in {}\n", shown(capture.as_ref()))));
     }
     ensure!(!context.is_interrupted.load(Ordering::Relaxed), "interrupted; the report holds what had happened");
+    error.into_iter().for_each(|why| print_error(&anyhow!(why)));
     let exit = args.report.exit(&report, "check the URL or the command");
     if succeeded { exit } else { Ok(Exit::Findings) }
 }

@@ -71,8 +71,9 @@ impl Policy {
         if self.is_bridged && side == Side::Client && HTTP_AREAS.contains(&rule.area) {
             return false;
         }
-        // A user's own call has failed, whichever side the cause is on.
-        let is_users_failure = side == Side::Client && !self.is_probed && rule.is_failure();
+        // A user's own call has failed, or is in the wrong revision, whichever side the cause is on.
+        let is_users_failure =
+            side == Side::Client && !self.is_probed && (rule.is_failure() || is_required_revision(rule));
         // Without this rule, a client that does nothing would pass an exam.
         (!self.played.contains(&side) || is_users_failure) && (is_selected || rule.is(Rule::ExamTaskUnfinished))
     }

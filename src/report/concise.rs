@@ -55,7 +55,7 @@ fn line(finding: &Finding, file: &str, line: Option<u64>, known: Option<String>)
 }
 
 /// The summary line, after any notes on what limited the judging.
-fn ending(report: &Report) -> String {
+pub fn ending(report: &Report) -> String {
     let notes = report.notes.iter().map(|note| format!("{BOLD}note{BOLD:#}: {}\n", printable(note)));
     escape::text_in_log(&(String::from_iter(notes) + &summary_line(report)))
 }

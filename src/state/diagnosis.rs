@@ -81,7 +81,10 @@ impl LoginProgress {
     /// Returns true if this explains the login's end better than `earlier`. A client that meets an obstacle
     /// tries fallbacks, and their refusals only follow from it.
     pub fn supersedes(&self, earlier: &LoginProgress) -> bool {
-        let overcomes = self.result != StepResult::Refused || earlier.result == StepResult::Passed;
+        // A client that gets this far has an id, so it does not matter that the provider registers none.
+        let has_own_id = (earlier.step, earlier.diagnosis.topic) == (LoginStep::ServerMetadata, "registration")
+            && self.step > LoginStep::Registration;
+        let overcomes = self.result != StepResult::Refused || earlier.result == StepResult::Passed || has_own_id;
         // A client may read the metadata, and then try the token that it has stored.
         let is_stored_token = self.step == LoginStep::Challenge
             && self.result == StepResult::Refused

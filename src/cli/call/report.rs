@@ -7,7 +7,7 @@ use crate::capture::record::FrameKind;
 use crate::cli::destination::Format;
 use crate::cli::output::{ReportArgs, print_stderr};
 use crate::engine::{Finding, Observer, Occurrence, Severity};
-use crate::report::{Report, escape, ranking, summary, text};
+use crate::report::{Report, concise, escape, ranking, summary, text, words};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, RawFrame};
 use crate::sync::lock;
@@ -65,11 +65,11 @@ pub fn write(flags: &ReportArgs, report: &Report) -> anyhow::Result<()> {
 
 /// Advice gets one line each, so that it does not push the result off the screen on every call.
 fn brief(report: &Report) -> String {
-    let findings = ranking::beside_causes(report);
-    if findings.is_empty() {
-        return Format::Concise.summary(report);
-    }
-    let grave = findings.into_iter().filter(|finding| finding.severity > Severity::Advice);
-    let diagnostics = String::from_iter(grave.map(|finding| text::finding_in(report, finding)));
-    format!("\n{diagnostics}{}{}", summary::outcomes(report, false), summary::verdicts(report))
+    let findings = ranking::by_harm(report);
+    let shown = findings.iter().map(|finding| match finding.severity {
+        Severity::Advice => concise::finding(finding, &words::sources(report)),
+        _ => text::finding_in(report, finding),
+    });
+    let gap = if findings.is_empty() { "" } else { "\n" };
+    format!("{gap}{}{}{}", String::from_iter(shown), summary::outcomes(report, false), concise::ending(report))
 }

@@ -34,11 +34,12 @@ impl Request {
                 session.request("prompts/get", json!({"name": name, "arguments": arguments}))
             }
             Request::Resource(uri) => {
-                // A server need not list all that it can read.
-                let listing = session.list(ListKind::Resources);
                 let read = session.request("resources/read", json!({"uri": uri}));
+                // A server need not list all that it can read, so the list only explains a refusal.
+                let is_refused = matches!(read, Err(Failure::Error(_)));
+                let listing = if is_refused { session.list(ListKind::Resources) } else { Listing::default() };
                 let listed = names(&listing, ListKind::Resources);
-                if matches!(read, Err(Failure::Error(_))) && !listed.is_empty() && !listed.contains(&uri.as_str()) {
+                if !listed.is_empty() && !listed.contains(&uri.as_str()) {
                     print_warning(&format!("the server lists no such resource{}", arguments::advice(uri, &listed)));
                 }
                 read

@@ -171,8 +171,8 @@ impl Probe {
     /// Keeps the latest state in `task`.
     fn poll_task(&mut self, id: &Value, task: &mut Value) -> Result<Completed, Failure> {
         let mut answered = BTreeSet::new();
+        self.show_task(task);
         loop {
-            self.show_task(task);
             if matches!(task["status"].as_str(), Some("working" | "input_required")) {
                 let interval = task["pollIntervalMs"].as_u64().or(task["pollInterval"].as_u64());
                 let interval = interval.map_or(USUAL_PAUSE, Duration::from_millis).clamp(SHORTEST_POLL, LONGEST_POLL);
@@ -180,6 +180,7 @@ impl Probe {
             }
             let reply = self.ask("tasks/get", json!({"taskId": id}))?;
             *task = Completed::at(&reply, &["result"])?.result;
+            self.show_task(task);
             match task["status"].as_str() {
                 Some("working") => {}
                 Some("cancelled") => return Err(Failure::Other("the server cancelled the task".to_owned())),

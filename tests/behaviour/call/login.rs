@@ -3,6 +3,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use url::Url;
 
 use super::*;
@@ -14,6 +16,7 @@ const SECRET: &str = "made-up-secret-0123456789";
 struct Protected {
     origin: String,
     issuer: String,
+    behind: fn(&Message) -> Option<Vec<u8>>,
     token_headers: &'static str,
     /// The `grant_type` of each token request. Only the latest token is valid.
     grants: Vec<String>,
@@ -22,7 +25,13 @@ struct Protected {
 impl Protected {
     fn of(bench: &Bench) -> Protected {
         let origin = format!("http://{}", bench.server.address());
-        Protected { issuer: origin.clone(), origin, token_headers: "Cache-Control: no-store\r\n", grants: Vec::new() }
+        Protected {
+            issuer: origin.clone(),
+            origin,
+            behind: sound,
+            token_headers: "Cache-Control: no-store\r\n",
+            grants: Vec::new(),
+        }
     }
 
     fn token(&self, kind: &str) -> String {
@@ -58,7 +67,9 @@ impl Protected {
                 let tokens = json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 900});
                 response("200 OK", &format!("{JSON}{}", self.token_headers), tokens)
             }
-            _ if request.header("Authorization") == Some(&format!("Bearer {}", self.token("access"))) => sound(request),
+            _ if request.header("Authorization") == Some(&format!("Bearer {}", self.token("access"))) => {
+                (self.behind)(request)
+            }
             _ => {
                 let error = if request.header("Authorization").is_some() { r#", error="invalid_token""# } else { "" };
                 let metadata = format!("{origin}/.well-known/oauth-protected-resource/mcp");
@@ -142,6 +153,15 @@ fn a_stored_login_is_private_bound_to_its_url_refreshed_and_forgotten() {
 }
 
 #[test]
+fn one_login_serves_every_attempt_to_open_and_stays_in_the_capture() {
+    let mut bench = Bench::new();
+    let mut server = Protected { behind: stateless_only, ..Protected::of(&bench) };
+    server.run(&mut bench, "call wipe --login URL").expect(0, "{}\n", "logged in; opened 2026-07-28");
+    assert_eq!(server.grants, ["authorization_code"]);
+    assert!(bench.captures().contains("grant_type=authorization_code"));
+}
+
+#[test]
 fn a_login_goes_only_where_it_may() {
     let (mut bench, mut other) = (Bench::new(), Server::new());
     let mut server = Protected { issuer: format!("http://{}", other.address()), ..Protected::of(&bench) };
@@ -151,6 +171,24 @@ fn a_login_goes_only_where_it_may() {
     server.issuer = server.issuer.replace("http", "ftp");
     server.run(&mut bench, "call wipe --login URL").expect(1, "", "is not https");
     assert!(other.waiting_caller().is_none() && server.grants.is_empty());
+}
+
+#[test]
+fn a_wrong_secret_is_the_cause_although_the_provider_registers_no_clients() {
+    let mut bench = Bench::new();
+    let mut server = Protected::of(&bench);
+    let metadata = json!({"issuer": server.origin, "token_endpoint": format!("{}/token", server.origin)});
+    fs::write(bench.path("secret"), format!("\u{feff}{SECRET}\r\n")).unwrap();
+    let line = "call wipe --client-credentials --client-id a --client-secret-file secret URL";
+    let ran = bench.run(line, &mut |request| match request.first_line.split(' ').nth(1).unwrap() {
+        "/.well-known/oauth-authorization-server" => response("200 OK", JSON, &metadata),
+        "/token" => response("400 Bad Request", JSON, json!({"error": "invalid_client", "error_description": SECRET})),
+        _ => server.answer(request),
+    });
+    ran.expect(1, "", "failed at the login: the token request got HTTP 400, `invalid_client`");
+    let basic = format!("Basic {}", BASE64.encode(format!("a:{SECRET}")));
+    assert_eq!(ran.requests.last().unwrap().header("Authorization"), Some(basic.as_str()));
+    assert!(!(ran.stderr + &bench.captures()).contains(SECRET));
 }
 
 #[test]

@@ -184,6 +184,12 @@ fn sound(request: &Message) -> Option<Vec<u8>> {
     result(request, answer)
 }
 
+fn stateless_only(request: &Message) -> Option<Vec<u8>> {
+    let versions = json!({"supported": ["2026-07-28"], "requested": "2025-11-25"});
+    let refusal = json!({"code": -32022, "message": "Unsupported protocol version", "data": versions});
+    if is_stateless(request) { sound(request) } else { error(request, "400 Bad Request", refusal) }
+}
+
 /// [`sound`], but for `tools/call`.
 fn on_call(mut call: impl FnMut(&Message) -> Option<Vec<u8>>) -> impl FnMut(&Message) -> Option<Vec<u8>> {
     move |request| if body(request)["method"] == "tools/call" { call(request) } else { sound(request) }

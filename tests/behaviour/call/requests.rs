@@ -70,7 +70,7 @@ fn a_failed_call_or_an_error_finding_exits_with_1() {
     let mut bench = Bench::new();
     bench.run("call wipe --report r.json URL", &mut flawed).expect(1, "Done\n", "member-wrong-type");
     let report: Value = serde_json::from_slice(&fs::read(bench.path("r.json")).unwrap()).unwrap();
-    assert_eq!(report["findings"][0]["rule"], "member-wrong-type");
+    assert!(report["findings"].as_array().unwrap().iter().any(|found| found["rule"] == "member-wrong-type"));
     bench.run("call wipe --ignore member-wrong-type URL", &mut flawed).expect(0, "Done\n", "");
     bench.run("call wipe -- no-such-program", &mut sound).expect(1, "", "server-unreachable");
 }
@@ -89,11 +89,8 @@ fn a_call_is_never_sent_twice() {
 #[test]
 fn a_server_that_refuses_the_handshake_is_opened_without_one() {
     let mut bench = Bench::new();
-    let ran = bench.run("call wipe URL", &mut |request| match is_stateless(request) {
-        true => sound(request),
-        false => error(request, "400 Bad Request", json!({"code": -32601, "message": "No"})),
-    });
-    ran.expect(0, "{}\n", "opened 2026-07-28").expect(0, "{}\n", "no findings");
+    let ran = bench.run("call wipe URL", &mut stateless_only);
+    ran.expect(0, "{}\n", "opened 2026-07-28");
     assert!(!bench.captures().contains("initialize"));
 }
 

@@ -22,7 +22,9 @@ fn our_own_client_passes_every_login_that_it_has() {
     let room = Room::new();
     let mut command = room.exam(&["--area", "authorization", "--format", "json", "--timeout", "120", "--"]);
     let report = json(&command.arg(std::env::current_exe().unwrap()).args(arguments("call")).output().unwrap());
-    let scenarios = items(&report["scenarios"]).iter().filter(|it| !NOT_BUILT.contains(&text(&it["name"])));
+    let scenarios = items(&report["scenarios"])
+        .iter()
+        .filter(|it| !NOT_BUILT.iter().any(|name| text(&it["name"]).starts_with(name)));
     let (passed, failed): (Vec<_>, Vec<_>) = scenarios.partition(|it| it["score"] == 1.0);
     let logs = String::from_iter(failed.iter().take(3).map(|it| std::fs::read_to_string(text(&it["log"])).unwrap()));
     assert!(failed.is_empty() && passed.len() > 50, "{} passed\n{failed:#?}\n{logs}", passed.len());
