@@ -2,6 +2,7 @@
 
 mod dropped;
 mod http;
+mod launched;
 mod page;
 mod process;
 mod requests;

@@ -16,7 +16,13 @@ const LARGE_LINE: usize = 1 << 20;
 
 impl Engine {
     pub(super) fn stdio_frame(&mut self, location: WireLocation, frame: Frame) {
-        let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
+        let entry = if frame.kind == FrameKind::Stderr && self.sessions.upstream.is_some() {
+            // It is the log of an HTTP server that the proxy started, and so belongs to no session.
+            self.runner.outcomes.note_launched_line(location, &frame.text);
+            self.sessions.open(Key::Outside, Transport::StreamableHttp, None)
+        } else {
+            self.sessions.open(Key::Stdio, Transport::Stdio, None)
+        };
         let mut channel = Channel { runner: &mut self.runner, entry: &mut entry.borrow_mut(), exchange: None };
         let eras = Eras::of(&channel.entry.session);
         let Frame { kind, partial, rebuilt, .. } = frame;
@@ -35,6 +41,13 @@ impl Engine {
     }
 
     pub(super) fn stdio_end(&mut self, location: WireLocation, end: &End) {
+        if self.sessions.upstream.is_some() {
+            self.runner.outcomes.note_launched_exit(end, location, &mut self.runner.findings);
+            let outside = self.sessions.open(Key::Outside, Transport::StreamableHttp, None);
+            // Any hook files the verdict.
+            self.runner.run(&mut outside.borrow_mut(), None, None, |_, _, _| {});
+            return;
+        }
         let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
         let location = WireLocation { revisions: Eras::of(&entry.borrow().session).any(), ..location };
         self.runner.run(&mut entry.borrow_mut(), None, None, |check, cx, out| check.stdio_end(end, location, cx, out));

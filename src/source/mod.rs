@@ -3,6 +3,7 @@
 pub mod bridge;
 pub mod command;
 pub mod http;
+pub mod launched;
 mod notices;
 pub mod signals;
 pub mod stdio;

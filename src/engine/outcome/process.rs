@@ -11,7 +11,7 @@ use crate::rules::connection::{Trigger, server_unreachable};
 use crate::state::{Context, RawFrame, Server, WireLocation, timing};
 
 /// SIGHUP, SIGINT and SIGTERM. Hosts send them to the whole process tree, so `wrap` may not see them first.
-const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
+pub const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
 
 #[derive(Default)]
 pub struct Process {
@@ -106,8 +106,15 @@ impl Process {
             let since = oldest.map(|call| call.request.location).or(tracked.server.last_result).filter(|_| is_opened);
             let stderr = self.stderr.error_line(since.map_or(0, |since| since.sequence));
             let (has_written, may_have_answered) = (self.has_written, cx.session.gap.is_some() && !is_abnormal);
-            let exit =
-                Exit { end, place, pending: oldest.map(|call| &*call.request), stderr, has_written, may_have_answered };
+            let exit = Exit {
+                end,
+                place,
+                pending: oldest.map(|call| &*call.request),
+                stderr,
+                has_written,
+                may_have_answered,
+                is_http: false,
+            };
             if let failure @ Some(_) = exit::server_exited(Trigger::Event(exit), &tracked.server, out) {
                 tracked.fail(failure, out);
                 return pending(cx).for_each(|call| call.is_counted.set(true));

@@ -17,6 +17,7 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::protocol::oauth::address;
 use crate::rulebook::Rule;
+use crate::rules::connection::stderr::Stderr;
 use crate::rules::connection::{self, Failure};
 use crate::rules::{Check, Findings};
 use crate::state::{
@@ -66,6 +67,8 @@ pub struct Tracker {
     /// A host launches a bridge as it does a stdio server, so one launch may excuse another.
     is_bridged: bool,
     pub(super) process: Option<Process>,
+    /// The log of the HTTP server that the proxy started.
+    pub(super) launched_log: Stderr,
     pub(super) dropped: Vec<Dropped>,
     /// mcplint played the server, so there is nothing to say of it.
     is_off: bool,

@@ -1,4 +1,4 @@
-//! Explains a stdio server that could not start, or that ended by itself.
+//! Explains a server's process that could not start, or that ended by itself.
 
 use super::refusals::{quote_words, request_name};
 use super::stderr::ErrorLine;
@@ -44,10 +44,12 @@ pub struct Exit<'a> {
     pub has_written: bool,
     /// Its answers may be in a gap of the capture.
     pub may_have_answered: bool,
+    /// It is an HTTP server that `proxy --start` launched.
+    pub is_http: bool,
 }
 
 pub fn server_exited(trigger: Trigger<Exit>, server: &Server, out: &mut Findings) -> Option<Failure> {
-    let Trigger::Event(Exit { end, place, pending, stderr, has_written, may_have_answered }) = trigger else {
+    let Trigger::Event(Exit { end, place, pending, stderr, has_written, may_have_answered, is_http }) = trigger else {
         exercised_if(!server.is_http(), Rule::ServerExited, server, out);
         return None;
     };
@@ -59,6 +61,7 @@ pub fn server_exited(trigger: Trigger<Exit>, server: &Server, out: &mut Findings
     let (topic, when) = match pending {
         _ if stage == Stage::Open => ("start-up", "at start-up".to_owned()),
         Some(request) => ("pending", format!("with {} pending", request_name(request))),
+        None if is_http => ("idle", "during the run".to_owned()),
         None => ("idle", "while the client was still connected".to_owned()),
     };
     let said = stderr.as_ref().filter(|line| line.is_error || stage == Stage::Open);
@@ -72,6 +75,8 @@ pub fn server_exited(trigger: Trigger<Exit>, server: &Server, out: &mut Findings
         _ if stage != Stage::Open => {
             "Catch errors in the handler and answer with an error, so that one call cannot end the process.".to_owned()
         }
+        (Some(0), _) if is_http => "Give --start a command that keeps the server in the foreground.".to_owned(),
+        _ if is_http => "Run the command of --start by hand, and mend the error that it prints.".to_owned(),
         (Some(126 | 127), _) => FULL_PATH.to_owned(),
         (_, Some(name)) => format!(
             "If {} is an environment variable, set it under `env` in the host's configuration. Hosts pass on few of \

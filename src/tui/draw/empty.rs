@@ -32,7 +32,7 @@ fn lines(app: &App, trace: &Trace) -> Vec<Line<'static>> {
         _ if app.paused.is_some() && app.tab.lists_rows() => said("The view is paused.", "p resumes it."),
         _ if trace.phase == Phase::Loading => said("Reading…", ""),
         Tab::Stderr if trace.preamble.command.is_empty() && trace.preamble.upstream.is_some() => {
-            said("There is no stderr here.", "Only a stdio server under `mcplint wrap` has its stderr recorded.")
+            said("There is no stderr here.", "`mcplint proxy --start COMMAND` records the output of an HTTP server.")
         }
         Tab::Stderr => said("The server has written nothing to stderr.", ""),
         Tab::Findings if trace.report.saw_traffic => {

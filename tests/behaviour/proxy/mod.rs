@@ -12,6 +12,8 @@ mod forward;
 mod login;
 mod rewrites;
 mod secure;
+#[cfg(unix)]
+mod start;
 mod streams;
 mod trouble;
 mod unanswered;
