@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required};
-use crate::protocol::Side;
+use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required, with_era};
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
-use crate::state::{Context, Exchange, Locate, Message, MessageKind, Purpose, Transport};
+use crate::protocol::{Side, mirror};
+use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, Purpose, Transport};
 use crate::syntax::json::Document;
 use crate::syntax::text::shorten;
 
-const NO_HANDSHAKE: Step = required(
+const NO_HANDSHAKE: Step = with_era(required(
     "no-handshake",
     "basic/versioning",
     "Drop initialize and notifications/initialized; ask server/discover if you need the server's capabilities",
-);
+));
 const REQUEST_META: Step =
     required("request-meta", "basic#general-fields", "State the version and your capabilities in every request");
 const ROUTING_HEADERS: Step = required(
@@ -21,10 +21,13 @@ const ROUTING_HEADERS: Step = required(
     HTTP_PAGE,
     "Mirror the version, method and name in headers, and any x-mcp-header argument in Mcp-Param-*",
 );
-const NO_SESSION: Step = required("no-session", HTTP_PAGE, "Stop sending Mcp-Session-Id and DELETE");
+const NO_SESSION: Step = with_era(required("no-session", HTTP_PAGE, "Stop sending Mcp-Session-Id and DELETE"));
 const LISTEN: Step =
     required("listen", "basic/patterns/subscriptions", "Ask for change notifications with subscriptions/listen");
-const NO_RESUMPTION: Step = required("no-resumption", HTTP_PAGE, "Send a request again when its stream breaks");
+/// SDKs open the GET stream whether or not anything is sent on it.
+const NO_GET_STREAM: Step = with_era(LISTEN);
+const NO_RESUMPTION: Step =
+    with_era(required("no-resumption", HTTP_PAGE, "Send a request again when its stream breaks"));
 const ANSWER_BY_RETRY: Step = required(
     "answer-by-retry",
     "basic/patterns/mrtr",
@@ -32,9 +35,13 @@ const ANSWER_BY_RETRY: Step = required(
 );
 const LOG_LEVEL: Step =
     required("log-level", "server/utilities/logging", "Set the log level on each request that you want logs for");
-const CANCEL_BY_CLOSING: Step =
-    required("cancel-by-closing", "basic/patterns/cancellation", "Cancel a request by closing its HTTP response");
-const NO_ROOTS_CHANGED: Step = required("no-roots-changed", "client/roots", "Stop announcing changes of roots");
+const CANCEL_BY_CLOSING: Step = with_era(required(
+    "cancel-by-closing",
+    "basic/patterns/cancellation",
+    "Cancel a request by closing its HTTP response",
+));
+const NO_ROOTS_CHANGED: Step =
+    with_era(required("no-roots-changed", "client/roots", "Stop announcing changes of roots"));
 const TASKS: Step =
     required("tasks-extension", TASKS_PAGE, "Declare the tasks extension, and be ready for a task from any tool call");
 const POLL_TASKS: Step =
@@ -99,7 +106,11 @@ fn request(list: &mut Checklist, request: &Message, cx: &Context) {
             abridge::with(before, json!({"params": {"task": null, "_meta": declared}}))
         });
     }
-    if let Some(head) = cx.exchange.map(Exchange::request_head) {
+    let is_mirrored = |head: &Head| {
+        let has_name = head.get(header::NAME).is_some() || mirror::name_member(request.method()).is_none();
+        head.get(header::METHOD).is_some() && has_name
+    };
+    if let Some(head) = cx.exchange.map(Exchange::request_head).filter(|head| !is_mirrored(head)) {
         list.add(&ROUTING_HEADERS, head.location(), || {
             let version = header::PROTOCOL_VERSION;
             let before =
@@ -134,7 +145,7 @@ pub fn exchange(list: &mut Checklist, exchange: &Exchange) {
             (format!("GET with {}: …", header::LAST_EVENT_ID), "POST the request again, under a new id".into())
         });
     } else if exchange.purpose == Purpose::Get && exchange.is_event_stream() {
-        list.add(&LISTEN, head.location(), || {
+        list.add(&NO_GET_STREAM, head.location(), || {
             ("GET with Accept: text/event-stream".into(), listen(&json!({"toolsListChanged": true})))
         });
     }

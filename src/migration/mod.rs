@@ -2,6 +2,7 @@
 
 mod abridge;
 mod client;
+mod peers;
 mod render;
 mod server;
 
@@ -17,11 +18,15 @@ use crate::rules::{Check, Findings};
 use crate::state::{Context, Exchange, Locate, Message, MessageKind, RawFrame, Transport, WireLocation};
 use crate::syntax::sse;
 use crate::syntax::text::printable;
+use peers::Peer;
 pub use render::{json, markdown, text};
 
 const TARGET: Revision = Revision::V2026_07_28;
+/// Past this many items, further peers share those of the others.
+const MAX_ITEMS: usize = 4096;
 
 /// One kind of change. Its name is part of the JSON output, so it stays.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Step {
     name: &'static str,
     title: &'static str,
@@ -29,21 +34,27 @@ pub struct Step {
     page: &'static str,
     /// Otherwise the old way is only deprecated.
     required: bool,
+    /// A peer that speaks the target revision at all has taken it, and keeps the old way only for older peers.
+    goes_with_era: bool,
 }
 
 const fn required(name: &'static str, page: &'static str, title: &'static str) -> Step {
-    Step { name, title, page, required: true }
+    Step { name, title, page, required: true, goes_with_era: false }
+}
+
+const fn with_era(step: Step) -> Step {
+    Step { goes_with_era: true, ..step }
 }
 
 const fn deprecated(name: &'static str, title: &'static str) -> Step {
-    Step { name, title, page: "deprecated", required: false }
+    Step { name, title, page: "deprecated", required: false, goes_with_era: false }
 }
 
 const TASKS_PAGE: &str = "https://modelcontextprotocol.io/extensions/tasks/overview";
 const HTTP_PAGE: &str = "basic/transports/streamable-http";
 
 /// A step that the traffic calls for, shown on the first message that did.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Item {
     step: &'static str,
     side: Side,
@@ -56,26 +67,55 @@ pub struct Item {
     spec: String,
 }
 
-/// In the order that the traffic called for them.
 #[derive(Default)]
-pub struct Checklist(Vec<Item>);
+pub struct Checklist {
+    /// In the order that the traffic called for them, for each peer.
+    needs: Vec<(Step, Peer, Item)>,
+    /// The steps that peers were seen to have taken, by name.
+    taken: Vec<(Side, &'static str, Peer)>,
+    /// The client and the server of the hook at hand.
+    peers: [Peer; 2],
+}
 
 impl Checklist {
+    /// Returns the steps that are left, and those that every peer which needed them has taken.
+    fn items(&self) -> (Vec<Item>, Vec<Item>) {
+        let (mut left, mut done) = (Vec::<Item>::new(), Vec::new());
+        let is_same = |one: &Item, other: &Item| (one.step, one.side) == (other.step, other.side);
+        for (step, peer, item) in &self.needs {
+            let items = if self.has_taken(item.side, peer, step) { &mut done } else { &mut left };
+            match items.iter_mut().find(|other| is_same(other, item)) {
+                Some(other) => other.count += item.count,
+                None => items.push(item.clone()),
+            }
+        }
+        done.retain(|item| !left.iter().any(|other| is_same(other, item)));
+        (left, done)
+    }
+
+    fn meet(&mut self, message: Option<&Message>, cx: &Context) -> &mut Checklist {
+        let peer = |side| Peer::of(side, message.filter(|message| message.location.from == side), cx);
+        self.peers = [Side::Client, Side::Server].map(peer);
+        self
+    }
+
     fn add(&mut self, step: &Step, location: WireLocation, before_and_after: impl FnOnce() -> (String, String)) {
-        let side = location.accused;
-        if let Some(item) = self.0.iter_mut().find(|item| item.step == step.name && item.side == side) {
+        let (side, is_full) = (location.accused, self.needs.len() >= MAX_ITEMS);
+        let peer = &self.peers[usize::from(side != Side::Client)];
+        let mut known = self.needs.iter_mut().filter(|(own, _, item)| own == step && item.side == side);
+        if let Some((.., item)) = known.find(|(_, other, _)| other == peer || is_full) {
             item.count += 1;
             return;
         }
         let shown = |text: String| text.lines().map(printable).collect::<Vec<_>>().join("\n");
         let (before, after) = before_and_after();
-        let &Step { name, title, page, required } = step;
+        let &Step { name, title, page, required, .. } = step;
         let spec = if page.contains("://") {
             page.to_owned()
         } else {
             format!("https://modelcontextprotocol.io/specification/{TARGET}/{page}")
         };
-        self.0.push(Item {
+        let item = Item {
             step: name,
             side,
             required,
@@ -85,7 +125,8 @@ impl Checklist {
             count: 1,
             first: location.position,
             spec,
-        });
+        };
+        self.needs.push((*step, peer.clone(), item));
     }
 
     /// For a message that is shown as it was, and as `after` makes it.
@@ -101,8 +142,8 @@ impl Checklist {
 
     fn message(&mut self, message: &Message, cx: &Context) {
         const NO_BATCHES: Step =
-            required("no-batches", "basic#messages", "Send each message on its own, never in an array");
-        const NO_PING: Step = required("no-ping", "changelog", "Stop sending ping");
+            with_era(required("no-batches", "basic#messages", "Send each message on its own, never in an array"));
+        const NO_PING: Step = with_era(required("no-ping", "changelog", "Stop sending ping"));
         match (message.kind, message.location.from) {
             (MessageKind::Batch, _) => self.rewrite(&NO_BATCHES, message, |batch| batch[0].to_string()),
             (MessageKind::Request, _) if message.method() == "ping" => {
@@ -124,14 +165,18 @@ impl Observer for Migration {
 
 impl Check for Migration {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {
-        if message.location.revisions.is_handshake() {
-            self.0.borrow_mut().message(message, cx);
+        // On a pipe that has served both eras, a server's own request can only be of the older.
+        let is_servers = |it: &Message| it.kind == MessageKind::Request && it.location.from == Side::Server;
+        let is_asked = is_servers(message) || message.request.as_deref().is_some_and(is_servers);
+        if message.location.revisions.is_handshake() || is_asked && cx.session.handshake.result.is_some() {
+            self.0.borrow_mut().meet(Some(message), cx).message(message, cx);
         }
+        self.0.borrow_mut().note_taken(message, cx);
     }
 
-    fn http_response(&mut self, exchange: &Exchange, _: &Context, _: &mut Findings) {
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
         if exchange.request_head().location().revisions.is_handshake() {
-            client::exchange(&mut self.0.borrow_mut(), exchange);
+            client::exchange(self.0.borrow_mut().meet(None, cx), exchange);
             server::exchange(&mut self.0.borrow_mut(), exchange);
         }
     }
@@ -141,7 +186,7 @@ impl Check for Migration {
             required("streamable-http", HTTP_PAGE, "Move from the HTTP+SSE transport to Streamable HTTP");
         if event.name == Some("endpoint") && cx.session.transport == Transport::HttpSse {
             for side in [Side::Client, Side::Server] {
-                self.0.borrow_mut().add(&LEAVE, frame.against(side).location(), || {
+                self.0.borrow_mut().meet(None, cx).add(&LEAVE, frame.against(side).location(), || {
                     let before = "a GET opens one stream for all replies, and its `endpoint` event names where to POST";
                     (before.into(), "each request is a POST to one URL, answered in that POST's own response".into())
                 });

@@ -1,3 +1,5 @@
+//! Writes the checklist as text, Markdown or JSON.
+
 use std::fmt::Write;
 
 use serde_json::json;
@@ -12,13 +14,29 @@ use crate::report::words::{counted, position};
 const NOTHING: &str = "This capture holds no handshake-era traffic, so it shows nothing to change.\n";
 
 /// For each side that has any: a heading, and its items with the required ones first.
-fn sections(list: &Checklist) -> impl Iterator<Item = (String, Vec<&Item>)> {
+fn sections(left: &[Item]) -> impl Iterator<Item = (String, Vec<&Item>)> {
     Side::ALL.into_iter().filter_map(|side| {
-        let mut items: Vec<&Item> = list.0.iter().filter(|item| item.side == side).collect();
+        let mut items: Vec<&Item> = left.iter().filter(|item| item.side == side).collect();
         items.sort_by_key(|item| !item.required);
         let required = items.iter().filter(|item| item.required).count() as u64;
         (!items.is_empty()).then(|| (format!("The {side} needs {} for {TARGET}", counted(required, "change")), items))
     })
+}
+
+/// Says what was left off the list, or that there was nothing to put on it.
+fn closing(left: &[Item], done: &[Item]) -> String {
+    let of_side = |side: Side| {
+        let steps = Vec::from_iter(done.iter().filter(|item| item.side == side).map(|item| item.step)).join(", ");
+        let said = format!("The {side} also speaks {TARGET} in this capture, so these steps are done: {steps}.\n");
+        Some(said).filter(|_| !steps.is_empty())
+    };
+    match (left, done) {
+        ([], []) => NOTHING.to_owned(),
+        ([], _) => {
+            String::from_iter(Side::ALL.into_iter().filter_map(of_side)) + "This capture shows nothing to change.\n"
+        }
+        _ => Side::ALL.into_iter().filter_map(of_side).collect(),
+    }
 }
 
 fn title(item: &Item) -> String {
@@ -30,8 +48,8 @@ fn seen(item: &Item) -> String {
 }
 
 pub fn text(list: &Checklist) -> String {
-    let mut text = String::new();
-    for (heading, items) in sections(list) {
+    let (mut text, (left, done)) = (String::new(), list.items());
+    for (heading, items) in sections(&left) {
         let _ = writeln!(text, "{BOLD}{heading}{BOLD:#}\n");
         for item in items {
             let _ = writeln!(text, "[ ] {BOLD}{}{BOLD:#}", title(item));
@@ -43,17 +61,17 @@ pub fn text(list: &Checklist) -> String {
             let _ = writeln!(text, "    {}; see {}\n", seen(item), item.spec);
         }
     }
-    if text.is_empty() {
-        NOTHING.to_owned()
-    } else {
-        text + "Only what this capture shows is listed, so record every feature that you use.\n"
+    text += &closing(&left, &done);
+    if !left.is_empty() {
+        text += "Only what this capture shows is listed, so record every feature that you use.\n";
     }
+    text
 }
 
 /// Wire text goes only into indented code blocks, which nothing inside them can end.
 pub fn markdown(list: &Checklist) -> String {
-    let mut text = String::new();
-    for (heading, items) in sections(list) {
+    let (mut text, (left, done)) = (String::new(), list.items());
+    for (heading, items) in sections(&left) {
         let _ = writeln!(text, "## {heading}\n");
         for item in items {
             let _ = writeln!(text, "- [ ] [{}]({}) ({})\n", title(item).replace('*', "\\*"), item.spec, seen(item));
@@ -62,9 +80,12 @@ pub fn markdown(list: &Checklist) -> String {
             }
         }
     }
-    if text.is_empty() { NOTHING.to_owned() } else { text }
+    text + &closing(&left, &done)
 }
 
 pub fn json(list: &Checklist) -> String {
-    escape::json(&json!({"version": 1, "target": TARGET, "steps": list.0}))
+    let (left, done) = list.items();
+    let done =
+        Vec::from_iter(done.iter().map(|item| json!({"step": item.step, "side": item.side, "title": item.title})));
+    escape::json(&json!({"version": 1, "target": TARGET, "steps": left, "done": done}))
 }

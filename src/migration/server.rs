@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required};
+use super::{Checklist, HTTP_PAGE, Step, TARGET, TASKS_PAGE, abridge, deprecated, required, with_era};
 use crate::protocol::names::{code, header, meta};
 use crate::state::{Context, Exchange, ListKind, Locate, Message, MessageKind, Purpose};
 
@@ -14,17 +14,25 @@ const DISCOVER: Step = required(
 const RESULT_TYPE: Step = required("result-type", "basic#result-responses", "Give every result a resultType");
 const CACHE_HINTS: Step =
     required("cache-hints", "server/utilities/caching", "Give ttlMs and cacheScope with every list and resource read");
-const NO_SESSION: Step =
-    required("no-session", HTTP_PAGE, "Stop issuing sessions; hand out explicit handles for state that spans calls");
-const CHECK_HEADERS: Step =
-    required("check-headers", HTTP_PAGE, "Refuse a request whose MCP headers are missing or differ from its body");
+const NO_SESSION: Step = with_era(required(
+    "no-session",
+    HTTP_PAGE,
+    "Stop issuing sessions; hand out explicit handles for state that spans calls",
+));
+const CHECK_HEADERS: Step = with_era(required(
+    "check-headers",
+    HTTP_PAGE,
+    "Refuse a request whose MCP headers are missing or differ from its body",
+));
 const LISTEN: Step = required(
     "listen",
     "basic/patterns/subscriptions",
     "Send change notifications only on a subscriptions/listen stream that asked for them",
 );
+/// SDKs open the GET stream whether or not anything is sent on it.
+const NO_GET_STREAM: Step = with_era(LISTEN);
 const NO_RESUMPTION: Step =
-    required("no-resumption", HTTP_PAGE, "Treat a closed stream as a cancellation, and replay nothing");
+    with_era(required("no-resumption", HTTP_PAGE, "Treat a closed stream as a cancellation, and replay nothing"));
 const INPUT_REQUIRED: Step = required(
     "input-required",
     "basic/patterns/mrtr",
@@ -45,7 +53,7 @@ const NOT_FOUND_CODE: Step =
 const RESERVED_CODES: Step =
     required("reserved-codes", "basic#error-codes", "Leave the error codes from -32020 to -32099 to the specification");
 const UNKNOWN_METHOD_STATUS: Step =
-    required("unknown-method-status", HTTP_PAGE, "Answer an unknown method with HTTP 404");
+    with_era(required("unknown-method-status", HTTP_PAGE, "Answer an unknown method with HTTP 404"));
 const TASKS: Step = required(
     "tasks-extension",
     TASKS_PAGE,
@@ -195,7 +203,7 @@ pub fn exchange(list: &mut Checklist, exchange: &Exchange) {
         );
     } else if exchange.purpose == Purpose::Get && exchange.is_event_stream() {
         add(
-            &LISTEN,
+            &NO_GET_STREAM,
             "a GET opens a stream",
             "HTTP 405; subscriptions/listen opens one, with notifications/subscriptions/acknowledged first",
         );

@@ -79,3 +79,40 @@ fn wire_text_stays_text() {
         assert!(status == 0 && text.contains("Gone\\n```\\u001b[2J") && !text.contains('\u{1b}'), "{text}");
     }
 }
+
+/// A request of 2026-07-28 by the client of that name, and its answer.
+fn stateless(client: &str, method: &str, answer: Value) -> String {
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "io.modelcontextprotocol/clientInfo": {"name": client, "version": "3"},
+    });
+    let mut response = answer;
+    (response["jsonrpc"], response["id"]) = (json!("2.0"), json!(method));
+    format!(
+        "--> {}\n<-- {response}\n",
+        json!({"jsonrpc": "2.0", "id": method, "method": method, "params": {"_meta": meta}})
+    )
+}
+
+#[test]
+fn what_the_same_peer_is_seen_to_do_already_is_not_asked_for() {
+    let refused = stateless("editor", "server/discover", json!({"error": {"code": -32601, "message": "No"}}));
+    let fell_back = steps(&format!("{refused}{SESSION}{MORE}"));
+    assert_eq!(names(&fell_back, "client"), ["answer-by-retry", "roots"]);
+    assert_eq!(names(&fell_back, "server")[..3], ["discover", "result-type", "cache-hints"]);
+
+    let result = |mut result: Value| {
+        (result["resultType"], result["ttlMs"], result["cacheScope"]) = (json!("complete"), json!(0), json!("private"));
+        json!({"result": result})
+    };
+    let served = |client| {
+        stateless(client, "server/discover", result(json!({"supportedVersions": ["2026-07-28"], "capabilities": {}})))
+            + &stateless(client, "resources/list", result(json!({"resources": []})))
+    };
+    let other_client = steps(&format!("{}{SESSION}{MORE}", served("newer")));
+    assert_eq!(names(&other_client, "client")[..2], ["no-handshake", "request-meta"]);
+    assert_eq!(names(&other_client, "server"), ["roots", "input-required", "not-found-code"]);
+    let text = mcplint("migrate", &format!("{}{SESSION}", served("editor")), "text").1;
+    assert!(text.contains("done: discover, result-type, cache-hints.") && text.contains("nothing to change"), "{text}");
+}
