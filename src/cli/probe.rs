@@ -125,6 +125,15 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// If the server speaks no era, this writes what report there is.
     pub fn begin(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
+        Run::detect(context, flags, true)
+    }
+
+    /// For a later run of several, which share one report.
+    pub fn begin_again(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs) -> anyhow::Result<Run<'a>> {
+        Run::detect(context, flags, false)
+    }
+
+    fn detect(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs, may_report: bool) -> anyhow::Result<Run<'a>> {
         let detect = || {
             let _progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
             probe::detect(context)
@@ -137,7 +146,7 @@ impl<'a> Run<'a> {
             Detected::Eras { eras, runs_alone } => Ok(Run { context, flags, eras, runs_alone, login }),
             Detected::Nothing { why, report } => {
                 let report = flags.report.with_timeline(*report);
-                if !flags.report.is_text_on_stdout() || !report.findings.is_empty() {
+                if may_report && (!flags.report.is_text_on_stdout() || !report.findings.is_empty()) {
                     flags.report.write(&report)?;
                 }
                 // Only the engine has read the stderr of a server that exited.

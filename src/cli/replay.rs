@@ -1,4 +1,9 @@
+//! `mcplint replay`: runs saved cases again, or sends the calls of a recording again.
+
+mod cases;
+
 use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -6,28 +11,26 @@ use anyhow::{Context, ensure};
 use super::Exit;
 use super::lint::check_is_file;
 use super::output::{print_stderr, shown};
-use super::probe::{Folder, MAX_CALLS, Run, TargetArgs, commit, conclude};
+use super::probe::{Folder, Run, TargetArgs, commit, conclude};
 use crate::capture::input;
-use crate::probe::{Calls, CaseFile, Merged, Recheck, Verdict};
-use crate::protocol::Side;
+use crate::engine::{Engine, Launches};
+use crate::probe::{CallReader, CaseFile};
 use crate::report::escape;
 use crate::report::words::counted;
-use crate::rulebook::RuleInfo;
-use crate::syntax::text::{printable, quote};
 
-const ALONE: &str = "it passes alone; run `probe` again to check it after the other cases";
-
-/// Run a case that `probe` saved, or send the calls of a recording again
+/// Run the cases that `probe` saved, or send the calls of a recording again
 ///
 /// The server is always the one that you name here: nothing in FILE is run or dialled. Tools are
 /// called only as `probe` would. A case exits with 0 if its finding is fixed, with 1 if not, and with 2
-/// if the run cannot tell.
+/// if the run cannot tell. With a recording, the calls that now end differently are shown, and one that
+/// no longer succeeds exits with 1.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcplint replay cases/server-crashed.json -- node server.js
+  mcplint replay cases -- node server.js
   mcplint replay capture.jsonl http://localhost:3000/mcp --allow-tool search")]
 pub struct Args {
-    /// A case file, or a recording in any format that `lint` reads
+    /// A case file, a folder of them, or a recording in any format that `lint` reads
     #[arg(value_name = "FILE")]
     file: PathBuf,
     #[command(flatten)]
@@ -35,6 +38,13 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    if args.file.is_dir() {
+        args.target.report.gate.strict = true;
+        args.target.check()?;
+        let cases = cases::in_folder(&args.file)?;
+        cases.iter().try_for_each(|(path, _)| args.target.report.protect_input(path))?;
+        return cases::replay_all(cases, &args.target, args.target.folder(Some(&args.file))?);
+    }
     let unreadable = || format!("cannot read {}", shown(&args.file));
     let open = || check_is_file(&args.file).and_then(|()| File::open(&args.file)).with_context(unreadable);
     let case = open().and_then(|file| CaseFile::read(file).with_context(unreadable));
@@ -43,62 +53,48 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     args.target.check()?;
     args.target.report.protect_input(&args.file)?;
     if let Some(case) = case? {
-        return replay_case(&case, &args.target, args.target.folder(Some(&args.file))?);
+        return cases::replay_one(&case, &args.target, args.target.folder(Some(&args.file))?);
     }
-    let mut calls = Calls::default();
-    input::read_with(open()?, args.target.redaction.redactor(), &mut |entry| calls.note(entry))
-        .with_context(|| format!("{} is neither a case nor a recording", shown(&args.file)))?;
-    ensure!(!calls.is_empty(), "{} holds no call to send again; name a case or another recording", shown(&args.file));
-    resend(calls, &args.target, args.target.folder(Some(&args.file))?)
+    let (recorded, name) = (CallReader::default(), shown(&args.file));
+    read_calls(open()?, &recorded, &args.target)
+        .with_context(|| format!("{name} is neither a case nor a recording"))?;
+    ensure!(
+        !recorded.0.borrow().calls.is_empty(),
+        "{name} holds no call to send again; name a case or another recording"
+    );
+    resend(&recorded, &args.target, args.target.folder(Some(&args.file))?)
 }
 
-fn resend(calls: Calls, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
-    let (context, left_out) = (flags.context(0, None, &folder)?, calls.left_out);
+fn read_calls(file: impl Read, reader: &CallReader, flags: &TargetArgs) -> anyhow::Result<()> {
+    let mut engine = Launches::new(|| Engine::new(String::new()).observed_by(reader.clone()));
+    input::read_without_offsets(file, flags.redaction.redactor(), &mut |entry| engine.feed(entry))?;
+    engine.finish();
+    Ok(())
+}
+
+fn resend(recorded: &CallReader, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
+    let (context, recorded) = (flags.context(0, None, &folder)?, recorded.0.take());
     let mut run = Run::begin(&context, flags)?;
-    calls.plan(&mut run.eras);
+    recorded.plan(&mut run.eras);
     if flags.dry_run {
         return run.list();
     }
     let mut report = run.perform()?.0.report;
     report.excused.is_partial = true;
     commit(&context, &mut folder);
-    if left_out > 0 {
-        report.note(format!("{} past the limit were not sent", counted(left_out, "call")));
+    if recorded.left_out > 0 {
+        report.note(format!("{} past the limit were not sent", counted(recorded.left_out, "call")));
     }
-    flags.report.write(&report)?;
-    conclude(&context, flags, &report)
-}
-
-fn replay_case(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
-    let (name, policy) = (quote(&file.rule), flags.report.gate.policy());
-    let rule = RuleInfo::named(&file.rule)
-        .or_else(|| policy.house_rules.iter().map(|own| own.info).find(|own| file.is_of(own)));
-    let rule =
-        rule.with_context(|| format!("the case is of the rule {name}, which is unknown here; upgrade mcplint"))?;
-    ensure!(policy.covers(rule, Side::Server), "the case is of {name}, which your settings leave out; select it");
-
-    let context = flags.context(file.seed, Some(MAX_CALLS), &folder)?;
-    let mut run = Run::begin(&context, flags)?;
-    run.eras.sort_by_key(|era| file.similarity(&era.server));
-    let era = run.eras.pop_if(|era| file.similarity(&era.server) > 0);
-    std::mem::replace(&mut run.eras, Vec::from_iter(era)).into_iter().try_for_each(|era| era.discard())?;
-    let era = run.eras.first_mut().context("the server does not speak the era of the case; probe it anew")?;
-    let (recheck, case) = Recheck::plan(file, rule, &era.server)?;
-    era.cases = vec![case];
-    if flags.dry_run {
-        return run.list();
+    // The new endings come from the captures, in which secrets are redacted.
+    let repeated = CallReader::of_replay();
+    for capture in &report.sources {
+        let read = File::open(capture).map_err(anyhow::Error::from).and_then(|file| read_calls(file, &repeated, flags));
+        read.with_context(|| format!("cannot read {}", shown(capture.as_ref())))?;
     }
-    let (Merged { mut report, .. }, history) = run.perform()?;
-    report.excused.is_partial = true;
-    commit(&context, &mut folder);
+    let replayed = recorded.compare(&repeated.0.take());
+    report.probe.iter_mut().for_each(|probe| probe.replayed = Some(replayed.clone()));
     flags.report.write(&report)?;
-    let (exit, verdict, why) = match recheck.verdict(&report, &history) {
-        Verdict::Fixed => (Exit::Clean, "Fixed", Some(ALONE.to_owned())),
-        Verdict::Recurs => (Exit::Findings, "Not fixed", None),
-        Verdict::Failed(why) => (Exit::Findings, "Not fixed", Some(why)),
-        Verdict::Unknown(why) => (Exit::Error, "Cannot tell", Some(why)),
-    };
-    let why = why.map(|why| format!(": {}", printable(&why))).unwrap_or_default();
-    print_stderr(&escape::text_in_log(&format!("{verdict}: {name} in {}{why}\n", quote(&file.case))));
-    Ok(exit)
+    print_stderr(&escape::text_in_log(&replayed.text()));
+    let has_broken = replayed.breaking() > 0 && flags.report.gate.least_failing().is_some();
+    conclude(&context, flags, &report).map(|exit| if has_broken { Exit::Findings } else { exit })
 }

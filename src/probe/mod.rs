@@ -56,7 +56,7 @@ pub use random::Random;
 pub use rate::RateLimit;
 pub use recheck::{Recheck, Verdict};
 pub use request::{ProbeRequest, Reply};
-pub use resend::Calls;
+pub use resend::CallReader;
 pub use runner::run;
 pub use security::Consent;
 pub use server::{Server, Tool};

@@ -1,77 +1,90 @@
-//! The calls of a capture, as cases.
+//! The calls of a recording as cases, and how their endings compare with the recorded ones.
+
+mod recorded;
 
 use serde_json::{Value, json};
 
+use super::merge::sanitize;
+use super::server::INVENTED;
 use super::{Case, Era, Plan, Server};
-use crate::capture::record::{Entry, Event, FrameKind};
+use crate::capture::redact::is_placeholder;
 use crate::protocol::Side;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
-use crate::syntax::{pseudonym, sse};
+use crate::report::replay::{CallEnding, ChangedCall, Replayed};
+use crate::state::Message;
+use crate::syntax::pseudonym;
+pub use recorded::CallReader;
+use recorded::{Ending, OK, Recording};
 
-const MAX_CALLS: usize = 10_000;
-const MAX_BYTES: usize = 256 * 1024 * 1024;
-
-/// The requests of a recording that can be sent again.
-#[derive(Default)]
-pub struct Calls {
-    messages: Vec<Value>,
-    bytes: usize,
-    /// How many were past a bound.
-    pub left_out: u64,
-}
-
-impl Calls {
-    pub fn note(&mut self, entry: Entry) {
-        let Event::Frame(frame) = entry.record.event else { return };
-        let text = match (frame.from, frame.kind) {
-            (Side::Client, FrameKind::Event) => sse::Event::parse(&frame.text).data.unwrap_or_default(),
-            (Side::Client, _) => frame.text,
-            _ => return,
-        };
-        self.bytes = self.bytes.saturating_add(text.len());
-        let messages = match serde_json::from_str(&text) {
-            Ok(Value::Array(batch)) => batch,
-            other => Vec::from_iter(other),
-        };
-        for message in messages.into_iter().filter(stands_alone) {
-            if self.messages.len() < MAX_CALLS && self.bytes < MAX_BYTES {
-                self.messages.push(message);
-            } else {
-                self.left_out += 1;
-            }
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.messages.is_empty()
-    }
-
+impl Recording {
     /// Each call goes to the era that it was made in or, if the server lacks that, to its newest.
-    pub fn plan(self, eras: &mut [Era]) {
-        for (number, message) in (1..).zip(self.messages) {
-            let is_stateless = message["params"]["_meta"].get(meta::PROTOCOL_VERSION).is_some();
+    pub fn plan(&self, eras: &mut [Era]) {
+        for (number, call) in (1..).zip(&self.calls) {
+            let is_stateless = call.request.meta(meta::PROTOCOL_VERSION).is_some();
             let own = eras.iter().position(|era| era.server.is_stateless() == is_stateless);
             if let Some(era) = eras.get_mut(own.unwrap_or(0)) {
-                era.cases.extend(case(number, &message, &era.server));
+                era.cases.extend(case(number, &call.request, &era.server));
             }
         }
     }
+
+    /// `replay` holds the calls as they were sent again.
+    pub fn compare(&self, replay: &Recording) -> Replayed {
+        let mut repeated = Vec::from_iter(replay.calls.iter().filter_map(|call| Some((call.repeats?, call))));
+        repeated.sort_by_key(|(number, _)| *number);
+        let not_sent = self.calls.len().saturating_sub(repeated.len()) as u64 + self.left_out;
+        let mut replayed = Replayed { not_sent, ..Replayed::default() };
+        let silence = Ending { outcome: "no result".to_owned(), text: String::new(), hash: None };
+        for (number, now) in repeated {
+            let recorded = number.checked_sub(1).and_then(|index| self.calls.get(index)).filter(|_| !now.has_asked);
+            let Some(before) = recorded.and_then(|call| call.ending.as_ref()) else {
+                replayed.not_compared += 1;
+                continue;
+            };
+            let after = now.ending.as_ref().unwrap_or(&silence);
+            let has_other_content = before.hash.as_ref().zip(after.hash.as_ref()).is_some_and(|(old, new)| old != new);
+            replayed.compared += 1;
+            if before.outcome != after.outcome || has_other_content {
+                let breaking = before.outcome == OK && after.outcome != OK;
+                let [before, after] =
+                    [before, after].map(|it| CallEnding { outcome: it.outcome.clone(), text: it.text.clone() });
+                let call = sanitize(&subject(number, &now.request));
+                replayed.differences.push(ChangedCall { call, before, after, breaking });
+            }
+        }
+        replayed
+    }
 }
 
-/// Whether it is a request that makes sense without the session, cursor, round or task that it was part of.
-fn stands_alone(message: &Value) -> bool {
-    let is_bound = |method: &str| {
-        matches!(method, "initialize" | "server/discover" | "subscriptions/listen") || method.starts_with("tasks/")
-    };
-    message.get("id").is_some()
-        && message["method"].as_str().is_some_and(|method| !is_bound(method))
-        && ["cursor", "requestState", "inputResponses"].iter().all(|name| message["params"].get(name).is_none())
+fn subject(number: usize, request: &Message) -> String {
+    let tool = request.target().filter(|_| request.method() == "tools/call");
+    format!("{number} {} {}", request.method(), tool.unwrap_or_default()).trim_end().to_owned()
 }
 
-fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
-    let method = message["method"].as_str().unwrap_or_default().to_owned();
-    let mut params = message["params"].as_object().cloned().unwrap_or_default();
+/// Returns the number in the name of a call's case.
+fn number_of(case: &str) -> Option<usize> {
+    case.strip_prefix("replay/call:")?.split(' ').next()?.parse().ok()
+}
+
+/// Returns true if mcplint, another tool or a person has put something in the place of a secret.
+fn is_redacted(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(is_redacted),
+        Value::Object(members) => members.iter().any(|(name, member)| pseudonym::is_in(name) || is_redacted(member)),
+        Value::String(text) => {
+            let lower = text.to_ascii_lowercase();
+            let is_marked = ["[redacted]", "<redacted>", "%5bredacted%5d"].iter().any(|mark| lower.contains(mark));
+            is_marked || is_placeholder(text) || pseudonym::is_in(text)
+        }
+        other => pseudonym::is_number(&other.to_string()),
+    }
+}
+
+fn case(number: usize, request: &Message, server: &Server) -> Vec<Case> {
+    let (method, params) = (request.method().to_owned(), request.params().map(|params| params.to_serde()));
+    let is_unreadable = matches!(params, Some(None));
+    let mut params = if let Some(Some(Value::Object(params))) = params { params } else { Default::default() };
     let wants_progress = params.remove("_meta").is_some_and(|fields| fields.get(meta::PROGRESS_TOKEN).is_some());
     if wants_progress {
         params.insert("_meta".into(), json!({meta::PROGRESS_TOKEN: format!("progress-{number}")}));
@@ -79,18 +92,19 @@ fn case(number: u64, message: &Value, server: &Server) -> Vec<Case> {
     let params = Value::Object(params);
     let known = Method::named(&method).map(|known| known.sent_by(Side::Client));
     let tool = params["name"].as_str().filter(|_| method == "tools/call");
-    let is_barred = method == "tools/call" && tool.is_none_or(|name| !server.may_call(name));
-    let subject = [Some(&*number.to_string()), Some(&method), tool].into_iter().flatten().collect::<Vec<_>>().join(" ");
-    let calls = usize::from(method == "tools/call");
-    let is_redacted = pseudonym::is_in(&params.to_string());
+    // The probe may call the tools whose names it makes up, but this name comes from a file.
+    let is_made_up = |name: &str| name.starts_with(INVENTED) && server.tools.iter().all(|tool| tool.name != name);
+    let is_barred = method == "tools/call" && tool.is_none_or(|name| !server.may_call(name) || is_made_up(name));
+    let (calls, is_redacted) = (usize::from(method == "tools/call"), is_redacted(&params));
 
     let mut plan = Plan::new("replay", 0);
     plan.case("call", move |probe| probe.complete(probe.request(&method, params.clone())).map(drop))
-        .subject(&subject)
+        .subject(&subject(number, request))
         .calls(calls)
         .unless(is_barred, "the tool may not be called; name it with --allow-tool")
         .unless(known.is_none() && !server.options.allow_destructive, "an unknown method needs --allow-destructive")
         .unless(known.is_some_and(|known| !known.contains(server.revision)), "the server's revision lacks the method")
-        .unless(is_redacted, "the capture holds a pseudonym in place of one of its values");
+        .unless(is_redacted, "the recording holds a pseudonym or a placeholder in place of one of its values")
+        .unless(is_unreadable, "its parameters are nested too deeply, or are not Unicode");
     plan.into_cases()
 }

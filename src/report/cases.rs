@@ -36,12 +36,14 @@ pub fn json(probe: &ProbeResults) -> Value {
         fields
     };
     let tools = probe.skipped_tools.iter().map(|(name, reason)| json!({ "name": name, "reason": reason }));
-    json!({
+    let mut fields = json!({
         "seed": probe.seed,
         "cases": Value::from_iter(probe.cases.iter().map(case)),
         "skippedTools": Value::from_iter(tools),
         "toolCalls": tool_calls::json(&probe.calls),
-    })
+    });
+    probe.replayed.iter().for_each(|replayed| fields["replay"] = json!(replayed));
+    fields
 }
 
 /// The folder of a saved case differs from run to run, so only its name is given.

@@ -21,6 +21,7 @@ pub mod outcomes;
 pub mod probe;
 pub mod prose;
 pub mod ranking;
+pub mod replay;
 pub mod rules;
 pub mod sarif;
 pub mod score;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::replay::Replayed;
 use crate::protocol::Revision;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub struct ProbeResults {
     /// The tools that were not called, and why.
     pub skipped_tools: BTreeMap<String, &'static str>,
     pub calls: ToolCalls,
+    /// Only `replay` of a recording has it.
+    pub replayed: Option<Replayed>,
 }
 
 /// What became of the run's budget of tool calls.

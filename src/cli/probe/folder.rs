@@ -26,10 +26,14 @@ impl Folder {
         Ok(Folder { path: scratch.path().to_owned(), earlier: None, is_new: true, _scratch: Some(scratch) })
     }
 
-    /// `input` is the file that is being replayed, which must stay.
+    /// `input` is the file or folder that is being replayed, which must stay.
     pub fn create(args: &FolderArgs, input: Option<&Path>) -> anyhow::Result<Folder> {
         let (path, is_new) = args.create("probes")?;
-        let is_in_run = |input: &&Path| run_files(&path).iter().any(|file| protected::is_same_file(file, input));
+        let is_in = |file: &Path, input: &Path| {
+            let paths = file.canonicalize().ok().zip(input.canonicalize().ok());
+            protected::is_same_file(file, input) || paths.is_some_and(|(file, input)| file.starts_with(input))
+        };
+        let is_in_run = |input: &&Path| run_files(&path).iter().any(|file| is_in(file, input));
         if let Some(input) = input.filter(is_in_run) {
             anyhow::bail!("{} is part of the run in {}; name another folder with --save", shown(input), shown(&path));
         }

@@ -95,3 +95,63 @@ fn the_calls_of_a_capture_are_sent_again_unless_they_are_unsafe() {
     assert_eq!(statuses(Era::Handshake, &[]), "passed skipped skipped skipped");
     assert_eq!(statuses(Era::Stateless, &["--allow-tool", "erase"]), "passed passed skipped skipped");
 }
+
+#[test]
+fn a_folder_gets_a_verdict_on_each_case_and_one_report() {
+    let run = |served: Served, odd: Option<&str>| {
+        let folder = served.home.path().join("cases");
+        fs::create_dir_all(folder.join("more")).unwrap();
+        let files =
+            [("a.json", Some(SAMPLE)), ("more/b.json", Some(SAMPLE)), ("report.json", Some("{}")), ("0.json", odd)];
+        files
+            .iter()
+            .filter_map(|(name, text)| Some((name, (*text)?)))
+            .for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
+        served.run(&["replay", "cases", "--format", "json"])
+    };
+    let unknown = SAMPLE.replace("server-crashed", "no-such-rule");
+    assert_says(&run(mended(Transport::Http), None), 0, "2 cases: 2 fixed, 0 not fixed, 0 cannot tell.");
+    assert_says(&run(mended(Transport::Http), Some(&unknown)), 2, "3 cases: 2 fixed, 0 not fixed, 1 cannot tell.");
+    let output = run(broken(Transport::Stdio), Some("{\"mcplintCase\": 1,"));
+    assert_says(&output, 1, "3 cases: 0 fixed, 2 not fixed, 1 cannot tell.");
+    assert_eq!(report_of(&output)["probe"]["cases"].as_array().unwrap().len(), 2);
+    // The first crash leaves nothing at the URL.
+    assert_says(&run(broken(Transport::Http), None), 1, "1 not fixed, 1 cannot tell.");
+}
+
+#[test]
+fn the_calls_that_end_differently_are_shown_and_a_new_failure_fails() {
+    let recording = |calls: &[(&str, serde_json::Value, &str, bool)]| {
+        String::from_iter(calls.iter().zip(1..).map(|((name, text, said, is_error), id)| {
+            let params = json!({"name": name, "arguments": {"text": text}});
+            let result = json!({"content": [{"text": said, "type": "text"}], "isError": is_error});
+            let request = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params});
+            format!("--> {request}\n<-- {}\n", json!({"jsonrpc": "2.0", "id": id, "result": result}))
+        }))
+    };
+    let calls = [
+        ("echo", json!("same"), "Heard", false),
+        ("echo", json!("reworded"), "Noted", false),
+        ("echo", json!("mended"), "Broken", true),
+        ("erase", json!("barred"), "Erased", false),
+        ("echo", json!("Bearer [REDACTED]"), "Heard", false),
+        ("echo", json!("redacted-0123456789abcdef"), "Heard", false),
+        ("ask", json!("asks"), "Noted", false),
+        ("echo", json!(7), "Heard", false),
+    ];
+    let served = mended(Transport::Http);
+    assert_says(
+        &replay(&served, recording(&calls[..7]), &[]),
+        0,
+        "Call 2 tools/call echo\n  - ok: Noted\n  + ok: Heard\n",
+    );
+    let output = replay(&served, recording(&calls), &["--format", "json"]);
+    assert_says(
+        &output,
+        1,
+        "Call 8 tools/call echo (now fails)\n  - ok: Heard\n  + tool error: `text` must be a string\n",
+    );
+    let replayed = &report_of(&output)["probe"]["replay"];
+    assert_eq!([&replayed["compared"], &replayed["notSent"], &replayed["notCompared"]], [4, 3, 1]);
+    assert_eq!(each(&replayed["differences"], "call"), ["2 tools/call echo", "3 tools/call echo", "8 tools/call echo"]);
+}
