@@ -1,4 +1,4 @@
-"""A Streamable HTTP server with one tool. Usage: server.py PORT"""
+"""A server with one tool, on Streamable HTTP or, without a port, on stdio. Usage: server.py [PORT]"""
 
 import sys
 from typing import Annotated
@@ -20,4 +20,7 @@ async def count_words(texts: Annotated[list[str], Field(description="The texts t
 
 
 if __name__ == "__main__":
-    server.run("streamable-http", port=int(sys.argv[1]))
+    if len(sys.argv) > 1:
+        server.run("streamable-http", port=int(sys.argv[1]))
+    else:
+        server.run("stdio")

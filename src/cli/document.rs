@@ -1,5 +1,6 @@
-//! What `diff` and `migrate` share: both read a recording for something other than its findings.
+//! What `diff`, `lock` and `migrate` share: they read a recording for something other than its findings.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,6 +11,7 @@ use super::output::{print, print_warning};
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::{input, unrecorded};
+use crate::diff::{self, Comparison};
 use crate::engine::{Engine, Launches, Observer, Report};
 use crate::report::escape;
 
@@ -50,6 +52,14 @@ impl DocumentArgs {
         })
     }
 
+    pub fn write_comparison(&self, comparison: &Comparison) -> anyhow::Result<()> {
+        self.write(&match self.format() {
+            DocumentFormat::Text => diff::text(comparison),
+            DocumentFormat::Json => diff::json(comparison),
+            DocumentFormat::Markdown => diff::markdown(comparison),
+        })
+    }
+
     /// JSON has had its own escapes, and so holds nothing more that a CI runner would obey.
     pub fn write(&self, text: &str) -> anyhow::Result<()> {
         let text = &escape::text_in_log(text);
@@ -59,14 +69,23 @@ impl DocumentArgs {
 
 pub fn observe(path: &Path, observer: impl Observer + Clone + 'static) -> anyhow::Result<Report> {
     let name = name_of(path);
+    let report = observe_file(path, open(path).with_context(|| format!("cannot read {name}"))?, observer)?;
+    check_traffic(path, &report).map(|()| report)
+}
+
+pub fn check_traffic(path: &Path, report: &Report) -> anyhow::Result<()> {
+    ensure!(report.saw_traffic, "{} holds no MCP traffic; check that it is the right file", name_of(path));
+    Ok(())
+}
+
+/// `file` is the content of `path`.
+pub fn observe_file(path: &Path, file: impl Read, observer: impl Observer + Clone + 'static) -> anyhow::Result<Report> {
+    let name = name_of(path);
     let mut engine = Launches::new(|| Engine::new(name.clone()).observed_by(observer.clone()));
-    let read = open(path)
-        .map_err(anyhow::Error::from)
-        .and_then(|file| input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry)));
+    let read = input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry));
     let notes = read.with_context(|| format!("cannot read {name}"))?;
     let mut report = engine.finish();
     unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));
-    ensure!(report.saw_traffic, "{name} holds no MCP traffic; check that it is the right file");
     notes.iter().chain(&report.notes).for_each(|note| print_warning(&format!("{name}: {note}")));
     Ok(report)
 }

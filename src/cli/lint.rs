@@ -142,7 +142,7 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// The path itself, or the recordings under a folder by name. Hidden ones are passed over.
-fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

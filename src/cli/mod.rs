@@ -16,6 +16,7 @@ mod init;
 mod launch;
 mod lint;
 mod live;
+mod lock;
 mod logging;
 mod login;
 mod man;
@@ -92,7 +93,8 @@ enum Command {
     Probe(Box<probe::Args>),
     Replay(Box<replay::Args>),
     Exam(Box<exam::Args>),
-    Diff(diff::Args),
+    Lock(Box<lock::Args>),
+    Diff(Box<diff::Args>),
     Migrate(migrate::Args),
     Export(export::Args),
     Rules(rules::Args),
@@ -135,6 +137,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(&args).map(ExitCode::from),
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
+        Command::Lock(args) => lock::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
         Command::Wrap(args) => Ok(wrap::run(&args)),
         Command::Bridge(args) => bridge::run(&args).map(ExitCode::from),

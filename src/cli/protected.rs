@@ -23,6 +23,7 @@ pub enum Content {
     Export,
     Case,
     Baseline,
+    Lock,
 }
 
 /// Refuses an `output` that is the `input`, under any name. Either may not exist yet.
@@ -50,6 +51,7 @@ pub fn check(output: &Path, replaceable: Option<Content>) -> anyhow::Result<()> 
         Some(Content::Recording | Content::Export) => "holds a recording",
         Some(Content::Case) => "holds a saved case",
         Some(Content::Baseline) => "holds a baseline",
+        Some(Content::Lock) => "holds a lock",
         None => return Ok(()),
     };
     bail!("{} {what}, which would be lost; give the output a file of its own", shown(output))
@@ -75,11 +77,12 @@ pub fn compact_head(path: &Path) -> String {
 impl Content {
     /// The first bytes also tell a file that is damaged, or of a later version.
     pub fn of(path: &Path) -> Option<Content> {
-        const STARTS: [(&str, Content); 5] = [
+        const STARTS: [(&str, Content); 6] = [
             (r#"{"type":"capture""#, Content::Recording),
             (r#"{"log":{"version":"1.2","creator":{"name":"mcplint""#, Content::Export),
             (r#"{"log":"#, Content::Recording),
             (r#"{"mcplintCase":"#, Content::Case),
+            (r#"{"mcplintLockVersion":"#, Content::Lock),
             (r#"{"version":1,"accepted":["#, Content::Baseline),
         ];
         let head = compact_head(path);

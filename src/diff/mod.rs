@@ -1,6 +1,12 @@
-//! Compares two captures by what their peers are and do, leaving out ids and times.
+//! Compares two captures or locks by what their peers are and do, leaving out ids and times.
 
+mod change;
+mod definition;
+mod listing;
+mod lock;
+mod portable;
 mod profile;
+mod prose;
 mod render;
 mod schema;
 
@@ -13,8 +19,12 @@ use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
 use crate::report::words;
 use crate::state::ListKind;
-pub use profile::Profiler;
-use profile::{Definitions, Profile};
+use crate::syntax::text::quote;
+use change::{Change, member_by_member};
+use listing::Definitions;
+pub use lock::{Lock, TooNew};
+pub use portable::Placeholders;
+pub use profile::{Profile, Profiler};
 pub use render::{json, markdown, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -26,6 +36,7 @@ pub enum Section {
     Tools,
     Prompts,
     Resources,
+    Views,
     Calls,
     Findings,
 }
@@ -39,6 +50,8 @@ pub struct Difference {
     pub after: Option<String>,
     /// What worked against the first capture's server may fail against the second's.
     pub breaking: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
 }
 
 pub struct Comparison {
@@ -47,6 +60,13 @@ pub struct Comparison {
     pub notes: Vec<String>,
     /// Neither recording lacks traffic that mcplint should have judged.
     pub is_complete: bool,
+}
+
+impl Lock {
+    /// Returns it as one side of [`compare`].
+    pub fn side(&self) -> (Profile, Report) {
+        (self.profile(), Report::new(String::new()))
+    }
 }
 
 pub fn compare(before: (Profile, Report), after: (Profile, Report)) -> Comparison {
@@ -63,10 +83,16 @@ pub fn compare(before: (Profile, Report), after: (Profile, Report)) -> Compariso
         }
     }
     comparison.facts(&old, &new);
-    for kind in ListKind::ALL {
-        comparison.definitions(kind, old.definitions.get(&kind), new.definitions.get(&kind));
+    comparison.openings(&old, &new);
+    let has_lock = old.is_lock() || new.is_lock();
+    // A lock leaves out the resources, which are data.
+    for kind in ListKind::ALL.into_iter().filter(|kind| !has_lock || *kind != ListKind::Resources) {
+        comparison.definitions(kind, &old, &new);
     }
-    comparison.findings(&before.1, &after.1);
+    comparison.views(&old, &new);
+    if !has_lock {
+        comparison.findings(&before.1, &after.1);
+    }
     if old.overflowed || new.overflowed {
         comparison.notes.push("a capture holds more distinct things than are compared".into());
     }
@@ -91,7 +117,7 @@ impl Comparison {
         after: Option<String>,
         breaking: bool,
     ) {
-        self.differences.push(Difference { section, subject, before, after, breaking });
+        self.differences.push(Difference { section, subject, before, after, breaking, reason: None });
     }
 
     fn facts(&mut self, old: &Profile, new: &Profile) {
@@ -106,17 +132,54 @@ impl Comparison {
         }
     }
 
-    fn definitions(&mut self, kind: ListKind, old: Option<&Definitions>, new: Option<&Definitions>) {
-        let (old, new) = match (old, new) {
+    fn openings(&mut self, old: &Profile, new: &Profile) {
+        let Some((before, after)) = old.opening.as_ref().zip(new.opening.as_ref()) else { return };
+        // Any difference between two locks counts, even a flag that was absent and is now false.
+        if old.is_lock() && new.is_lock() && self.differences.iter().all(|it| it.section != Section::Capabilities) {
+            let changes = member_by_member("", (Some(&before.capabilities), Some(&after.capabilities)));
+            self.changes(Section::Capabilities, "server", changes);
+        }
+        let instructions = (before.instructions.as_ref(), after.instructions.as_ref());
+        self.changes(Section::Capabilities, "server", member_by_member("instructions", instructions));
+    }
+
+    fn views(&mut self, old: &Profile, new: &Profile) {
+        let (old_views, new_views) = (old.views(), new.views());
+        for (uri, before, after) in paired(&old_views, &new_views) {
+            match (before, after) {
+                (Some(before), Some(after)) => self.changes(Section::Views, uri, definition::changes(before, after)),
+                _ if old.is_lock() && new.is_lock() => {
+                    self.add(
+                        Section::Views,
+                        uri.clone(),
+                        before.map(Value::to_string),
+                        after.map(Value::to_string),
+                        false,
+                    );
+                }
+                _ if old.view_uris().contains(uri.as_str()) && new.view_uris().contains(uri.as_str()) => {
+                    self.notes.push(format!("only one side shows the view {}, so it was not compared", quote(uri)));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn definitions(&mut self, kind: ListKind, first: &Profile, second: &Profile) {
+        let (old, new) = match (first.definitions.get(&kind), second.definitions.get(&kind)) {
             (Some(old), Some(new)) => (old, new),
-            (None, None) => return,
-            (old, _) => {
-                let which = if old.is_some() { "first" } else { "second" };
-                return self
-                    .notes
-                    .push(format!("only the {which} capture has {}, so those were not compared", kind.method()));
+            (old, new) => {
+                let (which, only) = if old.is_some() { ("first", first) } else { ("second", second) };
+                if old.or(new).is_some_and(|listing| !(only.is_lock() && listing.entries.is_empty())) {
+                    let noun = if only.is_lock() { "side" } else { "capture" };
+                    self.notes
+                        .push(format!("only the {which} {noun} has {}, so those were not compared", kind.method()));
+                }
+                return;
             }
         };
+        let flaws = [old, new].into_iter().filter_map(|listing: &Definitions| listing.flaw.as_ref());
+        self.notes.extend(flaws.map(|flaw| format!("{} {flaw}, so not every entry was compared", kind.method())));
         let section = match kind {
             ListKind::Tools => Section::Tools,
             ListKind::Prompts => Section::Prompts,
@@ -125,7 +188,7 @@ impl Comparison {
         let listed = || Some("listed".to_owned());
         for (name, before, after) in paired(&old.entries, &new.entries) {
             match (before, after) {
-                (Some(before), Some(after)) => self.definition(section, name, before, after),
+                (Some(before), Some(after)) => self.changes(section, name, definition::changes(before, after)),
                 (Some(_), None) if new.whole => {
                     self.add(section, name.clone(), listed(), None, kind != ListKind::Resources)
                 }
@@ -138,16 +201,11 @@ impl Comparison {
         }
     }
 
-    fn definition(&mut self, section: Section, name: &str, before: &Value, after: &Value) {
-        for change in schema::changes(before, after) {
-            let shown = |value: Option<&Value>| value.map(Value::to_string);
-            self.add(
-                section,
-                format!("{name} {}", change.path),
-                shown(change.before),
-                shown(change.after),
-                change.breaking,
-            );
+    fn changes(&mut self, section: Section, name: &str, changes: Vec<Change>) {
+        for Change { path, before, after, breaking, reason } in changes {
+            let [before, after] = [before, after].map(|value| Some(value?.to_string()));
+            let subject = format!("{name} {path}").trim_end().to_owned();
+            self.differences.push(Difference { section, subject, before, after, breaking, reason });
         }
     }
 

@@ -4,20 +4,24 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::Section;
+use serde_json::{Value as Json, json};
+
+use super::listing::Definitions;
+use super::{Placeholders, Section};
 use crate::capture::record::{End, HeadersKnown};
 use crate::engine::{Finding, Observer, Occurrence, Report};
 use crate::protocol::Side;
+use crate::protocol::apps::{self, ViewPolicy};
 use crate::protocol::names::{header, meta};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Exchange, Head, ListKind, Message, MessageKind, Transport};
+use crate::syntax::fingerprint;
 use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 
 const NO_ANSWER: &str = "no answer";
 const MAX_FACTS: usize = 10_000;
 const MAX_VALUES: usize = 8;
-const MAX_DEFINITION_BYTES: usize = 64 * 1024 * 1024;
 const LONGEST_TEXT: usize = 200;
 const DEEPEST_CAPABILITY: usize = 5;
 
@@ -62,16 +66,26 @@ impl Fact {
     }
 }
 
-#[derive(Default)]
-pub struct Definitions {
-    pub entries: BTreeMap<String, serde_json::Value>,
-    pub whole: bool,
-    bytes: usize,
+/// What the server said of itself in its latest answer to `initialize` or `server/discover`.
+pub struct Opening {
+    pub capabilities: Json,
+    pub instructions: Option<Json>,
+}
+
+/// A view as it was last read. Its policy may be in its entry in `resources/list`, which may come later.
+struct View {
+    content: Json,
+    meta: Json,
 }
 
 #[derive(Default)]
 pub struct Profile {
     is_incomplete: bool,
+    /// Set if it is of a lock, which says what the server offers and nothing of any traffic.
+    locked_views: Option<BTreeMap<String, Json>>,
+    pub placeholders: Placeholders,
+    pub opening: Option<Opening>,
+    views: BTreeMap<String, View>,
     pub facts: BTreeMap<Fact, BTreeSet<String>>,
     /// The latest listing of each kind.
     pub definitions: BTreeMap<ListKind, Definitions>,
@@ -81,6 +95,36 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub fn of_lock(revision: &str, opening: Opening, views: BTreeMap<String, Json>) -> Profile {
+        let mut profile = Profile { locked_views: Some(views), ..Profile::default() };
+        profile.add(Section::Protocol, None, "revision", revision);
+        profile.add_capabilities(Side::Server, &[], &opening.capabilities);
+        Profile { opening: Some(opening), ..profile }
+    }
+
+    pub fn is_lock(&self) -> bool {
+        self.locked_views.is_some()
+    }
+
+    /// Returns the views that the tools name.
+    pub fn view_uris(&self) -> BTreeSet<&str> {
+        let tools = self.definitions.get(&ListKind::Tools).into_iter().flat_map(|tools| tools.entries.values());
+        let named = tools.flat_map(|tool| [apps::view_uri(tool), tool["_meta"][apps::OPENAI_TEMPLATE].as_str()]);
+        named.flatten().filter(|uri| uri.starts_with(apps::SCHEME)).collect()
+    }
+
+    /// Returns the MIME type, the policy and the hash of each view that a tool names and that was read.
+    pub fn views(&self) -> BTreeMap<String, Json> {
+        let pinned = |uri: &str| {
+            let View { content, meta } = self.views.get(uri)?;
+            let listed = self.definitions.get(&ListKind::Resources).and_then(|resources| resources.entries.get(uri));
+            let mut pinned = content.clone();
+            pinned["policy"] = json!(ViewPolicy::of(Some(meta), listed));
+            Some((uri.to_owned(), pinned))
+        };
+        self.locked_views.clone().unwrap_or_else(|| self.view_uris().into_iter().filter_map(pinned).collect())
+    }
+
     /// Any call, or its answer, may then be in the part that is missing.
     pub fn mark_incomplete(&mut self) {
         self.is_incomplete = true;
@@ -95,7 +139,7 @@ impl Profile {
             (Section::Headers, Some(side)) => {
                 self.headers_known.get(&side).is_some_and(|known| known.covers(&fact.name))
             }
-            (section, _) => section == Section::Calls && !self.is_incomplete,
+            (section, _) => section == Section::Calls && !self.is_incomplete && !self.is_lock(),
         }
     }
 
@@ -122,15 +166,14 @@ impl Profile {
     }
 
     /// A flag that is false declares nothing, and so is the same as one that is absent.
-    fn add_capabilities(&mut self, side: Side, path: &[&str], capabilities: Value) {
-        for (name, value) in capabilities.members().filter(|(_, value)| value.as_bool() != Some(false)) {
-            let path = [path, &[name]].concat();
+    fn add_capabilities(&mut self, side: Side, path: &[&str], capabilities: &Json) {
+        self.declared.insert(side);
+        let members = capabilities.as_object().into_iter().flatten();
+        for (name, value) in members.filter(|(_, value)| !matches!(value, Json::Bool(false) | Json::Null)) {
+            let path = [path, &[name.as_str()]].concat();
             let is_mere_group = matches!(path[..], ["experimental" | "extensions"]);
             if !is_mere_group {
-                let shown = value
-                    .to_serde()
-                    .filter(|value| !value.is_object())
-                    .map_or("declared".into(), |value| value.to_string());
+                let shown = if value.is_object() { "declared".into() } else { value.to_string() };
                 self.add(Section::Capabilities, Some(side), &path.join("."), &shown);
             }
             if path.len() < DEEPEST_CAPABILITY {
@@ -160,20 +203,26 @@ impl Profile {
         self.add(Section::Calls, Some(request.location.from), name.trim_end(), outcome);
     }
 
-    fn add_page(&mut self, kind: ListKind, request: &Message, result: Value) {
-        let (array, key) = kind.members();
-        let listing = self.definitions.entry(kind).or_default();
-        if request.param("cursor").is_none_or(Value::is_null) {
-            *listing = Definitions::default();
-        }
-        listing.bytes += result.raw().len();
-        let is_kept = listing.bytes <= MAX_DEFINITION_BYTES;
-        listing.whole = is_kept && result.get_str("nextCursor").is_none();
-        self.overflowed |= !is_kept;
-        for entry in result.get(array).into_iter().flat_map(Value::items).filter(|_| is_kept) {
-            if let Some(name) = entry.get_str(key) {
-                listing.entries.insert(name.to_owned(), entry.to_serde().unwrap_or_else(|| entry.raw().into()));
-            }
+    fn portable(&self, value: Value) -> Json {
+        self.placeholders.value(value.to_serde().unwrap_or_else(|| value.raw().into()))
+    }
+
+    fn add_view(&mut self, uri: &str, result: Value) {
+        let Some((item, document)) = apps::view_item(result, uri).and_then(|it| Some((it, apps::document(it)?))) else {
+            return;
+        };
+        let hash = match str::from_utf8(&document) {
+            Ok(text) => fingerprint(self.placeholders.text(text), 32),
+            Err(_) => fingerprint(&document, 32),
+        };
+        let member = |name| item.get(name).map(|member| self.portable(member));
+        let view = View {
+            content: json!({"mimeType": member("mimeType"), "sha256": hash}),
+            meta: json!({"_meta": member("_meta")}),
+        };
+        self.overflowed |= self.views.len() >= MAX_FACTS;
+        if self.views.len() < MAX_FACTS {
+            self.views.insert(self.placeholders.text(uri), view);
         }
     }
 }
@@ -181,6 +230,12 @@ impl Profile {
 /// Fills a profile from the engine's hooks.
 #[derive(Clone, Default)]
 pub struct Profiler(pub Rc<RefCell<Profile>>);
+
+impl Profiler {
+    pub fn new(placeholders: &Placeholders) -> Profiler {
+        Profiler(Rc::new(RefCell::new(Profile { placeholders: placeholders.clone(), ..Profile::default() })))
+    }
+}
 
 impl Observer for Profiler {
     fn found(&mut self, _: &Finding, _: &Occurrence) {}
@@ -210,9 +265,11 @@ impl Check for Profiler {
             }
             _ => message.meta(meta::CLIENT_CAPABILITIES),
         };
-        if let Some(capabilities) = declared {
-            profile.declared.insert(message.location.from);
-            profile.add_capabilities(message.location.from, &[], capabilities);
+        let Some(capabilities) = declared.map(|declared| profile.portable(declared)) else { return };
+        profile.add_capabilities(message.location.from, &[], &capabilities);
+        if let Some(result) = message.result() {
+            let instructions = result.get("instructions").filter(|it| !it.is_null()).map(|it| profile.portable(it));
+            profile.opening = Some(Opening { capabilities, instructions });
         }
     }
 
@@ -227,7 +284,12 @@ impl Check for Profiler {
         let failed = result.get("isError").and_then(Value::as_bool) == Some(true);
         profile.add_call(&call.request, if failed { "tool error" } else { "ok" });
         if let Some(kind) = ListKind::listed_by(response.method()) {
-            profile.add_page(kind, &call.request, result);
+            let Profile { definitions, placeholders, overflowed, .. } = &mut *profile;
+            *overflowed |= !definitions.entry(kind).or_default().add_page(kind, &call.request, result, placeholders);
+        } else if response.method() == "resources/read"
+            && let Some(uri) = call.request.target().filter(|uri| uri.starts_with(apps::SCHEME))
+        {
+            profile.add_view(uri, result);
         }
     }
 

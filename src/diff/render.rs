@@ -1,9 +1,11 @@
+//! Writes a comparison as text, Markdown or JSON.
+
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
-use super::{Comparison, Difference};
+use super::{Comparison, Difference, prose};
 use crate::engine::Severity;
 use crate::report::escape;
 use crate::report::summary::{BOLD, style};
@@ -11,6 +13,20 @@ use crate::report::words::counted;
 use crate::syntax::text::{printable, shorten};
 
 const SHOWN_CHARS: usize = 160;
+
+/// Returns the lines below a difference's subject, each with its sign.
+fn lines(difference: &Difference) -> Vec<(char, String)> {
+    let mut lines = description(difference).unwrap_or_else(|| values(difference).collect());
+    lines.extend(difference.reason.map(|reason| ('=', reason.to_owned())));
+    lines
+}
+
+fn description(difference: &Difference) -> Option<Vec<(char, String)>> {
+    let member = difference.subject.rsplit(['.', ' ']).next()?;
+    let text = |value: &Option<String>| value.as_ref().map_or(Some(String::new()), |it| serde_json::from_str(it).ok());
+    let (before, after): (String, String) = (text(&difference.before)?, text(&difference.after)?);
+    matches!(member, "description" | "instructions").then(|| prose::lines(&before, &after)).filter(|it| !it.is_empty())
+}
 
 /// Long values are shown from just before where they part.
 fn values(difference: &Difference) -> impl Iterator<Item = (char, String)> {
@@ -25,7 +41,9 @@ fn values(difference: &Difference) -> impl Iterator<Item = (char, String)> {
 }
 
 fn subject(difference: &Difference) -> String {
-    printable(&shorten(&difference.subject, SHOWN_CHARS)).into_owned()
+    let subject = printable(&shorten(&difference.subject, SHOWN_CHARS)).into_owned();
+    // A CI runner takes a line that begins so for a command.
+    if subject.trim_start().starts_with("::") { format!("`{subject}`") } else { subject }
 }
 
 fn sections(comparison: &Comparison) -> impl Iterator<Item = (String, &[Difference])> {
@@ -55,8 +73,12 @@ pub fn text(comparison: &Comparison) -> String {
                 String::new()
             };
             let _ = writeln!(text, "  {}{mark}", subject(difference));
-            for (sign, value) in values(difference) {
-                let paint: Style = if sign == '-' { AnsiColor::Red } else { AnsiColor::Green }.on_default();
+            for (sign, value) in lines(difference) {
+                let paint = match sign {
+                    '-' => AnsiColor::Red.on_default(),
+                    '+' => AnsiColor::Green.on_default(),
+                    _ => Style::new(),
+                };
                 let _ = writeln!(text, "    {paint}{sign} {value}{paint:#}");
             }
         }
@@ -73,11 +95,11 @@ pub fn markdown(comparison: &Comparison) -> String {
         for difference in differences {
             let _ =
                 writeln!(text, "@@ {}{} @@", subject(difference), if difference.breaking { " (breaking)" } else { "" });
-            text.extend(values(difference).map(|(sign, value)| format!("{sign} {value}\n")));
+            text.extend(lines(difference).into_iter().map(|(sign, value)| format!("{sign} {value}\n")));
         }
         text.push_str("```\n\n");
     }
-    text + &closing(comparison).replace('\n', "\n\n")
+    text + &String::from_iter(closing(comparison).lines().map(|line| escape::markdown_with_code(line) + "\n\n"))
 }
 
 pub fn json(comparison: &Comparison) -> String {

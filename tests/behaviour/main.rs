@@ -27,6 +27,7 @@ mod proxy;
 mod report;
 mod routing;
 mod rulebook;
+mod schema_changes;
 #[cfg(unix)]
 mod screen;
 #[cfg(unix)]

@@ -40,6 +40,7 @@ pub use custom::Options;
 pub use edits::Edits;
 use edits::Text;
 use names::Place;
+pub use names::names_credential;
 pub use prefilter::may_hold_secret;
 pub use settings::mask;
 pub use store::is_placeholder;

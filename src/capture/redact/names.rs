@@ -104,6 +104,11 @@ pub fn of_member(name: &str) -> Option<Credential> {
     }
 }
 
+/// Returns true if a message's member of this name may hold a credential.
+pub fn names_credential(name: &str) -> bool {
+    of_member(name).is_some()
+}
+
 /// For a flag or an environment variable.
 pub fn of_setting(name: &str) -> Option<Credential> {
     const KEY_ENDINGS: &str = "token tokens secret secrets key keys credential credentials assertion";

@@ -20,7 +20,7 @@ use std::rc::{Rc, Weak};
 
 pub use dialect::Dialect;
 pub use fault::Fault;
-pub use walk::{Reference, pointer_in, references, subschemas};
+pub use walk::{HOLD_SCHEMAS, NAME_SCHEMAS, Reference, pointer_in, references, subschemas};
 
 use super::Revisions;
 use crate::syntax::json::Value;

@@ -6,6 +6,7 @@ mod fixture;
 mod fuzz;
 mod harm;
 mod ledger;
+mod lock;
 mod mapping;
 mod recheck;
 mod replay;

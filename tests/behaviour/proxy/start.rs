@@ -22,7 +22,8 @@ fn started(command: &str) -> Rig {
 fn the_servers_output_is_recorded_and_the_server_is_ended_afterwards() {
     let inner = format!("trap \"echo > ended; exit\" TERM; echo out $DB_PASSWORD; echo err >&2; {AWAIT_CUE}");
     let mut rig = started(&format!("DB_PASSWORD=hunter2hunter2 sh -c '{inner}' & wait"));
-    let lines = rig.proxy.recorded("frame", 4, &["kind", "text"]);
+    let mut lines = rig.proxy.recorded("frame", 4, &["kind", "text"]);
+    lines.retain(|line| line.starts_with("stderr"));
     assert!(lines[0].starts_with("stderr out redacted-") && lines[1] == "stderr err", "{lines:?}");
     assert_eq!(rig.proxy.stop(), 0);
     assert!(rig.proxy.path("ended").exists());
