@@ -50,7 +50,9 @@ impl Definitions {
                 continue;
             };
             let mut definition = placeholders.value(entry.to_serde().unwrap_or_else(|| entry.raw().into()));
-            definition.as_object_mut().map(|members| members.shift_remove(key));
+            if let Some(members) = definition.as_object_mut() {
+                members.shift_remove(key);
+            }
             if self.entries.get(&name).is_some_and(|earlier| *earlier != definition) {
                 self.flaw = Some(format!("has two different entries for {}", quote(&name)));
             }

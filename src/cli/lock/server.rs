@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -68,6 +69,7 @@ impl LiveServer {
         context.catch_signals()?;
         let mut session = match ClientSession::open(&context, &opening, Arc::new(NoUser))? {
             Ok(session) => session,
+            Err(_) if context.is_interrupted.load(Ordering::Relaxed) => bail!("interrupted"),
             Err(unopened) => {
                 let problem = unopened.report.outcomes.first().and_then(|outcome| outcome.problem());
                 // What to do about a refusal for want of credentials is a matter of our own flags.

@@ -1,6 +1,7 @@
 //! Runs saved cases again, each on a connection of its own, and gives a verdict on each.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -72,10 +73,10 @@ pub fn replay_all(
             }
             Ok((rule, file)) => {
                 let is_first = contexts.is_empty();
-                if !contexts.contains_key(&file.seed) {
-                    contexts.insert(file.seed, flags.context(file.seed, Some(MAX_CALLS), &folder)?);
-                }
-                let context = &contexts[&file.seed];
+                let context = &*match contexts.entry(file.seed) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(flags.context(file.seed, Some(MAX_CALLS), &folder)?),
+                };
                 // A server that is dead from the start is no verdict on any case.
                 let run = if is_first { Ok(Run::begin(context, flags)?) } else { Run::begin_again(context, flags) };
                 run.and_then(|mut run| perform(&plan(&file, rule, &mut run)?, run)).map(|(report, verdict)| {

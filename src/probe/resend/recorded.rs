@@ -62,7 +62,9 @@ impl CallReader {
 
     fn update(&self, request: &Message, change: impl FnOnce(&mut RecordedCall)) {
         let Recording { calls, indices, .. } = &mut *self.0.borrow_mut();
-        indices.get(&std::ptr::from_ref(request)).and_then(|index| calls.get_mut(*index)).map(change);
+        if let Some(call) = indices.get(&std::ptr::from_ref(request)).and_then(|index| calls.get_mut(*index)) {
+            change(call);
+        }
     }
 
     fn end(&self, request: &Message, outcome: String, text: &str, hash: Option<String>) {

@@ -37,7 +37,7 @@ def model(name: str, **fields: Any) -> Any:
 
 make_enum: Any = enum.StrEnum
 Colour = make_enum("Colour", pick(["red"], ["red", "green"]))
-Node = model("Node", size=(pick(int, float), ...), kids=(list["Node"], []))  # type: ignore[valid-type]
+Node = model("Node", size=(pick(int, float), ...), kids=("list[Node]", []))
 TYPES: dict[str, Any] = {
     "optional_literal": pick(Literal["a", "b"], Literal["a", "b", "c"]) | None,
     "optional_enum": Colour | None,
