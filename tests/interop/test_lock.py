@@ -1,9 +1,12 @@
-"""`lock` and `diff` on the schemas that pydantic and zod really write."""
+"""`lock` and `diff` on the schemas that pydantic and zod really write, and through a login."""
 
 import json
+import os
+import shlex
+import sys
 
 import pytest
-from launch import MCPLINT, PEERS, python, run
+from launch import MCPLINT, PEERS, free_port, listening, python, run
 
 SERVERS = {
     "py1": [python(1), PEERS / "contract.py"],
@@ -45,3 +48,18 @@ def test_a_wider_type_breaks_only_output_and_a_narrower_only_input(server, tmp_p
     assert all(member.endswith("Schema") for _, member in places(widened, False))
     narrowed = mcplint("diff", "elsewhere", "narrow.lock", "--format", "json")
     assert places(narrowed, True) == {(tool, "inputSchema") for tool in tools}
+
+
+def test_a_protected_server_is_locked_through_a_login(tmp_path):
+    folder, port, callback = tmp_path / "server", free_port(), f"http://127.0.0.1:{free_port()}/callback"
+    folder.mkdir()
+    server = [f"https://127.0.0.1:{port}/mcp", "--ca-cert", folder / "ca.pem"]
+    browser = shlex.join(map(str, [sys.executable, PEERS / "browser.py", "--deliver", folder / "ca.pem", callback]))
+    options = {"cwd": tmp_path, "env": os.environ | {"MCPLINT_HOME": str(tmp_path), "BROWSER": browser}}
+    with listening([python(2), PEERS / "protected.py", folder, str(port), str(free_port())], port):
+        refused = run(MCPLINT, "lock", *server, **options)
+        assert refused.returncode == 2 and "--login" in refused.stderr and not (tmp_path / "mcplint.lock").exists()
+        for words in [["--login", "--save-login", "--redirect-uri", callback], ["--check"]]:
+            process = run(MCPLINT, "lock", *words, *server, **options)
+            assert process.returncode == 0, process.stderr
+    assert "echo" in json.loads((tmp_path / "mcplint.lock").read_text())["tools"]
