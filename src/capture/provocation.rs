@@ -12,3 +12,5 @@ pub const GONE: &str = "gone";
 pub const TIMED_OUT: &str = "timed-out";
 /// The request whose id is the detail is cheap, and was left behind by two later round trips.
 pub const OVERTAKEN: &str = "overtaken";
+/// The tool that is the detail has a view for a client that declares MCP Apps.
+pub const HAS_VIEW: &str = "has-view";

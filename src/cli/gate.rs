@@ -9,10 +9,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output::{print_stderr, print_warning, shown};
 use super::settings::{self, RulebookArgs};
-use crate::config::{Choice, FailOn, Word, baseline};
+use crate::config::{Choice, FailOn, HostName, Word, baseline};
 use crate::engine::{Baseline, Policy, Report, Selector, Severity};
 use crate::protocol::{Revision, Side};
-use crate::rulebook::hosts::Host;
 use crate::rulebook::{self, Rule};
 
 const HEADING: &str = "Gate";
@@ -40,9 +39,9 @@ pub struct GateArgs {
     /// Fail if the peers settle on any other revision
     #[arg(long, value_parser = one_of::<Revision>(), help_heading = HEADING)]
     revision: Option<Revision>,
-    /// Treat what this host is known to refuse as errors (repeatable)
-    #[arg(long, value_name = "HOST", value_parser = one_of::<&'static Host>(), ignore_case = true, help_heading = HEADING)]
-    host: Vec<&'static Host>,
+    /// Treat what this host is known to refuse as errors, or apply a directory's checklist (repeatable)
+    #[arg(long, value_name = "HOST", value_parser = one_of::<HostName>(), ignore_case = true, help_heading = HEADING)]
+    host: Vec<HostName>,
     /// Accept the findings in this file, and fail only on new ones
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     baseline: Option<PathBuf>,
@@ -79,7 +78,7 @@ impl GateArgs {
             policy.selection.ignore.push(ignored);
         }
         if !self.host.is_empty() {
-            policy.hosts = self.host.iter().map(|host| host.name.clone()).collect();
+            policy.hosts = self.host.iter().map(|host| host.0.to_owned()).collect();
         }
         policy.revision = self.revision.or(policy.revision).filter(|_| !self.allows_any_revision);
         policy.allow_incomplete |= self.allow_incomplete;

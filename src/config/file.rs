@@ -11,11 +11,10 @@ use serde_json_path::JsonPath;
 
 use super::source::Source;
 use super::words::{Many, One};
-use super::{Config, FailOn, HeaderName};
+use super::{Config, FailOn, HeaderName, HostName};
 use crate::capture::redact;
 use crate::engine::{Exception, Policy, Selection, Selector, Severity};
 use crate::protocol::{Revision, Side};
-use crate::rulebook::hosts::Host;
 use crate::state::Limits;
 use crate::syntax::pattern::Pattern;
 
@@ -32,7 +31,7 @@ struct File {
     select: Many<Selector>,
     ignore: Many<Selector>,
     revision: Option<One<Revision>>,
-    host: Many<&'static Host>,
+    host: Many<HostName>,
     baseline: Option<One<PathBuf>>,
     #[serde(rename = "house-rules")]
     _house_rules: IgnoredAny,
@@ -85,7 +84,7 @@ pub fn read(source: &Source) -> anyhow::Result<Config> {
     let policy = Policy {
         selection: Selection { sides: file.side.0, select: file.select.0, ignore: file.ignore.0 },
         severities: file.severity,
-        hosts: file.host.0.iter().map(|host| host.name.clone()).collect(),
+        hosts: file.host.0.iter().map(|host| host.0.to_owned()).collect(),
         revision: file.revision.map(|One(revision)| revision),
         is_strict: file.strict,
         allow_incomplete: file.allow_incomplete,

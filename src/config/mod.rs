@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 pub use source::Source;
-pub use words::{Choice, FailOn, HeaderName, Word};
+pub use words::{Choice, FailOn, HeaderName, HostName, Word};
 
 use crate::capture::redact;
 use crate::engine::Policy;

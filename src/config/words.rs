@@ -10,6 +10,7 @@ use serde_json_path::JsonPath;
 
 use crate::engine::{Selector, Severity};
 use crate::protocol::{Revision, Side};
+use crate::rulebook::directories::Directory;
 use crate::rulebook::hosts::Host;
 use crate::rulebook::{self, RuleInfo, house};
 use crate::state::MessageKind;
@@ -83,11 +84,16 @@ impl Choice for Revision {
     }
 }
 
-impl Choice for &'static Host {
+/// What `--host` takes: the name of a host, or of a directory.
+#[derive(Clone, Copy, Debug)]
+pub struct HostName(pub &'static str);
+
+impl Choice for HostName {
     const NOUN: &str = "host";
 
     fn choices() -> Vec<(&'static str, Self)> {
-        Host::all().iter().map(|host| (host.name.as_str(), host)).collect()
+        let names = Host::all().iter().map(|host| &host.name).chain(Directory::all().iter().map(|it| &it.name));
+        names.map(|name| (name.as_str(), HostName(name))).collect()
     }
 }
 

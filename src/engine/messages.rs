@@ -149,6 +149,8 @@ impl Channel<'_> {
         endpoint.tasks.borrow_mut().note(message, &entry.session, endpoint);
         if message.kind == MessageKind::Result && message.method() == "server/discover" {
             endpoint.discovery = Some(Rc::clone(message));
+        } else if message.kind == MessageKind::Result && message.method() == "tools/list" {
+            endpoint.note_tools(message);
         }
     }
 

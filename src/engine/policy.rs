@@ -16,7 +16,8 @@ pub use selection::{Selection, Selector};
 
 use super::report::Severity;
 use crate::protocol::{Revision, Side};
-use crate::rulebook::{Rule, RuleInfo};
+use crate::rulebook::directories::{self, Directory};
+use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::rules::{HouseRule, Violation};
 use crate::state::Limits;
 
@@ -60,6 +61,9 @@ impl Policy {
 
     /// Whether the rule's verdicts on `side` belong in the report at all.
     pub fn covers(&self, rule: &RuleInfo, side: Side) -> bool {
+        if rule.area == directories::AREA && !self.is_on_checklist(rule) {
+            return false;
+        }
         // It was asked for by name, and a server's author must hear of a client that fell back.
         let is_selected = is_required_revision(rule)
             || self.selection.admits(rule, side)
@@ -88,10 +92,17 @@ impl Policy {
         self.is_strict || self.played.contains(&Side::Server) || self.configured_severity(violation).is_some()
     }
 
+    fn is_on_checklist(&self, rule: &RuleInfo) -> bool {
+        Directory::named_in(&self.hosts).any(|directory| directory.demands(rule))
+    }
+
     fn configured_severity(&self, violation: &Violation) -> Option<Severity> {
         let breaks_a_host =
             self.hosts.iter().any(|name| violation.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
-        if breaks_a_host || is_required_revision(violation.rule) {
+        // What a rule has lowered to advice breaks no checklist.
+        let is_in_full =
+            violation.level > Level::Advice || violation.rule.level(violation.revision.into()) == Some(Level::Advice);
+        if breaks_a_host || is_in_full && self.is_on_checklist(violation.rule) || is_required_revision(violation.rule) {
             return Some(Severity::Error);
         }
         let configured = self.severities.iter().filter(|(selector, _)| selector.names(violation.rule));

@@ -13,6 +13,7 @@ use super::policy::{Excused, Policy};
 use crate::capture::record::{Gap, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::directories::Directory;
 use crate::rulebook::known::{self, Sign};
 use crate::rulebook::ledger::Clause;
 use crate::rulebook::{Class, Level, RuleInfo};
@@ -181,6 +182,8 @@ pub struct Report {
     /// What exceptions and the baseline kept out of `findings`. Its rules count as failed.
     pub excused: Excused,
     pub coverage: Vec<Tally>,
+    /// Those whose checklists the user asked for.
+    pub directories: Vec<&'static Directory>,
     pub peers: Vec<Peer>,
     /// What the servers' errors have shown of their SDKs.
     pub signs: BTreeSet<&'static Sign>,
@@ -208,6 +211,7 @@ impl Report {
             findings: Vec::new(),
             excused: Excused::default(),
             coverage: Vec::new(),
+            directories: Vec::new(),
             peers: Vec::new(),
             signs: BTreeSet::new(),
             revisions: Revisions::NONE,
@@ -357,6 +361,12 @@ impl Report {
                 self.add_peer(Peer { side, name: sanitize(name), version: sanitize(version) });
             }
         }
+    }
+
+    pub(super) fn add_directories(&mut self, directories: impl IntoIterator<Item = &'static Directory>) {
+        self.directories.extend(directories);
+        self.directories.sort_by_key(|directory| &directory.name);
+        self.directories.dedup_by_key(|directory| &directory.name);
     }
 
     fn add_peer(&mut self, peer: Peer) {

@@ -11,7 +11,10 @@ use super::report::{Finding, Occurrence, Report};
 use super::session_store::SessionEntry;
 use crate::capture::record::Preamble;
 use crate::protocol::Side;
-use crate::rules::{Caller, Check, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation};
+use crate::rulebook::directories::Directory;
+use crate::rules::{
+    Caller, Check, Directories, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation,
+};
 use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
 
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
@@ -77,6 +80,10 @@ impl CheckRunner {
         }
         if !policy.house_rules.is_empty() {
             self.configured.push(Box::new(HouseRules::new(&policy.house_rules)));
+        }
+        self.report.add_directories(Directory::named_in(&policy.hosts));
+        if !self.report.directories.is_empty() {
+            self.configured.push(Box::new(Directories));
         }
         self.findings.is_thorough = policy.tells_violations_apart();
         self.report.excused = Excused::under(&policy);

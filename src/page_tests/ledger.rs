@@ -1,7 +1,7 @@
 //! Keeps the ledger honest: no clause is forgotten, and none is claimed without a demonstration.
 
 use super::example::{Example, Verdict};
-use super::{assert_none, judge, selected_rules};
+use super::{assert_none, judge_example, selected_rules};
 use crate::report::exam::is_unfinished_task;
 use crate::rulebook::ledger::{CLAUSES, Clause, ClauseId};
 use crate::rulebook::{Level, RuleInfo};
@@ -9,7 +9,7 @@ use crate::rulebook::{Level, RuleInfo};
 fn is_demonstrated(rule: &RuleInfo, clause: &Clause, examples: &[Example]) -> bool {
     let failing = examples.iter().filter(|example| example.verdict == Verdict::Fail);
     failing.into_iter().any(|example| {
-        let report = judge(&example.records());
+        let report = judge_example(example);
         report.findings.iter().filter(|finding| finding.rule.name == rule.name).any(|finding| {
             let mut claimed = rule
                 .clauses
@@ -48,7 +48,7 @@ fn a_finding_links_to_the_clause_that_its_example_shows() {
     let mut problems = Vec::new();
     let examples = selected_rules().flat_map(Example::all_of);
     for example in examples.filter(|example| example.verdict == Verdict::Fail && !example.shows.is_empty()) {
-        let (rule, report) = (example.rule, judge(&example.records()));
+        let (rule, report) = (example.rule, judge_example(&example));
         let own: Vec<_> = report.findings.iter().filter(|finding| finding.rule.name == rule.name).collect();
         let shown = rule.clauses.iter().filter(|id| example.shows.contains(&id.id)).filter_map(|id| id.clause());
         let pairs = shown.flat_map(|clause| own.iter().map(move |finding| (clause, finding)));

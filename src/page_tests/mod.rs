@@ -42,6 +42,14 @@ fn judge_under<'a>(policy: Policy, records: impl IntoIterator<Item = &'a Record>
     engine.finish()
 }
 
+/// Some rules run only when the settings ask for them.
+fn judge_example(example: &Example) -> Report {
+    let revision = example.rule.is(Rule::RequiredRevisionUnused).then_some(Revision::V2026_07_28);
+    let directories = ["claude-directory", "chatgpt-directory"].map(str::to_owned).into_iter();
+    let hosts = directories.filter(|_| example.rule.area == crate::rulebook::directories::AREA).collect();
+    judge_under(Policy { revision, hosts, ..Policy::default() }, &example.records())
+}
+
 fn describe(finding: &Finding) -> String {
     format!("{} ({} {}): {}", finding.rule.name, finding.side, finding.level, finding.message)
 }
@@ -78,9 +86,8 @@ fn problems_of(example: &Example, report: &Report) -> Vec<String> {
 fn examples_do_what_their_pages_say() {
     let mut problems = Vec::new();
     for example in selected_rules().flat_map(Example::all_of) {
-        let revision = example.rule.is(Rule::RequiredRevisionUnused).then_some(Revision::V2026_07_28);
         trace::REACHED.take();
-        let report = judge_under(Policy { revision, ..Policy::default() }, &example.records());
+        let report = judge_example(&example);
         if std::env::var_os("SHOW").is_some() {
             report.findings.iter().for_each(|finding| println!("{example}: {}", describe(finding)));
         }

@@ -1,5 +1,6 @@
 //! Everything that a server declares, used as the specification says and as it forbids.
 
+mod apps;
 mod features;
 mod headers;
 mod input;
@@ -19,6 +20,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     lifecycle::plan(server, plan);
     features::plan(server, plan);
     tools::plan(server, plan);
+    apps::plan(server, plan);
     input::plan(server, plan);
     tasks::plan(server, plan);
     match server.transport {

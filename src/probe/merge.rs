@@ -162,7 +162,9 @@ impl Hit {
 
 /// A bug that the opening already shows may be in every reply, and fails no other case of that era.
 fn failed_by(hits: &[Hit]) -> BTreeSet<CaseKey> {
-    let prompted = hits.iter().filter(|hit| !hit.is_unprompted);
+    // Every server on the official Apps SDK draws this advice, which says nothing of its views or its fallback.
+    let is_remark = |finding: &Finding| finding.is_pedantic && finding.rule.area == "apps";
+    let prompted = hits.iter().filter(|hit| !hit.is_unprompted && !is_remark(&hit.observation.finding));
     let places = BTreeSet::from_iter(prompted.map(|hit| hit.place));
     places.iter().copied().filter(|(era, case)| case.is_none() || !places.contains(&(*era, None))).collect()
 }

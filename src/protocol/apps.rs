@@ -18,6 +18,10 @@ pub const SCHEME: &str = "ui://";
 pub const FLAT_KEY: &str = "ui/resourceUri";
 /// The key with which OpenAI's Apps SDK names a view.
 pub const OPENAI_TEMPLATE: &str = "openai/outputTemplate";
+/// The key under which it has a view's CSP, whose lists are in snake case.
+pub const OPENAI_CSP: &str = "openai/widgetCSP";
+/// Its keys for what ChatGPT shows while a tool runs, and afterwards.
+pub const OPENAI_STATUSES: [&str; 2] = ["openai/toolInvocation/invoking", "openai/toolInvocation/invoked"];
 
 pub const CONNECT_DOMAINS: &str = "connectDomains";
 pub const RESOURCE_DOMAINS: &str = "resourceDomains";

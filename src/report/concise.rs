@@ -5,7 +5,7 @@ use super::location::Locations;
 use super::probe::CaseStatus;
 use super::score::{self, SideScore};
 use super::summary::{self, BOLD};
-use super::{Report, escape, known, ranking, words};
+use super::{Report, checklist, escape, known, ranking, words};
 use crate::capture::record::Position;
 use crate::engine::Finding;
 use crate::syntax::text::{printable, shorten};
@@ -56,7 +56,8 @@ fn line(finding: &Finding, file: &str, line: Option<u64>, known: Option<String>)
 
 /// The summary line, after any notes on what limited the judging.
 pub fn ending(report: &Report) -> String {
-    let notes = report.notes.iter().map(|note| format!("{BOLD}note{BOLD:#}: {}\n", printable(note)));
+    let notes = checklist::notes(report).chain(report.notes.iter().cloned());
+    let notes = notes.map(|note| format!("{BOLD}note{BOLD:#}: {}\n", printable(&note)));
     escape::text_in_log(&(String::from_iter(notes) + &summary_line(report)))
 }
 

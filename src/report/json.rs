@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::probe::CaseName;
 use super::score::{self, Score, SideScore};
-use super::{Report, cases, escape, exam, excused, known, outcomes};
+use super::{Report, cases, checklist, escape, exam, excused, known, outcomes};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Severity, Tally};
 use crate::state::Evidence;
@@ -36,6 +36,9 @@ pub fn render(report: &Report) -> String {
     });
     if let Some(probe) = &report.probe {
         document["probe"] = cases::json(probe);
+    }
+    if !report.directories.is_empty() {
+        document["checklists"] = checklist::json(report);
     }
     exam::extend_json(&mut document, report);
     escape::json(&document)

@@ -74,7 +74,10 @@ fn run(report: &Report) -> TestSuite {
         status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(NO_TRAFFIC);
     }
-    let notes = words::notes(report).into_iter().map(|note| format!("\nnote: {}", printable(&note)));
+    let notes = words::notes(report)
+        .into_iter()
+        .chain(super::checklist::notes(report))
+        .map(|note| format!("\nnote: {}", printable(&note)));
     let mut case = TestCase::new("traffic-seen", status);
     case.set_classname("mcplint");
     case.set_system_out(format!("Checked {}{}", words::traffic(report), String::from_iter(notes)));

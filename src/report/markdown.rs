@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, markdown, markdown_with_code};
 use super::score::{self, Score, SideScore};
-use super::{Report, Threshold, cases, exam, known, outcomes, ranking, words};
+use super::{Report, Threshold, cases, checklist, exam, known, outcomes, ranking, words};
 use crate::engine::{Finding, Outcome};
 use crate::state::Evidence;
 
@@ -30,6 +30,7 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
     }
     text.extend(threshold.alerts(report).iter().map(|alert| format!("> **Failed:** {}\n\n", markdown(alert))));
     text += &exam::markdown::results(report);
+    text += &checklist::markdown(report);
     let (findings, limit) = (ranking::beside_causes(report), text.len() + MAX_FINDINGS_BYTES);
     for (shown, found) in findings.iter().enumerate() {
         if text.len() > limit {

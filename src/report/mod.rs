@@ -2,6 +2,7 @@
 
 pub mod badge;
 pub mod cases;
+pub mod checklist;
 pub mod concise;
 pub mod coverage;
 pub mod escape;

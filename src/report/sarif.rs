@@ -31,7 +31,8 @@ pub fn render(report: &Report, locations: &Locations) -> String {
     let servers =
         outcomes::worst_first(report).into_iter().map(|outcome| notice("note", &outcomes::sentence(report, outcome)));
     let is_successful = report.has_verdict() && !report.is_inconclusive();
-    let notes = ranking::pedantic_line(report).into_iter().chain(words::notes(report));
+    let notes =
+        ranking::pedantic_line(report).into_iter().chain(words::notes(report)).chain(super::checklist::notes(report));
     let notices =
         Value::from_iter(servers.chain(incomplete).chain(notes.map(|note| notice("note", &note))).chain(silence));
     let results = |findings: Vec<&Finding>| {

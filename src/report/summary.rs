@@ -6,7 +6,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use super::score::{self, SideScore};
-use super::{Report, escape, exam, outcomes, words};
+use super::{Report, checklist, escape, exam, outcomes, words};
 use crate::engine::{Finding, OutcomeStatus, Severity};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
@@ -73,6 +73,7 @@ pub fn closing(report: &Report, lists_findings: bool) -> String {
             text += &score_line(&scored);
         }
     }
+    text += &checklist::text(report);
     let rules = Vec::from_iter(BTreeSet::from_iter(pedantic.iter().map(|finding| finding.rule.name)));
     if !rules.is_empty() {
         let _ = writeln!(text, "{BOLD}pedantic{BOLD:#}: {}; --strict shows them", rules.join(", "));

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use super::{RULES, RuleInfo, WAIVERS};
 use crate::protocol::{Revision, Revisions};
 
-const INVENTORIES: [(&str, &str); 3] = [
+const INVENTORIES: [(&str, &str); 4] = [
     ("2026-07-28", include_str!("../../rules/ledger/2026-07-28.tsv")),
     ("handshake-era", include_str!("../../rules/ledger/handshake-era.tsv")),
     ("authorization", include_str!("../../rules/ledger/authorization.tsv")),
+    ("apps", include_str!("../../rules/ledger/apps.tsv")),
 ];
 
 /// Documents of `ext-auth` that are proposals or may move, each with a commit that has the sections named here.
@@ -39,7 +40,7 @@ pub struct Clause {
     pub id: ClauseId,
     pub revisions: Revisions,
     pub side: &'static str,
-    /// `must`, `should` or `deprecated`.
+    /// `must`, `should`, `deprecated` or, for what a host asks, `advice`.
     pub level: &'static str,
     /// `passive`, `provoked` or `no`.
     pub seen: &'static str,
@@ -68,6 +69,8 @@ impl Clause {
         let section = self.section_in(revision);
         let (page, anchor) = section.split_at(section.find('#').unwrap_or(section.len()));
         let page = match page.split_once('/') {
+            Some(("extensions", _)) => format!("{SITE}/{page}"),
+            _ if self.id.inventory == "apps" => return apps_link(page, anchor),
             Some(("seps", _)) => format!("{SITE}/{page}"),
             Some(("ext-tasks", path)) => format!("{REPOSITORIES}/ext-tasks/blob/main/{path}.md"),
             Some(("draft" | "stable", _)) => {
@@ -98,6 +101,21 @@ impl Clause {
     }
 }
 
+/// A row of MCP Apps rests on the extension's text, on the types of its SDK, or on a host's documentation.
+fn apps_link(page: &str, anchor: &str) -> String {
+    const TEXTS: &str = "https://github.com/modelcontextprotocol/ext-apps/blob/main/specification";
+    match page {
+        "apps" => format!("{TEXTS}/2026-01-26/apps.mdx{anchor}"),
+        "sdk" => {
+            let name = anchor.trim_start_matches('#');
+            format!("https://modelcontextprotocol.github.io/ext-apps/api/interfaces/app.{name}.html")
+        }
+        "host:claude" => "https://claude.com/docs/connectors/building/mcp-apps/getting-started".to_owned(),
+        "host:chatgpt" => "https://developers.openai.com/plugins/reference".to_owned(),
+        _ => format!("{TEXTS}/{page}.mdx{anchor}"),
+    }
+}
+
 fn read_inventory(inventory: &'static str, table: &'static str) -> impl Iterator<Item = Clause> {
     let mut rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
     let columns = rows.next().unwrap_or_default();
@@ -116,7 +134,7 @@ fn read_inventory(inventory: &'static str, table: &'static str) -> impl Iterator
     })
 }
 
-/// An extension, written `ext:NAME`, is tied to no revision.
+/// An extension, written `ext:NAME` or with an inventory of its own, is tied to no revision.
 fn read_revisions(list: &str) -> Revisions {
     let named = |name| Revision::parse(name).map_or(Revisions::ALL, Revisions::only);
     list.split(',').map(named).fold(Revisions::NONE, Revisions::or)

@@ -1,5 +1,6 @@
 //! What the pages under `rules/` say about each rule, and the ledger of clauses that they decide.
 
+pub mod directories;
 pub mod hosts;
 pub mod house;
 pub mod known;

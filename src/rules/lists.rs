@@ -8,6 +8,7 @@ mod stopping;
 
 use super::registry::{PerRun, PerSession, registry};
 use crate::capture::record::PSEUDONYM_PREFIX;
+use crate::protocol::names::meta;
 use crate::state::{Exchange, Id, ListKind, Message};
 use crate::syntax::json::Value;
 
@@ -29,6 +30,13 @@ fn page_asked(message: &Message) -> Option<(ListKind, Option<Value<'_>>)> {
 
 fn next_cursor(response: &Message) -> Option<Value<'_>> {
     response.result()?.get("nextCursor").filter(|cursor| cursor.as_str().is_some())
+}
+
+/// Tells apart stateless requests by the extensions that they declare, since a server may vary its lists by them.
+fn variant(response: &Message) -> u64 {
+    let declared = response.request.as_ref().and_then(|request| request.meta(meta::CLIENT_CAPABILITIES));
+    let extensions = declared.and_then(|declared| declared.get("extensions")).into_iter().flat_map(Value::members);
+    extensions.map(|(name, _)| Id::digest(name)).fold(0, u64::wrapping_add)
 }
 
 /// Tells callers apart by whatever credentials reach the server, since lists may differ by them.

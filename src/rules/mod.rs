@@ -8,11 +8,13 @@ mod house;
 mod refusal;
 mod registry;
 
+mod apps;
 mod authorization;
 mod cancellation;
 mod capabilities;
 mod completion;
 pub mod connection;
+mod directories;
 mod elicitation;
 mod exam;
 mod headers;
@@ -40,6 +42,7 @@ mod tasks;
 mod tools;
 
 pub use check::Check;
+pub use directories::Directories;
 pub use findings::{Findings, Violation};
 pub use house::{HouseRule, HouseRules, Part};
 pub use jsonrpc::{parser_trap, shown_trigger};
@@ -63,6 +66,7 @@ type Areas = registry![
     progress::Checks,
     subscriptions::Checks,
     schemas::Checks,
+    apps::Checks,
     tools::Checks,
     resources::Checks,
     prompts::Checks,

@@ -6,11 +6,13 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::apps::{called_tool, is_view_block};
 use super::definitions::listed;
 use super::registry::{PerRun, PerSession, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
+use crate::protocol::apps::Visibility;
 use crate::protocol::names::header;
 use crate::rulebook::Rule;
 use crate::state::subscriptions::LISTEN;
@@ -189,7 +191,7 @@ impl Check for Sizes {
             "tools/list" => tool_list_huge(result, message, cx, out),
             // A tool that was sent as much may only be repeating it.
             "tools/call" if request.value().raw().len() <= cx.limits.result_bytes => {
-                result_huge(result, message, cx, out)
+                result_huge(request, result, message, cx, out)
             }
             _ => {}
         }
@@ -200,19 +202,22 @@ fn tool_list_huge(result: Value, message: &Rc<Message>, cx: &Context, out: &mut 
     let pages = cx.session.catalog.listing(ListKind::Tools).completed_by(ListKind::Tools, message);
     let Some((pages, tools)) = pages.zip(result.get("tools")) else { return out.abstained(Rule::ToolListHuge) };
     let all = pages.iter().filter_map(|page| listed(page, ListKind::Tools)).flat_map(Value::items);
-    let sizes = all.map(|tool| tool.raw().len());
+    let sizes = all.filter(|tool| Visibility::of(*tool).model).map(|tool| tool.raw().len());
     let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
     let is_huge = count > cx.limits.tools || bytes > cx.limits.tool_list_bytes;
     let text = || format!("the server lists {count} tools in {} kB", bytes / 1000);
     out.report_if(is_huge, Rule::ToolListHuge, message.at(tools), text);
 }
 
-/// Counts what a host hands to the model as text, which images and audio are not.
-fn result_huge(result: Value, message: &Message, cx: &Context, out: &mut Findings) {
+/// Counts what a host hands to the model as text, which images, audio and views are not.
+fn result_huge(request: &Message, result: Value, message: &Message, cx: &Context, out: &mut Findings) {
     if result.span().len() <= cx.limits.result_bytes {
         return out.exercised(Rule::ResultHuge, message);
     }
-    let blocks = result.get("content").into_iter().flat_map(Value::items);
+    if called_tool(request, cx).is_some_and(|tool| !Visibility::of(tool.value()).model) {
+        return out.abstained(Rule::ResultHuge);
+    }
+    let blocks = result.get("content").into_iter().flat_map(Value::items).filter(|block| !is_view_block(*block));
     let texts = blocks.filter_map(|block| block.get("text").or_else(|| block.path(&["resource", "text"])));
     let structured = result.get("structuredContent").map_or(0, |content| content.raw().len());
     let bytes = texts.map(|text| text.raw().len()).sum::<usize>().max(structured);

@@ -11,6 +11,7 @@ use super::registry::PerSession;
 use super::security::markers::expect_canary_unread;
 use super::security::withheld;
 use super::{Check, Findings};
+use crate::protocol::apps;
 use crate::protocol::markers::CANARY;
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
@@ -73,7 +74,10 @@ impl Check for Resources {
 
 impl Resources {
     fn is_offered(&self, uri: &str, cx: &Context) -> bool {
-        self.linked.contains(&Id::from(uri)) || cx.session.catalog.listing(ListKind::Resources).has(uri)
+        // A view need not be listed, and the area `apps` judges what it is read as.
+        uri.starts_with(apps::SCHEME)
+            || self.linked.contains(&Id::from(uri))
+            || cx.session.catalog.listing(ListKind::Resources).has(uri)
     }
 
     /// A resource that exists may be empty, so this is certain only when the listings rule it out.

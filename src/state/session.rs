@@ -9,8 +9,8 @@ use super::progress::ProgressTokens;
 use super::streams::Streams;
 use super::subscriptions::Subscriptions;
 use super::tasks::{Tasks, created_task};
-use super::{Call, Calls, Catalog, Exchange, Id, Message, MessageKind, Table, WireLocation};
-use crate::protocol::{Revision, Revisions, Side};
+use super::{Call, Calls, Catalog, Exchange, Id, Kept, Message, MessageKind, Table, WireLocation};
+use crate::protocol::{Revision, Revisions, Side, apps};
 use crate::syntax::json::Value;
 
 const REMEMBERED_TASKS: usize = 256;
@@ -32,6 +32,8 @@ pub struct Endpoint {
     pub url: Option<Url>,
     /// The latest `server/discover` result given to anyone.
     pub discovery: Option<Rc<Message>>,
+    /// The tools with a view on the latest page of tools that it gave to anyone. A host may read them in another session.
+    pub view_tools: Vec<Kept>,
     /// How many `initialize` requests it has accepted, and how many of them with a session id.
     pub handshakes: u64,
     pub sessions_issued: u64,
@@ -42,6 +44,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    #[cold]
+    pub fn note_tools(&mut self, page: &Rc<Message>) {
+        let tools = page.result().and_then(|result| result.get("tools")).into_iter().flat_map(Value::items);
+        let with_view = tools.filter(|tool| apps::view_uri(*tool).is_some());
+        self.view_tools = with_view.map(|tool| Kept::new(page, tool)).collect();
+    }
+
     pub fn supported_versions(&self) -> Option<Value<'_>> {
         self.discovery.as_ref()?.result()?.get("supportedVersions").filter(|versions| versions.is_array())
     }

@@ -2,9 +2,11 @@
 
 pub mod challenge;
 pub mod chunked;
+pub mod csp;
 pub mod duration;
 pub mod equal;
 mod fingerprint;
+pub mod html;
 pub mod json;
 pub mod media;
 pub mod pattern;

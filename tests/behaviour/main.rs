@@ -2,6 +2,7 @@
 #[cfg(unix)]
 mod action;
 mod advice;
+mod apps;
 mod attach;
 #[cfg(unix)]
 mod attach_shared;

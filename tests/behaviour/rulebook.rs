@@ -41,7 +41,7 @@ fn the_coverage_table_counts_the_clauses_that_the_json_lists() {
     );
 
     let table = printed(&["rules", "--coverage"]).split_whitespace().collect::<Vec<_>>().join(" ");
-    for inventory in ["2026-07-28", "handshake-era", "authorization"] {
+    for inventory in ["2026-07-28", "handshake-era", "authorization", "apps"] {
         let musts = clauses.iter().filter(|clause| clause["inventory"] == inventory && clause["level"] == "must");
         let [decided, lower, waived, open] = ["decided", "lower", "waived", "open"]
             .map(|status| musts.clone().filter(|clause| clause["status"] == status).count());

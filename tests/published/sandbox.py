@@ -39,6 +39,10 @@ class Result:
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding["severity"] == "error"]
 
+    @property
+    def apps_warnings(self) -> list[Finding]:
+        return [it for it in self.findings if it["severity"] == "warning" and it.get("area") == "apps"]
+
     @staticmethod
     def read(folder: Path) -> "Result":
         report = folder / "report.json"

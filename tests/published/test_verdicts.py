@@ -18,6 +18,10 @@ def test_a_labelled_error_passes_and_a_warning_needs_no_label() -> None:
     assert problems([CRASH, WARNING], says="a batch") == ""
 
 
+def test_a_warning_about_a_view_needs_a_label() -> None:
+    assert "unlabelled" in problems([CRASH, {**WARNING, "rule": "view-load-blocked", "area": "apps"}])
+
+
 def test_a_verdict_stands_for_one_error_with_its_words() -> None:
     assert "unlabelled error" in problems([CRASH, CRASH])
     assert "unlabelled error" in problems([CRASH], says="a ping")

@@ -21,14 +21,17 @@ class Verdict:
 
 
 def compare(results: Mapping[str, Result], verdicts: Sequence[Verdict]) -> tuple[Counter[str], list[str]]:
-    """Returns how many errors have each label, and what is wrong. A verdict stands for exactly one error."""
+    """Returns how many errors have each label, and what is wrong. A verdict stands for exactly one error.
+
+    A warning about MCP Apps counts as an error here, since it usually means a blank view.
+    """
     labels: Counter[str] = Counter()
     problems = [f"{it.run}: `{it.label}` is not a label" for it in verdicts if it.label not in LABELS]
     for run, result in results.items():
         if result.status not in (0, 1):
             problems.append(f"{run}: the probe ended with status {result.status}")
         unused = [verdict for verdict in verdicts if verdict.run == run]
-        for error in result.errors:
+        for error in result.errors + result.apps_warnings:
             verdict = next((it for it in unused if it.rule == error["rule"] and it.says in error["message"]), None)
             label = verdict.label if verdict else "unlabelled"
             labels[label] += 1

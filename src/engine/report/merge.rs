@@ -23,6 +23,7 @@ impl Report {
         other.missed.iter().for_each(|why| self.note_missed(0, why));
         other.peers.into_iter().for_each(|peer| self.add_peer(peer));
         self.signs.extend(other.signs);
+        self.add_directories(other.directories);
         for mut finding in other.findings {
             finding.occurrences.iter_mut().for_each(|occurrence| occurrence.source += first_source);
             self.fold(finding);

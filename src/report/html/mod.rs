@@ -14,7 +14,7 @@ use super::escape::{self, Span};
 use super::exam::grid::Grid;
 use super::prose::Block;
 use super::score::{self, SideScore};
-use super::{Report, Threshold, cases, exam, known, outcomes, ranking, words};
+use super::{Report, Threshold, cases, checklist, exam, known, outcomes, ranking, words};
 use crate::engine::{Finding, Outcome, OutcomeStatus, Severity, Tally};
 use crate::rulebook::{self, RuleInfo};
 use crate::syntax::text::printable;

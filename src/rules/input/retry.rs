@@ -9,8 +9,8 @@ use super::may_need_input;
 use super::reaction::Retry;
 use super::rounds::{Link, Round, Rounds, request_state};
 use crate::capture::record::End;
-use crate::protocol::Side;
 use crate::protocol::names::TASKS_EXTENSION;
+use crate::protocol::{Side, apps};
 use crate::rulebook::{Level, Rule};
 use crate::rules::elicitation::elicitation_refusal_unhandled;
 use crate::rules::{Check, Findings};
@@ -80,7 +80,10 @@ impl Check for Retries {
 fn asks_for_retry(response: &Message, cx: &Context) -> bool {
     let has_other_extension = || {
         let extensions = cx.capabilities(Side::Client, response).and_then(|declared| declared.get("extensions"));
-        extensions.into_iter().flat_map(Value::members).any(|(name, _)| name != TASKS_EXTENSION)
+        extensions
+            .into_iter()
+            .flat_map(Value::members)
+            .any(|(name, _)| name != TASKS_EXTENSION && name != apps::EXTENSION)
     };
     match response.result_type() {
         Some("input_required") => true,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::protocol::methods::Method;
 use crate::protocol::names::{TASKS_EXTENSION, code, header, meta};
-use crate::protocol::{Revision, Revisions, Side};
+use crate::protocol::{Revision, Revisions, Side, apps};
 use crate::rulebook::{Level, Rule};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Locate, Message, MessageKind, Transport};
@@ -13,7 +13,7 @@ use crate::syntax::text::{nearest, quote};
 
 const RESULT_TYPES: [&str; 3] = ["complete", "input_required", "task"];
 /// Extensions that define no other result type.
-const KNOWN_EXTENSIONS: [&str; 2] = [TASKS_EXTENSION, "io.modelcontextprotocol/ui"];
+const KNOWN_EXTENSIONS: [&str; 2] = [TASKS_EXTENSION, apps::EXTENSION];
 const REQUIRED_META: [(&str, Kind); 2] =
     [(meta::PROTOCOL_VERSION, Kind::String), (meta::CLIENT_CAPABILITIES, Kind::Object)];
 

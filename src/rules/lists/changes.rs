@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::{caller, page_asked};
+use super::{caller, page_asked, variant};
 use crate::capture::record::End;
-use crate::protocol::Side;
 use crate::protocol::names::meta;
+use crate::protocol::{Side, apps};
 use crate::rulebook::Rule;
 use crate::rules::definitions::listed;
 use crate::rules::security::metadata::tool_redefined_silently;
@@ -210,7 +210,7 @@ impl Snapshot {
         let pages = cx.session.catalog.listing(kind).completed_by(kind, response)?;
         let asked = pages.first()?.request.as_ref()?.location;
         let caller = caller(cx.exchange.filter(|_| cx.session.transport == Transport::StreamableHttp));
-        Some(Snapshot { kind, pages, asked, caller })
+        Some(Snapshot { kind, pages, asked, caller: caller.wrapping_add(variant(response)) })
     }
 
     fn is_comparable_with(&self, later: &Snapshot) -> bool {
@@ -222,7 +222,12 @@ impl Snapshot {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        self.arrays().flat_map(Value::items).filter_map(|entry| Some((entry.get_str(self.kind.members().1)?, entry)))
+        let all = self
+            .arrays()
+            .flat_map(Value::items)
+            .filter_map(|entry| Some((entry.get_str(self.kind.members().1)?, entry)));
+        // A view may come and go without notice.
+        all.filter(|(name, _)| self.kind != ListKind::Resources || !name.starts_with(apps::SCHEME))
     }
 
     fn place_of(&self, entry: Value) -> Option<Evidence> {

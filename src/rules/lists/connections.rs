@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{caller, next_cursor, page_asked};
+use super::{caller, next_cursor, page_asked, variant};
 use crate::protocol::names::header;
 use crate::rulebook::{Level, Rule};
 use crate::rules::definitions::listed;
@@ -23,7 +23,8 @@ struct Seen {
 impl Check for Connections {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
         let Some((kind, seen)) = whole_listing(response, cx) else { return };
-        let history = self.0.get_or_insert_with((cx.endpoint.number, kind, caller(cx.exchange)), Vec::new);
+        let asker = caller(cx.exchange).wrapping_add(variant(response));
+        let history = self.0.get_or_insert_with((cx.endpoint.number, kind, asker), Vec::new);
         history.pop_if(|last| last.connection == seen.connection);
         history.push(seen);
         list_varies_by_connection(history, response, out);

@@ -4,8 +4,8 @@
 //! Search that folder for a rule's `Mistake` to find its conditions and its message.
 
 use super::clauses::broken_by;
-use crate::protocol::Revisions;
 use crate::protocol::shapes::{Confidence, Fault, Mistake, Mistakes};
+use crate::protocol::{Revisions, apps};
 use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::rules::Findings;
 use crate::rules::findings::Draft;
@@ -189,6 +189,12 @@ fn trace_context_invalid(event: WalkEvent, out: &mut Findings) {
 }
 
 fn meta_key_invalid(event: WalkEvent, out: &mut Findings) {
+    // ChatGPT prescribes these keys, so a server that uses them cannot rename them.
+    let is_prescribed = matches!(event, WalkEvent::Found(.., fault)
+        if fault.mistake == Mistake::MetaKey && apps::OPENAI_STATUSES.iter().any(|key| fault.at.spells(key)));
+    if is_prescribed {
+        return out.abstained(Rule::MetaKeyInvalid);
+    }
     event.report(Mistake::MetaKey, Rule::MetaKeyInvalid, out);
 }
 

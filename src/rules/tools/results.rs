@@ -4,11 +4,13 @@ use std::rc::Rc;
 
 use super::{ToolSchema, is_error, is_of_type, text_values, tool_of};
 use crate::protocol::Side;
+use crate::protocol::apps::{self, Visibility};
 use crate::protocol::json_schema::Verdict;
 use crate::rulebook::{Level, Rule};
+use crate::rules::apps::called_tool;
 use crate::rules::schemas::schema_dialect_ignored;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Message};
+use crate::state::{Context, Kept, Message};
 use crate::syntax::json::Value;
 
 #[derive(Default)]
@@ -26,7 +28,7 @@ impl Check for Results {
         returned.structured_content_missing(out);
         returned.structured_content_mismatch(out);
         if !is_error {
-            returned.structured_content_without_text(out);
+            returned.structured_content_without_text(cx, out);
         }
     }
 }
@@ -67,7 +69,7 @@ impl ToolResult<'_> {
         }
     }
 
-    fn structured_content_without_text(&self, out: &mut Findings) {
+    fn structured_content_without_text(&self, cx: &Context, out: &mut Findings) {
         let structured = self.result.get("structuredContent").filter(|_| self.result.get("content").is_some());
         let Some(structured) = structured else { return };
         let (rule, place) = (Rule::StructuredContentWithoutText, self.message.at(structured));
@@ -75,8 +77,17 @@ impl ToolResult<'_> {
         // Libraries wrap a bare value in an object on the structured side only, and spell it as
         // they please on the other: an empty list as no text at all.
         let wrapped = structured.members().next().filter(|_| structured.members().nth(1).is_none());
+        // The data is for a view, so the text need only say something, and that only if a model reads it.
+        let is_for_view = || {
+            let has_text = text_values(self.result).next().is_some();
+            called_tool(self.request, cx)
+                .map(Kept::value)
+                .is_some_and(|tool| !Visibility::of(tool).model || has_text && apps::view_uri(tool).is_some())
+        };
         if text_values(self.result).any(|text| text.holds_json_of(structured)) {
             out.exercised(rule, place);
+        } else if self.message.faults.has_any(&[Rule::ViewResultEmpty, Rule::ViewFallbackMissing]) || is_for_view() {
+            out.abstained(rule);
         } else if text_values(self.result).next().is_none() {
             let is_empty = |value: Value| value.is_null() || value.is_array() && value.items().next().is_none();
             let is_nothing = structured.is_null() || wrapped.is_some_and(|(_, value)| is_empty(value));

@@ -11,12 +11,13 @@ use super::assert_none;
 use super::page::{Block, Mark, Page, ROOT};
 
 /// A name in the manual, and the file in `tests/samples` that it stands for.
-const FILES: [(&str, &str); 9] = [
+const FILES: [(&str, &str); 10] = [
     ("capture.jsonl", "capture-v1.jsonl"),
     ("session.har", "session.har"),
     ("session.txt", "transcript.txt"),
     ("recordings/session.har", "session.har"),
     ("recordings/session.txt", "transcript.txt"),
+    ("view.txt", "manual/view.txt"),
     ("tools.txt", "manual/tools.txt"),
     ("v1.txt", "manual/v1.txt"),
     ("v2.txt", "manual/v2.txt"),

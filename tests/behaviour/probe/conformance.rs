@@ -44,6 +44,20 @@ fn die_if(turn: &mut Turn, is_hit: bool) {
     }
 }
 
+/// Gives the tool `echo` a view, for a client that declares MCP Apps.
+fn offer_view(turn: &mut Turn) {
+    const APPS: &str = "io.modelcontextprotocol/ui";
+    const URI: &str = "ui://fixture/echo";
+    spoil(turn, "server/discover", |result| result["capabilities"]["extensions"][APPS] = json!({}));
+    if turn.params()["_meta"][CAPABILITIES]["extensions"].get(APPS).is_some() {
+        spoil(turn, "tools/list", |result| result["tools"][0]["_meta"] = json!({"ui": {"resourceUri": URI}}));
+    }
+    if turn.params()["uri"] == URI {
+        let item = json!({"uri": URI, "mimeType": "text/html;profile=mcp-app", "text": "<!doctype html><p>Heard"});
+        turn.succeed(json!({"contents": [item]}));
+    }
+}
+
 fn answer(turn: &Turn) -> &Value {
     &turn.params()["inputResponses"]["city"]
 }
@@ -289,6 +303,12 @@ pub const TABLE: Table = Table {
             }
         })
         .on(On::HTTP),
+        newer("read-views", "view-unreadable", |turn| refuse_if(turn, turn.method() == "resources/read", -32602))
+            .given(offer_view),
+        newer("text-fallback", "view-fallback-missing", |turn| {
+            spoil(turn, "tools/call", |result| result["content"] = json!([]));
+        })
+        .given(offer_view),
         older("resumption", "disconnect-taken-as-cancel", |turn| {
             if turn.calls("slow").is_some() && turn.count("calls") > 1 {
                 turn.remember("dropped", turn.message["id"].clone());

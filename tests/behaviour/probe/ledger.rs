@@ -11,8 +11,11 @@ fn every_provoked_clause_of_a_server_has_a_case_or_a_reason() {
     let mut decided = coverage["clauses"].clone();
     decided.as_array_mut().unwrap().retain(|clause| clause["waived"].is_null());
     let decided = BTreeSet::from_iter(each(&decided, "id"));
-    let ledgers =
-        [include_str!("../../../rules/ledger/2026-07-28.tsv"), include_str!("../../../rules/ledger/handshake-era.tsv")];
+    let ledgers = [
+        include_str!("../../../rules/ledger/2026-07-28.tsv"),
+        include_str!("../../../rules/ledger/handshake-era.tsv"),
+        include_str!("../../../rules/ledger/apps.tsv"),
+    ];
     let rows = ledgers.iter().flat_map(|ledger| ledger.lines()).map(|row| Vec::from_iter(row.split('\t')));
     let provoked =
         BTreeSet::from_iter(rows.filter(|row| row.contains(&"provoked") && !row.contains(&"client")).map(|row| row[0]));
