@@ -11,6 +11,7 @@ pub mod injection;
 pub mod input;
 pub mod latest;
 pub mod lines;
+pub mod prescan;
 pub mod process;
 pub mod provocation;
 pub mod read_ahead;

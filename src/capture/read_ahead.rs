@@ -3,8 +3,10 @@
 use std::sync::mpsc;
 use std::thread;
 
+use super::prescan::Prescan;
 use super::record::{Entry, Event, FrameKind};
-use crate::syntax::json::Index;
+use crate::protocol::Side;
+use crate::syntax::json::{Document, Index};
 
 /// Small enough to stay in the processor's cache.
 const BATCH_BYTES: usize = 128 * 1024;
@@ -20,7 +22,7 @@ pub fn read<T: Send>(
     let make_batches = move || {
         let (mut batch, mut size) = (Vec::new(), 0);
         let outcome = read(&mut |mut entry| {
-            index_json(&mut entry.record.event);
+            prepare(&mut entry.record.event);
             // Facts of secrets are rare, and end a batch rather than being weighed.
             size += size_of::<Entry>() + entry.record.event.weight();
             let is_full = size >= BATCH_BYTES || !entry.record.secrets.is_empty();
@@ -41,12 +43,17 @@ pub fn read<T: Send>(
     })
 }
 
-/// Parsing needs no state, so it is done here instead of on the engine's thread.
-fn index_json(event: &mut Event) {
-    if let Event::Frame(frame) = event
-        && matches!(frame.kind, FrameKind::Body | FrameKind::Line)
-        && frame.index.is_none()
-    {
-        frame.index = Index::of(&frame.text);
+/// Does the work that needs no state here, since the engine's thread is the slower of the two.
+fn prepare(event: &mut Event) {
+    let Event::Frame(frame) = event else { return };
+    if !matches!(frame.kind, FrameKind::Body | FrameKind::Line) || frame.encoding.is_some() {
+        return;
     }
+    let Some(index) = frame.index.take().or_else(|| Index::of(&frame.text)) else { return };
+    let document = Document::indexed(std::mem::take(&mut frame.text), index);
+    if frame.from == Side::Server {
+        frame.prescan = Prescan::of(document.root());
+    }
+    let (text, index) = document.into_parts();
+    (frame.text, frame.index) = (text, Some(index));
 }

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use super::prescan::Prescan;
 use crate::protocol::Side;
 use crate::syntax::json::Index;
 
@@ -282,6 +283,8 @@ pub struct Frame {
     /// The JSON index of `text`, if an importer had to parse it anyway.
     #[serde(skip)]
     pub index: Option<Index>,
+    #[serde(skip)]
+    pub prescan: Prescan,
 }
 
 impl Frame {
@@ -294,7 +297,8 @@ impl Frame {
     }
 
     pub fn of_text(from: Side, kind: FrameKind, text: String) -> Frame {
-        Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding: None, text, index: None }
+        let (encoding, index, prescan) = Default::default();
+        Frame { from, kind, partial: false, approximate: false, rebuilt: false, encoding, text, index, prescan }
     }
 
     /// The bytes of a frame that is not UTF-8.

@@ -2,19 +2,20 @@
 
 use std::rc::Rc;
 
+use crate::capture::prescan::Prescan;
 use crate::capture::record::Frame;
 use crate::syntax::json::{Document, SyntaxError, Value};
 
 /// A frame's text, read as JSON if it can be.
 pub enum Decoded {
-    Json(Rc<Document>),
+    Json(Rc<Document>, Prescan),
     Broken(SyntaxError),
     NotUtf8 { lossy: String, offset: usize },
 }
 
 impl From<Result<Document, SyntaxError>> for Decoded {
     fn from(parsed: Result<Document, SyntaxError>) -> Decoded {
-        parsed.map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document)))
+        parsed.map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document), Prescan::default()))
     }
 }
 
@@ -23,7 +24,7 @@ impl Decoded {
     pub fn of_frame(frame: Frame) -> Decoded {
         match (frame.binary(), frame.index) {
             (Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
-            (None, Some(index)) => Ok(Document::indexed(frame.text, index)).into(),
+            (None, Some(index)) => Decoded::Json(Rc::new(Document::indexed(frame.text, index)), frame.prescan),
             (None, None) => Decoded::of_text(frame.text),
         }
     }
@@ -38,7 +39,7 @@ impl Decoded {
 
     pub fn text(&self) -> &str {
         match self {
-            Decoded::Json(document) => document.text(),
+            Decoded::Json(document, _) => document.text(),
             Decoded::Broken(error) => &error.text,
             Decoded::NotUtf8 { lossy, .. } => lossy,
         }
@@ -46,7 +47,7 @@ impl Decoded {
 
     /// The value. Of a batch it is the first item, or the `initialize` that decides its revision and session.
     pub fn first(&self) -> Option<Value<'_>> {
-        let Decoded::Json(document) = self else { return None };
+        let Decoded::Json(document, _) = self else { return None };
         let root = document.root();
         let Some(first) = root.items().next() else { return Some(root) };
         Some(root.items().find(|item| item.get_str("method") == Some("initialize")).unwrap_or(first))

@@ -30,10 +30,11 @@ pub fn each_message(
     revisions: impl Fn(Value) -> Revisions,
     mut take: impl FnMut(Message),
 ) {
-    let Decoded::Json(document) = decoded else { return };
+    let Decoded::Json(document, prescan) = decoded else { return };
     let first = decoded.first().unwrap_or(document.root());
     let message = |value: Value, judged_as| {
-        Message::new(WireLocation { revisions: revisions(judged_as), ..location }, Rc::clone(document), value.id())
+        let location = WireLocation { revisions: revisions(judged_as), ..location };
+        Message::new(location, Rc::clone(document), value.id(), *prescan)
     };
     take(message(document.root(), first));
     document.root().items().take(MAX_BATCH).for_each(|item| take(message(item, item)));
@@ -55,7 +56,7 @@ impl Channel<'_> {
 
     pub fn receive_unless_json(&mut self, decoded: &Decoded, frame: RawFrame) {
         let (problem, offset) = match decoded {
-            Decoded::Json(document) => {
+            Decoded::Json(document, _) => {
                 let surplus = document.root().items().count().saturating_sub(MAX_BATCH);
                 if surplus > 0 {
                     self.lose(frame.location, surplus as u64, &format!("a batch held more than {MAX_BATCH} messages"));

@@ -70,9 +70,10 @@ impl Engine {
     }
 
     /// Judges one record. A record that the engine crashes on becomes a gap, so that a live run goes on.
-    pub fn feed(&mut self, entry: Entry) {
+    #[inline]
+    pub fn feed(&mut self, mut entry: Entry) {
         let (position, at) = (entry.position, entry.record.at);
-        if catch_unwind(AssertUnwindSafe(|| self.dispatch(entry))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| self.dispatch(&mut entry))).is_err() {
             let location = self.location_of(position, None, &Record::new(at, None, Event::Tick));
             self.general_gap(location, &Gap::CRASH);
         }
@@ -92,16 +93,17 @@ impl Engine {
         }
     }
 
-    fn dispatch(&mut self, Entry { position, offset, record }: Entry) {
+    /// Takes what it needs out of `entry`, which is too large to pass by value cheaply.
+    fn dispatch(&mut self, Entry { position, offset, record }: &mut Entry) {
         self.sequence += 1;
         crate::failpoint::reach("engine");
-        let here = self.location_of(position, offset, &record);
+        let here = self.location_of(*position, *offset, record);
         self.advance_clock(here.at);
-        for secret in record.secrets {
+        for secret in record.secrets.drain(..) {
             self.runner.secrets.insert(secret.pseudonym.clone(), secret);
         }
         let location = |from: Side| WireLocation { from, accused: from, ..here };
-        match (record.event, record.exchange) {
+        match (std::mem::replace(&mut record.event, Event::Tick), record.exchange) {
             (Event::Capture(preamble), _) => self.begin(&preamble),
             (Event::Request(request), Some(number)) => self.http_request(number, location(Side::Client), request),
             (Event::Response(response), Some(number)) => self.http_response(number, location(Side::Server), response),

@@ -30,11 +30,11 @@ impl Engine {
         let location = WireLocation { revisions: eras.any(), ..location };
         let raw = RawFrame { location, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
-        if partial && kind == FrameKind::Line && raw.text.len() >= LARGE_LINE && !matches!(decoded, Decoded::Json(_)) {
+        if partial && kind == FrameKind::Line && raw.text.len() >= LARGE_LINE && !matches!(decoded, Decoded::Json(..)) {
             let why = "a message of over 1 MiB broke off, most likely because it was too large for its reader";
             channel.runner.report.note_missed(1, why);
         }
-        if kind != FrameKind::Stderr && (matches!(decoded, Decoded::Json(_)) || !raw.text.trim().is_empty()) {
+        if kind != FrameKind::Stderr && (matches!(decoded, Decoded::Json(..)) || !raw.text.trim().is_empty()) {
             channel.runner.report.saw_traffic = true;
             channel.receive(&decoded, raw, |value| eras.of_message(location.from, value));
         }

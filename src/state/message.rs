@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::envelope::Envelope;
 use super::{Evidence, Excerpt, Faults, Id, ListKind, Locate, WireLocation};
+use crate::capture::prescan::Prescan;
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Side};
@@ -45,6 +46,7 @@ pub struct Message {
     /// For a response, the request that it answers.
     pub request: Option<Rc<Message>>,
     pub faults: Faults,
+    pub prescan: Prescan,
     document: Rc<Document>,
     node: NodeId,
     id_node: Option<NodeId>,
@@ -62,7 +64,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(location: WireLocation, document: Rc<Document>, node: NodeId) -> Message {
+    pub fn new(location: WireLocation, document: Rc<Document>, node: NodeId, prescan: Prescan) -> Message {
         let value = document.value(node);
         let envelope = Envelope::of(value);
         let kind = envelope.kind(value);
@@ -93,6 +95,7 @@ impl Message {
             id_node: envelope.id.map(Value::id),
             request: None,
             faults: Faults::default(),
+            prescan,
             node,
             is_tool_call: method == TOOL_CALL,
             method,

@@ -64,6 +64,7 @@ impl Line<'_> {
                 encoding: None,
                 text,
                 index: _,
+                prescan: _,
             }) => {
                 self.put(r#"{"type":"frame","from":""#);
                 self.put(from.name());

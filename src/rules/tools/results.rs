@@ -23,7 +23,8 @@ impl Check for Results {
         }
         let is_error = is_error(result);
         let schema = if is_error { None } else { ToolSchema::of(request, "outputSchema", cx) };
-        let returned = ToolResult { request, result, message, schema };
+        let (content, structured) = (result.get("content"), result.get("structuredContent"));
+        let returned = ToolResult { request, result, content, structured, message, schema };
         returned.embedded_resource_without_capability(cx, out);
         returned.structured_content_missing(out);
         returned.structured_content_mismatch(out);
@@ -36,6 +37,8 @@ impl Check for Results {
 struct ToolResult<'a> {
     request: &'a Message,
     result: Value<'a>,
+    content: Option<Value<'a>>,
+    structured: Option<Value<'a>>,
     message: &'a Message,
     /// The tool's `outputSchema`, which does not apply to a result with `isError`.
     schema: Option<ToolSchema<'a>>,
@@ -44,8 +47,7 @@ struct ToolResult<'a> {
 impl ToolResult<'_> {
     fn structured_content_missing(&self, out: &mut Findings) {
         let Some(schema) = &self.schema else { return out.abstained(Rule::StructuredContentMissing) };
-        let is_missing = self.result.get("structuredContent").is_none();
-        out.report_if(is_missing, Rule::StructuredContentMissing, self.message.at(self.result), || {
+        out.report_if(self.structured.is_none(), Rule::StructuredContentMissing, self.message.at(self.result), || {
             format!("tool {} has an `outputSchema`, but its result has no `structuredContent`", tool_of(self.request))
         })
         .at_most(schema.max_level)
@@ -54,7 +56,7 @@ impl ToolResult<'_> {
 
     fn structured_content_mismatch(&self, out: &mut Findings) {
         let Some(schema) = &self.schema else { return out.abstained(Rule::StructuredContentMismatch) };
-        let (structured, revisions) = (self.result.get("structuredContent"), self.message.location.revisions);
+        let (structured, revisions) = (self.structured, self.message.location.revisions);
         // Until 2026-07-28 anything but an object is a fault of the result's shape.
         let Some(structured) = structured.filter(|value| value.is_object() || revisions.is_stateless()) else { return };
         let fault = match schema.tool.output.validate(schema.value, structured, revisions) {
@@ -70,10 +72,15 @@ impl ToolResult<'_> {
     }
 
     fn structured_content_without_text(&self, cx: &Context, out: &mut Findings) {
-        let structured = self.result.get("structuredContent").filter(|_| self.result.get("content").is_some());
-        let Some(structured) = structured else { return };
+        let Some(structured) = self.content.and(self.structured) else { return };
         let (rule, place) = (Rule::StructuredContentWithoutText, self.message.at(structured));
         let tool = || tool_of(self.request);
+        // A result that a task delivers lies elsewhere in its message.
+        let is_known =
+            self.message.prescan.has_text_copy && self.message.result().map(Value::id) == Some(self.result.id());
+        if is_known || text_values(self.result).any(|text| text.holds_json_of(structured)) {
+            return out.exercised(rule, place);
+        }
         // Libraries wrap a bare value in an object on the structured side only, and spell it as
         // they please on the other: an empty list as no text at all.
         let wrapped = structured.members().next().filter(|_| structured.members().nth(1).is_none());
@@ -84,9 +91,7 @@ impl ToolResult<'_> {
                 .map(Kept::value)
                 .is_some_and(|tool| !Visibility::of(tool).model || has_text && apps::view_uri(tool).is_some())
         };
-        if text_values(self.result).any(|text| text.holds_json_of(structured)) {
-            out.exercised(rule, place);
-        } else if self.message.faults.has_any(&[Rule::ViewResultEmpty, Rule::ViewFallbackMissing]) || is_for_view() {
+        if self.message.faults.has_any(&[Rule::ViewResultEmpty, Rule::ViewFallbackMissing]) || is_for_view() {
             out.abstained(rule);
         } else if text_values(self.result).next().is_none() {
             let is_empty = |value: Value| value.is_null() || value.is_array() && value.items().next().is_none();
@@ -100,7 +105,7 @@ impl ToolResult<'_> {
     }
 
     fn embedded_resource_without_capability(&self, cx: &Context, out: &mut Findings) {
-        let (rule, blocks) = (Rule::EmbeddedResourceWithoutCapability, self.result.get("content"));
+        let (rule, blocks) = (Rule::EmbeddedResourceWithoutCapability, self.content);
         let block = blocks.and_then(|blocks| blocks.items().find(|block| is_of_type(*block, "resource")));
         let Some(block) = block else { return out.abstained(rule) };
         let Some(declared) = cx.capabilities(Side::Server, self.message) else { return };

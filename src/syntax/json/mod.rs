@@ -109,6 +109,10 @@ impl Document {
         Document { text, index, escaped: OnceCell::new() }
     }
 
+    pub fn into_parts(self) -> (String, Index) {
+        (self.text, self.index)
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }
