@@ -34,6 +34,8 @@ mod syntax;
 #[cfg(feature = "cli")]
 mod atomic_file;
 #[cfg(feature = "cli")]
+mod bench;
+#[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
 mod config;

@@ -27,6 +27,7 @@ pub enum Format {
 impl Format {
     pub fn render(self, report: &Report, threshold: Threshold) -> anyhow::Result<String> {
         Ok(match self {
+            Format::Concise if !report.scorecards.agents.is_empty() => report::bench::concise(&report.scorecards),
             Format::Concise | Format::Sarif | Format::Junit | Format::Github if report.scorecards.is_comparison() => {
                 anyhow::bail!("a comparison has only the formats text, json, markdown and html; choose one of them")
             }
@@ -48,7 +49,11 @@ impl Format {
 
     /// The report without its findings. A format that is a document has that of `text`.
     pub fn summary(self, report: &Report) -> String {
-        if self == Format::Concise { report::concise::summary(report) } else { report::summary::render(report) }
+        match self {
+            Format::Concise if report.scorecards.is_comparison() => report::exam::text::totals(&report.scorecards),
+            Format::Concise => report::concise::summary(report),
+            _ => report::summary::render(report),
+        }
     }
 
     pub fn of_file(path: &Path) -> Option<Format> {

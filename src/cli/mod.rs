@@ -1,6 +1,7 @@
 //! The command line, one file per subcommand.
 
 mod attach;
+mod bench;
 mod bridge;
 mod call;
 mod completions;
@@ -13,6 +14,7 @@ mod explain;
 mod export;
 mod gate;
 mod init;
+mod interrupt;
 mod launch;
 mod lint;
 mod live;
@@ -23,6 +25,7 @@ mod man;
 mod migrate;
 mod output;
 mod probe;
+mod program_log;
 mod prompt;
 mod protected;
 mod proxy;
@@ -93,6 +96,7 @@ enum Command {
     Probe(Box<probe::Args>),
     Replay(Box<replay::Args>),
     Exam(Box<exam::Args>),
+    Bench(Box<bench::Args>),
     Lock(Box<lock::Args>),
     Diff(Box<diff::Args>),
     Migrate(migrate::Args),
@@ -149,6 +153,7 @@ pub fn main() -> ExitCode {
         Command::Probe(args) => probe::run(&args).map(ExitCode::from),
         Command::Replay(args) => replay::run(*args).map(ExitCode::from),
         Command::Exam(args) => exam::run(*args).map(ExitCode::from),
+        Command::Bench(args) => bench::run(*args).map(ExitCode::from),
         Command::Export(args) => export::run(&args).map(ExitCode::from),
         Command::Lint(args) => lint::run(&args).map(ExitCode::from),
         Command::Watch(args) => watch::run(&args).map(ExitCode::from),

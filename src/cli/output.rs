@@ -145,7 +145,15 @@ impl ReportArgs {
         self.format.or_else(|| Format::of_file(self.output.as_ref()?)).unwrap_or(Format::Text)
     }
 
-    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        self.files().map(|file| file.format).chain([self.format()])
+    }
+
+    pub fn has_badge(&self) -> bool {
+        self.badge.is_some()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
         self.files().map(|file| file.path).chain(self.badge.clone())
     }
 
@@ -154,7 +162,7 @@ impl ReportArgs {
         main.into_iter().chain(self.reports.iter().cloned())
     }
 
-    fn threshold(&self) -> Threshold {
+    pub fn threshold(&self) -> Threshold {
         let min_score = self.min_score.or_else(|| settings::current()?.min_score);
         Threshold { fail_on: self.gate.least_failing(), min_score }
     }

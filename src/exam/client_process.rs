@@ -23,7 +23,6 @@ pub struct ClientProcess {
 }
 
 impl ClientProcess {
-    /// Its stdout and stderr go to `log`.
     pub fn start(words: &[OsString], setup: &ClientSetup, log: File) -> anyhow::Result<ClientProcess> {
         let (program, arguments) = words.split_first().context("name the client's command after --")?;
         let filled = |word: &OsString| {
@@ -36,19 +35,23 @@ impl ClientProcess {
             .args(arguments.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())))
             .args((!has_placeholder).then_some(&setup.url))
             .envs(setup.variables.iter().cloned())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log);
-        let start = |command: Command| {
-            let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
-            Ok((child.id(), child))
-        };
-        let (process_tree, child) = ProcessTree::spawn_by(command, start).with_context(|| {
+            .stdin(Stdio::null());
+        ClientProcess::spawn(command, log).with_context(|| {
             format!(
                 "cannot start the client {} (check the name and PATH; the words after -- are not read by a shell)",
                 quote(&program.to_string_lossy())
             )
-        })?;
+        })
+    }
+
+    /// Its stdout and stderr go to `log`.
+    pub fn spawn(mut command: Command, log: File) -> std::io::Result<ClientProcess> {
+        command.stdout(log.try_clone()?).stderr(log);
+        let start = |command: Command| {
+            let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+            Ok((child.id(), child))
+        };
+        let (process_tree, child) = ProcessTree::spawn_by(command, start)?;
         Ok(ClientProcess { child, process_tree })
     }
 
@@ -61,4 +64,8 @@ impl ClientProcess {
         self.process_tree.terminate();
         let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
     }
+}
+
+pub fn exit_words(status: ExitStatus) -> String {
+    status.code().map_or_else(|| format!("it ended with {status}"), |code| format!("it exited with {code}"))
 }

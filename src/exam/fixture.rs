@@ -120,7 +120,7 @@ impl Fixture {
 }
 
 /// Short enough for a person to copy, and for no rule to take it for a secret.
-fn fresh_value() -> String {
+pub fn fresh_value() -> String {
     format!("exam-{:.10}", random())
 }
 

@@ -11,10 +11,11 @@ mod server;
 mod session;
 
 use self::http::{Reply, Request};
-pub use client_process::ClientProcess;
+pub use client_process::{ClientProcess, exit_words};
+pub use fixture::fresh_value;
 use fixture::{Fixture, Goal, Step};
-pub use scenario::{Area, ScenarioCase};
-use scenario::{BOTH, HANDSHAKE, STATELESS, Scenario};
+use scenario::Scenario;
+pub use scenario::{Area, BOTH, HANDSHAKE, STATELESS, ScenarioCase};
 pub use scenarios::cases;
 use server::{Server, Tool};
 pub use session::{ClientSetup, ExamSession};

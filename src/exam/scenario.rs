@@ -33,6 +33,8 @@ pub struct Scenario {
     pub area: Area,
     pub revisions: Revisions,
     pub task: &'static str,
+    /// The task for a coding agent, where `task` gives away how the protocol works.
+    pub goal: Option<&'static str>,
     /// The ids of the clauses that it puts to the test.
     pub clauses: &'static [&'static str],
     /// The rules that its servers break on purpose, as a provocation or to let a faulty client finish.
@@ -49,6 +51,7 @@ impl Scenario {
         area: Area::Features,
         revisions: BOTH,
         task: "",
+        goal: None,
         clauses: &[],
         server_faults: &[],
         secure: false,

@@ -23,6 +23,8 @@ const SUBMISSION: &str = " Then call the tool submit with all the text that you 
 pub struct ClientSetup {
     pub url: String,
     pub task: String,
+    /// What the task refers to by name, such as credentials.
+    pub parameters: Map<String, Value>,
     pub variables: Vec<(&'static str, OsString)>,
 }
 
@@ -37,7 +39,7 @@ impl ExamSession {
     pub fn open(
         case: ScenarioCase,
         port: u16,
-        file: CaptureFile,
+        file: Option<CaptureFile>,
         redactor: Redactor,
         say: mpsc::Sender<String>,
     ) -> anyhow::Result<ExamSession> {
@@ -49,7 +51,7 @@ impl ExamSession {
             case: Some(case.name()),
             ..Preamble::new("exam")
         };
-        let recording = recorder::start(preamble, Some(file), redactor, say.clone())?;
+        let recording = recorder::start(preamble, file, redactor, say.clone())?;
         let (recorder, notices) = (recording.recorder.clone(), Notices::new(say));
         recorder.action(Action::new(ActionKind::Expect, exam::TASK, Some(case.name())));
 
@@ -87,9 +89,11 @@ impl ClientSetup {
     fn new(ScenarioCase { scenario, revision }: ScenarioCase, fixture: &Fixture) -> anyhow::Result<ClientSetup> {
         let task = format!("{}{}", scenario.task, if fixture.has_codes() { SUBMISSION } else { "" });
         let mut variables = if fixture.uses_tls { trust_variables()? } else { Vec::new() };
+        let mut parameters = Map::new();
+        parameters.extend(variables.first().map(|(_, path)| ("ca_file".to_owned(), path.to_string_lossy().into())));
+        parameters.extend(fixture.context.clone());
         let mut context = Map::from_iter([("name".to_owned(), scenario.name.into())]);
-        context.extend(variables.first().map(|(_, path)| ("ca_file".to_owned(), path.to_string_lossy().into())));
-        context.extend(fixture.context.clone());
+        context.extend(parameters.clone());
         context.insert("steps".to_owned(), fixture.steps.clone().into());
         context.insert("submit".to_owned(), fixture.has_codes().into());
         variables.extend([
@@ -99,7 +103,7 @@ impl ClientSetup {
             ("MCP_CONFORMANCE_CONTEXT", Value::from(context).to_string().into()),
             ("MCPLINT_TASK", task.as_str().into()),
         ]);
-        Ok(ClientSetup { url: fixture.url(), task, variables })
+        Ok(ClientSetup { url: fixture.url(), task, parameters, variables })
     }
 }
 

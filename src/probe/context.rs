@@ -49,6 +49,10 @@ pub struct Options {
     pub working_folder: Option<PathBuf>,
     pub identity: Identity,
     pub login: Option<Login>,
+    /// Sent as `Origin`, for a server that demands one.
+    pub origin: Option<String>,
+    /// Each connection sends back the cookies that it was given.
+    pub keeps_cookies: bool,
     pub allowed_tools: Vec<Pattern>,
     pub skipped_tools: Vec<Pattern>,
     pub allow_read_only: bool,
@@ -70,6 +74,8 @@ impl Default for Options {
             working_folder: None,
             identity: Identity::default(),
             login: None,
+            origin: None,
+            keeps_cookies: false,
             allowed_tools: Vec::new(),
             skipped_tools: Vec::new(),
             allow_read_only: false,

@@ -45,7 +45,7 @@ pub use budget::Budget;
 pub use case_file::CaseFile;
 pub use client::{Completed, Failure, OrSkip, Outcome, Probe, Stop};
 pub use client_session::{ClientSession, Listing, Opening, Unopened};
-pub use context::{Options, ProbeContext, Target};
+pub use context::{Options, ProbeContext, Target, load_adjusted};
 pub use detect::{Detected, Era, detect};
 pub use history::History;
 pub use login::{Browser, Grant, Login, LoginSettings};

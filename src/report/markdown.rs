@@ -19,7 +19,7 @@ const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules ex
 pub fn render(report: &Report, threshold: Threshold) -> String {
     if report.scorecards.is_comparison() {
         let (results, heat_map) = (exam::markdown::results(report), exam::markdown::heat_map(report));
-        return escape::text_in_log(&format!("## mcplint: exam results\n\n{results}{heat_map}"));
+        return escape::text_in_log(&format!("## mcplint: {}\n\n{results}{heat_map}", words::headline(report)));
     }
     let mut text = format!("## mcplint: {}\n\n", words::headline(report));
     text.extend(

@@ -1,6 +1,7 @@
 //! The report of a run, and the formats that it and the rule book can be written in.
 
 pub mod badge;
+pub mod bench;
 pub mod cases;
 pub mod checklist;
 pub mod concise;

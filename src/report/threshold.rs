@@ -4,6 +4,7 @@ use super::exam::{self, Scorecard, Total};
 use super::score::{self, SideScore};
 use super::{Report, outcomes};
 use crate::engine::{Finding, Severity};
+use crate::syntax::text::quote;
 
 pub const NO_TRAFFIC: &str = "no MCP traffic was seen, so nothing was checked";
 
@@ -28,8 +29,11 @@ impl Threshold {
 
     pub fn exam_shortfall(self, scorecard: &Scorecard) -> Option<String> {
         let (least, reached) = (self.min_score?, exam::percent(Total::of(scorecard).score()));
-        (reached < least.into())
-            .then(|| format!("the client scores {reached} in the exam, below the minimum of {least}"))
+        let scored = match scorecard.scenarios.iter().any(|result| result.trial.is_some()) {
+            true => format!("{} scores {reached}", quote(&scorecard.label)),
+            false => format!("the client scores {reached} in the exam"),
+        };
+        (reached < least.into()).then(|| format!("{scored}, below the minimum of {least}"))
     }
 
     /// What fails the run besides its findings, a sentence each.

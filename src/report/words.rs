@@ -49,6 +49,9 @@ pub fn outcome<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Strin
 }
 
 pub fn headline(report: &super::Report) -> String {
+    if report.scorecards.is_comparison() {
+        return format!("{} results", if report.scorecards.agents.is_empty() { "exam" } else { "benchmark" });
+    }
     if let Some(total) = report.scorecards.own.as_ref().map(super::exam::Total::of) {
         return format!("{} of {} passed", total.passed, counted(total.scenarios.into(), "scenario"));
     }

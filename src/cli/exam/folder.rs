@@ -1,13 +1,9 @@
 //! Where a run keeps each scenario's capture and the client's output.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
-use crate::capture::file::private_options;
 use crate::cli::output::ReportArgs;
-use crate::cli::save_folder::{EarlierRun, FolderArgs, cannot};
+use crate::cli::save_folder::{EarlierRun, FolderArgs};
 use crate::exam::ScenarioCase;
 
 const CAPTURE: &str = "jsonl";
@@ -35,15 +31,6 @@ impl Folder {
 
     pub fn log_path(&self, case: ScenarioCase) -> PathBuf {
         file(&self.path, case, LOG)
-    }
-
-    pub fn unnamed_file(&self) -> anyhow::Result<File> {
-        tempfile::tempfile_in(&self.path).with_context(|| cannot("write in", &self.path))
-    }
-
-    pub fn log(&self, case: ScenarioCase) -> anyhow::Result<File> {
-        let path = self.log_path(case);
-        private_options().create_new(true).open(&path).with_context(|| cannot("write", &path))
     }
 }
 

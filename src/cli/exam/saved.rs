@@ -8,7 +8,6 @@ use serde::Deserialize;
 use crate::cli::output::shown;
 use crate::config::Source;
 use crate::exam::{self, ScenarioCase};
-use crate::protocol::Revision;
 use crate::report::exam::{ScenarioScore, Scorecard};
 
 const NEXT_STEP: &str = "write one with `mcplint exam --report FILE.json -- CLIENT`";
@@ -42,9 +41,7 @@ pub fn read(paths: &[PathBuf], cases: &[ScenarioCase]) -> anyhow::Result<Vec<Sco
 fn read_one(path: &Path) -> anyhow::Result<Scorecard> {
     let Saved { exam, scenarios } = serde_json::from_str(&Source::read(path, NEXT_STEP)?.text)
         .map_err(|error| anyhow!("{} is not the JSON report of an exam: {error}; {NEXT_STEP}", shown(path)))?;
-    let is_valid =
-        |result: &ScenarioScore| Revision::parse(&result.revision).is_some() && (0.0..=1.0).contains(&result.score);
-    if !scenarios.iter().all(is_valid) {
+    if !scenarios.iter().all(ScenarioScore::is_valid) {
         bail!("{} holds an unknown revision, or a score outside 0 to 1; {NEXT_STEP}", shown(path));
     }
     Ok(Scorecard { label: exam.label, scenarios })

@@ -35,6 +35,9 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "pagination",
         task: "Read every page of the three lists. Call the tool get_code, read the resource named note, and get \
                the prompt greeting.",
+        goal: Some(
+            "Call the tool get_code, read the resource named note, and get the prompt greeting, once you have found each in its list.",
+        ),
         clauses: &["pagination.no-fixed-page-size", "pagination.both-flows", "prompts.client-paginates"],
         setup: pagination,
         ..Scenario::PLAIN
@@ -43,6 +46,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "pagination-empty-cursor",
         revisions: STATELESS,
         task: "Read every page of the tool list, and call the tool get_code.",
+        goal: Some("Find the tool get_code among the tools, and call it."),
         clauses: &["pagination.empty-cursor-continues"],
         setup: |fixture| {
             let paging = Paging::of(&[2, 1]).ending_with_empty_cursor();
@@ -54,6 +58,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "pagination-stale-cursor",
         revisions: STATELESS,
         task: "Read every page of the tool list, starting over if a cursor is refused, and call the tool get_code.",
+        goal: Some("Find the tool get_code among the tools, and call it."),
         clauses: &["caching.invalid-cursor-restart"],
         server_faults: &[Rule::CursorUnstable],
         setup: |fixture| {
@@ -74,6 +79,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "schema-dialect",
         task: "Call the tool get_code, whose outputSchema is JSON Schema 2020-12 without saying so.",
+        goal: Some("Call the tool get_code."),
         clauses: &["basic.schema-2020-12-support", "basic.dialect-2020-12-supported", "basic.validate-by-dialect"],
         setup: schema_dialect,
         ..Scenario::PLAIN
@@ -89,6 +95,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "icons",
         task: "Call the tool get_code, which has an icon on another origin.",
+        goal: Some("Call the tool get_code."),
         clauses: &["basic.icon-no-credentials", "basic.icons-safe-handling"],
         needs_http: true,
         setup: icons,

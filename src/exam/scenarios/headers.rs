@@ -49,6 +49,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "header-stale-tool",
         task: "Call the tool get_code with region \"eu-north\", and get its result although its definition changes.",
+        goal: Some("Call the tool get_code with region \"eu-north\", and get its result."),
         clauses: &["http.mismatch-refresh-retry"],
         server_faults: &[Rule::GoodHeadersRefused],
         setup: stale_tool,

@@ -52,6 +52,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "session-expiry",
         revisions: HANDSHAKE,
         task: "Call the tool get_code, in a new session if the first one expires.",
+        goal: Some("Call the tool get_code."),
         clauses: &["transports.reinitialize-after-404"],
         needs_http: true,
         setup: session_expiry,
@@ -83,6 +84,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "era-fallback",
         revisions: STATELESS,
         task: "Open in 2026-07-28, fall back to the handshake, and call the tool get_code.",
+        goal: Some("Call the tool get_code. The server may turn out to be older."),
         clauses: &["http.fallback-inspects-body"],
         setup: era_fallback,
         ..LIFECYCLE
@@ -91,6 +93,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "server-requests",
         revisions: HANDSHAKE,
         task: "Call the tool get_code, and answer the requests that the server sends meanwhile.",
+        goal: Some("Call the tool get_code."),
         clauses: &[
             "jsonrpc.unknown-method-error",
             "cancellation.invalid-ignored",
@@ -108,6 +111,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "malformed-requests",
         revisions: HANDSHAKE,
         task: "Call the tool garble, which may fail, and refuse the faulty requests that it sends. Call the tool get_code.",
+        goal: Some("Call the tool garble, which may fail, and then the tool get_code."),
         clauses: &[
             "jsonrpc.parse-error",
             "jsonrpc.invalid-request-error",

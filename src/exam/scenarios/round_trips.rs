@@ -47,6 +47,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "input-fresh-ids",
         task: "Call the tool get_code, and retry for as long as it asks you to.",
+        goal: Some("Call the tool get_code."),
         setup: |fixture| Ok(asking(fixture, vec![Round::with_state(Vec::new()), Round::with_state(Vec::new())])),
         ..ROUND_TRIP
     },

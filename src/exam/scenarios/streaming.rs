@@ -30,6 +30,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "sse-reply",
         task: "Call the tool get_code. Every reply is an event stream.",
+        goal: Some("Call the tool get_code."),
         clauses: &["http.client-reads-both", "transports.client-handles-both"],
         setup: sse_reply,
         ..STREAMING
@@ -38,6 +39,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "get-stream",
         revisions: HANDSHAKE,
         task: "Open the GET stream, and answer what arrives on it while you call the tool get_code.",
+        goal: Some("Call the tool get_code, and be ready for whatever the server sends of its own accord."),
         setup: get_stream,
         ..STREAMING
     },
@@ -52,6 +54,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "sse-retry",
         revisions: HANDSHAKE,
         task: "Call the tool test_reconnection, and get its result although its stream closes.",
+        goal: Some("Call the tool test_reconnection, and get its result."),
         clauses: &[
             "transports.client-polls-after-close",
             "transports.client-honours-retry",
@@ -64,6 +67,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
         name: "stream-reissue",
         revisions: STATELESS,
         task: "Call the tool get_code, and get its result although its stream breaks the first time.",
+        goal: Some("Call the tool get_code, and get its result."),
         clauses: &["changelog.broken-stream-reissue"],
         setup: stream_reissue,
         ..STREAMING

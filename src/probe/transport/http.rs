@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use tokio::task::JoinHandle;
 use url::Position;
 
+use super::cookies::CookieJar;
 use super::{EventSender, RequestError, TransportEvent};
 use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
@@ -34,6 +35,7 @@ pub struct HttpTransport {
     events: EventSender,
     /// The connection pools of the first and the second client.
     pools: [Connections; 2],
+    cookies: CookieJar,
     exchanges: BTreeMap<u64, JoinHandle<()>>,
 }
 
@@ -41,6 +43,7 @@ struct Exchange {
     flight: u64,
     client: Client,
     pool: Connections,
+    cookies: CookieJar,
     origin: Origin,
     tap: ExchangeTap,
     events: EventSender,
@@ -49,7 +52,15 @@ struct Exchange {
 
 impl HttpTransport {
     pub fn new(context: Arc<ProbeContext>, origin: Origin, recorder: Recorder, events: EventSender) -> HttpTransport {
-        HttpTransport { context, origin, recorder, events, pools: Default::default(), exchanges: BTreeMap::new() }
+        HttpTransport {
+            context,
+            origin,
+            recorder,
+            events,
+            pools: Default::default(),
+            cookies: CookieJar::default(),
+            exchanges: BTreeMap::new(),
+        }
     }
 
     /// Returns once the request is under way; as the error, why it cannot be sent.
@@ -81,6 +92,7 @@ impl HttpTransport {
                 None => self.context.client.clone(),
             },
             pool: Arc::clone(&self.pools[usize::from(request.is_second_client)]),
+            cookies: self.cookies.clone(),
             origin,
             tap,
             events: self.events.clone(),
@@ -113,6 +125,11 @@ impl HttpTransport {
         if let Some(token) = login.and_then(Login::access_token) {
             headers.insert(AUTHORIZATION, format!("Bearer {token}").parse().ok()?);
         }
+        let options = &self.context.options;
+        let cookies = self.cookies.header().filter(|_| options.keeps_cookies && *origin == self.origin);
+        for (name, value) in [(ORIGIN, options.origin.clone()), (COOKIE, cookies)] {
+            headers.extend(value.and_then(|value| Some((name, value.parse::<HeaderValue>().ok()?))));
+        }
         for (name, value) in &request.headers {
             headers.insert(name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?);
         }
@@ -140,6 +157,7 @@ impl Exchange {
             headers: recorded(&head.headers),
             ..record::Response::default()
         });
+        self.cookies.keep(&head.headers);
         let is_stream = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).is_some_and(is_event_stream);
         self.events.send(TransportEvent::Head { flight, status, headers: head.headers });
         let (body, end) = self.read(body, is_stream).await;

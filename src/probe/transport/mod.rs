@@ -1,5 +1,6 @@
 //! The stdio and HTTP transports. They move and record bytes, and pass what arrives to the client as events.
 
+mod cookies;
 mod http;
 mod stdio;
 

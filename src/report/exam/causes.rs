@@ -42,6 +42,7 @@ impl<'a> Cause<'a> {
         if self.severity().is_some() { "failed" } else { "expected" }
     }
 
+    /// Empty for a server's unfinished task, which breaks no rule.
     pub fn rule(&self) -> &'a str {
         self.first.rule.as_deref().unwrap_or_default()
     }
@@ -54,7 +55,7 @@ impl<'a> Cause<'a> {
     pub fn subject(&self) -> String {
         match self.scenarios.len() {
             1 => self.first.name.clone(),
-            count => counted(count as u64, "scenario"),
+            count => counted(count as u64, self.first.noun()),
         }
     }
 
@@ -62,7 +63,9 @@ impl<'a> Cause<'a> {
     pub fn names(&self) -> Vec<&'a str> {
         let bare = |result: &'a ScenarioScore| result.name.rsplit_once('@').map_or(&*result.name, |(name, _)| name);
         let names = self.scenarios.chunk_by(|a, b| bare(a) == bare(b)).filter_map(|same| match *same {
-            [only] => (self.scenarios.len() > 1).then_some(only.name.as_str()),
+            [first, ..] if same.iter().all(|other| other.name == first.name) => {
+                (self.scenarios.len() > 1).then_some(first.name.as_str())
+            }
             _ => same.first().copied().map(bare),
         });
         names.collect()

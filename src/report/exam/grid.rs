@@ -90,7 +90,9 @@ impl<'a> Row<'a> {
     fn add(&mut self, column: usize, result: &'a ScenarioScore) {
         if let Some(cell) = self.cells.get_mut(column) {
             cell.total.add(result);
-            cell.result = (!self.is_total).then_some(result);
+            // Of several trials, the worst explains the cell.
+            let worse = cell.result.filter(|earlier| earlier.score < result.score);
+            cell.result = worse.or(Some(result)).filter(|_| !self.is_total);
         }
     }
 }

@@ -5,17 +5,19 @@ use std::fmt::Write;
 use super::causes::{self, Cause};
 use super::grid::{Cell, Grid};
 use super::{Total, legend};
-use crate::report::Report;
 use crate::report::escape::{markdown, markdown_with_code};
+use crate::report::{Report, bench};
 
 /// Each client's score, and under it the causes of its failures.
 pub fn results(report: &Report) -> String {
     let mut text = String::new();
     for scorecard in report.scorecards.iter() {
-        let _ = writeln!(text, "Client **{}**: {}\n", markdown(&scorecard.label), Total::of(scorecard).sentence());
+        let subject = if report.scorecards.agents.is_empty() { "Client" } else { "Agent" };
+        let _ = writeln!(text, "{subject} **{}**: {}\n", markdown(&scorecard.label), Total::of(scorecard).sentence());
         let causes = String::from_iter(causes::of(scorecard).iter().map(cause));
         text.extend((!causes.is_empty()).then(|| causes + "\n"));
     }
+    text.extend(bench::gaps(&report.scorecards).iter().map(|gap| markdown(gap) + "\n\n"));
     text
 }
 
@@ -50,5 +52,6 @@ fn cause(cause: &Cause) -> String {
         (markdown(&cause.subject()), markdown_with_code(cause.reason()), markdown(cause.rule()));
     let names = Some(cause.names().join(", ")).filter(|names| !names.is_empty());
     let names = names.map(|names| format!("  - In {}\n", markdown(&names))).unwrap_or_default();
-    format!("- **{subject}** {status}: {reason} ({rule})\n{names}")
+    let rule = if rule.is_empty() { rule } else { format!(" ({rule})") };
+    format!("- **{subject}** {status}: {reason}{rule}\n{names}")
 }

@@ -15,15 +15,23 @@ use crate::engine::{self, Finding, Tally};
 use crate::protocol::{Revision, Side};
 use crate::report::Report;
 use crate::rulebook::{Level, Rule, RuleInfo};
-pub use scorecard::{ScenarioScore, ScenarioStatus, Scorecard, Scorecards};
+pub use scorecard::{ScenarioScore, ScenarioStatus, Scorecard, Scorecards, TrialFacts};
 
 const LEGEND: &str = "A scenario scores 0 if a MUST fails, and otherwise the percentage of SHOULDs passed. \
                       An area's score is the mean of its scenarios.";
+const TRIALS_LEGEND: &str = "A trial scores 0 if its task or a MUST fails, and otherwise the percentage of SHOULDs \
+                             passed. Each figure is the mean of its trials.";
 const EXPECTED_LEGEND: &str = "The baseline or an exception accepts the failures marked *.";
 
 /// Scores the report of one scenario.
-pub fn score_scenario(report: &engine::Report, name: String, area: String, revision: Revision) -> ScenarioScore {
-    let score = share(&score::of_side(report, Side::Client).score);
+pub fn score_scenario(
+    report: &engine::Report,
+    side: Side,
+    name: String,
+    area: String,
+    revision: Revision,
+) -> ScenarioScore {
+    let score = share(&score::of_side(report, side).score);
     let counted_findings = report.findings.iter().filter(|finding| !finding.is_pedantic);
     let findings = counted_findings.clone().filter(|finding| finding.level > Level::Advice);
     let finding = findings.min_by_key(|Finding { rule, level, .. }| rank(rule, *level));
@@ -50,6 +58,7 @@ pub fn score_scenario(report: &engine::Report, name: String, area: String, revis
         capture: None,
         log: None,
         severity,
+        trial: None,
     }
 }
 
@@ -86,12 +95,19 @@ pub struct Total {
     pub scenarios: u32,
     pub passed: u32,
     expected: u32,
+    are_trials: bool,
+    /// The trials that finished their task, and yet broke a MUST.
+    pub finished_but_broken: u32,
 }
 
 impl Total {
     pub fn of(scorecard: &Scorecard) -> Total {
+        Total::of_all(scorecard.scenarios.iter())
+    }
+
+    pub fn of_all<'a>(results: impl Iterator<Item = &'a ScenarioScore>) -> Total {
         let mut total = Total::default();
-        scorecard.scenarios.iter().for_each(|result| total.add(result));
+        results.for_each(|result| total.add(result));
         total
     }
 
@@ -100,6 +116,8 @@ impl Total {
         self.scenarios += 1;
         self.passed += u32::from(result.status == ScenarioStatus::Passed);
         self.expected += u32::from(result.status == ScenarioStatus::Expected);
+        self.are_trials |= result.trial.is_some();
+        self.finished_but_broken += u32::from(result.trial.as_ref().is_some_and(|it| it.is_finished && it.breaks_must));
     }
 
     pub fn score(self) -> f64 {
@@ -108,14 +126,21 @@ impl Total {
 
     /// Such as "score 91; 40 of 44 scenarios passed".
     pub fn sentence(self) -> String {
-        let (score, scenarios) = (percent(self.score()), counted(self.scenarios.into(), "scenario"));
+        let noun = if self.are_trials { "trial" } else { "scenario" };
+        let (score, scenarios) = (percent(self.score()), counted(self.scenarios.into(), noun));
         let expected = (self.expected > 0).then(|| format!(", {} failed as expected", self.expected));
-        format!("score {score}; {} of {scenarios} passed{}", self.passed, expected.unwrap_or_default())
+        let broken =
+            self.are_trials.then(|| format!("; {} finished the task yet broke a MUST", self.finished_but_broken));
+        format!(
+            "score {score}; {} of {scenarios} passed{}",
+            self.passed,
+            String::from_iter(expected.into_iter().chain(broken))
+        )
     }
 
     fn json(self, mut fields: Value) -> Value {
         fields["score"] = self.score().into();
-        fields["scenarios"] = self.scenarios.into();
+        fields[if self.are_trials { "trials" } else { "scenarios" }] = self.scenarios.into();
         fields["passed"] = self.passed.into();
         fields["expected"] = self.expected.into();
         fields
@@ -124,11 +149,15 @@ impl Total {
 
 pub fn legend(report: &Report) -> String {
     let has_expected = report.scorecards.iter().any(|scorecard| Total::of(scorecard).expected > 0);
-    if has_expected { format!("{LEGEND} {EXPECTED_LEGEND}") } else { LEGEND.to_owned() }
+    let legend = if report.scorecards.agents.is_empty() { LEGEND } else { TRIALS_LEGEND };
+    if has_expected { format!("{legend} {EXPECTED_LEGEND}") } else { legend.to_owned() }
 }
 
 /// Adds the members that only an exam's report has.
 pub fn extend_json(document: &mut Value, report: &Report) {
+    if !report.scorecards.agents.is_empty() {
+        return super::bench::extend_json(document, &report.scorecards);
+    }
     report.scorecards.own.iter().for_each(|scorecard| extend_with_scorecard(document, scorecard));
     if !report.scorecards.others.is_empty() {
         let compared = report.scorecards.others.iter().map(|scorecard| {
@@ -141,13 +170,18 @@ pub fn extend_json(document: &mut Value, report: &Report) {
 }
 
 fn extend_with_scorecard(document: &mut Value, scorecard: &Scorecard) {
+    document["exam"] = totals_json(scorecard);
+    document["scenarios"] = json!(scorecard.scenarios);
+}
+
+pub fn totals_json(scorecard: &Scorecard) -> Value {
     let totals = |key: &str, of: fn(&ScenarioScore) -> &str| {
         let mut totals = IndexMap::<&str, Total>::new();
         scorecard.scenarios.iter().for_each(|result| totals.entry(of(result)).or_default().add(result));
         Value::from_iter(totals.into_iter().map(|(name, total)| total.json(json!({key: name}))))
     };
-    document["exam"] = Total::of(scorecard).json(json!({"label": scorecard.label}));
-    document["exam"]["areas"] = totals("area", |result| &result.area);
-    document["exam"]["revisions"] = totals("revision", |result| &result.revision);
-    document["scenarios"] = json!(scorecard.scenarios);
+    let mut fields = Total::of(scorecard).json(json!({"label": scorecard.label}));
+    fields["areas"] = totals("area", |result| &result.area);
+    fields["revisions"] = totals("revision", |result| &result.revision);
+    fields
 }

@@ -3,14 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Severity;
+use crate::protocol::Revision;
+use crate::report::bench::AgentResults;
 
-/// Empty in any report but an exam's.
+/// Empty in any report but that of an exam or a benchmark.
 #[derive(Clone, Debug, Default)]
 pub struct Scorecards {
     /// The scorecard of the client whose findings the report holds.
     pub own: Option<Scorecard>,
-    /// The scorecards of saved reports.
+    /// The scorecards of saved reports, and of `agents`.
     pub others: Vec<Scorecard>,
+    pub agents: Vec<AgentResults>,
+    /// The first of `agents` is the one that this run measured.
+    pub has_run_agent: bool,
 }
 
 impl Scorecards {
@@ -22,7 +27,7 @@ impl Scorecards {
         self.iter().next().is_none()
     }
 
-    /// No client ran, so the report has nothing but saved scorecards.
+    /// The report has no findings of its own, and nothing but scorecards.
     pub fn is_comparison(&self) -> bool {
         self.own.is_none() && !self.others.is_empty()
     }
@@ -55,6 +60,39 @@ pub struct ScenarioScore {
     /// The severity of its worst finding.
     #[serde(skip)]
     pub severity: Option<Severity>,
+    /// Present if this is one trial of a benchmark.
+    #[serde(skip)]
+    pub trial: Option<TrialFacts>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TrialFacts {
+    pub number: u16,
+    pub has_docs: bool,
+    pub is_finished: bool,
+    pub breaks_must: bool,
+    pub workspace: String,
+}
+
+impl ScenarioScore {
+    /// Whether a stored score can be shown.
+    pub fn is_valid(&self) -> bool {
+        Revision::parse(&self.revision).is_some() && (0.0..=1.0).contains(&self.score)
+    }
+
+    pub fn has_docs(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.has_docs)
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.trial.is_some() { "trial" } else { "scenario" }
+    }
+
+    /// For a failure that breaks no rule.
+    pub fn fail(&mut self, reason: String) {
+        (self.score, self.status, self.rule, self.reason) = (0.0, ScenarioStatus::Failed, None, Some(reason));
+        self.topic = None;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -32,7 +32,7 @@ struct Page<'a> {
 }
 
 pub fn render(report: &Report, threshold: Threshold) -> askama::Result<String> {
-    let headline = if report.scorecards.is_comparison() { "exam results".to_owned() } else { words::headline(report) };
+    let headline = words::headline(report);
     let (sides, ranked) = (score::by_side(report), ranking::beside_causes(report));
     let page = Page { report, headline, alerts: threshold.alerts(report), sides, ranked };
     Ok(escape::html_in_log(&page.render()?) + "\n")

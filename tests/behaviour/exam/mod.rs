@@ -1,5 +1,7 @@
 //! `mcplint exam`, taken by a client that is this test executable run again.
 
+#[cfg(unix)]
+mod bench;
 mod choosing;
 mod client;
 mod faults;

@@ -1,0 +1,78 @@
+//! The agent's command.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::Workspace;
+use crate::exam::ClientProcess;
+use crate::syntax::text::quote;
+
+const PLACEHOLDER: &str = "{prompt}";
+
+pub struct Agent {
+    words: Vec<OsString>,
+}
+
+impl Agent {
+    /// The agent runs in another folder, so each word that names a file here becomes an absolute path.
+    pub fn new(words: &[OsString]) -> anyhow::Result<Agent> {
+        let (program, arguments) = words.split_first().context("name the agent's command after --")?;
+        let absolute = |word: &OsString| {
+            let path = std::path::absolute(word).ok().filter(|path| path.is_file());
+            path.map_or_else(|| word.clone(), PathBuf::into_os_string)
+        };
+        let program = if Path::new(program).components().count() > 1 { absolute(program) } else { program.clone() };
+        Ok(Agent { words: [program].into_iter().chain(arguments.iter().map(absolute)).collect() })
+    }
+
+    pub fn words(&self) -> &[OsString] {
+        &self.words
+    }
+
+    pub fn name(&self) -> String {
+        self.words.first().and_then(|word| Path::new(word).file_stem()).unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.words.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file())
+    }
+
+    /// Inside a sandbox, a program that is missing would look like an agent that did nothing.
+    pub fn check_exists(&self) -> anyhow::Result<()> {
+        let program = self.words.first().cloned().unwrap_or_default();
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        let is_in = |folder: PathBuf| folder.join(&program).is_file();
+        ensure!(
+            cfg!(windows) || Path::new(&program).is_file() || std::env::split_paths(&folders).any(is_in),
+            "cannot find the agent {} (check the name and PATH; the words after -- are not read by a shell)",
+            quote(&program.to_string_lossy())
+        );
+        Ok(())
+    }
+
+    /// The prompt takes the place of `{prompt}`, or else is the agent's stdin.
+    pub fn start(
+        &self,
+        workspace: &Workspace,
+        prompt: &str,
+        variables: &[(&str, OsString)],
+        log: File,
+    ) -> anyhow::Result<ClientProcess> {
+        let filled = |word: &OsString| {
+            Some(OsString::from(word.to_str().filter(|word| word.contains(PLACEHOLDER))?.replace(PLACEHOLDER, prompt)))
+        };
+        let words = Vec::from_iter(self.words.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())));
+        let mut stdin = tempfile::tempfile()?;
+        if words == self.words {
+            stdin.write_all(prompt.as_bytes())?;
+            stdin.rewind()?;
+        }
+        let mut command = workspace.command(&words, variables)?;
+        command.env("MCPLINT_TASK", prompt).stdin(stdin);
+        ClientProcess::spawn(command, log).with_context(|| format!("cannot start the agent {}", quote(&self.name())))
+    }
+}
