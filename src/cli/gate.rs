@@ -36,7 +36,7 @@ pub struct GateArgs {
     /// Leave out these rules or areas, separated by commas
     #[arg(long, value_name = "RULES", value_delimiter = ',', help_heading = HEADING)]
     ignore: Vec<String>,
-    /// Fail if the peers settle on any other revision
+    /// Fail if the peers settle on any other revision, and judge text that names none as this one
     #[arg(long, value_parser = one_of::<Revision>(), help_heading = HEADING)]
     revision: Option<Revision>,
     /// Treat what this host is known to refuse as errors, or apply a directory's checklist (repeatable)

@@ -1,4 +1,5 @@
 mod latest;
+mod search;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,9 +7,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use walkdir::WalkDir;
 
 use super::Exit;
 use super::output::{ReportArgs, print_error, shown};
@@ -17,19 +16,20 @@ use crate::capture::latest::Run;
 use crate::capture::{file, follow, input, read_ahead, unrecorded};
 use crate::engine::Launches;
 use crate::report::{Report, location};
+pub use search::files_in;
 
-/// What a folder is searched for.
-const EXTENSIONS: [&str; 3] = ["jsonl", "har", "txt"];
 /// Less than this is read too quickly to need a progress bar.
 const LONG_INPUT_BYTES: u64 = 8 * 1024 * 1024;
 /// How many reports a worker may finish ahead of their turn.
 const REPORTS_AHEAD: usize = 16;
 
-/// Judge recordings: captures, HAR files, transcripts and other tools' logs
+/// Judge recordings, logs, pasted messages, curl output and tool lists
 ///
 /// Reads mcplint's captures, HAR 1.2 files, stdio transcripts (`--> ` before the client's lines,
 /// `<-- ` before the server's), mcp-conformance traces, mcpsnoop session logs, and the Protocol and
-/// Network exports of the MCP Inspector. The format is told from the content.
+/// Network exports of the MCP Inspector. It also finds messages in any text, such as the logs of
+/// Claude Desktop and VS Code, a shell session or the output of `curl -i` and `curl -v`, and judges
+/// a saved tool list or OAuth metadata. The format is told from the content, and gzip is unpacked.
 ///
 /// With no argument, judges all the servers of the latest run, or a recording that is piped in.
 #[derive(clap::Args)]
@@ -37,9 +37,10 @@ const REPORTS_AHEAD: usize = 16;
   mcplint lint
   mcplint lint capture.jsonl
   mcplint lint recordings/ --side server --output report.json
-  gunzip -c session.har.gz | mcplint lint -")]
+  mcplint lint tools.json --host gemini
+  mcplint lint - < pasted.txt")]
 pub struct Args {
-    /// Recordings, folders to search for .jsonl, .har and .txt files, or - for stdin [default: the latest run]
+    /// Recordings, folders to search, or - for stdin [default: the latest run]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -139,28 +140,6 @@ pub fn check_is_file(path: &Path) -> io::Result<()> {
 
 pub fn name_of(path: &Path) -> String {
     if path == Path::new("-") { location::STDIN.to_owned() } else { shown(path) }
-}
-
-/// The path itself, or the recordings under a folder by name. Hidden ones are passed over.
-pub fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = Vec::new();
-    let walk = WalkDir::new(path).sort_by_file_name().into_iter();
-    for found in
-        walk.filter_entry(|found| found.depth() == 0 || !found.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        let file = found.with_context(|| format!("cannot search {}", name_of(path)))?.into_path();
-        let extension = file.extension().unwrap_or_default();
-        if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && file.is_file() {
-            files.push(file);
-        }
-    }
-    if files.is_empty() {
-        bail!("{} holds no .jsonl, .har or .txt file; name the files themselves", name_of(path));
-    }
-    Ok(files)
 }
 
 /// Does the `work` on every core, and hands its results to `take` in the order of `files`.

@@ -10,8 +10,8 @@ use same_file::Handle;
 use super::output::shown;
 use super::settings;
 use crate::atomic_file;
-use crate::capture::input;
 use crate::capture::record::Event;
+use crate::capture::{input, origin};
 
 const HEAD_BYTES: u64 = 4096;
 
@@ -91,10 +91,13 @@ impl Content {
     }
 }
 
-/// A Markdown report begins as a transcript does, so a header alone does not count.
+/// A report quotes messages, so of all text only a host's log counts. A header alone does not count either.
 fn holds_traffic(path: &Path) -> bool {
     let Ok(file) = File::open(path) else { return false };
-    let mut has_record = false;
-    let _ = input::read(file, &mut |entry| has_record |= !matches!(entry.record.event, Event::Capture(_)));
+    let (mut has_record, mut is_pasted) = (false, false);
+    let _ = input::read(file, &mut |entry| match entry.record.event {
+        Event::Capture(header) => is_pasted = [origin::TEXT, origin::DOCUMENT].contains(&&*header.source),
+        _ => has_record |= !is_pasted,
+    });
     has_record
 }

@@ -155,8 +155,9 @@ impl Engine {
             // A GET's stream never ends, so even a file that is saved with its content seldom has that.
             let is_post = flow.exchange.purpose == Purpose::Post;
             let is_reply = is_post && location.from == Side::Server && flow.exchange.succeeded() && gap.frames > 0;
-            self.exchanges.has_omitted_reply |= is_reply && gap.reason == GapReason::NotRecorded;
-            self.runner.report.note_gap(gap);
+            let is_omitted = gap.reason == GapReason::NotRecorded && !self.runner.inference.origin.is_text();
+            self.exchanges.has_omitted_reply |= is_reply && is_omitted;
+            self.runner.note_gap(gap);
             let endpoint = entry.borrow().endpoint.borrow().number;
             self.runner.outcomes.judge_gap(gap, location, Some(endpoint), &mut self.runner.findings);
             entry.borrow_mut().note_gap(location);
@@ -169,6 +170,9 @@ impl Engine {
             flow.exchange.note_body(Side::Client, BodyState::Unknown);
         }
         let entry = flow.route(&mut self.runner, &mut self.sessions, None);
+        if let Some(revisions) = self.runner.inference.of_metadata() {
+            (flow.exchange.is_saved_document, flow.exchange.revisions) = (true, revisions);
+        }
         let (entry, exchange) = (&mut *entry.borrow_mut(), &flow.exchange);
         if exchange.purpose == Purpose::Other {
             let is_authorization =

@@ -4,8 +4,11 @@ mod test_runs;
 
 use jiff::Timestamp;
 
+use super::report::Summary;
 use super::{Engine, Report};
-use crate::capture::record::{EndReason, Entry, Event, Gap, Launch, Preamble, Record};
+use crate::capture::origin::Origin;
+use crate::capture::record::{EndReason, Entry, Event, FrameKind, Gap, Launch, Preamble, Record};
+use crate::protocol::Side;
 use test_runs::TestRuns;
 
 /// Past this many at once, the oldest is closed, and the rest of it is judged as if joined late.
@@ -60,6 +63,8 @@ impl<F: FnMut() -> Engine> Launches<F> {
             self.headers.note(header);
             // The numbers are drawn at random, so a later launch may have the same.
             self.position_of(record.launch).into_iter().for_each(|earlier| self.close(earlier));
+        } else if self.headers.origin.is_text() {
+            self.headers.note_text(&record.event);
         }
         let index = self.position_of(record.launch).unwrap_or_else(|| self.begin(record));
         let open = &mut self.open[index];
@@ -101,17 +106,42 @@ struct Headers {
     count: u64,
     first: Option<Timestamp>,
     last: Option<Timestamp>,
+    origin: Origin,
+    /// Of the server's messages in a text.
+    has_whole_answer: bool,
+    has_shortened_answer: bool,
 }
 
 impl Headers {
     fn note(&mut self, header: &Preamble) {
         self.count += 1;
+        self.origin = Origin::of(&header.source);
         (self.first, self.last) = (self.first.or(header.started_date_time), header.started_date_time);
+    }
+
+    #[cold]
+    fn note_text(&mut self, event: &Event) {
+        match event {
+            Event::Frame(frame) if frame.from == Side::Server => {
+                self.has_whole_answer |= !frame.partial && frame.kind != FrameKind::Stderr;
+            }
+            Event::Gap(gap) => self.has_shortened_answer |= gap.from == Some(Side::Server) && gap.frames > 0,
+            _ => {}
+        }
     }
 
     fn explain(&self, report: &mut Report) {
         let name = report.sources.first().cloned().unwrap_or_default();
-        if self.count > 1 {
+        let Summary { exchanges, messages, unchecked } = report.summary;
+        if self.has_shortened_answer && !self.has_whole_answer {
+            report.note_missed(0, &format!("{name} holds the server's messages only in shortened form"));
+        } else if self.origin != Origin::Recording && exchanges + messages == 0 && unchecked > 0 {
+            report.note_missed(0, &format!("{name} holds only shortened messages, or results without their requests"));
+            report.outcomes.clear();
+        }
+        if self.count > 1 && self.origin.is_text() {
+            report.note(format!("{name} holds {} conversations, and each is judged by itself", self.count));
+        } else if self.count > 1 {
             let span = self.first.zip(self.last).map(|(first, last)| format!(" from {first:.0} to {last:.0}"));
             report.note(format!(
                 "{name} holds {} launches{}, and all are judged; to leave out an earlier run, delete the file \

@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use super::decode::Decoded;
+use super::inference::inferred_request;
 use super::runner::{CheckRunner, HookContext, Visit};
 use super::session_store::SessionEntry;
+use crate::capture::origin::Origin;
 use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 use crate::state::{
-    BodyState, Exchange, Handshake, Message, MessageKind, Pairing, Purpose, RawFrame, Transport, Unreadable,
+    BodyState, Call, Exchange, Handshake, Message, MessageKind, Pairing, Purpose, RawFrame, Transport, Unreadable,
     WireLocation,
 };
 use crate::syntax::json::{Problem, Value};
@@ -79,10 +81,14 @@ impl Channel<'_> {
 
     /// Links a response to its request, which also decides its revision.
     pub fn pair(&self, message: &mut Message) -> Option<Pairing> {
+        message.location.revisions = self.runner.inference.narrow(message.location.revisions);
         if !message.kind.is_response() {
             return None;
         }
         let pairing = self.find_call(message);
+        if self.lacks_request(&pairing) {
+            self.runner.inference.supply_request(message, &self.entry.session);
+        }
         if let Some(call) = pairing.call() {
             let (asked, session) = (call.request.location.revisions, message.location.revisions);
             message.location.revisions = match (call.request.method(), message.result()) {
@@ -95,8 +101,36 @@ impl Channel<'_> {
             if !matches!(pairing, Pairing::Ambiguous(_)) {
                 message.answer(&call.request);
             }
+            self.runner.inference.narrow_by_result(message);
         }
         Some(pairing)
+    }
+
+    /// Returns true if text may have left out the request that a response answers.
+    #[inline]
+    fn lacks_request(&self, pairing: &Pairing) -> bool {
+        matches!(pairing, Pairing::Orphan)
+            && self.runner.inference.origin != Origin::Recording
+            && !self.entry.session.is_seen_whole()
+            && self.exchange.as_ref().is_none_or(|exchange| exchange.posted.is_empty())
+    }
+
+    /// Judges a response as far as its shape tells what it answers.
+    #[cold]
+    fn receive_without_request(&mut self, response: &Rc<Message>) {
+        let Some(id) = response.id.clone().filter(|id| !id.is_null() || response.request.is_some()) else { return };
+        let request = response.request.clone().or_else(|| inferred_request(response, "", &serde_json::json!({})));
+        let Some(call) = request.map(|request| Rc::new(Call::new(0, id, request))) else { return };
+        if let Some(post) = self.exchange.as_mut().filter(|post| post.purpose == Purpose::Post && post.succeeded()) {
+            post.calls = vec![Rc::clone(&call)];
+        }
+        if response.request.is_some() {
+            self.run_on(response, |check, cx, out| check.answer(response, &call, cx, out));
+        } else if response.result().is_some_and(|result| result.members().next().is_some()) {
+            let report = &mut self.runner.report;
+            report.summary.messages = report.summary.messages.saturating_sub(1);
+            report.note_unchecked(1, "a result came without its request, and its members do not tell what it answers");
+        }
     }
 
     fn find_call(&self, response: &Message) -> Pairing {
@@ -187,6 +221,11 @@ impl Channel<'_> {
         self.run_on(response, |check, cx, out| check.response(response, pairing, cx, out));
         if let Pairing::Answers(call) | Pairing::WrongId(call) = pairing {
             self.run_on(response, |check, cx, out| check.answer(response, call, cx, out));
+        } else if self.lacks_request(pairing) {
+            self.receive_without_request(response);
+        }
+        if self.runner.inference.origin != Origin::Recording && response.kind == MessageKind::Result {
+            self.runner.inference.note_result(response);
         }
     }
 

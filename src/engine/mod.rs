@@ -4,6 +4,7 @@
 mod actions;
 mod decode;
 mod http;
+mod inference;
 mod launches;
 mod messages;
 mod numbering;
@@ -18,6 +19,7 @@ mod stdio;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use crate::capture::origin::Origin;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::protocol::{Revisions, Side};
 use crate::state::{Transport, WireLocation};
@@ -90,6 +92,7 @@ impl Engine {
             accused: Side::Server,
             revisions: Revisions::ALL,
             approximate: false,
+            spans_lines: self.runner.inference.origin.is_text() && is_laid_out(&record.event),
         }
     }
 
@@ -104,7 +107,10 @@ impl Engine {
         }
         let location = |from: Side| WireLocation { from, accused: from, ..here };
         match (std::mem::replace(&mut record.event, Event::Tick), record.exchange) {
-            (Event::Capture(preamble), _) => self.begin(&preamble),
+            (Event::Capture(preamble), _) => {
+                self.runner.begin_inference(Origin::of(&preamble.source), here);
+                self.begin(&preamble);
+            }
             (Event::Request(request), Some(number)) => self.http_request(number, location(Side::Client), request),
             (Event::Response(response), Some(number)) => self.http_response(number, location(Side::Server), response),
             (Event::Frame(frame), number) => {
@@ -154,6 +160,7 @@ impl Engine {
         let outside = self.sessions.open(Key::Outside, Transport::StreamableHttp, None);
         self.runner.conclude(&mut outside.borrow_mut());
         self.exchanges.conclude(&mut self.runner.report);
+        self.runner.inference.conclude(&mut self.runner.report);
         let mut report = self.runner.report(true);
         self.runner.findings.injected().notes().for_each(|note| report.note(note));
         report
@@ -180,10 +187,19 @@ impl Engine {
 
     /// A gap that may hide anything, in any session.
     fn general_gap(&mut self, location: WireLocation, gap: &Gap) {
-        self.runner.report.note_gap(gap);
+        self.runner.note_gap(gap);
         self.runner.outcomes.note_gap();
         self.runner.outcomes.judge_gap(gap, location, None, &mut self.runner.findings);
         self.sessions.note_gap(location, gap.reason);
         self.exchanges.note_gap();
+    }
+}
+
+/// In text, a head has a version if each of its headers has a line of its own.
+fn is_laid_out(event: &Event) -> bool {
+    match event {
+        Event::Request(request) => !request.http_version.is_empty(),
+        Event::Response(response) => !response.http_version.is_empty(),
+        _ => true,
     }
 }

@@ -146,14 +146,23 @@ impl Outcome {
         let names_agree = self.name == other.name || self.name.is_none() || other.name.is_none();
         self.configured_name == other.configured_name
             && self.address == other.address
-            && if self.address.is_some() { names_agree } else { self.name.is_some() && self.name == other.name }
+            && if self.is_identified() { names_agree } else { self.name.is_some() && self.name == other.name }
+    }
+
+    /// A host's log gives a server's configured name, but not always its command.
+    fn is_identified(&self) -> bool {
+        self.address.is_some() || self.configured_name.is_some()
+    }
+
+    pub(super) fn is_anonymous(&self) -> bool {
+        !self.is_identified() && self.name.is_none()
     }
 
     /// Adds what a later capture shows of the same server. Returns the problems that either one excuses.
     pub(super) fn merge(&mut self, mut later: Outcome) -> Vec<Problem> {
         let mut excused = Vec::new();
         // Separate recordings of a URL are separate runs, but one run may launch a command many times.
-        if self.launches > 0 && self.address.is_some() {
+        if self.launches > 0 && self.is_identified() {
             let is_excused = |excuse: Excuse| later.has_reached(excuse.goal);
             excused.extend(self.problems.extract_if(.., |problem| problem.excuse.is_some_and(is_excused)));
             let is_excused = |excuse: Excuse| excuse.is_any_launch && self.has_reached(excuse.goal);

@@ -5,17 +5,19 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use super::inference::Inference;
 use super::outcome::Tracker;
 use super::policy::{Excused, Pedantry, Policy};
 use super::report::{Finding, Occurrence, Report};
 use super::session_store::SessionEntry;
-use crate::capture::record::Preamble;
-use crate::protocol::Side;
+use crate::capture::origin::Origin;
+use crate::capture::record::{Gap, GapReason, Preamble};
+use crate::protocol::{Revisions, Side};
 use crate::rulebook::directories::Directory;
 use crate::rules::{
     Caller, Check, Directories, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation,
 };
-use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session};
+use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Session, WireLocation};
 
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
 pub trait Observer: Check {
@@ -50,6 +52,7 @@ pub struct CheckRunner {
     /// Those that the policy adds.
     configured: Vec<Box<dyn Check>>,
     pub outcomes: Tracker,
+    pub inference: Inference,
     pub findings: Findings,
     /// What observers are handed, and must not report to.
     discarded: Findings,
@@ -68,6 +71,7 @@ impl CheckRunner {
             checks: RunChecks::default(),
             configured: Vec::new(),
             outcomes: Tracker::default(),
+            inference: Inference::default(),
             findings: Findings::default(),
             discarded: Findings::default(),
         }
@@ -125,6 +129,7 @@ impl CheckRunner {
             checks,
             configured,
             outcomes,
+            inference: _,
             findings,
             discarded,
         } = self;
@@ -154,6 +159,18 @@ impl CheckRunner {
         findings.any_exercised
     }
 
+    pub fn begin_inference(&mut self, origin: Origin, start: WireLocation) {
+        self.inference.begin(origin, self.policy.revision, start, &mut self.findings);
+    }
+
+    /// The importer of text says itself what that leaves out.
+    pub fn note_gap(&mut self, gap: &Gap) {
+        match gap.reason {
+            GapReason::NotRecorded if self.inference.origin.is_text() => self.report.summary.unchecked += gap.frames,
+            _ => self.report.note_gap(gap),
+        }
+    }
+
     /// Gives the verdicts that had to wait for the end of the run. They belong to no session, so any will do.
     pub fn conclude(&mut self, entry: &mut SessionEntry) {
         self.outcomes.conclude(&mut self.findings);
@@ -167,7 +184,10 @@ impl CheckRunner {
     /// `is_over` is false while the run goes on.
     pub fn report(&self, is_over: bool) -> Report {
         let mut report = self.report.clone().with_coverage(&self.findings, &self.policy);
-        report.outcomes = self.outcomes.outcomes(is_over);
+        // A document shows no server at work.
+        if self.inference.origin != Origin::Document {
+            report.outcomes = self.outcomes.outcomes(is_over);
+        }
         report
     }
 }
@@ -222,6 +242,10 @@ impl FindingSink<'_> {
 
     fn file(&mut self, mut violation: Violation, injected: &Injected) {
         let FindingSink { hook, policy, pedantry, report, observers } = self;
+        // An inferred request is in no revision, and what it holds or lacks proves nothing.
+        if violation.related.iter().any(|(place, _)| place.location.revisions == Revisions::NONE) {
+            return;
+        }
         if let Some(message) = hook.message.filter(|message| message.location.from == violation.side) {
             message.faults.add(violation.rule);
         }

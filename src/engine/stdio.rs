@@ -8,7 +8,7 @@ use super::session_store::Key;
 use crate::capture::record::{End, Frame, FrameKind};
 use crate::protocol::names::meta;
 use crate::protocol::{Revisions, Side};
-use crate::state::{RawFrame, Session, Transport, WireLocation};
+use crate::state::{Id, RawFrame, Session, Transport, WireLocation};
 use crate::syntax::json::Value;
 
 /// A shorter line that breaks off was only being written when the run ended.
@@ -27,6 +27,9 @@ impl Engine {
         let eras = Eras::of(&channel.entry.session);
         let Frame { kind, partial, rebuilt, .. } = frame;
         let decoded = Decoded::of_frame(frame);
+        if partial && channel.runner.inference.origin.is_text() {
+            return channel.note_shortened_answer(&decoded, location.from);
+        }
         let location = WireLocation { revisions: eras.any(), ..location };
         let raw = RawFrame { location, kind, text: decoded.text(), partial, rebuilt };
         channel.run(|check, cx, out| check.frame(&raw, cx, out));
@@ -51,6 +54,18 @@ impl Engine {
         let entry = self.sessions.open(Key::Stdio, Transport::Stdio, None);
         let location = WireLocation { revisions: Eras::of(&entry.borrow().session).any(), ..location };
         self.runner.run(&mut entry.borrow_mut(), None, None, |check, cx, out| check.stdio_end(end, location, cx, out));
+    }
+}
+
+impl Channel<'_> {
+    /// Of a response that a log cut short, only the id is left. A gap has stood for the rest.
+    #[cold]
+    fn note_shortened_answer(&mut self, decoded: &Decoded, from: Side) {
+        let (calls, id) = (&mut self.entry.session.calls, decoded.first().and_then(|answer| answer.get("id")));
+        if let Some(call) = id.and_then(|id| calls.open_with_id(from.peer(), &Id::of(id)).next().cloned()) {
+            self.runner.outcomes.note_unseen_on_pipe(&call);
+            calls.finish(&call, None);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ pub mod methods;
 pub mod mirror;
 pub mod names;
 pub mod oauth;
+pub mod results;
 mod revision;
 pub mod session_id;
 pub mod shapes;

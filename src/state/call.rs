@@ -35,6 +35,12 @@ pub struct Call {
 }
 
 impl Call {
+    /// Its `number` is 0 if no session holds it, as when its request was inferred from the response.
+    pub fn new(number: u64, id: Id, request: Rc<Message>) -> Call {
+        let (cancelled, disconnected, is_counted, is_torn_down, shares_id) = Default::default();
+        Call { number, id, request, cancelled, disconnected, is_counted, is_torn_down, shares_id }
+    }
+
     pub fn sender(&self) -> Side {
         self.request.location.from
     }
@@ -127,16 +133,7 @@ impl Calls {
         let shares_id = Cell::new(twins.back().inspect(|twin| twin.shares_id.set(true)).is_some());
         self.started += 1;
         self.open_bytes += request.weight();
-        let call = Rc::new(Call {
-            number: self.started,
-            id,
-            request,
-            cancelled: Cell::default(),
-            disconnected: Cell::default(),
-            is_counted: Cell::default(),
-            is_torn_down: Cell::default(),
-            shares_id,
-        });
+        let call = Rc::new(Call { shares_id, ..Call::new(self.started, id, request) });
         twins.push_back(Rc::clone(&call));
         self.open.push_back(Rc::clone(&call));
         while self.open.len() > MAX_OPEN_CALLS || self.open_bytes > MAX_OPEN_BYTES {

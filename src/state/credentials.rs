@@ -14,8 +14,8 @@ use std::rc::Rc;
 use url::Url;
 
 use super::{Evidence, Id, Table, WireLocation};
-use crate::protocol::Revision;
 use crate::protocol::oauth::{address, covers};
+use crate::protocol::{Revision, Revisions};
 pub use fields::{Fields, Scopes, is_missing_value, scopes, strings};
 pub use http::{DPOP, INSUFFICIENT_SCOPE, OPENING};
 pub use issued::{Grant, KnownClient, RefreshToken, StoredToken};
@@ -31,6 +31,8 @@ pub struct Resource {
     /// The revision that the client last offered, and the one that the server agreed to.
     pub offered: Option<Revision>,
     pub agreed: Option<Revision>,
+    /// The revisions to judge by, for metadata that was saved without any traffic.
+    pub assumed: Option<Revisions>,
     /// It has resource metadata, which 2025-03-26 does not know. `None` if nobody looked.
     pub has_metadata: Option<bool>,
     /// mcplint stood in for its metadata, so the client worked with other URLs than those recorded.

@@ -21,9 +21,26 @@ pub struct WireLocation {
     pub revisions: Revisions,
     /// Its order among the records of other exchanges is a guess.
     pub approximate: bool,
+    /// It has the line breaks that it has in its file, and `position` is the first of its lines.
+    pub spans_lines: bool,
 }
 
 impl WireLocation {
+    /// The place of a part that lies `lines` further down.
+    pub fn below(self, lines: impl FnOnce() -> usize) -> WireLocation {
+        match self.position {
+            Position::Line(first) if self.spans_lines => {
+                WireLocation { position: Position::Line(first + lines() as u64), spans_lines: false, ..self }
+            }
+            _ => self,
+        }
+    }
+
+    /// The place of what follows `text` in the frame.
+    pub fn after(self, text: &str) -> WireLocation {
+        self.below(|| text.matches('\n').count())
+    }
+
     /// Whether this is certain to have been recorded before `later`.
     pub fn precedes(&self, later: &WireLocation) -> bool {
         let comparable = self.exchange == later.exchange || !(self.approximate || later.approximate);
@@ -68,7 +85,8 @@ impl<L: Locate> Locate for Adjusted<L> {
     }
 
     fn evidence(&self) -> Evidence {
-        Evidence { location: self.location, ..self.place.evidence() }
+        let evidence = self.place.evidence();
+        Evidence { location: WireLocation { position: evidence.location.position, ..self.location }, ..evidence }
     }
 }
 

@@ -86,6 +86,8 @@ pub struct Exchange {
     pub login_step: Cell<Option<LoginRole>>,
     /// How the step of a login went, until the outcome takes it.
     pub login: Cell<Option<Box<LoginProgress>>>,
+    /// It stands for metadata that was saved by itself, and is to be judged in its `revisions`.
+    pub is_saved_document: bool,
     request_names: HeaderNames,
     response_names: HeaderNames,
     is_event_stream: bool,
@@ -117,6 +119,7 @@ impl Exchange {
             faults: Faults::default(),
             actions: Vec::new(),
             login_step: Cell::new(None),
+            is_saved_document: false,
         }
     }
 
@@ -337,7 +340,10 @@ impl Locate for Head<'_> {
         };
         let line = line.trim_end();
         let excerpt = Excerpt::new(line, start..line.len());
-        let evidence = Evidence { header: self.marked.map(str::to_owned), ..Evidence::new(self.location(), excerpt) };
+        let index =
+            || self.headers.iter().position(|sent| self.marked.is_some_and(|name| same_in_any_case(&sent.name, name)));
+        let location = self.location().below(|| index().map_or(0, |index| index + 1));
+        let evidence = Evidence { header: self.marked.map(str::to_owned), ..Evidence::new(location, excerpt) };
         match self.exchange.posted.first() {
             Some(message) => message.label(evidence),
             None => evidence,

@@ -7,7 +7,7 @@ use super::{Evidence, Excerpt, Faults, Id, ListKind, Locate, WireLocation};
 use crate::capture::prescan::Prescan;
 use crate::protocol::methods::Method;
 use crate::protocol::names::{code, meta};
-use crate::protocol::{Revision, Side};
+use crate::protocol::{Revision, Revisions, Side};
 use crate::syntax::json::{Document, NameFilter, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
 
@@ -113,6 +113,11 @@ impl Message {
     pub fn answer(&mut self, request: &Rc<Message>) {
         (self.method, self.is_tool_call) = (request.method.clone(), request.is_tool_call);
         self.request = Some(Rc::clone(request));
+    }
+
+    /// Returns true for a response whose request was not seen, and was inferred from its shape.
+    pub fn has_inferred_request(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| request.location.revisions == Revisions::NONE)
     }
 
     pub fn value(&self) -> Value<'_> {
@@ -285,7 +290,8 @@ impl Locate for MessagePart<'_> {
         let value = found.unwrap_or_else(|ancestor| ancestor);
         let excerpt = Excerpt::new(value.document().text(), value.span());
         let (pointer, entry) = (value.pointer(), self.message.entry_around(value).map(shown));
-        self.message.label(Evidence { pointer, entry, ..Evidence::new(self.message.location, excerpt) })
+        let location = self.message.location.after(&value.document().text()[..value.span().start]);
+        self.message.label(Evidence { pointer, entry, ..Evidence::new(location, excerpt) })
     }
 }
 

@@ -7,6 +7,7 @@ pub mod inspector;
 pub mod mcpsnoop;
 mod pairing;
 mod skipped;
+pub mod text;
 pub mod trace;
 pub mod transcript;
 

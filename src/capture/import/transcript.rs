@@ -24,7 +24,7 @@ pub fn read(mut lines: Lines<impl BufRead>, sink: Sink) -> anyhow::Result<Option
             }
             None if text.starts_with(b"#") => {}
             None => bail!(
-                "line {} does not say who wrote it; begin it with `--> ` for the client, `<-- ` for the server or `#` for a comment, and keep each message on one line",
+                "line {} does not say who wrote it; begin it with `--> ` for the client, `<-- ` for the server or `#` for a comment, and keep each message on one line, or remove all the arrows",
                 line.number
             ),
         }

@@ -56,7 +56,8 @@ impl Flow {
         let exchange = &self.exchange;
         let owes_message = exchange.purpose == Purpose::Post
             && exchange.status() == Some(200)
-            && !exchange.calls.is_empty()
+            && (!exchange.calls.is_empty()
+                || exchange.request_body == BodyState::Unknown && runner.inference.origin.is_text())
             && exchange.response_head().is_some_and(|head| head.has_media_type(media::JSON));
         let is_message = exchange.purpose != Purpose::Other && (owes_message || decoded.claims_json_rpc());
         if !is_message {

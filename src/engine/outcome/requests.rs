@@ -144,6 +144,13 @@ impl TrackedServer {
         }
     }
 
+    /// Notes a result whose request was inferred from it, which tells nothing of how long it took.
+    #[cold]
+    pub fn note_inferred(&mut self, result: &Rc<Message>, call: &Call, cx: &Context) {
+        self.note_request(&call.request);
+        self.note_result(result, Some(call), &Context { now: None, ..*cx });
+    }
+
     /// A server that is slow to start, or that does not flush, opens or lists only when nobody is waiting any more.
     #[cold]
     fn note_if_late(&mut self, result: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) -> bool {

@@ -124,6 +124,11 @@ impl Tracker {
         self.has_gap = true;
     }
 
+    /// The stdio server answered `call`, but the source does not say with what.
+    pub fn note_unseen_on_pipe(&mut self, call: &Call) {
+        self.servers.get_mut("").into_iter().for_each(|tracked| tracked.note_unseen(call));
+    }
+
     /// Judges a message of which only the size is known. On stdio there is no `endpoint`.
     pub fn judge_gap(&mut self, gap: &Gap, location: WireLocation, endpoint: Option<u64>, out: &mut Findings) {
         let index = endpoint.map_or(self.servers.get_index_of(""), |number| self.index_of_endpoint(number));
@@ -326,9 +331,16 @@ impl Check for Tracker {
 
     #[inline]
     fn response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
-        if response.location.from == Side::Server {
+        if response.location.from == Side::Server && !response.has_inferred_request() {
             self.forget_dropped(response, pairing);
             self.server(cx).into_iter().for_each(|tracked| tracked.note_response(response, pairing, cx, out));
+        }
+    }
+
+    #[inline]
+    fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, _: &mut Findings) {
+        if call.number == 0 && response.location.from == Side::Server {
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_inferred(response, call, cx));
         }
     }
 

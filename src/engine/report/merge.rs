@@ -1,7 +1,7 @@
 //! Makes one report of several captures.
 
 use super::{Finding, Report, Severity};
-use crate::engine::Problem;
+use crate::engine::{Outcome, Problem};
 
 /// Servers past this many have no outcome, but keep their findings.
 const MAX_OUTCOMES: usize = 4096;
@@ -32,7 +32,10 @@ impl Report {
         for mut outcome in other.outcomes {
             outcome.source += first_source;
             outcome.problems.iter_mut().for_each(|problem| problem.source += first_source);
-            match self.outcomes.iter_mut().find(|known| known.is_same_server(&outcome)) {
+            // A text may hold any number of conversations that name no server.
+            let shares_file = |known: &Outcome| self.sources.get(known.source) == self.sources.get(outcome.source);
+            let is_alike = |known: &Outcome| known.is_anonymous() && outcome.is_anonymous() && shares_file(known);
+            match self.outcomes.iter_mut().find(|known| known.is_same_server(&outcome) || is_alike(known)) {
                 Some(known) => known.merge(outcome).iter().for_each(|problem| self.withdraw(problem)),
                 None => self.outcomes.extend(Some(outcome).filter(|_| self.outcomes.len() < MAX_OUTCOMES)),
             }

@@ -90,7 +90,10 @@ fn marked(excerpt: &Excerpt) -> &str {
 pub fn by_excerpt(text: &str, Evidence { excerpt, .. }: &Evidence) -> Option<Range<usize>> {
     let before = excerpt.text.get(..excerpt.marked.start)?.trim_start_matches('…');
     let fault = Some(marked(excerpt)).filter(|fault| !fault.is_empty())?;
-    let start = text.find(&format!("{before}{fault}"))? + before.len();
+    // An excerpt joins the lines of indented JSON, so `text` may hold only the end of what comes before.
+    let is_preceded = |at: &usize| *at > 0 && before.ends_with(&text[..*at]);
+    let found = text.find(&format!("{before}{fault}")).map(|at| at + before.len());
+    let start = found.or_else(|| text.match_indices(fault).map(|(at, _)| at).take(MAX_QUOTED).find(is_preceded))?;
     Some(start..start + fault.len())
 }
 

@@ -6,10 +6,9 @@ use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use super::fault::{self, Record};
 use super::{Point, Region};
+use crate::capture::input;
 use crate::capture::lines::Lines;
 use crate::capture::record::Position;
 use crate::state::Evidence;
@@ -31,8 +30,7 @@ pub fn regions(path: &Path, places: &[&Evidence]) -> Vec<Option<Region>> {
         }
     }
     let mut regions = vec![None; places.len()];
-    let Ok(file) = File::open(path) else { return regions };
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let Ok(text) = File::open(path).map(BufReader::new).and_then(input::decoded) else { return regions };
     let found = if entries.is_empty() { in_lines(text, lines) } else { in_entries(text, entries).unwrap_or_default() };
     found.into_iter().for_each(|(index, region)| regions[index] = Some(region));
     regions

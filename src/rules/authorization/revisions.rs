@@ -90,7 +90,9 @@ fn is_decided(verdict: &Deferred, resource: &Resource) -> bool {
 /// Returns the revisions that may yet be agreed.
 fn possible(resource: &Resource) -> Revisions {
     let floor = if resource.has_metadata == Some(true) { SINCE_JUNE_2025 } else { SINCE_MARCH_2025 };
-    resource.offered.map_or(floor, |offered| floor.and(Revisions::until(offered)).or(offered.into()))
+    resource
+        .offered
+        .map_or(resource.assumed.unwrap_or(floor), |offered| floor.and(Revisions::until(offered)).or(offered.into()))
 }
 
 /// Returns the revisions to judge by if nothing more is seen. A client that finds no resource metadata rightly

@@ -136,6 +136,7 @@ mod tests {
                 accused,
                 revisions,
                 approximate: false,
+                spans_lines: false,
             };
             kept.push(location, line);
         }

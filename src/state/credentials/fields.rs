@@ -152,10 +152,11 @@ impl Locate for FieldRef<'_> {
         let begins_name = |at: &usize| *is_json || *at == 0 || text[..*at].ends_with(['?', '&']);
         let start = text.match_indices(&label).map(|(at, _)| at).find(begins_name);
         let span = start.map(|at| at..text[at..].find(|c| ends.contains(c)).map_or(text.len(), |length| at + length));
+        let location = self.location().after(&text[..start.unwrap_or(0)]);
         Evidence {
             pointer: if *is_json && span.is_some() { format!("/{name}") } else { String::new() },
             header: self.fields.header.map(str::to_owned),
-            ..Evidence::new(self.location(), Excerpt::new(text, span.unwrap_or(0..text.len())))
+            ..Evidence::new(location, Excerpt::new(text, span.unwrap_or(0..text.len())))
         }
     }
 }

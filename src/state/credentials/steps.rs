@@ -270,7 +270,9 @@ fn discovery(exchange: &Exchange, url: &Url, resource: &Resource, store: &Creden
     let is_related =
         || resource.shares_origin(url) || resource.issuers().iter().any(|issuer| issuer.origin() == url.origin());
     let oauth = identifier_behind(url, SERVER_METADATA).filter(|_| resource.metadata.is_none() || is_related());
-    if let Some(identifier) = oauth.or_else(|| identifier_behind(url, OPENID_METADATA).filter(|_| is_related())) {
+    if let Some(identifier) =
+        oauth.or_else(|| identifier_behind(url, OPENID_METADATA).filter(|_| is_related() || exchange.is_saved_document))
+    {
         return Some(Step::ServerMetadata(identifier));
     }
     let names_it = |Attempt { request, issuer, .. }: &Attempt| {

@@ -85,7 +85,9 @@ impl Credentials {
 
     /// Comes before a step is judged, so that the server `key` is known by then.
     pub fn begin_step(&mut self, key: u64, exchange: &Exchange) {
-        self.resource(key).is_relayed |= exchange.request.1.relayed;
+        let resource = self.resource(key);
+        resource.is_relayed |= exchange.request.1.relayed;
+        resource.assumed = exchange.is_saved_document.then_some(exchange.revisions);
     }
 
     /// Notes a request to `url`, which may be where an authorization server revokes tokens.

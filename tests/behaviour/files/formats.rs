@@ -47,8 +47,8 @@ fn a_damaged_file_gets_its_line_and_the_cause() {
         (sample("transcript.txt") + "oops\n", "line 8 does not say who wrote it"),
         (sample("session.har")[..900].into(), "is not valid HAR: the file ends too soon"),
         (sample("session.har").replacen("2026-03-01T", "today ", 1), "startedDateTime is not a time"),
-        ("{\n\"mcpServers\": {}}".into(), "no `log.entries`"),
-        (r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#.into(), "do not say who sent them"),
+        ("{\n\"mcpServers\": {}}".into(), "a host's configuration"),
+        ("{\n\"log\": {}}".into(), "no `log.entries`"),
         (sample("transcript.txt").replace('\n', "\r"), "a carriage return alone"),
         (String::new(), "it is empty"),
     ];

@@ -9,6 +9,7 @@ mod replacing;
 mod secrets;
 mod skipped;
 mod spans;
+mod text;
 
 use std::io::{Seek, Write};
 

@@ -1,0 +1,46 @@
+use super::*;
+
+#[test]
+fn metadata_is_judged_without_its_login() {
+    let server = text("server-metadata.json");
+    assert_eq!(faults(&judge(&server)), [("endpoint-not-https", line_of(&server, "token_endpoint"))]);
+    assert_eq!(faults(&judge(text("resource-metadata.json"))), [("resource-metadata-invalid", 3)]);
+    let unlisted = server.replace("http:", "https:").replace("code_challenge_methods", "other");
+    assert_eq!(faults(&judge(&unlisted)), [("pkce-not-advertised", 1)]);
+    let older = run(&["lint", "-", "--revision", "2025-06-18"], &unlisted);
+    assert_eq!(older.code, 0, "{}{}", older.stdout, older.stderr);
+}
+
+#[test]
+fn fetched_metadata_is_held_against_its_url() {
+    let body = text("server-metadata.json").replace("http:", "https:");
+    let fetched = format!("$ curl https://other.example/.well-known/oauth-authorization-server\n{body}");
+    assert_eq!(faults(&judge(fetched)), [("issuer-mismatch", 3)]);
+}
+
+#[test]
+fn a_tool_list_meets_the_hosts_rules_and_a_named_revision() {
+    let tools = json!([{"name": "a b", "description": "Bakes.", "inputSchema": {"type": "object", "properties": {
+        "trays": {"type": "array"}}}}]);
+    let lint = |flags: &[&str]| run(&[&["lint", "-"], flags].concat(), tools.to_string());
+    assert!(lint(&[]).code == 0 && lint(&[]).stdout.contains("tool-name-characters"));
+    assert!(!lint(&["--revision", "2025-06-18"]).stdout.contains("tool-name-characters"));
+    assert_eq!(lint(&["--revision", "2026-07-28"]).code, 0);
+    assert_eq!(lint(&["--host", "vscode"]).code, 1);
+    assert_eq!(judge(tools.to_string())["outcomes"], json!([]));
+}
+
+#[test]
+fn the_nulls_of_a_dumped_python_model_were_never_sent() {
+    let mut tool = json!({"name": "a", "title": null, "description": "Bakes.", "inputSchema": {"type": "object"}});
+    assert_eq!(errors(&judge(json!([tool]).to_string())), ["optional-member-null"]);
+    tool["meta"] = Value::Null;
+    assert_eq!(faults(&judge(json!([tool]).to_string())), []);
+}
+
+#[test]
+fn what_is_no_tool_list_is_refused() {
+    assert!(refusal(r#"[{"name": "a", "input_schema": {}}]"#).contains("no tool with an `inputSchema`"));
+    assert!(refusal(&text("tools.json")[..90]).contains("shortened or not JSON, from line 1"));
+    assert!(refusal(r#"{"jsonrpc":"2.0","id":1,"method":"eth_chainId"}"#).contains("no method of MCP's"));
+}

@@ -1,0 +1,125 @@
+use super::*;
+
+fn result(result: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#)
+}
+
+#[test]
+fn a_response_without_its_request_is_judged_by_its_shape() {
+    let broken = [
+        r#"{"tools":{}}"#,
+        r#"{"content":"hot"}"#,
+        r#"{"prompts":[{}]}"#,
+        r#"{"contents":[{"text":"hot"}]}"#,
+        r#"{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}"#,
+        r#"{"roots":[{}]}"#,
+    ];
+    for members in broken {
+        assert_eq!(errors(&judge(result(members))).len(), 1, "{members}");
+    }
+    assert_eq!(judge(result(broken[5]))["findings"][0]["side"], "client");
+    assert_eq!(errors(&judge(format!("<-- {}", result(broken[0])))), ["member-wrong-type"]);
+}
+
+#[test]
+fn a_result_that_tells_nothing_does_not_pass() {
+    for members in [r#"{"heat":200}"#, r#"{"tools":5,"prompts":5}"#] {
+        let run = run(&["lint", "-"], result(members));
+        assert!(run.code == 2 && run.stderr.contains("without their requests"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn without_a_revision_only_what_is_wrong_in_each_is_reported() {
+    let audio = result(r#"{"content":[{"type":"audio","data":"AAAA","mimeType":"audio/wav"}]}"#);
+    let unknown = run(&["lint", "-"], &audio);
+    assert!(unknown.code == 0 && unknown.stdout.contains("name one with --revision"), "{}", unknown.stdout);
+    assert_eq!(run(&["lint", "-", "--revision", "2025-06-18"], &audio).code, 0);
+    assert_eq!(run(&["lint", "-", "--revision", "2024-11-05"], &audio).code, 1);
+    let list = result(r#"{"tools":[]}"#);
+    assert!(run(&["lint", "-", "--revision", "2026-07-28"], list).stdout.contains("cache-hints-missing"));
+    assert_eq!(errors(&judge(result(r#"{"content":[],"structuredContent":[]}"#))), ["member-wrong-type"]);
+}
+
+#[test]
+fn what_a_person_shortened_is_neither_a_fault_nor_a_pass() {
+    let shortened = [
+        r#"{"tools":[...]}"#,
+        r#"{"tools":["..."]}"#,
+        r#"{"tools":[{"name":"a", …}]}"#,
+        r#"{"tools":[{"name":"a","inputSchema":{ /* the schema */ }}]}"#,
+        "{\"tools\":[\n{\"name\":\"a\"} // and 5 more\n]}",
+        "{ tools: [ [Object] ] }",
+        r#"{"content":[{"type":"image","mimeType":"image/png","data":"iVBOR..."}]}"#,
+        r#"{"content":[{"type":"image","mimeType":"image/png","data":"<base64>"}]}"#,
+        r#"{"content":[{"type":"text","text":"a...[70 chars truncated]...z"}]}"#,
+    ];
+    let request = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+    for members in shortened {
+        assert!(refusal(result(members)).contains("shortened"), "{members}");
+        let report = mcp_wirelint::lint(format!("{request}\n{}", result(members)).as_bytes()).unwrap();
+        assert!(!report.passed() && !report.to_string().contains("error["), "{members}: {report}");
+    }
+    assert_eq!(faults(&judge(result(r#"{"content":[{"type":"text","text":"..."}]}"#))), []);
+}
+
+#[test]
+fn examples_that_reuse_an_id_or_skip_the_handshake_are_no_fault() {
+    let lines = Vec::from_iter(text("messages.jsonl").replace("false", r#""Bakes.""#).lines().map(str::to_owned));
+    let page: String = [0, 1, 3, 4, 3, 4, 4].map(|index| format!("Then:\n```\n{}\n```\n", lines[index])).concat();
+    assert_eq!(faults(&judge(page)), []);
+}
+
+#[test]
+fn the_method_gives_the_direction() {
+    let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+    let roots = r#"{"jsonrpc":"2.0","id":2,"method":"roots/list"}"#;
+    let answers = [result("{}"), result(r#"{"roots":[]}"#).replace(":1", ":2")];
+    let sent = messages([ping, roots, &answers[1], &answers[0]].join("\n"));
+    assert_eq!(
+        Value::from_iter(sent.iter().map(|seen| seen["from"].clone())),
+        json!(["client", "server", "client", "server"])
+    );
+}
+
+#[test]
+fn a_finding_on_a_header_points_at_its_line() {
+    let output = text("curl-i.txt").replace("false", r#""Bakes.""#).replace("application/json", "text/plain");
+    assert_eq!(faults(&judge(output)), [("reply-content-type-wrong", 4)]);
+}
+
+#[test]
+fn only_a_head_that_looks_whole_can_lack_a_header() {
+    let refused = "$ curl -i https://a.example/mcp -d @request.json\nHTTP/2 401\n";
+    assert!(errors(&judge(format!("{refused}content-length: 0\n"))).contains(&"challenge-missing"));
+    assert_eq!(errors(&judge(refused)), [""; 0]);
+    assert_eq!(errors(&judge(format!("{refused}content-length: 0\n...\n"))), [""; 0]);
+}
+
+#[test]
+fn only_its_length_shows_that_a_body_was_sent_broken() {
+    let body = result(r#"{"tools":[}"#);
+    let with = |length: usize| {
+        let output = text("powershell.txt");
+        judge(format!("{}Length: {length}\n\n{body}\n", output.split_once("Length: ").unwrap().0))
+    };
+    assert_eq!(errors(&with(body.len())), ["invalid-json"]);
+    assert_eq!(errors(&with(900)), [""; 0]);
+}
+
+#[test]
+fn curl_sends_its_body_again_after_a_redirect() {
+    let redirect = "HTTP/1.1 307 Temporary Redirect\nLocation: /mcp/\nContent-Length: 0\n\nHTTP/1.1 200";
+    let report = judge(text("powershell.txt").replace("-si", "-siL").replace("HTTP/1.1 200", redirect));
+    assert_eq!((errors(&report), &report["summary"]["unchecked"]), (vec!["member-wrong-type"], &json!(0)));
+}
+
+#[test]
+fn a_response_is_judged_without_the_command() {
+    let opened = text("messages.jsonl").lines().nth(1).unwrap().to_owned();
+    let head = "HTTP/1.1 200 OK\nContent-Type: application/json\nMcp-Session-Id: 4be1f07a9c3d48e2b5a6d8c01f7e9325\n\n";
+    assert_eq!(faults(&judge(format!("{head}{opened}"))), []);
+    assert_eq!(errors(&judge(head.replace("07a", " ") + &opened)), ["session-id-invalid"]);
+    assert_eq!(errors(&judge(format!("{head}{}", opened.replace("jsonrpc", "rpc")))), ["jsonrpc-version-wrong"]);
+    assert_eq!(errors(&judge(format!("{head}data: {opened}"))), ["invalid-json"]);
+}
