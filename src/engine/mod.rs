@@ -25,7 +25,7 @@ use crate::protocol::{Revisions, Side};
 use crate::state::{Transport, WireLocation};
 use http::Exchanges;
 pub use launches::Launches;
-pub use outcome::{Outcome, OutcomeStatus, Problem};
+pub use outcome::{HostTools, Outcome, OutcomeStatus, Problem};
 pub use policy::{
     Baseline, Exception, Fingerprint, MAX_BASELINE_ENTRIES, Policy, Selection, Selector, WRONG_INPUT_CASES,
 };

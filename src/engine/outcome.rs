@@ -6,9 +6,13 @@ mod launched;
 mod page;
 mod process;
 mod requests;
+mod tools;
 mod tracker;
 
+pub use tools::HostTools;
 pub use tracker::Tracker;
+
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -50,6 +54,8 @@ pub struct Outcome {
     pub is_list_asked: bool,
     /// The entries of each kind of list that succeeded.
     pub listed: [Option<u64>; ListKind::ALL.len()],
+    /// What becomes of its tools in the hosts that the user has asked for, or else in the one that is the client.
+    pub hosts: Arc<[HostTools]>,
     /// `None` in a probe, whose calls are meant to fail.
     pub calls: Option<CallCounts>,
     pub is_tool_called: bool,
@@ -178,6 +184,8 @@ impl Outcome {
         self.opened = self.opened.or(later.opened);
         self.listed.iter_mut().zip(later.listed).for_each(|(own, later)| *own = later.or(*own));
         self.calls.iter_mut().zip(later.calls).for_each(|(own, later)| own.add(later));
+        let others = self.hosts.iter().filter(|own| later.hosts.iter().all(|newer| newer.host != own.host));
+        self.hosts = others.chain(later.hosts.iter()).cloned().collect();
         self.ending = later.ending.or(self.ending.take());
         later.problems.into_iter().for_each(|problem| self.add_problem(problem));
         excused

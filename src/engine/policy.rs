@@ -17,6 +17,7 @@ pub use selection::{Selection, Selector};
 use super::report::Severity;
 use crate::protocol::{Revision, Side};
 use crate::rulebook::directories::{self, Directory};
+use crate::rulebook::hosts::Harm;
 use crate::rulebook::{Level, Rule, RuleInfo};
 use crate::rules::{HouseRule, Violation};
 use crate::state::Limits;
@@ -30,7 +31,7 @@ const HTTP_AREAS: [&str; 5] = ["authorization", "headers", "http", "sessions", "
 pub struct Policy {
     pub selection: Selection,
     pub severities: Vec<(Selector, Severity)>,
-    /// The hosts that the server has to work in, by name. Their limits are errors.
+    /// The hosts that the server has to work in, by name. What they lose is an error.
     pub hosts: Vec<String>,
     /// The only one that the peers may settle on.
     pub revision: Option<Revision>,
@@ -99,6 +100,7 @@ impl Policy {
     fn configured_severity(&self, violation: &Violation) -> Option<Severity> {
         let breaks_a_host =
             self.hosts.iter().any(|name| violation.hosts.iter().any(|host| host.eq_ignore_ascii_case(name)));
+        let breaks_a_host = breaks_a_host && violation.harm.is_none_or(|harm| harm >= Harm::Loss);
         // What a rule has lowered to advice breaks no checklist.
         let is_in_full =
             violation.level > Level::Advice || violation.rule.level(violation.revision.into()) == Some(Level::Advice);
@@ -113,6 +115,8 @@ impl Policy {
         match self.configured_severity(violation) {
             Some(severity) => severity,
             None if violation.is_pedantic => Severity::Advice,
+            None if violation.harm == Some(Harm::Failure) => Severity::Error,
+            None if violation.harm >= Some(Harm::Minor) => Severity::Warning,
             None if violation.is_doubtful => Severity::of(violation.rule, violation.level).min(Severity::Warning),
             None => Severity::of(violation.rule, violation.level),
         }

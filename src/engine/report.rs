@@ -71,6 +71,8 @@ pub struct Finding {
     /// Those of all its occurrences.
     pub revisions: Revisions,
     pub topic: String,
+    /// The hosts whose limit it is, by name.
+    pub hosts: Vec<&'static str>,
     /// The traffic leaves it in doubt, so it does not cap the grade.
     pub is_doubtful: bool,
     /// It harms no correct client. Its severity is advice, it fails no run, and views fold it away.
@@ -281,6 +283,7 @@ impl Report {
             is_pedantic,
             message: occurrence.message.clone(),
             help: help.map_or_else(|| rule.help(), |help| sanitize(&help)),
+            hosts: violation.hosts,
             clauses: violation.clauses,
             count,
             occurrences: vec![occurrence.clone()],

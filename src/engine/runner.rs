@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use indexmap::IndexSet;
+
 use super::inference::Inference;
 use super::outcome::Tracker;
 use super::policy::{Excused, Pedantry, Policy};
@@ -14,6 +16,7 @@ use crate::capture::origin::Origin;
 use crate::capture::record::{Gap, GapReason, Preamble};
 use crate::protocol::{Revisions, Side};
 use crate::rulebook::directories::Directory;
+use crate::rulebook::hosts::Host;
 use crate::rules::{
     Caller, Check, Directories, Findings, HouseRules, RequiredRevision, RunChecks, SessionChecks, Violation,
 };
@@ -47,6 +50,8 @@ pub struct CheckRunner {
     pub report: Report,
     pub observers: Vec<Box<dyn Observer>>,
     policy: Policy,
+    /// The profiles of the policy's hosts.
+    hosts: Vec<&'static Host>,
     pub pedantry: Pedantry,
     checks: RunChecks,
     /// Those that the policy adds.
@@ -65,6 +70,7 @@ impl CheckRunner {
             secrets: Secrets::default(),
             configured_name: None,
             policy: Policy::default(),
+            hosts: Vec::new(),
             pedantry: Pedantry::default(),
             report: Report::new(source),
             observers: Vec::new(),
@@ -92,6 +98,8 @@ impl CheckRunner {
         self.findings.is_thorough = policy.tells_violations_apart();
         self.report.excused = Excused::under(&policy);
         self.report.accepts_incomplete = policy.allow_incomplete;
+        let names = IndexSet::<&String>::from_iter(&policy.hosts);
+        self.hosts = names.into_iter().filter_map(|name| Host::named(name)).collect();
         self.policy = policy;
     }
 
@@ -125,6 +133,7 @@ impl CheckRunner {
             report,
             observers,
             policy,
+            hosts,
             pedantry,
             checks,
             configured,
@@ -144,6 +153,7 @@ impl CheckRunner {
             exchange,
             secrets,
             configured_name,
+            hosts,
             limits: &policy.limits,
             is_probed,
         };

@@ -27,6 +27,8 @@ pub struct Example {
     pub also: Vec<&'static str>,
     /// What the finding is lowered to, in a doubtful case.
     pub level: Option<Level>,
+    /// The values of `--host` that it is judged under.
+    pub hosts: Vec<String>,
     ordinal: usize,
     transport: Transport,
     script: &'static str,
@@ -48,7 +50,7 @@ impl Example {
             other => panic!("{}: example {ordinal} is marked {other:?}", rule.name),
         };
         let (mut transport, mut revisions, mut shows, mut also) = (Transport::Stdio, vec![], vec![], vec![]);
-        let mut level = None;
+        let (mut level, mut hosts) = (None, Vec::new());
         for word in words {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("http", _) => transport = Transport::StreamableHttp,
@@ -56,6 +58,7 @@ impl Example {
                 ("all", _) => revisions.extend(Revision::ALL),
                 ("shows", clauses) => shows.extend(clauses.split(',')),
                 ("level", name) => level = Some(Level::ALL.into_iter().find(|level| level.name() == name).unwrap()),
+                ("host", name) => hosts.push(name.to_owned()),
                 ("also", rules) => also.extend(rules.split(',')),
                 _ => {
                     revisions.push(Revision::parse(word).unwrap_or_else(|| panic!("{}: what is `{word}`?", rule.name)))
@@ -63,7 +66,8 @@ impl Example {
             }
         }
         assert!(!revisions.is_empty(), "{}: example {ordinal} names no revision", rule.name);
-        let example = Example { rule, verdict, revision: revisions[0], shows, also, level, ordinal, transport, script };
+        let example =
+            Example { rule, verdict, revision: revisions[0], shows, also, level, hosts, ordinal, transport, script };
         revisions.into_iter().map(|revision| Example { revision, ..example.clone() }).collect()
     }
 

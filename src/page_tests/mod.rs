@@ -46,7 +46,10 @@ fn judge_under<'a>(policy: Policy, records: impl IntoIterator<Item = &'a Record>
 fn judge_example(example: &Example) -> Report {
     let revision = example.rule.is(Rule::RequiredRevisionUnused).then_some(Revision::V2026_07_28);
     let directories = ["claude-directory", "chatgpt-directory"].map(str::to_owned).into_iter();
-    let hosts = directories.filter(|_| example.rule.area == crate::rulebook::directories::AREA).collect();
+    let hosts = directories
+        .filter(|_| example.rule.area == crate::rulebook::directories::AREA)
+        .chain(example.hosts.clone())
+        .collect();
     judge_under(Policy { revision, hosts, ..Policy::default() }, &example.records())
 }
 

@@ -70,7 +70,7 @@ fn figures(mut fields: Value, score: &Score) -> Value {
 fn finding(report: &Report, finding: &Finding) -> Value {
     let occurrences = finding.occurrences.iter().enumerate();
     let occurrences = occurrences.map(|(at, seen)| occurrence(report, seen, report.cases_of(finding).get(at)));
-    json!({
+    let mut fields = json!({
         "rule": finding.rule.name,
         "area": finding.rule.area,
         "level": finding.level,
@@ -85,7 +85,11 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "spec": finding.link(),
         "count": finding.count,
         "occurrences": Value::from_iter(occurrences),
-    })
+    });
+    if !finding.hosts.is_empty() {
+        fields["hosts"] = json!(finding.hosts);
+    }
+    fields
 }
 
 fn occurrence(report: &Report, occurrence: &Occurrence, probe_case: Option<&CaseName>) -> Value {

@@ -11,6 +11,7 @@ pub mod exam;
 pub mod excused;
 pub mod explanation;
 pub mod github;
+pub mod hosts;
 #[cfg(feature = "cli")]
 pub mod html;
 pub mod json;

@@ -148,7 +148,7 @@ pub fn json(report: &Report) -> Value {
         });
         let listed = ListKind::ALL.into_iter().zip(outcome.listed);
         let listed = listed.filter_map(|(kind, count)| Some((kind.members().0.to_owned(), json!(count?))));
-        json!({
+        let mut fields = json!({
             "server": name(report, outcome),
             "status": status,
             "stage": outcome.stage(),
@@ -165,7 +165,11 @@ pub fn json(report: &Report) -> Value {
             "listed": Map::from_iter(listed),
             "calls": outcome.calls,
             "ending": outcome.ending,
-        })
+        });
+        if !outcome.hosts.is_empty() {
+            fields["hosts"] = super::hosts::json(outcome);
+        }
+        fields
     };
     report.outcomes.iter().map(of).collect()
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use super::score::{self, SideScore};
-use super::{Report, checklist, escape, exam, outcomes, words};
+use super::{Report, checklist, escape, exam, hosts, outcomes, words};
 use crate::engine::{Finding, OutcomeStatus, Severity};
 use crate::protocol::Side;
 use crate::syntax::text::{printable, shorten};
@@ -74,7 +74,9 @@ pub fn closing(report: &Report, lists_findings: bool) -> String {
         }
     }
     text += &checklist::text(report);
-    let rules = Vec::from_iter(BTreeSet::from_iter(pedantic.iter().map(|finding| finding.rule.name)));
+    text += &hosts::others_line(report);
+    let pedantic = pedantic.iter().filter(|finding| !hosts::is_folded(finding));
+    let rules = Vec::from_iter(BTreeSet::from_iter(pedantic.map(|finding| finding.rule.name)));
     if !rules.is_empty() {
         let _ = writeln!(text, "{BOLD}pedantic{BOLD:#}: {}; --strict shows them", rules.join(", "));
     }

@@ -4,7 +4,7 @@
 use annotate_snippets::{self as snippets, Annotation, AnnotationKind, Group, Renderer, Snippet};
 
 use super::probe::CaseName;
-use super::{Report, cases, escape, known, ranking, summary, words};
+use super::{Report, cases, escape, hosts, known, ranking, summary, words};
 use crate::capture::record::Position;
 use crate::engine::{Finding, Occurrence, Severity};
 use crate::state::Evidence;
@@ -18,7 +18,7 @@ pub fn render(report: &Report) -> String {
     // A probe's only finding is in sight, and needs no list.
     let lists_findings = report.probe.is_none() || findings.len() > 1;
     let diagnostics: String = findings.into_iter().map(|found| finding_in(report, found)).collect();
-    let outcomes = summary::outcomes(report, false);
+    let outcomes = summary::outcomes(report, false) + &hosts::text(report);
     let gap = if outcomes.is_empty() || diagnostics.is_empty() { "" } else { "\n" };
     [outcomes, gap.to_owned(), diagnostics, summary::closing(report, lists_findings)].concat()
 }

@@ -103,6 +103,9 @@ pub fn verdict(finding: &Finding) -> String {
         Level::Advice if matches!(finding.rule.class, Class::Failure | Class::Disruption) => {
             "this gets in the user's way, whether or not it breaks the specification".to_owned()
         }
+        Level::Advice if finding.severity > Severity::Advice && finding.rule.area == "hosts" => {
+            format!("the host demands this of the {side}; the specification does not")
+        }
         Level::Advice if finding.severity > Severity::Advice => {
             format!("your settings demand this of the {side}; the specification does not")
         }

@@ -21,11 +21,6 @@ pub fn name_of(definition: Value<'_>) -> String {
     quote(definition.get_str("name").unwrap_or_default())
 }
 
-/// Returns the first character of `name` that is not a letter, a digit or one of `allowed`.
-pub fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
-    name.matches(|c: char| !c.is_ascii_alphanumeric() && !allowed.contains(c)).next()
-}
-
 /// The definitions that a check need not judge again. Large lists come back unchanged thousands of
 /// times; advice on a definition is given once, and anything worse every time.
 #[derive(Default)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::capture::record::Action;
 use crate::protocol::{Revision, Revisions, Side};
+use crate::rulebook::hosts::Harm;
 use crate::rulebook::{Level, RULES, Rule, RuleInfo, trace};
 use crate::state::{Evidence, Injected, Locate, WireLocation};
 
@@ -33,6 +34,10 @@ pub struct Violation {
     pub related: Vec<(Evidence, String)>,
     /// The hosts whose limit it is, by name.
     pub hosts: Vec<&'static str>,
+    /// What it costs in a host that the user has asked for, or that is the client.
+    pub harm: Option<Harm>,
+    /// It concerns only other hosts than those.
+    pub is_for_other_hosts: bool,
     /// The traffic leaves it in doubt, so it is a warning at most.
     pub is_doubtful: bool,
     /// It harms no correct client. The engine's policy decides this, and never a rule.
@@ -253,6 +258,8 @@ impl Findings {
             evidence: place.evidence(),
             related: Vec::new(),
             hosts: Vec::new(),
+            harm: None,
+            is_for_other_hosts: false,
             is_doubtful: false,
             is_pedantic: false,
             count: 1,
@@ -328,6 +335,14 @@ impl Draft<'_> {
 
     pub fn hosts(self, names: Vec<&'static str>) -> Self {
         self.edit(|violation| violation.hosts = names)
+    }
+
+    pub fn harm(self, harm: Harm) -> Self {
+        self.edit(|violation| violation.harm = Some(harm))
+    }
+
+    pub fn for_other_hosts_if(self, is_for_other_hosts: bool) -> Self {
+        self.edit(|violation| violation.is_for_other_hosts = is_for_other_hosts)
     }
 
     pub fn doubtful_if(self, is_doubtful: bool) -> Self {

@@ -132,6 +132,8 @@ impl HungCalls {
 fn expects_prompt_answer(call: &Call, cx: &Context) -> bool {
     call.sender() == Side::Client
         && !matches!(call.request.method(), LISTEN | "tasks/result" | "server/discover")
+        // A host has its own limit for the opening.
+        && (call.request.method() != "initialize" || cx.leading_hosts().all(|host| host.start_limit().is_none()))
         && call.cancelled.get().is_none()
         && call.disconnected.get().is_none()
         && !cx.session.missed_since(Side::Server, &call.request.location)

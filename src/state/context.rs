@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Endpoint, Exchange, Head, Limits, Message, Session, Table, WireLocation};
+use super::{Endpoint, Exchange, Head, Limits, Message, Session, Table, Transport, WireLocation, timing};
 use crate::capture::record::Secret;
 use crate::protocol::methods::Method;
 use crate::protocol::names::{header, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::Level;
+use crate::rulebook::hosts::Host;
 use crate::syntax::json::Value;
 
 /// What redaction kept of each secret, by its pseudonym.
@@ -26,6 +27,8 @@ pub struct Context<'a> {
     pub limits: &'a Limits,
     /// What the host's configuration calls the server, if the capture says.
     pub configured_name: Option<&'a str>,
+    /// The hosts that the user has asked for.
+    pub hosts: &'a [&'static Host],
     /// The client is mcplint's prober.
     pub is_probed: bool,
 }
@@ -122,6 +125,27 @@ impl<'a> Context<'a> {
             Some(duty) if self.session.served_stateless => duty,
             Some(_) => Level::Must,
         }
+    }
+
+    /// Yields the hosts that a report leads with: those that the user has asked for, or else the one that is the client.
+    #[inline]
+    pub fn leading_hosts(&self) -> impl Iterator<Item = &'static Host> + use<'a> {
+        self.hosts.iter().copied().chain(self.session.host.filter(|_| self.hosts.is_empty()))
+    }
+
+    pub fn leads(&self, host: &Host) -> bool {
+        self.leading_hosts().any(|leading| leading == host)
+    }
+
+    pub fn asks_for(&self, host: &Host) -> bool {
+        self.hosts.iter().any(|asked| *asked == host)
+    }
+
+    /// How long an opening may take before the client, or a host that the user has asked for, gives up.
+    pub fn start_limit(&self) -> Duration {
+        let of_host = |host: &Host| host.start.limit(self.session.transport != Transport::Stdio, false);
+        let of_client = self.session.host.and_then(of_host).unwrap_or(timing::OPENING_TIMEOUT);
+        self.hosts.iter().copied().filter_map(of_host).fold(of_client, Duration::min)
     }
 
     /// Returns true if the exchange has a status other than 2xx.

@@ -29,6 +29,7 @@ pub mod subscriptions;
 mod table;
 pub mod tasks;
 pub mod timing;
+mod tool_list;
 
 pub use burst::Burst;
 pub use call::{Call, Calls, Finished, Pairing};
@@ -51,3 +52,4 @@ pub use server::{Attempt, AttemptRank, CallCounts, Interruption, Opened, Refusal
 pub use session::{Endpoint, Handshake, Session, Transport};
 pub use table::Table;
 pub use tasks::created_task;
+pub use tool_list::ToolList;

@@ -10,7 +10,9 @@ use super::streams::Streams;
 use super::subscriptions::Subscriptions;
 use super::tasks::{Tasks, created_task};
 use super::{Call, Calls, Catalog, Exchange, Id, Kept, Message, MessageKind, Table, WireLocation};
+use crate::protocol::names::meta;
 use crate::protocol::{Revision, Revisions, Side, apps};
+use crate::rulebook::hosts::Host;
 use crate::syntax::json::Value;
 
 const REMEMBERED_TASKS: usize = 256;
@@ -131,6 +133,9 @@ pub struct Session {
     /// The latest text from the client, and from the server, that could not be read as a message.
     pub unreadable: [Option<WireLocation>; 2],
     pub handshake: Handshake,
+    /// The host that the client's `clientInfo` names.
+    pub host: Option<&'static Host>,
+    has_client_info: bool,
     /// The latest `server/discover` result.
     pub discovery: Option<Rc<Message>>,
     /// The server has given a result to a stateless request.
@@ -221,6 +226,9 @@ impl Session {
         if let Some(call) = ended {
             self.calls.finish(call, Some(message.location));
         }
+        if !self.has_client_info {
+            self.note_client_info(message);
+        }
         self.note_progress(message, ended.filter(|_| message.request.is_some()));
         self.note_subscriptions(message, exchange);
         let from = message.location.from;
@@ -258,6 +266,15 @@ impl Session {
         self.revealed_stateless = self.revealed_stateless || message.reveals_stateless_server();
         if let (Some(task), Some(request)) = (created_task(message), &message.request) {
             self.tasks.insert((from, Id::of(task)), Rc::clone(request));
+        }
+    }
+
+    fn note_client_info(&mut self, message: &Message) {
+        // On HTTP, a session begins with the answer to `initialize`.
+        let request = message.request.as_deref().unwrap_or(message);
+        let in_handshake = || request.param("clientInfo").filter(|_| request.method() == "initialize");
+        if let Some(info) = request.meta(meta::CLIENT_INFO).or_else(in_handshake) {
+            (self.host, self.has_client_info) = (info.get_str("name").and_then(Host::of_client), true);
         }
     }
 

@@ -49,6 +49,11 @@ pub fn quote(text: &str) -> String {
     format!("`{}`", printable(&shorten(text, QUOTED_CHARS)))
 }
 
+/// Returns the first character of `name` that is not a letter, a digit or one of `allowed`.
+pub fn stray_character<'a>(name: &'a str, allowed: &str) -> Option<&'a str> {
+    name.matches(|c: char| !c.is_ascii_alphanumeric() && !allowed.contains(c)).next()
+}
+
 /// The candidate that `word` most likely misspells, for "did you mean".
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_WORD: usize = 128;

@@ -35,7 +35,7 @@ fn a_limit_fails_the_run_only_for_its_own_host() {
         let found =
             report["findings"].as_array().unwrap().iter().find(|it| it["rule"] == "host-refuses-tool-name").unwrap();
         assert_eq!(found["level"], "advice");
-        assert!(found["message"].as_str().unwrap().ends_with("Claude Desktop"));
+        assert!(found["message"].as_str().unwrap().starts_with("Claude Desktop"));
         (code, found["severity"].clone())
     };
     assert_eq!(outcome(&[]), (0, json!("advice")));

@@ -15,6 +15,7 @@ mod exam;
 mod files;
 mod formats;
 mod gate;
+mod hosts;
 mod known;
 #[cfg(unix)]
 mod launchers;

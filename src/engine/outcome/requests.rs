@@ -212,6 +212,9 @@ impl TrackedServer {
 
     #[inline(never)]
     fn note_other_result(&mut self, response: &Rc<Message>, call: Option<&Call>, role: Role, cx: &Context) {
+        if role == Role::List(ListKind::Tools) {
+            self.note_tools(response, cx);
+        }
         let server = &mut self.server;
         if role.is_opening() {
             (server.opening, server.abandoned, server.refused_opening) = (Some(Rc::clone(response)), None, None);
@@ -393,7 +396,7 @@ impl TrackedServer {
     /// The recording stopped while `call` was waiting, which says something only after a long wait.
     pub fn note_cut_off(&mut self, call: &Call, cx: &Context, out: &mut Findings) {
         let (role, sent) = (Role::of(&call.request), call.request.location);
-        let limit = if role.is_opening() { timing::OPENING_TIMEOUT } else { cx.limits.call };
+        let limit = if role.is_opening() { cx.start_limit() } else { cx.limits.call };
         if role != Role::Call && cx.has_passed(limit, &sent) {
             self.note_given_up(call, &WireLocation { at: cx.now.unwrap_or_default(), ..sent }, limit, cx, out);
         } else if self.server.awaited.is_none_or(|awaited| awaited.sequence < sent.sequence) {

@@ -1,6 +1,7 @@
 //! Follows each server through the run. It gets every hook after the checks, whose faults it reads.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use url::Url;
@@ -10,7 +11,7 @@ use super::http::HttpState;
 use super::page::Page;
 use super::process::Process;
 use super::requests::is_invalid;
-use super::{Outcome, Problem};
+use super::{HostTools, Outcome, Problem};
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, FrameKind, Gap, Preamble};
 use crate::protocol::Side;
@@ -21,7 +22,7 @@ use crate::rules::connection::stderr::Stderr;
 use crate::rules::connection::{self, Failure};
 use crate::rules::{Check, Findings};
 use crate::state::{
-    AttemptRank, Call, Context, Exchange, Message, Pairing, RawFrame, RefusalKind, Server, Table, Transport,
+    AttemptRank, Call, Context, Exchange, Message, Pairing, RawFrame, RefusalKind, Server, Table, ToolList, Transport,
     WireLocation,
 };
 use crate::syntax::json::Value;
@@ -47,6 +48,8 @@ pub struct TrackedServer {
     /// The sequence number of the latest result that was counted as valid, and whether it was a tool's error.
     pub counted: Option<(u64, bool)>,
     pub problems: Vec<Problem>,
+    pub tool_list: ToolList,
+    pub hosts: Arc<[HostTools]>,
     /// A probe is past its opening, and its own rules report what goes wrong in its cases.
     pub is_muted: bool,
 }
@@ -252,7 +255,7 @@ impl Tracker {
         shown.map(|tracked| self.outcome_of(tracked, is_over)).collect()
     }
 
-    fn outcome_of(&self, TrackedServer { server, problems, .. }: &TrackedServer, is_over: bool) -> Outcome {
+    fn outcome_of(&self, TrackedServer { server, problems, hosts, .. }: &TrackedServer, is_over: bool) -> Outcome {
         let opening = server.opening.as_ref();
         let info = opening.and_then(|opening| opening.result()?.get("serverInfo").or(opening.meta(meta::SERVER_INFO)));
         let stated = |member| Some(tidy(info?.get_str(member).filter(|text| !text.is_empty())?, LONGEST_NAME));
@@ -274,6 +277,7 @@ impl Tracker {
                 || server.opened.is_some() && !opening.is_some_and(|result| is_invalid(result)),
             is_list_asked: server.is_list_asked && !self.is_probe,
             listed: server.lists.each_ref().map(|list| list.entries),
+            hosts: Arc::clone(hosts),
             calls: Some(server.calls),
             is_tool_called: server.is_tool_called,
             ending: server.ending.clone(),

@@ -87,9 +87,10 @@ impl Pedantry {
         violation.is_pedantic = may_be_pedantic
             && match rule.class {
                 Class::Pedantic => !HARMFUL_TOPICS.iter().any(|(of, harmful)| rule.is(*of) && topic == *harmful),
-                Class::Conformance if rule.is_house_rule() => false,
+                Class::Conformance if rule.is_house_rule() || violation.harm.is_some() => false,
                 Class::Conformance => {
-                    PEDANTIC_TOPICS.iter().any(|(of, pedantic)| rule.is(*of) && topic == *pedantic)
+                    violation.is_for_other_hosts
+                        || PEDANTIC_TOPICS.iter().any(|(of, pedantic)| rule.is(*of) && topic == *pedantic)
                         || is_probed && self.is_provoked(violation, message, session)
                 }
                 Class::Failure | Class::Disruption | Class::Crash | Class::Security => false,

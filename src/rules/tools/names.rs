@@ -6,11 +6,11 @@ use std::rc::Rc;
 use super::reports_failure;
 use crate::protocol::json_schema::subschemas;
 use crate::rulebook::Rule;
-use crate::rules::definitions::{DefinitionCache, listed, name_of, stray_character};
+use crate::rules::definitions::{DefinitionCache, listed, name_of};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, ListKind, Listing, Locate, Message};
 use crate::syntax::json::Value;
-use crate::syntax::text::{nearest, quote};
+use crate::syntax::text::{nearest, quote, stray_character};
 
 const LONGEST_NAME: usize = 128;
 /// A misspelling is looked for among this many tools.
