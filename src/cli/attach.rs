@@ -202,13 +202,15 @@ impl Job<'_> {
         let obstacles = obstacles::find(target, file, &servers, self.trial(target), self.asks_servers());
         let (mut lines, mut changing, mut effect) = (String::new(), Vec::new(), Effect::default());
         for (server, obstacle) in servers.into_iter().zip(obstacles) {
+            let obstacle = obstacle.filter(|_| !matches!(self.action, Action::Detach));
             let is_open = obstacle.is_none() || server.wrapper().is_some();
             let change = self.change(target).filter(|change| is_open && file.would_change(server, *change));
             changing.extend(change.map(|_| server));
             effect.is_recorded |= obstacle.is_none() && (change.is_some() || server.wrapper().is_some());
-            lines += &describe(server, change, obstacle.as_deref());
+            lines += &describe(server, target.entry(server), change, obstacle.as_deref());
             if let Some(why) = target.entry(server).and_then(|entry| entry.disabled.as_ref())
                 && obstacle.is_none()
+                && !source.is_elsewhere
                 && !matches!(self.action, Action::Detach)
             {
                 lines += &format!("    The host does not start it here, since {}.\n", printable(why));
@@ -228,6 +230,10 @@ impl Job<'_> {
             self.write(&source.path, || file.replace(&text))?;
             lines.extend(listing::consequence(source).map(|sentence| format!("  {sentence}\n")));
             effect.is_changed = true;
+        }
+        if let Some(host) = source.host.filter(|_| source.is_elsewhere && !matches!(self.action, Action::Detach)) {
+            lines +=
+                &format!("  {} reads this file only when it is started in {}.\n", host.name(), shown(&source.folder));
         }
         print(&lines).map(|()| effect)
     }

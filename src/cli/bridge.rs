@@ -5,9 +5,15 @@ use anyhow::Context;
 use super::Exit;
 use super::launch::{self, LaunchArgs};
 use crate::capture::record::{End, EndReason, Preamble};
+use crate::capture::recorder::Pipe;
 use crate::host_config::bridging::{URL_VARIABLE, variable_of};
+use crate::protocol::Side;
 use crate::source::bridge::{self, Endpoint, Transport};
 use crate::source::http::Upstream;
+
+/// An entry may set these too. They hold no secret, and the rules have to read them.
+const JUDGED_HEADERS: [&str; 7] =
+    ["accept", "accept-encoding", "cache-control", "content-type", "host", "mcp-protocol-version", "origin"];
 
 /// Serve a URL server on stdio and record its traffic, as `attach` sets it up
 ///
@@ -38,12 +44,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (headers, upstream) = (args.headers(), needed(URL_VARIABLE));
     let address = upstream.as_deref().ok().and_then(|url| Some(Upstream::parse(url).ok()?.endpoint().to_owned()));
     let preamble = Preamble { upstream: address, bridged: true, ..Preamble::new("bridge") };
-    let launch = args.launch.begin(preamble, headers.as_deref().unwrap_or_default())?;
+    let is_secret = |(name, _): &&(String, String)| !JUDGED_HEADERS.contains(&name.to_ascii_lowercase().as_str());
+    let launch = args.launch.begin(preamble, &Vec::from_iter(headers.iter().flatten().filter(is_secret).cloned()))?;
     let endpoint = upstream.and_then(|url| Endpoint::new(&url, args.transport, &headers?));
     let warn = |warning: &str| launch::warn("bridge", warning);
     let relayed = endpoint.and_then(|endpoint| bridge::relay(endpoint, launch.recorder().cloned(), warn));
     if let (Err(error), Some(recorder)) = (&relayed, launch.recorder()) {
-        recorder.pipes().end(End { detail: Some(format!("{error:#}")), ..End::new(EndReason::Undelivered, None) });
+        // The host sees a stdio server that exits at once, and so does the report.
+        recorder.pipes().chunk(Pipe::Stderr, format!("error: {error:#}\n").as_bytes());
+        recorder.pipes().end(End { code: Some(Exit::Error as i32), ..End::new(EndReason::Exited, Some(Side::Server)) });
     }
     launch.end();
     relayed.map(|()| Exit::Clean).context("mcplint bridge cannot start")

@@ -31,13 +31,17 @@ pub fn variable_of(header: &str) -> String {
 
 /// Why the entry itself rules out a bridge, as a clause.
 pub(super) fn obstacle(server: &Server) -> Option<String> {
-    let (node, url) = (server.node, server.url()?.0);
+    let (node, (url, address)) = (server.node, server.url()?);
     let is_login = |(key, value): &&(String, Node)| {
         let is_off = value.to_json() == false || value.get("enabled").is_some_and(|flag| flag.to_json() == false);
         !is_off && LOGIN_KEYS.iter().any(|part| key.to_lowercase().contains(part))
     };
     if let Some((key, _)) = node.members().iter().find(is_login) {
         return Some(format!("it needs the host's own login (`{key}`), which a bridge does not get"));
+    }
+    if url::Url::parse(address.text()?).is_ok_and(|parsed| !parsed.username().is_empty() || parsed.password().is_some())
+    {
+        return Some("its URL holds a user name or password; move that to an `Authorization` header".to_owned());
     }
     let tables = Vec::from_iter(HEADER_TABLES.into_iter().filter_map(|key| Some((key, node.get(key)?))));
     let in_the_way = STDIO_KEYS.into_iter().chain(URL_KEYS).find(|key| *key != url && node.get(key).is_some());

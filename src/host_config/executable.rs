@@ -22,8 +22,7 @@ impl Executable {
         let mut path = own_path()?;
         let cached = is_cached(&path).then(|| path.clone());
         if cached.is_some() {
-            let name = format!("mcplint{}", std::env::consts::EXE_SUFFIX);
-            path = std::path::absolute(folder::home()?.join("bin").join(name))?;
+            path = path_of_copy()?;
         }
         let path = path.into_os_string().into_string().ok();
         Ok(Executable { path: path.context("the path of mcplint is not UTF-8; move it to another folder")?, cached })
@@ -45,8 +44,17 @@ impl Executable {
     }
 }
 
+fn path_of_copy() -> anyhow::Result<PathBuf> {
+    Ok(std::path::absolute(folder::home()?.join("bin").join(format!("mcplint{}", std::env::consts::EXE_SUFFIX)))?)
+}
+
+/// Returns true for a path that an installed `mcplint` should replace: one in a cache, or that of the copy from there.
+pub fn is_provisional(command: &str) -> bool {
+    is_cached(command.as_ref()) || path_of_copy().is_ok_and(|copy| copy == Path::new(command))
+}
+
 /// Returns true if the file is in a package runner's cache, which may be emptied at any time.
-pub fn is_cached(path: &Path) -> bool {
+fn is_cached(path: &Path) -> bool {
     [path.to_owned(), path.canonicalize().unwrap_or_default()].iter().any(|path| {
         let names = Vec::from_iter(path.iter().map(|name| name.to_string_lossy().to_lowercase()));
         let has = |is_wanted: &dyn Fn(&str) -> bool| names.iter().any(|name| is_wanted(name));

@@ -110,8 +110,9 @@ impl Host {
             Host::Qwen => {
                 vec![here_only(&[".qwen/settings.json", ".mcp.json"]), user(&own, &["settings.json"]), extensions()]
             }
+            // Its manual has the project outrank the user, but 1.0.102 starts the user's server.
             Host::Copilot => {
-                vec![project(&repository, &[".mcp.json", ".github/mcp.json"]), user(&own, &["mcp-config.json"])]
+                vec![user(&own, &["mcp-config.json"]), project(&repository, &[".mcp.json", ".github/mcp.json"])]
             }
             Host::Opencode => {
                 let (names, nested) =

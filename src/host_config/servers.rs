@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use super::bridging::{self, Bridged};
-use super::executable::{is_cached, is_gone, is_mcplint, is_target_of};
+use super::executable::{is_gone, is_mcplint, is_provisional, is_target_of};
 use super::locations::claude_code_project;
 use super::members::{Edit, Layout, quoted};
 use super::source::Source;
@@ -102,7 +102,7 @@ impl<'a> Server<'a> {
 
     pub fn launch(&self) -> Launch {
         let (words, kind) = (self.words(), self.node.get("type").and_then(Node::text));
-        let command = words.first().and_then(|word| word.text());
+        let command = words.first().and_then(|word| word.text()).filter(|word| !word.is_empty());
         let url = self.url().and_then(|(_, url)| url.text());
         if let Some(url) = url.filter(|_| command.is_none() || kind.is_some_and(is_remote)) {
             return Launch::Url { url: url.to_owned(), wrapper: None };
@@ -224,7 +224,7 @@ impl<'a> Server<'a> {
     fn mend(&self, Wrapper { mcplint: old, is_hand_written }: &Wrapper, mcplint: &str) -> Vec<Edit> {
         let (words, mut edits) = (self.words(), Vec::new());
         // It has moved since it was attached, or will with the next upgrade.
-        let will_move = !is_hand_written && (is_target_of(old, mcplint) || is_cached(old.as_ref()));
+        let will_move = !is_hand_written && (is_target_of(old, mcplint) || is_provisional(old));
         if is_mcplint(old) && old != mcplint && (is_gone(old) || will_move) {
             edits.extend(words.first().map(|command| (command.span.clone(), quoted(mcplint))));
         }

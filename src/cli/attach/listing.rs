@@ -1,11 +1,11 @@
 //! How a server, and a change to it, are shown. Arguments, queries and keys are left out.
 
 use crate::capture::redact;
-use crate::host_config::{Change, Host, Launch, Scope, Server, Source, Wrapper, is_gone};
+use crate::host_config::{Change, Entry, Host, Launch, Scope, Server, Source, Transport, Wrapper, is_gone};
 use crate::syntax::text::printable;
 
 /// A server that is not attached shows `obstacle`, if it has one.
-pub fn describe(server: &Server, change: Option<Change>, obstacle: Option<&str>) -> String {
+pub fn describe(server: &Server, entry: Option<&Entry>, change: Option<Change>, obstacle: Option<&str>) -> String {
     let (target, url, wrapper) = match server.launch() {
         Launch::Program { program, wrapper } => (shown(&program), None, wrapper),
         Launch::Url { url, wrapper } => (shown_url(&url), Some(url), wrapper),
@@ -24,7 +24,9 @@ pub fn describe(server: &Server, change: Option<Change>, obstacle: Option<&str>)
         (Some(_), Some(why)) => (format!(" detached, since {why}"), vec![]),
         (Some(Change::Attach(mcplint, _)), None) => (String::new(), vec![before, format!("+ {}", behind(mcplint))]),
         (None, Some(why)) if wrapper.is_none() => {
-            let steps = url.as_deref().filter(|_| why.contains("own login") || why.contains("offers a login"));
+            let is_dialled =
+                |entry: &Entry| entry.disabled.is_none() && !matches!(entry.transport, Transport::Unsupported(_));
+            let steps = url.as_deref().filter(|_| entry.is_some_and(is_dialled));
             (format!(" left alone, since {why}"), steps.map(proxy_steps).unwrap_or_default())
         }
         (None, _) => (format!(" {target}, {}", state(wrapper)), vec![]),
@@ -77,11 +79,11 @@ fn shown_url(url: &str) -> String {
         .map_or("its URL".to_owned(), |url| url.origin().ascii_serialization() + &redact::without_keys(url.path()))
 }
 
-/// The proxy relays a login, but has to be kept running.
+/// The proxy leaves the HTTP and the login to the host, but has to be kept running.
 fn proxy_steps(text: &str) -> Vec<String> {
     let upstream = parsed(text).map_or("URL".to_owned(), |_| shown_url(text));
     let quoted = shlex::try_quote(&upstream).unwrap_or_default();
-    let command = format!("To record it, run: mcplint proxy --upstream {quoted} --listen :9000");
+    let command = format!("To record it by hand: mcplint proxy --upstream {quoted} --listen :9000");
     let Some(url) = parsed(text) else { return vec![command] };
     let query = if url.query().is_some() { ", followed by the query it has now" } else { "" };
     if upstream.ends_with(url.path()) {

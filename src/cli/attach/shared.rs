@@ -57,7 +57,7 @@ pub fn through_copies(
             orphans.push(server.name);
         }
         effect.is_recorded |= change.is_some() || server.wrapper().is_some();
-        lines.push(describe(server, change, obstacle.as_deref()));
+        lines.push(describe(server, target.entry(server), change, obstacle.as_deref()));
     }
     effect.is_changed = !changing.is_empty() || !orphans.is_empty();
     if let Some(change) = attaching.filter(|_| effect.is_changed) {

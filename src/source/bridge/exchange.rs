@@ -55,11 +55,13 @@ pub struct Trouble {
     pub status: Option<u16>,
     /// The JSON-RPC error that the refusal held, as it was spelled.
     pub error: Option<String>,
+    /// The refusal's body, if that is a response to the request.
+    pub response: Option<Vec<u8>>,
 }
 
 impl Trouble {
     pub fn new(text: impl Into<String>) -> Trouble {
-        Trouble { text: text.into(), status: None, error: None }
+        Trouble { text: text.into(), status: None, error: None, response: None }
     }
 }
 

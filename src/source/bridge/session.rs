@@ -55,6 +55,8 @@ pub struct Session {
     handshake: RefCell<Option<Bytes>>,
     /// The server has lost the session, and no new one is open yet.
     is_lost: Cell<bool>,
+    /// How many the bridge itself has sent, since each needs an id of its own.
+    pings: Cell<u64>,
     /// Where HTTP+SSE takes messages, for as long as its stream lasts.
     sse_endpoint: RefCell<Option<Url>>,
     /// Reads the stream that a GET opened.
@@ -81,6 +83,7 @@ impl Session {
             version: RefCell::default(),
             handshake: RefCell::default(),
             is_lost: Cell::default(),
+            pings: Cell::default(),
             sse_endpoint: RefCell::default(),
             listener: RefCell::default(),
             opening: Mutex::default(),
@@ -132,8 +135,9 @@ impl Session {
         self.id.take();
         self.version.take();
         let sent = self.send(initialize).await;
-        let is_refused = sent.as_ref().is_err_and(|trouble| matches!(trouble.status, Some(400 | 404 | 405)));
-        if !(is_refused && self.transport.get() == Transport::Either && self.awaits(initialize)) {
+        let is_refused =
+            |trouble: &Trouble| matches!(trouble.status, Some(400 | 404 | 405)) && trouble.response.is_none();
+        if !(sent.as_ref().is_err_and(is_refused) && self.transport.get() == Transport::Either) {
             return sent;
         }
         if self.open_sse().await.is_err() {
@@ -150,14 +154,33 @@ impl Session {
         }
         self.reopen_if_lost().await?;
         let used = self.id.borrow().clone();
-        match self.send(message).await {
-            Err(trouble) if trouble.status == Some(404) && used.is_some() && self.awaits(message) => {
-                self.is_lost.set(self.is_lost.get() || *self.id.borrow() == used);
-                self.reopen_if_lost().await?;
-                self.send(message).await
-            }
-            sent => sent,
+        let sent = self.send(message).await;
+        if used.is_none() || !self.awaits(message) {
+            return sent;
         }
+        let is_lost = match sent.as_ref().err().and_then(|trouble| trouble.status) {
+            Some(404) => true,
+            // Many servers refuse an unknown session as they do a bad request, and a ping tells the two apart.
+            Some(400) => self.is_ping_refused(&used).await,
+            _ => false,
+        };
+        if !is_lost {
+            return sent;
+        }
+        self.is_lost.set(self.is_lost.get() || *self.id.borrow() == used);
+        self.reopen_if_lost().await?;
+        self.send(message).await
+    }
+
+    /// Also returns true if `used` has been replaced since.
+    async fn is_ping_refused(self: &Rc<Self>, used: &Option<String>) -> bool {
+        let _alone = self.opening.lock().await;
+        if *self.id.borrow() != *used {
+            return true;
+        }
+        self.pings.set(self.pings.get() + 1);
+        let ping = format!(r#"{{"jsonrpc":"2.0","id":"mcplint-{}","method":"ping"}}"#, self.pings.get());
+        self.ask(&Outgoing::read(ping)).await.is_err_and(|trouble| matches!(trouble.status, Some(400 | 404)))
     }
 
     async fn reopen_if_lost(self: &Rc<Self>) -> Result<(), Trouble> {
@@ -219,16 +242,11 @@ impl Session {
         Ok(())
     }
 
-    /// Passes on the server's own error for the request, unless a new session may yet serve it.
     async fn refusal(&self, message: &Outgoing, mut reply: Reply) -> Result<(), Trouble> {
         let (status, body) = (reply.status, reply.body().await.unwrap_or_default());
         let document = message::parse(&body);
         let root = document.as_ref().map(Document::root);
         let id = root.and_then(|root| root.get("id")).map(Id::of);
-        let is_session_lost = status == 404 && self.id.borrow().is_some();
-        if !is_session_lost && message.requests.iter().any(|(own, _)| Some(own) == id.as_ref()) {
-            self.receive(&body).await;
-        }
         let is_login = matches!(status.as_u16(), 401 | 403);
         let error = root.and_then(|root| root.get("error")).filter(|error| {
             !is_login && error.get("code").is_some_and(|code| code.is_integer()) && error.get_str("message").is_some()
@@ -239,6 +257,7 @@ impl Session {
             text: format!("the server answered with {status}{advice}"),
             status: Some(status.as_u16()),
             error: error.map(|error| error.raw().to_owned()),
+            response: message.requests.iter().any(|(own, _)| Some(own) == id.as_ref()).then_some(body),
         })
     }
 

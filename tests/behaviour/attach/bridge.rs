@@ -28,6 +28,7 @@ impl Host {
         let home = TempDir::new().unwrap();
         let mut command = crate::support::isolated(home.path());
         command.args(["bridge", "--name=tickets", "--transport", transport, "--header=X-Tenant"]);
+        command.arg("--header=Content-Type").env("MCPLINT_HEADER_CONTENT_TYPE", "application/json");
         command.env("MCPLINT_URL", url).env("MCPLINT_HEADER_X_TENANT", KEY);
         let mut bridge = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         Host { home, stdout: BufReader::new(bridge.stdout.take().unwrap()), bridge }
@@ -47,7 +48,8 @@ impl Host {
     fn finish(mut self) -> Value {
         assert!(self.bridge.wait().unwrap().success());
         for capture in std::fs::read_dir(self.home.path().join("captures")).unwrap() {
-            assert!(!super::read(&capture.unwrap().path()).contains(KEY));
+            let recorded = super::read(&capture.unwrap().path());
+            assert!(!recorded.contains(KEY) && recorded.contains(r#""content-type","value":"application/json""#));
         }
         let lint = crate::support::isolated(self.home.path()).args(["lint", "--format", "json", "--strict"]).output();
         serde_json::from_slice(&lint.unwrap().stdout).unwrap()
@@ -120,6 +122,26 @@ fn a_session_passes_unchanged_and_is_recorded_under_its_name() {
 
 #[test]
 fn a_lost_session_is_replaced_without_the_host_noticing() {
+    lose_session(&[404]);
+    // The second refusal is that of a ping.
+    lose_session(&[400, 400]);
+}
+
+#[test]
+fn a_bad_request_costs_no_session() {
+    let mut server = Server::new();
+    let mut host = Host::start(&server.url(), "http");
+    host.send(&format!("{INITIALIZE}\n{INITIALIZED}"));
+    open(&mut server, SESSION);
+    server.answer(status(405));
+    let refusal = r#"{"id":1, "jsonrpc":"2.0", "error":{"code":-32602,"message":"no"}}"#;
+    host.send(&ping(1).0);
+    server.answer(sized("HTTP/1.1 400 X", JSON, refusal));
+    server.answer(sized(OK, JSON, r#"{"jsonrpc":"2.0","id":"mcplint-1","result":{}}"#));
+    assert_eq!([host.read(), host.read()], [OPENED, refusal]);
+}
+
+fn lose_session(refusals: &[u16]) {
     let mut server = Server::new();
     let mut host = Host::start(&server.url(), "http");
     host.send(&format!("{INITIALIZE}\n{INITIALIZED}"));
@@ -127,7 +149,7 @@ fn a_lost_session_is_replaced_without_the_host_noticing() {
     server.answer(status(405));
     let ((request, answer), second) = (ping(1), SESSION.replace('3', "8"));
     host.send(&request);
-    server.answer(status(404));
+    refusals.iter().for_each(|code| drop(server.answer(status(*code))));
     assert_eq!(open(&mut server, &second).text(), INITIALIZE);
     for _ in ["the GET", "the request"] {
         let mut wire = server.caller();
@@ -210,4 +232,15 @@ fn a_dead_server_fails_the_run_under_its_name() {
     assert!(host.read().contains("mcplint bridge: "));
     let outcome = &host.finish()["outcomes"][0];
     assert_eq!([&outcome["server"], &outcome["status"], &outcome["stage"]], ["tickets", "failed", "reach"]);
+}
+
+#[test]
+fn a_missing_token_fails_the_run_with_its_cause() {
+    let (home, port) = (TempDir::new().unwrap(), ClosedPort::new());
+    let mut bridge = crate::support::isolated(home.path());
+    bridge.args(["bridge", "--name=tickets", "--bearer-from=TICKETS_TOKEN"]).env("MCPLINT_URL", port.url());
+    assert_eq!(bridge.output().unwrap().status.code(), Some(2));
+    let lint = crate::support::isolated(home.path()).arg("lint").output().unwrap();
+    let first = lint.stdout.lines().next().unwrap().unwrap();
+    assert!(first.starts_with("Server tickets") && first.contains("TICKETS_TOKEN is not set"), "{first}");
 }

@@ -94,6 +94,9 @@ impl Session {
 
     /// Gives an error for each request in the message that is still unanswered.
     pub async fn fail(&self, message: &Outgoing, trouble: &Trouble) {
+        if let Some(response) = &trouble.response {
+            self.receive(response).await;
+        }
         self.fail_all(message.requests.iter().map(|(id, _)| id.clone()).collect(), trouble).await;
     }
 
