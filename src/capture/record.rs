@@ -121,6 +121,9 @@ pub struct Preamble {
     /// The stdio server's program and arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// The folder in which `wrap` started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
     /// What the host's configuration calls the server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

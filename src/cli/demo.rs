@@ -9,6 +9,7 @@ use crate::capture::redact::Redactor;
 use crate::demo::{self, WeatherServer};
 use crate::source::http::client::Client;
 use crate::source::http::{HostGuard, ListenAddress, Listener, Relay, Reverse, Trust, Upstream};
+use crate::tui::ResendOptions;
 
 /// Between requests, and between events, when someone is watching.
 const PACE: Duration = Duration::from_millis(600);
@@ -45,7 +46,8 @@ pub fn run(Args { capture, live }: &Args) -> anyhow::Result<Exit> {
 
     let is_watched = !live.is_headless();
     let pace = if is_watched { PACE } else { Duration::ZERO };
-    let plan = Plan { preamble, file, redactor: Redactor::new() };
+    let resend = ResendOptions { upstream: Some(upstream.url().clone()), ..ResendOptions::default() };
+    let plan = Plan { preamble, file, redactor: Redactor::new(), resend };
     let outcome = session.record(plan, live, |recorder, notices, mut stop| async move {
         let client = Client::new(&Trust::default(), false)?;
         let relay = Relay { client, recorder: recorder.clone(), notices: notices.clone(), injector: None };

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::RecvTimeoutError;
@@ -18,7 +18,7 @@ use super::{Exit, logging};
 use crate::engine::{Finding, Launches, Observer, Occurrence, Report};
 use crate::report::{self, concise, text};
 use crate::rules::Check;
-use crate::tui::{self, Feed, Followed, NewEngine};
+use crate::tui::{self, Feed, Followed, NewEngine, ResendOptions};
 
 pub const IF_SILENT: &str = "point the client at mcplint rather than at the server, and check that the server is up";
 
@@ -62,10 +62,23 @@ pub fn print_capture(path: &Path) {
     }
 }
 
+/// Says where the calls that were sent from the screen are recorded.
+pub fn print_resent(folder: Option<PathBuf>) {
+    if let Some(folder) = folder {
+        output::print_stderr(&format!("The calls that you sent are in {}\n", output::shown(&folder)));
+    }
+}
+
 /// `stop` is called when the user leaves the screen, and has to end the feed. A screen that is to
 /// `linger` stays open after the feed has ended.
-pub fn follow(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Report> {
-    let report = if args.is_headless() { stream(feed, &args.report) } else { show(feed, stop, linger, args)? };
+pub fn follow(
+    feed: Feed,
+    stop: Box<dyn FnOnce() + Send>,
+    linger: bool,
+    resend: ResendOptions,
+    args: &LiveArgs,
+) -> anyhow::Result<Report> {
+    let report = if args.is_headless() { stream(feed, &args.report) } else { show(feed, stop, linger, resend, args)? };
     report.context("judging crashed, which is a bug in mcplint; the capture is intact")
 }
 
@@ -81,10 +94,16 @@ pub fn interruption() -> Arc<AtomicBool> {
     flag
 }
 
-fn show(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArgs) -> anyhow::Result<Option<Report>> {
+fn show(
+    feed: Feed,
+    stop: Box<dyn FnOnce() + Send>,
+    linger: bool,
+    resend: ResendOptions,
+    args: &LiveArgs,
+) -> anyhow::Result<Option<Report>> {
     let held = logging::hold();
     let followed = Followed::start(feed, &args.new_engine());
-    let shown = catch_unwind(AssertUnwindSafe(|| tui::show(&followed, linger, &interruption())));
+    let shown = catch_unwind(AssertUnwindSafe(|| tui::show(&followed, linger, resend, &interruption())));
     let shown = shown.unwrap_or_else(|_| Err(anyhow!("the screen crashed, which is a bug in mcplint; try --headless")));
     drop(held);
     stop();
@@ -94,7 +113,7 @@ fn show(feed: Feed, stop: Box<dyn FnOnce() + Send>, linger: bool, args: &LiveArg
     if !linger {
         trace.lock().warnings.iter().for_each(|notice| output::print_warning(notice));
     }
-    shown.map(|()| report)
+    shown.map(print_resent).map(|()| report)
 }
 
 fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Option<Report> {

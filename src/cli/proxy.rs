@@ -21,6 +21,7 @@ use crate::source::command::Running;
 use crate::source::http::client::Client;
 use crate::source::http::{AddedHeader, Injection, Injector, ListenAddress, Listener, Relay, Trust};
 use crate::source::launched::LaunchedServer;
+use crate::tui::ResendOptions;
 use mode::{ClientSettings, ModeArgs};
 
 const EXAMPLES: &str = "\
@@ -84,7 +85,8 @@ struct Driven {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let live = LiveArgs { headless: args.live.headless || !args.command.is_empty(), ..args.live.clone() };
     let mode = args.mode.check(&args.listen)?;
-    let client = Client::new(&Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure }, args.upstream_http2)?;
+    let trust = Trust { ca_files: args.ca_cert.clone(), insecure: args.insecure };
+    let client = Client::new(&trust, args.upstream_http2)?;
     live.report.check()?;
     live.report.protect_command_files(&args.command)?;
     let server_words = args.start.as_deref().and_then(shlex::split).unwrap_or_default();
@@ -107,8 +109,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let (served, listen) = (upstream.map(|upstream| upstream.endpoint().to_owned()), settings.listen.clone());
     let preamble = Preamble { upstream: served, listen, ..Preamble::new("proxy") };
-    let plan =
-        Plan { preamble, file: args.capture.create("proxy", &live)?, redactor: args.redactor(mode.added_headers()) };
+    let resend = ResendOptions {
+        upstream: upstream.map(|upstream| upstream.url().clone()),
+        headers: mode.added_headers().to_vec(),
+        trust,
+        redaction: args.redaction.options(),
+        is_unsaved: false,
+    };
+    let file = args.capture.create("proxy", &live)?;
+    let plan = Plan { preamble, file, redactor: args.redactor(mode.added_headers()), resend };
     args.announce(&settings, &listener, &plan);
 
     let (command, keeps_stdout_clear) = (args.command.clone(), live.report.owns_stdout());

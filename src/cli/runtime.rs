@@ -18,7 +18,7 @@ use crate::capture::{folder, retention};
 use crate::report::Report;
 use crate::source::Notices;
 use crate::source::signals::{Signal, Signals};
-use crate::tui::Feed;
+use crate::tui::{Feed, ResendOptions};
 
 /// A signal often arrives twice, from the terminal and from a parent. Only one this much later forces an exit.
 const INSIST_AFTER: Duration = Duration::from_secs(4);
@@ -75,6 +75,7 @@ pub struct Plan {
     pub preamble: Preamble,
     pub file: Option<CaptureFile>,
     pub redactor: Redactor,
+    pub resend: ResendOptions,
 }
 
 pub struct Outcome<T> {
@@ -99,7 +100,7 @@ impl LiveRuntime {
     /// Records and judges until the future that `drive` makes has ended.
     pub fn record<T, F>(
         self,
-        Plan { preamble, file, redactor }: Plan,
+        Plan { preamble, file, redactor, resend }: Plan,
         live: &LiveArgs,
         drive: impl FnOnce(Recorder, Notices, Stop) -> F,
     ) -> anyhow::Result<Outcome<T>>
@@ -125,7 +126,7 @@ impl LiveRuntime {
         let quit = ask_to_stop.clone();
         let stop = Box::new(move || quit.send(Signal::Terminate).unwrap_or_default());
         let feed = Feed { name, capture: capture.clone(), entries: Box::new(feed), notices, live: true };
-        let report = live::follow(feed, stop, false, live);
+        let report = live::follow(feed, stop, false, ResendOptions { is_unsaved: capture.is_none(), ..resend }, live);
         capture.iter().filter(|_| report.is_ok()).for_each(|path| live::print_capture(path));
 
         // The view may have failed while the traffic was still going.

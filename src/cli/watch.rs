@@ -1,3 +1,5 @@
+//! `mcplint watch`: follows one recording, or the captures of a folder.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,11 +17,11 @@ use super::{Exit, logging};
 use crate::capture::folder;
 use crate::capture::follow::{Following, follow};
 use crate::engine::Report;
-use crate::tui::{self, CaptureList, Feed};
+use crate::tui::{self, CaptureList, Feed, ResendOptions};
 
 const IF_SILENT: &str = "start a server under `mcplint wrap` or `mcplint proxy`, and let its client talk to it";
 
-/// Show running and recent captures on the screen, or one recording
+/// Show all servers of the latest run on the screen, or one recording
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint watch\n  mcplint watch session.har\n  mcplint watch --headless")]
 pub struct Args {
@@ -75,7 +77,7 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
             live: was_running,
         };
         let stop = Arc::clone(stop);
-        live::follow(feed, Box::new(move || stop.store(true, Ordering::Relaxed)), true, args)?
+        live::follow(feed, Box::new(move || stop.store(true, Ordering::Relaxed)), true, resend_options(), args)?
     };
     let notes = reader.join().map_err(|_| anyhow!("reading crashed, which is a bug in mcplint"))??;
     notes.into_iter().for_each(|note| report.note(note));
@@ -84,12 +86,18 @@ fn one_file(path: &Path, args: &LiveArgs, stop: &Arc<AtomicBool>) -> anyhow::Res
 
 fn browse(mut capture_list: CaptureList, stop: &AtomicBool) -> anyhow::Result<Option<Report>> {
     let held = logging::hold();
-    tui::browse(&mut capture_list, stop)?;
+    let resent = tui::browse(&mut capture_list, resend_options(), stop)?;
     drop(held);
-    Ok(capture_list.finish().map(|(path, report)| {
-        live::print_capture(&path);
-        report
+    live::print_resent(resent);
+    let folder = capture_list.folder.clone();
+    Ok(capture_list.finish().inspect(|report| match &report.sources[..] {
+        [only, rest @ ..] if rest.iter().all(|other| other == only) => live::print_capture(Path::new(only)),
+        _ => output::print_stderr(&format!("The captures are in {}\n", shown(&folder))),
     }))
+}
+
+fn resend_options() -> ResendOptions {
+    ResendOptions { redaction: RedactionArgs::default().options(), ..ResendOptions::default() }
 }
 
 /// Prints the findings of the running captures, and of each that starts, until it is interrupted.

@@ -38,6 +38,7 @@ pub fn run(args: &Args) -> ExitCode {
     let (program, arguments) = (&args.server[0], &args.server[1..]);
     let preamble = Preamble {
         from_start: true,
+        cwd: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
         command: args.server.iter().map(lossy).collect(),
         parent: args.launch.capture.as_ref().and_then(|_| process::parent_of_launch(&args.server)),
         ..Preamble::new("wrap")

@@ -43,6 +43,12 @@ impl<F: FnMut() -> Engine> Launches<F> {
         self.engine_for(&entry.record).feed(entry);
     }
 
+    /// The engine that `record` goes to, for a view that numbers the records of several captures as one.
+    pub fn engine_at(&mut self, number: u64, record: &Record) -> &mut Engine {
+        self.records = number;
+        self.engine_for(record)
+    }
+
     /// The findings so far.
     pub fn report(&mut self) -> Report {
         let mut runs = self.closed.clone();

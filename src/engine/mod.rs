@@ -22,6 +22,7 @@ use std::time::Duration;
 use crate::capture::origin::Origin;
 use crate::capture::record::{ActionKind, Entry, Event, Gap, Position, Preamble, Record};
 use crate::protocol::{Revisions, Side};
+use crate::rules::Judgement;
 use crate::state::{Transport, WireLocation};
 use http::Exchanges;
 pub use launches::Launches;
@@ -79,6 +80,13 @@ impl Engine {
             let location = self.location_of(position, None, &Record::new(at, None, Event::Tick));
             self.general_gap(location, &Gap::CRASH);
         }
+    }
+
+    /// [`Engine::feed`], which also returns each verdict of the `watched` rules. Their list may only grow.
+    pub fn feed_watching(&mut self, entry: Entry, watched: &[usize]) -> Vec<Judgement> {
+        self.runner.findings.watch(watched);
+        self.feed(entry);
+        std::mem::take(&mut self.runner.findings.judgements)
     }
 
     fn location_of(&self, position: Position, offset: Option<u64>, record: &Record) -> WireLocation {

@@ -38,6 +38,7 @@ pub enum Grant {
     ClientCredentials,
 }
 
+#[derive(Default)]
 pub struct LoginSettings {
     /// Without one, only a stored login is used.
     pub grant: Option<Grant>,

@@ -47,7 +47,8 @@ pub fn is_folded(finding: &Finding) -> bool {
 /// The one line that stands for those findings.
 pub fn others_line(report: &Report) -> String {
     let folded = report.findings.iter().filter(|finding| is_folded(finding));
-    let names = Vec::from_iter(BTreeSet::from_iter(folded.flat_map(|finding| finding.hosts.iter().copied()))).join(", ");
+    let names =
+        Vec::from_iter(BTreeSet::from_iter(folded.flat_map(|finding| finding.hosts.iter().copied()))).join(", ");
     let line = format!("{BOLD}other hosts{BOLD:#}: something is lost in {names}; --host or --strict shows what\n");
     if names.is_empty() { names } else { line }
 }

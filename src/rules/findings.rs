@@ -72,6 +72,15 @@ pub struct Deferred {
     pub violation: Option<Box<Violation>>,
 }
 
+/// One verdict of a watched rule, for a view that tells whether a fault is gone.
+#[derive(Clone, Copy, Debug)]
+pub struct Judgement {
+    pub rule: usize,
+    /// The side, the record and its revisions. `None` if the rule could not decide.
+    pub subject: Option<(Side, u64, Revisions)>,
+    pub has_held: bool,
+}
+
 /// Where checks put their verdicts.
 ///
 /// A verdict is dropped unless its rule applies in every revision that its place may be in, so a
@@ -94,6 +103,9 @@ pub struct Findings {
     /// A verdict that one of these injections explains counts for nothing.
     injected: Injected,
     noted: Noted,
+    /// The rules whose every verdict goes to `judgements`. They are never in `noted`, so the others cost no more.
+    watched: BTreeSet<usize>,
+    pub judgements: Vec<Judgement>,
     /// By rule, how many of `violations` are its own, and where the last of them is.
     described: BTreeMap<usize, (usize, usize)>,
 }
@@ -111,13 +123,21 @@ impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
     #[inline]
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        let (rule, WireLocation { revisions, accused, exchange, .. }) = (rule.into(), place.location());
+        let (rule, WireLocation { revisions, accused, exchange, sequence, .. }) = (rule.into(), place.location());
         if self.noted.0.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
             self.any_exercised = true;
         } else if self.deferred.is_some() {
             self.defer(rule, place.location(), None);
         } else {
-            self.note_exercised(rule, revisions, accused, exchange);
+            self.note_exercised(rule, revisions, accused, exchange, sequence, true);
+        }
+    }
+
+    /// `rules` holds indices, and only ever grows.
+    pub fn watch(&mut self, rules: &[usize]) {
+        if rules.len() > self.watched.len() {
+            self.watched.extend(rules);
+            self.noted = Noted::default();
         }
     }
 
@@ -182,6 +202,9 @@ impl Findings {
     pub fn undecided(&mut self, rule: Rule) {
         self.abstained(rule);
         self.undecided.insert(rule as usize);
+        if self.watched.contains(&(rule as usize)) {
+            self.judgements.push(Judgement { rule: rule as usize, subject: None, has_held: false });
+        }
     }
 
     /// Notes that the rule looked at a case and declined to judge it, which shows that a `near-miss` example reached it.
@@ -220,6 +243,8 @@ impl Findings {
         revisions: Revisions,
         accused: Side,
         exchange: Option<u64>,
+        sequence: u64,
+        has_held: bool,
     ) -> Option<(Level, Side)> {
         trace::reached(rule);
         let level = rule.level(revisions)?;
@@ -235,7 +260,9 @@ impl Findings {
         }
         let (_, strongest) = self.coverage[rule.index][side as usize].get_or_insert((rule, level));
         *strongest = level.max(*strongest);
-        if let Some(noted) = self.noted.0.get_mut(rule.index).filter(|_| self.injected.is_empty()) {
+        if self.watched.contains(&rule.index) {
+            self.judgements.push(Judgement { rule: rule.index, subject: Some((side, sequence, revisions)), has_held });
+        } else if let Some(noted) = self.noted.0.get_mut(rule.index).filter(|_| self.injected.is_empty()) {
             noted[accused as usize] = Some(revisions);
         }
         self.any_exercised = true;
@@ -244,7 +271,7 @@ impl Findings {
 
     #[cold]
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
-        let WireLocation { revisions, accused, exchange, .. } = place.location();
+        let WireLocation { revisions, accused, exchange, sequence, .. } = place.location();
         let violation = |level, side, revision| Violation {
             rule,
             level,
@@ -270,7 +297,7 @@ impl Findings {
             return self.defer(rule, place.location(), Some(Box::new(found)));
         }
         let Some(((level, side), revision)) =
-            self.note_exercised(rule, revisions, accused, exchange).zip(revisions.newest())
+            self.note_exercised(rule, revisions, accused, exchange, sequence, false).zip(revisions.newest())
         else {
             return Draft(None, None);
         };

@@ -43,7 +43,7 @@ mod tools;
 
 pub use check::Check;
 pub use directories::Directories;
-pub use findings::{Findings, Violation};
+pub use findings::{Findings, Judgement, Violation};
 pub use house::{HouseRule, HouseRules, Part};
 pub use jsonrpc::{parser_trap, shown_trigger};
 pub use lifecycle::RequiredRevision;

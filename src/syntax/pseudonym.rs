@@ -34,6 +34,16 @@ pub fn is_whole(text: &str) -> bool {
     split(text).is_some_and(|(_, rest)| rest.is_empty() || is_label(rest))
 }
 
+/// The text without the digits of its pseudonyms, which differ from one capture to the next.
+pub fn blanked(text: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find(PREFIX) {
+        kept.push_str(&rest[..at + PREFIX.len()]);
+        rest = split(&rest[at..]).map_or(&rest[at + PREFIX.len()..], |(_, after)| after);
+    }
+    kept + rest
+}
+
 /// Returns true if some part of the text, which may be JSON, was replaced.
 pub fn is_in(text: &str) -> bool {
     let has_number = |(at, _)| text.get(at..at + NUMBER_PREFIX.len() + NUMBER_DIGITS).is_some_and(is_number);

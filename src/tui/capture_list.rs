@@ -1,19 +1,16 @@
-//! The captures of a folder, as they come and go.
+//! The captures of a folder, as they come and go, and one trace of all that are current.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::trace::{Feed, Followed, NOTHING, NewEngine, Phase, Shared, Trace, label};
+use super::trace::{Followed, NOTHING, NewEngine, Phase, Shared, Trace, label};
 use super::wording;
-use crate::capture::folder;
-use crate::capture::follow::{self, follow};
 use crate::capture::record::{Event, Preamble, Record};
-use crate::capture::redact::{Options, Redactor};
+use crate::capture::redact::Options;
+use crate::capture::{folder, follow, latest};
 use crate::engine::Report;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,6 +19,10 @@ const MAX_FINISHED: usize = 200;
 /// Captures that are judged without being asked for, so that the list can show their findings.
 const MAX_JUDGED: usize = 32;
 const JUDGED_BYTES: u64 = 64 * 1024 * 1024;
+/// The finished captures of the latest run that the overview starts with.
+const MAX_OF_RUN: usize = 48;
+/// A host starts its servers within this time. A shell is the parent of launches that are hours apart.
+const TOGETHER: jiff::SignedDuration = jiff::SignedDuration::from_secs(60);
 const LONGEST_PREAMBLE: u64 = 1024 * 1024;
 
 pub struct Capture {
@@ -31,20 +32,7 @@ pub struct Capture {
     pub is_running: bool,
     pub is_deleted: bool,
     pub bytes: u64,
-    opened: Option<Opened>,
-}
-
-struct Opened {
-    followed: Followed,
-    stop: StopOnDrop,
-}
-
-struct StopOnDrop(Arc<AtomicBool>);
-
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
+    opened: Option<Followed>,
 }
 
 impl Capture {
@@ -65,23 +53,16 @@ impl Capture {
     }
 
     pub fn trace(&self) -> Option<&Shared> {
-        self.opened.as_ref().map(|opened| &opened.followed.trace)
+        self.opened.as_ref().map(|opened| &opened.trace)
     }
 
-    fn open(&mut self, new_engine: &NewEngine, redaction: &Options) -> std::io::Result<Shared> {
-        if let Some(trace) = self.trace() {
-            return Ok(trace.clone());
-        }
-        let stop = StopOnDrop(Arc::default());
-        let following = follow(&self.path, Redactor::with(redaction.clone()), Arc::clone(&stop.0), true)?;
-        let feed = Feed {
-            name: self.path.to_string_lossy().into_owned(),
-            capture: Some(self.path.clone()),
-            entries: Box::new(following.entries.into_iter()),
-            notices: following.notices,
-            live: following.was_running,
-        };
-        Ok(self.opened.insert(Opened { followed: Followed::start(feed, new_engine), stop }).followed.trace.clone())
+    fn open(&mut self, new_engine: &NewEngine, redaction: &Options) -> &Followed {
+        self.opened.get_or_insert_with(|| {
+            let phase = if self.is_running { Phase::Live } else { Phase::Loading };
+            let followed = Followed::new(Trace::new(self.path.to_string_lossy().into_owned(), phase), new_engine);
+            followed.inlet.add(vec![self.path.clone()], redaction, None);
+            followed
+        })
     }
 
     fn refresh(&mut self) {
@@ -105,7 +86,9 @@ pub struct CaptureList {
     pub folder: PathBuf,
     /// Numbered downwards, so that the newest comes first.
     pub captures: BTreeMap<u32, Capture>,
+    /// [`NOTHING`] while all servers are shown as one.
     pub current: u32,
+    all: Option<Followed>,
     /// Every file that was listed, or has been dropped from the list.
     known: BTreeSet<PathBuf>,
     next_number: u32,
@@ -121,6 +104,7 @@ impl CaptureList {
             folder,
             captures,
             current: NOTHING,
+            all: None,
             known,
             next_number: NOTHING - 1,
             scanned: None,
@@ -147,6 +131,9 @@ impl CaptureList {
         new.sort_by_key(|capture| capture.preamble.started_date_time);
         self.captures.values_mut().for_each(Capture::refresh);
         let newest_before = self.next_number;
+        if let Some(all) = self.all.as_ref().filter(|_| !new.is_empty()) {
+            all.inlet.add(new.iter().map(|capture| capture.path.clone()).collect(), &self.redaction, None);
+        }
         for capture in new {
             self.known.insert(capture.path.clone());
             self.captures.insert(self.next_number, capture);
@@ -174,21 +161,44 @@ impl CaptureList {
             let Some(capture) = self.captures.get_mut(&number) else { continue };
             if count < MAX_JUDGED && bytes + capture.bytes <= JUDGED_BYTES {
                 (count, bytes) = (count + 1, bytes + capture.bytes);
-                let _ = capture.open(&self.new_engine, &self.redaction);
+                capture.open(&self.new_engine, &self.redaction);
             } else {
                 capture.opened = None;
             }
         }
     }
 
-    pub fn choose(&mut self, number: u32) -> Option<Shared> {
-        let capture = self.captures.get_mut(&number)?;
-        self.current = number;
-        Some(capture.open(&self.new_engine, &self.redaction).unwrap_or_else(|error| {
-            let mut trace = Trace::new(capture.title.clone(), Phase::Ended);
-            trace.notice(&format!("cannot read {}: {error}", capture.path.display()));
-            Shared::new(trace)
-        }))
+    /// [`NOTHING`], or any number that no capture has, chooses all servers.
+    pub fn choose(&mut self, number: u32) -> &Followed {
+        self.current = if self.captures.contains_key(&number) { number } else { NOTHING };
+        let all = self.all.take().unwrap_or_else(|| self.open_all());
+        let all = self.all.insert(all);
+        self.captures.get_mut(&self.current).map_or(all, |capture| capture.open(&self.new_engine, &self.redaction))
+    }
+
+    /// Starts with the running captures, those that their hosts started with them, and those of the latest run.
+    fn open_all(&mut self) -> Followed {
+        self.scan();
+        let run = BTreeSet::from_iter(latest::run_in(&self.folder));
+        let (running, finished): (Vec<_>, Vec<_>) = self.captures.values().partition(|capture| capture.is_running);
+        let is_current = |capture: &&Capture| {
+            let Preamble { host_process: host, started_date_time: started, .. } = &capture.preamble;
+            let is_sibling = |other: &&Capture| {
+                let gap = started.zip(other.preamble.started_date_time).map(|(own, other)| other.duration_since(own));
+                host.is_some() && other.preamble.host_process == *host && gap.is_some_and(|gap| gap < TOGETHER)
+            };
+            run.contains(&capture.path) || running.iter().any(is_sibling)
+        };
+        let mut current = Vec::from_iter(finished.into_iter().filter(is_current).take(MAX_OF_RUN));
+        current.extend(&running);
+        current.sort_by_key(|capture| capture.preamble.started_date_time);
+        let mut trace = Trace::new(String::new(), if current.is_empty() { Phase::Ended } else { Phase::Loading });
+        (trace.is_of_folder, trace.was_live) = (true, current.is_empty() || !running.is_empty());
+        let all = Followed::new(trace, &self.new_engine);
+        all.inlet.add(current.iter().map(|capture| capture.path.clone()).collect(), &self.redaction, None);
+        #[cfg(unix)]
+        all.trace.watch_ports();
+        all
     }
 
     /// Changes whenever the list would look different.
@@ -199,14 +209,12 @@ impl CaptureList {
         self.captures.values().map(of).fold(0, |sum, part| sum.wrapping_mul(31).wrapping_add(part))
     }
 
-    /// Stops reading, and gives the current capture's path and report.
-    pub fn finish(mut self) -> Option<(PathBuf, Report)> {
-        let Capture { path, opened, .. } = self.captures.remove(&self.current)?;
-        let Opened { followed, stop } = opened?;
-        drop(stop);
+    /// Stops reading, and gives the report on what was shown last. `None` if that was nothing.
+    pub fn finish(mut self) -> Option<Report> {
+        let followed = self.captures.remove(&self.current).map_or(self.all.take(), |capture| capture.opened)?;
         let trace = followed.trace.clone();
-        let mut report = followed.finish()?;
+        let mut report = followed.finish().filter(|_| !trace.lock().sources.is_empty())?;
         trace.lock().warnings.iter().for_each(|notice| report.note(notice));
-        Some((path, report))
+        Some(report)
     }
 }

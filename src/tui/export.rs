@@ -46,7 +46,7 @@ pub fn curl(request: &Request, body: Option<&Frame>) -> Option<String> {
 }
 
 /// One word on one line, with nothing in it that a shell or a terminal would act on.
-fn shell_word(bytes: &[u8]) -> String {
+pub fn shell_word(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes) {
         Ok(text) if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric()) => text.to_owned(),
         Ok(text) if !text.contains(is_invisible) => format!("'{}'", text.replace('\'', r"'\''")),
@@ -55,22 +55,28 @@ fn shell_word(bytes: &[u8]) -> String {
 }
 
 /// Writes the records of one session to a new, private file in the current folder.
-pub fn save(trace: &Shared, session: u32) -> anyhow::Result<PathBuf> {
+pub fn save(trace: &Shared, launch: u32, session: u32) -> anyhow::Result<PathBuf> {
     let mut file = tempfile::Builder::new().prefix("conversation-").suffix(".jsonl").tempfile_in(".")?;
     let (preamble, records) = {
         let trace = trace.lock();
-        let from_start = trace.preamble.from_start && trace.rows().start == 0;
-        (Preamble { from_start, ..trace.preamble.clone() }, trace.records())
+        let preamble = match trace.launch(launch).and_then(|launch| trace.load(launch.header)).map(|first| first.event)
+        {
+            Some(Event::Capture(preamble)) => *preamble,
+            _ => trace.preamble.clone(),
+        };
+        (Preamble { from_start: preamble.from_start && trace.rows().start == 0, ..preamble }, trace.records())
     };
     let mut lines = BufWriter::new(&mut file);
     let mut write = |record: &Record| writeln!(lines, "{}", serde_json::to_string(record)?).context("cannot write it");
     write(&Record::new(0, None, Event::Capture(preamble.into())))?;
     for first in records.clone().step_by(SAVED_AT_ONCE) {
         let trace = trace.lock();
-        let wanted = (first..records.end).take(SAVED_AT_ONCE).filter(|record| belongs(&trace, *record, session));
+        let wanted =
+            (first..records.end).take(SAVED_AT_ONCE).filter(|record| belongs(&trace, *record, launch, session));
         let loaded: Option<Vec<Record>> = wanted.map(|record| trace.load(record)).collect();
         drop(trace);
-        loaded.context("the capture does not hold all of it")?.iter().try_for_each(&mut write)?;
+        let mut loaded = loaded.context("the capture does not hold all of it")?.into_iter();
+        loaded.try_for_each(|record| write(&Record { launch: None, ..record }))?;
     }
     lines.flush()?;
     drop(lines);
@@ -78,9 +84,9 @@ pub fn save(trace: &Shared, session: u32) -> anyhow::Result<PathBuf> {
     Ok(path.file_name().map_or(path.clone(), PathBuf::from))
 }
 
-/// What has no session, such as stderr or a gap, bears on every conversation.
-fn belongs(trace: &Trace, record: u32, session: u32) -> bool {
-    let row = trace.row(trace.owner(record));
+/// What has no session, such as stderr or a gap, bears on every conversation of its launch.
+fn belongs(trace: &Trace, record: u32, launch: u32, session: u32) -> bool {
+    let row = trace.row(trace.owner(record)).filter(|row| row.launch == launch);
     row.is_some_and(|row| row.session == session || row.session == super::trace::NOTHING && row.kind != Kind::Http)
 }
 

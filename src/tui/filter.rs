@@ -8,12 +8,14 @@ use nom::multi::many0;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
+use super::trace::{Server, Trace};
 use crate::engine::Finding;
 use crate::report::words;
 use crate::rulebook::RuleInfo;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
+    Server,
     Side,
     Tool,
     Method,
@@ -24,7 +26,8 @@ pub enum Field {
 }
 
 impl Field {
-    const NAMED: [(&str, Field); 6] = [
+    const NAMED: [(&str, Field); 7] = [
+        ("server", Field::Server),
         ("side", Field::Side),
         ("tool", Field::Tool),
         ("method", Field::Method),
@@ -74,13 +77,21 @@ impl Term {
         rule.name == self.value || rule.name.contains(&self.value) && RuleInfo::named(&self.value).is_none()
     }
 
+    /// A server's whole name picks that server alone.
+    pub fn names_server(&self, server: u32, trace: &Trace) -> bool {
+        let is_whole = |server: &Server| server.name().to_lowercase() == self.value;
+        trace
+            .server(server)
+            .is_some_and(|own| is_whole(own) || self.is_in(own.name()) && !trace.servers.iter().any(is_whole))
+    }
+
     /// `None` for a field that findings lack.
     pub fn describes(&self, finding: &Finding) -> Option<bool> {
         match self.field {
             Field::Side => Some(self.begins(finding.side.name())),
             Field::Level => Some(self.begins(finding.level.name()) || self.begins(words::severity(finding.severity))),
             Field::Rule => Some(self.names(finding.rule)),
-            Field::Tool | Field::Method | Field::Status | Field::Text => None,
+            Field::Server | Field::Tool | Field::Method | Field::Status | Field::Text => None,
         }
     }
 }

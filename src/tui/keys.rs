@@ -6,23 +6,48 @@ use ratatui::layout::Position;
 const WHEEL_LINES: isize = 3;
 
 /// For the help screen.
-pub const HELP: [(&str, &str); 15] = [
-    ("1-6  Tab", "choose a view; Shift-Tab goes back"),
+pub const HELP: [(&str, &str); 17] = [
+    ("0-6  Tab", "choose a view; Shift-Tab goes back"),
     ("↑ ↓  k j", "move; also PgUp PgDn, Home End, g G and the mouse"),
-    ("Enter → l", "open the detail; on a finding, list its messages"),
+    ("Enter → l", "open the detail; on a finding or server, list its messages"),
     ("Esc ← h", "go back; Esc then clears the filter"),
     ("Space", "fold or unfold a group, headers or JSON"),
     ("n  N", "next and previous finding"),
     ("/", "filter and search"),
-    ("f", "follow the newest traffic"),
-    ("p", "pause the view; recording goes on"),
+    ("r  R", "send the call again on a new session; R first shows where to"),
+    ("e", "edit its arguments first; under Tools, start a new call"),
+    ("x  X", "clear the view, and bring it back; the report keeps all"),
+    ("f  p", "follow the newest traffic; pause the view"),
     ("m", "mute or unmute the rule on this screen"),
-    ("y", "copy the message"),
-    ("c", "copy the request as a curl command"),
+    ("y  c", "copy the message; copy the request as a curl command"),
     ("s", "save this conversation as a capture of its own"),
     ("[  ]", "previous and next capture, under `mcplint watch`"),
+    ("Ctrl-Z", "suspend, until `fg`"),
     ("q", "quit and print the summary"),
 ];
+
+/// What the keys are for at the moment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Browsing,
+    Typing,
+    Asking,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resend {
+    AsItWas,
+    Edited,
+    /// The question comes even if it need not, as it is the way to change the destination.
+    Asking,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Yes,
+    No,
+    Edit,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
@@ -47,8 +72,10 @@ pub enum Action {
     Quit,
     /// Quits from anywhere.
     Interrupt,
+    Suspend,
     Redraw,
     Help,
+    /// By its number.
     Tab(usize),
     CycleTab(isize),
     CycleCapture(isize),
@@ -68,15 +95,21 @@ pub enum Action {
     Copy,
     Curl,
     Save,
+    Resend(Resend),
+    Answer(Answer),
+    ClearView,
+    RestoreView,
     Click(Position),
     Wheel(Position, isize),
 }
 
-pub fn action(event: &Event, is_typing: bool) -> Option<Action> {
+pub fn action(event: &Event, mode: Mode) -> Option<Action> {
+    let is_typing = mode == Mode::Typing;
     match event {
         Event::Key(key) if key.kind == KeyEventKind::Release => None,
         Event::Key(key) if key.modifiers == KeyModifiers::CONTROL => with_control(key.code, is_typing),
         Event::Key(key) if is_typing => typed(key),
+        Event::Key(key) if mode == Mode::Asking => answered(key.code).map(Action::Answer),
         Event::Key(key) => pressed(key.code),
         Event::Paste(text) if is_typing => Some(Action::Filter(Edit::Insert(text.clone()))),
         Event::Mouse(mouse) => {
@@ -96,6 +129,7 @@ pub fn action(event: &Event, is_typing: bool) -> Option<Action> {
 fn with_control(code: KeyCode, is_typing: bool) -> Option<Action> {
     Some(match code.as_char()? {
         'c' => Action::Interrupt,
+        'z' => Action::Suspend,
         'u' if is_typing => Action::Filter(Edit::Clear),
         'h' if is_typing => Action::Filter(Edit::Erase),
         'u' => Action::Move(Motion::HalfPages(-1)),
@@ -117,12 +151,21 @@ fn typed(key: &KeyEvent) -> Option<Action> {
     }))
 }
 
+fn answered(code: KeyCode) -> Option<Answer> {
+    match code {
+        KeyCode::Char('y') => Some(Answer::Yes),
+        KeyCode::Char('e') => Some(Answer::Edit),
+        KeyCode::Char('n' | 'q') | KeyCode::Esc => Some(Answer::No),
+        _ => None,
+    }
+}
+
 fn pressed(code: KeyCode) -> Option<Action> {
     use KeyCode::*;
     Some(match code {
         Char('q') => Action::Quit,
         Char('?') | F(1) => Action::Help,
-        Char(digit @ '1'..='9') => Action::Tab(digit as usize - '1' as usize),
+        Char(digit @ '0'..='9') => Action::Tab(digit as usize - '0' as usize),
         Tab => Action::CycleTab(1),
         BackTab => Action::CycleTab(-1),
         Char(']') => Action::CycleCapture(1),
@@ -147,6 +190,11 @@ fn pressed(code: KeyCode) -> Option<Action> {
         Char('y') => Action::Copy,
         Char('c') => Action::Curl,
         Char('s') => Action::Save,
+        Char('r') => Action::Resend(Resend::AsItWas),
+        Char('R') => Action::Resend(Resend::Asking),
+        Char('e') => Action::Resend(Resend::Edited),
+        Char('x') => Action::ClearView,
+        Char('X') => Action::RestoreView,
         _ => return None,
     })
 }

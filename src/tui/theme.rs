@@ -15,6 +15,8 @@ pub const ACCENT: Style = BOLD.fg(Color::Cyan);
 pub const GOOD: Style = Style::new().fg(Color::Green);
 pub const BAD: Style = Style::new().fg(Color::Red);
 pub const WAITING: Style = Style::new().fg(Color::Yellow);
+/// For the traffic of a call that was sent from the screen.
+pub const OURS: Style = BOLD.fg(Color::Blue);
 pub const LINK: Style = Style::new().fg(Color::Blue);
 pub const KEY: Style = Style::new().fg(Color::Cyan);
 pub const STRING: Style = Style::new().fg(Color::Green);

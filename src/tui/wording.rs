@@ -11,14 +11,15 @@ use crate::state::{Message, MessageKind};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 
-/// What a capture is of: a server's command or URL, or else `name`.
+/// What a capture is of: a server's configured name, its command or URL, or else `name`.
 pub fn title(preamble: &Preamble, name: &str) -> String {
     let base = |path: &str| Path::new(path).file_name().map_or(path.into(), |base| base.to_string_lossy().into_owned());
     let word = |word: &String| if Path::new(word).is_absolute() { base(word) } else { word.clone() };
-    match (&preamble.command[..], &preamble.upstream) {
-        ([], Some(upstream)) => upstream.clone(),
-        ([], None) => base(name),
-        (command, _) => command.iter().map(word).collect::<Vec<_>>().join(" "),
+    match (&preamble.name, &preamble.command[..], &preamble.upstream) {
+        (Some(name), ..) => name.clone(),
+        (_, [], Some(upstream)) => upstream.clone(),
+        (_, [], None) => base(name),
+        (_, command, _) => command.iter().map(word).collect::<Vec<_>>().join(" "),
     }
 }
 
@@ -83,10 +84,16 @@ pub fn log_line(frame: &Frame) -> String {
     anstream::adapter::strip_str(start).to_string().trim_end().replace('\t', "    ")
 }
 
-pub fn ending(end: &End) -> String {
+/// `status` is that of the row that ends so.
+pub fn ending(end: &End, status: Status) -> String {
     let by = end.by.map_or("one side".to_owned(), |side| format!("the {side}"));
     let what = match (end.reason, end.code, end.signal) {
         (EndReason::Complete, ..) => "the response is complete".to_owned(),
+        // This is how a client leaves a stream that it is done with, and how it cancels a call.
+        (EndReason::Aborted, ..) if end.by == Some(Side::Client) => {
+            let rest = if status == Status::Cancelled { " before the answer" } else { "" };
+            return format!("the client closed the stream{rest}");
+        }
         (EndReason::Aborted, ..) => format!("{by} dropped the connection"),
         (EndReason::Undelivered, ..) => "the server was not reached".to_owned(),
         (EndReason::Unknown, ..) => "the capture does not show how it ended".to_owned(),
@@ -158,7 +165,8 @@ pub fn status(row: &Row, phase: Phase) -> Cow<'static, str> {
 pub fn time(micros: u64) -> String {
     match micros / 1_000_000 {
         seconds @ ..600 => format!("{}:{:02}.{:03}", seconds / 60, seconds % 60, micros / 1000 % 1000),
-        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        seconds @ ..360_000 => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        seconds => format!("{} d", seconds / 86_400),
     }
 }
 
@@ -170,6 +178,10 @@ pub fn duration(micros: u64) -> String {
         60_000_000..7_200_000_000 => format!("{} min", micros / 60_000_000),
         _ => format!("{} h", micros / 3_600_000_000),
     }
+}
+
+pub fn tokens(count: usize) -> String {
+    if count < 10_000 { count.to_string() } else { format!("{:.1}k", count as f64 / 1e3) }
 }
 
 pub fn size(bytes: u64) -> String {

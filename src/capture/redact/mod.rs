@@ -176,7 +176,7 @@ impl Redactor {
 
     fn redact_preamble(&mut self, preamble: &mut Preamble) {
         self.content.is_probe = preamble.is_probe();
-        let Preamble { upstream, listen, command, name, .. } = preamble;
+        let Preamble { upstream, listen, command, cwd, name, .. } = preamble;
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());
         texts.flat_map(|text| url_keys::urls_in(text)).for_each(|url| url_keys::learn(url, &mut self.store));
         let mut previous = String::new();
@@ -191,7 +191,7 @@ impl Redactor {
                 self.redact_prose(word, trust);
             }
         }
-        for text in [upstream, listen, name].into_iter().flatten().chain(command) {
+        for text in [upstream, listen, cwd, name].into_iter().flatten().chain(command) {
             self.hide_in_urls(text);
             self.scrub(text);
         }

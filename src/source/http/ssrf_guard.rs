@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Whether the URLs that a server names may lead to addresses that are not public.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum PrivateAddresses {
     /// Only if the upstream is at one itself, and never to link-local ones
+    #[default]
     Auto,
     /// Always
     Allow,

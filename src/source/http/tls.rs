@@ -21,7 +21,7 @@ use crate::source::Notices;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The platform's roots, and what the user adds to them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Trust {
     pub ca_files: Vec<PathBuf>,
     /// Accept any certificate.

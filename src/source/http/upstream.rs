@@ -92,6 +92,10 @@ impl Upstream {
         &self.url[..Position::AfterPath]
     }
 
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
     /// The path at which a client of the proxy finds the endpoint.
     pub fn advertised_path(&self) -> &str {
         if self.url.query().is_some() { "/" } else { self.url.path() }

@@ -13,7 +13,7 @@ use crate::report::words::{self, counted};
 use crate::syntax::text::printable;
 use crate::tui::model::{App, Tab};
 use crate::tui::theme::{self, ACCENT, BOLD, DIM, GOOD, PLAIN, WAITING};
-use crate::tui::trace::{Phase, Trace, label};
+use crate::tui::trace::{Key, Phase, Trace, label};
 use crate::tui::wording;
 
 /// Judging that trails the traffic by less is not worth a mention.
@@ -30,15 +30,20 @@ pub fn title(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
         (_, Phase::Ended) => Span::styled(if name.is_empty() { "" } else { "■ ended" }, DIM),
     };
     let via = trace.preamble.listen.as_ref().filter(|_| area.width >= super::WIDE).map(|listen| format!("{listen} → "));
-    let subject = label(&format!("  {}{}", via.unwrap_or_default(), wording::title(&trace.preamble, name)));
+    let subject = match trace.is_of_folder && trace.has_several_servers() {
+        true => "  all servers".to_owned(),
+        false => label(&format!("  {}{}", via.unwrap_or_default(), wording::title(&trace.preamble, name))),
+    };
     let left = vec![Span::styled(" mcplint ", ACCENT), state, Span::raw(subject)];
 
     let (summary, lag) = (trace.report.summary, trace.lag.as_micros() as u64);
     let revisions = trace.report.revisions;
+    let cleared = app.unmuted(trace).filter(|found| found.is_cleared()).count();
     let facts = [
         (lag >= NOTABLE_LAG_MICROS).then(|| (format!("{} behind", wording::duration(lag)), WAITING)),
         (summary.unchecked > 0).then(|| (format!("{} unchecked", summary.unchecked), WAITING)),
         (app.muted.len() > 0).then(|| (format!("{} muted", app.muted.len()), DIM)),
+        (cleared > 0).then(|| (format!("{cleared} cleared"), GOOD)),
         revisions.newest().map(|newest| match revisions.iter().count() {
             1 | 2 => (words::revisions(revisions), PLAIN),
             count => (format!("{newest} +{}", count - 1), PLAIN),
@@ -50,7 +55,8 @@ pub fn title(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
 }
 
 pub fn peers(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
-    let of = |side: Side| app.unmuted(trace).filter(move |finding| finding.side == side);
+    let of =
+        |side: Side| app.open_findings(trace).map(|found| &found.finding).filter(move |finding| finding.side == side);
     let has_part = |side: &Side| {
         (trace.report.saw_traffic || of(*side).next().is_some())
             && (*side != Side::AuthServer || of(*side).next().is_some())
@@ -84,11 +90,11 @@ pub fn counts<'a>(findings: impl Iterator<Item = &'a Finding> + Clone, in_words:
 /// Returns where each tab is.
 pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect> {
     let mut x = area.x;
-    let draw = |(number, tab): (usize, &Tab)| {
+    let draw = |tab: &Tab| {
         let count = match tab {
-            Tab::Findings => app.unmuted(trace).count(),
-            Tab::Stderr => trace.stderr.len(),
-            Tab::Captures => app.capture_list.as_ref().map_or(0, |list| list.captures.len()),
+            Tab::Findings => app.open_findings(trace).filter(|found| !found.finding.is_pedantic).count(),
+            Tab::Stderr => trace.stderr.range(Key { group: app.cleared.rows, id: 0 }..).take(100).count(),
+            Tab::Captures if area.width >= 90 => app.capture_list.as_ref().map_or(0, |list| list.captures.len()),
             _ => 0,
         };
         let count = match count {
@@ -99,7 +105,7 @@ pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect
         let (key, name) =
             if *tab == app.tab { (ACCENT, ACCENT.add_modifier(Modifier::UNDERLINED)) } else { (DIM, PLAIN) };
         let line = Line::from(vec![
-            Span::styled(format!(" {number} "), key),
+            Span::styled(format!(" {} ", *tab as usize), key),
             Span::styled(tab.name(), name),
             Span::styled(count, DIM),
         ]);
@@ -108,7 +114,7 @@ pub fn tabs(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) -> Vec<Rect
         frame.render_widget(line, place);
         place
     };
-    (1..).zip(app.tabs()).map(draw).collect()
+    app.tabs().iter().map(draw).collect()
 }
 
 pub fn footer(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
@@ -116,6 +122,14 @@ pub fn footer(frame: &mut Frame, area: Rect, app: &App, trace: &Trace) {
     let line = match &app.message {
         Some(message) if !app.is_typing => {
             spread(vec![Span::styled(format!(" {}", printable(message)), BOLD)], Vec::new(), area.width.into())
+        }
+        _ if app.resends.question.is_some() => Line::default(),
+        _ if !app.is_typing
+            && !app.detail.is_focused
+            && let Some(sending) = &app.resends.sending =>
+        {
+            let sending = Span::styled(format!(" Sending {}…", sending.draft.title()), WAITING);
+            spread(vec![sending], vec![Span::styled(" Esc ", ACCENT), Span::raw("stop ")], area.width.into())
         }
         _ if app.is_typing || !search.query.is_empty() && !app.detail.is_focused => {
             let query = printable(&search.query);
@@ -136,9 +150,9 @@ fn about_filter(app: &App, trace: &Trace) -> Span<'static> {
     let leave = if app.is_typing { "Enter keeps it, Esc clears it" } else { "Esc goes back" };
     match (search.filter.problem(), app.search_progress(trace)) {
         (Some(problem), _) => Span::styled(label(&problem), theme::BAD),
-        _ if search.filter.is_empty() => Span::styled("text, or side: tool: method: level: rule: status:", DIM),
+        _ if search.filter.is_empty() => Span::styled("text, or server: side: tool: method: level: rule: status:", DIM),
         (_, Some(percent)) => Span::styled(format!("searching, {percent}%"), WAITING),
-        _ => Span::styled(format!("{} found; {leave}", app.list(trace).keys.len()), DIM),
+        _ => Span::styled(format!("{} found; {leave}", app.list(trace).count()), DIM),
     }
 }
 
@@ -148,21 +162,44 @@ fn hints(app: &App, trace: &Trace, width: usize) -> Line<'static> {
     let pause = if app.paused.is_some() { "resume" } else { "pause" };
     let keys: &[(&str, &str)] = match app.tab {
         _ if app.selected(trace).is_none() && app.paused.is_none() => &[("Tab", "next view")],
-        _ if app.detail.is_focused => {
-            &[("Esc", "back"), ("Space", "fold"), ("n", "next finding"), ("y", "copy"), ("c", "curl"), ("s", "save")]
-        }
+        _ if app.detail.is_focused => match app.tab {
+            Tab::Tools => &[("Esc", "back"), ("Space", "fold"), ("e", "new call")],
+            Tab::Overview | Tab::Rules => &[("Esc", "back")],
+            _ => &[
+                ("Esc", "back"),
+                ("r", "send again"),
+                ("e", "edit"),
+                ("Space", "fold"),
+                ("n", "next finding"),
+                ("y", "copy"),
+                ("c", "curl"),
+                ("s", "save"),
+            ],
+        },
+        Tab::Overview => &[("Enter", "its traffic"), ("→", "read"), ("1", "all traffic"), ("/", "filter")],
         Tab::Timeline => &[
             ("Enter", "open"),
             ("n", "next finding"),
+            ("r", "send again"),
+            ("e", "edit"),
             ("/", "filter"),
+            ("x", "clear"),
             ("p", pause),
             ("f", follow),
             ("Space", "fold"),
             ("y", "copy"),
             ("c", "curl"),
         ],
-        Tab::Findings => &[("Enter", "its messages"), ("→", "read"), ("m", "mute"), ("/", "filter")],
-        Tab::Negotiated | Tab::Rules => &[("Enter", "read"), ("/", "filter")],
+        Tab::Findings => &[
+            ("Enter", "its messages"),
+            ("→", "read"),
+            ("r", "send again"),
+            ("x", "clear"),
+            ("m", "mute"),
+            ("/", "filter"),
+        ],
+        Tab::Tools => &[("Enter", "read"), ("e", "new call"), ("/", "filter")],
+        Tab::Rules => &[("Enter", "read"), ("/", "filter")],
         Tab::Stderr => &[("Enter", "whole line"), ("/", "filter"), ("p", pause), ("f", follow)],
         Tab::Captures => &[("Enter", "open"), ("/", "filter")],
     };

@@ -31,6 +31,9 @@ fn lines(app: &App, trace: &Trace) -> Vec<Line<'static>> {
         _ if !app.search().filter.is_empty() => said("Nothing matches the filter.", "Esc clears it."),
         _ if app.paused.is_some() && app.tab.lists_rows() => said("The view is paused.", "p resumes it."),
         _ if trace.phase == Phase::Loading => said("Reading…", ""),
+        Tab::Timeline | Tab::Findings | Tab::Stderr if app.cleared.version > 0 => {
+            said("Nothing since the view was cleared.", "X brings back what came before.")
+        }
         Tab::Stderr if trace.preamble.command.is_empty() && trace.preamble.upstream.is_some() => {
             said("There is no stderr here.", "`mcplint proxy --start COMMAND` records the output of an HTTP server.")
         }

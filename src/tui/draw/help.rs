@@ -1,3 +1,5 @@
+//! The list of keys.
+
 use ratatui::Frame;
 use ratatui::layout::Constraint;
 use ratatui::text::{Line, Span};
@@ -18,7 +20,7 @@ pub fn draw(frame: &mut Frame) {
         [(Severity::Error, "error (MUST)  "), (Severity::Warning, "warning (SHOULD)  "), (Severity::Advice, "advice")];
     lines.extend([
         Line::default(),
-        entry("Filter", vec!["side:client tool:search level:must status:error".into()]),
+        entry("Filter", vec!["server:NAME side:client tool:search level:must status:error".into()]),
         entry("", vec!["rule:NAME -method:ping \"any text in a body or header\"".into()]),
         entry(
             "Marks",

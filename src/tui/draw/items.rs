@@ -5,24 +5,28 @@ use std::collections::BTreeMap;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::chrome;
 use super::line::spread;
+use super::{chrome, outcomes, overview};
 use crate::capture::record::Event;
-use crate::engine::Severity;
+use crate::engine::{Finding, Severity};
+use crate::protocol::Side;
 use crate::report::words::{self, counted};
 use crate::rulebook::{self, RuleInfo};
-use crate::tui::model::tabs::{self, CAPABILITIES, LOGIN, Outcome};
+use crate::syntax::text::shorten;
+use crate::tui::model::tabs::{self, Listed, Outcome, PEDANTIC};
 use crate::tui::model::{App, Tab};
 use crate::tui::theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WAITING};
 use crate::tui::trace::{Key, Kind, NOTHING, Phase, Row, Status, Tool, Trace, label};
 use crate::tui::wording;
 
-type Sides = (Vec<Span<'static>>, Vec<Span<'static>>);
+const LONGEST_CAUSE: usize = 26;
+
+pub type Sides = (Vec<Span<'static>>, Vec<Span<'static>>);
 
 /// By capture, the counts of its findings.
 pub type Captures = BTreeMap<u32, Vec<Span<'static>>>;
 
-fn span(text: impl Into<String>, style: Style) -> Span<'static> {
+pub fn span(text: impl Into<String>, style: Style) -> Span<'static> {
     Span::styled(text.into(), style)
 }
 
@@ -31,10 +35,10 @@ pub fn title(app: &App, trace: &Trace) -> String {
         Tab::Timeline | Tab::Stderr if app.cursor().follows() && trace.phase == Phase::Live => {
             format!("{}, following", app.tab.name())
         }
-        Tab::Negotiated => {
-            let listed = trace.negotiated.tools.values().filter_map(|tool| tool.definition);
-            let (count, bytes) = listed.fold((0, 0), |(count, bytes), tool| (count + 1, bytes + tool.bytes as u64));
-            format!("{} listed, {}", counted(count, "tool"), wording::size(bytes))
+        Tab::Overview => overview::title(trace),
+        Tab::Tools => {
+            let (count, tokens) = overview::totals(&trace.servers);
+            format!("{} listed, about {} tokens", counted(count, "tool"), wording::tokens(tokens))
         }
         Tab::Rules => {
             let count = |outcome| rulebook::all().filter(|rule| Outcome::of(rule, trace) == outcome).count();
@@ -53,13 +57,18 @@ pub fn title(app: &App, trace: &Trace) -> String {
 
 pub fn columns(tab: Tab, trace: &Trace, width: usize) -> Line<'static> {
     let timed = |text| if trace.preamble.untimed { "" } else { text };
+    let server = overview::column("server", trace);
     let (left, right) = match tab {
-        Tab::Timeline => (format!("  {}  call", timed("    time ")), format!("{:>11}{}", "status", timed("    took"))),
-        Tab::Stderr => (format!("  {}line", timed("    time ")), String::new()),
-        Tab::Findings => ("  side    rule".into(), "times".into()),
-        Tab::Negotiated => {
-            ("  tool".into(), format!("{:>9}{:>6}{:>7}{}", "size", "calls", "errors", timed("    mean     max")))
+        Tab::Overview => overview::columns(trace),
+        Tab::Timeline => {
+            (format!("  {}{server}  call", timed("    time ")), format!("{:>11}{}", "status", timed("    took")))
         }
+        Tab::Stderr => (format!("  {}{server}line", timed("    time ")), String::new()),
+        Tab::Findings => (format!("  {server}side    rule"), format!("times{}", timed(" last seen"))),
+        Tab::Tools => (
+            format!("  {server}tool"),
+            format!("{:>9}{:>6}{:>7}{}", "tokens", "calls", "errors", timed("    mean     max")),
+        ),
         Tab::Rules => ("  rule".into(), format!("{:<7}{:<13}", "level", "outcome")),
         Tab::Captures => ("  state    started       server".into(), format!("findings{:>10}", "size")),
     };
@@ -71,10 +80,10 @@ pub fn item(key: Key, app: &App, trace: &Trace, captures: &Captures, width: usiz
     let sides = match app.tab {
         Tab::Timeline => trace.row(key.id).map(|row| call(key, row, app, trace)),
         Tab::Stderr => trace.row(key.id).map(|row| log_line(key, row, app, trace)),
+        Tab::Overview => overview::server(key.id, app, trace),
+        Tab::Findings if key == PEDANTIC => Some(pedantic(app, trace)),
         Tab::Findings => finding(index, app, trace),
-        Tab::Negotiated if key == CAPABILITIES => Some((vec![span("  Capabilities of both sides", BOLD)], Vec::new())),
-        Tab::Negotiated if key == LOGIN => Some(login(trace)),
-        Tab::Negotiated => trace.negotiated.tools.get_index(index).map(|(name, found)| tool(name, found, trace)),
+        Tab::Tools => listed(key, trace),
         Tab::Rules => rulebook::all().nth(index).map(|found| rule(found, app, trace)),
         Tab::Captures => capture(key.id, app, captures),
     };
@@ -85,11 +94,21 @@ pub fn item(key: Key, app: &App, trace: &Trace, captures: &Captures, width: usiz
 
 /// Returns true if the row shows a timer that is running.
 pub fn ticks(key: Key, app: &App, trace: &Trace) -> bool {
-    trace.phase == Phase::Live && app.paused.is_none() && trace.row(key.id).is_some_and(is_waiting)
+    app.paused.is_none() && trace.row(key.id).is_some_and(|row| is_waiting(row, trace))
 }
 
-fn is_waiting(row: &Row) -> bool {
-    matches!(row.status, Status::Pending | Status::Task)
+fn is_waiting(row: &Row, trace: &Trace) -> bool {
+    matches!(row.status, Status::Pending | Status::Task) && trace.phase_of(row.launch) == Phase::Live
+}
+
+fn server(number: u32, trace: &Trace) -> Span<'static> {
+    span(overview::column(trace.server_name(number), trace), theme::KEY)
+}
+
+/// That of a finding that has cleared is dim.
+fn mark(finding: Option<&Finding>, trace: &Trace) -> Span<'static> {
+    let mark = theme::mark(finding.map(|finding| finding.severity));
+    if finding.is_some_and(|finding| trace.marks.is_cleared(finding)) { span("· ", DIM) } else { mark }
 }
 
 fn time(row: &Row, trace: &Trace) -> Span<'static> {
@@ -100,15 +119,24 @@ fn call(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
     let is_flat = !app.search().filter.is_empty();
     let is_folded = row.nested > 0 && !is_flat && app.folds.hide(key.id, trace);
     let worst = app.worst(trace, key, if is_folded { Key { id: NOTHING, ..key } } else { key });
-    let mut left = vec![theme::mark(worst.map(|finding| finding.severity)), time(row, trace)];
+    let mut left = vec![mark(worst, trace), time(row, trace), server(trace.server_number(row), trace)];
     left.extend((key.is_nested() && !is_flat).then(|| span("└ ", DIM)));
-    left.push(if row.kind == Kind::Notice { span("! ", WAITING) } else { theme::arrow(row.from) });
+    left.push(match row.kind {
+        Kind::Restart => span("↻ ", theme::ACCENT),
+        _ if trace.resent(row.launch).is_some() => {
+            span(if row.from == Side::Client || row.kind == Kind::Notice { "» " } else { "« " }, theme::OURS)
+        }
+        Kind::Notice => span("! ", WAITING),
+        _ => theme::arrow(row.from),
+    });
     let method = match row.kind {
         Kind::Stray => "(not JSON)",
         _ => trace.method(row),
     };
     let gist_style = match row.kind {
+        Kind::Notice if trace.resent(row.launch).is_some() => theme::OURS,
         Kind::Notice => WAITING,
+        Kind::Restart => theme::ACCENT,
         Kind::Ending | Kind::Stray => PLAIN,
         _ => DIM,
     };
@@ -131,7 +159,7 @@ fn outcome(row: &Row, app: &App, trace: &Trace) -> Vec<Span<'static>> {
         _ => WAITING,
     };
     let took = match row.status {
-        _ if is_waiting(row) && trace.phase == Phase::Live => {
+        _ if is_waiting(row, trace) => {
             let waited = app.paused.map_or_else(|| trace.now(), |paused| paused.at).saturating_sub(row.began);
             wording::duration(waited)
         }
@@ -139,7 +167,7 @@ fn outcome(row: &Row, app: &App, trace: &Trace) -> Vec<Span<'static>> {
         _ if row.ended == row.began => String::new(),
         _ => wording::duration(row.ended.saturating_sub(row.began)),
     };
-    let status = span(format!(" {}", wording::status(row, trace.phase)), style);
+    let status = span(format!(" {}", wording::status(row, trace.phase_of(row.launch))), style);
     [status].into_iter().chain((!trace.preamble.untimed).then(|| span(format!("{took:>8}"), PLAIN))).collect()
 }
 
@@ -151,8 +179,9 @@ fn log_line(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
     let text = trace.gist(row).map(str::to_owned).or_else(forgotten).unwrap_or_default();
     (
         vec![
-            theme::mark(app.worst(trace, key, key).map(|finding| finding.severity)),
+            mark(app.worst(trace, key, key), trace),
             time(row, trace),
+            server(trace.server_number(row), trace),
             Span::raw(text),
         ],
         Vec::new(),
@@ -160,16 +189,41 @@ fn log_line(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
 }
 
 fn finding(index: usize, app: &App, trace: &Trace) -> Option<Sides> {
-    let finding = &trace.marks.found.get(index)?.finding;
-    let is_muted = app.muted.has(finding.rule);
-    let paint = |style| if is_muted { DIM } else { style };
+    let found = trace.marks.found.get(index)?;
+    let (finding, is_muted) = (&found.finding, app.muted.has(found.finding.rule));
+    let paint = |style| if is_muted || found.is_cleared() { DIM } else { style };
+    let (mark, state) = match found.is_cleared() {
+        true => (span("✓ ", GOOD), " cleared"),
+        false => (theme::mark(Some(finding.severity).filter(|_| !is_muted)), if is_muted { " muted" } else { "" }),
+    };
     let left = vec![
-        theme::mark(Some(finding.severity).filter(|_| !is_muted)),
+        mark,
+        server(found.server, trace).patch_style(paint(PLAIN)),
         span(format!("{:<7} ", finding.side), paint(theme::side(finding.side))),
         span(finding.rule.name, paint(BOLD)),
         span(format!("  {}", finding.message), paint(PLAIN)),
     ];
-    Some((left, vec![span(format!(" {}{}", if is_muted { "muted " } else { "" }, finding.count), paint(PLAIN))]))
+    let seen = if trace.preamble.untimed { String::new() } else { format!("{:>10}", wording::time(found.last.at)) };
+    Some((left, vec![span(format!("{state} {}", finding.count), paint(PLAIN)), span(seen, DIM)]))
+}
+
+fn pedantic(app: &App, trace: &Trace) -> Sides {
+    let count = app.in_view(trace).filter(|found| found.finding.is_pedantic).count();
+    let (fold, verb) = if app.muted.shows_pedantic { ("▾", "hides") } else { ("▸", "shows") };
+    (vec![span(format!("{fold} {count} pedantic"), theme::KEY), span(format!("  Space {verb} them"), DIM)], Vec::new())
+}
+
+fn listed(key: Key, trace: &Trace) -> Option<Sides> {
+    let (mut left, right) = match tabs::listed(key) {
+        Listed::Capabilities => (vec![span("  ", PLAIN), span("Capabilities of both sides", BOLD)], Vec::new()),
+        Listed::Login => return Some(login(trace)),
+        Listed::Tool(index) => {
+            let (name, found) = trace.server(key.group)?.negotiated.tools.get_index(index)?;
+            tool(name, found, trace)
+        }
+    };
+    left.insert(1, server(key.group, trace));
+    Some((left, right))
 }
 
 fn login(trace: &Trace) -> Sides {
@@ -182,8 +236,8 @@ fn login(trace: &Trace) -> Sides {
 }
 
 fn tool(name: &str, tool: &Tool, trace: &Trace) -> Sides {
-    let size = tool.definition.map_or("unlisted".to_owned(), |definition| wording::size(definition.bytes as u64));
-    let latency = match tool.spent.checked_div(tool.calls) {
+    let size = tool.definition.map_or("unlisted".to_owned(), |definition| wording::tokens(definition.tokens));
+    let latency = match tool.spent.checked_div(tool.ended) {
         _ if trace.preamble.untimed => String::new(),
         Some(mean) => format!("{:>8}{:>8}", wording::duration(mean), wording::duration(tool.slowest)),
         None => " ".repeat(16),
@@ -194,7 +248,8 @@ fn tool(name: &str, tool: &Tool, trace: &Trace) -> Sides {
         span(format!("{:>7}", tool.errors), if tool.errors > 0 { BAD } else { DIM }),
         span(latency, PLAIN),
     ];
-    (vec![span(format!("  {name}"), PLAIN)], right)
+    let view = tool.definition.is_some_and(|definition| definition.has_view).then(|| span(" view", theme::LITERAL));
+    ([span("  ", PLAIN), span(name, PLAIN)].into_iter().chain(view).collect(), right)
 }
 
 fn rule(rule: &'static RuleInfo, app: &App, trace: &Trace) -> Sides {
@@ -222,8 +277,14 @@ pub fn captures(app: &App) -> Captures {
     let listed = app.capture_list.iter().filter(|_| app.tab == Tab::Captures).flat_map(|list| &list.captures);
     let counts = |trace: &Trace| match trace.phase {
         Phase::Loading => vec![span("  reading", DIM)],
+        _ if let Some(dead) = trace.standings().first().filter(|standing| standing.is_dead()) => {
+            vec![span(format!("  ✗ {}", shorten(&outcomes::cause(dead).unwrap_or_default(), LONGEST_CAUSE)), BAD)]
+        }
         _ if !trace.report.saw_traffic && trace.marks.found.is_empty() => vec![span("  no traffic", DIM)],
-        _ => chrome::counts(app.unmuted(trace), false),
+        _ => {
+            let open = trace.marks.found.iter().filter(|found| !found.is_cleared()).map(|found| &found.finding);
+            chrome::counts(open.filter(|finding| !app.muted.hides(finding)), false)
+        }
     };
     listed.filter_map(|(number, capture)| Some((*number, counts(&capture.trace()?.lock())))).collect()
 }

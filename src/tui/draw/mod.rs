@@ -1,16 +1,19 @@
 //! One small function for each part of the screen.
 
+mod banner;
 mod chrome;
 mod empty;
 mod help;
 mod items;
 mod line;
 mod outcomes;
+mod overview;
+mod question;
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier};
-use ratatui::text::Line;
+use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, BorderType};
 
 use super::model::{App, Tab};
@@ -25,17 +28,20 @@ pub fn screen(frame: &mut Frame, app: &mut App) {
     let captures = items::captures(app);
     let shared = app.trace.clone();
     let trace = &*shared.lock();
+    let (standings, newest) = (outcomes::lines(app, trace, frame.area()), banner::lines(app, trace, frame.area()));
     let rows = [
         Constraint::Length(1),
-        Constraint::Length(outcomes::height(trace, frame.area())),
+        Constraint::Length(standings.len() as u16),
         Constraint::Length(1),
         Constraint::Length(1),
         Constraint::Fill(1),
+        Constraint::Length(newest.len() as u16),
         Constraint::Length(1),
     ];
-    let [title, servers, peers, tabs, body, footer] = Layout::vertical(rows).areas(frame.area());
+    let [title, servers, peers, tabs, body, banner, footer] = Layout::vertical(rows).areas(frame.area());
     chrome::title(frame, title, app, trace);
-    outcomes::draw(frame, servers, trace);
+    frame.render_widget(Text::from(standings), servers);
+    frame.render_widget(Text::from(newest), banner);
     chrome::peers(frame, peers, app, trace);
     app.areas.tabs = chrome::tabs(frame, tabs, app, trace);
     (app.areas.list, app.areas.detail, app.is_ticking) = Default::default();
@@ -51,6 +57,9 @@ pub fn screen(frame: &mut Frame, app: &mut App) {
     if app.shows_help {
         help::draw(frame);
     }
+    if let Some(asked) = &mut app.resends.question {
+        asked.is_seen = question::draw(frame, &asked.draft, &app.sender.options, trace);
+    }
 }
 
 /// Where the list and the detail go. On a narrow screen, the detail takes all of it when opened.
@@ -58,11 +67,14 @@ fn split(body: Rect, app: &App, trace: &Trace) -> (Option<Rect>, Option<Rect>) {
     let [list, detail] = match (app.tab, app.detail.is_focused) {
         (Tab::Captures, _) | (Tab::Stderr, false) => return (Some(body), None),
         (Tab::Stderr, true) => return (None, Some(body)),
-        _ if body.width >= WIDE => Layout::horizontal([Constraint::Fill(1); 2]).areas(body),
+        (tab, _) if body.width >= WIDE && tab != Tab::Overview => {
+            Layout::horizontal([Constraint::Fill(1); 2]).areas(body)
+        }
         (_, true) => return (None, Some(body)),
         (Tab::Timeline, false) => Layout::vertical([Constraint::Fill(11), Constraint::Fill(9)]).areas(body),
         (_, false) => {
-            let needed = app.list(trace).keys.len().min(usize::from(body.height / 2).saturating_sub(3)) as u16 + 3;
+            let most = if app.tab == Tab::Overview { body.height * 3 / 4 } else { body.height / 2 };
+            let needed = app.list(trace).count().min(usize::from(most).saturating_sub(3)) as u16 + 3;
             Layout::vertical([Constraint::Length(needed), Constraint::Fill(1)]).areas(body)
         }
     };

@@ -1,53 +1,64 @@
 //! The header's line for each server: whether it works, and if not, why.
 
-use ratatui::Frame;
 use ratatui::layout::Rect;
-use ratatui::text::Span;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
 
 use super::line::spread;
-use crate::engine::{Outcome, OutcomeStatus};
+use crate::engine::OutcomeStatus;
 use crate::report::outcomes;
 use crate::syntax::text::shorten;
+use crate::tui::model::{App, Tab};
 use crate::tui::theme::{BAD, BOLD, DIM, GOOD, PLAIN, WAITING};
-use crate::tui::trace::{Phase, Trace};
+use crate::tui::trace::{Standing, Trace};
 
 /// The servers get at most one row in so many.
-const SHARE_OF_ROWS: u16 = 6;
+const SHARE_OF_ROWS: usize = 6;
 const LONGEST_NAME: usize = 24;
 
-pub fn height(trace: &Trace, screen: Rect) -> u16 {
-    (screen.height / SHARE_OF_ROWS).min(trace.report.outcomes.len().try_into().unwrap_or(u16::MAX))
+/// Where there is an overview, that has them all, and the other views have the worst.
+pub fn lines(app: &App, trace: &Trace, screen: Rect) -> Vec<Line<'static>> {
+    let (most, rest) = match app.tab {
+        Tab::Overview => return Vec::new(),
+        _ if trace.is_of_folder => (1, "under 0"),
+        _ => (usize::MAX, "in the report"),
+    };
+    let (servers, most) = (trace.standings(), most.min(usize::from(screen.height) / SHARE_OF_ROWS));
+    let line = |(shown, standing): (usize, &Standing)| {
+        let hidden = if shown == most { servers.len() - shown } else { 0 };
+        let more = Vec::from_iter((hidden > 0).then(|| Span::styled(format!(" +{hidden} {rest} "), DIM)));
+        spread(spans(standing, trace), more, screen.width.into())
+    };
+    (1..=most).zip(&servers).map(line).collect()
 }
 
-pub fn draw(frame: &mut Frame, area: Rect, trace: &Trace) {
-    let servers = outcomes::worst_first(&trace.report);
-    for (shown, (outcome, row)) in (1..).zip(servers.iter().zip(area.rows())) {
-        let hidden = if shown == usize::from(area.height) { servers.len() - shown } else { 0 };
-        let more = Vec::from_iter((hidden > 0).then(|| Span::styled(format!(" +{hidden} in the report "), DIM)));
-        frame.render_widget(spread(spans(outcome, trace), more, row.width.into()), row);
+/// A mark, its style, and a word or two.
+pub fn status(standing: &Standing) -> (&'static str, Style, &'static str) {
+    match standing.outcome.status() {
+        OutcomeStatus::Worked if standing.is_resent => ("✓", GOOD, "works from here"),
+        OutcomeStatus::Worked => ("✓", GOOD, if standing.is_live { "works" } else { "worked" }),
+        OutcomeStatus::Failed => ("✗", BAD, "failed"),
+        OutcomeStatus::Unknown if standing.is_dead() => ("✗", BAD, "not open"),
+        OutcomeStatus::Unknown if standing.outcome.opened.is_none() => ("?", WAITING, "not open"),
+        OutcomeStatus::Unknown => ("?", WAITING, "open"),
     }
 }
 
-fn spans(outcome: &Outcome, trace: &Trace) -> Vec<Span<'static>> {
-    let is_live = trace.phase != Phase::Ended;
-    let (mark, style, status) = match outcome.status() {
-        OutcomeStatus::Worked => ("✓", GOOD, if is_live { "works" } else { "worked" }),
-        OutcomeStatus::Failed => ("✗", BAD, "failed"),
-        OutcomeStatus::Unknown if outcome.opened.is_none() => ("?", WAITING, "not open"),
-        OutcomeStatus::Unknown => ("?", WAITING, "open"),
-    };
-    let name = outcomes::short_title(&trace.report, outcome);
+pub fn cause(standing: &Standing) -> Option<String> {
+    standing.outcome.problem().map(|problem| problem.cause.replace('`', ""))
+}
+
+fn spans(standing: &Standing, trace: &Trace) -> Vec<Span<'static>> {
+    let (mark, style, status) = status(standing);
     // The title has the address of a lone server, and the cause needs the room.
-    let name = if outcome.shown_name().is_none() && trace.report.outcomes.len() == 1 {
-        "server".into()
-    } else {
-        shorten(&name, LONGEST_NAME)
-    };
-    let detail = outcome.problem().map_or_else(|| outcomes::steps(outcome), |problem| problem.cause.replace('`', ""));
+    let is_lone = trace.report.outcomes.len() == 1 && !trace.has_several_servers();
+    let name = if is_lone && standing.outcome.shown_name().is_none() { "server" } else { &standing.name };
+    let (detail, detail_style) =
+        cause(standing).map_or_else(|| (outcomes::steps(standing.outcome), DIM), |cause| (cause, PLAIN));
     vec![
         Span::styled(format!(" {mark} "), style),
-        Span::styled(format!("{name} "), BOLD),
+        Span::styled(format!("{} ", shorten(name, LONGEST_NAME)), BOLD),
         Span::styled(status, style),
-        Span::styled(format!(": {detail}"), if outcome.problem().is_some() { PLAIN } else { DIM }),
+        Span::styled(format!(": {detail}"), detail_style),
     ]
 }

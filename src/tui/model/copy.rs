@@ -62,13 +62,13 @@ impl App<'_> {
     }
 
     pub(super) fn save_conversation(&mut self, trace: &Trace) {
-        let Some(session) = self.current_row(trace).map(|row| row.session).filter(|session| *session != NOTHING) else {
+        let Some(&Row { launch, session, .. }) = self.current_row(trace).filter(|row| row.session != NOTHING) else {
             return self.say("Select a message in the timeline to save its conversation.");
         };
         self.say("Saving…");
         let (trace, outcomes) = (self.trace.clone(), self.outcomes.0.clone());
         self.savers.push(std::thread::spawn(move || {
-            let _ = outcomes.send(match export::save(&trace, session) {
+            let _ = outcomes.send(match export::save(&trace, launch, session) {
                 Ok(path) => format!("Saved this conversation as {}", path.display()),
                 Err(error) => format!("Cannot save in the current folder: {error:#}"),
             });

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::tabs::{CAPABILITIES, LOGIN};
+use super::tabs::{self, Listed, PEDANTIC};
 use super::{App, Tab};
+use crate::engine::Finding;
 use crate::rulebook;
 use crate::tui::keys::Motion;
 use crate::tui::page::{Fold, Page, Writer};
@@ -25,6 +26,8 @@ pub struct Detail {
 #[derive(PartialEq)]
 struct Inputs {
     width: usize,
+    /// What the findings, and the notes on them, are told from.
+    findings: [u64; 3],
     /// The row that it shows and how many marks that has, or else the trace's version.
     content: Result<(Row, usize), u64>,
 }
@@ -90,7 +93,7 @@ impl App<'_> {
         match self.tab {
             Tab::Timeline | Tab::Stderr => Some(selected),
             Tab::Findings => trace.key(trace.marks.found.get(selected.id as usize)?.first?.row.id),
-            Tab::Negotiated | Tab::Rules | Tab::Captures => None,
+            Tab::Overview | Tab::Tools | Tab::Rules | Tab::Captures => None,
         }
     }
 
@@ -99,7 +102,13 @@ impl App<'_> {
         let (width, height) = (usize::from(self.areas.detail.width), usize::from(self.areas.detail.height));
         let subject = self.selected(trace).map(|key| (self.tab, key));
         let row = self.shown_row(trace).and_then(|key| Some((*trace.row(key.id)?, trace.marks.of(key).count())));
-        let inputs = Some(Inputs { width, content: row.ok_or(trace.version) });
+        let is_ours = |(row, _): &(Row, usize)| trace.resent(row.launch).is_some() && trace.is_live();
+        let (row, report) = (row.filter(|row| !is_ours(row)), &trace.report);
+        let findings = match row {
+            Some((_, 0)) => [0; 3],
+            _ => [trace.marks.changes, report.findings.len() as u64, (report.signs.len() + report.peers.len()) as u64],
+        };
+        let inputs = Some(Inputs { width, findings, content: row.ok_or(trace.version) });
         let is_new = std::mem::replace(&mut self.detail.subject, subject) != subject;
         if is_new {
             self.detail.toggled.retain(|fold| matches!(fold, Fold::Head(_)));
@@ -119,11 +128,19 @@ impl App<'_> {
         let mut page = Writer::new(trace, width, &self.detail.toggled);
         let Some(selected) = self.selected(trace) else { return page.finish() };
         match self.tab {
-            Tab::Timeline | Tab::Stderr => page.row(selected, &|finding| !self.muted.has(finding.rule)),
+            Tab::Overview => page.server(selected.id, self.unmuted(trace)),
+            Tab::Timeline | Tab::Stderr => {
+                let is_shown = |finding: &Finding| !self.muted.hides(finding);
+                page.comparison(selected, &is_shown);
+                page.row(selected, &is_shown);
+            }
+            Tab::Findings if selected == PEDANTIC => page.pedantic(self.in_view(trace)),
             Tab::Findings => page.finding(selected.id as usize, self.shown_row(trace)),
-            Tab::Negotiated if selected == CAPABILITIES => page.capabilities(),
-            Tab::Negotiated if selected == LOGIN => page.login(),
-            Tab::Negotiated => page.tool(selected.id as usize),
+            Tab::Tools => match tabs::listed(selected) {
+                Listed::Capabilities => page.capabilities(selected.group),
+                Listed::Login => page.login(),
+                Listed::Tool(index) => page.tool(selected.group, index),
+            },
             Tab::Rules => rulebook::all().nth(selected.id as usize).into_iter().for_each(|rule| page.rule(rule)),
             Tab::Captures => {}
         }

@@ -25,11 +25,21 @@ pub struct List<'a> {
     pub folds: Option<(&'a Folds, &'a Trace)>,
     /// Later rows came after the view was paused.
     pub newest: u32,
+    /// Earlier rows were cleared from the view.
+    pub oldest: u32,
 }
 
 impl<'a> List<'a> {
     pub fn of(keys: impl Iterator<Item = Key>) -> List<'a> {
-        List { keys: Cow::Owned(keys.collect()), folds: None, newest: NOTHING }
+        List { keys: Cow::Owned(keys.collect()), folds: None, newest: NOTHING, oldest: 0 }
+    }
+
+    fn floor(&self) -> Key {
+        Key { group: self.oldest, id: 0 }
+    }
+
+    pub fn count(&self) -> usize {
+        if self.oldest == 0 { self.keys.len() } else { self.keys.range(self.floor()..).count() }
     }
 
     fn is_folded_away(&self, key: Key) -> bool {
@@ -37,7 +47,7 @@ impl<'a> List<'a> {
     }
 
     pub fn after(&self, key: Key) -> Option<Key> {
-        self.first_of(self.keys.range((Excluded(key), Unbounded)).next())
+        self.first_of(self.keys.range((Excluded(key.max(self.floor())), Unbounded)).next())
     }
 
     pub fn before(&self, key: Key) -> Option<Key> {
@@ -45,7 +55,7 @@ impl<'a> List<'a> {
     }
 
     fn at_or_after(&self, key: Key) -> Option<Key> {
-        self.first_of(self.keys.range(key..).next())
+        self.first_of(self.keys.range(key.max(self.floor())..).next())
     }
 
     fn at_or_before(&self, key: Key) -> Option<Key> {
@@ -66,7 +76,7 @@ impl<'a> List<'a> {
             let id = if self.is_folded_away(key) { key.group } else { self.newest };
             key = *self.keys.range(..=Key { id, ..key }).next_back()?;
         }
-        Some(key)
+        Some(key).filter(|key| key.group >= self.oldest)
     }
 
     /// `key`, and up to `steps` keys onward from it; backward if that is negative.

@@ -3,6 +3,7 @@
 mod copy;
 mod detail;
 mod list;
+mod resend;
 mod search;
 pub mod tabs;
 mod update;
@@ -14,28 +15,38 @@ use std::thread::JoinHandle;
 use ratatui::layout::Rect;
 
 use super::CaptureList;
-use super::trace::{Key, Phase, Shared, Trace};
+use super::keys::Mode;
+use super::resend::{ResendOptions, Sender as CallSender};
+use super::trace::{Found, Inlet, Key, NOTHING, Shared, Trace};
 use crate::engine::Finding;
 use crate::rulebook::RuleInfo;
 use detail::Detail;
 pub use list::{Cursor, Folds, List};
+use resend::Resends;
 use search::Search;
 pub use tabs::Tab;
 
 /// A folded group shows the worst of this many of its marks.
 const WEIGHED_MARKS: usize = 256;
 
-/// The rules that the screen keeps quiet about. The report still has them.
+/// The findings that the screen keeps quiet about. The report still has them.
 #[derive(Default)]
-pub struct Muted(BTreeSet<usize>);
+pub struct Muted {
+    rules: BTreeSet<usize>,
+    pub shows_pedantic: bool,
+}
 
 impl Muted {
     pub fn has(&self, rule: &RuleInfo) -> bool {
-        self.0.contains(&rule.index)
+        self.rules.contains(&rule.index)
+    }
+
+    pub fn hides(&self, finding: &Finding) -> bool {
+        self.has(finding.rule) || finding.is_pedantic && !self.shows_pedantic
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.rules.len()
     }
 }
 
@@ -43,6 +54,20 @@ impl Muted {
 pub struct Paused {
     pub newest_row: u32,
     pub at: u64,
+}
+
+/// What there was when the user cleared the view.
+#[derive(Clone, Copy, Default)]
+pub struct Cleared {
+    pub rows: u32,
+    pub version: u64,
+}
+
+/// What an action needs the terminal for.
+pub enum Effect {
+    Copy(String),
+    Edit(String),
+    Suspend,
 }
 
 /// Where things were last drawn, for the mouse and for paging.
@@ -56,6 +81,7 @@ pub struct Areas {
 
 pub struct App<'a> {
     pub trace: Shared,
+    inlet: Inlet,
     pub capture_list: Option<&'a mut CaptureList>,
     pub tab: Tab,
     pub cursors: [Cursor; Tab::ALL.len()],
@@ -64,6 +90,10 @@ pub struct App<'a> {
     pub detail: Detail,
     pub paused: Option<Paused>,
     pub muted: Muted,
+    pub cleared: Cleared,
+    /// It comes before `sender`, whose folder has to outlive a call.
+    pub resends: Resends,
+    pub sender: CallSender,
     pub areas: Areas,
     /// Stays in the footer until the next key.
     pub message: Option<String>,
@@ -72,7 +102,7 @@ pub struct App<'a> {
     /// A pending call's time is on the screen.
     pub is_ticking: bool,
     pub has_quit: bool,
-    /// Where going back leads, after a finding led to its messages.
+    /// Where going back leads, after a finding or a server led to its messages.
     came_from: Option<Tab>,
     /// For work in the background to say how it went.
     outcomes: (Sender<String>, Receiver<String>),
@@ -89,9 +119,10 @@ struct Seen {
 }
 
 impl<'a> App<'a> {
-    pub fn of_trace(trace: Shared) -> App<'a> {
+    pub fn new(trace: Shared, inlet: Inlet, options: ResendOptions) -> App<'a> {
         let mut app = App {
             trace: trace.clone(),
+            inlet,
             capture_list: None,
             tab: Tab::Timeline,
             cursors: Default::default(),
@@ -100,6 +131,9 @@ impl<'a> App<'a> {
             detail: Detail::default(),
             paused: None,
             muted: Muted::default(),
+            cleared: Cleared::default(),
+            resends: Resends::default(),
+            sender: CallSender::new(options),
             areas: Areas::default(),
             message: None,
             is_typing: false,
@@ -115,11 +149,19 @@ impl<'a> App<'a> {
         app
     }
 
-    pub fn of_capture_list(list: &'a mut CaptureList) -> App<'a> {
-        let nothing = Shared::new(Trace::new(String::new(), Phase::Ended));
-        let mut app = App::of_trace(nothing);
-        (app.capture_list, app.tab) = (Some(list), Tab::Captures);
+    pub fn of_capture_list(list: &'a mut CaptureList, options: ResendOptions) -> App<'a> {
+        let all = list.choose(NOTHING);
+        let mut app = App::new(all.trace.clone(), all.inlet.clone(), options);
+        (app.capture_list, app.tab) = (Some(list), Tab::Overview);
         app
+    }
+
+    pub fn mode(&self) -> Mode {
+        match self.resends.question {
+            Some(_) => Mode::Asking,
+            None if self.is_typing => Mode::Typing,
+            None => Mode::Browsing,
+        }
     }
 
     /// Starts afresh on another trace: at its end if it is live, and else at its start.
@@ -131,16 +173,21 @@ impl<'a> App<'a> {
         }
         drop(locked);
         (self.trace, self.paused, self.came_from) = (trace, None, None);
-        (self.folds, self.detail, self.seen) = Default::default();
+        (self.folds, self.detail, self.seen, self.cleared) = Default::default();
     }
 
     fn choose_capture(&mut self, number: u32) {
         let Some(list) = self.capture_list.as_mut().filter(|list| list.current != number) else { return };
         let group = u32::from(list.captures.get(&number).is_some_and(|capture| !capture.is_running));
-        if let Some(trace) = list.choose(number) {
+        let chosen = list.choose(number);
+        let trace = chosen.trace.clone();
+        self.inlet = chosen.inlet.clone();
+        if number != NOTHING {
             self.cursors[Tab::Captures as usize].at = Key { group, id: number };
-            self.show(trace);
+            self.tab = if self.tab == Tab::Overview { Tab::Timeline } else { self.tab };
         }
+        self.resends.is_elsewhere = true;
+        self.show(trace);
     }
 
     /// Takes in what has happened meanwhile, and says whether the screen has to be drawn again.
@@ -149,12 +196,12 @@ impl<'a> App<'a> {
         let outcome = self.outcomes.1.try_recv().ok();
         let shared = self.trace.clone();
         let trace = &*shared.lock();
-        let was_searching = self.advance_search(trace);
+        let has_worked = self.advance_search(trace) | self.refresh_resend(trace);
         let seen = Seen { version: trace.version, notices: trace.notices.len(), capture_list };
         let notice = trace.notices.last().filter(|_| seen.notices > self.seen.notices);
         let news = outcome.or(notice.cloned());
         let is_stale =
-            news.is_some() || seen != self.seen || was_searching || self.is_ticking || self.is_awaiting_records(trace);
+            news.is_some() || seen != self.seen || has_worked || self.is_ticking || self.is_awaiting_records(trace);
         (self.message, self.seen) = (news.or(self.message.take()), seen);
         is_stale
     }
@@ -162,16 +209,12 @@ impl<'a> App<'a> {
     fn refresh_capture_list(&mut self) -> u64 {
         let Some(list) = &mut self.capture_list else { return 0 };
         if let Some(new) = list.scan() {
-            let (first, is_alone) = (list.order().first().copied(), list.captures.len() == 1);
-            let newest = new.last().and_then(|number| list.captures.get(number));
-            if list.captures.contains_key(&list.current) {
-                let news = newest.map(|capture| format!("{} has started; 6 lists the captures", capture.title));
-                self.message = news.filter(|_| self.tab != Tab::Captures).or(self.message.take());
-            } else if let Some(first) = first {
-                self.choose_capture(first);
-                self.tab = if is_alone { Tab::Timeline } else { Tab::Captures };
-            }
-            self.capture_list.iter_mut().for_each(|list| list.judge_the_first());
+            let newest = new.last().and_then(|number| list.captures.get(number)).filter(|_| list.current != NOTHING);
+            let news = newest.map(|capture| format!("{} has started; 0 shows all servers", capture.title));
+            self.message = news.filter(|_| self.tab != Tab::Captures).or(self.message.take());
+        }
+        if self.tab == Tab::Captures {
+            list.judge_the_first();
         }
         let shown = |list: &&mut CaptureList| {
             if self.tab == Tab::Captures { list.fingerprint() } else { list.captures.len() as u64 }
@@ -199,7 +242,7 @@ impl<'a> App<'a> {
 
     /// Records reach the engine a moment before they reach the file.
     fn is_awaiting_records(&self, trace: &Trace) -> bool {
-        self.detail.page.lacks_records && trace.phase == Phase::Live
+        self.detail.page.lacks_records && trace.is_live()
     }
 
     pub fn search(&self) -> &Search {
@@ -214,16 +257,26 @@ impl<'a> App<'a> {
         self.cursor().selected(&self.list(trace))
     }
 
-    /// The findings that are not muted.
-    pub fn unmuted<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Finding> + Clone {
-        trace.marks.found.iter().map(|found| &found.finding).filter(|finding| !self.muted.has(finding.rule))
+    /// The findings that have occurred since the view was cleared.
+    pub fn in_view<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Found> + Clone {
+        trace.marks.found.iter().filter(|found| found.last.version > self.cleared.version && !found.is_withdrawn)
     }
 
-    /// The worst finding in the rows from `first` to `last`.
+    /// Those of them that are neither muted nor folded away.
+    pub fn unmuted<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Found> + Clone {
+        self.in_view(trace).filter(|found| !self.muted.hides(&found.finding))
+    }
+
+    /// Those of them that have not cleared.
+    pub fn open_findings<'t>(&self, trace: &'t Trace) -> impl Iterator<Item = &'t Found> + Clone {
+        self.unmuted(trace).filter(|found| !found.is_cleared())
+    }
+
+    /// The worst finding in the rows from `first` to `last`. Any that is open is worse than one that has cleared.
     pub fn worst<'t>(&self, trace: &'t Trace, first: Key, last: Key) -> Option<&'t Finding> {
         let findings = trace.marks.between(first, last).take(WEIGHED_MARKS).map(|(_, finding)| finding);
         findings
-            .filter(|finding| !self.muted.has(finding.rule))
-            .min_by_key(|finding| std::cmp::Reverse(finding.severity))
+            .filter(|finding| !self.muted.hides(finding))
+            .min_by_key(|finding| (trace.marks.is_cleared(finding), std::cmp::Reverse(finding.severity)))
     }
 }

@@ -78,6 +78,7 @@ impl Search {
         let asks_for_findings = filter.has(Field::Level) || filter.has(Field::Rule);
         let of_row = |term: &Term| match term.field {
             Field::Side if !asks_for_findings => Some(term.begins(row.from.name())),
+            Field::Server => Some(term.names_server(trace.server_number(row), trace)),
             Field::Tool => {
                 Some([Some(row), trace.row(row.group)].into_iter().flatten().any(|row| term.is_in(trace.target(row))))
             }
@@ -86,7 +87,7 @@ impl Search {
             Field::Status => Some(term.is_in(&wording::status(row, Phase::Live))),
             _ => None,
         };
-        let mut findings = trace.marks.of(key).map(|(_, finding)| finding).filter(|finding| !muted.has(finding.rule));
+        let mut findings = trace.marks.of(key).map(|(_, finding)| finding).filter(|finding| !muted.hides(finding));
         filter.holds(of_row)
             && (!asks_for_findings || findings.any(|finding| filter.holds(|term| term.describes(finding))))
             && filter.holds(|term| (term.field == Field::Text).then(|| mentions(row, term, trace)))

@@ -3,19 +3,26 @@
 use ratatui::layout::Position;
 
 use super::search::Search;
-use super::{App, Paused, Tab};
+use super::tabs::PEDANTIC;
+use super::{App, Cleared, Effect, Paused, Tab};
 use crate::engine::Finding;
 use crate::rulebook::{self, RuleInfo};
 use crate::tui::keys::{Action, Edit, Motion};
-use crate::tui::trace::{Key, Mark, Trace};
+use crate::tui::trace::{Key, Mark, NOTHING, Trace};
 
 impl App<'_> {
-    /// Returns text for the clipboard, if the action was to copy.
-    pub fn update(&mut self, action: Action) -> Option<String> {
-        if action == Action::Redraw {
-            return None;
+    pub fn update(&mut self, action: Action) -> Option<Effect> {
+        match action {
+            Action::Redraw => return None,
+            Action::Suspend => return Some(Effect::Suspend),
+            Action::Answer(_) | Action::Interrupt => {}
+            _ if self.resends.question.is_some() => return None,
+            _ => {}
         }
         self.message = None;
+        if let Action::Answer(answer) = action {
+            return self.answer(answer);
+        }
         if std::mem::take(&mut self.shows_help) {
             self.has_quit = action == Action::Interrupt;
             return None;
@@ -27,13 +34,17 @@ impl App<'_> {
             self.prepare_detail(&trace);
         }
         match action {
-            Action::Copy => return self.copy_message(&trace),
-            Action::Curl => return self.copy_curl(&trace),
-            _ => {}
+            Action::Copy => return self.copy_message(&trace).map(Effect::Copy),
+            Action::Curl => return self.copy_curl(&trace).map(Effect::Copy),
+            Action::Resend(how) => return self.send_again(how, &trace),
+            _ => self.resends.awaited = None,
         }
         let capture = self.act(action, &trace);
         drop(trace);
-        capture.into_iter().for_each(|number| self.choose_capture(number));
+        capture
+            .or((self.tab == Tab::Overview).then_some(NOTHING))
+            .into_iter()
+            .for_each(|number| self.choose_capture(number));
         None
     }
 
@@ -42,10 +53,11 @@ impl App<'_> {
         match action {
             Action::Quit | Action::Interrupt => self.has_quit = true,
             Action::Help => self.shows_help = true,
-            Action::Tab(at) => self.switch_to(*self.tabs().get(at)?),
+            Action::Tab(number) => self.switch_to(*self.tabs().iter().find(|tab| **tab as usize == number)?),
             Action::CycleTab(by) => self.switch_to(*cycled(self.tabs(), &self.tab, by)?),
             Action::CycleCapture(by) => {
-                return self.capture_list.as_ref().and_then(|list| cycled(&list.order(), &list.current, by).copied());
+                let list = self.capture_list.as_ref()?;
+                return cycled(&[vec![NOTHING], list.order()].concat(), &list.current, by).copied();
             }
             Action::Move(motion) if self.detail.is_focused => {
                 self.detail.shift(motion, self.areas.detail.height.into())
@@ -53,9 +65,17 @@ impl App<'_> {
             Action::Move(motion) => self.move_in_list(motion, trace),
             Action::Enter | Action::Fold if self.detail.is_focused => self.detail.toggle_fold(),
             Action::Enter | Action::Right if self.tab == Tab::Captures => return self.open_capture(trace),
+            Action::Enter | Action::Fold if self.tab == Tab::Findings && self.selected(trace) == Some(PEDANTIC) => {
+                self.select(PEDANTIC);
+                self.show_pedantic(!self.muted.shows_pedantic, trace);
+            }
+            Action::Enter if self.tab == Tab::Overview => self.list_server(trace),
             Action::Enter if self.tab == Tab::Findings => self.list_occurrences(trace),
             Action::Enter | Action::Right => self.focus_detail(trace),
             Action::Left | Action::Escape if self.detail.is_focused => self.detail.is_focused = false,
+            Action::Escape if self.resends.sending.is_some() => {
+                self.resends.sending.iter().for_each(|call| call.stop())
+            }
             Action::Left if self.came_from.is_none() => {}
             Action::Left | Action::Escape => self.go_back(trace),
             Action::Fold => self.fold_group(trace),
@@ -68,12 +88,19 @@ impl App<'_> {
             }
             Action::Mute => self.toggle_mute(trace),
             Action::Save => self.save_conversation(trace),
+            Action::ClearView => {
+                self.cleared = Cleared { rows: trace.rows().end, version: trace.version };
+                (self.detail.is_focused, self.paused) = (false, None);
+                [Tab::Timeline, Tab::Stderr].into_iter().for_each(|tab| self.cursors[tab as usize].at = Key::LAST);
+                self.say("Cleared the view; X brings it back. The report keeps everything.");
+            }
+            Action::RestoreView => self.cleared = Cleared::default(),
             Action::Click(at) => return self.click(at, trace),
             Action::Wheel(at, lines) if self.areas.detail.contains(at) => {
                 self.detail.scroll(lines, self.areas.detail.height.into())
             }
             Action::Wheel(_, lines) => self.move_in_list(Motion::Lines(lines), trace),
-            Action::Redraw | Action::Copy | Action::Curl => {}
+            Action::Redraw | Action::Suspend | Action::Copy | Action::Curl | Action::Resend(_) | Action::Answer(_) => {}
         }
         None
     }
@@ -110,11 +137,37 @@ impl App<'_> {
     fn list_occurrences(&mut self, trace: &Trace) {
         let Some(found) = self.selected(trace).and_then(|key| trace.marks.found.get(key.id as usize)) else { return };
         let Some(first) = self.shown_row(trace) else { return self.focus_detail(trace) };
-        self.muted.0.remove(&found.finding.rule.index);
+        self.muted.rules.remove(&found.finding.rule.index);
+        self.muted.shows_pedantic |= found.finding.is_pedantic;
+        self.cleared.rows = self.cleared.rows.min(first.group);
         self.switch_to(tab_of(first, trace));
-        self.set_query(&format!("rule:{} side:{}", found.finding.rule.name, found.finding.side), trace);
+        let query = format!(
+            "rule:{} side:{} {}",
+            found.finding.rule.name,
+            found.finding.side,
+            server_term(found.server, trace)
+        );
+        self.set_query(query.trim_end(), trace);
         self.select(first);
         (self.came_from, self.paused) = (Some(Tab::Findings), None);
+    }
+
+    fn list_server(&mut self, trace: &Trace) {
+        let Some(server) = self.selected(trace) else { return };
+        self.switch_to(Tab::Timeline);
+        self.set_query(&server_term(server.id, trace), trace);
+        self.select(Key::LAST);
+        self.came_from = Some(Tab::Overview);
+    }
+
+    /// Selects a row of the timeline, whatever kept it out of sight.
+    pub(super) fn show_row(&mut self, key: Key, trace: &Trace) {
+        self.switch_to(Tab::Timeline);
+        if !self.search().query.is_empty() {
+            self.set_query("", trace);
+        }
+        self.select(key);
+        (self.came_from, self.paused) = (None, None);
     }
 
     fn go_back(&mut self, trace: &Trace) {
@@ -144,7 +197,11 @@ impl App<'_> {
         }
         let search = self.search();
         let is_wanted = |(mark, finding): &(Mark, &Finding)| {
-            !self.muted.has(finding.rule) && (search.filter.is_empty() || search.found.contains(&mark.row))
+            let is_listed = match search.filter.is_empty() {
+                true => !trace.marks.is_cleared(finding),
+                false => search.found.contains(&mark.row),
+            };
+            is_listed && !self.muted.hides(finding) && mark.row.group >= self.cleared.rows
         };
         let from = self.selected(trace).unwrap_or(Key::FIRST);
         let around = trace.marks.between(Key::FIRST, Key::LAST);
@@ -196,18 +253,27 @@ impl App<'_> {
             Tab::Timeline | Tab::Stderr => self.worst(trace, selected, selected).map(|finding| finding.rule),
             Tab::Findings => trace.marks.found.get(selected.id as usize).map(|found| found.finding.rule),
             Tab::Rules => rulebook::all().nth(selected.id as usize),
-            Tab::Negotiated | Tab::Captures => None,
+            Tab::Overview | Tab::Tools | Tab::Captures => None,
         }
     }
 
     fn toggle_mute(&mut self, trace: &Trace) {
         let Some(rule) = self.current_rule(trace) else { return self.say("Select a finding or a rule to mute it.") };
-        if self.muted.0.remove(&rule.index) {
+        if self.muted.rules.remove(&rule.index) {
             self.say(&format!("Unmuted {}.", rule.name));
         } else {
-            self.muted.0.insert(rule.index);
+            self.muted.rules.insert(rule.index);
             self.say(&format!("Muted {}; m under Findings undoes it. The report keeps it.", rule.name));
         }
+        self.search_again(trace);
+    }
+
+    fn show_pedantic(&mut self, shows: bool, trace: &Trace) {
+        self.muted.shows_pedantic = shows;
+        self.search_again(trace);
+    }
+
+    fn search_again(&mut self, trace: &Trace) {
         for search in &mut self.searches {
             *search = Search::new(&search.query, trace);
         }
@@ -217,7 +283,7 @@ impl App<'_> {
     /// A click selects, and a click on what is selected opens or folds it.
     fn click(&mut self, at: Position, trace: &Trace) -> Option<u32> {
         if let Some(tab) = self.areas.tabs.iter().position(|area| area.contains(at)) {
-            return self.act(Action::Tab(tab), trace);
+            return self.act(Action::Tab(*self.tabs().get(tab)? as usize), trace);
         }
         if self.areas.detail.contains(at) {
             self.focus_detail(trace);
@@ -235,6 +301,15 @@ impl App<'_> {
 
     pub(super) fn say(&mut self, message: &str) {
         self.message = Some(message.to_owned());
+    }
+}
+
+/// The filter for one server of several. A filter cannot hold a quote, and part of a name is enough.
+fn server_term(server: u32, trace: &Trace) -> String {
+    match trace.server_name(server).split('"').next().unwrap_or_default() {
+        name if name.is_empty() || !trace.has_several_servers() => String::new(),
+        name if name.contains(char::is_whitespace) => format!("server:\"{name}\""),
+        name => format!("server:{name}"),
     }
 }
 

@@ -36,9 +36,14 @@ struct Item<'a> {
 
 impl Writer<'_> {
     pub(super) fn json(&mut self, root: Value, faults: &[Fault]) {
+        self.json_part(root, root, faults);
+    }
+
+    /// Shows only `part`, and the faults in it.
+    pub(super) fn json_part(&mut self, root: Value, part: Value, faults: &[Fault]) {
         let place = |fault: &Fault| root.resolve(fault.pointer()).unwrap_or(root).span().start;
         let placed: Vec<_> = faults.iter().map(|fault| (place(fault), *fault)).collect();
-        self.item(Item { name: None, value: root, depth: 0, is_last: true }, &placed);
+        self.item(Item { name: None, value: part, depth: 0, is_last: true }, &placed);
         self.fold = None;
     }
 
@@ -84,6 +89,9 @@ impl Writer<'_> {
             self.children(item, placed);
             self.fold = None;
             self.wrapped(depth * INDENT, 0, [(brackets(value).1.into(), PLAIN), comma]);
+        }
+        if self.error_start.take_if(|start| *start == span.start).is_some() {
+            self.error = Some(first..self.page.lines.len());
         }
     }
 

@@ -1,10 +1,12 @@
 //! The text of the detail pane, laid out for its width.
 
+mod comparison;
 mod json;
 mod login;
 mod negotiated;
 mod row;
 mod rule;
+mod server;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -48,7 +50,7 @@ pub struct PageLine {
 pub struct Page {
     pub title: String,
     pub lines: Vec<PageLine>,
-    /// The lines to open at: the first fault, or the first match of a search.
+    /// The lines to open at: the first fault or else the error, or the first match of a search.
     pub focus: Option<Range<usize>>,
     pub lacks_records: bool,
 }
@@ -100,16 +102,28 @@ pub struct Writer<'a> {
     /// What the lines being written belong to.
     record: u32,
     fold: Option<Fold>,
+    /// The lines that say why a call failed, and where their value starts in the JSON that is being written.
+    error: Option<Range<usize>>,
+    error_start: Option<usize>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(trace: &'a Trace, width: usize, toggled: &'a BTreeSet<Fold>) -> Writer<'a> {
         let width = width.saturating_sub(GUTTER).max(16);
-        Writer { page: Page::default(), trace, width, toggled, record: NOTHING, fold: None }
+        Writer {
+            page: Page::default(),
+            trace,
+            width,
+            toggled,
+            record: NOTHING,
+            fold: None,
+            error: None,
+            error_start: None,
+        }
     }
 
     pub fn finish(self) -> Page {
-        self.page
+        Page { focus: self.page.focus.or(self.error), ..self.page }
     }
 
     fn has_room(&self) -> bool {
@@ -153,6 +167,10 @@ impl<'a> Writer<'a> {
         self.wrapped(indent, 0, [(text, style)]);
     }
 
+    fn field(&mut self, name: &str, value: &str, style: Style) {
+        self.wrapped(0, 11, [(&*format!("{name:<11}"), DIM), (value, style)]);
+    }
+
     /// A blank line, unless it would be the first.
     fn gap(&mut self) {
         self.fold = None;
@@ -177,6 +195,7 @@ impl<'a> Writer<'a> {
         if faults.is_empty() {
             return;
         }
+        let marks = &self.trace.marks;
         if let Some(line) = self.page.lines.get_mut(first) {
             line.mark = worst(faults);
         }
@@ -185,7 +204,8 @@ impl<'a> Writer<'a> {
         for Fault { finding, remark } in faults {
             let message = remark.and_then(|remark| remark.message.as_deref()).unwrap_or(finding.rule.summary);
             let paint = theme::severity(finding.severity);
-            let rule = format!("[{}]", finding.rule.name);
+            let rule =
+                format!("[{}]{}", finding.rule.name, if marks.is_cleared(finding) { " cleared since" } else { "" });
             self.wrapped(indent, 2, [("^ ", paint), (message, paint), (" ", PLAIN), (&rule, DIM)]);
             for (excerpt, label) in remark.iter().flat_map(|remark| &remark.related) {
                 self.text(indent + 2, &format!("{label}{}", if excerpt.text.is_empty() { "" } else { ":" }), DIM);

@@ -13,7 +13,7 @@ use crate::state::Excerpt;
 use crate::syntax::json::Document;
 use crate::syntax::text::shorten;
 use crate::tui::theme::{self, BOLD, DIM, KEY, PLAIN};
-use crate::tui::trace::{Key, Kind, NOTHING, Phase, Row, Status};
+use crate::tui::trace::{Key, Kind, NOTHING, Row, Status};
 use crate::tui::wording;
 
 /// The occurrences that are marked in one row.
@@ -21,17 +21,16 @@ const SHOWN_FAULTS: usize = 100;
 /// Of a header's value, and of text that is not JSON.
 const SHOWN_CHARS: usize = 20_000;
 const LAST_STDERR_LINES: usize = 12;
+/// Other servers write to the same list.
+const SEARCHED_STDERR_LINES: usize = 20_000;
 
 impl<'a> Writer<'a> {
     pub fn row(&mut self, key: Key, is_shown: &dyn Fn(&Finding) -> bool) {
         let trace = self.trace;
         let Some(row) = trace.row(key.id) else { return };
         self.page.title = format!("{} {}", trace.method(row), trace.target(row)).trim().to_owned();
-        let mut faults: BTreeMap<u32, Vec<Fault>> =
-            trace.records_of(row).into_iter().map(|record| (record, Vec::new())).collect();
-        for (mark, finding) in trace.marks.of(key).filter(|(_, finding)| is_shown(finding)).take(SHOWN_FAULTS) {
-            faults.entry(mark.record).or_default().push(Fault { finding, remark: trace.marks.remark(mark) });
-        }
+        let mut faults = self.faults(key, is_shown);
+        trace.records_of(row).into_iter().for_each(|record| _ = faults.entry(record).or_default());
         if faults.is_empty() {
             self.text(0, trace.gist(row).unwrap_or_default(), PLAIN);
         }
@@ -44,12 +43,21 @@ impl<'a> Writer<'a> {
         }
         self.record = NOTHING;
         if row.kind == Kind::Ending {
-            self.last_stderr(key);
+            self.last_stderr(key, row.launch);
         }
         let mut explained = BTreeSet::new();
         for fault in faults.values().flatten().filter(|fault| explained.insert(fault.finding.rule.index)) {
             self.meaning(fault.finding);
         }
+    }
+
+    /// By record.
+    pub(super) fn faults(&self, key: Key, is_shown: &dyn Fn(&Finding) -> bool) -> BTreeMap<u32, Vec<Fault<'a>>> {
+        let (marks, mut faults) = (&self.trace.marks, BTreeMap::<u32, Vec<Fault>>::new());
+        for (mark, finding) in marks.of(key).filter(|(_, finding)| is_shown(finding)).take(SHOWN_FAULTS) {
+            faults.entry(mark.record).or_default().push(Fault { finding, remark: marks.remark(mark) });
+        }
+        faults
     }
 
     /// A finding at its first occurrence.
@@ -71,8 +79,7 @@ impl<'a> Writer<'a> {
 
     fn missing(&mut self, faults: &[Fault]) {
         self.page.lacks_records = true;
-        let why =
-            if self.trace.phase == Phase::Live { "is not in the capture yet" } else { "is no longer in the capture" };
+        let why = if self.trace.is_live() { "is not in the capture yet" } else { "is no longer in the capture" };
         self.note(&format!("This part {why}."), DIM, faults);
     }
 
@@ -84,6 +91,7 @@ impl<'a> Writer<'a> {
     }
 
     fn loaded(&mut self, row: &Row, record: &Record, faults: &[Fault]) {
+        let (first, has_failed) = (self.page.lines.len(), row.status.is_error());
         match &record.event {
             Event::Request(request) => {
                 self.head(Side::Client, &format!("{} {}", request.method, request.url), &request.headers, faults);
@@ -99,20 +107,27 @@ impl<'a> Writer<'a> {
             }
             Event::Frame(frame) => {
                 if frame.kind != FrameKind::Body {
-                    self.frame_heading(row, record.at, frame);
+                    let start = self.trace.launch(row.launch).map_or(0, |launch| launch.start);
+                    self.frame_heading(row, start.saturating_add(record.at), frame);
                 }
-                self.frame(frame, faults);
+                self.frame(frame, has_failed && self.record == row.answer, faults);
             }
             Event::End(End { reason: EndReason::Complete | EndReason::Unknown, .. })
                 if faults.is_empty() && row.kind != Kind::Ending => {}
-            Event::End(end) => self.note(
-                &wording::ending(end),
-                if row.status == Status::Undelivered { theme::BAD } else { PLAIN },
-                faults,
-            ),
+            Event::End(end) => {
+                let is_cause = matches!(row.status, Status::Undelivered | Status::Unanswered);
+                self.note(&wording::ending(end, row.status), if is_cause { theme::BAD } else { DIM }, faults);
+                self.error = is_cause.then_some(first..self.page.lines.len()).or(self.error.take());
+            }
             Event::Gap(gap) => self.note(&wording::gap(gap), theme::WAITING, faults),
             Event::Action(action) => self.note(&wording::action(action), DIM, faults),
             Event::Capture(_) | Event::Tick => {}
+        }
+        // A refusal is its status, and the body that follows it.
+        if let (Status::Http(400..), Event::Response(_) | Event::Frame(Frame { from: Side::Server, .. })) =
+            (row.status, &record.event)
+        {
+            self.error = Some(self.error.take().map_or(first, |error| error.start)..self.page.lines.len());
         }
     }
 
@@ -162,7 +177,7 @@ impl<'a> Writer<'a> {
         self.wrapped(0, 2, [(&*arrow.content, arrow.style), (&what, BOLD), (&facts, DIM)]);
     }
 
-    fn frame(&mut self, frame: &Frame, faults: &[Fault]) {
+    fn frame(&mut self, frame: &Frame, is_error: bool, faults: &[Fault]) {
         let text = wording::frame_text(frame);
         let document = Document::parse(wording::message_text(frame)).ok().filter(|_| frame.kind != FrameKind::Stderr);
         let is_in_json = |fault: &Fault| {
@@ -179,7 +194,11 @@ impl<'a> Writer<'a> {
             None => self.raw_lines(shorten(&text, SHOWN_CHARS).lines(), worst(&in_text).map_or(PLAIN, |_| BOLD)),
         }
         self.annotate_text(first, &text, &in_text);
-        document.iter().for_each(|document| self.json(document.root(), &in_json));
+        if let Some(root) = document.as_ref().map(Document::root) {
+            let error = root.get("error").or(root.path(&["result", "content"])).or(root.get("result"));
+            self.error_start = error.filter(|_| is_error).map(|error| error.span().start);
+            self.json(root, &in_json);
+        }
         if frame.partial {
             self.note("The stream stopped here.", theme::WAITING, &[]);
         }
@@ -204,10 +223,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Why a server ended is usually in what it wrote last.
-    fn last_stderr(&mut self, ending: Key) {
+    pub(super) fn last_stderr(&mut self, ending: Key, launch: u32) {
         let trace = self.trace;
-        let lines: Vec<&Row> =
-            trace.stderr.range(..ending).rev().take(LAST_STDERR_LINES).filter_map(|key| trace.row(key.id)).collect();
+        let earlier =
+            trace.stderr.range(..ending).rev().take(SEARCHED_STDERR_LINES).filter_map(|key| trace.row(key.id));
+        let lines: Vec<&Row> = earlier.filter(|row| row.launch == launch).take(LAST_STDERR_LINES).collect();
         if !lines.is_empty() {
             self.heading("Last on stderr");
         }

@@ -1,12 +1,15 @@
-//! What a rule asks and why, from its page.
+//! What a rule asks and why, from its page, and how a finding stands.
 
 use super::Writer;
 use crate::engine::Finding;
 use crate::protocol::Revision;
-use crate::report::words;
+use crate::report::known;
+use crate::report::words::{self, counted};
 use crate::rulebook::RuleInfo;
 use crate::tui::model::tabs;
 use crate::tui::theme::{self, BAD, BOLD, DIM, GOOD, LINK, PLAIN};
+use crate::tui::trace::Found;
+use crate::tui::wording;
 
 impl Writer<'_> {
     pub fn rule(&mut self, rule: &RuleInfo) {
@@ -33,7 +36,44 @@ impl Writer<'_> {
             0,
             [(&*title, theme::severity(finding.severity)), (": ", PLAIN), (&words::verdict(finding), BOLD)],
         );
+        if let Some(found) = self.trace.marks.found.get(finding.index) {
+            self.history(found);
+            self.known_behaviour(found);
+        }
         self.explanation(finding.rule, Some(finding), Some(finding.revision));
+    }
+
+    pub fn pedantic<'f>(&mut self, findings: impl Iterator<Item = &'f Found>) {
+        self.page.title = "Pedantic".into();
+        self.text(0, "These harm no correct client, so they fail no run unless it has --strict.", PLAIN);
+        let rules = findings.filter(|found| found.finding.is_pedantic).map(|found| found.finding.rule.name);
+        std::collections::BTreeSet::from_iter(rules).into_iter().for_each(|rule| self.text(2, rule, DIM));
+    }
+
+    fn history(&mut self, found: &Found) {
+        let at = |at| if self.trace.preamble.untimed { String::new() } else { format!(" at {}", wording::time(at)) };
+        let seen =
+            if self.trace.preamble.untimed { String::new() } else { format!("Last seen{}. ", at(found.last.at)) };
+        let (rest, style) = match found.last_passed {
+            _ if found.is_withdrawn => ("Another launch excuses it, so the report leaves it out.".to_owned(), DIM),
+            Some(passed) if found.is_cleared() => {
+                (format!("Cleared{}: the same call passed this rule.", at(passed)), GOOD)
+            }
+            _ if found.is_untraced => ("It is not the work of one call, so it cannot clear.".to_owned(), DIM),
+            _ => (format!("It clears when {} has passed this rule.", calls(found.failing_calls)), DIM),
+        };
+        self.wrapped(0, 0, [(&*seen, DIM), (&rest, style)]);
+    }
+
+    /// The signs of an SDK are in the report on its own server.
+    fn known_behaviour(&mut self, Found { finding, server, .. }: &Found) {
+        let trace = self.trace;
+        let report = trace.server(*server).and_then(|server| server.report.as_deref()).unwrap_or(&trace.report);
+        let key = |of: &Finding| (of.rule.index, of.side, of.level);
+        let whole = report.findings.iter().find(|other| key(other) == key(finding) && other.topic == finding.topic);
+        if let Some(note) = known::note(report, whole.unwrap_or(finding)) {
+            self.wrapped(0, 2, [("note: ", BOLD), (&*note, PLAIN)]);
+        }
     }
 
     /// A finding's own help and clause may be more to the point than the page's.
@@ -50,4 +90,8 @@ impl Writer<'_> {
         clause.into_iter().for_each(|clause| self.markdown(clause.obligation));
         self.text(0, &link, LINK);
     }
+}
+
+fn calls(count: u32) -> String {
+    if count == 1 { "the same call".to_owned() } else { format!("each of {}", counted(count.into(), "call")) }
 }

@@ -1,7 +1,9 @@
 //! Loads records again when they are shown, so that none has to stay in memory.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 
 use crate::capture::record::{Entry, MAX_FRAME_BYTES, Record};
 
@@ -9,32 +11,51 @@ use crate::capture::record::{Entry, MAX_FRAME_BYTES, Record};
 const MAX_SPOOL_BYTES: u64 = 4 << 30;
 /// JSON may spell a byte with six.
 const LONGEST_LINE: u64 = 7 * MAX_FRAME_BYTES as u64;
-const IN_SPOOL: u64 = 1 << 63;
+/// A process may have as few as 256 files open, so those of earlier sources are opened by name.
+const MAX_HELD_AFTER_END: usize = 32;
+const OFFSET_BITS: u32 = 48;
+const SPOOL: u32 = 0xFFFF;
 
-/// Where a record's line starts, in the capture or in the spool.
+/// The number of a source or of the spool, and where a record's line starts in it.
 #[derive(Clone, Copy)]
 pub struct Address(u64);
 
+impl Address {
+    fn new(file: u32, offset: u64) -> Address {
+        Address(u64::from(file) << OFFSET_BITS | offset)
+    }
+}
+
 #[derive(Default)]
 pub struct Archive {
-    /// Held open, so that it outlives its name.
-    capture: Option<File>,
-    /// A private file without a name, for records that the capture does not hold as they are.
+    /// By source. The file is held open, so that it outlives its name.
+    captures: BTreeMap<u32, (PathBuf, Option<File>)>,
+    ended: VecDeque<u32>,
+    /// A private file without a name, for records that no capture holds as they are.
     spool: Option<File>,
     spooled: u64,
 }
 
 impl Archive {
-    pub fn new(capture: Option<File>) -> Archive {
-        Archive { capture, ..Archive::default() }
+    pub fn open(&mut self, source: u32, path: PathBuf, file: File) {
+        self.captures.insert(source, (path, Some(file)));
     }
 
-    pub fn keep(&mut self, entry: &Entry) -> Address {
-        let in_capture = entry.offset.filter(|_| self.capture.is_some());
-        Address(in_capture.or_else(|| self.spool(&entry.record)).unwrap_or(u64::MAX))
+    pub fn end(&mut self, source: u32) {
+        self.ended.push_back(source);
+        let oldest = (self.ended.len() > MAX_HELD_AFTER_END).then(|| self.ended.pop_front()).flatten();
+        if let Some((_, file)) = oldest.and_then(|oldest| self.captures.get_mut(&oldest)) {
+            *file = None;
+        }
     }
 
-    fn spool(&mut self, record: &Record) -> Option<u64> {
+    pub fn keep(&mut self, source: u32, entry: &Entry) -> Address {
+        let offset = entry.offset.filter(|_| self.captures.contains_key(&source));
+        let in_capture = offset.map(|offset| Address::new(source, offset));
+        in_capture.or_else(|| self.spool(&entry.record)).unwrap_or(Address(u64::MAX))
+    }
+
+    fn spool(&mut self, record: &Record) -> Option<Address> {
         let start = Some(self.spooled).filter(|start| *start < MAX_SPOOL_BYTES)?;
         if self.spool.is_none() {
             self.spool = tempfile::tempfile().ok();
@@ -43,15 +64,23 @@ impl Archive {
         line.push(b'\n');
         spool.seek(SeekFrom::Start(start)).and_then(|_| spool.write_all(&line)).ok()?;
         self.spooled += line.len() as u64;
-        Some(start | IN_SPOOL)
+        Some(Address::new(SPOOL, start))
     }
 
     /// `None` if it has not been written yet, or is no longer there.
     pub fn load(&self, Address(address): Address) -> Option<Record> {
-        let mut file = if address & IN_SPOOL == 0 { self.capture.as_ref() } else { self.spool.as_ref() }?;
-        file.seek(SeekFrom::Start(address & !IN_SPOOL)).ok()?;
-        let mut line = String::new();
-        BufReader::new(file.take(LONGEST_LINE)).read_line(&mut line).ok()?;
-        serde_json::from_str(line.trim_start_matches('\u{feff}')).ok()
+        let offset = address & ((1 << OFFSET_BITS) - 1);
+        match self.captures.get(&((address >> OFFSET_BITS) as u32)) {
+            Some((_, Some(file))) => record_at(file, offset),
+            Some((path, None)) => record_at(&File::open(path).ok()?, offset),
+            None => record_at(self.spool.as_ref()?, offset),
+        }
     }
+}
+
+fn record_at(mut file: &File, offset: u64) -> Option<Record> {
+    file.seek(SeekFrom::Start(offset)).ok()?;
+    let mut line = String::new();
+    BufReader::new(file.take(LONGEST_LINE)).read_line(&mut line).ok()?;
+    serde_json::from_str(line.trim_start_matches('\u{feff}')).ok()
 }

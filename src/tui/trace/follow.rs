@@ -1,27 +1,22 @@
-//! The threads that take a feed through the engine and into a [`Trace`].
+//! The threads that take feeds to the judge, which writes a [`Trace`].
 
-use std::cell::RefCell;
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
-use std::rc::Rc;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
-use super::archive::Archive;
-use super::messages::Hooks;
-use super::records::Indexer;
-use super::{Phase, Shared, Trace};
+use super::backlog::{self, Backlog};
+use super::judge::{BATCH, Input, Opened, judge};
+use super::{Phase, Resent, Shared, Trace};
+use crate::capture::follow::{Following, follow};
 use crate::capture::record::Entry;
-use crate::engine::{Engine, Launches, Report};
+use crate::capture::redact::{Options, Redactor};
+use crate::engine::{Engine, Report};
 
-/// Entries are handed over this many at a time, to avoid a thread switch for each.
-const BATCH: usize = 64;
-/// Copying the report has a cost, so it is done no more often than this.
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
-const IDLE_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_SOURCES: u32 = 16_384;
 
 /// Makes the engine for the capture of a given name.
 pub type NewEngine = Arc<dyn Fn(String) -> Engine + Send + Sync>;
@@ -36,81 +31,103 @@ pub struct Feed {
     pub live: bool,
 }
 
+/// Adds captures to a trace. The judge works for as long as one of these exists.
+#[derive(Clone)]
+pub struct Inlet {
+    queue: SyncSender<Input>,
+    sources: Arc<AtomicU32>,
+    /// Ends the reading of the files that were added here.
+    stop: Arc<AtomicBool>,
+}
+
 pub struct Followed {
     pub trace: Shared,
-    judge: JoinHandle<Report>,
+    pub inlet: Inlet,
+    judge: Option<JoinHandle<Report>>,
 }
 
 impl Followed {
-    pub fn start(Feed { name, capture, mut entries, notices, live }: Feed, new_engine: &NewEngine) -> Followed {
-        let archive = Archive::new(capture.filter(|path| path.is_file()).and_then(|path| File::open(path).ok()));
-        let trace =
-            Shared::new(Trace { archive, ..Trace::new(name.clone(), if live { Phase::Live } else { Phase::Loading }) });
-        // The feed blocks, and the judge has to publish its report when traffic pauses.
-        let (sender, queue) = mpsc::sync_channel(BATCH);
-        thread::spawn(move || entries.try_for_each(|entry| sender.send(entry).ok()));
+    /// A trace that has no capture yet.
+    pub fn new(trace: Trace, new_engine: &NewEngine) -> Followed {
+        let (trace, (queue, inputs)) = (Shared::new(trace), mpsc::sync_channel(BATCH));
         let (shared, new_engine) = (trace.clone(), Arc::clone(new_engine));
-        Followed { trace, judge: thread::spawn(move || judge(&|| new_engine(name.clone()), &queue, &notices, &shared)) }
+        let judge = Some(thread::spawn(move || judge(&new_engine, &inputs, &shared)));
+        Followed { trace, inlet: Inlet { queue, sources: Arc::default(), stop: Arc::default() }, judge }
+    }
+
+    pub fn start(Feed { name, capture, entries, notices, live }: Feed, new_engine: &NewEngine) -> Followed {
+        let phase = if live { Phase::Live } else { Phase::Loading };
+        let followed = Followed::new(Trace::new(name.clone(), phase), new_engine);
+        let (inlet, file) = (followed.inlet.clone(), capture.as_deref().and_then(held));
+        // The feed blocks, and the judge has to publish its report when traffic pauses.
+        thread::spawn(move || inlet.drain(inlet.open(Opened { name, file, notices, phase, resent: None })?, entries));
+        followed
     }
 
     pub fn has_ended(&self) -> bool {
-        self.judge.is_finished()
+        self.judge.as_ref().is_none_or(JoinHandle::is_finished) || self.trace.lock().phase == Phase::Ended
     }
 
-    /// Waits for the feed to end. `None` if judging crashed.
-    pub fn finish(self) -> Option<Report> {
-        self.judge.join().ok()
+    /// Waits for a feed to end, and stops reading files. `None` if judging crashed.
+    pub fn finish(mut self) -> Option<Report> {
+        let judge = self.judge.take()?;
+        drop(self);
+        judge.join().ok()
     }
 }
 
-fn judge(
-    new_engine: &dyn Fn() -> Engine,
-    queue: &Receiver<Entry>,
-    notices: &Receiver<String>,
-    trace: &Shared,
-) -> Report {
-    let indexer = Rc::new(RefCell::new(Indexer::new(trace.clone())));
-    let mut engine = Launches::new(|| new_engine().observed_by(Hooks(Rc::clone(&indexer), Vec::new())));
-    let (mut published, mut is_stale) = (Instant::now(), false);
-    loop {
-        let batch: Vec<Entry> = match queue.recv_timeout(if is_stale { REPORT_INTERVAL / 2 } else { IDLE_INTERVAL }) {
-            Ok(first) => std::iter::once(first).chain(queue.try_iter()).take(BATCH).collect(),
-            Err(RecvTimeoutError::Timeout) => Vec::new(),
-            Err(RecvTimeoutError::Disconnected) => break,
-        };
-        let is_behind = batch.len() == BATCH;
-        is_stale |= !batch.is_empty();
-        for entry in batch {
-            let take = AssertUnwindSafe(|| {
-                let pending = indexer.borrow_mut().before(&entry);
-                engine.feed(entry);
-                indexer.borrow_mut().after(pending);
-            });
-            // The traffic must not end with the screen's index.
-            if catch_unwind(take).is_err() {
-                trace.lock().warn("a bug in mcplint left some traffic unjudged; the capture is intact".to_owned());
+impl Drop for Followed {
+    fn drop(&mut self) {
+        self.inlet.stop.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Inlet {
+    /// Follows these captures. What they hold already comes in the order of its time. It never blocks.
+    pub fn add(&self, paths: Vec<PathBuf>, redaction: &Options, resent: Option<Resent>) {
+        let (inlet, redaction) = (self.clone(), redaction.clone());
+        thread::spawn(move || {
+            let mut backlogs = Vec::new();
+            for path in &paths {
+                match inlet.follow(path, &redaction, resent.clone()) {
+                    Ok(backlog) => backlogs.extend(backlog),
+                    Err(error) => {
+                        drop(inlet.queue.send(Input::Notice(format!("cannot read {}: {error}", path.display()))))
+                    }
+                }
             }
-        }
-        notices.try_iter().for_each(|notice| trace.lock().warn(notice));
-        if is_stale && published.elapsed() >= REPORT_INTERVAL {
-            publish(trace, engine.report(), is_behind);
-            (published, is_stale) = (Instant::now(), is_behind);
-        }
+            if backlogs.len() > 1 {
+                backlog::merge(&mut backlogs, |source, entry| drop(inlet.queue.send(Input::Entry(source, entry))));
+            }
+            for Backlog { source, entries, .. } in backlogs {
+                let inlet = inlet.clone();
+                thread::spawn(move || inlet.drain(source, entries.into_iter()));
+            }
+        });
     }
-    let report = engine.finish();
-    indexer.borrow_mut().place_findings();
-    notices.try_iter().for_each(|notice| trace.lock().warn(notice));
-    publish(trace, report.clone(), false);
-    let mut trace = trace.lock();
-    (trace.phase, trace.version) = (Phase::Ended, trace.version + 1);
-    report
+
+    fn follow(&self, path: &Path, redaction: &Options, resent: Option<Resent>) -> io::Result<Option<Backlog>> {
+        let Following { was_running, entries, notices, .. } =
+            follow(path, Redactor::with(redaction.clone()), Arc::clone(&self.stop), true)?;
+        let phase = if was_running { Phase::Live } else { Phase::Loading };
+        let opened = Opened { name: path.to_string_lossy().into_owned(), file: held(path), notices, phase, resent };
+        Ok(self.open(opened).map(|source| Backlog::new(source, entries, was_running.then(|| path.to_owned()))))
+    }
+
+    /// Returns the number of the new source.
+    fn open(&self, opened: Opened) -> Option<u32> {
+        let source = Some(self.sources.fetch_add(1, Ordering::Relaxed)).filter(|source| *source < MAX_SOURCES);
+        let refusal = || Input::Notice(format!("the screen holds {MAX_SOURCES} captures, and takes no more"));
+        self.queue.send(source.map_or_else(refusal, |source| Input::Open(source, Box::new(opened)))).ok()?;
+        source
+    }
+
+    fn drain(&self, source: u32, mut entries: impl Iterator<Item = Entry>) -> Option<()> {
+        entries.try_for_each(|entry| self.queue.send(Input::Entry(source, entry)).ok())?;
+        self.queue.send(Input::End(source)).ok()
+    }
 }
 
-fn publish(trace: &Shared, report: Report, is_behind: bool) {
-    let mut trace = trace.lock();
-    report.notes.iter().for_each(|note| trace.notice(note));
-    report.missed().iter().for_each(|why| trace.notice(&format!("some traffic was not judged: {why}")));
-    trace.lag = Duration::from_micros(if is_behind { trace.now() - trace.clock } else { 0 });
-    trace.report = report;
-    trace.version += 1;
+fn held(path: &Path) -> Option<(PathBuf, File)> {
+    path.is_file().then(|| Some((path.to_owned(), File::open(path).ok()?)))?
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 
 use super::{Key, NOTHING};
-use crate::engine::{Finding, Occurrence};
+use crate::engine::{Finding, Occurrence, Report};
 use crate::state::Excerpt;
 
 /// Past this many, only findings that are still rare mark their rows.
@@ -45,11 +45,36 @@ pub struct Remark {
 
 pub struct Found {
     pub finding: Finding,
+    pub server: u32,
     pub first: Option<Mark>,
+    pub last: Sighting,
+    /// The distinct calls that it occurred on, and that have not passed its rule since.
+    pub failing_calls: u32,
+    /// It also occurred outside any call that is known, so nothing can clear it.
+    pub is_untraced: bool,
+    /// The report has taken it back, as when a client tries one revision and then starts the server again for another.
+    pub is_withdrawn: bool,
+    /// When one of its calls last passed.
+    pub last_passed: Option<u64>,
     remarks: Vec<Remark>,
 }
 
+/// The latest occurrence of a finding.
+#[derive(Default)]
+pub struct Sighting {
+    pub at: u64,
+    pub row: Option<u32>,
+    pub message: String,
+    /// How many records, and which version of the trace, there had been by then.
+    pub records: u32,
+    pub version: u64,
+}
+
 impl Found {
+    pub fn is_cleared(&self) -> bool {
+        self.is_withdrawn || self.last_passed.is_some() && self.failing_calls == 0 && !self.is_untraced
+    }
+
     fn remember(&mut self, Occurrence { message, evidence, related, .. }: Occurrence) -> u8 {
         let mut remark = Remark { pointer: evidence.pointer, header: evidence.header, ..Remark::default() };
         let worded = |known: &Remark| {
@@ -78,20 +103,41 @@ impl Found {
 pub struct Marks {
     /// By [`Finding::index`].
     pub found: Vec<Found>,
+    /// The indices of their rules, whose verdicts the engines have to tell.
+    pub rules: Vec<usize>,
+    /// Rises whenever a finding occurs or passes.
+    pub changes: u64,
     marks: BTreeSet<Mark>,
 }
 
 impl Marks {
-    /// Returns its index here, where all launches' findings fold. `counted` holds that index, and the count so
+    /// Returns its index here, where the findings of a server's launches fold. `counted` holds that index, and the count so
     /// far, for each finding of its own launch.
-    pub fn count(&mut self, finding: &Finding, counted: &mut Vec<(usize, u64)>) -> usize {
+    pub fn count(&mut self, finding: &Finding, server: u32, counted: &mut Vec<(usize, u64)>) -> usize {
+        self.changes += 1;
         if counted.len() <= finding.index {
             let key = |of: &Finding| (of.rule.index, of.side, of.level, of.is_pedantic);
-            let is_same = |known: &Found| key(&known.finding) == key(finding) && known.finding.topic == finding.topic;
+            let is_same = |known: &Found| {
+                known.server == server && key(&known.finding) == key(finding) && known.finding.topic == finding.topic
+            };
             let index = self.found.iter().position(is_same).unwrap_or(self.found.len());
             if index == self.found.len() {
                 let finding = Finding { index, count: 0, ..finding.clone() };
-                self.found.push(Found { finding, first: None, remarks: Vec::new() });
+                if !self.rules.contains(&finding.rule.index) {
+                    self.rules.push(finding.rule.index);
+                }
+                let (first, last, failing_calls, is_untraced, is_withdrawn, last_passed, remarks) = Default::default();
+                self.found.push(Found {
+                    finding,
+                    server,
+                    first,
+                    last,
+                    failing_calls,
+                    is_untraced,
+                    is_withdrawn,
+                    last_passed,
+                    remarks,
+                });
             }
             counted.resize(finding.index + 1, (index, 0));
         }
@@ -133,6 +179,19 @@ impl Marks {
 
     pub fn before(&self, row: Key) -> impl Iterator<Item = (Mark, &Finding)> {
         self.within(..Mark::before(row)).rev()
+    }
+
+    /// Only a failure to connect can be excused by another launch.
+    pub fn note_withdrawn(&mut self, reports: &[&Report]) {
+        for found in self.found.iter_mut().filter(|found| found.finding.rule.area == "connection") {
+            let Finding { rule, topic, .. } = &found.finding;
+            let mut reported = reports.iter().flat_map(|report| &report.findings);
+            found.is_withdrawn = !reported.any(|other| other.rule.index == rule.index && other.topic == *topic);
+        }
+    }
+
+    pub fn is_cleared(&self, finding: &Finding) -> bool {
+        self.found.get(finding.index).is_some_and(Found::is_cleared)
     }
 
     pub fn remark(&self, mark: Mark) -> Option<&Remark> {

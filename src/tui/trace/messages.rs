@@ -5,13 +5,15 @@ use std::rc::Rc;
 
 use super::login::LoginStep;
 use super::records::Indexer;
-use super::{Kind, NOTHING, Row, Status, Trace, micros, record_of};
-use crate::capture::record::{End, FrameKind};
+use super::{Kind, NOTHING, Row, Status, Trace, identity, record_of};
+use crate::capture::record::{ActionKind, End, FrameKind};
 use crate::engine::{Finding, Observer, Occurrence};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::rules::{Check, Findings};
-use crate::state::{Call, Context, Exchange, Id, Message, MessageKind, Pairing, RawFrame, Unreadable, WireLocation};
+use crate::state::{
+    Call, Context, Exchange, Id, ListKind, Message, MessageKind, Pairing, Purpose, RawFrame, Unreadable, WireLocation,
+};
 use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::tui::wording;
@@ -48,14 +50,26 @@ impl Link {
     }
 }
 
-/// The indexer, as one launch's engine sees it, and what [`super::Marks::count`] keeps for that engine.
-pub struct Hooks(pub Rc<RefCell<Indexer>>, pub Vec<(usize, u64)>);
+/// The indexer, as one launch's engine sees it.
+pub struct Hooks {
+    indexer: Rc<RefCell<Indexer>>,
+    launch: u32,
+    /// What [`super::Marks::count`] keeps for this engine.
+    counted: Vec<(usize, u64)>,
+}
 
 impl Hooks {
+    /// For the launch of the record at hand.
+    pub fn new(indexer: &Rc<RefCell<Indexer>>) -> Hooks {
+        Hooks { indexer: Rc::clone(indexer), launch: indexer.borrow().launch, counted: Vec::new() }
+    }
+
     fn with(&self, act: impl FnOnce(&mut Indexer, &mut Trace)) {
-        let indexer = &mut *self.0.borrow_mut();
-        let trace = indexer.trace.clone();
-        act(indexer, &mut trace.lock());
+        let indexer = &mut *self.indexer.borrow_mut();
+        let shared = indexer.trace.clone();
+        let trace = &mut *shared.lock();
+        trace.current = self.launch;
+        act(indexer, trace);
     }
 
     fn note_login(&self, exchange: &Exchange, cx: &Context) {
@@ -73,18 +87,37 @@ impl Hooks {
 
 impl Observer for Hooks {
     fn found(&mut self, finding: &Finding, occurrence: &Occurrence) {
-        let mut counted = std::mem::take(&mut self.1);
+        let mut counted = std::mem::take(&mut self.counted);
         self.with(|indexer, trace| {
-            trace.version += 1;
-            indexer.unplaced.push((trace.marks.count(finding, &mut counted), occurrence.clone()));
+            let server = trace.launch(trace.current).map_or(NOTHING, |launch| launch.server);
+            let index = trace.marks.count(finding, server, &mut counted);
+            indexer.unplaced.push((index, trace.time(occurrence.evidence.location), occurrence.clone()));
         });
-        self.1 = counted;
+        self.counted = counted;
     }
 }
 
 impl Check for Hooks {
     fn http_request(&mut self, _: &Exchange, cx: &Context, _: &mut Findings) {
         self.note_session(cx);
+    }
+
+    fn http_response(&mut self, exchange: &Exchange, cx: &Context, _: &mut Findings) {
+        let Some((location, response)) = exchange.response.as_ref().filter(|_| cx.session.id.is_some()) else { return };
+        self.with(|indexer, trace| {
+            let (session, at) = (cx.session.number, trace.time(*location));
+            let server = trace.launch(trace.current).map_or(NOTHING, |launch| launch.server);
+            match (exchange.purpose, response.status) {
+                (Purpose::Post, 200..300) => drop(indexer.sessions.insert(session, at)),
+                (Purpose::Post, 404) if exchange.actions.iter().all(|action| action.kind != ActionKind::Inject) => {
+                    if let Some(since) = indexer.sessions.remove(&session) {
+                        trace.note_restart(server, since, at, "the server restarted, or the session expired");
+                    }
+                }
+                _ if exchange.http_method() == "DELETE" => drop(indexer.sessions.remove(&session)),
+                _ => {}
+            }
+        });
     }
 
     fn event(&mut self, event: &sse::Event, _: &RawFrame, cx: &Context, _: &mut Findings) {
@@ -109,7 +142,7 @@ impl Check for Hooks {
         // A response's body stays with its exchange.
         if location.from == Side::Client || kind != FrameKind::Body {
             self.with(|indexer, trace| {
-                let row = Row { gist: trace.keep_gist(text), ..new_row(Kind::Stray, location, cx) };
+                let row = Row { gist: trace.keep_gist(text), ..trace.new_row(Kind::Stray, location, cx) };
                 indexer.show(trace, row, indexer.enclosing_call(trace, cx), cx);
             });
         }
@@ -119,7 +152,8 @@ impl Check for Hooks {
         let first = message.value().items().next().unwrap_or(message.value());
         let is_answer = message.kind.is_response() || MessageKind::of(first).is_response();
         self.with(|indexer, trace| {
-            trace.negotiated.note(message);
+            let is_ours = trace.resent(trace.current).is_some();
+            trace.current_server().into_iter().for_each(|server| server.negotiated.note(message, is_ours));
             if !is_answer {
                 indexer.show_message(trace, message, cx);
             }
@@ -153,7 +187,7 @@ impl Check for Hooks {
             if trace.row(row).is_some_and(|row| row.status == Status::Pending) {
                 trace.edit(row, |row| (row.status, row.ended) = (Status::Unanswered, now));
             }
-            trace.count_tool_call(row);
+            trace.time_tool_call(row);
         });
     }
 }
@@ -186,7 +220,8 @@ impl Indexer {
         let id = match self.unclaimed_row(trace, row.from, cx) {
             Some(id) => {
                 trace.edit(id, |old| {
-                    *old = Row { began: old.began, group: old.group, latest: old.latest, chained: old.chained, ..row }
+                    let Row { began, group, launch, latest, chained, .. } = *old;
+                    *old = Row { began, group, launch, latest, chained, ..row }
                 });
                 trace.place(id, under);
                 id
@@ -210,15 +245,41 @@ impl Indexer {
             method: trace.methods.keep(wording::method(message)),
             target: message.target().filter(|_| is_named).map_or(NOTHING, |name| trace.targets.keep(name)),
             gist: trace.keep_gist(&wording::gist(message)),
-            ..new_row(if is_call { Kind::Call } else { Kind::Message }, message.location, cx)
+            ..trace.new_row(if is_call { Kind::Call } else { Kind::Message }, message.location, cx)
         };
         let under = self.cause(trace, message, cx);
         let id = self.show(trace, row, under, cx);
+        if row.is_client_call() {
+            self.note_call(trace, id, message, cx);
+        }
         if is_call && message.is_batched() {
             self.links.insert(Link::batched(message), id);
         }
         if let Some(token) = message.meta(meta::PROGRESS_TOKEN).filter(|_| is_call) {
             self.links.insert(Link::progress(cx, row.from, token), id);
+        }
+    }
+
+    fn note_call(&mut self, trace: &mut Trace, id: u32, request: &Message, cx: &Context) {
+        if let Some((server, row)) = trace.tool_call(id) {
+            trace.servers[server].negotiated.note_call(trace.targets.get(row.target));
+        }
+        if trace.key(id).is_none_or(|key| key.is_nested()) {
+            return;
+        }
+        let (method, identity) = (request.method(), identity::of_call(request, cx.endpoint.url.as_ref()));
+        self.attempts.begin(trace, id, identity, ListKind::listed_by(method).is_some());
+        let source = trace.launch(trace.current).map_or(NOTHING, |launch| launch.source);
+        match trace.sources.get_mut(&source).and_then(|source| source.resent.as_mut()) {
+            Some(resent)
+                if resent.method == method || identity == identity::OPENING && identity::is_opening(&resent.method) =>
+            {
+                resent.call.get_or_insert((id, identity));
+            }
+            Some(_) => {}
+            None => {
+                trace.current_server().into_iter().for_each(|server| (server.last_call, server.resent) = (id, None))
+            }
         }
     }
 
@@ -265,7 +326,8 @@ impl Indexer {
         let id = Id::of(notification.param("requestId")?);
         let call = cx.session.calls.open_with_id(notification.location.from, &id).next_back()?;
         let row = self.row_of(trace, &call.request);
-        trace.edit(row, |row| (row.status, row.ended) = (Status::Cancelled, micros(notification.location.at)));
+        let at = trace.time(notification.location);
+        trace.edit(row, |row| (row.status, row.ended) = (Status::Cancelled, at));
         Some(row)
     }
 
@@ -277,11 +339,11 @@ impl Indexer {
             trace.merge(exchange_row, id);
             self.exchanges.insert(exchange.number, id);
         }
-        let (record, status) = (record_of(response.location), status_of(response));
+        let (record, status, at) = (record_of(response.location), status_of(response), trace.time(response.location));
         let gist = wording::failure(response).map(|failure| trace.keep_gist(failure));
         trace.attach(record, id, true);
         trace.edit(id, |row| {
-            (row.status, row.ended, row.answer) = (status, micros(response.location.at), record);
+            (row.status, row.ended, row.answer) = (status, at, record);
             row.gist = gist.unwrap_or(row.gist);
         });
         let link = response.result().and_then(|result| match status {
@@ -292,7 +354,7 @@ impl Indexer {
         if let Some(link) = link {
             self.links.insert(link, id);
         }
-        trace.count_tool_call(id);
+        trace.time_tool_call(id);
         let is_retry =
             |row: &&Row| row.group != id && trace.row(row.group).is_some_and(|first| first.method == row.method);
         if let Some(group) = trace.row(id).filter(is_retry).map(|row| row.group) {
@@ -317,27 +379,35 @@ impl Trace {
     /// Gives a call that was left `waiting` the outcome that a later message brings.
     fn conclude(&mut self, id: u32, waiting: Status, status: Status, location: WireLocation) {
         if self.row(id).is_some_and(|row| row.status == waiting) {
-            self.edit(id, |row| (row.status, row.ended) = (status, micros(location.at)));
-            self.count_tool_call(id);
+            let at = self.time(location);
+            self.edit(id, |row| (row.status, row.ended) = (status, at));
+            self.time_tool_call(id);
         }
     }
 
-    /// A call counts once it is over, with all of its round trips.
-    fn count_tool_call(&mut self, id: u32) {
-        let Some(row) = self.rows.get(id).filter(|row| self.methods.get(row.method) == "tools/call") else { return };
-        let is_retry = row.group != id && self.rows.get(row.group).is_some_and(|first| first.method == row.method);
-        if !is_retry && row.target != NOTHING && !matches!(row.status, Status::NeedsInput | Status::Task) {
-            self.negotiated.note_call(self.targets.get(row.target), row);
+    /// The row and its server's index, if it is a call of a tool and not a further round trip of one.
+    fn tool_call(&self, id: u32) -> Option<(usize, Row)> {
+        let row = self.row(id).filter(|row| self.method(row) == "tools/call" && row.target != NOTHING)?;
+        let is_retry = row.group != id && self.row(row.group).is_some_and(|first| first.method == row.method);
+        let server = self.server_number(row) as usize;
+        (!is_retry && server < self.servers.len()).then_some((server, *row))
+    }
+
+    /// A call is timed once it is over, with all of its round trips.
+    pub(super) fn time_tool_call(&mut self, id: u32) {
+        if let Some((server, row)) = self.tool_call(id).filter(|(_, row)| !row.status.is_open()) {
+            self.servers[server].negotiated.note_end(self.targets.get(row.target), &row);
         }
+    }
+
+    fn new_row(&self, kind: Kind, location: WireLocation, cx: &Context) -> Row {
+        let (message, revisions) = (record_of(location), location.revisions);
+        Row { message, revisions, session: session(cx), ..Row::new(kind, location.from, self.time(location)) }
     }
 }
 
 fn session(cx: &Context) -> u32 {
     u32::try_from(cx.session.number).unwrap_or(NOTHING)
-}
-
-fn new_row(kind: Kind, location: WireLocation, cx: &Context) -> Row {
-    Row { message: record_of(location), session: session(cx), ..Row::new(kind, location.from, micros(location.at)) }
 }
 
 fn status_of(response: &Message) -> Status {

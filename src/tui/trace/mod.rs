@@ -1,17 +1,24 @@
-//! What the TUI knows of one capture: a compact index, which the judging thread writes and the
+//! What the TUI knows of one capture, or of several as one: a compact index, which the judging thread writes and the
 //! drawing thread reads.
 
 mod archive;
+mod backlog;
+mod clearing;
 mod follow;
+pub mod identity;
+mod judge;
 mod login;
 mod marks;
 mod messages;
 mod negotiated;
+#[cfg(unix)]
+mod ports;
 mod records;
 mod ring;
 mod row;
+mod servers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -25,17 +32,21 @@ use crate::state::WireLocation;
 use crate::sync::lock;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
-pub use follow::{Feed, Followed, NewEngine};
+use clearing::Clearing;
+pub use follow::{Feed, Followed, Inlet, NewEngine};
 use login::Login;
-pub use marks::{Mark, Marks, Remark};
-pub use negotiated::{Negotiated, Tool};
+pub use marks::{Found, Mark, Marks, Remark};
+pub use negotiated::{Negotiated, Tool, View};
 use ring::ChunkedRing;
 pub use ring::NOTHING;
 pub use row::{Key, Kind, Row, Status};
+use servers::{Launch, Source};
+pub use servers::{Resent, Server, Standing};
 
 /// Past these the oldest leave the timeline. They stay in the capture and in the report.
 const MAX_ROWS: usize = 1 << 20;
 const MAX_RECORDS: usize = 6 << 20;
+const MAX_LAUNCHES: usize = 1 << 20;
 const MAX_GISTS: usize = 1 << 16;
 /// Distinct methods, and distinct tools and prompts.
 const MAX_NAMES: usize = 8192;
@@ -76,8 +87,12 @@ struct Indexed {
 pub struct Trace {
     /// Rises with every change.
     pub version: u64,
+    /// That of the liveliest capture, leaving out the calls that were sent from the screen.
     pub phase: Phase,
     pub was_live: bool,
+    /// It takes in the captures of a folder as they come.
+    pub is_of_folder: bool,
+    /// The latest that was recorded.
     pub preamble: Preamble,
     /// As of a moment ago.
     pub report: Report,
@@ -88,13 +103,20 @@ pub struct Trace {
     pub timeline: BTreeSet<Key>,
     pub stderr: BTreeSet<Key>,
     pub marks: Marks,
-    pub negotiated: Negotiated,
+    pub clearing: Clearing,
+    pub servers: Vec<Server>,
+    pub sources: BTreeMap<u32, Source>,
     pub login: Login,
     pub notices: Vec<String>,
     /// The notices that came from the source.
     pub warnings: Vec<String>,
     /// The rows that changed, for whoever keeps a selection of them.
     pub changes: ChunkedRing<u32, MAX_CHANGES>,
+    launches: ChunkedRing<Launch, MAX_LAUNCHES>,
+    /// The launch that new rows belong to.
+    current: u32,
+    /// When the first launch began. All times count from it.
+    epoch: Option<jiff::Timestamp>,
     rows: ChunkedRing<Row, MAX_ROWS>,
     records: ChunkedRing<Indexed, MAX_RECORDS>,
     gists: ChunkedRing<Box<str>, MAX_GISTS>,
@@ -109,6 +131,7 @@ impl Trace {
             version: 0,
             phase,
             was_live: phase == Phase::Live,
+            is_of_folder: false,
             preamble: Preamble::new(""),
             report: Report::new(name),
             clock: 0,
@@ -116,11 +139,16 @@ impl Trace {
             timeline: BTreeSet::new(),
             stderr: BTreeSet::new(),
             marks: Marks::default(),
-            negotiated: Negotiated::default(),
+            clearing: Clearing::default(),
+            servers: Vec::new(),
+            sources: BTreeMap::new(),
             login: Login::default(),
             notices: Vec::new(),
             warnings: Vec::new(),
             changes: ChunkedRing::default(),
+            launches: ChunkedRing::default(),
+            current: NOTHING,
+            epoch: None,
             rows: ChunkedRing::default(),
             records: ChunkedRing::default(),
             gists: ChunkedRing::default(),
@@ -174,9 +202,19 @@ impl Trace {
         self.archive.load(self.records.get(record)?.address)
     }
 
-    /// In microseconds since the capture started.
+    /// The trace's time of a place in the current launch.
+    fn time(&self, location: WireLocation) -> u64 {
+        self.launch(self.current).map_or(0, |launch| launch.start).saturating_add(micros(location.at))
+    }
+
+    /// Returns true while a capture is being recorded, if only that of a call from the screen.
+    pub fn is_live(&self) -> bool {
+        self.phase == Phase::Live || self.sources.last_key_value().is_some_and(|(_, last)| last.phase == Phase::Live)
+    }
+
+    /// In microseconds since the first capture started.
     pub fn now(&self) -> u64 {
-        let started = self.preamble.started_date_time.filter(|_| self.phase == Phase::Live);
+        let started = self.epoch.filter(|_| self.is_live());
         let elapsed = started.map(|started| jiff::Timestamp::now().duration_since(started).as_micros());
         elapsed.and_then(|elapsed| u64::try_from(elapsed).ok()).unwrap_or(0).max(self.clock)
     }
@@ -186,7 +224,9 @@ impl Trace {
         if self.notices.len() < MAX_NOTICES && !self.notices.contains(&text) {
             let gist = self.gists.push(text.as_str().into());
             self.notices.push(text);
+            let current = std::mem::replace(&mut self.current, NOTHING);
             self.add(Row { gist, ..Row::new(Kind::Notice, Side::Server, self.now()) }, NOTHING);
+            self.current = current;
         }
     }
 
@@ -199,7 +239,7 @@ impl Trace {
 
     fn add(&mut self, row: Row, under: u32) -> u32 {
         let oldest = self.rows().start;
-        let id = self.rows.push(row);
+        let id = self.rows.push(Row { launch: self.current, ..row });
         self.place(id, under);
         if self.rows().start != oldest {
             self.forget_oldest();

@@ -1,5 +1,7 @@
+//! One line of the timeline, and its place in a list.
+
 use super::NOTHING;
-use crate::protocol::Side;
+use crate::protocol::{Revisions, Side};
 
 /// An item's place in a list. In the timeline, `group` is the row that it is shown under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +33,8 @@ pub enum Kind {
     Stderr,
     /// A pipe closed, or the server ended.
     Ending,
+    /// The server has started again.
+    Restart,
     /// What mcplint has to say.
     Notice,
 }
@@ -58,6 +62,10 @@ impl Status {
         use Status::*;
         matches!(self, Failed | Error(_) | Http(400..) | Unanswered | Undelivered)
     }
+
+    pub fn is_open(self) -> bool {
+        matches!(self, Status::Pending | Status::NeedsInput | Status::Task)
+    }
 }
 
 /// One line of the timeline. It names its texts and records by number, to stay small.
@@ -66,11 +74,13 @@ pub struct Row {
     pub kind: Kind,
     pub from: Side,
     pub status: Status,
-    /// Microseconds since the capture started.
+    pub revisions: Revisions,
+    /// Microseconds since the first capture started.
     pub began: u64,
     pub ended: u64,
     pub group: u32,
     pub nested: u32,
+    pub launch: u32,
     pub session: u32,
     pub method: u32,
     /// The tool or prompt.
@@ -85,15 +95,22 @@ pub struct Row {
 }
 
 impl Row {
+    /// Returns true for a request that the client made.
+    pub fn is_client_call(&self) -> bool {
+        self.kind == Kind::Call && self.from == Side::Client
+    }
+
     pub fn new(kind: Kind, from: Side, at: u64) -> Row {
         Row {
             kind,
             from,
             status: Status::Done,
+            revisions: Revisions::ALL,
             began: at,
             ended: at,
             group: NOTHING,
             nested: 0,
+            launch: NOTHING,
             session: NOTHING,
             method: NOTHING,
             target: NOTHING,

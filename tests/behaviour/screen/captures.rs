@@ -31,7 +31,8 @@ fn messages_that_were_trimmed_from_the_file_are_still_shown() {
     command.args(["wrap", "--", "/bin/sh", "-c", "/bin/cat > /dev/null"]);
     let mut wrap = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut terminal = Terminal::launch(home.path(), LARGE, &["watch"], &[]);
-    terminal.shows("Waiting for traffic");
+    terminal.shows("waiting for traffic");
+    terminal.press("1");
     for id in 0..200 {
         let arguments = format!(r#""arguments":{{"word":"number{id}end","padding":"{}"}}"#, "x".repeat(10_000));
         writeln!(wrap.stdin.as_mut().unwrap(), "{}", mcp::call(id).replace(r#""arguments":{}"#, &arguments)).unwrap();

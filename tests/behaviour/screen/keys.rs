@@ -127,3 +127,27 @@ fn wire_text_cannot_steer_the_terminal() {
     terminal.press("q").end();
     assert!(!terminal.until("the title", |display| Some(display.parser.callbacks().title_was_set)));
 }
+
+#[test]
+fn it_survives_ctrl_z_and_a_stop_signal() {
+    let folder = tempfile::tempdir().unwrap();
+    traffic::capture(folder.path(), &[2, 2]);
+    let mut shell = Terminal::run("/bin/sh", folder.path(), SMALL, &["-i"], &[("PS1", "ready> ")]);
+    shell.shows("ready>");
+    let start = format!("/bin/sh -c 'echo $$ > pid; exec {} watch notes.jsonl'\r", env!("CARGO_BIN_EXE_mcplint"));
+    shell.press(&start).shows("■ ended");
+    assert!(!shell.press("\x1a").hides("■ ended").contains('╭'));
+    shell.until("the prompt", |display| (display.text().matches("ready>").count() == 2).then_some(()));
+    shell.press("echo $((6 * 7))x\r").shows("42x");
+    assert!(shell.press("fg\r").shows("■ ended").contains("tools/call search"));
+    shell.press("3").shows("2 tools listed");
+
+    let process = std::fs::read_to_string(folder.path().join("pid")).unwrap().trim().parse().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(process).unwrap(), rustix::process::Signal::STOP)
+        .unwrap();
+    shell.shows("ready>");
+    shell.press("fg\n").hides("ready>");
+    shell.shows("2 tools listed");
+    shell.press("5").shows("is ready");
+    shell.press("q").shows("Checked");
+}

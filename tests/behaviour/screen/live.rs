@@ -6,10 +6,10 @@ use super::*;
 use crate::support::eventually;
 use crate::support::mcp::{self, CALL_HEADERS, JSON};
 use crate::support::proxy::OK;
-use crate::support::wire::{ClosedPort, Server, Wire, sized};
+use crate::support::wire::{ClosedPort, Server, Wire, chunk, chunked_head, sized};
 
 /// Starts a proxy, and sends a call to where its empty screen says.
-fn calling(folder: &TempDir, upstream: &str, flags: &[&str]) -> (Terminal, Wire) {
+pub fn calling(folder: &TempDir, upstream: &str, flags: &[&str]) -> (Terminal, Wire) {
     let arguments = [&["proxy", "--upstream", upstream, "--listen", ":0"], flags].concat();
     let terminal = Terminal::launch(folder.path(), SMALL, &arguments, &[]);
     let screen = terminal.shows("Point your MCP client at");
@@ -91,4 +91,43 @@ fn a_call_that_the_server_dropped_is_not_called_unsent() {
     server.caller().message();
     assert!(!terminal.shows("no answer").contains("not sent"));
     terminal.press(ENTER).shows("was sent the request but gave no answer");
+}
+
+#[test]
+fn a_client_that_leaves_after_its_answer_has_dropped_nothing() {
+    let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::new());
+    let (mut terminal, mut client) = calling(&folder, &server.url(), &[]);
+    let mut wire = server.caller();
+    wire.message();
+    wire.send([chunked_head(OK, mcp::EVENT_STREAM), chunk(mcp::event(&mcp::result(1)))].concat());
+    client.head();
+    client.chunk().unwrap();
+    terminal.shows(" ok ");
+    drop(client);
+    terminal.press(ENTER);
+    let screen = eventually("the end", || {
+        Some(terminal.press("G").until("the screen", |display| Some(display.text())))
+            .filter(|screen| screen.contains("the client"))
+    });
+    assert!(screen.contains("the client closed the stream ") && !screen.contains("dropped"), "{screen}");
+}
+
+#[test]
+fn a_server_that_comes_back_is_marked_as_restarted() {
+    let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::new());
+    let (terminal, mut client) = calling(&folder, &server.url(), &[]);
+    let (address, proxy) = (server.address(), client.stream().peer_addr().unwrap());
+    let call = |id| {
+        let client = Wire::dial(proxy);
+        client.send(sized("POST /mcp HTTP/1.1", &format!("Host: {proxy}\r\n{CALL_HEADERS}"), mcp::call(id)));
+        client
+    };
+    server.answer(sized(OK, JSON, mcp::result(1)));
+    client.message();
+    drop(server);
+    call(2).message();
+    assert!(!terminal.shows("not sent").contains('↻'));
+    let (mut server, _client) = (Server::on(std::net::TcpListener::bind(address).unwrap()), call(3));
+    server.answer(sized(OK, JSON, mcp::result(3)));
+    terminal.shows("↻ the server restarted");
 }

@@ -35,8 +35,8 @@ fn findings() {
 }
 
 #[test]
-fn negotiated() {
-    at_both_sizes("negotiated", after("3j", "inputSchema"));
+fn tools() {
+    at_both_sizes("tools", after("3j", "inputSchema"));
 }
 
 #[test]
@@ -65,9 +65,10 @@ fn captures() {
         write!(ended, "{}{}", traffic::opening(), traffic::calls(&[2, 2])).unwrap();
         ended.unlock().unwrap();
         let _running = recording(home.path(), "mail.js", "2026-01-01T09:30:00Z");
-        let terminal = Terminal::launch(home.path(), size, &["watch"], &[]);
-        terminal.shows("live  node mail.js");
-        terminal.shows("✗ 1")
+        let mut terminal = Terminal::launch(home.path(), size, &["watch"], &[]);
+        terminal.shows("2 servers");
+        terminal.press("6").press(ENTER).shows("live  node mail.js");
+        terminal.press("6").shows("✗ 1")
     });
 }
 
@@ -84,7 +85,7 @@ fn any_size_is_drawn() {
         let folder = tempfile::tempdir().unwrap();
         traffic::capture(folder.path(), &[2, 2]);
         let mut terminal = Terminal::launch(folder.path(), (size.0 + 1, size.1 + 1), &["watch", "notes.jsonl"], &[]);
-        for keys in ["n", ENTER, " ", "2", "3", "4", "5", "?", "1", "/x", ENTER] {
+        for keys in ["n", ENTER, " ", "2", "3", "4", "5", "?", "1", "r", "n", "/x", ENTER] {
             let drawn = terminal.until("a frame", |display| (display.frames > 0).then_some(display.frames));
             terminal.press(keys).until("the next frame", |display| (display.frames > drawn).then_some(()));
         }

@@ -1,11 +1,15 @@
 //! The screen, driven through a pseudo-terminal.
 
 mod captures;
+mod findings;
 mod keys;
 mod live;
 mod login;
 mod looks;
+mod overview;
+mod resend;
 pub mod terminal;
+mod tools;
 mod watch;
 mod wrap;
 
@@ -32,6 +36,25 @@ fn watching(size: (u16, u16)) -> (TempDir, Terminal) {
     terminal.shows("12 messages");
     terminal.shows("ended");
     (folder, terminal)
+}
+
+/// `mcplint watch` on these records, once all of them are on the screen.
+fn showing(records: &[String]) -> (TempDir, Terminal) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("notes.jsonl"), records.concat()).unwrap();
+    let terminal = Terminal::launch(folder.path(), SMALL, &["watch", "notes.jsonl"], &[]);
+    terminal.shows("■ ended");
+    (folder, terminal)
+}
+
+fn opened() -> String {
+    traffic::preamble("notes.js", "2026-01-02T03:04:05Z") + &traffic::opening()
+}
+
+/// The line of the screen that holds `text`, with single spaces.
+fn line_with(screen: &str, text: &str) -> String {
+    let line = screen.lines().find(|line| line.contains(text)).unwrap_or_else(|| panic!("no {text} in\n{screen}"));
+    Vec::from_iter(line.trim_matches('│').split_whitespace()).join(" ")
 }
 
 /// A capture in the per-user folder that is running for as long as this is open.

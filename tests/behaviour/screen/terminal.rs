@@ -53,8 +53,18 @@ pub struct Terminal {
 impl Terminal {
     /// `folder` is both the current folder and mcplint's home.
     pub fn launch(folder: &Path, (cols, rows): (u16, u16), arguments: &[&str], variables: &[(&str, &str)]) -> Terminal {
+        Terminal::run(env!("CARGO_BIN_EXE_mcplint"), folder, (cols, rows), arguments, variables)
+    }
+
+    pub fn run(
+        program: &str,
+        folder: &Path,
+        (cols, rows): (u16, u16),
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Terminal {
         let pty = portable_pty::native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_mcplint"));
+        let mut command = CommandBuilder::new(program);
         command.args(arguments);
         command.cwd(folder);
         command.env_clear();

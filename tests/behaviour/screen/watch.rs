@@ -14,13 +14,13 @@ fn captures_appear_as_they_start_and_can_be_switched() {
     let mut terminal = Terminal::launch(home.path(), SMALL, &["watch"], &[]);
     terminal.shows("Waiting for a capture");
     let mut notes = recording(home.path(), "notes.js", "2026-01-02T03:04:05Z");
-    terminal.shows("Waiting for traffic");
+    terminal.shows("waiting for traffic");
     write!(notes, "{}", traffic::opening()).unwrap();
-    terminal.shows("tools/list");
+    terminal.press("]").shows("tools/list");
 
     let _mail = recording(home.path(), "mail.js", "2026-01-02T04:00:00Z");
     terminal.shows("node mail.js has started");
-    terminal.press("]").shows("live  node mail.js");
+    terminal.press("[").shows("live  node mail.js");
     terminal.press("6j").press(ENTER).shows("live  node notes.js");
     notes.unlock().unwrap();
     terminal.shows("ended  node notes.js");
@@ -35,7 +35,7 @@ fn a_pause_holds_the_view_and_loses_nothing() {
     write!(notes, "{}", traffic::opening()).unwrap();
     let mut terminal = Terminal::launch(home.path(), SMALL, &["watch"], &[]);
     terminal.shows("5 messages");
-    terminal.press("p").shows("paused, 0 new");
+    terminal.press("1p").shows("paused, 0 new");
     write!(notes, "{}", traffic::calls(&[1])).unwrap();
     assert!(!terminal.shows("paused, 3 new").contains("tools/call"));
     terminal.press("p").shows("╭ tools/call count");
@@ -79,7 +79,7 @@ fn an_imported_file_shows_its_bodies_and_a_bad_one_its_fault() {
     Terminal::launch(folder.path(), SMALL, &["watch", "a.txt"], &[]).shows("\"id\": 7,");
     std::fs::write(folder.path().join("b.txt"), "a shopping list\n").unwrap();
     let (code, left) = Terminal::launch(folder.path(), LARGE, &["watch", "b.txt"], &[]).end();
-    assert!(code == 2 && left.contains("cannot read b.txt: its first line"), "{left}");
+    assert!(code == 2 && left.contains("cannot read b.txt: it holds no MCP"), "{left}");
 }
 
 #[test]

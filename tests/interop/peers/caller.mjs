@@ -1,14 +1,14 @@
 // Opens a server with the official TypeScript SDK, lists its tools and calls one. It swallows every error, as a host does.
-// With "negative", it goes on to provoke refusals, as a test suite does.
-// Usage: caller.mjs (1|2) SECONDS (plain|negative) http URL, or the same with stdio COMMAND...
+// With "negative", it goes on to provoke refusals, as a test suite does. With "progress", it asks for that.
+// Usage: caller.mjs (1|2) SECONDS (plain|negative|progress) http URL, or the same with stdio COMMAND...
 const [major, seconds, mode, kind, ...target] = process.argv.slice(2);
 const modules =
   major === "1"
     ? ["index", "streamableHttp", "stdio"].map((name) => `@modelcontextprotocol/sdk/client/${name}.js`)
     : ["@modelcontextprotocol/client", "@modelcontextprotocol/client/stdio"];
 const sdk = Object.assign({}, ...(await Promise.all(modules.map((name) => import(name)))));
-const options = { timeout: Number(seconds) * 1000 };
 const ignore = () => {};
+const options = { timeout: Number(seconds) * 1000, ...(mode === "progress" && { onprogress: ignore }) };
 
 const transport =
   kind === "http"
