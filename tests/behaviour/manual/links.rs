@@ -34,9 +34,9 @@ fn every_link_leads_somewhere() {
 }
 
 #[test]
-fn the_readme_lists_every_page_of_the_docs() {
-    let readme = Page::read(&Path::new(ROOT).join("README.md"));
-    let unlisted = Page::all().into_iter().map(|page| page.name);
-    let unlisted = unlisted.filter(|name| name.starts_with("docs/") && !targets(&readme).any(|target| target == name));
-    assert_none(unlisted.map(|name| format!("{name} is missing from the README's table")).collect());
+fn the_index_lists_every_page_of_the_docs() {
+    let index = Page::read(&Path::new(ROOT).join("docs/README.md"));
+    let pages = Page::all().into_iter().filter_map(|page| Some(page.name.strip_prefix("docs/")?.to_owned()));
+    let unlisted = pages.filter(|name| name != "README.md" && !targets(&index).any(|target| target == *name));
+    assert_none(unlisted.map(|name| format!("{name} is missing from docs/README.md")).collect());
 }
