@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from launch import MCPLINT, PEERS, free_port, listening, python, run
+from launch import MCPLINT, PEERS, client_command, free_port, listening, python, run, serving
 from terminal import Terminal
 
 RULE = "progress-not-increasing"
@@ -46,6 +46,18 @@ def test_over_http(project, major, revision):
             terminal.shows("↻ the server restarted")
             terminal.press("2r")
             assert assert_clears(terminal, revision) == 1
+
+
+def test_a_call_on_http_with_sse_is_sent_on_that_transport(project):
+    with serving("py1", "sse") as url:
+        proxy = free_port()
+        with Terminal("proxy", "--upstream", url, "--listen", f":{proxy}", **project) as terminal:
+            terminal.shows("Point your MCP client at")
+            run(*client_command("ts1"), "sse", f"http://127.0.0.1:{proxy}/sse")
+            terminal.press("/method:prompts/get\r").shows("1 found; Esc")
+            assert "open-failed" not in terminal.press("r").shows("Sent by mcplint: ok")
+            terminal.quit()
+    assert [capture.name for capture in project["cwd"].glob("calls/*/*")] == ["capture-1.jsonl"]
 
 
 @pytest.mark.parametrize(("major", "revision"), ERAS)

@@ -10,6 +10,7 @@ use super::{ResendOptions, placeholders};
 use crate::capture::record::{Event, Preamble, Request};
 use crate::probe::{Login, LoginSettings, Setup, Target};
 use crate::source::http::{AddedHeader, Origin};
+use crate::state::Transport;
 use crate::syntax::pseudonym;
 use crate::syntax::text::quote;
 use crate::tui::export::shell_word;
@@ -63,8 +64,8 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// That of a recorded row. A command is taken from the server's latest launch.
-    pub fn of(row: &Row, trace: &Trace, options: &ResendOptions) -> anyhow::Result<Destination> {
+    /// That of a recorded row, and its transport if the row tells. A command is taken from the server's latest launch.
+    pub fn of(row: &Row, trace: &Trace, options: &ResendOptions) -> anyhow::Result<(Destination, Option<Transport>)> {
         let launch = trace.server(trace.server_number(row)).map_or(row.launch, |server| server.launch);
         let header = match trace.launch(launch).and_then(|launch| trace.load(launch.header)).map(|header| header.event)
         {
@@ -73,7 +74,7 @@ impl Destination {
         };
         if header.upstream.is_none() && !header.command.is_empty() {
             let (folder, env) = (header.cwd.unwrap_or_default(), BTreeMap::new());
-            return Ok(Destination::Stdio { command: header.command, folder, env });
+            return Ok((Destination::Stdio { command: header.command, folder, env }, None));
         }
         let (mut request, mut is_answered_elsewhere) = (Request::default(), false);
         for record in trace.records_of(row).into_iter().filter_map(|record| trace.load(record)) {
@@ -85,7 +86,11 @@ impl Destination {
         }
         let Request { url, headers, added_headers, .. } = request;
         // On HTTP+SSE a call is posted to the URL of its session, which is not the endpoint.
-        let url = Some(url).filter(|url| !url.is_empty() && !is_answered_elsewhere);
+        let is_other =
+            url.contains('?') || header.upstream.as_ref().is_some_and(|endpoint| !is_same_path(endpoint, &url));
+        let transport = if is_answered_elsewhere && is_other { Transport::HttpSse } else { Transport::StreamableHttp };
+        let transport = (!url.is_empty()).then_some(transport);
+        let url = Some(url).filter(|_| transport == Some(Transport::StreamableHttp));
         let url = endpoint(options.upstream.as_ref(), header.upstream, url)
             .context("The capture names neither a command nor a URL to send it to.")?;
         let is_own = options.upstream.as_ref().is_some_and(|own| is_same_path(own.as_str(), &url));
@@ -99,7 +104,7 @@ impl Destination {
             .iter()
             .chain(&added_headers)
             .map(|sent| (sent.name.as_str().to_ascii_lowercase(), sent.value.to_string()));
-        Ok(Destination::Http { url, headers: headers.filter(|(name, _)| is_repeated(name)).collect() })
+        Ok((Destination::Http { url, headers: headers.filter(|(name, _)| is_repeated(name)).collect() }, transport))
     }
 
     /// Equal for destinations that differ only in their pseudonyms.

@@ -7,7 +7,7 @@ use super::{Destination, ResendOptions, placeholders};
 use crate::capture::record::Event;
 use crate::protocol::Revision;
 use crate::protocol::names::meta;
-use crate::state::ListKind;
+use crate::state::{ListKind, Transport};
 use crate::syntax::json::Document;
 use crate::syntax::text::quote;
 use crate::tui::trace::{NOTHING, Resent, Trace, identity, label};
@@ -27,6 +27,7 @@ pub struct Draft {
     /// By the latest list that was seen. The fresh session's own list has the last word.
     pub is_read_only: bool,
     pub destination: Destination,
+    pub transport: Option<Transport>,
     /// The key of the destination as the capture has it, before any edit.
     pub captured: String,
     /// What the user has typed in place of placeholders.
@@ -67,7 +68,7 @@ impl Draft {
     fn new(id: u32, method: &str, params: Value, trace: &Trace, options: &ResendOptions) -> anyhow::Result<Draft> {
         let origin = trace.row(id).and_then(|row| trace.resent(row.launch)).map_or(id, |resent| resent.origin);
         let row = trace.row(origin).context("That call has left the timeline.")?;
-        let (server, destination) = (trace.server_number(row), Destination::of(row, trace, options)?);
+        let (server, (destination, transport)) = (trace.server_number(row), Destination::of(row, trace, options)?);
         let tool = trace.server(server).zip(params["name"].as_str());
         let listed = tool.and_then(|(server, name)| server.negotiated.tools.get(&label(name))?.definition);
         let is_read_only = match method {
@@ -89,6 +90,7 @@ impl Draft {
             server_name,
             is_read_only,
             destination,
+            transport,
             captured,
             secrets: Vec::new(),
         })

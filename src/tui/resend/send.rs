@@ -136,6 +136,7 @@ impl Job {
         });
         let context = setup.build()?;
         let opening = self.draft.revision.map_or_else(Opening::default, Opening::preferring);
+        let opening = Opening { transport: self.draft.transport, ..opening };
         let ending = match ClientSession::open(&context, &opening, Arc::new(NoUser))? {
             Ok(mut session) => {
                 let ending = self.ask(&mut session);
