@@ -44,6 +44,8 @@ mod demo;
 #[cfg(feature = "cli")]
 mod diff;
 #[cfg(feature = "cli")]
+mod doctor;
+#[cfg(feature = "cli")]
 mod exam;
 #[cfg(feature = "cli")]
 mod export;

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+from diagnosing import diagnosing
 from exercising import PROJECT, exercising
 from linting import linting
 from memory import memory
@@ -11,7 +12,15 @@ from programs import Invalid
 from relaying import calls, lists
 from wrapping import wrapping
 
-PARTS = {"calls": calls, "lists": lists, "lint": linting, "wrap": wrapping, "memory": memory, "exercises": exercising}
+PARTS = {
+    "calls": calls,
+    "lists": lists,
+    "lint": linting,
+    "wrap": wrapping,
+    "memory": memory,
+    "exercises": exercising,
+    "doctor": diagnosing,
+}
 
 
 def main() -> int:

@@ -53,6 +53,9 @@ pub struct GateArgs {
     no_baseline: bool,
     #[command(flatten)]
     rulebook: RulebookArgs,
+    /// The host to judge for, unless `--host` names another.
+    #[arg(skip)]
+    pub default_host: Option<&'static str>,
     #[arg(skip)]
     allows_any_revision: bool,
     #[arg(skip)]
@@ -79,6 +82,10 @@ impl GateArgs {
         }
         if !self.host.is_empty() {
             policy.hosts = self.host.iter().map(|host| host.0.to_owned()).collect();
+        }
+        if let Some(host) = self.default_host.filter(|_| self.host.is_empty()) {
+            policy.hosts.retain(|other| other != host);
+            policy.hosts.insert(0, host.to_owned());
         }
         policy.revision = self.revision.or(policy.revision).filter(|_| !self.allows_any_revision);
         policy.allow_incomplete |= self.allow_incomplete;

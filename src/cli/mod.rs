@@ -8,6 +8,7 @@ mod completions;
 mod demo;
 mod destination;
 mod diff;
+mod doctor;
 mod document;
 mod exam;
 mod explain;
@@ -49,6 +50,7 @@ use clap::{FromArgMatches, Parser, Subcommand};
 const AFTER_HELP: &str = "\
 Examples:
   mcplint demo
+  mcplint doctor claude-code
   mcplint proxy --upstream http://localhost:3000/mcp
   mcplint lint session.har
   mcplint probe -- node server.js
@@ -84,6 +86,7 @@ impl Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Doctor(Box<doctor::Args>),
     Proxy(Box<proxy::Args>),
     Wrap(wrap::Args),
     Bridge(bridge::Args),
@@ -140,6 +143,7 @@ pub fn main() -> ExitCode {
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(&args).map(ExitCode::from),
+        Command::Doctor(args) => doctor::run(*args).map(ExitCode::from),
         Command::Diff(args) => diff::run(&args).map(ExitCode::from),
         Command::Lock(args) => lock::run(&args).map(ExitCode::from),
         Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),

@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
 }
 
 /// Drawn only when stderr is a terminal, and cleared when it is dropped.
-fn progress_bar(template: &str, length: u64) -> ProgressBar {
+pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(120));

@@ -87,6 +87,14 @@ impl ConnectArgs {
         Ok(setup)
     }
 
+    pub fn has_headers(&self) -> bool {
+        !self.header.is_empty()
+    }
+
+    pub fn has_variables(&self) -> bool {
+        !self.env.is_empty()
+    }
+
     /// Adds to the headers and variables that `setup` has.
     pub fn apply(&self, setup: &mut Setup) -> anyhow::Result<()> {
         for text in &self.header {

@@ -139,7 +139,7 @@ impl Host {
     }
 
     /// Where it keeps the user's settings.
-    pub(super) fn user_folder(self) -> anyhow::Result<PathBuf> {
+    pub fn user_folder(self) -> anyhow::Result<PathBuf> {
         let home = etcetera::home_dir().context(NO_HOME)?;
         let or_home = |variable, usual| moved(variable).unwrap_or(home.join(usual));
         Ok(match self {

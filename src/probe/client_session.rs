@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::client::{Completed, Failure};
+use super::record::CaseRecorder;
 use super::{Probe, ProbeContext, Server, Stop, Target, Tool, User};
 use crate::capture::record::Action;
 use crate::engine::Report;
@@ -131,13 +132,15 @@ impl ClientSession {
         kept.map(Err).ok_or_else(|| anyhow::anyhow!("HTTP+SSE has no such revision; choose one up to 2025-11-25"))
     }
 
-    pub fn server(&self) -> Arc<Server> {
-        self.probe.server()
+    /// Records and judges `actions` alone, for a server that cannot even be started.
+    pub fn record_only(context: &Arc<ProbeContext>, actions: &[Action]) -> anyhow::Result<Report> {
+        let record = CaseRecorder::start(context, None, true)?;
+        actions.iter().for_each(|action| record.recorder.action(action.clone()));
+        Ok(record.finish()?.0)
     }
 
-    /// The time from the launch, or from the first request, to the answer that opened the server.
-    pub fn startup(&self) -> Duration {
-        self.probe.startup.unwrap_or_default()
+    pub fn server(&self) -> Arc<Server> {
+        self.probe.server()
     }
 
     pub fn probe(&mut self) -> &mut Probe {
@@ -171,12 +174,6 @@ impl ClientSession {
             ListKind::Templates => server.templates = items,
         }
         listing
-    }
-
-    /// Reads all lists, and returns the first failure if there was any.
-    pub fn list_all(&mut self) -> Result<Arc<Server>, Failure> {
-        let failure = ListKind::ALL.map(|kind| self.list(kind).failure).into_iter().flatten().next();
-        failure.map_or_else(|| Ok(self.server()), Err)
     }
 
     /// Sends the request once, and sees its input requests and its task through to the end.

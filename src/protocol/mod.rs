@@ -1,6 +1,7 @@
 //! What the specification defines: revisions, sides, methods, names and message shapes.
 
 pub mod apps;
+pub mod doctor;
 pub mod exam;
 pub mod idle;
 pub mod json_schema;

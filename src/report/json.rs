@@ -40,6 +40,9 @@ pub fn render(report: &Report) -> String {
     if !report.directories.is_empty() {
         document["checklists"] = checklist::json(report);
     }
+    if let Some(checkup) = &report.checkup {
+        document["doctor"] = checkup.json();
+    }
     exam::extend_json(&mut document, report);
     escape::json(&document)
 }

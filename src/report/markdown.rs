@@ -22,6 +22,7 @@ pub fn render(report: &Report, threshold: Threshold) -> String {
         return escape::text_in_log(&format!("## mcplint: {}\n\n{results}{heat_map}", words::headline(report)));
     }
     let mut text = format!("## mcplint: {}\n\n", words::headline(report));
+    text.extend(report.checkup.iter().map(|checkup| checkup.markdown()));
     text.extend(
         outcomes::worst_first(report).into_iter().take(MAX_OUTCOMES).map(|outcome| self::outcome(report, outcome)),
     );

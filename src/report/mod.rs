@@ -6,6 +6,7 @@ pub mod cases;
 pub mod checklist;
 pub mod concise;
 pub mod coverage;
+pub mod doctor;
 pub mod escape;
 pub mod exam;
 pub mod excused;
@@ -49,6 +50,8 @@ pub struct Report {
     /// What `probe` or `replay` ran.
     pub probe: Option<probe::ProbeResults>,
     pub scorecards: exam::Scorecards,
+    /// What `doctor` found out about each server.
+    pub checkup: Option<doctor::Checkup>,
 }
 
 impl Report {
@@ -83,7 +86,7 @@ impl Report {
 
 impl From<engine::Report> for Report {
     fn from(engine: engine::Report) -> Report {
-        Report { engine, timeline: Default::default(), probe: None, scorecards: Default::default() }
+        Report { engine, timeline: Default::default(), probe: None, scorecards: Default::default(), checkup: None }
     }
 }
 

@@ -24,6 +24,9 @@ pub fn style(severity: Severity) -> Style {
 
 /// For a run whose findings have been shown already, or are elsewhere.
 pub fn render(report: &Report) -> String {
+    if let Some(checkup) = &report.checkup {
+        return super::doctor::text::render(report, checkup);
+    }
     outcomes(report, true) + &verdicts(report)
 }
 

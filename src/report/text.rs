@@ -14,6 +14,9 @@ use crate::syntax::text::{printable, shorten};
 const MENTIONED: usize = 3;
 
 pub fn render(report: &Report) -> String {
+    if let Some(checkup) = &report.checkup {
+        return super::doctor::text::render(report, checkup);
+    }
     let findings = ranking::beside_causes(report);
     // A probe's only finding is in sight, and needs no list.
     let lists_findings = report.probe.is_none() || findings.len() > 1;

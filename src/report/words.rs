@@ -15,6 +15,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Such as "a, b and c". Of a long list it gives the start, and counts the rest.
+pub fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    const SHOWN: usize = 6;
+    let mut items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
+    let last = match items.len() {
+        count if count > SHOWN => format!("{} more", items.drain(SHOWN - 1..).count()),
+        _ => items.pop().unwrap_or_default(),
+    };
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
 pub fn severity(severity: Severity) -> &'static str {
     match severity {
         Severity::Error => "error",

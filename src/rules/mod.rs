@@ -13,6 +13,7 @@ mod authorization;
 mod cancellation;
 mod capabilities;
 mod completion;
+mod configuration;
 pub mod connection;
 mod directories;
 mod elicitation;
@@ -82,6 +83,7 @@ type Areas = registry![
     security::Checks,
     operations::Checks,
     hosts::Checks,
+    configuration::Checks,
     exam::Checks,
 ];
 

@@ -11,6 +11,8 @@ mod call;
 mod captures;
 mod demo;
 mod diff;
+#[cfg(unix)]
+mod doctor;
 mod exam;
 mod files;
 mod formats;

@@ -39,10 +39,10 @@ use content::Content;
 pub use custom::Options;
 pub use edits::Edits;
 use edits::Text;
-use names::Place;
 pub use names::names_credential;
+use names::{Credential, Place};
 pub use prefilter::may_hold_secret;
-pub use settings::mask;
+pub use settings::{is_secret_name, mask};
 pub use store::is_placeholder;
 use store::{SecretStore, Trust};
 pub use url_keys::{PathKeys, without_keys};
@@ -84,6 +84,11 @@ impl Redactor {
     /// Learns the secrets among the variables, which is how a stdio server gets its keys.
     pub fn learn_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
         self.variables.extend(variables);
+    }
+
+    /// Learns a value from a host's configuration. Unless it is known to be a secret, it has to look random.
+    pub fn learn_value(&mut self, value: &str, is_secret: bool) {
+        settings::learn(value, if is_secret { Credential::Password } else { Credential::Possible }, &mut self.store);
     }
 
     pub fn redact(&mut self, record: &mut Record) {

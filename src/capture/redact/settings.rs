@@ -47,7 +47,12 @@ pub fn learn_variable(name: &str, value: &str, store: &mut SecretStore) {
     }
 }
 
-fn learn(value: &str, credential: Credential, store: &mut SecretStore) {
+/// Returns true if a variable of this name holds a key or a password.
+pub fn is_secret_name(name: &str) -> bool {
+    names::of_setting(name).is_some_and(|credential| credential != Credential::Possible)
+}
+
+pub fn learn(value: &str, credential: Credential, store: &mut SecretStore) {
     /// A shorter number is too likely to be a count or a date.
     const FEWEST_DIGITS: usize = 9;
     let is_number = value.len() >= FEWEST_DIGITS && value.bytes().all(|byte| byte.is_ascii_digit());

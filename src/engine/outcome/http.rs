@@ -251,6 +251,9 @@ impl TrackedServer {
                 let is_unused = exchange.purpose == Purpose::SseStream || exchange.events == 0;
                 (has_waited && is_unused).then(|| silence::stream_unused(exchange, head))
             }
+            None if closer(end) == Closer::Client && location.at >= exchange.request.0.at + timing::SHORTEST_WAIT => {
+                Some(silence::stream_unanswered(request, location.at - exchange.request.0.at))
+            }
             _ => refusals::of_response(exchange, cx),
         };
         refusal.into_iter().for_each(|refusal| self.server.note_attempt(AttemptRank::Get, refusal));

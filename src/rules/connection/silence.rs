@@ -82,6 +82,13 @@ pub fn dropped(request: &Message, exchange: &Exchange, end: &End, ended: Duratio
 pub const IDLE_CURE: &str = "A proxy or load balancer most likely closes idle connections. Write a comment such as \
     `: keep-alive` to the stream every 15 seconds, or raise that timeout.";
 
+/// A client of HTTP+SSE asked for its stream, and got not even a status.
+pub fn stream_unanswered(place: impl Locate, waited: Duration) -> Refusal {
+    let cause = format!("no answer to the GET that opens the stream in {}", spoken(waited));
+    let cure = "Check that the server sends its `endpoint` event at once, and that no proxy buffers the stream.";
+    RefusalKind::Unanswered.explained(Diagnosis::new("no answer", place, cause, cure))
+}
+
 /// A client of HTTP+SSE opened its stream, and never sent a message.
 pub fn stream_unused(exchange: &Exchange, head: Head) -> Refusal {
     let (topic, cause, cure) = match exchange.purpose {

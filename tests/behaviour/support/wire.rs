@@ -53,7 +53,7 @@ impl Wire {
         Wire::new(TcpStream::connect(address).unwrap())
     }
 
-    fn new(stream: TcpStream) -> Wire {
+    pub fn new(stream: TcpStream) -> Wire {
         stream.set_nonblocking(false).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
