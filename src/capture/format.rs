@@ -36,7 +36,7 @@ impl Format {
             _ if is_mitmproxy_flow(&line) => {
                 bail!("it is a flow file of mitmproxy's; convert it with `mitmdump -nr FILE --set hardump=flows.har`")
             }
-            _ if !line.starts_with(b"[") && !has("log") && ends_lines_with_cr(&line) => {
+            _ if !line.starts_with(b"[") && !has("log") && ends_lines_with_cr(&line, &start) => {
                 bail!("its lines end in a carriage return alone; save it with LF or CRLF line endings")
             }
             // Markdown begins as a transcript's comments do.
@@ -93,10 +93,11 @@ fn next_line(text: &mut impl BufRead, start: &mut Vec<u8>) -> io::Result<Vec<u8>
     }
 }
 
-fn ends_lines_with_cr(text: &[u8]) -> bool {
-    // So do the states of curl's progress meter.
-    let is_start = |next: &[u8]| next.starts_with(b"{\"") || transcript::begins_with(next);
-    text.split(|byte| *byte == b'\r').skip(1).any(is_start)
+/// `start` is all that was read. A line of JSON may hold carriage returns, and so does curl's progress meter.
+fn ends_lines_with_cr(line: &[u8], start: &[u8]) -> bool {
+    let is_message = |next: &[u8]| next.starts_with(b"{\"") || transcript::begins_with(next);
+    let is_all = !start.ends_with(b"\n") && !line.starts_with(b"{");
+    line.split(|byte| *byte == b'\r').skip(1).any(|next| is_all || is_message(next))
 }
 
 fn says_capture(line: &[u8]) -> bool {

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use super::fetches::Fetches;
 use super::message::Message;
 use super::sequence::Sequence;
-use crate::capture::import::{Stamp, not_recorded, too_large};
-use crate::capture::record::{Entry, Event, Launch, MAX_FRAME_BYTES, Preamble, Record, Request};
+use crate::capture::import::{Stamp, not_recorded, rebuilt, too_large};
+use crate::capture::record::{
+    End, EndReason, Entry, Event, FrameKind, Launch, MAX_FRAME_BYTES, Preamble, Record, Request,
+};
 use crate::protocol::Side;
 
 /// Past this many at once, the one that was silent longest is over.
@@ -134,5 +136,18 @@ impl<'a> Conversation<'a> {
         self.exchanges += 1;
         self.emit(line, Some(self.exchanges), Event::Request(request));
         self.exchanges
+    }
+
+    pub fn emit_request_body(&mut self, message: Message, exchange: u64) {
+        self.emit_message(message, Side::Client, Some(exchange), |bytes| rebuilt(Side::Client, FrameKind::Body, bytes));
+    }
+
+    /// `is_whole` means that the text shows all of the response.
+    pub fn end_exchange(&mut self, exchange: Option<u64>, is_whole: bool) {
+        if is_whole {
+            return self.emit(self.line, exchange, Event::End(End::new(EndReason::Complete, Some(Side::Server))));
+        }
+        self.emit(self.line, exchange, not_recorded(Some(Side::Server), 0));
+        self.emit(self.line, exchange, Event::End(End::new(EndReason::Unknown, None)));
     }
 }

@@ -5,7 +5,7 @@ use url::Url;
 use super::conversation::Conversation;
 use super::literal;
 use crate::capture::import::rebuilt;
-use crate::capture::record::{End, EndReason, Event, FrameKind, HeadersKnown, Request, Response};
+use crate::capture::record::{Event, FrameKind, HeadersKnown, Request, Response};
 use crate::protocol::Side;
 use crate::protocol::oauth::{resource_metadata_urls, server_metadata_urls};
 use crate::syntax::json::Value;
@@ -75,7 +75,7 @@ impl Saved {
         let number = Some(conversation.begin_exchange(head_line, request));
         conversation.emit(head_line, number, Event::Response(response));
         conversation.emit(line, number, rebuilt(Side::Server, FrameKind::Body, text.into_bytes()));
-        conversation.emit(line, number, Event::End(End::new(EndReason::Complete, Some(Side::Server))));
+        conversation.end_exchange(number, true);
     }
 }
 

@@ -2,51 +2,26 @@
 
 use url::Url;
 
+use super::bodies::{self, BodyStart, Part};
+use super::conversation::Conversation;
 use super::documents::Saved;
-use super::heads::{self, Head, Start};
-use super::message::{self, Message};
+use super::heads::{Head, Start};
+use super::message::Message;
 use super::sequence::{Handshake, Setting};
-use super::shell::{self, Body, Sent};
-use super::source::{Line, Source};
+use super::shell::{Body, Sent};
+use super::source::Line;
 use super::summary::Kind;
 use super::{Reader, literal};
-use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event};
+use crate::capture::import::not_recorded;
 use crate::capture::origin::{DOCUMENT, TEXT};
-use crate::capture::record::{End, EndReason, Event, FrameKind, Request, Response};
+use crate::capture::record::{Event, Request, Response};
 use crate::protocol::locality::is_loopback;
-use crate::protocol::names::{header, media};
+use crate::protocol::names::header;
 use crate::protocol::{Side, oauth};
 use crate::syntax::json::Document;
 
 /// How the paths of MCP endpoints usually end.
 const ENDPOINTS: [&str; 4] = ["mcp", "sse", "message", "messages"];
-const EVENT_FIELDS: [&str; 5] = ["event:", "data:", "id:", "retry:", ":"];
-/// A stream that is MCP shows that within this many events.
-const TELLING_EVENTS: usize = 4;
-const MAX_TEXT_BYTES: usize = 64 * 1024;
-
-/// A body, or one event of a stream.
-enum Part {
-    /// With the other fields of its event, if it came in one.
-    Json(Message, Option<String>),
-    /// An event whose data is no JSON: its line, its other fields and its data.
-    Event(u64, String, String),
-    /// A body that is no JSON, and whether it is certain to be the whole of it.
-    Text(u64, String, bool),
-}
-
-impl Part {
-    fn is_mcp(&self) -> bool {
-        match self {
-            Part::Json(message, _) => {
-                let is_response = || message.text.as_ref().is_none_or(|text| text.contains("\"jsonrpc\""));
-                message.is_mcp() || !message.is_foreign && (message.is_error || message.id.is_some()) && is_response()
-            }
-            Part::Event(_, fields, _) => fields.contains("endpoint"),
-            Part::Text(_, text, _) => text.contains("\"jsonrpc\""),
-        }
-    }
-}
 
 impl Reader<'_> {
     pub(super) fn head(&mut self, head: Head) {
@@ -107,151 +82,109 @@ impl Reader<'_> {
     }
 
     fn exchange(&mut self, status: u16, head: Head) {
-        let mut sent =
-            self.sent.take().or(self.redirected.take()).unwrap_or(Sent { line: head.line, ..Sent::default() });
-        let kind = head.fields.get(header::CONTENT_TYPE).map(str::to_ascii_lowercase);
-        let length = head.fields.get("content-length").and_then(|length| length.parse::<usize>().ok());
-        let is_stream = kind.as_ref().is_some_and(|kind| kind.contains(media::EVENT_STREAM));
-        let is_empty = length == Some(0) || matches!(status, 204 | 304) || sent.method == "HEAD";
-        let mut parts = Vec::new();
-        if is_stream || kind.is_none() {
-            parts.extend(std::iter::from_fn(|| event(&mut self.source)).take(TELLING_EVENTS));
+        let sent = self.sent.take().or(self.redirected.take()).unwrap_or(Sent { line: head.line, ..Sent::default() });
+        if matches!(&*sent.method, "HEAD" | "OPTIONS") {
+            return;
         }
-        let has_events = !parts.is_empty();
-        if !has_events && !is_empty {
-            parts.extend(body(&mut self.source, kind.as_deref(), length));
-        }
+        let body = BodyStart::read(status, &head.fields, &mut self.source);
         // A challenge that is all of the file is meant to be judged, although nothing in it says MCP.
         let is_mcp = status == 401 && self.is_first_line && sent.url.is_empty()
             || is_mcp(&sent, &head)
-            || parts.iter().any(Part::is_mcp);
-        let location = head.fields.get("location").filter(|_| matches!(status, 307 | 308)).map(str::to_owned);
+            || body.parts.iter().any(Part::is_mcp);
+        // With -L, curl sends the same again, and prints only the next response.
+        self.redirected = head.fields.get("location").filter(|_| matches!(status, 307 | 308)).and_then(|location| {
+            let url = Url::parse(&sent.url).ok()?.join(location).ok()?.into();
+            Some(Sent { url, version: String::new(), ..sent.clone() })
+        });
         let (headers, headers_known) = head.fields.finish(head.is_whole);
         let response = Response { status, http_version: head.version, headers, headers_known };
-        if let [Part::Json(Message { text: Some(text), line, .. }, None) | Part::Text(line, text, true)] = &parts[..]
-            && status == 200
-            && let Ok(document) = Document::parse(text.clone())
-            && let Some(saved @ Saved::Metadata { .. }) = Saved::of(document.root(), false)
-        {
-            self.summary.note(Kind::Metadata);
-            let conversation = self.conversations.of(DOCUMENT, "");
-            conversation.restart();
-            return saved.emit(*line, &sent.url, Some((head.line, response)), conversation);
-        }
-        if !is_mcp || matches!(&*sent.method, "HEAD" | "OPTIONS") {
-            return;
-        }
-        if sent.method.is_empty() {
+        match &body.parts[..] {
+            [Part::Json(Message { text: Some(text), line, .. }, None) | Part::Text(line, text, true)]
+                if status == 200
+                    && let Ok(document) = Document::parse(text.clone())
+                    && let Some(saved @ Saved::Metadata { .. }) = Saved::of(document.root(), false) =>
+            {
+                self.summary.note(Kind::Metadata);
+                let conversation = self.conversations.of(DOCUMENT, "");
+                conversation.restart();
+                saved.emit(*line, &sent.url, Some((head.line, response)), conversation);
+            }
             // Without its URL, the stream of HTTP+SSE has only its messages to judge.
-            if matches!(parts.first(), Some(part @ Part::Event(..)) if part.is_mcp()) {
-                for part in parts {
+            [first @ Part::Event(..), ..] if first.is_mcp() && sent.method.is_empty() => {
+                for part in body.parts {
                     if let Part::Json(message, _) = part {
                         self.found_message(message, Setting::Logged);
                     }
                 }
-                return;
             }
-            sent.method = "POST".into();
-        }
-        let is_known = matches!(sent.body, Body::Known(_));
-        self.summary.note(if matches!(sent.body, Body::Unknown) { Kind::HttpResponse } else { Kind::Http });
-        let url = Url::parse(&sent.url).ok();
-        // With -L, curl sends the same again, and prints only the next response.
-        self.redirected = location.and_then(|location| {
-            let url = url.as_ref()?.join(&location).ok()?.into();
-            Some(Sent { url, version: String::new(), ..sent.clone() })
-        });
-        let site = url.as_ref().map_or("http".to_owned(), |url| url.origin().ascii_serialization());
-        let conversation = self.conversations.of(TEXT, &format!("> {site}"));
-        // Without its body, only the URL of the conversation's server shows that a request is MCP.
-        let upstream = url.as_ref().map(oauth::address);
-        if !is_known && !sent.fields.has(header::SESSION_ID) && conversation.header.upstream != upstream {
-            conversation.restart();
-        }
-        if !conversation.has_begun() {
-            conversation.header.upstream = upstream;
-        }
-        // People leave `notifications/initialized` out of what they paste, and each curl is a client of its own.
-        let is = |method| matches!(&sent.body, Body::Known(message) if message.is(method));
-        let handshake = if is("initialize") && status == 200 { Handshake::Answered } else { Handshake::Over };
-        let was_answered = std::mem::replace(&mut conversation.sequence.handshake, handshake) == Handshake::Answered;
-        if was_answered && !is("notifications/initialized") && !is("initialize") {
-            conversation.doubt(sent.line);
-        }
-        let is_post = sent.method == "POST";
-        let (headers, headers_known) = sent.fields.finish(sent.has_all_headers);
-        let request = Request {
-            method: sent.method,
-            url: sent.url,
-            http_version: sent.version,
-            headers,
-            headers_known,
-            ..Request::default()
-        };
-        let number = Some(conversation.begin_exchange(sent.line, request));
-        match sent.body {
-            Body::Known(message) => {
-                conversation
-                    .emit_message(message, Side::Client, number, |bytes| rebuilt(Side::Client, FrameKind::Body, bytes));
-            }
-            Body::Unknown => conversation.emit(sent.line, number, not_recorded(Some(Side::Client), 1)),
-            Body::Absent => {}
-        }
-        conversation.emit(head.line, number, Event::Response(response));
-        let mut is_whole = parts.is_empty() && (is_empty || status == 202 && length.is_none());
-        let later = std::iter::from_fn(|| has_events.then(|| event(&mut self.source)).flatten());
-        for part in parts.into_iter().chain(later) {
-            match part {
-                // A filter such as jq may have printed only a part of the message.
-                Part::Json(message, None)
-                    if self.is_filtered && !message.text.as_ref().is_some_and(|text| text.contains("\"jsonrpc\"")) => {}
-                Part::Json(message, fields) => {
-                    is_whole = message.text.is_some() && (!is_stream || is_post && message.method.is_none());
-                    if message.text.is_none() {
-                        self.summary.note_message(&message, Kind::Http);
-                    }
-                    // The requests that a GET's stream answers were made in another terminal.
-                    if !is_post {
-                        conversation.doubt(message.line);
-                    }
-                    conversation.emit_message(message, Side::Server, number, |bytes| match fields {
-                        None if !is_stream => rebuilt(Side::Server, FrameKind::Body, bytes),
-                        fields => rebuilt_event(&fields.unwrap_or_default(), &bytes),
-                    });
-                }
-                Part::Event(line, _, data) if message::is_placeholder(&data) => {
-                    conversation.emit(line, number, not_recorded(Some(Side::Server), 1));
-                }
-                Part::Event(line, fields, data) => {
-                    conversation.emit(line, number, rebuilt_event(&fields, data.as_bytes()))
-                }
-                Part::Text(line, text, is_exact) => {
-                    is_whole = true;
-                    let event = match (is_stream, is_exact) {
-                        (true, _) => frame(Side::Server, FrameKind::Event, (text + "\n\n").into_bytes()),
-                        (false, true) => frame(Side::Server, FrameKind::Body, text.into_bytes()),
-                        (false, false) => rebuilt(Side::Server, FrameKind::Body, text.into_bytes()),
-                    };
-                    conversation.emit(line, number, event);
-                }
-            }
-        }
-        let line = conversation.line;
-        if !is_whole {
-            conversation.emit(line, number, not_recorded(Some(Side::Server), 0));
-        }
-        let end = if is_whole {
-            End::new(EndReason::Complete, Some(Side::Server))
-        } else {
-            End::new(EndReason::Unknown, None)
-        };
-        conversation.emit(line, number, Event::End(end));
-        // curl does not log in, and an unknown request may have deserved its refusal.
-        if matches!(status, 401 | 403) || status >= 300 && !is_known || !is_post {
-            conversation.doubt(line);
+            _ if is_mcp => self.emit_exchange(sent, head.line, response, body),
+            _ => {}
         }
         self.is_adjacent = false;
     }
+
+    fn emit_exchange(&mut self, sent: Sent, head_line: u64, response: Response, body: BodyStart) {
+        self.summary.note(if matches!(sent.body, Body::Unknown) { Kind::HttpResponse } else { Kind::Http });
+        let (status, is_known) = (response.status, matches!(sent.body, Body::Known(_)));
+        let is_post = matches!(&*sent.method, "POST" | "");
+        let site = Url::parse(&sent.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let conversation = self.conversations.of(TEXT, &format!("> {site}"));
+        let number = Some(emit_request(sent, status, conversation));
+        conversation.emit(head_line, number, Event::Response(response));
+        let mut is_whole = body.is_empty;
+        let later = std::iter::from_fn(|| body.has_events.then(|| bodies::event(&mut self.source)).flatten());
+        for part in body.parts.into_iter().chain(later) {
+            if let Part::Json(message, fields) = &part {
+                match &message.text {
+                    None => self.summary.note_shortened(message.line),
+                    // A filter such as jq may have printed only a part of the message.
+                    Some(text) if self.is_filtered && fields.is_none() && !text.contains("\"jsonrpc\"") => continue,
+                    Some(_) => {}
+                }
+                // The requests that a GET's stream answers were made in another terminal.
+                if !is_post {
+                    conversation.doubt(message.line);
+                }
+            }
+            is_whole = part.emit(number, body.is_stream, conversation) && (is_post || !body.is_stream);
+        }
+        conversation.end_exchange(number, is_whole);
+        // curl does not log in, and an unknown request may have deserved its refusal.
+        if matches!(status, 401 | 403) || status >= 300 && !is_known || !is_post {
+            conversation.doubt(conversation.line);
+        }
+    }
+}
+
+/// Returns the number of its exchange.
+fn emit_request(sent: Sent, status: u16, conversation: &mut Conversation) -> u64 {
+    // Without its body, only the URL of the conversation's server shows that a request is MCP.
+    let upstream = Url::parse(&sent.url).ok().map(|url| oauth::address(&url));
+    let shows_mcp = matches!(sent.body, Body::Known(_)) || sent.fields.has(header::SESSION_ID);
+    if !shows_mcp && conversation.header.upstream != upstream {
+        conversation.restart();
+    }
+    if !conversation.has_begun() {
+        conversation.header.upstream = upstream;
+    }
+    // People leave `notifications/initialized` out of what they paste.
+    let is = |method| matches!(&sent.body, Body::Known(message) if message.is(method));
+    let handshake = if is("initialize") && status == 200 { Handshake::Answered } else { Handshake::Over };
+    let was_answered = std::mem::replace(&mut conversation.sequence.handshake, handshake) == Handshake::Answered;
+    if was_answered && !is("notifications/initialized") && !is("initialize") {
+        conversation.doubt(sent.line);
+    }
+    let Sent { line, method, url, version: http_version, fields, has_all_headers, body, .. } = sent;
+    let method = if method.is_empty() { "POST".into() } else { method };
+    let (headers, headers_known) = fields.finish(has_all_headers);
+    let request = Request { method, url, http_version, headers, headers_known, ..Request::default() };
+    let number = conversation.begin_exchange(line, request);
+    match body {
+        Body::Known(message) => conversation.emit_request_body(message, number),
+        Body::Unknown => conversation.emit(line, Some(number), not_recorded(Some(Side::Client), 1)),
+        Body::Absent => {}
+    }
+    number
 }
 
 fn is_mcp(sent: &Sent, head: &Head) -> bool {
@@ -277,72 +210,4 @@ fn absolute(target: &str, host: Option<&str>, known: &str) -> Option<String> {
     let plain = Url::parse(&format!("http://{}{target}", host?)).ok()?;
     let is_plain = if known.is_empty() { is_loopback(&plain) } else { known.starts_with("http:") };
     Some(format!("{}://{}{target}", if is_plain { "http" } else { "https" }, host?))
-}
-
-fn is_event_field(line: &Line) -> bool {
-    EVENT_FIELDS.iter().any(|field| line.text.trim_start().starts_with(field))
-}
-
-/// Reads the next event of a stream that has data.
-fn event(source: &mut Source) -> Option<Part> {
-    let mut fields = String::new();
-    let add = |fields: &mut String, line: &Line| {
-        let field = line.text.trim();
-        if !field.starts_with(':') && fields.len() < MAX_TEXT_BYTES {
-            fields.extend([field, "\n"]);
-        }
-    };
-    loop {
-        let line = source.next_if(is_event_field)?;
-        if line.follows_blank {
-            fields.clear();
-        }
-        let Some(data) = line.text.trim_start().strip_prefix("data:").map(str::trim_start) else {
-            add(&mut fields, &line);
-            continue;
-        };
-        let json = literal::opens(data).then(|| literal::read(&line, line.text.len() - data.len(), source).0);
-        // Fields may follow the data, unless the paste lost the blank line and they begin the next event.
-        while source.peek(1).is_none_or(|after| after.follows_blank || !after.text.trim_start().starts_with("data:"))
-            && let Some(next) =
-                source.next_if(|next| !next.follows_blank && is_event_field(next) && !next.text.contains("data:"))
-        {
-            add(&mut fields, &next);
-        }
-        return Some(match json {
-            Some(json) => Part::Json(Message::of(json), Some(fields)),
-            None => Part::Event(line.number, fields, data.trim_end().to_owned()),
-        });
-    }
-}
-
-/// Reads a body that is no stream. Only its length can show that broken JSON was sent so, and not pasted so.
-fn body(source: &mut Source, kind: Option<&str>, length: Option<usize>) -> Option<Part> {
-    let is_body = |line: &Line| !line.is_fence() && !heads::begins_at(line);
-    let is_text = |line: &Line| is_body(line) && shell::program_in(&line.text).is_none();
-    let line =
-        source.next_if(|line| is_body(line) && line.text.trim_start().starts_with(['{', '[']) || is_text(line))?;
-    if length == Some(line.text.len()) && !message::has_cut(&line.text) && !line.text.contains("...") {
-        return Some(Part::Text(line.number, line.text, true));
-    }
-    let start = line.text.len() - line.text.trim_start_matches(['<', ' ', '\t']).len();
-    if literal::opens(&line.text[start..]) {
-        let (literal, end) = literal::read(&line, start, source);
-        end.into_iter().for_each(|end| source.put_back(line.rest(end)));
-        return Some(Part::Json(Message::of(literal), None));
-    }
-    let is_mislabelled_stream = is_event_field(&line);
-    if !is_mislabelled_stream && kind.is_none_or(|kind| kind.contains("json") || kind.contains(media::EVENT_STREAM)) {
-        source.put_back(line);
-        return None;
-    }
-    let (first, mut text) = (line.number, line.text);
-    let is_more =
-        |line: &Line| if is_mislabelled_stream { is_event_field(line) } else { is_text(line) && !line.follows_blank };
-    while text.len() < length.unwrap_or(usize::MAX).min(MAX_TEXT_BYTES)
-        && let Some(next) = source.next_if(is_more)
-    {
-        text.extend(["\n", &next.text]);
-    }
-    Some(Part::Text(first, text, false))
 }

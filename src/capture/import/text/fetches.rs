@@ -9,7 +9,7 @@ use super::literal;
 use super::message::Message;
 use super::sequence::Setting;
 use crate::capture::import::{not_recorded, rebuilt, rebuilt_event};
-use crate::capture::record::{End, EndReason, Event, FrameKind, HeadersKnown, Request, Response, value_of};
+use crate::capture::record::{Event, FrameKind, HeadersKnown, Request, Response, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 use crate::syntax::json::{Document, Value};
@@ -139,11 +139,7 @@ impl Conversation<'_> {
             None => (None, None),
         };
         match body {
-            Some(message) => {
-                self.emit_message(message, Side::Client, Some(number), |bytes| {
-                    rebuilt(Side::Client, FrameKind::Body, bytes)
-                });
-            }
+            Some(message) => self.emit_request_body(message, number),
             None if method == "POST" => self.emit(line, Some(number), not_recorded(Some(Side::Client), 1)),
             None => {}
         }
@@ -179,16 +175,9 @@ impl Conversation<'_> {
     }
 
     fn end_fetch(&mut self, index: usize, is_whole: bool) {
-        let Some(open) = self.fetches.open.remove(index) else { return };
-        if !is_whole {
-            self.emit(self.line, Some(open.number), not_recorded(Some(Side::Server), 0));
+        if let Some(open) = self.fetches.open.remove(index) {
+            self.end_exchange(Some(open.number), is_whole);
         }
-        let end = if is_whole {
-            End::new(EndReason::Complete, Some(Side::Server))
-        } else {
-            End::new(EndReason::Unknown, None)
-        };
-        self.emit(self.line, Some(open.number), Event::End(end));
     }
 
     pub fn add_fetched_message(&mut self, message: Message) {

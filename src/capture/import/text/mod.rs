@@ -2,6 +2,7 @@
 //!
 //! What a person shortened or a log cut becomes a gap. So does any place where the text may leave something out.
 
+mod bodies;
 mod conversation;
 mod documents;
 mod exchanges;

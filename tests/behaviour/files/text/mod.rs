@@ -89,6 +89,13 @@ fn a_byte_order_mark_crlf_utf_16_and_gzip_change_nothing() {
 }
 
 #[test]
+fn lines_that_end_in_a_carriage_return_alone_are_named() {
+    for name in ["curl-v.txt", "claude-desktop.log", "messages.jsonl"] {
+        assert!(refusal(text(name).replace('\n', "\r")).contains("a carriage return alone"), "{name}");
+    }
+}
+
+#[test]
 fn a_folder_search_takes_the_logs_and_json_files_that_hold_mcp() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, content: &[u8]| std::fs::write(folder.path().join(name), content).unwrap();
