@@ -101,6 +101,11 @@ impl Outcome {
         self.configured_name.as_ref().or(self.name.as_ref())
     }
 
+    /// Returns true if all that is known of the server is a saved list of its tools.
+    pub fn is_saved_list(&self) -> bool {
+        !self.is_reached && self.listed[ListKind::Tools as usize].is_some()
+    }
+
     pub fn status(&self) -> OutcomeStatus {
         let calls = self.calls.unwrap_or_default();
         let is_served = match calls.invalid + calls.failed + calls.timed_out + calls.unanswered + calls.unseen {

@@ -194,9 +194,13 @@ impl CheckRunner {
     /// `is_over` is false while the run goes on.
     pub fn report(&self, is_over: bool) -> Report {
         let mut report = self.report.clone().with_coverage(&self.findings, &self.policy);
-        // A document shows no server at work.
-        if self.inference.origin != Origin::Document {
-            report.outcomes = self.outcomes.outcomes(is_over);
+        report.outcomes = self.outcomes.outcomes(is_over);
+        // A document shows no server at work, so its outcome only carries what hosts make of its tools.
+        if self.inference.origin == Origin::Document {
+            report.outcomes.retain(|outcome| !outcome.hosts.is_empty());
+            for outcome in &mut report.outcomes {
+                (outcome.opened, outcome.is_usable, outcome.is_reached, outcome.calls) = (None, false, false, None);
+            }
         }
         report
     }

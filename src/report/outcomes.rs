@@ -69,6 +69,7 @@ pub fn reason(outcome: &Outcome) -> Option<&str> {
     match (outcome.status(), outcome.problem()) {
         (OutcomeStatus::Worked, _) => None,
         (_, Some(problem)) => Some(&problem.cause),
+        _ if outcome.is_saved_list() => Some("only a saved list of its tools was checked"),
         _ if outcome.opened.is_none() => Some("no answer that opens it was seen"),
         _ if !outcome.is_usable => Some("its opening answer is invalid, and the client went no further"),
         _ if outcome.calls.is_none_or(|calls| calls == CallCounts::default()) => Some("no list was seen to succeed"),
@@ -84,6 +85,9 @@ pub fn sentence(report: &Report, outcome: &Outcome) -> String {
 
 /// How far things got, such as "opened 2025-11-25 in 12 ms; listed 3 tools; calls: 2 succeeded".
 pub fn steps(outcome: &Outcome) -> String {
+    if let Some(tools) = outcome.listed[ListKind::Tools as usize].filter(|_| outcome.is_saved_list()) {
+        return format!("lists {}", counted(tools, "tool"));
+    }
     let mut steps = Vec::new();
     if outcome.launches > 1 {
         steps.push(format!("{} launches", outcome.launches));

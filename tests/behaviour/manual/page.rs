@@ -31,7 +31,10 @@ pub enum Mark {
 impl Page {
     pub fn all() -> Vec<Page> {
         let walk = |top| WalkDir::new(Path::new(ROOT).join(top)).max_depth(2).sort_by_file_name();
-        let files = ["README.md", "CONTRIBUTING.md", "docs", "examples"].into_iter().flat_map(walk).map(|file| file.unwrap().into_path());
+        let files = ["README.md", "CONTRIBUTING.md", "docs", "examples"]
+            .into_iter()
+            .flat_map(walk)
+            .map(|file| file.unwrap().into_path());
         files.filter(|path| path.extension() == Some("md".as_ref())).map(|path| Page::read(&path)).collect()
     }
 

@@ -27,6 +27,8 @@ fn a_tool_list_meets_the_hosts_rules_and_a_named_revision() {
     assert!(!lint(&["--revision", "2025-06-18"]).stdout.contains("tool-name-characters"));
     assert_eq!(lint(&["--revision", "2026-07-28"]).code, 0);
     assert_eq!(lint(&["--host", "vscode"]).code, 1);
+    let answered = lint(&["--host", "gemini"]).stdout;
+    assert!(answered.contains("Tools in Gemini CLI") && answered.contains("only a saved list"), "{answered}");
     assert_eq!(judge(tools.to_string())["outcomes"], json!([]));
 }
 
