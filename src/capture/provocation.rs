@@ -14,3 +14,5 @@ pub const TIMED_OUT: &str = "timed-out";
 pub const OVERTAKEN: &str = "overtaken";
 /// The tool that is the detail has a view for a client that declares MCP Apps.
 pub const HAS_VIEW: &str = "has-view";
+/// A server with views broke for a client without MCP Apps, in another capture. The detail says how.
+pub const NO_FALLBACK: &str = "no-fallback";

@@ -47,6 +47,9 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
     outcome.problems.splice(..0, Vec::from_iter(problems));
 
     let name = outcomes::short_title(&report, &outcome);
+    if let Some(server) = server.as_ref().filter(|server| !server.view_uris().is_empty()) {
+        super::fallback::check(&context, &launch.opening, server, &name, &mut report)?;
+    }
     let unread = listing.failure.map(|failure| format!("its tools could not be listed: {failure}"));
     let has_failed = outcome.status() == OutcomeStatus::Failed;
     if let Some(why) = launch.unknown.clone().or(unread).filter(|_| !has_failed).map(|why| safe(&why)) {

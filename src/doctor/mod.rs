@@ -11,6 +11,7 @@ mod compare;
 mod conclusion;
 mod endpoint;
 mod environment;
+mod fallback;
 mod fault;
 mod launch;
 mod variables;

@@ -110,6 +110,6 @@ fn try_other_transport(context: &Arc<ProbeContext>, launch: &mut Launch) -> anyh
     }
 }
 
-fn delete_capture(report: &Report) {
+pub fn delete_capture(report: &Report) {
     report.sources.iter().for_each(|path| drop(std::fs::remove_file(path)));
 }

@@ -31,6 +31,7 @@ pub struct Opening {
     pub limit: Duration,
     /// What the wire cannot show, to be recorded at the start of the capture.
     pub actions: Vec<Action>,
+    pub declares_apps: bool,
 }
 
 /// The handshake comes first, since older servers may ignore `server/discover` or die of it.
@@ -44,7 +45,13 @@ impl Opening {
     /// Tries `revision`, and then the other era.
     pub fn preferring(revision: Revision) -> Opening {
         let other = if revision.is_stateless() { Revision::V2025_11_25 } else { Revision::V2026_07_28 };
-        Opening { revisions: vec![revision, other], transport: None, limit: START_UP_LIMIT, actions: Vec::new() }
+        Opening {
+            revisions: vec![revision, other],
+            transport: None,
+            limit: START_UP_LIMIT,
+            actions: Vec::new(),
+            declares_apps: true,
+        }
     }
 
     fn attempts(&self, target: &Target) -> Vec<(Transport, Revision)> {
@@ -101,6 +108,7 @@ impl ClientSession {
                     probe
                 }
             };
+            probe.declares_apps = opening.declares_apps;
             let limit = if is_fallback { opening.limit.min(FALLBACK_LIMIT) } else { opening.limit };
             let Err(stop) = probe.open_within(limit) else {
                 kept.iter().for_each(|failed| delete_capture(&failed.report));

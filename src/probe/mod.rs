@@ -63,4 +63,3 @@ pub use server::{Server, Tool};
 pub use setup::{LOCAL_RATE, Setup, inherited_environment};
 pub use suite::Suite;
 pub use user::{Identity, NoUser, User};
-pub use views::View;

@@ -2,25 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Outcome, Probe, Server};
-use crate::protocol::apps::{self, ViewPolicy};
-
-/// One view, as the server gave it.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub uri: String,
-    /// The item of `contents` that a host shows, or `None` if the read failed.
-    pub item: Option<Value>,
-    pub policy: ViewPolicy,
-}
-
-impl View {
-    pub fn document(&self) -> Option<Vec<u8>> {
-        Some(apps::document(self.item.as_ref()?)?.into_owned())
-    }
-}
+use crate::protocol::apps;
 
 impl Server {
     /// Returns each view that a tool names, in either dialect. Any other URI is left alone, as a server might fetch it.
@@ -33,14 +18,9 @@ impl Server {
 }
 
 impl Probe {
-    /// Reads every view of `server`, in the order of their URIs. It calls no tool.
-    pub fn read_views(&mut self, server: &Server) -> Outcome<Vec<View>> {
-        let read = |uri: &str| {
-            let reply = self.complete(self.request("resources/read", json!({"uri": uri})))?;
-            let item = reply.result().and_then(|result| apps::view_item(result, uri));
-            let listed = server.resources.iter().find(|resource| resource["uri"] == uri);
-            Ok(View { uri: uri.to_owned(), item: item.cloned(), policy: ViewPolicy::of(item, listed) })
-        };
-        server.view_uris().into_iter().map(read).collect()
+    /// Reads every view of `server`, for the rules to judge. It calls no tool.
+    pub fn read_views(&mut self, server: &Server) -> Outcome {
+        let read = |uri| self.complete(self.request("resources/read", json!({"uri": uri}))).map(drop);
+        server.view_uris().into_iter().try_for_each(read)
     }
 }

@@ -1,6 +1,7 @@
 """A server on the official MCP Apps SDK is clean through `proxy` and under `probe`, and its planted faults are found."""
 
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -67,3 +68,22 @@ def test_a_sound_server_passes_both_cases_in_both_eras(urls, tmp_path):
 def test_the_probe_finds_a_planted_fault_once(fault, rule, tmp_path):
     [found] = shown(probe(tmp_path, "--", *SERVER, fault, "stdio"))
     assert (found["rule"], sorted(found["revisions"])) == (rule, sorted(ERAS.values()))
+
+
+@pytest.mark.parametrize(
+    ("fault", "rules", "note"),
+    [
+        ("none", [], "`shop` keeps its tools"),
+        ("choosy", [], "`shop` leaves out `show_cart`"),
+        ("brittle", ["view-server-needs-apps"], ""),
+        ("dangling", ["view-unreadable"], "`shop` keeps its tools"),
+    ],
+)
+def test_doctor_reads_the_views_and_looks_again_without_the_extension(fault, rules, note, tmp_path):
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "MCPLINT_NO_CONFIG": "1"}
+    done = run(MCPLINT, "doctor", "--format", "json", "--", *SERVER, fault, "stdio", cwd=tmp_path, env=environment)
+    report = json.loads(done.stdout)
+    assert [found["rule"] for found in shown(report)] == rules
+    assert note in " ".join(report["notes"])
+    assert [outcome["server"] for outcome in report["outcomes"]] == ["shop"]
+    assert [tool["tokens"] > 0 for tool in report["doctor"]["servers"][0]["tools"]] == [True, False]

@@ -8,7 +8,7 @@ const NO_VIEWS: &str = "no tool names a view";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     let has_none = server.view_uris().is_empty();
-    plan.case("read-views", |probe| probe.read_views(&probe.server()).map(drop)).unless(has_none, NO_VIEWS);
+    plan.case("read-views", |probe| probe.read_views(&probe.server())).unless(has_none, NO_VIEWS);
     plan.case("text-fallback", text_fallback)
         .unopened()
         .up_to_turns(with_views(server).count())

@@ -22,9 +22,10 @@ pub struct Results {
 }
 
 impl Check for Results {
-    fn answer(&mut self, response: &Rc<Message>, _: &Call, _: &Context, _: &mut Findings) {
-        if let Some(tools) = listed(response, ListKind::Tools) {
-            self.has_views = self.has_views || tools.items().any(|tool| apps::view_uri(tool).is_some());
+    fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
+        if listed(response, ListKind::Tools).is_some_and(|all| all.items().any(|tool| apps::view_uri(tool).is_some())) {
+            self.has_views = true;
+            view_server_needs_apps(client_lacks_apps(response, cx).then_some(Ok(())), response.location, out);
         }
     }
 
@@ -36,11 +37,22 @@ impl Check for Results {
         }
     }
 
-    fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {
+    fn action(&mut self, action: &Action, location: WireLocation, _: &Context, out: &mut Findings) {
+        if let Some(how) = action.detail.as_deref().filter(|_| action.subject == provocation::NO_FALLBACK) {
+            view_server_needs_apps(Some(Err(how)), location, out);
+        }
         if let Some(tool) = action.detail.as_deref().filter(|_| action.subject == provocation::HAS_VIEW) {
             self.has_views = true;
             self.with_view.insert(Id::from(tool), ());
         }
+    }
+}
+
+/// `served` is how a client without the extension fared, if there was one.
+fn view_server_needs_apps(served: Option<Result<(), &str>>, place: WireLocation, out: &mut Findings) {
+    match served {
+        Some(served) => _ = out.report_some(served.err(), Rule::ViewServerNeedsApps, place),
+        None => out.abstained(Rule::ViewServerNeedsApps),
     }
 }
 

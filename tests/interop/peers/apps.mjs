@@ -1,8 +1,8 @@
 // A server on the official MCP Apps SDK, in both eras. Its first argument plants a fault: none, dangling, type, origin,
-// misplaced or fallback.
+// misplaced or fallback. With choosy or brittle, it hides its tool from a client without the extension, or exits.
 // Usage: apps.mjs FAULT stdio, or apps.mjs FAULT http PORT
 import { createServer } from "node:http";
-import { RESOURCE_MIME_TYPE, registerAppResource, registerAppTool } from "@modelcontextprotocol/ext-apps/server";
+import { RESOURCE_MIME_TYPE, getUiCapability, registerAppResource, registerAppTool } from "@modelcontextprotocol/ext-apps/server";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { McpServer, createMcpHandler } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
@@ -20,7 +20,7 @@ function build() {
   const ui = { resourceUri: fault === "dangling" ? "ui://shop/cart" : uri, ...(fault === "misplaced" && { csp }) };
   const block = fault === "fallback" ? { type: "resource_link", uri, name: "cart" } : { type: "text", text: "Two items" };
   const described = (title) => ({ title, description: `${title}.`, annotations });
-  registerAppTool(server, "show_cart", { ...described("Shows the cart"), _meta: { ui } }, () => ({ content: [block] }));
+  const cart = registerAppTool(server, "show_cart", { ...described("Shows the cart"), _meta: { ui } }, () => ({ content: [block] }));
   registerAppTool(server, "refresh", { ...described("Reloads the cart"), _meta: { ui: { visibility: ["app"] } } }, () => ({
     content: [],
     structuredContent: { items: 2, total: 9 },
@@ -28,6 +28,11 @@ function build() {
   const mimeType = fault === "type" ? "text/html" : RESOURCE_MIME_TYPE;
   const _meta = { ui: fault === "misplaced" ? {} : { csp } };
   registerAppResource(server, "cart", uri, {}, () => ({ contents: [{ uri, mimeType, text: html, _meta }] }));
+  server.server.oninitialized = () => {
+    if (getUiCapability(server.server.getClientCapabilities())) return;
+    if (fault === "choosy") cart.remove();
+    if (fault === "brittle") process.exit(1);
+  };
   return server;
 }
 
