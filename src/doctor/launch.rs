@@ -109,6 +109,14 @@ impl Launch {
         launch
     }
 
+    /// The URL and headers that the host would use, if all their variables could be filled in.
+    pub fn dialled(&self) -> Option<(String, Vec<(String, String)>)> {
+        let Some(Target::Url(url)) = &self.target else { return None };
+        let text =
+            |added: &AddedHeader| (added.name.to_string(), String::from_utf8_lossy(added.value.as_bytes()).into());
+        self.faults.is_empty().then(|| (url.to_string(), self.headers.iter().map(text).collect()))
+    }
+
     /// `redactor` gives the user's own redaction, to which the secrets of the configuration are added.
     pub fn setup(&self, captures: PathBuf, redactor: impl Fn() -> Redactor + Send + Sync + 'static) -> Setup {
         let mut setup = Setup::new("doctor", self.target.clone().unwrap_or(Target::Command(Vec::new())), captures);

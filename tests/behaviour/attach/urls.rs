@@ -193,3 +193,26 @@ fn a_server_whose_tools_would_change_is_left_alone() {
         assert_eq!(output.contains("its tools differ by revision"), is_left, "{output}");
     }
 }
+
+#[test]
+fn variables_are_filled_in_for_the_check_unless_git_may_track_the_file() {
+    for is_tracked in [false, true] {
+        let (machine, mut server) = (Machine::new(), Server::new());
+        let headers = json!({"Authorization": "Bearer ${env:TOKEN}"});
+        let servers = json!({"keyed": {"url": server.url(), "headers": headers}, "moved": {"url": "${env:UNSET}/mcp"}});
+        machine.write("project/.cursor/mcp.json", json!({"mcpServers": servers}).to_string());
+        if is_tracked {
+            machine.write("project/.git/HEAD", "");
+        }
+        let mut attach = crate::support::isolated(machine.0.path());
+        attach.args(["attach", "cursor", "--edit-tracked"]).env("TOKEN", "k7Qw92Lm");
+        let attach = attach.current_dir(machine.0.path().join("project")).stdout(std::process::Stdio::piped()).spawn();
+        for _ in ["server/discover", "initialize"] {
+            let request = server.answer(sized("HTTP/1.1 401 X", "", ""));
+            assert_eq!(request.header("Authorization"), Some("Bearer k7Qw92Lm").filter(|_| !is_tracked));
+        }
+        let output = String::from_utf8(attach.unwrap().wait_with_output().unwrap().stdout).unwrap();
+        assert_eq!(output.contains("refuses the entry's headers"), !is_tracked, "{output}");
+        assert!(output.contains("moved: left alone, since a variable in its URL"), "{output}");
+    }
+}
