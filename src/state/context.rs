@@ -138,7 +138,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn asks_for(&self, host: &Host) -> bool {
-        self.hosts.iter().any(|asked| *asked == host)
+        self.hosts.contains(&host)
     }
 
     /// How long an opening may take before the client, or a host that the user has asked for, gives up.

@@ -49,6 +49,8 @@ pub enum Trait {
     /// The schema describes parameters whose names it does not list.
     ExtraParameters,
     ArrayWithoutItems,
+    /// `items` is a list of schemas.
+    Tuple,
     BooleanSchema,
     Reference,
     Const,
@@ -89,6 +91,7 @@ impl Trait {
             Trait::ArrayWithoutItems => {
                 (Rule::HostRefusesArrayWithoutItems, "array without items", "Say what the array holds with `items`.")
             }
+            Trait::Tuple => (keyword, "tuple", "Use an object with named properties."),
             Trait::BooleanSchema => (keyword, "boolean schema", "Give the value a schema that is an object."),
             Trait::Reference => (keyword, "$ref", "Inline the reference."),
             Trait::Const => (keyword, "const", "Write it as an `enum` of one."),
@@ -240,6 +243,7 @@ impl Limit {
                 let properties = keyword("properties").flat_map(Value::members).map(|(_, property)| property);
                 (properties.chain(keyword("items")).find(|part| part.kind() == Kind::Bool), "a boolean for a schema")
             }
+            Trait::Tuple => (keyword("items").find(|items| items.is_array()), "a list of schemas under `items`"),
             Trait::Reference => (keyword("$ref").next(), "a `$ref`"),
             Trait::Const => (keyword("const").next(), "a `const`"),
             Trait::TypeList => (keyword("type").find(|types| types.is_array()), "a list of types"),
