@@ -34,13 +34,14 @@ def warm_python(tmp_path):
 
 
 def documented_failures(language):
-    """The scenario and revision pairs in the first two columns of the language's table of failures."""
-    section = (ROOT / "docs" / "exam-results.md").read_text().lower().split(f"\n## {language}\n")[1].split("\n## ")[0]
+    """The scenario and revision pairs that the manual's table of failures gives for the language's SDK."""
+    section = (ROOT / "docs" / "exam.md").read_text().lower().split("\n## the official sdks\n")[1].split("\n## ")[0]
     rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
     revisions = {"both": ["2025-11-25", "2026-07-28"]}
     return {
         f"{name}@{revision}"
-        for _, names, stated, *_ in rows
+        for _, names, stated, sdk, *_ in rows
+        if sdk.strip() in (language, "both")
         for name in re.findall("`(.+?)`", names)
         for revision in revisions.get(stated.strip(), [stated.strip()])
     }

@@ -1,4 +1,11 @@
 //! Logins. Each scenario is the usual one with one thing changed.
+//!
+//! A plan's `goal` is how far a correct client gets. A client that goes on is served to the end, and a rule names what
+//! it did. The servers refuse only what a capture cannot prove wrong: an unknown id, code or token, or a wrong secret.
+//!
+//! Names, ids and the tool are those of the official conformance suite. It lacks `unknown-members`, `pkce`,
+//! `pkce-unsupported`, `cimd-only`, `resource-indicator`, `token-in-header`, `refresh`, `refresh-not-issued`,
+//! `state-mismatch`, `https` and `untrusted-certificate`.
 
 mod dpop;
 mod grant_store;

@@ -67,7 +67,7 @@ fn every_format_says_that_a_review_may_still_fail() {
 fn the_checklists_and_the_manual_name_real_rules_and_every_source() {
     let rules = mcplint().args(["rules", "--format", "json"]).output().unwrap().stdout;
     let rules: Value = serde_json::from_slice(&rules).unwrap();
-    let (rules, manual) = (rules["rules"].as_array().unwrap(), include_str!("../../../docs/directories.md"));
+    let (rules, manual) = (rules["rules"].as_array().unwrap(), include_str!("../../../docs/apps.md"));
     let report = report(json!({}), &item(PAGE, json!({})), &[CLAUDE, CHATGPT].concat());
     let named = Vec::from_iter(items(&report).into_iter().flat_map(|item| item["rules"].as_array().unwrap()));
     for name in &named {

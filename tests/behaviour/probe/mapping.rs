@@ -1,13 +1,12 @@
-//! The pages that name cases and rules name real ones.
+//! The manual and the table of other probers' checks name real cases and rules.
 
 use std::collections::BTreeSet;
 
 use crate::support::mcplint;
 
-const CHECKS: &str = include_str!("../../../docs/probe-checks.md");
+const CHECKS: &str = include_str!("other-probers.tsv");
 const PROBE: &str = include_str!("../../../docs/probe.md");
-const SUITES: [&str; 2] =
-    [include_str!("../../../docs/probe-fuzz.md"), include_str!("../../../docs/probe-security.md")];
+const HEADINGS: [&str; 4] = ["Crashes and timeouts", "What is pedantic", "The fuzz suite", "The security suite"];
 
 #[test]
 fn every_name_is_a_case_or_a_rule() {
@@ -22,22 +21,18 @@ fn every_name_is_a_case_or_a_rule() {
         let is_spelled_so = code.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '/'));
         is_spelled_so && code.trim_end_matches('/').contains(['-', '/']) && !code.starts_with('-')
     };
-    let pedantic = PROBE.split("\n## ").find(|section| section.starts_with("What is pedantic")).unwrap();
-    let names = [CHECKS, pedantic]
-        .into_iter()
-        .chain(SUITES)
-        .flat_map(|page| page.split('`').skip(1).step_by(2))
-        .filter(is_name);
+    let sections = HEADINGS.map(|heading| PROBE.split("\n## ").find(|section| section.starts_with(heading)).unwrap());
+    let texts = sections.into_iter().chain([CHECKS]);
+    let names = texts.flat_map(|text| text.split('`').skip(1).step_by(2)).filter(is_name);
     let unreal = BTreeSet::from_iter(names.filter(|name| !rules.contains(name) && !cases.contains(*name)));
     assert!(unreal.is_empty(), "{unreal:?}");
 }
 
 #[test]
 fn every_check_is_listed_once() {
-    for (heading, count) in [("## mcp-compliance", 88), ("## MCPProbe", 40)] {
-        let section = CHECKS.split_once(heading).unwrap().1.split("\n## ").next().unwrap();
-        let rows = section.lines().filter(|line| line.starts_with('|')).skip(2);
-        let checks = Vec::from_iter(rows.flat_map(|row| row.split('|').nth(1).unwrap().trim().split(", ")));
-        assert_eq!((checks.len(), BTreeSet::from_iter(&checks).len()), (count, count), "{heading}");
+    for (prober, count) in [("mcp-compliance", 88), ("MCPProbe", 40)] {
+        let rows = CHECKS.lines().filter(|line| line.starts_with(prober));
+        let checks = Vec::from_iter(rows.flat_map(|row| row.split('\t').nth(1).unwrap().split(", ")));
+        assert_eq!((checks.len(), BTreeSet::from_iter(&checks).len()), (count, count), "{prober}");
     }
 }
