@@ -11,7 +11,7 @@ use crate::state::ListKind;
 use crate::sync::lock;
 use crate::syntax::text::quote;
 
-/// No task needs more questions answered than this.
+/// No task needs more questions answered than this. Later ones get no answer.
 const MAX_QUESTIONS: usize = 16;
 
 /// As the error, the sentence that says what the server did not do.

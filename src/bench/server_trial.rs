@@ -23,8 +23,11 @@ pub(super) const SCRIPT: &str = "start.sh";
 pub(super) const NOTE_VARIABLE: &str = "NOTE";
 /// A script may lack the right to be executed, or may leave the server running in the background.
 const LAUNCHER: &str = r#"if [ -x "$0" ]; then "./$0" "$1"; else sh "$0" "$1"; fi && exec sleep 86400"#;
+/// A server that does not listen by then fails its trial.
 const START_UP_LIMIT: Duration = Duration::from_secs(30);
+/// A request times out after this long.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+/// The probe's remaining cases do not run after this long.
 const PROBE_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct LaunchedServer {

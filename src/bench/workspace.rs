@@ -13,6 +13,7 @@ use super::Sandbox;
 use crate::capture::folder::create_private;
 
 pub const DOCS: &str = "docs";
+/// A folder past either limit is refused.
 const MAX_COPIED_FILES: usize = 100_000;
 const MAX_COPIED_BYTES: u64 = 1 << 30;
 /// These would lead a program back to the user's own home.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::record::MAX_FRAME_BYTES;
 
-/// Room for the largest frame with every byte escaped.
+/// Room for the largest frame with every byte escaped. A file with a longer line is refused.
 pub const MAX_LINE_BYTES: usize = 8 * MAX_FRAME_BYTES;
 
 pub struct Lines<R> {

@@ -21,7 +21,7 @@ use opening::Opening;
 pub const SUFFIX: &str = ".trimming";
 /// However small the limit is, a capture has room for its opening.
 const MIN_SHARE_BYTES: u64 = 256 * 1024;
-/// The recorder stands still while it copies the latest records.
+/// The recorder stands still while it copies the latest records. Records before this many bytes are dropped.
 const MAX_TAIL_BYTES: u64 = 64 * 1024 * 1024;
 
 /// A place between two records.

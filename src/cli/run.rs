@@ -19,7 +19,7 @@ use crate::report::Report;
 use crate::source::command::Running;
 use orphans::Orphans;
 
-/// How long the servers that outlive the command have to end.
+/// How long the servers that outlive the command have to end. What is recorded by then is judged.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const IF_SILENT: &str = "have the command start its server as `mcplint wrap -- SERVER`, and pass PATH on to it";

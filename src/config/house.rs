@@ -21,6 +21,7 @@ use crate::state::MessageKind;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::{is_invisible, nearest, quote};
 
+/// More house rules are refused.
 const MAX_RULES: usize = 1000;
 const LONGEST_NAME: usize = 64;
 const ROOTS: &str = "paths start at `$.message`, `$.request`, `$.tool` or `$.headers`, as in `$.message.params.name`";

@@ -15,6 +15,7 @@ use super::words::unknown;
 
 /// Of each of these formats.
 pub const VERSION: u32 = 1;
+/// A larger file of settings, house rules or a baseline is refused.
 const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
 pub struct Source {

@@ -9,6 +9,7 @@ use crate::state::{ListKind, Message};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
+/// The pages after this many bytes are not kept, so the listing is not whole.
 const MAX_BYTES: usize = 64 * 1024 * 1024;
 
 #[derive(Default)]

@@ -20,6 +20,7 @@ use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 
 const NO_ANSWER: &str = "no answer";
+/// Further ones are not compared, and a note says so.
 const MAX_FACTS: usize = 10_000;
 const MAX_VALUES: usize = 8;
 const LONGEST_TEXT: usize = 200;

@@ -17,7 +17,9 @@ use crate::protocol::names::header;
 use crate::protocol::{Revisions, Side};
 use crate::state::{BodyState, Exchange, Id, MessageKind, Purpose, Table, WireLocation};
 
+/// Past this many, the oldest is forgotten, and its later frames count as unchecked.
 const MAX_OPEN_EXCHANGES: usize = 65_536;
+/// Rules still hear of later actions, but cannot look them up.
 const MAX_ACTIONS_PER_EXCHANGE: usize = 16;
 
 #[derive(Default)]

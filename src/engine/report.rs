@@ -21,9 +21,11 @@ use crate::rules::{Findings, Violation};
 use crate::state::{Evidence, Message};
 use crate::syntax::text::{printable, shorten};
 
+/// Later occurrences of a finding are only counted.
 pub const LISTED_OCCURRENCES: usize = 20;
 /// Past this many findings, a rule's new topics fold into one.
 const MAX_FINDINGS: usize = 1000;
+/// Later notes and peers are left out. The count of unchecked messages stays exact.
 const MAX_NOTES: usize = 50;
 const MAX_PEERS: usize = 16;
 

@@ -13,6 +13,7 @@ use crate::state::tasks::Tasks;
 use crate::state::{Endpoint, Id, Session, Table, Transport, WireLocation};
 use crate::syntax::json::Value;
 
+/// Past either limit, the one that was idle longest is judged as if joined late.
 const MAX_SESSIONS: usize = 2048;
 const MAX_ENDPOINTS: usize = 256;
 

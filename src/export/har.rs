@@ -17,7 +17,7 @@ use crate::capture::record::{Entry, Event, FrameKind, Header, Launch, Record, Re
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 
-/// HAR holds an exchange in one piece, so those that are open at once have to fit in this.
+/// HAR holds an exchange in one piece, so those that are open at once have to fit in this. Otherwise the export fails.
 const MAX_HELD_BYTES: usize = 512 * 1024 * 1024;
 /// What a record is reckoned to take, besides its text.
 const RECORD_BYTES: usize = 512;

@@ -9,7 +9,7 @@ use super::servers::{Server, URL_KEYS, is_remote};
 use super::source::{Scope, Source};
 use crate::syntax::text::quote;
 
-/// Entries are compared with each other.
+/// Entries are compared with each other. A file with more is refused.
 const MAX_ENTRIES: usize = 2048;
 
 #[derive(Clone)]

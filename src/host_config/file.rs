@@ -12,6 +12,7 @@ use super::tree::{Node, Syntax};
 use super::{git, members};
 use crate::capture::redact::Edits;
 
+/// A larger file is refused.
 const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 

@@ -23,6 +23,7 @@ use crate::syntax::text::quote;
 const VERSION: u32 = 1;
 /// The member that tells it from a capture, and holds the version.
 const MARK: &str = "mcplintCase";
+/// A larger case file is refused.
 const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Serialize, Deserialize)]

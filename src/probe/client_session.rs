@@ -18,6 +18,7 @@ use crate::state::{ListKind, Transport};
 const START_UP_LIMIT: Duration = Duration::from_secs(60);
 /// A server that has refused a POST is running, so its HTTP+SSE stream gets only this long.
 const FALLBACK_LIMIT: Duration = Duration::from_secs(10);
+/// A list with more pages fails.
 const MAX_PAGES: usize = 10_000;
 
 /// How to open a server.

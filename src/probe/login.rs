@@ -29,7 +29,7 @@ use registration::Client;
 use tokens::Credentials;
 pub use web::Web;
 
-/// The most logins for one request, each of which has to ask for a further scope.
+/// The most logins for one request, each of which has to ask for a further scope. After that, the login fails.
 const MAX_LOGINS: usize = 3;
 
 /// How a new token is obtained.

@@ -15,7 +15,8 @@ use crate::sync::lock;
 
 /// Launching is most of the work, and this many keep two cores busy while some wait.
 const PROCESSES_AT_ONCE: usize = 3;
-/// Shrinking one input ends after this many attempts, of which a launch counts as 4 and a timeout as 32.
+/// Shrinking one input ends after this many attempts, of which a launch counts as 4 and a timeout as 32. The smallest
+/// input so far is saved.
 const SHRINKING_EFFORT: usize = 64;
 
 /// Cases of one era that follow each other on a connection, or on a new one when that is lost.

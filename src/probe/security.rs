@@ -16,7 +16,7 @@ use super::fuzz::{Arguments, Role};
 use super::{Plan, Server, Tool};
 use crate::protocol::locality::is_this_machine;
 
-/// Arguments of one tool that get each marker.
+/// Arguments of one tool that get each marker. The rest get none.
 const MAX_MARKED_ARGUMENTS: usize = 4;
 const NOT_LOCAL: &str = "the server is not on this machine";
 

@@ -14,7 +14,7 @@ use crate::syntax::token::is_token;
 const KEYWORD: &str = "x-mcp-header";
 const OPENING: &str = "=?base64?";
 const CLOSING: &str = "?=";
-/// The most annotations that are read from one tool.
+/// The most annotations that are read from one tool. Further ones are not judged.
 const MAX_ANNOTATIONS: usize = 256;
 
 /// The member of `params` that `Mcp-Name` repeats for this method.

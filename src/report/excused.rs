@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::words::counted;
 use crate::engine::Report;
 
+/// Further stale entries are only counted. JSON lists them all.
 const LISTED_STALE: usize = 20;
 
 /// Returns notes of one plain sentence each.

@@ -10,7 +10,7 @@ use super::{Report, Threshold, cases, checklist, exam, known, outcomes, ranking,
 use crate::engine::{Finding, Outcome};
 use crate::state::Evidence;
 
-/// GitHub refuses a job summary of more than 1 MiB.
+/// GitHub refuses a job summary of more than 1 MiB. A line counts the findings that do not fit.
 const MAX_FINDINGS_BYTES: usize = 900 * 1024;
 const MAX_OUTCOMES: usize = 64;
 const COLUMNS: &str = "Score | Strict | MUSTs passed | SHOULDs passed | Rules exercised |\n\

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::state::WireLocation;
 
-/// These limits apply separately to the steps that findings cite, and to the others.
+/// These limits apply separately to the steps that findings cite, and to the others. Later steps are left out, and
+/// later texts too.
 const MAX_STEPS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 2 * 1024 * 1024;
 

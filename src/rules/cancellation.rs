@@ -84,7 +84,7 @@ impl Openings {
 /// What a cancellation may name.
 #[derive(Default)]
 pub struct Targets {
-    /// Cancellations over HTTP whose request may still be on its way.
+    /// Cancellations over HTTP whose request may still be on its way. A forgotten one is not judged.
     unmatched: Table<(Side, Id), Evidence, 64>,
 }
 
@@ -181,7 +181,7 @@ fn server_cancels_request(cancel: &Message, named: Value, cx: &Context, out: &mu
 pub struct Reactions {
     /// By receiver, the latest request that it has answered. On a pipe it has read all before that.
     read_up_to: [u64; 2],
-    /// The `requestState` of late responses to cancelled requests.
+    /// The `requestState` of late responses to cancelled requests. A forgotten one is not judged.
     late_states: Table<Id, Evidence, 16>,
     /// The client's latest message, if that was a cancellation, and whether it crossed the response.
     last_cancel: Option<(Evidence, bool)>,

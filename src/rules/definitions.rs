@@ -7,6 +7,7 @@ use crate::state::{Id, ListKind, Message, Table};
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
+/// Past this many, the oldest are judged again.
 const REMEMBERED_DEFINITIONS: usize = 8192;
 const REMEMBERED_PAGE_BYTES: usize = 1024 * 1024;
 

@@ -23,7 +23,8 @@ pub type Checks = PerSession<Logging>;
 
 #[derive(Default)]
 pub struct Logging {
-    /// The unanswered stateless requests that asked for logs.
+    /// The unanswered stateless requests that asked for logs. Once one is forgotten, the rule abstains or reports
+    /// lower.
     listening: Table<Id, (), 1024>,
     /// Whether any request has asked for logs.
     asked: bool,

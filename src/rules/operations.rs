@@ -36,7 +36,8 @@ pub type Checks = registry![
 
 #[derive(Default)]
 pub struct Silence {
-    /// By exchange, the latest sign of life of each event stream, and how many events were untimed.
+    /// By exchange, the latest sign of life of each event stream, and how many events were untimed. A forgotten stream
+    /// is not judged.
     last_seen: Table<u64, (Duration, u32), 16_384>,
 }
 
@@ -81,6 +82,7 @@ fn stream_silent(exchange: &Exchange, pause: Duration, cx: &Context, out: &mut F
 pub struct HungCalls {
     /// When the server last waited for the client, which may hold up any call.
     client_answered: Duration,
+    /// The hung calls that were reported. Past the limit, no more are.
     reported: Table<u64, (), 1024>,
 }
 

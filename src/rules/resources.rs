@@ -23,7 +23,8 @@ pub type Checks = PerSession<Resources>;
 
 #[derive(Default)]
 pub struct Resources {
-    /// URIs that results link to or embed, or that an update names. They exist without being listed.
+    /// URIs that results link to or embed, or that an update names. They exist without being listed. Once one is
+    /// forgotten, the rules abstain or report lower.
     linked: Table<Id, (), 1024>,
     /// The server does not know `resources/templates/list`.
     lacks_templates: bool,

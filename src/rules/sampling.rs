@@ -110,7 +110,8 @@ fn tool_choice_ignored(ask: &Ask, message: &Message, answer: Value, out: &mut Fi
 
 #[derive(Default)]
 pub struct ToolMeta {
-    /// By id, the tool uses that came from the client with `_meta`.
+    /// By id, the tool uses that came from the client with `_meta`. A forgotten one is not compared when it is sent
+    /// back.
     uses: Table<Id, Evidence, 256>,
     /// By the id of their tool use, the results that were first sent with `_meta`.
     results: Table<Id, Evidence, 256>,

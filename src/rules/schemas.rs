@@ -17,7 +17,7 @@ use crate::syntax::text::quote;
 
 pub type Checks = PerRun<Schemas>;
 
-/// Each `$ref` to the network, by its URL.
+/// Each `$ref` to the network, by its URL. A fetch of a forgotten one is not noticed.
 type Remote = Table<Id, Evidence, 1024>;
 
 #[derive(Default)]

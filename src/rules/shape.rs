@@ -43,7 +43,8 @@ pub fn is_malformed(message: &Message) -> bool {
 #[derive(Default)]
 pub struct Shapes {
     questions: Questions,
-    /// Who first sent each bad URI or template. The other side can only repeat it.
+    /// Who first sent each bad URI or template. The other side can only repeat it. A repeat of a forgotten one is
+    /// reported.
     first_senders: Table<Id, Side, 1024>,
     /// The latest page of a list that had no fault, and what it was checked against. Large lists come back unchanged.
     valid_page: Option<(Rc<Message>, &'static Shape, Revisions)>,

@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use super::signals::Signal;
 use crate::syntax::text::quote;
 
-/// How long it has to end by itself after a signal.
+/// How long it has to end by itself after a signal. Then it is killed.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub struct Running {

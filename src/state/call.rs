@@ -13,6 +13,8 @@ use crate::protocol::Side;
 /// Unanswered requests per session. Past either limit the oldest is forgotten.
 const MAX_OPEN_CALLS: usize = 16_384;
 const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
+/// Finished requests per session. Reuse of an older id is missed, and no cancellation then counts as naming an unknown
+/// request.
 const REMEMBERED_CALLS: usize = 256;
 
 /// A request that has not been answered yet.

@@ -11,7 +11,7 @@ use crate::rulebook::Level;
 use crate::rulebook::hosts::Host;
 use crate::syntax::json::Value;
 
-/// What redaction kept of each secret, by its pseudonym.
+/// What redaction kept of each secret, by its pseudonym. Rules abstain on a forgotten one.
 pub type Secrets = Table<String, Secret, 4096>;
 
 /// The conversation as it stood before the message at hand.

@@ -210,7 +210,8 @@ pub struct Code {
 
 #[derive(Default)]
 pub struct Credentials {
-    /// By endpoint number. The one challenged last is the newest.
+    /// By endpoint number. The one challenged last is the newest. Each table here forgets its oldest entry past its
+    /// limit, and the rules that need that entry abstain.
     pub resources: Table<u64, Resource, 64>,
     /// By address, whether a metadata URL gave a document.
     pub lookups: Table<Id, Option<bool>, 1024>,
@@ -229,7 +230,8 @@ pub struct Credentials {
     pub stored_tokens: Table<String, StoredToken, 1024>,
     pub refresh_tokens: Table<String, RefreshToken, 1024>,
     pub identity_grants: Table<String, (), 256>,
-    /// Each DPoP proof that was sent, and each URL whose latest answer asked for a nonce.
+    /// Each DPoP proof that was sent, and each URL whose latest answer asked for a nonce. Reuse of a forgotten proof is
+    /// missed.
     pub proofs: Table<Id, (), 4096>,
     pub nonce_demands: Table<Id, WireLocation, 64>,
 }

@@ -9,7 +9,9 @@ use crate::protocol::Side;
 use crate::rulebook::RuleInfo;
 use crate::syntax::text::quote;
 
+/// Past this many, the server is judged on the oldest again.
 const MAX_EXCHANGES: usize = 65_536;
+/// Later injections fire, but get no note.
 const MAX_INJECTIONS: usize = 32;
 
 #[derive(Default)]

@@ -8,6 +8,7 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::syntax::json::Value;
 
+/// Past this many per session, the oldest is forgotten, and a token counts as unknown only on its own POST.
 pub const MAX_TOKENS: usize = 1024;
 
 /// The side that reports, the exchange if the session has several clients, and the token.
@@ -34,7 +35,8 @@ pub struct ProgressTokens {
     shared_holders: Table<Id, Id, MAX_TOKENS>,
     /// When the server last reported on each token. These stand apart, so that newer requests cannot push them out.
     pub reported_at: Table<Id, Duration, MAX_TOKENS>,
-    /// Cancelled calls that have no response yet, by the side that reports and the token.
+    /// Cancelled calls that have no response yet, by the side that reports and the token. A forgotten one is not
+    /// judged.
     pub cancelled: Table<(Side, Id), Rc<Call>, 64>,
 }
 

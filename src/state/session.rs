@@ -15,6 +15,7 @@ use crate::protocol::{Revision, Revisions, Side, apps};
 use crate::rulebook::hosts::Host;
 use crate::syntax::json::Value;
 
+/// Past this many, the oldest task's request is forgotten, and the rules that need it abstain.
 const REMEMBERED_TASKS: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

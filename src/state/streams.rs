@@ -11,9 +11,9 @@ use crate::syntax::sse::Event;
 
 #[derive(Debug, Default)]
 pub struct Streams {
-    /// By exchange, while it is open.
+    /// By exchange, while it is open. A forgotten stream's ending is not judged.
     pub connections: Table<u64, Connection, 4096>,
-    /// By event id, its first use.
+    /// By event id, its first use. Once one is forgotten, an unknown `Last-Event-ID` is not reported.
     pub first_sent: Table<Id, SentEvent, 1024>,
     /// By event id, the digest of the latest data, to recognize a replay.
     digests: Table<Id, u64, 512>,

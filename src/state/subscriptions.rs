@@ -15,7 +15,8 @@ const COMPARED_BYTES: usize = 256;
 #[derive(Debug, Default)]
 pub struct Subscriptions {
     pub has_listened: bool,
-    /// By the record of their request, those that have had no message yet.
+    /// By the record of their request, those that have had no message yet. A forgotten one is not checked for its
+    /// acknowledgement.
     pub silent: Table<u64, (), 1024>,
     /// By the prefix that its updates' URIs have, each resource subscription and where it ended.
     pub resources: Table<String, Option<WireLocation>, 256>,

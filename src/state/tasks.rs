@@ -8,6 +8,7 @@ use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::syntax::json::Value;
 
+/// Past this many, the oldest is treated as never seen.
 pub const MAX_TASKS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,10 +6,11 @@ use std::borrow::Cow;
 
 use html5gum::{StartTag, State, Token, Tokenizer};
 
+/// Past this or `MAX_NESTING`, the rest is not read, and the rules on loads do not pass.
 const MAX_LOADS: usize = 16_384;
 /// Frames within frames, each written out in `srcdoc`.
 const MAX_NESTING: usize = 4;
-/// How many names of import maps are looked for in the scripts.
+/// How many names of import maps are looked for in the scripts. The rest count as unused.
 const SEARCHED_IMPORTS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,9 +14,10 @@ use crate::capture::{folder, follow, latest};
 use crate::engine::Report;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(500);
-/// Running captures are listed however many there are.
+/// Running captures are listed however many there are. Older finished ones are not.
 const MAX_FINISHED: usize = 200;
-/// Captures that are judged without being asked for, so that the list can show their findings.
+/// Captures that are judged without being asked for, so that the list can show their findings. Others are judged when
+/// they are opened.
 const MAX_JUDGED: usize = 32;
 const JUDGED_BYTES: u64 = 64 * 1024 * 1024;
 /// The finished captures of the latest run that the overview starts with.

@@ -8,6 +8,7 @@ use serde::de::DeserializeSeed;
 
 use crate::capture::lines::cause_of;
 
+/// A file with a larger HAR entry, or a larger Inspector export, is refused.
 pub const MAX_PART_BYTES: usize = 256 * 1024 * 1024;
 
 /// How much more may be read before what was read must have been let go.

@@ -14,6 +14,7 @@ use crate::protocol::names::header::PARAM_PREFIX;
 use crate::protocol::{Side, markers};
 use crate::syntax::json::{Document, Value};
 
+/// Past this many, an `Mcp-Param` header is redacted only if its own name suggests a secret.
 const MAX_MIRRORS: usize = 1024;
 
 #[derive(Default)]

@@ -12,7 +12,7 @@ use super::edits::Edits;
 use crate::syntax::json::strings::short_escape;
 
 const WRAPPER_START: &[u8] = b"=?base64?";
-/// JSON inside a JSON string inside a URL is three.
+/// JSON inside a JSON string inside a URL is three. A secret under more layers is not found.
 pub const LAYERS: usize = 3;
 
 /// A text with one layer of escapes undone.

@@ -11,6 +11,7 @@ use super::index::{Index, SHORTEST};
 use super::values;
 use crate::syntax::pseudonym;
 
+/// When a generation is full, the secrets of the one before it are no longer looked for, unless they were used again.
 const GENERATION_BYTES: usize = 8 * 1024 * 1024;
 /// A longer one is replaced where it stands, but not looked for.
 const LONGEST: usize = 64 * 1024;

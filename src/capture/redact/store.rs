@@ -12,10 +12,12 @@ use super::{facts, values};
 use crate::capture::record::Secret;
 use crate::syntax::pseudonym;
 
-/// The size of a generation of each table. The engine follows as many sessions.
+/// The size of a generation of each table. The engine follows as many sessions. Older values are still redacted where
+/// secrets belong, but are not looked for elsewhere.
 const SECRETS: usize = 8192;
 const MEMBER_VALUES: usize = 2048;
 const SESSION_IDS: usize = 2048;
+/// Further secrets are replaced without facts.
 const MAX_FACTS_PER_RECORD: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::capture::reader::header_of;
 use crate::capture::{folder, scope, unrecorded};
 
+/// Older folders are removed, unless they are in use or from the last hour.
 const KEPT_RUNS: usize = 20;
 const IN_USE: SignedDuration = SignedDuration::from_hours(1);
 const MAX_CASE_BYTES: u64 = 16 * 1024 * 1024;

@@ -20,6 +20,8 @@ use crate::syntax::sse;
 
 /// No request that opens or lists, and no notice of a change, is longer.
 const MAX_SEARCHED_BYTES: usize = 64 * 1024;
+/// What is kept of a stdio server's first lines, and of each class of exchange. Past that, records are dropped, and
+/// rules that need them abstain.
 const MAX_START_BYTES: u64 = 256 * 1024;
 const MAX_CLASS_BYTES: u64 = 8 * 1024 * 1024;
 const MAX_OPEN_EXCHANGES: usize = 1024;

@@ -12,6 +12,7 @@ use crate::protocol::{Revisions, json_schema};
 use crate::syntax::json::{Document, Kind};
 use crate::syntax::text::{nearest, quote};
 
+/// A larger file of arguments is refused.
 const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// The most subschemas that are read for one value, which also ends a cycle of references.
 const MAX_ALTERNATIVES: usize = 256;

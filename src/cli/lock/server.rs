@@ -28,7 +28,7 @@ use crate::state::ListKind;
 use crate::syntax::text::quote;
 
 const LOCKED: [ListKind; 3] = [ListKind::Tools, ListKind::Prompts, ListKind::Templates];
-/// How often the lists are read while the server says that they have changed.
+/// How often the lists are read while the server says that they have changed. After that, the server cannot be pinned.
 const MAX_READINGS: usize = 5;
 
 #[derive(clap::Args)]

@@ -11,8 +11,9 @@ use crate::protocol::json_schema::pointer_in;
 
 /// References and unions within one another, with no property or item between them.
 const MAX_DEPTH: usize = 32;
+/// A change to a union with more alternatives counts as breaking.
 const MAX_BRANCHES: usize = 4096;
-/// The work on one version of one schema. A step is about one subschema read.
+/// The work on one version of one schema. A step is about one subschema read. Past this, the change counts as breaking.
 const MAX_STEPS: usize = 500_000;
 
 pub type Keywords = Map<String, Value>;

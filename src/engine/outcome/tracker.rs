@@ -29,6 +29,7 @@ use crate::syntax::json::Value;
 use crate::syntax::sse;
 use crate::syntax::text::{printable, shorten};
 
+/// A capture with more servers makes the run incomplete.
 pub const MAX_SERVERS: usize = 1024;
 const LONGEST_NAME: usize = 60;
 const LONGEST_ADDRESS: usize = 200;

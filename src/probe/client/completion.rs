@@ -13,6 +13,7 @@ use crate::protocol::names::meta;
 use crate::syntax::json::Document;
 use crate::syntax::text::{printable, quote, shorten};
 
+/// A request that needs more rounds of input fails.
 const MAX_ROUNDS: usize = 64;
 /// The pause before a round in which the server has asked for nothing, and between polls if it names no interval.
 const USUAL_PAUSE: Duration = Duration::from_millis(500);

@@ -10,6 +10,7 @@ use crate::probe::answer::Answer;
 use crate::probe::{ProbeRequest, Reply, Tool};
 use crate::protocol::names::meta;
 
+/// A call that needs more round trips is left unfinished.
 const MAX_ROUNDS: usize = 8;
 const USUAL_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(5);

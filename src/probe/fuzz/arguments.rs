@@ -13,9 +13,11 @@ use crate::protocol::Revisions;
 /// For arguments that the validator accepts, when the first guess breaks a keyword such as `not`.
 const ATTEMPTS: u64 = 12;
 const MIXED: usize = 4;
+/// Sets of arguments for one tool, by kind. If there are more, the seed chooses among them.
 const MAX_ORDINARY: usize = 8;
 const MAX_BOUNDARY: usize = 16;
 const MAX_INVALID: usize = 20;
+/// The parts of the arguments that are varied, outermost first. The rest keep a plain value.
 const MAX_SLOTS: usize = 48;
 const MAX_LISTED: usize = 6;
 

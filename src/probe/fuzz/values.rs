@@ -8,11 +8,13 @@ use super::shape::{Reader, Shape};
 use super::texts::{OUR_NAME, Texts};
 use crate::probe::Random;
 
-/// Subschemas read for one set of arguments.
+/// Subschemas read for one set of arguments. Past this or `MAX_DEPTH`, optional members are left out, and a tool whose
+/// required ones do not fit is skipped.
 const MAX_STEPS: usize = 4000;
 const MAX_DEPTH: usize = 12;
 /// Below this, only what the schema demands is built.
 const OPTIONAL_DEPTH: usize = 4;
+/// A tool that demands a longer array is skipped.
 pub const MAX_ITEMS: usize = 64;
 const MAX_OPTIONAL_MEMBERS: usize = 64;
 

@@ -10,6 +10,7 @@ use url::{Host, Url};
 use super::Web;
 use super::web::POLL_INTERVAL;
 
+/// The login fails if the browser has not come back by then.
 const TIMEOUT: Duration = Duration::from_mins(5);
 /// Browsers open connections that they never use. Past this many, the oldest is closed.
 const MAX_CONNECTIONS: usize = 32;

@@ -22,6 +22,7 @@ use crate::syntax::text::{printable, quote, shorten};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// The login fails if a metadata URL redirects more often.
 const MAX_REDIRECTS: usize = 4;
 
 pub struct Web {

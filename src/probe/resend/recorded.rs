@@ -14,6 +14,7 @@ use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 use crate::syntax::{fingerprint, pseudonym};
 
+/// Calls past either limit are not sent, and a note counts them.
 const MAX_CALLS: usize = 10_000;
 const MAX_BYTES: usize = 256 * 1024 * 1024;
 const KEPT_CHARS: usize = 2000;

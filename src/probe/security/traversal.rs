@@ -17,6 +17,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
 /// Longer than a finding quotes, so that the random letters after it never reach a report.
 const FOLDER: &str = "mcplint-probe-for-path-traversal-safe-to-delete-afterwards-";
 const LEVELS: usize = 16;
+/// Resource prefixes that get a climbing path, `file:` first. The rest get none.
 const MAX_BASES: usize = 4;
 
 /// A temporary file for the server to find. Dropping this deletes it.

@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 pub use self::http::HttpTransport;
 pub use stdio::StdioTransport;
 
-/// The most that is read on one connection.
+/// The most that is read on one connection. Past it, the case is skipped, and the next gets a new connection.
 const MAX_RECEIVED_BYTES: usize = 256 * 1024 * 1024;
 
 /// `flight` is the number of the request in flight that the event belongs to.

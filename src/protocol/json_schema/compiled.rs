@@ -11,6 +11,7 @@ use super::normalize::normalize;
 use super::{Dialect, MAX_SCHEMA_BYTES, bounded};
 use crate::syntax::json::Value;
 
+/// Past any of these three limits, values are not validated against the schema.
 const MAX_PATTERNS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 256 * 1024;
 const MAX_BACKTRACKS: usize = 10_000;

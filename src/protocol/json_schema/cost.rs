@@ -8,10 +8,12 @@ use serde_json::{Map, Value as Json};
 use super::walk::pointer_in;
 use crate::syntax::json::Value;
 
+/// A value that takes more steps than this, plus those for its bytes, is not validated.
 const BASE_STEPS: usize = 100_000;
 const STEPS_PER_INSTANCE_BYTE: usize = 4;
 /// Scanning, hashing or copying this much of an instance counts as a step.
 const BYTES_PER_STEP: usize = 64;
+/// A value that more nested subschemas apply to is not validated. This also ends cycles of `$ref`.
 const MAX_NESTING: usize = 96;
 
 /// Returns `None` if validating `instance` could cost too much.

@@ -27,11 +27,12 @@ use crate::syntax::json::Value;
 use crate::syntax::pseudonym;
 use compiled::Compiled;
 
+/// A larger schema or instance is not validated.
 const MAX_SCHEMA_BYTES: usize = 512 * 1024;
 const MAX_INSTANCE_BYTES: usize = 4 * 1024 * 1024;
 /// The deepest nesting allowed in a schema or an instance, since the validator recurses.
 const MAX_DEPTH: usize = 64;
-/// The errors that are looked at in search of one that no pseudonym explains.
+/// The errors that are looked at in search of one that no pseudonym explains. Past this, the value is left unvalidated.
 const MAX_ERRORS: usize = 256;
 
 #[derive(Debug)]

@@ -13,8 +13,9 @@ use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFra
 use crate::sync::lock;
 use crate::syntax::text::{printable, shorten};
 
+/// A larger message has no text in its row, and a finding shows its excerpt.
 const MAX_STEP_BYTES: usize = 256 * 1024;
-/// How far back a finding can cite a step for which there was no room.
+/// How far back a finding can cite a step for which there was no room. An earlier one is shown by its excerpt.
 const RECENT_STEPS: usize = 64;
 const LONGEST_LABEL: usize = 120;
 const WITHHELD: &str = "(withheld, since it may hold a secret or personal data)";

@@ -14,7 +14,7 @@ use crate::syntax::text::quote;
 
 /// Stands for the host's own origin, which is unknown and serves nothing but the document.
 const SANDBOX: &str = "https://sandbox.invalid/";
-/// Per read. A page may load hundreds of files from one origin.
+/// Per read. A page may load hundreds of files from one origin. Further origins are left out.
 const MAX_REPORTED: usize = 20;
 
 /// A load that a host's sandbox lets fail.
@@ -88,7 +88,8 @@ fn list_for(kind: LoadKind) -> Option<&'static str> {
 
 /// Returns the loads of `page` that fail under `policy`, in the order of the document.
 pub fn blocked<'a>(page: &'a Page, policy: &ViewPolicy) -> Vec<Blocked<'a>> {
-    /// Matching takes time for each pair of a load and a source.
+    /// Matching takes time for each pair of a load and a source. Further sources are not read, and the rules on loads
+    /// do not pass.
     const MAX_SOURCES: usize = 4096;
     let lists = policy.parts().map(|(name, entries)| {
         (name, Vec::from_iter(entries.iter().filter_map(|entry| Source::parse(entry)).take(MAX_SOURCES)))

@@ -16,7 +16,8 @@ const LONGEST_KEPT: usize = 2048;
 
 #[derive(Default)]
 pub struct Types {
-    /// Those that came before the tools, which say whether they are views. By URI, and whether it was a read.
+    /// Those that came before the tools, which say whether they are views. By URI, and whether it was a read. A
+    /// forgotten one's type is not judged.
     waiting: Table<(String, bool), Typed, 256>,
 }
 

@@ -14,7 +14,8 @@ use crate::syntax::text::{nearest, quote};
 
 #[derive(Default)]
 pub struct Methods {
-    /// Methods outside the protocol that have had a result, and so are known to their receiver.
+    /// Methods outside the protocol that have had a result, and so are known to their receiver. Past the limit, the
+    /// oldest is forgotten.
     served: Table<Id, (), 64>,
 }
 

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::state::{Evidence, Excerpt, WireLocation};
 
-/// Enough for a Java stack trace or a long usage text after the error.
+/// Enough for a Java stack trace or a long usage text after the error. Earlier lines are not quoted.
 const KEPT_LINES: usize = 256;
 const KEPT_BYTES: usize = 400;
 

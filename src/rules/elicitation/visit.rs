@@ -12,6 +12,7 @@ use crate::rules::{Check, Findings};
 use crate::state::{Context, Evidence, Exchange, Id, Locate, Message, Table, Transport};
 use crate::syntax::json::{Document, Value};
 
+/// Past this many, the oldest is forgotten, and unknown completion ids are no longer reported.
 const REMEMBERED: usize = 1024;
 
 struct Issued {

@@ -20,7 +20,7 @@ type BadHeader<'a> = Option<&'a (String, Level)>;
 
 #[derive(Default)]
 pub struct Validation {
-    /// By exchange, until it ends.
+    /// By exchange, until it ends. The server's reaction to a forgotten one is not judged.
     expectations: Table<u64, Expectation, 16_384>,
     /// By tool, the refusals over `Mcp-Param` headers since the tools were last listed.
     refused: Table<Id, Evidence, 64>,

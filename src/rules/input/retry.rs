@@ -23,7 +23,8 @@ const STATE: &str = "requestState";
 #[derive(Default)]
 pub struct Retries {
     rounds: Rounds,
-    /// Retries that await their response, by the sequence number of the request.
+    /// Retries that await their response, by the sequence number of the request. The response to a forgotten one is not
+    /// judged.
     pending: Table<u64, (Link, Rc<Round>), 256>,
 }
 

@@ -16,7 +16,8 @@ use crate::syntax::text::quote;
 
 #[derive(Default)]
 pub struct Ids {
-    /// The ids of POSTs that were not accepted, which may be sent again, and whether each was a response.
+    /// The ids of POSTs that were not accepted, which may be sent again, and whether each was a response. Past the
+    /// limit, the oldest is forgotten.
     resendable: Table<(bool, Id), (), 256>,
     senders: [Sender; 2],
 }

@@ -13,7 +13,8 @@ const PRERELEASE: &str = "2024-10-07";
 
 #[derive(Default)]
 pub struct Negotiation {
-    /// By endpoint, and by a digest of `serverInfo`, since a new release may speak other versions.
+    /// By endpoint, and by a digest of `serverInfo`, since a new release may speak other versions. A forgotten server's
+    /// handshakes are not compared.
     servers: Table<(u64, u64), History, 256>,
 }
 

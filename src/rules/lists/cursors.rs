@@ -11,6 +11,7 @@ use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Id, ListKind, Locate, Message, Table, WireLocation, timing};
 use crate::syntax::json::Value;
 
+/// Past either limit, the oldest is forgotten, and the rules that need it abstain.
 const REMEMBERED_CURSORS: usize = 4096;
 const REMEMBERED_LISTS: usize = 1024;
 

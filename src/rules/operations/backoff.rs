@@ -10,7 +10,7 @@ const RETRY_AFTER: &str = "Retry-After";
 
 #[derive(Default)]
 pub struct Backoff {
-    /// By what was asked, the refusal and the wait that it named.
+    /// By what was asked, the refusal and the wait that it named. The retry of a forgotten one is not judged.
     refused: Table<u64, (Evidence, Duration), 256>,
 }
 

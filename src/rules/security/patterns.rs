@@ -27,6 +27,7 @@ impl Patterns {
 
     /// The name and text of the first match that begins a word and that `counts`.
     pub fn find<'t>(&self, text: &'t str, counts: impl Fn(&str) -> bool) -> Option<(&'static str, &'t str)> {
+        /// After this many matches in one text, the rest is not searched.
         const MOST_MATCHES: usize = 64;
         let is_word = |c: char| c.is_ascii_alphanumeric();
         let begins_word =

@@ -11,7 +11,7 @@ use crate::state::{Context, ErrorCause, Evidence, Exchange, Id, Locate, Purpose,
 
 #[derive(Default)]
 pub struct Expiry {
-    /// By endpoint and session id.
+    /// By endpoint and session id. The use of a forgotten id is not noticed.
     ended: Table<(u64, Id), Ending, 4096>,
     /// By session whose handshake was not seen, the first reply that showed the server to know it.
     known: Table<u64, Evidence, 4096>,

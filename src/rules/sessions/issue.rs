@@ -13,6 +13,7 @@ use crate::syntax::text::quote;
 pub struct Issue {
     /// By endpoint.
     latest: Table<u64, String, 256>,
+    /// A repeat of a forgotten id is not noticed.
     issued: Table<(u64, Id), (), 4096>,
 }
 

@@ -11,6 +11,7 @@ use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Evidence, Exchange, Id, ListKind, Locate, Message, Table};
 use crate::syntax::json::Value;
 
+/// Past this many, the oldest is forgotten, and its fetch is not judged.
 const REMEMBERED_ICONS: usize = 256;
 
 #[derive(Default)]

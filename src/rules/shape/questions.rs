@@ -5,6 +5,7 @@ use crate::protocol::shapes::{self, Shape};
 use crate::state::{Id, Message, Session, Table, WireLocation};
 use crate::syntax::json::Value;
 
+/// Past this many, the oldest is forgotten, and its answer is judged by its own members.
 const REMEMBERED_QUESTIONS: usize = 1024;
 
 /// All that a retry or a task update repeats of the round that it answers.

@@ -20,7 +20,7 @@ use crate::syntax::duration::spoken;
 pub struct Closing {
     /// By exchange, the response after which it should have closed.
     answered: Table<u64, WireLocation, 1024>,
-    /// By exchange, the connections that ended before their streams had.
+    /// By exchange, the connections that ended before their streams had. A forgotten one is not followed.
     broken: Table<u64, Break, 64>,
     /// The same once they are resumed, by the exchange that resumes them.
     resumed: Table<u64, Break, 4096>,

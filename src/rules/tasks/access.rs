@@ -71,7 +71,8 @@ fn is_probers_id(response: &Message) -> bool {
     id.is_some_and(|id| id.starts_with("mcplint-"))
 }
 
-/// An id that was never seen may still be valid, so only the runner's own word shows that it is not.
+/// An id that was never seen may still be valid, so only the runner's own word shows that it is not. The rule abstains
+/// on a forgotten id.
 #[derive(Default)]
 pub struct Denials(Table<TaskKey, Evidence, 256>);
 

@@ -10,7 +10,8 @@ use crate::state::{Context, Evidence, Id, Kept, Locate, Message, Table, WireLoca
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-/// Per task. The answers to a heavier snapshot are not judged.
+/// Per task. The answers to a heavier snapshot are not judged. Once a key is forgotten, unknown keys are no longer
+/// reported.
 const MAX_KEYS: usize = 32;
 const MAX_KEPT_BYTES: usize = 64 * 1024;
 /// How many polls in a row must show a status before it cannot be put down to lag.

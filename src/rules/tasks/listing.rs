@@ -56,7 +56,8 @@ fn task_list_unbound(page: &Message, shown: &[(&Task, Option<Caller>, Value)], c
     }
 }
 
-/// The first request of each listing in progress, by session and the cursor that continues it.
+/// The first request of each listing in progress, by session and the cursor that continues it. A forgotten listing is
+/// not judged.
 #[derive(Default)]
 pub struct Listings(Table<(u64, Id), WireLocation, 256>);
 
@@ -91,7 +92,8 @@ impl Listings {
     }
 }
 
-/// The cursors that each side has issued. `None` stands for a page that had none.
+/// The cursors that each side has issued. `None` stands for a page that had none. Once one is forgotten, the rule
+/// abstains.
 #[derive(Default)]
 pub struct Cursors(Table<(Side, Option<Id>), Evidence, 256>);
 

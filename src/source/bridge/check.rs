@@ -18,6 +18,7 @@ use crate::protocol::names::meta;
 use crate::protocol::{Revision, oauth};
 use crate::syntax::text::quote;
 
+/// A server that has not answered by then is not attached.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_PAGES: usize = 100;
 const STATELESS: Revision = Revision::V2026_07_28;

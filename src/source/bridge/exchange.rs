@@ -20,6 +20,7 @@ use crate::source::http::{Origin, Trust, Upstream, recorded, version_name};
 use crate::syntax::sse::{Piece, Splitter};
 use crate::syntax::text::quote;
 
+/// A request that is redirected more often fails.
 const MAX_REDIRECTS: usize = 5;
 
 /// A server, as its entry describes it.

@@ -27,7 +27,7 @@ use message::Outgoing;
 use session::Session;
 pub use session::Transport;
 
-/// No JavaScript host can read a longer message.
+/// No JavaScript host can read a longer message. Such a message is not delivered.
 const MAX_MESSAGE_BYTES: usize = 512 * 1024 * 1024;
 /// Past this many messages under way, a request is refused.
 const MAX_IN_FLIGHT: usize = 1024;

@@ -16,11 +16,14 @@ use crate::state::Table;
 use crate::syntax::challenge::{Challenges, Parameter};
 use crate::syntax::json::{Document, Value};
 
-/// Of a metadata document, a registration or a token request.
+/// Of a metadata document, a registration or a token request. A larger response passes unchanged, and a larger request
+/// gets 413.
 pub const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
+/// A longer URL or client id is neither rewritten nor relayed.
 pub const MAX_URL_BYTES: usize = 8 * 1024;
+/// Past this many, the oldest is forgotten, and is refused until it is named again.
 const MAX_ENDPOINTS: usize = 1024;
-/// Of one resource.
+/// Of one resource. Later ones are left as they are.
 const MAX_ISSUERS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

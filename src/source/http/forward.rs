@@ -31,6 +31,7 @@ use crate::state::Table;
 use crate::sync::lock;
 use crate::syntax::text::printable;
 
+/// Past this many, the oldest is dropped, and is made again when it is needed.
 const MAX_CERTIFICATES: usize = 256;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE: u8 = 0x16;

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, Version};
 use crate::capture::record::Header;
 use crate::capture::recorder::is_event_stream;
 
-/// In one HTTP/1 head.
+/// In one HTTP/1 head. Past this or `MAX_HEAD_BYTES`, a request gets 431 and a response becomes 502.
 pub const MAX_HEADERS: usize = 256;
 /// In one head. It is about what hyper allows in HTTP/1, where it cannot be set.
 pub const MAX_HEAD_BYTES: u32 = 400 * 1024;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-/// How long a client may stay silent without closing its side.
+/// How long a client may stay silent without closing its side. What it sends later is met with a reset.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 const BUFFER_BYTES: usize = 16 * 1024;
 

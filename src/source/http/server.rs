@@ -24,6 +24,7 @@ use super::linger;
 use crate::source::Notices;
 use crate::sync::lock;
 
+/// On one connection. The client is told the limit, and waits.
 const MAX_HTTP2_STREAMS: u32 = 16_384;
 
 /// Answers requests. Its future is dropped if the client hangs up.

@@ -6,6 +6,7 @@ use super::upstream::Origin;
 use crate::state::Table;
 use crate::sync::lock;
 
+/// Past this many, the oldest counts as never having answered.
 const MAX_ORIGINS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,6 +18,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::source::Notices;
 
+/// A client that takes longer is disconnected.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The platform's roots, and what the user adds to them.

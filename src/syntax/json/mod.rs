@@ -19,7 +19,8 @@ pub use parse::{Problem, SyntaxError};
 pub use read::Json;
 pub use value::Value;
 
-/// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB.
+/// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB. A message with more
+/// counts as unchecked.
 pub const MAX_NODES: usize = 2 * 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use crate::tui::trace::{Key, Kind, Phase, Row, Trace};
 use crate::tui::wording;
 
 const SLICE: Duration = Duration::from_millis(2);
+/// The rest of a longer filter is ignored.
 const LONGEST_QUERY: usize = 500;
 
 /// One view's filter and, for a view of rows, what it has found so far.

@@ -18,7 +18,7 @@ use crate::tui::wording;
 
 /// The occurrences that are marked in one row.
 const SHOWN_FAULTS: usize = 100;
-/// Of a header's value, and of text that is not JSON.
+/// Of a header's value, and of text that is not JSON. The rest is left out.
 const SHOWN_CHARS: usize = 20_000;
 const LAST_STDERR_LINES: usize = 12;
 /// Other servers write to the same list.

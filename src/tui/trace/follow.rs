@@ -16,6 +16,7 @@ use crate::capture::record::Entry;
 use crate::capture::redact::{Options, Redactor};
 use crate::engine::{Engine, Report};
 
+/// Further captures are not read, and a notice says so.
 const MAX_SOURCES: u32 = 16_384;
 
 /// Makes the engine for the capture of a given name.

@@ -47,12 +47,14 @@ pub use servers::{Resent, Server, Standing};
 const MAX_ROWS: usize = 1 << 20;
 const MAX_RECORDS: usize = 6 << 20;
 const MAX_LAUNCHES: usize = 1 << 20;
+/// Older rows lose their preview, but their detail is whole.
 const MAX_GISTS: usize = 1 << 16;
-/// Distinct methods, and distinct tools and prompts.
+/// Distinct methods, and distinct tools and prompts. Later ones are shown as `…`.
 const MAX_NAMES: usize = 8192;
 const MAX_CHANGES: usize = 1 << 16;
 /// A row shows this many of its records, besides its answer, its end and those at fault.
 const MAX_CHAINED: u8 = 48;
+/// Later notices are dropped.
 const MAX_NOTICES: usize = 100;
 
 #[derive(Clone)]

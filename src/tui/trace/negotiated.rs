@@ -12,6 +12,7 @@ use crate::state::{Message, MessageKind};
 use crate::syntax::json::{Document, Value};
 use crate::tui::wording;
 
+/// A server's further tools and views are not listed.
 const MAX_TOOLS: usize = 4096;
 const MAX_VIEWS: usize = 256;
 /// Larger capabilities and policies are left to the message that holds them.

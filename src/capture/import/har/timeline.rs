@@ -10,7 +10,8 @@ use crate::capture::import::{Sink, not_recorded};
 use crate::capture::record::{Entry, Event, Position, Preamble, Record};
 use crate::protocol::Side;
 
-/// How much is read ahead, to put entries in order and to find what an untimed event answers.
+/// How much is read ahead, to put entries in order and to find what an untimed event answers. An entry that starts
+/// earlier still is judged after a gap.
 const MAX_WAITING_BYTES: usize = 64 * 1024 * 1024;
 /// The limit on what is read ahead plus what is left of the entries that have begun.
 const MAX_HELD_BYTES: usize = 512 * 1024 * 1024;

@@ -5,7 +5,9 @@ use super::source::{Line, Source};
 use crate::capture::record::{Header, HeadersKnown, value_of};
 use crate::capture::redact;
 
+/// Past this many, any other header counts as unknown.
 const MAX_HEADERS: usize = 256;
+/// A longer line is not taken for part of a head.
 const LONGEST_LINE: usize = 64 * 1024;
 const METHODS: [&str; 8] = ["GET", "POST", "DELETE", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT"];
 /// A response that a person wrote out or picked lines from seldom has any of these.

@@ -12,6 +12,7 @@ use crate::capture::record::{End, Event, Frame, FrameKind};
 use crate::protocol::methods::Method;
 use crate::protocol::{Revisions, Side};
 
+/// Past this many, the oldest is forgotten.
 const REMEMBERED_REQUESTS: usize = 256;
 const MAX_HELD: usize = 64;
 const MAX_HELD_BYTES: usize = 1024 * 1024;

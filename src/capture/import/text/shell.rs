@@ -8,6 +8,7 @@ use crate::protocol::names::{header, media};
 
 const PROGRAMS: [&str; 4] = ["curl", "curl.exe", "echo", "printf"];
 const LONGEST_PROMPT: usize = 160;
+/// Further lines are not read as part of the command.
 const MAX_COMMAND_BYTES: usize = 1024 * 1024;
 /// The options of curl that take a value and do not change the request.
 const IDLE_OPTIONS: [&str; 16] = [

@@ -6,8 +6,9 @@ mod zstd;
 
 use crate::capture::record::{GapReason, MAX_FRAME_BYTES};
 
+/// A body with more is forwarded, and recorded as a gap.
 const MAX_STACKED_CODINGS: usize = 3;
-/// Beyond one frame's worth, a stream may grow to this many times its size on the wire.
+/// Beyond one frame's worth, a stream may grow to this many times its size on the wire. The rest is recorded as gaps.
 const MAX_EXPANSION: u64 = 200;
 /// How much output a coding makes at a time.
 const STEP: usize = 32 * 1024;

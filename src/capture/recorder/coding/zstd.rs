@@ -3,7 +3,8 @@ use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 use super::{Coding, STEP, check_size};
 use crate::capture::record::GapReason;
 
-/// HTTP allows a window of 8 MiB (RFC 9659), and encoders at their highest levels take up to this.
+/// HTTP allows a window of 8 MiB (RFC 9659), and encoders at their highest levels take up to this. A body with a larger
+/// one is recorded as a gap.
 const WINDOW_LOG: u32 = 27;
 
 pub struct Zstd {

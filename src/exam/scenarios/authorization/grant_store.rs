@@ -2,6 +2,7 @@
 
 use crate::state::Table;
 
+/// Past this many of one kind, the oldest is forgotten, and is then refused as unknown.
 const KEPT: usize = 256;
 
 #[derive(Default)]

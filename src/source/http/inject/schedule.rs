@@ -8,6 +8,7 @@ use crate::protocol::names::{header, media};
 use crate::state::{Id, Table};
 use crate::syntax::json::Document;
 
+/// Past this many refused sessions and tokens, the oldest is served again.
 const MAX_EXPIRED: usize = 4096;
 
 /// What is known of a request before it is sent on.

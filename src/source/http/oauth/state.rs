@@ -16,6 +16,7 @@ use crate::source::http::ssrf_guard::SeenInPublic;
 use crate::state::Table;
 
 const FORMAT_VERSION: u32 = 1;
+/// Past this many of one kind, the oldest is forgotten.
 const MAX_ENTRIES: usize = 256;
 
 #[derive(Default)]
