@@ -232,7 +232,7 @@ fn headers(server: &mut Checker) -> Checked {
 fn input_rounds(server: &mut Checker) -> Checked {
     let result = server.call("join", json!({}))?;
     let answers = lock(&server.user.answers);
-    expect(answers.len() == 2, || format!("`join` put {} questions to the user instead of 2", answers.len()))?;
+    expect(answers.len() == 2, || format!("`join` asked the user {} questions instead of 2", answers.len()))?;
     expect_text("`join`", &result, &answers.concat().join(" "))
 }
 

@@ -73,7 +73,7 @@ impl<'a> Line<'a> {
     pub fn json<T: Deserialize<'a>>(&self, what: &str) -> anyhow::Result<T> {
         serde_json::from_slice(self.bytes).map_err(|error| {
             let cause = cause_of(&error);
-            anyhow!("line {} is not {what}: {cause}; mend or remove that line", self.number)
+            anyhow!("line {} is not {what}: {cause}; fix or remove that line", self.number)
         })
     }
 

@@ -46,7 +46,7 @@ pub fn note(capture: &Path) -> Option<String> {
     let cause = Some(read(capture)?.cause).filter(|cause| !cause.is_empty());
     let cause = cause.as_deref().unwrap_or("there was no room to write it");
     let marker = beside(capture).display().to_string();
-    Some(printable(&format!("some traffic is missing ({cause}); mend that, delete {marker} and record again")).into())
+    Some(printable(&format!("some traffic is missing ({cause}); fix that, delete {marker} and record again")).into())
 }
 
 struct Marker {

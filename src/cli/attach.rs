@@ -34,7 +34,7 @@ pub struct AttachArgs {
 
 /// Take mcplint out of a host's configuration again
 ///
-/// With no argument, undoes every `attach`, in any folder. A `wrap` that you wrote or gave options stays.
+/// With no argument, undoes every `attach`, in any folder. A `wrap` stays if you wrote it or added options to it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint detach\n  mcplint detach cursor")]
 pub struct DetachArgs {

@@ -31,7 +31,7 @@ use trial::{Case, Trial, TrialRunner};
 /// Measure how well a coding agent writes MCP, with and without documentation
 ///
 /// Runs AGENT once for each scenario, condition and trial, in a fresh workspace inside a sandbox.
-/// The task takes the place of {prompt}, or else is its stdin. Only the wire is graded.
+/// The task takes the place of {prompt}, or else is its stdin. Only the traffic is graded.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:
@@ -75,13 +75,13 @@ pub struct Args {
     /// Let the agent, and the server that it wrote, run with all your rights
     #[arg(long)]
     no_sandbox: bool,
-    /// Keep the trials here, and resume those that are there [default: a folder in ~/.mcplint/benches]
+    /// Keep the trials in this folder, and resume an earlier run in it [default: a folder in ~/.mcplint/benches]
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
     /// What to call the agent in the report [default: the name of its program]
     #[arg(long, value_name = "NAME")]
     label: Option<String>,
-    /// Set the results in this saved JSON report beside the others (repeatable)
+    /// Compare with the results in this saved JSON report (repeatable)
     #[arg(long, value_name = "FILE")]
     compare: Vec<PathBuf>,
     #[command(flatten)]

@@ -15,7 +15,7 @@ use crate::source::http::Upstream;
 const JUDGED_HEADERS: [&str; 7] =
     ["accept", "accept-encoding", "cache-control", "content-type", "host", "mcp-protocol-version", "origin"];
 
-/// Serve a URL server on stdio and record its traffic, as `attach` sets it up
+/// Relay stdio to an HTTP server and record the traffic; `attach` sets this up
 ///
 /// The URL is in the variable MCPLINT_URL, since it may hold a key. Messages pass unchanged.
 #[derive(clap::Args)]

@@ -41,9 +41,9 @@ use user::{AnswerArgs, Console};
   mcplint call search --args '{\"query\": \"printer\"}' --format json -- node server.js
   mcplint call --resource notes://welcome -- python server.py
   mcplint call --prompt review language=rust https://mcp.example.com/mcp --login",
-    mut_arg("format", |arg| arg.help("How to write the report; json also prints the result as JSON [default: as the name of --output tells, or text]")),
+    mut_arg("format", |arg| arg.help("How to write the report; json also prints the result as JSON [default: by the extension of --output, or text]")),
     mut_arg("output", |arg| arg.help("Write the report to this file instead of stderr")),
-    mut_arg("revision", |arg| arg.help("Open the server in this revision, and fail if it settles on another")),
+    mut_arg("revision", |arg| arg.help("Open the server in this revision, and fail if it chooses another")),
 )]
 pub struct Args {
     /// The tool, its arguments as NAME=VALUE or NAME:=JSON, and the server's URL

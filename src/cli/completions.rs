@@ -3,13 +3,13 @@ use clap_complete::Shell;
 
 use super::{Cli, Exit, output};
 
-/// Print a script with which a shell completes subcommands and flags
+/// Print a shell completion script
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcplint completions bash > ~/.local/share/bash-completion/completions/mcplint
   mcplint completions fish > ~/.config/fish/completions/mcplint.fish")]
 pub struct Args {
-    /// The shell that is to read it
+    /// The shell to write it for
     #[arg(value_enum, ignore_case = true)]
     shell: Shell,
 }

@@ -17,7 +17,7 @@ const PACE: Duration = Duration::from_millis(600);
 const NEXT_STEP: &str = "\nThe demo's faults are deliberate. To check a client and a server of your own:\n  \
                          mcplint proxy --upstream http://localhost:3000/mcp\n";
 
-/// Watch a flawed client and server talk through the proxy, with no set-up
+/// Watch a flawed client and server in the TUI, with no set-up
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint demo\n  mcplint demo --headless --format json")]
 #[command(mut_arg("fail_on", |flag| flag.hide(true)))]

@@ -29,7 +29,9 @@ impl Format {
         Ok(match self {
             Format::Concise if !report.scorecards.agents.is_empty() => report::bench::concise(&report.scorecards),
             Format::Concise | Format::Sarif | Format::Junit | Format::Github if report.scorecards.is_comparison() => {
-                anyhow::bail!("a comparison has only the formats text, json, markdown and html; choose one of them")
+                anyhow::bail!(
+                    "a comparison supports only the formats text, json, markdown and html; choose one of them"
+                )
             }
             Format::Text => report::text::render(report),
             Format::Concise => report::concise::render(report, &Locations::find(report)),

@@ -23,7 +23,7 @@ use crate::report::escape;
 use crate::rulebook::hosts::Host as Profile;
 use subject::Subject;
 
-/// Find out why a tool is missing: start a host's servers as it would, and read their lists
+/// Start a host's servers as the host would, and find out why a tool is missing
 ///
 /// Shows each server's outcome, start-up time, tools and tokens, and then the tools that the host loses, the names
 /// that collide and each failure. It calls no tool. With no argument it lists what it finds, and asks.

@@ -24,7 +24,7 @@ pub enum DocumentFormat {
 
 #[derive(clap::Args)]
 pub struct DocumentArgs {
-    /// How to write the report [default: as the name of --output tells, or text]
+    /// How to write the report [default: by the extension of --output, or text]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<DocumentFormat>,
     /// Write the report to this file instead of stdout

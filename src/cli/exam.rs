@@ -23,7 +23,7 @@ use crate::syntax::text::{nearest, quote};
 use folder::Folder;
 use runner::{ExamRunner, ScenarioResult};
 
-/// Put a client through scenarios, and grade it from the wire
+/// Run a client through scenarios, and grade its traffic
 ///
 /// For each scenario, starts its servers on loopback and runs CLIENT with the URL in place of
 /// {url}, or else as the last argument. MCP_CONFORMANCE_SCENARIO names the scenario, MCPLINT_TASK
@@ -69,7 +69,7 @@ pub struct Args {
     /// What to call the client in the report [default: the name that it gives itself]
     #[arg(long, value_name = "NAME")]
     label: Option<String>,
-    /// Set the results in this saved JSON report beside the others (repeatable)
+    /// Compare with the results in this saved JSON report (repeatable)
     #[arg(long, value_name = "FILE")]
     compare: Vec<PathBuf>,
     #[command(flatten)]

@@ -1,5 +1,3 @@
-use std::io::IsTerminal;
-
 use anyhow::anyhow;
 
 use super::settings::RulebookArgs;
@@ -8,10 +6,9 @@ use crate::report::explanation;
 use crate::rulebook::{self, RuleInfo};
 use crate::syntax::text::{nearest, quote};
 
-const WIDEST: usize = 100;
 const SUGGESTED: usize = 8;
 
-/// Say what a rule asks, why, and how to follow it
+/// Explain a rule, with its reason, its fix and examples
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint explain progress-not-increasing")]
 pub struct Args {
@@ -25,9 +22,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.rulebook.load()?;
     let name = args.rule.trim().to_lowercase().replace('_', "-");
     let rule = RuleInfo::named(&name).ok_or_else(|| unknown(&name))?;
-    let terminal = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
-    let width = terminal.map_or(WIDEST, |(columns, _)| usize::from(columns).clamp(40, WIDEST));
-    output::print(&explanation::render(rule, width))?;
+    output::print(&explanation::render(rule, output::text_width()))?;
     Ok(Exit::Clean)
 }
 

@@ -36,7 +36,7 @@ pub struct GateArgs {
     /// Leave out these rules or areas, separated by commas
     #[arg(long, value_name = "RULES", value_delimiter = ',', help_heading = HEADING)]
     ignore: Vec<String>,
-    /// Fail if the peers settle on any other revision, and judge text that names none as this one
+    /// Fail if the peers agree on another revision; text that names no revision is judged as this one
     #[arg(long, value_parser = one_of::<Revision>(), help_heading = HEADING)]
     revision: Option<Revision>,
     /// Treat what this host is known to refuse as errors, or apply a directory's checklist (repeatable)
@@ -48,7 +48,7 @@ pub struct GateArgs {
     /// Write this run's findings to the baseline, and drop its entries that no longer occur
     #[arg(long, help_heading = HEADING)]
     pub update_baseline: bool,
-    /// Do without the baseline that mcplint.toml names
+    /// Ignore the baseline that mcplint.toml names
     #[arg(long, conflicts_with_all = ["baseline", "update_baseline"], help_heading = HEADING)]
     no_baseline: bool,
     #[command(flatten)]

@@ -16,7 +16,7 @@ use crate::capture::{process, retention, unrecorded};
 
 #[derive(clap::Args)]
 pub struct LaunchArgs {
-    /// The server's name in the host's configuration, by which reports and the screen show it
+    /// The server's name in the host's configuration, which reports and the TUI show
     #[arg(long)]
     name: Option<String>,
     /// Record in this file, after any launches that it holds [default: a new file in ~/.mcplint/captures]

@@ -24,7 +24,7 @@ pub const IF_SILENT: &str = "point the client at mcplint rather than at the serv
 
 #[derive(Clone, clap::Args)]
 pub struct LiveArgs {
-    /// Print findings as they occur instead of opening the screen [default without a terminal]
+    /// Print findings as they occur instead of opening the TUI [default without a terminal]
     #[arg(long)]
     pub headless: bool,
     #[command(flatten)]
@@ -104,7 +104,7 @@ fn show(
     let held = logging::hold();
     let followed = Followed::start(feed, &args.new_engine());
     let shown = catch_unwind(AssertUnwindSafe(|| tui::show(&followed, linger, resend, &interruption())));
-    let shown = shown.unwrap_or_else(|_| Err(anyhow!("the screen crashed, which is a bug in mcplint; try --headless")));
+    let shown = shown.unwrap_or_else(|_| Err(anyhow!("the TUI crashed, which is a bug in mcplint; try --headless")));
     drop(held);
     stop();
     let trace = followed.trace.clone();

@@ -23,7 +23,7 @@ pub const DEFAULT_FILE: &str = "mcplint.lock";
 /// Enough to tell a lock file from any other.
 const HEAD_BYTES: u64 = 4096;
 
-/// Pin what a server offers in a file to commit, or check the server against that file
+/// Write what a server offers to a lock file, or check the server against it
 ///
 /// The file holds the server's capabilities, instructions, tools, prompts, resource templates and views.
 /// No tool is called. With --check, any difference exits with 1. A server that cannot be read whole exits with 2.

@@ -61,7 +61,7 @@ Exit codes:
   2  The job could not be done: bad usage, an unreadable file, no MCP traffic, or an incomplete run
   3  Clean, but the command that mcplint ran failed";
 
-/// Judge both sides of a Model Context Protocol conversation against the specification.
+/// Check Model Context Protocol (MCP) clients and servers against the specification.
 #[derive(Parser)]
 #[command(name = "mcplint", version, after_help = AFTER_HELP)]
 struct Cli {
@@ -128,7 +128,7 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::wrapping().map_or_else(Cli::try_parse, Ok) {
+    let cli = match Cli::wrapping().map_or_else(usage::parse, Ok) {
         Ok(cli) => cli,
         Err(error) => {
             if error.use_stderr() {

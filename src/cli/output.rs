@@ -1,7 +1,7 @@
 //! The flags and the ending that every reporting subcommand shares.
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -17,13 +17,13 @@ use crate::syntax::text::printable;
 
 #[derive(Clone, clap::Args)]
 pub struct ReportArgs {
-    /// How to write the report [default: as the name of --output tells, or text]
+    /// How to write the report [default: by the extension of --output, or text]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// Write the report to this file instead of stdout
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Also write the report to this file, in the format that its name tells (repeatable)
+    /// Also write the report to this file, in the format of its extension (repeatable)
     #[arg(long = "report", value_name = "[FORMAT=]FILE", value_parser = Destination::parse)]
     reports: Vec<Destination>,
     /// Draw the lowest grade as an SVG badge
@@ -179,6 +179,13 @@ pub fn print(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write to stdout"),
         _ => Ok(()),
     }
+}
+
+/// The columns that prose on stdout may fill.
+pub fn text_width() -> usize {
+    const WIDEST: usize = 100;
+    let terminal = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+    terminal.map_or(WIDEST, |(columns, _)| usize::from(columns).clamp(40, WIDEST))
 }
 
 /// Writes to stderr, if anyone is there to read it.

@@ -25,9 +25,9 @@ use crate::syntax::text::printable;
 pub use folder::Folder;
 pub use target::{MAX_CALLS, TargetArgs};
 
-/// Test a server with no client: send it what the specification allows, and what it forbids
+/// Test a server by sending it valid and invalid requests
 ///
-/// Finds the eras and transports that the server speaks, and tests each with what the server declares.
+/// Detects the server's revisions and transports, and tests the features that it declares on each.
 /// Only tools marked read-only and not open-world are called, at most 200 times in all.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         let no_tools = tool_calls::why_none_is_allowed(&run.plan()).map(|why| format!("No tool may be called: {why}"));
         run.abandon()?;
         let problem = if args.cases.is_empty() {
-            "the chosen suites have no case for this server; --dry-run without --suites lists those of the others"
+            "the chosen suites have no case for this server; --dry-run without --suites lists all cases"
         } else {
             "no case for this server has such a name; --dry-run without --case lists them"
         };
@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
 
     fn detect(context: &'a Arc<ProbeContext>, flags: &'a TargetArgs, may_report: bool) -> anyhow::Result<Run<'a>> {
         let detect = || {
-            let _progress = progress_bar("{spinner} Finding out what the server speaks ({elapsed})", 0);
+            let _progress = progress_bar("{spinner} Detecting the server's revisions and transports ({elapsed})", 0);
             probe::detect(context)
         };
         let (login, detected) = match context.options.login.as_ref().map(|_| login::log_in(context)).transpose()? {

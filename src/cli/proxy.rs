@@ -33,7 +33,7 @@ Examples:
   mcplint proxy --upstream http://localhost:3000/mcp --inject drop,on=tools/call,nth=2
   mcplint proxy --forward --upstream https://mcp.example.com/mcp -- python agent.py";
 
-/// Stand between a client and an HTTP server, and judge both as they talk
+/// Relay traffic between a client and an HTTP server, and judge both
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("waits").args(["start", "command"]).multiple(true))]
 pub struct Args {
@@ -53,7 +53,7 @@ pub struct Args {
     upstream_http2: bool,
     /// Cause a fault, and judge the client's recovery: drop, expire, delay=TIME, 401 or 503 (repeatable)
     ///
-    /// It strikes the first tools/call, unless settings follow, separated by commas: on=METHOD, tool=NAME, and
+    /// It affects the first tools/call, unless settings follow, separated by commas: on=METHOD, tool=NAME, and
     /// nth=N, N-M or N-. A drop also takes events=N, and a 503 retry-after=SECONDS.
     #[arg(long, value_name = "FAULT[,SETTING...]")]
     inject: Vec<Injection>,

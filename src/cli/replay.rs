@@ -20,7 +20,7 @@ use crate::report::words::counted;
 
 /// Run the cases that `probe` saved, or send the calls of a recording again
 ///
-/// The server is always the one that you name here: nothing in FILE is run or dialled. Tools are
+/// The server is always the one that you name here: no command or URL in FILE is used. Tools are
 /// called only as `probe` would. A case exits with 0 if its finding is fixed, with 1 if not, and with 2
 /// if the run cannot tell. With a recording, the calls that now end differently are shown, and one that
 /// no longer succeeds exits with 1.

@@ -33,7 +33,7 @@ pub struct ConnectArgs {
     /// Send the server this header, filling in each ${VARIABLE} from the environment (repeatable)
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Give the server this variable; without a value, ours is passed on (repeatable)
+    /// Give the server this variable; without a value, the current one is passed on (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     #[command(flatten)]

@@ -1,14 +1,19 @@
-//! Answers a command line that does not parse.
+//! Parses the command line, and answers one that does not parse.
 
+mod overview;
 #[cfg(test)]
 mod tests;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Command, CommandFactory};
+use clap::{Command, CommandFactory, FromArgMatches};
 
 use super::output::print_stderr;
 use super::redaction::without_secrets;
 use super::{Cli, Exit};
+
+pub(super) fn parse() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&overview::grouped(Cli::command()).try_get_matches()?)
+}
 
 /// Prints the help or the version that was asked for, or else the mistake and examples that work.
 pub fn explain(mut error: clap::Error) -> Exit {

@@ -21,7 +21,7 @@ use crate::tui::{self, CaptureList, Feed, ResendOptions};
 
 const IF_SILENT: &str = "start a server under `mcplint wrap` or `mcplint proxy`, and let its client talk to it";
 
-/// Show all servers of the latest run on the screen, or one recording
+/// Show the latest run's servers, or one recording, in the TUI
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcplint watch\n  mcplint watch session.har\n  mcplint watch --headless")]
 pub struct Args {

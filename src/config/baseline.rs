@@ -23,7 +23,7 @@ struct File {
 }
 
 pub fn read(path: &Path) -> anyhow::Result<BTreeSet<Fingerprint>> {
-    let source = Source::read(path, "--update-baseline creates a baseline, and --no-baseline does without")?;
+    let source = Source::read(path, "--update-baseline creates a baseline, and --no-baseline runs without one")?;
     match parse::<Versioned>(&source)?.version {
         VERSION => Ok(parse::<File>(&source)?.accepted),
         version => bail!("{}: {}", path.display(), other_version(version)),
@@ -33,7 +33,7 @@ pub fn read(path: &Path) -> anyhow::Result<BTreeSet<Fingerprint>> {
 fn parse<T: DeserializeOwned>(Source { path, text }: &Source) -> anyhow::Result<T> {
     serde_json::from_str(text).map_err(|error| {
         let has_conflict = text.lines().any(|line| line.starts_with("<<<<<<<"));
-        let next = if has_conflict { "resolve its merge conflict" } else { "mend it" };
+        let next = if has_conflict { "resolve its merge conflict" } else { "fix it" };
         anyhow!("{} is not a baseline: {error}; {next}, or delete it and use --update-baseline", path.display())
     })
 }

@@ -37,7 +37,7 @@ fn check_keywords(schema: Value<'_>, is_of_headers: bool) -> Result<(), String> 
             return Err("`format` is never enforced; use `pattern`".to_owned());
         }
         if let Some(meant) = nearest(key, KEYWORDS.split(' ')) {
-            return Err(format!("{} is no keyword of JSON Schema; did you mean `{meant}`?", quote(key)));
+            return Err(format!("{} is not a keyword of JSON Schema; did you mean `{meant}`?", quote(key)));
         }
     }
     let required = schema.get("required").into_iter().flat_map(Value::items).filter_map(Value::as_str);

@@ -45,7 +45,7 @@ pub fn load(path: Option<&Path>, more_house_rules: &[PathBuf]) -> anyhow::Result
         #[serde(default, rename = "house-rules")]
         house_rules: Many<PathBuf>,
     }
-    let if_missing = "check its path, or do without it by --no-config";
+    let if_missing = "check its path, or run without it by adding --no-config";
     let source = path.map(|path| Source::read(path, if_missing)).transpose()?;
     // The rest of the file may name house rules, so they come first.
     let mut files = Vec::new();

@@ -20,7 +20,7 @@ use crate::syntax::text::quote;
 const VERSION: u64 = 1;
 const MARK: &str = "mcplintLockVersion";
 const MAX_BYTES: u64 = 256 * 1024 * 1024;
-const MEND: &str = "restore it, or run `mcplint lock` to write it anew";
+const MEND: &str = "restore it, or run `mcplint lock` to write it again";
 
 type Entries = BTreeMap<String, Value>;
 
@@ -92,7 +92,7 @@ impl Lock {
         let document: Value = match serde_json::from_slice(&bytes) {
             Ok(document) => document,
             Err(_) if bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<<")) => {
-                bail!("it holds a merge conflict; run `mcplint lock` to write it anew")
+                bail!("it holds a merge conflict; run `mcplint lock` to write it again")
             }
             Err(error) => bail!("it is not valid JSON ({error}); {MEND}"),
         };

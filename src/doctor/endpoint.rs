@@ -38,7 +38,7 @@ pub fn resolve(
     }
     let url = Url::parse(&url).ok();
     if url.as_ref().is_some_and(|url| ["unix", "pipe"].contains(&url.scheme())) {
-        launch.unknown = Some("mcplint does not dial a socket file or a pipe".to_owned());
+        launch.unknown = Some("mcplint does not connect to a socket file or a pipe".to_owned());
     }
     let invalid = || Fault::invalid("its URL is not valid", "Write it whole, as in `https://mcp.example.com/mcp`.");
     let url = url.filter(|url| Origin::of(url).is_some()).ok_or_else(invalid)?;

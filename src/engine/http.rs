@@ -128,7 +128,7 @@ impl Engine {
             if frame.text.contains("list_changed") {
                 self.sessions.note_gap(location, GapReason::NotRecorded);
             }
-            return self.runner.report.note_unchecked(1, "the request that began its exchange was not seen");
+            return self.runner.report.note_unchecked(1, "the HTTP request that it belongs to was not recorded");
         };
         if frame.text.is_empty() && !frame.partial {
             return;

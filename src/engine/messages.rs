@@ -129,7 +129,10 @@ impl Channel<'_> {
         } else if response.result().is_some_and(|result| result.members().next().is_some()) {
             let report = &mut self.runner.report;
             report.summary.messages = report.summary.messages.saturating_sub(1);
-            report.note_unchecked(1, "a result came without its request, and its members do not tell what it answers");
+            report.note_unchecked(
+                1,
+                "a result came without its request, and its members do not show which method it answers",
+            );
         }
     }
 

@@ -37,7 +37,7 @@ impl Host {
             }
             let mut entry = if layers.len() > 1 { merged(found, &layers) } else { found.clone() };
             let winner = entries.iter().find(|other| other.name == entry.name && self.can_outrank(other));
-            let outranked = winner.map(|winner| format!("an entry in {} outranks it", winner.source.path.display()));
+            let outranked = winner.map(|winner| format!("an entry in {} overrides it", winner.source.path.display()));
             entry.disabled = outranked.or(entry.disabled).or_else(|| switches.reason(found));
             entries.push(entry);
         }

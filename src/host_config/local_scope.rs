@@ -95,10 +95,10 @@ impl LocalScope {
 
 fn copy_of(server: &Server, shared: &ConfigFile, change: Change) -> anyhow::Result<Value> {
     let attached = shared.changed(&[server], change)?;
-    let mut whole: Value = serde_json::from_str(&attached).context("Claude Code reads only plain JSON; mend it")?;
+    let mut whole: Value = serde_json::from_str(&attached).context("Claude Code reads only plain JSON; fix it")?;
     let entry = whole.get_mut(LIST).and_then(|servers| servers.get_mut(server.name)?.as_object_mut());
     let entry = entry.context("Claude Code reads only the servers under `mcpServers`")?;
     let variables = entry.entry("env").or_insert_with(|| serde_json::json!({})).as_object_mut();
-    variables.context("a server's `env` is not an object; mend it")?.insert(COPY_MARK.to_owned(), ".mcp.json".into());
+    variables.context("a server's `env` is not an object; fix it")?.insert(COPY_MARK.to_owned(), ".mcp.json".into());
     Ok(std::mem::take(entry).into())
 }

@@ -93,7 +93,7 @@ pub fn insert(text: &str, path: &[&str], value: &serde_json::Value) -> anyhow::R
         (object, rest) = (inner, after);
     }
     let (name, below) = rest.split_first().context("it has that entry already")?;
-    ensure!(object.is_table(), "it is not laid out as the host writes it; mend it, or start the host once");
+    ensure!(object.is_table(), "it is not laid out as the host writes it; fix it, or start the host once");
     let member = |name: &str, value: String| format!("{}: {value}", serde_json::Value::from(name));
     let value = below.iter().rev().fold(value.to_string(), |value, name| format!("{{ {} }}", member(name, value)));
     let (at, separator) = match object.members().first() {

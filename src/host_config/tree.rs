@@ -29,7 +29,7 @@ enum Content {
     Other(Value),
 }
 
-const MEND: &str = "mend that line, or name the host's JSON or TOML configuration";
+const MEND: &str = "fix that line, or name the host's JSON or TOML configuration";
 
 impl Node {
     pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {

@@ -11,7 +11,7 @@ use crate::report::escape;
 use crate::report::summary::{BOLD, GOOD, style};
 use crate::report::words::{counted, position};
 
-const NOTHING: &str = "This capture holds no handshake-era traffic, so it shows nothing to change.\n";
+const NOTHING: &str = "This capture holds no traffic from before 2026-07-28, so it shows nothing to change.\n";
 
 /// For each side that has any: a heading, and its items with the required ones first.
 fn sections(left: &[Item]) -> impl Iterator<Item = (String, Vec<&Item>)> {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Case, Era, Random};
 
-pub const OVER_BUDGET: &str = "the budget of tool calls (--max-calls) had no room";
+pub const OVER_BUDGET: &str = "the limit on tool calls (--max-calls) was reached";
 
 /// The era, and the index of the case in it.
 type CaseId = (usize, usize);

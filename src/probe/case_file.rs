@@ -109,7 +109,7 @@ impl CaseFile {
         DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_BYTES).read_to_end(&mut bytes)?;
         let document: Value = match serde_json::from_slice(&bytes) {
             Err(error) if String::from_utf8_lossy(&bytes).contains(&format!("\"{MARK}\":")) => {
-                bail!("it is not valid JSON ({error}); mend it, or run `mcplint probe` for a new one")
+                bail!("it is not valid JSON ({error}); fix it, or run `mcplint probe` for a new one")
             }
             parsed => parsed.unwrap_or_default(),
         };
@@ -149,7 +149,7 @@ impl CaseFile {
             )
         })?;
         let is_redacted = crate::syntax::pseudonym::is_in(&self.input.to_string());
-        ensure!(!is_redacted, "the case holds a pseudonym in place of a secret; put the secret back, or probe anew");
+        ensure!(!is_redacted, "the case holds a pseudonym in place of a secret; put the secret back, or probe again");
         if !self.input.is_null() {
             case.inputs = vec![self.input.clone()];
         }

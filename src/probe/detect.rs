@@ -142,10 +142,12 @@ fn explain(mut trials: Vec<Trial>) -> anyhow::Result<Detected> {
     let why = match (outcome.err(), other) {
         (Some(Stop::OutOfTime), _) => "stopped before the server had answered; see --total-timeout".to_owned(),
         (Some(Stop::Skipped(why)), Some(Stop::Skipped(other))) if why.starts_with('`') => {
-            format!("the server speaks no era of MCP: {why}, and {other}; check the URL or the command")
+            format!(
+                "the server accepted neither `initialize` nor `server/discover`: {why}, and {other}; check the URL or the command"
+            )
         }
         (Some(Stop::Skipped(why)), _) => why,
-        _ => "the server ended before it could be probed; run its command by hand, and give it the variables \
+        _ => "the server exited before it could be probed; run its command by hand, and give it the variables \
               that it needs with --env"
             .to_owned(),
     };

@@ -37,7 +37,7 @@ const CASES: [(&str, Generate); 3] = [
 pub fn plan(server: &Server, plan: &mut Plan) {
     for tool in server.callable().filter(|_| server.is_newest_era) {
         let Some(arguments) = Arguments::of(tool.schema(), server.revision.into()) else {
-            plan.skip(CASES[0].0, "no harmless arguments were found that fit its schema").subject(&tool.name);
+            plan.skip(CASES[0].0, "mcplint found no harmless arguments that fit the tool's schema").subject(&tool.name);
             continue;
         };
         let fuzzer = Arc::new(Fuzzer { caller: Caller::of(tool), least: arguments.least.clone() });

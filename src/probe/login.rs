@@ -230,7 +230,10 @@ impl Login {
     fn log_in(&self, state: &mut State, web: &mut Web, provider: &Provider, scopes: Vec<String>) -> anyhow::Result<()> {
         if let Some((issuer, _)) = state.client.as_ref().filter(|_| self.settings.client_id.is_some()) {
             let other = quote(&provider.issuer);
-            ensure!(*issuer == provider.issuer, "the server now names {other}, and --client-id is another issuer's");
+            ensure!(
+                *issuer == provider.issuer,
+                "the server now names {other}, and --client-id belongs to another issuer"
+            );
         }
         let unissued = |client| Credentials::unissued(&self.server, provider, client, scopes.clone());
         let credentials = if let Some(Grant::Browser(browser)) = &self.settings.grant {

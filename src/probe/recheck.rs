@@ -70,7 +70,7 @@ impl<'a> Recheck<'a> {
         }
         match self.skipped.clone().map(|why| Err(Stop::Skipped(why))).or(history.first_outcome.clone()) {
             Some(Ok(())) => {}
-            Some(Err(Stop::Skipped(why))) => return Verdict::Unknown(format!("the case could not run, since {why}")),
+            Some(Err(Stop::Skipped(why))) => return Verdict::Unknown(format!("the case could not run: {why}")),
             Some(Err(Stop::Gone)) => return Verdict::Unknown("the connection was lost during the case".to_owned()),
             _ => return Verdict::Unknown("the case was stopped before its end; see --total-timeout".to_owned()),
         }
@@ -128,7 +128,7 @@ impl<'a> Recheck<'a> {
                     }
                 }
                 None if before.contains_key(&Answer::Result) && !is_refused && !self.is_fixed_by_omission() => {
-                    let why = format!("the case no longer sends {}, which showed the finding", quote(method));
+                    let why = format!("the case no longer sends {}, which caused the finding", quote(method));
                     return Some(Verdict::Unknown(why));
                 }
                 None => {}
@@ -158,7 +158,7 @@ impl<'a> Recheck<'a> {
         if is_known_to_work || answer > Answer::Error {
             return Some(Verdict::Failed(format!("a plain call of the tool now {} too", answer.words())));
         }
-        let why = "the tool gives the same error for plain arguments, so it may never have looked at the case's";
+        let why = "the tool gives the same error for plain arguments, so it may have ignored the case's arguments";
         (requests.last()?.failure_hash == control.failure_hash).then(|| Verdict::Unknown(why.to_owned()))
     }
 

@@ -101,7 +101,7 @@ fn case(number: usize, request: &Message, server: &Server) -> Vec<Case> {
     plan.case("call", move |probe| probe.complete(probe.request(&method, params.clone())).map(drop))
         .subject(&subject(number, request))
         .calls(calls)
-        .unless(is_barred, "the tool may not be called; name it with --allow-tool")
+        .unless(is_barred, "the tool is not allowed; name it with --allow-tool")
         .unless(known.is_none() && !server.options.allow_destructive, "an unknown method needs --allow-destructive")
         .unless(known.is_some_and(|known| !known.contains(server.revision)), "the server's revision lacks the method")
         .unless(is_redacted, "the recording holds a pseudonym or a placeholder in place of one of its values")

@@ -34,7 +34,10 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case("deep-nesting", |probe| with_note(probe, ("[".repeat(DEPTH) + &"]".repeat(DEPTH)).as_bytes()));
     let sizes = if server.is_newest_era { vec![json!(1_000_000), json!(MAX_PADDING)] } else { vec![json!(1_000_000)] };
     plan.case_with("large-request", sizes, |probe, size| {
-        let size = size.as_u64().filter(|size| *size <= MAX_PADDING).or_skip("its input is no size up to 10 MB")?;
+        let size = size
+            .as_u64()
+            .filter(|size| *size <= MAX_PADDING)
+            .or_skip("the case's input is not a size of up to 10 MB")?;
         with_note(probe, format!("\"{}\"", " ".repeat(size as usize)).as_bytes())
     });
     plan.case("concurrent-requests", concurrent);
@@ -61,7 +64,7 @@ fn broken(plan: &mut Plan) {
     ];
     plan.case_with("broken-envelope", changes.to_vec(), move |probe, change| {
         // Any other, from a file, could turn the request into a call.
-        let change = changes.iter().find(|known| *known == change).or_skip("its input is none of the case's own")?;
+        let change = changes.iter().find(|known| *known == change).or_skip("the case does not know this input")?;
         let request = probe.harmless().edit(|message| break_envelope(message, change));
         let text = request.json.to_string();
         probe.send_droppable(request.raw(text)).map(drop)

@@ -135,7 +135,7 @@ impl Job<'_> {
 
     /// A case has run if any of its inputs has. One that costs the connection or a timeout is its last.
     fn run_case(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
-        let mut outcome = Err(Stop::skipped("it has no inputs"));
+        let mut outcome = Err(Stop::skipped("the case has no inputs"));
         for input in budget::inputs_within(case, self.allowance.turns, self.context.options.seed) {
             match self.attempt(index, case, input)? {
                 Err(Stop::OutOfTime) => return Ok(Err(Stop::OutOfTime)),
@@ -185,10 +185,10 @@ impl Job<'_> {
         Ok(match opened {
             Err(Stop::OutOfTime) => Err(Stop::OutOfTime),
             Ok(()) if agreed == revision => Ok(()),
-            _ if is_older && has_answered => Err(Stop::Skipped(format!("the server does not speak {revision}"))),
+            _ if is_older && has_answered => Err(Stop::Skipped(format!("the server does not support {revision}"))),
             _ if is_older && self.opens_as_before()? => {
                 self.session.iter_mut().for_each(|session| session.note_failed_opening(index, case));
-                Err(Stop::Skipped(format!("the server did not answer an offer of {revision}")))
+                Err(Stop::Skipped(format!("the server did not answer `initialize` for {revision}")))
             }
             _ => {
                 self.is_down.store(self.server.is_http(), Ordering::Relaxed);

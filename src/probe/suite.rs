@@ -5,13 +5,13 @@ use super::{Case, Plan, Server, conformance, fuzz, robustness, security};
 /// In the order they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
-    /// Everything that the server declares, used as the specification says and as it forbids
+    /// Valid and invalid requests for every feature that the server declares
     Conformance,
     /// Broken, odd and large messages, and whether the server is alive afterwards
     Robustness,
     /// Valid, boundary and invalid arguments, made from each tool's schema
     Fuzz,
-    /// Foreign pages, bad tokens, leaks, excess, and inert markers for injection
+    /// Foreign origins, bad tokens, leaks, missing limits, and harmless injection tests
     Security,
 }
 

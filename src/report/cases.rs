@@ -64,38 +64,47 @@ pub fn shown_by(finding: &Finding, cases: &[CaseName]) -> impl Iterator<Item = (
     shown.into_iter().chain(file.map(|file| ("saved", printable(&file.to_string_lossy()).into_owned())))
 }
 
-/// Returns notes of one plain sentence each: one on the cases, and what there is to say of the tools.
+/// Returns the notes on the cases that ran, on those that were skipped, and on the tools.
 pub fn notes(report: &Report) -> Vec<String> {
     let Some(probe) = &report.probe else { return Vec::new() };
     let tools = tool_calls::why_none_is_allowed(probe).is_none().then(|| skipped_tools(probe)).flatten();
-    [extent(report, probe)].into_iter().chain(tools).chain(tool_calls::notes(probe)).collect()
+    [extent(report, probe)]
+        .into_iter()
+        .chain(skipped_cases(probe))
+        .chain(tools)
+        .chain(tool_calls::notes(probe))
+        .collect()
 }
 
 fn extent(report: &Report, probe: &ProbeResults) -> String {
-    let (mut ran, mut late, mut reasons) = (0, 0, BTreeMap::<&str, u64>::new());
-    for (_, status) in &probe.cases {
-        match status {
-            CaseStatus::Skipped(reason) => *reasons.entry(reason).or_default() += 1,
-            CaseStatus::OutOfTime => late += 1,
-            CaseStatus::Planned | CaseStatus::Passed | CaseStatus::Failed => ran += 1,
-        }
-    }
-    let mut text = format!("{} ran", counted(ran, "case"));
+    let count = |is: fn(&CaseStatus) -> bool| probe.cases.iter().filter(|(_, status)| is(status)).count() as u64;
+    let late = count(|status| matches!(status, CaseStatus::OutOfTime));
+    let skipped = count(|status| matches!(status, CaseStatus::Skipped(_)));
+    let mut text = format!("{} ran", counted(probe.cases.len() as u64 - late - skipped, "case"));
     if report.revisions.newest().is_some() {
         let _ = write!(text, " in MCP {}", words::revisions(report.revisions));
     }
     if late > 0 {
-        let _ = write!(text, "; {late} out of time");
+        let _ = write!(text, "; {late} ran out of time");
     }
-    let skipped: u64 = reasons.values().sum();
-    let _ = match reasons.iter().max_by_key(|(_, count)| **count) {
-        None => Ok(()),
-        Some((reason, count)) if *count == skipped => write!(text, "; {skipped} skipped, since {reason}"),
-        Some((reason, count)) => {
-            write!(text, "; {skipped} skipped, {count} of them since {reason} (--format json has every reason)")
-        }
-    };
+    if skipped > 0 {
+        let _ = write!(text, "; {skipped} {} skipped", if skipped == 1 { "was" } else { "were" });
+    }
     text
+}
+
+/// Names the cases that were skipped for the most common reason.
+fn skipped_cases(probe: &ProbeResults) -> Option<String> {
+    let mut by_reason = BTreeMap::<&str, IndexSet<&str>>::new();
+    for (case, status) in &probe.cases {
+        if let CaseStatus::Skipped(reason) = status {
+            by_reason.entry(reason).or_default().insert(&case.name);
+        }
+    }
+    let (reason, names) = by_reason.iter().max_by_key(|(_, names)| names.len())?;
+    let names = some_of(names.iter().map(|name| (*name).to_owned()), names.len());
+    let others = if by_reason.len() > 1 { " --format json gives the reasons for the other skipped cases." } else { "" };
+    Some(format!("Skipped {names}: {reason}.{others}"))
 }
 
 fn skipped_tools(probe: &ProbeResults) -> Option<String> {

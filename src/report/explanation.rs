@@ -6,14 +6,10 @@ use anstyle::{AnsiColor, Style};
 
 use super::prose::{self, Block};
 use super::summary::{self, BOLD};
-use super::words;
+use super::{notation, words};
 use crate::engine::Severity;
 use crate::protocol::Revision;
 use crate::rulebook::RuleInfo;
-
-const NOTATION: &str = "`-->` is sent by the client and `<--` by the server; after `!` comes the exact text. An \
-    example holds only what matters: the opening exchange, `jsonrpc` and other required members and headers are \
-    implied, unless marked `(absent)`. Lines without an arrow set the scene.";
 
 pub fn render(rule: &RuleInfo, width: usize) -> String {
     let flowed = |markdown: &str| prose::reflow(markdown, width).join("\n");
@@ -28,12 +24,14 @@ pub fn render(rule: &RuleInfo, width: usize) -> String {
     text.push_str(&format!("  class  {}\n", words::class(rule)));
     let _ = writeln!(text, "\n{}\n\n{BOLD}Fix{BOLD:#}\n\n{}", flowed(rule.explanation()), flowed(rule.fix()));
     if !rule.is_house_rule() {
-        let _ = writeln!(text, "\n{BOLD}Examples{BOLD:#}\n\n{}", flowed(NOTATION));
+        let _ = writeln!(text, "\n{BOLD}Examples{BOLD:#}\n\n{}", flowed(&notation::introduction(rule.examples())));
     }
     for block in prose::blocks(rule.examples()) {
         let _ = match block {
             Block::Text(caption) => writeln!(text, "\n{}", flowed(&caption)),
-            Block::Verbatim { mark, lines } => writeln!(text, "\n  {}\n    {}", heading(mark), lines.join("\n    ")),
+            Block::Verbatim { mark, lines } => {
+                writeln!(text, "\n  {}\n    {}", heading(mark), notation::in_words(&lines).join("\n    "))
+            }
         };
     }
     text + &sources(rule, width)
@@ -50,10 +48,15 @@ fn heading(mark: &str) -> String {
         _ => return String::new(),
     };
     let setting = words.filter_map(|word| match word {
-        "http" => Some("Streamable HTTP"),
-        "sse" => Some("HTTP+SSE"),
-        "all" => Some("every revision"),
-        word => Revision::parse(word).map(Revision::name),
+        "http" => Some("Streamable HTTP".to_owned()),
+        "sse" => Some("HTTP+SSE".to_owned()),
+        "all" => Some("every revision".to_owned()),
+        "level=should" => Some("reported as a SHOULD".to_owned()),
+        "level=advice" => Some("reported as advice".to_owned()),
+        word => match word.strip_prefix("host=") {
+            Some(host) => Some(format!("with --host {host}")),
+            None => Revision::parse(word).map(|revision| revision.name().to_owned()),
+        },
     });
     match setting.collect::<Vec<_>>().join(", ") {
         setting if setting.is_empty() => format!("{paint}{verdict}{paint:#}"),

@@ -21,6 +21,7 @@ pub mod junit;
 pub mod known;
 pub mod location;
 pub mod markdown;
+mod notation;
 pub mod outcomes;
 pub mod probe;
 pub mod prose;

@@ -70,10 +70,12 @@ pub fn reason(outcome: &Outcome) -> Option<&str> {
         (OutcomeStatus::Worked, _) => None,
         (_, Some(problem)) => Some(&problem.cause),
         _ if outcome.is_saved_list() => Some("only a saved list of its tools was checked"),
-        _ if outcome.opened.is_none() => Some("no answer that opens it was seen"),
-        _ if !outcome.is_usable => Some("its opening answer is invalid, and the client went no further"),
-        _ if outcome.calls.is_none_or(|calls| calls == CallCounts::default()) => Some("no list was seen to succeed"),
-        _ => Some("no call was seen to succeed"),
+        _ if outcome.opened.is_none() => Some("no answer to `initialize` or `server/discover` was seen"),
+        _ if !outcome.is_usable => Some("its first answer is invalid, and the client stopped there"),
+        _ if outcome.calls.is_none_or(|calls| calls == CallCounts::default()) => {
+            Some("no successful list request was seen")
+        }
+        _ => Some("no successful call was seen"),
     }
 }
 

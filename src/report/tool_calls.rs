@@ -27,7 +27,7 @@ pub fn plan(probe: &ProbeResults) -> String {
     match (why_none_is_allowed(probe), budget) {
         (Some(why), _) => format!("No tool will be called: {why}\n"),
         (None, Some(budget)) if planned > budget => format!(
-            "These cases take about {planned} tool calls, and only {budget} will be made, breadth first; see --max-calls\n"
+            "These cases take about {planned} tool calls, and only {budget} will be made, spread over the tools; see --max-calls\n"
         ),
         (None, _) if planned > 0 => format!("These cases take up to about {}\n", counted(planned as u64, "tool call")),
         (None, _) => String::new(),
@@ -36,8 +36,10 @@ pub fn plan(probe: &ProbeResults) -> String {
 
 pub fn why_none_is_allowed(ProbeResults { calls, skipped_tools, .. }: &ProbeResults) -> Option<String> {
     (calls.allowed.is_empty() && !skipped_tools.is_empty()).then(|| match calls.barred_read_only {
-        _ if skipped_tools.values().all(|why| why.contains("--skip-tool")) => "--skip-tool leaves out all".to_owned(),
-        0 => "none is marked as safe to call; name those that are with --allow-tool".to_owned(),
+        _ if skipped_tools.values().all(|why| why.contains("--skip-tool")) => {
+            "--skip-tool excludes every tool".to_owned()
+        }
+        0 => "none is marked as safe to call; name the safe ones with --allow-tool".to_owned(),
         count => format!(
             "none is marked both read-only and closed-world; --allow-read-only would call {count} of {}",
             skipped_tools.len()

@@ -18,7 +18,7 @@ pub const HELP: [(&str, &str); 17] = [
     ("e", "edit its arguments first; under Tools, start a new call"),
     ("x  X", "clear the view, and bring it back; the report keeps all"),
     ("f  p", "follow the newest traffic; pause the view"),
-    ("m", "mute or unmute the rule on this screen"),
+    ("m", "mute or unmute the rule in the TUI"),
     ("y  c", "copy the message; copy the request as a curl command"),
     ("s", "save this conversation as a capture of its own"),
     ("[  ]", "previous and next capture, under `mcplint watch`"),

@@ -67,6 +67,19 @@ fn explain_teaches_a_rule_however_its_name_is_typed() {
 }
 
 #[test]
+fn explain_puts_the_notation_of_examples_into_words() {
+    for (rule, words) in [
+        (RULE, "\n    Time passes: 10s.\n    client: {"),
+        ("stray-output", "server, exact text: Listening on stdio"),
+        ("origin-not-validated", "server: HTTP 403"),
+        ("pkce-missing", "the request has no `code_challenge`\n            the response is HTTP 400"),
+    ] {
+        let page = printed(&["explain", rule]);
+        assert!(page.contains(words) && !page.contains("-->") && !page.contains("    oauth "), "{page}");
+    }
+}
+
+#[test]
 fn explain_suggests_the_rule_that_was_meant() {
     for typed in ["progres-not-increasing", "increasing"] {
         let output = run(&["explain", typed]);

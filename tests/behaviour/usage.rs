@@ -32,9 +32,9 @@ impl Folder {
     fn subcommands(&self) -> Vec<String> {
         let (code, help, _) = self.run("--help");
         assert_eq!(code, 0);
-        let rows = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        let names = rows.filter(|row| !row.starts_with("   ")).filter_map(|row| row.split_whitespace().next());
-        let names = Vec::from_iter(names.filter(|name| *name != "help").map(str::to_owned));
+        let rows = help.lines().take_while(|line| *line != "Options:").filter_map(|line| line.strip_prefix("  "));
+        let names = rows.filter_map(|row| row.split(' ').next()).filter(|name| !name.is_empty());
+        let names = Vec::from_iter(names.map(str::to_owned));
         assert!(names.contains(&"proxy".to_owned()), "{help}");
         names
     }
@@ -100,6 +100,24 @@ fn the_name_of_the_output_tells_the_format_unless_one_is_given() {
         folder.run(&format!("{line} -o {file}"));
         assert!(folder.read(file).starts_with(start), "mcplint {line} -o {file}");
     }
+}
+
+#[test]
+fn the_help_lists_every_subcommand_once_under_its_job() {
+    let folder = Folder::new();
+    assert_eq!(folder.run("man pages").0, 0);
+    let pages = fs::read_dir(folder.0.path().join("pages")).unwrap().map(|page| page.unwrap().file_name());
+    let name = |page: &str| Some(page.strip_prefix("mcplint-")?.strip_suffix(".1")?.to_owned());
+    let (mut existing, mut listed) =
+        (Vec::from_iter(pages.filter_map(|page| name(page.to_str()?))), folder.subcommands());
+    existing.sort();
+    listed.sort();
+    assert_eq!(listed, existing);
+    for (line, code) in [("--help", 0), ("-h", 0), ("help", 0), ("", 2)] {
+        let (exit, out, error) = folder.run(line);
+        assert!(exit == code && (out + &error).contains("\nTest a server:\n  call "), "mcplint {line}");
+    }
+    assert!(!folder.run("call --help").1.contains("Test a server:"));
 }
 
 #[test]

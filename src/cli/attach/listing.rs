@@ -58,7 +58,7 @@ fn state(wrapper: Option<Wrapper>) -> String {
     match wrapper {
         None => "not attached".to_owned(),
         Some(Wrapper { mcplint, .. }) if is_gone(&mcplint) => {
-            format!("cannot start, since {mcplint} is gone; `mcplint attach HOST` mends it")
+            format!("cannot start, since {mcplint} is gone; `mcplint attach HOST` fixes it")
         }
         Some(Wrapper { is_hand_written: true, .. }) => "wrapped by hand, so left as it is".to_owned(),
         Some(_) => "attached".to_owned(),

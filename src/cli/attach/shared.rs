@@ -30,7 +30,7 @@ pub fn through_copies(
     let (mut lines, mut effect, mut wanted) = (Vec::new(), Effect::default(), Vec::new());
     for server in servers.iter().copied() {
         let state = match (found(server), disabled(server)) {
-            (Override::Own, _) => format!(" left alone, since an entry in {private} outranks it"),
+            (Override::Own, _) => format!(" left alone, since an entry in {private} overrides it"),
             (Override::Copy, _) => format!(" runs as its private copy in {private}"),
             (Override::None, Some(why)) => format!(" left alone, since {why}"),
             (Override::OutdatedCopy, _) if attaching.is_none() => {
@@ -63,7 +63,7 @@ pub fn through_copies(
     if let Some(change) = attaching.filter(|_| effect.is_changed) {
         job.write(&scope.path, || scope.write(&changing, &orphans, file, change))?;
         lines.push(format!(
-            "  Git tracks this file, so it stays as it is, and private copies in {private} outrank it.\n  \
+            "  Git tracks this file, so it stays as it is, and private copies in {private} override it.\n  \
              Claude Code starts them without asking for approval. Attach again when the file changes.\n"
         ));
     }

@@ -72,7 +72,7 @@ fn find(session: &mut ClientSession, kind: ListKind, name: &str, force: bool) ->
         (None, Some(failure)) => Err(failure.clone()),
         (None, None) if force => Ok(Value::Null),
         (None, None) => Err(Failure::Other(match &names(&listing, kind)[..] {
-            [] => format!("the server offers no {noun}s. To ask for {} all the same, add --force", quote(name)),
+            [] => format!("the server offers no {noun}s. To ask for {} anyway, add --force", quote(name)),
             listed => format!("the server has no {noun} {}{}", quote(name), arguments::advice(name, listed)),
         })),
     }

@@ -231,7 +231,7 @@ fn ask_for(prompt: &Prompt, name: &str, field: &Value, form: &Value) -> Option<O
         match value.as_ref().map(misfit) {
             Ok(None) => return Some(value.ok()),
             Ok(Some(why)) => say(&format!("  {why}")),
-            Err(_) => say(&format!("  That is no {}.", printable(&kind))),
+            Err(_) => say(&format!("  That is not a valid {}.", printable(&kind))),
         }
     }
 }

@@ -57,7 +57,7 @@ impl Subject {
                     format!("the hosts are {}; a URL starts with http, and a command goes after --", names.join(", "))
                 }
             };
-            bail!("{} is no host and no file; {next}", quote(&text));
+            bail!("{} is neither a host nor a file; {next}", quote(&text));
         }
         ensure!(!path.is_dir(), "{} is a folder; name a host, or a configuration file in it", shown(path));
         Ok(Subject::File(Source::named(path)))
@@ -94,7 +94,7 @@ impl Subject {
                 let local = entries.iter().filter(|entry| entry.scope == Scope::Local);
                 let local = Vec::from_iter(local.map(|entry| entry.name.clone()));
                 for entry in entries.iter_mut().filter(|it| it.scope != Scope::Local && local.contains(&it.name)) {
-                    entry.disabled = Some("this project's own entry outranks it".to_owned());
+                    entry.disabled = Some("this project's own entry overrides it".to_owned());
                 }
                 Configuration { sources: vec![source], entries, unreadable: Vec::new() }
             }

@@ -122,7 +122,7 @@ impl ModeArgs {
     /// The next step for a user whose run saw no traffic.
     pub fn if_silent(&self) -> &'static str {
         if self.forward {
-            "check that the client heeds HTTP_PROXY and HTTPS_PROXY (Node 24 does, Node 20 does not), or leave out --forward"
+            "check that the client uses HTTP_PROXY and HTTPS_PROXY (Node 24 does, Node 20 does not), or leave out --forward"
         } else {
             IF_SILENT
         }

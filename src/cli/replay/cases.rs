@@ -109,9 +109,10 @@ fn rule_of(file: &CaseFile, flags: &TargetArgs) -> anyhow::Result<&'static RuleI
     let (name, policy) = (quote(&file.rule), flags.report.gate.policy());
     let rule = RuleInfo::named(&file.rule)
         .or_else(|| policy.house_rules.iter().map(|own| own.info).find(|own| file.is_of(own)));
-    let rule =
-        rule.with_context(|| format!("the case is of the rule {name}, which is unknown here; upgrade mcplint"))?;
-    ensure!(policy.covers(rule, Side::Server), "the case is of {name}, which your settings leave out; select it");
+    let rule = rule.with_context(|| {
+        format!("the case tests the rule {name}, which this mcplint does not know; upgrade mcplint")
+    })?;
+    ensure!(policy.covers(rule, Side::Server), "the case tests {name}, which your settings leave out; select it");
     Ok(rule)
 }
 
@@ -119,7 +120,8 @@ fn plan<'a>(file: &'a CaseFile, rule: &'static RuleInfo, run: &mut Run) -> anyho
     run.eras.sort_by_key(|era| file.similarity(&era.server));
     let era = run.eras.pop_if(|era| file.similarity(&era.server) > 0);
     std::mem::replace(&mut run.eras, Vec::from_iter(era)).into_iter().try_for_each(|era| era.discard())?;
-    let era = run.eras.first_mut().context("the server does not speak the era of the case; probe it anew")?;
+    let era =
+        run.eras.first_mut().context("the server does not support the case's revision; run `mcplint probe` again")?;
     let (recheck, case) = Recheck::plan(file, rule, &era.server)?;
     era.cases = vec![case];
     Ok(recheck)

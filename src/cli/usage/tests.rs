@@ -14,7 +14,7 @@ const SYNONYMS: [(&str, &str); 7] = [
     ("violation", "finding"),
     ("protocol version", "revision"),
     ("recorded conversation", "recording"),
-    ("TUI", "screen"),
+    ("screen", "TUI"),
     ("may be repeated", "(repeatable)"),
     ("comma-separated", "separated by commas"),
 ];

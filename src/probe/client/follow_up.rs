@@ -59,7 +59,7 @@ impl Probe {
 
     /// A call with plain arguments that asks for progress and, in the stateless era, for logs.
     pub fn plain_call(&self, tool: &Tool) -> Outcome<ProbeRequest> {
-        let arguments = tool.arguments().or_skip("found no arguments that fit its schema")?;
+        let arguments = tool.arguments().or_skip("mcplint found no arguments that fit the tool's schema")?;
         let wants_logs = self.revision.is_stateless() && self.server.declares("/logging");
         Ok(self.tool_call(tool, arguments).edit(|call| {
             call["params"]["_meta"][meta::PROGRESS_TOKEN] = json!(format!("progress-{}", call["id"]));

@@ -195,7 +195,7 @@ impl Probe {
         self.volatile.extend(self.url.iter().flat_map(|url| url.query_pairs()).map(|(_, value)| value.into_owned()));
         match head.status {
             Some(401) => Err(refusal(&head, "GET")),
-            _ => self.url.as_ref().map(drop).or_skip("a GET got no `endpoint` event"),
+            _ => self.url.as_ref().map(drop).or_skip("the server sent no `endpoint` event on the GET stream"),
         }
     }
 

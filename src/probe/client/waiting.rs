@@ -35,7 +35,7 @@ impl Probe {
         let calls = request.messages().iter().filter(|message| message["method"] == "tools/call");
         let mut names = calls.filter_map(|call| call["params"]["name"].as_str());
         if self.user.is_none() && names.any(|name| !self.server.may_call(name)) {
-            return Err(Stop::skipped("the tool may not be called; name it with --allow-tool"));
+            return Err(Stop::skipped("the tool is not allowed; name it with --allow-tool"));
         }
         let number = self.transmit(&request)?;
         self.note_request(number, &request);

@@ -4,7 +4,7 @@ use crate::capture::provocation;
 use crate::probe::{Outcome, Plan, Probe, Server, Tool};
 use crate::protocol::apps::{self, Visibility};
 
-const NO_VIEWS: &str = "no tool names a view";
+const NO_VIEWS: &str = "no tool has an MCP Apps view";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     let has_none = server.view_uris().is_empty();

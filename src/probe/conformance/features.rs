@@ -31,13 +31,13 @@ fn lists(server: &Server, plan: &mut Plan) {
         let mut declared = LISTS.iter().filter(|list| server.declares(list.capability));
         declared.try_for_each(|list| ask(probe, list.method, json!({"cursor": "mcplint: not a cursor"})))
     })
-    .unless(lists_nothing, "the server declares nothing to list");
+    .unless(lists_nothing, "the server declares no tools, resources or prompts");
     let undeclared = undeclared_requests(server);
     let is_empty = undeclared.is_empty();
     plan.case("undeclared-features", move |probe| {
         undeclared.iter().try_for_each(|(method, params)| provoke(probe, method, params.clone()))
     })
-    .unless(is_empty, "the server declares every feature");
+    .unless(is_empty, "the server declares every feature, so there is no undeclared one to ask for");
 }
 
 fn undeclared_requests(server: &Server) -> Vec<(&'static str, Value)> {

@@ -37,7 +37,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     let calls =
         4 * annotated.iter().map(|tool| tool.schema().to_string().matches("x-mcp-header").count()).sum::<usize>();
     plan.case("parameter-headers", move |probe| {
-        parameter_headers(probe, annotated.as_ref().or_skip("no tool that may be called has an `x-mcp-header`")?)
+        parameter_headers(probe, annotated.as_ref().or_skip("no allowed tool has an `x-mcp-header`")?)
     })
     .calls(calls);
     plan.case("removed-headers", |probe| {
@@ -67,7 +67,7 @@ fn show_other_era(probe: &mut Probe, matters: bool) -> Outcome {
 
 fn standard(name: &Value) -> Outcome<&'static str> {
     let names = [header::PROTOCOL_VERSION, header::METHOD, header::NAME];
-    names.into_iter().find(|known| name == known).or_skip("its input names no standard header")
+    names.into_iter().find(|known| name == known).or_skip("the case's input is not a standard header")
 }
 
 /// A request that has the header, and that the server would otherwise serve if there is one.
@@ -97,7 +97,8 @@ fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
     let mirrored = properties.filter(|(_, property)| property.get("x-mcp-header").is_some());
     let required = schema["required"].as_array().into_iter().flatten().cloned();
     schema["required"] = required.chain(mirrored.map(|(name, _)| json!(name))).collect();
-    let arguments = crate::probe::fuzz::fitting(&schema).or_skip("found no arguments that fit its schema")?;
+    let arguments =
+        crate::probe::fuzz::fitting(&schema).or_skip("mcplint found no arguments that fit the tool's schema")?;
 
     let headers = probe.tool_call(tool, arguments.clone()).headers;
     for (name, value) in headers.iter().filter(|(name, _)| name.starts_with(header::PARAM_PREFIX)) {

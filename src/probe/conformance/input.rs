@@ -9,7 +9,7 @@ use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::meta;
 
-const NONE_ASKS: &str = "no tool that may be called asks for input";
+const NONE_ASKS: &str = "no allowed tool asks for input";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     if server.revision < Revision::V2025_06_18 {
@@ -84,7 +84,7 @@ fn retry_with(probe: &mut Probe, change: fn(&mut Value)) -> Outcome {
 
 fn state_of(retry: &ProbeRequest) -> Outcome<String> {
     let state = retry.json["params"]["requestState"].as_str().filter(|state| !state.is_empty());
-    state.map(str::to_owned).or_skip("the tool hands out no requestState")
+    state.map(str::to_owned).or_skip("the tool returned no requestState")
 }
 
 /// Alters the state in the middle, where no padding or version prefix can hide the change.
@@ -99,7 +99,7 @@ fn state_altered(probe: &mut Probe) -> Outcome {
 
 fn state_elsewhere(probe: &mut Probe) -> Outcome {
     let tools = <[Tool; 2]>::try_from(probe.tools_that(2, |behavior| behavior.asks)?).ok();
-    let [one, other] = tools.or_skip("fewer than two tools that may be called ask for input")?;
+    let [one, other] = tools.or_skip("fewer than two allowed tools ask for input")?;
     let state = state_of(&first_round(probe, &one)?)?;
     let retry = first_round(probe, &other)?;
     probe.send(retry.edit(|message| message["params"]["requestState"] = json!(state))).map(drop)

@@ -28,7 +28,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     });
     plan.case_with("stray-notification", stray_notifications(server), |probe, input| {
         let method = input["method"].as_str().filter(|method| method.starts_with("notifications/"));
-        let request = probe.notification(method.or_skip("its input is no notification")?, input["params"].clone());
+        let request =
+            probe.notification(method.or_skip("the case's input is not a notification")?, input["params"].clone());
         probe.send(request).map(drop)
     });
     if server.revision != Revision::V2025_03_26 {
@@ -67,7 +68,7 @@ fn stateless(server: &Server, plan: &mut Plan) {
         let request = probe.in_revision(Revision::V2025_11_25, Probe::opening);
         probe.send_droppable(request).map(drop)
     })
-    .unless(!server.is_only_era, "the server speaks the handshake era too");
+    .unless(!server.is_only_era, "the server also accepts `initialize`");
 }
 
 fn handshake(server: &Server, plan: &mut Plan) {
@@ -99,7 +100,7 @@ fn handshake(server: &Server, plan: &mut Plan) {
         .unless(server.disowns(older), DISOWNED)
         .unless(
             !server.is_http() && !server.is_only_era && older != Revision::V2025_03_26,
-            "each takes one more launch of a server of both eras, and runs only over HTTP",
+            "the server also supports 2026-07-28, so this older revision is tested only over HTTP",
         );
     }
     if server.revision >= Revision::V2025_03_26 {

@@ -31,7 +31,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case("invalid-version-header", |probe| {
         probe.send(probe.ordinary().header(header::PROTOCOL_VERSION, NO_VERSION)).map(drop)
     })
-    .unless(server.revision < Revision::V2025_06_18, "its revision has no version header");
+    .unless(server.revision < Revision::V2025_06_18, "this revision has no MCP-Protocol-Version header");
     plan.case("resumption", resumption)
         .calls(usize::from(server.callable().next().is_some()))
         .unopened()

@@ -10,7 +10,7 @@ use crate::protocol::Revision;
 use crate::protocol::names::{TASKS_EXTENSION, header, meta};
 use crate::state::Transport;
 
-const NONE_MAKES_TASKS: &str = "no tool that may be called runs as a task";
+const NONE_MAKES_TASKS: &str = "no allowed tool runs as a task";
 const UNKNOWN: &str = "mcplint-missing";
 
 pub fn plan(server: &Server, plan: &mut Plan) {
@@ -43,7 +43,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         plan.case("task-unsupported", |probe| {
             let server = probe.server();
             let plain = server.callable().find(|tool| !supports_tasks(tool) && tool.arguments().is_some());
-            let request = as_task(probe, plain.or_skip("no tool that may be called lacks task support")?)?;
+            let request = as_task(probe, plain.or_skip("every allowed tool supports tasks")?)?;
             probe.complete(request).map(drop)
         })
         .calls(one_call);
@@ -70,7 +70,7 @@ fn task_call(probe: &mut Probe) -> Outcome<ProbeRequest> {
 
 fn new_task(probe: &mut Probe) -> Outcome<Value> {
     let request = task_call(probe)?;
-    task_id(&probe.send(request)?).cloned().or_skip("the tool made no task this time")
+    task_id(&probe.send(request)?).cloned().or_skip("the tool did not start a task this time")
 }
 
 fn about(probe: &mut Probe, method: &str, id: &Value) -> Outcome {
@@ -111,7 +111,8 @@ fn lifecycle(probe: &mut Probe) -> Outcome {
     if probe.server().declares("/tasks/list") {
         ask(probe, "tasks/list", json!({}))?;
     }
-    let tag = json!({meta::RELATED_TASK: {"taskId": task_id(&created).or_skip("the tool made no task this time")?}});
+    let tag =
+        json!({meta::RELATED_TASK: {"taskId": task_id(&created).or_skip("the tool did not start a task this time")?}});
     ask(probe, "tasks/get", json!({"taskId": other, "_meta": tag}))?;
     cancel_if_supported(probe, &other)?;
     probe.follow_up(&request, created).map(drop)
@@ -120,7 +121,7 @@ fn lifecycle(probe: &mut Probe) -> Outcome {
 fn support(probe: &mut Probe) -> Outcome {
     let server = probe.server();
     let tool = server.callable().find(|tool| tool.definition["execution"]["taskSupport"] == "required");
-    let tool = tool.or_skip("no tool that may be called requires a task")?;
+    let tool = tool.or_skip("no allowed tool requires a task")?;
     ask(probe, "tools/call", json!({"name": tool.name, "arguments": tool.arguments().unwrap_or_else(|| json!({}))}))
 }
 

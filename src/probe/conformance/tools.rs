@@ -9,7 +9,7 @@ use crate::probe::client::LISTS;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, Server, Tool};
 use crate::protocol::names::meta;
 
-pub const NONE_CALLABLE: &str = "no tool may be called";
+pub const NONE_CALLABLE: &str = "mcplint is not allowed to call any tool";
 /// How many tools are called under each older revision.
 const A_FEW: usize = 20;
 /// For how long a cancelled call is watched, at most.
@@ -46,7 +46,10 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         let server = probe.server();
         LISTS.iter().filter(|list| server.declares(list.capability)).try_for_each(|list| probe.list(list).map(drop))
     })
-    .unless(!LISTS.iter().any(|list| server.declares(list.capability)), "the server declares nothing to list");
+    .unless(
+        !LISTS.iter().any(|list| server.declares(list.capability)),
+        "the server declares no tools, resources or prompts",
+    );
 }
 
 /// Once asking for progress and logs, and once for neither.
@@ -82,7 +85,7 @@ fn name_in_other_case(probe: &mut Probe) -> Outcome {
             [tool.name.to_ascii_uppercase(), tool.name.to_ascii_lowercase()].into_iter().find(|name| !is_listed(name));
         Some(json!({"name": name?, "arguments": tool.arguments()?}))
     });
-    ask(probe, "tools/call", respelled.or_skip("no tool's name has another letter case")?)
+    ask(probe, "tools/call", respelled.or_skip("no tool's name has a letter whose case could be changed")?)
 }
 
 /// Asks for the gravest level alone, and calls a tool that is known to log.
@@ -103,13 +106,13 @@ fn log_level(probe: &mut Probe) -> Outcome {
         probe.complete(request)?;
     }
     set(probe, "debug")?;
-    logging.first().map(drop).or((!is_stateless).then_some(())).or_skip("no tool that may be called logs")
+    logging.first().map(drop).or((!is_stateless).then_some(())).or_skip("no allowed tool sends log messages")
 }
 
 /// Only a call that has more progress to report is sure to be running.
 fn cancel_running(probe: &mut Probe) -> Outcome {
     let tool = probe.tools_that(1, |behavior| behavior.progress > 1)?.pop();
-    let tool = tool.or_skip("no tool that may be called reports progress")?;
+    let tool = tool.or_skip("no allowed tool reports progress")?;
     let (took, request) = (probe.behavior(&tool)?.took, probe.plain_call(&tool)?);
     let pending = probe.start(request)?;
     probe.await_either(pending, |_, flight| flight.progress > 0)?;

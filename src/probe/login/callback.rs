@@ -65,7 +65,7 @@ impl Callback {
                     answer(&stream, if checked.is_ok() { "200 OK" } else { "400 Bad Request" }, page);
                     return checked;
                 } else {
-                    answer(&stream, "404 Not Found", "This is no answer to mcplint's login.");
+                    answer(&stream, "404 Not Found", "This request does not belong to mcplint's login.");
                 }
             }
             std::thread::sleep(POLL_INTERVAL);

@@ -42,7 +42,7 @@ impl Provider {
             None => (earlier_issuer.and_then(listed).or(issuers.first()))
                 .context("the resource metadata names no authorization server")?,
         };
-        let url = chosen.parse().with_context(|| format!("the authorization server {} is no URL", quote(chosen)))?;
+        let url = chosen.parse().with_context(|| format!("the authorization server {} is not a URL", quote(chosen)))?;
         web.check_scheme(&url)?;
         let metadata = first_document(web, server_metadata_urls(&url))?.with_context(|| match described {
             Some(_) => format!("the authorization server {} publishes no metadata", shown(&url)),

@@ -31,7 +31,7 @@ pub fn read(path: &Path, server: &Url) -> anyhow::Result<Option<Credentials>> {
         let stored: Value = serde_json::from_slice(&text).ok().context("it is not JSON")?;
         ensure!(stored["version"] == VERSION, "it is not of version {VERSION}, so it may need a newer mcplint");
         let credentials: Credentials = serde_json::from_value(stored).ok().context("it lacks a member")?;
-        ensure!(credentials.server == address(server), "it is another server's");
+        ensure!(credentials.server == address(server), "it belongs to another server");
         Ok(credentials)
     };
     let unreadable = || format!("cannot use the stored login {} (delete it with --forget-login)", path.display());

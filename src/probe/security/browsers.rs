@@ -12,14 +12,15 @@ use crate::protocol::names::header;
 pub fn plan(server: &Server, plan: &mut Plan) {
     // A sandboxed frame has the origin `null`.
     plan.case_with("foreign-origin", vec![json!(FOREIGN_SITE), json!("null")], |probe, origin| {
-        let request = probe.harmless().header(header::ORIGIN, origin.as_str().or_skip("the input is no origin")?);
+        let request =
+            probe.harmless().header(header::ORIGIN, origin.as_str().or_skip("the case's input is not an origin")?);
         probe.send(request).map(drop)
     });
 
     plan.case("foreign-host", |probe| probe.send(probe.harmless().header("Host", OUR_NAME)).map(drop))
         .unless(!is_local(server), NOT_LOCAL)
         // A gateway that routes by Host would take the credentials to whatever it serves by default.
-        .unless(server.has_credentials(), "a web page does not have the credentials");
+        .unless(server.has_credentials(), "the server needs credentials, which a web page would not have");
 
     if server.is_newest_era {
         plan.case("cors-preflight", |probe| {

@@ -19,6 +19,6 @@ fn add(name: &'static str, inputs: Vec<Json>, target: &Target, plan: &mut Plan) 
         let caller = Caller::of(target.tool);
         plan.case_with(name, inputs, move |probe, arguments| caller.call(probe, arguments.clone()).map(drop))
             .calls_tool(&target.tool.name, 1)
-            .unless(target.is_about(Role::Program), "evaluating its input may be the tool's job");
+            .unless(target.is_about(Role::Program), "the tool may be meant to run its input as code");
     }
 }

@@ -23,7 +23,7 @@ pub fn plan(targets: &[Target], server: &Server, plan: &mut Plan) {
         plan.case_with("oversized-argument", vec![input], move |probe, arguments| {
             // A case file could ask for any number of them.
             if arguments.to_string().matches(LONG_TEXT).count() != 1 {
-                return Err(Stop::skipped("its input has no single place for the long text"));
+                return Err(Stop::skipped("the case's input has no single place for the long text"));
             }
             caller.call(probe, filled(arguments, LONG_TEXT, &our_name(LONG_TEXT_BYTES))).map(drop)
         })
@@ -39,7 +39,10 @@ pub fn plan(targets: &[Target], server: &Server, plan: &mut Plan) {
     });
     plan.case("burst", burst)
         .calls(if server.callable().any(Tool::is_read_only) { BURST_CALLS + BURST_CANDIDATES } else { 0 })
-        .unless(is_local(server) && !server.has_credentials(), "a local server without credentials has one user")
+        .unless(
+            is_local(server) && !server.has_credentials(),
+            "a local server without credentials has only one user, and needs no rate limit",
+        )
         .last();
 }
 

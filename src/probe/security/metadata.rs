@@ -12,7 +12,7 @@ use crate::syntax::challenge::Challenges;
 
 pub fn plan(plan: &mut Plan) {
     plan.case("metadata", |probe| {
-        let endpoint = probe.server().url.clone().or_skip("the server has no URL")?;
+        let endpoint = probe.server().url.clone().or_skip("the server uses stdio, not HTTP")?;
         let (_, refusal) = guarded(probe)?;
         let challenges = Challenges::parse(refusal.header(header::WWW_AUTHENTICATE).unwrap_or_default());
         let challenge = challenges.of_scheme("Bearer").or(challenges.of_scheme("DPoP"));

@@ -11,12 +11,12 @@ use crate::protocol::markers::subject;
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     plan.case("bound-address", |probe| {
-        let table = listeners::get_all().ok().or_skip("the socket table cannot be read")?;
+        let table = listeners::get_all().ok().or_skip("mcplint cannot read the system's list of listening sockets")?;
         let listening =
             table.iter().filter(|entry| entry.protocol == Protocol::TCP && entry.state == SocketState::Listen);
         let table = Vec::from_iter(listening.map(|entry| (entry.process.pid, entry.socket)));
         let widest = probe.server().url.as_ref().and_then(|url| widest_address(&table, url));
-        let widest = widest.or_skip("the socket table does not show the server to this user")?;
+        let widest = widest.or_skip("this user cannot see the server among the system's listening sockets")?;
         probe.action(subject::BOUND, Some(widest.to_string()));
         Ok(())
     })

@@ -98,7 +98,7 @@ pub fn plan(server: &Server, plan: &mut Plan) {
     .unless(!has_token, "no bearer token was given")
     .unless(
         !is_local(server) && !consent.token_in_url,
-        "a remote server's logs would keep the token; needs --token-in-url",
+        "a remote server's logs would keep the token; add --token-in-url to allow that",
     );
 
     if server.has_session {

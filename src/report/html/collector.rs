@@ -219,6 +219,6 @@ fn label(message: &Message) -> String {
         (MessageKind::Error, Some(code)) => format!("error {code} for {subject}"),
         (MessageKind::Error, None) => format!("error for {subject}"),
         (MessageKind::Batch, _) => format!("batch of {}", message.value().items().count()),
-        (MessageKind::Invalid, _) => "JSON that is no message".to_owned(),
+        (MessageKind::Invalid, _) => "JSON that is not a message".to_owned(),
     }
 }

@@ -104,7 +104,7 @@ impl Trait {
                 (altered, "large schema", "Split the tool, or move text into the tool's own description.")
             }
             Trait::InvalidSchema => {
-                (Rule::HostRefusesDefinition, "invalid schema", "Mend the schema, or name its dialect in `$schema`.")
+                (Rule::HostRefusesDefinition, "invalid schema", "Fix the schema, or name its dialect in `$schema`.")
             }
         }
     }

@@ -119,7 +119,7 @@ impl<'a> Metadata<'a> {
             let (problem, level) = match Source::parse(given) {
                 None if given.contains([' ', '\t', '\n', ';', ',']) => ("is not one origin", Level::Should),
                 None if given.starts_with('\'') => ("is a keyword, not an origin", Level::Should),
-                None => ("is no origin that a browser accepts", Level::Should),
+                None => ("is not an origin that a browser accepts", Level::Should),
                 Some(source) if source.path.contains('*') => {
                     ("has a `*` in its path, where it is no wildcard", Level::Should)
                 }

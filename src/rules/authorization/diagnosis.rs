@@ -228,7 +228,7 @@ fn resource_metadata(url: &Url, login: &Login) -> (StepResult, Diagnosis) {
         let (name, own) = (metadata.url("resource"), login.resource.url.as_ref());
         if let Some((name, own)) = name.zip(own).filter(|(name, own)| !covers(name, own) && !is_alias(name, own)) {
             let (name, own) = (quote(name.as_str()), quote(&address(own)));
-            let cause = format!("the metadata describes {name}, but the client dialled {own}");
+            let cause = format!("the metadata describes {name}, but the client connected to {own}");
             let cure = format!("Set `resource` to the very URL that clients are given. {PUBLIC_URL}");
             return Some(Diagnosis::new("resource", metadata.at("resource"), cause, cure));
         }

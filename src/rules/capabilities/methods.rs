@@ -114,7 +114,7 @@ fn client_sends_response(message: &Message, cx: &Context, out: &mut Findings) {
     } else if message.location.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
         // If the server asked, it erred first.
         let level = if message.request.is_some() { Level::Should } else { Level::Must };
-        let text = "the client sent a response, which this revision has no use for";
+        let text = "the client sent a response, which this revision does not allow";
         out.report(Rule::ClientSendsResponse, message, text)
             .at_most(level)
             .clause_if(cx.exchange.is_some(), "http.no-client-responses");

@@ -76,7 +76,7 @@ pub fn server_exited(trigger: Trigger<Exit>, server: &Server, out: &mut Findings
             "Catch errors in the handler and answer with an error, so that one call cannot end the process.".to_owned()
         }
         (Some(0), _) if is_http => "Give --start a command that keeps the server in the foreground.".to_owned(),
-        _ if is_http => "Run the command of --start by hand, and mend the error that it prints.".to_owned(),
+        _ if is_http => "Run the command of --start by hand, and fix the error that it prints.".to_owned(),
         (Some(126 | 127), _) => FULL_PATH.to_owned(),
         (_, Some(name)) => format!(
             "If {} is an environment variable, set it under `env` in the host's configuration. Hosts pass on few of \

@@ -71,7 +71,7 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         ),
         Some(code::METHOD_NOT_FOUND) if is_opening => (
             "revision",
-            "The server speaks only 2026-07-28, or is no MCP server. Upgrade the client, or let the server accept \
+            "The server speaks only 2026-07-28, or is not an MCP server. Upgrade the client, or let the server accept \
              `initialize` too.",
         ),
         Some(code::METHOD_NOT_FOUND) => {

@@ -95,7 +95,7 @@ pub fn stream_unused(exchange: &Exchange, head: Head) -> Refusal {
         Purpose::SseStream => (
             "endpoint event",
             "the stream announced where to POST, but the client sent nothing there",
-            "Clients refuse an `endpoint` event that names another scheme, host or port than they dialled. \
+            "Clients refuse an `endpoint` event that names another scheme, host or port than they connected to. \
              Announce a path alone.",
         ),
         _ => (

@@ -35,7 +35,7 @@ fn chatgpt_view_domain_missing(read: &Read, item: Value, out: &mut Findings) {
         None => Some("has no `domain`".to_owned()),
         Some("https://web-sandbox.oaiusercontent.com") => Some("has ChatGPT's shared `domain`, not its own".to_owned()),
         Some(given) => {
-            (!is_origin(given)).then(|| format!("has the `domain` {}, which is no https origin", quote(given)))
+            (!is_origin(given)).then(|| format!("has the `domain` {}, which is not an https origin", quote(given)))
         }
     };
     let text = problem.map(|problem| format!("{} {problem}", read.subject()));

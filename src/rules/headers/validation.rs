@@ -71,7 +71,7 @@ impl Validation {
             return out.abstained(rule);
         }
         let text =
-            "the call was refused over its Mcp-Param headers again, and the client had not listed the tools anew";
+            "the call was refused over its Mcp-Param headers again, and the client had not listed the tools again";
         out.report(rule, request, text).related(earlier, "the earlier refusal");
     }
 }

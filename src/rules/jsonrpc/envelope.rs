@@ -83,7 +83,7 @@ fn not_a_message(message: &Message, cx: &Context, out: &mut Findings) {
         }
         _ => (value, "foreign", "it has neither `jsonrpc` nor `id`".to_owned()),
     };
-    let text = format!("the {} sent JSON that is no message: {why}", message.location.from);
+    let text = format!("the {} sent JSON that is not a message: {why}", message.location.from);
     out.report(Rule::NotAMessage, message.at(place), text).topic(topic).clause(if topic == "method" {
         "jsonrpc.method-string"
     } else {

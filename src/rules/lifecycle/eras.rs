@@ -84,11 +84,11 @@ impl Eras {
             MessageKind::Request if message.method() == "server/discover" => return out.exercised(rule, message),
             MessageKind::Request => "it had to fall back here",
             _ if self.unprobed.take_if(|_| message.reveals_stateless_server()).is_some() => return out.abstained(rule),
-            MessageKind::Result => "answered in the manner of the handshake era",
+            MessageKind::Result => "this answer is from a revision before 2026-07-28",
             _ => return,
         };
         let Some(first) = self.unprobed.take() else { return };
-        let text = "the client did not probe first, and met a server of the handshake era";
+        let text = "the client did not send `server/discover` first, and the server needs `initialize`";
         out.report(rule, first, text).related(message, label);
     }
 
@@ -100,7 +100,7 @@ impl Eras {
         }
         let is_stateless = cx.session.revealed_stateless || response.is_some_and(Message::reveals_stateless_server);
         if let Some((refusal, how, level)) = self.discovery_refusal.take_if(|_| is_stateless) {
-            let text = format!("the server speaks the stateless era, but refused `server/discover` with {how}");
+            let text = format!("the server supports 2026-07-28, but refused `server/discover` with {how}");
             out.report(Rule::DiscoveryRefused, refusal, text).at_most(level);
         }
     }
@@ -158,7 +158,7 @@ fn era_forgotten(request: &Message, cx: &Context, out: &mut Findings) {
     let place = request.under(Revisions::STATELESS);
     out.report_if(request.location.revisions.is_stateless(), Rule::EraForgotten, place, || {
         let method = quote(request.method());
-        format!("the client sent a stateless {method} to a process that it knows to need the handshake")
+        format!("the client sent a stateless {method} to a process that it knows needs `initialize`")
     })
     .related(refusal, "the probe was refused here");
 }
@@ -198,8 +198,12 @@ fn handshake_demanded(response: &Message, request: &Message, has_served: bool, c
         _ => demands_handshake(response),
     };
     let place = response.at_path(&["error", "message"]);
-    let text =
-        || format!("the server refused a complete {}, most likely for want of a handshake", quote(request.method()));
+    let text = || {
+        format!(
+            "the server refused a complete {}, most likely because no `initialize` came first",
+            quote(request.method())
+        )
+    };
     out.report_if_likely(is_demanded, Rule::HandshakeDemanded, place, text)
         .related(request, "the request")
         // A handler may be speaking of a server behind it.

@@ -28,7 +28,7 @@ use crate::sync::lock;
 
 /// The only timeout: without it, a server that drops packets leaves the client waiting for minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Idle server connections for one client connection. Further ones are not kept.
+/// Idle server connections for one client connection. Past this many, the oldest is closed.
 const MAX_POOLED: usize = 32;
 
 /// A body that can be sent.

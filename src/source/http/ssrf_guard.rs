@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// Whether the URLs that a server names may lead to addresses that are not public.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum PrivateAddresses {
-    /// Only if the upstream is at one itself, and never to link-local ones
+    /// Only if the server itself is at such an address, and never to link-local addresses
     #[default]
     Auto,
     /// Always

@@ -39,7 +39,7 @@ fn lines(app: &App, trace: &Trace) -> Vec<Line<'static>> {
         }
         Tab::Stderr => said("The server has written nothing to stderr.", ""),
         Tab::Findings if trace.report.saw_traffic => {
-            said("No findings.", "4 lists the rules that this traffic has put to the test.")
+            said("No findings.", "Press 4 to list the rules that this traffic exercised.")
         }
         _ if trace.phase == Phase::Ended => said("This capture holds no MCP traffic.", ""),
         _ => waiting(trace),

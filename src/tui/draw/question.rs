@@ -40,7 +40,7 @@ pub fn draw(frame: &mut Frame, draft: &Draft, options: &ResendOptions, trace: &T
     }
     let flaw = draft.destination.flaw();
     match flaw {
-        Some(flaw) => write(0, &format!("{flaw} Press e to put that right."), BAD),
+        Some(flaw) => write(0, &format!("{flaw} Press e to fix that."), BAD),
         None if options.upstream.is_none() => {
             write(0, "This comes from the capture, so agree only if you trust it.", WAITING)
         }

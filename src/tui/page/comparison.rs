@@ -65,12 +65,12 @@ impl Writer<'_> {
                 false if failing.row != resent.repeats => continue,
                 false => ("? ", WAITING, "not cleared, as this is another call"),
                 _ if identity == OPENING && found.finding.rule.is_failure() && row.status == Status::Ok => {
-                    ("? ", WAITING, "not cleared, as its host has yet to open it")
+                    ("? ", WAITING, "not cleared, as the host has not opened the server again")
                 }
                 _ if found.finding.side == Side::Client => {
                     ("? ", WAITING, "not cleared, as only the client itself can do that")
                 }
-                _ => ("? ", WAITING, "not cleared, as this call did not put the rule to the same test"),
+                _ => ("? ", WAITING, "not cleared, as this call did not exercise the rule in the same way"),
             };
             if is_new(found) {
                 self.verdict(mark, found, paint, text);

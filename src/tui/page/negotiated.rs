@@ -22,7 +22,7 @@ impl Writer<'_> {
             self.record = NOTHING - side as u32;
             match declared.clone().and_then(|text| Document::parse(text).ok()) {
                 Some(document) => self.json(document.root(), &[]),
-                None => self.text(0, "It has not been seen to declare any.", DIM),
+                None => self.text(0, "No declaration of capabilities was recorded.", DIM),
             }
         }
     }

@@ -22,7 +22,7 @@ impl Writer<'_> {
             self.text(0, &format!("The {} {verb}.", tally.side), style);
         }
         if tallies.is_empty() {
-            self.text(0, "Nothing in this traffic has put it to the test.", PLAIN);
+            self.text(0, "This traffic has not exercised the rule.", PLAIN);
         }
         let revisions = rule.must.or(rule.should).or(rule.advice);
         self.explanation(rule, None, revisions.and(self.trace.report.revisions).newest().or(revisions.newest()));
@@ -55,11 +55,13 @@ impl Writer<'_> {
         let seen =
             if self.trace.preamble.untimed { String::new() } else { format!("Last seen{}. ", at(found.last.at)) };
         let (rest, style) = match found.last_passed {
-            _ if found.is_withdrawn => ("Another launch excuses it, so the report leaves it out.".to_owned(), DIM),
+            _ if found.is_withdrawn => {
+                ("Another launch makes this harmless, so the report leaves it out.".to_owned(), DIM)
+            }
             Some(passed) if found.is_cleared() => {
                 (format!("Cleared{}: the same call passed this rule.", at(passed)), GOOD)
             }
-            _ if found.is_untraced => ("It is not the work of one call, so it cannot clear.".to_owned(), DIM),
+            _ if found.is_untraced => ("No single call caused this finding, so it cannot clear.".to_owned(), DIM),
             _ => (format!("It clears when {} has passed this rule.", calls(found.failing_calls)), DIM),
         };
         self.wrapped(0, 0, [(&*seen, DIM), (&rest, style)]);

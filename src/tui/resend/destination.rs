@@ -132,7 +132,7 @@ impl Destination {
         match self {
             Destination::Http { url, .. } if placeholders::is_in(url) => Some("A secret in the URL is redacted."),
             Destination::Http { url, .. } => {
-                Url::parse(url).ok().and_then(|url| Origin::of(&url)).is_none().then_some("That is no HTTP URL.")
+                Url::parse(url).ok().and_then(|url| Origin::of(&url)).is_none().then_some("That is not an HTTP URL.")
             }
             Destination::Stdio { command, folder, env } => {
                 let mut words = command.iter().chain([folder]).chain(env.values());

@@ -43,7 +43,9 @@ impl Draft {
         let is_bound = method.starts_with("tasks/") || method == "subscriptions/listen";
         ensure!(!is_bound, "{} belongs to its session, so it cannot be sent again.", quote(method));
         let params = request.root().get("params").map_or(Ok(json!({})), exactly)?;
-        let Value::Object(mut params) = params else { bail!("Its params are no object, so mcplint cannot send them.") };
+        let Value::Object(mut params) = params else {
+            bail!("Its params are not an object, so mcplint cannot send them.")
+        };
         let stated = params.get("_meta").and_then(|fields| fields.get(meta::PROTOCOL_VERSION));
         let stated = stated.or(params.get("protocolVersion")).and_then(Value::as_str).and_then(Revision::parse);
         // These belong to the old session, or to one round of it.

@@ -118,7 +118,7 @@ impl Inlet {
     /// Returns the number of the new source.
     fn open(&self, opened: Opened) -> Option<u32> {
         let source = Some(self.sources.fetch_add(1, Ordering::Relaxed)).filter(|source| *source < MAX_SOURCES);
-        let refusal = || Input::Notice(format!("the screen holds {MAX_SOURCES} captures, and takes no more"));
+        let refusal = || Input::Notice(format!("the TUI shows at most {MAX_SOURCES} captures"));
         self.queue.send(source.map_or_else(refusal, |source| Input::Open(source, Box::new(opened)))).ok()?;
         source
     }

@@ -161,7 +161,7 @@ impl Trace {
         let (since, was_away) = (server.answered.replace(at), std::mem::take(&mut server.is_away));
         // Without one upstream, the answer may be another server's.
         if let Some(since) = since.filter(|_| was_away && server.has_url) {
-            self.note_restart(number, since, at, "the server restarted, or is in reach again");
+            self.note_restart(number, since, at, "the server restarted, or can be reached again");
         }
     }
 

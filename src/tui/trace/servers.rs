@@ -214,7 +214,7 @@ impl Trace {
             return index as u32;
         }
         if self.servers.len() == MAX_SERVERS {
-            self.notice("there are more servers than the screen lists; the report has them all");
+            self.notice("there are more servers than the TUI lists; the report has them all");
             return NOTHING;
         }
         self.servers.push(Server {

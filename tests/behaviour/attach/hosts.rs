@@ -67,7 +67,7 @@ fn a_server_that_the_host_does_not_start_is_pointed_out() {
     let extension = r#"{"name": "kit", "mcpServers": {"notes": {"command": "node"}}}"#;
     let excluding = JSON.replacen('{', r#"{"mcp": {"excluded": ["no*"]}, "#, 1);
     for (host, files, why) in [
-        ("cursor", [(".cursor/mcp.json", JSON), ("project/.cursor/mcp.json", JSON)], "outranks it"),
+        ("cursor", [(".cursor/mcp.json", JSON), ("project/.cursor/mcp.json", JSON)], "overrides it"),
         (
             "codex",
             [(".codex/config.toml", TOML), ("project/.codex/config.toml", "mcp_servers.notes.enabled = false")],

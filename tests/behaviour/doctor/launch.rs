@@ -168,7 +168,7 @@ fn only_the_entry_that_counts_is_started_and_without_its_wrapper() {
     let (code, report) = home.doctor("claude-code --server a");
     assert_eq!((code, report["outcomes"].as_array().unwrap().len()), (0, 1));
     assert!(home.start_of("project").is_some() && home.start_of("user").is_none() && home.start_of("b").is_none());
-    assert!(report["doctor"]["skipped"][0]["reason"].as_str().unwrap().contains("outranks"));
+    assert!(report["doctor"]["skipped"][0]["reason"].as_str().unwrap().contains("overrides"));
     assert!(!home.path.join("captures").exists());
 
     let own = json!({home.path.join("project").to_str().unwrap(): {"mcpServers": {"a": home.server("own", &["x"])}}});

@@ -209,9 +209,9 @@ fn a_listed_tool_that_is_refused_as_unknown_is_a_warning() {
 fn what_is_invalid_or_unseen_does_not_show_a_server_working() {
     let invalid = |id| message(120, "server", json!({"id": id, "result": {}}));
     let doubts = [
-        (asks() + &invalid(1), "its opening answer is invalid"),
+        (asks() + &invalid(1), "its first answer is invalid"),
         (opening() + &call(100, 3, "search", "a") + &invalid(3), "calls: 1 gave an invalid result"),
-        (opened() + &lists(40, 2, json!({})), "no list was seen to succeed"),
+        (opened() + &lists(40, 2, json!({})), "no successful list request was seen"),
     ];
     for (traffic, words) in doubts {
         let text = Linted::of(&[launch(&[traffic])]).text(&[]);

@@ -11,7 +11,7 @@ use super::{Fault, Served, Setup, Table, Transport, bare, each, report_of};
 use crate::support::isolated;
 
 const TOOLS: usize = 40;
-const NO_ROOM: &str = "the budget of tool calls (--max-calls) had no room";
+const NO_ROOM: &str = "the limit on tool calls (--max-calls) was reached";
 
 /// Servers for these tests, which no suite is checked against.
 pub const TABLE: Table = Table {
@@ -123,7 +123,8 @@ fn the_run_says_what_was_left_out_and_the_flag_brings_it_back() {
         Vec::from_iter(String::from_utf8(output.stdout).unwrap().split_whitespace()).join(" ")
     };
     assert!(said("5", &[]).contains("5 calls reached 1 of 46 allowed tools, and 3 cases ran only in part"));
-    assert!(said("2", &[]).contains(&format!("skipped, since {NO_ROOM}")));
+    let starved = said("2", &[]);
+    assert!(starved.contains("Skipped fuzz/") && starved.contains(&format!(":find1: {NO_ROOM}.")), "{starved}");
     assert!(said("0", &[]).contains("No tool was called: the budget is 0 calls"));
     assert!(said("5", &["--dry-run"]).contains("only 5 will be made"));
     assert!(!said("100", &[]).contains("budget"));

@@ -58,8 +58,8 @@ fn a_case_that_cannot_be_judged_is_never_called_fixed() {
     for (from, to, cause) in [
         ("\"mcplintCase\": 1", "\"mcplintCase\": 2", "upgrade mcplint"),
         ("\"seed\": 0,", "\"seed\": 0,,", "not valid JSON"),
-        ("server-crashed", "no-such-rule", "unknown here"),
-        ("2025-11-25", "2026-07-28", "does not speak the era"),
+        ("server-crashed", "no-such-rule", "this mcplint does not know"),
+        ("2025-11-25", "2026-07-28", "does not support the case's revision"),
         ("robustness/broken-json", "conformance/undeclared-features", "could not run"),
     ] {
         assert_says(&replay(&served, SAMPLE.replace(from, to), &[]), 2, cause);

@@ -73,7 +73,7 @@ fn a_crash_of_the_screen_restores_the_terminal_and_is_said() {
     terminal.shows("Point your MCP client at");
     let (code, left) = terminal.press("j").end();
     // Had the terminal stayed raw, no line would start at its left edge.
-    assert!(code == 2 && left.contains("\nfailpoint key\nerror: the screen crashed"), "{left}");
+    assert!(code == 2 && left.contains("\nfailpoint key\nerror: the TUI crashed"), "{left}");
 }
 
 #[test]

@@ -94,7 +94,7 @@ impl Injection {
             ("retry-after", Fault::Unavailable { retry_after }) => *retry_after = Some(number()?),
             _ => {
                 return Err(format!(
-                    "{} is no setting of this fault; all take on, tool and nth, drop takes events, and 503 retry-after",
+                    "{} is not a setting of this fault; all take on, tool and nth, drop takes events, and 503 retry-after",
                     quote(name)
                 ));
             }

@@ -112,7 +112,7 @@ impl OAuthRelay {
             Target::Callback(key) => return self.call_back(&key, &call),
             Target::Mapped(url) => url,
             Target::Invalid => {
-                let reason = "refused a request under /.mcplint/ that stands for no URL; make the client log in afresh";
+                let reason = "refused a request under /.mcplint/ that stands for no URL; make the client log in again";
                 return self.refuse(&call, StatusCode::NOT_FOUND, reason.to_owned());
             }
         };
@@ -123,7 +123,7 @@ impl OAuthRelay {
             None => {
                 let reason = format!(
                     "refused to relay to {}, which the server's metadata has not named; \
-                     if the client remembers it from before, make it log in afresh",
+                     if the client remembers it from before, make it log in again",
                     quote(&url[Position::BeforeHost..Position::AfterPath])
                 );
                 self.refuse(&call, StatusCode::FORBIDDEN, reason)
@@ -163,7 +163,7 @@ impl OAuthRelay {
     fn save(&self) {
         if let Err(error) = self.state().save() {
             self.say(format!(
-                "cannot save the login's endpoints ({error}), so clients will have to log in afresh after a restart; \
+                "cannot save the login's endpoints ({error}), so clients will have to log in again after a restart; \
                  set MCPLINT_HOME to a folder that mcplint may write in"
             ));
         }
