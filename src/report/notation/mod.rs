@@ -19,7 +19,7 @@ pub fn introduction(markdown: &str) -> String {
         text += " A member or header that is marked `(absent)` is not sent.";
     }
     if markdown.contains("\noauth ") {
-        text += " A login goes correctly up to each step that is shown, and under a step is what differs from usual.";
+        text += " A login is correct up to each step that is shown. The lines under a step say what differs there.";
     }
     text
 }
@@ -77,7 +77,7 @@ fn event(word: &str, rest: &str) -> Option<String> {
     Some(match (word, rest.split_once(' ').unwrap_or((rest, ""))) {
         ("#", _) => rest.to_owned(),
         ("client" | "server", _) if rest.starts_with('{') => format!("The {word} declares the capabilities {rest}."),
-        ("no", ("opening", _)) => "There is no opening exchange but what is shown.".to_owned(),
+        ("no", ("opening", _)) => "The usual opening exchange is not sent.".to_owned(),
         ("opening", _) => "The client opens a connection in the usual way.".to_owned(),
         ("joined", ("late", _)) => "The recording begins in the middle of the session.".to_owned(),
         ("revision", _) => format!("The next messages are in {rest}."),
