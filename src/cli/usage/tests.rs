@@ -63,6 +63,8 @@ fn the_help_uses_one_word_for_one_thing() {
     let mut problems = Vec::new();
     for mut command in commands() {
         let help = command.render_long_help().to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        // A directory of apps is not a folder.
+        let help = help.replace("directory's checklist", "").replace("-directory", "");
         for (word, usual) in SYNONYMS.iter().filter(|(word, _)| help.contains(word)) {
             problems.push(format!("{}: say `{usual}`, not `{word}`", command.get_name()));
         }

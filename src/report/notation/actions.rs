@@ -14,6 +14,7 @@ pub fn in_words(line: &str) -> Option<String> {
         ("gone", _) => "The server has exited, or no longer listens.".to_owned(),
         ("timed-out", _) => format!("Request {detail} times out, although the server is alive."),
         ("has-view", _) => format!("The tool `{detail}` has a view for clients that declare MCP Apps."),
+        ("no-fallback", _) => format!("In another session, mcplint found that {detail}."),
         ("generated-arguments", _) => "The probe makes the next call's arguments from the tool's schema.".to_owned(),
         ("bad-token", _) => "The probe gave this request an invalid token.".to_owned(),
         ("no-token", _) => "The probe left the user's token out of this request.".to_owned(),
