@@ -40,6 +40,7 @@ jobs:
       - name: Allow the namespaces that keep the hosts offline
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: python3 tests/hosts/run.py --bin target/debug/mcplint ${{ matrix.versions == 'newest' && '--newest' || '' }}
+      - run: sudo apt-get install --yes bubblewrap && python3 tests/hosts/bench_trial.py target/debug/mcplint
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

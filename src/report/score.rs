@@ -45,7 +45,8 @@ pub enum Cap {
 
 impl Cap {
     fn of(tally: &Tally) -> Option<Cap> {
-        tally.is_error.then_some(match tally.rule.class {
+        // A house rule is no part of the specification, so it moves no score.
+        (tally.is_error && !tally.rule.is_house_rule()).then_some(match tally.rule.class {
             Class::Failure => Cap::Failure,
             Class::Crash => Cap::Crash,
             Class::Security => Cap::Security,

@@ -117,7 +117,7 @@ impl TrialRunner<'_> {
         let is_finished = unfinished.is_none() && !failures.clone().any(|tally| is_unfinished_task(tally.rule));
         let breaks_must =
             failures.any(|tally| tally.level == Level::Must && !tally.is_pedantic && !is_unfinished_task(tally.rule));
-        let unjudged = || outcomes::incomplete(&report.clone().into()).filter(|_| report.is_inconclusive());
+        let unjudged = || outcomes::incomplete(&report).filter(|_| report.is_inconclusive());
         if let Some(why) = unfinished.or_else(unjudged).filter(|_| !breaks_must) {
             score.fail(why);
         }

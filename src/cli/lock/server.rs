@@ -80,7 +80,7 @@ impl LiveServer {
         let (revision, read) = (session.server().revision, read_all(&mut session));
         let report = session.close()?;
         read.map_err(|error| anyhow!((context.redactor)().redact_text(format!("{error:#}"))))?;
-        outcomes::incomplete(&report.clone().into()).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+        outcomes::incomplete(&report).map_or(Ok(()), |why| Err(anyhow!(why)))?;
         mention_errors(&report);
 
         let (capture, profiler) =

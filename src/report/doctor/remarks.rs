@@ -50,11 +50,13 @@ fn losses(checkup: &Checkup, server: &ServerCheck, are_collisions: bool) -> Vec<
             by_tool.entry(key).or_insert((reason, IndexSet::new())).1.insert(&host.title);
         }
     }
-    let mut kinds = IndexMap::<(usize, &str, Vec<&str>), (&Reason, Vec<&str>)>::new();
+    /// A rule's index, the fate that it gives, and the hosts in which it does.
+    type Kind<'a> = (usize, &'a str, Vec<&'a str>);
+    let mut kinds = IndexMap::<Kind, (&Reason, Vec<&str>)>::new();
     for ((rule, fate, tool), (reason, hosts)) in by_tool {
         kinds.entry((rule, fate, Vec::from_iter(hosts))).or_insert((reason, Vec::new())).1.push(tool);
     }
-    let remark = |((.., hosts), (reason, tools)): ((usize, &str, Vec<&str>), (&Reason, Vec<&str>))| {
+    let remark = |((.., hosts), (reason, tools)): (Kind, (&Reason, Vec<&str>))| {
         let mut tools = tools.into_iter().map(quote);
         let (first, others) = (tools.next().unwrap_or_default(), Vec::from_iter(tools));
         let verb = if reason.fate == Fate::ServerDown { "" } else { "is " };

@@ -317,8 +317,8 @@ fn name_all(naming: &Naming, offered: &mut [&mut Entry]) {
     let (keys, mut winners) = (Vec::from_iter(keys), BTreeMap::new());
     for (index, key) in keys.iter().enumerate() {
         let winner = winners.entry(key).or_insert(index);
-        if naming.collision == Collision::LastWins
-            || naming.collision == Collision::GreatestWins && pairs[index] >= pairs[*winner]
+        if naming.collision == Collision::Last
+            || naming.collision == Collision::Greatest && pairs[index] >= pairs[*winner]
         {
             *winner = index;
         }

@@ -49,10 +49,10 @@ pub enum TooLong {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Collision {
-    FirstWins,
-    LastWins,
+    First,
+    Last,
     /// The last in the order of the names as they were sent.
-    GreatestWins,
+    Greatest,
 }
 
 /// A server's configured name, and one of its tools' names.

@@ -27,6 +27,14 @@ fn a_house_rule_shows_like_a_built_in_one() {
 }
 
 #[test]
+fn a_house_rule_moves_no_score() {
+    let project = Project::of(backwards());
+    project.write("rules.toml", repository_file("tests/samples/house-rules-v1.toml"));
+    let scores = |flags| project.lint(flags).each("/scores", "cap");
+    assert_eq!(scores("--ignore progress --house-rules rules.toml"), scores("--ignore progress"));
+}
+
+#[test]
 fn the_example_rules_judge_definitions_and_calls() {
     let project = Project::new();
     project.write("rules.toml", repository_file("examples/house-rules/tools.toml"));
