@@ -16,3 +16,5 @@ pub const OVERTAKEN: &str = "overtaken";
 pub const HAS_VIEW: &str = "has-view";
 /// A server with views broke for a client without MCP Apps, in another capture. The detail says how.
 pub const NO_FALLBACK: &str = "no-fallback";
+/// The user stopped the client while it was waiting for an answer.
+pub const INTERRUPTED: &str = "interrupted";

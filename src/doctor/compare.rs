@@ -25,7 +25,7 @@ impl Pages {
     fn of(visit: &Visit, is_kept: impl Fn(usize) -> bool) -> Pages {
         let (listing, mut redactor) = (&visit.listing, (visit.context.redactor)());
         let mut pages = [Vec::new(), Vec::new()];
-        for (index, tool) in named_tools(visit).enumerate().filter(|(index, _)| is_kept(*index)) {
+        for (index, tool) in listing.items.iter().enumerate().filter(|(index, _)| is_kept(*index)) {
             pages[usize::from(index >= listing.first_page)].push(tool.clone());
         }
         let pages = pages.into_iter().enumerate().filter(|(number, page)| *number == 0 || !page.is_empty());
@@ -36,10 +36,6 @@ impl Pages {
     fn fates(&self, host: &'static Profile) -> Vec<ToolFate> {
         host.fates(self.server.as_deref(), &Vec::from_iter(self.documents.iter().map(Document::root)))
     }
-}
-
-fn named_tools(visit: &Visit) -> impl Iterator<Item = &Value> {
-    visit.listing.items.iter().filter(|tool| tool["name"].is_string())
 }
 
 /// Fills in each visit's tools, and records in the captures what only all of them together show. Without `asked`
@@ -78,7 +74,7 @@ fn record(visit: &mut Visit, fault: &Fault) {
 /// whole list does so before any is left out.
 fn admit(visit: &mut Visit, hosts: &[&'static Profile]) -> Pages {
     let all = Pages::of(visit, |_| true);
-    let names = named_tools(visit).filter_map(|tool| tool["name"].as_str());
+    let names = visit.listing.items.iter().map(|tool| tool["name"].as_str().unwrap_or_default());
     let mut is_admitted = Vec::from_iter(names.map(|name| visit.launch.admits(name)));
     let is_filtered = is_admitted.contains(&false);
     for host in hosts.iter().filter(|_| is_filtered) {

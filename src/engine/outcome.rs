@@ -109,7 +109,7 @@ impl Outcome {
     pub fn status(&self) -> OutcomeStatus {
         let calls = self.calls.unwrap_or_default();
         let is_served = match calls.invalid + calls.failed + calls.timed_out + calls.unanswered + calls.unseen {
-            _ if calls.succeeded + calls.tool_errors > 0 => true,
+            _ if calls.succeeded + calls.tool_errors + calls.needs_input > 0 => true,
             0 => !self.is_list_asked || self.listed.iter().any(Option::is_some),
             _ => false,
         };

@@ -47,14 +47,14 @@ impl Host {
     /// Returns true if the host makes one entry of the two.
     fn merges(self, one: &Entry, other: &Entry) -> bool {
         let has_extension = (one.scope == Scope::Extension) != (other.scope == Scope::Extension);
-        let is_read = !one.source.is_elsewhere && !other.source.is_elsewhere;
+        let is_read = [one, other].iter().all(|entry| !entry.source.is_elsewhere && !entry.is_replaced);
         let merges = matches!(self, Host::Codex | Host::Opencode) || self == Host::Gemini && has_extension;
         std::ptr::eq(one, other) || one.name == other.name && is_read && merges
     }
 
     /// Claude Code passes over a project's server that the user declined, and starts the user's own.
     fn can_outrank(self, entry: &Entry) -> bool {
-        !entry.source.is_elsewhere && (self != Host::ClaudeCode || entry.disabled.is_none())
+        !entry.source.is_elsewhere && !entry.is_replaced && (self != Host::ClaudeCode || entry.disabled.is_none())
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Entry {
     pub wrapper: Option<String>,
     /// Several files each hold a part of how it is started.
     pub is_split: bool,
+    /// Its key comes again in the same table, and a host's parser keeps the last.
+    pub is_replaced: bool,
     /// All its members, merged over the files where the host merges them.
     pub raw: Map<String, Value>,
 }
@@ -63,10 +65,13 @@ impl Source {
             };
             let wrapper = written.wrapper().filter(|wrapper| !wrapper.is_hand_written).map(|wrapper| wrapper.mcplint);
             let entry = Entry::new(original.name, self, scope, raw);
-            let disabled = self.overlooks(original).or(entry.disabled);
-            Entry { is_attached: wrapper.is_some(), wrapper, disabled, ..entry }
+            let is_replaced =
+                own.iter().any(|other| other.is(written) && other.node.key.start > written.node.key.start);
+            let replaced = is_replaced.then(|| "a later entry has the same name; rename one of them".to_owned());
+            let disabled = replaced.or(self.overlooks(original)).or(entry.disabled);
+            Entry { is_attached: wrapper.is_some(), wrapper, disabled, is_replaced, ..entry }
         };
-        Ok(originals.zip(own).map(entry).collect())
+        Ok(originals.zip(own.iter().copied()).map(entry).collect())
     }
 
     /// Why the host does not even read the entry.
@@ -116,6 +121,7 @@ impl Entry {
             is_attached: false,
             wrapper: None,
             is_split: false,
+            is_replaced: false,
             raw,
         }
     }
@@ -127,12 +133,28 @@ impl Transport {
         let unsupported = |why: &str| Transport::Unsupported(why.to_owned());
         let kind = raw.get("type").and_then(Value::as_str);
         let key = URL_KEYS.into_iter().find(|key| raw.get(*key).is_some_and(Value::is_string));
-        let has_command = raw.get("command").is_some_and(|command| command.is_string() || command[0].is_string());
+        let command = raw.get("command").unwrap_or(&Value::Null);
+        let has_command = command.as_str().or(command[0].as_str()).is_some_and(|program| !program.is_empty());
         let Some(key) = key.filter(|_| !has_command || kind.is_some_and(is_remote)) else {
             let has_odd_value =
                 raw.get("env").and_then(Value::as_object).is_some_and(|env| !env.values().all(Value::is_string));
+            let args = raw.get("args").unwrap_or(&Value::Null);
+            let has_odd_word = args.as_array().is_some_and(|words| !words.iter().all(Value::is_string));
             return match source.host {
                 _ if !has_command => unsupported("it has neither a command nor a URL"),
+                _ if !args.is_array() && !args.is_null() => unsupported("its `args` is not a list"),
+                Some(Opencode) if command.is_string() && source.scope != Scope::Named => {
+                    unsupported("its `command` is not a list of the program and its arguments")
+                }
+                Some(host) if host != Opencode && command.is_array() => {
+                    unsupported("its `command` is a list; give the program there, and the rest in `args`")
+                }
+                Some(ClaudeCode | Opencode) if kind.is_some_and(is_remote) => {
+                    unsupported("its `type` is that of a server at a URL, but it has no `url`")
+                }
+                Some(ClaudeCode | Codex) if has_odd_word => {
+                    unsupported("an item of its `args` is not a string; put it in quotes")
+                }
                 Some(ClaudeCode | Copilot) if has_odd_value => {
                     unsupported("a value in its `env` is not a string; put it in quotes")
                 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
+use super::locations::Host;
 use super::members::Layout;
 use super::servers::{Change, Launch, Server};
-use super::tree::{Node, Syntax};
+use super::tree::{Node, Syntax, json_fault};
 use super::{git, members};
 use crate::capture::redact::Edits;
 
@@ -60,6 +61,18 @@ impl ConfigFile {
 
     pub fn is_tracked(&self) -> bool {
         git::is_tracked(&self.real_path)
+    }
+
+    /// Why `host` cannot parse the file, as a clause. One whose parser is not known may take what VS Code does.
+    pub fn syntax_fault(&self, host: Option<Host>) -> Option<String> {
+        let (takes_comments, takes_trailing_commas) = match host {
+            _ if self.syntax == Syntax::Toml => return None,
+            Some(Host::ClaudeCode | Host::ClaudeDesktop) => (false, false),
+            Some(Host::Gemini | Host::Qwen) => (true, false),
+            _ => (true, true),
+        };
+        let fault = json_fault(self.text(), takes_comments, takes_trailing_commas)?;
+        Some(format!("its file is not valid JSON ({fault})"))
     }
 
     pub fn servers(&self) -> Vec<Server<'_>> {

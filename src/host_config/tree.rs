@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use anyhow::anyhow;
-use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use jsonc_parser::{ParseOptions, ast};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
@@ -80,6 +80,23 @@ impl Node {
             Content::Other(value) => value.clone(),
         }
     }
+}
+
+/// What a parser that takes only these additions to JSON says against the text. [`Node::parse`] takes many more.
+pub fn json_fault(text: &str, allow_comments: bool, allow_trailing_commas: bool) -> Option<String> {
+    let options = ParseOptions {
+        allow_comments,
+        allow_trailing_commas,
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        allow_bare_decimal_point_numbers: false,
+        allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
+    };
+    jsonc_parser::parse_to_ast(text, &Default::default(), &options).err().map(|error| error.to_string())
 }
 
 fn from_json(value: &ast::Value, key: Range<usize>) -> Node {

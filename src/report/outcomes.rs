@@ -113,11 +113,13 @@ pub fn steps(outcome: &Outcome) -> String {
 }
 
 fn calls(calls: CallCounts) -> String {
-    let CallCounts { succeeded, tool_errors, invalid, failed, timed_out, cancelled, unanswered, unseen } = calls;
+    let CallCounts { succeeded, tool_errors, invalid, needs_input, failed, timed_out, cancelled, unanswered, unseen } =
+        calls;
     let counts = [
         (succeeded, "succeeded"),
         (tool_errors, "gave a tool's error"),
         (invalid, "gave an invalid result"),
+        (needs_input, "asked for input"),
         (failed, "failed"),
         (timed_out, "timed out"),
         (cancelled, "cancelled"),

@@ -142,9 +142,11 @@ pub struct CallCounts {
     pub tool_errors: u64,
     /// Results that an SDK would throw away.
     pub invalid: u64,
+    /// The server asked for input, and the client has not come back with it.
+    pub needs_input: u64,
     pub failed: u64,
     pub timed_out: u64,
-    /// Cancelled too soon to have timed out.
+    /// Cancelled by the user, or too soon to have timed out.
     pub cancelled: u64,
     pub unanswered: u64,
     /// The capture lacks whatever answer they got.
@@ -153,17 +155,22 @@ pub struct CallCounts {
 
 impl CallCounts {
     pub fn results(&self) -> u64 {
-        self.succeeded + self.tool_errors + self.invalid
+        self.succeeded + self.tool_errors + self.invalid + self.needs_input
     }
 
-    pub fn of_result(&mut self, is_error: bool) -> &mut u64 {
-        if is_error { &mut self.tool_errors } else { &mut self.succeeded }
+    pub fn of_result(&mut self, result: &Message) -> &mut u64 {
+        match result.result().and_then(|result| result.get("isError")?.as_bool()) {
+            _ if result.result_type() == Some("input_required") => &mut self.needs_input,
+            Some(true) => &mut self.tool_errors,
+            _ => &mut self.succeeded,
+        }
     }
 
     pub fn add(&mut self, other: CallCounts) {
         self.succeeded += other.succeeded;
         self.tool_errors += other.tool_errors;
         self.invalid += other.invalid;
+        self.needs_input += other.needs_input;
         self.failed += other.failed;
         self.timed_out += other.timed_out;
         self.cancelled += other.cancelled;

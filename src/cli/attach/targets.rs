@@ -17,7 +17,7 @@ impl Target {
     pub fn entry(&self, server: &Server) -> Option<&Entry> {
         let is_its =
             |entry: &&Entry| entry.name == server.name && (entry.scope == Scope::Local) == server.project.is_some();
-        self.entries.iter().find(is_its).filter(|_| server.is_for_current_folder())
+        self.entries.iter().filter(|entry| !entry.is_replaced).find(is_its).filter(|_| server.is_for_current_folder())
     }
 
     /// The host whose files it was found among.

@@ -10,7 +10,7 @@ use super::Args;
 use crate::cli::output::{print_stderr, shown};
 use crate::cli::server;
 use crate::doctor::{Given, Launch};
-use crate::host_config::{Configuration, Entry, Host, Scope, Source};
+use crate::host_config::{ConfigFile, Configuration, Entry, Host, Scope, Source, Transport};
 use crate::probe::Target;
 use crate::report::doctor::Skipped;
 use crate::report::escape;
@@ -106,6 +106,13 @@ impl Subject {
 fn plan_entries(configuration: Configuration, args: &Args, given: &Given) -> anyhow::Result<Plan> {
     let Configuration { sources, mut entries, unreadable } = configuration;
     sources.iter().try_for_each(|source| args.report.protect_input(&source.path))?;
+    for source in &sources {
+        let Some(why) = ConfigFile::read(&source.path).ok().and_then(|file| file.syntax_fault(source.host)) else {
+            continue;
+        };
+        let own = entries.iter_mut().filter(|entry| entry.source.path == source.path);
+        own.for_each(|entry| entry.transport = Transport::Unsupported(why.clone()));
+    }
     let unread =
         |(source, error): &(Source, anyhow::Error)| format!("{} cannot be read ({error:#})", abridged(&source.path));
     let mut plan = Plan { unreadable: unreadable.iter().map(unread).collect(), ..Plan::default() };

@@ -108,6 +108,10 @@ impl TrackedServer {
         }
         let calls = &mut self.server.calls;
         calls.unanswered += 1;
+        // The rounds of input are one call, which counts by how its last round ends.
+        if calls.needs_input > 0 && request.param("inputResponses").or(request.param("requestState")).is_some() {
+            calls.needs_input -= 1;
+        }
         self.server.is_tool_called |= request.method() == "tools/call";
         // Clients send the same request again after a login or in a new session, and that is one call.
         if self.http.retriable.is_some() && self.http.retriable == request.id {
@@ -180,9 +184,8 @@ impl TrackedServer {
     fn note_result(&mut self, response: &Rc<Message>, call: Option<&Call>, cx: &Context) {
         let role = call.map_or(Role::Other, |call| Role::of(&call.request));
         if call.is_some_and(|call| self.take_unanswered(call)) {
-            let is_error = response.result().and_then(|result| result.get("isError")?.as_bool()) == Some(true);
-            *self.server.calls.of_result(is_error) += 1;
-            self.counted = Some((response.location.sequence, is_error));
+            *self.server.calls.of_result(response) += 1;
+            self.counted = Some(response.location.sequence);
             self.note_faults(response);
         }
         // Servers answer a ping before the handshake and without a login, so it shows neither.
@@ -202,10 +205,9 @@ impl TrackedServer {
     /// Most faults of a result are found only after it has been counted.
     #[inline]
     pub fn note_faults(&mut self, result: &Message) {
-        if let Some((_, is_error)) =
-            self.counted.take_if(|(sequence, _)| *sequence == result.location.sequence && is_invalid(result))
-        {
-            *self.server.calls.of_result(is_error) -= 1;
+        if self.counted.take_if(|sequence| *sequence == result.location.sequence && is_invalid(result)).is_some() {
+            let count = self.server.calls.of_result(result);
+            *count = count.saturating_sub(1);
             self.server.calls.invalid += 1;
         }
     }
@@ -364,7 +366,7 @@ impl TrackedServer {
             return self.note_unseen(call);
         }
         let (role, waited) = (Role::of(&call.request), waited(call, moment, cx));
-        let is_timeout = waited.is_none_or(|waited| waited >= least);
+        let is_timeout = !self.is_interrupted && waited.is_none_or(|waited| waited >= least);
         let is_call = self.take_unanswered(call);
         *if is_timeout { &mut self.server.calls.timed_out } else { &mut self.server.calls.cancelled } +=
             u64::from(is_call);

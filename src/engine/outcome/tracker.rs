@@ -46,8 +46,10 @@ pub struct TrackedServer {
     pub page: Page,
     /// Where the client of a stdio server closed stdin or sent a signal, while the server was still there.
     pub client_left: Option<WireLocation>,
-    /// The sequence number of the latest result that was counted as valid, and whether it was a tool's error.
-    pub counted: Option<(u64, bool)>,
+    /// The sequence number of the latest result that was counted as valid.
+    pub counted: Option<u64>,
+    /// The user has stopped mcplint's own client, so what it gives up has not timed out.
+    pub is_interrupted: bool,
     pub problems: Vec<Problem>,
     pub tool_list: ToolList,
     pub hosts: Arc<[HostTools]>,
@@ -385,6 +387,8 @@ impl Check for Tracker {
             self.cases += 1;
             self.is_probe = true;
             self.servers.values_mut().for_each(|tracked| tracked.is_muted = self.cases > 1);
+        } else if action.subject == provocation::INTERRUPTED {
+            self.servers.values_mut().for_each(|tracked| tracked.is_interrupted = true);
         }
     }
 

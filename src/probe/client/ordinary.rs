@@ -1,9 +1,11 @@
 //! How the client opens, waits and ends when it acts for a user, and provokes nothing.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::{Connection, Outcome, Pending, Probe, Stop};
+use crate::capture::provocation;
 use crate::probe::{Reply, Server};
 use crate::syntax::duration::spoken;
 
@@ -85,6 +87,9 @@ impl Probe {
             }
             (Err(stop), _) => stop,
         };
+        if stop == Stop::OutOfTime && self.context.is_interrupted.load(Ordering::Relaxed) {
+            self.action(provocation::INTERRUPTED, None);
+        }
         // No client may cancel its `initialize`.
         if self.is_open {
             self.briefly(|probe| probe.send_cancel(pending));

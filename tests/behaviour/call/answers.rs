@@ -23,6 +23,25 @@ fn asking(request: &Message) -> Option<Vec<u8>> {
 }
 
 #[test]
+fn the_rounds_of_input_are_one_call() {
+    let counts = |handler: &mut super::Handler| {
+        let mut bench = Bench::new();
+        bench.run(&format!("{STATELESS_CALL} --answer age=7"), handler);
+        std::fs::write(bench.path("all.txt"), bench.captures()).unwrap();
+        let report: Value = serde_json::from_str(&bench.run("lint all.txt --format json", handler).stdout).unwrap();
+        ["succeeded", "toolErrors", "needsInput"].map(|name| report["outcomes"][0]["calls"][name].clone())
+    };
+    assert_eq!(counts(&mut on_call(asking)), [1, 0, 0]);
+    let failing = |request: &Message| match body(request)["params"]["requestState"].is_string() {
+        true => result(request, json!({"content": [], "isError": true})),
+        false => asking(request),
+    };
+    assert_eq!(counts(&mut on_call(failing)), [0, 1, 0]);
+    let unanswerable = json!({"resultType": "input_required", "inputRequests": {"s": {"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 9}}}});
+    assert_eq!(counts(&mut on_call(|request| result(request, unanswerable.clone()))), [0, 0, 1]);
+}
+
+#[test]
 fn a_form_is_answered_from_the_flags_or_declined() {
     let run = |flags| Bench::new().run(&format!("{STATELESS_CALL} {flags}"), &mut on_call(asking));
     run("--answer age=7").expect(0, "{\"action\":\"accept\",\"content\":{\"age\":7,\"town\":\"Oslo\"}}\n", "Who?");
@@ -43,7 +62,7 @@ fn a_person_at_a_terminal_fills_in_the_form() {
         bench.serve(&mut on_call(asking));
         terminal.child.try_wait().unwrap()
     });
-    terminal.shows("That is no INTEGER");
+    terminal.shows("That is not a valid INTEGER");
     terminal.shows(r#"{"action":"accept","content":{"age":7,"town":"Oslo"}}"#);
 }
 

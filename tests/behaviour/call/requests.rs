@@ -105,11 +105,14 @@ fn ctrl_c_cancels_the_call() {
     });
     let ran = bench.drive(bench.command("call wipe URL"), &mut server, |id| {
         if is_called.take() {
+            // A sooner cancellation is never taken for a timeout.
+            std::thread::sleep(std::time::Duration::from_millis(300));
             kill_process(Pid::from_raw(id as i32).unwrap(), Signal::INT).unwrap();
         }
     });
     let cancelled = ran.expect(2, "", "interrupted").sent("notifications/cancelled");
     assert_eq!(cancelled[0]["params"]["requestId"], ran.sent("tools/call")[0]["id"]);
+    assert!(ran.stderr.contains("1 cancelled") && !ran.stderr.contains("timed"), "{}", ran.stderr);
 }
 
 #[cfg(unix)]

@@ -1,5 +1,6 @@
 //! `mcplint doctor`, on scripted servers in a scratch home.
 
+mod entries;
 mod launch;
 mod remote;
 mod report;
