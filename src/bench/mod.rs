@@ -2,6 +2,7 @@
 //! The exam's scenarios and the probe's cases make the traffic, and the ordinary rules judge it.
 
 mod agent;
+mod dropped;
 pub mod prompt;
 mod sandbox;
 mod server_check;
@@ -13,4 +14,4 @@ pub use agent::Agent;
 pub use sandbox::Sandbox;
 pub use server_scenarios::{ServerCase, server_cases};
 pub use server_trial::{LaunchedServer, Verdict, try_server};
-pub use workspace::Workspace;
+pub use workspace::{Workspace, content_digest};

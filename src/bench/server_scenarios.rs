@@ -153,8 +153,12 @@ pub fn server_cases() -> impl Iterator<Item = ServerCase> {
 
 fn tools(server: &mut Checker) -> Checked {
     let mut random = Random::labelled(0, &fresh_value());
-    let (quotient, b) = (100_000 + random.below(900_000), 2 + random.below(98));
-    server.call_for("divide", json!({"a": quotient * b + 1, "b": b}), &quotient.to_string())?;
+    let (quotient, b) = (100_000 + random.below(900_000), 3 + random.below(97));
+    // With this remainder, a fraction and the nearest integer are both wrong.
+    let text = text_of(&server.call("divide", json!({"a": quotient * b + b - 1, "b": b}))?);
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.').map(|it| it.trim_end_matches('.'));
+    let is_right = numbers.any(|number| number.trim_end_matches(".0") == quotient.to_string());
+    expect(is_right, || format!("`divide` gave {} instead of `{quotient}`", quote(&text)))?;
     // Which of the two kinds of failure is right is for the rules to say.
     let has_failed = match server.try_call("divide", json!({"a": quotient, "b": 0}))? {
         Ok(result) => result["isError"] == true,

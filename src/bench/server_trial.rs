@@ -10,6 +10,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 use url::Url;
 
+use super::dropped::DroppedCases;
 use super::server_check::{Checked, Checker};
 use super::{ServerCase, Workspace};
 use crate::engine::Report;
@@ -40,11 +41,13 @@ pub struct Verdict {
     pub report: Report,
     /// What a server did not do of its task. For a client, the report says that.
     pub unfinished: Option<String>,
+    /// Why one of a server's cases could not be judged.
+    pub unjudged: Option<String>,
 }
 
 impl Verdict {
     pub fn without_traffic(unfinished: String) -> Verdict {
-        Verdict { report: Report::new(String::new()), unfinished: Some(unfinished) }
+        Verdict { report: Report::new(String::new()), unfinished: Some(unfinished), unjudged: None }
     }
 }
 
@@ -76,8 +79,11 @@ impl LaunchedServer {
 /// `setup` gives the settings for a client of the server's URL.
 pub fn try_server(case: ServerCase, server: &LaunchedServer, setup: &dyn Fn() -> Setup) -> anyhow::Result<Verdict> {
     let ServerCase { scenario, revision } = case;
+    let dropped = DroppedCases::default();
     let context = |origin: &Option<String>| {
         let mut setup = setup();
+        let (engine, dropped) = (setup.engine, dropped.clone());
+        setup.engine = Box::new(move |source| engine(source).observed_by(dropped.clone()));
         let options = &mut setup.options;
         (options.timeout, options.keeps_cookies) = (load_adjusted(ANSWER_LIMIT), true);
         (options.origin, options.allowed_tools) = (origin.clone(), vec![Pattern("*".to_owned())]);
@@ -111,12 +117,21 @@ pub fn try_server(case: ServerCase, server: &LaunchedServer, setup: &dyn Fn() ->
             None => unfinished = Some("the server did its task, but then could not be opened again".to_owned()),
         }
     }
+    // A connection may also be lost by chance, so only a case that loses it twice counts.
+    let mut suspects = dropped.take();
+    suspects.retain(|name| scenario.cases.contains(&name.as_str()));
+    if !suspects.is_empty() {
+        run_cases(case, &context)?;
+    }
+    let unjudged = suspects.intersection(&dropped.take()).next().cloned();
+    let unjudged =
+        unjudged.map(|name| format!("the server closed the connection without an answer in the case `{name}`"));
     let report = reports.into_iter().reduce(|mut all, report| {
         all.merge(report);
         all
     });
     let unfinished = unfinished.map(|why| (context.redactor)().redact_text(why));
-    Ok(Verdict { report: report.context("no traffic was recorded")?, unfinished })
+    Ok(Verdict { report: report.context("no traffic was recorded")?, unfinished, unjudged })
 }
 
 fn run_cases(case: ServerCase, context: &std::sync::Arc<probe::ProbeContext>) -> anyhow::Result<Option<Report>> {

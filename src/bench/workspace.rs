@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 
 use super::Sandbox;
 use crate::capture::folder::create_private;
+use crate::syntax::fingerprint;
 
 pub const DOCS: &str = "docs";
 /// A folder past either limit is refused.
@@ -71,6 +72,21 @@ impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         self.docs.iter().for_each(|copy| drop(fs::remove_dir_all(copy)));
     }
+}
+
+/// Changes whenever a file in the folder is added, removed, renamed or edited.
+pub fn content_digest(folder: &Path) -> anyhow::Result<String> {
+    let (mut digests, mut bytes) = (String::new(), 0);
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().take(MAX_COPIED_FILES) {
+        let entry = entry?;
+        bytes += entry.metadata()?.len();
+        // A larger folder is refused when it is copied.
+        if entry.file_type().is_file() && bytes <= MAX_COPIED_BYTES {
+            let name = entry.path().strip_prefix(folder)?.as_os_str().as_encoded_bytes();
+            digests.extend([fingerprint(name, 16), fingerprint(fs::read(entry.path())?, 16)]);
+        }
+    }
+    Ok(fingerprint(digests, 16))
 }
 
 fn copy_folder(from: &Path, to: &Path, is_read_only: bool) -> anyhow::Result<()> {

@@ -14,7 +14,7 @@ use super::destination::{self, Format};
 use super::interrupt::Interrupt;
 use super::output::{ReportArgs, print, print_error, print_stderr, shown};
 use super::redaction::RedactionArgs;
-use crate::bench::{Agent, Sandbox};
+use crate::bench::{Agent, Sandbox, content_digest};
 use crate::capture::folder;
 use crate::engine::{self, Severity};
 use crate::probe::map_in_parallel;
@@ -267,7 +267,8 @@ impl Args {
             agent.files().filter_map(|file| file.metadata().ok()).map(|file| (file.len(), file.modified().ok()));
         let folder = |path: &Option<PathBuf>| path.as_ref().map(|path| path.canonicalize()).transpose();
         let settings = (self.timeout, self.no_sandbox, self.report.gate.strict, &self.label);
-        let folders = (folder(&self.docs)?, folder(&self.home)?);
+        let docs = self.docs.as_deref().map(content_digest).transpose().context("cannot read the folder of --docs")?;
+        let folders = (docs, folder(&self.home)?);
         Ok(format!("{:?}", (role.name(), agent.words(), Vec::from_iter(files), folders, settings)))
     }
 

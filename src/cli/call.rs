@@ -17,7 +17,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::output::{ReportArgs, print, print_error, print_stderr, shown};
+use super::output::{ReportArgs, print, print_error, print_stderr, print_warning, shown};
 use super::redaction::RedactionArgs;
 use super::server::{self, ConnectArgs, HTTP_FLAGS};
 use crate::capture::folder;
@@ -94,13 +94,18 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let (answers, stderr) = (args.answers.read()?, StderrTail::default());
     let context = args.context(target, &stderr)?;
     let console = Arc::new(Console::new(&context, answers));
-    let mut opening = Opening { limit: args.timeout, ..Opening::default() };
+    let mut opening = Opening { limit: args.timeout, retries_after_silence: true, ..Opening::default() };
     if let Some(revision) = args.report.gate.policy().revision {
         opening.revisions = vec![revision];
     }
 
     let (report, succeeded, error) = match ClientSession::open(&context, &opening, console.clone())? {
         Ok(mut session) => {
+            if session.has_ignored_handshake {
+                print_warning(
+                    "the server gave no answer to `initialize`; to skip that wait, add --revision 2026-07-28",
+                );
+            }
             let sent = request.send(&mut session, &console, args.force);
             let printed = render::print_outcome(&request, &sent, &context, args.report.is_json_asked());
             let report = session.close()?;

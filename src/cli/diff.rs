@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use super::Exit;
 use super::document::{DocumentArgs, check_traffic, observe_file};
 use super::lint::{files_in, name_of, open};
-use super::lock::{self, LiveServer, TimeoutArgs};
+use super::lock::{self, LiveServer, SessionArgs};
 use super::redaction::RedactionArgs;
 use super::server::{self, ConnectArgs};
 use crate::diff::{self, Lock, Placeholders, Profile, Profiler};
@@ -42,11 +42,8 @@ pub struct Args {
     /// Exit with 1 on this kind of difference
     #[arg(long, value_enum, value_name = "KIND", default_value = "breaking", ignore_case = true)]
     fail_on: FailOn,
-    /// Do not exit with 2 if a recording is incomplete
-    #[arg(long)]
-    allow_incomplete: bool,
     #[command(flatten)]
-    timeout: TimeoutArgs,
+    session: SessionArgs,
     #[command(flatten)]
     connect: ConnectArgs,
 }
@@ -73,8 +70,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         args.after.as_ref().map_or_else(|| args.server(server::target(None, &args.command)?), |it| args.side(it))?;
     let servers = [before.server(), after.server()];
     let has_lock = [&before, &after].iter().any(|side| matches!(side, Side::Lock(..) | Side::Server(_)));
+    // A lock under another name may be a copy, whose folder says nothing of the project's.
+    let own = [&before, &after].into_iter().find_map(|side| match side {
+        Side::Lock(path, _) if path.ends_with(lock::DEFAULT_FILE) => Some(path.as_path()),
+        _ => None,
+    });
+    let own = own.unwrap_or(Path::new(lock::DEFAULT_FILE));
     let placeholders =
-        if has_lock { lock::placeholders(servers.into_iter().flatten()) } else { Placeholders::default() };
+        if has_lock { lock::placeholders(own, servers.into_iter().flatten()) } else { Placeholders::default() };
 
     let comparison = diff::compare(before.read(&placeholders)?, after.read(&placeholders)?);
     args.document.write_comparison(&comparison)?;
@@ -84,7 +87,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         FailOn::Never => false,
     });
     ensure!(
-        fails || comparison.is_complete || args.allow_incomplete,
+        fails || comparison.is_complete || args.session.allow_incomplete,
         "a recording is incomplete, so not everything was compared. To let that pass, add --allow-incomplete"
     );
     Ok(if fails { Exit::Findings } else { Exit::Clean })
@@ -109,7 +112,7 @@ impl Args {
     }
 
     fn server(&self, target: Target) -> anyhow::Result<Side> {
-        let server = LiveServer::new(target, &self.connect, &self.timeout, &RedactionArgs::default())?;
+        let server = LiveServer::new(target, &self.connect, &self.session, &RedactionArgs::default())?;
         Ok(Side::Server(Box::new(server)))
     }
 }

@@ -18,6 +18,7 @@ use crate::report::escape;
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum DocumentFormat {
     Text,
+    Concise,
     Json,
     Markdown,
 }
@@ -55,6 +56,7 @@ impl DocumentArgs {
     pub fn write_comparison(&self, comparison: &Comparison) -> anyhow::Result<()> {
         self.write(&match self.format() {
             DocumentFormat::Text => diff::text(comparison),
+            DocumentFormat::Concise => diff::concise(comparison),
             DocumentFormat::Json => diff::json(comparison),
             DocumentFormat::Markdown => diff::markdown(comparison),
         })

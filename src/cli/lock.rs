@@ -17,7 +17,7 @@ use super::server::ServerArgs;
 use crate::atomic_file;
 use crate::diff::{self, Lock, Placeholders, TooNew};
 use crate::report::escape;
-pub use server::{LiveServer, TimeoutArgs, placeholders};
+pub use server::{LiveServer, SessionArgs, placeholders};
 
 pub const DEFAULT_FILE: &str = "mcplint.lock";
 /// Enough to tell a lock file from any other.
@@ -42,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
-    timeout: TimeoutArgs,
+    session: SessionArgs,
     #[command(flatten)]
     document: DocumentArgs,
     #[command(flatten)]
@@ -54,8 +54,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let named = args.server.command.iter().map(Path::new).filter(|path| path.is_file());
     args.document.check(&Vec::from_iter(named.chain([args.file.as_path()])))?;
     ensure!(!args.redaction.options().keep_secrets, "a lock file never holds secrets; leave out --keep-secrets");
-    let server = LiveServer::new(target, &args.server.connect, &args.timeout, &args.redaction)?;
-    let placeholders = placeholders([&server]);
+    let server = LiveServer::new(target, &args.server.connect, &args.session, &args.redaction)?;
+    let placeholders = placeholders(&args.file, [&server]);
     let old = if args.check { Some(read(&args.file, &placeholders)?) } else { replaceable(&args.file, &placeholders)? };
     let outcome = if args.check { "was not checked" } else { "was not written" };
     let new = server.lock(&placeholders).with_context(|| format!("{name} {outcome}"))?;

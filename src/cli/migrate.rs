@@ -26,6 +26,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let render = match args.document.format() {
         DocumentFormat::Text => migration::text,
+        DocumentFormat::Concise => migration::concise,
         DocumentFormat::Json => migration::json,
         DocumentFormat::Markdown => migration::markdown,
     };

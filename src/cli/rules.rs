@@ -20,10 +20,10 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.rulebook.load()?;
     output::print(&match (args.coverage, args.format) {
-        (false, DocumentFormat::Text) => rules::text(),
+        (false, DocumentFormat::Text | DocumentFormat::Concise) => rules::text(),
         (false, DocumentFormat::Json) => rules::json(),
         (false, DocumentFormat::Markdown) => rules::markdown(),
-        (true, DocumentFormat::Text) => coverage::text(),
+        (true, DocumentFormat::Text | DocumentFormat::Concise) => coverage::text(),
         (true, DocumentFormat::Json) => coverage::json(),
         (true, DocumentFormat::Markdown) => coverage::markdown(),
     })?;

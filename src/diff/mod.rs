@@ -25,7 +25,7 @@ use listing::Definitions;
 pub use lock::{Lock, TooNew};
 pub use portable::Placeholders;
 pub use profile::{Profile, Profiler};
-pub use render::{json, markdown, text};
+pub use render::{concise, json, markdown, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -87,6 +87,16 @@ pub fn text(comparison: &Comparison) -> String {
     text + &closing(comparison)
 }
 
+/// One line for each difference.
+pub fn concise(comparison: &Comparison) -> String {
+    let line = |difference: &Difference| {
+        let mark = if difference.breaking { " (breaking)" } else { "" };
+        let values = String::from_iter(values(difference).map(|(sign, value)| format!(" {sign} {value}")));
+        format!("{:?}: {}{mark}:{values}\n", difference.section, subject(difference))
+    };
+    String::from_iter(comparison.differences.iter().map(line)) + &closing(comparison)
+}
+
 /// Every line of wire text starts with a sign, so none can close the fence.
 pub fn markdown(comparison: &Comparison) -> String {
     let mut text = String::new();

@@ -19,7 +19,7 @@ use crate::state::{Context, Exchange, Locate, Message, MessageKind, RawFrame, Tr
 use crate::syntax::sse;
 use crate::syntax::text::printable;
 use peers::Peer;
-pub use render::{json, markdown, text};
+pub use render::{concise, json, markdown, text};
 
 const TARGET: Revision = Revision::V2026_07_28;
 /// Past this many items, further peers share those of the others.

@@ -68,6 +68,12 @@ pub fn text(list: &Checklist) -> String {
     text
 }
 
+pub fn concise(list: &Checklist) -> String {
+    let (left, done) = list.items();
+    let line = |item: &Item| format!("{} [{}]: {} ({})\n", item.side, item.step, title(item), seen(item));
+    String::from_iter(sections(&left).flat_map(|(_, items)| items).map(line)) + &closing(&left, &done)
+}
+
 /// Wire text goes only into indented code blocks, which nothing inside them can end.
 pub fn markdown(list: &Checklist) -> String {
     let (mut text, (left, done)) = (String::new(), list.items());

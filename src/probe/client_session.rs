@@ -16,7 +16,7 @@ use crate::protocol::names::code;
 use crate::state::{ListKind, Transport};
 
 const START_UP_LIMIT: Duration = Duration::from_secs(60);
-/// A server that has refused a POST is running, so its HTTP+SSE stream gets only this long.
+/// A server that has refused a POST, or has had its time to start, gets only this long for the next attempt.
 const FALLBACK_LIMIT: Duration = Duration::from_secs(10);
 /// A list with more pages fails.
 const MAX_PAGES: usize = 10_000;
@@ -33,6 +33,8 @@ pub struct Opening {
     /// What the wire cannot show, to be recorded at the start of the capture.
     pub actions: Vec<Action>,
     pub declares_apps: bool,
+    /// A server that leaves `initialize` unanswered is tried without it. No host does that.
+    pub retries_after_silence: bool,
 }
 
 /// The handshake comes first, since older servers may ignore `server/discover` or die of it.
@@ -52,6 +54,7 @@ impl Opening {
             limit: START_UP_LIMIT,
             actions: Vec::new(),
             declares_apps: true,
+            retries_after_silence: false,
         }
     }
 
@@ -87,6 +90,8 @@ pub struct Listing {
 pub struct ClientSession {
     probe: Probe,
     has_listed_tools: bool,
+    /// The server left `initialize` unanswered, which this session's capture does not show.
+    pub has_ignored_handshake: bool,
 }
 
 impl ClientSession {
@@ -98,6 +103,7 @@ impl ClientSession {
     ) -> anyhow::Result<Result<ClientSession, Box<Unopened>>> {
         let mut kept: Option<Box<Unopened>> = None;
         let (attempts, mut logged_in) = (opening.attempts(&context.target), None::<Probe>);
+        let mut was_silent = false;
         for &(transport, revision) in &attempts {
             let server = Server::at(transport, revision, context.target.url().cloned(), Arc::clone(&context.options));
             let is_fallback = transport == Transport::HttpSse && (kept.is_some() || logged_in.is_some());
@@ -110,18 +116,21 @@ impl ClientSession {
                 }
             };
             probe.declares_apps = opening.declares_apps;
-            let limit = if is_fallback { opening.limit.min(FALLBACK_LIMIT) } else { opening.limit };
+            let limit = if is_fallback || was_silent { opening.limit.min(FALLBACK_LIMIT) } else { opening.limit };
             let Err(stop) = probe.open_within(limit) else {
                 kept.iter().for_each(|failed| delete_capture(&failed.report));
-                return Ok(Ok(ClientSession { probe, has_listed_tools: false }));
+                return Ok(Ok(ClientSession { probe, has_listed_tools: false, has_ignored_handshake: was_silent }));
             };
             let status = probe.refusal_status;
             let is_denied = matches!(status, Some(401 | 403));
-            // Silence and an exit are how some older servers refuse `server/discover`, but no server refuses the handshake so.
-            let is_refusal = revision.is_stateless() || probe.has_answered() && !probe.has_timed_out;
+            was_silent |= opening.retries_after_silence && !revision.is_stateless() && probe.has_timed_out;
+            // Silence and an exit are how some older servers refuse `server/discover`.
+            let is_refusal = revision.is_stateless() || was_silent || probe.has_answered() && !probe.has_timed_out;
             let is_final = is_denied || !is_refusal || stop == Stop::OutOfTime;
             // A capture that holds a login has to be kept, so the next attempt goes on in it.
-            if probe.has_logged_in && !is_final && attempts.last() != Some(&(transport, revision)) {
+            let is_last = attempts.last() == Some(&(transport, revision))
+                || was_silent && (revision.is_stateless() || opening.revisions.len() == 1);
+            if probe.has_logged_in && !is_final && !is_last {
                 logged_in = Some(probe);
                 continue;
             }
@@ -134,7 +143,7 @@ impl ClientSession {
             let failed = Box::new(Unopened { why, status, report: probe.close()?.report });
             let dropped = if says_more || kept.is_none() { kept.replace(failed) } else { Some(failed) };
             dropped.iter().for_each(|failed| delete_capture(&failed.report));
-            if is_final {
+            if is_final || is_last {
                 break;
             }
         }

@@ -113,7 +113,7 @@ fn a_new_property_is_safe_only_where_nobody_relied_on_its_absence() {
     let pairs = [grown(json!(true)), grown(json!(false)), grown(json!({"type": "number"})), was_a_map];
     let verdicts = |member| Vec::from_iter(compare(member, &pairs).iter().map(breaks));
     assert_eq!(verdicts("inputSchema"), [false, false, true, true]);
-    assert_eq!(verdicts("outputSchema"), [false, true, true, false]);
+    assert_eq!(verdicts("outputSchema"), [false, false, true, false]);
 }
 
 #[test]

@@ -32,6 +32,9 @@ def writing(interpreter, server, argument=""):
         ("guarded", 1, True, ""),
         ("no-version", 0, True, "needs `version`"),
         ("constant", 0, False, "`divide` gave `7` instead of"),
+        ("fraction", 0, False, "`divide` gave"),
+        ("nearest", 0, False, "`divide` gave"),
+        ("hangs-up", 0, True, "without an answer in the case `tool-call`"),
     ],
 )
 def test_a_server_is_scored_from_the_wire(tmp_path, habit, score, is_finished, reason):

@@ -111,14 +111,14 @@ impl TrialRunner<'_> {
         if self.interrupt.is_set() {
             return Ok(None);
         }
-        let Verdict { report, unfinished } = verdict?;
+        let Verdict { report, unfinished, unjudged } = verdict?;
         let mut score = score_scenario(&report, side, trial.case.name(), trial.case.area(), trial.case.revision());
         let mut failures = report.coverage.iter().filter(|tally| tally.failed && tally.side == side);
         let is_finished = unfinished.is_none() && !failures.clone().any(|tally| is_unfinished_task(tally.rule));
         let breaks_must =
             failures.any(|tally| tally.level == Level::Must && !tally.is_pedantic && !is_unfinished_task(tally.rule));
-        let unjudged = || outcomes::incomplete(&report).filter(|_| report.is_inconclusive());
-        if let Some(why) = unfinished.or_else(unjudged).filter(|_| !breaks_must) {
+        let incomplete = || outcomes::incomplete(&report).filter(|_| report.is_inconclusive());
+        if let Some(why) = unfinished.or(unjudged).or_else(incomplete).filter(|_| !breaks_must) {
             score.fail(why);
         }
         let cited = report.findings.iter().find(|finding| Some(finding.rule.name) == score.rule.as_deref());
@@ -155,7 +155,7 @@ impl TrialRunner<'_> {
         notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", case.name())));
         let mut engine = Engine::new(capture.display().to_string()).with_policy(self.args.report.gate.policy().clone());
         feed.for_each(|entry| engine.feed(entry));
-        Ok(Verdict { report: engine.finish(), unfinished: None })
+        Ok(Verdict { report: engine.finish(), unfinished: None, unjudged: None })
     }
 
     fn run_server(

@@ -30,12 +30,20 @@ use crate::syntax::text::quote;
 const LOCKED: [ListKind; 3] = [ListKind::Tools, ListKind::Prompts, ListKind::Templates];
 /// How often the lists are read while the server says that they have changed. After that, the server cannot be pinned.
 const MAX_READINGS: usize = 5;
+/// One name for all local folders, since which of them a path falls under depends on where the command is run.
+const FOLDER: &str = "${FOLDER}";
 
 #[derive(clap::Args)]
-pub struct TimeoutArgs {
+pub struct SessionArgs {
     /// How long the server may take to start, and then over each request
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = crate::cli::seconds::parse)]
     timeout: Duration,
+    /// Name pedantic errors in a live server's session too
+    #[arg(long)]
+    strict: bool,
+    /// Do not exit with 2 if a recording or a session is incomplete
+    #[arg(long)]
+    pub allow_incomplete: bool,
 }
 
 pub struct LiveServer {
@@ -48,13 +56,15 @@ impl LiveServer {
     pub fn new(
         target: Target,
         connect: &ConnectArgs,
-        TimeoutArgs { timeout }: &TimeoutArgs,
+        SessionArgs { timeout, strict, allow_incomplete }: &SessionArgs,
         redaction: &RedactionArgs,
     ) -> anyhow::Result<LiveServer> {
         let scratch =
             TempDir::new().context("cannot make a temporary folder; set TMPDIR to a folder that you can write to")?;
         let (mut setup, redaction) = (Setup::new("lock", target, scratch.path()), redaction.clone());
-        let policy = settings::current().map(|config| config.policy.clone()).unwrap_or_default();
+        let mut policy = settings::current().map(|config| config.policy.clone()).unwrap_or_default();
+        policy.is_strict |= strict;
+        policy.allow_incomplete |= allow_incomplete;
         setup.engine = Box::new(move |source| Engine::new(source).with_policy(policy.clone()));
         setup.redactor = Box::new(move || redaction.redactor());
         setup.options.timeout = *timeout;
@@ -64,7 +74,7 @@ impl LiveServer {
 
     /// Fails unless every list and every view was read whole.
     pub fn lock(self, placeholders: &Placeholders) -> anyhow::Result<Lock> {
-        let opening = Opening { limit: self.setup.options.timeout, ..Opening::default() };
+        let opening = Opening { limit: self.setup.options.timeout, retries_after_silence: true, ..Opening::default() };
         let context = self.setup.build()?;
         context.catch_signals()?;
         let mut session = match ClientSession::open(&context, &opening, Arc::new(NoUser))? {
@@ -80,7 +90,10 @@ impl LiveServer {
         let (revision, read) = (session.server().revision, read_all(&mut session));
         let report = session.close()?;
         read.map_err(|error| anyhow!((context.redactor)().redact_text(format!("{error:#}"))))?;
-        outcomes::incomplete(&report).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+        if let Some(why) = outcomes::incomplete(&report) {
+            ensure!(!report.is_inconclusive(), "{why}. To let that pass, add --allow-incomplete");
+            print_warning(&why);
+        }
         mention_errors(&report);
 
         let (capture, profiler) =
@@ -143,10 +156,11 @@ fn mention_errors(report: &Report) {
 }
 
 /// Returns what stands for this machine's folders, and for the paths and local addresses of the servers.
-pub fn placeholders<'a>(servers: impl IntoIterator<Item = &'a LiveServer>) -> Placeholders {
-    let (mut placeholders, here) = (Placeholders::default(), std::env::current_dir().ok());
-    let mut paths = Vec::from_iter(here.clone().map(|here| (here, "${PWD}")));
-    paths.extend(std::env::home_dir().map(|home| (home, "${HOME}")));
+/// The folder of `lock` is taken for the project's, so that it does not matter where the command is run.
+pub fn placeholders<'a>(lock: &Path, servers: impl IntoIterator<Item = &'a LiveServer>) -> Placeholders {
+    let (mut placeholders, project) = (Placeholders::default(), folder_of(lock));
+    let mut paths = Vec::from_iter(project.clone().map(|project| (project, FOLDER)));
+    let mut named = Vec::new();
     let inherited = inherited_environment();
     for Setup { target, options, .. } in servers.into_iter().map(|server| &server.setup) {
         match target {
@@ -160,15 +174,14 @@ pub fn placeholders<'a>(servers: impl IntoIterator<Item = &'a LiveServer>) -> Pl
             Target::Command(words) => {
                 let variables = options.environment.iter().filter(|it| !inherited.contains(it)).map(|(_, value)| value);
                 let given = words.iter().skip(1).chain(variables).filter_map(|word| folder_named_by(word.to_str()?));
-                let is_elsewhere = |folder: &PathBuf| {
-                    !folder
-                        .canonicalize()
-                        .is_ok_and(|folder| here.as_ref().is_some_and(|here| folder.starts_with(here)))
-                };
-                paths.extend(given.filter(is_elsewhere).map(|folder| (folder, "${SERVER_PATH}")));
+                named.extend(given.filter(|folder| !project.iter().any(|project| lies_in(folder, project))));
             }
         }
     }
+    // A server may mention the folder that it runs in.
+    let here = std::env::current_dir().ok().filter(|here| !project.iter().chain(&named).any(|it| lies_in(here, it)));
+    paths.extend(std::env::home_dir().map(|home| (home, "${HOME}")));
+    paths.extend(named.into_iter().chain(here).map(|folder| (folder, FOLDER)));
     for (path, placeholder) in paths {
         let spellings = [path.canonicalize().ok(), Some(path).filter(|path| path.is_absolute())];
         spellings.iter().flatten().filter_map(|path| path.to_str()).for_each(|it| placeholders.add(it, placeholder));
@@ -179,6 +192,15 @@ pub fn placeholders<'a>(servers: impl IntoIterator<Item = &'a LiveServer>) -> Pl
 /// Returns the folder that a word or `--flag=PATH` names, or that holds the file that it names.
 fn folder_named_by(word: &str) -> Option<PathBuf> {
     let path = Path::new(word.split_once('=').map_or(word, |(_, value)| value));
-    let folder = if path.is_file() { path.parent()? } else { path };
-    folder.is_dir().then(|| folder.to_owned())
+    if path.is_file() { folder_of(path) } else { path.is_dir().then(|| path.to_owned()) }
+}
+
+fn folder_of(file: &Path) -> Option<PathBuf> {
+    Some(std::path::absolute(file).ok()?.parent()?.to_owned())
+}
+
+fn lies_in(inner: &Path, outer: &Path) -> bool {
+    let resolved = inner.canonicalize().ok().zip(outer.canonicalize().ok());
+    // The root gets no placeholder, and so stands for nothing in it.
+    resolved.is_some_and(|(inner, outer)| outer.parent().is_some() && inner.starts_with(outer))
 }

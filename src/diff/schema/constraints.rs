@@ -12,7 +12,8 @@ use super::keywords::{Kind, Role};
 use super::{Effect, Flow, UNDECIDED, Walk, shown};
 use crate::diff::change::join;
 
-const CLOSED: &str = "the old schema allows no other properties, so a client that holds it refuses the result";
+const CLOSED: &str =
+    "the old schema allows no other properties, so a client that has cached it must list the tools again";
 /// From here on, two integers may be the same float.
 const LEAST_INEXACT: f64 = (1u64 << 53) as f64;
 static STRING: LazyLock<Value> = LazyLock::new(|| json!({"type": "string"}));
@@ -166,8 +167,9 @@ impl<'a> Walk<'a> {
     fn add_property(&mut self, path: String, before: Vec<&'a Value>, after: Vec<&'a Value>, was_sent: bool) {
         let was_closed = before.iter().any(|schema| **schema == false);
         let was_open = before.iter().all(|it| **it == true || it.as_object().is_some_and(Keywords::is_empty));
-        let change = self.add(&path, None, shown(&after), Effect { narrows: false, widens: was_closed });
-        change.reason = change.breaking.then_some(CLOSED);
+        // Zod closes every object that it puts out, and a client checks a result against the schema that it last listed.
+        let reason = (was_closed && self.flow == Flow::Out).then_some(CLOSED);
+        self.add(&path, None, shown(&after), Effect::NONE).reason = reason;
         if !was_closed && (!was_open || was_sent && self.flow == Flow::In) {
             self.descend(path, before, after);
         }

@@ -94,6 +94,15 @@ fn a_server_that_refuses_the_handshake_is_opened_without_one() {
     assert!(!bench.captures().contains("initialize"));
 }
 
+#[test]
+fn a_server_that_ignores_the_handshake_is_opened_without_one() {
+    let mut deaf = |request: &Message| if is_stateless(request) { sound(request) } else { None };
+    Bench::new().run("call wipe --timeout 2 URL", &mut deaf).expect(0, "{}\n", "add --revision 2026-07-28");
+    Bench::new().run("lock --timeout 2 URL", &mut deaf).expect(0, "", "2 tools");
+    let silent = Bench::new().run("call wipe --timeout 1 URL", &mut |_| None);
+    assert_eq!(silent.expect(1, "", "no answer to `initialize`").requests.len(), 2);
+}
+
 #[cfg(unix)]
 #[test]
 fn ctrl_c_cancels_the_call() {

@@ -129,6 +129,19 @@ fn a_folder_of_other_trials_or_other_files_is_left_alone() {
 }
 
 #[test]
+fn trials_with_other_documentation_are_not_resumed() {
+    let room = Room::new();
+    let flags = [&ONE_CLIENT[..], &["--save", "trials", "--docs", "spec"]].concat();
+    fs::create_dir(room.path("spec")).unwrap();
+    for _ in 0..2 {
+        fs::write(room.path("spec/index.md"), "Say hello first.").unwrap();
+        json(&with_script(&room, &flags, "true"));
+    }
+    fs::write(room.path("spec/index.md"), "Say howdy first.").unwrap();
+    assert_refused(&with_script(&room, &flags, "true"), "or of other settings");
+}
+
+#[test]
 fn nothing_runs_without_a_sandbox_or_in_a_dry_run() {
     let room = Room::new();
     let agent = ["--", "/bin/sh", "-c", &format!(": > {}", room.path("ran").display())];

@@ -245,9 +245,35 @@ fn a_lock_holds_no_secret_path_or_port() {
         Vec::new(),
     ));
     project.expect(&format!("lock {}", server.url("/mcp")), &[], 0, "Wrote");
-    assert!(project.lock().contains(&format!("Reads ${{PWD}}/data, not {}-old.", folder.display())));
+    assert!(project.lock().contains(&format!("Reads ${{FOLDER}}/data, not {}-old.", folder.display())));
     assert!(!project.lock().contains("hunter2") && project.lock().contains("newest"));
     project.expect("lock --keep-secrets URL", &[], 2, "never holds secrets");
+}
+
+#[test]
+fn a_check_passes_from_any_folder() {
+    let (project, elsewhere) = (Project::new(), Project::new());
+    let folder = project.0.path().canonicalize().unwrap();
+    fs::create_dir(folder.join("data")).unwrap();
+    let tool = json!({"name": "read", "description": format!("Reads {}/data/a.", folder.display()), "inputSchema": {}});
+    let server = Listening::start(Fixture::new(Era::Both, vec![tool], Vec::new()));
+    let (url, file) = (server.url("/mcp"), folder.join("mcplint.lock").display().to_string());
+    project.expect(&format!("lock {url}"), &[], 0, "Wrote");
+    for here in [folder.join("data").as_path(), folder.parent().unwrap(), elsewhere.0.path()] {
+        for words in [["lock", "--check", "--file", &file, &url], ["diff", &file, &url, "--fail-on", "any"]] {
+            let output = isolated(&folder).current_dir(here).args(words).output().unwrap();
+            assert!(output.status.success(), "{here:?} {output:?}");
+        }
+    }
+}
+
+#[test]
+fn the_flags_of_every_gate_are_taken() {
+    let line = "Tools: search inputSchema.properties.limit.maximum (breaking): - 50 + 9\n1 difference, 1 breaking.";
+    for command in ["lock --check", "diff mcplint.lock"] {
+        let command = format!("{command} URL --strict --allow-incomplete --format concise");
+        Project::locked().expect(&command, &[|turn| replace(turn, "50.0", "9")], 1, line);
+    }
 }
 
 #[test]

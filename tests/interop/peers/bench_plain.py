@@ -3,14 +3,18 @@
 import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from operator import floordiv, truediv
 
 habit, port = sys.argv[1], int(sys.argv[2])
+calls = count(1)
 INTEGER = {"type": "integer"}
 SCHEMA = {"type": "object", "properties": {"a": INTEGER, "b": INTEGER}, "required": ["a", "b"]}
+DIVISIONS = {"fraction": truediv, "nearest": lambda a, b: round(a / b)}
 
 
 def divide(a, b):
-    text = "b must not be 0" if b == 0 else "7" if habit == "constant" else str(a // b)
+    text = "b must not be 0" if b == 0 else "7" if habit == "constant" else str(DIVISIONS.get(habit, floordiv)(a, b))
     return {"content": [{"type": "text", "text": text}], "isError": b == 0}
 
 
@@ -43,6 +47,8 @@ class Handler(BaseHTTPRequestHandler):
         is_known = request["method"] == "initialize" or self.headers["Cookie"] == "visitor=known-visitor"
         if habit == "guarded" and not (is_known and self.headers["Origin"] == f"http://localhost:{port}"):
             return self.reply(403)
+        if habit == "hangs-up" and request["method"] == "tools/call" and next(calls) > 2:
+            return None
         if self.headers["MCP-Protocol-Version"] not in (None, "2025-11-25"):
             return self.reply(400)
         if "id" not in request:
