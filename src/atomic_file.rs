@@ -39,6 +39,13 @@ pub fn write_new(path: &Path, content: &str) -> io::Result<()> {
     draft.persist_noclobber(path).map(drop).map_err(|failed| failed.error)
 }
 
+/// Gives `draft` the name `path`. On Windows `NamedTempFile::persist` fails while anybody reads the old file, and
+/// `fs::rename` does not.
+pub fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    let (_, staged) = draft.keep()?;
+    fs::rename(&staged, path).inspect_err(|_| drop(fs::remove_file(&staged)))
+}
+
 /// Fails if [`write`] is bound to, and changes nothing.
 pub fn check_writable(path: &Path) -> io::Result<()> {
     // Opening a pipe only to close it would end its reader.
@@ -110,7 +117,7 @@ impl AtomicFile {
         let mut draft = draft_beside(target, if earlier.is_some() { PRIVATE } else { self.mode })?;
         earlier.iter().try_for_each(|earlier| copy_access(earlier, draft.as_file()))?;
         self.copy_into(draft.as_file_mut())?;
-        draft.persist(target).map(drop).map_err(|failed| failed.error)
+        persist(draft, target)
     }
 
     fn copy_into(&mut self, file: &mut File) -> io::Result<()> {

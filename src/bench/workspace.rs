@@ -56,7 +56,7 @@ impl<'a> Workspace<'a> {
         let mut command = match self.sandbox {
             Some(sandbox) => sandbox.command(words, &[&self.path, self.home.path()], &Vec::from_iter(readable)),
             None => {
-                let mut command = Command::new(program);
+                let mut command = crate::source::program::command(program);
                 command.args(arguments);
                 command
             }

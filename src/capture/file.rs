@@ -3,12 +3,13 @@
 mod join;
 mod reserve;
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
+use super::lock::{self, Mode};
 use super::record::Launch;
 use super::{folder, unrecorded};
 pub use join::wait_for_launches;
@@ -40,8 +41,7 @@ impl CaptureFile {
     pub fn create(path: &Path, overwrite: bool) -> anyhow::Result<CaptureFile> {
         let capture = CaptureFile::open(path)?;
         if capture.is_regular {
-            // Windows would enforce the lock against readers too.
-            if cfg!(unix) && matches!(capture.file.try_lock(), Err(TryLockError::WouldBlock)) {
+            if !lock::try_take(&capture.file, Mode::Exclusive) {
                 bail!(in_use(path));
             }
             if capture.length()? > 0 && !overwrite {
@@ -106,7 +106,7 @@ impl CaptureFile {
         let mut out = self.shared.as_ref().map_or(&self.file, |shared| &shared.appender);
         let written = out.write(lines).and_then(|count| Ok((count, out.stream_position()?)));
         if self.shared.as_mut().is_some_and(|shared| std::mem::take(&mut shared.is_exclusive)) {
-            let _ = self.file.lock_shared();
+            lock::downgrade(&self.file);
         }
         let (count, end) = written?;
         self.reserve.note(&lines[..count], end);

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
+use super::lock::{self, Mode};
 use super::record::{Entry, Event, Gap, GapReason, Record};
 use super::redact::Redactor;
 use super::{input, unrecorded};
@@ -18,21 +19,12 @@ use tail::Tail;
 const READ_AHEAD: usize = 64;
 
 /// Whether a recorder still writes the capture, which it locks before its first line.
-#[cfg(unix)]
 pub fn is_running(file: &File) -> bool {
-    use std::fs::TryLockError::WouldBlock;
     // Two threads that looked at once would take each other for a recorder.
     static LOOKING: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _alone = crate::sync::lock(&LOOKING);
     let has_begun = file.metadata().is_ok_and(|found| found.len() > 0);
-    has_begun && matches!(file.try_lock().map(|()| file.unlock()), Err(WouldBlock))
-}
-
-/// Recorders take no lock here, so a capture counts as running while it keeps changing.
-#[cfg(not(unix))]
-pub fn is_running(file: &File) -> bool {
-    let age = file.metadata().and_then(|found| found.modified()).map(|changed| changed.elapsed().unwrap_or_default());
-    age.is_ok_and(|age| age < std::time::Duration::from_secs(120))
+    has_begun && lock::is_refused(file, Mode::Exclusive)
 }
 
 /// Like [`is_running`], for whichever file has this name, which trimming may replace at any moment.

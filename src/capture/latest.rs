@@ -90,7 +90,7 @@ impl Capture {
             // A proxy that a host used belongs to its run, but does not bring in the earlier runs that used it.
             (None, Some(_)) => self.written >= member.started,
             (Some(_), None) => false,
-            // Windows names no parent.
+            // Proxies and older captures name no parent.
             (None, None) => !pause.is_positive() || began_together,
         }
     }

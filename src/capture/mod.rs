@@ -12,6 +12,7 @@ pub mod injection;
 pub mod input;
 pub mod latest;
 pub mod lines;
+pub mod lock;
 pub mod origin;
 pub mod prescan;
 pub mod process;

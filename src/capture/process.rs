@@ -4,16 +4,45 @@ use std::ffi::OsString;
 
 use crate::syntax::fingerprint;
 
+/// The npm package's launcher sets it to its own process id and that of its parent, with a space between.
+const LAUNCHER_VARIABLE: &str = "MCPLINT_LAUNCHER";
+
 /// Equal for the children of one process, and for no others, even after process ids have been reused.
 pub fn parent_id() -> Option<String> {
-    #[cfg(unix)]
-    let parent = Some(std::os::unix::process::parent_id());
-    #[cfg(not(unix))]
-    let parent = None;
-    let parent = parent?;
+    let direct = direct_parent()?;
+    // Each launch has a launcher of its own, which therefore tells nothing.
+    let launcher = std::env::var(LAUNCHER_VARIABLE).unwrap_or_default();
+    let parent = launcher.strip_prefix(&format!("{direct} ")).and_then(|id| id.parse().ok()).unwrap_or(direct);
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let started = Status::of(parent).map_or(0, |status| status.started);
-    Some(fingerprint(format!("{boot} {parent} {started}"), 8))
+    Some(fingerprint(format!("{boot} {parent} {}", start_of(parent).unwrap_or(0)), 8))
+}
+
+#[cfg(unix)]
+fn direct_parent() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}
+
+#[cfg(unix)]
+fn start_of(process: u32) -> Option<u64> {
+    Status::of(process).map(|status| status.started)
+}
+
+#[cfg(windows)]
+fn direct_parent() -> Option<u32> {
+    inspect(std::process::id(), |process| process.parent().map(sysinfo::Pid::as_u32))?
+}
+
+#[cfg(windows)]
+fn start_of(process: u32) -> Option<u64> {
+    inspect(process, sysinfo::Process::start_time)
+}
+
+#[cfg(windows)]
+fn inspect<T>(process: u32, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
+    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+    let (id, mut system) = (Pid::from_u32(process), System::new().ok()?);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, ProcessRefreshKind::nothing());
+    system.process(id).map(read)
 }
 
 /// Equal for the launches that one process starts, for as long as the files that `command` names stay as they are.
@@ -30,6 +59,7 @@ pub struct Status {
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub is_zombie: bool,
     /// In clock ticks since the system booted.
+    #[cfg_attr(not(unix), expect(dead_code))]
     started: u64,
 }
 

@@ -139,8 +139,6 @@ fn capture_at(path: PathBuf) -> Option<Capture> {
     let (mut file, mut start) = (File::open(&path).ok()?, [0; START.len()]);
     file.read_exact(&mut start).ok().filter(|()| start == START)?;
     let modified = metadata.modified().ok()?;
-    // Writers take the lock only on Unix.
-    let is_running =
-        if cfg!(unix) { follow::is_running_at(&path) } else { !modified.elapsed().is_ok_and(|idle| idle > DAY) };
+    let is_running = follow::is_running_at(&path);
     Some(Capture { path, modified, size: metadata.len(), is_running })
 }

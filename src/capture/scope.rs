@@ -72,7 +72,8 @@ impl Scope {
         if !self.has_running_launches() {
             let _ = fs::remove_file(self.folder.join(LAUNCH_LOCK));
         }
-        // Only a folder that is empty goes.
+        // Only a folder that is empty goes. Windows may keep a deleted file's name for as long as it is open.
+        drop((self._running, self.launches));
         let _ = fs::remove_dir(&self.folder);
         (captures, failures)
     }

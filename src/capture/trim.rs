@@ -47,6 +47,8 @@ pub struct Trimmer {
     end: Place,
     /// The length of the file, as far as records have been noted.
     length: u64,
+    /// After a refusal to replace the file, the length that it must pass before the next try.
+    postponed_to: u64,
 }
 
 impl Trimmer {
@@ -81,7 +83,7 @@ impl Trimmer {
         if self.end.offset >= self.next_review {
             self.review(file.path());
         }
-        if self.length <= self.share {
+        if self.length <= self.share.max(self.postponed_to) {
             return Ok(None);
         }
         // A capture that the user has renamed is theirs to keep whole.
@@ -91,8 +93,13 @@ impl Trimmer {
         let mut staged = file.path().to_owned().into_os_string();
         staged.push(SUFFIX);
         let staged = PathBuf::from(staged);
-        self.trim(file, &staged).inspect_err(|_| drop(fs::remove_file(&staged)))?;
-        Ok(Some(self.length))
+        match self.trim(file, &staged).inspect_err(|_| drop(fs::remove_file(&staged))) {
+            Err(error) if is_held_open(&error) => {
+                self.postponed_to = self.length + self.share / 4;
+                Ok(None)
+            }
+            trimmed => trimmed.map(|()| Some(self.length)),
+        }
     }
 
     /// Makes room among the finished captures, and shares the budget with the other running ones.
@@ -121,8 +128,8 @@ impl Trimmer {
             io::copy(&mut source.take(tail_bytes), &mut out)?;
         }
         followers::hand_over(file.path(), staged, cut.offset);
-        file.replace_with(successor)?;
-        self.length = head.len() as u64 + tail_bytes;
+        file.replace_with(successor).inspect_err(|_| followers::take_back(file.path(), cut.offset))?;
+        (self.length, self.postponed_to) = (head.len() as u64 + tail_bytes, 0);
         Ok(())
     }
 
@@ -144,6 +151,13 @@ impl Trimmer {
         let earliest = self.end.offset.saturating_sub(self.tail_bytes()).max(self.opening.start_end());
         while self.cuts.pop_front_if(|cut| cut.offset < earliest).is_some() {}
     }
+}
+
+/// Windows refuses to replace a file that an editor or a virus scanner has open, and outside NTFS any open file.
+fn is_held_open(error: &io::Error) -> bool {
+    const ERROR_ACCESS_DENIED: i32 = 5;
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    cfg!(windows) && matches!(error.raw_os_error(), Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION))
 }
 
 #[cfg(unix)]

@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (captures, failures) = scope.close();
     let status = status?;
 
-    let running = Vec::from_iter(captures.iter().filter(|path| cfg!(unix) && follow::is_running_at(path)));
+    let running = Vec::from_iter(captures.iter().filter(|path| follow::is_running_at(path)));
     let (report, unread) = lint::judge_all(&captures, &args.report, &RedactionArgs::default());
     let mut report = report.unwrap_or_else(|| args.report.engine(folder.clone()).finish().into());
     unread.iter().for_each(|error| report.note_unsaved(format!("{error:#}")));

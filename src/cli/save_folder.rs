@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 
 use super::output::{print_warning, shown};
 use crate::capture::folder;
+use crate::capture::lock::{self, Mode};
 
 #[derive(clap::Args)]
 pub struct FolderArgs {
@@ -82,8 +83,7 @@ impl Drop for EarlierRun {
 }
 
 fn is_locked(file: &Path) -> bool {
-    file.is_file()
-        && fs::File::open(file).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    file.is_file() && fs::File::open(file).is_ok_and(|file| lock::is_refused(&file, Mode::Shared))
 }
 
 fn restore(backup: &Path, folder: &Path) -> std::io::Result<()> {

@@ -11,6 +11,7 @@ use super::variables::{Expander, Field, with_home};
 use crate::host_config::{Entry, Host};
 use crate::probe::Target;
 use crate::rulebook::Rule;
+use crate::source::program;
 
 /// An application that is started from the desktop finds the programs in these, whatever the shell's profile adds.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"];
@@ -103,7 +104,7 @@ fn add_variables(entry: &Entry, expander: &mut Expander, launch: &mut Launch) {
 fn find(program: &str, folder: &Path, variables: &Environment, launch: &Launch) -> Result<PathBuf, Fault> {
     let search = |program: &str, environment: &Environment| {
         let path = environment.get("PATH").unwrap_or_else(|| "/usr/bin:/bin".to_owned());
-        which::which_in(program, Some(path), folder).ok()
+        program::find(program.as_ref(), path.as_ref(), folder)
     };
     if let Some(found) = search(program, &launch.environment) {
         return Ok(folder.join(found));

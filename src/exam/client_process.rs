@@ -9,6 +9,7 @@ use anyhow::Context;
 use tokio::process::Child;
 
 use super::ClientSetup;
+use crate::source::program;
 use crate::source::stdio::ProcessTree;
 use crate::syntax::text::quote;
 
@@ -16,7 +17,7 @@ const PLACEHOLDER: &str = "{url}";
 /// How long it has to end by itself once it has been asked to.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Dropping it kills whatever is left of its process group.
+/// Dropping it kills whatever is left of its process tree.
 pub struct ClientProcess {
     child: Child,
     process_tree: ProcessTree,
@@ -30,7 +31,7 @@ impl ClientProcess {
             Some(OsString::from(word.replace(PLACEHOLDER, &setup.url)))
         };
         let has_placeholder = arguments.iter().any(|word| filled(word).is_some());
-        let mut command = Command::new(program);
+        let mut command = program::command(program);
         command
             .args(arguments.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())))
             .args((!has_placeholder).then_some(&setup.url))
@@ -47,11 +48,7 @@ impl ClientProcess {
     /// Its stdout and stderr go to `log`.
     pub fn spawn(mut command: Command, log: File) -> std::io::Result<ClientProcess> {
         command.stdout(log.try_clone()?).stderr(log);
-        let start = |command: Command| {
-            let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
-            Ok((child.id(), child))
-        };
-        let (process_tree, child) = ProcessTree::spawn_by(command, start)?;
+        let (process_tree, child) = ProcessTree::spawn_async(command)?;
         Ok(ClientProcess { child, process_tree })
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::atomic_file;
 use crate::capture::folder;
 
 /// How the folders begin in which npx, pnpm, Yarn, Bun and uv keep a package that they run without installing it.
@@ -38,7 +39,7 @@ impl Executable {
             }
             let draft = folder::stage(self.path.as_ref(), &bytes)?;
             draft.as_file().set_permissions(cached.metadata()?.permissions())?;
-            draft.persist(&self.path).map(drop).map_err(|failed| failed.error)
+            atomic_file::persist(draft, self.path.as_ref())
         };
         copy().with_context(|| format!("cannot copy mcplint to {} (quit the hosts that run it)", self.path))
     }

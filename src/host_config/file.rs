@@ -11,6 +11,7 @@ use super::members::Layout;
 use super::servers::{Change, Launch, Server};
 use super::tree::{Node, Syntax, json_fault};
 use super::{git, members};
+use crate::atomic_file;
 use crate::capture::redact::Edits;
 
 /// A larger file is refused.
@@ -155,7 +156,7 @@ impl ConfigFile {
             fs::read(&self.real_path)? == self.original.as_bytes(),
             "it changed meanwhile; quit the host and try again"
         );
-        draft.persist(&self.real_path)?;
+        atomic_file::persist(draft, &self.real_path)?;
         Ok(())
     }
 

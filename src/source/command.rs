@@ -1,7 +1,7 @@
 //! A command of the user's that makes traffic, such as their tests.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -17,7 +17,10 @@ const GRACE: Duration = Duration::from_secs(3);
 pub struct Running {
     child: Child,
     /// It leads a process group, so that a signal reaches the programs that it starts too.
+    #[cfg(unix)]
     has_group: bool,
+    #[cfg(windows)]
+    job: super::job::Job,
 }
 
 impl Running {
@@ -32,7 +35,7 @@ impl Running {
         let fill = |word: &OsString| {
             word.to_str().zip(url).map_or_else(|| word.clone(), |(word, url)| word.replace("{url}", url).into())
         };
-        let mut command = Command::new(program);
+        let mut command = Command::from(super::program::command(program));
         command
             .args(arguments.iter().map(fill))
             .envs(url.map(|url| ("MCP_URL", url)))
@@ -41,19 +44,27 @@ impl Running {
         if spare_stdout {
             command.stdout(io::stderr());
         }
-        // Only the terminal's own group may read from it, and Ctrl-C reaches all of that anyway.
-        let has_group = cfg!(unix) && !io::stdin().is_terminal();
-        #[cfg(unix)]
-        if has_group {
-            command.process_group(0);
-        }
-        let child = command.spawn().with_context(|| {
+        Running::spawn(command).with_context(|| {
             format!(
                 "cannot start {} (check the name and PATH; the words after -- are not read by a shell)",
                 quote(&program.to_string_lossy())
             )
-        })?;
-        Ok(Running { child, has_group })
+        })
+    }
+
+    #[cfg(unix)]
+    fn spawn(mut command: Command) -> io::Result<Running> {
+        // Only the terminal's own group may read from it, and Ctrl-C reaches all of that anyway.
+        let has_group = !io::IsTerminal::is_terminal(&io::stdin());
+        if has_group {
+            command.process_group(0);
+        }
+        Ok(Running { child: command.spawn()?, has_group })
+    }
+
+    #[cfg(windows)]
+    fn spawn(command: Command) -> io::Result<Running> {
+        super::job::Job::spawn_async(command, false).map(|(job, child)| Running { child, job })
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -71,7 +82,8 @@ impl Running {
             return status;
         }
         self.pass_on(None);
-        self.child.kill().await?;
+        // It may be dying already, which Windows reports as an error.
+        let _ = self.child.start_kill();
         self.child.wait().await
     }
 
@@ -92,6 +104,10 @@ impl Running {
     }
 
     /// The console sends its events to every process on it.
-    #[cfg(not(unix))]
-    fn pass_on(&self, _: Option<Signal>) {}
+    #[cfg(windows)]
+    fn pass_on(&self, signal: Option<Signal>) {
+        if signal.is_none() {
+            self.job.kill();
+        }
+    }
 }

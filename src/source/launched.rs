@@ -23,8 +23,6 @@ const TAIL_BYTES: usize = 64 * 1024;
 /// Dropping it ends the server and all that the server started.
 pub struct LaunchedServer {
     tree: ProcessTree,
-    #[cfg(windows)]
-    id: u32,
     /// Some development servers exit when their stdin ends.
     _stdin: Option<ChildStdin>,
     state: Arc<State>,
@@ -44,13 +42,7 @@ impl LaunchedServer {
         let ((output, writer), mut command) = (io::pipe()?, shell(line));
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         let (tree, mut child) = ProcessTree::spawn(command)?;
-        let server = LaunchedServer {
-            tree,
-            #[cfg(windows)]
-            id: child.id(),
-            _stdin: child.stdin.take(),
-            state: Arc::default(),
-        };
+        let server = LaunchedServer { tree, _stdin: child.stdin.take(), state: Arc::default() };
         let ((flowing, drained), state, output_tap) = (mpsc::channel::<()>(), Arc::clone(&server.state), tap.clone());
         thread::Builder::new().spawn(move || {
             state.record(output, &output_tap);
@@ -106,11 +98,6 @@ impl Drop for LaunchedServer {
     fn drop(&mut self) {
         self.state.is_stopping.store(true, Ordering::SeqCst);
         self.tree.terminate();
-        // There, a tree has no group that a signal could reach.
-        #[cfg(windows)]
-        if !self.has_exited() {
-            let _ = Command::new("taskkill").args(["/T", "/F", "/PID", &self.id.to_string()]).output();
-        }
         // The shell may exit at once, while the server beneath it is still cleaning up.
         let deadline = Instant::now() + GRACE;
         while !(self.has_exited() && self.state.is_drained.load(Ordering::SeqCst)) && Instant::now() < deadline {

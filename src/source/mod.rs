@@ -3,8 +3,11 @@
 pub mod bridge;
 pub mod command;
 pub mod http;
+#[cfg(windows)]
+mod job;
 pub mod launched;
 mod notices;
+pub mod program;
 pub mod signals;
 pub mod stdio;
 

@@ -12,6 +12,11 @@ use tempfile::TempDir;
 
 pub const MCPLINT: &str = env!("CARGO_BIN_EXE_mcplint");
 
+/// The path as the binary itself spells it, which differs from cargo's under wine.
+fn own_path() -> String {
+    std::path::absolute(MCPLINT).unwrap().display().to_string()
+}
+
 /// A home folder with a project in it.
 pub struct Machine(pub TempDir);
 
@@ -96,7 +101,7 @@ fn detach_restores_every_byte_however_the_file_was_saved() {
             let path = machine.write(&format!("project/{name}"), &original);
             machine.succeed(&["attach", name]);
             let attached = read(&path);
-            assert_eq!(attached.matches(MCPLINT).count(), servers, "{attached}");
+            assert_eq!(attached.matches(&json!(own_path()).to_string()).count(), servers, "{attached}");
             assert!(attached.contains("keep") && attached.contains("yes"));
             assert_eq!(attached.contains("\r\n"), !attached.replace("\r\n", "").contains('\n'));
 
@@ -116,9 +121,9 @@ fn toml_servers_run_through_wrap() {
     let servers = &toml::from_str::<Value>(&read(&path)).unwrap()["mcp_servers"];
     assert_eq!(
         servers["files"],
-        json!({"command": MCPLINT, "args": ["wrap", "--name=files", "--", "C:\\bin\\npx", "-y"]})
+        json!({"command": own_path(), "args": ["wrap", "--name=files", "--", "C:\\bin\\npx", "-y"]})
     );
-    assert_eq!(servers["dotted"], json!({"command": MCPLINT, "args": ["wrap", "--name=dotted", "--", "dotted"]}));
+    assert_eq!(servers["dotted"], json!({"command": own_path(), "args": ["wrap", "--name=dotted", "--", "dotted"]}));
     assert_eq!(servers["inline"]["args"], json!(["wrap", "--name=inline", "--", "inline"]));
 }
 
@@ -132,7 +137,7 @@ fn edits_made_in_between_survive_even_a_reformat() {
     machine.succeed(&["attach", "claude-code"]);
     let mut edited: Value = serde_json::from_str(&read(&path)).unwrap();
     let servers = &mut edited["projects"][&project]["mcpServers"];
-    assert_eq!(servers["a"], json!({"command": MCPLINT, "args": ["wrap", "--name=a", "--", "a"]}));
+    assert_eq!(servers["a"], json!({"command": own_path(), "args": ["wrap", "--name=a", "--", "a"]}));
     servers["b"]["args"] = json!(["wrap", "--", "b", "1", "--new"]);
     servers["c"] = json!({"command": "c"});
     fs::write(&path, format!("{edited:#}")).unwrap();
@@ -168,7 +173,7 @@ fn a_dry_run_shows_the_change_for_the_chosen_server_only() {
     let path = machine.write("project/mcp.json", COMMENTED);
     let shown = machine.succeed(&["attach", "mcp.json", "--server", "files", "--dry-run"]);
     assert!(
-        shown.contains(&format!("    - npx …\n    + {MCPLINT} wrap -- npx …\n")) && !shown.contains("bare"),
+        shown.contains(&format!("    - npx …\n    + {} wrap -- npx …\n", own_path())) && !shown.contains("bare"),
         "{shown}"
     );
     assert_eq!(read(&path), COMMENTED);

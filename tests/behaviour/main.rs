@@ -1,4 +1,7 @@
 //! Tests of the `mcplint` binary, in one executable so that they are linked once.
+// Some imports and helpers serve only the tests that need Unix.
+#![cfg_attr(windows, allow(unused_imports, dead_code))]
+
 #[cfg(unix)]
 mod action;
 mod advice;
@@ -40,5 +43,7 @@ mod secrets;
 mod stress;
 mod support;
 mod usage;
+#[cfg(windows)]
+mod windows;
 mod wire;
 mod wrap;

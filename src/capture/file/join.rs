@@ -2,7 +2,7 @@
 //!
 //! Each holds a shared lock while it runs. Only one that can take the lock alone may begin the file anew.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -12,6 +12,7 @@ use anyhow::{Context, bail};
 
 use super::{CaptureFile, Shared, in_use, make_private, taken, unwritable};
 use crate::capture::follow::is_running;
+use crate::capture::lock::{self, Mode};
 use crate::capture::process;
 use crate::capture::reader::header_of;
 use crate::capture::record::{Launch, Preamble};
@@ -31,16 +32,15 @@ impl CaptureFile {
         }
         let appender = File::options().append(true).open(path).with_context(|| unwritable(path))?;
         let is_alone = capture.lock_for_launch()?;
-        // Windows has no lock here that could settle which of two launches is the first.
-        let shared = if is_alone && (overwrite && !capture.holds_sibling() || cfg!(unix) && capture.length()? == 0) {
+        let shared = if is_alone && (overwrite && !capture.holds_sibling() || capture.length()? == 0) {
             capture.clear()?;
-            Shared { appender, launch: None, is_exclusive: cfg!(unix) }
+            Shared { appender, launch: None, is_exclusive: true }
         } else {
             if capture.length()? > 0 && capture.header().is_none() {
                 bail!(taken(path));
             }
-            if is_alone && cfg!(unix) {
-                let _ = capture.file.lock_shared();
+            if is_alone {
+                lock::downgrade(&capture.file);
             }
             make_private(&capture.file);
             let launch = Launch::new(RandomState::new().hash_one(std::process::id()) as u32).or(Some(Launch::MIN));
@@ -53,9 +53,8 @@ impl CaptureFile {
     /// Returns true if no other launch is writing the file.
     fn lock_for_launch(&self) -> anyhow::Result<bool> {
         let started = Instant::now();
-        // Some file systems have no locks, and Windows would enforce one against readers too.
-        while cfg!(unix) && matches!(self.file.try_lock(), Err(TryLockError::WouldBlock)) {
-            if self.file.try_lock_shared().is_ok() {
+        while !lock::try_take(&self.file, Mode::Exclusive) {
+            if lock::try_take(&self.file, Mode::Shared) {
                 return Ok(false);
             }
             if started.elapsed() > LOCK_TIMEOUT || self.header().is_some_and(|header| !is_of_wrap(&header)) {
@@ -89,12 +88,11 @@ fn is_of_wrap(header: &Preamble) -> bool {
 
 /// Gives the launches that are writing `path` a moment to end. Returns false if one goes on.
 pub fn wait_for_launches(path: &Path) -> bool {
-    let Some(file) = Some(path).filter(|path| cfg!(unix) && path.is_file()).and_then(|path| File::open(path).ok())
-    else {
+    let Some(file) = Some(path).filter(|path| path.is_file()).and_then(|path| File::open(path).ok()) else {
         return true;
     };
     // A proxy, or a launch in the per-user folder, holds the lock alone and may run for days.
-    let has_launches = || is_running(&file) && file.try_lock_shared().is_ok_and(|()| file.unlock().is_ok());
+    let has_launches = || is_running(&file) && !lock::is_refused(&file, Mode::Shared);
     let started = Instant::now();
     while has_launches() {
         if started.elapsed() > CLOSING_TIMEOUT {

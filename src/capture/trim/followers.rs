@@ -43,14 +43,25 @@ impl Follower {
 
 /// `offset` rises with each `successor` of a capture.
 pub(super) fn hand_over(capture: &Path, successor: &Path, offset: u64) {
-    let Some((parent, prefix)) = place_of(capture) else { return };
-    let is_own = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
-    for folder in folder::paths_in(&parent).filter(is_own).filter(|folder| is_alive(folder)) {
+    for folder in folders_of(capture) {
         let sizes = Vec::from_iter(links_in(&folder).filter_map(|(_, link)| Some(link.metadata().ok()?.len())));
         if sizes.len() < MAX_FILES && sizes.iter().sum::<u64>() < MAX_BYTES {
             let _ = fs::hard_link(successor, folder.join(offset.to_string()));
         }
     }
+}
+
+/// Undoes [`hand_over`] for a successor that did not get the capture's name.
+pub(super) fn take_back(capture: &Path, offset: u64) {
+    folders_of(capture).for_each(|folder| drop(fs::remove_file(folder.join(offset.to_string()))));
+}
+
+/// Those of the capture's followers that still run.
+fn folders_of(capture: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    place_of(capture).into_iter().flat_map(|(parent, prefix)| {
+        let is_own = move |name: &std::ffi::OsStr| name.to_string_lossy().starts_with(&prefix);
+        folder::paths_in(&parent).filter(move |folder| folder.file_name().is_some_and(&is_own) && is_alive(folder))
+    })
 }
 
 /// Removes what followers that were killed have left behind.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use url::{Position, Url};
 
 use super::Credentials;
+use crate::atomic_file;
 use crate::capture::file::private_options;
 use crate::capture::folder;
 use crate::protocol::oauth::address;
@@ -47,7 +48,7 @@ pub fn write(path: &Path, credentials: &Credentials) -> anyhow::Result<()> {
     stored.extend(json!(kept).as_object().cloned().unwrap_or_default());
     let staged = folder::stage(path, format!("{:#}\n", Value::Object(stored)).as_bytes());
     staged
-        .and_then(|file| file.persist(path).map(drop).map_err(|failed| failed.error))
+        .and_then(|file| atomic_file::persist(file, path))
         .with_context(|| format!("cannot store the login in {}", path.display()))
 }
 

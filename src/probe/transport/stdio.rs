@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::probe::Options;
 use crate::protocol::Side;
+use crate::source::program;
 use crate::source::stdio::{ProcessTree, signal_of};
 
 const SIGTERM: i32 = 15;
@@ -36,11 +37,8 @@ impl StdioTransport {
         events: EventSender,
     ) -> io::Result<StdioTransport> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::NotFound)?;
-        let mut command = Command::new(program);
+        let mut command = program::command_in(program, &options.environment, options.working_folder.as_deref());
         command.args(arguments).env_clear().envs(options.environment.iter().cloned());
-        if let Some(folder) = &options.working_folder {
-            command.current_dir(folder);
-        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (process_tree, mut server) = ProcessTree::spawn(command)?;
         let pipes = server.stdin.take().zip(server.stdout.take()).zip(server.stderr.take());

@@ -17,6 +17,7 @@ use rustls::pki_types::pem::PemObject;
 use tokio_rustls::TlsAcceptor;
 
 use super::{fingerprint, tls};
+use crate::atomic_file;
 use crate::capture::folder;
 
 /// Apple's platforms refuse a server's certificate that lasts much over a year.
@@ -54,7 +55,8 @@ impl CertificateAuthority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         if is_new || !certificate.exists() {
-            folder::stage(&certificate, params.self_signed(&key)?.pem().as_bytes())?.persist(&certificate)?;
+            let draft = folder::stage(&certificate, params.self_signed(&key)?.pem().as_bytes())?;
+            atomic_file::persist(draft, &certificate)?;
         }
         Ok(CertificateAuthority { issuer: Issuer::new(params, key), certificate })
     }

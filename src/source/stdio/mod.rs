@@ -13,7 +13,7 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -38,12 +38,6 @@ struct DrainTimeout {
     ticks: u32,
 }
 
-impl ProcessTree {
-    pub fn spawn(command: Command) -> io::Result<(ProcessTree, Child)> {
-        ProcessTree::spawn_by(command, |mut command| command.spawn().map(|child| (Some(child.id()), child)))
-    }
-}
-
 enum Event {
     /// The signal, and whether it was typed on the terminal.
     Signal(i32, bool),
@@ -59,7 +53,7 @@ pub fn relay(program: &OsString, arguments: &[OsString], tap: Option<&PipeTap>) 
     let on_signal = tell.clone();
     platform::catch_signals(move |signal, is_typed| drop(on_signal.send(Event::Signal(signal, is_typed))))?;
 
-    let mut command = Command::new(program);
+    let mut command = super::program::command(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut tree, mut server) = ProcessTree::spawn_sharing_terminal(command).inspect_err(|error| {
         let detail = Some(format!("{}: {error}", program.to_string_lossy()));

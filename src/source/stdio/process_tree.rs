@@ -31,8 +31,18 @@ enum Members {
 }
 
 impl ProcessTree {
+    pub fn spawn(command: Command) -> io::Result<(ProcessTree, Child)> {
+        ProcessTree::spawn_by(command, |mut command| command.spawn().map(|child| (Some(child.id()), child)))
+    }
+
+    pub fn spawn_async(command: Command) -> io::Result<(ProcessTree, tokio::process::Child)> {
+        ProcessTree::spawn_by(command, |command| {
+            tokio::process::Command::from(command).kill_on_drop(true).spawn().map(|child| (child.id(), child))
+        })
+    }
+
     /// `start` gives the process's id beside whatever kind of child it makes.
-    pub fn spawn_by<C>(
+    fn spawn_by<C>(
         mut command: Command,
         start: impl FnOnce(Command) -> io::Result<(Option<u32>, C)>,
     ) -> io::Result<(ProcessTree, C)> {

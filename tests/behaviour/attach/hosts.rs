@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{MCPLINT, Machine, read};
+use super::{Machine, own_path, read};
 
 const JSON: &str = r#"{"mcpServers": {"notes": {"command": "node", "args": ["notes.js"]}}}"#;
 const TOML: &str = "[mcp_servers.notes]\ncommand = 'node'\n";
@@ -59,7 +59,7 @@ fn the_users_own_files_and_extensions_are_found() {
     assert!(output.contains("An update of the extension") && !output.contains("approve"), "{output}");
     assert!(paths.iter().chain([&linked]).all(|path| read(path).contains("--name=")), "{output}");
     let command = &serde_json::from_str::<Value>(&read(&opencode)).unwrap()["mcp"]["notes"]["command"];
-    assert_eq!(*command, json!([MCPLINT, "wrap", "--name=notes", "--", "node", "notes.js"]));
+    assert_eq!(*command, json!([own_path(), "wrap", "--name=notes", "--", "node", "notes.js"]));
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn an_earlier_or_renamed_entry_gets_its_name() {
     let machine = Machine::new();
     for words in [json!(["wrap", "--", "node"]), json!(["wrap", "--name=old", "--", "node"])] {
         let path = machine
-            .write("project/a.json", json!({"servers": {"--": {"command": MCPLINT, "args": words}}}).to_string());
+            .write("project/a.json", json!({"servers": {"--": {"command": own_path(), "args": words}}}).to_string());
         machine.succeed(&["attach", "a.json"]);
         let servers = &serde_json::from_str::<Value>(&read(&path)).unwrap()["servers"];
         assert_eq!(servers["--"]["args"], json!(["wrap", "--name=--", "--", "node"]));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{MCPLINT, Machine, read};
+use super::{Machine, own_path, read};
 use crate::support::mcp::JSON as JSON_TYPE;
 use crate::support::wire::{ClosedPort, Message, Server, sized};
 
@@ -67,7 +67,7 @@ fn secrets_go_in_variables_and_survive_the_hosts_rewrite() {
     machine.succeed(&["attach", "codex", "--no-check"]);
     let attached = toml::from_str::<Value>(&read(&path)).unwrap();
     let expected = json!({
-        "command": MCPLINT,
+        "command": own_path(),
         "args": ["bridge", "--name=full", "--transport=http", "--was=url,,http_headers", "--header=X-Key", "--header=X.Team", "--bearer-from=TOKEN"],
         "env": {"MCPLINT_URL": "http://localhost/mcp", "MCPLINT_HEADER_X_KEY": "hunter2hunter2", "MCPLINT_HEADER_X_TEAM": "a"},
         "env_vars": ["TOKEN"],

@@ -105,6 +105,7 @@ fn a_port_alone_means_loopback_in_both_families() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_compressed_endpoint_event_that_leads_past_the_proxy_makes_the_run_incomplete() {
     for is_absolute in [false, true] {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::url_map::key_of;
+use crate::atomic_file;
 use crate::capture::folder;
 use crate::capture::redact::PathKeys;
 use crate::source::http::discovery::{Endpoints, Role};
@@ -73,7 +74,8 @@ impl State {
         let is_news = now != self.saved && !now.endpoints.is_empty();
         let Some(path) = self.path.as_ref().filter(|_| is_news) else { return Ok(()) };
         self.saved = now;
-        folder::stage(path, self.keys.conceal(serde_json::to_string(&self.saved)?).as_bytes())?.persist(path)?;
+        let draft = folder::stage(path, self.keys.conceal(serde_json::to_string(&self.saved)?).as_bytes())?;
+        atomic_file::persist(draft, path)?;
         Ok(())
     }
 
