@@ -7,8 +7,12 @@ branding:
 inputs:
   args:
     description: >-
-      What follows `mcplint`, beginning with lint, run, proxy, probe or exam. Quotes group words, and no shell reads them.
-      Left out, mcplint is only put on the PATH.
+      What follows `mcplint`, beginning with lint, run, proxy, doctor, call, probe, replay, exam, lock or diff.
+      Quotes group words, and no shell reads them. Left out, mcplint is only put on the PATH.
+    default: ""
+  package:
+    description: >-
+      The path or URL of a wheel from packaging/build, or a folder of wheels. Left out, mcplint is compiled from source.
     default: ""
   working-directory:
     description: The folder to run in
@@ -25,18 +29,26 @@ outputs:
 runs:
   using: composite
   steps:
+    - if: inputs.package != ''
+      shell: bash
+      env:
+        INPUT_PACKAGE: ${{ inputs.package }}
+      run: '"$GITHUB_ACTION_PATH/.github/action/install.sh" unpack'
     - id: source
+      if: inputs.package == ''
       shell: bash
       run: '"$GITHUB_ACTION_PATH/.github/action/install.sh" identify'
     - id: cache
+      if: inputs.package == ''
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/mcplint/bin
         key: ${{ steps.source.outputs.key }}
-    - shell: bash
+    - if: inputs.package == ''
+      shell: bash
       run: '"$GITHUB_ACTION_PATH/.github/action/install.sh" install'
     # Saved now, since a job that fails on its findings would save nothing at its end.
-    - if: steps.cache.outputs.cache-hit != 'true'
+    - if: inputs.package == '' && steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/mcplint/bin

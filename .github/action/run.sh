@@ -14,14 +14,16 @@ folder=$(mktemp -d "$RUNNER_TEMP/mcplint-XXXXXX")
 xargs printf '%s\0' <<<"$INPUT_ARGS" >"$folder/words" || refuse "a quote in args is still open; close it on the same line"
 words=()
 while IFS= read -r -d '' word; do words+=("$word"); done <"$folder/words"
+reports=(--report "json=$folder/report.json" --report "github=$folder/log" --report "markdown=$GITHUB_STEP_SUMMARY")
 case ${words[0]:-} in
-lint | run | proxy | probe | exam) ;;
-*) refuse "args must begin with lint, run, proxy, probe or exam; for anything else, leave it out and use a run step" ;;
+lint | run | proxy | doctor | call | probe | replay | exam) words=("${words[0]}" "${reports[@]}" "${words[@]:1}") ;;
+# These print changes, and have no findings to report.
+lock | diff) ;;
+*) refuse "args must begin with lint, run, proxy, doctor, call, probe, replay, exam, lock or diff; use a run step for anything else" ;;
 esac
 
-reports=(--report "json=$folder/report.json" --report "github=$folder/log" --report "markdown=$GITHUB_STEP_SUMMARY")
 code=0
-mcplint "${words[0]}" "${reports[@]}" "${words[@]:1}" || code=$?
+mcplint "${words[@]}" || code=$?
 
 echo "exit-code=$code" >>"$GITHUB_OUTPUT"
 if [ -f "$folder/report.json" ]; then

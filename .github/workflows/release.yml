@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release, with an archive for each platform.
+# A tag such as v0.1.0 makes a draft release, with an archive, a wheel and an npm package for each platform.
 name: Release
 
 on:
@@ -32,12 +32,29 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     env:
-      TARGET: ${{ matrix.target }}
+      SUFFIX: ${{ contains(matrix.target, 'windows') && '.exe' || '' }}
       NAME: mcplint-${{ github.ref_name }}-${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo install --locked --profile dist --path . --target "$TARGET" --root "$NAME" --no-track
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "24"
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python packaging/build dist
+      - if: runner.os == 'Linux'
+        run: packaging/check dist
+      - name: Run both packages
+        run: |
+          python -m pip install --no-index --find-links dist mcp-wirelint
+          npm install --offline --prefix target/installed ./dist/*.tgz
+          test "$(mcp-wirelint --version)" = "$(target/installed/node_modules/.bin/mcplint --version)"
+      - name: Keep one copy of the npm launcher, which is the same on every platform
+        if: matrix.target != 'x86_64-unknown-linux-gnu'
+        run: rm dist/mcp-wirelint-[0-9]*.tgz
+      - run: mkdir -p "$NAME/bin" && cp "target/dist/mcplint$SUFFIX" "$NAME/bin"
       - name: Check that the tag is the version, and that the binary runs
         run: |
           test "$("$NAME/bin/mcplint" --version)" = "mcplint ${GITHUB_REF_NAME#v}"
@@ -46,7 +63,7 @@ jobs:
         run: |
           cp README.md LICENSE-APACHE LICENSE-MIT "$NAME"
           "$NAME/bin/mcplint" man "$NAME/share/man/man1"
-          mkdir "$NAME/completions" dist
+          mkdir "$NAME/completions"
           for shell in bash fish powershell zsh; do
             "$NAME/bin/mcplint" completions "$shell" >"$NAME/completions/$shell"
           done
@@ -66,8 +83,8 @@ jobs:
         with:
           merge-multiple: true
       - run: |
-          sha256sum mcplint-* >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes mcplint-* SHA256SUMS
+          sha256sum mcp* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes mcp* SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

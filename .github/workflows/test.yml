@@ -38,8 +38,20 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "24"
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo package --locked
+      - run: packaging/check-source
+      - run: packaging/build --profile dev target/packages
+      - run: packaging/check target/packages
+      - uses: ./
+        with:
+          package: target/packages
+          args: lint tests/samples/session.har --fail-on never
 
   sdks:
     runs-on: ubuntu-latest

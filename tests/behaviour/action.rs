@@ -51,6 +51,17 @@ fn a_finding_fails_the_step_and_is_annotated_and_summarised() {
 }
 
 #[test]
+fn every_judging_command_takes_the_reports() {
+    for command in ["doctor", "call search", "probe", "replay 'my run.txt'"] {
+        let step = Step::run(&format!("{command} -- sh -c 'exit 3'"));
+        assert!(step.code != 0 && step.log.contains("::error "), "{command}: {}", step.log);
+        assert!(step.read("GITHUB_STEP_SUMMARY").contains("server-exited"), "{command}");
+    }
+    let step = Step::run("diff 'my run.txt' 'my run.txt'");
+    assert_eq!(step.read("GITHUB_OUTPUT"), "exit-code=0\n", "{}", step.log);
+}
+
+#[test]
 fn no_shell_reads_the_arguments() {
     let step = Step::run("lint '$(touch made)' ; touch made *.txt");
     assert_eq!(step.code, 2);
