@@ -6,7 +6,7 @@ use super::Report;
 use crate::capture::origin::Origin;
 use crate::protocol::methods::Method;
 use crate::protocol::names::meta;
-use crate::protocol::{Revision, Revisions, results};
+use crate::protocol::{Revision, Revisions, apps, results};
 use crate::rulebook::{RULES, Rule};
 use crate::rules::Findings;
 use crate::state::{Handshake, ListKind, Message, Session, WireLocation};
@@ -16,7 +16,9 @@ use crate::syntax::json::{Document, NodeId};
 const CURRENT: Revisions = Revisions::since(Revision::V2025_11_25);
 
 /// Text shows that these were broken at best, and never that they were kept.
-const UNSEEN_IN_TEXT: [Rule; 6] = [
+const UNSEEN_IN_TEXT: [Rule; 7] = [
+    // `curl -v` prints no scheme, so the importer guesses it.
+    Rule::DirectoryUrlNotHttps,
     Rule::StrayOutput,
     Rule::MessageNotOneLine,
     Rule::InvalidUtf8,
@@ -86,6 +88,11 @@ impl Inference {
         let latest = ListKind::listed_by(method.name).and_then(|kind| session.catalog.listing(kind).pages.last());
         if let Some(cursor) = latest.and_then(|page| page.result()?.get_str("nextCursor")) {
             params.insert("cursor".into(), cursor.into());
+        }
+        // The rules of MCP Apps know a view by the URI that was asked for.
+        let first_uri = result.get("contents").and_then(|items| items.items().next()?.get_str("uri"));
+        if let Some(uri) = first_uri.filter(|uri| uri.starts_with(apps::SCHEME)) {
+            params.insert("uri".into(), uri.into());
         }
         // A bare list of tools does not claim to be a whole result.
         if let Some(version) = revisions.single().filter(|one| one.is_stateless() && self.origin != Origin::Document) {

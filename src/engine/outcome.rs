@@ -49,6 +49,8 @@ pub struct Outcome {
     pub is_reached: bool,
     pub is_logged_in: bool,
     pub opened: Option<Opened>,
+    /// It is known only from text that does not show whether it opened.
+    pub is_excerpt: bool,
     /// It opened with a valid answer, or a client went on all the same.
     pub is_usable: bool,
     pub is_list_asked: bool,
@@ -187,6 +189,7 @@ impl Outcome {
         self.is_logged_in |= later.is_logged_in;
         self.is_tool_called |= later.is_tool_called;
         self.opened = self.opened.or(later.opened);
+        self.is_excerpt &= later.is_excerpt;
         self.listed.iter_mut().zip(later.listed).for_each(|(own, later)| *own = later.or(*own));
         self.calls.iter_mut().zip(later.calls).for_each(|(own, later)| own.add(later));
         let others = self.hosts.iter().filter(|own| later.hosts.iter().all(|newer| newer.host != own.host));

@@ -1,6 +1,7 @@
 //! What the engine concluded: findings, each server's outcome, coverage and notes.
 
 mod merge;
+mod unseen;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ use crate::rulebook::{Class, Level, RuleInfo};
 use crate::rules::{Findings, Violation};
 use crate::state::{Evidence, Message};
 use crate::syntax::text::{printable, shorten};
+use unseen::Unseen;
 
 /// Later occurrences of a finding are only counted.
 pub const LISTED_OCCURRENCES: usize = 20;
@@ -188,6 +190,8 @@ pub struct Report {
     pub coverage: Vec<Tally>,
     /// Those whose checklists the user asked for.
     pub directories: Vec<&'static Directory>,
+    /// It is kept only for those.
+    pub unseen: Unseen,
     pub peers: Vec<Peer>,
     /// What the servers' errors have shown of their SDKs.
     pub signs: BTreeSet<&'static Sign>,
@@ -216,6 +220,7 @@ impl Report {
             excused: Excused::default(),
             coverage: Vec::new(),
             directories: Vec::new(),
+            unseen: Unseen::default(),
             peers: Vec::new(),
             signs: BTreeSet::new(),
             revisions: Revisions::NONE,
@@ -346,6 +351,9 @@ impl Report {
     pub(super) fn note_message(&mut self, message: &Message) {
         self.summary.messages += 1;
         self.excused.note_message(message);
+        if !self.directories.is_empty() {
+            self.unseen.note(message);
+        }
         if message.result().is_some() && message.location.revisions.single().is_some() {
             self.revisions = self.revisions.or(message.location.revisions);
         }

@@ -72,6 +72,7 @@ pub fn rows(report: &Report, directory: &'static Directory) -> Vec<Row> {
         let status = match item.rules.first() {
             None => Status::CannotJudge,
             Some(_) if !broken.is_empty() => Status::Failed,
+            Some(_) if item.every.is_some_and(|subject| report.unseen.has_any(subject)) => Status::NotSeen,
             Some(first) if tallies.clone().any(|tally| tally.rule.name == first) => Status::Met,
             Some(_) => Status::NotSeen,
         };

@@ -97,6 +97,16 @@ pub fn steps(outcome: &Outcome) -> String {
     if outcome.is_logged_in {
         steps.push("logged in".to_owned());
     }
+    let lists =
+        Vec::from_iter(outcome.listed.iter().zip(NOUNS).filter_map(|(count, noun)| Some(counted((*count)?, noun))));
+    let listed = (!lists.is_empty()).then(|| format!("listed {}", lists.join(", ")));
+    if outcome.is_excerpt {
+        let calls = outcome.calls.filter(|counts| *counts != CallCounts::default()).map(calls);
+        steps.extend(
+            [Some("opening not shown".to_owned()), listed, calls, outcome.ending.clone()].into_iter().flatten(),
+        );
+        return steps.join("; ");
+    }
     let Some(opened) = outcome.opened else {
         steps.push(if outcome.is_reached { "reached, but not opened" } else { "not reached" }.to_owned());
         return Vec::from_iter(steps.into_iter().chain(outcome.ending.clone())).join("; ");
@@ -104,9 +114,7 @@ pub fn steps(outcome: &Outcome) -> String {
     let revision = opened.revision.map(|revision| format!(" {revision}")).unwrap_or_default();
     let took = opened.took.map(|took| format!(" in {}", spoken(took))).unwrap_or_default();
     steps.push(format!("opened{revision}{took}"));
-    let lists =
-        Vec::from_iter(outcome.listed.iter().zip(NOUNS).filter_map(|(count, noun)| Some(counted((*count)?, noun))));
-    steps.push(if lists.is_empty() { "listed nothing".to_owned() } else { format!("listed {}", lists.join(", ")) });
+    steps.push(listed.unwrap_or_else(|| "listed nothing".to_owned()));
     steps.extend(outcome.calls.map(calls));
     steps.extend(outcome.ending.clone());
     steps.join("; ")

@@ -86,7 +86,10 @@ pub fn worst_first(report: &Report) -> Vec<&Finding> {
 /// Such as "13 messages in 4 exchanges, MCP 2025-11-25".
 pub fn traffic(report: &Report) -> String {
     let summary = report.summary;
-    let mut line = format!("{} in {}", counted(summary.messages, "message"), counted(summary.exchanges, "exchange"));
+    let mut line = counted(summary.messages, "message");
+    if summary.exchanges > 0 {
+        line += &format!(" in {}", counted(summary.exchanges, "exchange"));
+    }
     if report.revisions.newest().is_some() {
         line += &format!(", MCP {}", revisions(report.revisions));
     }

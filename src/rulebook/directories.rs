@@ -40,6 +40,15 @@ pub struct Item {
     pub rules: Vec<String>,
     /// What a run needs in order to judge it.
     pub needs: Option<String>,
+    /// It is met only if the run showed every one of these.
+    pub every: Option<Subject>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    Tool,
+    View,
 }
 
 static DIRECTORIES: LazyLock<Vec<Directory>> = LazyLock::new(|| {

@@ -355,9 +355,13 @@ impl Draft<'_> {
         self.edit(|violation| violation.cause = Some(cause.into()))
     }
 
-    /// Puts words in front of the message. They are made only for a violation that is described.
-    pub fn opened_by(self, words: impl FnOnce(&Evidence) -> Option<String>) -> Self {
-        self.edit(|violation| violation.message.insert_str(0, &words(&violation.evidence).unwrap_or_default()))
+    /// Replaces the message, if there are `words`. They are made only for a violation that is described.
+    pub fn reworded(self, words: impl FnOnce(&Evidence) -> Option<String>) -> Self {
+        self.edit(|violation| {
+            if let Some(words) = words(&violation.evidence) {
+                violation.message = words;
+            }
+        })
     }
 
     pub fn hosts(self, names: Vec<&'static str>) -> Self {

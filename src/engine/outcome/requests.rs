@@ -142,7 +142,10 @@ impl TrackedServer {
             (MessageKind::Result, Some(call))
                 if (call.cancelled.get().is_some() || self.client_left.is_some())
                     && self.note_if_late(response, call, cx, out) => {}
-            (MessageKind::Result, call) => self.note_result(response, call.map(Rc::as_ref), cx),
+            (MessageKind::Result, call) => {
+                self.has_answered |= call.is_some();
+                self.note_result(response, call.map(Rc::as_ref), cx);
+            }
             (_, Some(call)) => self.note_error(response, call, cx, out),
             (_, None) => self.note_unpaired_error(response, cx, out),
         }

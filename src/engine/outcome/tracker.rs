@@ -12,6 +12,7 @@ use super::page::Page;
 use super::process::Process;
 use super::requests::is_invalid;
 use super::{HostTools, Outcome, Problem};
+use crate::capture::origin::Origin;
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, FrameKind, Gap, Preamble};
 use crate::protocol::Side;
@@ -50,6 +51,8 @@ pub struct TrackedServer {
     pub counted: Option<u64>,
     /// The user has stopped mcplint's own client, so what it gives up has not timed out.
     pub is_interrupted: bool,
+    /// Some result of its was seen together with the request.
+    pub has_answered: bool,
     pub problems: Vec<Problem>,
     pub tool_list: ToolList,
     pub hosts: Arc<[HostTools]>,
@@ -69,6 +72,7 @@ pub struct Tracker {
     pub(super) redirected: Table<String, usize, MAX_SERVERS>,
     pub(super) upstream: Option<Url>,
     command: Option<String>,
+    origin: Origin,
     pub configured_name: Option<String>,
     /// A host launches a bridge as it does a stdio server, so one launch may excuse another.
     is_bridged: bool,
@@ -123,6 +127,7 @@ impl Tracker {
         self.command = (!preamble.command.is_empty()).then(|| preamble.command.join(" "));
         self.configured_name = preamble.name.as_ref().map(|name| tidy(name, LONGEST_ADDRESS));
         self.is_bridged = preamble.bridged;
+        self.origin = Origin::of(&preamble.source);
     }
 
     /// Traffic of any server went unseen.
@@ -258,7 +263,19 @@ impl Tracker {
         shown.map(|tracked| self.outcome_of(tracked, is_over)).collect()
     }
 
-    fn outcome_of(&self, TrackedServer { server, problems, hosts, .. }: &TrackedServer, is_over: bool) -> Outcome {
+    /// A recording that began late is of a server that has opened, but a person may paste any message.
+    fn is_excerpt(&self, TrackedServer { server, problems, has_answered, .. }: &TrackedServer) -> bool {
+        let is_stateless = server.opened.and_then(|opened| opened.revision).is_some_and(|one| one.is_stateless());
+        !server.is_opening_asked
+            && match self.origin {
+                Origin::Recording => false,
+                Origin::Transcript => !has_answered && server.opened.is_some(),
+                _ => !(*has_answered && is_stateless) && (server.opened.is_some() || problems.is_empty()),
+            }
+    }
+
+    fn outcome_of(&self, tracked: &TrackedServer, is_over: bool) -> Outcome {
+        let (TrackedServer { server, problems, hosts, .. }, is_excerpt) = (tracked, self.is_excerpt(tracked));
         let opening = server.opening.as_ref();
         let info = opening.and_then(|opening| opening.result()?.get("serverInfo").or(opening.meta(meta::SERVER_INFO)));
         let stated = |member| Some(tidy(info?.get_str(member).filter(|text| !text.is_empty())?, LONGEST_NAME));
@@ -275,7 +292,8 @@ impl Tracker {
             launches: (self.process.is_some() || self.is_bridged).into(),
             is_reached: server.is_reached,
             is_logged_in: server.is_logged_in,
-            opened: server.opened,
+            opened: server.opened.filter(|_| !is_excerpt),
+            is_excerpt,
             is_usable: server.is_established
                 || server.opened.is_some() && !opening.is_some_and(|result| is_invalid(result)),
             is_list_asked: server.is_list_asked && !self.is_probe,
@@ -286,6 +304,7 @@ impl Tracker {
             ending: server.ending.clone(),
             problems,
         };
+        outcome.is_usable &= !is_excerpt || tracked.has_answered && server.calls.results() > 0;
         if self.is_probe {
             // The same seed has to give the same report, and these depend on timing or on a port.
             (outcome.calls, outcome.ending, outcome.launches) = (None, None, 0);

@@ -24,6 +24,7 @@ impl Report {
         other.peers.into_iter().for_each(|peer| self.add_peer(peer));
         self.signs.extend(other.signs);
         self.add_directories(other.directories);
+        self.unseen.merge(other.unseen);
         for mut finding in other.findings {
             finding.occurrences.iter_mut().for_each(|occurrence| occurrence.source += first_source);
             self.fold(finding);

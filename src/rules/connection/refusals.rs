@@ -63,6 +63,9 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
     if let Some(refusal) = deserved(request, place, &cause, cx) {
         return refusal;
     }
+    let lacks_session = |post: &Exchange| {
+        post.status() == Some(400) && post.request_head().lacks(header::SESSION_ID) && !post.revisions.is_stateless()
+    };
     let (topic, cure) = match code {
         _ if request.method() == "server/discover" && !response.reveals_stateless_server() => (
             "revision",
@@ -82,6 +85,11 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
             "error",
             "The request breaks no rule, so look in the server's log for what it failed on. A strict parser often \
              refuses a capability or a member that it does not know.",
+        ),
+        _ if own_exchange.is_some_and(lacks_session) && cx.session.handshake.request.is_none() => (
+            "error",
+            "The request has no `Mcp-Session-Id`, and no `initialize` was seen before it. Most servers need that first, \
+             and then the session id from its response in every request.",
         ),
         _ => (
             "error",

@@ -50,13 +50,13 @@ fn report_fault(rule: Rule, message: &Message, request: &Message, fault: &Fault,
     let topic = if level == Level::Must { fault.topic.clone() } else { format!("{} ({level})", fault.topic) };
     let draft =
         out.report(rule, message.at(fault.at).under(fault.revisions), &fault.message).topic(topic).at_most(level);
-    let draft = draft.opened_by(|evidence| subject_of(message, request, evidence.entry.as_deref(), &fault.message));
+    let draft = draft.reworded(|evidence| with_subject(message, request, evidence.entry.as_deref(), &fault.message));
     let is_claimed = |id: &&str| <&RuleInfo>::from(rule).clauses.iter().any(|clause| clause.id == *id);
     broken_by(message, fault).filter(is_claimed).fold(draft, Draft::clause);
 }
 
 /// Names the tool, prompt or resource that a fault lies in. `entry` is its name in a list.
-fn subject_of(message: &Message, request: &Message, entry: Option<&str>, said: &str) -> Option<String> {
+fn with_subject(message: &Message, request: &Message, entry: Option<&str>, said: &str) -> Option<String> {
     let noun = match request.method() {
         "tools/list" | "tools/call" => "tool",
         "prompts/list" | "prompts/get" => "prompt",
@@ -70,7 +70,12 @@ fn subject_of(message: &Message, request: &Message, entry: Option<&str>, said: &
     };
     // A URI that is itself at fault is in the message already.
     let name = quote(entry.or(request.target()).filter(|_| message.error().is_none())?);
-    (!said.contains(&name) || matches!(noun, "tool" | "prompt")).then(|| format!("in {part}{noun} {name}, "))
+    let own_lack =
+        said.split_once(&format!("{noun} needs ")).filter(|(article, _)| matches!(*article, "a " | "a resource "));
+    (!said.contains(&name) || matches!(noun, "tool" | "prompt")).then(|| match own_lack.filter(|_| entry.is_some()) {
+        Some((_, needed)) => format!("{noun} {name} needs {needed}"),
+        None => format!("in {part}{noun} {name}, {said}"),
+    })
 }
 
 #[inline(always)]

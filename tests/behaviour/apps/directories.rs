@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{findings, item, lint, report};
-use crate::support::mcplint;
+use crate::support::{isolated, mcplint};
 
 const CLAUDE: [&str; 2] = ["--host", "claude-directory"];
 const CHATGPT: [&str; 2] = ["--host", "chatgpt-directory"];
@@ -79,4 +79,27 @@ fn the_checklists_and_the_manual_name_real_rules_and_every_source() {
     for item in items(&report) {
         assert!(manual.contains(item["source"]["url"].as_str().unwrap()), "the manual lacks {}", item["source"]);
     }
+}
+
+#[test]
+fn an_item_is_not_met_by_a_part_of_the_server_or_by_a_guess() {
+    let status = |text: String, rule| {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.txt"), text).unwrap();
+        let run = isolated(folder.path()).args(["lint", "a.txt", "--format", "json"]).args(CLAUDE).output().unwrap();
+        status_of(&serde_json::from_slice(&run.stdout).unwrap(), rule).clone()
+    };
+    let tool = |name: &str| {
+        let meta = json!({"ui": {"resourceUri": format!("ui://shop/{name}")}});
+        json!({"name": name, "title": "A", "inputSchema": {"type": "object"}, "_meta": meta})
+    };
+    let first = json!({"tools": [tool("cart")], "nextCursor": "2"});
+    assert_eq!(status(first.to_string(), "directory-title-missing"), "not seen");
+    assert_eq!(status(format!("{first}\n{}", json!({"tools": [tool("till")]})), "directory-title-missing"), "met");
+    let read = json!({"jsonrpc": "2.0", "id": 2, "result": {"contents": [item(PAGE, json!({}))]}});
+    let with = |tools: Value| format!("{}\n{read}", json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": tools}}));
+    assert_eq!(status(with(json!([tool("cart")])), "view-load-blocked"), "met");
+    assert_eq!(status(with(json!([tool("cart"), tool("till")])), "view-load-blocked"), "not seen");
+    let heads = "> POST /mcp HTTP/1.1\n> Host: mcp.acme.com\n>\n< HTTP/1.1 200 OK\n< Content-Type: application/json\n<";
+    assert_eq!(status(format!("{heads}\n{read}"), "directory-url-not-https"), "not seen");
 }

@@ -44,7 +44,7 @@ impl Saved {
             None if is_tool(value) && value.get("name").is_some() => {
                 (value, format!(r#"{{"tools":[{}]}}"#, value.raw()))
             }
-            None => return Some(Saved::Metadata { url: metadata_url(value)?, text: value.raw().to_owned() }),
+            None => return Some(Saved::Metadata { url: metadata_url(value, is_alone)?, text: value.raw().to_owned() }),
         };
         // Only the Python SDK's models have `meta`, and the wire has neither that nor their nulls.
         let is_dumped = tools.items().chain([tools]).any(|tool| tool.get("meta").is_some_and(Value::is_null));
@@ -79,18 +79,24 @@ impl Saved {
     }
 }
 
-fn metadata_url(value: Value) -> Option<String> {
+fn metadata_url(value: Value, is_alone: bool) -> Option<String> {
     let count = |names: &[&str]| names.iter().filter(|name| value.get(name).is_some()).count();
     let url = |name: &str| {
         let stated = value.get_str(name).and_then(|text| Url::parse(text).ok());
         stated.filter(|url| matches!(url.scheme(), "http" | "https")).or_else(|| Url::parse(UNKNOWN_ORIGIN).ok())
     };
+    // The list of authorization servers may be just what is missing or misspelled.
+    let is_bare = is_alone && value.members().all(|(name, _)| name == "resource" || name.starts_with("authorization"));
+    let is_resource = is_bare && value.get_str("resource").is_some_and(|url| url.starts_with("http"));
     // A client's settings name an issuer and its endpoints too, but not what they support.
     let says_supported = value.members().any(|(name, _)| name.ends_with("_supported"));
     if count(&SERVER_MEMBERS) >= 2 && says_supported || count(&SERVER_MEMBERS[..3]) == 3 && count(&["client_id"]) == 0 {
         let mut urls = server_metadata_urls(&url("issuer")?).into_iter();
         if count(&OPENID_MEMBERS) > 0 { urls.next_back() } else { urls.next() }
-    } else if count(&["authorization_servers"]) > 0 || count(&["resource"]) > 0 && count(&RESOURCE_MEMBERS) >= 2 {
+    } else if is_resource
+        || count(&["authorization_servers"]) > 0
+        || count(&["resource"]) > 0 && count(&RESOURCE_MEMBERS) >= 2
+    {
         resource_metadata_urls(&url("resource")?).into_iter().next()
     } else {
         None

@@ -17,6 +17,8 @@ pub struct Literal {
     pub line: u64,
     /// It ended, and held nothing but values. It may still not be JSON.
     pub is_whole: bool,
+    /// It was written with what JSON does not have, such as single quotes or a trailing comma.
+    pub is_rewritten: bool,
 }
 
 /// Returns true if an object, or an array of objects, may begin here.
@@ -123,6 +125,7 @@ struct Lexer {
     /// A comment stands where members may have been.
     has_open_comment: bool,
     has_holes: bool,
+    is_rewritten: bool,
     drops_nulls: bool,
 }
 
@@ -140,7 +143,8 @@ impl Lexer {
     }
 
     fn finish(self, line: u64) -> Literal {
-        Literal { is_whole: self.open.is_empty() && !self.has_holes, text: self.text, line }
+        let is_whole = self.open.is_empty() && !self.has_holes;
+        Literal { is_whole, is_rewritten: self.is_rewritten, text: self.text, line }
     }
 
     fn wants_key(&self) -> bool {
@@ -195,7 +199,7 @@ impl Lexer {
         let is_block = self.in_comment || rest.starts_with("/*");
         let end = is_block.then(|| rest.find("*/")).flatten().map(|end| end + 2);
         let words = rest[..end.unwrap_or(rest.len())].to_lowercase();
-        self.in_comment = is_block && end.is_none();
+        (self.in_comment, self.is_rewritten) = (is_block && end.is_none(), true);
         self.has_holes |= ELISIONS.iter().any(|word| words.contains(word));
         self.has_open_comment |= is_alone || self.latest == Token::Opener;
         end.unwrap_or(rest.len())
@@ -216,6 +220,7 @@ impl Lexer {
             _ => {
                 if self.latest == Token::Comma && self.text.get(self.comma..=self.comma) == Some(",") {
                     self.text.replace_range(self.comma..=self.comma, " ");
+                    self.is_rewritten = true;
                 }
                 self.has_holes |= self.has_open_comment;
                 self.open.pop();
@@ -242,6 +247,7 @@ impl Lexer {
 
     /// Returns its length, or `None` if the line ends first.
     fn string(&mut self, rest: &str, quote: char) -> Option<usize> {
+        self.is_rewritten |= quote != '"';
         self.begin_scalar();
         self.text.push('"');
         let mut at = 1;
@@ -271,7 +277,7 @@ impl Lexer {
         if let Some(member) = member.filter(|member| !NULLABLE.iter().any(|name| member.starts_with(name))) {
             let breaks = "\n".repeat(member.matches('\n').count());
             self.text.replace_range(key.., &breaks);
-            (self.latest, self.skips_comma) = (before, true);
+            (self.latest, self.skips_comma, self.is_rewritten) = (before, true, true);
             return word.len();
         }
         let is_key = self.wants_key() && has_bare_key(rest);
@@ -286,6 +292,7 @@ impl Lexer {
                 return word.len();
             }
         };
+        self.is_rewritten |= spelling != word;
         self.begin_scalar();
         self.text.push_str(spelling);
         word.len()

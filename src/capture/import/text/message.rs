@@ -1,5 +1,6 @@
 //! A JSON-RPC message that was found in text, whole or shortened.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -31,19 +32,8 @@ const FORMAL: [&str; 13] = [
     "jwks_uri",
 ];
 /// The members in which dots may be just what was sent.
-const FREE: [&str; 11] = [
-    "description",
-    "text",
-    "message",
-    "title",
-    "instructions",
-    "reason",
-    "default",
-    "examples",
-    "enum",
-    "const",
-    "pattern",
-];
+const FREE: [&str; 7] = ["description", "text", "message", "title", "instructions", "reason", "pattern"];
+const SAMPLES: [&str; 5] = ["default", "example", "examples", "enum", "const"];
 /// Parameters of `initialize` in other protocols.
 const FOREIGN_OPENING: [&str; 4] = ["processId", "rootUri", "rootPath", "clientCapabilities"];
 
@@ -72,25 +62,43 @@ pub struct Message {
 
 /// Returns the value if nothing was left out of it, and otherwise what there is of its text.
 pub fn parse(literal: Literal) -> Result<Document, String> {
-    if !literal.is_whole || literal.text.len() > MAX_FRAME_BYTES || has_cut(&literal.text) {
+    if !literal.is_whole || literal.text.len() > MAX_FRAME_BYTES {
         return Err(literal.text);
     }
     let document = Document::parse(literal.text).map_err(|error| error.text)?;
     let may_have_placeholder = ["...", "…", "\"<", "\"$"].iter().any(|sign| document.text().contains(sign));
-    if may_have_placeholder && has_placeholder(document.root()) {
+    if is_cut(&document) || may_have_placeholder && has_placeholder(document.root()) {
         Err(document.text().to_owned())
     } else {
         Ok(document)
     }
 }
 
-/// A description that a server shortened itself is whole as far as the wire goes, but cannot be told apart.
 pub fn has_cut(text: &str) -> bool {
-    let is_mark = |(at, cut): (usize, &str)| {
-        let before = &text[..at];
-        before.ends_with("...") || cut.starts_with(' ') && before.ends_with(|c: char| c.is_ascii_digit())
+    count_cuts(text) > 0
+}
+
+fn count_cuts(text: &str) -> usize {
+    let is_mark = |at: usize, cut: &str| {
+        let before = text[..at].trim_end_matches(|c: char| c.is_ascii_digit());
+        match cut {
+            " chars truncated]" => before.len() < at,
+            _ => before.trim_end().ends_with("..."),
+        }
     };
-    CUTS.iter().any(|cut| memchr::memmem::find_iter(text.as_bytes(), cut).any(|at| is_mark((at, cut))))
+    let marks = |cut: &str| memchr::memmem::find_iter(text.as_bytes(), cut).filter(|at| is_mark(*at, cut)).count();
+    CUTS.into_iter().map(marks).sum()
+}
+
+/// A description may quote the mark with which its tool shortens output. Only a mark with dots on both sides may have
+/// joined two strings into one.
+fn is_cut(document: &Document) -> bool {
+    let cuts = count_cuts(document.text());
+    let quoted = || {
+        let descriptions = document.root().descendants().filter_map(|object| object.get_str("description"));
+        descriptions.filter(|text| !text.contains("truncated]...")).map(count_cuts).sum::<usize>()
+    };
+    cuts > 0 && cuts > quoted()
 }
 
 /// Returns true if a person, or a shell variable, stands in for part of `text`.
@@ -102,7 +110,18 @@ pub fn is_placeholder(text: &str) -> bool {
 
 fn has_placeholder(root: Value) -> bool {
     let is_dots = |text: &str| text.starts_with("...") && text.trim_matches('.').is_empty() || text == "…";
+    // A sample value in a schema is the server's own, whatever its members are called.
+    let mut sample_end = 0;
+    let mut samples = BTreeMap::new();
     root.descendants().any(|object| {
+        sample_end = samples.remove(&object.span().start).map_or(sample_end, |end: usize| end.max(sample_end));
+        if object.span().start < sample_end {
+            return false;
+        }
+        let own = object
+            .members()
+            .filter(|(name, member)| SAMPLES.contains(name) && (member.is_object() || member.is_array()));
+        samples.extend(own.map(|(_, sample)| (sample.span().start, sample.span().end)));
         object.members().any(|(name, member)| {
             let mut texts = member.items().chain([member]).filter_map(Value::as_str);
             let is_formal = FORMAL.contains(&name)
@@ -111,7 +130,9 @@ fn has_placeholder(root: Value) -> bool {
             let is_elided = |text: &str| is_dots(text) || member.is_array() && text.starts_with("...");
             name.starts_with("...")
                 || name == "…"
-                || !FREE.contains(&name) && texts.any(|text| is_elided(text) || is_formal && is_placeholder(text))
+                || !FREE.contains(&name)
+                    && !SAMPLES.contains(&name)
+                    && texts.any(|text| is_elided(text) || is_formal && is_placeholder(text))
         })
     })
 }

@@ -141,6 +141,8 @@ impl<'a> Reader<'a> {
         if line.is_fence() || program.is_some_and(|(_, has_prompt)| has_prompt) {
             self.mode = Mode::Text;
         }
+        let may_hold_mcp =
+            || line.text.contains("\"jsonrpc\"") || literal::opens(&line.text) && Saved::is_begun_in(&line.text);
         if let Mode::Log { stderr_of } = &self.mode {
             self.unmarked_log_line(stderr_of.clone(), line);
         } else if let Some((start, _)) = program {
@@ -148,7 +150,7 @@ impl<'a> Reader<'a> {
             self.command(command);
         } else if let Some(head) = Head::read(&line, &mut self.source) {
             self.head(head);
-        } else if let Some(log) = Messageless::of(&line.text).filter(|_| !line.text.contains("\"jsonrpc\"")) {
+        } else if let Some(log) = Messageless::of(&line.text).filter(|_| !may_hold_mcp()) {
             self.summary.note_log(log, line.number);
             self.summary.note_other_line(&line);
             self.mode = Mode::Log { stderr_of: None };
@@ -237,7 +239,7 @@ impl<'a> Reader<'a> {
 
     /// Returns false if the value is neither a message nor a document. Only one that `begins_line` can be a document.
     fn take(&mut self, literal: Literal, setting: Setting, begins_line: bool) -> bool {
-        let line = literal.line;
+        let (line, is_rewritten) = (literal.line, literal.is_rewritten);
         let document = match message::parse(literal) {
             Ok(document) => document,
             Err(text) => return self.take_shortened(&text, line, setting, begins_line),
@@ -267,6 +269,7 @@ impl<'a> Reader<'a> {
             self.summary.note_other_json(document.text(), line);
             return false;
         }
+        self.summary.rewritten = self.summary.rewritten.or(is_rewritten.then_some(line));
         true
     }
 

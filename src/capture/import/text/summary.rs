@@ -105,6 +105,8 @@ pub struct Summary {
     stray_output: Option<u64>,
     /// The first line of something that was shortened, and how many more there are.
     shortened: Option<(u64, u64)>,
+    /// The first line of something that was judged, although it is not JSON as it stands.
+    pub rewritten: Option<u64>,
     pub has_foreign_calls: bool,
     is_configuration: bool,
     has_tools_without_schemas: bool,
@@ -161,9 +163,13 @@ impl Summary {
             0 => format!("what begins on line {first} is shortened or not JSON, and was not judged"),
             _ => format!("what begins on line {first} and on {more} more is shortened or not JSON, and was not judged"),
         });
+        let rewritten = self.rewritten.map(|line| {
+            format!("what begins on line {line} is not JSON as written, and a peer would refuse it if it was sent so")
+        });
         let log = self.log.filter(|(log, _)| *log > Messageless::VsCode || self.kinds.is_empty());
         let log = log.map(|(log, line)| format!("from line {line} it is {}", log.explained()));
-        Some(Vec::from_iter([read, shortened, log].into_iter().flatten()).join("; ")).filter(|note| !note.is_empty())
+        Some(Vec::from_iter([read, shortened, rewritten, log].into_iter().flatten()).join("; "))
+            .filter(|note| !note.is_empty())
     }
 
     /// Why a text has nothing to judge.

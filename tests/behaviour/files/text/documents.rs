@@ -46,3 +46,25 @@ fn what_is_no_tool_list_is_refused() {
     assert!(refusal(&text("tools.json")[..90]).contains("shortened or not JSON, from line 1"));
     assert!(refusal(r#"{"jsonrpc":"2.0","id":1,"method":"eth_chainId"}"#).contains("no method of MCP's"));
 }
+
+#[test]
+fn a_tools_own_words_do_not_make_its_list_look_shortened_or_like_a_log() {
+    let sample = json!({"type": "object", "default": {"url": "https://..."}, "examples": [{"id": "<id>"}]});
+    for words in ["Long output ends in ...[truncated].", "Reads 100 more characters.", "Calls CreateClient for you."] {
+        let schema = json!({"type": "object", "properties": {"tray": sample}});
+        let tools = json!([{"name": "a", "description": words, "inputSchema": schema, "title": 5}]);
+        assert_eq!(errors(&judge(tools.to_string())), ["member-wrong-type"], "{words}");
+        let spliced = tools.to_string().replace(words, "a...[9 chars truncated]...z");
+        for shortened in [spliced, tools.to_string().replace("\"title\":5", "\"title\":5,\"icons\":[\"...\"]")] {
+            assert!(refusal(&shortened).contains("shortened"), "{shortened}");
+        }
+    }
+}
+
+#[test]
+fn a_resources_metadata_is_known_without_its_authorization_servers() {
+    for rest in ["", r#","authorization_server":"https://a.example""#] {
+        let metadata = format!(r#"{{"resource":"https://oven.example/mcp"{rest}}}"#);
+        assert_eq!(errors(&judge(metadata)), ["resource-metadata-invalid"]);
+    }
+}

@@ -123,3 +123,52 @@ fn a_response_is_judged_without_the_command() {
     assert_eq!(errors(&judge(format!("{head}{}", opened.replace("jsonrpc", "rpc")))), ["jsonrpc-version-wrong"]);
     assert_eq!(errors(&judge(format!("{head}data: {opened}"))), ["invalid-json"]);
 }
+
+#[test]
+fn a_paste_claims_no_opening_that_it_does_not_show() {
+    let list = result(r#"{"tools":[{"name":"add"}]}"#);
+    let shown = run(&["lint", "-"], &list).stdout;
+    assert!(shown.contains("opening not shown; listed 1 tool\n") && shown.contains("Checked 1 message\n"), "{shown}");
+    assert!(shown.contains("]: tool `add` needs `inputSchema`"), "{shown}");
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bake"}}"#;
+    let baked = result(r#"{"content":[{"type":"text","text":"Hot."}]}"#);
+    let pastes = [
+        (format!("<-- {list}"), "unknown"),
+        (result("{}"), "unknown"),
+        (result("5"), "unknown"),
+        (format!("{call}\n{baked}"), "worked"),
+        (baked, "unknown"),
+    ];
+    for (paste, status) in pastes {
+        let outcome = &judge(&paste)["outcomes"][0];
+        assert_eq!((&outcome["status"], &outcome["opened"]), (&json!(status), &Value::Null), "{paste}");
+    }
+    assert!(judge(text("messages.jsonl"))["outcomes"][0]["opened"].is_object());
+}
+
+#[test]
+fn a_view_is_judged_without_its_request() {
+    let view = r#"{"contents":[{"uri":"ui://oven","mimeType":"text/html;profile=mcp-app","text":"<img src=a.png>"}]}"#;
+    assert_eq!(faults(&judge(result(view))), [("view-load-relative", 1)]);
+}
+
+#[test]
+fn what_is_not_json_as_written_is_named() {
+    let is_named = |members| judge(result(members))["notes"].to_string().contains("line 1 is not JSON as written");
+    assert_eq!(
+        [r#"{"tools":[],}"#, "{'tools':[]}", "{tools:[]}", r#"{"tools":[]}"#].map(is_named),
+        [true, true, true, false]
+    );
+}
+
+#[test]
+fn a_refused_call_of_curl_without_a_session_is_told_to_open_one() {
+    let paste = r#"$ curl -i localhost:3000/mcp -H 'Accept: application/json, text/event-stream' \
+  --json '{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
+HTTP/1.1 400 Bad Request
+Content-Type: application/json
+
+{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No."}}"#;
+    let outcome = &judge(paste)["outcomes"][0];
+    assert!(outcome["help"].to_string().contains("no `Mcp-Session-Id`"), "{outcome}");
+}
