@@ -167,8 +167,8 @@ fn nothing_outlives_wrap_even_if_it_is_killed() {
 
 #[test]
 fn call_doctor_and_probe_open_a_launcher_and_end_its_tree() {
-    let probe = ["probe", "--case", "unknown-method"];
-    for (command, expected) in [(&CALL[..], "42"), (&["doctor"], "1 tool"), (&probe, "1 passed")] {
+    let probe = ["probe", "--case", "robustness/unknown-method"];
+    for (command, expected) in [(&CALL[..], "42"), (&["doctor"], "add_numbers"), (&probe, "1 case ran")] {
         let project = Project::new();
         let mut running = project.mcplint(command).args(["--", "untidy"]).spawn().unwrap();
         running.stdin.take();
