@@ -30,7 +30,7 @@ fn a_house_rule_shows_like_a_built_in_one() {
 fn a_house_rule_moves_no_score() {
     let project = Project::of(backwards());
     project.write("rules.toml", repository_file("tests/samples/house-rules-v1.toml"));
-    let scores = |flags| project.lint(flags).each("/scores", "cap");
+    let scores = |flags| project.lint(flags).report()["scores"].take();
     assert_eq!(scores("--ignore progress --house-rules rules.toml"), scores("--ignore progress"));
 }
 

@@ -158,7 +158,7 @@ fn a_dropped_surrogate_is_a_warning_of_a_short_report_and_lint_agrees() {
         starting("pedantic"),
         ["pedantic: capability-not-declared, malformed-request-ignored, request-unanswered; --strict shows them"]
     );
-    assert_eq!(text.matches("skipped").count(), 1, "{text}");
+    assert_eq!(starting("note: Skipped").len(), 1, "{text}");
 
     let files = std::fs::read_dir(served.home.path().join("out")).unwrap().map(|file| file.unwrap().path());
     let captures = files.filter(|path| path.extension().unwrap() == "jsonl");
@@ -236,7 +236,7 @@ fn a_slow_list_is_not_taken_for_a_dropped_one() {
 
 #[test]
 fn a_page_that_never_comes_fails_the_list() {
-    let (code, found) = report(&serve("lost-page"), "--case */opening --timeout 1");
+    let (code, found) = report(&serve("lost-page"), "--case */opening --timeout 1 --ignore hosts");
     assert_eq!((code, harmful(&found)), (1, vec!["error list-failed".to_owned()]));
     assert!(found["outcomes"][0]["cause"].as_str().unwrap().ends_with("before the timeout"), "{found}");
 }

@@ -319,7 +319,7 @@ fn errors_and_listings_repeat_no_key() {
         assert_clean(&arguments.join(" "), &said);
     }
     let (keyed, plain) = ("https://a.test/s/QZQZ1a2b3c4d5e6f/mcp", "https://a.test/v2/k8s-tools/2025-11-25/mcp");
-    let servers = json!({"a": {"url": keyed}, "b": {"url": plain}, "c": {"command": "/usr/bin/env TOKEN=QZQZ node"}});
+    let servers = json!({"a": {"type": "http", "url": keyed}, "b": {"type": "http", "url": plain}, "c": {"command": "/usr/bin/env TOKEN=QZQZ node"}});
     fs::write(folder.path().join(".mcp.json"), json!({"mcpServers": servers}).to_string()).unwrap();
     let listing = run(folder.path(), &["attach"]);
     assert!(listing.contains("https://a.test/s/…/mcp") && listing.contains(plain), "{listing}");

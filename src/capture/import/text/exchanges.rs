@@ -14,7 +14,7 @@ use super::summary::Kind;
 use super::{Reader, literal};
 use crate::capture::import::not_recorded;
 use crate::capture::origin::{DOCUMENT, TEXT};
-use crate::capture::record::{Event, Request, Response};
+use crate::capture::record::{End, EndReason, Event, Request, Response};
 use crate::protocol::locality::is_loopback;
 use crate::protocol::names::header;
 use crate::protocol::{Side, oauth};
@@ -58,6 +58,27 @@ impl Reader<'_> {
             Start::Response { ref reason, .. } if reason.eq_ignore_ascii_case("connection established") => {}
             Start::Response { status, .. } => self.exchange(status, head),
         }
+    }
+
+    /// Returns true if the line is curl's own report that its request got no response.
+    pub(super) fn curl_failure(&mut self, line: &Line) -> bool {
+        let report = line.text.trim_start().strip_prefix("curl: (").and_then(|rest| rest.split_once(") "));
+        let end = match report {
+            // These codes stand for the name, the connection, the TLS handshake and the certificate.
+            Some(("6" | "7" | "35" | "60", _)) => End::new(EndReason::Undelivered, None),
+            // These stand for an empty reply and a reset.
+            Some(("52" | "56", _)) => End::new(EndReason::Aborted, Some(Side::Server)),
+            _ => return false,
+        };
+        let is_mcp = |sent: &mut Sent| matches!(&sent.body, Body::Known(message) if message.is_mcp());
+        let Some(sent) = self.sent.take_if(is_mcp) else { return false };
+        self.summary.note(Kind::Http);
+        let conversation = self.conversations.of(TEXT, &key_of(&sent));
+        let number = emit_request(sent, 0, conversation);
+        let detail = report.map(|(_, detail)| detail.trim_end().to_owned());
+        conversation.emit(line.number, Some(number), Event::End(End { detail, ..end }));
+        self.is_adjacent = false;
+        true
     }
 
     /// A request that no head answers has only its message to judge.
@@ -127,8 +148,7 @@ impl Reader<'_> {
         self.summary.note(if matches!(sent.body, Body::Unknown) { Kind::HttpResponse } else { Kind::Http });
         let (status, is_known) = (response.status, matches!(sent.body, Body::Known(_)));
         let is_post = matches!(&*sent.method, "POST" | "");
-        let site = Url::parse(&sent.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        let conversation = self.conversations.of(TEXT, &format!("> {site}"));
+        let conversation = self.conversations.of(TEXT, &key_of(&sent));
         let number = Some(emit_request(sent, status, conversation));
         conversation.emit(head_line, number, Event::Response(response));
         let mut is_whole = body.is_empty;
@@ -154,6 +174,11 @@ impl Reader<'_> {
             conversation.doubt(conversation.line);
         }
     }
+}
+
+/// The requests to one origin are one conversation.
+fn key_of(sent: &Sent) -> String {
+    format!("> {}", Url::parse(&sent.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default())
 }
 
 /// Returns the number of its exchange.

@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
             self.summary.note_log(log, line.number);
             self.summary.note_other_line(&line);
             self.mode = Mode::Log { stderr_of: None };
-        } else {
+        } else if !self.curl_failure(&line) {
             self.scan(line);
         }
     }

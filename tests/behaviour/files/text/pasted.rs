@@ -172,3 +172,14 @@ Content-Type: application/json
     let outcome = &judge(paste)["outcomes"][0];
     assert!(outcome["help"].to_string().contains("no `Mcp-Session-Id`"), "{outcome}");
 }
+
+#[test]
+fn a_curl_that_got_no_response_shows_a_failed_server() {
+    let opening = r#"{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"c","version":"1"}}"#;
+    let request = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"initialize","params":{opening}}}"#);
+    let headers = "-H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream'";
+    for complaint in ["(7) Failed to connect to localhost port 3000", "(52) Empty reply from server"] {
+        let report = judge(format!("$ curl http://localhost:3000/mcp {headers} -d '{request}'\ncurl: {complaint}\n"));
+        assert_eq!(report["outcomes"][0]["status"], "failed", "{complaint}");
+    }
+}
