@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::client::Closed;
 use super::plan::OPENING;
 use super::record::{Bug, Observation, is_unprompted};
-use super::runner::JobResult;
+use super::runner::{DOWN, JobResult};
 use super::session::SessionResult;
 use super::{CaseFile, Era, Outcome, Server, Stop, crashes, mask};
 use crate::capture::redact::Redactor;
-use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report};
+use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report, Severity};
 use crate::protocol::{Revisions, Side};
 use crate::report;
 use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
@@ -85,6 +85,11 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
         report.findings.push(Finding { index: files.len(), ..finding });
         results.cases_by_finding.push(cases);
         files.push(file);
+    }
+    // An error, such as a crash, already fails the run and says why the server is gone.
+    let is_down = results.cases.iter().any(|(_, status)| matches!(status, CaseStatus::Skipped(why) if why == DOWN));
+    if is_down && report.findings.iter().all(|finding| finding.severity < Severity::Error) {
+        report.note_missed(0, &format!("some cases did not run: {DOWN}"));
     }
     // A stall that has become part of a crash is no verdict of its own.
     if has_stalled && !report.findings.iter().any(|finding| crashes::is_stall(finding.rule)) {

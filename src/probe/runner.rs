@@ -19,6 +19,8 @@ const PROCESSES_AT_ONCE: usize = 3;
 /// input so far is saved.
 const SHRINKING_EFFORT: usize = 64;
 
+pub(super) const DOWN: &str = "the server could not be reached again";
+
 /// Cases of one era that follow each other on a connection, or on a new one when that is lost.
 struct Job<'a> {
     context: &'a Arc<ProbeContext>,
@@ -168,7 +170,6 @@ impl Job<'_> {
     }
 
     fn open_session(&mut self, index: usize, case: &Case) -> anyhow::Result<Outcome> {
-        const DOWN: &str = "the server could not be reached again";
         let behaviors = self.session.as_ref().map(|lost| lost.probe.behaviors.clone()).unwrap_or_default();
         self.close_session()?;
         if self.is_down.load(Ordering::Relaxed) {

@@ -15,7 +15,7 @@ use crate::support::wire::ClosedPort;
 use crate::support::{PATIENCE, eventually, isolated, mcp};
 
 const MCPLINT: &str = env!("CARGO_BIN_EXE_mcplint");
-const SERVE: &str = "exam --serve tools_call@2026-07-28 --stdio --save saved-%RANDOM%%RANDOM% 2>nul";
+const SERVE: &str = "exam --serve tools_call@2026-07-28 --stdio 2>nul";
 const CALL: [&str; 4] = ["call", "add_numbers", "--args", r#"{"a":2,"b":40}"#];
 
 /// A project with launchers on its `PATH`, as npm installs them. `good` and `broken` answer one call, `serve` is a

@@ -252,3 +252,16 @@ fn nothing_that_the_server_started_outlives_the_run() {
         }
     }
 }
+
+#[test]
+fn a_server_that_cannot_be_launched_again_does_not_pass() {
+    let home = tempfile::tempdir().unwrap();
+    // Of the first two launches one exits, so the probe tries each era by itself, and then launches once more.
+    let script = "n=1; until mkdir launch-$n 2>/dev/null; do n=$((n + 1)); done
+        case $n in 1 | 3 | 4) exec \"$0\" exam --serve tools_call@2026-07-28 --stdio 2>/dev/null ;; esac; exit 1";
+    let mut probe = crate::support::isolated(home.path());
+    probe.env("PATH", std::env::var_os("PATH").unwrap()).args(["probe", "--case", "robustness/unknown-method"]);
+    let output = probe.args(["--", "sh", "-c", script, env!("CARGO_BIN_EXE_mcplint")]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && said.contains("could not be reached again"), "{output:?}");
+}
