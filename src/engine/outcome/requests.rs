@@ -302,6 +302,7 @@ impl TrackedServer {
             // Once `initialize` has succeeded, only the client's next step can still keep the server from opening.
             if server.opened.is_none() || !role.is_opening() && (!is_test || server.attempt.is_some()) {
                 let rank = if role == Role::Discover { AttemptRank::Discovery } else { AttemptRank::Request };
+                let refusal = if server.is_opening_asked { refusal } else { refusals::before_opening(refusal, cx) };
                 server.note_attempt(rank, refusal);
             }
             return;

@@ -164,6 +164,10 @@ fn pkce_not_advertised(metadata: &Fields, is_openid: bool, out: &mut Findings) {
     let (is_missing, place) = (!metadata.has_items(CHALLENGE_METHODS), metadata.at(CHALLENGE_METHODS));
     let message = || format!("the metadata has no list of `{CHALLENGE_METHODS}`, so clients have to refuse it");
     out.report_if(is_missing, Rule::PkceNotAdvertised, place, message).should_unless(is_openid);
+    if !is_missing && !metadata.lists(CHALLENGE_METHODS, "S256") {
+        let message = format!("`{CHALLENGE_METHODS}` lacks `S256`, which is the method that clients have to use");
+        out.report(Rule::PkceNotAdvertised, metadata.at(CHALLENGE_METHODS), message).at_most(Should);
+    }
 }
 
 fn registration_not_offered(metadata: &Fields, out: &mut Findings) {

@@ -63,9 +63,6 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
     if let Some(refusal) = deserved(request, place, &cause, cx) {
         return refusal;
     }
-    let lacks_session = |post: &Exchange| {
-        post.status() == Some(400) && post.request_head().lacks(header::SESSION_ID) && !post.revisions.is_stateless()
-    };
     let (topic, cure) = match code {
         _ if request.method() == "server/discover" && !response.reveals_stateless_server() => (
             "revision",
@@ -86,11 +83,6 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
             "The request breaks no rule, so look in the server's log for what it failed on. A strict parser often \
              refuses a capability or a member that it does not know.",
         ),
-        _ if own_exchange.is_some_and(lacks_session) && cx.session.handshake.request.is_none() => (
-            "error",
-            "The request has no `Mcp-Session-Id`, and no `initialize` was seen before it. Most servers need that first, \
-             and then the session id from its response in every request.",
-        ),
         _ => (
             "error",
             "Look in the server's log for the error. A back end or a credential that it needs may be missing.",
@@ -102,6 +94,20 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         _ => RefusalKind::Failed,
     };
     kind.explained(Diagnosis::new(topic, place, cause, cure).related(request.at_path(&["method"]), "the request"))
+}
+
+/// Blames the client for a 400 to a request without a session, where nothing has tried to open the server.
+pub fn before_opening(refusal: Refusal, cx: &Context) -> Refusal {
+    let lacks_session = |post: &Exchange| {
+        post.status() == Some(400) && post.request_head().lacks(header::SESSION_ID) && !post.revisions.is_stateless()
+    };
+    if !matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Rejected) || !cx.exchange.is_some_and(lacks_session) {
+        return refusal;
+    }
+    let cure = "The request has no `Mcp-Session-Id`, and no `initialize` was seen before it. Most servers need that \
+                first, and then the session id from its response in every request.";
+    let diagnosis = Diagnosis { topic: "no session", cure: cure.into(), ..refusal.diagnosis };
+    RefusalKind::Deserved.explained(diagnosis.against(Side::Client))
 }
 
 fn revision_refused(request: &Message, response: &Message) -> Option<Refusal> {

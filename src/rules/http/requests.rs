@@ -44,7 +44,8 @@ fn message_not_posted(exchange: &Exchange, out: &mut Findings) {
 }
 
 fn post_body_empty(exchange: &Exchange, end: &End, out: &mut Findings) {
-    if exchange.purpose == Purpose::Post && end.reason == EndReason::Complete && !exchange.was_turned_away() {
+    let is_seen = end.reason == EndReason::Complete && exchange.request_body != BodyState::Unknown;
+    if exchange.purpose == Purpose::Post && is_seen && !exchange.was_turned_away() {
         let (head, is_empty) = (exchange.request_head(), exchange.request_body == BodyState::Empty);
         // An empty POST is a common way to ask for the authorization challenge.
         let may_want_challenge = exchange.session_id().is_none() && head.get(header::PROTOCOL_VERSION).is_none();

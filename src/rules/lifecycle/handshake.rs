@@ -61,7 +61,7 @@ impl Check for Order {
         if self.first_request.as_ref().is_some_and(|first| Rc::ptr_eq(first, &call.request)) {
             self.first_answer = Some(Rc::clone(response));
         }
-        if response.method() == "initialize" {
+        if response.method() == "initialize" && !response.has_inferred_request() {
             self.handshake_not_awaited(response, &call.request, cx, out);
         } else if self.unannounced.is_some() && call.sender() == Side::Client && self.answered < ANSWERS_BEYOND_DOUBT {
             self.answered += u8::from(call.request.location.sequence > self.latest_answer);

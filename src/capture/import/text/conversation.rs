@@ -57,6 +57,8 @@ pub struct Conversation<'a> {
     pub header: Preamble,
     has_begun: bool,
     pub has_gap: bool,
+    /// The server has given out a session id.
+    pub has_session: bool,
     /// The latest time and line, and the time of the first record.
     pub now: Option<Timestamp>,
     pub line: u64,
@@ -76,6 +78,7 @@ impl<'a> Conversation<'a> {
             header,
             has_begun: false,
             has_gap: false,
+            has_session: false,
             now,
             line: 1,
             start,

@@ -1,11 +1,14 @@
 //! What people save by itself: a list of tools, and the metadata of a resource or an authorization server.
 
+use std::ops::RangeInclusive;
+
 use url::Url;
 
-use super::conversation::Conversation;
-use super::literal;
+use super::summary::Kind;
+use super::{Reader, literal};
 use crate::capture::import::rebuilt;
-use crate::capture::record::{Event, FrameKind, HeadersKnown, Request, Response};
+use crate::capture::origin::DOCUMENT;
+use crate::capture::record::{Event, FrameKind, HeadersKnown, MAX_FRAME_BYTES, Request, Response};
 use crate::protocol::Side;
 use crate::protocol::oauth::{resource_metadata_urls, server_metadata_urls};
 use crate::syntax::json::Value;
@@ -22,6 +25,8 @@ const UNKNOWN_ORIGIN: &str = "https://unknown.invalid";
 pub enum Saved {
     /// As the result of `tools/list`, with the line breaks that it has in the file.
     Tools(String),
+    /// One tool by itself.
+    Tool(String),
     /// With the URL at which it would be served.
     Metadata { url: String, text: String },
 }
@@ -34,49 +39,106 @@ impl Saved {
             let is_plain = || result.members().all(|(name, _)| RESULT_MEMBERS.contains(&name));
             result.get("tools").is_some_and(|tools| tools.items().any(is_tool) || is_alone && is_plain())
         };
-        let (tools, text) = match value.get("result").filter(|result| is_result(*result)) {
+        let listed = |tools: Value, breaks: usize, result: String| {
+            Saved::Tools(response_with("\n".repeat(breaks) + &as_sent(result, tools)))
+        };
+        Some(match value.get("result").filter(|result| is_result(*result)) {
             Some(result) => {
                 let breaks = value.document().text()[value.span().start..result.span().start].matches('\n').count();
-                (result.get("tools")?, "\n".repeat(breaks) + result.raw())
+                listed(result.get("tools")?, breaks, result.raw().to_owned())
             }
-            None if is_result(value) => (value.get("tools")?, value.raw().to_owned()),
-            None if value.items().any(is_tool) => (value, format!(r#"{{"tools":{}}}"#, value.raw())),
-            None if is_tool(value) && value.get("name").is_some() => {
-                (value, format!(r#"{{"tools":[{}]}}"#, value.raw()))
-            }
-            None => return Some(Saved::Metadata { url: metadata_url(value, is_alone)?, text: value.raw().to_owned() }),
-        };
-        // Only the Python SDK's models have `meta`, and the wire has neither that nor their nulls.
-        let is_dumped = tools.items().chain([tools]).any(|tool| tool.get("meta").is_some_and(Value::is_null));
-        let breaks = text.len() - text.trim_start().len();
-        let result =
-            if is_dumped { literal::without_nulls(&text[breaks..], 0).text } else { text[breaks..].to_owned() };
-        Some(Saved::Tools(format!(r#"{{"jsonrpc":"2.0","id":0,"result":{}{result}}}"#, &text[..breaks])))
+            None if is_result(value) => listed(value.get("tools")?, 0, value.raw().to_owned()),
+            None if value.items().any(is_tool) => listed(value, 0, format!(r#"{{"tools":{}}}"#, value.raw())),
+            None if is_tool(value) && value.get("name").is_some() => Saved::Tool(as_sent(value.raw().into(), value)),
+            None => Saved::Metadata { url: metadata_url(value, is_alone)?, text: value.raw().to_owned() },
+        })
     }
 
     /// Returns true if `text`, which is not whole, looks like the start of one.
     pub fn is_begun_in(text: &str) -> bool {
         ["\"inputSchema\"", "\"authorization_servers\"", "\"token_endpoint\""].iter().any(|name| text.contains(name))
     }
+}
 
-    /// Metadata may be known to have been `asked` for at a URL, and to have come with a `head` on some line.
-    pub fn emit(self, line: u64, asked: &str, head: Option<(u64, Response)>, conversation: &mut Conversation) {
-        let (url, text) = match self {
-            Saved::Tools(text) => {
-                return conversation.emit(line, None, rebuilt(Side::Server, FrameKind::Line, text.into_bytes()));
+/// Tools that follow each other, as `jq '.tools[]'` prints them. They are one list.
+pub struct LoneTools {
+    lines: RangeInclusive<u64>,
+    /// With commas between them, and with the line breaks that they have in the file.
+    text: String,
+}
+
+impl Reader<'_> {
+    pub(super) fn found_document(&mut self, saved: Saved, line: u64) {
+        // A command whose output was filtered down to the document has nothing more to show.
+        let asked = self.sent.take().map(|sent| sent.url).unwrap_or_default();
+        match saved {
+            Saved::Tools(response) => self.emit_tools(line, response),
+            Saved::Tool(tool) => self.add_tool(line, tool),
+            Saved::Metadata { url, text } => self.emit_metadata(line, text, [&asked, &url], None),
+        }
+    }
+
+    fn add_tool(&mut self, line: u64, tool: String) {
+        let last = line + tool.matches('\n').count() as u64;
+        if let Some(LoneTools { lines, text }) = &mut self.tools {
+            let breaks = line.saturating_sub(*lines.end()) as usize;
+            if text.len() + breaks + tool.len() < MAX_FRAME_BYTES / 2 {
+                text.extend([",", &"\n".repeat(breaks), &tool]);
+                *lines = *lines.start()..=last;
+                return;
             }
-            Saved::Metadata { url, text } => (url, text),
-        };
+        }
+        self.flush_tools();
+        self.tools = Some(LoneTools { lines: line..=last, text: tool });
+    }
+
+    pub(super) fn flush_tools(&mut self) {
+        if let Some(LoneTools { lines, text }) = self.tools.take() {
+            self.emit_tools(*lines.start(), response_with(format!(r#"{{"tools":[{text}]}}"#)));
+        }
+    }
+
+    fn emit_tools(&mut self, line: u64, response: String) {
+        self.flush_tools();
+        self.summary.note(Kind::Tools);
+        let conversation = self.conversations.of(DOCUMENT, "");
+        conversation.restart();
+        conversation.emit(line, None, rebuilt(Side::Server, FrameKind::Line, response.into_bytes()));
+    }
+
+    /// The metadata would be served at `url`. It may be known to have been `asked` for at another, and to have come
+    /// with a `head` on some line.
+    pub(super) fn emit_metadata(
+        &mut self,
+        line: u64,
+        text: String,
+        [asked, url]: [&str; 2],
+        head: Option<(u64, Response)>,
+    ) {
+        self.flush_tools();
+        self.summary.note(Kind::Metadata);
+        let conversation = self.conversations.of(DOCUMENT, "");
+        conversation.restart();
         let unknown = || HeadersKnown::Only(Vec::new());
         let (head_line, response) =
             head.unwrap_or((line, Response { status: 200, headers_known: unknown(), ..Response::default() }));
-        let url = if asked.contains("/.well-known/") { asked.to_owned() } else { url };
+        let url = if asked.contains("/.well-known/") { asked } else { url }.to_owned();
         let request = Request { method: "GET".into(), url, headers_known: unknown(), ..Request::default() };
         let number = Some(conversation.begin_exchange(head_line, request));
         conversation.emit(head_line, number, Event::Response(response));
         conversation.emit(line, number, rebuilt(Side::Server, FrameKind::Body, text.into_bytes()));
         conversation.end_exchange(number, true);
     }
+}
+
+fn response_with(result: String) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":0,"result":{result}}}"#)
+}
+
+/// Only the Python SDK's models have `meta`, and the wire has neither that nor their nulls. `text` holds `tools`.
+fn as_sent(text: String, tools: Value) -> String {
+    let is_dumped = tools.items().chain([tools]).any(|tool| tool.get("meta").is_some_and(Value::is_null));
+    if is_dumped { literal::without_nulls(&text, 0).text } else { text }
 }
 
 fn metadata_url(value: Value, is_alone: bool) -> Option<String> {

@@ -13,8 +13,8 @@ use super::source::Line;
 use super::summary::Kind;
 use super::{Reader, literal};
 use crate::capture::import::not_recorded;
-use crate::capture::origin::{DOCUMENT, TEXT};
-use crate::capture::record::{End, EndReason, Event, Request, Response};
+use crate::capture::origin::TEXT;
+use crate::capture::record::{End, EndReason, Event, Request, Response, value_of};
 use crate::protocol::locality::is_loopback;
 use crate::protocol::names::header;
 use crate::protocol::{Side, oauth};
@@ -123,12 +123,9 @@ impl Reader<'_> {
             [Part::Json(Message { text: Some(text), line, .. }, None) | Part::Text(line, text, true)]
                 if status == 200
                     && let Ok(document) = Document::parse(text.clone())
-                    && let Some(saved @ Saved::Metadata { .. }) = Saved::of(document.root(), false) =>
+                    && let Some(Saved::Metadata { url, text }) = Saved::of(document.root(), false) =>
             {
-                self.summary.note(Kind::Metadata);
-                let conversation = self.conversations.of(DOCUMENT, "");
-                conversation.restart();
-                saved.emit(*line, &sent.url, Some((head.line, response)), conversation);
+                self.emit_metadata(*line, text, [&sent.url, &url], Some((head.line, response)));
             }
             // Without its URL, the stream of HTTP+SSE has only its messages to judge.
             [first @ Part::Event(..), ..] if first.is_mcp() && sent.method.is_empty() => {
@@ -150,6 +147,7 @@ impl Reader<'_> {
         let is_post = matches!(&*sent.method, "POST" | "");
         let conversation = self.conversations.of(TEXT, &key_of(&sent));
         let number = Some(emit_request(sent, status, conversation));
+        conversation.has_session |= value_of(&response.headers, header::SESSION_ID).is_some();
         conversation.emit(head_line, number, Event::Response(response));
         let mut is_whole = body.is_empty;
         let later = std::iter::from_fn(|| body.has_events.then(|| bodies::event(&mut self.source)).flatten());
@@ -196,7 +194,9 @@ fn emit_request(sent: Sent, status: u16, conversation: &mut Conversation) -> u64
     let is = |method| matches!(&sent.body, Body::Known(message) if message.is(method));
     let handshake = if is("initialize") && status == 200 { Handshake::Answered } else { Handshake::Over };
     let was_answered = std::mem::replace(&mut conversation.sequence.handshake, handshake) == Handshake::Answered;
-    if was_answered && !is("notifications/initialized") && !is("initialize") {
+    // Nothing that was left out would explain a request that is refused for lack of the session's id.
+    let forgets_session = conversation.has_session && status == 400 && !sent.fields.has(header::SESSION_ID);
+    if was_answered && !is("notifications/initialized") && !is("initialize") && !forgets_session {
         conversation.doubt(sent.line);
     }
     let Sent { line, method, url, version: http_version, fields, has_all_headers, body, .. } = sent;

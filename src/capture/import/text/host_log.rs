@@ -3,6 +3,7 @@
 use hashlink::LinkedHashMap;
 use jiff::{SignedDuration, Timestamp};
 
+use super::documents::Saved;
 use super::markers::{self, Host, Mark, Marker};
 use super::message::{self, Message};
 use super::sequence::{Setting, digest};
@@ -67,7 +68,7 @@ impl Reader<'_> {
         // Other programs start servers too.
         if marker.mark != Mark::Launch {
             let has_stderr = !is_editor && !marker.is_shared;
-            self.mode = Mode::Log { stderr_of: has_stderr.then(|| server.clone()) };
+            self.mode = Mode::Log { stderr_of: has_stderr.then(|| server.clone()), may_be_over: false };
             self.summary
                 .note_log(if is_editor { Messageless::VsCode } else { Messageless::ClaudeDesktop }, line.number);
         }
@@ -177,11 +178,24 @@ impl Reader<'_> {
     }
 
     /// Takes a line without a marker, among those of a host.
-    pub(super) fn unmarked_log_line(&mut self, stderr_of: Option<String>, line: Line) {
+    pub(super) fn unmarked_log_line(&mut self, stderr_of: Option<String>, may_be_over: bool, line: Line) {
         self.summary.note_other_line(&line);
         if markers::has_host_prefix(&line.text) {
-            self.skip_metadata(&line);
-        } else if let Some(server) = stderr_of.filter(|_| !line.text.starts_with("==> ")) {
+            return self.skip_metadata(&line);
+        }
+        // A program puts a time or a tag before what it logs. A person puts a few words there, or nothing.
+        let (before, value) = line.text.split_at(line.text.find(['{', '[']).unwrap_or(line.text.len()));
+        let is_apart = may_be_over && !before.contains(|c: char| c.is_ascii_digit());
+        let is_quoted = |text: &str| text.trim_start_matches(['{', '[', ' ', '\t']).starts_with('"');
+        let mut later = (0..2).map(|ahead| self.source.peek(ahead).is_some_and(|next| is_quoted(&next.text)));
+        let is_json = literal::opens(value) && (is_quoted(value) || later.any(|is_quoted| is_quoted));
+        if is_json && (is_apart || stderr_of.is_none() && before.is_empty()) && self.scan(&line) {
+            return;
+        }
+        if let Some(server) = stderr_of.filter(|_| !line.text.starts_with("==> ")) {
+            if line.text.contains("\"jsonrpc\"") || Saved::is_begun_in(&line.text) {
+                self.summary.on_stderr.get_or_insert(line.number);
+            }
             self.stderr(&server, line.number, &line.text);
             if line.is_elision() {
                 self.conversations.of(HOST_LOG, &server).doubt(line.number);

@@ -29,7 +29,7 @@ use crate::capture::record::{Entry, Event, GapReason, MAX_FRAME_BYTES};
 use crate::protocol::Side;
 use crate::syntax::json::{Document, Value};
 use conversation::Conversations;
-use documents::Saved;
+use documents::{LoneTools, Saved};
 use heads::Head;
 use host_log::HostLogs;
 use literal::Literal;
@@ -57,6 +57,7 @@ pub fn read(mut text: impl BufRead, sink: Sink) -> anyhow::Result<Option<String>
         reader.is_first_line = false;
     }
     reader.flush_sent();
+    reader.flush_tools();
     reader.conversations.finish();
     reader.source.finish()?;
     ensure!(has_traffic.get(), reader.summary.refusal());
@@ -82,9 +83,11 @@ fn pattern(text: &str) -> Regex {
 
 enum Mode {
     Text,
-    /// Within a log, a line without a marker is no message, even if it quotes one.
+    /// Within a log, a line without a marker is a message only if a person seems to have put it there.
     Log {
         stderr_of: Option<String>,
+        /// A blank line has come since the log's latest own line.
+        may_be_over: bool,
     },
 }
 
@@ -97,6 +100,7 @@ struct Reader<'a> {
     /// The request whose response may follow, and the one that curl would make to follow a redirect.
     sent: Option<Sent>,
     redirected: Option<Sent>,
+    tools: Option<LoneTools>,
     lines_since_sent: usize,
     /// The latest command's output went through a pipe.
     is_filtered: bool,
@@ -119,6 +123,7 @@ impl<'a> Reader<'a> {
             mode: Mode::Text,
             sent: None,
             redirected: None,
+            tools: None,
             lines_since_sent: 0,
             is_filtered: false,
             server: String::new(),
@@ -143,8 +148,10 @@ impl<'a> Reader<'a> {
         }
         let may_hold_mcp =
             || line.text.contains("\"jsonrpc\"") || literal::opens(&line.text) && Saved::is_begun_in(&line.text);
-        if let Mode::Log { stderr_of } = &self.mode {
-            self.unmarked_log_line(stderr_of.clone(), line);
+        if let Mode::Log { stderr_of, may_be_over } = &mut self.mode {
+            *may_be_over = (*may_be_over || line.follows_blank) && !markers::has_host_prefix(&line.text);
+            let (stderr_of, may_be_over) = (stderr_of.clone(), *may_be_over);
+            self.unmarked_log_line(stderr_of, may_be_over, line);
         } else if let Some((start, _)) = program {
             let command = Command::read(&line, start, &mut self.source);
             self.command(command);
@@ -153,14 +160,15 @@ impl<'a> Reader<'a> {
         } else if let Some(log) = Messageless::of(&line.text).filter(|_| !may_hold_mcp()) {
             self.summary.note_log(log, line.number);
             self.summary.note_other_line(&line);
-            self.mode = Mode::Log { stderr_of: None };
+            self.mode = Mode::Log { stderr_of: None, may_be_over: false };
         } else if !self.curl_failure(&line) {
-            self.scan(line);
+            self.scan(&line);
         }
     }
 
     fn command(&mut self, command: Command) {
         self.flush_sent();
+        self.flush_tools();
         let receiver = command.receiver();
         self.is_filtered = receiver.is_some();
         if command.is_curl() {
@@ -189,8 +197,8 @@ impl<'a> Reader<'a> {
         self.is_adjacent = true;
     }
 
-    /// Takes each value that begins in the line.
-    fn scan(&mut self, line: Line) {
+    /// Takes each value that begins in the line, and returns false if none was a message or a document.
+    fn scan(&mut self, line: &Line) -> bool {
         let (mut from, mut retries, mut is_used) = (0, 0, false);
         while let Some(start) = line.text[from..].find(['{', '[']).map(|found| from + found) {
             let (before, text) = line.text.split_at(start);
@@ -205,7 +213,7 @@ impl<'a> Reader<'a> {
                 let (plain, length) = literal::unescaped(text);
                 (literal::of_text(&plain, line.number).0, Some(start + length))
             } else if literal::opens(text) {
-                literal::read(&line, start, &mut self.source)
+                literal::read(line, start, &mut self.source)
             } else {
                 from = start + 1;
                 continue;
@@ -222,7 +230,8 @@ impl<'a> Reader<'a> {
                 _ if !is_taken && may_hold_message && retries <= MAX_RETRIES && end.is_some() => start + 1,
                 // A body that ends without a line feed runs into the next prompt.
                 Some(end) if is_taken && shell::program_in(&line.text[end..]).is_some() => {
-                    return self.source.put_back(line.rest(end));
+                    self.source.put_back(line.rest(end));
+                    return true;
                 }
                 Some(end) => end.max(start + 1),
                 None => break,
@@ -230,11 +239,13 @@ impl<'a> Reader<'a> {
         }
         if !is_used {
             self.is_adjacent = false;
+            self.flush_tools();
             self.lines_since_sent += usize::from(!line.is_fence());
             if self.lines_since_sent > MAX_LINES_BETWEEN {
                 self.flush_sent();
             }
         }
+        is_used
     }
 
     /// Returns false if the value is neither a message nor a document. Only one that `begins_line` can be a document.
@@ -259,12 +270,7 @@ impl<'a> Reader<'a> {
                 self.found_message(Message::whole(item, line), Setting::Pasted);
             }
         } else if let Some(saved) = begins_line.then(|| Saved::of(root, self.is_first_line)).flatten() {
-            self.summary.note(if matches!(saved, Saved::Tools(_)) { Kind::Tools } else { Kind::Metadata });
-            // A command whose output was filtered down to the document has nothing more to show.
-            let url = self.sent.take().map(|sent| sent.url).unwrap_or_default();
-            let conversation = self.conversations.of(DOCUMENT, "");
-            conversation.restart();
-            saved.emit(line, &url, None, conversation);
+            self.found_document(saved, line);
         } else {
             self.summary.note_other_json(document.text(), line);
             return false;

@@ -7,6 +7,8 @@ fn metadata_is_judged_without_its_login() {
     assert_eq!(faults(&judge(text("resource-metadata.json"))), [("resource-metadata-invalid", 3)]);
     let unlisted = server.replace("http:", "https:").replace("code_challenge_methods", "other");
     assert_eq!(faults(&judge(&unlisted)), [("pkce-not-advertised", 1)]);
+    let plain = server.replace("http:", "https:").replace("S256", "plain");
+    assert_eq!(faults(&judge(&plain)), [("pkce-not-advertised", line_of(&plain, "code_challenge"))]);
     let older = run(&["lint", "-", "--revision", "2025-06-18"], &unlisted);
     assert_eq!(older.code, 0, "{}{}", older.stdout, older.stderr);
 }
@@ -67,4 +69,13 @@ fn a_resources_metadata_is_known_without_its_authorization_servers() {
         let metadata = format!(r#"{{"resource":"https://oven.example/mcp"{rest}}}"#);
         assert_eq!(errors(&judge(metadata)), ["resource-metadata-invalid"]);
     }
+}
+
+#[test]
+fn tools_that_follow_each_other_are_one_list() {
+    let tool =
+        |name| format!("{:#}\n", json!({"description": "Bakes.", "inputSchema": {"type": "object"}, "name": name}));
+    let printed = [tool("bake"), tool("cool"), "\n".into(), tool("bake")].concat();
+    assert_eq!(faults(&judge(&printed)), [("tool-name-duplicate", printed.lines().count() as u64 - 1)]);
+    assert_eq!(faults(&judge(format!("Before:\n{}After:\n{}", tool("bake"), tool("bake")))), []);
 }

@@ -118,7 +118,9 @@ fn curl_sends_its_body_again_after_a_redirect() {
 fn a_response_is_judged_without_the_command() {
     let opened = text("messages.jsonl").lines().nth(1).unwrap().to_owned();
     let head = "HTTP/1.1 200 OK\nContent-Type: application/json\nMcp-Session-Id: 4be1f07a9c3d48e2b5a6d8c01f7e9325\n\n";
-    assert_eq!(faults(&judge(format!("{head}{opened}"))), []);
+    let report = judge(format!("{head}{opened}"));
+    assert_eq!(faults(&report), []);
+    assert!(report["coverage"].as_array().unwrap().iter().all(|rule| rule["side"] == "server"), "{report}");
     assert_eq!(errors(&judge(head.replace("07a", " ") + &opened)), ["session-id-invalid"]);
     assert_eq!(errors(&judge(format!("{head}{}", opened.replace("jsonrpc", "rpc")))), ["jsonrpc-version-wrong"]);
     assert_eq!(errors(&judge(format!("{head}data: {opened}"))), ["invalid-json"]);
@@ -169,8 +171,20 @@ HTTP/1.1 400 Bad Request
 Content-Type: application/json
 
 {"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No."}}"#;
-    let outcome = &judge(paste)["outcomes"][0];
-    assert!(outcome["help"].to_string().contains("no `Mcp-Session-Id`"), "{outcome}");
+    let in_words =
+        paste.replace("Type: application/json", "Type: text/plain").replace(r#"{"jsonrpc":"2.0","id":null"#, "No");
+    for report in [judge(paste), judge(in_words)] {
+        assert!(report["outcomes"][0]["help"].to_string().contains("no `Mcp-Session-Id`"), "{report}");
+        assert_eq!((faults(&report)[0].0, &report["findings"][0]["side"]), ("open-failed", &json!("client")));
+    }
+    let opening = text("messages.jsonl");
+    let (request, response) = (opening.lines().next().unwrap(), opening.lines().nth(1).unwrap());
+    let opened = paste.replace(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#, request);
+    let opened = opened.split_once("400 Bad Request").unwrap().0;
+    let head = "200 OK\nContent-Type: application/json\nMcp-Session-Id: 4be1f07a9c3d48e2b5a6d8c01f7e9325";
+    let report = judge(format!("{opened}{head}\n\n{response}\n{paste}"));
+    assert!(errors(&report).contains(&"session-id-missing"), "{report}");
+    assert!(report["findings"].as_array().unwrap().iter().all(|finding| finding["side"] == "client"), "{report}");
 }
 
 #[test]
