@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use super::prescan::Prescan;
+use super::prescan::has_text_copy;
 use super::record::{Entry, Event, FrameKind};
 use crate::protocol::Side;
 use crate::syntax::json::{Document, Index};
@@ -52,7 +52,7 @@ fn prepare(event: &mut Event) {
     let Some(index) = frame.index.take().or_else(|| Index::of(&frame.text)) else { return };
     let document = Document::indexed(std::mem::take(&mut frame.text), index);
     if frame.from == Side::Server {
-        frame.prescan = Prescan::of(document.root());
+        frame.prescan.has_text_copy = has_text_copy(document.root()) == Some(true);
     }
     let (text, index) = document.into_parts();
     (frame.text, frame.index) = (text, Some(index));

@@ -25,7 +25,8 @@ impl Decoded {
         match (frame.binary(), frame.index) {
             (Some(bytes), _) => Decoded::not_utf8(String::from_utf8_lossy(&bytes).into_owned()),
             (None, Some(index)) => Decoded::Json(Rc::new(Document::indexed(frame.text, index)), frame.prescan),
-            (None, None) => Decoded::of_text(frame.text),
+            (None, None) => Document::parse(frame.text)
+                .map_or_else(Decoded::Broken, |document| Decoded::Json(Rc::new(document), frame.prescan)),
         }
     }
 

@@ -159,7 +159,8 @@ impl CheckRunner {
         };
         findings.any_exercised = false;
         let sink = &mut FindingSink { hook, policy, pedantry, report, observers };
-        let round = &mut HookCall { visit: &visit, cx, findings, sink };
+        let is_plain_call = hook.message.is_some_and(|message| message.is_plain_call);
+        let round = &mut HookCall { visit: &visit, cx, findings, sink, is_plain_call };
         checks.call(session_checks, round);
         configured.iter_mut().for_each(|check| round.call(check.as_mut()));
         round.call(outcomes);
@@ -212,6 +213,7 @@ struct HookCall<'a, 'c, V> {
     cx: &'a Context<'a>,
     findings: &'a mut Findings,
     sink: &'a mut FindingSink<'c>,
+    is_plain_call: bool,
 }
 
 impl<V: Visit> Caller for HookCall<'_, '_, V> {
@@ -227,6 +229,16 @@ impl<V: Visit> Caller for HookCall<'_, '_, V> {
             }
             self.sink.file_all(self.findings);
         }
+    }
+
+    #[inline(always)]
+    fn is_plain_call(&self) -> bool {
+        self.is_plain_call
+    }
+
+    #[inline(always)]
+    fn is_http(&self) -> bool {
+        self.cx.exchange.is_some()
     }
 }
 

@@ -10,7 +10,7 @@ mod results;
 mod tools;
 mod types;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, registry};
 use crate::protocol::{Side, apps};
 use crate::state::{Context, Kept, ListKind, Message};
 use crate::syntax::json::Value;
@@ -19,9 +19,9 @@ use crate::syntax::text::{nearest, quote};
 
 pub type Checks = registry![
     PerSession<negotiation::Negotiation>,
-    PerRun<tools::Tools>,
-    PerSession<types::Types>,
-    PerRun<reads::Reads>,
+    SkipPlainCalls<PerRun<tools::Tools>>,
+    SkipPlainCalls<PerSession<types::Types>>,
+    SkipPlainCalls<PerRun<reads::Reads>>,
     PerRun<results::Results>,
 ];
 

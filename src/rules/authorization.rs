@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 use url::Url;
 
-use super::registry::{PerRun, registry};
+use super::registry::{PerRun, SkipPlainStdioCalls, registry};
 use super::{Check, Findings};
 use crate::capture::record::End;
 use crate::state::credentials::{Credentials, Step};
@@ -29,7 +29,7 @@ use crate::state::{Call, Context, Exchange, Message, WireLocation, timing};
 use context::Login;
 use revisions::Waiting;
 
-pub type Checks = registry![PerRun<Logins>, PerRun<certificates::Untrusted>];
+pub type Checks = registry![SkipPlainStdioCalls<PerRun<Logins>>, PerRun<certificates::Untrusted>];
 
 #[derive(Default)]
 pub struct Logins {

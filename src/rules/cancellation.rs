@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, registry};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
@@ -15,7 +15,7 @@ use crate::syntax::json::{Kind, Value};
 /// The signals by which a process dies of a fault of its own: SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
 const FAULT_SIGNALS: [i32; 5] = [4, 6, 7, 8, 11];
 
-pub type Checks = registry![PerRun<Openings>, PerSession<Targets>, PerSession<Reactions>];
+pub type Checks = registry![SkipPlainCalls<PerRun<Openings>>, PerSession<Targets>, PerSession<Reactions>];
 
 /// The `requestId` of a cancellation.
 fn named_request(message: &Message) -> Option<Value<'_>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::prompts::expect_refusal_if_unknown;
 use super::refusal::expect_invalid_params;
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::{Check, Findings};
 use crate::protocol::Revision;
 use crate::rulebook::{Level, Rule};
@@ -16,7 +16,7 @@ const METHOD: &str = "completion/complete";
 /// Debounced typing stays well below this many requests for one argument.
 const MOST_PER_SECOND: u32 = 8;
 
-pub type Checks = PerSession<Completion>;
+pub type Checks = SkipPlainCalls<PerSession<Completion>>;
 
 #[derive(Default)]
 pub struct Completion {

@@ -5,6 +5,9 @@ mod mirrors;
 mod validation;
 mod version;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainStdioCalls, registry};
 
-pub type Checks = registry![PerRun<version::VersionHeader>, PerSession<validation::Validation>];
+pub type Checks = registry![
+    SkipPlainStdioCalls<PerRun<version::VersionHeader>>,
+    SkipPlainStdioCalls<PerSession<validation::Validation>>
+];

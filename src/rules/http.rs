@@ -6,17 +6,17 @@ mod replies;
 mod requests;
 mod two_endpoints;
 
-use super::registry::{PerRun, registry};
+use super::registry::{PerRun, SkipPlainStdioCalls, registry};
 use crate::state::Context;
 pub(super) use era::lists_only_stateless;
 pub(super) use replies::{Reply, SESSION_REFUSALS};
 
 pub type Checks = registry![
     PerRun<requests::Requests>,
-    PerRun<replies::Replies>,
+    SkipPlainStdioCalls<PerRun<replies::Replies>>,
     PerRun<origin::Origins>,
     PerRun<era::Eras>,
-    PerRun<two_endpoints::TwoEndpoints>,
+    SkipPlainStdioCalls<PerRun<two_endpoints::TwoEndpoints>>,
 ];
 
 /// Returns true once the server is known to be stateless. Until then, it may be of the handshake era.

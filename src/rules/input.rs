@@ -9,7 +9,7 @@ mod rounds;
 
 use std::rc::Rc;
 
-use super::registry::{PerRun, registry};
+use super::registry::{PerRun, SkipPlainCalls, registry};
 use super::{Check, Findings};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
@@ -18,7 +18,7 @@ use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use ask::Ask;
 
-pub type Checks = registry![PerRun<Asks>, PerRun<retry::Retries>];
+pub type Checks = registry![SkipPlainCalls<PerRun<Asks>>, SkipPlainCalls<PerRun<retry::Retries>>];
 
 /// The rules that need no more than a message and the request behind it.
 #[derive(Default)]

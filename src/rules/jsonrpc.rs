@@ -8,7 +8,7 @@ mod liveness;
 mod refusals;
 mod silence;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, registry};
 use super::shape;
 use crate::protocol::Side;
 use crate::rulebook::Rule;
@@ -26,7 +26,7 @@ pub type Checks = registry![
     PerRun<envelope::Envelopes>,
     PerSession<batches::Batches>,
     PerSession<ids::Ids>,
-    PerRun<codes::Codes>,
+    SkipPlainCalls<PerRun<codes::Codes>>,
     PerRun<refusals::Refusals>,
     PerSession<silence::Silence>,
     PerRun<liveness::Liveness>,

@@ -9,12 +9,12 @@ mod versions;
 
 pub use required_revision::RequiredRevision;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, registry};
 
 pub type Checks = registry![
     PerRun<stateless::SelfDescription>,
     PerSession<handshake::Order>,
-    PerRun<versions::Negotiation>,
+    SkipPlainCalls<PerRun<versions::Negotiation>>,
     PerSession<eras::Eras>,
-    PerSession<ping::Pings>,
+    SkipPlainCalls<PerSession<ping::Pings>>,
 ];

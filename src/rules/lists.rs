@@ -6,18 +6,18 @@ mod connections;
 mod cursors;
 mod stopping;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, registry};
 use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::protocol::names::meta;
 use crate::state::{Exchange, Id, ListKind, Message};
 use crate::syntax::json::Value;
 
 pub type Checks = registry![
-    PerSession<caching::Caching>,
-    PerRun<cursors::Cursors>,
+    SkipPlainCalls<PerSession<caching::Caching>>,
+    SkipPlainCalls<PerRun<cursors::Cursors>>,
     PerSession<stopping::Stopping>,
-    PerSession<changes::Changes>,
-    PerRun<connections::Connections>,
+    SkipPlainCalls<PerSession<changes::Changes>>,
+    SkipPlainCalls<PerRun<connections::Connections>>,
 ];
 
 /// The kind of list that a request asks for, or a response answers, and from which cursor.

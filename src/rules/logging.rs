@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::refusal::expect_invalid_params;
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::security::leaks::{Scan, start_of};
 use super::security::patterns::{PERSONAL_DATA, is_impersonal};
 use super::{Check, Findings};
@@ -19,7 +19,7 @@ const SET_LEVEL: &str = "logging/setLevel";
 const LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 const MOST_PER_SECOND: u32 = 200;
 
-pub type Checks = PerSession<Logging>;
+pub type Checks = SkipPlainCalls<PerSession<Logging>>;
 
 #[derive(Default)]
 pub struct Logging {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::disguised::{failure_in, sole_item};
 use super::refusal::{expect_invalid_params, is_turned_away, verdict_code};
-use super::registry::PerRun;
+use super::registry::{PerRun, SkipPlainCalls};
 use super::{Check, Findings};
 use crate::protocol::names::code;
 use crate::rulebook::{Level, Rule};
@@ -15,7 +15,7 @@ use crate::syntax::text::quote;
 /// A request is checked for this many of a prompt's arguments.
 const MAX_ARGUMENTS: usize = 256;
 
-pub type Checks = PerRun<Prompts>;
+pub type Checks = SkipPlainCalls<PerRun<Prompts>>;
 
 #[derive(Default)]
 pub struct Prompts;

@@ -14,6 +14,11 @@ pub trait Registry {
 
 pub trait Caller {
     fn call(&mut self, check: &mut dyn Check);
+
+    /// Returns true if the hook is about [a plain call](crate::state::Message::is_plain_call).
+    fn is_plain_call(&self) -> bool;
+
+    fn is_http(&self) -> bool;
 }
 
 /// A check that remembers nothing, or remembers across sessions.
@@ -39,6 +44,28 @@ impl<C: Check + Default> Registry for PerSession<C> {
     #[inline(always)]
     fn call(_: &mut (), check: &mut C, caller: &mut impl Caller) {
         caller.call(check);
+    }
+}
+
+/// Checks that have nothing to judge or remember in a plain call, which is most traffic. Passing them by spares the
+/// processor's cache their code.
+pub struct SkipPlainCalls<R, const ON_HTTP: bool = true>(PhantomData<R>);
+
+/// The same, for checks of HTTP.
+pub type SkipPlainStdioCalls<R> = SkipPlainCalls<R, false>;
+
+impl<R: Registry, const ON_HTTP: bool> Registry for SkipPlainCalls<R, ON_HTTP> {
+    type OfRun = R::OfRun;
+    type OfSession = R::OfSession;
+
+    #[inline(always)]
+    fn call(of_run: &mut Self::OfRun, of_session: &mut Self::OfSession, caller: &mut impl Caller) {
+        if !caller.is_plain_call() {
+            std::hint::cold_path();
+        } else if ON_HTTP || !caller.is_http() {
+            return;
+        }
+        R::call(of_run, of_session, caller);
     }
 }
 

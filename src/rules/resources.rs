@@ -7,7 +7,7 @@ use url::{ParseError, Url};
 
 use super::disguised::{failure_in, sole_item};
 use super::refusal::verdict_code;
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::security::markers::expect_canary_unread;
 use super::security::withheld;
 use super::{Check, Findings};
@@ -19,7 +19,7 @@ use crate::state::{Call, Context, ErrorCause, Failure, Id, ListKind, Message, Ta
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-pub type Checks = PerSession<Resources>;
+pub type Checks = SkipPlainCalls<PerSession<Resources>>;
 
 #[derive(Default)]
 pub struct Resources {

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::input::ask::{Ask, AskKind};
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::{Check, Findings};
 use crate::capture::record::End;
 use crate::protocol::Side;
@@ -16,7 +16,7 @@ use crate::state::{Call, Context, Evidence, Id, Locate, Message, Transport, Wire
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-pub type Checks = PerSession<Changes>;
+pub type Checks = SkipPlainCalls<PerSession<Changes>>;
 
 pub fn roots_deprecated(ask: &Ask, out: &mut Findings) {
     let text = || "the server asks for roots, a deprecated feature";

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::input::ask::{Ask, AskKind};
 use super::input::capability::needed_feature;
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::{Check, Findings};
 use crate::rulebook::{Level, Rule};
 use crate::state::{Context, Evidence, Id, Locate, Message, Table};
@@ -14,7 +14,7 @@ use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 use history::blocks_of_type;
 
-pub type Checks = PerSession<ToolMeta>;
+pub type Checks = SkipPlainCalls<PerSession<ToolMeta>>;
 
 pub fn judge_ask(ask: &Ask, cx: &Context, out: &mut Findings) {
     let context = ask.param("includeContext").filter(|it| matches!(it.as_str(), Some("thisServer" | "allServers")));

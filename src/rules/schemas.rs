@@ -5,7 +5,7 @@ use std::rc::Rc;
 use url::Url;
 
 use super::definitions::{DefinitionCache, listed, name_of};
-use super::registry::PerRun;
+use super::registry::{PerRun, SkipPlainCalls};
 use super::tools::ToolSchema;
 use super::{Check, Findings};
 use crate::protocol::Side;
@@ -15,7 +15,7 @@ use crate::state::{Context, Evidence, Exchange, Id, ListKind, Locate, Message, T
 use crate::syntax::json::Value;
 use crate::syntax::text::quote;
 
-pub type Checks = PerRun<Schemas>;
+pub type Checks = SkipPlainCalls<PerRun<Schemas>>;
 
 /// Each `$ref` to the network, by its URL. A fetch of a forgotten one is not noticed.
 type Remote = Table<Id, Evidence, 1024>;

@@ -6,12 +6,16 @@ pub mod markers;
 pub mod metadata;
 pub mod patterns;
 
-use super::registry::{PerRun, registry};
+use super::registry::{PerRun, SkipPlainCalls, registry};
 use crate::state::{Evidence, Excerpt, Locate, Message};
 use crate::syntax::json::Value;
 
-pub type Checks =
-    registry![PerRun<leaks::Leaks>, PerRun<metadata::Metadata>, PerRun<markers::Markers>, PerRun<exposure::Exposure>,];
+pub type Checks = registry![
+    PerRun<leaks::Leaks>,
+    SkipPlainCalls<PerRun<metadata::Metadata>>,
+    PerRun<markers::Markers>,
+    PerRun<exposure::Exposure>,
+];
 
 /// Points at `value` without showing any of the message.
 pub fn withheld(message: &Message, value: Value<'_>) -> impl Locate + use<> {

@@ -5,7 +5,11 @@ mod expiry;
 mod issue;
 mod stateless;
 
-use super::registry::{PerRun, registry};
+use super::registry::{PerRun, SkipPlainStdioCalls, registry};
 
-pub type Checks =
-    registry![PerRun<stateless::Stateless>, PerRun<issue::Issue>, PerRun<echo::Echo>, PerRun<expiry::Expiry>];
+pub type Checks = registry![
+    PerRun<stateless::Stateless>,
+    SkipPlainStdioCalls<PerRun<issue::Issue>>,
+    SkipPlainStdioCalls<PerRun<echo::Echo>>,
+    PerRun<expiry::Expiry>
+];

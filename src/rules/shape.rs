@@ -148,12 +148,12 @@ impl Shapes {
             }
             if !is_redacted(&fault) && !is_reported(&fault, message) && !is_echo() {
                 let request = cx.session.outcome(message).map_or(message, |(request, _)| request);
-                judge(WalkEvent::Found(message, request, &fault), out);
+                judge(&WalkEvent::found(message, request, &fault), out);
             }
         };
         let mut walk = Walk::new(&mut report, &asked);
         walk.payload(payload, shape, revisions);
-        judge(WalkEvent::Finished(message, walk.judged, revisions), out);
+        judge(&WalkEvent::finished(message, walk.judged, revisions), out);
         is_valid
     }
 }
@@ -183,7 +183,7 @@ fn params_missing(message: &Message, shape: &Shape, revisions: Revisions, out: &
         let (at, text) = (message.value(), format!("there are no `params`, but {need}"));
         let fault =
             Fault { mistake: Mistake::Missing, confidence: Confidence::Firm, at, revisions, topic, message: text };
-        judge(WalkEvent::Found(message, message, &fault), out);
+        judge(&WalkEvent::found(message, message, &fault), out);
     }
 }
 

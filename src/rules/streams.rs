@@ -5,11 +5,11 @@ mod framing;
 mod placement;
 mod resumption;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainStdioCalls, registry};
 
 pub type Checks = registry![
     PerRun<framing::Framing>,
-    PerRun<placement::Placement>,
-    PerRun<resumption::Resumption>,
-    PerSession<closing::Closing>,
+    SkipPlainStdioCalls<PerRun<placement::Placement>>,
+    SkipPlainStdioCalls<PerRun<resumption::Resumption>>,
+    SkipPlainStdioCalls<PerSession<closing::Closing>>,
 ];

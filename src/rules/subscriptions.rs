@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::registry::PerSession;
+use super::registry::{PerSession, SkipPlainCalls};
 use super::{Check, Findings};
 use crate::capture::record::{End, EndReason};
 use crate::protocol::Side;
@@ -17,7 +17,7 @@ use crate::syntax::text::quote;
 
 const UPDATED: &str = "notifications/resources/updated";
 
-pub type Checks = PerSession<Subscriptions>;
+pub type Checks = SkipPlainCalls<PerSession<Subscriptions>>;
 
 #[derive(Default)]
 pub struct Subscriptions {

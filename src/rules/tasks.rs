@@ -12,13 +12,13 @@ mod side_channel;
 mod status;
 mod tags;
 
-use super::registry::{PerRun, PerSession, registry};
+use super::registry::{PerRun, PerSession, SkipPlainCalls, SkipPlainStdioCalls, registry};
 
 pub type Checks = registry![
     PerRun<negotiation::Negotiation>,
-    PerRun<extension::Extension>,
-    PerRun<tags::Tags>,
+    SkipPlainCalls<PerRun<extension::Extension>>,
+    SkipPlainCalls<PerRun<tags::Tags>>,
     PerRun<dispatch::Dispatch>,
-    PerSession<listing::Cursors>,
-    PerSession<polling::StreamedPolls>,
+    SkipPlainCalls<PerSession<listing::Cursors>>,
+    SkipPlainStdioCalls<PerSession<polling::StreamedPolls>>,
 ];

@@ -16,6 +16,8 @@ const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
 /// Finished requests per session. Reuse of an older id is missed, and no cancellation then counts as naming an unknown
 /// request.
 const REMEMBERED_CALLS: usize = 256;
+/// Searching this many open calls is quicker than keeping an index of them.
+const SEARCHED_CALLS: usize = 8;
 
 /// A request that has not been answered yet.
 #[derive(Debug)]
@@ -86,6 +88,7 @@ type Waiting = VecDeque<Rc<Call>>;
 #[derive(Debug, Default)]
 pub struct Calls {
     open: Waiting,
+    /// It holds every open call, or none.
     by_id: HashMap<(Side, Id), Waiting, RandomState>,
     open_bytes: usize,
     finished: Table<(Side, Id), Rc<Finished>, REMEMBERED_CALLS>,
@@ -108,7 +111,9 @@ impl Calls {
     }
 
     pub fn open_with_id(&self, sender: Side, id: &Id) -> impl DoubleEndedIterator<Item = &Rc<Call>> + use<'_> {
-        self.by_id.get(&(sender, id.clone())).map(VecDeque::iter).unwrap_or_default()
+        let key = (sender, id.clone());
+        let calls = if self.by_id.is_empty() { Some(&self.open) } else { self.by_id.get(&key) };
+        calls.map(VecDeque::iter).unwrap_or_default().filter(move |call| call.id == key.1 && call.sender() == sender)
     }
 
     /// The open request of its own sender that a `notifications/cancelled` names.
@@ -131,19 +136,29 @@ impl Calls {
     }
 
     pub fn start(&mut self, id: Id, request: Rc<Message>) -> Rc<Call> {
-        let twins = self.by_id.entry((request.location.from, id.clone())).or_default();
-        let shares_id = Cell::new(twins.back().inspect(|twin| twin.shares_id.set(true)).is_some());
+        let twin = self.open_with_id(request.location.from, &id).next_back();
+        let shares_id = Cell::new(twin.inspect(|twin| twin.shares_id.set(true)).is_some());
         self.started += 1;
         self.open_bytes += request.weight();
         let call = Rc::new(Call { shares_id, ..Call::new(self.started, id, request) });
-        twins.push_back(Rc::clone(&call));
         self.open.push_back(Rc::clone(&call));
+        if self.open.len() > SEARCHED_CALLS || !self.by_id.is_empty() {
+            self.index_newest();
+        }
         while self.open.len() > MAX_OPEN_CALLS || self.open_bytes > MAX_OPEN_BYTES {
             let Some(oldest) = self.open().next().cloned() else { break };
             self.remove(&oldest);
             self.dropped_open_call = true;
         }
         call
+    }
+
+    #[inline(never)]
+    fn index_newest(&mut self) {
+        let indexed = if self.by_id.is_empty() { 0 } else { self.open.len() - 1 };
+        for call in self.open.range(indexed..) {
+            self.by_id.entry((call.sender(), call.id.clone())).or_default().push_back(Rc::clone(call));
+        }
     }
 
     /// For calls that may have gone to a process that has since ended.
@@ -183,11 +198,16 @@ impl Calls {
     }
 
     fn remove(&mut self, call: &Call) {
-        let take_from = |waiting: &mut Waiting| waiting.remove(place_in(waiting, call)?);
+        let take_from = |waiting: &mut Waiting| match waiting.front() {
+            Some(oldest) if std::ptr::eq(&**oldest, call) => waiting.pop_front(),
+            _ => waiting.remove(place_in(waiting, call)?),
+        };
         if take_from(&mut self.open).is_none() {
             return;
         }
-        if let Entry::Occupied(mut twins) = self.by_id.entry((call.sender(), call.id.clone())) {
+        if !self.by_id.is_empty()
+            && let Entry::Occupied(mut twins) = self.by_id.entry((call.sender(), call.id.clone()))
+        {
             take_from(twins.get_mut());
             if twins.get().is_empty() {
                 twins.remove();

@@ -2,10 +2,8 @@ use super::MessageKind;
 use crate::protocol::methods::Method;
 use crate::syntax::json::Value;
 
-/// The members that JSON-RPC knows, found in one pass.
-#[derive(Default)]
+/// The members that JSON-RPC knows.
 pub struct Envelope<'a> {
-    has_version: bool,
     pub id: Option<Value<'a>>,
     pub method: Option<Value<'a>>,
     pub params: Option<Value<'a>>,
@@ -16,24 +14,13 @@ pub struct Envelope<'a> {
 impl<'a> Envelope<'a> {
     #[inline]
     pub fn of(value: Value<'a>) -> Envelope<'a> {
-        let mut envelope = Envelope::default();
-        for (name, member) in value.members() {
-            match name {
-                "jsonrpc" => envelope.has_version = true,
-                "id" => envelope.id = Some(member),
-                "method" => envelope.method = Some(member),
-                "params" => envelope.params = Some(member),
-                "result" => envelope.result = Some(member),
-                "error" => envelope.error = Some(member),
-                _ => {}
-            }
-        }
-        envelope
+        let (id, method, params) = (value.get("id"), value.get("method"), value.get("params"));
+        Envelope { id, method, params, result: value.get("result"), error: value.get("error") }
     }
 
     /// `value` is what it was found in.
     pub fn kind(&self, value: Value<'_>) -> MessageKind {
-        let enveloped = self.has_version || self.id.is_some();
+        let enveloped = self.id.is_some() || value.get("jsonrpc").is_some();
         match self.method.map(Value::as_str) {
             Some(Some(_)) if self.id.is_some() => MessageKind::Request,
             Some(Some(method)) if enveloped || Method::named(method).is_some() => MessageKind::Notification,

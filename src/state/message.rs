@@ -47,6 +47,9 @@ pub struct Message {
     pub request: Option<Rc<Message>>,
     pub faults: Faults,
     pub prescan: Prescan,
+    /// It is a client's `tools/call` with only a name and arguments, or that call's successful result of only text and
+    /// structured content. Its `_meta` may hold anything but a task or a log level.
+    pub is_plain_call: bool,
     document: Rc<Document>,
     node: NodeId,
     id_node: Option<NodeId>,
@@ -88,7 +91,10 @@ impl Message {
             "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get("uri"),
             _ => None,
         });
+        let is_tool_call = method == TOOL_CALL;
+        let is_plain_request = is_tool_call && kind == MessageKind::Request && location.from == Side::Client;
         Message {
+            is_plain_call: is_plain_request && target.and(params).is_some_and(|params| is_plain(params, meta)),
             location,
             kind,
             id: envelope.id.map(Id::of),
@@ -97,7 +103,7 @@ impl Message {
             faults: Faults::default(),
             prescan,
             node,
-            is_tool_call: method == TOOL_CALL,
+            is_tool_call,
             method,
             target: target.map(Value::id),
             result_type,
@@ -113,6 +119,8 @@ impl Message {
     pub fn answer(&mut self, request: &Rc<Message>) {
         (self.method, self.is_tool_call) = (request.method.clone(), request.is_tool_call);
         self.request = Some(Rc::clone(request));
+        let is_complete = request.is_plain_call && self.result_type() == Some("complete");
+        self.is_plain_call = is_complete && self.result().is_some_and(is_plain_result);
     }
 
     /// Returns true for a response whose request was not seen, and was inferred from its shape.
@@ -254,6 +262,18 @@ impl Message {
     fn payload_if(&self, is_that_kind: bool) -> Option<Value<'_>> {
         self.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
     }
+}
+
+fn is_plain(params: Value, meta: Option<Value>) -> bool {
+    params.has_only(&["name", "arguments", "_meta"])
+        && meta.is_none_or(|fields| fields.get(meta::RELATED_TASK).or(fields.get(meta::LOG_LEVEL)).is_none())
+}
+
+fn is_plain_result(result: Value) -> bool {
+    let is_text = |block: Value| block.has_only(&["type", "text"]);
+    result.has_only(&["content", "structuredContent", "isError", "resultType", "_meta"])
+        && result.get("isError").and_then(Value::as_bool) != Some(true)
+        && result.get("content").is_some_and(|blocks| blocks.items().next().is_some() && blocks.items().all(is_text))
 }
 
 pub(super) const LONGEST_LABEL: usize = 128;

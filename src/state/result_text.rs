@@ -91,7 +91,7 @@ fn starts_as_log(raw: &str) -> bool {
 
 /// Returns true if the first of an object's escaped `members` holds data, which no envelope of an error does.
 fn starts_as_record(members: &str) -> bool {
-    let first = members.trim_start_matches("\\n").trim_ascii_start().strip_prefix("\\\"");
+    let first = members.strip_prefix("\\n").unwrap_or(members).trim_ascii_start().strip_prefix("\\\"");
     let Some((name, rest)) = first.and_then(|first| first.split_once('\\')) else { return false };
     let is_filled = |value: &str| !["null", "false", "0", r#"\"\""#, "[]", "{}"].iter().any(|it| value.starts_with(it));
     let value = rest.strip_prefix("\":").map(str::trim_ascii_start);

@@ -76,6 +76,8 @@ pub struct Handshake {
     pub contested: Option<Revisions>,
     /// What `result` names.
     agreed: Option<Revisions>,
+    /// The `capabilities` of `request` and of `result`.
+    declared: [Option<Kept>; 2],
 }
 
 impl Handshake {
@@ -91,11 +93,16 @@ impl Handshake {
     }
 
     pub fn capabilities(&self, side: Side) -> Option<Value<'_>> {
-        let declared = match side {
-            Side::Client => self.request.as_ref()?.params(),
-            _ => self.result.as_ref()?.result(),
-        };
-        declared.filter(|_| self.contested.is_none())?.get("capabilities")
+        self.declared[usize::from(side != Side::Client)].as_ref().filter(|_| self.contested.is_none()).map(Kept::value)
+    }
+
+    fn note(&mut self, request: Option<&Rc<Message>>, result: Option<&Rc<Message>>) {
+        let declared =
+            |sent: &Rc<Message>| Some(Kept::new(sent, sent.params().or(sent.result())?.get("capabilities")?));
+        let named = |result: Value| Handshake::revisions_named(result.get_str("protocolVersion"));
+        (self.request, self.result) = (request.cloned(), result.cloned());
+        self.declared = [request, result].map(|sent| declared(sent?));
+        self.agreed = result.and_then(|result| result.result()).map(named);
     }
 
     /// Takes over from the handshake of an earlier client that looks the same on the wire.
@@ -239,16 +246,13 @@ impl Session {
             {
                 // On HTTP+SSE, the server's half is seen only if its stream was.
                 self.seen_from_start |= self.transport != Transport::HttpSse;
-                self.handshake.request = Some(Rc::clone(message));
+                self.handshake.note(Some(message), None);
             }
             (MessageKind::Request, Side::Client, "server/discover") if self.transport == Transport::Stdio => {
                 self.seen_from_start |= !self.has_messages;
             }
             (MessageKind::Result, Side::Server, "initialize") if message.location.revisions.is_handshake() => {
-                self.handshake.request.clone_from(&message.request);
-                self.handshake.result = Some(Rc::clone(message));
-                let named = |result: Value| Handshake::revisions_named(result.get_str("protocolVersion"));
-                self.handshake.agreed = message.result().map(named);
+                self.handshake.note(message.request.as_ref(), Some(message));
             }
             (MessageKind::Result, Side::Server, "server/discover") => self.discovery = Some(Rc::clone(message)),
             (MessageKind::Error, Side::Server, "server/discover") => self.refused_probe = Some(message.location),

@@ -52,6 +52,9 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Table<K, V, LIMIT> {
 
     /// Makes `key` the newest, if it is there.
     pub fn renew(&mut self, key: &K) -> Option<&V> {
+        if self.entries.back().is_some_and(|(newest, _)| newest == key) {
+            return self.entries.back().map(|(_, value)| value);
+        }
         self.entries.to_back(key).map(|value| &*value)
     }
 

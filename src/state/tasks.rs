@@ -65,7 +65,8 @@ impl<'a> Snapshot<'a> {
 
     /// The task that a response hands out in place of a result.
     pub fn handle(response: &'a Rc<Message>) -> Option<Snapshot<'a>> {
-        let result = response.result().filter(|_| !response.method().starts_with("tasks/"))?;
+        let result =
+            response.result().filter(|_| !response.is_plain_call && !response.method().starts_with("tasks/"))?;
         if response.location.revisions.is_stateless() {
             (response.result_type() == Some("task")).then(|| Snapshot::new(response, result))?
         } else {
@@ -106,7 +107,7 @@ impl<'a> Snapshot<'a> {
 
 /// The id of the task that a response hands out in place of a result, even if the handle is malformed.
 pub fn created_task(response: &Message) -> Option<Value<'_>> {
-    let result = response.result()?;
+    let result = response.result().filter(|_| !response.is_plain_call)?;
     if response.result_type() == Some("task") {
         return result.get("taskId");
     }

@@ -233,9 +233,10 @@ impl Redactor {
 
     fn redact_frame(&mut self, frame: &mut Frame) {
         let (kind, from, mut may_name_secret, mut is_message) = (frame.kind, frame.from, false, false);
-        edit(frame, |bytes, edits| {
+        let mut is_clean = false;
+        let is_edited = edit(frame, |bytes, edits| {
             let candidates = if self.options.keep_secrets { Default::default() } else { prefilter::scan(bytes) };
-            may_name_secret = candidates.member;
+            (may_name_secret, is_clean) = (candidates.member, !candidates.well_known && !candidates.pseudonym);
             is_message = kind != FrameKind::Stderr && places::is_message(bytes);
             if !is_message {
                 self.find_outside_message(bytes, kind, from, edits);
@@ -253,6 +254,7 @@ impl Redactor {
                 copies::of_learned(bytes, kind, &self.store, edits);
             }
         });
+        frame.prescan.is_free_of_secrets = is_clean && !is_edited;
         if !self.options.patterns.is_empty() {
             // A pattern's edit rewrites a whole string, with any other secret in it.
             edit(frame, |bytes, edits| {
@@ -357,13 +359,17 @@ impl Redactor {
     }
 }
 
-/// Applies the edits that `find` gives for the frame's bytes.
-fn edit(frame: &mut Frame, find: impl FnOnce(&[u8], &mut Edits)) {
+/// Applies the edits that `find` gives for the frame's bytes, and returns true if there were any.
+fn edit(frame: &mut Frame, find: impl FnOnce(&[u8], &mut Edits)) -> bool {
     let (binary, mut edits) = (frame.binary(), Edits::default());
     find(binary.as_deref().unwrap_or(frame.text.as_bytes()), &mut edits);
-    frame.index.take_if(|_| !edits.is_empty());
-    match binary {
-        Some(bytes) if !edits.is_empty() => frame.text = BASE64.encode(edits.applied_to(&bytes)),
-        _ => edits.apply(&mut frame.text),
+    if edits.is_empty() {
+        return false;
     }
+    (frame.index, frame.prescan) = Default::default();
+    match binary {
+        Some(bytes) => frame.text = BASE64.encode(edits.applied_to(&bytes)),
+        None => edits.apply(&mut frame.text),
+    }
+    true
 }

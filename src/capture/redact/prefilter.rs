@@ -71,13 +71,15 @@ pub struct Candidates {
     /// A credential's name, or an error, which may quote one.
     pub member: bool,
     pub well_known: bool,
+    pub pseudonym: bool,
 }
 
 pub fn scan(text: &[u8]) -> Candidates {
-    let mut candidates = Candidates { member: false, well_known: has_google_token(text) };
+    let mut candidates = Candidates { well_known: has_google_token(text), ..Candidates::default() };
     find_mark(text, 0, b':', |at| {
         match text[at] {
             b':' | b'=' => candidates.member |= name_before(text, at).is_some(),
+            _ if is_in_pseudonym(text, at) => candidates.pseudonym = true,
             _ => candidates.well_known |= is_in_well_known(text, at),
         }
         None::<()>
@@ -97,8 +99,13 @@ fn has_google_token(text: &[u8]) -> bool {
 
 /// Returns false if the text holds neither a well-known secret nor a pseudonym.
 pub fn may_hold_secret(text: &[u8]) -> bool {
-    let is_in_pseudonym = |at: usize| text[at] == b'-' && text[..at].ends_with(b"redacted");
-    find_mark(text, 0, b'@', |at| (is_in_well_known(text, at) || is_in_pseudonym(at)).then_some(())).is_some()
+    let is_in_either = |at| (is_in_well_known(text, at) || is_in_pseudonym(text, at)).then_some(());
+    has_google_token(text) || find_mark(text, 0, b'@', is_in_either).is_some()
+}
+
+#[inline(always)]
+fn is_in_pseudonym(text: &[u8], at: usize) -> bool {
+    text[at] == b'-' && text[..at].ends_with(b"redacted")
 }
 
 /// Where the next name ends that may be a credential's.
@@ -176,6 +183,7 @@ fn name_before(text: &[u8], at: usize) -> Option<usize> {
         [name @ .., b'"'] if name.last().is_some_and(u8::is_ascii_alphabetic) => {
             passes_filter(name).then(|| quoted_name(name, &text[at + 1..]))?
         }
+        [name @ .., b'\\', b'"'] if name.last().is_some_and(u8::is_ascii_alphabetic) && !passes_filter(name) => None,
         before => unusual_name(before, text[at]),
     }
 }

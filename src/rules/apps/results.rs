@@ -31,7 +31,8 @@ impl Check for Results {
 
     #[inline]
     fn outcome(&mut self, request: &Message, result: Value, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
-        let holds_view = || result.get("content").is_some_and(|blocks| blocks.items().any(is_view_block));
+        let holds_view =
+            || !message.is_plain_call && result.get("content").is_some_and(|blocks| blocks.items().any(is_view_block));
         if request.method() == "tools/call" && (self.has_views || holds_view()) {
             self.judge(request, result, message, cx, out);
         }

@@ -95,7 +95,9 @@ fn says_unknown_method(response: &Message, cx: &Context) -> bool {
 }
 
 fn server_sends_request(message: &Message, cx: &Context, out: &mut Findings) {
-    if message.kind.is_response() {
+    if !message.location.revisions.is_stateless() {
+        return out.abstained(Rule::ServerSendsRequest);
+    } else if message.kind.is_response() {
         return out.exercised(Rule::ServerSendsRequest, message);
     }
     // Without a handshake, a ping is all that an older server may send.
@@ -109,9 +111,11 @@ fn server_sends_request(message: &Message, cx: &Context, out: &mut Findings) {
 }
 
 fn client_sends_response(message: &Message, cx: &Context, out: &mut Findings) {
-    if !message.kind.is_response() {
+    if !message.location.revisions.is_stateless() {
+        out.abstained(Rule::ClientSendsResponse);
+    } else if !message.kind.is_response() {
         out.exercised(Rule::ClientSendsResponse, message);
-    } else if message.location.revisions.is_stateless() && (cx.exchange.is_some() || cx.session.is_seen_whole()) {
+    } else if cx.exchange.is_some() || cx.session.is_seen_whole() {
         // If the server asked, it erred first.
         let level = if message.request.is_some() { Level::Should } else { Level::Must };
         let text = "the client sent a response, which this revision does not allow";

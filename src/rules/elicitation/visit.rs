@@ -38,6 +38,9 @@ pub struct Visits {
 
 impl Check for Visits {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, out: &mut Findings) {
+        if message.is_plain_call {
+            return;
+        }
         let is_url = |ask: &Ask| ask.kind == AskKind::Elicitation && ask.mode() == "url";
         for ask in Ask::all_in(message).into_iter().filter(is_url) {
             let url = ask.param("url").and_then(|url| Url::parse(url.as_str()?).ok());

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::protocol::methods::Method;
 use crate::rulebook::Rule;
 use crate::rules::{Check, Findings};
-use crate::state::{Context, Locate, Message, MessageKind, Transport, Unreadable};
+use crate::state::{Context, Id, Locate, Message, MessageKind, Transport, Unreadable};
 use crate::syntax::json::{Kind, Problem};
 use crate::syntax::text::quote;
 
@@ -125,7 +125,8 @@ fn request_id_invalid(message: &Message, out: &mut Findings) {
         }
         (Some(id), _) => {
             let text = || format!("the request's id is {}, not a string or an integer", quote(id.raw()));
-            out.report_if(id.kind() != Kind::String && !id.is_integer(), Rule::RequestIdInvalid, message.at(id), text);
+            let is_valid = matches!(message.id, Some(Id::Integer(_) | Id::Text(_))) || id.is_integer();
+            out.report_if(!is_valid, Rule::RequestIdInvalid, message.at(id), text);
         }
     }
 }

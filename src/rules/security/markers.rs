@@ -1,6 +1,9 @@
 //! The prober's markers, which come back evaluated if a server passes input on unchecked.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::withheld;
 use crate::protocol::markers::{CANARY, CANARY_TEXT, FACTORS, PRODUCT};
@@ -19,13 +22,14 @@ pub struct Markers;
 
 impl Check for Markers {
     fn answer(&mut self, response: &Rc<Message>, call: &Call, _: &Context, out: &mut Findings) {
+        static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new("mcplint"));
         let request = &call.request;
         let sent = match request.method() {
             "tools/call" => request.param("arguments"),
             "resources/read" => request.param("uri"),
             _ => None,
         };
-        let is_marked = |sent: &&str| sent.len() <= SEARCHED_BYTES && sent.contains("mcplint");
+        let is_marked = |sent: &&str| sent.len() <= SEARCHED_BYTES && MARK.find(sent.as_bytes()).is_some();
         let Some(sent) = sent.map(Value::raw).filter(is_marked) else { return };
         match request.method() {
             "tools/call" => tool_path_traversal(sent, response, out),

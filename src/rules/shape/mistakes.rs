@@ -12,30 +12,43 @@ use crate::rules::findings::Draft;
 use crate::state::{Locate, Message, MessageKind};
 use crate::syntax::text::quote;
 
-#[derive(Clone, Copy)]
-pub enum WalkEvent<'a> {
-    /// The second message is the request whose result a task delivers, and otherwise the first again.
-    Found(&'a Message, &'a Message, &'a Fault<'a>),
-    /// The walk is over, and has looked for these mistakes.
-    Finished(&'a Message, Mistakes, Revisions),
+/// A fault that a walk has found, or the end of a walk that has looked for `mistakes`.
+pub struct WalkEvent<'a> {
+    message: &'a Message,
+    mistakes: Mistakes,
+    revisions: Revisions,
+    /// The message is the request whose result a task delivers, and otherwise the walked one again.
+    found: Option<(&'a Message, &'a Fault<'a>)>,
 }
 
-impl WalkEvent<'_> {
+impl<'a> WalkEvent<'a> {
+    pub fn found(message: &'a Message, request: &'a Message, fault: &'a Fault<'a>) -> WalkEvent<'a> {
+        let mut mistakes = Mistakes::default();
+        mistakes.add(fault.mistake);
+        WalkEvent { message, mistakes, revisions: fault.revisions, found: Some((request, fault)) }
+    }
+
+    pub fn finished(message: &'a Message, mistakes: Mistakes, revisions: Revisions) -> WalkEvent<'a> {
+        WalkEvent { message, mistakes, revisions, found: None }
+    }
+
     #[inline(always)]
-    fn report(self, mistake: Mistake, rule: Rule, out: &mut Findings) {
+    fn report(&self, mistake: Mistake, rule: Rule, out: &mut Findings) {
         self.report_at_most(mistake, rule, Level::Must, out);
     }
 
     #[inline(always)]
-    fn report_at_most(self, mistake: Mistake, rule: Rule, max_level: Level, out: &mut Findings) {
-        match self {
-            WalkEvent::Found(message, request, fault) if fault.mistake == mistake => {
-                report_fault(rule, message, request, fault, max_level, out)
-            }
-            WalkEvent::Finished(message, checked, revisions) if checked.contains(mistake) => {
-                out.exercised(rule, message.under(revisions))
-            }
-            _ => {}
+    fn report_at_most(&self, mistake: Mistake, rule: Rule, max_level: Level, out: &mut Findings) {
+        if self.mistakes.contains(mistake) {
+            self.give_verdict(rule, max_level, out);
+        }
+    }
+
+    #[inline(never)]
+    fn give_verdict(&self, rule: Rule, max_level: Level, out: &mut Findings) {
+        match self.found {
+            Some((request, fault)) => report_fault(rule, self.message, request, fault, max_level, out),
+            None => out.exercised(rule, self.message.under(self.revisions)),
         }
     }
 }
@@ -78,8 +91,8 @@ fn with_subject(message: &Message, request: &Message, entry: Option<&str>, said:
     })
 }
 
-#[inline(always)]
-pub fn judge(event: WalkEvent, out: &mut Findings) {
+#[inline(never)]
+pub fn judge(event: &WalkEvent, out: &mut Findings) {
     required_member_missing(event, out);
     optional_member_null(event, out);
     member_wrong_type(event, out);
@@ -105,78 +118,78 @@ pub fn judge(event: WalkEvent, out: &mut Findings) {
     extension_id_invalid(event, out);
 }
 
-fn required_member_missing(event: WalkEvent, out: &mut Findings) {
+fn required_member_missing(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Missing, Rule::RequiredMemberMissing, out);
 }
 
-fn optional_member_null(event: WalkEvent, out: &mut Findings) {
+fn optional_member_null(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Null, Rule::OptionalMemberNull, out);
 }
 
-fn member_wrong_type(event: WalkEvent, out: &mut Findings) {
+fn member_wrong_type(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Type, Rule::MemberWrongType, out);
 }
 
-fn value_not_allowed(event: WalkEvent, out: &mut Findings) {
+fn value_not_allowed(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Value, Rule::ValueNotAllowed, out);
 }
 
-fn number_out_of_range(event: WalkEvent, out: &mut Findings) {
+fn number_out_of_range(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Range, Rule::NumberOutOfRange, out);
 }
 
-fn content_type_unknown(event: WalkEvent, out: &mut Findings) {
+fn content_type_unknown(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::ContentType, Rule::ContentTypeUnknown, out);
 }
 
-fn input_request_unknown(event: WalkEvent, out: &mut Findings) {
+fn input_request_unknown(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::InputRequest, Rule::InputRequestUnknown, out);
 }
 
-fn input_schema_not_object(event: WalkEvent, out: &mut Findings) {
+fn input_schema_not_object(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::InputSchema, Rule::InputSchemaNotObject, out);
 }
 
-fn output_schema_not_object(event: WalkEvent, out: &mut Findings) {
+fn output_schema_not_object(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::OutputSchema, Rule::OutputSchemaNotObject, out);
 }
 
-fn elicitation_schema_not_flat(event: WalkEvent, out: &mut Findings) {
+fn elicitation_schema_not_flat(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::FormNotFlat, Rule::ElicitationSchemaNotFlat, out);
 }
 
-fn member_misspelled(event: WalkEvent, out: &mut Findings) {
+fn member_misspelled(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Misspelled, Rule::MemberMisspelled, out);
 }
 
-fn too_many_completions(event: WalkEvent, out: &mut Findings) {
+fn too_many_completions(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::TooMany, Rule::TooManyCompletions, out);
 }
 
-fn input_key_repeated(event: WalkEvent, out: &mut Findings) {
+fn input_key_repeated(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::InputKeyRepeated, Rule::InputKeyRepeated, out);
 }
 
-fn base64_invalid(event: WalkEvent, out: &mut Findings) {
+fn base64_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Base64, Rule::Base64Invalid, out);
 }
 
-fn uri_invalid(event: WalkEvent, out: &mut Findings) {
+fn uri_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Uri, Rule::UriInvalid, out);
 }
 
-fn uri_template_invalid(event: WalkEvent, out: &mut Findings) {
+fn uri_template_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::UriTemplate, Rule::UriTemplateInvalid, out);
 }
 
-fn icon_source_unsafe(event: WalkEvent, out: &mut Findings) {
+fn icon_source_unsafe(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::IconSource, Rule::IconSourceUnsafe, out);
 }
 
-fn mime_type_invalid(event: WalkEvent, out: &mut Findings) {
+fn mime_type_invalid(event: &WalkEvent, out: &mut Findings) {
     // The specification requires a valid one only in a prompt's content.
     let is_prompt = |message: &Message| message.method() == "prompts/get" && message.result_type() == Some("complete");
-    let is_required = matches!(event, WalkEvent::Found(message, ..) if is_prompt(message));
+    let is_required = event.found.is_some() && is_prompt(event.message);
     event.report_at_most(
         Mistake::MimeType,
         Rule::MimeTypeInvalid,
@@ -185,17 +198,17 @@ fn mime_type_invalid(event: WalkEvent, out: &mut Findings) {
     );
 }
 
-fn timestamp_invalid(event: WalkEvent, out: &mut Findings) {
+fn timestamp_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::Timestamp, Rule::TimestampInvalid, out);
 }
 
-fn trace_context_invalid(event: WalkEvent, out: &mut Findings) {
+fn trace_context_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::TraceContext, Rule::TraceContextInvalid, out);
 }
 
-fn meta_key_invalid(event: WalkEvent, out: &mut Findings) {
+fn meta_key_invalid(event: &WalkEvent, out: &mut Findings) {
     // ChatGPT prescribes these keys, so a server that uses them cannot rename them.
-    let is_prescribed = matches!(event, WalkEvent::Found(.., fault)
+    let is_prescribed = matches!(event.found, Some((_, fault))
         if fault.mistake == Mistake::MetaKey && apps::OPENAI_STATUSES.iter().any(|key| fault.at.spells(key)));
     if is_prescribed {
         return out.abstained(Rule::MetaKeyInvalid);
@@ -203,10 +216,10 @@ fn meta_key_invalid(event: WalkEvent, out: &mut Findings) {
     event.report(Mistake::MetaKey, Rule::MetaKeyInvalid, out);
 }
 
-fn meta_prefix_not_reversed(event: WalkEvent, out: &mut Findings) {
+fn meta_prefix_not_reversed(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::MetaPrefixOrder, Rule::MetaPrefixNotReversed, out);
 }
 
-fn extension_id_invalid(event: WalkEvent, out: &mut Findings) {
+fn extension_id_invalid(event: &WalkEvent, out: &mut Findings) {
     event.report(Mistake::ExtensionId, Rule::ExtensionIdInvalid, out);
 }

@@ -24,9 +24,13 @@ impl Check for Negotiation {
     }
 
     fn answer(&mut self, response: &Rc<Message>, call: &Call, cx: &Context, out: &mut Findings) {
+        let is_support_ignored = call.request.faults.has(Rule::TaskSupportIgnored);
+        if response.is_plain_call && !is_support_ignored {
+            return;
+        }
         task_handle_unrequested(response, &call.request, out);
         let Some(usage) = TaskUse::of(&call.request, cx) else { return };
-        if call.request.faults.has(Rule::TaskSupportIgnored) {
+        if is_support_ignored {
             task_support_unenforced(&usage, response, cx, out);
         } else if usage.is_used {
             task_served_undeclared(&usage, response, out);

@@ -72,7 +72,7 @@ impl<'a> Value<'a> {
         &self.document.text.as_bytes()[self.span()]
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn as_str(self) -> Option<&'a str> {
         match *self.node() {
             Node { kind: Kind::String, is_irregular: false, start, end, .. } => {
@@ -112,6 +112,12 @@ impl<'a> Value<'a> {
         if self.kind() != Kind::Number {
             return None;
         }
+        // Ids are read from every message, and this few digits cannot overflow.
+        let (digits, add) =
+            (self.bytes(), |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| 10 * sum + i64::from(byte & 15)));
+        if let Some(small) = (digits.len() <= 18).then(|| digits.iter().try_fold(0, add)).flatten() {
+            return Some(small);
+        }
         let spelled_as_float = || self.as_f64().filter(|n| n.fract() == 0.0 && n.abs() <= EXACT_IN_A_FLOAT);
         self.raw().parse().ok().or_else(|| spelled_as_float().map(|n| n as i64))
     }
@@ -137,10 +143,17 @@ impl<'a> Value<'a> {
         NameFilter::of(self.keys().map(|key| key.node().tag))
     }
 
+    #[inline(never)]
+    pub fn has_only(self, names: &[&str]) -> bool {
+        self.keys().all(|key| names.iter().any(|name| key.is_plainly(key.node(), name)))
+    }
+
     /// Returns true if this key is `name`.
     #[inline]
     pub fn is(self, name: &Name) -> bool {
-        self.node().tag == name.tag && self.spells(&name.text)
+        let node = self.node();
+        node.tag == name.tag
+            && if node.is_irregular { self.spells(&name.text) } else { self.is_plainly(node, &name.text) }
     }
 
     /// Returns true if the value is a string equal to `text`.
