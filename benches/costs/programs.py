@@ -95,7 +95,7 @@ def nginx(outside: str, location: str) -> Iterator[Server]:
     server = f"server {{ listen {HOST}:{port}; keepalive_requests 1000000000; location / {{ {location} }} }}"
     with scratch() as folder:
         (folder / "nginx.conf").write_text(
-            "daemon off; master_process off; pid pid; events { worker_connections 1024; }\n"
+            "user root; daemon off; master_process off; pid pid; events { worker_connections 1024; }\n"
             f"http {{ access_log off; {spools}\n{outside}\n{server} }}",
             encoding="utf-8",
         )
