@@ -183,8 +183,15 @@ impl Channel<'_> {
                 .run_in(hook, &mut entry.checks, |check, cx, out| check.outcome(request, result, message, cx, out));
         }
         entry.session.note(message, pairing.as_ref().and_then(Pairing::call), exchange);
-        let endpoint = &mut *entry.endpoint.borrow_mut();
-        endpoint.tasks.borrow_mut().note(message, &entry.session, endpoint);
+        if !message.is_plain_call {
+            self.note_for_endpoint(message);
+        }
+    }
+
+    #[cold]
+    fn note_for_endpoint(&self, message: &Rc<Message>) {
+        let endpoint = &mut *self.entry.endpoint.borrow_mut();
+        endpoint.tasks.borrow_mut().note(message, &self.entry.session, endpoint);
         if message.kind == MessageKind::Result && message.method() == "server/discover" {
             endpoint.discovery = Some(Rc::clone(message));
         } else if message.kind == MessageKind::Result && message.method() == "tools/list" {

@@ -224,10 +224,7 @@ impl<V: Visit> Caller for HookCall<'_, '_, V> {
             self.sink.note_panic(panic);
         }
         if !self.findings.violations.is_empty() {
-            if self.sink.hook.message.is_some_and(|message| cx.is_presumed_stateless(message)) {
-                self.findings.violations.iter_mut().for_each(Violation::name_both_eras);
-            }
-            self.sink.file_all(self.findings);
+            self.sink.file_all(self.findings, cx);
         }
     }
 
@@ -260,7 +257,10 @@ impl FindingSink<'_> {
 
     #[cold]
     #[inline(never)]
-    fn file_all(&mut self, findings: &mut Findings) {
+    fn file_all(&mut self, findings: &mut Findings, cx: &Context) {
+        if self.hook.message.is_some_and(|message| cx.is_presumed_stateless(message)) {
+            findings.violations.iter_mut().for_each(Violation::name_both_eras);
+        }
         std::mem::take(&mut findings.violations)
             .into_iter()
             .for_each(|violation| self.file(violation, findings.injected()));

@@ -12,6 +12,7 @@ pub struct Method {
 }
 
 impl Method {
+    #[inline(never)]
     pub fn named(name: &str) -> Option<&'static Method> {
         METHODS.iter().find(|method| method.name == name)
     }

@@ -18,7 +18,7 @@ pub type Checks = registry![
     PerRun<negotiation::Negotiation>,
     SkipPlainCalls<PerRun<extension::Extension>>,
     SkipPlainCalls<PerRun<tags::Tags>>,
-    PerRun<dispatch::Dispatch>,
+    SkipPlainCalls<PerRun<dispatch::Dispatch>>,
     SkipPlainCalls<PerSession<listing::Cursors>>,
     SkipPlainStdioCalls<PerSession<polling::StreamedPolls>>,
 ];

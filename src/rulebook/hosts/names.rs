@@ -132,6 +132,9 @@ impl Naming {
 
     /// The result is ASCII, so it can be cut at any byte.
     fn replaced(&self, name: &str) -> String {
+        if name.chars().all(|character| self.keeps(character)) {
+            return name.to_owned();
+        }
         let encoded = |label: &str| {
             let is_encoded = self.punycode && !label.is_ascii() && label.len() <= LONGEST_PUNYCODE;
             let encoded = is_encoded.then(|| idna::punycode::encode_str(label)).flatten();
