@@ -21,10 +21,13 @@ pub struct Tools;
 impl Check for Tools {
     fn answer(&mut self, response: &Rc<Message>, _: &Call, cx: &Context, out: &mut Findings) {
         let Some(tools) = listed(response, ListKind::Tools) else { return };
-        for (definition, meta) in tools.items().filter_map(|tool| Some((tool, tool.get("_meta")?))) {
-            let tool = Tool { definition, ui: meta.get("ui"), flat: meta.get(FLAT_KEY), message: response };
-            hosts::judge_tool(definition, response, out);
-            if tool.ui.or(tool.flat).is_none() {
+        let has_view_uri = memchr::memmem::find(tools.bytes(), b"\"ui:").is_some();
+        for definition in tools.items() {
+            let (meta, stray) = (definition.get("_meta"), has_view_uri.then(|| stray_view(definition)).flatten());
+            let [ui, flat] = ["ui", FLAT_KEY].map(|name| meta?.get(name));
+            let tool = Tool { definition, ui, flat, stray, message: response };
+            meta.into_iter().for_each(|_| hosts::judge_tool(definition, response, out));
+            if ui.or(flat).or(stray).is_none() {
                 continue;
             }
             tool.tool_ui_malformed(cx, out);
@@ -40,10 +43,24 @@ impl Check for Tools {
     }
 }
 
+/// Returns the key, such as `_meta.resourceUri`, that names the tool's only view where no host looks for it.
+fn stray_view(tool: Value<'_>) -> Option<Value<'_>> {
+    let is_stray = |key: &Value| {
+        key.named().as_str().is_some_and(|uri| uri.starts_with(apps::SCHEME))
+            && key
+                .as_str()
+                .is_some_and(|name| name.to_ascii_lowercase().replace(['_', '-'], "").ends_with("resourceuri"))
+    };
+    let parts = tool.members().filter(|(name, _)| !name.ends_with("Schema")).map(|(_, part)| part);
+    let holders = [tool].into_iter().chain(parts.flat_map(Value::descendants));
+    holders.flat_map(Value::keys).find(is_stray).filter(|_| apps::view_uri(tool).is_none())
+}
+
 struct Tool<'a> {
     definition: Value<'a>,
     ui: Option<Value<'a>>,
     flat: Option<Value<'a>>,
+    stray: Option<Value<'a>>,
     message: &'a Message,
 }
 
@@ -73,7 +90,14 @@ impl<'a> Tool<'a> {
             let holder = ui.keys().find(is_uri).filter(|_| apps::view_uri(self.definition).is_none());
             holder.map(|key| (key, "resourceUri")).or_else(|| misspelled(ui, &MEMBERS).next()).map(Flaw::misspelled)
         };
-        self.report(Rule::ToolUiMalformed, not_object.or(not_string).or_else(renamed), out);
+        let misplaced = self.stray.map(|at| {
+            let text = format!(
+                "`ui.resourceUri` is missing, and hosts do not read {} here",
+                quote(at.as_str().unwrap_or_default())
+            );
+            Flaw { at, member: "resourceUri", text, is_certain: false }
+        });
+        self.report(Rule::ToolUiMalformed, not_object.or(not_string).or_else(renamed).or(misplaced), out);
     }
 
     fn view_key_deprecated(&self, out: &mut Findings) {
