@@ -6,6 +6,7 @@ mod launched;
 mod page;
 mod process;
 mod requests;
+mod tasks;
 mod tools;
 mod tracker;
 

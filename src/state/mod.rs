@@ -48,7 +48,7 @@ pub use limits::Limits;
 pub use message::{Kept, Message, MessageKind};
 pub use request_ref::RequestRef;
 pub use result_text::{Failure, Prose};
-pub use server::{Attempt, AttemptRank, CallCounts, Interruption, Opened, Refusal, RefusalKind, Server};
+pub use server::{Attempt, AttemptRank, CallCounts, Counter, Interruption, Opened, Refusal, RefusalKind, Server};
 pub use session::{Endpoint, Handshake, Session, Transport};
 pub use table::Table;
 pub use tasks::created_task;

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Diagnosis, ListKind, LoginProgress, Message, WireLocation};
 use crate::protocol::Revision;
+use crate::syntax::json::Value;
 
 #[derive(Default)]
 pub struct Server {
@@ -153,17 +154,26 @@ pub struct CallCounts {
     pub unseen: u64,
 }
 
+/// Picks one of the counts.
+pub type Counter = fn(&mut CallCounts) -> &mut u64;
+
 impl CallCounts {
     pub fn results(&self) -> u64 {
         self.succeeded + self.tool_errors + self.invalid + self.needs_input
     }
 
-    pub fn of_result(&mut self, result: &Message) -> &mut u64 {
-        match result.result().and_then(|result| result.get("isError")?.as_bool()) {
-            _ if result.result_type() == Some("input_required") => &mut self.needs_input,
-            Some(true) => &mut self.tool_errors,
-            _ => &mut self.succeeded,
+    #[inline]
+    pub fn of_result(result: Option<Value>) -> Counter {
+        match result.and_then(|result| result.get("isError")?.as_bool()) {
+            Some(true) => |calls| &mut calls.tool_errors,
+            _ => |calls| &mut calls.succeeded,
         }
+    }
+
+    /// Counts one call anew.
+    pub fn shift(&mut self, from: Counter, to: Counter) {
+        *from(self) = from(self).saturating_sub(1);
+        *to(self) += 1;
     }
 
     pub fn add(&mut self, other: CallCounts) {

@@ -9,8 +9,8 @@ use crate::rulebook::Rule;
 use crate::rules::Findings;
 use crate::rules::connection::{Trigger, call_timed_out, refusals, silence};
 use crate::state::{
-    AttemptRank, Call, Context, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing, Refusal,
-    RefusalKind, Transport, WireLocation, timing,
+    AttemptRank, Call, CallCounts, Context, Counter, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing,
+    Refusal, RefusalKind, Transport, WireLocation, created_task, timing,
 };
 
 /// The faults for which an SDK throws a result away.
@@ -138,6 +138,9 @@ impl TrackedServer {
 
     #[inline]
     pub fn note_response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
+        if !self.tasks.is_empty() && response.method().starts_with("tasks/") {
+            self.note_task_message(response);
+        }
         match (response.kind, pairing.call()) {
             (MessageKind::Result, Some(call))
                 if (call.cancelled.get().is_some() || self.client_left.is_some())
@@ -186,10 +189,8 @@ impl TrackedServer {
     #[inline]
     fn note_result(&mut self, response: &Rc<Message>, call: Option<&Call>, cx: &Context) {
         let role = call.map_or(Role::Other, |call| Role::of(&call.request));
-        if call.is_some_and(|call| self.take_unanswered(call)) {
-            *self.server.calls.of_result(response) += 1;
-            self.counted = Some(response.location.sequence);
-            self.note_faults(response);
+        if let Some(call) = call.filter(|call| self.take_unanswered(call)) {
+            self.count_result(response, call);
         }
         // Servers answer a ping before the handshake and without a login, so it shows neither.
         if role == Role::Ping {
@@ -205,13 +206,26 @@ impl TrackedServer {
         }
     }
 
+    #[inline]
+    fn count_result(&mut self, response: &Rc<Message>, call: &Call) {
+        if let Some(task) = created_task(response).filter(|_| !is_invalid(response)) {
+            return self.note_task_created(task, &call.request, response);
+        }
+        let counter: Counter = match response.result_type() {
+            Some("input_required") => |calls| &mut calls.needs_input,
+            _ => CallCounts::of_result(response.result()),
+        };
+        *counter(&mut self.server.calls) += 1;
+        self.counted = Some((response.location.sequence, counter));
+        self.note_faults(response);
+    }
+
     /// Most faults of a result are found only after it has been counted.
     #[inline]
     pub fn note_faults(&mut self, result: &Message) {
-        if self.counted.take_if(|sequence| *sequence == result.location.sequence && is_invalid(result)).is_some() {
-            let count = self.server.calls.of_result(result);
-            *count = count.saturating_sub(1);
-            self.server.calls.invalid += 1;
+        let counted = self.counted.take_if(|(sequence, _)| *sequence == result.location.sequence && is_invalid(result));
+        if let Some((_, counter)) = counted {
+            self.server.calls.shift(counter, |calls| &mut calls.invalid);
         }
     }
 

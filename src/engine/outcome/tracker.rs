@@ -11,6 +11,7 @@ use super::http::HttpState;
 use super::page::Page;
 use super::process::Process;
 use super::requests::is_invalid;
+use super::tasks::TaskCall;
 use super::{HostTools, Outcome, Problem};
 use crate::capture::origin::Origin;
 use crate::capture::provocation;
@@ -22,9 +23,10 @@ use crate::rulebook::Rule;
 use crate::rules::connection::stderr::Stderr;
 use crate::rules::connection::{self, Failure};
 use crate::rules::{Check, Findings};
+use crate::state::tasks::MAX_TASKS;
 use crate::state::{
-    AttemptRank, Call, Context, Exchange, Message, Pairing, RawFrame, RefusalKind, Server, Table, ToolList, Transport,
-    WireLocation,
+    AttemptRank, Call, Context, Counter, Exchange, Id, Message, Pairing, RawFrame, RefusalKind, Server, Table,
+    ToolList, Transport, WireLocation,
 };
 use crate::syntax::json::Value;
 use crate::syntax::sse;
@@ -47,8 +49,10 @@ pub struct TrackedServer {
     pub page: Page,
     /// Where the client of a stdio server closed stdin or sent a signal, while the server was still there.
     pub client_left: Option<WireLocation>,
-    /// The sequence number of the latest result that was counted as valid.
-    pub counted: Option<u64>,
+    /// The sequence number of the latest result that was counted as valid, and as what.
+    pub counted: Option<(u64, Counter)>,
+    /// By task id. The call of a task that is forgotten keeps its count.
+    pub tasks: Table<Id, TaskCall, MAX_TASKS>,
     /// The user has stopped mcplint's own client, so what it gives up has not timed out.
     pub is_interrupted: bool,
     /// Some result of its was seen together with the request.
@@ -352,6 +356,8 @@ impl Check for Tracker {
     fn notification(&mut self, notification: &Rc<Message>, cx: &Context, out: &mut Findings) {
         if notification.location.from == Side::Client {
             self.note_client_notification(notification, cx, out);
+        } else if notification.method().starts_with("notifications/tasks") {
+            self.server(cx).into_iter().for_each(|tracked| tracked.note_task_message(notification));
         }
     }
 

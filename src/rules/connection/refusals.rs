@@ -11,6 +11,8 @@ use crate::syntax::json::Value;
 use crate::syntax::text::{printable, quote, shorten};
 
 const QUOTED_CHARS: usize = 120;
+const SEE_LOG: &str =
+    "Look in the server's log for the error. A back end or a credential that it needs may be missing.";
 /// These may be about the tool, prompt or resource that was asked for, and not about the server.
 const TARGET_ERRORS: [i64; 5] = [
     code::INVALID_PARAMS,
@@ -83,10 +85,7 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
             "The request breaks no rule, so look in the server's log for what it failed on. A strict parser often \
              refuses a capability or a member that it does not know.",
         ),
-        _ => (
-            "error",
-            "Look in the server's log for the error. A back end or a credential that it needs may be missing.",
-        ),
+        _ => ("error", SEE_LOG),
     };
     let kind = match topic {
         _ if is_about_target => RefusalKind::Deserved,
@@ -94,6 +93,14 @@ pub fn of_error(request: &Message, response: &Message, cx: &Context) -> Refusal 
         _ => RefusalKind::Failed,
     };
     kind.explained(Diagnosis::new(topic, place, cause, cure).related(request.at_path(&["method"]), "the request"))
+}
+
+/// Explains the `error` with which the task of a call has ended, unless the call may have deserved it.
+pub fn of_task(call: &str, error: Value, message: &Message) -> Option<Refusal> {
+    let code = error.get("code")?.as_i64().filter(|code| !TARGET_ERRORS.contains(code))?;
+    let words = quote_words(error.get_str("message").unwrap_or_default());
+    let cause = format!("the task of {call} failed with error {code}: {words}");
+    Some(RefusalKind::Failed.explained(Diagnosis::new("error", message.at(error), cause, SEE_LOG)))
 }
 
 /// Blames the client for a 400 to a request without a session, where nothing has tried to open the server.

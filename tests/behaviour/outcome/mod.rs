@@ -5,6 +5,7 @@ mod http;
 mod incomplete;
 mod login;
 mod stdio;
+mod tasks;
 
 use std::process::Output;
 
