@@ -156,10 +156,17 @@ impl Args {
         for (flag, folder) in [("--docs", &self.docs), ("--home", &self.home)] {
             let Some(folder) = folder else { continue };
             ensure!(folder.is_dir(), "{flag}: {} is not a folder", shown(folder));
+            let holds = |path: PathBuf| {
+                let is_folder = |above: &Path| same_file::is_same_file(above, folder).unwrap_or(false);
+                std::path::absolute(path).is_ok_and(|path| path.ancestors().any(is_folder))
+            };
             ensure!(
-                !std::path::absolute(self.save.clone().map_or_else(folder::home, Ok)?)?
-                    .ancestors()
-                    .any(|above| same_file::is_same_file(above, folder).unwrap_or(false)),
+                !self.report.paths().any(holds),
+                "{flag}: {} is an input; write the report elsewhere",
+                shown(folder)
+            );
+            ensure!(
+                !holds(self.save.clone().map_or_else(folder::home, Ok)?),
                 "{flag}: {} would hold the trials themselves; name a smaller folder, or another with --save",
                 shown(folder)
             );

@@ -102,7 +102,7 @@ pub fn check(outputs: &[PathBuf]) -> anyhow::Result<()> {
         let is_taken = outputs[..index].iter().any(|other| other == path || is_replaced && is_same_file(other, path));
         ensure!(!is_taken, "{} is named for two reports; give each a file of its own", shown(path));
     }
-    Ok(())
+    outputs.iter().try_for_each(|path| protected::protect_named_files(path))
 }
 
 pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {

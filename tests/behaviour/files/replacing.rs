@@ -213,3 +213,23 @@ fn an_exam_replaces_an_earlier_run_only_when_it_has_finished() {
     assert!(folder.read(log).starts_with("second"));
     assert_eq!(fs::read_dir(folder.path("kept")).unwrap().count(), 2);
 }
+
+#[test]
+fn no_output_replaces_a_file_that_the_command_line_names_for_anything_else() {
+    let folder = Folder::new();
+    folder.write("given.txt", "secret");
+    for line in [
+        "lock -o given.txt -- true --config=given.txt",
+        "lock -o given.txt --client-credentials --client-id a --client-secret-file ./given.txt http://127.0.0.1:1/mcp",
+        "diff run.txt -o given.txt -- true --config=given.txt",
+        "call import file=given.txt --report given.txt -- true",
+        "doctor --env CONFIG=given.txt -o given.txt -- true",
+    ] {
+        folder.assert_fails_and_changes_nothing(&format!("mcplint {line}"), "both an input");
+    }
+    fs::create_dir(folder.path("docs")).unwrap();
+    folder.assert_fails_and_changes_nothing(
+        "mcplint bench --role client --docs docs -o docs/a.md -- true",
+        "is an input",
+    );
+}
