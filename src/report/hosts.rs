@@ -15,6 +15,8 @@ use crate::syntax::text::quote;
 
 const SHOWN_ROWS: usize = 30;
 const SHOWN_NAMES: usize = 6;
+/// Past this, a usual name of the server can push a tool's name over the tightest limit.
+const LONG_NAME: usize = 32;
 const FATES: [Fate; 5] = [Fate::ServerDown, Fate::Dropped, Fate::Altered, Fate::Renamed, Fate::Fine];
 
 pub fn json(outcome: &Outcome) -> Value {
@@ -31,8 +33,9 @@ pub fn text(report: &Report) -> String {
             text += &heading(&server.unwrap_or_default(), own);
             text += &rows(&own.tools);
             let is_renamed = own.tools.iter().flat_map(|tool| &tool.reasons).any(|reason| reason.fate == Fate::Renamed);
-            if is_renamed && outcome.configured_name.is_none() {
-                text += "  The server's configured name is not known, so `s` stands for it.\n";
+            let is_long = own.tools.iter().any(|tool| tool.tool.len() > LONG_NAME);
+            if (is_renamed || is_long) && outcome.configured_name.is_none() {
+                text += "  The server's configured name is not known, so `s` stands for it. A longer one leaves less room.\n";
             }
         }
     }

@@ -289,3 +289,14 @@ fn the_manual_cites_every_measurement_and_report() {
         }
     }
 }
+
+#[test]
+fn a_long_name_that_passes_says_that_the_servers_name_is_a_guess() {
+    let folder = tempfile::tempdir().unwrap();
+    for (length, is_said) in [(10, false), (50, true)] {
+        let list = serde_json::json!({"tools": [{"name": "a".repeat(length), "inputSchema": {"type": "object"}}]});
+        std::fs::write(folder.path().join("tools.json"), list.to_string()).unwrap();
+        let output = crate::support::isolated(folder.path()).args(["lint", "tools.json", "--host", "gemini"]).output();
+        assert_eq!(String::from_utf8(output.unwrap().stdout).unwrap().contains("name is not known"), is_said);
+    }
+}
