@@ -130,7 +130,7 @@ pub fn try_server(case: ServerCase, server: &LaunchedServer, setup: &dyn Fn() ->
         all.merge(report);
         all
     });
-    let unfinished = unfinished.map(|why| (context.redactor)().redact_text(why));
+    let unfinished = unfinished.map(|why| context.text_redactor().redact_text(why));
     Ok(Verdict { report: report.context("no traffic was recorded")?, unfinished, unjudged })
 }
 

@@ -1,6 +1,5 @@
 //! The output of a program under test, which is saved once it has been redacted.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek};
 use std::path::Path;
@@ -30,8 +29,6 @@ impl ProgramLog {
     }
 
     pub fn save(mut self, mut redactor: Redactor) -> anyhow::Result<()> {
-        let text = |word: OsString| word.to_string_lossy().into_owned();
-        redactor.learn_environment(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
         let length = self.output.metadata()?.len();
         self.output.rewind()?;
         let saved = redactor.redact_log(BufReader::new(self.output.take(length)), &mut BufWriter::new(self.log));

@@ -3,6 +3,7 @@
 use regex::bytes::Regex;
 use serde_json_path::JsonPath;
 
+use super::launch::lossy;
 use super::settings;
 use crate::capture::redact::{self, Options, Redactor};
 use crate::config::{HeaderName, Word};
@@ -37,6 +38,14 @@ impl RedactionArgs {
 
     pub fn redactor(&self) -> Redactor {
         Redactor::with(self.options())
+    }
+
+    /// For the traffic and the output of the command after `--`, which gets our variables and may repeat any secret.
+    pub fn redactor_for_command(&self) -> Redactor {
+        let mut redactor = self.redactor();
+        redactor.learn_environment(std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))));
+        redactor.learn_command(std::env::args_os().skip_while(|word| word != "--").map(|word| lossy(&word)).collect());
+        redactor
     }
 }
 

@@ -36,6 +36,8 @@ pub fn resolve(
     let folder = cwd.map_or(base.to_owned(), |cwd| base.join(expand(cwd, Field::Location)));
     let file = entry.raw.get("envFile").filter(|_| matches!(host, None | Some(Host::Vscode | Host::Cursor)));
     let file = file.and_then(|file| file.as_str()).map(|file| base.join(expand(file, Field::Location)));
+    let named = [&program].into_iter().chain(&arguments).filter_map(|word| word.rsplit('=').next());
+    expander.files.extend(named.map(|word| folder.join(word)).chain(file.clone()));
     let last_parts = arguments.iter().filter_map(|word| word.rsplit(['=', ' ', ':']).next());
     launch.values.extend(last_parts.filter(|part| !part.contains(['/', '\\'])).map(str::to_owned));
 
@@ -115,6 +117,8 @@ fn find(program: &str, folder: &Path, variables: &Environment, launch: &Launch) 
     let (cause, cure) = if first != program && (!is_path || search(first, &launch.environment).is_some()) {
         let cause = format!("its `command` holds arguments after `{first}`, and no shell splits them");
         (cause, "Give each argument as an item of its own.".to_owned())
+    } else if first.contains("://") {
+        ("its `command` is a URL".to_owned(), "Give it as the `url` of a remote server's entry.".to_owned())
     } else if first.starts_with('~') {
         (format!("{host} does not replace the `~` in `{first}`"), "Give the full path as `command`.".to_owned())
     } else if is_path && folder.join(program).exists() {

@@ -23,7 +23,7 @@ struct Pages {
 
 impl Pages {
     fn of(visit: &Visit, is_kept: impl Fn(usize) -> bool) -> Pages {
-        let (listing, mut redactor) = (&visit.listing, (visit.context.redactor)());
+        let (listing, mut redactor) = (&visit.listing, visit.context.text_redactor());
         let mut pages = [Vec::new(), Vec::new()];
         for (index, tool) in listing.items.iter().enumerate().filter(|(index, _)| is_kept(*index)) {
             pages[usize::from(index >= listing.first_page)].push(tool.clone());

@@ -23,7 +23,7 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
         State::Open(session) => (Some(session.server()), session.close()?),
         State::Closed(report) => (None, *report),
     };
-    let mut redactor = (context.redactor)();
+    let mut redactor = context.text_redactor();
     let mut safe =
         |text: &str| printable(&shorten(&redactor.redact_text(text.to_owned()), LONGEST_SENTENCE)).into_owned();
 
@@ -50,6 +50,7 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
     if let Some(server) = server.as_ref().filter(|server| !server.view_uris().is_empty()) {
         super::fallback::check(&context, &launch.opening, server, &name, &mut report)?;
     }
+    let has_list = server.is_some() && (listing.failure.is_none() || !listing.items.is_empty());
     let unread = listing.failure.map(|failure| format!("its tools could not be listed: {failure}"));
     let has_failed = outcome.status() == OutcomeStatus::Failed;
     if let Some(why) = launch.unknown.clone().or(unread).filter(|_| !has_failed).map(|why| safe(&why)) {
@@ -72,6 +73,7 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
         capture: report.sources.first().cloned().unwrap_or_default(),
         findings: report.findings.clone(),
         outcome: outcome.clone(),
+        has_list,
         tools,
     };
     report.outcomes.push(outcome);

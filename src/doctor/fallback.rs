@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::visit::delete_capture;
 use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind};
 use crate::engine::Report;
-use crate::probe::{ClientSession, Failure, NoUser, Opening, ProbeContext, Server};
+use crate::probe::{ClientSession, Failure, NoUser, Opening, ProbeContext, Server, delete_capture};
 use crate::protocol::apps::Visibility;
 use crate::protocol::names::code;
 use crate::report::words::listed;
@@ -45,7 +44,7 @@ pub fn check(
             (unopened.report, what, has_exited || unopened.status >= Some(500))
         }
     };
-    let text = (context.redactor)().redact_text(format!("for a host without MCP Apps, {} {what}", quote(name)));
+    let text = context.text_redactor().redact_text(format!("for a host without MCP Apps, {} {what}", quote(name)));
     if is_broken {
         let action = Action::new(ActionKind::Provoke, provocation::NO_FALLBACK, Some(text));
         let mut judged = ClientSession::record_only(context, &[action])?;

@@ -39,6 +39,8 @@ pub struct Launch {
     pub name: Option<String>,
     /// `None` if it cannot be started.
     pub target: Option<Target>,
+    /// The files that its entry names, which no report may replace.
+    pub files: Vec<PathBuf>,
     pub(super) entry: Option<Entry>,
     pub(super) host: Option<Host>,
     pub(super) opening: Opening,
@@ -102,6 +104,7 @@ impl Launch {
             );
             launch.target = None;
         }
+        launch.files = expander.files.into_iter().filter(|path| path.is_file()).collect();
         launch.secrets.append(&mut expander.secrets);
         launch.values.append(&mut expander.values);
         (launch.host_variables, launch.entry) = (variables, Some(entry));

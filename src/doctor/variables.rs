@@ -73,6 +73,8 @@ pub struct Expander<'a> {
     pub secrets: Vec<String>,
     /// The values of the variables that were filled in.
     pub values: Vec<String>,
+    /// The paths that the entry names, some of which are no files.
+    pub files: Vec<PathBuf>,
 }
 
 impl<'a> Expander<'a> {
@@ -82,7 +84,7 @@ impl<'a> Expander<'a> {
         variables: &'a Environment,
         inputs: &'a BTreeMap<String, String>,
     ) -> Expander<'a> {
-        let (problems, faults, secrets, values) = Default::default();
+        let (problems, faults, secrets, values, files) = Default::default();
         Expander {
             entry,
             folder,
@@ -94,6 +96,7 @@ impl<'a> Expander<'a> {
             unknown: None,
             secrets,
             values,
+            files,
         }
     }
 
@@ -225,6 +228,8 @@ impl<'a> Expander<'a> {
 
     fn note(&mut self, problem: Problem, name: &str, field: Field, is_doubtful: bool) {
         self.is_blocked |= field == Field::Location && !is_doubtful;
+        // A user may have put the key itself between the braces.
+        self.values.extend(name.contains(|c: char| c.is_ascii_lowercase()).then(|| name.to_owned()));
         self.problems.entry((is_doubtful, problem)).or_default().insert(name.to_owned());
     }
 
@@ -255,6 +260,7 @@ impl<'a> Expander<'a> {
     /// The content of a file, whose path opencode takes from the configuration's folder.
     fn file(&mut self, name: &str) -> Option<String> {
         let path = self.entry.source.path.parent()?.join(with_home(name));
+        self.files.push(path.clone());
         match read_text(&path) {
             Ok(text) => {
                 self.secrets.push(text.trim().to_owned());

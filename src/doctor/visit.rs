@@ -7,7 +7,7 @@ use super::endpoint;
 use super::fault::{Fault, looked_for};
 use super::launch::Launch;
 use crate::engine::Report;
-use crate::probe::{ClientSession, Failure, Listing, NoUser, Opening, ProbeContext};
+use crate::probe::{ClientSession, Failure, Listing, NoUser, Opening, ProbeContext, delete_capture};
 use crate::protocol::doctor::ENTRY_CHECKED;
 use crate::report::doctor::ToolCheck;
 use crate::state::{ListKind, Transport};
@@ -108,8 +108,4 @@ fn try_other_transport(context: &Arc<ProbeContext>, launch: &mut Launch) -> anyh
             Ok(None)
         }
     }
-}
-
-pub fn delete_capture(report: &Report) {
-    report.sources.iter().for_each(|path| drop(std::fs::remove_file(path)));
 }

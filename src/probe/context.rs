@@ -1,5 +1,6 @@
 //! What the user asked for, and what all connections of one run share.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::num::NonZero;
@@ -20,6 +21,7 @@ use crate::report::probe::ToolCalls;
 use crate::source::http::AddedHeader;
 use crate::source::http::client::Client;
 use crate::source::signals::Signals;
+use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 
 /// However busy the machine is, no wait grows more than this many times.
@@ -99,6 +101,8 @@ pub struct ProbeContext {
     pub preamble: Preamble,
     pub engine: Box<dyn Fn(String) -> Engine + Send + Sync>,
     pub redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
+    /// The session ids of a user's connections, and the codes and secrets of their logins.
+    pub(super) met_secrets: Mutex<BTreeSet<String>>,
     pub deadline: Instant,
     /// The user chose the deadline, so waiting for the rate does not put it off.
     pub is_deadline_fixed: bool,
@@ -120,6 +124,22 @@ impl ProbeContext {
             flag.store(true, Ordering::Relaxed);
         });
         Ok(())
+    }
+
+    /// For a server's words that are shown outside the capture. It knows the secrets that the capture's redactor has
+    /// learned from the traffic.
+    pub fn text_redactor(&self) -> Redactor {
+        let mut redactor = (self.redactor)();
+        redactor.learn_command(match &self.target {
+            Target::Url(url) => vec![url.to_string()],
+            Target::Command(words) => words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        });
+        lock(&self.met_secrets).iter().for_each(|secret| redactor.learn("secret", secret));
+        redactor
+    }
+
+    pub(super) fn note_secret(&self, secret: &str) {
+        lock(&self.met_secrets).insert(secret.to_owned());
     }
 
     pub fn is_out_of_time(&self) -> bool {

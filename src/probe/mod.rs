@@ -44,7 +44,7 @@ mod views;
 pub use budget::Budget;
 pub use case_file::CaseFile;
 pub use client::{Completed, Failure, OrSkip, Outcome, Probe, Stop};
-pub use client_session::{ClientSession, Listing, Opening};
+pub use client_session::{ClientSession, Listing, Opening, delete_capture};
 pub use context::{Options, ProbeContext, Target, load_adjusted};
 pub use detect::{Detected, Era, detect};
 pub use history::History;

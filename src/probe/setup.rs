@@ -85,6 +85,7 @@ impl Setup {
             preamble: self.preamble,
             engine: self.engine,
             redactor: Box::new(move || with_secrets(redactor(), &options)),
+            met_secrets: Mutex::default(),
             deadline: Instant::now() + self.total_timeout.unwrap_or(TOTAL_TIMEOUT),
             is_deadline_fixed: self.total_timeout.is_some(),
             is_interrupted: self.is_interrupted,

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::words::{self, counted};
 use crate::engine::{Outcome, OutcomeStatus, Report};
+use crate::rulebook::Rule;
 use crate::state::{CallCounts, ListKind, Stage};
 use crate::syntax::duration::spoken;
 use crate::syntax::text::shorten;
@@ -108,8 +109,17 @@ pub fn steps(outcome: &Outcome) -> String {
         return steps.join("; ");
     }
     let Some(opened) = outcome.opened else {
-        steps.push(if outcome.is_reached { "reached, but not opened" } else { "not reached" }.to_owned());
-        return Vec::from_iter(steps.into_iter().chain(outcome.ending.clone())).join("; ");
+        let has_exited = outcome.problem().and_then(|it| it.rule).is_some_and(|rule| rule.is(Rule::ServerExited));
+        let is_command = outcome.address.as_ref().is_some_and(|it| it.contains(' ') || !it.contains("://"));
+        let step = match (is_command, outcome.is_reached) {
+            _ if has_exited => "exited before it opened",
+            (true, true) => "started, but not opened",
+            (true, false) => "not started",
+            (false, true) => "reached, but not opened",
+            (false, false) => "not reached",
+        };
+        steps.extend([step.to_owned()].into_iter().chain(outcome.ending.clone().filter(|_| !has_exited)));
+        return steps.join("; ");
     };
     let revision = opened.revision.map(|revision| format!(" {revision}")).unwrap_or_default();
     let took = opened.took.map(|took| format!(" in {}", spoken(took))).unwrap_or_default();

@@ -225,7 +225,7 @@ pub fn is_secret(value: &str, credential: Credential) -> bool {
         || pseudonym::is_in(value)
         || [("${", '}'), ("{{", '}'), ("<", '>')].into_iter().any(is_template);
     // A schema may map a member's name to a type or a reference.
-    let is_description = TYPES.contains(&value) || value.starts_with("#/");
+    let is_description = TYPES.contains(&value) || value.starts_with("#/") || values::is_switch(value);
     let is_plausible = || {
         let is_address = value.starts_with(['/', '~']) || value.starts_with("0x") || value.contains(":\\");
         let is_sentence = value.contains(' ') && !value.contains('=');

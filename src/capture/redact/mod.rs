@@ -46,6 +46,7 @@ pub use settings::{is_secret_name, mask};
 pub use store::is_placeholder;
 use store::{SecretStore, Trust};
 pub use url_keys::{PathKeys, without_keys};
+pub use values::is_switch;
 use well_known::KeyFile;
 pub use well_known::{SECRET_KINDS, is_example};
 
@@ -84,6 +85,13 @@ impl Redactor {
     /// Learns the secrets among the variables, which is how a stdio server gets its keys.
     pub fn learn_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
         self.variables.extend(variables);
+    }
+
+    /// Learns the secrets among the words of a command line, or in a URL.
+    pub fn learn_command(&mut self, command: Vec<String>) {
+        let assigned = command.iter().filter_map(|word| word.split_once('='));
+        self.learn_environment(assigned.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.redact(&mut Record::new(0, None, Event::Capture(Box::new(Preamble { command, ..Preamble::default() }))));
     }
 
     /// Learns a value from a host's configuration. Unless it is known to be a secret, it has to look random.

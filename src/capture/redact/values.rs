@@ -36,6 +36,11 @@ pub fn is_plain_word(text: &str) -> bool {
     is_word && word.len() <= LONGEST_PLAIN || word.len() <= 3 && !word.contains(char::is_alphabetic) || is_path
 }
 
+/// Returns true for a value that only turns something on or off, as in `?password=true`.
+pub fn is_switch(value: &str) -> bool {
+    ["true", "false", "yes", "no", "1", "0", "required", "optional"].iter().any(|word| word.eq_ignore_ascii_case(value))
+}
+
 /// A password may be a word, unless messages use that word themselves or everybody knows it.
 pub fn is_searchable_password(password: &str) -> bool {
     const SHORTEST_PASSWORD: usize = 6;

@@ -141,7 +141,7 @@ impl TrialRunner<'_> {
         let (runtime, (say, notices), capture) = (runtime()?, mpsc::channel(), folder.join("capture.jsonl"));
         let (file, log) = (CaptureFile::create(&capture, false)?, ProgramLog::create(&folder.join(AGENT_LOG))?);
         let feed = runtime.block_on(async {
-            let session = ExamSession::open(case, 0, Some(file), self.args.redaction.redactor(), say)?;
+            let session = ExamSession::open(case, 0, Some(file), self.args.redaction.redactor_for_command(), say)?;
             let prompt = prompt::for_client(case, &session.setup, has_docs);
             let mut process = self.agent.start(workspace, &prompt, &session.setup.variables, log.output()?)?;
             let ending = self.await_agent(&mut process).await?;
@@ -151,7 +151,7 @@ impl TrialRunner<'_> {
             process.dismiss().await;
             feed
         })?;
-        log.save(self.args.redaction.redactor())?;
+        log.save(self.args.redaction.redactor_for_command())?;
         notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", case.name())));
         let mut engine = Engine::new(capture.display().to_string()).with_policy(self.args.report.gate.policy().clone());
         feed.for_each(|entry| engine.feed(entry));
@@ -177,7 +177,7 @@ impl TrialRunner<'_> {
             process.dismiss().await;
             ending
         })?;
-        log.save(self.args.redaction.redactor())?;
+        log.save(self.args.redaction.redactor_for_command())?;
         let log = ProgramLog::create(&folder.join("server.log"))?;
         let launched = runtime.block_on(async {
             tokio::select! {
@@ -195,7 +195,7 @@ impl TrialRunner<'_> {
             Err(why) if ending == exit_words(Default::default()) => Ok(Verdict::without_traffic(why)),
             Err(why) => Ok(Verdict::without_traffic(format!("{why}; as for the agent, {ending}"))),
         };
-        log.save(self.args.redaction.redactor())?;
+        log.save(self.args.redaction.redactor_for_command())?;
         verdict
     }
 
@@ -212,9 +212,7 @@ impl TrialRunner<'_> {
         let (policy, redaction) = (self.args.report.gate.policy().clone(), self.args.redaction.clone());
         let mut setup = Setup::new("bench", Target::Url(server.url.clone()), folder);
         setup.engine = Box::new(move |source| Engine::new(source).with_policy(policy.clone()));
-        setup.redactor = Box::new(move || redaction.redactor());
-        // The server has the agent's environment, and may repeat a key from it.
-        setup.options.environment = std::env::vars_os().collect();
+        setup.redactor = Box::new(move || redaction.redactor_for_command());
         setup.is_interrupted = Arc::clone(&self.interrupt.flag);
         setup
     }

@@ -22,12 +22,12 @@ impl Request {
         match self {
             Request::List => list(session),
             Request::Tool(name, given) => {
-                let tool = find(session, ListKind::Tools, name, force)?;
+                let tool = find(session, ListKind::Tools, name, console, force)?;
                 let arguments = checked(given, &tool["inputSchema"], console, force)?;
                 session.call_tool(name, arguments)
             }
             Request::Prompt(name, given) => {
-                let prompt = find(session, ListKind::Prompts, name, force)?;
+                let prompt = find(session, ListKind::Prompts, name, console, force)?;
                 let mut arguments = checked(given, &prompt_schema(&prompt), console, force)?;
                 let values = arguments.as_object_mut().into_iter().flat_map(Map::values_mut);
                 values.filter(|value| !value.is_string()).for_each(|value| *value = value.to_string().into());
@@ -38,9 +38,9 @@ impl Request {
                 // A server need not list all that it can read, so the list only explains a refusal.
                 let is_refused = matches!(read, Err(Failure::Error(_)));
                 let listing = if is_refused { session.list(ListKind::Resources) } else { Listing::default() };
-                let listed = names(&listing, ListKind::Resources);
-                if !listed.is_empty() && !listed.contains(&uri.as_str()) {
-                    print_warning(&format!("the server lists no such resource{}", arguments::advice(uri, &listed)));
+                if !listing.items.is_empty() && listing.items.iter().all(|item| item["uri"] != *uri) {
+                    let advice = advice(uri, &listing, ListKind::Resources, console);
+                    print_warning(&format!("the server lists no such resource{advice}"));
                 }
                 read
             }
@@ -64,28 +64,36 @@ fn list(session: &mut ClientSession) -> Result<Completed, Failure> {
 }
 
 /// Returns null for an entry that is to be asked for although it is not listed.
-fn find(session: &mut ClientSession, kind: ListKind, name: &str, force: bool) -> Result<Value, Failure> {
+fn find(
+    session: &mut ClientSession,
+    kind: ListKind,
+    name: &str,
+    console: &Console,
+    force: bool,
+) -> Result<Value, Failure> {
     let (listing, noun) = (session.list(kind), if kind == ListKind::Tools { "tool" } else { "prompt" });
     match (listing.items.iter().find(|item| item["name"] == name), &listing.failure) {
         (Some(item), _) => Ok(item.clone()),
         (None, Some(Failure::Error(_))) => Ok(Value::Null),
         (None, Some(failure)) => Err(failure.clone()),
         (None, None) if force => Ok(Value::Null),
-        (None, None) => Err(Failure::Other(match &names(&listing, kind)[..] {
+        (None, None) => Err(Failure::Other(match listing.items[..] {
             [] => format!("the server offers no {noun}s. To ask for {} anyway, add --force", quote(name)),
-            listed => format!("the server has no {noun} {}{}", quote(name), arguments::advice(name, listed)),
+            _ => format!("the server has no {noun} {}{}", quote(name), advice(name, &listing, kind, console)),
         })),
     }
 }
 
-fn names(listing: &Listing, kind: ListKind) -> Vec<&str> {
-    listing.items.iter().filter_map(|item| item[kind.members().1].as_str()).collect()
+fn advice(name: &str, listing: &Listing, kind: ListKind, console: &Console) -> String {
+    let names = console.redacted(&listing.items.iter().map(|item| item[kind.members().1].clone()).collect());
+    arguments::advice(name, &Vec::from_iter(names.as_array().into_iter().flatten().filter_map(Value::as_str)))
 }
 
 /// Arguments that merely do not fit are sent, since the user may want to see what the server makes of them.
 fn checked(given: &Given, schema: &Value, console: &Console, force: bool) -> Result<Value, Failure> {
     let arguments = given.typed(schema).map_err(Failure::Other)?;
     console.note_sent(&arguments);
+    let schema = &console.redacted(schema);
     for unknown in arguments::unknown(&arguments, schema) {
         if unknown.is_mistake && !force {
             return Err(Failure::Other(format!("{} (--force sends it as it is)", unknown.message)));

@@ -126,9 +126,15 @@ impl Console {
         lock(&self.sent).push(values.clone());
     }
 
+    /// A copy of what the server has listed, from which a message may quote.
+    pub fn redacted(&self, listed: &Value) -> Value {
+        let response = json!({"jsonrpc": "2.0", "id": 1, "result": listed});
+        self.context.text_redactor().redact_message(Side::Server, &response)["result"].clone()
+    }
+
     /// A server's words on one line, redacted as the capture is.
     pub fn shown(&self, text: &str) -> String {
-        let mut redactor = (self.context.redactor)();
+        let mut redactor = self.context.text_redactor();
         let sent = json!({"name": "", "arguments": {"sent": *lock(&self.sent)}});
         redactor
             .redact_message(Side::Client, &json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": sent}));

@@ -128,13 +128,13 @@ fn plan_entries(configuration: Configuration, args: &Args, given: &Given) -> any
         plan.skipped.push(Skipped { name: entry.name, file, why });
     }
     for entry in started {
-        let words = Vec::from_iter(entry.command.iter().chain(&entry.args).map(OsString::from));
-        args.report.protect_command_files(&words)?;
         let file = abridged(&entry.source.path);
         if !plan.files.contains(&file) {
             plan.files.push(file);
         }
-        plan.launches.push(Launch::of_entry(entry, given));
+        let launch = Launch::of_entry(entry, given);
+        launch.files.iter().try_for_each(|file| args.report.protect_input(file))?;
+        plan.launches.push(launch);
     }
     if plan.launches.is_empty() {
         let off = plan.skipped.iter().map(|it| format!("{} is left out, as {}", quote(&it.name), it.why));

@@ -81,7 +81,7 @@ impl<'a> ExamRunner<'a> {
             // In this order, so that the client is not blamed for how we end it.
             let feed = session.close(&ending);
             process.dismiss().await;
-            log.save(self.redaction.redactor())?;
+            log.save(self.redaction.redactor_for_command())?;
             feed
         })?;
         result.score.log = Some(self.folder.log_path(case).display().to_string());
@@ -124,7 +124,7 @@ impl<'a> ExamRunner<'a> {
     ) -> anyhow::Result<ScenarioResult> {
         let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
         let capture = self.folder.capture_path(case);
-        let (file, redactor) = (CaptureFile::create(&capture, false)?, self.redaction.redactor());
+        let (file, redactor) = (CaptureFile::create(&capture, false)?, self.redaction.redactor_for_command());
         let feed = runtime.block_on(async { drive(ExamSession::open(case, port, Some(file), redactor, say)?).await });
         // A read of stdin cannot be interrupted.
         runtime.shutdown_background();

@@ -89,7 +89,7 @@ impl LiveServer {
         };
         let (revision, read) = (session.server().revision, read_all(&mut session));
         let report = session.close()?;
-        read.map_err(|error| anyhow!((context.redactor)().redact_text(format!("{error:#}"))))?;
+        read.map_err(|error| anyhow!(context.text_redactor().redact_text(format!("{error:#}"))))?;
         if let Some(why) = outcomes::incomplete(&report) {
             ensure!(!report.is_inconclusive(), "{why}. To let that pass, add --allow-incomplete");
             print_warning(&why);
@@ -113,7 +113,7 @@ fn read_all(session: &mut ClientSession) -> anyhow::Result<()> {
         failure.map_or(Ok(()), Err).context("`resources/list` could not be read whole")?;
     }
     for uri in server.view_uris() {
-        let read = session.request("resources/read", json!({"uri": uri}));
+        let read = session.request("resources/read", json!({"uri": uri})).map_err(|it| session.probe().redacted(it));
         read.with_context(|| format!("the view {} could not be read", quote(uri)))?;
     }
     Ok(())

@@ -23,7 +23,7 @@ pub fn log_in(context: &Arc<ProbeContext>) -> anyhow::Result<Result<Report, Dete
         }
         Err(unopened) => (unopened.why, unopened.report),
     };
-    Ok(Err(Detected::Nothing { why: (context.redactor)().redact_text(why), report: Box::new(report) }))
+    Ok(Err(Detected::Nothing { why: context.text_redactor().redact_text(why), report: Box::new(report) }))
 }
 
 /// Adds the verdicts on the login. All else that its connection showed, the probe's own cases show too.

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 
-use crate::capture::record::{Event, Preamble, Record};
 use crate::capture::recorder::Recorder;
 use crate::capture::redact::Redactor;
 use crate::cli::output::print_stderr;
@@ -68,11 +67,8 @@ pub async fn wait_for(
 /// The server gets our variables and those on its command line, and may log any of them.
 pub fn learn_secrets(redactor: &mut Redactor, line: &str) {
     let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-    let command = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect());
-    let assigned =
-        command.iter().filter_map(|word| word.split_once('=')).map(|(name, value)| (name.into(), value.into()));
-    redactor.learn_environment(std::env::vars_os().map(|(name, value)| (text(name), text(value))).chain(assigned));
-    redactor.redact(&mut Record::new(0, None, Event::Capture(Box::new(Preamble { command, ..Preamble::default() }))));
+    redactor.learn_environment(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+    redactor.learn_command(shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect()));
 }
 
 pub fn print_tail(server: &LaunchedServer, mut redactor: Redactor) {

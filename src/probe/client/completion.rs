@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Outcome, Probe, Stop, task_id};
 use crate::probe::Reply;
+use crate::protocol::Side;
 use crate::protocol::names::meta;
 use crate::syntax::json::Document;
 use crate::syntax::text::{printable, quote, shorten};
@@ -118,6 +119,13 @@ impl Probe {
         })
     }
 
+    /// Redacts a server's error as the capture does. That has to come before it is shortened.
+    pub fn redacted(&self, failure: Failure) -> Failure {
+        let Failure::Error(error) = failure else { return failure };
+        let response = json!({"jsonrpc": "2.0", "id": 1, "error": error});
+        Failure::Error(self.context.text_redactor().redact_message(Side::Server, &response)["error"].clone())
+    }
+
     /// One round trip, which has succeeded if it returns.
     fn ask(&mut self, method: &str, params: Value) -> Result<Reply, Failure> {
         let mut request = self.request(method, params);
@@ -185,7 +193,13 @@ impl Probe {
             match task["status"].as_str() {
                 Some("working") => {}
                 Some("cancelled") => return Err(Failure::Other("the server cancelled the task".to_owned())),
-                _ if !self.revision.is_stateless() => return self.fetch_task_result(id),
+                status if !self.revision.is_stateless() => {
+                    let mut completed = self.fetch_task_result(id)?;
+                    if status == Some("failed") {
+                        completed.result["isError"] = json!(true);
+                    }
+                    return Ok(completed);
+                }
                 Some("input_required") => {
                     let mut asked = task["inputRequests"].as_object().cloned().unwrap_or_default();
                     asked.retain(|key, _| answered.insert(key.clone()));

@@ -76,6 +76,8 @@ impl Probe {
         self.revision = agreed.filter(|revision| !revision.is_stateless()).unwrap_or(self.revision);
         self.session = reply.header(header::SESSION_ID).map(str::to_owned);
         self.volatile.extend(self.session.clone());
+        // So far these are the session's id, or the parameters of the URL that stands for one in HTTP+SSE.
+        self.volatile.iter().filter(|_| self.user.is_some()).for_each(|id| self.context.note_secret(id));
         self.note_open(result);
         self.send(self.notification("notifications/initialized", json!({})))?;
         if self.server.transport == Transport::StreamableHttp {
@@ -179,6 +181,7 @@ impl Probe {
 
     fn reach(&mut self, request: ProbeRequest) -> Outcome<Reply> {
         let pending = self.start(request)?;
+        self.try_other_era(pending)?;
         if self.server.is_http() {
             self.await_head(pending)?;
         }

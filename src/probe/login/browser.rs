@@ -10,6 +10,7 @@ use url::Url;
 
 use super::web::oauth_error;
 use super::{Callback, Credentials, Provider, Web};
+use crate::capture::redact::without_keys;
 use crate::sync::lock;
 use crate::syntax::text::quote;
 
@@ -58,8 +59,11 @@ pub fn authorize(
     let turn = lock(&IN_BROWSER);
     web.check_time()?;
     web.record_visit(&url);
-    browser.open(&url);
-    let code = callback.receive(web, |response| {
+    // The browser's URL is printed, so one with the server's key in it is reached through the listener.
+    let detour = callback.uri().join(&format!("/{state}"))?;
+    let has_key = without_keys(&wanted.resource) != wanted.resource || wanted.resource.contains('?');
+    browser.open(if has_key { &detour } else { &url });
+    let code = callback.receive(web, (&detour, &url), |response| {
         web.record_visit(response);
         code_in(response, &state, provider)
     })?;

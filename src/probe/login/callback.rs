@@ -43,8 +43,14 @@ impl Callback {
         &self.uri
     }
 
-    /// Waits for the authorization response, and tells the browser what `check` makes of it.
-    pub fn receive<T>(&self, web: &Web, check: impl FnOnce(&Url) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    /// Waits for the authorization response, and tells the browser what `check` makes of it. A request for `detour`
+    /// is redirected to `login`.
+    pub fn receive<T>(
+        &self,
+        web: &Web,
+        (detour, login): (&Url, &Url),
+        check: impl FnOnce(&Url) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let (mut connections, started) = (Vec::<(TcpStream, Vec<u8>)>::new(), Instant::now());
         while started.elapsed() < TIMEOUT {
             web.check_time()?;
@@ -64,6 +70,8 @@ impl Callback {
                     };
                     answer(&stream, if checked.is_ok() { "200 OK" } else { "400 Bad Request" }, page);
                     return checked;
+                } else if head.starts_with(format!("GET {} ", detour.path()).as_bytes()) {
+                    answer(&stream, &format!("302 Found\r\nLocation: {login}"), "");
                 } else {
                     answer(&stream, "404 Not Found", "This request does not belong to mcplint's login.");
                 }

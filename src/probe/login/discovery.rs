@@ -5,6 +5,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Challenge, LoginSettings, Web, is_same_issuer, shown};
+use crate::capture::redact::without_keys;
+use crate::protocol::locality::is_this_machine;
 use crate::protocol::oauth::{address, covers, resource_metadata_urls, server_metadata_urls};
 use crate::syntax::text::quote;
 
@@ -44,6 +46,12 @@ impl Provider {
         };
         let url = chosen.parse().with_context(|| format!("the authorization server {} is not a URL", quote(chosen)))?;
         web.check_scheme(&url)?;
+        // A server could otherwise have the secret sent to anyone.
+        ensure!(
+            settings.client_secret.is_none() || settings.issuer.is_some() || is_this_machine(&url),
+            "the server wants the client's secret sent to {0}; if it belongs there, add --issuer {0}",
+            shown(&url)
+        );
         let metadata = first_document(web, server_metadata_urls(&url))?.with_context(|| match described {
             Some(_) => format!("the authorization server {} publishes no metadata", shown(&url)),
             None => "the server publishes no OAuth metadata; if it takes a key, give that with --header".to_owned(),
@@ -85,7 +93,12 @@ fn first_document(web: &mut Web, candidates: Vec<String>) -> anyhow::Result<Opti
 fn resource_of(metadata: &Value, server: &Url) -> anyhow::Result<String> {
     let resource = metadata["resource"].as_str().context("the resource metadata has no `resource`")?;
     let is_own = resource.parse().is_ok_and(|resource| covers(&resource, server));
-    ensure!(is_own, "the resource metadata is that of {}, and not of {}", quote(resource), shown(server));
+    ensure!(
+        is_own,
+        "the resource metadata is that of {}, and not of {}",
+        quote(&without_keys(resource)),
+        shown(server)
+    );
     Ok(resource.to_owned())
 }
 

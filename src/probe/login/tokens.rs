@@ -68,6 +68,8 @@ impl Credentials {
 
     fn granted(self, web: &mut Web, grant_type: &str, parameters: &[(&str, &str)]) -> anyhow::Result<Self> {
         let Client { id, secret, posts_secret } = &self.client;
+        let proofs = parameters.iter().filter(|(name, _)| !matches!(*name, "scope" | "redirect_uri"));
+        proofs.map(|(_, proof)| *proof).chain(secret.as_deref()).for_each(|secret| web.note_secret(secret));
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.append_pair("grant_type", grant_type).extend_pairs(parameters).append_pair("resource", &self.resource);
         let basic = secret.as_ref().filter(|_| !posts_secret).map(|secret| {

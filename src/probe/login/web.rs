@@ -104,6 +104,11 @@ impl Web {
         tap.end(End { detail, ..End::new(EndReason::Unknown, None) });
     }
 
+    /// The provider may repeat it in an error.
+    pub(super) fn note_secret(&self, secret: &str) {
+        self.context.note_secret(secret);
+    }
+
     pub(super) fn check_time(&self) -> anyhow::Result<()> {
         ensure!(!self.context.is_out_of_time(), "the login was stopped");
         Ok(())

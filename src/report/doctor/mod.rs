@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::escape::markdown;
 use crate::engine::{Finding, Outcome, OutcomeStatus};
 use crate::rulebook::hosts::{Host, ToolFate};
-use crate::state::{ListKind, Stage};
+use crate::state::Stage;
 use crate::syntax::duration::spoken;
 use crate::syntax::text::{printable, shorten};
 
@@ -41,6 +41,8 @@ pub struct ServerCheck {
     /// The one that opened it.
     pub transport: Option<&'static str>,
     pub outcome: Outcome,
+    /// Its tools are known, if only that it has none.
+    pub has_list: bool,
     pub tools: Vec<ToolCheck>,
     /// The estimated tokens of its instructions.
     pub instructions: usize,
@@ -126,12 +128,8 @@ impl Checkup {
     pub fn rows(&self) -> Vec<[String; 5]> {
         let row = |server: &ServerCheck| {
             let took = server.outcome.opened.and_then(|opened| opened.took).map(spoken);
-            let has_list = server.transport.is_some()
-                && (server.outcome.listed[ListKind::Tools as usize].is_some()
-                    || server.outcome.stage() != Stage::List
-                    || server.outcome.problem().is_none());
-            let tools = has_list.then(|| self.tool_count(std::slice::from_ref(server)));
-            let tokens = has_list.then(|| grouped(self.tokens(server)));
+            let tools = server.has_list.then(|| self.tool_count(std::slice::from_ref(server)));
+            let tokens = server.has_list.then(|| grouped(self.tokens(server)));
             let [took, tools, tokens] = [took, tools, tokens].map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
             [short(&server.name), server.status().to_owned(), took, tools, tokens]
         };

@@ -114,10 +114,8 @@ fn other_findings(checkup: &Checkup) -> Vec<Remark> {
         let (server, others) = (servers.next(), Vec::from_iter(servers));
         let others = if others.is_empty() { String::new() } else { format!("; likewise {}", listed(others)) };
         let times = if finding.count > 1 { format!(" ×{}", finding.count) } else { String::new() };
-        // The cures of the other rules are long, and `mcplint explain` has them.
-        let cure = if finding.rule.area == "configuration" { finding.help.clone() } else { String::new() };
         let text = format!("{} ({} {}{times}){others}", finding.message, finding.severity, finding.rule.name);
-        Remark { severity: finding.severity, server, text, cure }
+        Remark { severity: finding.severity, server, text, cure: finding.help.clone() }
     };
     kinds.into_iter().map(remark).collect()
 }

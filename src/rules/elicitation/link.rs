@@ -2,6 +2,7 @@
 
 use url::{Url, form_urlencoded};
 
+use crate::capture::redact::is_switch;
 use crate::protocol::locality::is_internal;
 use crate::rulebook::{Level, Rule};
 use crate::rules::Findings;
@@ -39,7 +40,7 @@ fn elicitation_url_insecure(ask: &Ask, value: Value, url: &Url, out: &mut Findin
 fn elicitation_url_leaks(ask: &Ask, value: Value, url: &Url, out: &mut Findings) {
     let parameter = |names: &[&str]| {
         let fragment = form_urlencoded::parse(url.fragment().unwrap_or_default().as_bytes());
-        let mut pairs = url.query_pairs().chain(fragment).filter(|(_, value)| !value.is_empty());
+        let mut pairs = url.query_pairs().chain(fragment).filter(|(_, value)| !value.is_empty() && !is_switch(value));
         let (name, _) =
             pairs.find(|(name, _)| names.contains(&name.to_lowercase().replace(['_', '-'], "").as_str()))?;
         Some(format!("the parameter {}", quote(&name)))

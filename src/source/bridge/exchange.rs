@@ -39,7 +39,9 @@ impl Endpoint {
         map.insert(USER_AGENT, HeaderValue::from_static(concat!("mcplint-bridge/", env!("CARGO_PKG_VERSION"))));
         for (name, value) in headers {
             let header = name.parse::<HeaderName>().ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
-            let (name, value) = header.with_context(|| format!("HTTP cannot carry the header {}", quote(name)))?;
+            // The value may have been written into the name.
+            let shown = || quote(name.split_inclusive([':', '=', ' ']).next().unwrap_or_default());
+            let (name, value) = header.with_context(|| format!("HTTP cannot carry the header {}", shown()))?;
             map.insert(name, value);
         }
         map.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

@@ -150,7 +150,7 @@ impl Job {
         };
         Ok(match ending {
             Ending::Failed(_) if self.stop.load(Ordering::Relaxed) => Ending::Stopped,
-            Ending::Failed(why) => Ending::Failed((context.redactor)().redact_text(why)),
+            Ending::Failed(why) => Ending::Failed(context.text_redactor().redact_text(why)),
             ending => ending,
         })
     }

@@ -123,3 +123,17 @@ fn a_task_is_followed_through_its_question_to_its_result() {
     });
     assert_eq!(ran.expect(0, "Age 7\n", "task working").sent("tools/call").len(), 1);
 }
+
+#[test]
+fn a_task_that_fails_fails_the_call_whatever_its_result_says() {
+    let at = "2026-01-01T00:00:00Z";
+    let task = |status| json!({"taskId": "t1", "status": status, "createdAt": at, "lastUpdatedAt": at, "ttl": null});
+    let ran =
+        Bench::new().run("call wipe --fail-on never URL", &mut |request| match body(request)["method"].as_str() {
+            Some("tools/call") => result(request, json!({"task": task("failed")})),
+            Some("tasks/get") => result(request, task("failed")),
+            Some("tasks/result") => result(request, text("disk full")),
+            _ => sound(request),
+        });
+    ran.expect(1, "disk full\n", "task failed");
+}

@@ -16,6 +16,9 @@ const SECRET: &str = "made-up-secret-0123456789";
 struct Protected {
     origin: String,
     issuer: String,
+    path: &'static str,
+    /// Why the token endpoint refuses every request.
+    refusal: Option<&'static str>,
     behind: fn(&Message) -> Option<Vec<u8>>,
     token_headers: &'static str,
     /// The `grant_type` of each token request. Only the latest token is valid.
@@ -28,6 +31,8 @@ impl Protected {
         Protected {
             issuer: origin.clone(),
             origin,
+            path: "/mcp",
+            refusal: None,
             behind: sound,
             token_headers: "Cache-Control: no-store\r\n",
             grants: Vec::new(),
@@ -39,11 +44,11 @@ impl Protected {
     }
 
     fn answer(&mut self, request: &Message) -> Option<Vec<u8>> {
-        let Protected { origin, issuer, .. } = &*self;
+        let Protected { origin, issuer, path, .. } = &*self;
         let document = |document: Value| response("200 OK", JSON, document);
         match request.first_line.split(' ').nth(1).unwrap() {
             "/.well-known/oauth-protected-resource/mcp" => {
-                document(json!({"resource": format!("{origin}/mcp"), "authorization_servers": [issuer]}))
+                document(json!({"resource": format!("{origin}{path}"), "authorization_servers": [issuer]}))
             }
             "/.well-known/oauth-authorization-server" => document(json!({
                 "issuer": origin,
@@ -59,6 +64,9 @@ impl Protected {
                 let mut client = body(request);
                 client["client_id"] = json!("client-1");
                 response("201 Created", JSON, client)
+            }
+            "/token" if self.refusal.is_some() => {
+                response("400 Bad Request", JSON, json!({"error": "invalid_grant", "error_description": self.refusal}))
             }
             "/token" => {
                 let mut form = url::form_urlencoded::parse(&request.body);
@@ -88,7 +96,12 @@ impl Protected {
         bench.drive(command, &mut |request| self.answer(request), |_| {
             let Some(url) = fs::read_to_string(&note).ok().filter(|text| text.ends_with('\n')) else { return };
             fs::remove_file(&note).unwrap();
-            let url = Url::parse(&url).unwrap();
+            let mut url = Url::parse(&url).unwrap();
+            if url.query().is_none() {
+                let mut wire = Wire::dial(url.socket_addrs(|| None).unwrap()[0]);
+                wire.send(format!("GET {} HTTP/1.1\r\nHost: x\r\n\r\n", url.path()));
+                url = wire.message().header("Location").unwrap().parse().unwrap();
+            }
             let get = |wanted| url.query_pairs().find(|(name, _)| name == wanted).unwrap().1.into_owned();
             let callback = Url::parse(&get("redirect_uri")).unwrap().socket_addrs(|| None).unwrap()[0];
             // A browser also opens connections in advance, and asks for an icon.
@@ -168,6 +181,13 @@ fn a_login_goes_only_where_it_may() {
     server.run(&mut bench, "call wipe --login --private-addresses deny URL").expect(1, "", "not a public address");
     let pinned = format!("call wipe --client-credentials --client-id a --issuer {} URL", server.origin);
     server.run(&mut bench, &pinned).expect(1, "", "--issuer");
+    // The refusal comes before any request to that host.
+    let mut remote = Protected { issuer: "https://login.invalid".to_owned(), ..Protected::of(&bench) };
+    remote.run(&mut bench, "call wipe --client-credentials --client-id a URL").expect(
+        1,
+        "",
+        "add --issuer https://login.invalid",
+    );
     server.issuer = server.issuer.replace("http", "ftp");
     server.run(&mut bench, "call wipe --login URL").expect(1, "", "is not https");
     assert!(other.waiting_caller().is_none() && server.grants.is_empty());
@@ -205,4 +225,17 @@ fn the_login_is_judged_in_a_call_and_in_a_probe() {
     }
     assert_eq!(server.grants, ["client_credentials"; 2]);
     assert!(!bench.captures().contains("made-up"));
+}
+
+#[test]
+fn a_login_prints_neither_the_key_in_the_url_nor_its_code() {
+    let (mut bench, path) = (Bench::new(), "/s/made-up-8f7e6d5c4b3a2918/mcp");
+    let mut server = Protected { path, refusal: Some("made-up-code-0123456789 is used"), ..Protected::of(&bench) };
+    for command in ["call wipe", "lock", "doctor"] {
+        let line = format!("{command} --login {}{path}", server.origin);
+        let ran = server.run(&mut bench, &line);
+        assert!(ran.requests.last().unwrap().text().contains("grant_type=authorization_code"), "{}", ran.stderr);
+        let written = ran.stdout + &ran.stderr + &bench.captures();
+        assert!(written.contains("is used") && !written.contains("made-up"), "{written}");
+    }
 }

@@ -3,6 +3,7 @@
 mod answers;
 mod login;
 mod requests;
+mod secrets;
 
 use std::fs::{self, File};
 use std::path::PathBuf;

@@ -4,6 +4,7 @@ mod entries;
 mod launch;
 mod remote;
 mod report;
+mod safety;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

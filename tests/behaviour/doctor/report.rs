@@ -188,3 +188,30 @@ fn an_interruption_ends_the_servers_and_blames_none() {
     assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
     support::eventually("the server's end", || test_kill_process(server).err());
 }
+
+#[test]
+fn a_list_that_never_came_has_no_count_and_every_finding_has_its_help() {
+    let home = Home::new();
+    home.claude_code(json!({"dying": home.server("dying", &["find"]), "noisy": home.server("noisy", &["add"])}));
+    home.first("dying", r#"read() { command read "$@" && case $line in *tools/list*) exit 1 ;; esac; }"#);
+    home.first("noisy", "echo starting");
+    let text = home.run("doctor claude-code").stdout;
+    let row = text.lines().find(|line| line.starts_with("dying")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace().rev().take(2)), ["-", "-"], "{text}");
+    assert!(text.split_once("Other findings").unwrap().1.contains("\n    help: "), "{text}");
+}
+
+#[test]
+fn a_program_is_started_and_never_reached() {
+    let home = Home::new();
+    for (line, step) in [
+        ("probe -- false", "  exited before it opened\n"),
+        ("call -- false", "  exited before it opened\n"),
+        ("call --timeout 0.2 --revision 2025-11-25 -- sleep 9", "  started, but not opened"),
+        ("call -- no-such-program", "  not started"),
+    ] {
+        let run = home.run(line);
+        let said = run.stdout + &run.stderr;
+        assert!(said.contains(step), "{line}: {said}");
+    }
+}

@@ -172,3 +172,17 @@ fn no_prompt_names_a_method_a_header_or_a_member_of_the_protocol() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn the_agents_keys_reach_neither_its_log_nor_its_capture() {
+    let script = r#"echo "said $1 $GITHUB_PAT"; exec 3<>"/dev/tcp/127.0.0.1/$(echo "${MCP_URL##*:}" | cut -d/ -f1)"
+        printf 'GET /mcp HTTP/1.0\r\nHost: localhost\r\nUser-Agent: said %s %s\r\n\r\n' "$1" "$GITHUB_PAT" >&3; read -r <&3"#;
+    let room = Room::new();
+    let mut command = bench(&room, &ONE_CLIENT);
+    command.args(["--format", "json", "--", "bash", "-c", script, "--api-key", "qzqz8f7e6d5c4b3a"]);
+    let trial = json(&command.env("GITHUB_PAT", "qzqz1a2b3c4d5e6f").output().unwrap())["trials"][0].take();
+    for written in [read(&trial["log"]), read(&trial["capture"])] {
+        assert!(written.contains("said redacted-") && !written.contains("qzqz"), "{written}");
+    }
+}
