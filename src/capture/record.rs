@@ -121,6 +121,9 @@ pub struct Preamble {
     /// The stdio server's program and arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// Arguments that a log shows apart from the command. Redaction learns their secrets, and then drops them.
+    #[serde(skip)]
+    pub arguments: Vec<String>,
     /// The folder in which `wrap` started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,

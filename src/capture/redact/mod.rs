@@ -188,6 +188,9 @@ impl Redactor {
     }
 
     fn redact_preamble(&mut self, preamble: &mut Preamble) {
+        if !preamble.arguments.is_empty() {
+            self.learn_command(std::mem::take(&mut preamble.arguments));
+        }
         self.content.is_probe = preamble.is_probe();
         let Preamble { upstream, listen, command, cwd, name, .. } = preamble;
         let texts = upstream.iter().chain(listen.iter()).chain(command.iter());

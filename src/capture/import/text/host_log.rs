@@ -59,6 +59,7 @@ impl HostLogs {
 
 impl Reader<'_> {
     pub(super) fn host_line(&mut self, marker: Marker, line: Line) {
+        let details = if matches!(marker.mark, Mark::Message(_)) { String::new() } else { self.details(&line) };
         let said = line.text[marker.end..].trim();
         let is_editor = marker.host == Host::VsCode;
         if is_editor && marker.mark == Mark::Launch {
@@ -109,6 +110,7 @@ impl Reader<'_> {
         }
         match marker.mark {
             Mark::Command => conversation.header.command = said.split(' ').map(str::to_owned).collect(),
+            Mark::Arguments => conversation.header.arguments = arguments_in(&format!("{said}{details}")),
             Mark::Stderr => self.stderr(&server, line.number, said),
             Mark::Waiting if conversation.has_begun() => {
                 conversation.sequence.note_waiting();
@@ -181,7 +183,8 @@ impl Reader<'_> {
     pub(super) fn unmarked_log_line(&mut self, stderr_of: Option<String>, may_be_over: bool, line: Line) {
         self.summary.note_other_line(&line);
         if markers::has_host_prefix(&line.text) {
-            return self.skip_metadata(&line);
+            self.details(&line);
+            return;
         }
         // A program puts a time or a tag before what it logs. A person puts a few words there, or nothing.
         let (before, value) = line.text.split_at(line.text.find(['{', '[']).unwrap_or(line.text.len()));
@@ -204,11 +207,15 @@ impl Reader<'_> {
     }
 
     /// Claude Desktop prints an entry's details on further lines, which are not the server's stderr.
-    pub(super) fn skip_metadata(&mut self, line: &Line) {
-        if line.text.ends_with(" {") || line.text.ends_with(" [") {
-            let is_detail = |next: &Line| next.text.starts_with([' ', '}', ']']) && Marker::of(&next.text).is_none();
-            while self.source.next_if(is_detail).is_some_and(|detail| detail.text.starts_with(' ')) {}
+    fn details(&mut self, line: &Line) -> String {
+        let mut details = String::new();
+        let is_detail = |next: &Line| next.text.starts_with([' ', '}', ']']) && Marker::of(&next.text).is_none();
+        let mut goes_on = line.text.ends_with(" {") || line.text.ends_with(" [");
+        while goes_on && let Some(detail) = self.source.next_if(is_detail) {
+            details.extend((details.len() < LONGEST_JOINED).then_some(&*detail.text));
+            goes_on = detail.text.starts_with(' ');
         }
+        details
     }
 
     fn stderr(&mut self, server: &str, line: u64, text: &str) {
@@ -217,6 +224,12 @@ impl Reader<'_> {
             conversation.emit(line, None, rebuilt(Side::Server, FrameKind::Stderr, text.into()));
         }
     }
+}
+
+/// As in `args: [ '-y', 'weather', [length]: 2 ]`.
+fn arguments_in(details: &str) -> Vec<String> {
+    let list = details.split_once("args: [").and_then(|(_, rest)| rest.split("[length]").next());
+    list.unwrap_or_default().split('\'').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
 fn quoted_by_editor(string: &str) -> String {

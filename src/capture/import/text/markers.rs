@@ -20,6 +20,7 @@ pub enum Host {
 pub enum Mark {
     Launch,
     Command,
+    Arguments,
     Message(Side),
     Stderr,
     /// The host could not parse a line of the server's stdout.
@@ -39,7 +40,7 @@ const MARKERS: [(Host, &str, Mark); 22] = [
     (Host::ClaudeDesktop, "Message from client:", Mark::Message(Side::Client)),
     (Host::ClaudeDesktop, "Message from server:", Mark::Message(Side::Server)),
     (Host::ClaudeDesktop, "Initializing server...", Mark::Launch),
-    (Host::ClaudeDesktop, "Using MCP server command:", Mark::Status),
+    (Host::ClaudeDesktop, "Using MCP server command:", Mark::Arguments),
     (Host::ClaudeDesktop, "Server started and connected successfully", Mark::Status),
     (Host::ClaudeDesktop, "Shutting down server...", Mark::Closed(Side::Client)),
     (Host::ClaudeDesktop, "Client transport closed", Mark::Closed(Side::Client)),

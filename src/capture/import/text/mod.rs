@@ -136,9 +136,6 @@ impl<'a> Reader<'a> {
 
     fn line(&mut self, line: Line) {
         if let Some(marker) = Marker::of(&line.text) {
-            if !matches!(marker.mark, markers::Mark::Message(_)) {
-                self.skip_metadata(&line);
-            }
             return self.host_line(marker, line);
         }
         self.logs.note_other_line(&line.text);

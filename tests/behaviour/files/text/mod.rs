@@ -129,7 +129,9 @@ fn secrets_in_text_are_redacted() {
     let pipe = text("shell-pipe.txt").replace("oven.js", &format!("oven.js --api-key {secret}"));
     let log = text("vscode.log").replace("heating up", &format!("password={secret}"));
     let body = text("message.json").replace("\"name\"", &format!("\"access_token\": \"{secret}\",\n\"name\""));
-    for content in [curl, pipe, log, body] {
+    let launch = text("claude-desktop.log").replace("'oven.js'", &format!("'--api-key',\n    '{secret}'"));
+    let launch = launch.replace("heating up", &format!("refused {secret}"));
+    for content in [curl, pipe, log, body, launch] {
         for command in [["lint", "-", "--format", "html"], ["export", "-", "--format", "har"]] {
             let run = run(&command, &content);
             assert!(run.stdout.contains("bake") && !run.stdout.contains(secret), "{command:?}: {content}");
