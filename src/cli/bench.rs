@@ -93,16 +93,11 @@ pub struct Args {
     agent: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum Role {
     Client,
     Server,
-}
-
-impl Role {
-    fn name(self) -> &'static str {
-        if self == Role::Client { "client" } else { "server" }
-    }
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
@@ -121,7 +116,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     }
     let agent = Agent::new(&args.agent)?;
     let (results, path) = args.perform(role, &agent, &trials)?;
-    let own = AgentResults::new(args.label.clone().unwrap_or_else(|| agent.name()), role.name().to_owned(), results);
+    let own = AgentResults::new(args.label.clone().unwrap_or_else(|| agent.name()), role.to_string(), results);
     let exit = args.exit(&own);
     agents.iter_mut().for_each(|other| other.keep_scenarios_of(&own));
     agents.insert(0, own);
@@ -177,7 +172,7 @@ impl Args {
     /// Each round comes whole before the next, so that a sweep that is cut short still compares its conditions.
     fn plan(&self, role: Role, revision: Option<Revision>) -> anyhow::Result<Vec<Trial>> {
         let all = Case::all(role);
-        let listing = format!("`mcplint bench --role {} --dry-run` shows them all", role.name());
+        let listing = format!("`mcplint bench --role {role} --dry-run` shows them all");
         if let Some(unknown) = self.scenario.iter().find(|name| !all.iter().any(|case| case.is_named(name))) {
             let meant = nearest(unknown.split('@').next().unwrap_or_default(), all.iter().map(|case| case.scenario()));
             let hint = meant.map(|meant| format!("did you mean `{meant}`? ")).unwrap_or_default();
@@ -276,7 +271,7 @@ impl Args {
         let settings = (self.timeout, self.no_sandbox, self.report.gate.strict, &self.label);
         let docs = self.docs.as_deref().map(content_digest).transpose().context("cannot read the folder of --docs")?;
         let folders = (docs, folder(&self.home)?);
-        Ok(format!("{:?}", (role.name(), agent.words(), Vec::from_iter(files), folders, settings)))
+        Ok(format!("{:?}", (role.to_string(), agent.words(), Vec::from_iter(files), folders, settings)))
     }
 
     fn exit(&self, own: &AgentResults) -> Exit {

@@ -17,7 +17,6 @@ use serde_json::Value;
 
 use crate::engine::{Finding, Report, Severity};
 use crate::protocol::Side;
-use crate::report::words;
 use crate::state::ListKind;
 use crate::syntax::text::quote;
 use change::{Change, member_by_member};
@@ -220,7 +219,7 @@ impl Comparison {
             paired(&old_findings, &new_findings).filter(|(_, before, after)| before.is_some() != after.is_some())
         {
             let state = |finding: Option<&Finding>, report: &Report| match finding {
-                Some(finding) => format!("{}: {}", words::severity(finding.severity), finding.message),
+                Some(finding) => format!("{}: {}", finding.severity, finding.message),
                 None if report.coverage.iter().any(|tally| tally.rule.name == *rule && tally.side == *side) => {
                     "not found".to_owned()
                 }

@@ -32,8 +32,9 @@ const MAX_NOTES: usize = 50;
 const MAX_PEERS: usize = 16;
 
 /// How much a finding matters to the user, least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Advice,
     Warning,

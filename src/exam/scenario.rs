@@ -8,7 +8,8 @@ pub const HANDSHAKE: Revisions = Revisions::only(Revision::V2025_11_25);
 pub const STATELESS: Revisions = Revisions::only(Revision::V2026_07_28);
 pub const BOTH: Revisions = HANDSHAKE.or(STATELESS);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Area {
     Features,
     Streaming,
@@ -19,12 +20,6 @@ pub enum Area {
     Headers,
     Tasks,
     Stateless,
-}
-
-impl Area {
-    pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
 }
 
 pub struct Scenario {

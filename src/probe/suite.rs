@@ -3,7 +3,8 @@
 use super::{Case, Plan, Server, conformance, fuzz, robustness, security};
 
 /// In the order they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Suite {
     /// Valid and invalid requests for every feature that the server declares
     Conformance,
@@ -16,17 +17,8 @@ pub enum Suite {
 }
 
 impl Suite {
-    pub fn name(self) -> &'static str {
-        match self {
-            Suite::Conformance => "conformance",
-            Suite::Robustness => "robustness",
-            Suite::Fuzz => "fuzz",
-            Suite::Security => "security",
-        }
-    }
-
     pub fn cases(self, server: &Server) -> Vec<Case> {
-        let mut plan = Plan::new(self.name(), server.options.seed);
+        let mut plan = Plan::new(self.into(), server.options.seed);
         match self {
             Suite::Conformance => conformance::plan(server, &mut plan),
             Suite::Robustness => robustness::plan(server, &mut plan),

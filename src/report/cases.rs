@@ -15,21 +15,11 @@ use crate::syntax::text::printable;
 /// How many cases or tools a sentence names.
 const MENTIONED: usize = 4;
 
-fn status(status: &CaseStatus) -> &'static str {
-    match status {
-        CaseStatus::Planned => "planned",
-        CaseStatus::Passed => "passed",
-        CaseStatus::Failed => "failed",
-        CaseStatus::Skipped(_) => "skipped",
-        CaseStatus::OutOfTime => "out of time",
-    }
-}
-
 pub fn json(probe: &ProbeResults) -> Value {
     let case = |(case, outcome): &(CaseName, CaseStatus)| {
         let mut fields = json!({ "case": case.name });
         describe(case, &mut fields);
-        fields["status"] = json!(status(outcome));
+        fields["status"] = json!(outcome.to_string());
         if let CaseStatus::Skipped(reason) = outcome {
             fields["reason"] = json!(reason);
         }

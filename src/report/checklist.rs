@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anstyle::Style;
 use serde_json::{Value, json};
+use strum::{Display, EnumIter, IntoEnumIterator};
 
 use super::escape;
 use super::summary::{self, BOLD, GOOD};
@@ -13,26 +14,16 @@ use crate::rulebook::directories::{Directory, Item, Source};
 
 pub const CAVEAT: &str = "This covers only what the traffic shows, and does not say that a review will pass.";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter)]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Failed,
     Met,
     /// The wire can show it, but this run did not.
+    #[strum(to_string = "not seen")]
     NotSeen,
+    #[strum(to_string = "cannot judge")]
     CannotJudge,
-}
-
-impl Status {
-    const ALL: [Status; 4] = [Status::Failed, Status::Met, Status::NotSeen, Status::CannotJudge];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Status::Failed => "failed",
-            Status::Met => "met",
-            Status::NotSeen => "not seen",
-            Status::CannotJudge => "cannot judge",
-        }
-    }
 }
 
 pub struct Row {
@@ -86,10 +77,10 @@ pub fn rows(report: &Report, directory: &'static Directory) -> Vec<Row> {
 /// Such as "Checklist for Claude's directory: 2 failed, 5 met, 3 not seen, 7 that mcplint cannot judge".
 pub fn headline(report: &Report, directory: &'static Directory) -> String {
     let rows = rows(report, directory);
-    let counts = Status::ALL.map(|status| {
-        let words = if status == Status::CannotJudge { "that mcplint cannot judge" } else { status.name() };
-        format!("{} {words}", rows.iter().filter(|row| row.status == status).count())
-    });
+    let counts = Vec::from_iter(Status::iter().map(|status| {
+        let subject = if status == Status::CannotJudge { "that mcplint " } else { "" };
+        format!("{} {subject}{status}", rows.iter().filter(|row| row.status == status).count())
+    }));
     format!("Checklist for {}: {}", directory.title, counts.join(", "))
 }
 
@@ -110,7 +101,7 @@ pub fn text(report: &Report) -> String {
             };
             let number = 1 + directory.sources.iter().take_while(|source| source.url != row.source.url).count();
             let mark = if row.source.second_hand { ", second-hand" } else { "" };
-            let _ = writeln!(text, "  {paint}{:<12}{paint:#} {} [{number}{mark}]", row.status.name(), row.text());
+            let _ = writeln!(text, "  {paint}{:<12}{paint:#} {} [{number}{mark}]", row.status, row.text());
         }
         for (number, source) in (1..).zip(&directory.sources) {
             let _ = writeln!(text, "  [{number}] {} ({})", source.url, dating(source));
@@ -125,7 +116,7 @@ pub fn markdown(report: &Report) -> String {
     for directory in &report.directories {
         let _ = writeln!(text, "## {}\n\n| Status | Item | Source |\n| --- | --- | --- |", headline(report, directory));
         for row in rows(report, directory) {
-            let (status, item) = (row.status.name(), escape::markdown_with_code(&row.text()));
+            let (status, item) = (row.status, escape::markdown_with_code(&row.text()));
             let _ = writeln!(text, "| {status} | {item} | [{}](<{}>) |", row.dating(), row.source.url);
         }
         let _ = writeln!(text, "\n{CAVEAT}\n");
@@ -137,7 +128,7 @@ pub fn json(report: &Report) -> Value {
     let item = |Row { status, item, source, broken }: Row| {
         json!({
             "item": item.text,
-            "status": status.name(),
+            "status": status.to_string(),
             "rules": item.rules,
             "broken": broken,
             "needs": item.needs.as_ref().filter(|_| status == Status::NotSeen),

@@ -3,12 +3,14 @@
 use std::fmt::Write;
 
 use serde_json::{Value, json};
+use strum::{Display, EnumIter, IntoEnumIterator};
 
 use super::summary::BOLD;
 use crate::rulebook::Level;
 use crate::rulebook::ledger::{CLAUSES, Clause};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Display, EnumIter)]
+#[strum(serialize_all = "kebab-case")]
 enum Status {
     Decided,
     /// Rules report it, but never as strongly as the specification asks.
@@ -19,8 +21,6 @@ enum Status {
 }
 
 impl Status {
-    const ALL: [Status; 5] = [Status::Decided, Status::Lower, Status::Waived, Status::Open, Status::NotOnWire];
-
     fn of(clause: &Clause) -> Status {
         let own = Level::ALL.into_iter().find(|level| level.name() == clause.level).unwrap_or(Level::Advice);
         match reported_level(clause) {
@@ -29,16 +29,6 @@ impl Status {
             Some(_) => Status::Lower,
             None if clause.waiver().is_some() => Status::Waived,
             None => Status::Open,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Status::Decided => "decided",
-            Status::Lower => "lower",
-            Status::Waived => "waived",
-            Status::Open => "open",
-            Status::NotOnWire => "not-on-wire",
         }
     }
 }
@@ -63,7 +53,7 @@ fn table() -> Vec<Vec<String>> {
             let visible = statuses.len() - count(Status::NotOnWire);
             let inventory = clauses.first().map_or("", |clause| clause.id.inventory);
             let heads = [inventory.to_owned(), level.name().to_uppercase(), visible.to_string()];
-            rows.push(heads.into_iter().chain(Status::ALL.map(|status| count(status).to_string())).collect());
+            rows.push(heads.into_iter().chain(Status::iter().map(|status| count(status).to_string())).collect());
         }
     }
     rows
@@ -125,7 +115,7 @@ pub fn json() -> String {
             "waived": clause.waiver(),
             "level": clause.level,
             "reported": reported_level(clause),
-            "status": Status::of(clause).name(),
+            "status": Status::of(clause).to_string(),
         })
     };
     format!("{:#}\n", json!({ "version": 1, "clauses": Value::from_iter(CLAUSES.iter().map(clause)) }))

@@ -144,7 +144,7 @@ fn case(report: &Report, tally @ Tally { rule, side, failed, .. }: &Tally, thres
         let details = findings.iter().map(|finding| text::finding_in(report, finding));
         status
             .set_message(&worst.message)
-            .set_type(words::severity(worst.severity))
+            .set_type(worst.severity.to_string())
             .set_description(String::from_iter(details).trim_end());
     } else if *failed {
         status.set_message("broken, but accepted by the baseline or an exception");

@@ -48,12 +48,14 @@ pub struct CaseName {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum CaseStatus {
     Planned,
     Passed,
     /// It showed a finding.
     Failed,
     Skipped(String),
+    #[strum(to_string = "out of time")]
     OutOfTime,
 }

@@ -98,7 +98,7 @@ fn descriptor(report: &Report, rule: &RuleInfo) -> Value {
 }
 
 fn level(severity: Severity) -> &'static str {
-    if severity == Severity::Advice { "note" } else { words::severity(severity) }
+    if severity == Severity::Advice { "note" } else { severity.into() }
 }
 
 fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo], locations: &Locations) -> Value {

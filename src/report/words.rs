@@ -26,20 +26,6 @@ pub fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
-pub fn severity(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-        Severity::Advice => "advice",
-    }
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(severity(*self))
-    }
-}
-
 /// How many of `findings` there are of each severity that occurs, worst first.
 pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(Severity, String)> {
     let tally =
@@ -48,7 +34,7 @@ pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(
         {
             0 => None,
             count if of == Severity::Advice => Some((of, format!("{count} advice"))),
-            count => Some((of, counted(count, severity(of)))),
+            count => Some((of, counted(count, of.into()))),
         };
     [Severity::Error, Severity::Warning, Severity::Advice].into_iter().filter_map(tally).collect()
 }

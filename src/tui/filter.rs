@@ -3,17 +3,18 @@
 use nom::branch::alt;
 use nom::bytes::complete::{take_till, take_till1, take_while};
 use nom::character::complete::{alpha1, char};
-use nom::combinator::{map_opt, opt, success};
+use nom::combinator::{map_res, opt, success};
 use nom::multi::many0;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
 use super::trace::{Server, Trace};
 use crate::engine::Finding;
-use crate::report::words;
+
 use crate::rulebook::RuleInfo;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum Field {
     Server,
     Side,
@@ -22,24 +23,11 @@ pub enum Field {
     Level,
     Rule,
     Status,
+    #[strum(disabled)]
     Text,
 }
 
 impl Field {
-    const NAMED: [(&str, Field); 7] = [
-        ("server", Field::Server),
-        ("side", Field::Side),
-        ("tool", Field::Tool),
-        ("method", Field::Method),
-        ("level", Field::Level),
-        ("rule", Field::Rule),
-        ("status", Field::Status),
-    ];
-
-    fn named(name: &str) -> Option<Field> {
-        Field::NAMED.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, field)| field)
-    }
-
     /// Empty if it takes any text.
     fn values(self) -> &'static [&'static str] {
         match self {
@@ -89,7 +77,7 @@ impl Term {
     pub fn describes(&self, finding: &Finding) -> Option<bool> {
         match self.field {
             Field::Side => Some(self.begins(finding.side.name())),
-            Field::Level => Some(self.begins(finding.level.name()) || self.begins(words::severity(finding.severity))),
+            Field::Level => Some(self.begins(finding.level.name()) || self.begins(finding.severity.into())),
             Field::Rule => Some(self.names(finding.rule)),
             Field::Server | Field::Tool | Field::Method | Field::Status | Field::Text => None,
         }
@@ -140,7 +128,7 @@ impl Filter {
 fn term(input: &str) -> IResult<&str, Term> {
     let quoted = || delimited(char('"'), take_till(|c| c == '"'), opt(char('"')));
     let word = || take_till1(char::is_whitespace);
-    let field = || map_opt(terminated(alpha1, char(':')), Field::named);
+    let field = || map_res(terminated(alpha1, char(':')), str::parse::<Field>);
     let fielded = (opt(char('-')), field(), alt((quoted(), word(), success(""))));
     // A bare `-32602` is an error code, so free text is negated only in quotes.
     let phrase = (opt(char('-')), success(Field::Text), quoted());

@@ -52,7 +52,7 @@ impl Case {
 
     pub fn area(self) -> String {
         match self {
-            Case::Client(case) => case.scenario.area.name(),
+            Case::Client(case) => case.scenario.area.to_string(),
             Case::Server(case) => case.scenario.area.to_owned(),
         }
     }

@@ -34,7 +34,7 @@ pub fn write(cases: &[ScenarioCase], args: &ReportArgs) -> anyhow::Result<Exit> 
 fn entry(case @ ScenarioCase { scenario, revision }: &ScenarioCase) -> Value {
     json!({
         "name": case.name(),
-        "area": scenario.area.name(),
+        "area": scenario.area.to_string(),
         "revision": revision,
         "task": scenario.task,
         "stdio": scenario.works_on_stdio(),
@@ -54,7 +54,7 @@ fn text(cases: &[ScenarioCase]) -> String {
     let (mut text, mut area) = (String::new(), None);
     for (ScenarioCase { scenario, .. }, revisions) in scenarios(cases) {
         if area.replace(scenario.area) != Some(scenario.area) {
-            let _ = writeln!(text, "{BOLD}{}{BOLD:#}", scenario.area.name());
+            let _ = writeln!(text, "{BOLD}{}{BOLD:#}", scenario.area);
         }
         let _ = writeln!(text, "  {} ({revisions})\n      {}", scenario.name, scenario.task);
     }
@@ -63,12 +63,7 @@ fn text(cases: &[ScenarioCase]) -> String {
 
 fn markdown(cases: &[ScenarioCase]) -> String {
     let row = |(ScenarioCase { scenario, .. }, revisions): (ScenarioCase, String)| {
-        format!(
-            "| {} | `{}` | {revisions} | {} |\n",
-            scenario.area.name(),
-            scenario.name,
-            escape::markdown(scenario.task)
-        )
+        format!("| {} | `{}` | {revisions} | {} |\n", scenario.area, scenario.name, escape::markdown(scenario.task))
     };
     format!(
         "| Area | Scenario | Revisions | Task |\n| --- | --- | --- | --- |\n{}",

@@ -132,8 +132,13 @@ impl<'a> ExamRunner<'a> {
         let mut engine = self.report.engine(case.name());
         feed?.for_each(|entry| engine.feed(entry));
         let report = engine.finish();
-        let mut score =
-            report::exam::score_scenario(&report, Side::Client, case.name(), case.scenario.area.name(), case.revision);
+        let mut score = report::exam::score_scenario(
+            &report,
+            Side::Client,
+            case.name(),
+            case.scenario.area.to_string(),
+            case.revision,
+        );
         score.capture = Some(capture.display().to_string());
         Ok(ScenarioResult { report, score })
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use strum::IntoStaticStr;
+
 use super::{App, List};
 use crate::engine::{Severity, Tally};
 use crate::report::words;
@@ -10,7 +12,7 @@ use crate::tui::filter::{Field, Filter};
 use crate::tui::trace::{Found, Key, NOTHING, Trace};
 
 /// In the order of their keys, from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum Tab {
     Overview,
     Timeline,
@@ -26,15 +28,7 @@ impl Tab {
         [Tab::Overview, Tab::Timeline, Tab::Findings, Tab::Tools, Tab::Rules, Tab::Stderr, Tab::Captures];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Tab::Overview => "Overview",
-            Tab::Timeline => "Timeline",
-            Tab::Findings => "Findings",
-            Tab::Tools => "Tools",
-            Tab::Rules => "Rules",
-            Tab::Stderr => "Stderr",
-            Tab::Captures => "Captures",
-        }
+        self.into()
     }
 
     pub fn lists_rows(self) -> bool {
@@ -43,10 +37,12 @@ impl Tab {
 }
 
 /// In the order in which they are listed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Failed,
     Passed,
+    #[strum(to_string = "not exercised")]
     NotExercised,
 }
 
@@ -60,11 +56,7 @@ impl Outcome {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Outcome::Failed => "failed",
-            Outcome::Passed => "passed",
-            Outcome::NotExercised => "not exercised",
-        }
+        self.into()
     }
 }
 
@@ -180,7 +172,7 @@ fn admits_rule(filter: &Filter, rule: &RuleInfo, outcome: Outcome) -> bool {
         Field::Side => Some(rule.sides.iter().any(|side| term.begins(side.name()))),
         Field::Level => Some(
             words::levels(rule)
-                .any(|(level, _)| term.begins(level.name()) || term.begins(words::severity(level.into()))),
+                .any(|(level, _)| term.begins(level.name()) || term.begins(Severity::from(level).into())),
         ),
         Field::Rule => Some(term.names(rule)),
         Field::Status => Some(term.begins(outcome.name())),

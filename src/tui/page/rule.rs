@@ -30,7 +30,7 @@ impl Writer<'_> {
 
     pub(super) fn meaning(&mut self, finding: &Finding) {
         self.gap();
-        let title = format!("{}[{}]", words::severity(finding.severity), finding.rule.name);
+        let title = format!("{}[{}]", finding.severity, finding.rule.name);
         self.wrapped(
             0,
             0,
