@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::capture::provocation;
 use crate::capture::record::{Action, End, EndReason};
-use crate::engine::{Finding, Observer, Occurrence};
+use crate::engine::Observer;
 use crate::protocol::Side;
 use crate::rules::{Check, Findings};
 use crate::state::{Context, Exchange, WireLocation};
@@ -25,9 +25,7 @@ impl DroppedCases {
     }
 }
 
-impl Observer for DroppedCases {
-    fn found(&mut self, _: &Finding, _: &Occurrence) {}
-}
+impl Observer for DroppedCases {}
 
 impl Check for DroppedCases {
     fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {

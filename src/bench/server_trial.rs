@@ -126,10 +126,7 @@ pub fn try_server(case: ServerCase, server: &LaunchedServer, setup: &dyn Fn() ->
     let unjudged = suspects.intersection(&dropped.take()).next().cloned();
     let unjudged =
         unjudged.map(|name| format!("the server closed the connection without an answer in the case `{name}`"));
-    let report = reports.into_iter().reduce(|mut all, report| {
-        all.merge(report);
-        all
-    });
+    let report = reports.into_iter().reduce(Report::merged);
     let unfinished = unfinished.map(|why| context.text_redactor().redact_text(why));
     Ok(Verdict { report: report.context("no traffic was recorded")?, unfinished, unjudged })
 }

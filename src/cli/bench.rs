@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use super::Exit;
 use super::destination::{self, Format};
 use super::interrupt::Interrupt;
-use super::output::{ReportArgs, print, print_error, print_stderr, shown};
+use super::output::{ReportArgs, print_error, print_stderr, shown};
 use super::redaction::RedactionArgs;
 use crate::bench::{Agent, Sandbox, content_digest};
 use crate::capture::folder;
-use crate::engine::{self, Severity};
+use crate::engine::Severity;
 use crate::probe::map_in_parallel;
 use crate::protocol::Revision;
 use crate::report::bench::AgentResults;
@@ -128,9 +128,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
 }
 
 fn report_of(agents: Vec<AgentResults>) -> Report {
-    let mut report = Report::from(engine::Report::new(String::new()));
-    report.sources.clear();
-    report.source_ids.clear();
+    let mut report = Report::default();
     report.scorecards.others = agents.iter().flat_map(AgentResults::scorecards).collect();
     report.scorecards.agents = agents;
     report
@@ -212,7 +210,7 @@ impl Args {
             }
             _ => format!("{text}This would run {}.\n", self.summary(trials.len())),
         };
-        self.report.output.as_ref().map_or_else(|| print(&listing), |path| destination::write(path, &listing))?;
+        destination::write_or_print(self.report.output.as_deref(), &listing)?;
         Ok(Exit::Clean)
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
-use super::output::shown;
+use super::output::{print, shown};
 pub use super::protected::protect_input;
 use super::protected::{self, is_same_file};
 use crate::atomic_file;
@@ -109,6 +109,10 @@ pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     // A capture may have taken the name since the run began.
     protected::check(path, None)?;
     atomic_file::write(path, &anstream::adapter::strip_str(text).to_string()).with_context(|| unwritable(path))
+}
+
+pub fn write_or_print(path: Option<&Path>, text: &str) -> anyhow::Result<()> {
+    path.map_or_else(|| print(text), |path| write(path, text))
 }
 
 fn unwritable(path: &Path) -> String {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use super::Exit;
-use super::document::{DocumentArgs, check_traffic, observe_file};
-use super::lint::{files_in, name_of, open};
+use super::document::{DocumentArgs, check_traffic, observe, observe_file};
+use super::lint::{files_in, name_of, open, unreadable};
 use super::lock::{self, LiveServer, SessionArgs};
 use super::redaction::RedactionArgs;
 use super::server::{self, ConnectArgs};
@@ -106,7 +106,7 @@ impl Args {
         }
         // A pipe can be read only once.
         let start = open(path).and_then(|mut file| Ok((lock::head_of(&mut file)?, file)));
-        let (head, rest) = start.with_context(|| format!("cannot read {}", name_of(path)))?;
+        let (head, rest) = start.with_context(|| unreadable(path))?;
         let side = if Lock::begins(&head) { Side::Lock } else { Side::Recording };
         Ok(side(path.to_owned(), Box::new(Cursor::new(head).chain(rest))))
     }
@@ -123,8 +123,7 @@ impl Side {
     }
 
     fn read(self, placeholders: &Placeholders) -> anyhow::Result<(Profile, Report)> {
-        let (profiler, unreadable) =
-            (Profiler::new(placeholders), |path: &Path| format!("cannot read {}", name_of(path)));
+        let profiler = Profiler::new(placeholders);
         let (report, path) = match self {
             Side::Server(server) => return Ok(server.lock(placeholders)?.side()),
             Side::Lock(path, file) => {
@@ -134,11 +133,7 @@ impl Side {
             Side::Recordings(folder, files) => {
                 let mut merged = Report::new(name_of(&folder));
                 for path in files {
-                    merged.merge(observe_file(
-                        &path,
-                        open(&path).with_context(|| unreadable(&path))?,
-                        profiler.clone(),
-                    )?);
+                    merged.merge(observe(&path, profiler.clone())?);
                 }
                 check_one_server(&folder, &merged)?;
                 (merged, folder)

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use super::destination::{self, Format};
-use super::lint::{name_of, open};
-use super::output::{print, print_warning};
+use super::lint::{name_of, open, unreadable};
+use super::output::print_warning;
 use super::redaction::RedactionArgs;
 use super::settings::ConfigArgs;
 use crate::capture::{input, unrecorded};
@@ -64,15 +64,12 @@ impl DocumentArgs {
 
     /// JSON has had its own escapes, and so holds nothing more that a CI runner would obey.
     pub fn write(&self, text: &str) -> anyhow::Result<()> {
-        let text = &escape::text_in_log(text);
-        self.output.as_ref().map_or_else(|| print(text), |path| destination::write(path, text))
+        destination::write_or_print(self.output.as_deref(), &escape::text_in_log(text))
     }
 }
 
 pub fn observe(path: &Path, observer: impl Observer + Clone + 'static) -> anyhow::Result<Report> {
-    let name = name_of(path);
-    let report = observe_file(path, open(path).with_context(|| format!("cannot read {name}"))?, observer)?;
-    check_traffic(path, &report).map(|()| report)
+    observe_file(path, open(path).with_context(|| unreadable(path))?, observer)
 }
 
 pub fn check_traffic(path: &Path, report: &Report) -> anyhow::Result<()> {
@@ -85,7 +82,7 @@ pub fn observe_file(path: &Path, file: impl Read, observer: impl Observer + Clon
     let name = name_of(path);
     let mut engine = Launches::new(|| Engine::new(name.clone()).observed_by(observer.clone()));
     let read = input::read_with(file, RedactionArgs::default().redactor(), &mut |entry| engine.feed(entry));
-    let notes = read.with_context(|| format!("cannot read {name}"))?;
+    let notes = read.with_context(|| unreadable(path))?;
     let mut report = engine.finish();
     unrecorded::note(path).into_iter().for_each(|note| report.note_unsaved(note));
     notes.iter().chain(&report.notes).for_each(|note| print_warning(&format!("{name}: {note}")));

@@ -13,7 +13,6 @@ use super::Exit;
 use super::output::{ReportArgs, print_stderr, shown};
 use super::redaction::RedactionArgs;
 use super::save_folder::FolderArgs;
-use crate::engine;
 use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
 use crate::report::exam::Scorecard;
@@ -92,9 +91,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     if args.list {
         return listing::write(&cases, &args.report);
     }
-    let mut report = Report::from(engine::Report::new(String::new()));
-    report.sources.clear();
-    report.source_ids.clear();
+    let mut report = Report::default();
     report.scorecards.others = saved::read(&args.compare, &cases)?;
     if args.client.is_empty() && args.serve.is_none() {
         if args.compare.is_empty() {

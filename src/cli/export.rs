@@ -5,7 +5,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 
 use super::Exit;
-use super::lint::{name_of, open};
+use super::lint::{name_of, open, unreadable};
 use super::output::{print_warning, shown};
 use super::protected::{self, Content};
 use super::redaction::RedactionArgs;
@@ -46,8 +46,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.config.load()?;
-    let unreadable = || format!("cannot read {}", name_of(&args.file));
-    let file = open(&args.file).with_context(unreadable)?;
+
+    let file = open(&args.file).with_context(|| unreadable(&args.file))?;
     let mut output = args.output.as_deref().map(|path| create(path, &args.file)).transpose()?;
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &mut output {
         Some(file) => Box::new(file),
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             written = exporter.add(entry, &mut out);
         }
     });
-    notes.with_context(unreadable)?.iter().for_each(|note| print_warning(note));
+    notes.with_context(|| unreadable(&args.file))?.iter().for_each(|note| print_warning(note));
     let written = written.and_then(|()| exporter.finish(&mut out)).and_then(|()| out.flush());
     drop(out);
     match written.and_then(|()| output.map_or(Ok(()), AtomicFile::commit)) {

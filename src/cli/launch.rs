@@ -88,7 +88,7 @@ impl LaunchArgs {
         notices: mpsc::Sender<String>,
     ) -> anyhow::Result<(Recorder, Writer)> {
         let mut redactor = self.redaction.redactor();
-        redactor.learn_environment(std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))));
+        redactor.learn_environment(std::env::vars_os());
         headers.iter().for_each(|(name, value)| redactor.learn(name, value));
         let preamble = Preamble { name: self.name.clone(), host_process: process::parent_id(), ..preamble };
         let Recording { recorder, writer, .. } = recorder::start(preamble, files, redactor, notices)?;

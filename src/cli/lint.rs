@@ -95,7 +95,7 @@ pub fn judge_all(
         }
         Err(error) => {
             let error = unrecorded::note(path).into_iter().fold(error, anyhow::Error::context);
-            unread.push(error.context(format!("cannot read {}", name_of(path))));
+            unread.push(error.context(unreadable(path)));
         }
     });
     progress.finish_and_clear();
@@ -140,6 +140,10 @@ pub fn check_is_file(path: &Path) -> io::Result<()> {
 
 pub fn name_of(path: &Path) -> String {
     if path == Path::new("-") { location::STDIN.to_owned() } else { shown(path) }
+}
+
+pub fn unreadable(path: &Path) -> String {
+    format!("cannot read {}", name_of(path))
 }
 
 /// Does the `work` on every core, and hands its results to `take` in the order of `files`.

@@ -78,29 +78,10 @@ pub fn follow(
     resend: ResendOptions,
     args: &LiveArgs,
 ) -> anyhow::Result<Report> {
-    let report = if args.is_headless() { stream(feed, &args.report) } else { show(feed, stop, linger, resend, args)? };
-    report.context("judging crashed, which is a bug in mcplint; the capture is intact")
-}
-
-/// Set by the signals that ask a program to end. A second Ctrl-C ends it at once.
-pub fn interruption() -> Arc<AtomicBool> {
-    let flag = Arc::default();
-    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Error as i32, Arc::clone(&flag));
-    for signal in TERM_SIGNALS {
-        let _ = signal_hook::flag::register(*signal, Arc::clone(&flag));
+    const CRASHED: &str = "judging crashed, which is a bug in mcplint; the capture is intact";
+    if args.is_headless() {
+        return stream(feed, &args.report).context(CRASHED);
     }
-    #[cfg(unix)]
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(&flag));
-    flag
-}
-
-fn show(
-    feed: Feed,
-    stop: Box<dyn FnOnce() + Send>,
-    linger: bool,
-    resend: ResendOptions,
-    args: &LiveArgs,
-) -> anyhow::Result<Option<Report>> {
     let held = logging::hold();
     let followed = Followed::start(feed, &args.new_engine());
     let shown = catch_unwind(AssertUnwindSafe(|| tui::show(&followed, linger, resend, &interruption())));
@@ -113,7 +94,20 @@ fn show(
     if !linger {
         trace.lock().warnings.iter().for_each(|notice| output::print_warning(notice));
     }
-    shown.map(print_resent).map(|()| report)
+    print_resent(shown?);
+    report.context(CRASHED)
+}
+
+/// Set by the signals that ask a program to end. A second Ctrl-C ends it at once.
+pub fn interruption() -> Arc<AtomicBool> {
+    let flag = Arc::default();
+    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Error as i32, Arc::clone(&flag));
+    for signal in TERM_SIGNALS {
+        let _ = signal_hook::flag::register(*signal, Arc::clone(&flag));
+    }
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(&flag));
+    flag
 }
 
 fn stream(Feed { name, entries, notices, .. }: Feed, args: &ReportArgs) -> Option<Report> {

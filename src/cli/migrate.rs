@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::Exit;
-use super::document::{DocumentArgs, DocumentFormat, observe};
+use super::document::{DocumentArgs, DocumentFormat, check_traffic, observe};
 use super::output::print_warning;
 use crate::migration::{self, Migration};
 use crate::report::outcomes;
@@ -21,7 +21,9 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     args.document.check(&[&args.file])?;
     let migration = Migration::default();
-    if let Some(why) = outcomes::incomplete(&observe(&args.file, migration.clone())?) {
+    let report = observe(&args.file, migration.clone())?;
+    check_traffic(&args.file, &report)?;
+    if let Some(why) = outcomes::incomplete(&report) {
         print_warning(&format!("{why}; the list covers only what was recorded"));
     }
     let render = match args.document.format() {

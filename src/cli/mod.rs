@@ -142,33 +142,30 @@ pub fn main() -> ExitCode {
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let outcome = match cli.command {
-        Command::Demo(args) => demo::run(&args).map(ExitCode::from),
-        Command::Doctor(args) => doctor::run(*args).map(ExitCode::from),
-        Command::Diff(args) => diff::run(&args).map(ExitCode::from),
-        Command::Lock(args) => lock::run(&args).map(ExitCode::from),
-        Command::Migrate(args) => migrate::run(&args).map(ExitCode::from),
-        Command::Wrap(args) => Ok(wrap::run(&args)),
-        Command::Bridge(args) => bridge::run(&args).map(ExitCode::from),
-        Command::Run(args) => run::run(&args).map(ExitCode::from),
-        Command::Attach(args) => attach::attach(&args).map(ExitCode::from),
-        Command::Detach(args) => attach::detach(&args).map(ExitCode::from),
-        Command::Proxy(args) => proxy::run(&args).map(ExitCode::from),
-        Command::Call(args) => call::run(*args).map(ExitCode::from),
-        Command::Probe(args) => probe::run(&args).map(ExitCode::from),
-        Command::Replay(args) => replay::run(*args).map(ExitCode::from),
-        Command::Exam(args) => exam::run(*args).map(ExitCode::from),
-        Command::Bench(args) => bench::run(*args).map(ExitCode::from),
-        Command::Export(args) => export::run(&args).map(ExitCode::from),
-        Command::Lint(args) => lint::run(&args).map(ExitCode::from),
-        Command::Watch(args) => watch::run(&args).map(ExitCode::from),
-        Command::Init(args) => init::run(&args).map(ExitCode::from),
-        Command::Rules(args) => rules::run(&args).map(ExitCode::from),
-        Command::Explain(args) => explain::run(&args).map(ExitCode::from),
-        Command::Completions(args) => completions::run(&args).map(ExitCode::from),
-        Command::Man(args) => man::run(&args).map(ExitCode::from),
+        Command::Demo(args) => demo::run(&args),
+        Command::Doctor(args) => doctor::run(*args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Lock(args) => lock::run(&args),
+        Command::Migrate(args) => migrate::run(&args),
+        Command::Wrap(args) => return wrap::run(&args),
+        Command::Bridge(args) => bridge::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Attach(args) => attach::attach(&args),
+        Command::Detach(args) => attach::detach(&args),
+        Command::Proxy(args) => proxy::run(&args),
+        Command::Call(args) => call::run(*args),
+        Command::Probe(args) => probe::run(&args),
+        Command::Replay(args) => replay::run(*args),
+        Command::Exam(args) => exam::run(*args),
+        Command::Bench(args) => bench::run(*args),
+        Command::Export(args) => export::run(&args),
+        Command::Lint(args) => lint::run(&args),
+        Command::Watch(args) => watch::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Rules(args) => rules::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Completions(args) => completions::run(&args),
+        Command::Man(args) => man::run(&args),
     };
-    outcome.unwrap_or_else(|error| {
-        output::print_error(&error);
-        Exit::Error.into()
-    })
+    outcome.inspect_err(output::print_error).unwrap_or(Exit::Error).into()
 }

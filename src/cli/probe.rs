@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Exit;
 use super::destination::{self, Format};
-use super::output::{print, print_stderr, shown};
+use super::output::{print_stderr, shown};
 use crate::probe::{self, Budget, Detected, Era, History, Merged, ProbeContext, Suite};
 use crate::report::probe::{CaseStatus, ProbeResults, ToolCalls};
 use crate::report::{Report, cases, escape, tool_calls};
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
         self.abandon()?;
         let document = || escape::json(&json!({"version": 1, "probe": cases::json(&probe)}));
         let text = if report.format() == Format::Json { document() } else { escape::text_in_log(&cases::plan(&probe)) };
-        report.output.as_ref().map_or_else(|| print(&text), |path| destination::write(path, &text))?;
+        destination::write_or_print(report.output.as_deref(), &text)?;
         Ok(Exit::Clean)
     }
 

@@ -43,7 +43,7 @@ impl RedactionArgs {
     /// For the traffic and the output of the command after `--`, which gets our variables and may repeat any secret.
     pub fn redactor_for_command(&self) -> Redactor {
         let mut redactor = self.redactor();
-        redactor.learn_environment(std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))));
+        redactor.learn_environment(std::env::vars_os());
         redactor.learn_command(std::env::args_os().skip_while(|word| word != "--").map(|word| lossy(&word)).collect());
         redactor
     }

@@ -129,9 +129,5 @@ fn stream_all(mut capture_list: CaptureList, args: &LiveArgs, stop: &Arc<AtomicB
         thread::sleep(Duration::from_millis(100));
     }
     drop(reports);
-    let merged = finished.into_iter().reduce(|mut merged, report| {
-        merged.merge(report);
-        merged
-    });
-    merged.unwrap_or_else(|| Report::new(shown(&capture_list.folder)))
+    finished.into_iter().reduce(Report::merged).unwrap_or_else(|| Report::new(shown(&capture_list.folder)))
 }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::listing::Definitions;
 use super::{Placeholders, Section};
 use crate::capture::record::{End, HeadersKnown};
-use crate::engine::{Finding, Observer, Occurrence, Report};
+use crate::engine::{Observer, Report};
 use crate::protocol::Side;
 use crate::protocol::apps::{self, ViewPolicy};
 use crate::protocol::names::{header, meta};
@@ -238,9 +238,7 @@ impl Profiler {
     }
 }
 
-impl Observer for Profiler {
-    fn found(&mut self, _: &Finding, _: &Occurrence) {}
-}
+impl Observer for Profiler {}
 
 impl Check for Profiler {
     fn http_response(&mut self, exchange: &Exchange, _: &Context, _: &mut Findings) {

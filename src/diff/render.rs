@@ -9,7 +9,7 @@ use super::{Comparison, Difference, prose};
 use crate::engine::Severity;
 use crate::report::escape;
 use crate::report::summary::{BOLD, style};
-use crate::report::words::counted;
+use crate::report::words::{counted, where_they_part};
 use crate::syntax::text::{printable, shorten};
 
 const SHOWN_CHARS: usize = 160;
@@ -28,16 +28,9 @@ fn description(difference: &Difference) -> Option<Vec<(char, String)>> {
     matches!(member, "description" | "instructions").then(|| prose::lines(&before, &after)).filter(|it| !it.is_empty())
 }
 
-/// Long values are shown from just before where they part.
-fn values(difference: &Difference) -> impl Iterator<Item = (char, String)> {
-    let (before, after) = (difference.before.as_deref(), difference.after.as_deref());
-    let shared = before.zip(after).map_or(0, |(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count());
-    let skipped = if shared > SHOWN_CHARS / 2 { shared - SHOWN_CHARS / 4 } else { 0 };
-    let shown = move |value: &str| {
-        let rest: String = (skipped > 0).then_some('…').into_iter().chain(value.chars().skip(skipped)).collect();
-        printable(&shorten(&rest, SHOWN_CHARS)).into_owned()
-    };
-    [('-', before), ('+', after)].into_iter().filter_map(move |(sign, value)| Some((sign, shown(value?))))
+fn values(Difference { before, after, .. }: &Difference) -> impl Iterator<Item = (char, String)> {
+    let [old, new] = where_they_part([before, after].map(|value| value.as_deref().unwrap_or_default()), SHOWN_CHARS);
+    [before.is_some().then_some(('-', old)), after.is_some().then_some(('+', new))].into_iter().flatten()
 }
 
 fn subject(difference: &Difference) -> String {

@@ -176,7 +176,7 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     pub sources: Vec<String>,
     /// The id of each source. It tells apart sources of one name, such as the launches in a capture.
@@ -212,26 +212,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(source: String) -> Report {
-        Report {
-            sources: vec![source],
-            source_ids: vec![0],
-            summary: Summary::default(),
-            outcomes: Vec::new(),
-            findings: Vec::new(),
-            excused: Excused::default(),
-            coverage: Vec::new(),
-            directories: Vec::new(),
-            unseen: Unseen::default(),
-            peers: Vec::new(),
-            signs: BTreeSet::new(),
-            revisions: Revisions::NONE,
-            notes: Vec::new(),
-            missed: Vec::new(),
-            accepts_incomplete: false,
-            saw_traffic: false,
-            configured_name: None,
-            folds: BTreeMap::new(),
-        }
+        Report { sources: vec![source], source_ids: vec![0], ..Report::default() }
     }
 
     /// Counts the findings of this severity, and not their occurrences.

@@ -25,7 +25,7 @@ use crate::state::{Context, Endpoint, Exchange, Injected, Message, Secrets, Sess
 /// A live view of the engine's work. It gets each hook after the checks, and must not report.
 pub trait Observer: Check {
     /// `finding` already counts `occurrence`, but may be too full to list it.
-    fn found(&mut self, finding: &Finding, occurrence: &Occurrence);
+    fn found(&mut self, _finding: &Finding, _occurrence: &Occurrence) {}
 }
 
 /// Calls one hook of a check.

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::capture::record::Position;
-use crate::engine::{Finding, Observer, Occurrence};
+use crate::engine::Observer;
 use crate::protocol::{Revision, Side};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, Exchange, Locate, Message, MessageKind, RawFrame, Transport, WireLocation};
@@ -159,9 +159,7 @@ impl Checklist {
 #[derive(Clone, Default)]
 pub struct Migration(pub Rc<RefCell<Checklist>>);
 
-impl Observer for Migration {
-    fn found(&mut self, _: &Finding, _: &Occurrence) {}
-}
+impl Observer for Migration {}
 
 impl Check for Migration {
     fn message(&mut self, message: &Rc<Message>, cx: &Context, _: &mut Findings) {

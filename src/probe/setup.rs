@@ -111,7 +111,6 @@ fn with_secrets(mut redactor: Redactor, options: &Options) -> Redactor {
     for (name, secret) in options.login.iter().flat_map(Login::secrets) {
         redactor.learn(name, &secret);
     }
-    let text = |word: &OsString| word.to_string_lossy().into_owned();
-    redactor.learn_environment(options.environment.iter().map(|(name, value)| (text(name), text(value))));
+    redactor.learn_environment(options.environment.iter().cloned());
     redactor
 }

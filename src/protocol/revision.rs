@@ -55,7 +55,7 @@ impl Serialize for Revision {
 }
 
 /// A set of revisions: those in which something exists, or those that a message may be in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Revisions(u8);
 
 impl Revisions {

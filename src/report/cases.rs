@@ -92,7 +92,7 @@ fn skipped_cases(probe: &ProbeResults) -> Option<String> {
         }
     }
     let (reason, names) = by_reason.iter().max_by_key(|(_, names)| names.len())?;
-    let names = some_of(names.iter().map(|name| (*name).to_owned()), names.len());
+    let names = words::some_of(names.iter(), MENTIONED);
     let others = if by_reason.len() > 1 { " --format json gives the reasons for the other skipped cases." } else { "" };
     Some(format!("Skipped {names}: {reason}.{others}"))
 }
@@ -106,8 +106,8 @@ fn skipped_tools(probe: &ProbeResults) -> Option<String> {
             _ if reason.contains("openWorldHint") => "; see --allow-read-only",
             _ => "; see --allow-tool",
         };
-        let count = names.len();
-        format!("{} not called ({reason}{hint}): {}", counted(count as u64, "tool"), some_of(names.into_iter(), count))
+        let count = counted(names.len() as u64, "tool");
+        format!("{count} not called ({reason}{hint}): {}", words::some_of(names.iter(), MENTIONED))
     };
     Some(Vec::from_iter(by_reason.into_iter().map(note)).join("; ")).filter(|text| !text.is_empty())
 }
@@ -126,9 +126,4 @@ pub fn plan(probe: &ProbeResults) -> String {
     }
     text.extend(probe.skipped_tools.iter().map(|(name, reason)| format!("Will not call {name}: {reason}\n")));
     text + &tool_calls::plan(probe)
-}
-
-fn some_of(names: impl Iterator<Item = String>, count: usize) -> String {
-    let names = Vec::from_iter(names.take(MENTIONED)).join(", ");
-    if count > MENTIONED { format!("{names} and {} more", count - MENTIONED) } else { names }
 }

@@ -108,6 +108,5 @@ fn rows(tools: &[ToolFate]) -> String {
 }
 
 fn listed(names: &[&str]) -> String {
-    let shown = Vec::from_iter(names.iter().take(SHOWN_NAMES).map(|name| quote(name))).join(", ");
-    if names.len() > SHOWN_NAMES { format!("{shown} and {} more", names.len() - SHOWN_NAMES) } else { shown }
+    words::some_of(names.iter().map(|name| quote(name)), SHOWN_NAMES)
 }

@@ -36,8 +36,8 @@ fn servers(report: &Report, threshold: Threshold) -> TestSuite {
             _ => TestCaseStatus::skipped(),
         };
         status.set_message(&sentence);
-        let mut case = TestCase::new(outcomes::title(report, outcome), status);
-        case.set_classname("mcplint.outcomes").set_system_out(format!("{sentence}\n{}", outcomes::steps(outcome)));
+        let mut case = test_case("mcplint.outcomes", &outcomes::title(report, outcome), status);
+        case.set_system_out(format!("{sentence}\n{}", outcomes::steps(outcome)));
         suite.add_test_case(case);
     }
     suite
@@ -58,9 +58,8 @@ fn exam(scorecard: &Scorecard, threshold: Threshold) -> TestSuite {
                 .set_type(rule)
                 .set_description(format!("The capture is in {}", printable(capture)));
         }
-        let mut case = TestCase::new(&result.name, status);
-        case.set_classname(format!("mcplint.exam.{}", result.area))
-            .add_property(("score".to_owned(), result.score.to_string()));
+        let mut case = test_case(&format!("mcplint.exam.{}", result.area), &result.name, status);
+        case.add_property(("score".to_owned(), result.score.to_string()));
         suite.add_test_case(case);
     }
     suite.add_test_cases(threshold.exam_shortfall(scorecard).map(|why| TestCase::new("min-score", failure(&why))));
@@ -78,8 +77,7 @@ fn run(report: &Report) -> TestSuite {
         .into_iter()
         .chain(super::checklist::notes(report))
         .map(|note| format!("\nnote: {}", printable(&note)));
-    let mut case = TestCase::new("traffic-seen", status);
-    case.set_classname("mcplint");
+    let mut case = test_case("mcplint", "traffic-seen", status);
     case.set_system_out(format!("Checked {}{}", words::traffic(report), String::from_iter(notes)));
     let mut suite = TestSuite::new("mcplint");
     suite.add_test_case(case);
@@ -88,9 +86,7 @@ fn run(report: &Report) -> TestSuite {
         let mut status =
             if is_accepted { TestCaseStatus::skipped() } else { TestCaseStatus::non_success(NonSuccessKind::Error) };
         status.set_message(why);
-        let mut case = TestCase::new("all-traffic-judged", status);
-        case.set_classname("mcplint");
-        suite.add_test_case(case);
+        suite.add_test_case(test_case("mcplint", "all-traffic-judged", status));
     }
     suite
 }
@@ -114,9 +110,7 @@ fn suite(report: &Report, scored: &SideScore, threshold: Threshold) -> TestSuite
     suite.add_test_cases(tallies.into_iter().map(|tally| case(report, tally, threshold)));
     if threshold.min_score.is_some() && score.capped().is_some() {
         let status = threshold.shortfall(scored).map_or_else(TestCaseStatus::success, |why| failure(&why));
-        let mut case = TestCase::new("min-score", status);
-        case.set_classname(format!("mcplint.{side}"));
-        suite.add_test_case(case);
+        suite.add_test_case(test_case(&format!("mcplint.{side}"), "min-score", status));
     }
     suite
 }
@@ -149,8 +143,12 @@ fn case(report: &Report, tally @ Tally { rule, side, failed, .. }: &Tally, thres
     } else if *failed {
         status.set_message("broken, but accepted by the baseline or an exception");
     }
-    let mut case = TestCase::new(rule.name, status);
-    case.set_classname(format!("mcplint.{side}.{}", rule.area));
+    test_case(&format!("mcplint.{side}.{}", rule.area), rule.name, status)
+}
+
+fn test_case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
+    let mut case = TestCase::new(name, status);
+    case.set_classname(class);
     case
 }
 

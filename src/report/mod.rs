@@ -43,7 +43,7 @@ use crate::engine::{self, Finding};
 pub use threshold::Threshold;
 
 /// The engine's report, to which it dereferences, and what only the command that ran can add to it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Report {
     engine: engine::Report,
     /// Empty unless a format shows the traffic.
@@ -87,7 +87,7 @@ impl Report {
 
 impl From<engine::Report> for Report {
     fn from(engine: engine::Report) -> Report {
-        Report { engine, timeline: Default::default(), probe: None, scorecards: Default::default(), checkup: None }
+        Report { engine, ..Report::default() }
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::words::counted;
-use crate::syntax::text::{printable, shorten};
+use super::words::{counted, where_they_part};
+use crate::syntax::text::printable;
 
 const SHOWN_CHARS: usize = 100;
 
@@ -44,15 +44,10 @@ impl Replayed {
         let mut text = String::new();
         for ChangedCall { call, before, after, breaking } in &self.differences {
             let _ = writeln!(text, "Call {}{}", printable(call), if *breaking { " (now fails)" } else { "" });
-            // Long texts are shown from just before where they part.
-            let shared = before.text.chars().zip(after.text.chars()).take_while(|(a, b)| a == b).count();
-            let skipped = if shared > SHOWN_CHARS / 2 { shared - SHOWN_CHARS / 4 } else { 0 };
-            for (sign, ending) in [('-', before), ('+', after)] {
-                let rest = String::from_iter(
-                    (skipped > 0).then_some('…').into_iter().chain(ending.text.chars().skip(skipped)),
-                );
-                let colon = if rest.is_empty() { "" } else { ": " };
-                let _ = writeln!(text, "  {sign} {}{colon}{}", ending.outcome, printable(&shorten(&rest, SHOWN_CHARS)));
+            let [old, new] = where_they_part([&before.text, &after.text], SHOWN_CHARS);
+            for (sign, ending, shown) in [('-', before, old), ('+', after, new)] {
+                let colon = if shown.is_empty() { "" } else { ": " };
+                let _ = writeln!(text, "  {sign} {}{colon}{shown}", ending.outcome);
             }
         }
         let (compared, differing) = (counted(self.compared, "call"), self.differences.len());

@@ -26,6 +26,23 @@ pub fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
+/// The first `most` names, and a count of the rest.
+pub fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>, most: usize) -> String {
+    let rest = names.len().saturating_sub(most);
+    let shown = Vec::from_iter(names.take(most).map(|name| name.to_string())).join(", ");
+    if rest > 0 { format!("{shown} and {rest} more") } else { shown }
+}
+
+/// Shortens two versions of a text to `chars` each. Long ones are shown from just before where they part.
+pub fn where_they_part(versions: [&str; 2], chars: usize) -> [String; 2] {
+    let shared = versions[0].chars().zip(versions[1].chars()).take_while(|(a, b)| a == b).count();
+    let skipped = if shared > chars / 2 { shared - chars / 4 } else { 0 };
+    versions.map(|text| {
+        let rest = String::from_iter((skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)));
+        printable(&shorten(&rest, chars)).into_owned()
+    })
+}
+
 /// How many of `findings` there are of each severity that occurs, worst first.
 pub fn tallies<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<(Severity, String)> {
     let tally =

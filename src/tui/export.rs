@@ -59,11 +59,7 @@ pub fn save(trace: &Shared, launch: u32, session: u32) -> anyhow::Result<PathBuf
     let mut file = tempfile::Builder::new().prefix("conversation-").suffix(".jsonl").tempfile_in(".")?;
     let (preamble, records) = {
         let trace = trace.lock();
-        let preamble = match trace.launch(launch).and_then(|launch| trace.load(launch.header)).map(|first| first.event)
-        {
-            Some(Event::Capture(preamble)) => *preamble,
-            _ => trace.preamble.clone(),
-        };
+        let preamble = trace.preamble_of(launch).unwrap_or_else(|| trace.preamble.clone());
         (Preamble { from_start: preamble.from_start && trace.rows().start == 0, ..preamble }, trace.records())
     };
     let mut lines = BufWriter::new(&mut file);

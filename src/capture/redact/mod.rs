@@ -27,6 +27,7 @@ mod url_keys;
 mod values;
 mod well_known;
 
+use std::ffi::OsStr;
 use std::io::{self, BufRead, Read, Write};
 
 use base64::Engine;
@@ -83,14 +84,14 @@ impl Redactor {
     }
 
     /// Learns the secrets among the variables, which is how a stdio server gets its keys.
-    pub fn learn_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
-        self.variables.extend(variables);
+    pub fn learn_environment(&mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) {
+        let text = |word: &OsStr| word.to_string_lossy().into_owned();
+        self.variables.extend(variables.into_iter().map(|(name, value)| (text(name.as_ref()), text(value.as_ref()))));
     }
 
     /// Learns the secrets among the words of a command line, or in a URL.
     pub fn learn_command(&mut self, command: Vec<String>) {
-        let assigned = command.iter().filter_map(|word| word.split_once('='));
-        self.learn_environment(assigned.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.learn_environment(command.iter().filter_map(|word| word.split_once('=')));
         self.redact(&mut Record::new(0, None, Event::Capture(Box::new(Preamble { command, ..Preamble::default() }))));
     }
 

@@ -189,9 +189,7 @@ fn a_secret_in_use_outlives_any_number_of_others() {
 #[test]
 fn the_environment_teaches_secrets_without_being_listed() {
     let mut redactor = Redactor::new();
-    redactor.learn_environment(
-        [("GITHUB_TOKEN", "ghp_4711abcd"), ("HOME", "/home/u-1")].map(|(name, value)| (name.into(), value.into())),
-    );
+    redactor.learn_environment([("GITHUB_TOKEN", "ghp_4711abcd"), ("HOME", "/home/u-1")]);
     let (text, secrets) = frame(&mut redactor, Side::Server, FrameKind::Line, &message("ghp_4711abcd /home/u-1"));
     assert!(!text.contains("ghp_") && text.contains("/home/u-1") && secrets.is_empty());
 }
@@ -359,7 +357,7 @@ fn variables_are_read_for_what_they_hold() {
         ("SORT_KEY", "created_at_desc"),
         ("DATABASE_URL", "postgres://airflow:airflow@db/airflow"),
     ];
-    redactor.learn_environment(variables.map(|(name, value)| (name.into(), value.into())));
+    redactor.learn_environment(variables);
     let plain = "user-cache-v2 created_at_desc list_airflow_dags 0.8172635445";
     let sent = json!({"jsonrpc": "2.0", "a": "Zq81-dsn Zq81-header airflow", "b": 8172635445u64, "c": plain});
     let left: serde_json::Value = serde_json::from_str(&body(&mut redactor, &sent.to_string())).unwrap();

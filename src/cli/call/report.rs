@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use crate::capture::record::FrameKind;
 use crate::cli::destination::Format;
 use crate::cli::output::{ReportArgs, print_stderr};
-use crate::engine::{Finding, Observer, Occurrence, Severity};
+use crate::engine::{Observer, Severity};
 use crate::report::{Report, concise, escape, ranking, summary, text, words};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, RawFrame};
@@ -47,9 +47,7 @@ impl Check for StderrTail {
     }
 }
 
-impl Observer for StderrTail {
-    fn found(&mut self, _: &Finding, _: &Occurrence) {}
-}
+impl Observer for StderrTail {}
 
 /// Stdout belongs to the result, so a report that has no file goes to stderr.
 pub fn write(flags: &ReportArgs, report: &Report) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::Exit;
 use crate::cli::destination::{self, Format};
-use crate::cli::output::{self, ReportArgs};
+use crate::cli::output::ReportArgs;
 use crate::exam::ScenarioCase;
 use crate::report::escape;
 use crate::report::summary::BOLD;
@@ -24,10 +24,7 @@ pub fn write(cases: &[ScenarioCase], args: &ReportArgs) -> anyhow::Result<Exit> 
         Format::Markdown => markdown(cases),
         _ => bail!("--list has only the formats text, json and markdown; choose one with --format"),
     };
-    match &args.output {
-        Some(path) => destination::write(path, &listing)?,
-        None => output::print(&listing)?,
-    }
+    destination::write_or_print(args.output.as_deref(), &listing)?;
     Ok(Exit::Clean)
 }
 

@@ -66,8 +66,7 @@ pub async fn wait_for(
 
 /// The server gets our variables and those on its command line, and may log any of them.
 pub fn learn_secrets(redactor: &mut Redactor, line: &str) {
-    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-    redactor.learn_environment(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+    redactor.learn_environment(std::env::vars_os());
     redactor.learn_command(shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect()));
 }
 

@@ -43,6 +43,12 @@ impl Report {
         }
     }
 
+    /// [`Report::merge`] by value, for `reduce`.
+    pub fn merged(mut self, later: Report) -> Report {
+        self.merge(later);
+        self
+    }
+
     /// Takes back the finding of one launch, which another launch has excused.
     fn withdraw(&mut self, problem: &Problem) {
         let Some(rule) = problem.rule else { return };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use crate::capture::provocation;
 use crate::capture::record::{Action, End};
-use crate::engine::{Finding, Observer, Occurrence};
+use crate::engine::Observer;
 use crate::protocol::Side;
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, Message, WireLocation, created_task};
@@ -94,9 +94,7 @@ fn stands_alone(request: &Message) -> bool {
         && ["cursor", "requestState", "inputResponses"].iter().all(|name| request.param(name).is_none())
 }
 
-impl Observer for CallReader {
-    fn found(&mut self, _: &Finding, _: &Occurrence) {}
-}
+impl Observer for CallReader {}
 
 impl Check for CallReader {
     fn action(&mut self, action: &Action, _: WireLocation, _: &Context, _: &mut Findings) {

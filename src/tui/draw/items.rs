@@ -7,7 +7,6 @@ use ratatui::text::{Line, Span};
 
 use super::line::spread;
 use super::{chrome, outcomes, overview};
-use crate::capture::record::Event;
 use crate::engine::{Finding, Severity};
 use crate::protocol::Side;
 use crate::report::words::{self, counted};
@@ -172,10 +171,8 @@ fn outcome(row: &Row, app: &App, trace: &Trace) -> Vec<Span<'static>> {
 }
 
 fn log_line(key: Key, row: &Row, app: &App, trace: &Trace) -> Sides {
-    let forgotten = || match trace.load(row.message).filter(|_| row.gist != NOTHING)?.event {
-        Event::Frame(frame) => Some(label(&wording::log_line(&frame))),
-        _ => None,
-    };
+    let forgotten =
+        || trace.frame(row.message).filter(|_| row.gist != NOTHING).map(|it| label(&wording::log_line(&it)));
     let text = trace.gist(row).map(str::to_owned).or_else(forgotten).unwrap_or_default();
     (
         vec![

@@ -22,23 +22,18 @@ impl App<'_> {
         let on_page = self.detail.page.lines.iter().map(|line| line.record);
         let mut records: Vec<u32> = pointed.into_iter().chain(own).chain(on_page).collect();
         records.dedup();
-        let frame = records.into_iter().find_map(|record| match trace.load(record)?.event {
-            Event::Frame(frame) => Some(frame),
-            _ => None,
-        });
+        let frame = records.into_iter().find_map(|record| trace.frame(record));
         let copied = frame.map(|frame| (wording::message_text(&frame), format!("the {}'s message", frame.from)));
         self.copy(copied, "There is no message here to copy.")
     }
 
     pub(super) fn copy_curl(&mut self, trace: &Trace) -> Option<String> {
         let command = |row: &Row| {
-            let events = || trace.records_of(row).into_iter().filter_map(|record| Some(trace.load(record)?.event));
+            let mut events = trace.records_of(row).into_iter().filter_map(|record| Some(trace.load(record)?.event));
             let request =
-                events().find_map(|event| if let Event::Request(request) = event { Some(request) } else { None })?;
-            let body = events().find_map(|event| match event {
-                Event::Frame(frame) if frame.from == Side::Client => Some(frame),
-                _ => None,
-            });
+                events.find_map(|event| if let Event::Request(request) = event { Some(request) } else { None })?;
+            let mut frames = trace.records_of(row).into_iter().filter_map(|record| trace.frame(record));
+            let body = frames.find(|frame| frame.from == Side::Client);
             export::curl(&request, body.as_ref())
         };
         let row = self.current_row(trace);

@@ -4,11 +4,9 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::{GUTTER, PageLine, Writer};
-use crate::capture::record::Event;
 use crate::engine::Finding;
 use crate::protocol::Side;
 use crate::report::words::counted;
-use crate::syntax::json::Document;
 use crate::syntax::text::shorten;
 use crate::tui::theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WAITING};
 use crate::tui::trace::identity::OPENING;
@@ -104,11 +102,7 @@ impl Writer<'_> {
             _ => WAITING,
         };
         self.wrapped(0, 2, [(heading, BOLD), (": ", PLAIN), (&status, style), (&took.unwrap_or_default(), DIM)]);
-        let message = |record| match trace.load(record)?.event {
-            Event::Frame(frame) => Document::parse(wording::message_text(&frame)).ok(),
-            _ => None,
-        };
-        let request = message(row.message);
+        let request = trace.message(row.message);
         let arguments = request.as_ref().and_then(|request| request.root().path(&["params", "arguments"]));
         if let Some(arguments) = arguments.filter(|arguments| arguments.raw() != "{}") {
             self.text(0, &shorten(arguments.raw(), self.width - 1), DIM);
@@ -117,7 +111,7 @@ impl Writer<'_> {
         let mut calls = group.filter_map(|key| Some((*key, trace.row(key.id)?)));
         let Some((key, last)) = calls.find(|(_, row)| row.is_client_call() && row.answer != NOTHING) else { return };
         self.record = last.answer;
-        let Some(answer) = message(last.answer) else {
+        let Some(answer) = trace.message(last.answer) else {
             self.page.lacks_records = true;
             return self.text(0, "The capture does not hold its answer.", DIM);
         };

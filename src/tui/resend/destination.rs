@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{ResendOptions, placeholders};
-use crate::capture::record::{Event, Preamble, Request};
+use crate::capture::record::{Event, Request};
 use crate::probe::{Login, LoginSettings, Setup, Target};
 use crate::source::http::{AddedHeader, Origin};
 use crate::state::Transport;
@@ -67,11 +67,7 @@ impl Destination {
     /// That of a recorded row, and its transport if the row tells. A command is taken from the server's latest launch.
     pub fn of(row: &Row, trace: &Trace, options: &ResendOptions) -> anyhow::Result<(Destination, Option<Transport>)> {
         let launch = trace.server(trace.server_number(row)).map_or(row.launch, |server| server.launch);
-        let header = match trace.launch(launch).and_then(|launch| trace.load(launch.header)).map(|header| header.event)
-        {
-            Some(Event::Capture(header)) => *header,
-            _ => Preamble::default(),
-        };
+        let header = trace.preamble_of(launch).unwrap_or_default();
         if header.upstream.is_none() && !header.command.is_empty() {
             let (folder, env) = (header.cwd.unwrap_or_default(), BTreeMap::new());
             return Ok((Destination::Stdio { command: header.command, folder, env }, None));

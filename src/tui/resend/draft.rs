@@ -4,14 +4,12 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::{Destination, ResendOptions, placeholders};
-use crate::capture::record::Event;
 use crate::protocol::Revision;
 use crate::protocol::names::meta;
 use crate::state::{ListKind, Transport};
 use crate::syntax::json::Document;
 use crate::syntax::text::quote;
 use crate::tui::trace::{NOTHING, Resent, Trace, identity, label};
-use crate::tui::wording;
 
 /// How deep the required members of a new call's arguments are written out.
 const TEMPLATE_DEPTH: usize = 4;
@@ -38,7 +36,7 @@ impl Draft {
     /// The call in the row `id`, once more.
     pub fn repeating(id: u32, trace: &Trace, options: &ResendOptions) -> anyhow::Result<Draft> {
         let row = trace.row(id).context("That call has left the timeline.")?;
-        let request = message_of(row.message, trace).context("The capture does not hold that request.")?;
+        let request = trace.message(row.message).context("The capture does not hold that request.")?;
         let method = request.root().get_str("method").context("A call in a batch cannot be sent again.")?;
         let is_bound = method.starts_with("tasks/") || method == "subscriptions/listen";
         ensure!(!is_bound, "{} belongs to its session, so it cannot be sent again.", quote(method));
@@ -146,11 +144,6 @@ impl Draft {
         };
         self.secrets.iter().flat_map(spellings).fold(text.to_owned(), |text, secret| text.replace(&secret, "(secret)"))
     }
-}
-
-fn message_of(record: u32, trace: &Trace) -> Option<Document> {
-    let Event::Frame(frame) = trace.load(record)?.event else { return None };
-    Document::parse(wording::message_text(&frame)).ok()
 }
 
 fn parsed(text: &str) -> anyhow::Result<Value> {

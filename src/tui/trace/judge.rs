@@ -122,7 +122,7 @@ impl Judge<'_> {
         trace.adopt(source, &report);
         drop(trace);
         let ended = &mut self.ended[usize::from(reading.is_resent)];
-        *ended = ended.take().into_iter().chain([Report::clone(&report)]).reduce(merged);
+        *ended = ended.take().into_iter().chain([Report::clone(&report)]).reduce(Report::merged);
         self.publish(Some(source), false);
     }
 
@@ -136,7 +136,7 @@ impl Judge<'_> {
             let open = self.open.values().filter(|reading| reading.is_resent == is_resent);
             let reports =
                 self.ended[usize::from(is_resent)].iter().chain(open.filter_map(|open| open.report.as_deref()));
-            reports.cloned().reduce(merged)
+            reports.cloned().reduce(Report::merged)
         });
         // Our own client is no peer of the user's, and its sessions have outcomes of their own.
         let resent = resent.map(|mut report| {
@@ -144,7 +144,7 @@ impl Judge<'_> {
             report
         });
         self.trace.lock().marks.note_withdrawn(&Vec::from_iter(recorded.iter().chain(&resent)));
-        let report = recorded.into_iter().chain(resent).reduce(merged);
+        let report = recorded.into_iter().chain(resent).reduce(Report::merged);
         let trace = &mut *self.trace.lock();
         if let Some(report) = report {
             report.notes.iter().for_each(|note| trace.notice(note));
@@ -196,9 +196,4 @@ impl Trace {
         self.phase = [Phase::Live, Phase::Loading].into_iter().find(has).unwrap_or(Phase::Ended);
         self.version += 1;
     }
-}
-
-fn merged(mut earlier: Report, later: Report) -> Report {
-    earlier.merge(later);
-    earlier
 }

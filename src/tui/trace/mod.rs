@@ -25,11 +25,13 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use crate::capture::record::{Preamble, Record};
+use super::wording;
+use crate::capture::record::{Event, Frame, Preamble, Record};
 use crate::engine::Report;
 use crate::protocol::Side;
 use crate::state::WireLocation;
 use crate::sync::lock;
+use crate::syntax::json::Document;
 use crate::syntax::text::{printable, shorten};
 use archive::{Address, Archive};
 use clearing::Clearing;
@@ -70,12 +72,13 @@ impl Shared {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub enum Phase {
     /// Still being recorded.
     Live,
     /// A finished file, not yet read to its end.
     Loading,
+    #[default]
     Ended,
 }
 
@@ -86,6 +89,7 @@ struct Indexed {
     previous: u32,
 }
 
+#[derive(Default)]
 pub struct Trace {
     /// Rises with every change.
     pub version: u64,
@@ -130,33 +134,12 @@ pub struct Trace {
 impl Trace {
     pub fn new(name: String, phase: Phase) -> Trace {
         Trace {
-            version: 0,
             phase,
             was_live: phase == Phase::Live,
-            is_of_folder: false,
             preamble: Preamble::new(""),
             report: Report::new(name),
-            clock: 0,
-            lag: Duration::ZERO,
-            timeline: BTreeSet::new(),
-            stderr: BTreeSet::new(),
-            marks: Marks::default(),
-            clearing: Clearing::default(),
-            servers: Vec::new(),
-            sources: BTreeMap::new(),
-            login: Login::default(),
-            notices: Vec::new(),
-            warnings: Vec::new(),
-            changes: ChunkedRing::default(),
-            launches: ChunkedRing::default(),
             current: NOTHING,
-            epoch: None,
-            rows: ChunkedRing::default(),
-            records: ChunkedRing::default(),
-            gists: ChunkedRing::default(),
-            methods: Names::default(),
-            targets: Names::default(),
-            archive: Archive::default(),
+            ..Trace::default()
         }
     }
 
@@ -202,6 +185,23 @@ impl Trace {
 
     pub fn load(&self, record: u32) -> Option<Record> {
         self.archive.load(self.records.get(record)?.address)
+    }
+
+    /// `None` also if the record is not a frame.
+    pub fn frame(&self, record: u32) -> Option<Frame> {
+        if let Event::Frame(frame) = self.load(record)?.event { Some(frame) } else { None }
+    }
+
+    pub fn message(&self, record: u32) -> Option<Document> {
+        Document::parse(wording::message_text(&self.frame(record)?)).ok()
+    }
+
+    pub fn preamble_of(&self, launch: u32) -> Option<Preamble> {
+        if let Event::Capture(preamble) = self.load(self.launch(launch)?.header)?.event {
+            Some(*preamble)
+        } else {
+            None
+        }
     }
 
     /// The trace's time of a place in the current launch.

@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 
 use super::{Row, Trace, label, record_of};
-use crate::capture::record::Event;
 use crate::protocol::Side;
 use crate::protocol::apps::{self, ViewPolicy};
 use crate::protocol::names::meta;
@@ -43,7 +42,7 @@ pub struct Definition {
 
 impl Definition {
     pub fn load(self, trace: &Trace) -> Option<Document> {
-        let Event::Frame(frame) = trace.load(self.record)?.event else { return None };
+        let frame = trace.frame(self.record)?;
         Document::parse(wording::message_text(&frame).get(self.start..self.start + self.bytes)?.to_owned()).ok()
     }
 }

@@ -50,6 +50,7 @@ pub struct Launch {
     pub has_exited: bool,
 }
 
+#[derive(Default)]
 pub struct Server {
     /// Its configured name, or else its command or URL.
     pub title: String,
@@ -223,16 +224,9 @@ impl Trace {
             command: label(&preamble.command.join(" ")),
             address,
             has_url: preamble.upstream.is_some(),
-            local_port: None,
             launch: NOTHING,
-            launches: 0,
-            report: None,
-            resent: None,
-            negotiated: Negotiated::default(),
             last_call: NOTHING,
-            answered: None,
-            is_away: false,
-            restarted: None,
+            ..Server::default()
         });
         self.servers.len() as u32 - 1
     }
