@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 
 use super::Workspace;
 use crate::exam::ClientProcess;
+use crate::source::program;
 use crate::syntax::text::quote;
 
 const PLACEHOLDER: &str = "{prompt}";
@@ -43,13 +44,12 @@ impl Agent {
 
     /// Inside a sandbox, a program that is missing would look like an agent that did nothing.
     pub fn check_exists(&self) -> anyhow::Result<()> {
-        let program = self.words.first().cloned().unwrap_or_default();
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let is_in = |folder: PathBuf| folder.join(&program).is_file();
+        let name = self.words.first().cloned().unwrap_or_default();
+        let found = program::find(&name, &std::env::var_os("PATH").unwrap_or_default(), Path::new("."));
         ensure!(
-            cfg!(windows) || Path::new(&program).is_file() || std::env::split_paths(&folders).any(is_in),
+            found.is_some(),
             "cannot find the agent {} (check the name and PATH; the words after -- are not read by a shell)",
-            quote(&program.to_string_lossy())
+            quote(&name.to_string_lossy())
         );
         Ok(())
     }
@@ -62,10 +62,7 @@ impl Agent {
         variables: &[(&str, OsString)],
         log: File,
     ) -> anyhow::Result<ClientProcess> {
-        let filled = |word: &OsString| {
-            Some(OsString::from(word.to_str().filter(|word| word.contains(PLACEHOLDER))?.replace(PLACEHOLDER, prompt)))
-        };
-        let words = Vec::from_iter(self.words.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())));
+        let words = program::fill(&self.words, PLACEHOLDER, prompt);
         let mut stdin = tempfile::tempfile()?;
         if words == self.words {
             stdin.write_all(prompt.as_bytes())?;

@@ -1,4 +1,3 @@
-mod saved;
 mod sweep;
 mod trial;
 
@@ -9,22 +8,21 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::Exit;
 use super::destination::{self, Format};
 use super::interrupt::Interrupt;
 use super::output::{ReportArgs, print_error, print_stderr, shown};
 use super::redaction::RedactionArgs;
+use super::{Exit, compare, scenario};
 use crate::bench::{Agent, Sandbox, content_digest};
 use crate::capture::folder;
-use crate::engine::Severity;
 use crate::probe::map_in_parallel;
 use crate::protocol::Revision;
 use crate::report::bench::AgentResults;
-use crate::report::exam::{ScenarioScore, ScenarioStatus, percent};
+use crate::report::exam::{ScenarioScore, percent};
 use crate::report::words::counted;
 use crate::report::{Report, escape};
 use crate::syntax::duration::spoken;
-use crate::syntax::text::{nearest, printable, quote};
+use crate::syntax::text::{printable, quote};
 use sweep::Sweep;
 use trial::{Case, Trial, TrialRunner};
 
@@ -105,7 +103,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     // A server's cases send it what a broken client would, and every MUST counts.
     args.report.gate.strict |= args.role == Some(Role::Server);
     args.check()?;
-    let mut agents = saved::read(&args.compare)?;
+    let mut agents = compare::benchmarks(&args.compare)?;
     let Some(role) = args.role.filter(|_| args.dry_run || !args.agent.is_empty() || agents.is_empty()) else {
         ensure!(args.agent.is_empty(), "say what the agent is to write, with --role client or --role server");
         return args.report.write(&report_of(agents)).map(|()| Exit::Clean);
@@ -171,20 +169,13 @@ impl Args {
     fn plan(&self, role: Role, revision: Option<Revision>) -> anyhow::Result<Vec<Trial>> {
         let all = Case::all(role);
         let listing = format!("`mcplint bench --role {role} --dry-run` shows them all");
-        if let Some(unknown) = self.scenario.iter().find(|name| !all.iter().any(|case| case.is_named(name))) {
-            let meant = nearest(unknown.split('@').next().unwrap_or_default(), all.iter().map(|case| case.scenario()));
-            let hint = meant.map(|meant| format!("did you mean `{meant}`? ")).unwrap_or_default();
-            bail!("there is no scenario {}; {hint}{listing}", quote(unknown));
-        }
+        let mut cases = scenario::pick(&all, Case::name, &self.scenario, &listing)?;
         let is_in = |case: &Case, area: &String| case.area().eq_ignore_ascii_case(area);
         if let Some(unknown) = self.area.iter().find(|area| !all.iter().any(|case| is_in(case, area))) {
             bail!("there is no area {}; {listing}", quote(unknown));
         }
-        let cases = Vec::from_iter(all.into_iter().filter(|case| {
-            (self.scenario.is_empty() || self.scenario.iter().any(|name| case.is_named(name)))
-                && (self.area.is_empty() || self.area.iter().any(|area| is_in(case, area)))
-                && revision.is_none_or(|revision| revision == case.revision())
-        }));
+        cases.retain(|case| self.area.is_empty() || self.area.iter().any(|area| is_in(case, area)));
+        cases.retain(|case| revision.is_none_or(|revision| revision == case.revision()));
         ensure!(!cases.is_empty(), "no scenario fits all of --scenario, --area and --revision; {listing}");
         let conditions = &[false, true][..1 + usize::from(self.docs.is_some())];
         let of_case = |number, case| conditions.iter().map(move |&has_docs| Trial { case, has_docs, number });
@@ -273,8 +264,7 @@ impl Args {
     }
 
     fn exit(&self, own: &AgentResults) -> Exit {
-        let severity = |result: &ScenarioScore| if result.score > 0.0 { Severity::Warning } else { Severity::Error };
-        let worst = own.trials.iter().filter(|result| result.status == ScenarioStatus::Failed).map(severity).max();
+        let worst = own.trials.iter().filter_map(ScenarioScore::harm).max();
         let threshold = self.report.threshold();
         let shortfalls = Vec::from_iter(own.scorecards().iter().filter_map(|card| threshold.exam_shortfall(card)));
         shortfalls.iter().for_each(|shortfall| print_error(&anyhow!("{shortfall}")));

@@ -1,7 +1,5 @@
-mod folder;
 mod listing;
 mod runner;
-mod saved;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,17 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 
-use super::Exit;
 use super::output::{ReportArgs, print_stderr, shown};
 use super::redaction::RedactionArgs;
-use super::save_folder::FolderArgs;
+use super::save_folder::{FolderArgs, SaveFolder};
+use super::{Exit, compare, scenario};
 use crate::exam::{self, Area, ScenarioCase};
 use crate::protocol::{Revision, Side};
 use crate::report::exam::Scorecard;
 use crate::report::threshold::NO_TRAFFIC;
 use crate::report::{Report, words};
-use crate::syntax::text::{nearest, quote};
-use folder::Folder;
 use runner::{ExamRunner, ScenarioResult};
 
 /// Run a client through scenarios, and grade its traffic
@@ -92,39 +88,34 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         return listing::write(&cases, &args.report);
     }
     let mut report = Report::default();
-    report.scorecards.others = saved::read(&args.compare, &cases)?;
+    report.scorecards.others = compare::exams(&args.compare)?;
+    // Unless this is the whole exam, the saved results of other scenarios are left out.
+    for saved in report.scorecards.others.iter_mut().filter(|_| cases.len() < exam::cases().count()) {
+        saved.scenarios.retain(|result| cases.iter().any(|case| scenario::is_named(&case.name(), &result.name)));
+    }
     if args.client.is_empty() && args.serve.is_none() {
         if args.compare.is_empty() {
             bail!("name the client's command after --, as in `mcplint exam -- node client.js`, or use --list");
         }
         return args.report.write(&report).map(|()| Exit::Clean);
     }
-    let mut runner =
-        ExamRunner::open(Folder::create(&args.folder, &cases, &args.report)?, &args.report, &args.redaction)?;
+    let mut runner = ExamRunner::open(&args.folder, &cases, &args.report, &args.redaction)?;
     let results = match cases.first().filter(|_| args.serve.is_some()) {
         Some(case) if args.stdio => vec![runner.serve_stdio(*case)?],
         Some(case) => vec![runner.serve_http(*case, args.port.unwrap_or(0))?],
         None => runner.run_all(&cases, &args.client, args.timeout, args.jobs.into())?,
     };
-    runner.folder.earlier.delete();
+    runner.folder.commit();
     args.conclude(report, results, &runner.folder)
 }
 
 impl Args {
     fn select(&self, revision: Option<Revision>) -> anyhow::Result<Vec<ScenarioCase>> {
-        let names = Vec::from_iter(self.scenario.iter().chain(&self.serve));
-        if let Some(unknown) = names.iter().find(|name| !exam::cases().any(|case| case.is_named(name))) {
-            bail!(
-                "there is no scenario {}; {}`mcplint exam --list` shows them all",
-                quote(unknown),
-                suggestion(unknown)
-            );
-        }
-        let mut cases = Vec::from_iter(exam::cases().filter(|case| {
-            (names.is_empty() || names.iter().any(|name| case.is_named(name)))
-                && (self.area.is_empty() || self.area.contains(&case.scenario.area))
-                && revision.is_none_or(|revision| revision == case.revision)
-        }));
+        let names = Vec::from_iter(self.scenario.iter().chain(&self.serve).cloned());
+        let all = Vec::from_iter(exam::cases());
+        let mut cases = scenario::pick(&all, ScenarioCase::name, &names, "`mcplint exam --list` shows them all")?;
+        cases.retain(|case| self.area.is_empty() || self.area.contains(&case.scenario.area));
+        cases.retain(|case| revision.is_none_or(|revision| revision == case.revision));
         let first = cases.first().context(
             "no scenario fits all of --scenario, --area and --revision; `mcplint exam --list` shows what there is",
         )?;
@@ -137,7 +128,7 @@ impl Args {
         Ok(cases)
     }
 
-    fn conclude(&self, mut report: Report, results: Vec<ScenarioResult>, folder: &Folder) -> anyhow::Result<Exit> {
+    fn conclude(&self, mut report: Report, results: Vec<ScenarioResult>, folder: &SaveFolder) -> anyhow::Result<Exit> {
         let scenarios = Vec::from_iter(results.into_iter().map(|ScenarioResult { report: own, score }| {
             report.merge(own);
             score
@@ -167,10 +158,4 @@ impl Args {
         let named = Some(words::peers(&report.peers, Side::Client)).filter(|name| !name.is_empty());
         self.label.clone().or(named).unwrap_or_else(|| "the client".to_owned())
     }
-}
-
-fn suggestion(unknown: &str) -> String {
-    let name = unknown.split('@').next().unwrap_or_default();
-    let meant = nearest(name, exam::cases().map(|case| case.scenario.name));
-    meant.map(|meant| format!("did you mean `{meant}`? ")).unwrap_or_default()
 }

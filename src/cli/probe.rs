@@ -15,6 +15,7 @@ use serde_json::json;
 use super::Exit;
 use super::destination::{self, Format};
 use super::output::{print_stderr, shown};
+use super::save_folder::SaveFolder;
 use crate::probe::{self, Budget, Detected, Era, History, Merged, ProbeContext, Suite};
 use crate::report::probe::{CaseStatus, ProbeResults, ToolCalls};
 use crate::report::{Report, cases, escape, tool_calls};
@@ -22,7 +23,7 @@ use crate::rulebook::Rule;
 use crate::sync::lock;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::printable;
-pub use folder::Folder;
+
 pub use target::{MAX_CALLS, TargetArgs};
 
 /// Test a server by sending it valid and invalid requests
@@ -99,7 +100,7 @@ impl Args {
 }
 
 /// A run that was interrupted does not replace the earlier one.
-pub fn commit(context: &ProbeContext, folder: &mut Folder) {
+pub fn commit(context: &ProbeContext, folder: &mut SaveFolder) {
     if !context.is_interrupted.load(Ordering::Relaxed) {
         folder.commit();
     }

@@ -11,7 +11,8 @@ use anyhow::{Context, ensure};
 use super::Exit;
 use super::lint::check_is_file;
 use super::output::{print_stderr, shown};
-use super::probe::{Folder, Run, TargetArgs, commit, conclude};
+use super::probe::{Run, TargetArgs, commit, conclude};
+use super::save_folder::SaveFolder;
 use crate::capture::input;
 use crate::engine::{Engine, Launches};
 use crate::probe::{CallReader, CaseFile};
@@ -72,7 +73,7 @@ fn read_calls(file: impl Read, reader: &CallReader, flags: &TargetArgs) -> anyho
     Ok(())
 }
 
-fn resend(recorded: &CallReader, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
+fn resend(recorded: &CallReader, flags: &TargetArgs, mut folder: SaveFolder) -> anyhow::Result<Exit> {
     let (context, recorded) = (flags.context(0, None, &folder)?, recorded.0.take());
     let mut run = Run::begin(&context, flags)?;
     recorded.plan(&mut run.eras);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use tempfile::TempDir;
 
 use super::output::{print_warning, shown};
 use crate::capture::folder;
@@ -20,12 +21,12 @@ pub struct FolderArgs {
 }
 
 impl FolderArgs {
-    /// Creates the folder, by default under `~/.mcplint/{kind}`. Returns its path, and whether it is new.
-    pub fn create(&self, kind: &str) -> anyhow::Result<(PathBuf, bool)> {
+    /// Creates the folder, by default under `~/.mcplint/{kind}`.
+    pub fn create(&self, kind: &str) -> anyhow::Result<SaveFolder> {
         let path = self.save.clone().map_or_else(|| folder::for_run(kind), Ok)?;
         let is_new = !path.exists();
         folder::create_private(&path).with_context(|| cannot("create", &path))?;
-        Ok((path, is_new))
+        Ok(SaveFolder { path, is_new, earlier: None, _scratch: None })
     }
 }
 
@@ -34,21 +35,29 @@ pub fn cannot(verb: &str, path: &Path) -> String {
 }
 
 /// Lists the files in the folder that belong to a run.
-type Lister = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
+type Lister = Box<dyn Fn(&Path) -> Vec<PathBuf> + Send + Sync>;
 
-/// Dropping it before [`EarlierRun::delete`] puts the earlier files back in place of the new ones.
-pub struct EarlierRun {
-    folder: PathBuf,
-    /// A hidden folder inside `folder`. The files survive there even if mcplint is killed.
-    backup: Option<PathBuf>,
-    list: Lister,
+/// Dropping it before [`SaveFolder::commit`] puts the files of an earlier run back in place of the new ones.
+pub struct SaveFolder {
+    pub path: PathBuf,
+    is_new: bool,
+    /// The earlier run is in this hidden folder inside `path`, where it survives even if mcplint is killed.
+    earlier: Option<(PathBuf, Lister)>,
+    _scratch: Option<TempDir>,
 }
 
-impl EarlierRun {
+impl SaveFolder {
+    /// A dry run saves nothing, and so leaves every earlier run alone.
+    pub fn scratch() -> anyhow::Result<SaveFolder> {
+        let scratch =
+            TempDir::new().context("cannot make a temporary folder; set TMPDIR to a folder that you can write to")?;
+        Ok(SaveFolder { path: scratch.path().to_owned(), is_new: true, earlier: None, _scratch: Some(scratch) })
+    }
+
     /// Moves the files that `list` finds out of the new run's way, or refuses to without `overwrite`.
-    pub fn set_aside(folder: &Path, overwrite: bool, list: Lister) -> anyhow::Result<EarlierRun> {
-        let (files, mut earlier) = (list(), EarlierRun { folder: folder.to_owned(), backup: None, list });
-        let Some(first) = files.first() else { return Ok(earlier) };
+    pub fn set_aside(&mut self, overwrite: bool, list: Lister) -> anyhow::Result<()> {
+        let (folder, files) = (&self.path, list(&self.path));
+        let Some(first) = files.first() else { return Ok(()) };
         if !overwrite {
             bail!("{} already exists; name another folder with --save, or add --overwrite", shown(first));
         }
@@ -62,22 +71,28 @@ impl EarlierRun {
             let _ = restore(&backup, folder);
             return Err(error).with_context(unmovable);
         }
-        earlier.backup = Some(backup);
-        Ok(earlier)
+        self.earlier = Some((backup, list));
+        Ok(())
     }
 
-    pub fn delete(&mut self) {
-        if let Some(backup) = self.backup.take().filter(|backup| fs::remove_dir_all(backup).is_err()) {
+    /// The run has finished, so it replaces the earlier one.
+    pub fn commit(&mut self) {
+        if let Some((backup, _)) = self.earlier.take().filter(|(backup, _)| fs::remove_dir_all(backup).is_err()) {
             print_warning(&format!("the earlier run could not be deleted, and is in {}", shown(&backup)));
         }
     }
 }
 
-impl Drop for EarlierRun {
+impl Drop for SaveFolder {
     fn drop(&mut self) {
-        let Some(backup) = self.backup.take() else { return };
-        let restored = (self.list)().iter().try_for_each(fs::remove_file).and_then(|()| restore(&backup, &self.folder));
-        let place = shown(if restored.is_ok() { &self.folder } else { &backup });
+        if self.is_new {
+            // This removes only an empty folder.
+            let _ = fs::remove_dir(&self.path);
+        }
+        let Some((backup, list)) = self.earlier.take() else { return };
+        let restored =
+            list(&self.path).iter().try_for_each(fs::remove_file).and_then(|()| restore(&backup, &self.path));
+        let place = shown(if restored.is_ok() { &self.path } else { &backup });
         print_warning(&format!("this run did not finish, so {place} still holds the earlier one"));
     }
 }

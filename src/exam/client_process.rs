@@ -26,15 +26,11 @@ pub struct ClientProcess {
 impl ClientProcess {
     pub fn start(words: &[OsString], setup: &ClientSetup, log: File) -> anyhow::Result<ClientProcess> {
         let (program, arguments) = words.split_first().context("name the client's command after --")?;
-        let filled = |word: &OsString| {
-            let word = word.to_str().filter(|word| word.contains(PLACEHOLDER))?;
-            Some(OsString::from(word.replace(PLACEHOLDER, &setup.url)))
-        };
-        let has_placeholder = arguments.iter().any(|word| filled(word).is_some());
+        let filled = program::fill(arguments, PLACEHOLDER, &setup.url);
         let mut command = program::command(program);
         command
-            .args(arguments.iter().map(|word| filled(word).unwrap_or_else(|| word.clone())))
-            .args((!has_placeholder).then_some(&setup.url))
+            .args(&filled)
+            .args((filled == arguments).then_some(&setup.url))
             .envs(setup.variables.iter().cloned())
             .stdin(Stdio::null());
         ClientProcess::spawn(command, log).with_context(|| {

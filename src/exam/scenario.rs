@@ -70,9 +70,4 @@ impl ScenarioCase {
     pub fn name(self) -> String {
         format!("{}@{}", self.scenario.name, self.revision)
     }
-
-    /// With or without the revision.
-    pub fn is_named(self, name: &str) -> bool {
-        self.scenario.name.eq_ignore_ascii_case(name) || self.name().eq_ignore_ascii_case(name)
-    }
 }

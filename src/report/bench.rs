@@ -127,7 +127,7 @@ impl AgentResults {
         ))
     }
 
-    fn extend_json(&self, document: &mut Value) {
+    pub(super) fn json_members(&self) -> [(&'static str, Value); 2] {
         let condition = |card: Scorecard| {
             let mut fields = exam::totals_json(&card);
             fields["docs"] = card.scenarios.iter().any(ScenarioScore::has_docs).into();
@@ -142,8 +142,8 @@ impl AgentResults {
             json!({"score": whole.share(), "revisions": revisions, "areas": areas})
         });
         let conditions = Value::from_iter(self.scorecards().into_iter().map(condition));
-        document["bench"] = json!({"agent": self.name, "role": self.role, "conditions": conditions, "gap": gap});
-        document["trials"] = json!(Vec::from_iter(self.trials.iter().map(StoredTrial::of)));
+        let bench = json!({"agent": self.name, "role": self.role, "conditions": conditions, "gap": gap});
+        [("bench", bench), ("trials", json!(Vec::from_iter(self.trials.iter().map(StoredTrial::of))))]
     }
 }
 
@@ -160,19 +160,6 @@ impl Gap<'_> {
 /// A sentence for each agent that ran in both conditions.
 pub fn gaps(scorecards: &Scorecards) -> Vec<String> {
     scorecards.agents.iter().filter_map(AgentResults::gap_sentence).collect()
-}
-
-pub fn extend_json(document: &mut Value, scorecards: &Scorecards) {
-    let (own, compared) = scorecards.agents.split_at(usize::from(scorecards.has_run_agent));
-    own.iter().for_each(|agent| agent.extend_json(document));
-    if !compared.is_empty() {
-        let fields = |agent: &AgentResults| {
-            let mut fields = json!({});
-            agent.extend_json(&mut fields);
-            fields
-        };
-        document["compared"] = compared.iter().map(fields).collect();
-    }
 }
 
 /// One line for each trial that failed, and then the totals.

@@ -32,12 +32,10 @@ impl Running {
         spare_stdout: bool,
     ) -> anyhow::Result<Running> {
         let (program, arguments) = words.split_first().context("name a command after --")?;
-        let fill = |word: &OsString| {
-            word.to_str().zip(url).map_or_else(|| word.clone(), |(word, url)| word.replace("{url}", url).into())
-        };
+        let arguments = url.map_or_else(|| arguments.to_vec(), |url| super::program::fill(arguments, "{url}", url));
         let mut command = Command::from(super::program::command(program));
         command
-            .args(arguments.iter().map(fill))
+            .args(arguments)
             .envs(url.map(|url| ("MCP_URL", url)))
             .envs(variables.iter().cloned())
             .kill_on_drop(true);

@@ -28,6 +28,12 @@ pub fn command_in(program: &OsStr, variables: &[(OsString, OsString)], folder: O
     command
 }
 
+/// Puts `value` in the place of each `placeholder` in the words of a command.
+pub fn fill(words: &[OsString], placeholder: &str, value: &str) -> Vec<OsString> {
+    let fill = |word: &OsString| word.to_str().map_or_else(|| word.clone(), |it| it.replace(placeholder, value).into());
+    words.iter().map(fill).collect()
+}
+
 /// The file that `program` names, for a process that has this `path` and works in `folder`.
 pub fn find(program: &OsStr, path: &OsStr, folder: &Path) -> Option<PathBuf> {
     if cfg!(windows) {

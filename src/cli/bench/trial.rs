@@ -1,18 +1,18 @@
 //! One run of the agent, and its score.
 
 use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Context;
 
 use super::{Args, Role};
 use crate::bench::{self, Agent, LaunchedServer, Sandbox, ServerCase, Verdict, Workspace, prompt};
-use crate::capture::file::CaptureFile;
 use crate::capture::redact::Redactor;
 use crate::cli::interrupt::{Interrupt, runtime};
-use crate::cli::output::print_warning;
 use crate::cli::program_log::ProgramLog;
 use crate::cli::runtime::wait_until_idle;
+use crate::cli::scenario;
 use crate::engine::Engine;
 use crate::exam::{self, ClientProcess, ExamSession, ScenarioCase, exit_words};
 use crate::probe::{Setup, Target};
@@ -38,13 +38,6 @@ impl Case {
         }
     }
 
-    pub fn scenario(self) -> &'static str {
-        match self {
-            Case::Client(case) => case.scenario.name,
-            Case::Server(case) => case.scenario.name,
-        }
-    }
-
     pub fn revision(self) -> Revision {
         let (Case::Client(ScenarioCase { revision, .. }) | Case::Server(ServerCase { revision, .. })) = self;
         revision
@@ -58,12 +51,10 @@ impl Case {
     }
 
     pub fn name(self) -> String {
-        format!("{}@{}", self.scenario(), self.revision())
-    }
-
-    /// With or without the revision.
-    pub fn is_named(self, name: &str) -> bool {
-        self.scenario().eq_ignore_ascii_case(name) || self.name().eq_ignore_ascii_case(name)
+        match self {
+            Case::Client(case) => case.name(),
+            Case::Server(case) => format!("{}@{}", case.scenario.name, case.revision),
+        }
     }
 }
 
@@ -138,24 +129,21 @@ impl TrialRunner<'_> {
         workspace: &Workspace,
         folder: &Path,
     ) -> anyhow::Result<Verdict> {
-        let (runtime, (say, notices), capture) = (runtime()?, mpsc::channel(), folder.join("capture.jsonl"));
-        let (file, log) = (CaptureFile::create(&capture, false)?, ProgramLog::create(&folder.join(AGENT_LOG))?);
-        let feed = runtime.block_on(async {
-            let session = ExamSession::open(case, 0, Some(file), self.args.redaction.redactor_for_command(), say)?;
+        let capture = folder.join("capture.jsonl");
+        let engine = Engine::new(capture.display().to_string()).with_policy(self.args.report.gate.policy().clone());
+        let report = scenario::serve(case, 0, &capture, &self.args.redaction, engine, async |session| {
+            let log = ProgramLog::create(&folder.join(AGENT_LOG))?;
             let prompt = prompt::for_client(case, &session.setup, has_docs);
             let mut process = self.agent.start(workspace, &prompt, &session.setup.variables, log.output()?)?;
-            let ending = self.await_agent(&mut process).await?;
+            let (_, ending) = self.await_agent(&mut process).await?;
             wait_until_idle(session.recorder()).await;
             // In this order, so that the client is not blamed for how we end it.
             let feed = session.close(&ending);
             process.dismiss().await;
+            log.save(self.args.redaction.redactor_for_command())?;
             feed
         })?;
-        log.save(self.args.redaction.redactor_for_command())?;
-        notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", case.name())));
-        let mut engine = Engine::new(capture.display().to_string()).with_policy(self.args.report.gate.policy().clone());
-        feed.for_each(|entry| engine.feed(entry));
-        Ok(Verdict { report: engine.finish(), unfinished: None, unjudged: None })
+        Ok(Verdict { report, unfinished: None, unjudged: None })
     }
 
     fn run_server(
@@ -170,7 +158,7 @@ impl TrialRunner<'_> {
             ("MCP_CONFORMANCE_SCENARIO", case.scenario.name.into()),
             ("MCP_CONFORMANCE_PROTOCOL_VERSION", case.revision.name().into()),
         ];
-        let ending = runtime.block_on(async {
+        let (status, ending) = runtime.block_on(async {
             let mut process =
                 self.agent.start(workspace, &prompt::for_server(case, has_docs), &variables, log.output()?)?;
             let ending = self.await_agent(&mut process).await;
@@ -192,19 +180,23 @@ impl TrialRunner<'_> {
                 runtime.block_on(server.process.dismiss());
                 verdict
             }
-            Err(why) if ending == exit_words(Default::default()) => Ok(Verdict::without_traffic(why)),
+            Err(why) if status.is_some_and(|status| status.success()) => Ok(Verdict::without_traffic(why)),
             Err(why) => Ok(Verdict::without_traffic(format!("{why}; as for the agent, {ending}"))),
         };
         log.save(self.args.redaction.redactor_for_command())?;
         verdict
     }
 
-    /// Says how the agent's time ended.
-    async fn await_agent(&self, process: &mut ClientProcess) -> anyhow::Result<String> {
+    /// Returns the agent's exit status, if it has exited, and how its time ended in words.
+    async fn await_agent(&self, process: &mut ClientProcess) -> anyhow::Result<(Option<ExitStatus>, String)> {
+        let limit = self.args.timeout;
         Ok(tokio::select! {
-            status = process.exit() => exit_words(status.context("cannot wait for the agent")?),
-            () = tokio::time::sleep(self.args.timeout) => format!("it was still running after {}", spoken(self.args.timeout)),
-            () = self.interrupt.wait() => "it was stopped".to_owned(),
+            status = process.exit() => {
+                let status = status.context("cannot wait for the agent")?;
+                (Some(status), exit_words(status))
+            }
+            () = tokio::time::sleep(limit) => (None, format!("it was still running after {}", spoken(limit))),
+            () = self.interrupt.wait() => (None, "it was stopped".to_owned()),
         })
     }
 

@@ -1,31 +1,32 @@
-//! Runs scenarios, each on a runtime of its own so that its listeners end with it, and judges their captures.
+//! Runs the scenarios of an exam, and keeps each one's capture and the client's output.
 
 use std::ffi::OsString;
-use std::sync::mpsc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::folder::Folder;
-use crate::capture::file::CaptureFile;
 use crate::capture::recorder::Feed;
-use crate::cli::interrupt::{Interrupt, runtime};
-use crate::cli::output::{ReportArgs, print_stderr, print_warning};
+use crate::cli::interrupt::Interrupt;
+use crate::cli::output::{ReportArgs, print_stderr};
 use crate::cli::program_log::ProgramLog;
 use crate::cli::redaction::RedactionArgs;
 use crate::cli::runtime::wait_until_idle;
+use crate::cli::save_folder::{FolderArgs, SaveFolder};
+use crate::cli::scenario;
 use crate::engine::Report;
 use crate::exam::{ClientProcess, ClientSetup, ExamSession, ScenarioCase, exit_words};
 use crate::probe::map_in_parallel;
 use crate::protocol::Side;
-use crate::report;
-use crate::report::exam::ScenarioScore;
+use crate::report::exam::{ScenarioScore, score_scenario};
 
+const CAPTURE: &str = "jsonl";
+const LOG: &str = "log";
 const STOPPED: &str = "the server was stopped";
 
 pub struct ExamRunner<'a> {
-    pub folder: Folder,
+    pub folder: SaveFolder,
     report: &'a ReportArgs,
     redaction: &'a RedactionArgs,
     interrupt: Interrupt,
@@ -39,7 +40,18 @@ pub struct ScenarioResult {
 
 impl<'a> ExamRunner<'a> {
     /// From here on, signals ask to stop.
-    pub fn open(folder: Folder, report: &'a ReportArgs, redaction: &'a RedactionArgs) -> anyhow::Result<Self> {
+    pub fn open(
+        args: &FolderArgs,
+        cases: &[ScenarioCase],
+        report: &'a ReportArgs,
+        redaction: &'a RedactionArgs,
+    ) -> anyhow::Result<Self> {
+        let mut folder = args.create("exams")?;
+        let files_of = |case: &ScenarioCase| [CAPTURE, LOG].map(|extension| file(&folder.path, *case, extension));
+        let files = Vec::from_iter(cases.iter().flat_map(files_of));
+        files.iter().try_for_each(|file| report.protect_input(file))?;
+        let is_there = |file: &&PathBuf| file.symlink_metadata().is_ok_and(|found| !found.is_dir());
+        folder.set_aside(args.overwrite, Box::new(move |_| files.iter().filter(is_there).cloned().collect()))?;
         Ok(ExamRunner { folder, report, redaction, interrupt: Interrupt::catch()? })
     }
 
@@ -67,8 +79,9 @@ impl<'a> ExamRunner<'a> {
     }
 
     fn run_client(&self, case: ScenarioCase, client: &[OsString], limit: Duration) -> anyhow::Result<ScenarioResult> {
+        let log_path = file(&self.folder.path, case, LOG);
         let mut result = self.run_scenario(case, 0, async |session| {
-            let log = ProgramLog::create(&self.folder.log_path(case))?;
+            let log = ProgramLog::create(&log_path)?;
             let mut process = ClientProcess::start(client, &session.setup, log.output()?)?;
             let ending = tokio::select! {
                 status = process.exit() => {
@@ -84,7 +97,7 @@ impl<'a> ExamRunner<'a> {
             log.save(self.redaction.redactor_for_command())?;
             feed
         })?;
-        result.score.log = Some(self.folder.log_path(case).display().to_string());
+        result.score.log = Some(log_path.display().to_string());
         Ok(result)
     }
 
@@ -115,31 +128,21 @@ impl<'a> ExamRunner<'a> {
         })
     }
 
-    /// Opens the scenario, lets `drive` close it, and judges what was recorded.
     fn run_scenario(
         &self,
         case: ScenarioCase,
         port: u16,
         drive: impl AsyncFnOnce(ExamSession) -> anyhow::Result<Feed>,
     ) -> anyhow::Result<ScenarioResult> {
-        let (runtime, (say, notices)) = (runtime()?, mpsc::channel());
-        let capture = self.folder.capture_path(case);
-        let (file, redactor) = (CaptureFile::create(&capture, false)?, self.redaction.redactor_for_command());
-        let feed = runtime.block_on(async { drive(ExamSession::open(case, port, Some(file), redactor, say)?).await });
-        // A read of stdin cannot be interrupted.
-        runtime.shutdown_background();
-        notices.try_iter().for_each(|notice| print_warning(&format!("{}: {notice}", case.name())));
-        let mut engine = self.report.engine(case.name());
-        feed?.for_each(|entry| engine.feed(entry));
-        let report = engine.finish();
-        let mut score = report::exam::score_scenario(
-            &report,
-            Side::Client,
-            case.name(),
-            case.scenario.area.to_string(),
-            case.revision,
-        );
+        let capture = file(&self.folder.path, case, CAPTURE);
+        let report = scenario::serve(case, port, &capture, self.redaction, self.report.engine(case.name()), drive)?;
+        let area = case.scenario.area.to_string();
+        let mut score = score_scenario(&report, Side::Client, case.name(), area, case.revision);
         score.capture = Some(capture.display().to_string());
         Ok(ScenarioResult { report, score })
     }
+}
+
+fn file(folder: &Path, case: ScenarioCase, extension: &str) -> PathBuf {
+    folder.join(format!("{}.{extension}", case.name().replace('/', "-")))
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::folder::Folder;
+use super::folder;
 use crate::cli::output::ReportArgs;
 use crate::cli::redaction::RedactionArgs;
-use crate::cli::save_folder::FolderArgs;
+use crate::cli::save_folder::{FolderArgs, SaveFolder};
 use crate::cli::server::ServerArgs;
 use crate::probe::{Consent, LOCAL_RATE, Options, ProbeContext, RateLimit};
 use crate::protocol::locality::is_this_machine;
@@ -68,7 +68,12 @@ impl TargetArgs {
     }
 
     /// From here on, Ctrl-C ends the run and its servers in good order. `max_calls` holds unless the flag is given.
-    pub fn context(&self, seed: u64, max_calls: Option<usize>, folder: &Folder) -> anyhow::Result<Arc<ProbeContext>> {
+    pub fn context(
+        &self,
+        seed: u64,
+        max_calls: Option<usize>,
+        folder: &SaveFolder,
+    ) -> anyhow::Result<Arc<ProbeContext>> {
         let mut setup = self.server.setup("probe", &folder.path, &self.report, &self.redaction)?;
         let patterns = |names: &[String]| names.iter().cloned().map(Pattern).collect();
         setup.options = Options {
@@ -93,7 +98,7 @@ impl TargetArgs {
     }
 
     /// `input` is the file that is being replayed.
-    pub fn folder(&self, input: Option<&Path>) -> anyhow::Result<Folder> {
-        if self.dry_run { Folder::scratch() } else { Folder::create(&self.folder, input) }
+    pub fn folder(&self, input: Option<&Path>) -> anyhow::Result<SaveFolder> {
+        if self.dry_run { SaveFolder::scratch() } else { folder::create(&self.folder, input) }
     }
 }

@@ -12,8 +12,9 @@ use walkdir::WalkDir;
 
 use crate::cli::Exit;
 use crate::cli::output::{print_stderr, shown};
-use crate::cli::probe::{Folder, MAX_CALLS, Run, TargetArgs, commit};
+use crate::cli::probe::{MAX_CALLS, Run, TargetArgs, commit};
 use crate::cli::redaction::without_secrets;
+use crate::cli::save_folder::SaveFolder;
 use crate::engine::Finding;
 use crate::probe::{CaseFile, Merged, ProbeContext, Recheck, Verdict};
 use crate::protocol::Side;
@@ -24,7 +25,7 @@ use crate::syntax::text::{printable, quote};
 
 const ALONE: &str = "it passes alone; run `probe` again to check it after the other cases";
 
-pub fn replay_one(file: &CaseFile, flags: &TargetArgs, mut folder: Folder) -> anyhow::Result<Exit> {
+pub fn replay_one(file: &CaseFile, flags: &TargetArgs, mut folder: SaveFolder) -> anyhow::Result<Exit> {
     let rule = rule_of(file, flags)?;
     let context = flags.context(file.seed, Some(MAX_CALLS), &folder)?;
     let mut run = Run::begin(&context, flags)?;
@@ -59,7 +60,7 @@ pub fn in_folder(folder: &Path) -> anyhow::Result<Vec<(PathBuf, anyhow::Result<C
 pub fn replay_all(
     cases: Vec<(PathBuf, anyhow::Result<CaseFile>)>,
     flags: &TargetArgs,
-    mut folder: Folder,
+    mut folder: SaveFolder,
 ) -> anyhow::Result<Exit> {
     let (mut contexts, mut reports, mut verdicts) = (BTreeMap::<u64, Arc<ProbeContext>>::new(), Vec::new(), Vec::new());
     let mut lines = String::new();

@@ -34,8 +34,7 @@ pub fn of(scorecard: &Scorecard) -> Vec<Cause<'_>> {
 impl<'a> Cause<'a> {
     /// `None` for a cause that the baseline or an exception accepts.
     pub fn severity(&self) -> Option<Severity> {
-        let severity = if self.first.score > 0.0 { Severity::Warning } else { Severity::Error };
-        (self.first.status != ScenarioStatus::Expected).then_some(severity)
+        self.first.harm()
     }
 
     pub fn status(&self) -> &'static str {

@@ -9,6 +9,7 @@ pub mod text;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::bench::AgentResults;
 use super::score::{self, Score};
 use super::words::counted;
 use crate::engine::{self, Finding, Tally};
@@ -154,24 +155,18 @@ pub fn legend(report: &Report) -> String {
 }
 
 /// Adds the members that only an exam's report has.
-pub fn extend_json(document: &mut Value, report: &Report) {
-    if !report.scorecards.agents.is_empty() {
-        return super::bench::extend_json(document, &report.scorecards);
+pub fn extend_json(document: &mut Value, Report { scorecards, .. }: &Report) {
+    let members = |card: &Scorecard| [("exam", totals_json(card)), ("scenarios", json!(card.scenarios))];
+    let (mut own, has_own) = if scorecards.agents.is_empty() {
+        (Vec::from_iter(scorecards.iter().map(members)), scorecards.own.is_some())
+    } else {
+        (scorecards.agents.iter().map(AgentResults::json_members).collect(), scorecards.has_run_agent)
+    };
+    let compared = own.split_off(usize::from(has_own));
+    own.into_iter().flatten().for_each(|(name, member)| document[name] = member);
+    if !compared.is_empty() {
+        document["compared"] = compared.into_iter().map(Value::from_iter).collect();
     }
-    report.scorecards.own.iter().for_each(|scorecard| extend_with_scorecard(document, scorecard));
-    if !report.scorecards.others.is_empty() {
-        let compared = report.scorecards.others.iter().map(|scorecard| {
-            let mut fields = json!({});
-            extend_with_scorecard(&mut fields, scorecard);
-            fields
-        });
-        document["compared"] = compared.collect();
-    }
-}
-
-fn extend_with_scorecard(document: &mut Value, scorecard: &Scorecard) {
-    document["exam"] = totals_json(scorecard);
-    document["scenarios"] = json!(scorecard.scenarios);
 }
 
 pub fn totals_json(scorecard: &Scorecard) -> Value {

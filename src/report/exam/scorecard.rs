@@ -80,6 +80,12 @@ impl ScenarioScore {
         Revision::parse(&self.revision).is_some() && (0.0..=1.0).contains(&self.score)
     }
 
+    /// `None` unless it has failed in a way that the baseline and the exceptions do not accept.
+    pub fn harm(&self) -> Option<Severity> {
+        let severity = if self.score > 0.0 { Severity::Warning } else { Severity::Error };
+        (self.status == ScenarioStatus::Failed).then_some(severity)
+    }
+
     pub fn has_docs(&self) -> bool {
         self.trial.as_ref().is_some_and(|trial| trial.has_docs)
     }
