@@ -103,8 +103,7 @@ pub fn try_server(case: ServerCase, server: &LaunchedServer, setup: &dyn Fn() ->
     let (mut opened, mut checker, mut origin) = connect(&origins[0])?;
     for other in &origins[1..] {
         if checker.refusal == Some(403) {
-            let refused = checker.close()?;
-            refused.iter().flat_map(|report| &report.sources).for_each(|path| drop(std::fs::remove_file(path)));
+            checker.close()?.iter().for_each(probe::delete_capture);
             (opened, checker, origin) = connect(other)?;
         }
     }

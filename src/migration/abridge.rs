@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::protocol::names::TASKS_EXTENSION;
-use crate::syntax::json::{Kind, Value};
+use crate::syntax::json::{Kind, Value, merge_patch};
 use crate::syntax::text::shorten;
 
 const DEEPEST: usize = 4;
@@ -22,7 +22,7 @@ pub fn of_optional(value: Option<Value>) -> Json {
 pub fn capabilities(declared: Option<Value>) -> Json {
     let mut capabilities = of_optional(declared);
     if declared.and_then(|declared| declared.get("tasks")).is_some() {
-        merge(&mut capabilities, json!({"tasks": null, "extensions": {TASKS_EXTENSION: {}}}));
+        merge_patch(&mut capabilities, &json!({"tasks": null, "extensions": {TASKS_EXTENSION: {}}}));
     }
     capabilities
 }
@@ -48,19 +48,6 @@ fn cut(value: Value, depth: usize) -> Json {
 
 /// `message` with `additions` merged in; a null removes a member.
 pub fn with(mut message: Json, additions: Json) -> String {
-    merge(&mut message, additions);
+    merge_patch(&mut message, &additions);
     message.to_string()
-}
-
-fn merge(target: &mut Json, additions: Json) {
-    let (Some(members), Json::Object(additions)) = (target.as_object_mut(), &additions) else {
-        return *target = additions;
-    };
-    for (name, addition) in additions {
-        if addition.is_null() {
-            members.shift_remove(name);
-        } else {
-            merge(members.entry(name).or_insert(json!({})), addition.clone());
-        }
-    }
 }

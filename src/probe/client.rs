@@ -35,13 +35,15 @@ use crate::source::http::Origin;
 use crate::syntax::text::quote;
 pub use completion::{Completed, Failure};
 pub use follow_up::{ToolBehavior, task_id};
-pub use opening::{Cutoff, LISTS};
+pub use opening::Cutoff;
 pub use responder::ElicitationAction;
 
 /// Far above the ids of cases, and within 32 bits.
 const FIRST_UNCOUNTED_ID: u64 = 1_000_000_000;
 
 pub type Outcome<T = ()> = Result<T, Stop>;
+
+pub(super) const DOWN: &str = "the server could not be reached again";
 
 /// Why a case ends early.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +52,8 @@ pub enum Stop {
     OutOfTime,
     /// The process or the session is lost. If the server is to blame, the capture says so.
     Gone,
+    /// No new connection could be opened.
+    Down,
 }
 
 impl Stop {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::client::{Completed, Failure};
 use super::record::CaseRecorder;
-use super::{Probe, ProbeContext, Server, Stop, Target, Tool, User};
+use super::{Probe, ProbeContext, Server, Stop, Target, User};
 use crate::capture::record::Action;
 use crate::engine::Report;
 use crate::protocol::Revision;
@@ -180,25 +180,12 @@ impl ClientSession {
 
     /// Reads every page, and keeps the entries in [`ClientSession::server`]. A list that is not declared is empty.
     pub fn list(&mut self, kind: ListKind) -> Listing {
-        let capability = match kind {
-            ListKind::Tools => "/tools",
-            ListKind::Prompts => "/prompts",
-            ListKind::Resources | ListKind::Templates => "/resources",
-        };
         let mut listing = Listing::default();
-        if self.probe.server.declares(capability) {
+        if self.probe.server.offers(kind) {
             listing.failure = self.read_pages(kind, &mut listing).err().map(|failure| self.probe.redacted(failure));
         }
         self.has_listed_tools |= kind == ListKind::Tools;
-        let (server, items) = (Arc::make_mut(&mut self.probe.server), listing.items.clone());
-        match kind {
-            ListKind::Tools => {
-                server.tools = items.into_iter().filter_map(|tool| Tool::listed(tool, &server.options)).collect();
-            }
-            ListKind::Prompts => server.prompts = items,
-            ListKind::Resources => server.resources = items,
-            ListKind::Templates => server.templates = items,
-        }
+        Arc::make_mut(&mut self.probe.server).keep(kind, listing.items.clone());
         listing
     }
 

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::client::Closed;
+use super::client::{Closed, DOWN};
 use super::plan::OPENING;
 use super::record::{Bug, Observation, is_unprompted};
-use super::runner::{DOWN, JobResult};
+use super::runner::JobResult;
 use super::session::SessionResult;
 use super::{CaseFile, Era, Outcome, Server, Stop, crashes, mask};
 use crate::capture::redact::Redactor;
@@ -87,7 +87,7 @@ pub fn merge(eras: &[Era], done: Vec<JobResult>, seed: u64) -> Merged {
         files.push(file);
     }
     // An error, such as a crash, already fails the run and says why the server is gone.
-    let is_down = results.cases.iter().any(|(_, status)| matches!(status, CaseStatus::Skipped(why) if why == DOWN));
+    let is_down = outcomes.values().any(|outcome| *outcome == Err(Stop::Down));
     if is_down && report.findings.iter().all(|finding| finding.severity < Severity::Error) {
         report.note_missed(0, &format!("some cases did not run: {DOWN}"));
     }
@@ -259,6 +259,7 @@ fn status(outcome: Option<&Outcome>) -> CaseStatus {
         Some(Ok(())) => CaseStatus::Passed,
         Some(Err(Stop::Skipped(reason))) => CaseStatus::Skipped(mask::varying(reason)),
         Some(Err(Stop::Gone)) => CaseStatus::Skipped("the connection was lost".to_owned()),
+        Some(Err(Stop::Down)) => CaseStatus::Skipped(DOWN.to_owned()),
         Some(Err(Stop::OutOfTime)) | None => CaseStatus::OutOfTime,
     }
 }

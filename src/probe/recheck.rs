@@ -5,6 +5,7 @@ mod kinds;
 use std::collections::BTreeMap;
 
 use super::answer::{self, Answer, Answers, Sent};
+use super::client::DOWN;
 use super::fuzz::{Arguments, Caller};
 use super::history::{History, has_any};
 use super::plan::OPENING;
@@ -71,6 +72,7 @@ impl<'a> Recheck<'a> {
         match self.skipped.clone().map(|why| Err(Stop::Skipped(why))).or(history.first_outcome.clone()) {
             Some(Ok(())) => {}
             Some(Err(Stop::Skipped(why))) => return Verdict::Unknown(format!("the case could not run: {why}")),
+            Some(Err(Stop::Down)) => return Verdict::Unknown(format!("the case could not run: {DOWN}")),
             Some(Err(Stop::Gone)) => return Verdict::Unknown("the connection was lost during the case".to_owned()),
             _ => return Verdict::Unknown("the case was stopped before its end; see --total-timeout".to_owned()),
         }

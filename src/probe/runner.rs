@@ -19,8 +19,6 @@ const PROCESSES_AT_ONCE: usize = 3;
 /// input so far is saved.
 const SHRINKING_EFFORT: usize = 64;
 
-pub(super) const DOWN: &str = "the server could not be reached again";
-
 /// Cases of one era that follow each other on a connection, or on a new one when that is lost.
 struct Job<'a> {
     context: &'a Arc<ProbeContext>,
@@ -173,7 +171,7 @@ impl Job<'_> {
         let behaviors = self.session.as_ref().map(|lost| lost.probe.behaviors.clone()).unwrap_or_default();
         self.close_session()?;
         if self.is_down.load(Ordering::Relaxed) {
-            return Ok(Err(Stop::skipped(DOWN)));
+            return Ok(Err(Stop::Down));
         }
         let revision = if let Place::Under(revision) = self.place { revision } else { self.server.revision };
         let probe = &mut self.session.insert(ProbeSession::begin(self.context, self.server, revision)?).probe;
@@ -193,7 +191,7 @@ impl Job<'_> {
             }
             _ => {
                 self.is_down.store(self.server.is_http(), Ordering::Relaxed);
-                Err(Stop::skipped(DOWN))
+                Err(Stop::Down)
             }
         })
     }

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Login, Options, fuzz};
 use crate::protocol::Revision;
-use crate::state::Transport;
+use crate::state::{ListKind, Transport};
 
 /// Begins every name that is made up so as not to exist.
 pub const INVENTED: &str = "mcplint-";
@@ -68,6 +68,30 @@ impl Server {
         self.capabilities.pointer(pointer).is_some_and(|value| !matches!(value, Value::Null | Value::Bool(false)))
     }
 
+    pub fn offers(&self, kind: ListKind) -> bool {
+        self.declares(match kind {
+            ListKind::Tools => "/tools",
+            ListKind::Prompts => "/prompts",
+            ListKind::Resources | ListKind::Templates => "/resources",
+        })
+    }
+
+    /// The lists that it declares.
+    pub fn lists(&self) -> impl Iterator<Item = ListKind> {
+        ListKind::ALL.into_iter().filter(|kind| self.offers(*kind))
+    }
+
+    pub(super) fn keep(&mut self, kind: ListKind, items: Vec<Value>) {
+        match kind {
+            ListKind::Tools => {
+                self.tools = items.into_iter().filter_map(|it| Tool::listed(it, &self.options)).collect()
+            }
+            ListKind::Prompts => self.prompts = items,
+            ListKind::Resources => self.resources = items,
+            ListKind::Templates => self.templates = items,
+        }
+    }
+
     /// Returns true if it says that it does not support `revision`. A server of both eras may list only the stateless one.
     pub fn disowns(&self, revision: Revision) -> bool {
         let lists_era = self.versions.iter().any(|listed| revision.is_stateless() || !listed.is_stateless());
@@ -109,7 +133,7 @@ impl Server {
 }
 
 impl Tool {
-    pub(super) fn listed(definition: Value, options: &Options) -> Option<Tool> {
+    fn listed(definition: Value, options: &Options) -> Option<Tool> {
         let name = definition["name"].as_str()?.to_owned();
         Some(Tool { barred: why_barred(&name, &definition["annotations"], options), name, definition })
     }

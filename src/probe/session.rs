@@ -8,7 +8,7 @@ use super::answer::Sent;
 use super::client::Closed;
 use super::plan::OPENING;
 use super::record::Bug;
-use super::{Case, Outcome, Probe, ProbeContext, Server};
+use super::{Case, Outcome, Probe, ProbeContext, Server, delete_capture};
 use crate::capture::provocation;
 use crate::protocol::Revision;
 
@@ -99,8 +99,6 @@ impl ProbeSession {
 
     /// Closes a connection that shows nothing about the server, and deletes its capture.
     pub fn discard(self) -> anyhow::Result<()> {
-        let report = self.close()?.closed.report;
-        report.sources.iter().for_each(|path| drop(std::fs::remove_file(path)));
-        Ok(())
+        self.close().map(|result| delete_capture(&result.closed.report))
     }
 }

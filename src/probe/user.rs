@@ -25,21 +25,3 @@ pub struct Identity {
     /// A JSON merge patch on the capabilities that mcplint declares.
     pub capabilities: Value,
 }
-
-impl Identity {
-    pub(super) fn capabilities_over(&self, mut own: Value) -> Value {
-        merge_patch(&mut own, &self.capabilities);
-        own
-    }
-}
-
-fn merge_patch(target: &mut Value, patch: &Value) {
-    let (Some(target), Some(patch)) = (target.as_object_mut(), patch.as_object()) else { return };
-    for (name, value) in patch {
-        match target.get_mut(name) {
-            _ if value.is_null() => drop(target.shift_remove(name)),
-            Some(old) if old.is_object() && value.is_object() => merge_patch(old, value),
-            _ => drop(target.insert(name.clone(), value.clone())),
-        }
-    }
-}

@@ -3,13 +3,13 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{LISTS, Probe};
+use super::Probe;
 use crate::probe::server::INVENTED;
 use crate::probe::{ProbeRequest, Tool};
 use crate::protocol::names::{TASKS_EXTENSION, header, media, meta};
 use crate::protocol::{Revision, apps, mirror};
 use crate::state::Transport;
-use crate::syntax::json::Document;
+use crate::syntax::json::{Document, merge_patch};
 
 impl Probe {
     pub fn request(&self, method: &str, mut params: Value) -> ProbeRequest {
@@ -45,8 +45,8 @@ impl Probe {
 
     /// A cheap request that a server is free to refuse.
     pub fn ordinary(&self) -> ProbeRequest {
-        let declared = LISTS.iter().find(|list| self.server.declares(list.capability));
-        self.request(&declared.map_or(format!("{INVENTED}method"), |list| list.method.to_owned()), json!({}))
+        let declared = self.server.lists().next();
+        self.request(&declared.map_or(format!("{INVENTED}method"), |list| list.method().to_owned()), json!({}))
     }
 
     /// `server/discover`, or an `initialize` that belongs to no session.
@@ -137,7 +137,10 @@ impl Probe {
         if let Some(own) = declared.as_object_mut().filter(|_| self.user.is_some()) {
             own.shift_remove("sampling");
         }
-        self.identity.capabilities_over(declared)
+        if self.identity.capabilities.is_object() {
+            merge_patch(&mut declared, &self.identity.capabilities);
+        }
+        declared
     }
 
     fn client_info(&self) -> Value {

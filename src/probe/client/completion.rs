@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Outcome, Probe, Stop, task_id};
+use super::{DOWN, Outcome, Probe, Stop, task_id};
 use crate::probe::Reply;
 use crate::protocol::Side;
 use crate::protocol::names::meta;
@@ -115,6 +115,7 @@ impl Probe {
             Stop::OutOfTime => "the time for the whole run is over; see --total-timeout".to_owned(),
             Stop::Gone if self.server.is_http() => "the server ended its stream before it had answered".to_owned(),
             Stop::Gone => "the server exited before it had answered".to_owned(),
+            Stop::Down => DOWN.to_owned(),
             Stop::Skipped(why) => why,
         })
     }

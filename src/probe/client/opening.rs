@@ -9,29 +9,16 @@ use serde_json::{Value, json};
 
 use super::{Connection, OrSkip, Outcome, Probe, Stop};
 use crate::probe::context::load_adjusted;
-use crate::probe::{ProbeRequest, Reply, Server, Tool};
+use crate::probe::{ProbeRequest, Reply, Server};
 use crate::protocol::Revision;
 use crate::protocol::names::{code, header};
-use crate::state::Transport;
+use crate::state::{ListKind, Transport};
 use crate::syntax::text::quote;
 
 /// The most pages of one list that are asked for.
 const MAX_PAGES: usize = 100;
 /// How long the head of the listening stream is waited for.
 const STREAM_HEAD_TIMEOUT: Duration = Duration::from_millis(200);
-
-pub struct List {
-    pub method: &'static str,
-    pub capability: &'static str,
-    member: &'static str,
-}
-
-pub const LISTS: [List; 4] = [
-    List { method: "tools/list", capability: "/tools", member: "tools" },
-    List { method: "prompts/list", capability: "/prompts", member: "prompts" },
-    List { method: "resources/list", capability: "/resources", member: "resources" },
-    List { method: "resources/templates/list", capability: "/resources", member: "resourceTemplates" },
-];
 
 /// The moment at which to stop waiting for an era that the server may not speak.
 #[derive(Clone, Default)]
@@ -51,16 +38,19 @@ impl Probe {
 
     /// Opens the connection, and says what the server declares on it.
     pub(in crate::probe) fn explore(&mut self) -> Outcome<Server> {
-        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.handshake(None)? };
-        let mut server = Server { capabilities, ..Server::clone(&self.server) };
-        (server.revision, server.has_session) = (self.revision, self.session.is_some());
-        let mut lists = LISTS.each_ref().map(|_| Vec::new());
-        for (list, items) in LISTS.iter().zip(&mut lists).filter(|(list, _)| server.declares(list.capability)) {
-            *items = self.list(list)?;
+        let mut server = self.introduce()?;
+        for kind in ListKind::ALL {
+            let items = if server.offers(kind) { self.list(kind)? } else { Vec::new() };
+            server.keep(kind, items);
         }
-        let [tools, prompts, resources, templates] = lists;
-        let tools = tools.into_iter().filter_map(|tool| Tool::listed(tool, &server.options)).collect();
-        Ok(Server { tools, prompts, resources, templates, ..server })
+        Ok(server)
+    }
+
+    /// The handshake or discovery, without the listings.
+    pub(super) fn introduce(&mut self) -> Outcome<Server> {
+        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.handshake(None)? };
+        let (revision, has_session) = (self.revision, self.session.is_some());
+        Ok(Server { capabilities, revision, has_session, ..Server::clone(&self.server) })
     }
 
     /// Offers `version`, or else the connection's revision, and gives the server's capabilities.
@@ -92,13 +82,13 @@ impl Probe {
     }
 
     /// Fetches every page of a list.
-    pub fn list(&mut self, list: &List) -> Outcome<Vec<Value>> {
+    pub fn list(&mut self, kind: ListKind) -> Outcome<Vec<Value>> {
         let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), BTreeSet::new());
         for _ in 0..MAX_PAGES {
             let asked = Instant::now();
-            let page = self.send(self.request(list.method, params))?;
+            let page = self.send(self.request(kind.method(), params))?;
             self.list_time = self.list_time.max(asked.elapsed());
-            items.extend(page.member(list.member).as_array().into_iter().flatten().cloned());
+            items.extend(page.member(kind.members().0).as_array().into_iter().flatten().cloned());
             let cursor = page.member("nextCursor").as_str().filter(|cursor| cursors.insert((*cursor).to_owned()));
             let Some(cursor) = cursor else { break };
             params = json!({"cursor": cursor});
@@ -141,7 +131,7 @@ impl Probe {
     }
 
     /// A server that lacks `server/discover` may still be of this era, which its results then show.
-    pub(super) fn discover(&mut self) -> Outcome<Value> {
+    fn discover(&mut self) -> Outcome<Value> {
         let reply = self.first_request(self.opening())?;
         if reply.member("supportedVersions").is_array() || reply.member("capabilities").is_object() {
             let listed = reply.member("supportedVersions").as_array().into_iter().flatten();

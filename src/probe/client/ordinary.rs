@@ -18,10 +18,7 @@ impl Probe {
     /// The handshake or discovery, without the listings.
     pub(in crate::probe) fn open_within(&mut self, limit: Duration) -> Outcome {
         self.opening_limit = Some(limit);
-        let capabilities = if self.revision.is_stateless() { self.discover()? } else { self.handshake(None)? };
-        let server = Arc::make_mut(&mut self.server);
-        (server.capabilities, server.revision, server.has_session) =
-            (capabilities, self.revision, self.session.is_some());
+        self.server = Arc::new(self.introduce()?);
         Ok(())
     }
 

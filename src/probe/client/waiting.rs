@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use http::Method;
 use serde_json::json;
 
-use super::{Connection, InFlight, LISTS, OrSkip, Outcome, Pending, Probe, Stop, task_id};
+use super::{Connection, InFlight, OrSkip, Outcome, Pending, Probe, Stop, task_id};
 use crate::capture::provocation;
 use crate::probe::context::load_adjusted;
 use crate::probe::{ProbeRequest, Reply};
 use crate::protocol::names::{header, meta};
-use crate::state::Transport;
+use crate::state::{ListKind, Transport};
 
 /// After two later requests have been answered, a cheap one is waited for this much longer.
 const GRACE: Duration = Duration::from_millis(20);
@@ -100,7 +100,7 @@ impl Probe {
     /// a timeout. Streamable HTTP owes every POST a response.
     pub fn send_droppable(&mut self, request: ProbeRequest) -> Outcome<Reply> {
         // A list that was slow before is not cheap.
-        let is_list = LISTS.iter().any(|list| request.json["method"] == list.method);
+        let is_list = request.json["method"].as_str().and_then(ListKind::listed_by).is_some();
         let usual = if is_list { self.list_time } else { Duration::ZERO };
         let pending = self.start(request)?;
         if self.server.transport == Transport::StreamableHttp {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{ask, lacks, provoke, words};
-use crate::probe::client::LISTS;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, Server};
 use crate::protocol::Revision;
 use crate::protocol::names::meta;
+use crate::state::ListKind;
 
 pub const MISSING_URI: &str = "mcplint-missing://mcplint.invalid/none";
 /// How many resources, templates and prompts are fetched, of each.
@@ -25,13 +25,13 @@ pub fn plan(server: &Server, plan: &mut Plan) {
 }
 
 fn lists(server: &Server, plan: &mut Plan) {
-    let lists_nothing = !LISTS.iter().any(|list| server.declares(list.capability));
     plan.case("invalid-cursor", |probe| {
-        let server = probe.server();
-        let mut declared = LISTS.iter().filter(|list| server.declares(list.capability));
-        declared.try_for_each(|list| ask(probe, list.method, json!({"cursor": "mcplint: not a cursor"})))
+        probe
+            .server()
+            .lists()
+            .try_for_each(|list| ask(probe, list.method(), json!({"cursor": "mcplint: not a cursor"})))
     })
-    .unless(lists_nothing, "the server declares no tools, resources or prompts");
+    .unless(server.lists().next().is_none(), "the server declares no tools, resources or prompts");
     let undeclared = undeclared_requests(server);
     let is_empty = undeclared.is_empty();
     plan.case("undeclared-features", move |probe| {
@@ -41,8 +41,8 @@ fn lists(server: &Server, plan: &mut Plan) {
 }
 
 fn undeclared_requests(server: &Server) -> Vec<(&'static str, Value)> {
-    let lists = LISTS.iter().filter(|list| !server.declares(list.capability));
-    let mut requests = Vec::from_iter(lists.map(|list| (list.method, json!({}))));
+    let lists = ListKind::ALL.into_iter().filter(|list| !server.offers(*list));
+    let mut requests = Vec::from_iter(lists.map(|list| (list.method(), json!({}))));
     if server.revision >= Revision::V2025_03_26 && !server.declares("/completions") {
         requests.push(("completion/complete", completing(&prompt_reference("mcplint-missing"), "name")));
     }

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::features::MISSING_URI;
 use super::words;
-use crate::probe::client::LISTS;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, ProbeRequest, Server, Tool};
 use crate::protocol::Revision;
 use crate::protocol::names::header;
+use crate::state::ListKind;
 
 pub fn plan(server: &Server, plan: &mut Plan) {
     let names = || words(&[header::PROTOCOL_VERSION, header::METHOD, header::NAME]);
@@ -112,10 +112,9 @@ fn parameter_headers(probe: &mut Probe, tool: &Tool) -> Outcome {
 }
 
 fn lists_by_connection(probe: &mut Probe) -> Outcome {
-    let server = probe.server();
-    for list in LISTS.iter().take(3).filter(|list| server.declares(list.capability)) {
+    for list in probe.server().lists().filter(|list| *list != ListKind::Templates) {
         for is_second_client in [false, true, false, true] {
-            let request = probe.request(list.method, json!({}));
+            let request = probe.request(list.method(), json!({}));
             probe.send(if is_second_client { request.on_second_client() } else { request })?;
         }
     }

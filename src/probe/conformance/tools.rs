@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{ask, lacks, provoke};
-use crate::probe::client::LISTS;
 use crate::probe::{OrSkip, Outcome, Plan, Probe, Server, Tool};
 use crate::protocol::names::meta;
 
@@ -42,14 +41,8 @@ pub fn plan(server: &Server, plan: &mut Plan) {
         probe.send_droppable(request)?;
         probe.send(cancel).map(drop)
     });
-    plan.case("list-again", |probe| {
-        let server = probe.server();
-        LISTS.iter().filter(|list| server.declares(list.capability)).try_for_each(|list| probe.list(list).map(drop))
-    })
-    .unless(
-        !LISTS.iter().any(|list| server.declares(list.capability)),
-        "the server declares no tools, resources or prompts",
-    );
+    plan.case("list-again", |probe| probe.server().lists().try_for_each(|list| probe.list(list).map(drop)))
+        .unless(server.lists().next().is_none(), "the server declares no tools, resources or prompts");
 }
 
 /// Once asking for progress and logs, and once for neither.

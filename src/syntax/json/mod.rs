@@ -6,6 +6,7 @@
 mod compare;
 mod names;
 mod parse;
+mod patch;
 mod read;
 pub mod strings;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::cell::OnceCell;
 
 pub use names::{Name, NameFilter};
 pub use parse::{Problem, SyntaxError};
+pub use patch::merge_patch;
 pub use read::Json;
 pub use value::Value;
 
