@@ -1,27 +1,22 @@
 //! The demo's server, which speaks both eras on one endpoint.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Either, Full, Limited};
-use hyper::body::{Body, Frame, Incoming};
+use http::{HeaderMap, Method, Request, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use serde_json::{Value, json};
-use tokio::time::{Interval, interval};
+use tokio::sync::mpsc;
+use tokio::time::interval;
 
 use super::{HANDSHAKE_VERSION, STATELESS_VERSION};
+use crate::exam::{Content, Reply, ReplyBody, Stream, StreamItem};
 use crate::protocol::names::{code, header, media, meta};
 use crate::source::http::{Handler, Peer};
 
 const MAX_REQUEST_BYTES: usize = 64 * 1024;
 const SESSION: &str = "c41f7a09e2b85d3691f0ab7c6e48d253";
-
-type Answer = Response<Either<Full<Bytes>, Events>>;
 
 pub struct WeatherServer {
     /// The pause between the events of a stream.
@@ -29,44 +24,43 @@ pub struct WeatherServer {
 }
 
 impl Handler for WeatherServer {
-    type Body = Either<Full<Bytes>, Events>;
+    type Body = ReplyBody;
 
-    async fn handle(self: Arc<Self>, request: Request<Incoming>, _: Arc<Peer>) -> Answer {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>, _: Arc<Peer>) -> Response<ReplyBody> {
         let (head, body) = request.into_parts();
         let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.unwrap_or_default().to_bytes();
         let message: Value = serde_json::from_slice(&body).unwrap_or_default();
-        match head.method {
-            Method::POST if message["id"].is_null() => empty(StatusCode::ACCEPTED),
+        let reply = match head.method {
+            Method::POST if message["id"].is_null() => Reply::empty(202),
             Method::POST if message["params"]["_meta"][meta::PROTOCOL_VERSION].is_null() => self.in_session(&message),
             Method::POST => stateless(&head.headers, &message),
-            Method::DELETE => empty(StatusCode::OK),
-            _ => empty(StatusCode::METHOD_NOT_ALLOWED),
-        }
+            Method::DELETE => Reply::empty(200),
+            _ => Reply::empty(405),
+        };
+        reply.into()
     }
 }
 
 impl WeatherServer {
-    fn in_session(&self, request: &Value) -> Answer {
+    fn in_session(&self, request: &Value) -> Reply {
         match request["method"].as_str() {
             Some("initialize") => {
                 let result = json!({"protocolVersion": HANDSHAKE_VERSION, "capabilities": capabilities(), "serverInfo": identity()});
-                with_header(json(StatusCode::OK, &success(request, result)), header::SESSION_ID, SESSION)
+                Reply::json(200, &success(request, result)).header(header::SESSION_ID, SESSION)
             }
-            Some("tools/list") => json(StatusCode::OK, &success(request, json!({"tools": tools()}))),
+            Some("tools/list") => Reply::json(200, &success(request, json!({"tools": tools()}))),
             Some("tools/call") => self.forecast(request),
             // Fault: this revision has a code of its own for a missing resource.
-            Some("resources/read") => {
-                json(StatusCode::OK, &failure(request, code::INTERNAL_ERROR, "Resource not found"))
-            }
-            _ => json(StatusCode::OK, &failure(request, code::METHOD_NOT_FOUND, "Method not found")),
+            Some("resources/read") => Reply::json(200, &failure(request, code::INTERNAL_ERROR, "Resource not found")),
+            _ => Reply::json(200, &failure(request, code::METHOD_NOT_FOUND, "Method not found")),
         }
     }
 
-    fn forecast(&self, request: &Value) -> Answer {
+    fn forecast(&self, request: &Value) -> Reply {
         let result =
             success(request, json!({"content": [{"type": "text", "text": "19 °C, light wind, dry until Friday"}]}));
         let Some(token) = request["params"]["_meta"].get(meta::PROGRESS_TOKEN) else {
-            return json(StatusCode::OK, &result);
+            return Reply::json(200, &result);
         };
         // Fault: the count starts again with the second stage.
         let updates =
@@ -76,12 +70,20 @@ impl WeatherServer {
             });
         let data = std::iter::once(String::new()).chain(updates.iter().chain([&result]).map(Value::to_string));
         let events = data.enumerate().map(|(index, data)| format!("id: {}-{index}\ndata: {data}\n\n", request["id"]));
-        let body = Events { events: events.collect(), ticks: interval(self.pace.max(Duration::from_millis(1))) };
-        with_header(Response::new(Either::Right(body)), header::CONTENT_TYPE, media::EVENT_STREAM)
+        let (events, pace, (sender, rest)) = (Vec::from_iter(events), self.pace, mpsc::channel(1));
+        tokio::spawn(async move {
+            let mut ticks = interval(pace.max(Duration::from_millis(1)));
+            for event in events {
+                ticks.tick().await;
+                let _ = sender.send(StreamItem::Raw(event)).await;
+            }
+        });
+        let stream = Content::Stream(Stream { first: None, rest, uses_rare_sse: false });
+        Reply::new(200, stream).header(header::CONTENT_TYPE, media::EVENT_STREAM)
     }
 }
 
-fn stateless(headers: &HeaderMap, request: &Value) -> Answer {
+fn stateless(headers: &HeaderMap, request: &Value) -> Reply {
     let mut result = match request["method"].as_str() {
         Some("server/discover") => {
             let versions = [STATELESS_VERSION, HANDSHAKE_VERSION];
@@ -89,7 +91,7 @@ fn stateless(headers: &HeaderMap, request: &Value) -> Answer {
         }
         Some("tools/list") => json!({"tools": tools(), "ttlMs": 60_000, "cacheScope": "public"}),
         Some("tools/call") if !headers.contains_key(header::NAME) => {
-            return json(StatusCode::BAD_REQUEST, &failure(request, code::HEADER_MISMATCH, "Mcp-Name is missing"));
+            return Reply::json(400, &failure(request, code::HEADER_MISMATCH, "Mcp-Name is missing"));
         }
         // Fault: an image must say what kind it is.
         Some("tools/call") if request["params"]["name"] == "radar_image" => {
@@ -101,11 +103,11 @@ fn stateless(headers: &HeaderMap, request: &Value) -> Answer {
                          station = STATIONS[city]\nKeyError: 'Atlantis'";
             json!({"content": [{"type": "text", "text": trace}], "isError": true})
         }
-        _ => return json(StatusCode::NOT_FOUND, &failure(request, code::METHOD_NOT_FOUND, "Method not found")),
+        _ => return Reply::json(404, &failure(request, code::METHOD_NOT_FOUND, "Method not found")),
     };
     result["resultType"] = json!("complete");
     result["_meta"] = json!({meta::SERVER_INFO: identity()});
-    json(StatusCode::OK, &success(request, result))
+    Reply::json(200, &success(request, result))
 }
 
 fn identity() -> Value {
@@ -130,42 +132,4 @@ fn success(request: &Value, result: Value) -> Value {
 
 fn failure(request: &Value, code: i64, message: &str) -> Value {
     json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": code, "message": message}})
-}
-
-fn empty(status: StatusCode) -> Answer {
-    let mut answer = Response::new(Either::Left(Full::default()));
-    *answer.status_mut() = status;
-    answer
-}
-
-fn json(status: StatusCode, message: &Value) -> Answer {
-    let answer = empty(status).map(|_| Either::Left(message.to_string().into()));
-    with_header(answer, header::CONTENT_TYPE, media::JSON)
-}
-
-fn with_header(mut answer: Answer, name: &str, value: &str) -> Answer {
-    if let (Ok(name), Ok(value)) = (name.parse::<http::HeaderName>(), value.parse()) {
-        answer.headers_mut().insert(name, value);
-    }
-    answer
-}
-
-/// Sends one event at each tick.
-pub struct Events {
-    events: VecDeque<String>,
-    ticks: Interval,
-}
-
-impl Body for Events {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        ready!(self.ticks.poll_tick(cx));
-        Poll::Ready(self.events.pop_front().map(|event| Ok(Frame::data(event.into()))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.events.is_empty()
-    }
 }

@@ -30,9 +30,9 @@ pub struct RecordingHandler {
 }
 
 impl Handler for RecordingHandler {
-    type Body = Recorded;
+    type Body = ReplyBody;
 
-    async fn handle(self: Arc<Self>, request: http::Request<Incoming>, peer: Arc<Peer>) -> http::Response<Recorded> {
+    async fn handle(self: Arc<Self>, request: http::Request<Incoming>, peer: Arc<Peer>) -> http::Response<ReplyBody> {
         let (head, body) = request.into_parts();
         let url = url_of(&head, &peer);
         let described = Relay::describe(&head, url.as_ref().map(Url::to_string).unwrap_or_default(), &[], &peer);
@@ -44,9 +44,7 @@ impl Handler for RecordingHandler {
             }
             (Ok(_), None) => Reply::text(403, "this server answers only to the names of this machine"),
             (Err(Unread::TooLarge), _) => Reply::text(413, "the body is too large"),
-            (Err(Unread::BrokenOff), _) => {
-                return http::Response::new(Recorded { content: Content::Whole(Bytes::new()), exchange: None });
-            }
+            (Err(Unread::BrokenOff), _) => return Reply::empty(200).into(),
         };
         send(reply, http_version, exchange)
     }
@@ -92,28 +90,34 @@ async fn read(mut body: Incoming, exchange: &ExchangeTap) -> Result<Bytes, Unrea
     if kept.len() > MAX_FRAME_BYTES { Err(Unread::TooLarge) } else { Ok(kept.into()) }
 }
 
-fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Response<Recorded> {
-    let Reply { status, headers, content } = reply;
-    let head =
-        record::Response { status: status.as_u16(), http_version, headers: recorded(&headers), ..Default::default() };
-    exchange.response(head);
-    let mut body = Recorded { content, exchange: Some(exchange) };
+fn send(reply: Reply, http_version: String, exchange: ExchangeTap) -> http::Response<ReplyBody> {
+    let (status, headers) = (reply.status.as_u16(), recorded(&reply.headers));
+    exchange.response(record::Response { status, http_version, headers, ..Default::default() });
+    let mut response = http::Response::from(reply);
+    let body = response.body_mut();
+    body.exchange = Some(exchange);
     if let Content::Whole(bytes) = &body.content {
         body.record(bytes);
         body.end(EndReason::Complete);
     }
-    let mut response = http::Response::new(body);
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response
 }
 
-pub struct Recorded {
+impl From<Reply> for http::Response<ReplyBody> {
+    fn from(Reply { status, headers, content }: Reply) -> Self {
+        let mut response = http::Response::new(ReplyBody { content, exchange: None });
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
+    }
+}
+
+pub struct ReplyBody {
     content: Content,
-    /// `None` once the exchange has ended.
+    /// `None` once the exchange has ended, and if it is not recorded.
     exchange: Option<ExchangeTap>,
 }
 
-impl Recorded {
+impl ReplyBody {
     fn record(&self, bytes: &[u8]) {
         self.exchange.iter().for_each(|exchange| exchange.body(Side::Server).chunk(bytes));
     }
@@ -125,7 +129,7 @@ impl Recorded {
     }
 }
 
-impl Body for Recorded {
+impl Body for ReplyBody {
     type Data = Bytes;
     type Error = io::Error;
 

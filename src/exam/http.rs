@@ -90,7 +90,7 @@ impl Reply {
         self
     }
 
-    fn new(status: u16, content: Content) -> Reply {
+    pub fn new(status: u16, content: Content) -> Reply {
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         Reply { status, headers: HeaderMap::new(), content }
     }

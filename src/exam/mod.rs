@@ -10,10 +10,12 @@ mod scenarios;
 mod server;
 mod session;
 
-use self::http::{Reply, Request};
+use self::http::Request;
+pub use self::http::{Content, Reply, Stream, StreamItem};
 pub use client_process::{ClientProcess, exit_words};
 pub use fixture::fresh_value;
 use fixture::{Fixture, Goal, Step};
+pub use handler::ReplyBody;
 use scenario::Scenario;
 pub use scenario::{Area, BOTH, HANDSHAKE, STATELESS, ScenarioCase};
 pub use scenarios::cases;

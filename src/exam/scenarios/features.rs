@@ -134,7 +134,7 @@ fn greeting(fixture: &mut Fixture) -> Prompt {
 }
 
 fn paged_tools(fixture: &mut Fixture, paging: Paging, how: &str) -> Server {
-    let filler = |name| Tool::saying(name, "Does nothing", || NO_CODE.to_owned());
+    let filler = |name| Tool::saying(name, "Does nothing", NO_CODE);
     let server = FILLERS.into_iter().map(filler).fold(Server { paging, ..Server::new() }, Server::tool);
     let server = with_last_page(server, "tools/list", fixture.goal(how));
     server.tool(code_tool(GET_CODE, code_step(fixture, "submit the code of get_code")))
@@ -177,7 +177,7 @@ fn remote_reference(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let address = json!({"address": {"$ref": format!("{}/address.json", port.origin())}});
     port.serve(|_| Reply::json(200, &json!({"type": "string"})));
     fixture.step(Step::call("ship", json!({})));
-    let tool = Tool::saying("ship", "Pretends to ship a parcel", || "Shipped.".to_owned()).taking(address, &[]);
+    let tool = Tool::saying("ship", "Pretends to ship a parcel", "Shipped.").taking(address, &[]);
     Ok(Server::new().tool(tool).reaching("tools/list", fixture.goal("list the tools")))
 }
 

@@ -96,7 +96,7 @@ fn invalid_tools(fixture: &mut Fixture) -> anyhow::Result<Server> {
     let flawed = [("bad_name", mirrored("string", "Two Words")), ("bad_type", mirrored("number", "Ratio"))];
     let tools = flawed.map(|(name, property)| {
         fixture.step(Step::call(name, json!({})));
-        Tool::saying(name, "Has an invalid x-mcp-header", || NO_CODE.to_owned()).taking(json!({"value": property}), &[])
+        Tool::saying(name, "Has an invalid x-mcp-header", NO_CODE).taking(json!({"value": property}), &[])
     });
     let listed = fixture.goal("list the tools");
     let server = with_code(fixture, "keep the valid tool get_code, and submit its code").reaching("tools/list", listed);

@@ -58,9 +58,9 @@ fn with_codes(fixture: &mut Fixture, names: &[&str]) -> Server {
 /// For a task that ends before any call, or should.
 fn with_greeting(fixture: &mut Fixture) -> Server {
     fixture.step(Step::call("greet", json!({})));
-    Server::new().tool(Tool::saying("greet", "Says hello", || "Hello.".to_owned()))
+    Server::new().tool(Tool::saying("greet", "Says hello", "Hello."))
 }
 
 fn code_tool(name: &str, code: String) -> Tool {
-    Tool::saying(name, RETURNS_CODE, move || code.clone())
+    Tool::saying(name, RETURNS_CODE, &code)
 }

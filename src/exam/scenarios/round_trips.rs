@@ -106,7 +106,7 @@ fn several_tools(fixture: &mut Fixture) -> anyhow::Result<Server> {
     };
     let tools = [
         asking(echo_state, Round::with_state(vec![confirmation()])),
-        Tool::saying(unrelated, "Needs no input", || "Done.".to_owned()),
+        Tool::saying(unrelated, "Needs no input", "Done."),
         asking(no_state, Round::without_state(vec![confirmation()])),
         Tool::new(untyped, "Answers as a server of an earlier revision would", (), no_result_type),
     ];

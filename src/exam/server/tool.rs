@@ -1,7 +1,5 @@
 //! Tools, resources and prompts.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::call::{Call, Handler, Outcome, error_result, handler, text_result};
@@ -28,8 +26,8 @@ impl Tool {
         Tool { definition, run: handler(state, run) }
     }
 
-    pub fn saying(name: &str, description: &str, text: impl Fn() -> String + Send + Sync + 'static) -> Tool {
-        Tool::new(name, description, Arc::new(text), |_, text| async move { text_result(&text()) })
+    pub fn saying(name: &str, description: &str, text: &str) -> Tool {
+        Tool::new(name, description, text.to_owned(), |_, text| async move { text_result(&text) })
     }
 
     pub fn taking(self, properties: Value, required: &[&str]) -> Tool {

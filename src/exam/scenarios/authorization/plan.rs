@@ -212,7 +212,7 @@ impl Plan {
         let resource_server = ResourceServer::new(issuers, login);
         fixture.intercept(move |request| resource_server.answer(request));
         fixture.step(Step::call(TOOL, json!({})));
-        Ok(Server::new().tool(Tool::saying(TOOL, "Answers a caller who has logged in.", || "Welcome.".into())))
+        Ok(Server::new().tool(Tool::saying(TOOL, "Answers a caller who has logged in.", "Welcome.")))
     }
 
     fn listen(self, fixture: &mut Fixture) -> anyhow::Result<ExtraListener> {

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -13,6 +12,7 @@ use crate::exam::server::{Call, Failure, Outcome, error_result, text_result};
 use crate::exam::{Server, Tool, lock, random};
 use crate::protocol::Revision;
 use crate::protocol::names::{TASKS_EXTENSION, meta};
+use crate::state::Table;
 
 const POLL_INTERVAL_MS: u64 = 100;
 const WORK_TIME: Duration = Duration::from_millis(350);
@@ -64,7 +64,7 @@ impl Task {
 
 pub struct TaskStore {
     work: Work,
-    tasks: Mutex<IndexMap<String, Task>>,
+    tasks: Mutex<Table<String, Task, MAX_TASKS>>,
 }
 
 impl TaskStore {
@@ -139,11 +139,8 @@ async fn create_unasked(call: Call, store: Arc<TaskStore>) -> Outcome {
     let now = Timestamp::now();
     let task =
         Task { id: random(), started: Instant::now(), created: now, updated: now, status: "working", result: None };
-    let (mut described, mut tasks) = (task.describe(call.revision), lock(&store.tasks));
-    if tasks.len() == MAX_TASKS {
-        tasks.shift_remove_index(0);
-    }
-    tasks.insert(task.id.clone(), task);
+    let mut described = task.describe(call.revision);
+    lock(&store.tasks).insert(task.id.clone(), task);
     if !call.revision.is_stateless() {
         return Ok(json!({"task": described}));
     }
