@@ -3,7 +3,7 @@
 mod channel;
 mod span;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use crate::capture::correlation::Correlation;
 use crate::capture::record::{EndReason, Entry, Event, FrameKind, Launch, Response};
 use crate::protocol::Side;
 use crate::protocol::names::meta;
+use crate::state::Table;
 use crate::syntax::json::Value;
 use crate::syntax::text::shorten;
 use channel::{Channel, SessionKey};
@@ -53,8 +54,8 @@ pub struct Otlp {
     /// The Inspector's Protocol export reads like stdio, whatever the transport was.
     hides_transport: bool,
     now: u64,
-    exchanges: BTreeMap<u64, Exchange>,
-    revisions: BTreeMap<SessionKey, String>,
+    exchanges: Table<u64, Exchange, MAX_PENDING>,
+    revisions: Table<SessionKey, String, MAX_PENDING>,
     pending: Pending<Span>,
     spans: u64,
     written: bool,
@@ -140,9 +141,6 @@ impl Otlp {
     }
 
     fn note_revision(&mut self, channel: &Channel, revision: &str) {
-        if self.revisions.len() >= MAX_PENDING {
-            self.revisions.pop_first();
-        }
         self.revisions.insert(channel.session_key(), shorten(revision, LONGEST_REVISION).into_owned());
     }
 
@@ -212,9 +210,6 @@ impl Exporter for Otlp {
             (Event::Request(request), Some(number)) => {
                 let channel = Channel::of_request(number, &request);
                 self.exchanges.insert(number, Exchange { channel, ..Exchange::default() });
-                if self.exchanges.len() > MAX_PENDING {
-                    self.exchanges.pop_first();
-                }
             }
             (Event::Response(response), Some(number)) => self.add_response_head(number, &response),
             (Event::End(end), Some(number)) => self.end_exchange(number, end.reason, out)?,
