@@ -3,9 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use super::prescan::has_text_copy;
 use super::record::{Entry, Event, FrameKind};
-use crate::protocol::Side;
 use crate::syntax::json::{Document, Index};
 
 /// Small enough to stay in the processor's cache.
@@ -38,7 +36,7 @@ pub fn read<T: Send>(
     };
     thread::scope(|scope| {
         let reader = thread::Builder::new().name("reader".into()).spawn_scoped(scope, make_batches)?;
-        batches.into_iter().flatten().for_each(sink);
+        batches.into_iter().for_each(|batch| batch.into_iter().for_each(&mut *sink));
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
@@ -51,9 +49,7 @@ fn prepare(event: &mut Event) {
     }
     let Some(index) = frame.index.take().or_else(|| Index::of(&frame.text)) else { return };
     let document = Document::indexed(std::mem::take(&mut frame.text), index);
-    if frame.from == Side::Server {
-        frame.prescan.has_text_copy = has_text_copy(document.root()) == Some(true);
-    }
+    frame.prescan.look_at(document.root());
     let (text, index) = document.into_parts();
     (frame.text, frame.index) = (text, Some(index));
 }

@@ -133,7 +133,7 @@ pub fn inferred_request(response: &Message, method: &str, params: &serde_json::V
     let text = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
     let from = response.location.from.peer();
     let location = WireLocation { from, accused: from, revisions: Revisions::NONE, ..response.location };
-    Some(Rc::new(Message::new(location, Rc::new(Document::parse(text).ok()?), NodeId::ROOT, Default::default())))
+    Some(Rc::new(Message::new(location, Rc::new(Document::parse(text).ok()?), NodeId::ROOT, &Default::default())))
 }
 
 fn preferring(possible: Revisions, preferred: Revisions) -> Revisions {

@@ -36,7 +36,7 @@ pub fn each_message(
     let first = decoded.first().unwrap_or(document.root());
     let message = |value: Value, judged_as| {
         let location = WireLocation { revisions: revisions(judged_as), ..location };
-        Message::new(location, Rc::clone(document), value.id(), *prescan)
+        Message::new(location, Rc::clone(document), value.id(), prescan)
     };
     take(message(document.root(), first));
     document.root().items().take(MAX_BATCH).for_each(|item| take(message(item, item)));

@@ -110,8 +110,8 @@ impl Engine {
         crate::failpoint::reach("engine");
         let here = self.location_of(*position, *offset, record);
         self.advance_clock(here.at);
-        for secret in record.secrets.drain(..) {
-            self.runner.secrets.insert(secret.pseudonym.clone(), secret);
+        for secret in &record.secrets {
+            self.runner.secrets.insert(secret.pseudonym.clone(), secret.clone());
         }
         let location = |from: Side| WireLocation { from, accused: from, ..here };
         match (std::mem::replace(&mut record.event, Event::Tick), record.exchange) {

@@ -2,6 +2,7 @@
 
 pub mod apps;
 pub mod doctor;
+pub mod envelope;
 pub mod exam;
 pub mod idle;
 pub mod json_schema;

@@ -123,13 +123,22 @@ impl Findings {
     /// Notes that the rule had all it needed to judge `place`.
     #[inline]
     pub fn exercised(&mut self, rule: impl Into<&'static RuleInfo>, place: impl Locate) {
-        let (rule, WireLocation { revisions, accused, exchange, sequence, .. }) = (rule.into(), place.location());
+        let (rule, WireLocation { revisions, accused, .. }) = (rule.into(), place.location());
         if self.noted.0.get(rule.index).is_some_and(|noted| noted[accused as usize] == Some(revisions)) {
             self.any_exercised = true;
-        } else if self.deferred.is_some() {
+        } else {
+            self.note_held(rule, place);
+        }
+    }
+
+    /// Every rule has a copy of what `exercised` does itself, so the rest is here.
+    #[cold]
+    #[inline(never)]
+    fn note_held(&mut self, rule: &'static RuleInfo, place: impl Locate) {
+        if self.deferred.is_some() {
             self.defer(rule, place.location(), None);
         } else {
-            self.note_exercised(rule, revisions, accused, exchange, sequence, true);
+            self.note_exercised(rule, place.location(), true);
         }
     }
 
@@ -240,12 +249,10 @@ impl Findings {
     fn note_exercised(
         &mut self,
         rule: &'static RuleInfo,
-        revisions: Revisions,
-        accused: Side,
-        exchange: Option<u64>,
-        sequence: u64,
+        place: WireLocation,
         has_held: bool,
     ) -> Option<(Level, Side)> {
+        let WireLocation { revisions, accused, exchange, sequence, .. } = place;
         trace::reached(rule);
         let level = rule.level(revisions)?;
         let side = match rule.sides {
@@ -271,7 +278,7 @@ impl Findings {
 
     #[cold]
     fn describe(&mut self, rule: &'static RuleInfo, place: &dyn Locate, message: String) -> Draft<'_> {
-        let WireLocation { revisions, accused, exchange, sequence, .. } = place.location();
+        let location @ WireLocation { revisions, accused, .. } = place.location();
         let violation = |level, side, revision| Violation {
             rule,
             level,
@@ -294,11 +301,9 @@ impl Findings {
         if self.deferred.is_some() {
             // The release decides these three.
             let found = violation(Level::Must, accused, Revision::ALL[0]);
-            return self.defer(rule, place.location(), Some(Box::new(found)));
+            return self.defer(rule, location, Some(Box::new(found)));
         }
-        let Some(((level, side), revision)) =
-            self.note_exercised(rule, revisions, accused, exchange, sequence, false).zip(revisions.newest())
-        else {
+        let Some(((level, side), revision)) = self.note_exercised(rule, location, false).zip(revisions.newest()) else {
             return Draft(None, None);
         };
         if self.violations.is_empty() {

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use indexmap::{Equivalent, IndexMap};
+use indexmap::IndexMap;
 
 use super::{Id, Kept, Message, WireLocation};
 use crate::protocol::json_schema::Handle;
 use crate::state::timing;
+use crate::syntax::equal::same_bytes;
 
 /// Per listing. Later pages are judged but not remembered.
 const MAX_LISTING_BYTES: usize = 32 * 1024 * 1024;
@@ -141,11 +142,17 @@ impl Listing {
     }
 
     fn find(&self, name: &str) -> Option<&Option<Listed>> {
-        let name = Id::lookup(name);
-        if !self.entries.get_index(self.found.get()).is_some_and(|(latest, _)| name.equivalent(latest)) {
-            self.found.set(self.entries.get_index_of(&name)?);
+        match self.entries.get_index(self.found.get()) {
+            Some((Id::Text(latest), entry)) if same_bytes(latest.as_bytes(), name.as_bytes()) => Some(entry),
+            _ => self.search(name),
         }
-        Some(&self.entries[self.found.get()])
+    }
+
+    #[inline(never)]
+    fn search(&self, name: &str) -> Option<&Option<Listed>> {
+        let (index, _, entry) = self.entries.get_full(&Id::lookup(name))?;
+        self.found.set(index);
+        Some(entry)
     }
 
     fn add_page(&mut self, kind: ListKind, page: &Rc<Message>) {

@@ -1,40 +1,18 @@
+//! A decoded message, and the places in it that a finding can point at.
+
 use std::borrow::Cow;
 use std::hint::cold_path;
 use std::rc::Rc;
 
-use super::envelope::Envelope;
 use super::{Evidence, Excerpt, Faults, Id, ListKind, Locate, WireLocation};
 use crate::capture::prescan::Prescan;
-use crate::protocol::methods::Method;
+use crate::protocol::envelope::{Envelope, MessageKind};
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
-use crate::syntax::json::{Document, NameFilter, NodeId, Value};
+use crate::syntax::json::{Document, NodeId, Value};
 use crate::syntax::text::{printable, shorten};
 
 const TOOL_CALL: &str = "tools/call";
-
-/// What a lenient peer would take a JSON value for. Its envelope may still be at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MessageKind {
-    Request,
-    Notification,
-    Result,
-    Error,
-    /// A top-level array, whose items follow as messages of their own.
-    Batch,
-    /// JSON that is none of these.
-    Invalid,
-}
-
-impl MessageKind {
-    pub fn of(value: Value<'_>) -> MessageKind {
-        Envelope::of(value).kind(value)
-    }
-
-    pub fn is_response(self) -> bool {
-        matches!(self, MessageKind::Result | MessageKind::Error)
-    }
-}
 
 /// One JSON value in the place of a JSON-RPC message.
 #[derive(Debug)]
@@ -46,72 +24,44 @@ pub struct Message {
     /// For a response, the request that it answers.
     pub request: Option<Rc<Message>>,
     pub faults: Faults,
-    pub prescan: Prescan,
-    /// It is a client's `tools/call` with only a name and arguments, or that call's successful result of only text and
-    /// structured content. Its `_meta` may hold anything but a task or a log level.
+    /// See [`Prescan`].
+    pub is_free_of_secrets: bool,
+    pub has_text_copy: bool,
+    /// It is a client's [plain](Envelope::is_plain) `tools/call`, or that call's plain result.
     pub is_plain_call: bool,
     document: Rc<Document>,
     node: NodeId,
-    id_node: Option<NodeId>,
-    /// Rules ask for these again and again, so they are ready at hand. Only unusual ones are copied.
+    envelope: Envelope,
+    /// Only an unusual one is copied.
     method: Cow<'static, str>,
     is_tool_call: bool,
-    result_type: Option<Cow<'static, str>>,
-    /// Of `params` and of `_meta`, most of whose members are asked for in vain.
-    param_names: NameFilter,
-    meta_names: NameFilter,
-    /// `params`, `result` or `error`, whichever the kind calls for.
-    payload: Option<NodeId>,
-    meta: Option<NodeId>,
-    target: Option<NodeId>,
 }
 
 impl Message {
-    pub fn new(location: WireLocation, document: Rc<Document>, node: NodeId, prescan: Prescan) -> Message {
+    /// `prescan` is that of the whole document.
+    #[inline]
+    pub fn new(location: WireLocation, document: Rc<Document>, node: NodeId, prescan: &Prescan) -> Message {
         let value = document.value(node);
-        let envelope = Envelope::of(value);
-        let kind = envelope.kind(value);
-        let payload = match kind {
-            MessageKind::Result => envelope.result,
-            MessageKind::Error => envelope.error,
-            _ => envelope.params,
+        let envelope = prescan.envelope.filter(|_| node == NodeId::ROOT).unwrap_or_else(|| Envelope::of(value));
+        let method = match envelope.method {
+            Some(known) => Cow::Borrowed(known.name),
+            None if envelope.kind.is_response() => Cow::Borrowed(""),
+            None => Cow::Owned(value.get_str("method").unwrap_or_default().to_owned()),
         };
-        let (params, meta) =
-            (payload.filter(|_| !kind.is_response()), payload.and_then(|payload| payload.get("_meta")));
-        let result_type =
-            payload.filter(|_| kind == MessageKind::Result).map(|result| match result.get_str("resultType") {
-                None | Some("complete") => Cow::Borrowed("complete"),
-                Some(other) => other.to_owned().into(),
-            });
-        let method = envelope.method.and_then(Value::as_str).map_or(Cow::Borrowed(""), |name| {
-            Method::named(name).map_or_else(|| name.to_owned().into(), |method| method.name.into())
-        });
-        let target = params.and_then(|params| match &*method {
-            "tools/call" | "prompts/get" => params.get("name"),
-            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => params.get("uri"),
-            _ => None,
-        });
-        let is_tool_call = method == TOOL_CALL;
-        let is_plain_request = is_tool_call && kind == MessageKind::Request && location.from == Side::Client;
         Message {
-            is_plain_call: is_plain_request && target.and(params).is_some_and(|params| is_plain(params, meta)),
             location,
-            kind,
-            id: envelope.id.map(Id::of),
-            id_node: envelope.id.map(Value::id),
+            kind: envelope.kind,
+            id: envelope.integer_id.map(Id::Integer).or_else(|| Some(Id::of(document.value(envelope.id?)))),
             request: None,
             faults: Faults::default(),
-            prescan,
-            node,
-            is_tool_call,
-            method,
-            target: target.map(Value::id),
-            result_type,
-            param_names: params.map(Value::names).unwrap_or_default(),
-            meta_names: meta.map(Value::names).unwrap_or_default(),
-            payload: payload.map(Value::id),
-            meta: meta.map(Value::id),
+            is_free_of_secrets: prescan.is_free_of_secrets,
+            has_text_copy: prescan.has_text_copy,
+            is_plain_call: envelope.is_plain && envelope.kind == MessageKind::Request && location.from == Side::Client,
             document,
+            node,
+            envelope,
+            is_tool_call: method == TOOL_CALL,
+            method,
         }
     }
 
@@ -119,8 +69,7 @@ impl Message {
     pub fn answer(&mut self, request: &Rc<Message>) {
         (self.method, self.is_tool_call) = (request.method.clone(), request.is_tool_call);
         self.request = Some(Rc::clone(request));
-        let is_complete = request.is_plain_call && self.result_type() == Some("complete");
-        self.is_plain_call = is_complete && self.result().is_some_and(is_plain_result);
+        self.is_plain_call = request.is_plain_call && self.envelope.is_plain;
     }
 
     /// Returns true for a response whose request was not seen, and was inferred from its shape.
@@ -133,7 +82,7 @@ impl Message {
     }
 
     pub fn id_value(&self) -> Option<Value<'_>> {
-        self.id_node.map(|node| self.document.value(node))
+        self.envelope.id.map(|node| self.document.value(node))
     }
 
     #[inline]
@@ -160,7 +109,7 @@ impl Message {
 
     #[inline]
     pub fn param(&self, name: &str) -> Option<Value<'_>> {
-        if self.param_names.may_hold(name) { self.member_of(self.payload, name) } else { None }
+        if self.envelope.param_names.may_hold(name) { self.member_of(self.envelope.payload, name) } else { None }
     }
 
     /// Whether it has no params but `_meta`.
@@ -176,7 +125,11 @@ impl Message {
     /// `complete` when a result does not say.
     #[inline]
     pub fn result_type(&self) -> Option<&str> {
-        self.result_type.as_deref()
+        match self.kind {
+            _ if self.envelope.is_complete => Some("complete"),
+            MessageKind::Result => self.member_of(self.envelope.payload, "resultType")?.as_str(),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -192,7 +145,7 @@ impl Message {
     /// A key of the `_meta` in its params or result.
     #[inline]
     pub fn meta(&self, key: &str) -> Option<Value<'_>> {
-        if self.meta_names.may_hold(key) { self.member_of(self.meta, key) } else { None }
+        if self.envelope.meta_names.may_hold(key) { self.member_of(self.envelope.meta, key) } else { None }
     }
 
     /// Whether it is an answer that only a server of the stateless era would give.
@@ -223,7 +176,7 @@ impl Message {
     #[inline]
     pub fn target(&self) -> Option<&str> {
         let request = self.request.as_deref().unwrap_or(self);
-        request.document.value(request.target?).as_str()
+        request.document.value(request.envelope.target?).as_str()
     }
 
     /// Points at `value`, which must be part of this message.
@@ -260,20 +213,8 @@ impl Message {
 
     #[inline]
     fn payload_if(&self, is_that_kind: bool) -> Option<Value<'_>> {
-        self.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
+        self.envelope.payload.filter(|_| is_that_kind).map(|node| self.document.value(node))
     }
-}
-
-fn is_plain(params: Value, meta: Option<Value>) -> bool {
-    params.has_only(&["name", "arguments", "_meta"])
-        && meta.is_none_or(|fields| fields.get(meta::RELATED_TASK).or(fields.get(meta::LOG_LEVEL)).is_none())
-}
-
-fn is_plain_result(result: Value) -> bool {
-    let is_text = |block: Value| block.has_only(&["type", "text"]);
-    result.has_only(&["content", "structuredContent", "isError", "resultType", "_meta"])
-        && result.get("isError").and_then(Value::as_bool) != Some(true)
-        && result.get("content").is_some_and(|blocks| blocks.items().next().is_some() && blocks.items().all(is_text))
 }
 
 pub(super) const LONGEST_LABEL: usize = 128;

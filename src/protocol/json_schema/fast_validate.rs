@@ -89,9 +89,12 @@ impl FastValidator {
 
     fn is_met(&self, value: Value<'_>, steps: &mut usize) -> bool {
         let pass = 1 + value.span().len() / BYTES_PER_STEP;
-        self.constraints
-            .iter()
-            .all(|constraint| spend(steps, pass.saturating_mul(constraint.passes())) && constraint.is_met(value, steps))
+        for constraint in &self.constraints {
+            if !spend(steps, pass.saturating_mul(constraint.passes())) || !constraint.is_met(value, steps) {
+                return false;
+            }
+        }
+        true
     }
 }
 

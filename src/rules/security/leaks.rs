@@ -28,8 +28,8 @@ impl Check for Leaks {
             _ if message.result().is_some_and(is_error) => Carrier::Failure,
             _ => Carrier::Result,
         };
-        let is_clean = carrier == Carrier::Result
-            && (message.prescan.is_free_of_secrets || !may_hold_secret(message.value().bytes()));
+        let is_clean =
+            carrier == Carrier::Result && (message.is_free_of_secrets || !may_hold_secret(message.value().bytes()));
         Scan { carrier, source: Source::Message(message, is_clean), request: message.request.as_ref(), cx }.judge(out);
     }
 

@@ -76,8 +76,7 @@ impl ToolResult<'_> {
         let (rule, place) = (Rule::StructuredContentWithoutText, self.message.at(structured));
         let tool = || tool_of(self.request);
         // A result that a task delivers lies elsewhere in its message.
-        let is_known =
-            self.message.prescan.has_text_copy && self.message.result().map(Value::id) == Some(self.result.id());
+        let is_known = self.message.has_text_copy && self.message.result().map(Value::id) == Some(self.result.id());
         if is_known || text_values(self.result).any(|text| text.holds_json_of(structured)) {
             return out.exercised(rule, place);
         }
