@@ -13,7 +13,7 @@ use super::runner::JobResult;
 use super::session::SessionResult;
 use super::{CaseFile, Era, Outcome, Server, Stop, crashes, mask};
 use crate::capture::redact::Redactor;
-use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report, Severity};
+use crate::engine::{Finding, LISTED_OCCURRENCES, Occurrence, Problem, Report, Severity, Tally};
 use crate::protocol::{Revisions, Side};
 use crate::report;
 use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
@@ -147,7 +147,9 @@ impl Gathered {
             self.hits.entry(key).or_default().push(hit);
         }
         (report.summary.exchanges, report.summary.messages) = (traffic.exchanges, traffic.messages);
-        report.coverage.retain(|tally| is_about_server(tally.rule));
+        // That rule passes only when an answer happens to cross the cancellation.
+        let is_by_chance = |tally: &Tally| tally.rule.is(Rule::CancellationIgnored) && !tally.failed;
+        report.coverage.retain(|tally| is_about_server(tally.rule) && !is_by_chance(tally));
         let excused = &mut report.excused;
         excused.baselined.values_mut().chain(excused.excepted.values_mut()).for_each(|count| *count = 1);
         match &mut self.report {
