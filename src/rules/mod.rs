@@ -48,6 +48,7 @@ pub use findings::{Findings, Judgement, Violation};
 pub use house::{HouseRule, HouseRules, Part};
 pub use jsonrpc::{parser_trap, shown_trigger};
 pub use lifecycle::RequiredRevision;
+pub use refusal::is_turned_away;
 pub use registry::Caller;
 use registry::{Registry, registry};
 pub use security::looks_secret;

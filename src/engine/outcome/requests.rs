@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::tracker::{TrackedServer, Tracker};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
-use crate::rules::Findings;
 use crate::rules::connection::{Trigger, call_timed_out, refusals, silence};
+use crate::rules::{Findings, is_turned_away};
 use crate::state::{
     AttemptRank, Call, CallCounts, Context, Counter, Id, Interruption, ListKind, Message, MessageKind, Opened, Pairing,
     Refusal, RefusalKind, Transport, WireLocation, created_task, timing,
@@ -138,7 +138,8 @@ impl TrackedServer {
 
     #[inline]
     pub fn note_response(&mut self, response: &Rc<Message>, pairing: &Pairing, cx: &Context, out: &mut Findings) {
-        if !self.tasks.is_empty() && response.method().starts_with("tasks/") {
+        // A request that was turned away says nothing of its task, and may be sent again.
+        if !self.tasks.is_empty() && response.method().starts_with("tasks/") && !is_turned_away(response, cx) {
             self.note_task_message(response);
         }
         match (response.kind, pairing.call()) {

@@ -59,7 +59,9 @@ impl TrackedServer {
     }
 
     fn note_task_end(&mut self, id: Value, result: Option<Value>, error: Option<Value>, message: &Message) {
-        let call = result.or(error).and_then(|_| self.tasks.remove(&Id::of(id)));
+        // An error about a completed task is not the call's own, as when the server has deleted the task since.
+        let is_completed = self.tasks.get(&Id::of(id)).is_some_and(|call| call.status == Status::Completed);
+        let call = result.or(error.filter(|_| !is_completed)).and_then(|_| self.tasks.remove(&Id::of(id)));
         let Some(TaskCall { name, status }) = call.filter(|call| call.status != Status::Cancelled) else { return };
         let ending: Counter = match (error, status) {
             (Some(_), _) => |calls| &mut calls.failed,
