@@ -40,7 +40,8 @@ pub fn protect_input(input: &Path, output: &Path) -> anyhow::Result<()> {
 /// Whatever that word is for, the run reads the file. A word that does not look like a path may be a name.
 pub fn protect_named_files(output: &Path) -> anyhow::Result<()> {
     let words = Vec::from_iter(std::env::args_os().filter_map(|word| word.into_string().ok()));
-    let paths = words.iter().filter_map(|word| word.rsplit('=').next()).filter(|word| word.contains(['.', '/', '\\']));
+    let values = words.iter().filter_map(|word| word.strip_prefix("-o").unwrap_or(word).rsplit('=').next());
+    let paths = values.filter(|word| word.contains(['.', '/', '\\']));
     let mut same = paths.map(Path::new).filter(|path| path.is_file() && is_same_file(path, output));
     same.nth(1).map_or(Ok(()), |input| protect_input(input, output))
 }

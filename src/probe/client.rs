@@ -26,7 +26,7 @@ use super::budget::Allowance;
 use super::plan::OPENING;
 use super::record::{CaseRecorder, Observation};
 use super::transport::{EventSender, HttpTransport, RequestError, StdioTransport, TransportEvent};
-use super::{ClientSession, Identity, Opening, ProbeContext, Reply, Server, Target, User};
+use super::{Identity, ProbeContext, Reply, Server, Target, User};
 use crate::capture::provocation;
 use crate::capture::record::{Action, ActionKind, End, EndReason};
 use crate::engine::Report;
@@ -136,9 +136,6 @@ pub struct Probe {
     is_ending: bool,
     /// How long a user's server may take to open.
     opening_limit: Option<Duration>,
-    /// How to open the server on a second connection, if it ignores `initialize` on this one.
-    pub(super) other_era: Option<Opening>,
-    pub(super) opened_instead: Option<Box<ClientSession>>,
     /// The status with which the latest attempt to open was refused.
     pub(super) refusal_status: Option<u16>,
     /// The capture holds the steps of a login.
@@ -222,8 +219,6 @@ impl Probe {
             is_closing: false,
             is_ending: false,
             opening_limit: None,
-            other_era: None,
-            opened_instead: None,
             refusal_status: None,
             has_logged_in: false,
             login_failure: None,

@@ -33,8 +33,7 @@ pub struct Opening {
     /// What the wire cannot show, to be recorded at the start of the capture.
     pub actions: Vec<Action>,
     pub declares_apps: bool,
-    /// A server that leaves `initialize` unanswered for the whole limit is ended, and tried without it. That finds one
-    /// which cannot run twice at once.
+    /// A server that leaves `initialize` unanswered is tried without it. No host does that.
     pub retries_after_silence: bool,
 }
 
@@ -105,7 +104,7 @@ impl ClientSession {
         let mut kept: Option<Box<Unopened>> = None;
         let (attempts, mut logged_in) = (opening.attempts(&context.target), None::<Probe>);
         let mut was_silent = false;
-        for (index, &(transport, revision)) in attempts.iter().enumerate() {
+        for &(transport, revision) in &attempts {
             let server = Server::at(transport, revision, context.target.url().cloned(), Arc::clone(&context.options));
             let is_fallback = transport == Transport::HttpSse && (kept.is_some() || logged_in.is_some());
             let mut probe = match logged_in.take() {
@@ -117,18 +116,11 @@ impl ClientSession {
                 }
             };
             probe.declares_apps = opening.declares_apps;
-            let next = attempts.get(index + 1).filter(|(same, next)| *same == transport && next.is_stateless());
-            probe.other_era =
-                next.map(|&(_, next)| Opening { revisions: vec![next], transport: Some(transport), ..opening.clone() });
             let limit = if is_fallback || was_silent { opening.limit.min(FALLBACK_LIMIT) } else { opening.limit };
             let Err(stop) = probe.open_within(limit) else {
                 kept.iter().for_each(|failed| delete_capture(&failed.report));
                 return Ok(Ok(ClientSession { probe, has_listed_tools: false, has_ignored_handshake: was_silent }));
             };
-            if let Some(other) = probe.opened_instead.take() {
-                delete_capture(&probe.close()?.report);
-                return Ok(Ok(ClientSession { has_ignored_handshake: true, ..*other }));
-            }
             let status = probe.refusal_status;
             let is_denied = matches!(status, Some(401 | 403));
             was_silent |= opening.retries_after_silence && !revision.is_stateless() && probe.has_timed_out;

@@ -104,6 +104,9 @@ impl TrackedServer {
         if role != Role::Call {
             self.server.is_opening_asked |= role.is_opening();
             self.server.is_list_asked |= matches!(role, Role::List(_));
+            if request.method() == "tasks/cancel" {
+                self.note_task_cancellation(request);
+            }
             return;
         }
         let calls = &mut self.server.calls;

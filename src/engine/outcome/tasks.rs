@@ -12,6 +12,8 @@ use crate::syntax::json::Value;
 pub struct TaskCall {
     name: String,
     status: Status,
+    /// The client has asked to cancel it, so an error may only confirm that.
+    is_cancelling: bool,
 }
 
 fn counter(status: Status) -> Counter {
@@ -27,8 +29,18 @@ impl TrackedServer {
     #[cold]
     pub fn note_task_created(&mut self, id: Value, request: &Message, handle: &Rc<Message>) {
         self.server.calls.unanswered += 1;
-        self.tasks.insert(Id::of(id), TaskCall { name: request_name(request), status: Status::Working });
+        self.tasks.insert(
+            Id::of(id),
+            TaskCall { name: request_name(request), status: Status::Working, is_cancelling: false },
+        );
         Snapshot::handle(handle).into_iter().for_each(|task| self.note_snapshot(task));
+    }
+
+    #[cold]
+    pub fn note_task_cancellation(&mut self, request: &Message) {
+        if let Some(call) = request.param("taskId").and_then(|id| self.tasks.get_mut(&Id::of(id))) {
+            call.is_cancelling = true;
+        }
     }
 
     /// Takes a response or a notification of the server's, whose method is about tasks.
@@ -62,7 +74,11 @@ impl TrackedServer {
         // An error about a completed task is not the call's own, as when the server has deleted the task since.
         let is_completed = self.tasks.get(&Id::of(id)).is_some_and(|call| call.status == Status::Completed);
         let call = result.or(error.filter(|_| !is_completed)).and_then(|_| self.tasks.remove(&Id::of(id)));
-        let Some(TaskCall { name, status }) = call.filter(|call| call.status != Status::Cancelled) else { return };
+        let call = call.filter(|call| call.status != Status::Cancelled);
+        let Some(TaskCall { name, status, is_cancelling }) = call else { return };
+        if is_cancelling && error.is_some() && !status.is_terminal() {
+            return self.server.calls.shift(counter(status), counter(Status::Cancelled));
+        }
         let ending: Counter = match (error, status) {
             (Some(_), _) => |calls| &mut calls.failed,
             (None, Status::Failed) => |calls| &mut calls.tool_errors,

@@ -171,7 +171,6 @@ impl Probe {
 
     fn reach(&mut self, request: ProbeRequest) -> Outcome<Reply> {
         let pending = self.start(request)?;
-        self.try_other_era(pending)?;
         if self.server.is_http() {
             self.await_head(pending)?;
         }

@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::{Connection, Outcome, Pending, Probe, Stop};
 use crate::capture::provocation;
-use crate::probe::{ClientSession, Opening, Reply, Server, delete_capture};
+use crate::probe::{Reply, Server};
 use crate::syntax::duration::spoken;
 
 /// How long a cancellation or the end of a session is waited for.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(2);
-/// A server that has not answered `initialize` is looked at this often.
-const SILENCE_INTERVAL: Duration = Duration::from_secs(2);
 
 impl Probe {
     /// The handshake or discovery, without the listings.
@@ -20,36 +18,6 @@ impl Probe {
         self.opening_limit = Some(limit);
         self.server = Arc::new(self.introduce()?);
         Ok(())
-    }
-
-    /// Tells a server that ignores `initialize` from a slow one. Only once it has read the request and stayed silent does
-    /// it get a second connection. This one is sent nothing more, and is given up only if that one opens.
-    pub(super) fn try_other_era(&mut self, initialize: Pending) -> Outcome {
-        let Some((opening, user)) = self.other_era.take().zip(self.user.clone()) else { return Ok(()) };
-        let (is_answered, mut was_read) = (|probe: &Probe| probe.is_over(initialize), false);
-        loop {
-            if self.timeout() <= SILENCE_INTERVAL || self.listen(SILENCE_INTERVAL, is_answered)? {
-                return Ok(());
-            } else if was_read {
-                break;
-            }
-            was_read = !matches!(&self.connection, Connection::Stdio(process) if process.has_unread_input());
-        }
-        let (limit, started) = (self.launched.elapsed().min(self.timeout()), Instant::now());
-        let other = match ClientSession::open(&self.context, &Opening { limit, ..opening }, user) {
-            Ok(Ok(other)) => other,
-            refused => {
-                refused.into_iter().filter_map(Result::err).for_each(|unopened| delete_capture(&unopened.report));
-                return Ok(());
-            }
-        };
-        // A slow server of both eras has to open in the same one every time.
-        if self.listen(started.elapsed().min(self.timeout()), is_answered) == Ok(true) {
-            other.close().iter().for_each(delete_capture);
-            return Ok(());
-        }
-        self.opened_instead = Some(Box::new(other));
-        Err(Stop::Gone)
     }
 
     /// Goes on in the same capture, to try another revision or transport at the same URL.

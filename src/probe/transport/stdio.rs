@@ -2,9 +2,8 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::process::{ChildStdin, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -25,9 +24,6 @@ const READ_BYTES: usize = 64 * 1024;
 pub struct StdioTransport {
     process_tree: ProcessTree,
     stdin: Option<Sender<Vec<u8>>>,
-    /// The thread that writes to it closes it.
-    #[cfg_attr(not(unix), allow(dead_code))]
-    stdin_pipe: Weak<ChildStdin>,
     tap: PipeTap,
     /// Hangs up when the server has exited.
     running: Receiver<()>,
@@ -46,11 +42,10 @@ impl StdioTransport {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (process_tree, mut server) = ProcessTree::spawn(command)?;
         let pipes = server.stdin.take().zip(server.stdout.take()).zip(server.stderr.take());
-        let ((to_server, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let ((mut to_server, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
 
-        let ((stdin, lines), to_server) = (mpsc::channel::<Vec<u8>>(), Arc::new(to_server));
-        let stdin_pipe = Arc::downgrade(&to_server);
-        thread::Builder::new().spawn(move || lines.iter().try_for_each(|line| (&*to_server).write_all(&line)))?;
+        let (stdin, lines) = mpsc::channel::<Vec<u8>>();
+        thread::Builder::new().spawn(move || lines.iter().try_for_each(|line| to_server.write_all(&line)))?;
         let ((flowing, drained), (alive, running)) = (mpsc::channel::<()>(), mpsc::channel());
         let outputs: [(Pipe, Box<dyn Read + Send>); 2] =
             [(Pipe::Stdout, Box::new(stdout)), (Pipe::Stderr, Box::new(stderr))];
@@ -70,7 +65,7 @@ impl StdioTransport {
             exit_tap.end(End { code, signal, ..End::new(EndReason::Exited, Some(Side::Server)) });
             events.send(TransportEvent::Exit);
         })?;
-        Ok(StdioTransport { process_tree, stdin: Some(stdin), stdin_pipe, tap, running })
+        Ok(StdioTransport { process_tree, stdin: Some(stdin), tap, running })
     }
 
     /// Returns at once, whether or not the server reads.
@@ -80,15 +75,6 @@ impl StdioTransport {
             self.tap.chunk(Pipe::Stdin, &line);
             let _ = stdin.send(line);
         }
-    }
-
-    /// Returns false if the system does not tell. Linux does.
-    pub fn has_unread_input(&self) -> bool {
-        #[cfg(unix)]
-        if let Some(pipe) = self.stdin_pipe.upgrade() {
-            return rustix::io::ioctl_fionread(&*pipe).is_ok_and(|bytes| bytes > 0);
-        }
-        false
     }
 
     pub fn close_stdin(&mut self) {

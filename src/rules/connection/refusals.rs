@@ -106,7 +106,11 @@ pub fn of_task(call: &str, error: Value, message: &Message) -> Option<Refusal> {
 /// Blames the client for a 400 to a request without a session, where nothing has tried to open the server.
 pub fn before_opening(refusal: Refusal, cx: &Context) -> Refusal {
     let lacks_session = |post: &Exchange| {
-        post.status() == Some(400) && post.request_head().lacks(header::SESSION_ID) && !post.revisions.is_stateless()
+        let code = post.answer.as_ref().and_then(|answer| answer.error_code());
+        // These codes come from a handler, so the request got past the server's sessions.
+        let was_handled = matches!(code, Some(code::INTERNAL_ERROR..=code::METHOD_NOT_FOUND));
+        let is_bare = post.request_head().lacks(header::SESSION_ID) && !post.revisions.is_stateless();
+        post.status() == Some(400) && is_bare && !was_handled
     };
     if !matches!(refusal.kind, RefusalKind::Failed | RefusalKind::Rejected) || !cx.exchange.is_some_and(lacks_session) {
         return refusal;

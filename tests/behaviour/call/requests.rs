@@ -99,9 +99,6 @@ fn a_server_that_ignores_the_handshake_is_opened_without_one() {
     let mut deaf = |request: &Message| if is_stateless(request) { sound(request) } else { None };
     Bench::new().run("call wipe --timeout 2 URL", &mut deaf).expect(0, "{}\n", "add --revision 2026-07-28");
     Bench::new().run("lock --timeout 2 URL", &mut deaf).expect(0, "", "2 tools");
-    let mut bench = Bench::new();
-    bench.run("call wipe --timeout 3600 URL", &mut deaf).expect(0, "{}\n", "add --revision 2026-07-28");
-    assert!(!bench.captures().contains("initialize"));
     let silent = Bench::new().run("call wipe --timeout 1 URL", &mut |_| None);
     assert_eq!(silent.expect(1, "", "no answer to `initialize`").requests.len(), 2);
 }

@@ -34,25 +34,3 @@ fn no_report_replaces_a_file_that_an_entry_names() {
         assert!(run.code == 2 && run.stderr.contains("both an input"), "{name}: {}", run.stderr);
     }
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_server_that_is_slow_to_start_is_started_once() {
-    let home = Home::new();
-    home.claude_code(json!({"slow": home.server("slow", &["find"])}));
-    home.first("slow", "echo >>\"$own.launches\"; sleep 5");
-    assert_eq!(outcome(&home.doctor("claude-code").1, "slow")["status"], "worked");
-    assert_eq!(fs::read_to_string(home.path.join("bin/slow.launches")).unwrap(), "\n");
-}
-
-#[test]
-fn a_server_that_is_slow_to_answer_keeps_its_first_connection() {
-    let home = Home::new();
-    home.claude_code(json!({"slow": home.server("slow", &["find"])}));
-    let slow = r#"read() { command read "$@" && case $line in *'"initialize"'*) sleep 5 ;; esac; }"#;
-    home.first("slow", slow);
-    let (code, report) = home.doctor("claude-code");
-    assert_eq!((code, &outcome(&report, "slow")["opened"]["revision"]), (0, &json!("2025-11-25")));
-    let [capture] = &home.captures()[..] else { panic!("no single capture") };
-    assert!(!fs::read_to_string(capture).unwrap().contains("server/discover"));
-}

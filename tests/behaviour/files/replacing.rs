@@ -224,6 +224,7 @@ fn no_output_replaces_a_file_that_the_command_line_names_for_anything_else() {
         "diff run.txt -o given.txt -- true --config=given.txt",
         "call import file=given.txt --report given.txt -- true",
         "doctor --env CONFIG=given.txt -o given.txt -- true",
+        "doctor --env CONFIG=given.txt -ogiven.txt -- true",
     ] {
         folder.assert_fails_and_changes_nothing(&format!("mcplint {line}"), "both an input");
     }

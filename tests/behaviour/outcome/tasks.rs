@@ -54,6 +54,12 @@ fn a_task_counts_once_and_by_its_end() {
         (false, vec![("tasks/result", json!({"result": {"content": 1}}))], "invalid", "unknown"),
         (false, vec![("notifications/tasks/status", task("failed", json!({})))], "failed", "unknown"),
         (false, vec![polled("cancelled", json!({})), ("tasks/result", json!({"error": error}))], "cancelled", "worked"),
+        (
+            false,
+            vec![("tasks/cancel", json!({"error": error})), ("tasks/result", json!({"error": error}))],
+            "cancelled",
+            "worked",
+        ),
         (true, vec![polled("completed", holding(false)), polled("completed", holding(false))], "succeeded", "worked"),
         (true, vec![polled("completed", holding(true))], "toolErrors", "worked"),
         (true, vec![("notifications/tasks", task("failed", json!({"error": error})))], "failed", "unknown"),

@@ -195,7 +195,8 @@ fn emit_request(sent: Sent, status: u16, conversation: &mut Conversation) -> u64
     let handshake = if is("initialize") && status == 200 { Handshake::Answered } else { Handshake::Over };
     let was_answered = std::mem::replace(&mut conversation.sequence.handshake, handshake) == Handshake::Answered;
     // Nothing that was left out would explain a request that is refused for lack of the session's id.
-    let forgets_session = conversation.has_session && status == 400 && !sent.fields.has(header::SESSION_ID);
+    let forgets_session =
+        conversation.has_session && status == 400 && sent.has_all_headers && !sent.fields.has(header::SESSION_ID);
     if was_answered && !is("notifications/initialized") && !is("initialize") && !forgets_session {
         conversation.doubt(sent.line);
     }

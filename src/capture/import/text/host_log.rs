@@ -22,6 +22,8 @@ const REMEMBERED_LINES: usize = 4096;
 /// VS Code logs a message before it sends it, and only the request shows that it goes over HTTP.
 const LINES_BEFORE_FETCH: usize = 8;
 const LONGEST_JOINED: usize = 256 * 1024;
+/// A log is over if this much text follows without a line of the host's.
+const BYTES_AFTER_LOG: usize = 256 * 1024;
 const UNQUOTED_LINE: &str = "[a line that the host could not parse]";
 
 #[derive(Default)]
@@ -30,6 +32,10 @@ pub struct HostLogs {
     server: String,
     /// Its server is reached over HTTP, so there is no stdout.
     is_remote: bool,
+    /// A blank line has come since the host's latest line.
+    may_be_over: bool,
+    /// The number of the last line that was looked ahead to, and whether it is the host's.
+    ahead: (u64, bool),
     /// Whether Claude Desktop's latest lines were in its shared log, and their times. `tail` shows each line from both.
     lines: LinkedHashMap<u64, (bool, Timestamp)>,
 }
@@ -69,7 +75,8 @@ impl Reader<'_> {
         // Other programs start servers too.
         if marker.mark != Mark::Launch {
             let has_stderr = !is_editor && !marker.is_shared;
-            self.mode = Mode::Log { stderr_of: has_stderr.then(|| server.clone()), may_be_over: false };
+            self.mode = Mode::Log { stderr_of: has_stderr.then(|| server.clone()) };
+            self.logs.may_be_over = false;
             self.summary
                 .note_log(if is_editor { Messageless::VsCode } else { Messageless::ClaudeDesktop }, line.number);
         }
@@ -180,30 +187,55 @@ impl Reader<'_> {
     }
 
     /// Takes a line without a marker, among those of a host.
-    pub(super) fn unmarked_log_line(&mut self, stderr_of: Option<String>, may_be_over: bool, line: Line) {
+    pub(super) fn unmarked_log_line(&mut self, stderr_of: Option<String>, line: Line) {
         self.summary.note_other_line(&line);
+        self.logs.may_be_over |= line.follows_blank;
         if markers::has_host_prefix(&line.text) {
             self.details(&line);
             return;
+        } else if self.logs.may_be_over && self.begins_mcp(&line) && !self.log_goes_on(&line) {
+            self.mode = Mode::Text;
+            return self.scan(line);
         }
-        // A program puts a time or a tag before what it logs. A person puts a few words there, or nothing.
-        let (before, value) = line.text.split_at(line.text.find(['{', '[']).unwrap_or(line.text.len()));
-        let is_apart = may_be_over && !before.contains(|c: char| c.is_ascii_digit());
-        let is_quoted = |text: &str| text.trim_start_matches(['{', '[', ' ', '\t']).starts_with('"');
-        let mut later = (0..2).map(|ahead| self.source.peek(ahead).is_some_and(|next| is_quoted(&next.text)));
-        let is_json = literal::opens(value) && (is_quoted(value) || later.any(|is_quoted| is_quoted));
-        if is_json && (is_apart || stderr_of.is_none() && before.is_empty()) && self.scan(&line) {
-            return;
+        if line.text.contains("\"jsonrpc\"") || Saved::is_begun_in(&line.text) {
+            self.summary.in_log.get_or_insert(line.number);
         }
         if let Some(server) = stderr_of.filter(|_| !line.text.starts_with("==> ")) {
-            if line.text.contains("\"jsonrpc\"") || Saved::is_begun_in(&line.text) {
-                self.summary.on_stderr.get_or_insert(line.number);
-            }
             self.stderr(&server, line.number, &line.text);
             if line.is_elision() {
                 self.conversations.of(HOST_LOG, &server).doubt(line.number);
             }
         }
+    }
+
+    /// Returns true if a message or a document of MCP's fills the line, and perhaps the indented lines after it.
+    fn begins_mcp(&mut self, line: &Line) -> bool {
+        if !literal::opens(&line.text) {
+            return false;
+        }
+        let (mut text, mut ahead) = (line.text.clone(), 0);
+        while text.len() < BYTES_AFTER_LOG
+            && let Some(next) = self.source.peek(ahead).filter(|next| next.text.starts_with([' ', '\t', '}', ']']))
+        {
+            text.extend(["\n", &next.text]);
+            ahead += 1;
+        }
+        Saved::is_begun_in(&text) || Message::of(literal::of_text(&text, line.number).0).is_mcp()
+    }
+
+    fn log_goes_on(&mut self, line: &Line) -> bool {
+        if self.logs.ahead.0 <= line.number {
+            let (mut size, mut count) = (0, 0);
+            self.logs.ahead.1 = false;
+            while !self.logs.ahead.1
+                && size < BYTES_AFTER_LOG
+                && let Some(next) = self.source.peek(count)
+            {
+                self.logs.ahead = (next.number, Marker::of(&next.text).is_some());
+                (size, count) = (size + next.text.len(), count + 1);
+            }
+        }
+        self.logs.ahead.1
     }
 
     /// Claude Desktop prints an entry's details on further lines, which are not the server's stderr.

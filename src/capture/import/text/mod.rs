@@ -83,11 +83,9 @@ fn pattern(text: &str) -> Regex {
 
 enum Mode {
     Text,
-    /// Within a log, a line without a marker is a message only if a person seems to have put it there.
+    /// Within a log, a line without a marker is no message, even if it quotes one.
     Log {
         stderr_of: Option<String>,
-        /// A blank line has come since the log's latest own line.
-        may_be_over: bool,
     },
 }
 
@@ -145,10 +143,8 @@ impl<'a> Reader<'a> {
         }
         let may_hold_mcp =
             || line.text.contains("\"jsonrpc\"") || literal::opens(&line.text) && Saved::is_begun_in(&line.text);
-        if let Mode::Log { stderr_of, may_be_over } = &mut self.mode {
-            *may_be_over = (*may_be_over || line.follows_blank) && !markers::has_host_prefix(&line.text);
-            let (stderr_of, may_be_over) = (stderr_of.clone(), *may_be_over);
-            self.unmarked_log_line(stderr_of, may_be_over, line);
+        if let Mode::Log { stderr_of } = &self.mode {
+            self.unmarked_log_line(stderr_of.clone(), line);
         } else if let Some((start, _)) = program {
             let command = Command::read(&line, start, &mut self.source);
             self.command(command);
@@ -157,9 +153,9 @@ impl<'a> Reader<'a> {
         } else if let Some(log) = Messageless::of(&line.text).filter(|_| !may_hold_mcp()) {
             self.summary.note_log(log, line.number);
             self.summary.note_other_line(&line);
-            self.mode = Mode::Log { stderr_of: None, may_be_over: false };
+            self.mode = Mode::Log { stderr_of: None };
         } else if !self.curl_failure(&line) {
-            self.scan(&line);
+            self.scan(line);
         }
     }
 
@@ -194,8 +190,11 @@ impl<'a> Reader<'a> {
         self.is_adjacent = true;
     }
 
-    /// Takes each value that begins in the line, and returns false if none was a message or a document.
-    fn scan(&mut self, line: &Line) -> bool {
+    /// Takes each value that begins in the line.
+    fn scan(&mut self, line: Line) {
+        if line.follows_blank {
+            self.flush_tools();
+        }
         let (mut from, mut retries, mut is_used) = (0, 0, false);
         while let Some(start) = line.text[from..].find(['{', '[']).map(|found| from + found) {
             let (before, text) = line.text.split_at(start);
@@ -210,7 +209,7 @@ impl<'a> Reader<'a> {
                 let (plain, length) = literal::unescaped(text);
                 (literal::of_text(&plain, line.number).0, Some(start + length))
             } else if literal::opens(text) {
-                literal::read(line, start, &mut self.source)
+                literal::read(&line, start, &mut self.source)
             } else {
                 from = start + 1;
                 continue;
@@ -227,8 +226,7 @@ impl<'a> Reader<'a> {
                 _ if !is_taken && may_hold_message && retries <= MAX_RETRIES && end.is_some() => start + 1,
                 // A body that ends without a line feed runs into the next prompt.
                 Some(end) if is_taken && shell::program_in(&line.text[end..]).is_some() => {
-                    self.source.put_back(line.rest(end));
-                    return true;
+                    return self.source.put_back(line.rest(end));
                 }
                 Some(end) => end.max(start + 1),
                 None => break,
@@ -242,7 +240,6 @@ impl<'a> Reader<'a> {
                 self.flush_sent();
             }
         }
-        is_used
     }
 
     /// Returns false if the value is neither a message nor a document. Only one that `begins_line` can be a document.

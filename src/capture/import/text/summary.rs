@@ -107,8 +107,8 @@ pub struct Summary {
     shortened: Option<(u64, u64)>,
     /// The first line of something that was judged, although it is not JSON as it stands.
     pub rewritten: Option<u64>,
-    /// The first line of a server's stderr that holds a message or a document.
-    pub on_stderr: Option<u64>,
+    /// The first line of a log that quotes a message or a document without a marker.
+    pub in_log: Option<u64>,
     pub has_foreign_calls: bool,
     is_configuration: bool,
     has_tools_without_schemas: bool,
@@ -168,12 +168,14 @@ impl Summary {
         let rewritten = self.rewritten.map(|line| {
             format!("what begins on line {line} is not JSON as written, and a peer would refuse it if it was sent so")
         });
-        let on_stderr = self.on_stderr.map(|line| {
-            format!("line {line} was taken for the server's stderr; to have it judged, put it in a code fence")
+        let in_log = self.in_log.map(|line| {
+            format!(
+                "the JSON on line {line} was taken for log text, and not judged; to judge it, put it in a code fence"
+            )
         });
         let log = self.log.filter(|(log, _)| *log > Messageless::VsCode || self.kinds.is_empty());
         let log = log.map(|(log, line)| format!("from line {line} it is {}", log.explained()));
-        Some(Vec::from_iter([read, shortened, rewritten, on_stderr, log].into_iter().flatten()).join("; "))
+        Some(Vec::from_iter([read, shortened, rewritten, in_log, log].into_iter().flatten()).join("; "))
             .filter(|note| !note.is_empty())
     }
 

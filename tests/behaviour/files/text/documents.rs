@@ -75,7 +75,8 @@ fn a_resources_metadata_is_known_without_its_authorization_servers() {
 fn tools_that_follow_each_other_are_one_list() {
     let tool =
         |name| format!("{:#}\n", json!({"description": "Bakes.", "inputSchema": {"type": "object"}, "name": name}));
-    let printed = [tool("bake"), tool("cool"), "\n".into(), tool("bake")].concat();
+    let printed = [tool("bake"), tool("cool"), tool("bake")].concat();
     assert_eq!(faults(&judge(&printed)), [("tool-name-duplicate", printed.lines().count() as u64 - 1)]);
+    assert_eq!(faults(&judge([tool("bake"), tool("bake")].join("\n"))), []);
     assert_eq!(faults(&judge(format!("Before:\n{}After:\n{}", tool("bake"), tool("bake")))), []);
 }

@@ -100,13 +100,17 @@ fn what_a_person_pastes_after_a_log_is_judged() {
     let list = json!({"result": {"tools": [{"name": "a", "description": false, "inputSchema": {"type": "object"}}]},
         "jsonrpc": "2.0", "id": 9});
     for name in ["claude-desktop.log", "vscode.log"] {
-        let pastes = [format!("\n{list}"), format!("\nBy hand:\n{list:#}"), format!("\nBy hand I get {list}")];
+        let pastes = [format!("\n{list}"), format!("\nBy hand:\n{list:#}")];
         for paste in pastes.into_iter().chain([format!("\n{:#}", list["result"]["tools"])]) {
             let both = mended(name) + &paste;
             let line = both.lines().count() - paste.lines().skip_while(|line| !line.contains("false")).count() + 1;
             assert_eq!(faults(&judge(&both)), [("member-wrong-type", line as u64)], "{name}: {paste}");
         }
     }
-    let logged = judge(mended("claude-desktop.log") + &list.to_string());
-    assert!(faults(&logged).is_empty() && logged["notes"].to_string().contains("taken for the server's stderr"));
+    let (log, foreign) = (mended("claude-desktop.log"), r#"{"jsonrpc":"2.0","id":null,"result":[1]}"#);
+    let within = log.replacen("heating up", &format!("\n{list:#}\nheating up"), 1);
+    for logged in [format!("{log}{list}"), format!("{log}\nGot {list}"), format!("{log}\n{foreign}"), within] {
+        let report = judge(&logged);
+        assert!(faults(&report).is_empty() && report["notes"].to_string().contains("taken for log text"), "{logged}");
+    }
 }

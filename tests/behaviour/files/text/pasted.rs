@@ -177,6 +177,7 @@ Content-Type: application/json
         assert!(report["outcomes"][0]["help"].to_string().contains("no `Mcp-Session-Id`"), "{report}");
         assert_eq!((faults(&report)[0].0, &report["findings"][0]["side"]), ("open-failed", &json!("client")));
     }
+    assert_eq!(judge(paste.replace("-32000", "-32603"))["findings"][0]["side"], "server");
     let opening = text("messages.jsonl");
     let (request, response) = (opening.lines().next().unwrap(), opening.lines().nth(1).unwrap());
     let opened = paste.replace(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#, request);
@@ -185,6 +186,8 @@ Content-Type: application/json
     let report = judge(format!("{opened}{head}\n\n{response}\n{paste}"));
     assert!(errors(&report).contains(&"session-id-missing"), "{report}");
     assert!(report["findings"].as_array().unwrap().iter().all(|finding| finding["side"] == "client"), "{report}");
+    let with_unknown_header = paste.replace(" --json", " -H \"$SESSION\" --json");
+    assert_eq!(faults(&judge(format!("{opened}{head}\n\n{response}\n{with_unknown_header}"))), []);
 }
 
 #[test]
