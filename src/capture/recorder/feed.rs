@@ -12,7 +12,7 @@ use crate::sync::lock;
 
 /// Records wait in memory up to this size, measured as they are written. Later ones are read back from the capture;
 /// without one, the recorder waits.
-pub const MAX_HELD_BYTES: u64 = 2 * 1024 * 1024;
+pub const MAX_HELD_BYTES: u64 = 1024 * 1024;
 const READ_BUFFER: usize = 256 * 1024;
 /// Files that trimming has replaced are held open for an engine that lags, up to this many and this size. Past that,
 /// the recorder waits.
