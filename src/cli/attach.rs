@@ -117,11 +117,9 @@ impl Job<'_> {
             let (path, owner) = (shown(&target.source.path), target.host().map(|host| format!(" ({})", host.name())));
             print(&format!("{path}{}\n", owner.unwrap_or_default()))?;
             match self.apply(target).with_context(|| format!("cannot change {path}")) {
-                Ok(Effect { is_changed, is_recorded }) => {
-                    all = Effect {
-                        is_changed: all.is_changed || is_changed,
-                        is_recorded: all.is_recorded || is_recorded,
-                    };
+                Ok(effect) => {
+                    all.is_changed |= effect.is_changed;
+                    all.is_recorded |= effect.is_recorded;
                 }
                 Err(error) => exit = report_error(&error),
             }

@@ -99,8 +99,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         bail!("interrupted before every server had answered");
     }
 
-    let mut report = examined?;
-    report.timeline = args.report.timelines.of(&report);
+    let mut report = args.report.with_timeline(examined?);
     plan.unreadable.iter().for_each(|why| report.note_missed(0, why));
     report.excused.is_partial |= !args.servers.is_empty();
     if let Some(checkup) = &mut report.checkup {

@@ -67,7 +67,7 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
     let check = ServerCheck {
         name,
         file: launch.entry.as_ref().map(|entry| entry.source.path.to_string_lossy().into_owned()),
-        scope: launch.entry.as_ref().map(|entry| entry.scope.name()),
+        scope: launch.entry.as_ref().map(|entry| entry.scope.into()),
         transport: server.as_ref().map(|server| server.transport_name()),
         instructions: server.as_ref().and_then(|server| server.opening["instructions"].as_str()).map_or(0, text_tokens),
         capture: report.sources.first().cloned().unwrap_or_default(),

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
 
-use crate::host_config::{Host, Source};
+use crate::host_config::{Host, json_at};
 use crate::probe::inherited_environment;
 
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -36,8 +36,7 @@ impl Environment {
             Host::ClaudeCode => {
                 let project = [".claude/settings.json", ".claude/settings.local.json"].map(|name| folder.join(name));
                 for path in [user_folder.join("settings.json")].iter().chain(&project) {
-                    let settings = Source::named(path).root().unwrap_or_default();
-                    for (name, value) in settings["env"].as_object().into_iter().flatten() {
+                    for (name, value) in json_at(path)["env"].as_object().into_iter().flatten() {
                         environment.set(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
                     }
                 }

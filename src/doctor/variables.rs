@@ -11,7 +11,7 @@ use super::environment::{Environment, read_text};
 use super::fault::Fault;
 use super::title;
 use crate::capture::redact::is_secret_name;
-use crate::host_config::{Entry, Host, Scope};
+use crate::host_config::{Entry, Host, Scope, json_at};
 use crate::report::words::listed;
 use crate::rulebook::Rule;
 use crate::syntax::text::quote;
@@ -278,7 +278,7 @@ impl<'a> Expander<'a> {
     /// VS Code asks the user, a setting or an extension for these, and keeps the answers to itself.
     fn asked_for(&mut self, kind: &str, id: &str) -> Option<String> {
         let default = || {
-            let root = self.entry.source.root().ok()?;
+            let root = json_at(&self.entry.source.path);
             let inputs = root["inputs"].as_array().or(root["mcp"]["inputs"].as_array())?;
             Some(inputs.iter().find(|input| input["id"] == id)?["default"].as_str()?.to_owned())
         };

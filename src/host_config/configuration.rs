@@ -71,7 +71,6 @@ fn merged(own: &Entry, layers: &[&Entry]) -> Entry {
     };
     let parts = Vec::from_iter(layers.iter().filter(has_a_part).copied());
     Entry {
-        is_attached: own.is_attached,
         wrapper: own.wrapper.clone(),
         is_split: parts.len() > 1 && !parts.iter().all(is_whole),
         ..Entry::new(&own.name, &own.source, own.scope, raw)

@@ -26,7 +26,6 @@ pub struct Entry {
     pub headers: Vec<(String, String)>,
     /// Why the host does not start it, as a clause.
     pub disabled: Option<String>,
-    pub is_attached: bool,
     /// The path of the `mcplint` that `attach` put in front.
     pub wrapper: Option<String>,
     /// Several files each hold a part of how it is started.
@@ -69,7 +68,7 @@ impl Source {
                 own.iter().any(|other| other.is(written) && other.node.key.start > written.node.key.start);
             let replaced = is_replaced.then(|| "a later entry has the same name; rename one of them".to_owned());
             let disabled = replaced.or(self.overlooks(original)).or(entry.disabled);
-            Entry { is_attached: wrapper.is_some(), wrapper, disabled, is_replaced, ..entry }
+            Entry { wrapper, disabled, is_replaced, ..entry }
         };
         Ok(originals.zip(own.iter().copied()).map(entry).collect())
     }
@@ -118,7 +117,6 @@ impl Entry {
             url: URL_KEYS.into_iter().find_map(string),
             headers: pairs(["headers", "http_headers"]),
             disabled: is_off.then(|| "it is disabled".to_owned()),
-            is_attached: false,
             wrapper: None,
             is_split: false,
             is_replaced: false,

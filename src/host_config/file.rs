@@ -166,6 +166,6 @@ impl ConfigFile {
 }
 
 /// A host's other settings; null if the file is missing or cannot be read.
-pub(super) fn json_at(path: &Path) -> serde_json::Value {
+pub fn json_at(path: &Path) -> serde_json::Value {
     ConfigFile::read(path).map(|file| file.to_json()).unwrap_or_default()
 }

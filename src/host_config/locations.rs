@@ -14,7 +14,8 @@ use crate::capture::folder::paths_in;
 
 const NO_HOME: &str = "cannot find your home folder; name the host's file instead";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Host {
     ClaudeDesktop,
     ClaudeCode,
@@ -34,17 +35,7 @@ impl Host {
     };
 
     pub fn name(self) -> &'static str {
-        match self {
-            Host::ClaudeDesktop => "claude-desktop",
-            Host::ClaudeCode => "claude-code",
-            Host::Cursor => "cursor",
-            Host::Vscode => "vscode",
-            Host::Codex => "codex",
-            Host::Gemini => "gemini",
-            Host::Opencode => "opencode",
-            Host::Copilot => "copilot",
-            Host::Qwen => "qwen",
-        }
+        self.into()
     }
 
     pub fn named(word: &str) -> Option<Host> {

@@ -20,7 +20,7 @@ pub use attached::AttachedFiles;
 pub use configuration::Configuration;
 pub use entry::{Entry, Transport};
 pub use executable::{Executable, is_gone};
-pub use file::ConfigFile;
+pub use file::{ConfigFile, json_at};
 pub use local_scope::{LocalScope, Override};
 pub use locations::Host;
 pub use servers::{Change, Launch, Server, Wrapper};

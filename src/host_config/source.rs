@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::file::ConfigFile;
 use super::locations::{Host, install_note};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Scope {
     /// What Claude Code's user file has for one project.
     Local,
@@ -14,18 +14,6 @@ pub enum Scope {
     Extension,
     /// A file that the user named.
     Named,
-}
-
-impl Scope {
-    pub fn name(self) -> &'static str {
-        match self {
-            Scope::Local => "local",
-            Scope::Project => "project",
-            Scope::User => "user",
-            Scope::Extension => "extension",
-            Scope::Named => "named",
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -62,11 +50,6 @@ impl Source {
         let is_nested = host.is_some_and(|host| inside == format!(".{}", host.name())) || inside == ".github";
         let folder = parent.parent().filter(|_| is_nested).unwrap_or(parent).to_owned();
         Source { path: path.to_owned(), host, scope: Scope::Named, folder, is_elsewhere: false }
-    }
-
-    /// The whole file, whether it is JSON or TOML.
-    pub fn root(&self) -> anyhow::Result<serde_json::Value> {
-        ConfigFile::read(&self.path).map(|file| file.to_json())
     }
 
     pub fn real_path(&self) -> PathBuf {

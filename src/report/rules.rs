@@ -22,7 +22,7 @@ pub fn text() -> String {
         let _ = writeln!(text, "{BOLD}{area}{BOLD:#}");
         for rule in rules {
             let level = words::strongest_level(rule);
-            let (paint, side, class) = (summary::style(level.into()), words::sides(rule), rule.class.name());
+            let (paint, side, class) = (summary::style(level.into()), words::sides(rule), rule.class);
             let RuleInfo { name, summary, .. } = rule;
             let _ = writeln!(text, "  {name:names$}  {paint}{level:6}{paint:#}  {class:11}  {side:sides$}  {summary}");
         }
@@ -39,7 +39,7 @@ pub fn json() -> String {
         json!({
             "name": rule.name,
             "area": rule.area,
-            "class": rule.class.name(),
+            "class": rule.class.to_string(),
             "summary": rule.summary,
             "sides": rule.sides,
             "levels": Map::from_iter(Revision::ALL.into_iter().filter_map(level)),
@@ -76,7 +76,7 @@ pub fn markdown() -> String {
             let _ = writeln!(
                 text,
                 "| {title} | {side} | {levels} | {} | {summary} | {} |",
-                rule.class.name(),
+                rule.class,
                 code.unwrap_or_default()
             );
         }

@@ -7,8 +7,6 @@ pub mod known;
 pub mod ledger;
 pub mod trace;
 
-use std::fmt;
-
 use serde::Serialize;
 
 use crate::protocol::{Revision, Revisions, Side};
@@ -18,8 +16,9 @@ use ledger::{Clause, ClauseId};
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 /// How strongly something is asked for, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Level {
     /// mcplint advises it, but the specification does not ask for it.
     Advice,
@@ -31,22 +30,13 @@ impl Level {
     pub const ALL: [Level; 3] = [Level::Advice, Level::Should, Level::Must];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Level::Advice => "advice",
-            Level::Should => "should",
-            Level::Must => "must",
-        }
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        self.into()
     }
 }
 
 /// What a violation does to the user. With its level, this gives its severity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Class {
     /// The connection did not work. It is an error whatever its level.
     Failure,
@@ -58,19 +48,6 @@ pub enum Class {
     Conformance,
     /// No correct client of today's revisions is harmed, so it counts only in a strict run.
     Pedantic,
-}
-
-impl Class {
-    pub fn name(self) -> &'static str {
-        match self {
-            Class::Failure => "failure",
-            Class::Disruption => "disruption",
-            Class::Crash => "crash",
-            Class::Security => "security",
-            Class::Conformance => "conformance",
-            Class::Pedantic => "pedantic",
-        }
-    }
 }
 
 #[derive(Debug)]

@@ -266,7 +266,7 @@ impl Size {
         let lines = || delivery.strings().map(|text| text.split('\n').count()).sum::<usize>();
         let (size, max, unit) = match self.max_lines.filter(|most| size <= max && lines() > *most) {
             Some(most) => (lines(), most, "lines"),
-            None => (size, max, self.unit.name()),
+            None => (size, max, self.unit.into()),
         };
         let (harm, topic, when) = match size > self.certain_above {
             true => (Harm::Loss, "size", ""),

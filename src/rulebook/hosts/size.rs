@@ -4,8 +4,9 @@ use serde::Deserialize;
 
 use crate::syntax::json::Value;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Unit {
     Bytes,
     /// UTF-16 code units, as in JavaScript.
@@ -13,13 +14,6 @@ pub enum Unit {
 }
 
 impl Unit {
-    pub fn name(self) -> &'static str {
-        match self {
-            Unit::Bytes => "bytes",
-            Unit::Characters => "characters",
-        }
-    }
-
     pub fn of_text(self, text: &str) -> usize {
         match self {
             Unit::Characters if !text.is_ascii() => text.encode_utf16().count(),
