@@ -75,7 +75,7 @@ pub struct Loss<'a> {
 }
 
 impl<'a> Loss<'a> {
-    fn new(rule: Rule, harm: Harm, topic: &'static str, does: &str, cure: &str, place: Value<'a>) -> Loss<'a> {
+    pub fn new(rule: Rule, harm: Harm, topic: &'static str, does: &str, cure: &str, place: Value<'a>) -> Loss<'a> {
         Loss { rule, harm, topic, does: does.to_owned(), cure: cure.to_owned(), place }
     }
 }

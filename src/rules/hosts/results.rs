@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::verdicts::{Verdict, Verdicts};
 use crate::rulebook::Rule;
-use crate::rulebook::hosts::{Host, Loss, rounded_integer};
+use crate::rulebook::hosts::{Host, rounded_integer};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, Message};
 use crate::syntax::json::Value;
@@ -36,17 +36,7 @@ fn losses<'a>(
 ) -> Verdicts<'a> {
     let tool = request.target().and_then(|name| cx.session.catalog.tool(name)).map(|tool| tool.value());
     let of_host = |host: &'static Host| {
-        host.losses(result, tool).into_iter().map(move |Loss { rule, harm, topic, does, cure, place }| Verdict {
-            host,
-            rule,
-            topic,
-            harm,
-            does,
-            cure,
-            report: None,
-            message,
-            place,
-        })
+        host.losses(result, tool).into_iter().map(move |loss| Verdict { host, loss, report: None, message })
     };
     Verdicts { all: hosts.flat_map(of_host).collect(), message, cx }
 }

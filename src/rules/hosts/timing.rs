@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::verdicts::{Verdict, Verdicts};
 use crate::protocol::Side;
 use crate::rulebook::Rule;
-use crate::rulebook::hosts::{Harm, Host};
+use crate::rulebook::hosts::{Harm, Host, Loss};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, ListKind, Message};
 use crate::syntax::duration::spoken;
@@ -56,8 +56,8 @@ fn host_start_too_slow(response: &Message, call: &Call, cx: &Context, out: &mut 
         };
         let does = format!("{does}, and this one took {} to open", spoken(took));
         let cure = "Answer the opening first and do slow work later, and install the server before the host starts it.";
-        let (cure, place) = (cure.to_owned(), response.value());
-        Some(Verdict { host, rule, topic, harm, does, cure, report: None, message: response, place })
+        let loss = Loss::new(rule, harm, topic, &does, cure, response.value());
+        Some(Verdict { host, loss, report: None, message: response })
     };
     Verdicts { all: cx.leading_hosts().filter_map(judge).collect(), message: response, cx }.give(rule, out);
 }
@@ -67,17 +67,10 @@ fn host_ignores_list_change(notification: &Message, cx: &Context, out: &mut Find
     if cx.leading_hosts().next().is_none() || cx.session.catalog.listing(ListKind::Tools).pages.is_empty() {
         return out.abstained(rule);
     }
-    let verdict = |host| Verdict {
-        host,
-        rule,
-        topic: "list change",
-        harm: Harm::Minor,
-        does: "keeps the tools of its first listing, so the model does not get this change".to_owned(),
-        cure: "List every tool from the start, and let a call fail while its tool cannot be used.".to_owned(),
-        report: None,
-        message: notification,
-        place: notification.value(),
-    };
+    let does = "keeps the tools of its first listing, so the model does not get this change";
+    let cure = "List every tool from the start, and let a call fail while its tool cannot be used.";
+    let loss = || Loss::new(rule, Harm::Minor, "list change", does, cure, notification.value());
+    let verdict = |host| Verdict { host, loss: loss(), report: None, message: notification };
     let all = cx.leading_hosts().filter(|host| host.ignores_list_changes).map(verdict).collect();
     Verdicts { all, message: notification, cx }.give(rule, out);
 }

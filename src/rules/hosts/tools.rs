@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::verdicts::{Verdict, Verdicts};
 use crate::rulebook::Rule;
-use crate::rulebook::hosts::{Cause, Fate, Harm, Host, Reason};
+use crate::rulebook::hosts::{Cause, Fate, Harm, Host, Loss, Reason};
 use crate::rules::definitions::{DefinitionCache, listed, name_of};
 use crate::rules::{Check, Findings};
 use crate::state::{Call, Context, ListKind, Message, ToolList};
@@ -69,7 +69,7 @@ fn verdict<'a>(host: &'static Host, reason: Reason, tool: Value<'a>, page: &'a M
     };
     let does = format!("{verb} the tool {}: {why}", name_of(tool));
     let place = place.map_or(tool, |place| tool.document().value(place));
-    Verdict { host, rule, topic, harm, does, cure, report, message: page, place }
+    Verdict { host, loss: Loss { rule, harm, topic, does, cure, place }, report, message: page }
 }
 
 /// Returns the verdicts that take the whole list to give.
@@ -83,7 +83,8 @@ fn of_list<'a>(host: &'static Host, list: &'a ToolList, server: Option<&str>) ->
                 Cause::Count if !std::mem::replace(&mut is_counted, true) => {
                     let Some((last, tools)) = list.pages().last() else { continue };
                     let does = format!("is reported to fail on the list: {}", reason.why);
-                    all.push(Verdict { does, ..verdict(host, reason, tools, last) });
+                    let on_tool = verdict(host, reason, tools, last);
+                    all.push(Verdict { loss: Loss { does, ..on_tool.loss }, ..on_tool });
                 }
                 Cause::Count | Cause::Page => {}
             }
@@ -108,7 +109,7 @@ impl Listed<'_> {
         ];
         // Another finding tells of the fault, and only a leading host's loss adds to that.
         if message.faults.has_any(&illegal) {
-            all.retain(|verdict| verdict.rule != Rule::HostRefusesDefinition || cx.leads(verdict.host));
+            all.retain(|verdict| verdict.loss.rule != Rule::HostRefusesDefinition || cx.leads(verdict.host));
         }
         self.0.give(Rule::HostRefusesDefinition, out);
     }
@@ -116,7 +117,7 @@ impl Listed<'_> {
     fn host_tool_names_collide(&mut self, out: &mut Findings) {
         let Verdicts { all, cx, .. } = &mut self.0;
         // A name that is listed twice breaks the specification, and has a finding of its own.
-        all.retain(|verdict| verdict.topic != "duplicate" || cx.leads(verdict.host));
+        all.retain(|verdict| verdict.loss.topic != "duplicate" || cx.leads(verdict.host));
         self.0.give(Rule::HostToolNamesCollide, out);
     }
 
@@ -152,9 +153,9 @@ impl Listed<'_> {
         let is_predicted = |host: &&Host| cx.session.host != Some(*host) || cx.asks_for(host);
         let hosts = Host::all().iter().filter(|host| !host.reads_every_page()).filter(is_predicted);
         all.extend(hosts.filter_map(|host| {
-            let does = "reads only the first page of `tools/list`, so it drops the tools of the others".to_owned();
-            let (cure, place) = ("List all tools on one page.".to_owned(), cursor?.key());
-            Some(Verdict { host, rule, topic: "pages", harm: Harm::Loss, does, cure, report: None, message, place })
+            let does = "reads only the first page of `tools/list`, so it drops the tools of the others";
+            let loss = Loss::new(rule, Harm::Loss, "pages", does, "List all tools on one page.", cursor?.key());
+            Some(Verdict { host, loss, report: None, message })
         }));
         self.0.give(rule, out);
     }
