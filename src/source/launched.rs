@@ -1,14 +1,14 @@
 //! An HTTP server that the proxy starts, whose output is recorded and which ends when the proxy does.
 
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io::{self, Write};
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::stdio::{ProcessTree, signal_of};
+use super::stdio::{ProcessTree, Pump, signal_of};
 use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
@@ -43,9 +43,9 @@ impl LaunchedServer {
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         let (tree, mut child) = ProcessTree::spawn(command)?;
         let server = LaunchedServer { tree, _stdin: child.stdin.take(), state: Arc::default() };
-        let ((flowing, drained), state, output_tap) = (mpsc::channel::<()>(), Arc::clone(&server.state), tap.clone());
-        thread::Builder::new().spawn(move || {
-            state.record(output, &output_tap);
+        let ((flowing, drained), state) = (mpsc::channel::<()>(), Arc::clone(&server.state));
+        Pump::start(Pipe::Stderr, output, Tail(Arc::clone(&state)), Some(tap.clone()), move || {
+            state.is_drained.store(true, Ordering::SeqCst);
             drop(flowing);
         })?;
         let state = Arc::clone(&server.state);
@@ -74,23 +74,20 @@ impl LaunchedServer {
     }
 }
 
-impl State {
-    fn record(&self, mut output: impl Read, tap: &PipeTap) {
-        let mut buffer = vec![0; TAIL_BYTES];
-        loop {
-            let chunk = match output.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Ok(0) | Err(_) => break,
-                Ok(size) => &buffer[..size],
-            };
-            tap.chunk(Pipe::Stderr, chunk);
-            let mut tail = lock(&self.tail);
-            tail.extend(chunk);
-            let surplus = tail.len().saturating_sub(TAIL_BYTES);
-            tail.drain(..surplus);
-        }
-        tap.finish(Pipe::Stderr);
-        self.is_drained.store(true, Ordering::SeqCst);
+/// Keeps the end of what is written to it.
+struct Tail(Arc<State>);
+
+impl Write for Tail {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let mut tail = lock(&self.0.tail);
+        tail.extend(chunk);
+        let surplus = tail.len().saturating_sub(TAIL_BYTES);
+        tail.drain(..surplus);
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

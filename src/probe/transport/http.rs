@@ -14,12 +14,12 @@ use url::Position;
 
 use super::cookies::CookieJar;
 use super::{EventSender, RequestError, TransportEvent};
-use crate::capture::record::{self, End, EndReason, MAX_FRAME_BYTES};
+use crate::capture::record::{End, EndReason, MAX_FRAME_BYTES};
 use crate::capture::recorder::{ExchangeTap, Recorder, is_event_stream};
 use crate::probe::{Login, ProbeContext, ProbeRequest};
 use crate::protocol::Side;
 use crate::source::http::client::{Client, Pool};
-use crate::source::http::{Failure, Origin, recorded, version_name};
+use crate::source::http::{Failure, Origin, describe_response, recorded, recorded_request};
 use crate::syntax::sse::{Piece, Splitter};
 
 /// A server may hang up on a larger body before it has read it, and its refusal is then lost.
@@ -74,13 +74,7 @@ impl HttpTransport {
         *wire.headers_mut() = self.headers(request, &origin).ok_or("HTTP cannot carry one of the headers")?;
 
         self.context.request_rate.wait();
-        let tap = self.recorder.begin(record::Request {
-            method: request.method.to_string(),
-            url: url[..Position::AfterQuery].to_owned(),
-            http_version: version_name(wire.version()).to_owned(),
-            headers: recorded(wire.headers()),
-            ..record::Request::default()
-        });
+        let tap = self.recorder.begin(recorded_request(&wire, &url));
         request.actions.iter().for_each(|action| tap.action(action.clone()));
         let mut sent = tap.body(Side::Client);
         sent.chunk(&body);
@@ -151,12 +145,7 @@ impl Exchange {
         };
         let (head, body) = response.into_parts();
         let (flight, status) = (self.flight, head.status.as_u16());
-        self.tap.response(record::Response {
-            status,
-            http_version: version_name(head.version).to_owned(),
-            headers: recorded(&head.headers),
-            ..record::Response::default()
-        });
+        self.tap.response(describe_response(head.status, head.version, recorded(&head.headers)));
         self.cookies.keep(&head.headers);
         let is_stream = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).is_some_and(is_event_stream);
         self.events.send(TransportEvent::Head { flight, status, headers: head.headers });

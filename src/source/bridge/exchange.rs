@@ -12,11 +12,11 @@ use hyper::body::Incoming;
 use url::{Position, Url};
 
 use super::{MAX_MESSAGE_BYTES, Transport};
-use crate::capture::record::{self, End, EndReason};
+use crate::capture::record::{End, EndReason};
 use crate::capture::recorder::{BodyTap, ExchangeTap, Recorder, is_event_stream};
 use crate::protocol::Side;
 use crate::source::http::client::{Client, Lease, Pool};
-use crate::source::http::{Origin, Trust, Upstream, recorded, version_name};
+use crate::source::http::{Origin, Trust, Upstream, describe_response, recorded, recorded_request};
 use crate::syntax::sse::{Piece, Splitter};
 use crate::syntax::text::quote;
 
@@ -127,13 +127,7 @@ impl Http {
             request.headers_mut().insert(name, value);
         }
         let tap = self.recorder.as_ref().map(|recorder| {
-            let tap = recorder.begin(record::Request {
-                method: request.method().to_string(),
-                url: url[..Position::AfterQuery].to_owned(),
-                http_version: version_name(request.version()).to_owned(),
-                headers: recorded(request.headers()),
-                ..record::Request::default()
-            });
+            let tap = recorder.begin(recorded_request(&request, url));
             let mut sent = tap.body(Side::Client);
             sent.chunk(&body);
             sent.end();
@@ -148,12 +142,7 @@ impl Http {
         };
         let (head, body) = response.into_parts();
         let taps = tap.map(|tap| {
-            tap.response(record::Response {
-                status: head.status.as_u16(),
-                http_version: version_name(head.version).to_owned(),
-                headers: recorded(&head.headers),
-                ..record::Response::default()
-            });
+            tap.response(describe_response(head.status, head.version, recorded(&head.headers)));
             (tap.body(Side::Server), tap)
         });
         Ok(Reply {

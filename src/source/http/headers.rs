@@ -1,9 +1,10 @@
 //! The limits on a message's head, and how its headers are read and recorded.
 
 use http::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, COOKIE};
-use http::{HeaderMap, HeaderValue, Version};
+use http::{HeaderMap, HeaderValue, Request, Version};
+use url::{Position, Url};
 
-use crate::capture::record::Header;
+use crate::capture::record::{self, Header};
 use crate::capture::recorder::is_event_stream;
 
 /// In one HTTP/1 head. Past this or `MAX_HEAD_BYTES`, a request gets 431 and a response becomes 502.
@@ -39,6 +40,17 @@ pub fn join_cookies(headers: &mut HeaderMap) {
 /// Names are in lower case: hyper forwards their letter case, but does not reveal it.
 pub fn recorded(headers: &HeaderMap) -> Vec<Header> {
     headers.iter().map(|(name, value)| recorded_line(name.as_str(), value.as_bytes())).collect()
+}
+
+/// The head of a request that mcplint itself sends to `url`.
+pub fn recorded_request<B>(request: &Request<B>, url: &Url) -> record::Request {
+    record::Request {
+        method: request.method().to_string(),
+        url: url[..Position::AfterQuery].to_owned(),
+        http_version: version_name(request.version()).to_owned(),
+        headers: recorded(request.headers()),
+        ..record::Request::default()
+    }
 }
 
 pub fn recorded_line(name: &str, value: &[u8]) -> Header {

@@ -22,7 +22,7 @@ use crate::capture::recorder::{Pipe, PipeTap};
 use crate::protocol::Side;
 use crate::state::timing;
 pub use platform::{ProcessTree, exit_as, signal_of};
-use pump::Pump;
+pub(super) use pump::Pump;
 
 /// Pipes that outlive the server are checked this often.
 const TICK: Duration = Duration::from_millis(250);
