@@ -28,12 +28,14 @@ pub struct Entry {
     pub record: Record,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Position {
     /// Counted from 1.
+    #[strum(to_string = "line {0}")]
     Line(u64),
     /// An entry of a HAR file, counted from 0.
+    #[strum(to_string = "entry {0}")]
     Entry(u64),
 }
 

@@ -9,7 +9,7 @@ use crate::engine::Severity;
 use crate::protocol::Side;
 use crate::report::escape;
 use crate::report::summary::{BOLD, GOOD, style};
-use crate::report::words::{counted, position};
+use crate::report::words::counted;
 
 const NOTHING: &str = "This capture holds no traffic from before 2026-07-28, so it shows nothing to change.\n";
 
@@ -44,7 +44,7 @@ fn title(item: &Item) -> String {
 }
 
 fn seen(item: &Item) -> String {
-    format!("seen {}, first at {}", counted(item.count, "time"), position(item.first))
+    format!("seen {}, first at {}", counted(item.count, "time"), item.first)
 }
 
 pub fn text(list: &Checklist) -> String {

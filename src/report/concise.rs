@@ -42,7 +42,7 @@ fn line(finding: &Finding, file: &str, line: Option<u64>, known: Option<String>)
     let target = target.map(|(method, target)| format!("in {method} {}", shorten(target, 40)));
     let entry = evidence.map(|evidence| evidence.location.position).filter(|at| matches!(at, Position::Entry(_)));
     let servers = finding.servers().map(|names| format!("server {names}"));
-    let context = Vec::from_iter(servers.into_iter().chain(entry.map(words::position)).chain(target)).join(", ");
+    let context = Vec::from_iter(servers.into_iter().chain(entry.map(|at| at.to_string())).chain(target)).join(", ");
     let context = if context.is_empty() { context } else { format!(" ({})", printable(&context)) };
     let known = known.map(|note| format!("; {note}")).unwrap_or_default();
     // A CI runner obeys a line that begins with `::`.

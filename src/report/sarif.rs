@@ -114,7 +114,7 @@ fn result(report: &Report, finding: &Finding, rules: &[&RuleInfo], locations: &L
         place
     });
     let entry = finding.occurrences.first().map(|first| first.evidence.location.position);
-    let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{}; ", words::position(at)));
+    let entry = entry.filter(|at| matches!(at, Position::Entry(_))).map(|at| format!("{at}; "));
     let known = known::note(report, finding).map(|note| format!("; {note}")).unwrap_or_default();
     let verdict = words::verdict_and_count(report, finding);
     let text = format!("{} ({}{verdict}{known})", finding.message, entry.unwrap_or_default());
@@ -154,7 +154,7 @@ fn location(report: &Report, locations: &Locations, source: usize, evidence: &Ev
     if location.path.is_some_and(|path| Path::new(&path).is_relative()) {
         artifact["uriBaseId"] = json!("%SRCROOT%");
     }
-    let mut name = words::position(position);
+    let mut name = position.to_string();
     name.extend(evidence.header.iter().chain([&evidence.pointer]).map(|part| format!(" {}", shorten(part, 200))));
     json!({
         "physicalLocation": {

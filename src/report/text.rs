@@ -90,7 +90,7 @@ fn excerpt<'a>(place: &'a Evidence, is_fault: bool, label: &str) -> Snippet<'a, 
 
 fn repeats(finding: &Finding, sources: &[String]) -> Option<String> {
     let (first, later) = finding.occurrences.split_first().filter(|_| finding.count > 1)?;
-    let place = |seen: &Occurrence| match words::position(seen.evidence.location.position) {
+    let place = |seen: &Occurrence| match seen.evidence.location.position.to_string() {
         position if seen.source == first.source => position,
         position => format!("{position} of {}", words::source(sources, seen.source)),
     };

@@ -183,7 +183,7 @@ pub fn sources(report: &super::Report) -> String {
 pub fn place(sources: &[String], index: usize, at: Position) -> String {
     match at {
         Position::Line(line) => format!("{}:{line}", source(sources, index)),
-        entry => format!("{}, {}", source(sources, index), position(entry)),
+        entry => format!("{}, {entry}", source(sources, index)),
     }
 }
 
@@ -203,13 +203,6 @@ pub fn implementations(report: &Report, side: Side) -> String {
 
 pub fn revisions(revisions: Revisions) -> String {
     revisions.iter().map(|revision| revision.name()).collect::<Vec<_>>().join(", ")
-}
-
-pub fn position(position: Position) -> String {
-    match position {
-        Position::Line(line) => format!("line {line}"),
-        Position::Entry(entry) => format!("entry {entry}"),
-    }
 }
 
 pub fn sides(rule: &RuleInfo) -> String {

@@ -11,7 +11,11 @@ pub mod text;
 pub mod trace;
 pub mod transcript;
 
-use super::record::{Entry, Event, Frame, FrameKind, Gap, GapReason, MAX_FRAME_BYTES, Position, Record};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use super::record::{
+    End, EndReason, Entry, Event, Frame, FrameKind, Gap, GapReason, MAX_FRAME_BYTES, Position, Record,
+};
 use crate::protocol::Side;
 
 type Sink<'a> = &'a mut dyn FnMut(Entry);
@@ -48,6 +52,24 @@ fn rebuilt_event(fields: &str, data: &[u8]) -> Event {
     }
     bytes.push(b'\n');
     rebuilt(Side::Server, FrameKind::Event, bytes)
+}
+
+/// A message of the server's, as an event of a stream or as a whole body. `approximate` says that its place is a guess.
+fn rebuilt_reply(is_event: bool, bytes: Vec<u8>, approximate: bool) -> Event {
+    match if is_event { rebuilt_event("", &bytes) } else { rebuilt(Side::Server, FrameKind::Body, bytes) } {
+        Event::Frame(frame) => Event::Frame(Frame { approximate, ..frame }),
+        gap => gap,
+    }
+}
+
+/// The end of an exchange. `is_whole` means that the source shows all of the response.
+fn ending(is_whole: bool) -> End {
+    if is_whole { End::new(EndReason::Complete, Some(Side::Server)) } else { End::new(EndReason::Unknown, None) }
+}
+
+/// Tells values apart without keeping them.
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Where a record of a line-by-line format came from.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::skipped::Skipped;
-use super::{Sink, Stamp, not_recorded, rebuilt, rebuilt_event};
+use super::{Sink, Stamp, ending, not_recorded, rebuilt, rebuilt_reply};
 use crate::capture::correlation::Correlation;
 use crate::capture::record::{
     End, EndReason, Event, FrameKind, Header, HeadersKnown, Position, Request, Response, value_of,
@@ -147,13 +147,7 @@ impl<'a> Pairing<'a> {
             open.asked.swap_remove(answered);
         }
         (open.has_body, open.last) = (true, stamp);
-        let mut event = match open.is_stream || open.status.is_none() {
-            true => rebuilt_event("", text.as_bytes()),
-            false => rebuilt(Side::Server, FrameKind::Body, text.into_bytes()),
-        };
-        if let Event::Frame(frame) = &mut event {
-            frame.approximate = !certain;
-        }
+        let event = rebuilt_reply(open.is_stream || open.status.is_none(), text.into_bytes(), !certain);
         let number = open.number;
         self.emit(stamp, Some(number), event);
     }
@@ -188,12 +182,7 @@ impl<'a> Pairing<'a> {
     fn end(&mut self, open: Open) {
         // Bodies that are not JSON-RPC go unrecorded.
         let is_whole = !open.expects_more() && (open.has_body || matches!(open.status, Some(202 | 204)));
-        let end = if is_whole {
-            End::new(EndReason::Complete, Some(Side::Server))
-        } else {
-            End::new(EndReason::Unknown, None)
-        };
-        self.emit(open.last, Some(open.number), Event::End(end));
+        self.emit(open.last, Some(open.number), Event::End(ending(is_whole)));
     }
 
     fn begin(&mut self, method: &str, head: Head, mut asked: Vec<Correlation>) -> u64 {

@@ -17,12 +17,8 @@ impl Skipped {
     /// One note for all that was skipped, followed by the importer's `other` note.
     pub fn note(self, other: Option<String>) -> Option<String> {
         let describe = |(what, (count, first))| {
-            let place = match first {
-                Position::Line(line) => format!("line {line}"),
-                Position::Entry(index) => format!("entry {index}"),
-            };
             let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-            format!("skipped {what} ({place}{more})")
+            format!("skipped {what} ({first}{more})")
         };
         let parts: Vec<_> = self.0.into_iter().map(describe).chain(other).collect();
         (!parts.is_empty()).then(|| parts.join("; "))

@@ -18,7 +18,7 @@ pub fn snippet(report: &Report, occurrence: &Occurrence, evidence: &Evidence) ->
 pub fn place(report: &Report, occurrence: &Occurrence, evidence: &Evidence) -> (String, Option<String>) {
     let key = (occurrence.source, evidence.location.sequence);
     let place = match report.sources.len() {
-        1 => words::position(evidence.location.position),
+        1 => evidence.location.position.to_string(),
         _ => words::place(&report.sources, occurrence.source, evidence.location.position),
     };
     (place, report.timeline.steps.contains_key(&key).then(|| anchor(key)))

@@ -128,7 +128,7 @@ impl<'a> Row<'a> {
         Some(Row {
             lead,
             steps: steps.iter().map(|step| (anchor(key(step)), *step)).collect(),
-            position: words::position(lead.location.position),
+            position: lead.location.position.to_string(),
             class,
             ending,
             findings,

@@ -1,11 +1,11 @@
 //! Places the events of a stream among the client's requests, by what causes what.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::flow::{Flow, Step};
 use super::timeline::Turn;
 use crate::capture::correlation::Correlation;
+use crate::capture::import::digest;
 use crate::capture::record::Event;
 
 /// How many later events of a stream are looked at to place one.
@@ -30,7 +30,7 @@ enum Trigger<'a> {
 type Key = u64;
 
 fn key(flow: &Flow, trigger: Trigger) -> Key {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((&flow.session, trigger))
+    digest((&flow.session, trigger))
 }
 
 fn triggers(flow: &Flow) -> impl Iterator<Item = Key> {

@@ -9,10 +9,8 @@ use super::parts::{
     Recorder, after, bytes_of, declared_length, form_of, headers_of, is_cut, session_in, size, stated_end,
 };
 use crate::capture::correlation::Correlation;
-use crate::capture::import::{frame, not_recorded, rebuilt, rebuilt_event, too_large};
-use crate::capture::record::{
-    End, EndReason, Event, FrameKind, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of,
-};
+use crate::capture::import::{ending, frame, not_recorded, rebuilt, rebuilt_event, too_large};
+use crate::capture::record::{Event, FrameKind, HeadersKnown, MAX_FRAME_BYTES, Request, Response, Secret, value_of};
 use crate::protocol::names::{header, media};
 use crate::protocol::{Side, idle};
 use crate::syntax::sse::{self, Piece, Splitter};
@@ -79,12 +77,7 @@ impl Flow {
             let sent = Response { status, http_version, headers, headers_known };
             flow.add_response(head, sent, response, messages, recorder)
         });
-        let seen = if is_whole {
-            End::new(EndReason::Complete, Some(Side::Server))
-        } else {
-            End::new(EndReason::Unknown, None)
-        };
-        flow.push(Some(end), Event::End(stated.unwrap_or(seen)));
+        flow.push(Some(end), Event::End(stated.unwrap_or(ending(is_whole))));
         flow
     }
 

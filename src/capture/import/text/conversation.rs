@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use super::fetches::Fetches;
 use super::message::Message;
 use super::sequence::Sequence;
-use crate::capture::import::{Stamp, not_recorded, rebuilt, too_large};
-use crate::capture::record::{
-    End, EndReason, Entry, Event, FrameKind, Launch, MAX_FRAME_BYTES, Preamble, Record, Request,
-};
+use crate::capture::import::{Stamp, ending, not_recorded, rebuilt, too_large};
+use crate::capture::record::{Entry, Event, FrameKind, Launch, MAX_FRAME_BYTES, Preamble, Record, Request};
 use crate::protocol::Side;
 
 /// Past this many at once, the one that was silent longest is over.
@@ -147,10 +145,9 @@ impl<'a> Conversation<'a> {
 
     /// `is_whole` means that the text shows all of the response.
     pub fn end_exchange(&mut self, exchange: Option<u64>, is_whole: bool) {
-        if is_whole {
-            return self.emit(self.line, exchange, Event::End(End::new(EndReason::Complete, Some(Side::Server))));
+        if !is_whole {
+            self.emit(self.line, exchange, not_recorded(Some(Side::Server), 0));
         }
-        self.emit(self.line, exchange, not_recorded(Some(Side::Server), 0));
-        self.emit(self.line, exchange, Event::End(End::new(EndReason::Unknown, None)));
+        self.emit(self.line, exchange, Event::End(ending(is_whole)));
     }
 }

@@ -8,8 +8,8 @@ use super::heads::Fields;
 use super::literal;
 use super::message::Message;
 use super::sequence::Setting;
-use crate::capture::import::{not_recorded, rebuilt, rebuilt_event};
-use crate::capture::record::{Event, FrameKind, HeadersKnown, Request, Response, value_of};
+use crate::capture::import::{not_recorded, rebuilt_reply};
+use crate::capture::record::{Event, HeadersKnown, Request, Response, value_of};
 use crate::protocol::Side;
 use crate::protocol::names::{header, media};
 use crate::syntax::json::{Document, Value};
@@ -211,14 +211,7 @@ impl Conversation<'_> {
             }
         }
         let (number, is_body) = (self.fetches.open[index].number, self.fetches.open[index].is_stream == Some(false));
-        self.emit_message(message, Side::Server, Some(number), |bytes| {
-            let mut event =
-                if is_body { rebuilt(Side::Server, FrameKind::Body, bytes) } else { rebuilt_event("", &bytes) };
-            if let Event::Frame(frame) = &mut event {
-                frame.approximate = own.is_none();
-            }
-            event
-        });
+        self.emit_message(message, Side::Server, Some(number), |bytes| rebuilt_reply(!is_body, bytes, own.is_none()));
         if is_response {
             self.end_fetch(index, true);
         }

@@ -1,13 +1,11 @@
 //! Puts messages that come without HTTP into their conversation. It decides who sent each, where the next
 //! conversation begins, and where the text may have left something out.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use hashlink::LinkedHashMap;
 
 use super::conversation::Conversation;
 use super::message::Message;
-use crate::capture::import::{not_recorded, rebuilt};
+use crate::capture::import::{digest, not_recorded, rebuilt};
 use crate::capture::record::{End, Event, Frame, FrameKind};
 use crate::protocol::methods::Method;
 use crate::protocol::{Revisions, Side};
@@ -192,7 +190,7 @@ impl Conversation<'_> {
             self.release_held(line, true);
         }
         let key = find_open(&self.sequence).or(message.id.clone()).map(|id| (asker, id));
-        let answer = message.text.as_ref().filter(|_| setting == Setting::Logged).map(|text| digest(text));
+        let answer = message.text.as_ref().filter(|_| setting == Setting::Logged).map(digest);
         let (sequence, is_loose) = (&self.sequence, matches!(setting, Setting::Logged | Setting::Pasted));
         let asked = key.as_ref().and_then(|key| sequence.asked.get(key));
         let opens = asked.is_some_and(|asked| asked.is_open && asked.method.as_deref() == Some("initialize"));
@@ -257,10 +255,4 @@ impl Conversation<'_> {
         }
         ending.into_iter().for_each(|(line, end)| self.emit(line, None, Event::End(end)));
     }
-}
-
-pub fn digest(text: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    text.hash(&mut hasher);
-    hasher.finish()
 }
