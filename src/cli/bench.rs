@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::destination::{self, Format};
 use super::interrupt::Interrupt;
-use super::output::{ReportArgs, print_error, print_stderr, shown};
+use super::output::{ReportArgs, print_error, print_line, print_stderr, shown};
 use super::redaction::RedactionArgs;
 use super::{Exit, compare, scenario};
 use crate::bench::{Agent, Sandbox, content_digest};
@@ -121,7 +121,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let mut report = report_of(agents);
     report.scorecards.has_run_agent = true;
     args.report.write(&report)?;
-    print_stderr(&escape::text_in_log(&format!("The trials are in {}\n", shown(&path))));
+    print_line(&format!("The trials are in {}", shown(&path)));
     Ok(exit)
 }
 

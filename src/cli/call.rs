@@ -17,7 +17,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::output::{ReportArgs, print, print_error, print_stderr, print_warning, shown};
+use super::output::{ReportArgs, print, print_error, print_line, print_warning, shown};
 use super::redaction::RedactionArgs;
 use super::server::{self, ConnectArgs, HTTP_FLAGS};
 use crate::capture::folder;
@@ -129,7 +129,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     }
     report::write(&args.report, &report)?;
     if let Some(capture) = report.sources.first() {
-        print_stderr(&escape::text_in_log(&format!("The capture is in {}\n", shown(capture.as_ref()))));
+        print_line(&format!("The capture is in {}", shown(capture.as_ref())));
     }
     ensure!(!context.is_interrupted.load(Ordering::Relaxed), "interrupted; the report holds what had happened");
     error.into_iter().for_each(|why| print_error(&anyhow!(why)));

@@ -12,14 +12,13 @@ use anyhow::{Context, bail, ensure};
 
 use super::Exit;
 use super::live::interruption;
-use super::output::{ReportArgs, print_stderr, shown};
+use super::output::{ReportArgs, print_line, shown};
 use super::probe::progress_bar;
 use super::redaction::RedactionArgs;
 use super::server::{ConnectArgs, HTTP_FLAGS};
 use crate::capture::folder;
 use crate::doctor::{self, Given, Launch};
 use crate::host_config::Host;
-use crate::report::escape;
 use crate::rulebook::hosts::Host as Profile;
 use subject::Subject;
 
@@ -109,7 +108,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         checkup.width = size.filter(|_| std::io::stdout().is_terminal()).map(|(columns, _)| columns.into());
     }
     args.report.write(&report)?;
-    print_stderr(&escape::text_in_log(&format!("The captures are in {}\n", subject::abridged(&captures))));
+    print_line(&format!("The captures are in {}", subject::abridged(&captures)));
     args.report.exit(&report, "check the server's entry")
 }
 

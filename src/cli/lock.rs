@@ -10,13 +10,12 @@ use anyhow::{Context, bail, ensure};
 
 use super::Exit;
 use super::document::DocumentArgs;
-use super::output::{print_stderr, shown};
+use super::output::{print_line, shown};
 use super::protected::{self, Content};
 use super::redaction::RedactionArgs;
 use super::server::ServerArgs;
 use crate::atomic_file;
 use crate::diff::{self, Lock, Placeholders, TooNew};
-use crate::report::escape;
 pub use server::{LiveServer, SessionArgs, placeholders};
 
 pub const DEFAULT_FILE: &str = "mcplint.lock";
@@ -73,7 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             (Exit::Findings, format!("The server differs from {name}. To accept that, run this again without --check"))
         }
     };
-    print_stderr(&escape::text_in_log(&format!("{said}\n")));
+    print_line(&said);
     Ok(exit)
 }
 

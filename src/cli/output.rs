@@ -112,7 +112,7 @@ impl ReportArgs {
         let mut outcome = Ok(());
         for (what, text, path) in reports.chain(badge) {
             let written = text.and_then(|text| destination::write(&path, &text));
-            let announce = |()| print_stderr(&escape::text_in_log(&format!("The {what} is in {}\n", shown(&path))));
+            let announce = |()| print_line(&format!("The {what} is in {}", shown(&path)));
             outcome = outcome.and(written.map(announce));
         }
         outcome
@@ -191,6 +191,11 @@ pub fn text_width() -> usize {
 /// Writes to stderr, if anyone is there to read it.
 pub fn print_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// Writes a line to stderr that a CI runner does not take for a command.
+pub fn print_line(line: &str) {
+    print_stderr(&escape::text_in_log(&format!("{line}\n")));
 }
 
 pub fn print_warning(warning: &str) {

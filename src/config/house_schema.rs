@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use crate::protocol::json_schema::{self, Verdict};
 use crate::rules::HouseRule;
-use crate::syntax::json::{Document, Value};
+use crate::syntax::json::{Document, Value, unquoted};
 use crate::syntax::text::{nearest, quote};
 
 pub const LOWER_CASE: &str = "write the names of headers in lower case";
@@ -17,8 +17,8 @@ const KEYWORDS: &str = "$defs $ref additionalProperties allOf anyOf const contai
 
 /// The JSON text of a schema that was written as TOML, or as JSON in a string.
 pub fn checked(written: &Json, is_of_headers: bool) -> Result<String, String> {
-    let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
-    let document = Document::parse(text).map_err(|error| format!("the schema is not JSON: {}", error.problem))?;
+    let document =
+        Document::parse(unquoted(written)).map_err(|error| format!("the schema is not JSON: {}", error.problem))?;
     let schema = document.root();
     if let Some(fault) = json_schema::check_schema(schema, HouseRule::DIALECT_OF).fault() {
         return Err(fault.describe("schema"));

@@ -13,7 +13,7 @@ use crate::report::outcomes;
 use crate::rulebook::Rule;
 use crate::rulebook::hosts::text_tokens;
 use crate::state::Stage;
-use crate::syntax::text::{printable, quote, shorten};
+use crate::syntax::text::{quote, tidy};
 
 const LONGEST_SENTENCE: usize = 600;
 
@@ -24,8 +24,7 @@ pub fn conclude(visit: Visit) -> anyhow::Result<(Report, ServerCheck)> {
         State::Closed(report) => (None, *report),
     };
     let mut redactor = context.text_redactor();
-    let mut safe =
-        |text: &str| printable(&shorten(&redactor.redact_text(text.to_owned()), LONGEST_SENTENCE)).into_owned();
+    let mut safe = |text: &str| tidy(&redactor.redact_text(text.to_owned()), LONGEST_SENTENCE);
 
     // A redirect may have led to a second address, and the one that was configured comes first.
     report.outcomes.truncate(1);

@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytes;
 
 use crate::host_config::{Host, json_at};
 use crate::probe::inherited_environment;
+use crate::syntax::json::unquoted;
 
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
 /// What Codex passes on beside the list of the official SDKs.
@@ -37,7 +38,7 @@ impl Environment {
                 let project = [".claude/settings.json", ".claude/settings.local.json"].map(|name| folder.join(name));
                 for path in [user_folder.join("settings.json")].iter().chain(&project) {
                     for (name, value) in json_at(path)["env"].as_object().into_iter().flatten() {
-                        environment.set(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+                        environment.set(name, unquoted(value));
                     }
                 }
             }

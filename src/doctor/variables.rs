@@ -14,12 +14,12 @@ use crate::capture::redact::is_secret_name;
 use crate::host_config::{Entry, Host, Scope, json_at};
 use crate::report::words::listed;
 use crate::rulebook::Rule;
+use crate::syntax::pattern::compile;
 use crate::syntax::text::quote;
 
 /// The references of every host, so that one in another host's syntax is noticed.
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{([^{}]*)\}|\$([A-Za-z_][A-Za-z0-9_]*)|\{((?:env|file):[^{}]+)\}").expect("the pattern is valid")
-});
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"\$\{([^{}]*)\}|\$([A-Za-z_][A-Za-z0-9_]*)|\{((?:env|file):[^{}]+)\}"));
 const EDITOR_NAMES: [&str; 7] =
     ["workspaceFolder", "workspaceRoot", "workspaceFolderBasename", "userHome", "cwd", "pathSeparator", "/"];
 const EXTENSION_NAMES: [&str; 4] = ["extensionPath", "workspacePath", "pathSeparator", "/"];

@@ -7,6 +7,7 @@ use super::file::ConfigFile;
 use super::locations::Host;
 use super::servers::{Server, URL_KEYS, is_remote};
 use super::source::{Scope, Source};
+use crate::syntax::json::unquoted;
 use crate::syntax::text::quote;
 
 /// Entries are compared with each other. A file with more is refused.
@@ -93,11 +94,10 @@ impl Source {
 
 impl Entry {
     pub(super) fn new(name: &str, source: &Source, scope: Scope, raw: Map<String, Value>) -> Entry {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let list = |key| raw.get(key).and_then(Value::as_array).into_iter().flatten().map(text);
+        let list = |key| raw.get(key).and_then(Value::as_array).into_iter().flatten().map(unquoted);
         let pairs = |keys: [&str; 2]| {
             let tables = keys.into_iter().filter_map(|key| raw.get(key)?.as_object());
-            Vec::from_iter(tables.flatten().map(|(name, value)| (name.clone(), text(value))))
+            Vec::from_iter(tables.flatten().map(|(name, value)| (name.clone(), unquoted(value))))
         };
         let string = |key: &str| raw.get(key)?.as_str().map(str::to_owned);
         let mut words = string("command").into_iter().chain(list("command")).chain(list("args"));

@@ -1,4 +1,11 @@
-//! Wildcard patterns for names.
+//! Wildcard patterns for names, and the regular expressions that are written in the code.
+
+use regex::Regex;
+
+/// Never give it a user's or a peer's text.
+pub fn compile(constant: &str) -> Regex {
+    Regex::new(constant).expect("the pattern is a constant")
+}
 
 /// A name in which `*` stands for any run of characters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]

@@ -43,6 +43,11 @@ pub fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
     }
 }
 
+/// Wire text on one line, with at most `chars` of its characters.
+pub fn tidy(text: &str, chars: usize) -> String {
+    printable(&shorten(text, chars)).into_owned()
+}
+
 /// A wire value as it appears inside a finding's message.
 #[cold]
 pub fn quote(text: &str) -> String {

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::arguments::{alternatives, choices, types};
 use crate::state::ListKind;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::json::unquoted;
+use crate::syntax::text::{printable, tidy};
 
 const DESCRIPTION_CHARS: usize = 200;
 const MENTIONED_CHOICES: usize = 8;
@@ -23,7 +24,7 @@ pub fn render(lists: &Value) -> String {
             let _ = writeln!(text, "  {}{}", printable(item[key].as_str().unwrap_or_default()), printable(&usage));
             let description = item["description"].as_str().and_then(|text| text.trim().lines().next());
             if let Some(description) = description {
-                let _ = writeln!(text, "      {}", printable(&shorten(description, DESCRIPTION_CHARS)));
+                let _ = writeln!(text, "      {}", tidy(description, DESCRIPTION_CHARS));
             }
         }
     }
@@ -54,8 +55,7 @@ pub fn is_required(schema: &Value, name: &str) -> bool {
 /// The choices of a value, or else its types.
 pub fn placeholder(property: &Value, root: &Value) -> String {
     let schemas = alternatives(root, [property]);
-    let spelled = |choice: &Value| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned);
-    let mut words = Vec::from_iter(choices(&schemas).into_iter().map(spelled));
+    let mut words = Vec::from_iter(choices(&schemas).into_iter().map(unquoted));
     if words.len() > MENTIONED_CHOICES {
         words.truncate(MENTIONED_CHOICES);
         words.push("…".to_owned());

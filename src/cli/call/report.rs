@@ -11,7 +11,7 @@ use crate::report::{Report, concise, escape, ranking, summary, text, words};
 use crate::rules::{Check, Findings};
 use crate::state::{Context, RawFrame};
 use crate::sync::lock;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 const TAIL_LINES: usize = 15;
 const LINE_CHARS: usize = 300;
@@ -39,7 +39,7 @@ impl Check for StderrTail {
     fn frame(&mut self, frame: &RawFrame, _: &Context, _: &mut Findings) {
         if frame.kind == FrameKind::Stderr && !frame.text.trim().is_empty() {
             let mut lines = lock(&self.0);
-            lines.push_back(printable(&shorten(frame.text.trim_end(), LINE_CHARS)).into_owned());
+            lines.push_back(tidy(frame.text.trim_end(), LINE_CHARS));
             if lines.len() > TAIL_LINES {
                 lines.pop_front();
             }

@@ -11,13 +11,13 @@ use url::Url;
 use super::arguments::{self, Given};
 use super::listing::{is_required, placeholder};
 use crate::cli::login::open_in_browser;
-use crate::cli::output::{print_stderr, print_warning};
+use crate::cli::output::{print_line, print_warning};
 use crate::cli::prompt::Prompt;
 use crate::probe::{ProbeContext, User};
 use crate::protocol::Side;
-use crate::report::escape;
 use crate::sync::lock;
-use crate::syntax::text::{printable, quote, shorten};
+use crate::syntax::json::unquoted;
+use crate::syntax::text::{printable, quote, shorten, tidy};
 
 const HEADING: &str = "Answers to the server";
 /// After this many lines of progress and logs, one more is shown in each interval.
@@ -82,7 +82,7 @@ impl User for Console {
             let content = json!({"type": "text", "text": self.sample(params)?});
             return Some(json!({"role": "assistant", "content": content, "model": "user", "stopReason": "endTurn"}));
         }
-        say(&format!("The server asks: {}", self.shown(params["message"].as_str().unwrap_or_default())));
+        print_line(&format!("The server asks: {}", self.shown(params["message"].as_str().unwrap_or_default())));
         let answer = match params["url"].as_str().filter(|_| params["mode"] == "url") {
             Some(url) => self.visit(url),
             None => self.fill_in(&params["requestedSchema"]),
@@ -92,25 +92,25 @@ impl User for Console {
 
     fn notify(&self, notification: &Value) {
         let params = &notification["params"];
-        let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let optional =
-            |lead: &str, value: &Value| if value.is_null() { String::new() } else { lead.to_owned() + &words(value) };
+        let optional = |lead: &str, value: &Value| {
+            if value.is_null() { String::new() } else { lead.to_owned() + &unquoted(value) }
+        };
         let number = |value: &Value| value.as_f64().map_or(Value::Null, |number| number.to_string().into());
         let line = match notification["method"].as_str().unwrap_or_default() {
             "notifications/progress" => {
-                let (done, total) = (words(&number(&params["progress"])), optional("/", &number(&params["total"])));
+                let (done, total) = (unquoted(&number(&params["progress"])), optional("/", &number(&params["total"])));
                 format!("progress {done}{total}{}", optional(": ", &params["message"]))
             }
-            "notifications/message" => format!("log {}: {}", words(&params["level"]), words(&params["data"])),
+            "notifications/message" => format!("log {}: {}", unquoted(&params["level"]), unquoted(&params["data"])),
             "notifications/tasks/status" | "notifications/tasks" => {
-                format!("task {}{}", words(&params["status"]), optional(": ", &params["statusMessage"]))
+                format!("task {}{}", unquoted(&params["status"]), optional(": ", &params["statusMessage"]))
             }
             _ => return,
         };
         let mut printed = lock(&self.printed);
         let is_too_soon = |at: &Instant| printed.lines >= UNTHROTTLED_LINES && at.elapsed() < LINE_INTERVAL;
         if !printed.latest.as_ref().is_some_and(|(latest, at)| *latest == line || is_too_soon(at)) {
-            say(&self.shown(&line));
+            print_line(&self.shown(&line));
             *printed = Printed { lines: printed.lines + 1, latest: Some((line, Instant::now())) };
         }
     }
@@ -141,7 +141,7 @@ impl Console {
         let said =
             redactor.redact_message(Side::Server, &json!({"jsonrpc": "2.0", "id": 1, "error": {"message": text}}));
         let lines = said["error"]["message"].as_str().unwrap_or_default().lines();
-        printable(&shorten(&Vec::from_iter(lines.map(str::trim)).join(" "), SHOWN_CHARS)).into_owned()
+        tidy(&Vec::from_iter(lines.map(str::trim)).join(" "), SHOWN_CHARS)
     }
 
     /// Returns `None` if the user breaks off.
@@ -187,7 +187,7 @@ impl Console {
         let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             return Some(decline("it names no web page"));
         };
-        say(&format!("It wants you to visit {}", printable(url.as_str())));
+        print_line(&format!("It wants you to visit {}", printable(url.as_str())));
         match &self.prompt {
             _ if self.answers.accepts => {}
             None => return Some(decline("to accept it, add --accept")),
@@ -206,7 +206,7 @@ impl Console {
         let content =
             &params["messages"].as_array().and_then(|messages| messages.last()).unwrap_or(&Value::Null)["content"];
         let question = content["text"].as_str().or(content[0]["text"].as_str()).unwrap_or_default();
-        say(&format!("The server asks for a model's answer to: {}", self.shown(question)));
+        print_line(&format!("The server asks for a model's answer to: {}", self.shown(question)));
         let typed =
             || self.prompt.as_ref()?.line("Type an answer, or nothing to decline: ").filter(|line| !line.is_empty());
         let answer = self.answers.sampled.clone().or_else(typed);
@@ -236,8 +236,8 @@ fn ask_for(prompt: &Prompt, name: &str, field: &Value, form: &Value) -> Option<O
         let misfit = |value: &Value| arguments::misfit(value, field, name);
         match value.as_ref().map(misfit) {
             Ok(None) => return Some(value.ok()),
-            Ok(Some(why)) => say(&format!("  {why}")),
-            Err(_) => say(&format!("  That is not a valid {}.", printable(&kind))),
+            Ok(Some(why)) => print_line(&format!("  {why}")),
+            Err(_) => print_line(&format!("  That is not a valid {}.", printable(&kind))),
         }
     }
 }
@@ -245,8 +245,4 @@ fn ask_for(prompt: &Prompt, name: &str, field: &Value, form: &Value) -> Option<O
 fn decline(why: &str) -> Value {
     print_warning(&format!("declined; {}", printable(why)));
     json!({"action": "decline"})
-}
-
-fn say(line: &str) {
-    print_stderr(&escape::text_in_log(&format!("{line}\n")));
 }

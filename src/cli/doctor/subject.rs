@@ -7,13 +7,12 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 
 use super::Args;
-use crate::cli::output::{print_stderr, shown};
+use crate::cli::output::{print_line, print_stderr, shown};
 use crate::cli::server;
 use crate::doctor::{Given, Launch};
 use crate::host_config::{ConfigFile, Configuration, Entry, Host, Scope, Source, Transport};
 use crate::probe::Target;
 use crate::report::doctor::Skipped;
-use crate::report::escape;
 use crate::report::words::listed;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::{nearest, printable, quote};
@@ -172,8 +171,8 @@ fn ask() -> anyhow::Result<Subject> {
         let parts = Vec::from_iter(servers.into_iter().chain(unread));
         if !parts.is_empty() {
             found.push(host);
-            let line = format!("{}. {:<14}  {}\n", found.len(), host.name(), printable(&parts.join("; ")));
-            print_stderr(&escape::text_in_log(&line));
+            let line = format!("{}. {:<14}  {}", found.len(), host.name(), printable(&parts.join("; ")));
+            print_line(&line);
         }
     }
     let Some(first) = found.first() else { bail!("no host has a server here; {NEXT}") };

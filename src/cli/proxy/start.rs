@@ -11,7 +11,7 @@ use crate::cli::runtime::Stop;
 use crate::report::escape;
 use crate::source::http::{Origin, client};
 use crate::source::launched::LaunchedServer;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const SHOWN_LINES: usize = 20;
@@ -76,7 +76,7 @@ pub fn print_tail(server: &LaunchedServer, mut redactor: Redactor) {
     let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&redacted)).to_string();
     let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
     let shown = lines[lines.len().saturating_sub(SHOWN_LINES)..].iter();
-    let shown = String::from_iter(shown.map(|line| format!("  | {}\n", printable(&shorten(line, SHOWN_CHARS)))));
+    let shown = String::from_iter(shown.map(|line| format!("  | {}\n", tidy(line, SHOWN_CHARS))));
     if !shown.is_empty() {
         print_stderr(&escape::text_in_log(&format!("The server's last output:\n{shown}")));
     }

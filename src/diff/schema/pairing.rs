@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::branch::{Branch, Document, Tags, exclusive_tags};
 use super::{Effect, Flow, Walk};
+use crate::syntax::json::unquoted;
 
 /// Trials within trials. Past this, an alternative counts as not covered.
 const MAX_NESTING: usize = 2;
@@ -36,7 +37,7 @@ impl<'a, 'b> Alternative<'a, 'b> {
     fn path(&self, parent: &str, index: usize) -> String {
         let tag = self.tags.values().find_map(|values| values.first().copied().filter(|_| values.len() == 1));
         let model = self.branch.get("$ref").pop().and_then(|reference| reference.as_str()?.rsplit('/').next());
-        let tag = tag.map(|tag| tag.as_str().map_or_else(|| tag.to_string(), str::to_owned));
+        let tag = tag.map(unquoted);
         format!("{parent}[{}]", tag.or(model.map(str::to_owned)).unwrap_or_else(|| index.to_string()))
     }
 

@@ -30,7 +30,7 @@ use crate::state::{
 };
 use crate::syntax::json::Value;
 use crate::syntax::sse;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 /// A capture with more servers makes the run incomplete.
 pub const MAX_SERVERS: usize = 1024;
@@ -102,10 +102,6 @@ impl TrackedServer {
             self.problems.push(problem_of(&failure));
         }
     }
-}
-
-fn tidy(text: &str, chars: usize) -> String {
-    printable(&shorten(text, chars)).into_owned()
 }
 
 fn problem_of(failure: &Failure) -> Problem {

@@ -18,7 +18,7 @@ use crate::protocol::Revision;
 use crate::protocol::locality::{is_internal, is_this_machine};
 use crate::protocol::names::{header, media};
 use crate::source::http::{Origin, PrivateAddresses};
-use crate::syntax::text::{printable, quote, shorten};
+use crate::syntax::text::{quote, tidy};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -141,6 +141,6 @@ impl Web {
 }
 
 pub fn oauth_error(code: Option<&str>, description: Option<&str>) -> Option<String> {
-    let description = description.map(|words| format!(" ({})", printable(&shorten(words, 4000))));
+    let description = description.map(|words| format!(" ({})", tidy(words, 4000)));
     Some(format!("the error {}{}", quote(code?), description.unwrap_or_default()))
 }

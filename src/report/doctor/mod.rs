@@ -12,7 +12,7 @@ use crate::engine::{Finding, Outcome, OutcomeStatus};
 use crate::rulebook::hosts::{Host, ToolFate};
 use crate::state::Stage;
 use crate::syntax::duration::spoken;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::{printable, tidy};
 
 pub const HEADINGS: [&str; 5] = ["Server", "Outcome", "Start-up", "Tools", "Tokens"];
 const DEAREST: usize = 3;
@@ -206,7 +206,7 @@ impl Checkup {
 }
 
 fn short(name: &str) -> String {
-    printable(&shorten(name, LONGEST_NAME)).into_owned()
+    tidy(name, LONGEST_NAME)
 }
 
 /// Such as "12,400".

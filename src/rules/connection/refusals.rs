@@ -8,7 +8,7 @@ use crate::protocol::{Revision, Side};
 use crate::rulebook::Rule;
 use crate::state::{Context, Diagnosis, Exchange, ListKind, Locate, Message, Purpose, Refusal, RefusalKind};
 use crate::syntax::json::Value;
-use crate::syntax::text::{printable, quote, shorten};
+use crate::syntax::text::{printable, quote, tidy};
 
 const QUOTED_CHARS: usize = 120;
 const SEE_LOG: &str =
@@ -24,7 +24,7 @@ const TARGET_ERRORS: [i64; 5] = [
 
 /// Keeps more than [`quote`] does, since the words are the clue.
 pub fn quote_words(text: &str) -> String {
-    format!("`{}`", printable(&shorten(text.trim(), QUOTED_CHARS)))
+    format!("`{}`", tidy(text.trim(), QUOTED_CHARS))
 }
 
 /// Returns words such as "`tools/call` of `search`".

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::state::{Evidence, Excerpt, WireLocation};
+use crate::syntax::pattern::compile;
 
 /// Enough for a Java stack trace or a long usage text after the error. Earlier lines are not quoted.
 const KEPT_LINES: usize = 256;
@@ -23,37 +24,28 @@ pub struct ErrorLine {
     pub is_error: bool,
 }
 
-fn pattern(text: &str) -> Option<Regex> {
-    Regex::new(text).ok()
-}
-
-fn is_match(pattern: &Option<Regex>, line: &str) -> bool {
-    pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
-}
-
 /// The head of an exception in Python, Node, Java, .NET and the like, or a panic in Go.
-static EXCEPTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(concat!(
+static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
         r#"^(?:\s*\| )?(?:Caused by: |Uncaught |Unhandled exception\. |Exception in thread "[^"]*" )?"#,
         r"(?:[A-Za-z0-9_.$]*(?:Error|Exception)(?: \[[A-Za-z0-9_]+\])?|panic|fatal error)(?::|$)",
     ))
 });
-static LABELLED: LazyLock<Option<Regex>> =
-    LazyLock::new(|| pattern(r"(?i-u)\b(?:error|fatal|critical|err!|exception)\b"));
-static COMPLAINT: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(
+static LABELLED: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i-u)\b(?:error|fatal|critical|err!|exception)\b"));
+static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
         r"(?i-u)\b(?:fail(?:ed|ure)|missing|required|must|invalid|unknown|denied|cannot|unable|not (?:set|found)|no such|no module)\b",
     )
 });
 /// Stack frames, source excerpts, and what runtimes print around them.
-static NOISE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(concat!(
+static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
         r#"^\s*(?:\| +)?(?:at |File "|Traceback |throw |raise |\.\.\. [0-9]+ |[\^~{}+|\- ]*$)"#,
         r"|^(?:Node\.js v|note: run with |goroutine |exit status |During handling |The above exception )",
         r"|^npm (?:error|ERR!) (?:code |A complete log|$)|^npm (?:warn|notice)",
     ))
 });
-static USAGE: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(r"(?i-u)^(?:usage|options|commands|flags)\b"));
+static USAGE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i-u)^(?:usage|options|commands|flags)\b"));
 
 impl Stderr {
     pub fn push(&mut self, location: WireLocation, line: &str) {
@@ -66,7 +58,7 @@ impl Stderr {
     /// Looks at the lines after the record numbered `since`.
     pub fn error_line(&self, since: u64) -> Option<ErrorLine> {
         let recent = self.lines.iter().filter(|(location, _)| location.sequence > since);
-        let lines = recent.map(|(location, text)| (*location, plain(text))).filter(|(_, text)| !is_match(&NOISE, text));
+        let lines = recent.map(|(location, text)| (*location, plain(text))).filter(|(_, text)| !NOISE.is_match(text));
         let lines = Vec::from_iter(lines);
         let texts = Vec::from_iter(lines.iter().map(|(_, text)| text.as_str()));
         let error = find_error(&texts);
@@ -97,19 +89,18 @@ fn plain(line: &str) -> String {
 
 fn find_error(lines: &[&str]) -> Option<usize> {
     // Indented lines describe options or quote source code.
-    let last = |pattern: &Option<Regex>| {
-        lines.iter().rposition(|line| !line.starts_with([' ', '\t']) && is_match(pattern, line))
-    };
+    let last =
+        |pattern: &Regex| lines.iter().rposition(|line| !line.starts_with([' ', '\t']) && pattern.is_match(line));
     let panic = lines.iter().rposition(|line| line.starts_with("thread '") && line.contains(" panicked at "));
     let after_panic = panic.map(|at| (at + 1).min(lines.len() - 1));
     let of_npm = || lines.iter().position(|line| line.starts_with("npm error ") || line.starts_with("npm ERR! "));
-    let exception = || lines.iter().rposition(|line| is_match(&EXCEPTION, line));
+    let exception = || lines.iter().rposition(|line| EXCEPTION.is_match(line));
     after_panic.or_else(exception).or_else(of_npm).or_else(|| last(&LABELLED)).or_else(|| last(&COMPLAINT))
 }
 
 /// The last thing said before a usage text, or else the usage's first line, or else the last line.
 fn find_summary(lines: &[&str]) -> Option<usize> {
-    let usage = lines.iter().position(|line| is_match(&USAGE, line));
+    let usage = lines.iter().position(|line| USAGE.is_match(line));
     usage.map(|at| at.saturating_sub(1)).or(lines.len().checked_sub(1))
 }
 

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::capture::redact::SECRET_KINDS;
+use crate::syntax::pattern::compile;
 
 /// Alternatives, each with the words that a finding uses for it.
 pub struct Patterns {
@@ -39,10 +40,6 @@ impl Patterns {
             each.find(|(_, source, pattern)| pattern.get_or_init(|| compile(source)).is_match(found.as_str()))?;
         Some((name, found.as_str()))
     }
-}
-
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the rule pages run these patterns")
 }
 
 pub static SECRETS: LazyLock<Patterns> =

@@ -18,7 +18,7 @@ use std::cell::OnceCell;
 pub use names::{Name, NameFilter};
 pub use parse::{Problem, SyntaxError};
 pub use patch::merge_patch;
-pub use read::Json;
+pub use read::{Json, unquoted};
 pub use value::Value;
 
 /// Keys and values in one document. At 16 bytes each, this bounds a document's index to 32 MiB. A message with more

@@ -12,6 +12,11 @@ pub trait Json<'a>: Copy {
     fn is_truthy(self) -> bool;
 }
 
+/// A string's own text, and any other value as JSON.
+pub fn unquoted(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 impl<'a> Json<'a> for Value<'a> {
     #[inline]
     fn member(self, name: &str) -> Option<Self> {

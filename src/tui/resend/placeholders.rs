@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::capture::redact::is_placeholder;
+use crate::syntax::json::unquoted;
 use crate::syntax::pseudonym;
 
 /// The bare word may well be meant, unlike `[REDACTED]`.
@@ -19,7 +20,7 @@ pub fn first_in(value: &Value) -> Option<String> {
     match value {
         Value::Object(members) => members.iter().find_map(|(name, member)| inside(name.clone(), member)),
         Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| inside(index.to_string(), item)),
-        scalar => is_in(&text_of(scalar)).then(String::new),
+        scalar => is_in(&unquoted(scalar)).then(String::new),
     }
 }
 
@@ -35,8 +36,8 @@ pub fn filled_in(original: &Value, edited: &Value) -> Vec<String> {
             let changed = new.iter().filter(|item| !redacted.is_empty() && !old.contains(item));
             changed.flat_map(|new| redacted.iter().flat_map(move |old| filled_in(old, new))).collect()
         }
-        (Value::String(_) | Value::Number(_), _) if is_in(&text_of(original)) => {
-            let (old, new) = (text_of(original), text_of(edited));
+        (Value::String(_) | Value::Number(_), _) if is_in(&unquoted(original)) => {
+            let (old, new) = (unquoted(original), unquoted(edited));
             let around = old.find(pseudonym::PREFIX).and_then(|at| Some((&old[..at], pseudonym::split(&old[at..])?.1)));
             let (before, after) = around.unwrap_or_default();
             let secret = new.strip_prefix(before).unwrap_or(&new);
@@ -45,8 +46,4 @@ pub fn filled_in(original: &Value, edited: &Value) -> Vec<String> {
         }
         _ => Vec::new(),
     }
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::literal::Literal;
-use super::pattern;
 use crate::capture::correlation::Correlation;
 use crate::capture::record::MAX_FRAME_BYTES;
 use crate::protocol::methods::Method;
 use crate::protocol::results;
 use crate::syntax::json::{Document, Value};
+use crate::syntax::pattern::compile;
 
 /// What logs put in place of the middle or the end of a long text.
 const CUTS: [&str; 3] = [" chars truncated]", "[truncated]", " more characters"];
@@ -37,8 +37,8 @@ const SAMPLES: [&str; 5] = ["default", "example", "examples", "enum", "const"];
 /// Parameters of `initialize` in other protocols.
 const FOREIGN_OPENING: [&str; 4] = ["processId", "rootUri", "rootPath", "clientCapabilities"];
 
-static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r#""id" *: *(-?[0-9]{1,18}|"[[:word:]:-]{1,64}")"#));
-static METHOD: LazyLock<Regex> = LazyLock::new(|| pattern(r#""method" *: *"([[:word:]/]{1,64})""#));
+static ID: LazyLock<Regex> = LazyLock::new(|| compile(r#""id" *: *(-?[0-9]{1,18}|"[[:word:]:-]{1,64}")"#));
+static METHOD: LazyLock<Regex> = LazyLock::new(|| compile(r#""method" *: *"([[:word:]/]{1,64})""#));
 
 #[derive(Clone, Default)]
 pub struct Message {

@@ -21,7 +21,6 @@ use std::cell::{Cell, RefCell};
 use std::io::BufRead;
 
 use anyhow::ensure;
-use regex::Regex;
 
 use super::{Sink, not_recorded};
 use crate::capture::origin::{DOCUMENT, TEXT};
@@ -75,10 +74,6 @@ fn is_traffic(event: &Event) -> bool {
         Event::Gap(gap) => gap.reason == GapReason::TooLarge,
         other => matches!(other, Event::Response(_)),
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }
 
 enum Mode {

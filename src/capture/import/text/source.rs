@@ -6,19 +6,19 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern;
 use crate::capture::lines::Lines;
 use crate::capture::record::MAX_FRAME_BYTES;
+use crate::syntax::pattern::compile;
 
 /// Leaves room for a prefix, and shows that a longer message is too large.
 const KEPT_BYTES: usize = MAX_FRAME_BYTES + 64 * 1024;
 
 /// The prefixes of `docker compose logs` and `kubectl logs --prefix`.
 static CONTAINER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:[[:word:].-]+(?:[-_][0-9]+ +|  +)\| |\[pod/[^\] ]+\] )"));
+    LazyLock::new(|| compile(r"^(?:[[:word:].-]+(?:[-_][0-9]+ +|  +)\| |\[pod/[^\] ]+\] )"));
 /// One state of curl's progress meter, which runs into whatever is printed next.
 static METER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:^|\r) *[0-9]{1,3}(?: +[0-9.]+[kMG]?){7}(?: +[-0-9]+:[-:0-9]+){0,3} +[0-9.]+[kMG]?"));
+    LazyLock::new(|| compile(r"(?:^|\r) *[0-9]{1,3}(?: +[0-9.]+[kMG]?){7}(?: +[-0-9]+:[-:0-9]+){0,3} +[0-9.]+[kMG]?"));
 
 pub struct Line {
     pub number: u64,
