@@ -74,7 +74,7 @@ impl HttpTransport {
         *wire.headers_mut() = self.headers(request, &origin).ok_or("HTTP cannot carry one of the headers")?;
 
         self.context.request_rate.wait();
-        let tap = self.recorder.begin(recorded_request(&wire, &url));
+        let tap = self.recorder.begin(recorded_request(&wire, url));
         request.actions.iter().for_each(|action| tap.action(action.clone()));
         let mut sent = tap.body(Side::Client);
         sent.chunk(&body);
