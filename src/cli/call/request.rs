@@ -93,6 +93,10 @@ fn advice(name: &str, listing: &Listing, kind: ListKind, console: &Console) -> S
 fn checked(given: &Given, schema: &Value, console: &Console, force: bool) -> Result<Value, Failure> {
     let arguments = given.typed(schema).map_err(Failure::Other)?;
     console.note_sent(&arguments);
+    if arguments::unknown(&arguments, schema).is_empty() && arguments::misfit(&arguments, schema, "").is_none() {
+        return Ok(arguments);
+    }
+    // The messages quote the schema. Its redacted copy cannot decide, since it may refuse what the server takes.
     let schema = &console.redacted(schema);
     for unknown in arguments::unknown(&arguments, schema) {
         if unknown.is_mistake && !force {

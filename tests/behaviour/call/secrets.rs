@@ -57,3 +57,12 @@ fn no_message_or_report_repeats_a_secret_of_the_session() {
         assert!(written.contains(said) && !written.contains("qzqz"), "{line}: {written}");
     }
 }
+
+#[test]
+fn an_argument_that_the_schema_allows_fits_although_it_is_a_secret() {
+    let line = format!("call pick kind={SESSION} {KEYED}");
+    let ran = Bench::new().run(&line, &mut |request| talkative(request, "-"));
+    assert!(ran.stdout.contains("done") && !ran.stderr.contains("is not one of"), "{}", ran.stderr);
+    let ran = Bench::new().run(&format!("call pick kind=other {KEYED}"), &mut |request| talkative(request, "-"));
+    assert!(ran.stderr.contains("is not one of"), "{}", ran.stderr);
+}
