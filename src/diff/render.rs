@@ -10,7 +10,7 @@ use crate::engine::Severity;
 use crate::report::escape;
 use crate::report::summary::{BOLD, style};
 use crate::report::words::{counted, where_they_part};
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 const SHOWN_CHARS: usize = 160;
 
@@ -34,7 +34,7 @@ fn values(Difference { before, after, .. }: &Difference) -> impl Iterator<Item =
 }
 
 fn subject(difference: &Difference) -> String {
-    let subject = printable(&shorten(&difference.subject, SHOWN_CHARS)).into_owned();
+    let subject = tidy(&difference.subject, SHOWN_CHARS);
     // A CI runner takes a line that begins so for a command.
     if subject.trim_start().starts_with("::") { format!("`{subject}`") } else { subject }
 }

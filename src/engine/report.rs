@@ -20,7 +20,7 @@ use crate::rulebook::ledger::Clause;
 use crate::rulebook::{Class, Level, RuleInfo};
 use crate::rules::{Findings, Violation};
 use crate::state::{Evidence, Message};
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 use unseen::Unseen;
 
 /// Later occurrences of a finding are only counted.
@@ -256,7 +256,7 @@ impl Report {
         let (is_doubtful, is_pedantic) = (violation.is_doubtful, violation.is_pedantic);
         let Violation { rule, level, side, revision, topic, message, help, evidence, related, count, .. } = violation;
         // Checks quote what they repeat from the wire; this holds even when one forgets.
-        let sanitize = |text: &str| printable(&shorten(text, 600)).into_owned();
+        let sanitize = |text: &str| tidy(text, 600);
         let server = self.configured_name.clone();
         let occurrence = Occurrence { source: 0, server, message: sanitize(&message), evidence, related };
         let finding = Finding {
@@ -352,7 +352,7 @@ impl Report {
         if let Some(info) = message.meta(key).or_else(in_handshake) {
             let [name, version] = ["name", "version"].map(|member| info.get_str(member).unwrap_or_default());
             if !self.peers.iter().any(|known| known.side == side && known.name == name && known.version == version) {
-                let sanitize = |text| printable(&shorten(text, 60)).into_owned();
+                let sanitize = |text| tidy(text, 60);
                 self.add_peer(Peer { side, name: sanitize(name), version: sanitize(version) });
             }
         }
@@ -408,7 +408,7 @@ impl Report {
 
     pub(super) fn note_panic(&mut self, panic: &(dyn Any + Send)) {
         let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let cause = printable(&shorten(cause.unwrap_or("no message"), 200)).into_owned();
+        let cause = tidy(cause.unwrap_or("no message"), 200);
         self.note_missed(1, &format!("a rule crashed, which is a bug in mcplint and not in your software ({cause})"));
     }
 }

@@ -19,7 +19,7 @@ use crate::report;
 use crate::report::probe::{CaseName, CaseStatus, ProbeResults};
 use crate::rulebook::{Class, Rule, RuleInfo};
 use crate::state::Stage;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 /// Stands for the case in which the server sent something of its own accord, which may be any.
 const UNPROMPTED: &str = "conformance/unprompted";
@@ -253,7 +253,7 @@ fn name_in(server: &Server, name: &str) -> CaseName {
 
 /// A case's name may end in a tool's, which is the server's text.
 pub fn sanitize(name: &str) -> String {
-    printable(&shorten(name, 200)).into_owned()
+    tidy(name, 200)
 }
 
 fn status(outcome: Option<&Outcome>) -> CaseStatus {

@@ -55,7 +55,7 @@ pub struct Envelope {
     /// It is a result that says that it is complete, or says nothing.
     pub is_complete: bool,
     /// It is a `tools/call` with only a name and arguments, or a successful result of only text and structured content.
-    /// Its `_meta` may hold anything but a task or a log level.
+    /// The call's `_meta` may hold anything but a task or a log level.
     pub is_plain: bool,
 }
 

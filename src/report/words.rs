@@ -8,7 +8,7 @@ use crate::engine::{Finding, Occurrence, Peer, Report, Severity};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::rulebook::{Class, Level, RuleInfo};
 use crate::state::Evidence;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::{printable, shorten, tidy};
 
 /// `1 message`, `2 messages`.
 pub fn counted(count: u64, noun: &str) -> String {
@@ -39,7 +39,7 @@ pub fn where_they_part(versions: [&str; 2], chars: usize) -> [String; 2] {
     let skipped = if shared > chars / 2 { shared - chars / 4 } else { 0 };
     versions.map(|text| {
         let rest = String::from_iter((skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)));
-        printable(&shorten(&rest, chars)).into_owned()
+        tidy(&rest, chars)
     })
 }
 

@@ -10,7 +10,7 @@ use crate::protocol::envelope::{Envelope, MessageKind};
 use crate::protocol::names::{code, meta};
 use crate::protocol::{Revision, Revisions, Side};
 use crate::syntax::json::{Document, NodeId, Value};
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 const TOOL_CALL: &str = "tools/call";
 
@@ -220,7 +220,7 @@ impl Message {
 pub(super) const LONGEST_LABEL: usize = 128;
 
 pub(super) fn shown(label: &str) -> String {
-    printable(&shorten(label, LONGEST_LABEL)).into_owned()
+    tidy(label, LONGEST_LABEL)
 }
 
 impl Locate for Message {

@@ -8,7 +8,7 @@ use crate::capture::record::PSEUDONYM_PREFIX;
 use crate::protocol::Side;
 use crate::rulebook::RuleInfo;
 use crate::rules::Violation;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 
 const LONGEST_PART: usize = 200;
 const ANY: &str = "*";
@@ -92,5 +92,5 @@ fn general(pointer: &str) -> String {
 
 /// Pseudonyms differ in every run.
 fn steady(text: &str) -> String {
-    if text.contains(PSEUDONYM_PREFIX) { ANY.to_owned() } else { printable(&shorten(text, LONGEST_PART)).into_owned() }
+    if text.contains(PSEUDONYM_PREFIX) { ANY.to_owned() } else { tidy(text, LONGEST_PART) }
 }

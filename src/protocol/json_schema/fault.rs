@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::redacted;
 use crate::syntax::json::Value;
-use crate::syntax::text::{nearest, printable, quote, shorten};
+use crate::syntax::text::{nearest, quote, tidy};
 
 #[derive(Debug)]
 pub struct Fault<'a> {
@@ -128,5 +128,5 @@ fn types(kind: &TypeKind) -> String {
 
 fn shown(json: &Json) -> String {
     const SHOWN_CHARS: usize = 80;
-    printable(&shorten(&json.to_string(), SHOWN_CHARS)).into_owned()
+    tidy(&json.to_string(), SHOWN_CHARS)
 }

@@ -11,7 +11,7 @@ use crate::report::timeline::{Step, StepKind, Timeline};
 use crate::rules::{Check, Findings, looks_secret};
 use crate::state::{Context, Exchange, Head, Locate, Message, MessageKind, RawFrame, Unreadable, WireLocation};
 use crate::sync::lock;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::{printable, tidy};
 
 /// A larger message has no text in its row, and a finding shows its excerpt.
 const MAX_STEP_BYTES: usize = 256 * 1024;
@@ -190,7 +190,7 @@ fn step(
     Step {
         location,
         kind,
-        label: printable(&shorten(label, LONGEST_LABEL)).into_owned(),
+        label: tidy(label, LONGEST_LABEL),
         failure: None,
         span: cx.now.map(|_| (asked.unwrap_or(location).at.min(location.at), location.at)),
         text: (text.len() <= MAX_STEP_BYTES).then(|| text.to_owned()),

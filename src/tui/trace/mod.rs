@@ -32,7 +32,7 @@ use crate::protocol::Side;
 use crate::state::WireLocation;
 use crate::sync::lock;
 use crate::syntax::json::Document;
-use crate::syntax::text::{printable, shorten};
+use crate::syntax::text::tidy;
 use archive::{Address, Archive};
 use clearing::Clearing;
 pub use follow::{Feed, Followed, Inlet, NewEngine};
@@ -222,7 +222,7 @@ impl Trace {
     }
 
     pub fn notice(&mut self, text: &str) {
-        let text = printable(&shorten(&text.replace('\n', " "), 600)).into_owned();
+        let text = tidy(&text.replace('\n', " "), 600);
         if self.notices.len() < MAX_NOTICES && !self.notices.contains(&text) {
             let gist = self.gists.push(text.as_str().into());
             self.notices.push(text);
@@ -330,7 +330,7 @@ impl Names {
 
 /// Wire text, short and safe enough for a row.
 pub fn label(text: &str) -> String {
-    printable(&shorten(text, 200)).into_owned()
+    tidy(text, 200)
 }
 
 fn record_of(location: WireLocation) -> u32 {
